@@ -1,0 +1,24 @@
+"""Type a density or a loss; get a worked derivation and a fast NumPy solver."""
+
+from pkgutil import extend_path
+from typing import TYPE_CHECKING, Any
+
+from derive.errors import AccuracyWarning, SpecError
+
+if TYPE_CHECKING:
+    from derive.pipeline import build, explain
+
+# Python started in a checkout finds this folder first, and must still see the installed
+# derive.generated and derive.templates, whose sources lie outside it.
+__path__ = extend_path(__path__, __name__)
+__version__ = "0.1.0"
+__all__ = ["AccuracyWarning", "SpecError", "build", "explain"]
+
+
+def __getattr__(name: str) -> Any:
+    # Deferred, so that importing derive.generated never loads SymPy.
+    if name in ("build", "explain"):
+        from derive import pipeline
+
+        return getattr(pipeline, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

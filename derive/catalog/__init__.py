@@ -1,0 +1,1 @@
+"""The built-in specs, in the users' own format."""

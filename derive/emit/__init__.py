@@ -1,0 +1,1 @@
+"""Kernels and steps to text: printers, templates and one-file bundling."""

@@ -1,0 +1,1 @@
+"""Expressions to kernels: stable rewrites, derivatives and common subexpressions."""

@@ -1,0 +1,10 @@
+"""Names for the array types that emitted code and the runtime pass around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector: TypeAlias = NDArray[np.float64]  # (m,) or (n,)
+Matrix: TypeAlias = NDArray[np.float64]  # (m, n)
+Values: TypeAlias = Any  # one number, or one for each row; they broadcast against each other

@@ -1,0 +1,78 @@
+"""All that a solver may know of a model: its row-wise kernels and the facts derived about them.
+
+Every row-wise function here ends in the arguments `*others`: the model's other parameters, in the
+order of `Model.parameters`. An estimated parameter is passed on its link scale (log sigma), even when
+`fixed` holds it, and a setting on its natural scale. Each may be one number or one for each row.
+A result may be a bare number where it does not depend on the rows. The caller silences NumPy's
+floating-point warnings, once around a whole pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from derive.runtime.arrays import Values
+
+# kernel(order, y, eta, *others), for the k variables eta and then each estimated parameter, returns
+#   order 0: (value,)
+#   order 1: (value, k first derivatives)
+#   order 2: (value, k first derivatives, the k(k+1)/2 second ones: the upper triangle, row by row)
+Kernel: TypeAlias = Callable[..., tuple[Values, ...]]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of the formula. With a `value` it is a setting; without one it is estimated."""
+
+    name: str  # as typed
+    domain: str = "real"  # "real", "positive" or "unit": open intervals
+    link: str = "identity"  # "identity", "log", "logit", "probit" or "cloglog"
+    value: float | None = None
+
+
+@dataclass(frozen=True)
+class Support:
+    """The values that y may take."""
+
+    low: float = float("-inf")
+    high: float = float("inf")
+    closed: bool = False  # whether y may equal a finite end
+    whole: bool = False  # whole numbers only
+
+
+@dataclass(frozen=True)
+class Model:
+    """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
+
+    name: str
+    title: str
+    spec: str  # TOML that rebuilds this model
+    likelihood: bool  # the loss is a negative log-likelihood
+    predicts: Parameter  # inverse_link(eta)
+    parameters: tuple[Parameter, ...]  # the others
+    support: Support
+
+    exact: Kernel
+    # constant(y, *others): the terms free of eta and of every estimated parameter, such as log(y!).
+    constant: Callable[..., Values] | None = None
+    left: Kernel | None = None  # -log P(Y <= y), where the CDF is known
+    right: Kernel | None = None  # -log P(Y > y)
+
+    # Facts about the loss of an exact row as a function of eta. False or None means "not established".
+    # Facts that depend on a setting hold for every value in its domain.
+    convex: bool = False
+    residual: bool = False  # eta enters only through y - eta
+    # least_squares(y, *others) -> (target, curvature, floor), none depending on an estimated parameter:
+    # a row's term of the objective J is curvature / 2 * (target - eta)**2 + floor.
+    least_squares: Callable[..., tuple[Values, ...]] | None = None
+    # estimates(J, *others) -> the estimated parameters on the natural scale, where they have a closed
+    # form in the minimum of J (sigma = sqrt(2 J)). Only the settings among `others` are read.
+    estimates: Callable[..., tuple[Values, ...]] | None = None
+    # joints(y, *others) -> the values of eta at which the formula changes case, in no order.
+    # One may be NaN or infinite for a row that never reaches it. None: no cases, or not solvable for eta.
+    joints: Callable[..., tuple[Values, ...]] | None = None
+    kinked: bool = False  # the first derivative may jump where the formula changes case
+    cusped: bool = False  # the second derivative may be unbounded there, as for abs(e)**1.5
+    piecewise_linear: bool = False  # linear in eta between the joints, which are then given

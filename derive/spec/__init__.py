@@ -1,0 +1,1 @@
+"""Text to frozen specs: the formula parser, the function table and the TOML reader."""
