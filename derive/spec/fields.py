@@ -1,0 +1,140 @@
+"""The keys that model and transform specs share: names, parameters and the support."""
+
+import math
+import unicodedata
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import sympy as sp
+
+from derive.errors import SpecError, did_you_mean
+from derive.spec import limits
+from derive.spec.formula import faults_in, read_formula
+from derive.spec.parser import exact_number, spelled_out
+from derive.spec.tokens import WORDS
+from derive.spec.types import DEFAULT_LINKS, LINK_RANGES, Parameter, Support
+
+_SUPPORTS = {
+    "real": (-sp.oo, sp.oo),
+    "positive": (sp.S.Zero, sp.oo),
+    "unit": (sp.S.Zero, sp.S.One),
+    "binary": (sp.S.Zero, sp.S.One),
+    "count": (sp.S.Zero, sp.oo),
+}
+_INFINITIES = {"inf": sp.oo, "+inf": sp.oo, "∞": sp.oo, "-inf": -sp.oo, "-∞": -sp.oo}
+
+
+def check_keys(table: Mapping[str, Any], known: Collection[str], prefix: str = "") -> None:
+    """Refuse a key that is not known, since a misspelt one would be ignored silently."""
+    for key in table:
+        if key not in known:
+            hint = did_you_mean(str(key), known) or f"the keys here are {', '.join(known)}"
+            raise SpecError("unknown key", f"{prefix}{key}", hint=hint)
+
+
+def choice(key: str, value: object, allowed: Collection[str]) -> str:
+    """Return a value that must be one of some words."""
+    if not isinstance(value, str) or value not in allowed:
+        words = ", ".join(f'"{word}"' for word in allowed)
+        raise SpecError(f"must be one of {words}, not {value!r}", key, hint=did_you_mean(str(value), allowed))
+    return value
+
+
+def one_of(table: Mapping[str, Any], keys: Collection[str]) -> str:
+    """Return the one key that a spec has out of several."""
+    given = [key for key in keys if key in table]
+    if len(given) != 1:
+        found = " and ".join(f"`{key}`" for key in given) or "none"
+        raise SpecError(f"a spec needs exactly one of {', '.join(f'`{k}`' for k in keys)}; it has {found}")
+    return given[0]
+
+
+def read_name(value: object, key: str) -> str:
+    """Return a name that Python can spell, in the normal form in which Python compares names."""
+    name = unicodedata.normalize("NFKC", value) if isinstance(value, str) else ""
+    if not name.isidentifier() or name.startswith("__") or len(name) > limits.MAX_NAME:
+        problem = (
+            f"{value!r} is not a name: use up to {limits.MAX_NAME} letters, digits and _, a letter first"
+        )
+        raise SpecError(problem, key)
+    return name
+
+
+def read_title(value: object) -> str:
+    """Return a title as one line of printable text."""
+    if not isinstance(value, str) or not value.strip() or len(value) > limits.MAX_TITLE:
+        raise SpecError(f"must be text of 1 to {limits.MAX_TITLE} characters", "title")
+    return " ".join("".join(c if c.isprintable() else " " for c in value).split())
+
+
+def read_constant(key: str, value: object, symbols: Mapping[str, sp.Expr]) -> sp.Expr:
+    """Return a number, or a formula in the given names, exactly."""
+    if isinstance(value, str):
+        return read_formula(key, value, symbols).expr
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < math.inf:
+        raise SpecError(f"must be a finite number, not {value!r}", key)
+    with faults_in(key):
+        number = exact_number(str(value))
+    return sp.Rational(number.numerator, number.denominator)
+
+
+def _read_parameter(name: str, entry: object) -> Parameter:
+    key = f"parameters.{name}"
+    if isinstance(entry, int | float) and not isinstance(entry, bool):
+        entry = {"value": entry}
+    elif not isinstance(entry, Mapping):
+        entry = {"domain": choice(key, entry, DEFAULT_LINKS)}
+    check_keys(entry, ("domain", "link", "value"), f"{key}.")
+    link = choice(f"{key}.link", entry["link"], LINK_RANGES) if "link" in entry else None
+    domain = choice(f"{key}.domain", entry.get("domain", LINK_RANGES[link or "identity"]), DEFAULT_LINKS)
+    if "value" not in entry:
+        return Parameter(name, domain, link or DEFAULT_LINKS[domain])
+    value = read_constant(f"{key}.value", entry["value"], {})
+    low, high = _SUPPORTS[domain]
+    if not low < value < high:
+        raise SpecError(f'{entry["value"]} is outside the domain "{domain}", ({low}, {high})', f"{key}.value")
+    return Parameter(name, domain, link or DEFAULT_LINKS[domain], value)
+
+
+def read_parameters(table: object, variables: Collection[str], spec_keys: Collection[str]) -> list[Parameter]:
+    """Return the declared parameters, in order."""
+    if not isinstance(table, Mapping):
+        raise SpecError("must be a table", "parameters", hint='write [parameters], then sigma = "positive"')
+    if len(table) > limits.MAX_PARAMETERS:
+        raise SpecError(f"{len(table)} are past the limit of {limits.MAX_PARAMETERS}", "parameters")
+    parameters: list[Parameter] = []
+    for typed, entry in table.items():
+        key = f"parameters.{typed}"
+        name = read_name(typed, key)
+        if name in variables or name in WORDS:
+            raise SpecError(f"`{name}` has a meaning of its own in this formula; choose another name", key)
+        try:
+            parameter = _read_parameter(name, entry)
+        except SpecError as error:
+            if name in spec_keys:
+                error.hint = f"move `{name}` above [parameters]: all below that line is a parameter"
+            raise
+        for other in parameters:
+            if parameter.keyword == other.keyword or spelled_out(name) == spelled_out(other.name):
+                raise SpecError(f"`{name}` cannot be told from `{other.name}`; rename one", key)
+        parameters.append(parameter)
+    return parameters
+
+
+def read_support(value: object, settings: Collection[Parameter]) -> Support:
+    """Return a named support or an interval, whose ends may name the given settings."""
+    if not isinstance(value, list | tuple):
+        kind = choice("support", value, _SUPPORTS)
+        return Support(kind, *_SUPPORTS[kind])
+    if len(value) != 2:
+        raise SpecError("an interval has two ends, as in [0, inf]", "support")
+    symbols = {setting.name: setting.symbol for setting in settings}
+    try:
+        low, high = (_INFINITIES.get(str(end)) or read_constant("support", end, symbols) for end in value)
+    except SpecError as error:
+        error.hint = "an end is a number, inf or -inf; in a transform, also a parameter that has a `value`"
+        raise
+    defaults = {setting.symbol: setting.value for setting in settings}
+    if not low.xreplace(defaults) < high.xreplace(defaults):
+        raise SpecError(f"the lower end, {value[0]}, must be below the upper end, {value[1]}", "support")
+    return Support("interval", low, high)

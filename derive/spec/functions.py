@@ -1,0 +1,137 @@
+"""The function table: every function that a formula may call, for SymPy and for mpmath."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import mpmath
+import sympy as sp
+
+
+class RealFunction(sp.Function):
+    """A function of real arguments. SymPy would otherwise allow for complex ones, and answer in re and im."""
+
+    is_real = True
+    is_extended_real = True
+    is_finite = True
+
+
+class Phi(RealFunction):
+    """The standard normal CDF, kept whole because its erf form cancels in the lower tail."""
+
+    is_positive = True
+
+    @classmethod
+    def eval(cls, z: sp.Expr) -> sp.Expr | None:
+        return {sp.S.Zero: sp.S.Half, sp.oo: sp.S.One, -sp.oo: sp.S.Zero}.get(z)
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return normal_density(self.args[0])
+
+    def _eval_rewrite_as_erf(self, z: sp.Expr, **hints: Any) -> sp.Expr:
+        return (1 + sp.erf(z / sp.sqrt(2))) / 2
+
+    def _eval_mpmath(self) -> tuple[Callable[..., Any], tuple[sp.Expr, ...]]:
+        return mpmath.ncdf, self.args
+
+
+class sign(sp.sign):  # SymPy's printers dispatch on the class name
+    """The sign of a real number. Its derivative is 0, with no DiracDelta."""
+
+    is_real = True
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return sp.S.Zero
+
+
+class Abs(sp.Abs):
+    """The absolute value of a real number."""
+
+    @classmethod
+    def eval(cls, argument: sp.Expr) -> sp.Expr | None:
+        if argument.is_extended_nonnegative:
+            return argument
+        if argument.is_extended_nonpositive:
+            return -argument
+        known = sp.Mul(*(f for f in sp.Mul.make_args(argument) if f.is_positive or f.is_negative))
+        if known != 1:
+            return cls(known) * cls(argument / known)
+        return None
+
+    def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
+        return sign(self.args[0]) * self.args[0].diff(symbol)
+
+
+def normal_density(z: sp.Expr) -> sp.Expr:
+    """Return the standard normal density at z."""
+    return sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi)
+
+
+@dataclass(frozen=True)
+class Function:
+    """One entry of the table. `precise` shares nothing with `symbolic`, so that it can check it."""
+
+    symbolic: Callable[..., sp.Expr]
+    precise: Callable[..., Any]
+    arity: int | None = 1  # None: two or more
+
+
+FUNCTIONS: dict[str, Function] = {
+    "exp": Function(sp.exp, mpmath.exp),
+    "log": Function(sp.log, mpmath.log),
+    "log2": Function(lambda z: sp.log(z) / sp.log(2), lambda z: mpmath.log(z, 2)),
+    "log10": Function(lambda z: sp.log(z) / sp.log(10), mpmath.log10),
+    "log1p": Function(lambda z: sp.log(1 + z), mpmath.log1p),
+    "expm1": Function(lambda z: sp.exp(z) - 1, mpmath.expm1),
+    "sqrt": Function(sp.sqrt, mpmath.sqrt),
+    "abs": Function(Abs, abs),
+    "sign": Function(sign, mpmath.sign),
+    "min": Function(sp.Min, min, None),
+    "max": Function(sp.Max, max, None),
+    "sin": Function(sp.sin, mpmath.sin),
+    "cos": Function(sp.cos, mpmath.cos),
+    "tan": Function(sp.tan, mpmath.tan),
+    "asin": Function(sp.asin, mpmath.asin),
+    "acos": Function(sp.acos, mpmath.acos),
+    "atan": Function(sp.atan, mpmath.atan),
+    "sinh": Function(sp.sinh, mpmath.sinh),
+    "cosh": Function(sp.cosh, mpmath.cosh),
+    "tanh": Function(sp.tanh, mpmath.tanh),
+    "sech": Function(lambda z: 1 / sp.cosh(z), mpmath.sech),
+    "asinh": Function(sp.asinh, mpmath.asinh),
+    "atanh": Function(sp.atanh, mpmath.atanh),
+    "expit": Function(lambda z: 1 / (1 + sp.exp(-z)), mpmath.sigmoid),
+    "softplus": Function(lambda z: sp.log(1 + sp.exp(z)), lambda z: mpmath.log1p(mpmath.exp(z))),
+    "erf": Function(sp.erf, mpmath.erf),
+    # SymPy would turn erfc(-z) into 2 - erfc(z), which cancels.
+    "erfc": Function(lambda z: 2 * Phi(-sp.sqrt(2) * z), mpmath.erfc),
+    "phi": Function(normal_density, mpmath.npdf),
+    "Phi": Function(Phi, mpmath.ncdf),
+    "gamma": Function(sp.gamma, mpmath.gamma),
+    "loggamma": Function(sp.loggamma, mpmath.loggamma),
+    "beta": Function(sp.beta, mpmath.beta, 2),
+    "factorial": Function(sp.factorial, mpmath.factorial),
+    "binomial": Function(sp.binomial, mpmath.binomial, 2),
+}
+
+# Other spellings of a called function.
+ALIASES = {
+    "ln": "log",
+    "Abs": "abs",
+    "Min": "min",
+    "Max": "max",
+    "minimum": "min",
+    "maximum": "max",
+    "arcsin": "asin",
+    "arccos": "acos",
+    "arctan": "atan",
+    "arcsinh": "asinh",
+    "arctanh": "atanh",
+    "sigmoid": "expit",
+    "gammaln": "loggamma",
+    "lgamma": "loggamma",
+    "Gamma": "gamma",
+    "Γ": "gamma",
+    "φ": "phi",
+    "Φ": "Phi",
+}

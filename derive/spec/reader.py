@@ -1,0 +1,174 @@
+"""A table of keys, as TOML or a dict gives it, to a frozen spec."""
+
+import keyword
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, cast
+
+import sympy as sp
+import tomli_w
+
+from derive.errors import SpecError, did_you_mean
+from derive.spec import fields
+from derive.spec.formula import Formula, faults_in, read_formula
+from derive.spec.parser import refuse_euler_power, spelled_out
+from derive.spec.types import ModelSpec, Parameter, Spec, Support, TransformSpec
+
+FORMAT_VERSION = 1
+_SHARED_KEYS = ("version", "kind", "name", "title")
+_MODEL_KEYS = (*_SHARED_KEYS, "noise", "density", "loss", "predicts", "support", "cdf", "parameters")
+_TRANSFORM_KEYS = (*_SHARED_KEYS, "density", "map", "method", "support", "normalize", "breaks", "parameters")
+
+
+def _variable(name: str, support: Support, closed: bool) -> sp.Symbol:
+    """Return the variable's symbol, with the sign that its support implies."""
+    if support.discrete:
+        return sp.Symbol(name, integer=True, nonnegative=True)
+    if support.low.is_positive or (support.low.is_zero and not closed):
+        return sp.Symbol(name, positive=True)
+    return sp.Symbol(name, nonnegative=True) if support.low.is_zero else sp.Symbol(name, real=True)
+
+
+def _check_used(parameters: Collection[Parameter], used: Collection[sp.Basic], key: str) -> None:
+    for parameter in parameters:
+        if parameter.symbol not in used:
+            raise SpecError(f"is declared, but `{key}` does not depend on it", f"parameters.{parameter.name}")
+
+
+def _regressed(table: Mapping[str, Any], form: str, parameters: list[Parameter]) -> Parameter:
+    """Return the parameter that the linear predictor stands for."""
+    by_name = {spelled_out(parameter.name): parameter for parameter in parameters}
+    named = spelled_out(fields.read_name(table["predicts"], "predicts")) if "predicts" in table else None
+    if form != "density":
+        if named not in (None, "mu"):
+            raise SpecError(f"a `{form}` always predicts `mu`; only a `density` has a choice", "predicts")
+        predicts = by_name.get("mu", Parameter("mu"))
+    elif named is not None:
+        if named not in by_name:
+            hint = did_you_mean(named, by_name)
+            raise SpecError(
+                f"`{table['predicts']}` is not declared under [parameters]", "predicts", hint=hint
+            )
+        predicts = by_name[named]
+    else:
+        free = [parameter for parameter in parameters if parameter.value is None]
+        if not free:
+            hint = 'for a fixed density of a feature, write kind = "transform"'
+            raise SpecError(
+                "a density needs a parameter with no `value`, to regress", "parameters", hint=hint
+            )
+        if len(free) > 1:
+            names = ", ".join(parameter.name for parameter in free)
+            raise SpecError(f"is required, to say which of {names} is regressed on X", "predicts")
+        predicts = free[0]
+    if predicts.value is not None:
+        raise SpecError("is regressed on X, so it cannot have a `value`", f"parameters.{predicts.name}")
+    return predicts
+
+
+def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
+    form = cast(Literal["noise", "density", "loss"], fields.one_of(table, ("noise", "density", "loss")))
+    variables = ("y",) if form == "density" else ("y", "e")
+    declared = fields.read_parameters(table.get("parameters", {}), variables, _MODEL_KEYS)
+    support = fields.read_support(table.get("support", "real"), ())
+    if form == "noise" and (support.low, support.high) != (-sp.oo, sp.oo):
+        raise SpecError("noise lives on the whole line; for a bounded `y`, type its `density`", "support")
+    y, e = _variable("y", support, support.closed), sp.Symbol("e", real=True)
+    symbols = {parameter.name: parameter.symbol for parameter in declared}
+    if form == "density":
+        symbols = {"y": y, **symbols}
+        formula = read_formula(form, table[form], symbols)
+        predicts = _regressed(table, form, declared)
+    else:
+        predicts = _regressed(table, form, declared)
+        symbols = {"e": e, "y": y, predicts.name: predicts.symbol, **symbols}
+        formula = read_formula(form, table[form], symbols)
+        with faults_in(form, formula.text):
+            refuse_euler_power(formula.tree)
+    others = tuple(parameter for parameter in declared if parameter != predicts)
+    used = formula.expr.free_symbols
+    _check_used([*others, predicts] if form == "density" else others, used, form)
+    if form != "loss" and (e if form == "noise" else y) not in used:
+        raise SpecError(f"must depend on `{'e' if form == 'noise' else 'y'}`", form)
+    if form == "loss":
+        for parameter in others:
+            if parameter.value is None:
+                hint = f'write {parameter.name} = {{ domain = "{parameter.domain}", value = ... }}'
+                problem = "needs a `value`: a loss has no likelihood to estimate it from"
+                raise SpecError(problem, f"parameters.{parameter.name}", hint=hint)
+        if "cdf" in table:
+            raise SpecError("a loss has no distribution, so it has no CDF", "cdf")
+    cdf = read_formula("cdf", table["cdf"], symbols) if "cdf" in table else None
+    error = None if form == "density" else e
+    return ModelSpec(name, title, _toml(table, name), form, formula, y, error, predicts, others, support, cdf)
+
+
+def _read_transform(table: Mapping[str, Any], name: str, title: str) -> TransformSpec:
+    key = fields.one_of(table, ("density", "map", "method"))
+    parameters = tuple(fields.read_parameters(table.get("parameters", {}), ("x",), _TRANSFORM_KEYS))
+    settings = [parameter for parameter in parameters if parameter.value is not None]
+    support = fields.read_support(table.get("support", "real"), settings)
+    if support.discrete:
+        raise SpecError("only a continuous feature can be made normal", "support")
+    x = _variable("x", support, closed=False)
+    symbols = {parameter.name: parameter.symbol for parameter in parameters}
+    formula: Formula | None = None
+    if key == "method":
+        fields.choice(key, table[key], ("empirical",))
+    else:
+        formula = read_formula(key, table[key], {"x": x, **symbols})
+    unused = {"method": ("support", "normalize", "breaks", "parameters"), "map": ("normalize",)}
+    for other in unused.get(key, ()):
+        if other in table:
+            raise SpecError(f"has no meaning beside `{key}`", other)
+    if formula is not None:
+        _check_used(parameters, sp.Tuple(formula.expr, support.low, support.high).free_symbols, key)
+    normalize, points = table.get("normalize", False), table.get("breaks", [])
+    if not isinstance(normalize, bool):
+        raise SpecError("must be true or false", "normalize")
+    if not isinstance(points, list | tuple) or len(points) > 100:
+        raise SpecError("must be a list of at most 100 points, as in [0, 2.5]", "breaks")
+    breaks = tuple(fields.read_constant("breaks", point, symbols) for point in points)
+    form = cast(Literal["density", "map", "empirical"], "empirical" if key == "method" else key)
+    return TransformSpec(
+        name, title, _toml(table, name), form, formula, x, parameters, support, normalize, breaks
+    )
+
+
+def _toml(table: Mapping[str, Any], name: str) -> str:
+    """Spell a spec's keys in a fixed order, with each parameter on one line."""
+
+    def spelled(value: object) -> str:
+        if isinstance(value, Mapping):
+            return "{ " + ", ".join(line(*item) for item in value.items()) + " }"
+        if isinstance(value, list | tuple):
+            return "[" + ", ".join(map(spelled, value)) + "]"
+        return tomli_w.dumps({"v": value})[len("v = ") : -1]
+
+    def line(key: str, value: object) -> str:
+        return tomli_w.dumps({key: 0})[: -len("0\n")] + spelled(value)
+
+    named = {**table, "name": name}
+    order = _TRANSFORM_KEYS if table.get("kind") == "transform" else _MODEL_KEYS
+    lines = [line(key, named[key]) for key in order if key in named and key != "parameters"]
+    if table.get("parameters"):
+        lines += ["", "[parameters]", *(line(*item) for item in table["parameters"].items())]
+    return "\n".join(lines) + "\n"
+
+
+def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
+    """Check a spec's keys and parse its formulas."""
+    if table.get("version", FORMAT_VERSION) != FORMAT_VERSION:
+        problem = f"this release reads specs of version {FORMAT_VERSION}, not {table['version']!r}"
+        raise SpecError(problem, "version", hint="upgrade derive")
+    kind = fields.choice("kind", table.get("kind", "model"), ("model", "transform"))
+    try:
+        fields.check_keys(table, _TRANSFORM_KEYS if kind == "transform" else _MODEL_KEYS)
+    except SpecError as error:
+        if error.key in _TRANSFORM_KEYS:
+            error.hint = f'`{error.key}` belongs to a transform: add kind = "transform"'
+        raise
+    name = fields.read_name(table.get("name", default_name), "name")
+    if keyword.iskeyword(name):
+        raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")
+    title = fields.read_title(table.get("title", name))
+    return (_read_transform if kind == "transform" else _read_model)(table, name, title)

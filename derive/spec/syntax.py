@@ -1,0 +1,46 @@
+"""A formula's syntax tree, which keeps the order and grouping in which it was typed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+Kind = Literal[
+    "number",  # value, and text as typed
+    "name",  # text: the declared name
+    "pi",
+    "call",  # text: a key of the function table
+    "+",
+    "-",
+    "*",
+    "/",
+    "^",
+    "negative",
+    "compare",  # text: one of < <= > >= == !=; counts as 1 or 0 where a number is wanted
+    "and",
+    "or",
+    "not",
+    "if",  # args: condition, then, otherwise
+]
+CONDITIONS = ("compare", "and", "or", "not")
+
+
+@dataclass(frozen=True)
+class Node:
+    """One operation of a formula, with the column (from 1) at which it starts."""
+
+    kind: Kind
+    column: int
+    args: tuple["Node", ...] = ()
+    text: str = ""
+    value: Fraction = Fraction(0)
+
+    def walk(self) -> Iterator["Node"]:
+        """Yield this node and all below it, from left to right."""
+        yield self
+        for argument in self.args:
+            yield from argument.walk()
+
+    def names(self) -> set[str]:
+        """Return the declared names that are used."""
+        return {node.text for node in self.walk() if node.kind == "name"}

@@ -1,0 +1,94 @@
+"""The frozen specs that every later stage reads."""
+
+import keyword
+from dataclasses import dataclass
+from typing import Literal
+
+import sympy as sp
+
+from derive.spec.formula import Formula
+
+DEFAULT_LINKS = {"real": "identity", "positive": "log", "unit": "logit"}
+LINK_RANGES = {"identity": "real", "log": "positive", "logit": "unit", "probit": "unit", "cloglog": "unit"}
+# The arguments that emitted functions have of their own.
+_TAKEN = frozenset(["X", "W", "b", "eta", "alpha", "iterations", "seed", "n", "z"])
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A declared name. With a `value` it is a setting; without one it is estimated."""
+
+    name: str
+    domain: str = "real"
+    link: str = "identity"
+    value: sp.Rational | None = None
+
+    @property
+    def symbol(self) -> sp.Symbol:
+        """The parameter in every expression. SymPy cannot be told that one of domain "unit" is below 1."""
+        if self.domain == "real":
+            return sp.Symbol(self.name, real=True)
+        return sp.Symbol(self.name, positive=True)
+
+    @property
+    def keyword(self) -> str:
+        """The name as a keyword argument of emitted functions."""
+        return f"{self.name}_" if keyword.iskeyword(self.name) or self.name in _TAKEN else self.name
+
+
+@dataclass(frozen=True)
+class Support:
+    """Where the variable lives. An end is a rational, an infinity or the symbol of a setting."""
+
+    kind: str  # "real", "positive", "unit", "binary", "count" or "interval"
+    low: sp.Expr
+    high: sp.Expr
+
+    @property
+    def discrete(self) -> bool:
+        return self.kind in ("binary", "count")
+
+    @property
+    def closed(self) -> bool:
+        """Whether a target may equal a finite end."""
+        return self.discrete or self.kind == "interval"
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A noise density in `e`, a density in `y`, or a loss in `e`, `y` and `mu`."""
+
+    name: str
+    title: str
+    toml: str  # the spec in one canonical spelling, which loads to an equal spec
+    form: Literal["noise", "density", "loss"]
+    formula: Formula
+    y: sp.Symbol
+    e: sp.Symbol | None  # y - mu; None for a density
+    predicts: Parameter
+    parameters: tuple[Parameter, ...]  # the others, as declared
+    support: Support
+    cdf: Formula | None
+
+    @property
+    def estimated(self) -> tuple[Parameter, ...]:
+        return tuple(parameter for parameter in self.parameters if parameter.value is None)
+
+
+@dataclass(frozen=True)
+class TransformSpec:
+    """A density or an increasing map in `x`, or the empirical transform, which has no formula."""
+
+    name: str
+    title: str
+    toml: str
+    form: Literal["density", "map", "empirical"]
+    formula: Formula | None
+    x: sp.Symbol
+    parameters: tuple[Parameter, ...]
+    support: Support
+    normalize: bool
+    breaks: tuple[sp.Expr, ...]  # kinks and distant modes: numbers, or expressions in the parameters
+
+
+Spec = ModelSpec | TransformSpec
