@@ -1,0 +1,140 @@
+"""Users' data as arrays, or a ValueError that names the argument and the first bad row (from 0)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Values, Vector
+from derive.runtime.links import DOMAIN_ENDS
+from derive.runtime.model import Parameter, Support
+
+
+def is_sparse(X: Any) -> bool:
+    """Tell a SciPy sparse matrix without importing scipy.sparse."""
+    return hasattr(X, "tocsr")
+
+
+def as_numbers(values: Any, name: str) -> Any:
+    """Return an array of booleans, integers or floats: the caller's own, where it is one."""
+    if hasattr(values, "columns") and hasattr(values, "dtypes"):
+        kinds = [getattr(dtype, "kind", "f") for dtype in values.dtypes]
+        for column, kind in zip(values.columns, kinds, strict=True):
+            if kind not in "biuf":
+                as_numbers(values[column], f"column {column!r} of {name}")
+        if len(set(kinds)) > 1:  # NumPy would box every cell
+            values = values.astype(float)
+    if np.ma.isMaskedArray(values):
+        values = values.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must be an array of numbers, with rows of one length") from error
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind not in "OUS":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    numbers = np.empty(array.shape)
+    for place, cell in np.ndenumerate(array):
+        try:
+            if isinstance(cell, str | bytes):
+                raise TypeError
+            numbers[place] = float(cell)
+        except (TypeError, ValueError, OverflowError):
+            found = f"row {place[0]} holds" if place else "it is"
+            raise ValueError(f"{name} must hold numbers, but {found} {str(cell)!r}") from None
+    return numbers
+
+
+def as_matrix(X: Any, name: str = "X") -> Any:
+    """Return a matrix of numbers, CSR if sparse; a flat array is one column. See also `check_finite`."""
+    X = X if is_sparse(X) else as_numbers(X, name)
+    if X.ndim == 1:
+        X = X.reshape(-1, 1)
+    if X.ndim != 2:
+        raise ValueError(f"{name} must have one row for each sample, but its shape is {X.shape}")
+    if not is_sparse(X):
+        return X
+    from scipy import sparse
+
+    as_numbers(np.empty(0, X.dtype), name)
+    X = sparse.csr_array(X, dtype=float)
+    if not X.has_canonical_format:  # SciPy would sort the caller's own arrays in place
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def as_vector(values: Any, name: str, rows: int | None = None) -> Vector:
+    """Return finite floats, flat, from a flat array or a column, with `rows` of them if that is given."""
+    array = as_numbers(values, name)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be flat or one column, but its shape is {array.shape}")
+    check_rows(array, name, rows)
+    check_finite(array, name)
+    return np.asarray(array, dtype=float)
+
+
+def check_rows(values: Any, name: str, rows: int | None) -> None:
+    """Refuse an array that does not have as many rows as X."""
+    if rows is not None and values.shape[0] != rows:
+        raise ValueError(f"{name} has {values.shape[0]} rows, but X has {rows}")
+
+
+def check_finite(values: Any, name: str, first_row: int = 0) -> None:
+    """Refuse NaN and infinity in a flat array or a matrix, whose rows are counted from `first_row`."""
+    if is_sparse(values):
+        if np.isfinite(values.data).all():
+            return
+        entries = values.tocoo()
+        at = np.argmin(np.isfinite(entries.data))
+        place, value = (entries.row[at], entries.col[at]), entries.data[at]
+    else:
+        finite = np.isfinite(values)
+        if finite.all():
+            return
+        place = np.unravel_index(np.argmin(finite), finite.shape)  # type: ignore[assignment]
+        value = values[place]
+    where = f" in row {first_row + place[0]}" if place else ""
+    where += f", column {place[1]}" if len(place) > 1 else ""
+    raise ValueError(f"{name} must be finite, but has {'NaN' if np.isnan(value) else value}{where}")
+
+
+def check_each(good: Any, values: Any, demand: str, first_row: int = 0) -> None:
+    """Refuse the first row that is not `good`, saying what was demanded of it."""
+    if not np.all(good):
+        row = int(np.argmin(good))
+        raise ValueError(f"{demand}, but row {first_row + row} holds {np.ravel(values)[row].item()!r}")
+
+
+def check_support(y: Vector, support: Support, name: str = "y", first_row: int = 0) -> None:
+    """Refuse a target that the model cannot produce."""
+    low, high = support.low, support.high
+    if np.isfinite(low) or np.isfinite(high):
+        inside = (y >= low) & (y <= high) if support.closed else (y > low) & (y < high)
+        opening = "[" if support.closed and np.isfinite(low) else "("
+        closing = "]" if support.closed and np.isfinite(high) else ")"
+        interval = f"{opening}{low:g}, {high:g}{closing}"
+        check_each(inside, y, f"{name} must lie in the model's support, {interval}", first_row)
+    if support.whole:
+        check_each(y == np.floor(y), y, f"{name} must be whole numbers, the model's support", first_row)
+
+
+def check_domain(value: Values, parameter: Parameter) -> None:
+    """Refuse a value of a parameter, or one for each row, that lies outside its domain."""
+    low, high = DOMAIN_ENDS[parameter.domain]
+    values = np.ravel(as_numbers(value, parameter.name))
+    outside = values[~((values > low) & (values < high))]
+    if outside.size:
+        demand = {"real": "finite", "positive": "positive and finite", "unit": "strictly between 0 and 1"}
+        raise ValueError(f"{parameter.name} must be {demand[parameter.domain]}, not {outside[0]}")
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """Return the names that a DataFrame gives its columns, or a Series itself."""
+    if hasattr(X, "columns"):
+        return tuple(str(name) for name in X.columns)
+    return (X.name,) if isinstance(getattr(X, "name", None), str) else None

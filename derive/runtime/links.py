@@ -1,0 +1,33 @@
+"""The links between a parameter's natural scale and the whole real line."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from derive.runtime.arrays import Values
+
+
+@dataclass(frozen=True)
+class Link:
+    """A link function. `slope` is the derivative of `inverse`, so both take the link scale."""
+
+    link: Callable[[Values], Values]
+    inverse: Callable[[Values], Values]
+    slope: Callable[[Values], Values]
+
+
+LINKS = {
+    "identity": Link(lambda value: value, lambda t: t, np.ones_like),
+    "log": Link(np.log, np.exp, np.exp),
+    "logit": Link(special.logit, special.expit, lambda t: special.expit(t) * special.expit(-t)),
+    "probit": Link(special.ndtri, special.ndtr, lambda t: np.exp(-t * t / 2) / np.sqrt(2 * np.pi)),
+    "cloglog": Link(
+        lambda p: np.log(-np.log1p(-p)), lambda t: -np.expm1(-np.exp(t)), lambda t: np.exp(t - np.exp(t))
+    ),
+}
+
+DOMAIN_ENDS = {"real": (-np.inf, np.inf), "positive": (0.0, np.inf), "unit": (0.0, 1.0)}
