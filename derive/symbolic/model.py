@@ -1,0 +1,140 @@
+"""A model spec to its derivation: the loss of one row, the objective, and the facts that choose a solver."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.errors import SpecError
+from derive.spec.types import ModelSpec
+from derive.symbolic import joints as cases
+from derive.symbolic.calculus import derivative
+from derive.symbolic.links import ETA, INVERSE_LINKS
+from derive.symbolic.logs import split_log
+from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
+from derive.symbolic.signs import Signs
+
+ERROR = sp.Symbol("<e>", real=True)  # y - mu
+COST = sp.Symbol("<J>", positive=True)  # the minimum of the objective
+
+
+class LeastSquares(NamedTuple):
+    """objective = curvature / 2 * (target - eta)^2 + floor"""
+
+    target: sp.Expr
+    curvature: sp.Expr
+    floor: sp.Expr
+
+
+@dataclass(frozen=True)
+class ModelDerivation:
+    """The mathematics of one row, in y, mu (`spec.predicts.symbol`), ERROR and the other parameters.
+
+    ERROR stands for y - mu where the user typed `e`, or where the formula depends on nothing but it.
+    `in_eta` writes any of these expressions in y and ETA.
+    """
+
+    spec: ModelSpec
+    signs: Signs
+    formula: sp.Expr  # the density or the loss
+    cdf: sp.Expr | None
+    loss: sp.Expr  # -log(density) as a sum, or the typed loss
+    factor: sp.Expr  # loss = factor * objective + constant; 1 and 0 for a plain loss
+    objective: sp.Expr  # J is its mean
+    constant: sp.Expr
+    estimates: tuple[sp.Expr, ...] | None  # of `spec.estimated` in COST, where they have a closed form
+    residual: bool  # eta enters only through y - eta
+    least_squares: LeastSquares | None
+    joints: tuple[sp.Expr, ...] | None  # the values of eta at which the case may change; None: not solved
+    kinked: bool  # the slope may jump at a joint
+    cusped: bool  # the curvature may be unbounded at a joint
+    piecewise_linear: bool
+
+    @property
+    def likelihood(self) -> bool:
+        return self.spec.form != "loss"
+
+    def in_eta(self, expr: sp.Expr) -> sp.Expr:
+        """Substitute the error and the link."""
+        return _in_eta(self.spec, expr)
+
+
+def _in_mu(spec: ModelSpec, expr: sp.Expr) -> sp.Expr:
+    return expr.xreplace({ERROR: spec.y - spec.predicts.symbol})
+
+
+def _in_eta(spec: ModelSpec, expr: sp.Expr) -> sp.Expr:
+    return _in_mu(spec, expr).xreplace({spec.predicts.symbol: INVERSE_LINKS[spec.predicts.link](ETA)})
+
+
+def _with_error(spec: ModelSpec, expr: sp.Expr) -> sp.Expr:
+    """Write a typed formula in ERROR, wholly so if it depends on y and mu through their difference."""
+    expr = expr.xreplace({spec.e: ERROR}) if spec.e is not None else expr
+    shifted = expr.xreplace({spec.y: ERROR + spec.predicts.symbol})
+    return expr if shifted.has(spec.predicts.symbol) else shifted
+
+
+def _least_squares(spec: ModelSpec, objective: sp.Expr, signs: Signs) -> LeastSquares | None:
+    in_eta = sp.expand_log(_in_eta(spec, objective))
+    slope = derivative(in_eta, ETA)
+    curvature = derivative(slope, ETA)
+    estimated = [parameter.symbol for parameter in spec.estimated]
+    if curvature.has(ETA, *estimated) or curvature == 0 or not signs.nonnegative(curvature):
+        return None
+    target = sp.factor_terms(sp.expand_mul(-slope.xreplace({ETA: sp.S.Zero}) / curvature))
+    floor = sp.expand_mul(in_eta.xreplace({ETA: target}))
+    return None if sp.Tuple(target, floor).has(*estimated) else LeastSquares(target, curvature, floor)
+
+
+def _refuse_jump(spec: ModelSpec, formula: sp.Expr, joints: tuple[sp.Expr, ...]) -> None:
+    """Derivatives do not see a jump, so every solver would return a wrong minimum without a sign of it."""
+    for point, jump in cases.gaps(_in_eta(spec, formula), joints, spec):
+        point[spec.predicts.symbol] = INVERSE_LINKS[spec.predicts.link](point.pop(ETA))
+        where = ", ".join(f"{symbol.name} = {float(value):.6g}" for symbol, value in point.items())
+        problem = f"jumps by {abs(float(jump)):.3g} at {where}, and derivatives cannot see a jump"
+        raise SpecError(problem, spec.form, hint="make the cases agree where they meet")
+
+
+def derive_model(spec: ModelSpec) -> ModelDerivation:
+    """Derive the loss, the objective and their facts from the typed formula alone."""
+    y, mu = spec.y, spec.predicts.symbol
+    signs = Signs.of(y, spec.support, (spec.predicts, *spec.parameters))
+    formula = _with_error(spec, spec.formula.expr)
+    if spec.form == "loss":
+        loss, reduction = formula, Reduction(sp.S.One, formula, sp.S.Zero)
+    else:
+        loss = -split_log(formula, signs)
+        reduction = reduce_loss(loss, (mu, ERROR), y, signs)
+    objective = _in_mu(spec, reduction.objective)
+    if not objective.has(mu):
+        raise SpecError(f"does not depend on `{spec.predicts.name}`, so there is nothing to fit", spec.form)
+
+    has_joints = cases.has_joints(objective, mu)
+    joints = cases.find_joints(objective, spec.predicts)
+    _refuse_jump(spec, formula, joints or ())
+    slope = derivative(_in_eta(spec, objective), ETA)
+    if slope == 0:
+        raise SpecError("is flat wherever it has a slope, so derivatives cannot minimize it", spec.form)
+    exponents = [signs.interval(k).low.at for k in cases.vanishing_exponents(objective, mu, signs)]
+    kinked = joints is None or any(k <= 1 for k in exponents) or any(cases.gaps(slope, joints, spec))
+
+    estimate = None
+    if len(spec.estimated) == 1:
+        estimate = closed_form_estimate(reduction, spec.estimated[0].symbol, COST, y)
+    return ModelDerivation(
+        spec=spec,
+        signs=signs,
+        formula=formula,
+        cdf=_with_error(spec, spec.cdf.expr) if spec.cdf else None,
+        loss=loss,
+        factor=reduction.factor,
+        objective=reduction.objective,
+        constant=reduction.constant,
+        estimates=None if estimate is None else (estimate,),
+        residual=spec.predicts.link == "identity" and not formula.has(y, mu),
+        least_squares=None if has_joints else _least_squares(spec, reduction.objective, signs),
+        joints=joints,
+        kinked=kinked,
+        cusped=any(k < 2 for k in exponents),
+        piecewise_linear=bool(joints) and cases.is_piecewise_linear(objective, spec.predicts),
+    )
