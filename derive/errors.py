@@ -1,7 +1,9 @@
-"""What derive raises and warns about a spec."""
+"""What derive raises and warns about a spec or an installation."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
+from types import ModuleType
 
 
 class SpecError(ValueError):
@@ -34,6 +36,19 @@ class SpecError(ValueError):
 
 class AccuracyWarning(UserWarning):
     """The emitted code loses accuracy somewhere, by comparison with the typed formula."""
+
+
+class MissingExtra(ImportError):
+    """An optional dependency is not installed."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        install = f'pip install "derive-mle[{extra}]" (in a checkout: pip install ".[{extra}]")'
+        raise MissingExtra(f"this needs {error.name or module}, which is optional: {install}") from error
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:

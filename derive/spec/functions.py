@@ -62,6 +62,16 @@ class Abs(sp.Abs):
         return sign(self.args[0]) * self.args[0].diff(symbol)
 
 
+class loggamma(sp.loggamma):
+    """The logarithm of gamma. SymPy's own turns into log(gamma(n)) for a whole n, which overflows."""
+
+    is_real = True
+
+    @classmethod
+    def eval(cls, argument: sp.Expr) -> sp.Expr | None:
+        return super().eval(argument) if argument.is_Rational and argument < 20 else None
+
+
 def normal_density(z: sp.Expr) -> sp.Expr:
     """Return the standard normal density at z."""
     return sp.exp(-(z**2) / 2) / sp.sqrt(2 * sp.pi)
@@ -108,7 +118,7 @@ FUNCTIONS: dict[str, Function] = {
     "phi": Function(normal_density, mpmath.npdf),
     "Phi": Function(Phi, mpmath.ncdf),
     "gamma": Function(sp.gamma, mpmath.gamma),
-    "loggamma": Function(sp.loggamma, mpmath.loggamma),
+    "loggamma": Function(loggamma, mpmath.loggamma),
     "beta": Function(sp.beta, mpmath.beta, 2),
     "factorial": Function(sp.factorial, mpmath.factorial),
     "binomial": Function(sp.binomial, mpmath.binomial, 2),

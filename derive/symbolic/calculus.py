@@ -10,6 +10,8 @@ from derive.spec.functions import Abs, RealFunction, sign
 class LogOrZero(RealFunction):
     """log(b), and 0 at b = 0: the factor in the derivative of b^k by k, where b^k vanishes faster."""
 
+    numpy_name = "log_or_zero"
+
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return 1 / self.args[0]
 
@@ -27,7 +29,7 @@ def as_cases(expr: sp.Max | sp.Min) -> sp.Expr:
 
 
 def _product(*factors: sp.Expr) -> sp.Expr:
-    """Multiply, taking sign(z)^2 as 1, sign(z)*|z| as z, and adding the exponents of one base."""
+    """Multiply, taking sign(z)^2 as 1, sign(z)*|z| as z, sign(z)*z as |z|, and adding up exponents."""
     powers: dict[sp.Expr, sp.Expr] = {}
     others = []
     for factor in sp.Mul.make_args(sp.Mul(*factors)):
@@ -41,6 +43,9 @@ def _product(*factors: sp.Expr) -> sp.Expr:
         if powers[base] and powers.get(Abs(base.args[0])) == 1:
             powers[base] = powers[Abs(base.args[0])] = sp.S.Zero
             others.append(base.args[0])
+        elif powers[base] and powers.get(z := base.args[0]) == 1:
+            powers[base] = powers[z] = sp.S.Zero
+            others.append(Abs(z))
     return sp.Mul(*others, *(base**exponent for base, exponent in powers.items()))
 
 
@@ -70,6 +75,8 @@ def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
         base, exponent = args
         log = sp.log if base.is_positive else LogOrZero
         by_base = _product(exponent, base ** (exponent - 1), slopes[0]) if slopes[0] != 0 else 0
+        if base.is_Mul and slopes[0] != 0 and (slopes[0] / base).is_number:  # finite where the base is 0
+            by_base = _product(exponent, expr, slopes[0] / base)
         return by_base + (_product(expr, log(base), slopes[1]) if slopes[1] != 0 else sp.S.Zero)
     if isinstance(expr, sp.Abs):
         return _product(sign(args[0]), slopes[0])

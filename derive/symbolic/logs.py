@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import sympy as sp
 
-from derive.spec.functions import Abs
+from derive.spec.functions import Abs, loggamma
 from derive.symbolic.signs import Signs
 
 
@@ -45,18 +45,20 @@ def split_log(expr: sp.Expr, signs: Signs, leaf: Callable[[sp.Expr], sp.Expr] = 
         return sp.log(expr.p) - sp.log(expr.q)
     if expr.is_Mul:
         sure, unsure = sp.sift(expr.args, lambda factor: _splits_off(factor, signs), binary=True)
-        rest = sp.Mul(*unsure)
         if sure:
-            return sp.Add(*map(log, sure), log(rest))
-        if rest.is_Mul and -1 in rest.args and (-rest).is_Add:
-            return log(sp.Add(*(-term for term in (-rest).args)))
+            return sp.Add(*map(log, sure), log(sp.Mul(*unsure)))
+        if expr.args[0].is_Rational and expr.args[0] != -1:
+            return log(abs(expr.args[0])) + log(expr / abs(expr.args[0]))
+        powers = [factor.as_base_exp() for factor in unsure if factor != -1]
+        if all(k.is_Integer and signs.nonnegative(-base) for base, k in powers):
+            return sp.Add(*(k * leaf(-base) for base, k in powers))  # the signs cancel in a positive product
     if expr.is_Pow:
         base, exponent = expr.args
         if exponent.is_even and not _splits_off(base, signs):
-            return exponent * leaf(Abs(base))
+            return exponent * leaf(-base if signs.nonnegative(-base) else Abs(base))
         return exponent * log(base)  # an odd or fractional power is positive only if its base is
     if isinstance(expr, sp.gamma):
-        return sp.loggamma(expr.args[0])
+        return loggamma(expr.args[0])
     if isinstance(expr, sp.beta | sp.binomial):
         return log(as_gammas(expr))
     return leaf(expr)

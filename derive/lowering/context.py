@@ -1,0 +1,89 @@
+"""What a rewrite rule may ask about an expression, and how it rewrites the parts that it makes."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import sympy as sp
+
+from derive.lowering.special import Expit, Expm1, Sech
+from derive.spec.functions import Phi
+from derive.symbolic.logs import split_log
+from derive.symbolic.signs import Signs
+
+Rule = Callable[[sp.Expr, "Context"], sp.Expr | None]  # None: the rule does not apply
+
+GROWING = (sp.exp, Expm1, sp.sinh, sp.cosh)
+DECAYING = (Expit, Sech, Phi)
+
+
+def parts(expr: sp.Expr) -> Sequence[sp.Expr]:
+    """Return the arguments whose size carries over to the expression's own."""
+    if isinstance(expr, sp.Piecewise):
+        return [value for value, _ in expr.args]
+    if expr.is_Add or expr.is_Mul or isinstance(expr, sp.Max | sp.Min):
+        return expr.args
+    return expr.args[:1] if expr.is_Pow or isinstance(expr, sp.Abs) else ()
+
+
+class Context:
+    """Applies rules from the leaves up. `fixed` holds the symbols that are never differentiated by."""
+
+    def __init__(
+        self,
+        signs: Signs,
+        rules: Sequence[Rule] = (),
+        log_rules: Sequence[Rule] = (),
+        fixed: Collection[sp.Symbol] = (),
+    ) -> None:
+        self.signs, self.rules, self.log_rules, self.fixed = signs, rules, log_rules, frozenset(fixed)
+        self._done: dict[sp.Basic, sp.Basic] = {}
+
+    def rewrite(self, expr: sp.Expr) -> sp.Expr:
+        """Return the stable form of an expression."""
+        if not expr.args:
+            return expr
+        if expr not in self._done:
+            arguments = tuple(map(self.rewrite, expr.args))
+            result = expr if arguments == expr.args else expr.func(*arguments)
+            self._done[expr] = self.apply(result) if isinstance(result, sp.Expr) else result
+        return self._done[expr]
+
+    def apply(self, expr: sp.Expr) -> sp.Expr:
+        """Apply each rule once, in order, at the top of an expression whose parts are stable."""
+        for rule in self.rules:
+            result = rule(expr, self)
+            expr = expr if result is None else result
+        return expr
+
+    def log(self, expr: sp.Expr) -> sp.Expr:
+        """Return the stable logarithm of a stable expression."""
+
+        def leaf(part: sp.Expr) -> sp.Expr:
+            results = (rule(part, self) for rule in self.log_rules)
+            return next((result for result in results if result is not None), sp.log(part))
+
+        return split_log(expr, self.signs, leaf)
+
+    def moves(self, expr: sp.Expr) -> bool:
+        return not expr.free_symbols <= self.fixed
+
+    def is_exponential(self, expr: sp.Expr) -> bool:
+        """Whether an expression may overflow or underflow at arguments of moderate size."""
+        if isinstance(expr, GROWING + DECAYING):
+            return not expr.is_number
+        return any(map(self.is_exponential, parts(expr)))
+
+    def overflows(self, expr: sp.Expr) -> bool:
+        """Whether an expression may overflow at arguments of moderate size."""
+        if isinstance(expr, sp.exp | Expm1):
+            return self.signs.interval(expr.args[0]).high.at > 700
+        if isinstance(expr, GROWING):
+            return not expr.is_number
+        if expr.is_Pow and expr.exp.is_negative:
+            return isinstance(expr.base, DECAYING)
+        return any(map(self.overflows, parts(expr)))
+
+    def has_smooth_log(self, expr: sp.Expr) -> bool:
+        """Whether a term is never negative, and reaches 0 only through factors that do not move."""
+        return self.signs.nonnegative(expr) and all(
+            self.signs.positive(factor) or not self.moves(factor) for factor in sp.Mul.make_args(expr)
+        )

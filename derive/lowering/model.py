@@ -1,0 +1,135 @@
+"""A model's derivation to its kernel: stable expressions for every value that emitted code computes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.lowering import special as fn
+from derive.lowering.balance import zero_times_overflow
+from derive.lowering.context import Context
+from derive.lowering.convexity import is_convex
+from derive.lowering.stable import stabilize, stable_log
+from derive.lowering.tidy import tidy
+from derive.spec.types import Parameter
+from derive.symbolic.calculus import derivative
+from derive.symbolic.links import ETA, INVERSE_LINKS
+from derive.symbolic.logs import as_gammas
+from derive.symbolic.model import ERROR, ModelDerivation
+from derive.symbolic.signs import DOMAINS, REAL
+
+
+class Derivatives(NamedTuple):
+    """A value with its derivatives in some variables, of which ETA is the first."""
+
+    value: sp.Expr
+    first: tuple[sp.Expr, ...]
+    second: tuple[sp.Expr, ...]  # the upper triangle, row by row
+
+
+@dataclass(frozen=True)
+class ModelKernel:
+    """The textbook layer is in the parameters' own symbols; the solver's rows are on the link scale."""
+
+    derivation: ModelDerivation
+    convex: bool | None  # True: proved; False: there is a counter-example; None: not known
+    prediction: sp.Expr
+    loss: Derivatives
+    objective: Derivatives
+    exact: Derivatives  # less `constant`
+    constant: sp.Expr
+    left: Derivatives | None
+    right: Derivatives | None
+    natural: Mapping[Parameter, sp.Expr]  # each estimated parameter, in its `link_symbol`
+
+
+def link_symbol(parameter: Parameter) -> sp.Symbol:
+    """Return the variable that the solver moves for an estimated parameter."""
+    if parameter.link == "identity":
+        return parameter.symbol
+    return sp.Symbol(f"<{parameter.link} {parameter.name}>", real=True)
+
+
+class _Lowering:
+    def __init__(self, derivation: ModelDerivation) -> None:
+        spec = derivation.spec
+        self.derivation, self.y = derivation, spec.y
+        self.binary = spec.support.kind == "binary"
+        self.fixed = {spec.y, *(p.symbol for p in spec.parameters if p.value is not None)}
+        self.identity = spec.predicts.link == "identity"
+        self.signs = derivation.signs.given({ETA: DOMAINS[spec.predicts.domain] if self.identity else REAL})
+
+    def stable(self, expr: sp.Expr) -> sp.Expr:
+        return stabilize(expr, self.signs, self.fixed)
+
+    def row(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr], negative_log: bool = False) -> sp.Expr:
+        """Return a stable expression in y and ETA, for one of the derivation's or for its negative log."""
+        if self.identity and not self.binary:
+            expr = expr.xreplace({ERROR: fn.Error(self.y, ETA)})
+        expr = self.derivation.in_eta(as_gammas(expr)).xreplace(values)
+
+        def lower(part: sp.Expr) -> sp.Expr:
+            return -stable_log(part, self.signs, self.fixed) if negative_log else self.stable(part)
+
+        if not self.binary:
+            return lower(expr)
+        # Each outcome is lowered alone, since 0 times the other's overflow is not 0.
+        failure, success = (lower(expr.xreplace({self.y: sp.S(outcome)})) for outcome in (0, 1))
+        if failure == success.xreplace({ETA: -ETA}):
+            return success.xreplace({ETA: fn.Label(self.y) * ETA})
+        return sp.Piecewise((success, sp.Eq(self.y, 1)), (failure, True))
+
+    def finished(self, expr: sp.Expr) -> sp.Expr:
+        return Context(self.signs, [zero_times_overflow], fixed=self.fixed).rewrite(expr)
+
+    def derivatives(self, value: sp.Expr, variables: Sequence[sp.Symbol], order: int = 2) -> Derivatives:
+        first = {x: derivative(value, x) for x in variables}
+        pairs = combinations_with_replacement(variables, 2) if order == 2 else ()
+        second = [derivative(first[x], z) for x, z in pairs]
+        first_done, second_done = (
+            tuple(self.finished(self.stable(tidy(expr, self.signs))) for expr in group)
+            for group in (first.values(), second)
+        )
+        return Derivatives(self.finished(value), first_done, second_done)
+
+
+def lower_model(derivation: ModelDerivation) -> ModelKernel:
+    """Rewrite the loss into its stable form, and only then differentiate it."""
+    spec, lowering = derivation.spec, _Lowering(derivation)
+    natural = {
+        p: fn.Natural(link_symbol(p)) if p.link == "log" else INVERSE_LINKS[p.link](link_symbol(p))
+        for p in spec.estimated
+    }
+    linked = {parameter.symbol: value for parameter, value in natural.items()}
+    variables = [ETA, *map(link_symbol, spec.estimated)]
+
+    whole = lowering.row(derivation.formula, {}, derivation.likelihood)
+    loss = lowering.derivatives(whole, [ETA])
+    objective = loss
+    if derivation.likelihood:
+        objective = lowering.derivatives(lowering.row(derivation.objective, {}), [ETA], order=1)
+    exact = lowering.row(derivation.formula, linked, derivation.likelihood) if linked else whole
+    constant, exact = exact.as_independent(*variables, as_Add=True)
+    if not constant.has(spec.y):  # only a term that costs a pass over the rows is worth keeping apart
+        constant, exact = sp.S.Zero, exact + constant
+
+    left = right = None
+    if derivation.cdf is not None:
+        left, right = (
+            lowering.derivatives(lowering.row(mass, linked, negative_log=True), variables)
+            for mass in (derivation.cdf, sp.piecewise_fold(1 - derivation.cdf))
+        )
+    return ModelKernel(
+        derivation=derivation,
+        convex=is_convex(derivation, loss.second[0], lowering.signs),
+        prediction=lowering.stable(INVERSE_LINKS[spec.predicts.link](ETA)),
+        loss=loss,
+        objective=objective,
+        exact=lowering.derivatives(exact, variables),
+        constant=constant,
+        left=left,
+        right=right,
+        natural={parameter: lowering.stable(value) for parameter, value in natural.items()},
+    )

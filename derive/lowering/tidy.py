@@ -1,0 +1,46 @@
+"""A shorter form of a derivative, where factoring finds one. It is easier to read, and faster."""
+
+import sympy as sp
+
+from derive.symbolic.signs import Signs
+
+_MOST_OPERATIONS = 45  # factoring takes exponential time in the worst case
+_MOST_ATOMS = 7
+_HIGHEST_POWER = 6
+
+
+def tidy(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Return the expression or its factored form, whichever has fewer operations.
+
+    >>> z = sp.Symbol("z", real=True)
+    >>> tidy(1 / sp.sqrt(1 + z**2) - z**2 / (1 + z**2) ** sp.Rational(3, 2), Signs({}))
+    (z**2 + 1)**(-3/2)
+    """
+    if isinstance(expr, sp.Piecewise):
+        return sp.Piecewise(*((tidy(value, signs), condition) for value, condition in expr.args))
+    hidden: dict[sp.Expr, sp.Symbol] = {}
+
+    def hide(part: sp.Expr) -> sp.Expr:
+        """Stand a symbol for each function, and for each difference, whose expansion would cancel."""
+        if part.is_Atom:
+            return part
+        power = part.is_Pow and part.exp.is_Rational and abs(part.exp) <= _HIGHEST_POWER and part.exp.q <= 2
+        inner_difference = power and part.base.is_Add and not all(map(signs.nonnegative, part.base.args))
+        if part.is_Mul or part.is_Add:
+            return part.func(*map(hide, part.args))
+        if power and not part.is_number:
+            return (name(part.base) if inner_difference else hide(part.base)) ** part.exp
+        return name(part)
+
+    def name(part: sp.Expr) -> sp.Symbol:
+        kind = {"positive": True} if signs.positive(part) else {"real": True}
+        return hidden.setdefault(part, sp.Symbol(f"<{len(hidden)}>", **kind))
+
+    masked = hide(expr)
+    if sp.count_ops(masked) > _MOST_OPERATIONS or masked.has(sp.oo, -sp.oo):
+        return expr
+    options = [masked, sp.factor_terms(masked)]
+    if len(masked.free_symbols) <= _MOST_ATOMS:
+        options.append(sp.factor(masked))
+    shortest = min(options, key=sp.count_ops)
+    return shortest.xreplace({symbol: part for part, symbol in hidden.items()})

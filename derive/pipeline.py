@@ -1,0 +1,122 @@
+"""The stages in order, each of which takes the frozen result of the one before.
+
+load         path, catalog name or dict  ->  spec
+derive       spec                        ->  derivation: loss, objective and facts, or CDF and inverse
+lower        derivation                  ->  kernel: stable expressions and their derivatives
+steps        kernel                      ->  numbered equations, each with its reason
+emit         kernel and steps            ->  Python source, LaTeX and Markdown
+verify       source and spec             ->  findings
+"""
+
+import linecache
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from hashlib import sha256
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from derive.emit.bundle import standalone
+from derive.emit.model import model_module
+from derive.errors import AccuracyWarning
+from derive.lowering.model import lower_model
+from derive.spec.loading import Source, faults_of, load
+from derive.spec.types import ModelSpec, Spec, TransformSpec
+from derive.symbolic.model import derive_model
+from derive.verify.accuracy import check_accuracy
+from derive.verify.mass import check_mass
+from derive.verify.report import Finding
+
+if TYPE_CHECKING:
+    from derive.emit.documents import Explanation
+
+Symbols = Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """All that one spec yields."""
+
+    spec: Spec
+    source: str  # imports derive.runtime
+    module: ModuleType
+    steps: Any
+    check_code: Callable[[bool], list[Finding]]  # quick or in full
+
+    @property
+    def explanation(self) -> "Explanation":
+        from derive.emit.documents import Explanation
+
+        return Explanation(self.steps, self.source)
+
+    def files(self) -> dict[str, str]:
+        """Return what `derive build` writes, by file name."""
+        name, explanation = self.spec.name, self.explanation
+        return {
+            f"{name}.py": standalone(self.source),
+            f"{name}.tex": explanation.latex(),
+            f"{name}.md": explanation.markdown(),
+        }
+
+    def warn_of_inaccuracy(self) -> None:
+        """Run the quick check."""
+        for finding in self.check_code(True):
+            if not finding.passed:
+                warnings.warn(f"{self.spec.name}: {finding.check}: {finding.detail}", AccuracyWarning, 3)
+
+
+def _run(name: str, source: str) -> ModuleType:
+    """Return the module for source that we emitted. It stays out of sys.modules, so builds cannot clash."""
+    module = ModuleType(f"derive.built.{name}")
+    filename = module.__file__ = f"<derive {name} {sha256(source.encode()).hexdigest()[:8]}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)  # for tracebacks
+    exec(compile(source, filename, "exec"), module.__dict__)
+    return module
+
+
+def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
+    derivation = derive_model(spec)
+    kernel = lower_model(derivation)
+    steps = None
+    source = model_module(kernel, {})
+    module = _run(spec.name, source)
+    mass = [check_mass(derivation, module)] if derivation.likelihood else []
+    return Artifact(
+        spec, source, module, steps, lambda quick: mass + check_accuracy(derivation, module, quick)
+    )
+
+
+def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
+    raise NotImplementedError
+
+
+def compile_spec(source: Source, symbols: Symbols = None) -> Artifact:
+    """Run every stage but the accuracy check."""
+    spec = load(source)
+    with faults_of(source):
+        return (
+            _compile_model(spec, symbols)
+            if isinstance(spec, ModelSpec)
+            else _compile_transform(spec, symbols)
+        )
+
+
+def build(spec: Source) -> ModuleType:
+    """Return the module for a path, a catalog name, or a dict with a spec's keys.
+
+    Raises SpecError for a faulty spec, and gives an AccuracyWarning where the code loses accuracy.
+    """
+    artifact = compile_spec(spec)
+    artifact.warn_of_inaccuracy()
+    return artifact.module
+
+
+def explain(spec: Source, symbols: Symbols = None) -> "Explanation":
+    """Return the worked derivation. `symbols` renames its letters, as in {"W": "theta", "m": "n"}."""
+    return compile_spec(spec, symbols).explanation
+
+
+def check(spec: Source) -> list[Finding]:
+    """Hold the emitted code and every step of the derivation against the typed formula."""
+    artifact = compile_spec(spec)
+    return artifact.check_code(False)

@@ -1,0 +1,102 @@
+"""Checks and shapes for the textbook functions.
+
+With W a column and y flat, `y - X @ W` would silently broadcast to m by m, so both are flattened first.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.alerts import ConvergenceWarning
+from derive.runtime.arrays import Vector
+from derive.runtime.inputs import (
+    as_matrix,
+    as_numbers,
+    as_vector,
+    check_domain,
+    check_each,
+    check_finite,
+    check_support,
+)
+from derive.runtime.model import Model
+
+
+def _checked_parameters(model: Model, values: Sequence[Any]) -> list[Any]:
+    for parameter, value in zip(model.parameters, values, strict=True):
+        if value is not None:
+            check_domain(value, parameter)
+    return [None if value is None else np.asarray(value, dtype=float) for value in values]
+
+
+def _checked_line(X: Any, W: Any, b: Any) -> tuple[Any, Vector, float]:
+    X, coef, intercept = as_matrix(X), as_vector(np.atleast_1d(W), "W"), as_vector(np.ravel(b), "b")
+    check_finite(X, "X")
+    if len(coef) != X.shape[1]:
+        raise ValueError(f"W has {len(coef)} entries, but X has {X.shape[1]} columns")
+    if len(intercept) != 1:
+        raise ValueError(f"b must be one number, not {len(intercept)}")
+    return X, coef, float(intercept[0])
+
+
+def linear_predictor(X: Any, W: Any, b: Any) -> Vector:
+    """Return X @ W + b, as a column if W is one."""
+    X, coef, b = _checked_line(X, W, b)
+    eta = X @ coef + b
+    return eta[:, np.newaxis] if np.ndim(W) == 2 else eta
+
+
+def as_problem(model: Model, X: Any, y: Any, W: Any, b: Any, *values: Any) -> tuple[Any, ...]:
+    """Return X, y, W, b and the parameters' values, checked, with y and W flat."""
+    X, coef, b = _checked_line(X, W, b)
+    y = as_vector(y, "y", X.shape[0])
+    if not len(y):
+        raise ValueError("X has no rows")
+    check_support(y, model.support)
+    parameters = [
+        value if value is None or value.ndim == 0 else as_vector(value, parameter.name, len(y))
+        for parameter, value in zip(model.parameters, _checked_parameters(model, values), strict=True)
+    ]
+    return X, y, coef, b, *parameters
+
+
+def as_rows(model: Model, y: Any, eta: Any, *values: Any) -> tuple[Any, ...]:
+    """Return y and eta as floats of one shape, which is y's if one is flat and the other a column."""
+    y, eta = (np.asarray(as_numbers(rows, name), dtype=float) for rows, name in ((y, "y"), (eta, "eta")))
+    check_finite(y, "y")
+    check_support(y, model.support)
+    check_each(~np.isnan(eta), eta, "eta must be a number")
+    arrays = [y, eta, *_checked_parameters(model, values)]
+    per_row = [array for array in arrays if array is not None and array.size != 1]
+    if all(array.shape[1:] in ((), (1,)) for array in per_row):
+        if len({len(array) for array in per_row}) > 1:
+            shapes = " and ".join(str(array.shape) for array in per_row)
+            raise ValueError(f"y, eta and any parameter given by row must have the same rows, not {shapes}")
+        arrays = [a if a is None or a.size == 1 else a.reshape(per_row[0].shape) for a in arrays]
+    shape = np.broadcast_shapes(*(array.shape for array in arrays if array is not None))
+    return np.broadcast_to(arrays[0], shape), np.broadcast_to(arrays[1], shape), *arrays[2:]
+
+
+def start_descent(X: Any, y: Any, iterations: int, alpha: float, seed: int | None) -> tuple[Any, ...]:
+    """Return X and y as arrays, and the textbook's start: W standard normal, and b = 0.1."""
+    if iterations < 0 or not 0 < alpha < np.inf:
+        raise ValueError(f"iterations must be 0 or more and alpha positive, not {iterations} and {alpha}")
+    X = as_matrix(X)
+    return X, as_vector(y, "y", X.shape[0]), np.random.default_rng(seed).standard_normal(X.shape[1]), 0.1
+
+
+def warn_if_diverged(costs: Sequence[float], alpha: float) -> None:
+    """Warn unless a descent ended near its lowest cost. Around a kink it always hops a little."""
+    first, lowest, last = costs[0], min(costs), costs[-1]
+    rising = len(costs) > 10 and bool(np.all(np.diff(costs[-10:]) > 1e-6 * abs(last)))
+    slack = 0.1 * (first - lowest) + 1e-9 * abs(first)
+    if not np.isfinite(last) or rising or last > lowest + slack:
+        warnings.warn(
+            f"gradient descent diverged: the cost went from {first:.6g} to {last:.6g} in {len(costs) - 1} steps"
+            f" of alpha = {alpha:g}. Standardize the features, take a smaller alpha, or use fit.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
