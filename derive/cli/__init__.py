@@ -1,1 +1,48 @@
-"""The command line."""
+"""The command line. Commands import SymPy and pandas only when they run, so that --help is quick."""
+
+import warnings
+from typing import Any
+
+import click
+
+from derive import __version__
+from derive.cli.demo import demo
+from derive.cli.specs import build, check, explain, list_catalog
+from derive.errors import MissingExtra
+
+
+class Mistake(click.ClickException):
+    """What a user can mend: one message, and exit status 2."""
+
+    exit_code = 2
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # click ends quietly, as `derive list | head` expects
+            except OSError as error:
+                named = f"{error.filename2 or error.filename}: {error.strerror}"
+                raise Mistake(named if error.filename else str(error)) from error
+            except (ValueError, MissingExtra) as error:
+                raise Mistake(str(error)) from error
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="derive")
+def main() -> None:
+    """Type a density or a loss; get a worked derivation and a fast NumPy solver.
+
+    \b
+    Example:
+      derive demo
+      derive build --loss "abs(e)^p" --param p=1.5 --name power_loss -o out
+    """
+
+
+for command in (demo, list_catalog, build, explain, check):
+    main.add_command(command)

@@ -1,0 +1,163 @@
+"""The commands that work on specs alone: list, build, explain and check."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from derive import catalog
+from derive.cli.formula_options import assignments, formula_options, one_spec
+from derive.cli.output import drifted, write_emitted
+from derive.files import replacing, write_text
+
+_FORMATS = ("text", "tex", "md", "pdf")
+_symbol_option = click.option(
+    "--symbol", metavar="OLD=NEW", multiple=True, help="Rename a symbol of the derivation, as in W=theta."
+)
+
+
+@click.command("list")
+@click.option("--json", "as_json", is_flag=True, help="Print a list of {name, kind, title}.")
+def list_catalog(as_json: bool) -> None:
+    """List the catalog.
+
+    \b
+    Example:
+      derive list --json
+    """
+    entries = sorted(catalog.listing(), key=lambda entry: entry["kind"])
+    if as_json:
+        click.echo(json.dumps(entries, indent=2))
+        return
+    width = max(len(entry["name"]) for entry in entries)
+    for entry in entries:
+        click.echo(f"{entry['name']:{width}}  {entry['kind']:9}  {entry['title']}")
+
+
+@click.command()
+@click.argument("specs", metavar="[SPEC]...", nargs=-1)
+@click.option(
+    "-o",
+    "--output",
+    metavar="DIR",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder to write to.",
+)
+@click.option(
+    "--check", "only_check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date."
+)
+@_symbol_option
+@formula_options
+def build(
+    specs: tuple[str, ...],
+    output: Path,
+    only_check: bool,
+    symbol: tuple[str, ...],
+    typed: dict[str, Any] | None,
+) -> None:
+    """Write a standalone module and its derivation.
+
+    Each SPEC, a TOML file or a catalog name, gives NAME.py, NAME.tex and NAME.md.
+
+    \b
+    Example:
+      derive build student_t my_loss.toml -o out
+      derive build --loss "abs(e)^p" --param p=1.5 --name power_loss -o out
+    """
+    from derive.pipeline import compile_spec
+
+    files: dict[str, str] = {}
+    for source in specs if specs and typed is None else [one_spec(specs[0] if specs else None, typed)]:
+        artifact = compile_spec(source, assignments("--symbol", symbol))
+        if f"{artifact.spec.name}.py".casefold() in map(str.casefold, files):
+            raise ValueError(f"two specs are named {artifact.spec.name}; give one of them another `name`")
+        artifact.warn_of_inaccuracy()
+        files |= artifact.files()
+    if not only_check:
+        click.echo("\n".join(f"Wrote {path}" for path in write_emitted(output, files)))
+    elif problems := drifted(output, files):
+        click.echo("\n".join(problems), err=True)
+        raise click.exceptions.Exit(1)
+    else:
+        click.echo(f"{len(files)} files are up to date")
+
+
+@click.command()
+@click.argument("spec", required=False)
+@click.option(
+    "--format", "form", type=click.Choice(_FORMATS), help="[default: by the suffix of FILE, or text]"
+)
+@click.option("--fragment", is_flag=True, help="LaTeX for \\input, with no preamble.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write here, not to the terminal.",
+)
+@_symbol_option
+@formula_options
+def explain(
+    spec: str | None,
+    form: str | None,
+    fragment: bool,
+    output: Path | None,
+    symbol: tuple[str, ...],
+    typed: dict[str, Any] | None,
+) -> None:
+    """Show the worked derivation.
+
+    \b
+    Example:
+      derive explain gaussian
+      derive explain my_loss.toml --symbol W=theta -o my_loss.pdf
+    """
+    from derive import pipeline
+
+    suffix = output.suffix[1:].lower() if output else ""
+    form = form or (suffix if suffix in _FORMATS else "tex" if fragment else "text")
+    if fragment and form not in ("tex", "md"):
+        raise ValueError(f"--fragment goes with --format tex, not {form}")
+    if form == "pdf" and output is None:
+        raise ValueError("a PDF needs a file: add -o FILE")
+    explanation = pipeline.explain(one_spec(spec, typed), assignments("--symbol", symbol))
+    if form == "pdf" and output:
+        document = explanation.pdf()
+        with replacing(output) as scratch:
+            scratch.write_bytes(document)
+    else:
+        text = (
+            explanation.latex(fragment)
+            if form == "tex"
+            else explanation.markdown()
+            if form == "md"
+            else explanation.text()
+        )
+        if output is None:
+            click.echo(text.encode(), nl=False)  # as UTF-8, whatever a redirected console would choose
+            return
+        write_text(output, text)
+    click.echo(f"Wrote {output}")
+
+
+@click.command()
+@click.argument("spec", required=False)
+@formula_options
+def check(spec: str | None, typed: dict[str, Any] | None) -> None:
+    """Check the emitted code and the derivation.
+
+    Both are held against high-precision values of the typed formula. Exits with 1 if a check fails.
+
+    \b
+    Example:
+      derive check probit
+      derive check --loss "log(cosh(e/c))" --param c=2
+    """
+    from derive import pipeline
+
+    findings = pipeline.check(one_spec(spec, typed))
+    click.echo("\n".join(map(str, findings)))
+    if not all(finding.passed for finding in findings):
+        raise click.exceptions.Exit(1)
