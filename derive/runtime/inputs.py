@@ -26,7 +26,7 @@ def as_numbers(values: Any, name: str) -> Any:
         if len(set(kinds)) > 1:  # NumPy would box every cell
             values = values.astype(float)
     if np.ma.isMaskedArray(values):
-        values = values.astype(float).filled(np.nan)
+        values = np.ma.filled(values.astype(float), np.nan)
     try:
         array = np.asarray(values)
     except ValueError as error:

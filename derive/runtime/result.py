@@ -222,7 +222,7 @@ def _from_plain(kind: Any, saved: Any) -> Any:
 
 
 def read_fit(text: str | bytes) -> Fit:
-    """Read a saved fit of any model. Nothing in it is executed, and keys that it does not know are ignored."""
+    """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
     try:
         saved = json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -1,0 +1,146 @@
+"""Covariance of the estimates, from exact derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, special
+
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.curvature import cholesky_root, solve_by_root
+from derive.runtime.kinks import Joints, joint_distances
+from derive.runtime.links import LINKS
+from derive.runtime.objective import Problem
+from derive.runtime.rows import Block, MemoryRows
+from derive.runtime.starts import robust_size, row_weights, weighted_quantile
+from derive.runtime.terms import variable_pairs, with_secants
+
+ESTIMATORS = {
+    "classical": "classical (residual variance on n - p degrees of freedom, t intervals)",
+    "observed": "observed information (inverse of the exact Hessian, normal intervals)",
+    "robust": "robust (sandwich, HC0, normal intervals)",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """A covariance matrix in the order of a fit's names, or the reason for having none."""
+
+    note: str
+    matrix: Matrix | None = None
+    kind: str | None = None
+    df_resid: float | None = None
+
+
+def likelihood_covariance(problem: Problem, theta: Vector, kind: str, joints: Joints) -> Covariance:
+    """Return the observed or the robust covariance, from the Hessian of the whole loss."""
+    note, smooth = ESTIMATORS[kind], replace(problem, l2=0.0)
+    hessian = None if joints.shape == "kink" else smooth.evaluate(theta, 2, matrix=True).hessian
+    if joints.shape in ("kink", "cusp"):
+        width = problem.rows.on_sample(
+            20_000, lambda rows: _bandwidth(replace(problem, rows=rows), theta, problem.rows.total)
+        )
+        secant = (
+            replace(smooth, terms=with_secants(problem.terms, width)).evaluate(theta, 2, matrix=True).hessian
+        )
+        # At a cusp, the few rows that are fitted almost exactly can swamp the exact Hessian.
+        if hessian is None or not (hessian.diagonal() <= 1.25 * np.abs(secant.diagonal())).all():
+            kind, hessian = "robust", secant
+            note = "robust (Powell's kernel sandwich, Hall-Sheather bandwidth, normal intervals)"
+    assert hessian is not None
+    spread = _score_products(smooth, theta) if kind == "robust" else hessian if problem.l2 else None
+    inner = _sandwich(problem.add_ridge(hessian.copy()), spread)
+    if inner is None:
+        return Covariance("none, since the Hessian at the estimate is not positive definite")
+    return Covariance(note, _on_names(problem, theta, inner / problem.rows.total), kind)
+
+
+def squares_covariance(
+    problem: Problem, theta: Vector, kind: str, squares: Problem, excess: float
+) -> Covariance:
+    """Return a covariance for least squares, whose objective J lies `excess` above its floor."""
+    total, main, size = problem.rows.total, problem.spans[0], squares.size
+    df_resid = total - size if kind == "classical" else None
+    if df_resid is not None and df_resid <= 0:
+        return Covariance("none, since no degrees of freedom are left for the residuals")
+    inner = np.zeros((problem.size, problem.size))
+    if excess or not problem.loss.free:  # otherwise the spread is 0, and so is every error
+        loss = replace(problem, l2=0.0)
+        point = loss.evaluate(theta, 2, matrix=True)
+        hessian = linalg.block_diag(point.hessian[main, main], point.hessian[size:, size:])
+        # The penalty was added to J, which is the loss divided by this factor.
+        factor = (
+            point.bend[0] / squares.mean(theta[main], lambda block, _: problem.loss.squares(block)[1:2])[0]
+        )
+        spread = _score_products(loss, theta) if kind == "robust" else hessian
+        found = _sandwich(problem.add_ridge(hessian.copy(), factor), spread)
+        if found is None:
+            return Covariance("none, since the Hessian at the estimate is not positive definite")
+        inner = found / total
+        if df_resid is not None:
+            inner[main, main] *= factor * 2 * excess * total / df_resid
+    return Covariance(ESTIMATORS[kind], _on_names(problem, theta, inner), kind, df_resid)
+
+
+def _score_products(problem: Problem, theta: Vector) -> Matrix:
+    """Return the mean outer product of each row's gradient."""
+
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
+        value, *scores = problem.terms(1, block, values)
+        return [value, *scores, *(scores[j] * scores[k] for j, k in variable_pairs(len(scores)))]
+
+    return replace(problem, terms=terms).evaluate(theta, 2, matrix=True).hessian
+
+
+def _sandwich(hessian: Matrix, spread: Matrix | None) -> Matrix | None:
+    """Return inv(hessian) @ spread @ inv(hessian), or with no `spread` the inverse alone."""
+    root = cholesky_root(hessian) if np.isfinite(hessian).all() else None
+    if root is None:
+        return None
+    if spread is None:
+        return solve_by_root(root, np.eye(len(root)))
+    return solve_by_root(root, solve_by_root(root, spread).T)
+
+
+def _on_names(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
+    """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method)."""
+    dropped = []
+
+    def carried(matrix: Matrix) -> Matrix:
+        parts = []
+        for k, (frame, span) in enumerate(zip(problem.frames, problem.spans, strict=True)):
+            intercept, coef = frame.on_columns(matrix[span])
+            if problem.sources[k] is None:
+                intercept = intercept * LINKS[problem.loss.free[k - 1].link].slope(theta[span])
+            parts += [intercept[None], coef][not frame.intercept :]
+        return np.vstack(parts)
+
+    for frame in problem.frames:
+        columns = np.arange(len(frame.spread))
+        dropped += [False] * frame.intercept + list(
+            ~np.isin(columns, columns if frame.keep is None else frame.keep)
+        )
+    matrix = carried(carried(inner).T)
+    matrix = (matrix + matrix.T) / 2
+    matrix[np.array(dropped, bool)] = matrix[:, np.array(dropped, bool)] = np.nan
+    return matrix
+
+
+def _bandwidth(problem: Problem, theta: Vector, total: float) -> float:
+    """Return the bandwidth of Hall and Sheather (1988), on the scale of eta as in Koenker (2005)."""
+    assert isinstance(problem.rows, MemoryRows)
+    distance, weight = joint_distances(problem, theta), row_weights(problem.rows)
+    used = np.isfinite(distance)
+    distance, weight = distance[used], None if weight is None else weight[used]
+    lower, upper = weighted_quantile(distance, weight, [0.25, 0.75])
+    deviation = np.sqrt(np.average((distance - np.average(distance, weights=weight)) ** 2, weights=weight))
+    spread = min(deviation, (upper - lower) / 1.34)
+    spread = spread if spread > 1e-9 * deviation else deviation or robust_size(distance) or 1.0
+    sides = np.sign(distance) * (np.abs(distance) > 1e-9 * spread)
+    share = np.clip(np.average(1 + sides, weights=weight) / 2, 0.001, 0.999)
+    z = special.ndtri(share)
+    reach = (1.5 * 1.96**2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / total) ** (1 / 3)
+    reach = min(reach, 0.9 * min(share, 1 - share))
+    return spread * (special.ndtri(share + reach) - special.ndtri(share - reach))

@@ -1,0 +1,161 @@
+"""An interior-point method for a convex quadratic plus a sum of hinges, which ends on an exact vertex.
+
+It minimizes  linear @ x + x @ quadratic @ x / 2 + sum(max(r, 0) - tilt * r),  where r = A @ x - target.
+The method is Mehrotra's predictor-corrector on the bounded dual, as in Portnoy and Koenker (1997).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.curvature import length, solve_by_root
+from derive.runtime.frames import EPSILON, weighted_product
+from derive.runtime.inputs import is_sparse
+from derive.runtime.starts import robust_size
+
+
+@dataclass(frozen=True, eq=False)
+class HingeProgram:
+    """The problem above. Each row of A carries the size of its hinge, and each tilt lies in [0, 1]."""
+
+    A: Any
+    target: Vector
+    tilt: Vector
+    linear: Vector
+    quadratic: Matrix
+
+    def rise(self, start: Vector, end: Vector) -> float:
+        """Return the change of the objective between two points, without the rounding of its far rows."""
+        move = end - start
+        smooth = (self.linear + self.quadratic @ (start + move / 2)) @ move
+        return smooth + hinge_rise(self.A @ start - self.target, self.A @ move, self.tilt).sum()
+
+
+def hinge_rise(residual: Vector, change: Vector, tilt: Vector) -> Vector:
+    """Return how much each tilted hinge rises as its residual changes."""
+    above = np.where(residual > 0, np.maximum(change, -residual), np.maximum(residual + change, 0.0))
+    return above - tilt * change
+
+
+def row_norms(A: Any) -> Vector:
+    """Return the length of each row."""
+    return np.sqrt(A.power(2).sum(axis=1) if is_sparse(A) else np.einsum("ij,ij->i", A, A))
+
+
+def solve_hinges(program: HingeProgram, x: Vector, rough: bool = False) -> tuple[Vector, Any] | None:
+    """Return the minimizer, from a start x, and the hinges that it sits on; None if there is no minimum."""
+    A, Q, norms = program.A, program.quadratic, row_norms(program.A)
+    residual = A @ x - program.target
+    # The dual of each hinge is its slope, `up`, in (0, 1). The residual is `above - below`.
+    up = np.clip(program.tilt, 0.02, 0.98)
+    down = 1 - up
+    margin = norms * (robust_size(residual / norms) or length(x) or 1.0)
+    above, below = np.maximum(residual, 0) + margin / 2, np.maximum(-residual, 0) + margin / 2
+    first_gap = unit = np.minimum(np.abs(residual), 10 * margin).sum() + margin.sum()
+    force = program.linear - program.tilt @ A
+    for iteration in range(300):
+        imbalance = force + Q @ x + up @ A
+        gap = up @ below + down @ above
+        if gap < 1e-3 * unit:  # the residuals may have become far smaller than they were at the start
+            unit = max(min(unit, np.minimum(above + below, 10 * margin).sum()), 1e-6 * first_gap)
+        is_balanced = length(imbalance) <= 1e-7 * (norms.sum() + length(force))
+        if is_balanced and gap <= (1e-4 if rough else 1e-12) * unit:
+            break
+        weight = 1 / (below / up + above / down)
+        root = _nearly_cholesky(weighted_product(A, weight, A) + Q)
+        if root is None or not np.isfinite(gap) or gap > 1e30 * first_gap or iteration == 299:
+            return None
+
+        push_below, push_above, shrink = -below, -above, 1.0
+        for is_corrector in (False, True):
+            pull = weight * (push_below - push_above)
+            move = solve_by_root(root, -imbalance - pull @ A)
+            d_up = weight * (A @ move) + pull
+            rise_up, fall_down = d_up / up, d_up / down
+            d_below, d_above = push_below - below * rise_up, push_above + above * fall_down
+            dual = shrink / max(-rise_up.min(), fall_down.max(), shrink)
+            primal = shrink / max(-(d_below / below).min(), -(d_above / above).min(), shrink)
+            if Q.any():
+                primal = dual = min(primal, dual)
+            new_up, new_down = up + dual * d_up, down - dual * d_up
+            new_below, new_above = below + primal * d_below, above + primal * d_above
+            if not is_corrector:
+                aim = ((new_up @ new_below + new_down @ new_above) / gap) ** 3 * gap / (2 * len(up))
+                push_below = (aim - d_up * d_below) / up - below
+                push_above = (aim + d_up * d_above) / down - above
+                shrink = 0.9995
+        x, up, down, below, above = x + primal * move, new_up, new_down, new_below, new_above
+    if rough:
+        return x, np.arange(0)
+    closeness = (above + below) / (norms * unit / norms.sum()) / np.minimum(up, down)
+    on_hinge = np.flatnonzero(closeness < 1)
+    vertex, active = _to_vertex(program, x, on_hinge[np.argsort(closeness[on_hinge])], norms)
+    allowance = gap + 8 * EPSILON * (norms[active].sum() * length(x) + norms.sum() * length(vertex - x))
+    return (vertex, active) if program.rise(x, vertex) <= allowance else (x, on_hinge)
+
+
+def _nearly_cholesky(matrix: Matrix) -> Matrix | None:
+    """Return a Cholesky factor, raising the diagonal where rounding has made the matrix singular."""
+    diagonal = matrix.diagonal().copy()
+    for lift in (0.0, 1e-14, 1e-11, 1e-8):
+        np.fill_diagonal(matrix, diagonal * (1 + lift) + (diagonal == 0) * diagonal.max())
+        root, failed = linalg.lapack.dpotrf(matrix)
+        if not failed:
+            return root
+    return None
+
+
+def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> tuple[Vector, Any]:
+    """Move onto the active hinges exactly, then along any flat floor to a corner of it."""
+    A, Q, size = program.A, program.quadratic, len(x)
+    chosen: list[int] = []
+    rows, free = np.empty((size, size)), np.eye(size)  # the columns of `free` span the moves still open
+
+    def pin(hinge: int) -> None:
+        nonlocal free
+        row = (A[[hinge]].toarray() if is_sparse(A) else A[[hinge]])[0] / norms[hinge]
+        along = row @ free
+        if length(along) > 1e-9:
+            rows[len(chosen)] = row
+            chosen.append(hinge)
+            along[0] += np.copysign(
+                length(along), along[0]
+            )  # reflect it onto the first column, and drop that
+            free = (free - np.outer(free @ along, 2 * along / (along @ along)))[:, 1:]
+
+    def settled(x: Vector) -> Vector:
+        system = np.vstack([rows[: len(chosen)], free.T])
+        for _ in range(2):
+            missing = (program.target[chosen] - A[chosen] @ x) / norms[chosen]
+            x = x + np.linalg.solve(system, np.r_[missing, np.zeros(free.shape[1])])
+        return x
+
+    waiting = active
+    while len(waiting) and free.shape[1]:
+        for hinge in waiting[:size]:
+            pin(hinge)
+        waiting = waiting[size:]
+        waiting = waiting[row_norms(A[waiting] @ free) > 1e-9 * norms[waiting]]  # ties can be very many
+    x = settled(x)
+    if Q.any():
+        slopes = (A @ x > program.target) - program.tilt
+        slopes[active] = 0.0
+        gradient = free.T @ (program.linear + Q @ x + slopes @ A)
+        return x - free @ np.linalg.lstsq(free.T @ Q @ free, gradient, rcond=1e-13)[0], active
+    while free.shape[1]:
+        speed = A @ free[:, 0]
+        distance = np.where(np.abs(speed) > 1e-9 * norms, (program.target - A @ x) / speed, np.inf)
+        hinge = int(np.argmin(np.abs(distance)))
+        if np.isinf(distance[hinge]):
+            return x, active
+        x, active = x + distance[hinge] * free[:, 0], np.r_[active, hinge]
+        before = len(chosen)
+        pin(hinge)
+        if len(chosen) == before:
+            break
+    return settled(x), active

@@ -1,0 +1,62 @@
+"""Least squares: the normal equations in a well-conditioned frame, then iterative refinement."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.curvature import cholesky_root, length, solve_by_root
+from derive.runtime.frames import EPSILON
+from derive.runtime.objective import Problem
+from derive.runtime.progress import Budget, Outcome
+from derive.runtime.rows import Block, Parts, Rows
+from derive.runtime.terms import RowLoss
+
+
+def square_moments(loss: RowLoss, rows: Rows) -> tuple[float, float] | None:
+    """Return the mean curvature and the mean floor of a quadratic loss, or None if a row's is no bowl."""
+
+    def task(block: Block) -> Parts:
+        target, curvature, floor = loss.squares(block)
+        faults = not (np.isfinite(target).all() and np.isfinite(curvature).all() and np.min(curvature) >= 0)
+        return faults, block.weighted(curvature).sum(), block.weighted(floor).sum()
+
+    faults, curvature, floor = rows.reduce(task)
+    return None if faults or not curvature else (curvature / rows.total, floor / rows.total)
+
+
+def square_weights(loss: RowLoss, block: Block) -> Any:
+    """Return the weight of each row in the normal equations, up to a factor that all rows share."""
+    curvature = loss.squares(block)[1]
+    return block.weighted(curvature) if np.ndim(curvature) else block.weight
+
+
+def solve_squares(problem: Problem, curvature: float, budget: Budget) -> Outcome | None:
+    """Solve by the frame's Gram matrix, if it has a usable one. `curvature` is the mean over the rows."""
+    frame = problem.frames[0]
+    gram = frame.gram if len(frame.scale) else np.empty((0, 0))
+    root = None if gram is None else cholesky_root(gram)
+    if root is None or problem.l1:
+        return None
+    # Residuals in extended precision make the answer as good as the data allow. They cost too much on
+    # large data, where the answer is still as good as that of a QR factorization.
+    work = problem.rows.count * problem.size * (1 if frame.basis is None else problem.size / 100)
+    theta = np.zeros(problem.size, np.longdouble if work < 1e5 else float)
+    previous = np.inf
+    for _ in range(10):
+        point = problem.evaluate(theta)
+        if not point.finite:
+            raise ValueError("y or the offset is too large to square: rescale it")
+        step = -point.gradient.astype(float) / curvature
+        step[problem.penalized] = solve_by_root(root, step[problem.penalized])
+        theta, size = theta + step, length(step)
+        value = max(float(point.value + point.gradient @ step / 2), 0.0)
+        rate = size / previous if previous < np.inf else 1.0
+        if size * rate <= np.finfo(theta.dtype).eps * length(theta) or previous < 2 * size:
+            break
+        previous = size
+    # What is left of an exact fit is the rounding of the terms that make up each row.
+    intercept, coef = frame.on_columns(theta)
+    terms = length(theta) + abs(intercept) + np.abs(coef) @ frame.spread
+    return Outcome(theta, 0.0 if value <= curvature * (EPSILON * terms) ** 2 / 2 else value)

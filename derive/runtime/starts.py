@@ -1,0 +1,232 @@
+"""Starting values for any model, in any units, found from its loss alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.curvature import DenseCurvature, ImplicitCurvature, trusted_step
+from derive.runtime.links import DOMAIN_ENDS, LINKS
+from derive.runtime.objective import WIDE, Problem
+from derive.runtime.rows import Block, MemoryRows, Parts, sample_marks
+
+
+def weighted_quantile(values: Vector, weight: Vector | None, share: Any = 0.5) -> Any:
+    """Return a quantile that treats a whole-number weight as so many copies."""
+    if weight is None and np.ndim(share) == 0:
+        place = max(int(np.ceil(share * len(values))) - 1, 0)
+        return np.partition(values, place)[place]
+    return np.quantile(values, share, weights=weight, method="inverted_cdf")
+
+
+def robust_size(values: Vector, weight: Vector | None = None) -> float:
+    """Return the median of the magnitudes that are finite and not zero, or 0 if there are none."""
+    sizes = np.abs(values)
+    used = np.isfinite(sizes) & (sizes > 0)
+    return (
+        float(weighted_quantile(sizes[used], None if weight is None else weight[used])) if used.any() else 0.0
+    )
+
+
+def row_weights(rows: MemoryRows) -> Vector | None:
+    """Return the weights of the rows in use."""
+    return (
+        rows.whole.weight if rows.used is None or rows.whole.weight is None else rows.whole.weight[rows.used]
+    )
+
+
+def starting_points(problem: Problem) -> list[Vector]:
+    """Return the points from which to run a solver on rows in memory, the most robust first."""
+    model, rows, free = problem.loss.model, problem.rows, problem.loss.free
+    assert isinstance(rows, MemoryRows)
+    flat = np.zeros(problem.size)
+    if model.convex and not free and model.predicts.link != "identity":
+        y, offset = problem.mean(flat, lambda block, values: (block.y, values[0]))
+        flat[: int(problem.frames[0].intercept)] = LINKS[model.predicts.link].link(y) - offset
+        if np.isfinite(flat).all() and np.isfinite(problem.evaluate(flat).value):
+            return [flat]
+        flat = np.zeros(problem.size)
+
+    few = rows if rows.count <= 300 else MemoryRows(_few_rows(rows, 256))
+    small = replace(problem, rows=few)
+    response = _working_response(small)
+    bases = [] if model.residual else [flat]
+    bases = [*_response_fits(problem, response), *bases]
+    has_modes = len(free) > 2 or any(parameter.domain == "real" for parameter in free)
+    starts = [
+        tuned_start(small, seed, spread)
+        for base in bases
+        for spread in [_residual_size(small, base, response)]
+        for seed in _best_seeds(small, base, spread, 4 if has_modes and base is bases[0] else 1)
+    ]
+    if len(starts) == 1:
+        return starts
+    values = np.nan_to_num([problem.evaluate(start).value for start in starts], nan=np.inf, posinf=np.inf)
+    if model.convex and not has_modes:
+        return [starts[np.argmin(values)]]
+    return [start for start, value in zip(starts, values, strict=True) if value < np.inf] or starts[:1]
+
+
+def _few_rows(rows: MemoryRows, size: int) -> Block:
+    index, hits = rows.draw(sample_marks(size, rows.total))
+    return replace(rows.take(index), weight=hits)
+
+
+def _working_response(problem: Problem) -> Callable[[Vector], Vector]:
+    """Return the function of y that, taken as eta, has the least loss: y, log y, their opposites, and so on."""
+    model = problem.loss.model
+    if model.residual:
+        return lambda y: y
+    typical = problem.mean(np.zeros(problem.size), lambda block, values: (np.abs(block.y),))[0] or 1.0
+
+    def linked(
+        domain: str, link: str, sign: int, fold: Callable[[Vector], Vector]
+    ) -> Callable[[Vector], Vector]:
+        low, high = DOMAIN_ENDS[domain]
+        margin = min(typical, 1.0 if model.support.whole or domain == "unit" else np.inf) / 4
+        inside = lambda y: np.where(y <= low, low + margin, np.where(y >= high, high - margin, y))  # noqa: E731
+        return lambda y: sign * LINKS[link].link(inside(fold(y)))
+
+    options = [linked(model.predicts.domain, model.predicts.link, sign, np.asarray) for sign in (1, -1)]
+    options += [linked("positive", "log", sign, np.abs) for sign in (1, -1)]
+    seed = _seeds(problem, 1.0)[0]
+    losses = problem.mean(
+        np.zeros(problem.size),
+        lambda block, _: [problem.terms(0, block, [option(block.y), *seed])[0] for option in options],
+    )
+    return options[np.argmin(np.nan_to_num(losses, nan=np.inf, posinf=np.inf))]
+
+
+def _residual_size(problem: Problem, theta: Vector, response: Callable[[Vector], Vector]) -> float:
+    rows, read = problem.rows, problem.reader(theta)
+    assert isinstance(rows, MemoryRows)
+    return (
+        robust_size(rows.collect(lambda block: response(block.y) - read(block)[0]), row_weights(rows)) or 1.0
+    )
+
+
+def _response_fits(problem: Problem, response: Callable[[Vector], Vector]) -> list[Vector]:
+    """Return a robust convex fit of the working response, and least squares too where that differs."""
+    theta, fits, width = np.zeros(problem.size), [], np.inf
+
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
+        error = values[0] - response(block.y)
+        weight = 1.0 if width == np.inf else width / np.maximum(np.abs(error), width)
+        return (0.0, weight * error, weight)[: order + 1]
+
+    squares = replace(problem.holding_others(terms), l1=0.0, l2=0.0)
+    size, frame = squares.size, problem.frames[0]
+    if size > WIDE or (problem.l1 or problem.l2) and 5 * size > problem.rows.total:
+        # Such a fit would be slow, or would leave no residuals from which to judge the noise.
+        squares = replace(squares, frames=(frame.only(np.arange(0)),))
+        size = squares.size
+    for _ in range(30 if size else 0):  # Huber's loss by reweighting, with its width at the median residual
+        point = squares.evaluate(theta[:size], 2)
+        curvature: DenseCurvature | ImplicitCurvature = DenseCurvature(
+            point.hessian, np.full(size, point.bend[0])
+        )
+        step = trusted_step(curvature, point.gradient, 1e300)[0]
+        theta[:size] += step
+        fits.append(theta.copy())
+        width = _residual_size(problem, theta, response)
+        if len(fits) > 1 and np.abs(step).max() < 0.02 * width:
+            break
+    if not fits or np.abs(fits[-1] - fits[0]).max() < 0.2 * width:
+        return [theta]
+    return [fits[-1], fits[0]]
+
+
+def _seeds(problem: Problem, spread: float) -> Matrix:
+    """Return plausible values of the other parameters on their link scales, whether or not they have y's units.
+
+    None is round and no two are equal, since a formula is often singular or symmetric at such a point.
+    """
+    choices = []
+    for k, parameter in enumerate(problem.loss.free):
+        values: Any = {
+            "real": [0.3, -0.3, 2.0, -2.0, spread, -spread, spread / 5, -spread / 5],
+            "positive": [1.5, 5.0, spread, 4 * spread, spread**2, 1 / spread],
+            "unit": [0.4, 0.15, 0.8],
+        }[parameter.domain]
+        linked = LINKS[parameter.link].link(np.array(values) * (1.01 + 0.03 * k % 0.2))
+        choices.append(linked[np.isfinite(linked)])
+    if np.prod([float(len(values)) for values in choices]) <= 400:
+        return np.array(list(product(*choices)))
+    random = np.random.default_rng(0)
+    return np.array([[values[0], *random.choice(values, 400)] for values in choices]).T
+
+
+def _best_seeds(problem: Problem, theta: Vector, spread: float, count: int) -> list[Vector]:
+    """Return theta with each of the best few seeds as its other parameters."""
+    seeds = _seeds(problem, spread)
+    if not seeds.size:
+        return [theta]
+    moves = np.c_[np.zeros(len(seeds)), seeds]
+    order = np.lexsort(_losses_after(problem, theta, moves)[::-1])
+    return [_moved(problem, theta, moves[at]) for at in islice(order, count)]
+
+
+def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
+    """Return theta with a move added to each variable's intercept."""
+    theta = theta.copy()
+    for frame, span, amount in zip(problem.frames, problem.spans, move, strict=True):
+        theta[span.start : span.start + frame.intercept] += amount
+    return theta
+
+
+def _losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vector, Vector]:
+    """Return, for each move of the intercepts, the weight of rows with no finite loss and the loss of the rest."""
+    read = problem.reader(theta)
+
+    def task(block: Block) -> Parts:
+        values, count = read(block), len(block.y)
+        bare, faults, losses = replace(block, designs=()), [], []
+        for some in np.array_split(moves, -(-len(moves) // max(32768 // count, 1))):
+            tiled = bare.take(np.tile(np.arange(count), len(some)))
+            moved = [
+                (np.zeros(count) + value + move[:, None]).ravel()
+                for value, move in zip(values, some.T, strict=True)
+            ]
+            loss = tiled.weighted(problem.terms(0, tiled, moved)[0]).reshape(len(some), count)
+            finite = np.isfinite(loss)
+            faults.append((~finite).sum(axis=1))
+            losses.append(np.where(finite, loss / problem.rows.total, 0.0).sum(axis=1))
+        return np.concatenate(faults), np.concatenate(losses)
+
+    faults, losses = problem.rows.reduce(task)
+    return faults, losses
+
+
+def tuned_start(problem: Problem, theta: Vector, spread: float) -> Vector:
+    """Move one intercept at a time, by steps of any size, until none is grossly wrong."""
+    model = problem.loss.model
+    moves = [np.zeros((1, len(problem.frames)))]
+    for k, (parameter, frame) in enumerate(
+        zip([model.predicts, *problem.loss.free], problem.frames, strict=True)
+    ):
+        sizes = 2.0 ** np.arange(-1, 8)
+        if parameter.link == "identity":
+            sizes = np.r_[spread * 3.0 ** np.arange(-1, 6), [] if k == 0 and model.residual else sizes[::2]]
+        if frame.intercept:
+            moves.append(np.outer(np.outer(sizes, [1, -1]), np.eye(len(problem.frames))[k]))
+    options = np.vstack(moves)
+    reach = np.abs(options).sum(axis=1)
+    for _ in range(40):
+        faults, losses = _losses_after(problem, theta, options)
+        if faults.min() == faults[0] > 0 and reach.max() < 1e30:
+            options, reach = options * 500, reach * 500  # nothing within reach mends a row, so look further
+            continue
+        losses[faults > faults.min()] = np.inf
+        # The shortest move that is nearly the best keeps a parameter off the plateau near its limit.
+        slack = 0.05 if model.likelihood else 0.05 * abs(losses.min())
+        at = np.argmin(np.where(losses <= losses.min() + slack, reach, np.inf))
+        if at == 0:
+            break
+        theta, options = _moved(problem, theta, options[at]), np.vstack(moves)
+        reach = np.abs(options).sum(axis=1)
+    return theta
