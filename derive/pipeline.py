@@ -18,14 +18,18 @@ from typing import TYPE_CHECKING, Any
 
 from derive.emit.bundle import standalone
 from derive.emit.model import model_module
+from derive.emit.transform import transform_module
 from derive.errors import AccuracyWarning
 from derive.lowering.model import lower_model
 from derive.spec.loading import Source, faults_of, load
 from derive.spec.types import ModelSpec, Spec, TransformSpec
 from derive.symbolic.model import derive_model
+from derive.symbolic.transform import derive_transform
 from derive.verify.accuracy import check_accuracy
 from derive.verify.mass import check_mass
 from derive.verify.report import Finding
+from derive.verify.settling import settle
+from derive.verify.transform import check_transform
 
 if TYPE_CHECKING:
     from derive.emit.documents import Explanation
@@ -87,7 +91,11 @@ def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
 
 
 def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
-    raise NotImplementedError
+    derivation = settle(derive_transform(spec))
+    steps = None
+    source = transform_module(derivation, {})
+    module = _run(spec.name, source)
+    return Artifact(spec, source, module, steps, lambda quick: check_transform(derivation, module, quick))
 
 
 def compile_spec(source: Source, symbols: Symbols = None) -> Artifact:

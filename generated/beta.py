@@ -17,8 +17,6 @@ To change this file, change its spec and build it again:
     phi = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -48,7 +46,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> f
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     y_hat = expit(eta)
-    gap = (
+    terms = (
         phi * (np.log1p(-y) - np.log(y)) * y_hat
         + special.gammaln(phi * expit(-eta) + 1)
         + special.gammaln(phi * y_hat + 1)
@@ -56,7 +54,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> f
         + softplus(eta)
         - 2 * np.log(phi)
     )
-    return float(np.mean(gap))
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -65,16 +63,15 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> tuple[
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     y_hat = expit(eta)
-    share = expit(-eta)
-    gap = (
-        phi * (np.log1p(-y) - np.log(y)) * share * y_hat
-        + phi * special.digamma(phi * y_hat + 1) * share * y_hat
+    other_share = expit(-eta)
+    slope = (
+        phi * (np.log1p(-y) - np.log(y)) * other_share * y_hat
+        + phi * special.digamma(phi * y_hat + 1) * other_share * y_hat
         + y_hat
-        - phi * special.digamma(phi * share + 1) * share * y_hat
-        - share
+        - phi * special.digamma(phi * other_share + 1) * other_share * y_hat
+        - other_share
     )
-    slope = gap  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -87,7 +84,7 @@ def gradient_descent(
     *,
     phi: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2fa049ba00>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, phi=phi)
     return W - alpha * dW, b - alpha * db
 
@@ -122,19 +119,17 @@ def loss(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
-    product = phi * y_hat
-    product_2 = phi * expit(-eta)
-    gap = (
-        special.gammaln(product_2 + 1)
-        + special.gammaln(product + 1)
+    product = phi * expit(-eta)
+    return (
+        special.gammaln(product + 1)
+        + special.gammaln(phi * y_hat + 1)
         + softplus(-eta)
         + softplus(eta)
-        - (product_2 - 1) * np.log1p(-y)
-        - (product - 1) * np.log(y)
+        - (product - 1) * np.log1p(-y)
+        - (phi * y_hat - 1) * np.log(y)
         - special.gammaln(phi)
         - 2 * np.log(phi)
     )
-    return gap
 
 
 @np.errstate(all="ignore")
@@ -142,16 +137,15 @@ def loss_gradient(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
-    share = expit(-eta)
-    gap = (
-        phi * special.digamma(phi * y_hat + 1) * share * y_hat
-        + phi * share * y_hat * np.log1p(-y)
+    other_share = expit(-eta)
+    return (
+        phi * special.digamma(phi * y_hat + 1) * other_share * y_hat
+        + phi * other_share * y_hat * np.log1p(-y)
         + y_hat
-        - phi * special.digamma(phi * share + 1) * share * y_hat
-        - phi * share * y_hat * np.log(y)
-        - share
+        - phi * special.digamma(phi * other_share + 1) * other_share * y_hat
+        - phi * other_share * y_hat * np.log(y)
+        - other_share
     )
-    return gap
 
 
 @np.errstate(all="ignore")
@@ -159,29 +153,27 @@ def loss_hessian(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
-    share = expit(-eta)
+    other_share = expit(-eta)
     log_y = np.log(y)
-    y_hat_squared = y_hat**2
-    share_squared = share**2
-    log1p_value = np.log1p(-y)
+    log1p_minus_y = np.log1p(-y)
     total = phi * y_hat + 1
     digamma_total = special.digamma(total)
-    total_2 = phi * share + 1
+    total_2 = phi * other_share + 1
     digamma_total_2 = special.digamma(total_2)
     gap = (
-        phi**2 * share_squared * y_hat_squared * trigamma(total_2)
-        + phi**2 * share_squared * y_hat_squared * trigamma(total)
-        + phi * digamma_total_2 * share * y_hat_squared
-        + phi * digamma_total * share_squared * y_hat
-        + phi * share_squared * y_hat * log1p_value
-        + phi * share * y_hat_squared * log_y
-        + 2 * share * y_hat
-        - phi * digamma_total_2 * share_squared * y_hat
-        - phi * digamma_total * share * y_hat_squared
-        - phi * share_squared * y_hat * log_y
-        - phi * share * y_hat_squared * log1p_value
+        phi**2 * other_share * y_hat * trigamma(total_2)
+        + phi**2 * other_share * y_hat * trigamma(total)
+        + phi * digamma_total_2 * y_hat
+        + phi * digamma_total * other_share
+        + phi * other_share * log1p_minus_y
+        + phi * y_hat * log_y
+        + 2
+        - phi * digamma_total_2 * other_share
+        - phi * digamma_total * y_hat
+        - phi * other_share * log_y
+        - phi * y_hat * log1p_minus_y
     )
-    return gap
+    return gap * other_share * y_hat
 
 
 def fit(
@@ -237,20 +229,18 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     phi = np.exp(log_phi)
     y_hat = expit(eta)
-    product = phi * y_hat
-    total = product + 1
-    share = expit(-eta)
-    product_2 = phi * share
-    total_2 = product_2 + 1
+    total = phi * y_hat + 1
+    other_share = expit(-eta)
+    total_2 = phi * other_share + 1
     log_y = np.log(y)
-    log1p_value = np.log1p(-y)
+    log1p_minus_y = np.log1p(-y)
     value = (
         special.gammaln(total_2)
         + special.gammaln(total)
         + softplus(-eta)
         + softplus(eta)
-        - (product_2 - 1) * log1p_value
-        - (product - 1) * log_y
+        - (phi * other_share - 1) * log1p_minus_y
+        - (phi * y_hat - 1) * log_y
         - 2 * log_phi
         - special.gammaln(phi)
     )
@@ -259,60 +249,56 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     digamma_total = special.digamma(total)
     digamma_total_2 = special.digamma(total_2)
     d_eta = (
-        phi * digamma_total * share * y_hat
-        + phi * share * y_hat * log1p_value
+        phi * digamma_total * other_share * y_hat
+        + phi * other_share * y_hat * log1p_minus_y
         + y_hat
-        - phi * digamma_total_2 * share * y_hat
-        - phi * share * y_hat * log_y
-        - share
+        - phi * digamma_total_2 * other_share * y_hat
+        - phi * other_share * y_hat * log_y
+        - other_share
     )
-    d_phi = (
-        phi * digamma_total_2 * share
-        + phi * digamma_total * y_hat
-        - phi * share * log1p_value
-        - phi * y_hat * log_y
-        - special.digamma(phi) * phi
-        - 2
-    )
+    product = phi * y_hat * log_y
+    product_2 = phi * other_share * log1p_minus_y
+    product_3 = phi * digamma_total * y_hat
+    product_4 = phi * digamma_total_2 * other_share
+    d_phi = product_4 + product_3 - product_2 - product - special.digamma(phi) * phi - 2
     if order == 1:
         return value, d_eta, d_phi
-    y_hat_squared = y_hat**2
-    share_squared = share**2
     trigamma_total = trigamma(total)
     trigamma_total_2 = trigamma(total_2)
-    d_eta_eta = (
-        phi * digamma_total_2 * share * y_hat_squared
-        + phi * digamma_total * share_squared * y_hat
-        + phi**2 * share_squared * y_hat_squared * trigamma_total_2
-        + phi**2 * share_squared * y_hat_squared * trigamma_total
-        + phi * share_squared * y_hat * log1p_value
-        + phi * share * y_hat_squared * log_y
-        + 2 * share * y_hat
-        - phi * digamma_total_2 * share_squared * y_hat
-        - phi * digamma_total * share * y_hat_squared
-        - phi * share_squared * y_hat * log_y
-        - phi * share * y_hat_squared * log1p_value
-    )
     gap = (
+        phi * digamma_total_2 * y_hat
+        + phi * digamma_total * other_share
+        + phi**2 * other_share * y_hat * trigamma_total_2
+        + phi**2 * other_share * y_hat * trigamma_total
+        + product_2
+        + product
+        + 2
+        - product_4
+        - product_3
+        - phi * other_share * log_y
+        - phi * y_hat * log1p_minus_y
+    )
+    d_eta_eta = gap * other_share * y_hat
+    gap_2 = (
         digamma_total
         + phi * y_hat * trigamma_total
-        + log1p_value
+        + log1p_minus_y
         - digamma_total_2
-        - phi * share * trigamma_total_2
+        - phi * other_share * trigamma_total_2
         - log_y
     )
-    d_eta_phi = phi * gap * share * y_hat
-    gap_2 = (
-        digamma_total_2 * share
+    d_eta_phi = phi * gap_2 * other_share * y_hat
+    gap_3 = (
+        digamma_total_2 * other_share
         + digamma_total * y_hat
-        + phi * share_squared * trigamma_total_2
-        + phi * y_hat_squared * trigamma_total
-        - share * log1p_value
+        + phi * other_share**2 * trigamma_total_2
+        + phi * y_hat**2 * trigamma_total
+        - other_share * log1p_minus_y
         - y_hat * log_y
         - special.digamma(phi)
         - phi * trigamma(phi)
     )
-    d_phi_phi = phi * gap_2
+    d_phi_phi = phi * gap_3
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 
 

@@ -14,8 +14,6 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -33,8 +31,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -43,7 +40,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) ->
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(np.log1p(e**2 / scale**2)))
+    terms = np.log1p(e**2 / scale**2)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -52,8 +50,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) -> tupl
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -2 * e / (e**2 + scale**2)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -2 * e / (e**2 + scale**2)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -66,7 +64,7 @@ def gradient_descent(
     *,
     scale: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fb80c00>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, scale=scale)
     return W - alpha * dW, b - alpha * db
 
@@ -117,7 +115,8 @@ def loss_hessian(y: Vector, eta: Vector, *, scale: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, scale = as_rows(MODEL, y, eta, scale)
     e = y - eta
-    return -2 * (e - scale) * (e + scale) / (e**2 + scale**2) ** 2
+    e_squared = e**2
+    return -2 * (e_squared - scale**2) / (e_squared + scale**2) ** 2
 
 
 def fit(
@@ -179,13 +178,11 @@ def exact_rows(order: int, y: Values, eta: Values, log_scale: Values) -> tuple[V
         return (value,)
     total = e_squared + scale**2
     d_eta = -2 * e / total
-    total_2 = e + scale
-    gap = e - scale
-    d_scale = -gap * total_2 / total
+    d_scale = -(e_squared - scale**2) / total
     if order == 1:
         return value, d_eta, d_scale
     total_squared = total**2
-    d_eta_eta = -2 * gap * total_2 / total_squared
+    d_eta_eta = -2 * (e_squared - scale**2) / total_squared
     d_eta_scale = 4 * scale**2 * e / total_squared
     d_scale_scale = 4 * scale**2 * e_squared / total_squared
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale

@@ -15,8 +15,6 @@ To change this file, change its spec and build it again:
     p = { domain = "unit", link = "cloglog" }
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -44,7 +42,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
     """Return the objective J."""
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
-    return float(np.mean(np.where(y == 1, -log_gompertz(eta), np.exp(eta))))
+    terms = np.where(y == 1, -log_gompertz(eta), np.exp(eta))
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -52,13 +51,13 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
     """Return dJ/dW, in the shape of W, and dJ/db."""
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
-    slope = np.where(y == 1, -gompertz_slope(eta), np.exp(eta))  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = np.where(y == 1, -gompertz_slope(eta), np.exp(eta))
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fc2a7c0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 

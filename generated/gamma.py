@@ -17,8 +17,6 @@ To change this file, change its spec and build it again:
     shape = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -47,7 +45,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float | N
     """Return the objective J."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
-    return float(np.mean(eta + y * np.exp(-eta)))
+    terms = eta + y * np.exp(-eta)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -62,8 +61,8 @@ def gradient(
     """Return dJ/dW, in the shape of W, and dJ/db."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
-    slope = 1 - y * np.exp(-eta)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = 1 - y * np.exp(-eta)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -76,7 +75,7 @@ def gradient_descent(
     *,
     shape: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2fa0503a80>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, shape=shape)
     return W - alpha * dW, b - alpha * db
 
@@ -110,13 +109,12 @@ def train(
 def loss(y: Vector, eta: Vector, *, shape: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, shape = as_rows(MODEL, y, eta, shape)
-    gap = (
+    return (
         shape * y * np.exp(-eta)
         + special.gammaln(shape)
         - shape * (np.log(shape) - eta)
         - (shape - 1) * np.log(y)
     )
-    return gap
 
 
 @np.errstate(all="ignore")
@@ -186,34 +184,33 @@ def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[V
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     log_y = np.log(y)
-    exponential = np.exp(-eta)
-    quotient = shape * y * exponential
+    exp_minus_eta = np.exp(-eta)
+    ratio = shape * y * exp_minus_eta
     value = (
-        quotient
+        ratio
         + special.gammaln(shape)
         - shape * (log_shape - eta)
         - (shape - 1) * log_y
     )
     if order == 0:
         return (value,)
-    d_eta = shape - quotient
-    digamma_shape = special.digamma(shape)
-    quotient_2 = y * exponential
-    d_shape = shape * (eta + quotient_2 + digamma_shape - log_y - log_shape - 1)
+    d_eta = shape - ratio
+    gap = eta + y * exp_minus_eta + special.digamma(shape) - log_y - log_shape - 1
+    d_shape = shape * gap
     if order == 1:
         return value, d_eta, d_shape
-    d_eta_eta = quotient
+    d_eta_eta = ratio
     d_eta_shape = d_eta
-    gap = (
+    gap_2 = (
         eta
-        + quotient_2
-        + digamma_shape
+        + y * exp_minus_eta
+        + special.digamma(shape)
         + shape * trigamma(shape)
         - log_y
         - log_shape
         - 2
     )
-    d_shape_shape = shape * gap
+    d_shape_shape = shape * gap_2
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 

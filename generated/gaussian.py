@@ -14,8 +14,6 @@ To change this file, change its spec and build it again:
     sigma = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -34,8 +32,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -44,7 +41,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float | N
     X, y, coef, b, sigma = as_problem(MODEL, X, y, W, b, sigma)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(e**2 / 2))
+    terms = e**2 / 2
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -60,8 +58,8 @@ def gradient(
     X, y, coef, b, sigma = as_problem(MODEL, X, y, W, b, sigma)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -e  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -e
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -74,7 +72,7 @@ def gradient_descent(
     *,
     sigma: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fc7ca40>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, sigma=sigma)
     return W - alpha * dW, b - alpha * db
 
@@ -109,7 +107,7 @@ def loss(y: Vector, eta: Vector, *, sigma: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, sigma = as_rows(MODEL, y, eta, sigma)
     e = y - eta
-    return e**2 / (2 * sigma**2) + np.log(sigma) + np.log(2) / 2 + np.log(np.pi) / 2
+    return e**2 / (2 * sigma**2) + np.log(sigma) + np.log(2 * np.pi) / 2
 
 
 @np.errstate(all="ignore")
@@ -181,7 +179,7 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values) -> tuple[V
     sigma = np.exp(log_sigma)
     e = y - eta
     e_squared = e**2
-    value = e_squared / (2 * sigma**2) + log_sigma + np.log(2) / 2 + np.log(np.pi) / 2
+    value = e_squared / (2 * sigma**2) + log_sigma + np.log(2 * np.pi) / 2
     if order == 0:
         return (value,)
     d_eta = -e / sigma**2
@@ -189,8 +187,8 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values) -> tuple[V
     if order == 1:
         return value, d_eta, d_sigma
     d_eta_eta = 1 / sigma**2
-    d_eta_sigma = 2 * d_eta_eta * e
-    d_sigma_sigma = 2 * d_eta_eta * e_squared
+    d_eta_sigma = 2 * e / sigma**2
+    d_sigma_sigma = 2 * e_squared / sigma**2
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 
@@ -198,20 +196,19 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) ->
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     e = y - eta
     sigma = np.exp(log_sigma)
-    scaled_e = e / sigma
-    value = -special.log_ndtr(scaled_e)
+    value = -special.log_ndtr(e / sigma)
     if order == 0:
         return (value,)
-    mills_scaled_e = mills(scaled_e)
-    d_eta = mills_scaled_e / sigma
-    d_sigma = e * mills_scaled_e / sigma
+    mills_ratio = mills(e / sigma)
+    d_eta = mills_ratio / sigma
+    d_sigma = e * mills_ratio / sigma
     if order == 1:
         return value, d_eta, d_sigma
-    mills_gap_scaled_e = mills_gap(scaled_e)
-    d_eta_eta = mills_scaled_e * mills_gap_scaled_e / sigma**2
-    gap = e * mills_gap_scaled_e / sigma - 1
-    d_eta_sigma = gap * mills_scaled_e / sigma
-    d_sigma_sigma = gap * e * mills_scaled_e / sigma
+    mills_gap_value = mills_gap(e / sigma)
+    d_eta_eta = mills_ratio * mills_gap_value / sigma**2
+    gap = e * mills_gap_value / sigma - 1
+    d_eta_sigma = gap * mills_ratio / sigma
+    d_sigma_sigma = gap * e * mills_ratio / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 
@@ -219,20 +216,19 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) -
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     e = y - eta
     sigma = np.exp(log_sigma)
-    scaled_e = e / sigma
-    value = -special.log_ndtr(-scaled_e)
+    value = -special.log_ndtr(-e / sigma)
     if order == 0:
         return (value,)
-    ratio = mills(-scaled_e)
-    d_eta = -ratio / sigma
-    d_sigma = -e * ratio / sigma
+    mills_ratio = mills(-e / sigma)
+    d_eta = -mills_ratio / sigma
+    d_sigma = -e * mills_ratio / sigma
     if order == 1:
         return value, d_eta, d_sigma
-    mills_gap_value = mills_gap(-scaled_e)
-    d_eta_eta = ratio * mills_gap_value / sigma**2
+    mills_gap_value = mills_gap(-e / sigma)
+    d_eta_eta = mills_ratio * mills_gap_value / sigma**2
     total = e * mills_gap_value / sigma + 1
-    d_eta_sigma = total * ratio / sigma
-    d_sigma_sigma = total * e * ratio / sigma
+    d_eta_sigma = total * mills_ratio / sigma
+    d_sigma_sigma = total * e * mills_ratio / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 

@@ -13,8 +13,6 @@ To change this file, change its spec and build it again:
     delta = { domain = "positive", value = 1.345 }
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -31,8 +29,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -42,7 +39,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, delta: float = 1
     eta = X @ coef + b  # (m,)
     e = y - eta
     abs_e = np.abs(e)
-    return float(np.mean(np.where(abs_e <= delta, e**2 / 2, delta * (abs_e - delta / 2))))
+    terms = np.where(abs_e <= delta, e**2 / 2, delta * (abs_e - delta / 2))
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -51,8 +49,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, delta: float = 1.345)
     X, y, coef, b, delta = as_problem(MODEL, X, y, W, b, delta)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = np.where(np.abs(e) <= delta, -e, -delta * np.sign(e))  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = np.where(np.abs(e) <= delta, -e, -delta * np.sign(e))
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -65,7 +63,7 @@ def gradient_descent(
     *,
     delta: float = 1.345,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fa55e80>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, delta=delta)
     return W - alpha * dW, b - alpha * db
 

@@ -17,8 +17,6 @@ To change this file, change its spec and build it again:
     lam = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -45,7 +43,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | Non
     """Return the objective J."""
     X, y, coef, b, lam = as_problem(MODEL, X, y, W, b, lam)
     eta = X @ coef + b  # (m,)
-    return float(np.mean((y * np.exp(-eta) - 1) ** 2 / (2 * y)))
+    terms = (y * np.exp(-eta) - 1) ** 2 / (2 * y)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -53,9 +52,9 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | None = N
     """Return dJ/dW, in the shape of W, and dJ/db."""
     X, y, coef, b, lam = as_problem(MODEL, X, y, W, b, lam)
     eta = X @ coef + b  # (m,)
-    exponential = np.exp(-eta)
-    slope = (1 - y * exponential) * exponential  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    exp_minus_eta = np.exp(-eta)
+    slope = (1 - y * exp_minus_eta) * exp_minus_eta
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -68,7 +67,7 @@ def gradient_descent(
     *,
     lam: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fa8e640>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, lam=lam)
     return W - alpha * dW, b - alpha * db
 
@@ -102,30 +101,28 @@ def train(
 def loss(y: Vector, eta: Vector, *, lam: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, lam = as_rows(MODEL, y, eta, lam)
-    gap = (
+    return (
         lam * (y * np.exp(-eta) - 1) ** 2 / (2 * y)
         + 3 * np.log(y) / 2
-        + np.log(2) / 2
-        + np.log(np.pi) / 2
+        + np.log(2 * np.pi) / 2
         - np.log(lam) / 2
     )
-    return gap
 
 
 @np.errstate(all="ignore")
 def loss_gradient(y: Vector, eta: Vector, *, lam: float) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, lam = as_rows(MODEL, y, eta, lam)
-    exponential = np.exp(-eta)
-    return -lam * (y * exponential - 1) * exponential
+    exp_minus_eta = np.exp(-eta)
+    return -lam * (y * exp_minus_eta - 1) * exp_minus_eta
 
 
 @np.errstate(all="ignore")
 def loss_hessian(y: Vector, eta: Vector, *, lam: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, lam = as_rows(MODEL, y, eta, lam)
-    exponential = np.exp(-eta)
-    return lam * (y * np.exp(-2 * eta) + (y * exponential - 1) * exponential)
+    exp_minus_eta = np.exp(-eta)
+    return lam * (y * np.exp(-2 * eta) + (y * exp_minus_eta - 1) * exp_minus_eta)
 
 
 def fit(
@@ -180,26 +177,26 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values, log_lam: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     lam = np.exp(log_lam)
-    exponential = np.exp(-eta)
-    gap = y * exponential - 1
-    quotient = lam * gap**2 / (2 * y)
-    value = quotient - log_lam / 2
+    exp_minus_eta = np.exp(-eta)
+    gap = y * exp_minus_eta - 1
+    ratio = lam * gap**2 / (2 * y)
+    value = ratio - log_lam / 2
     if order == 0:
         return (value,)
-    quotient_2 = lam * gap * exponential
-    d_eta = -quotient_2
-    d_lam = quotient - 0.5
+    ratio_2 = lam * gap * exp_minus_eta
+    d_eta = -ratio_2
+    d_lam = ratio - 0.5
     if order == 1:
         return value, d_eta, d_lam
-    d_eta_eta = lam * (y * np.exp(-2 * eta) + gap * exponential)
+    d_eta_eta = lam * (y * np.exp(-2 * eta) + gap * exp_minus_eta)
     d_eta_lam = d_eta
-    d_lam_lam = quotient
+    d_lam_lam = ratio
     return value, d_eta, d_lam, d_eta_eta, d_eta_lam, d_lam_lam
 
 
 def constant_terms(y: Values, log_lam: Values) -> Values:
     """Return the terms of the loss that `exact_rows` leaves out, since no fit changes them."""
-    return 3 * np.log(y) / 2 + np.log(2) / 2 + np.log(np.pi) / 2
+    return 3 * np.log(y) / 2 + np.log(2 * np.pi) / 2
 
 
 def estimates_from_cost(cost: Values, log_lam: Values) -> tuple[Values, ...]:

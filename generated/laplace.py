@@ -14,8 +14,6 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -33,8 +31,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -43,7 +40,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float | N
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(np.abs(e)))
+    terms = np.abs(e)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -59,8 +57,8 @@ def gradient(
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -np.sign(e)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -np.sign(e)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -73,7 +71,7 @@ def gradient_descent(
     *,
     scale: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fac86c0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, scale=scale)
     return W - alpha * dW, b - alpha * db
 
@@ -179,18 +177,18 @@ def exact_rows(order: int, y: Values, eta: Values, log_scale: Values) -> tuple[V
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     scale = np.exp(log_scale)
     e = y - eta
-    quotient = np.abs(e) / scale
-    value = quotient + log_scale + np.log(2)
+    ratio = np.abs(e) / scale
+    value = ratio + log_scale + np.log(2)
     if order == 0:
         return (value,)
-    quotient_2 = np.sign(e) / scale
-    d_eta = -quotient_2
-    d_scale = 1 - quotient
+    ratio_2 = np.sign(e) / scale
+    d_eta = -ratio_2
+    d_scale = 1 - ratio
     if order == 1:
         return value, d_eta, d_scale
     d_eta_eta = 0
-    d_eta_scale = quotient_2
-    d_scale_scale = quotient
+    d_eta_scale = ratio_2
+    d_scale_scale = ratio
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 
@@ -199,22 +197,21 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) ->
     e = y - eta
     case = e < 0
     scale = np.exp(log_scale)
-    scaled_e = e / scale
-    total = scaled_e + np.log(2)
-    value = -np.where(case, scaled_e - np.log(2), log1mexp(total))
+    total = e / scale + np.log(2)
+    value = np.where(case, np.log(2) - e / scale, -log1mexp(total))
     if order == 0:
         return (value,)
     expm1_total = np.expm1(total)
-    quotient = 1 / (scale * expm1_total)
-    d_eta = -np.where(case, -1 / scale, -quotient)
-    quotient_2 = e / (scale * expm1_total)
-    d_scale = -np.where(case, -scaled_e, -quotient_2)
+    d_eta = np.where(case, 1 / scale, 1 / (scale * expm1_total))
+    d_scale = np.where(case, e / scale, e / (scale * expm1_total))
     if order == 1:
         return value, d_eta, d_scale
-    square = (2 * np.exp(e / (2 * scale)) - np.exp(-e / (2 * scale))) ** 2
-    d_eta_eta = -np.where(case, 0, -2 / (scale**2 * square))
-    d_eta_scale = -np.where(case, 1 / scale, quotient - 2 * e / (scale**2 * square))
-    d_scale_scale = -np.where(case, scaled_e, quotient_2 - 2 * e**2 / (scale**2 * square))
+    scaled_e = e / (2 * scale)
+    ratio = 2 / (scale**2 * (2 * np.exp(scaled_e) - np.exp(-scaled_e)) ** 2)
+    d_eta_eta = np.where(case, 0, ratio)
+    gap = 2 * e / (scale * (2 - np.exp(-e / scale))) - 1
+    d_eta_scale = np.where(case, -1 / scale, gap / (scale * expm1_total))
+    d_scale_scale = np.where(case, -e / scale, gap * e / (scale * expm1_total))
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 
@@ -223,22 +220,21 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) -
     e = y - eta
     case = e < 0
     scale = np.exp(log_scale)
-    scaled_e = e / scale
-    gap = np.log(2) - scaled_e
-    value = -np.where(case, log1mexp(gap), -scaled_e - np.log(2))
+    gap = np.log(2) - e / scale
+    value = np.where(case, -log1mexp(gap), e / scale + np.log(2))
     if order == 0:
         return (value,)
     expm1_gap = np.expm1(gap)
-    quotient = 1 / (scale * expm1_gap)
-    d_eta = -np.where(case, quotient, 1 / scale)
-    quotient_2 = e / (scale * expm1_gap)
-    d_scale = -np.where(case, quotient_2, scaled_e)
+    d_eta = np.where(case, -1 / (scale * expm1_gap), -1 / scale)
+    d_scale = np.where(case, -e / (scale * expm1_gap), -e / scale)
     if order == 1:
         return value, d_eta, d_scale
-    square = (2 * np.exp(-e / (2 * scale)) - np.exp(e / (2 * scale))) ** 2
-    d_eta_eta = -np.where(case, -2 / (scale**2 * square), 0)
-    d_eta_scale = -np.where(case, -quotient - 2 * e / (scale**2 * square), -1 / scale)
-    d_scale_scale = -np.where(case, -quotient_2 - 2 * e**2 / (scale**2 * square), -scaled_e)
+    scaled_e = e / (2 * scale)
+    ratio = 2 / (scale**2 * (2 * np.exp(-scaled_e) - np.exp(scaled_e)) ** 2)
+    d_eta_eta = np.where(case, ratio, 0)
+    total = 2 * e / (scale * (2 - np.exp(e / scale))) + 1
+    d_eta_scale = np.where(case, total / (scale * expm1_gap), 1 / scale)
+    d_scale_scale = np.where(case, total * e / (scale * expm1_gap), e / scale)
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 

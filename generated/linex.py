@@ -13,8 +13,6 @@ To change this file, change its spec and build it again:
     a = { domain = "real", value = 1 }
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -32,8 +30,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -42,7 +39,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, a: float = 1.0) 
     X, y, coef, b, a = as_problem(MODEL, X, y, W, b, a)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(expm1_minus_x(a * e)))
+    terms = expm1_minus_x(a * e)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -51,8 +49,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, a: float = 1.0) -> tu
     X, y, coef, b, a = as_problem(MODEL, X, y, W, b, a)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -a * np.expm1(a * e)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -a * np.expm1(a * e)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -65,7 +63,7 @@ def gradient_descent(
     *,
     a: float = 1.0,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fb2fac0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, a=a)
     return W - alpha * dW, b - alpha * db
 
@@ -171,14 +169,13 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values, a: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
     e = y - eta
-    scaled_e = a * e
-    value = expm1_minus_x(scaled_e)
+    value = expm1_minus_x(a * e)
     if order == 0:
         return (value,)
-    d_eta = -a * np.expm1(scaled_e)
+    d_eta = -a * np.expm1(a * e)
     if order == 1:
         return value, d_eta
-    d_eta_eta = a**2 * np.exp(scaled_e)
+    d_eta_eta = a**2 * np.exp(a * e)
     return value, d_eta, d_eta_eta
 
 

@@ -10,8 +10,6 @@ To change this file, change its spec and build it again:
     loss = "log(cosh(e))"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -29,8 +27,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -39,7 +36,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(log_cosh(e)))
+    terms = log_cosh(e)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -48,13 +46,13 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -np.tanh(e)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -np.tanh(e)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fa48cc0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 

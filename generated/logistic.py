@@ -15,8 +15,6 @@ To change this file, change its spec and build it again:
     p = "unit"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -45,7 +43,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     sign = 2 * y - 1
-    return float(np.mean(softplus(-eta * sign)))
+    terms = softplus(-eta * sign)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -54,13 +53,13 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     sign = 2 * y - 1
-    slope = -expit(-eta * sign) * sign  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -expit(-eta * sign) * sign
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9f9856c0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 
@@ -109,8 +108,7 @@ def loss_hessian(y: Vector, eta: Vector) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta = as_rows(MODEL, y, eta)
     sign = 2 * y - 1
-    margin = eta * sign
-    return expit(-margin) * expit(margin)
+    return expit(-eta * sign) * expit(eta * sign)
 
 
 def fit(
@@ -165,15 +163,14 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
     sign = 2 * y - 1
-    margin = eta * sign
-    value = softplus(-margin)
+    value = softplus(-eta * sign)
     if order == 0:
         return (value,)
-    share = expit(-margin)
+    share = expit(-eta * sign)
     d_eta = -share * sign
     if order == 1:
         return value, d_eta
-    d_eta_eta = share * expit(margin)
+    d_eta_eta = share * expit(eta * sign)
     return value, d_eta, d_eta_eta
 
 

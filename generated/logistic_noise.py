@@ -14,8 +14,6 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -33,8 +31,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -43,8 +40,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) ->
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    scaled_e = e / scale
-    return float(np.mean(2 * softplus(-scaled_e) + scaled_e))
+    terms = 2 * softplus(-e / scale) + e / scale
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -53,8 +50,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) -> tupl
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = (2 * expit(-e / scale) - 1) / scale  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = (2 * expit(-e / scale) - 1) / scale
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -67,7 +64,7 @@ def gradient_descent(
     *,
     scale: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fb88a80>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, scale=scale)
     return W - alpha * dW, b - alpha * db
 
@@ -102,8 +99,7 @@ def loss(y: Vector, eta: Vector, *, scale: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, scale = as_rows(MODEL, y, eta, scale)
     e = y - eta
-    scaled_e = e / scale
-    return 2 * softplus(-scaled_e) + scaled_e + np.log(scale)
+    return 2 * softplus(-e / scale) + e / scale + np.log(scale)
 
 
 @np.errstate(all="ignore")
@@ -119,8 +115,7 @@ def loss_hessian(y: Vector, eta: Vector, *, scale: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, scale = as_rows(MODEL, y, eta, scale)
     e = y - eta
-    scaled_e = e / scale
-    return 2 * expit(-scaled_e) * expit(scaled_e) / scale**2
+    return 2 * expit(-e / scale) * expit(e / scale) / scale**2
 
 
 def fit(
@@ -176,18 +171,17 @@ def exact_rows(order: int, y: Values, eta: Values, log_scale: Values) -> tuple[V
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     e = y - eta
     scale = np.exp(log_scale)
-    scaled_e = e / scale
-    value = scaled_e + 2 * softplus(-scaled_e) + log_scale
+    value = e / scale + 2 * softplus(-e / scale) + log_scale
     if order == 0:
         return (value,)
-    share = expit(-scaled_e)
+    share = expit(-e / scale)
     d_eta = (2 * share - 1) / scale
     d_scale = (2 * e * share + scale - e) / scale
     if order == 1:
         return value, d_eta, d_scale
-    expit_scaled_e = expit(scaled_e)
-    d_eta_eta = 2 * share * expit_scaled_e / scale**2
-    gap = 2 * e * share * expit_scaled_e / scale + 1 - 2 * share
+    share_2 = expit(e / scale)
+    d_eta_eta = 2 * share * share_2 / scale**2
+    gap = 2 * e * share * share_2 / scale + 1 - 2 * share
     d_eta_scale = gap / scale
     d_scale_scale = gap * e / scale
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
@@ -197,18 +191,17 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) ->
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     e = y - eta
     scale = np.exp(log_scale)
-    scaled_e = e / scale
-    value = softplus(-scaled_e)
+    value = softplus(-e / scale)
     if order == 0:
         return (value,)
-    share = expit(-scaled_e)
+    share = expit(-e / scale)
     d_eta = share / scale
     d_scale = e * share / scale
     if order == 1:
         return value, d_eta, d_scale
-    expit_scaled_e = expit(scaled_e)
-    d_eta_eta = share * expit_scaled_e / scale**2
-    gap = e * expit_scaled_e / scale - 1
+    share_2 = expit(e / scale)
+    d_eta_eta = share * share_2 / scale**2
+    gap = e * share_2 / scale - 1
     d_eta_scale = gap * share / scale
     d_scale_scale = gap * e * share / scale
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
@@ -218,20 +211,19 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) -
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     e = y - eta
     scale = np.exp(log_scale)
-    scaled_e = e / scale
-    value = softplus(scaled_e)
+    value = softplus(e / scale)
     if order == 0:
         return (value,)
-    expit_scaled_e = expit(scaled_e)
-    d_eta = -expit_scaled_e / scale
-    d_scale = -e * expit_scaled_e / scale
+    share = expit(e / scale)
+    d_eta = -share / scale
+    d_scale = -e * share / scale
     if order == 1:
         return value, d_eta, d_scale
-    share = expit(-scaled_e)
-    d_eta_eta = share * expit_scaled_e / scale**2
-    total = e * share / scale + 1
-    d_eta_scale = total * expit_scaled_e / scale
-    d_scale_scale = total * e * expit_scaled_e / scale
+    share_2 = expit(-e / scale)
+    d_eta_eta = share_2 * share / scale**2
+    total = e * share_2 / scale + 1
+    d_eta_scale = total * share / scale
+    d_scale_scale = total * e * share / scale
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 

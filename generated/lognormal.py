@@ -17,8 +17,6 @@ To change this file, change its spec and build it again:
     sigma = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -37,8 +35,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -46,7 +43,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float | N
     """Return the objective J."""
     X, y, coef, b, sigma = as_problem(MODEL, X, y, W, b, sigma)
     eta = X @ coef + b  # (m,)
-    return float(np.mean((np.log(y) - eta) ** 2 / 2))
+    terms = (np.log(y) - eta) ** 2 / 2
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -61,8 +59,8 @@ def gradient(
     """Return dJ/dW, in the shape of W, and dJ/db."""
     X, y, coef, b, sigma = as_problem(MODEL, X, y, W, b, sigma)
     eta = X @ coef + b  # (m,)
-    slope = eta - np.log(y)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = eta - np.log(y)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -75,7 +73,7 @@ def gradient_descent(
     *,
     sigma: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9faa4340>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, sigma=sigma)
     return W - alpha * dW, b - alpha * db
 
@@ -110,14 +108,12 @@ def loss(y: Vector, eta: Vector, *, sigma: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, sigma = as_rows(MODEL, y, eta, sigma)
     log_y = np.log(y)
-    total = (
+    return (
         log_y
         + (log_y - eta) ** 2 / (2 * sigma**2)
         + np.log(sigma)
-        + np.log(2) / 2
-        + np.log(np.pi) / 2
+        + np.log(2 * np.pi) / 2
     )
-    return total
 
 
 @np.errstate(all="ignore")
@@ -186,19 +182,18 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     sigma = np.exp(log_sigma)
-    log_y = np.log(y)
-    gap = log_y - eta
+    gap = np.log(y) - eta
     gap_squared = gap**2
     value = gap_squared / (2 * sigma**2) + log_sigma
     if order == 0:
         return (value,)
-    d_eta = (eta - log_y) / sigma**2
+    d_eta = (-gap) / sigma**2
     d_sigma = 1 - gap_squared / sigma**2
     if order == 1:
         return value, d_eta, d_sigma
     d_eta_eta = 1 / sigma**2
-    d_eta_sigma = 2 * d_eta_eta * gap
-    d_sigma_sigma = 2 * d_eta_eta * gap_squared
+    d_eta_sigma = 2 * gap / sigma**2
+    d_sigma_sigma = 2 * gap_squared / sigma**2
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 
@@ -206,20 +201,20 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) ->
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     sigma = np.exp(log_sigma)
     log_y = np.log(y)
-    gap = log_y - eta
-    quotient = gap / sigma
-    value = -special.log_ndtr(quotient)
+    ratio = (log_y - eta) / sigma
+    value = -special.log_ndtr(ratio)
     if order == 0:
         return (value,)
-    mills_quotient = mills(quotient)
-    d_eta = mills_quotient / sigma
-    d_sigma = gap * mills_quotient / sigma
+    mills_ratio = mills(ratio)
+    d_eta = mills_ratio / sigma
+    d_sigma = (log_y - eta) * mills_ratio / sigma
     if order == 1:
         return value, d_eta, d_sigma
-    mills_gap_quotient = mills_gap(quotient)
-    d_eta_eta = mills_quotient * mills_gap_quotient / sigma**2
-    d_eta_sigma = (gap * mills_gap_quotient / sigma - 1) * mills_quotient / sigma
-    d_sigma_sigma = (eta + gap**2 * mills_gap_quotient / sigma - log_y) * mills_quotient / sigma
+    mills_gap_ratio = mills_gap(ratio)
+    d_eta_eta = mills_ratio * mills_gap_ratio / sigma**2
+    d_eta_sigma = ((log_y - eta) * mills_gap_ratio / sigma - 1) * mills_ratio / sigma
+    gap = eta + (log_y - eta) ** 2 * mills_gap_ratio / sigma - log_y
+    d_sigma_sigma = gap * mills_ratio / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 
@@ -227,26 +222,27 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) -
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     sigma = np.exp(log_sigma)
     log_y = np.log(y)
-    gap = log_y - eta
-    quotient = gap / sigma
-    value = -special.log_ndtr(-quotient)
+    ratio = (log_y - eta) / sigma
+    value = -special.log_ndtr(-ratio)
     if order == 0:
         return (value,)
-    ratio = mills(-quotient)
-    d_eta = -ratio / sigma
-    d_sigma = -gap * ratio / sigma
+    mills_minus_ratio = mills(-ratio)
+    d_eta = -mills_minus_ratio / sigma
+    d_sigma = -(log_y - eta) * mills_minus_ratio / sigma
     if order == 1:
         return value, d_eta, d_sigma
-    mills_gap_value = mills_gap(-quotient)
-    d_eta_eta = ratio * mills_gap_value / sigma**2
-    d_eta_sigma = (gap * mills_gap_value / sigma + 1) * ratio / sigma
-    d_sigma_sigma = (gap**2 * mills_gap_value / sigma + log_y - eta) * ratio / sigma
+    mills_gap_minus_ratio = mills_gap(-ratio)
+    d_eta_eta = mills_minus_ratio * mills_gap_minus_ratio / sigma**2
+    total = (log_y - eta) * mills_gap_minus_ratio / sigma + 1
+    d_eta_sigma = total * mills_minus_ratio / sigma
+    gap = (log_y - eta) ** 2 * mills_gap_minus_ratio / sigma + log_y - eta
+    d_sigma_sigma = gap * mills_minus_ratio / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 
 def constant_terms(y: Values, log_sigma: Values) -> Values:
     """Return the terms of the loss that `exact_rows` leaves out, since no fit changes them."""
-    return np.log(y) + np.log(2) / 2 + np.log(np.pi) / 2
+    return np.log(y) + np.log(2 * np.pi) / 2
 
 
 def parabola_of_rows(y: Values, log_sigma: Values) -> tuple[Values, ...]:

@@ -47,7 +47,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, theta: float) ->
     """Return the objective J."""
     X, y, coef, b, theta = as_problem(MODEL, X, y, W, b, theta)
     eta = X @ coef + b  # (m,)
-    return float(np.mean(theta * np.logaddexp(np.log(theta), eta) + y * softplus(np.log(theta) - eta)))
+    terms = theta * np.logaddexp(np.log(theta), eta) + y * softplus(np.log(theta) - eta)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -55,8 +56,9 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, theta: float) -> tupl
     """Return dJ/dW, in the shape of W, and dJ/db."""
     X, y, coef, b, theta = as_problem(MODEL, X, y, W, b, theta)
     eta = X @ coef + b  # (m,)
-    slope = theta * expit(eta - np.log(theta)) - y * expit(np.log(theta) - eta)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    gap = eta - np.log(theta)
+    slope = theta * expit(gap) - y * expit(-gap)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -69,7 +71,7 @@ def gradient_descent(
     *,
     theta: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9f9709c0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, theta=theta)
     return W - alpha * dW, b - alpha * db
 
@@ -103,27 +105,29 @@ def train(
 def loss(y: Vector, eta: Vector, *, theta: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, theta = as_rows(MODEL, y, eta, theta)
-    gap = (
-        theta * softplus(eta - np.log(theta))
-        + y * softplus(np.log(theta) - eta)
+    gap = eta - np.log(theta)
+    return (
+        theta * softplus(gap)
+        + y * softplus(-gap)
         + special.gammaln(y + 1)
         - log_rising(theta, y)
     )
-    return gap
 
 
 @np.errstate(all="ignore")
 def loss_gradient(y: Vector, eta: Vector, *, theta: float) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, theta = as_rows(MODEL, y, eta, theta)
-    return theta * expit(eta - np.log(theta)) - y * expit(np.log(theta) - eta)
+    gap = eta - np.log(theta)
+    return theta * expit(gap) - y * expit(-gap)
 
 
 @np.errstate(all="ignore")
 def loss_hessian(y: Vector, eta: Vector, *, theta: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, theta = as_rows(MODEL, y, eta, theta)
-    return (y + theta) * expit(np.log(theta) - eta) * expit(eta - np.log(theta))
+    gap = np.log(theta) - eta
+    return (y + theta) * expit(gap) * expit(-gap)
 
 
 def fit(
@@ -178,29 +182,26 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values, log_theta: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     theta = np.exp(log_theta)
-    gap = log_theta - eta
-    gap_2 = eta - log_theta
-    product = theta * softplus(gap_2)
-    value = y * softplus(gap) + product - log_rising(theta, y)
+    log_theta_minus_eta = log_theta - eta
+    product = theta * softplus(-log_theta_minus_eta)
+    value = y * softplus(log_theta_minus_eta) + product - log_rising(theta, y)
     if order == 0:
         return (value,)
-    expit_gap = expit(gap)
-    product_2 = y * expit_gap
-    expit_gap_2 = expit(gap_2)
-    product_3 = theta * expit_gap_2
-    d_eta = product_3 - product_2
-    product_4 = theta * digamma_rise(theta, y)
-    d_theta = product_2 + product - product_4 - product_3
+    share = expit(log_theta_minus_eta)
+    other_share = expit(-log_theta_minus_eta)
+    d_eta = theta * other_share - y * share
+    product_2 = theta * digamma_rise(theta, y)
+    d_theta = y * share + product - product_2 - theta * other_share
     if order == 1:
         return value, d_eta, d_theta
-    d_eta_eta = (y + theta) * expit_gap * expit_gap_2
-    d_eta_theta = d_eta * expit_gap_2
+    d_eta_eta = (y + theta) * share * other_share
+    d_eta_theta = d_eta * other_share
     d_theta_theta = (
-        y * expit_gap * expit_gap_2
-        + theta * expit_gap * expit_gap_2
+        y * share * other_share
+        + theta * share * other_share
         + product
-        - product_4
-        - 2 * theta * expit_gap_2
+        - product_2
+        - 2 * theta * other_share
         - theta**2 * trigamma_rise(theta, y)
     )
     return value, d_eta, d_theta, d_eta_eta, d_eta_theta, d_theta_theta

@@ -15,8 +15,6 @@ To change this file, change its spec and build it again:
     mu = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -45,7 +43,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
-    return float(np.mean(y_hat - eta * y))
+    terms = y_hat - eta * y
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -54,13 +53,13 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
-    slope = y_hat - y  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = y_hat - y
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9f995ec0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 
@@ -108,8 +107,7 @@ def loss_gradient(y: Vector, eta: Vector) -> Vector:
 def loss_hessian(y: Vector, eta: Vector) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta = as_rows(MODEL, y, eta)
-    y_hat = np.exp(eta)
-    return y_hat
+    return np.exp(eta)
 
 
 def fit(

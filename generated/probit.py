@@ -15,8 +15,6 @@ To change this file, change its spec and build it again:
     p = { domain = "unit", link = "probit" }
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -46,7 +44,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     sign = 2 * y - 1
-    return float(np.mean(-special.log_ndtr(eta * sign)))
+    terms = -special.log_ndtr(eta * sign)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -55,13 +54,13 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     sign = 2 * y - 1
-    slope = -sign * mills(eta * sign)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -sign * mills(eta * sign)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fa15980>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 
@@ -110,8 +109,7 @@ def loss_hessian(y: Vector, eta: Vector) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta = as_rows(MODEL, y, eta)
     sign = 2 * y - 1
-    margin = eta * sign
-    return mills(margin) * mills_gap(margin)
+    return mills(eta * sign) * mills_gap(eta * sign)
 
 
 def fit(
@@ -166,15 +164,14 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
     sign = 2 * y - 1
-    margin = eta * sign
-    value = -special.log_ndtr(margin)
+    value = -special.log_ndtr(eta * sign)
     if order == 0:
         return (value,)
-    mills_margin = mills(margin)
-    d_eta = -sign * mills_margin
+    mills_ratio = mills(eta * sign)
+    d_eta = -sign * mills_ratio
     if order == 1:
         return value, d_eta
-    d_eta_eta = mills_margin * mills_gap(margin)
+    d_eta_eta = mills_ratio * mills_gap(eta * sign)
     return value, d_eta, d_eta_eta
 
 

@@ -13,8 +13,6 @@ To change this file, change its spec and build it again:
     delta = { domain = "positive", value = 1 }
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -32,8 +30,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -42,7 +39,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, delta: float = 1
     X, y, coef, b, delta = as_problem(MODEL, X, y, W, b, delta)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(delta**2 * pow1pm1(e**2 / delta**2, 0.5)))
+    terms = delta**2 * pow1pm1(e**2 / delta**2, 0.5)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -51,8 +49,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, delta: float = 1.0) -
     X, y, coef, b, delta = as_problem(MODEL, X, y, W, b, delta)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -e / np.sqrt(e**2 / delta**2 + 1)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -e / np.sqrt(e**2 / delta**2 + 1)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -65,7 +63,7 @@ def gradient_descent(
     *,
     delta: float = 1.0,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9f97bec0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, delta=delta)
     return W - alpha * dW, b - alpha * db
 
@@ -172,11 +170,10 @@ def exact_rows(order: int, y: Values, eta: Values, delta: Values) -> tuple[Value
     """Return the loss of each row, with its derivatives up to `order`."""
     e = y - eta
     e_squared = e**2
-    quotient = e_squared / delta**2
-    value = delta**2 * pow1pm1(quotient, 0.5)
+    value = delta**2 * pow1pm1(e_squared / delta**2, 0.5)
     if order == 0:
         return (value,)
-    d_eta = -e / np.sqrt(quotient + 1)
+    d_eta = -e / np.sqrt(e_squared / delta**2 + 1)
     if order == 1:
         return value, d_eta
     d_eta_eta = delta**3 / (e_squared + delta**2) ** 1.5

@@ -13,8 +13,6 @@ To change this file, change its spec and build it again:
     tau = { domain = "unit", value = 0.5 }
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -31,8 +29,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -41,7 +38,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, tau: float = 0.5
     X, y, coef, b, tau = as_problem(MODEL, X, y, W, b, tau)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(np.where(e >= 0, tau * e, (tau - 1) * e)))
+    terms = np.where(e >= 0, tau * e, (tau - 1) * e)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -50,8 +48,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, tau: float = 0.5) -> 
     X, y, coef, b, tau = as_problem(MODEL, X, y, W, b, tau)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = np.where(e >= 0, -tau, 1 - tau)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = np.where(e >= 0, -tau, 1 - tau)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -64,7 +62,7 @@ def gradient_descent(
     *,
     tau: float = 0.5,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fa08580>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, tau=tau)
     return W - alpha * dW, b - alpha * db
 

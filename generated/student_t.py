@@ -14,8 +14,6 @@ To change this file, change its spec and build it again:
     nu = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -33,8 +31,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -43,7 +40,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float, nu
     X, y, coef, b, sigma, nu = as_problem(MODEL, X, y, W, b, sigma, nu)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(np.log1p(e**2 / (nu * sigma**2)) / 2))
+    terms = np.log1p(e**2 / (nu * sigma**2)) / 2
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -52,8 +50,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float, nu: flo
     X, y, coef, b, sigma, nu = as_problem(MODEL, X, y, W, b, sigma, nu)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -e / (e**2 + nu * sigma**2)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -e / (e**2 + nu * sigma**2)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -67,7 +65,7 @@ def gradient_descent(
     sigma: float,
     nu: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fb447c0>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, sigma=sigma, nu=nu)
     return W - alpha * dW, b - alpha * db
 
@@ -103,14 +101,13 @@ def loss(y: Vector, eta: Vector, *, sigma: float, nu: float) -> Vector:
     """Return each row's negative log-likelihood."""
     y, eta, sigma, nu = as_rows(MODEL, y, eta, sigma, nu)
     e = y - eta
-    gap = (
-        np.log(nu) / 2
+    return (
+        (nu + 1) * np.log1p(e**2 / (nu * sigma**2)) / 2
+        + np.log(nu) / 2
         + np.log(sigma)
         + np.log(np.pi) / 2
-        - (-nu / 2 - 0.5) * np.log1p(e**2 / (nu * sigma**2))
         - log_rising(nu / 2, 0.5)
     )
-    return gap
 
 
 @np.errstate(all="ignore")
@@ -185,45 +182,39 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values, log_nu: Va
     sigma = np.exp(log_sigma)
     e = y - eta
     e_squared = e**2
-    quotient = e_squared / (nu * sigma**2)
-    log1p_quotient = np.log1p(quotient)
+    ratio = e_squared / (nu * sigma**2)
+    log1p_ratio = np.log1p(ratio)
     value = (
-        log_nu / 2
+        (nu + 1) * log1p_ratio / 2
+        + log_nu / 2
         + log_sigma
         + np.log(np.pi) / 2
-        - (-nu / 2 - 0.5) * log1p_quotient
         - log_rising(nu / 2, 0.5)
     )
     if order == 0:
         return (value,)
     total = e_squared + nu * sigma**2
     d_eta = -(nu + 1) * e / total
-    total_2 = e + sigma
-    gap = e - sigma
-    d_sigma = -nu * gap * total_2 / total
-    product = -digamma_rise(nu / 2, 0.5) * nu / 2
-    product_2 = nu * log1p_quotient / 2
-    total_3 = quotient + 1
-    d_nu = (
-        product_2
-        + 0.5
-        - (nu + 1) * e_squared / (2 * nu * sigma**2 * total_3)
-        - digamma_rise(nu / 2, 0.5) * nu / 2
-    )
+    gap = e_squared - sigma**2
+    d_sigma = -nu * gap / total
+    product = digamma_rise(nu / 2, 0.5) * nu / 2
+    product_2 = nu * log1p_ratio / 2
+    ratio_2 = (nu + 1) * e_squared / (2 * nu * sigma**2 * (ratio + 1))
+    d_nu = product_2 + 0.5 - ratio_2 - product
     if order == 1:
         return value, d_eta, d_sigma, d_nu
     total_squared = total**2
     d_eta_eta = -(nu + 1) * (e_squared - nu * sigma**2) / total_squared
     d_eta_sigma = 2 * (nu + 1) * nu * sigma**2 * e / total_squared
-    d_eta_nu = -nu * gap * total_2 * e / total_squared
+    d_eta_nu = -nu * gap * e / total_squared
     d_sigma_sigma = 2 * (nu + 1) * nu * sigma**2 * e_squared / total_squared
-    d_sigma_nu = -nu * gap * total_2 * e_squared / total_squared
+    d_sigma_nu = -nu * gap * e_squared / total_squared
     d_nu_nu = (
         product_2
-        + (-nu / 2 - 0.5) * (e**2) ** 2 / (nu**2 * sigma**4 * total_3**2)
-        - (-nu / 2 - 0.5) * e_squared / (nu * sigma**2 * total_3)
-        - e_squared / (sigma**2 * total_3)
-        - digamma_rise(nu / 2, 0.5) * nu / 2
+        + ratio_2
+        - e_squared / (sigma**2 * (ratio + 1))
+        - (nu + 1) * (e**2) ** 2 / (2 * nu**2 * sigma**4 * (ratio + 1) ** 2)
+        - product
         - nu**2 * trigamma_rise(nu / 2, 0.5) / 4
     )
     return (

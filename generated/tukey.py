@@ -13,8 +13,6 @@ To change this file, change its spec and build it again:
     c = { domain = "positive", value = 4.685 }
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -31,8 +29,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row."""
-    eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
-    return eta
+    return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
@@ -41,7 +38,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, c: float = 4.685
     X, y, coef, b, c = as_problem(MODEL, X, y, W, b, c)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    return float(np.mean(np.where(np.abs(e) <= c, c**2 * (1 - (1 - e**2 / c**2) ** 3) / 6, c**2 / 6)))
+    terms = np.where(np.abs(e) <= c, c**2 * (1 - (1 - e**2 / c**2) ** 3) / 6, c**2 / 6)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -50,8 +48,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, c: float = 4.685) -> 
     X, y, coef, b, c = as_problem(MODEL, X, y, W, b, c)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = np.where(np.abs(e) <= c, -(1 - e**2 / c**2) ** 2 * e, 0)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = np.where(np.abs(e) <= c, -(1 - e**2 / c**2) ** 2 * e, 0)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -64,7 +62,7 @@ def gradient_descent(
     *,
     c: float = 4.685,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fa26080>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, c=c)
     return W - alpha * dW, b - alpha * db
 

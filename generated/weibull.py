@@ -18,8 +18,6 @@ To change this file, change its spec and build it again:
     shape = "positive"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -47,7 +45,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) ->
     """Return the objective J."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
-    return float(np.mean(shape * eta + np.exp(shape * (np.log(y) - eta))))
+    terms = shape * eta + np.exp(shape * (np.log(y) - eta))
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -55,8 +54,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) -> tupl
     """Return dJ/dW, in the shape of W, and dJ/db."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
-    slope = -shape * np.expm1(shape * (np.log(y) - eta))  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = -shape * np.expm1(shape * (np.log(y) - eta))
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -69,7 +68,7 @@ def gradient_descent(
     *,
     shape: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9fb49e40>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, shape=shape)
     return W - alpha * dW, b - alpha * db
 
@@ -174,19 +173,18 @@ def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[V
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     gap = np.log(y) - eta
-    product = shape * gap
-    exp_product = np.exp(product)
-    value = eta + exp_product - (shape - 1) * gap - log_shape
+    exponential = np.exp(shape * gap)
+    value = eta + exponential - (shape - 1) * gap - log_shape
     if order == 0:
         return (value,)
-    expm1_product = np.expm1(product)
-    d_eta = -shape * expm1_product
-    d_shape = shape * gap * expm1_product - 1
+    expm1_value = np.expm1(shape * gap)
+    d_eta = -shape * expm1_value
+    d_shape = shape * gap * expm1_value - 1
     if order == 1:
         return value, d_eta, d_shape
-    d_eta_eta = shape**2 * exp_product
-    d_eta_shape = shape * (-shape * gap * exp_product - expm1_product)
-    d_shape_shape = shape * (shape * gap**2 * exp_product + gap * expm1_product)
+    d_eta_eta = shape**2 * exponential
+    d_eta_shape = -shape * (shape * gap * exponential + expm1_value)
+    d_shape_shape = shape * (shape * gap**2 * exponential + gap * expm1_value)
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 
@@ -194,20 +192,18 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) ->
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     gap = np.log(y) - eta
-    product = shape * gap
-    value = -log_gompertz(product)
+    value = -log_gompertz(shape * gap)
     if order == 0:
         return (value,)
-    gompertz_slope_product = gompertz_slope(product)
-    d_eta = shape * gompertz_slope_product
-    d_shape = -shape * gap * gompertz_slope_product
+    gompertz_slope_value = gompertz_slope(shape * gap)
+    d_eta = shape * gompertz_slope_value
+    d_shape = -shape * gap * gompertz_slope_value
     if order == 1:
         return value, d_eta, d_shape
-    gompertz_bend_product = gompertz_bend(product)
-    d_eta_eta = -shape**2 * gompertz_bend_product
-    d_eta_shape = shape * (shape * gap * gompertz_bend_product + gompertz_slope_product)
-    total = shape * gap**2 * gompertz_bend_product + gap * gompertz_slope_product
-    d_shape_shape = -shape * total
+    gompertz_bend_value = gompertz_bend(shape * gap)
+    d_eta_eta = -shape**2 * gompertz_bend_value
+    d_eta_shape = shape * (shape * gap * gompertz_bend_value + gompertz_slope_value)
+    d_shape_shape = -shape * (shape * gap**2 * gompertz_bend_value + gap * gompertz_slope_value)
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 
@@ -215,18 +211,17 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) -
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     log_y = np.log(y)
-    gap = log_y - eta
-    product = shape * gap
+    product = shape * (log_y - eta)
     value = np.exp(product)
     if order == 0:
         return (value,)
     d_eta = -shape * value
-    d_shape = shape * gap * value
+    d_shape = shape * (log_y - eta) * value
     if order == 1:
         return value, d_eta, d_shape
     d_eta_eta = shape**2 * value
     d_eta_shape = -shape * (product + 1) * value
-    d_shape_shape = shape * (shape * gap**2 + log_y - eta) * value
+    d_shape_shape = shape * (shape * (log_y - eta) ** 2 + log_y - eta) * value
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 

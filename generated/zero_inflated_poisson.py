@@ -17,8 +17,6 @@ To change this file, change its spec and build it again:
     p_zero = "unit"
 """
 
-# ruff: noqa: E501
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -49,7 +47,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
     log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - y_hat)
-    return float(np.mean(np.where(y == 0, -log_total, y_hat - eta * y)))
+    terms = np.where(y == 0, -log_total, y_hat - eta * y)
+    return float(terms.mean())
 
 
 @np.errstate(all="ignore")
@@ -59,8 +58,8 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -> tup
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
     exponential = np.exp(eta - softplus(y_hat + np.log(p_zero) - np.log1p(-p_zero)))
-    slope = np.where(y == 0, exponential, y_hat - y)  # (m,): each row's derivative in eta
-    dW = X.T @ slope / len(y)  # (n, m) @ (m,) = (n,)
+    slope = np.where(y == 0, exponential, y_hat - y)
+    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
 
 
@@ -73,7 +72,7 @@ def gradient_descent(
     *,
     p_zero: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha<built-in method update of dict object at 0x7f2f9f886f40>."""
+    """Return W and b after one step of size alpha."""
     dW, db = gradient(X, y, W, b, p_zero=p_zero)
     return W - alpha * dW, b - alpha * db
 
@@ -109,8 +108,8 @@ def loss(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
     y_hat = np.exp(eta)
     log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - y_hat)
-    gap = eta * y + np.log1p(-p_zero) - special.gammaln(y + 1) - y_hat
-    return -np.where(y == 0, log_total, gap)
+    gap = special.gammaln(y + 1) + y_hat - eta * y - np.log1p(-p_zero)
+    return np.where(y == 0, -log_total, gap)
 
 
 @np.errstate(all="ignore")
@@ -119,7 +118,7 @@ def loss_gradient(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
     y_hat = np.exp(eta)
     exponential = np.exp(eta - softplus(y_hat + np.log(p_zero) - np.log1p(-p_zero)))
-    return -np.where(y == 0, -exponential, y - y_hat)
+    return np.where(y == 0, exponential, y_hat - y)
 
 
 @np.errstate(all="ignore")
@@ -127,13 +126,10 @@ def loss_hessian(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
     y_hat = np.exp(eta)
-    softplus_value = softplus(y_hat + np.log(p_zero) - np.log1p(-p_zero))
-    gap = (
-        2 * eta
-        - softplus_value
-        - softplus(np.log1p(-p_zero) - y_hat - np.log(p_zero))
-    )
-    return -np.where(y == 0, np.exp(gap) - np.exp(eta - softplus_value), -y_hat)
+    gap = y_hat + np.log(p_zero) - np.log1p(-p_zero)
+    softplus_gap = softplus(gap)
+    gap_2 = np.exp(eta - softplus_gap) - np.exp(2 * eta - softplus_gap - softplus(-gap))
+    return np.where(y == 0, gap_2, y_hat)
 
 
 def fit(
@@ -188,43 +184,33 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values, logit_p_zero: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     case = y == 0
-    softplus_logit_p_zero = softplus(logit_p_zero)
     y_hat = np.exp(eta)
-    softplus_value = softplus(-logit_p_zero)
-    gap = eta * y - special.gammaln(y + 1) - y_hat - softplus_logit_p_zero
-    log_total = np.logaddexp(-y_hat - softplus_logit_p_zero, -softplus_value)
-    value = -np.where(case, log_total, gap)
+    log_total = np.logaddexp(-y_hat - softplus(logit_p_zero), -softplus(-logit_p_zero))
+    value = np.where(case, -log_total, y_hat + softplus(logit_p_zero) - eta * y)
     if order == 0:
         return (value,)
-    total = y_hat + logit_p_zero
-    softplus_total = softplus(total)
-    exponential = np.exp(eta - softplus_total)
-    d_eta = -np.where(case, -exponential, y - y_hat)
-    expit_total = expit(total)
+    logit_p_zero_plus_y_hat = y_hat + logit_p_zero
+    softplus_value = softplus(logit_p_zero_plus_y_hat)
+    exponential = np.exp(eta - softplus_value)
+    d_eta = np.where(case, exponential, y_hat - y)
+    share = expit(logit_p_zero_plus_y_hat)
     p_zero = expit(logit_p_zero)
-    gap_2 = -y_hat - logit_p_zero
-    expit_gap_2 = expit(gap_2)
-    gap_3 = expit(-logit_p_zero) * expit_total - p_zero * expit_gap_2
-    d_p_zero = -np.where(case, gap_3, -p_zero)
+    other_share = expit(-logit_p_zero_plus_y_hat)
+    d_p_zero = np.where(case, p_zero * other_share - expit(-logit_p_zero) * share, p_zero)
     if order == 1:
         return value, d_eta, d_p_zero
-    softplus_gap_2 = softplus(gap_2)
-    gap_4 = np.exp(2 * eta - softplus_gap_2 - softplus_total) - exponential
-    d_eta_eta = -np.where(case, gap_4, -y_hat)
-    total_2 = (
-        np.exp(eta - softplus_gap_2 - softplus_total - softplus_value)
-        + np.exp(eta - softplus_gap_2 - softplus_total - softplus_logit_p_zero)
-    )
-    d_eta_p_zero = -np.where(case, total_2, 0)
-    total_3 = expit(-logit_p_zero) + p_zero
-    gap_5 = (
-        total_3 * expit(-logit_p_zero) * expit_gap_2 * expit_total
-        - (-expit(-logit_p_zero) - p_zero) * p_zero * expit_gap_2 * expit_total
-        - expit(-logit_p_zero) * p_zero * expit_gap_2
-        - expit(-logit_p_zero) * p_zero * expit_total
-    )
-    d_p_zero_p_zero = -np.where(case, gap_5, -expit(-logit_p_zero) * p_zero)
+    softplus_value_2 = softplus(-logit_p_zero_plus_y_hat)
+    gap = exponential - np.exp(2 * eta - softplus_value_2 - softplus_value)
+    d_eta_eta = np.where(case, gap, y_hat)
+    d_eta_p_zero = np.where(case, -np.exp(eta - softplus_value_2 - softplus_value), 0)
+    product = expit(-logit_p_zero) * p_zero
+    d_p_zero_p_zero = np.where(case, product - other_share * share, product)
     return value, d_eta, d_p_zero, d_eta_eta, d_eta_p_zero, d_p_zero_p_zero
+
+
+def constant_terms(y: Values, logit_p_zero: Values) -> Values:
+    """Return the terms of the loss that `exact_rows` leaves out, since no fit changes them."""
+    return np.where(y == 0, 0, special.gammaln(y + 1))
 
 
 SPEC = """\
@@ -250,4 +236,5 @@ MODEL = Model(
     ),
     support=Support(low=0.0, closed=True, whole=True),
     exact=exact_rows,
+    constant=constant_terms,
 )

@@ -22,11 +22,11 @@ _ROW_KINDS = {
 }
 
 
-def _citation(equations: Mapping[str, int], label: str) -> str:
+def citation(equations: Mapping[str, int], label: str) -> str:
     return f", equation ({equations[label]}) of the derivation" if label in equations else ""
 
 
-def _tuple(items: Sequence[str]) -> list[str]:
+def return_tuple(items: Sequence[str]) -> list[str]:
     """Return the lines of a statement that returns a tuple."""
     line = f"return ({items[0]},)" if len(items) == 1 else f"return {', '.join(items)}"
     return [line] if len(as_settled(line)) <= 100 else ["return (", *(f"    {item}," for item in items), ")"]
@@ -50,18 +50,15 @@ class _Textbook:
 
         return [keyword(parameter) for parameter in self.spec.parameters]
 
-    def function(self, expr: sp.Expr, variable: str | None = None) -> dict[str, Any]:
+    def function(self, expr: sp.Expr, statement: str = "return {}") -> dict[str, Any]:
         writer = Writer([expr], self.names, (self.spec.y, ETA), self.preferred)
-        if not expr.has(self.spec.y, ETA):
-            result = f"np.full(eta.shape, {writer.expression(expr)}, dtype=float)"
-        else:
-            result = writer.expression(expr)
-            if isinstance(expr, sp.Piecewise) and all(value.is_Integer for value, _ in expr.args):
-                result += ".astype(float)"
-        lines = writer.take_lines()
-        if variable:
-            lines.append(f"{variable} = {result}  # (m,): each row's derivative in eta")
-        return {"keywords": self.keywords(expr), "lines": lines, "result": result}
+        result = writer.expression(expr, wrap=True)
+        if not expr.has(ETA):
+            result = f"np.full(eta.shape, {result}, dtype=float)"
+        elif isinstance(expr, sp.Piecewise) and all(value.is_Integer for value, _ in expr.args):
+            result += ".astype(float)"
+        lines = writer.take_lines() + statement.format(result).split("\n")
+        return {"keywords": self.keywords(expr), "lines": lines}
 
 
 class _SolverFunctions:
@@ -101,11 +98,14 @@ class _SolverFunctions:
             writer.assign(label, output)
             lines += writer.take_lines()
             if count in exits:
-                lines += [f"if order == {exits[count]}:", *(f"    {line}" for line in _tuple(labels[:count]))]
+                lines += [
+                    f"if order == {exits[count]}:",
+                    *(f"    {line}" for line in return_tuple(labels[:count])),
+                ]
         summary = f"Return {meaning}, with its derivatives up to `order`"
         summary += ", on the link scale" if self.spec.estimated else ""
         first = ["order: int", "y: Values", "eta: Values"]
-        return self.function(name, summary, first, lines + _tuple(labels), "tuple[Values, ...]")
+        return self.function(name, summary, first, lines + return_tuple(labels), "tuple[Values, ...]")
 
     def values(
         self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr
@@ -113,7 +113,7 @@ class _SolverFunctions:
         several = isinstance(outputs, Sequence)
         exprs = [expr.xreplace(self.natural) for expr in (outputs if several else [outputs])]
         body = function_body(exprs, self.names, (self.spec.y,), self.preferred)
-        lines = body.lines + (_tuple(body.results) if several else [f"return {body.results[0]}"])
+        lines = body.lines + (return_tuple(body.results) if several else [f"return {body.results[0]}"])
         return self.function(
             name, summary, [f"{first}: Values"], lines, "tuple[Values, ...]" if several else "Values"
         )
@@ -126,7 +126,7 @@ def _support(support: Support) -> str:
     return ", ".join(given + [f"{key}=True" for key, flag in flags.items() if flag])
 
 
-def _parameter(p: Parameter) -> dict[str, Any]:
+def parameter_fields(p: Parameter) -> dict[str, Any]:
     return {
         "name": p.name,
         "domain": p.domain,
@@ -165,8 +165,8 @@ def model_definitions(kernel: ModelKernel) -> str:
         title=spec.title,
         toml=spec.toml,
         likelihood=derivation.likelihood,
-        predicts=_parameter(spec.predicts),
-        parameters=[_parameter(parameter) for parameter in spec.parameters],
+        predicts=parameter_fields(spec.predicts),
+        parameters=[parameter_fields(parameter) for parameter in spec.parameters],
         support=_support(spec.support),
     )
 
@@ -185,7 +185,7 @@ def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
     spec, textbook = kernel.derivation.spec, _Textbook(kernel)
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
     pointwise = [
-        ("loss", f"Return each row's {whole}{_citation(equations, 'loss')}", kernel.loss.value),
+        ("loss", f"Return each row's {whole}{citation(equations, 'loss')}", kernel.loss.value),
         ("loss_gradient", "Return the derivative of `loss` in eta", kernel.loss.first[0]),
         ("loss_hessian", "Return the second derivative of `loss` in eta", kernel.loss.second[0]),
     ]
@@ -196,12 +196,12 @@ def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         summary=_summary(spec),
         toml=spec.toml,
         predicts=spec.predicts.name,
-        cite={label: _citation(equations, label) for label in ("prediction", "cost", "gradient", "update")},
+        cite={label: citation(equations, label) for label in ("prediction", "cost", "gradient", "update")},
         passed="".join(f", {name}" for name in parameters),
         forwarded="".join(f", {name}={name}" for name in parameters),
         prediction=function_body([kernel.prediction], {ETA: "eta"}, (ETA,)).results[0],
-        cost=textbook.function(kernel.objective.value),
-        gradient=textbook.function(kernel.objective.first[0], "slope"),
+        cost=textbook.function(kernel.objective.value, "terms = {}"),
+        gradient=textbook.function(kernel.objective.first[0], "slope = {}"),
         pointwise=[
             {"name": n, "summary": summary, **textbook.function(expr)} for n, summary, expr in pointwise
         ],

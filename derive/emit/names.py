@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping
+from itertools import permutations
 
 import sympy as sp
 
@@ -24,7 +25,7 @@ _WORDS = {
     fn.Side: "side",
     fn.Expit: "share",
     fn.LogAddExp: "log_total",
-    fn.Mills: "ratio",
+    fn.Mills: "mills_ratio",
 }
 
 
@@ -42,6 +43,19 @@ def _word(expr: sp.Basic) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(expr).__name__).lower()
 
 
+def _spoken(expr: sp.Expr, names: Mapping[sp.Basic, str]) -> str | None:
+    """Return a_plus_b, a_minus_b, a_times_b or a_over_b, if the operands have names and that is short."""
+    if len(expr.args) != 2:
+        return None
+    plain, inverted = ("plus", "minus") if expr.is_Add else ("times", "over")
+    for a, b in permutations(sp.ordered(expr.args)):
+        for word, operand in ((plain, b), (inverted, -b if expr.is_Add else 1 / b)):
+            if a in names and (operand in names or operand == 1):
+                spoken = as_settled(f"{names[a]}_{word}_{names.get(operand, 1)}")
+                return spoken if len(spoken) <= 24 else None
+    return None
+
+
 def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
     """Return a name that says what an intermediate value is."""
     known = [as_settled(names[a]).strip("_") if a in names else None for a in expr.args]
@@ -50,14 +64,21 @@ def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
         kinds = {2: "squared", 3: "cubed", -1: "inverse", sp.S.Half: "root"}
         kind = kinds.get(expr.exp, "power")
         return f"{short}_{kind}" if short else {"squared": "square", "cubed": "cube"}.get(kind, kind)
+    if (expr.is_Add or expr.is_Mul) and (spoken := _spoken(expr, names)) and "sign" not in known:
+        return spoken
     if expr.is_Mul:
         if "sign" in known and "eta" in known:
             return "margin"
         if "e" in known and not any(f.has(fn.Error) for f in expr.args if not isinstance(f, fn.Error)):
             return "scaled_e"
-        return "quotient" if sp.denom(expr).free_symbols else "product"
+        return "ratio" if sp.denom(expr).free_symbols else "product"
     if expr.is_Add:
         return "gap" if any(term.could_extract_minus_sign() for term in expr.args) else "total"
+    if len(expr.args) == 1 and isinstance(expr.args[0], sp.Expr) and -expr.args[0] in names:
+        if isinstance(expr, fn.Expit) and fn.Expit(-expr.args[0]) in names:
+            return "other_share"
+        opposite = as_settled(names[-expr.args[0]])
+        short = None if "_" in opposite else f"minus_{opposite}"
     if short and len(expr.args) == 1 and not isinstance(expr, fn.Label):
         return f"{_word(expr)}_{short}"
     return next((word for kind, word in _WORDS.items() if isinstance(expr, kind)), f"{_word(expr)}_value")

@@ -32,6 +32,18 @@ COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
 Printed = tuple[str, int]  # the text, and how tightly it binds
 
 
+def _is_log_of_number(term: sp.Expr) -> bool:
+    return term.is_number and isinstance(term.as_coeff_Mul()[1], sp.log)
+
+
+def _one_log(terms: list[sp.Expr]) -> list[sp.Expr]:
+    """Join log(2)/2 and log(pi)/2, which SymPy keeps apart."""
+    pairs = [term.as_coeff_Mul() for term in terms]
+    if len({abs(c) for c, _ in pairs}) != 1:
+        return terms
+    return [pairs[0][0] * sp.log(sp.Mul(*(log.args[0] ** (c / pairs[0][0]) for c, log in pairs)))]
+
+
 class Printer:
     """Prints numbers before arrays within a product, so that NumPy multiplies each array only once."""
 
@@ -55,6 +67,8 @@ class Printer:
             return _CONSTANTS[expr], ATOM
         if expr.is_Number:
             return self.number(expr)
+        if (expr.is_Add or expr.is_Mul) and -expr in self.names:
+            return f"-{self.names[-expr]}", SUM
         if expr.is_Add:
             return " ".join(self.terms(expr)), SUM
         if expr.is_Mul or (expr.is_Pow and expr.exp.is_Rational and expr.exp < 0):
@@ -81,7 +95,8 @@ class Printer:
 
     def terms(self, expr: sp.Expr) -> list[str]:
         """Return the terms of a sum, each but the first with its sign, and a positive one in front."""
-        signed = [(term.as_coeff_Mul()[0] < 0, term) for term in expr.as_ordered_terms()]
+        logs, terms = sp.sift(expr.as_ordered_terms(), _is_log_of_number, binary=True)
+        signed = [(term.as_coeff_Mul()[0] < 0, term) for term in terms + _one_log(logs)]
         signed.sort(key=lambda item: (bool(item[0]), not self.per_row(item[1]), item[1].is_number))
         pieces = [
             f"{'-' if negative else '+'} {self.within(-term if negative else term, PRODUCT)}"
@@ -92,8 +107,6 @@ class Printer:
     def product(self, expr: sp.Expr) -> Printed:
         coefficient, rest = expr.as_coeff_Mul()
         size = abs(coefficient)
-        if coefficient < 0 and -expr in self.names:
-            return f"-{self.names[-expr]}", SUM
         simple = size.is_Rational and max(size.p, size.q) < 100
         above, below = ([sp.Integer(size.p)], [sp.Integer(size.q)]) if simple else ([size], [])
         for factor in sorted(rest.as_ordered_factors(), key=self.per_row):

@@ -18,6 +18,7 @@ _RESERVED = {
     "order",
     "value",
     "slope",
+    "terms",
     "curvature",
     "coef",
     "floor",
@@ -45,7 +46,7 @@ def _children(expr: sp.Basic) -> Sequence[sp.Basic]:
 
 def _core(expr: sp.Basic) -> sp.Basic:
     """Return the part worth sharing: that of -x, and of 1/x, is x."""
-    if expr.is_Mul and expr.args[0] == -1:
+    if expr.is_Mul and expr.as_coeff_Mul()[0] < 0:
         return _core(-expr)
     if expr.is_Pow and expr.exp.is_Rational and expr.exp < 0:
         return expr.base**-expr.exp
@@ -64,19 +65,24 @@ class Writer:
         names: Mapping[sp.Symbol, str],
         rows: Collection[sp.Symbol] = (),
         preferred: Mapping[sp.Expr, str] | None = None,
-        reserved: Collection[str] = (),
+        output_names: Collection[str] = (),
     ) -> None:
         self.names: dict[sp.Basic, str] = dict(names.items())
-        self.preferred = preferred or {}
+        self.preferred, self.outputs = preferred or {}, output_names
         self.printer = Printer(self.names, rows)
-        self.taken = {as_settled(n) for n in (*names.values(), *self.preferred.values(), *reserved)}
+        self.taken = {as_settled(n) for n in (*names.values(), *self.preferred.values(), *output_names)}
         self.lines: list[str] = []
         self.uses: Counter[sp.Basic] = Counter()
         for output in outputs:
             self._count(output)
 
+    def _shared(self, expr: sp.Basic) -> sp.Basic:
+        """Return the core of an expression; of b - a that is a - b, if that came first."""
+        core = _core(expr)
+        return -core if core.is_Add and -core in self.uses else core
+
     def _count(self, expr: sp.Basic) -> None:
-        expr = _core(expr)
+        expr = self._shared(expr)
         self.uses[expr] += 1
         if self.uses[expr] == 1:
             for child in _children(expr):
@@ -93,19 +99,23 @@ class Writer:
     def _worth_a_name(self, expr: sp.Basic) -> bool:
         if expr in self.preferred or isinstance(expr, Error | Label):
             return True
-        return self.uses[expr] > 1 and (
-            self.printer.per_row(expr) or len(as_settled(self.printer(expr))) > 20
-        )
+        if self.uses[expr] < 2:
+            return False
+        text = as_settled(self.printer(expr))
+        one_operation = (expr.is_Add or expr.is_Mul) and text.count(" ") <= 2 and "(" not in text
+        if one_operation or not self.printer.per_row(expr):  # cheap: name it only if that reads better
+            return self.uses[expr] > 2 and len(text) > 12 or len(text) > 24
+        return True
 
     def _prepare(self, expr: sp.Basic) -> None:
         """Name the shared parts below an expression, and then its longest parts until it fits a line."""
-        for child in map(_core, _children(expr)):
+        for child in map(self._shared, _children(expr)):
             if child.args and child not in self.names:
                 self._prepare(child)
                 if self._worth_a_name(child):
                     self._name(child)
         while len(as_settled(self.printer(expr))) > WIDTH and not expr.is_Add:
-            unnamed = [c for c in map(_core, _children(expr)) if c.args and c not in self.names]
+            unnamed = [c for c in map(self._shared, _children(expr)) if c.args and c not in self.names]
             if not unnamed:
                 break
             self._name(max(unnamed, key=lambda child: len(self.printer(child))))
@@ -119,21 +129,24 @@ class Writer:
     def _name(self, expr: sp.Basic, name: str | None = None) -> None:
         name = name or self.preferred.get(expr) or self._fresh(suggest_name(expr, self.names))
         self.lines += f"{name} = {self._text(expr)}".split("\n")
-        if expr.args:
+        if expr.args and (self.printer.per_row(expr) or name not in self.outputs):
             self.names.setdefault(expr, name)
 
-    def expression(self, output: sp.Expr) -> str:
-        """Return the source of an output, once the statements that it needs are written."""
-        core = _core(output)
+    def expression(self, output: sp.Expr, wrap: bool = False) -> str:
+        """Return the source of an output, once the statements that it needs are written.
+
+        It is one line, unless `wrap` says that it is the last output, and may run over several.
+        """
+        core = self._shared(output)
         if core.args and core not in self.names:
             self._prepare(core)
-            if self._worth_a_name(core) or "\n" in self._text(core):
+            if not (wrap and core == output) and (self._worth_a_name(core) or "\n" in self._text(core)):
                 self._name(core)
-        return self.printer(output)
+        return self._text(output) if wrap and output not in self.names else self.printer(output)
 
     def assign(self, name: str, output: sp.Expr) -> None:
         """Write the statements that leave an output in a variable."""
-        if output != _core(output) or output in self.preferred or isinstance(output, Error):
+        if output != self._shared(output) or output in self.preferred or isinstance(output, Error):
             self.expression(output)
         elif output not in self.names:
             self._prepare(output)

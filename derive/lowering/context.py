@@ -4,15 +4,19 @@ from collections.abc import Callable, Collection, Sequence
 
 import sympy as sp
 
-from derive.lowering.special import Expit, Expm1, Sech
+from derive.lowering.special import Expit, Expm1, LogAddExp, LogCosh, Mills, Sech, Softplus
 from derive.spec.functions import Phi
+from derive.symbolic.calculus import size
 from derive.symbolic.logs import split_log
 from derive.symbolic.signs import Signs
 
 Rule = Callable[[sp.Expr, "Context"], sp.Expr | None]  # None: the rule does not apply
 
 GROWING = (sp.exp, Expm1, sp.sinh, sp.cosh)
-DECAYING = (Expit, Sech, Phi)
+DECAYING = (Expit, Sech, Phi, Mills)
+
+
+_MOST_GROWTH = 400  # nodes that one rewrite may add; past that, speed and readability count for more
 
 
 def parts(expr: sp.Expr) -> Sequence[sp.Expr]:
@@ -51,7 +55,8 @@ class Context:
         """Apply each rule once, in order, at the top of an expression whose parts are stable."""
         for rule in self.rules:
             result = rule(expr, self)
-            expr = expr if result is None else result
+            if result is not None and size(result) <= _MOST_GROWTH + 2 * size(expr):
+                expr = result
         return expr
 
     def log(self, expr: sp.Expr) -> sp.Expr:
@@ -75,12 +80,27 @@ class Context:
     def overflows(self, expr: sp.Expr) -> bool:
         """Whether an expression may overflow at arguments of moderate size."""
         if isinstance(expr, sp.exp | Expm1):
-            return self.signs.interval(expr.args[0]).high.at > 700
+            return not self._bounded_above(expr.args[0])
         if isinstance(expr, GROWING):
             return not expr.is_number
         if expr.is_Pow and expr.exp.is_negative:
             return isinstance(expr.base, DECAYING)
         return any(map(self.overflows, parts(expr)))
+
+    def _bounded_above(self, exponent: sp.Expr, depth: int = 6) -> bool:
+        """Take each log-sum-exp as the maximum that it is close to: z - softplus(z) is bounded."""
+        if self.signs.interval(exponent).high.at < 700:
+            return True
+        terms = [term.as_coeff_Mul() for term in sp.Add.make_args(exponent)]
+        maxima = [(c, f) for c, f in terms if isinstance(f, Softplus | LogAddExp | LogCosh)]
+        if not maxima or not depth:
+            return False
+        c, f = max(maxima, key=lambda term: (bool(term[0] > 0), size(term[1])))
+        other = f.args[1] if isinstance(f, LogAddExp) else -f.args[0] if isinstance(f, LogCosh) else 0
+        cases = (
+            self._bounded_above(exponent + c * option - c * f, depth - 1) for option in (f.args[0], other)
+        )
+        return all(cases) if c > 0 else any(cases)
 
     def has_smooth_log(self, expr: sp.Expr) -> bool:
         """Whether a term is never negative, and reaches 0 only through factors that do not move."""

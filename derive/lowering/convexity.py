@@ -12,16 +12,22 @@ _TRIAL_ETAS = [sp.Rational(sevenths, 7) for sevenths in (3, -3, 10, -10, 22, -22
 
 
 def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> bool | None:
-    """Return True if the curvature is never negative and each kink bends up, False on a counter-example."""
+    """Return True if the curvature is never negative and each kink bends up.
+
+    Return False on a counter-example with the settings at their defaults, and otherwise None.
+    """
     spec = derivation.spec
     slope = derivative(derivation.in_eta(derivation.objective), ETA)
-    if derivation.kinked and any(jump < 0 for _, jump in gaps(slope, derivation.joints or (), spec)):
-        return False
-    if derivation.joints is not None and signs.nonnegative(curvature):
+
+    def bends_down(defaults: bool) -> bool:
+        kinks = gaps(slope, derivation.joints or (), spec, defaults) if derivation.kinked else ()
+        return any(jump < 0 for _, jump in kinks)
+
+    if derivation.joints is not None and signs.nonnegative(curvature) and not bends_down(defaults=False):
         return True
     bend = derivative(slope, ETA)
-    for point in trial_points(spec)[:2]:
-        values = (value_at(bend, {**point, ETA: eta}) for eta in _TRIAL_ETAS)
-        if any(value is not None and value < -1e-20 for value in values):
-            return False
+    points = trial_points(spec, defaults=True)[:2]
+    values = (value_at(bend, {**point, ETA: eta}) for point in points for eta in _TRIAL_ETAS)
+    if bends_down(defaults=True) or any(value is not None and value < -1e-20 for value in values):
+        return False
     return None

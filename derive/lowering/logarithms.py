@@ -40,6 +40,7 @@ def log_of_function(x: sp.Expr, at: Context) -> sp.Expr | None:
         fn.Expit: lambda: -fn.Softplus(-z),
         fn.Softplus: lambda: fn.LogSoftplus(z),
         fn.Exprel: lambda: fn.LogExprel(z),
+        fn.Mills: lambda: fn.LogMills(z),
         fn.Sech: lambda: -fn.LogCosh(z),
         sp.cosh: lambda: fn.LogCosh(z),
         Phi: lambda: fn.LogPhi(z),
@@ -54,7 +55,7 @@ def log_of_cases(x: sp.Expr, at: Context) -> sp.Expr | None:
     Piecewise((log(z), z > 0), (-oo, True))
     """
     if isinstance(x, sp.Max) and sp.S.Zero in x.args:
-        rest = sp.Max(*(argument for argument in x.args if argument != 0))
+        rest = x.func(*(argument for argument in x.args if argument != 0))
         return sp.Piecewise((at.log(rest), rest > 0), (-sp.oo, True))
     if 0 < len(x.atoms(sp.Piecewise)) <= 3 and isinstance(folded := sp.piecewise_fold(x), sp.Piecewise):
         return at.log(folded)

@@ -12,9 +12,9 @@ from derive.lowering.balance import zero_times_overflow
 from derive.lowering.context import Context
 from derive.lowering.convexity import is_convex
 from derive.lowering.stable import stabilize, stable_log
-from derive.lowering.tidy import tidy
+from derive.lowering.tidy import plain_signs, tidy
 from derive.spec.types import Parameter
-from derive.symbolic.calculus import derivative
+from derive.symbolic.calculus import check_size, derivative, size
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -71,7 +71,9 @@ class _Lowering:
         expr = self.derivation.in_eta(as_gammas(expr)).xreplace(values)
 
         def lower(part: sp.Expr) -> sp.Expr:
-            return -stable_log(part, self.signs, self.fixed) if negative_log else self.stable(part)
+            return plain_signs(
+                -stable_log(part, self.signs, self.fixed) if negative_log else self.stable(part)
+            )
 
         if not self.binary:
             return lower(expr)
@@ -82,17 +84,29 @@ class _Lowering:
         return sp.Piecewise((success, sp.Eq(self.y, 1)), (failure, True))
 
     def finished(self, expr: sp.Expr) -> sp.Expr:
-        return Context(self.signs, [zero_times_overflow], fixed=self.fixed).rewrite(expr)
+        return Context(self.signs, [zero_times_overflow], fixed=self.fixed).rewrite(plain_signs(expr))
 
     def derivatives(self, value: sp.Expr, variables: Sequence[sp.Symbol], order: int = 2) -> Derivatives:
         first = {x: derivative(value, x) for x in variables}
         pairs = combinations_with_replacement(variables, 2) if order == 2 else ()
         second = [derivative(first[x], z) for x, z in pairs]
+        check_size(sum(map(size, (*first.values(), *second))))
         first_done, second_done = (
             tuple(self.finished(self.stable(tidy(expr, self.signs))) for expr in group)
             for group in (first.values(), second)
         )
         return Derivatives(self.finished(value), first_done, second_done)
+
+
+def _split_constant(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> tuple[sp.Expr, sp.Expr]:
+    """Return the terms that are free of the variables, and the others."""
+    if isinstance(expr, sp.Piecewise) and not any(condition.has(*variables) for _, condition in expr.args):
+        values, conditions = zip(*expr.args, strict=True)
+        constant, rest = zip(*(_split_constant(value, variables) for value in values), strict=True)
+        return sp.Piecewise(*zip(constant, conditions, strict=True)), sp.Piecewise(
+            *zip(rest, conditions, strict=True)
+        )
+    return (sp.S.Zero, expr) if expr.is_infinite else expr.as_independent(*variables, as_Add=True)
 
 
 def lower_model(derivation: ModelDerivation) -> ModelKernel:
@@ -111,7 +125,7 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
     if derivation.likelihood:
         objective = lowering.derivatives(lowering.row(derivation.objective, {}), [ETA], order=1)
     exact = lowering.row(derivation.formula, linked, derivation.likelihood) if linked else whole
-    constant, exact = exact.as_independent(*variables, as_Add=True)
+    constant, exact = _split_constant(exact, variables)
     if not constant.has(spec.y):  # only a term that costs a pass over the rows is worth keeping apart
         constant, exact = sp.S.Zero, exact + constant
 

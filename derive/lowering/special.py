@@ -76,6 +76,7 @@ LogPhi = _special("LogPhi", "special.log_ndtr", lambda z: log(Phi(z)), lambda z:
 Mills = _special(
     "Mills", "mills", lambda z: normal_density(z) / Phi(z), lambda z: -Mills(z) * MillsGap(z), bounds=POSITIVE
 )
+LogMills = _special("LogMills", "log_mills", lambda z: log(Mills(z)), lambda z: -MillsGap(z))
 MillsGap = _special(
     "MillsGap", "mills_gap", lambda z: z + Mills(z), lambda z: 1 - Mills(z) * MillsGap(z), bounds=POSITIVE
 )

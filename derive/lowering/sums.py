@@ -42,6 +42,7 @@ def complement(expr: sp.Expr, at: Context) -> sp.Expr | None:
     def pairings(f: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
         if isinstance(f, fn.Expit | Phi):
             yield sp.S.NegativeOne, -f.func(-f.args[0])
+            yield f.func(-f.args[0]), sp.S.One
         for side in (sp.S.One, sp.S.NegativeOne):
             if isinstance(f, sp.erf):
                 yield side, 2 * side * Phi(side * sp.sqrt(2) * f.args[0])
@@ -133,7 +134,7 @@ def absorb(expr: sp.Expr, at: Context) -> sp.Expr | None:
 
 
 def _rising(a: sp.Expr, k: sp.Expr, at: Context) -> sp.Expr:
-    if at.is_exponential(a) and not a.is_Add and k.is_integer and k.is_nonnegative:  # a may underflow
+    if at.is_exponential(a) and not a.is_Add and at.signs.positive(a):  # a may underflow
         return sp.Piecewise((0, sp.Eq(k, 0)), (at.log(a) + fn.LogRising(a + 1, k - 1), True))
     return fn.LogRising(a, k)
 

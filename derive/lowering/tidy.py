@@ -1,5 +1,7 @@
 """A shorter form of a derivative, where factoring finds one. It is easier to read, and faster."""
 
+from itertools import combinations
+
 import sympy as sp
 
 from derive.symbolic.signs import Signs
@@ -37,10 +39,43 @@ def tidy(expr: sp.Expr, signs: Signs) -> sp.Expr:
         return hidden.setdefault(part, sp.Symbol(f"<{len(hidden)}>", **kind))
 
     masked = hide(expr)
-    if sp.count_ops(masked) > _MOST_OPERATIONS or masked.has(sp.oo, -sp.oo):
+    size = sp.count_ops(masked)
+    if size > 5 * _MOST_OPERATIONS or masked.has(sp.oo, -sp.oo):
         return expr
     options = [masked, sp.factor_terms(masked)]
-    if len(masked.free_symbols) <= _MOST_ATOMS:
-        options.append(sp.factor(masked))
+    if size <= _MOST_OPERATIONS and len(masked.free_symbols) <= _MOST_ATOMS:
+        options.append(_join_conjugates(sp.factor(masked)))
     shortest = min(options, key=sp.count_ops)
     return shortest.xreplace({symbol: part for part, symbol in hidden.items()})
+
+
+def _join_conjugates(product: sp.Expr) -> sp.Expr:
+    """Write (a - b)*(a + b) as a^2 - b^2 again."""
+    for a, b in combinations([factor for factor in sp.Mul.make_args(product) if factor.is_Add], 2):
+        joined = sp.expand_mul(a * b)
+        if len(joined.args) == 2:
+            return product / (a * b) * joined
+    return product
+
+
+def _with_plain_signs(term: sp.Expr) -> sp.Expr:
+    """Write -(-k/2 - 1/2)*x as (k + 1)*x/2, and take a factor into cases."""
+    coefficient, rest = term.as_coeff_Mul()
+    if isinstance(rest, sp.Piecewise):
+        return sp.Piecewise(
+            *((plain_signs(coefficient * value), condition) for value, condition in rest.args)
+        )
+    if not term.is_Mul:
+        return term
+    factors = []
+    for factor in term.args:
+        content, primitive = factor.as_content_primitive(clear=True) if factor.is_Add else (1, factor)
+        if primitive.is_Add and all(part.could_extract_minus_sign() for part in primitive.args):
+            content, primitive = -content, -primitive
+        factors += [content, primitive] if content < 0 else [factor]
+    return sp.Mul(*factors)
+
+
+def plain_signs(expr: sp.Expr) -> sp.Expr:
+    """Return the same sum with no double negatives. This changes no rounding to speak of."""
+    return sp.Add(*map(_with_plain_signs, sp.Add.make_args(expr)))

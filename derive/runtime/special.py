@@ -74,6 +74,11 @@ def mills(z: Values) -> Values:
     return math.sqrt(2 / math.pi) / special.erfcx(-z / math.sqrt(2))
 
 
+def log_mills(z: Values) -> Values:
+    """Return log(phi(z) / Phi(z))."""
+    return np.where(z < 20, np.log(mills(z)), -(np.square(z) + math.log(2 * math.pi)) / 2)
+
+
 def mills_gap(z: Values) -> Values:
     """Return z + phi(z) / Phi(z)."""
 
@@ -83,7 +88,8 @@ def mills_gap(z: Values) -> Values:
             tail = k / (tail - z)
         return tail
 
-    return mended(z + mills(z), z < -8, continued_fraction, z)
+    # Kept finite, since it always stands beside mills(z), which vanishes faster.
+    return mended(np.minimum(z, 1e300) + mills(z), z < -8, continued_fraction, z)
 
 
 def log1mexp(z: Values) -> Values:

@@ -62,6 +62,20 @@ class Abs(sp.Abs):
         return sign(self.args[0]) * self.args[0].diff(symbol)
 
 
+class Max(sp.Max):
+    """The largest argument. SymPy's own compares every pair at every substitution, which takes minutes."""
+
+    def __new__(cls, *args: sp.Expr, **options: Any) -> sp.Expr:
+        return super().__new__(cls, *args, evaluate=all(sp.S(a).is_number for a in args))
+
+
+class Min(sp.Min):
+    """The smallest argument, as lazy as Max."""
+
+    def __new__(cls, *args: sp.Expr, **options: Any) -> sp.Expr:
+        return super().__new__(cls, *args, evaluate=all(sp.S(a).is_number for a in args))
+
+
 class loggamma(sp.loggamma):
     """The logarithm of gamma. SymPy's own turns into log(gamma(n)) for a whole n, which overflows."""
 
@@ -96,8 +110,8 @@ FUNCTIONS: dict[str, Function] = {
     "sqrt": Function(sp.sqrt, mpmath.sqrt),
     "abs": Function(Abs, abs),
     "sign": Function(sign, mpmath.sign),
-    "min": Function(sp.Min, min, None),
-    "max": Function(sp.Max, max, None),
+    "min": Function(Min, min, None),
+    "max": Function(Max, max, None),
     "sin": Function(sp.sin, mpmath.sin),
     "cos": Function(sp.cos, mpmath.cos),
     "tan": Function(sp.tan, mpmath.tan),

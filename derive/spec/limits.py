@@ -10,3 +10,4 @@ MAX_EXPONENT = 1_000  # of a constant power, after nested powers are multiplied 
 MAX_PARAMETERS = 12
 MAX_NAME = 64
 MAX_TITLE = 200
+MAX_DERIVATIVE_NODES = 40_000  # in all the first and second derivatives of a model together

@@ -4,7 +4,9 @@ from functools import lru_cache
 
 import sympy as sp
 
+from derive.errors import SpecError
 from derive.spec.functions import Abs, RealFunction, sign
+from derive.spec.limits import MAX_DERIVATIVE_NODES
 
 
 class LogOrZero(RealFunction):
@@ -19,13 +21,26 @@ class LogOrZero(RealFunction):
         return sp.S.Zero if self.args[0].is_zero else sp.log(self.args[0])._eval_evalf(precision)
 
 
+@lru_cache(maxsize=100_000)
+def size(expr: sp.Basic) -> int:
+    """Return the number of nodes, with shared parts counted each time, as SymPy walks them."""
+    return 1 + sum(map(size, expr.args))
+
+
+def check_size(nodes: int) -> None:
+    """Refuse derivatives that would take minutes: their size grows with the square of a formula's depth."""
+    if nodes > MAX_DERIVATIVE_NODES:
+        raise SpecError(
+            f"the formula is too intricate: its derivatives pass the limit of {MAX_DERIVATIVE_NODES} nodes"
+        )
+
+
 def as_cases(expr: sp.Max | sp.Min) -> sp.Expr:
     """Write a maximum or minimum as cases."""
     relation = sp.Ge if isinstance(expr, sp.Max) else sp.Le
     values = list(sp.ordered(expr.args))
-    return sp.Piecewise(
-        *((value, sp.And(*(relation(value, v) for v in values[i + 1 :]))) for i, value in enumerate(values))
-    )
+    cases = [(value, relation(value, expr.func(*values[i + 1 :]))) for i, value in enumerate(values[:-1])]
+    return sp.Piecewise(*cases, (values[-1], True))
 
 
 def _product(*factors: sp.Expr) -> sp.Expr:
@@ -66,7 +81,10 @@ def derivative(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
     if isinstance(expr, sp.Max | sp.Min):
         return derivative(as_cases(expr), x)
     args = expr.args
-    slopes = [derivative(argument, x) for argument in args]
+    slopes = []
+    for argument in args:
+        slopes.append(derivative(argument, x))
+        check_size(sum(map(size, slopes)))
     if expr.is_Add:
         return sp.Add(*slopes)
     if expr.is_Mul:

@@ -97,8 +97,12 @@ def find_joints(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, ...] | 
     return tuple(sp.ordered(j for j in joints if not j.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)))
 
 
-def trial_points(spec: ModelSpec) -> list[Point]:
-    """Return a few values of y and the other parameters. The first has the settings at their defaults."""
+def trial_points(spec: ModelSpec, defaults: bool = False) -> list[Point]:
+    """Return a few values of y and the other parameters.
+
+    The first point has the settings at their defaults; with `defaults`, all have. A real setting keeps
+    the sign of its default, since a threshold typed as `delta = 1.345` was never meant to be negative.
+    """
     low, high = spec.support.low, spec.support.high
     targets: Sequence[sp.Expr | int]
     if spec.support.discrete:
@@ -114,7 +118,9 @@ def trial_points(spec: ModelSpec) -> list[Point]:
         point = {spec.y: sp.S(target)}
         for index, p in enumerate(spec.parameters):
             generic = _TRIALS[p.domain][(trial + index) % 4] * _R(101 - index, 101)
-            point[p.symbol] = p.value if trial == 0 and p.value is not None else generic
+            if p.value is not None:
+                generic = p.value if defaults or trial == 0 else abs(generic) * (sp.sign(p.value) or 1)
+            point[p.symbol] = generic
         points.append(point)
     return points
 
@@ -128,9 +134,11 @@ def value_at(expr: sp.Expr, point: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr | Non
     return value if value.is_Number and value.is_finite else None
 
 
-def gaps(expr: sp.Expr, joints: Sequence[sp.Expr], spec: ModelSpec) -> Iterator[tuple[Point, sp.Expr]]:
+def gaps(
+    expr: sp.Expr, joints: Sequence[sp.Expr], spec: ModelSpec, defaults: bool = False
+) -> Iterator[tuple[Point, sp.Expr]]:
     """Yield each trial point, eta included, at which an expression in eta jumps, with the jump."""
-    for point in trial_points(spec):
+    for point in trial_points(spec, defaults):
         for joint in joints:
             at = value_at(joint, point)
             if at is None:

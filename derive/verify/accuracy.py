@@ -85,6 +85,10 @@ def _truths(
             for done, sharp, t in zip(settled, resolved, truths, strict=True)
         ):
             break
+        if abs(truths[0]) > mpmath.mpf(10) ** _DIGITS[-1] or (
+            digits > _DIGITS[0] and mpmath.isnan(truths[0])
+        ):
+            break  # no further digits would help
         previous = truths
     return [
         truth if done and abs(truth) < _LARGEST else mpmath.nan

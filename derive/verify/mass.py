@@ -135,8 +135,8 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     spec, flaws = derivation.spec, []
     predicts = spec.predicts
     means = _MEANS[predicts.domain if predicts.link == "identity" else LINK_RANGES[predicts.link]]
-    for point, mean in zip(trial_points(spec), means, strict=True):
-        values = [float(point[p.symbol] if p.value is None else p.value) for p in spec.parameters]
+    for point, mean in zip(trial_points(spec, defaults=True), means, strict=True):
+        values = [float(point[p.symbol]) for p in spec.parameters]
         probe = probe_at(spec, float(point[spec.y]), float(LINKS[predicts.link].link(mean)), values)
         with np.errstate(all="ignore"):
             flaws.append(_flaw(derivation, module, probe))

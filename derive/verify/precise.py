@@ -26,7 +26,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
 }
-_LARGEST_BITS = 10_000  # past this, exp or sin of a number would take mpmath too long
+_LARGEST_BITS = 4_000  # past this, exp or sin of a number would take mpmath too long
 _TAME = ("log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max", "atan", "asinh")
 
 
