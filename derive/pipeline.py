@@ -23,12 +23,14 @@ from derive.errors import AccuracyWarning
 from derive.lowering.model import lower_model
 from derive.spec.loading import Source, faults_of, load
 from derive.spec.types import ModelSpec, Spec, TransformSpec
+from derive.steps.model import model_steps
 from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
 from derive.verify.accuracy import check_accuracy
 from derive.verify.mass import check_mass
 from derive.verify.report import Finding
 from derive.verify.settling import settle
+from derive.verify.steps import check_steps
 from derive.verify.transform import check_transform
 
 if TYPE_CHECKING:
@@ -81,8 +83,8 @@ def _run(name: str, source: str) -> ModuleType:
 def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
     derivation = derive_model(spec)
     kernel = lower_model(derivation)
-    steps = None
-    source = model_module(kernel, {})
+    steps = model_steps(kernel, symbols)
+    source = model_module(kernel, steps.equations)
     module = _run(spec.name, source)
     mass = [check_mass(derivation, module)] if derivation.likelihood else []
     return Artifact(
@@ -127,4 +129,4 @@ def explain(spec: Source, symbols: Symbols = None) -> "Explanation":
 def check(spec: Source) -> list[Finding]:
     """Hold the emitted code and every step of the derivation against the typed formula."""
     artifact = compile_spec(spec)
-    return artifact.check_code(False)
+    return artifact.check_code(False) + (check_steps(artifact.steps) if artifact.steps else [])

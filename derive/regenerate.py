@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from derive import catalog
+from derive.emit.documents import index_page
 from derive.emit.templates import render
 from derive.files import write_text
 from derive.pipeline import compile_spec
+from derive.spec.loading import load
 
 FOLDERS = {"generated": "*.py", "docs/derivations": "*.md"}
 
@@ -15,9 +17,12 @@ FOLDERS = {"generated": "*.py", "docs/derivations": "*.md"}
 def expected_files(names: Sequence[str]) -> dict[str, str]:
     """Return the checked-in files of some catalog entries, and the indexes, by path within the checkout."""
     files = {"generated/__init__.py": render("python/package.py.jinja", names=catalog.names())}
+    files["docs/derivations/index.md"] = index_page(map(load, catalog.names()))
     for name in names:
         artifact = compile_spec(name)
         files[f"generated/{name}.py"] = artifact.source
+        if artifact.steps:
+            files[f"docs/derivations/{name}.md"] = artifact.explanation.markdown()
     return files
 
 

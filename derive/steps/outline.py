@@ -1,0 +1,95 @@
+"""A derivation as data: sections of steps, each a reason and the lines that it justifies."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from derive.spec.types import Spec
+from derive.steps.notation import Glyph
+from derive.steps.terms import Term
+from derive.symbolic.model import ModelDerivation
+
+Relation = Literal[
+    "equal",
+    "define",  # the first term is a name for the second, and equals all of the evidence
+    "optimum",  # max A <=> min B; evidence: (c, k) free of the variables, with A = c - k B and k > 0
+    "stationary",  # holds just where a derivative D is 0; evidence: (k, D) with left - right = k D, k != 0
+    "update",  # replacing the first term by the second lowers the evidence
+]
+
+
+@dataclass(frozen=True)
+class Line:
+    """A chain of terms. `relation` joins the first two, and each later one equals the one before it."""
+
+    terms: tuple[Term, ...]
+    relation: Relation = "equal"
+    evidence: tuple[Term, ...] = ()
+
+
+def _distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+    return (terms[0], *dict.fromkeys(terms[1:]))
+
+
+def equal(*terms: Term) -> Line:
+    """Return a chain of equalities, less any link that says nothing new."""
+    return Line(_distinct(terms))
+
+
+def define(*terms: Term, evidence: tuple[Term, ...] = ()) -> Line:
+    return Line(_distinct(terms), "define", evidence)
+
+
+class Reference(NamedTuple):
+    """The number of a labelled equation."""
+
+    label: str
+
+
+class Code(NamedTuple):
+    """A name as it is typed."""
+
+    text: str
+
+
+Prose = tuple[str | Term | Line | Reference | Code, ...]
+
+
+@dataclass(frozen=True)
+class Step:
+    """A reason and one numbered display; with no lines, a remark. The first label is the display's own."""
+
+    reason: Prose
+    lines: tuple[Line, ...] = ()
+    labels: tuple[str, ...] = ()
+    parts: tuple[Line, ...] = ()  # the definitions of the names that shorten the lines
+
+    def claims(self) -> list[Line]:
+        """Return every line, those within the sentence too."""
+        return [*(piece for piece in self.reason if isinstance(piece, Line)), *self.lines, *self.parts]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A whole derivation. The module's `functions` are listed at its end."""
+
+    spec: Spec
+    glyphs: Mapping[str, Glyph]
+    sections: tuple[Section, ...]
+    functions: tuple[str, ...]
+    model: ModelDerivation | None = None  # tells the checker where a loss changes case
+
+    def __iter__(self) -> Iterator[Step]:
+        return (step for section in self.sections for step in section.steps)
+
+    @property
+    def equations(self) -> dict[str, int]:
+        """The number of the equation with each label."""
+        displays = [step for step in self if step.lines]
+        return {label: number for number, step in enumerate(displays, 1) for label in step.labels}

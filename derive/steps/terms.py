@@ -1,0 +1,219 @@
+"""The tree of a displayed formula. It keeps the order and grouping that SymPy would undo.
+
+The same tree is typeset for the reader and evaluated by the checker.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any, Literal
+
+Kind = Literal[
+    "number",  # value: a Fraction, never negative
+    "infinity",
+    "symbol",  # name: a key of the notation
+    "row",  # a symbol with the superscript (i)
+    "entry",  # a vector with the subscript j
+    "estimate",  # a symbol with a hat
+    "sum",
+    "negative",
+    "product",  # name: "·" where the dots are shown
+    "fraction",
+    "power",
+    "call",  # name: a known function; value: its SymPy class, if formulas cannot call it
+    "compare",  # name: one of < <= > >= == !=
+    "and",
+    "or",
+    "otherwise",
+    "indicator",
+    "cases",  # args: a value, its condition, the next value, ...
+    "over_rows",  # name: "sum" or "product"; args: the body, and any condition on the rows
+    "integral",  # args: body, variable, low, high
+    "apply",  # name: a function that the derivation defines; value: the separators of its arguments
+    "prime",  # the derivative of an "apply" by its first argument; value: the order
+    "inverse",  # the inverse of an increasing "apply" or "call", at its argument
+    "partial",  # args: the body, then the variables
+    "limit",  # args: body, variable, point; value: -1 from below, 1 from above
+    "extremum",  # name: "max" or "min"; args: the body, then the variables
+    "probability",  # of a comparison in the random variable
+    "transpose",
+    "column",  # the vector of a symbol's values in all rows
+    "ones",
+    "diagonal",
+    "shape",  # args: a matrix, its rows, its columns; only the last two are shown
+    "typed",  # the spec's formula, never shown; args: the values of the names in `value`
+]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One node. The operators build trees as an author would write them, and simplify next to nothing."""
+
+    kind: Kind
+    args: tuple["Term", ...] = ()
+    name: str = ""
+    value: Any = None
+
+    def __add__(self, other: "Term") -> "Term":
+        return add(self, other)
+
+    def __sub__(self, other: "Term") -> "Term":
+        return add(self, -other)
+
+    def __mul__(self, other: "Term") -> "Term":
+        return multiply(self, other)
+
+    def __pow__(self, other: "Term") -> "Term":
+        return self if other == ONE else Term("power", (self, other))
+
+    def __neg__(self) -> "Term":
+        if self.kind == "negative":
+            return self.args[0]
+        return self if self == ZERO else Term("negative", (self,))
+
+    def __truediv__(self, other: "Term") -> "Term":
+        if self.kind == "negative":
+            return -(self.args[0] / other)
+        if other == ONE:
+            return self
+        # a/b*c/d is two fractions side by side, and a/b/c is one.
+        factors = self.args if self.kind == "product" else (self,)
+        last = max((k for k, factor in enumerate(factors) if factor.kind == "fraction"), default=None)
+        if last is None:
+            return Term("fraction", (self, other))
+        if last == len(factors) - 1:
+            top, bottom = factors[last].args
+            return multiply(*factors[:last], top / (bottom * other))
+        return multiply(*factors[: last + 1], multiply(*factors[last + 1 :]) / other)
+
+    def __call__(self, *arguments: "Term", separators: tuple[str, ...] = ()) -> "Term":
+        return Term("apply", arguments, self.name, separators)
+
+    def walk(self) -> Iterator["Term"]:
+        """Yield this term and all that is shown below it, from left to right."""
+        yield self
+        for argument in self.args[self.kind == "shape" :]:
+            yield from argument.walk()
+
+    def has(self, *parts: "Term") -> bool:
+        return any(term in parts for term in self.walk())
+
+    @property
+    def size(self) -> int:
+        """A measure of how much there is to read."""
+        return sum(term.kind not in ("product", "negative", "row") for term in self.walk())
+
+    def put(self, changes: Mapping["Term", "Term"]) -> "Term":
+        """Return this term with some of its parts replaced."""
+        if self in changes:
+            return changes[self]
+        if self.kind == "row":
+            return self
+        args = tuple(argument.put(changes) for argument in self.args)
+        return add(*args) if self.kind == "sum" else replace(self, args=args)
+
+
+def number(value: int | Fraction) -> Term:
+    term = Term("number", value=Fraction(abs(value)))
+    return Term("negative", (term,)) if value < 0 else term
+
+
+ZERO, ONE, TWO = number(0), number(1), number(2)
+INFINITY, OTHERWISE = Term("infinity"), Term("otherwise")
+
+
+def symbol(name: str) -> Term:
+    return Term("symbol", name=name)
+
+
+def add(*terms: Term) -> Term:
+    flat = [t for term in terms for t in (term.args if term.kind == "sum" else (term,)) if t != ZERO]
+    return Term("sum", tuple(flat)) if len(flat) > 1 else flat[0] if flat else ZERO
+
+
+def multiply(*factors: Term) -> Term:
+    """Return a product, with its sign in front."""
+    flat: list[Term] = []
+    negative = False
+    for factor in factors:
+        if factor.kind == "negative":
+            negative, factor = not negative, -factor
+        flat += [f for f in (factor.args if factor.kind == "product" else (factor,)) if f != ONE]
+    product = Term("product", tuple(flat)) if len(flat) > 1 else flat[0] if flat else ONE
+    return -product if negative else product
+
+
+def dotted(*factors: Term) -> Term:
+    """Return a product whose factors stay apart, as in the chain rule."""
+    return Term("product", factors, "·")
+
+
+def opposite(term: Term) -> Term:
+    """Return -term, with the sign taken into a sum."""
+    return add(*(-t for t in term.args)) if term.kind == "sum" else -term
+
+
+def call(name: str, *arguments: Term) -> Term:
+    return Term("call", arguments, name)
+
+
+def compare(left: Term, relation: str, right: Term) -> Term:
+    return Term("compare", (left, right), relation)
+
+
+def negation(condition: Term) -> Term:
+    """Return the condition that holds where this one does not."""
+    if condition.kind == "compare":
+        flipped = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
+        return replace(condition, name=flipped[condition.name])
+    return Term("or" if condition.kind == "and" else "and", tuple(map(negation, condition.args)))
+
+
+def cases(*pairs: tuple[Term, Term]) -> Term:
+    """Return the value of the first pair whose condition holds. A last case with cases joins the list."""
+    flat = [part for pair in pairs for part in pair]
+    if flat[-1] == OTHERWISE and flat[-2].kind == "cases":
+        flat[-2:] = flat[-2].args
+    return Term("cases", tuple(flat))
+
+
+def branches(term: Term) -> list[tuple[Term, Term]]:
+    """Return the values of a "cases" term with their conditions."""
+    return list(zip(term.args[::2], term.args[1::2], strict=True))
+
+
+def row(term: Term) -> Term:
+    return Term("row", (term,))
+
+
+def entry(term: Term) -> Term:
+    return Term("entry", (term,))
+
+
+def column(term: Term) -> Term:
+    return Term("column", (term,))
+
+
+def transpose(term: Term) -> Term:
+    return Term("transpose", (term,))
+
+
+def total(body: Term, *condition: Term) -> Term:
+    """Return the sum over the rows, or over those that meet a condition."""
+    return Term("over_rows", (body, *condition), "sum")
+
+
+def partial(body: Term, *variables: Term) -> Term:
+    return Term("partial", (body, *variables))
+
+
+def prime(applied: Term, order: int = 1) -> Term:
+    return Term("prime", (applied,), value=order)
+
+
+def inverse(applied: Term) -> Term:
+    return Term("inverse", (applied,))
+
+
+def integral(body: Term, variable: Term, low: Term, high: Term) -> Term:
+    return Term("integral", (body, variable, low, high))

@@ -1,0 +1,135 @@
+"""Collects the steps of a derivation as they are written."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+
+import sympy as sp
+
+from derive.spec.types import Parameter, Spec
+from derive.steps.layout import Parts
+from derive.steps.notation import choose_notation, parameter_symbol
+from derive.steps.numerals import is_decimal
+from derive.steps.outline import Code, Line, Prose, Reference, Section, Step, Steps
+from derive.steps.terms import ONE, ZERO, Term, compare, number, symbol
+from derive.symbolic.model import ModelDerivation
+
+Value = str | Term | Line | Code | Prose
+# What the letters in a formula mean, for those that not every reader knows.
+_LEGENDS = {
+    "Phi": "{Phi} is the standard normal distribution function",
+    "phi": "{phi} is the standard normal density",
+    "gamma": "{gamma} is the gamma function",
+    "beta": "{beta} is the beta function",
+    "digamma": "{digamma} is the digamma function",
+    "indicator": "the indicator {bracket} is 1 where its condition holds and 0 elsewhere",
+}
+
+
+def prose(text: str, **values: Value) -> Prose:
+    """Return a sentence. {name} is a given value or else a symbol, {@label} an equation, `name` is code.
+
+    A user's text comes in only as a value, so it is never read as markup.
+    """
+    pieces: list[str | Term | Line | Reference | Code] = []
+    for piece in re.split(r"(\{@?[\w-]+\}|`[^`]+`)", text):
+        inner = piece[1:-1]
+        if piece.startswith("`"):
+            pieces.append(Code(inner))
+        elif piece.startswith("{@"):
+            pieces.append(Reference(inner[1:]))
+        elif piece.startswith("{"):
+            value = values.get(inner, symbol(inner))
+            pieces += value if isinstance(value, tuple) and not isinstance(value, Code) else [value]
+        elif piece:
+            pieces.append(piece)
+    return tuple(pieces)
+
+
+def listed(items: Iterable[Value], last: str = " and ", gap: str = ", ") -> Prose:
+    """Return "a, b and c"."""
+    items = list(items)
+    gaps = ["", *[gap] * (len(items) - 2), last]
+    return tuple(
+        piece for gap, item in zip(gaps, items, strict=False) for piece in prose(gap + "{it}", it=item)
+    )
+
+
+def constant(value: sp.Expr) -> Term:
+    """Return a number as a decimal, or as a fraction if its decimal would not end."""
+    exact = Fraction(value.p, value.q) if value.is_Rational else Fraction(str(value.evalf(12)))
+    return number(exact) if is_decimal(exact) else number(exact.numerator) / number(exact.denominator)
+
+
+class Writer:
+    """A derivation in the making."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        roles: Mapping[str, Sequence[str]],
+        parameters: Iterable[Parameter],
+        symbols: Mapping[str, str] | None,
+    ) -> None:
+        self.spec = spec
+        self.glyphs = choose_notation(roles, parameters, symbols)
+        self._parts = Parts(self.glyphs)
+        self._sections: dict[str, list[Step]] = {}
+        self._unexplained = dict(_LEGENDS)
+
+    def section(self, title: str) -> None:
+        self._steps = self._sections.setdefault(title, [])
+
+    def say(self, text: str, **values: Value) -> None:
+        """Add a remark with no display."""
+        self._steps.append(Step(prose(text, **values)))
+
+    def step(self, labels: str, text: str, *lines: Line, **values: Value) -> None:
+        """Add a numbered display under one or more labels, with the sentence that gives its reason."""
+        shown, parts = self._parts.shorten(lines)
+        self._steps.append(Step(prose(text, **values), shown, tuple(labels.split()), parts))
+        used = [t for line in lines for term in line.terms for t in term.walk()]
+        names = {t.name if t.kind == "call" else t.kind for t in used}
+        names |= {"digamma"} if "trigamma" in names else set()
+        bracket = next((t for t in used if t.kind == "indicator"), ZERO)
+        legends = [
+            prose(self._unexplained.pop(n), bracket=bracket)
+            for n in _LEGENDS
+            if n in names & {*self._unexplained}
+        ]
+        if legends:
+            self.say("Here {legends}.", legends=listed(legends))
+
+    def explained(self, *names: str) -> None:
+        """Note that the text itself has said what some functions are."""
+        for name in names:
+            self._unexplained.pop(name, None)
+
+    def introduce(self, parameter: Parameter) -> Prose:
+        """Return a parameter with its domain, and with its typed name where that differs from its symbol."""
+        letter = parameter_symbol(parameter)
+        bounded = {
+            "real": letter,
+            "positive": compare(letter, ">", ZERO),
+            "unit": Term("and", (compare(ZERO, "<", letter), compare(letter, "<", ONE))),
+        }[parameter.domain]
+        if self.glyphs[letter.name].text == parameter.name:
+            return (bounded,)
+        return prose("{it} ({name} in the code)", it=bounded, name=Code(parameter.name))
+
+    def describe(self, parameters: Sequence[Parameter], estimated: str) -> Prose:
+        """Return the sentences that introduce the parameters and the settings."""
+        free = [self.introduce(p) for p in parameters if p.value is None]
+        sentences = []
+        if free:
+            text = f"The parameter{'s {them} are' if len(free) > 1 else ' {them} is'} {estimated}."
+            sentences.append(prose(text, them=listed(free)))
+        for p in parameters:
+            if p.value is not None:
+                default = prose(" is {value} by default", value=constant(p.value))
+                sentences.append(prose("The setting {it}{default}.", it=self.introduce(p), default=default))
+        return listed(sentences, " ", " ")
+
+    def finish(self, functions: Sequence[str], model: ModelDerivation | None = None) -> Steps:
+        sections = tuple(Section(title, tuple(steps)) for title, steps in self._sections.items() if steps)
+        return Steps(self.spec, self.glyphs, sections, tuple(functions), model)

@@ -1,0 +1,184 @@
+"""The value of a displayed term, in mpmath. Sums are written out, and derivatives are finite differences."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+import mpmath
+import sympy as sp
+from mpmath import mp
+
+from derive.spec.functions import FUNCTIONS
+from derive.spec.syntax import Node
+from derive.steps.outline import Line
+from derive.steps.terms import Term, branches
+from derive.verify.precise import evaluate
+
+Scope = dict[str, Any]  # the value of each free symbol, and under "rows" the values that each row brings
+_RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
+_CALLS: dict[str, Callable[..., Any]] = {
+    **{name: function.precise for name, function in FUNCTIONS.items()},
+    "digamma": mpmath.digamma,
+    "trigamma": lambda z: mpmath.psi(1, z),
+    "tetragamma": lambda z: mpmath.psi(2, z),
+}
+
+
+def letter(term: Term) -> str:
+    """Return the name of a symbol, whatever marks it carries."""
+    return term.name or letter(term.args[0])
+
+
+def _times(left: Any, right: Any) -> Any:
+    product = left * right
+    return (
+        product[0] if isinstance(product, mp.matrix) and (product.rows, product.cols) == (1, 1) else product
+    )
+
+
+class Evaluator:
+    """Evaluates terms under the definitions that a derivation shows. Each `_kind` method takes one kind."""
+
+    def __init__(self, lines: Iterable[Line], tree: Node | None) -> None:
+        self.definitions = {
+            letter(line.terms[0]): line.terms[:2] for line in lines if line.relation == "define"
+        }
+        self.tree = tree
+
+    def __call__(self, term: Term, scope: Scope) -> Any:
+        return getattr(self, f"_{term.kind}")(term, scope)
+
+    def each(self, terms: Iterable[Term], scope: Scope) -> list[Any]:
+        return [self(term, scope) for term in terms]
+
+    def _number(self, term: Term, scope: Scope) -> Any:
+        return mp.mpf(term.value.numerator) / term.value.denominator
+
+    def _infinity(self, term: Term, scope: Scope) -> Any:
+        return mp.inf
+
+    def _symbol(self, term: Term, scope: Scope) -> Any:
+        return scope[term.name] if term.name in scope else self(self.definitions[term.name][1], scope)
+
+    def _row(self, term: Term, scope: Scope) -> Any:
+        return self(term.args[0], scope)
+
+    _estimate = _row
+
+    def _entry(self, term: Term, scope: Scope) -> Any:
+        return self(term.args[0], scope)[scope["j"]]
+
+    def _sum(self, term: Term, scope: Scope) -> Any:
+        parts = self.each(term.args, scope)
+        if len({isinstance(part, mp.matrix) for part in parts}) > 1:
+            raise ValueError("a number is added to a matrix")
+        return reduce(operator.add, parts)
+
+    def _negative(self, term: Term, scope: Scope) -> Any:
+        return -self(term.args[0], scope)
+
+    def _product(self, term: Term, scope: Scope) -> Any:
+        return reduce(_times, self.each(term.args, scope))
+
+    def _fraction(self, term: Term, scope: Scope) -> Any:
+        return operator.truediv(*self.each(term.args, scope))
+
+    def _power(self, term: Term, scope: Scope) -> Any:
+        return operator.pow(*self.each(term.args, scope))
+
+    def _call(self, term: Term, scope: Scope) -> Any:
+        values = self.each(term.args, scope)
+        if term.value is None:
+            return _CALLS[term.name](*values)
+        return mp.convert(term.value(*(sp.Float(value, mp.dps) for value in values)).evalf(mp.dps))
+
+    def _compare(self, term: Term, scope: Scope) -> bool:
+        return _RELATIONS[term.name](*self.each(term.args, scope))
+
+    def _and(self, term: Term, scope: Scope) -> bool:
+        return all(self(part, scope) for part in term.args)
+
+    def _or(self, term: Term, scope: Scope) -> bool:
+        return any(self(part, scope) for part in term.args)
+
+    def _otherwise(self, term: Term, scope: Scope) -> bool:
+        return True
+
+    def _indicator(self, term: Term, scope: Scope) -> Any:
+        return mp.mpf(self(term.args[0], scope))
+
+    def _cases(self, term: Term, scope: Scope) -> Any:
+        return next((self(value, scope) for value, when in branches(term) if self(when, scope)), mp.nan)
+
+    def _over_rows(self, term: Term, scope: Scope) -> Any:
+        body, *condition = term.args
+        rows = [{**scope, **row} for row in scope["rows"]]
+        values = [self(body, row) for row in rows if all(self.each(condition, row))]
+        return mp.fsum(values) if term.name == "sum" else mp.fprod(values)
+
+    def _apply(self, term: Term, scope: Scope) -> Any:
+        head, body = self.definitions[term.name]
+        return self(
+            body, {**scope, **dict(zip(map(letter, head.args), self.each(term.args, scope), strict=True))}
+        )
+
+    def _prime(self, term: Term, scope: Scope) -> Any:
+        applied = term.args[0]
+        free = Term("symbol", name="argument")
+        body = Term(applied.kind, (free, *applied.args[1:]), applied.name)
+        return self(
+            Term("partial", (body, *[free] * term.value)), {**scope, free.name: self(applied.args[0], scope)}
+        )
+
+    def _partial(self, term: Term, scope: Scope) -> Any:
+        *inner, variable = term.args
+        body = Term("partial", tuple(inner)) if len(inner) > 1 else inner[0]
+        name = letter(variable)
+        at, step = self(Term("symbol", name=name), scope), mp.mpf(10) ** (-mp.dps // 3)
+
+        def along(move: Any) -> Any:
+            ahead, behind = (self(body, {**scope, name: at + side * move}) for side in (step, -step))
+            return (ahead - behind) / (2 * step)
+
+        if not isinstance(at, mp.matrix):
+            return along(1)
+        if variable.kind == "entry":
+            return along(mp.eye(at.rows)[:, scope["j"]])
+        slopes = [along(mp.eye(at.rows)[:, j]) for j in range(at.rows)]
+        return mp.matrix([list(s) for s in slopes]).T if variable.kind == "transpose" else mp.matrix(slopes)
+
+    def _limit(self, term: Term, scope: Scope) -> Any:
+        body, variable, point = term.args
+        near = self(point, scope) + term.value * mp.mpf(10) ** (-mp.dps // 4)
+        return self(body, {**scope, letter(variable): near})
+
+    def _transpose(self, term: Term, scope: Scope) -> Any:
+        return self(term.args[0], scope).T
+
+    def _column(self, term: Term, scope: Scope) -> Any:
+        return mp.matrix([self(term.args[0], {**scope, **row}) for row in scope["rows"]])
+
+    def _ones(self, term: Term, scope: Scope) -> Any:
+        return mp.ones(len(scope["rows"]), 1)
+
+    def _diagonal(self, term: Term, scope: Scope) -> Any:
+        return mp.diag(list(self(term.args[0], scope)))
+
+    def _shape(self, term: Term, scope: Scope) -> Any:
+        matrix, rows, columns = self.each(term.args, scope)
+        if (matrix.rows, matrix.cols) != (rows, columns):
+            raise ValueError(f"a matrix is {matrix.rows} by {matrix.cols}, not as stated")
+        return mp.zeros(matrix.rows, matrix.cols)
+
+    def _typed(self, term: Term, scope: Scope) -> Any:
+        assert self.tree is not None
+        values: Mapping[str, Any] = dict(zip(term.value, self.each(term.args, scope), strict=True))
+        return evaluate(self.tree, values)
