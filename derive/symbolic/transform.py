@@ -1,11 +1,17 @@
 """A transform spec to its derivation: a density's CDF and quantiles, or a map's slope."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
+from derive.errors import SpecError
 from derive.spec.types import TransformSpec
+from derive.symbolic.calculus import derivative
+from derive.symbolic.cdf import Tails, closed_quantile, integrate_tails, tidy_constant
+from derive.symbolic.logs import split_log
+from derive.symbolic.pieces import Piece, find_joints, find_landmarks, joined, split_pieces
 from derive.symbolic.signs import Signs
+from derive.symbolic.solving import agree, number_at, trial_values
 
 BELOW = sp.Symbol("<u>", positive=True)  # the probability below x
 ABOVE = sp.Symbol("<v>", positive=True)  # the probability above x
@@ -21,12 +27,113 @@ class TransformDerivation:
 
     mass: sp.Expr | None = None  # of the typed density; a Float if quadrature found it
     density: sp.Expr | None = None  # divided by its mass, if that is exact
-    cdf: sp.Expr | None = None
-    survival: sp.Expr | None = None
+    tails: Tails | None = None  # `cdf` and `survival`, piece by piece
     quantile: sp.Expr | None = None  # x in BELOW
     upper_quantile: sp.Expr | None = None  # x in ABOVE
     closed_cdf: bool = False  # the code uses `cdf` and `survival`, and not quadrature
     closed_inverse: bool = False  # the code uses the quantiles, and not Newton's method
 
-    slope: sp.Expr | None = None  # of a map
+    pieces: tuple[Piece, ...] = ()  # of a map
+    slope: sp.Expr | None = None
     log_slope: sp.Expr | None = None
+
+    @property
+    def typed(self) -> sp.Expr | None:
+        return None if self.spec.formula is None else self.spec.formula.expr
+
+    @property
+    def cdf(self) -> sp.Expr | None:
+        return None if self.tails is None else self.tails.cdf
+
+    @property
+    def survival(self) -> sp.Expr | None:
+        return None if self.tails is None else self.tails.survival
+
+    @property
+    def method(self) -> str:
+        """One sentence on the path that the code takes."""
+        if self.spec.form == "empirical":
+            return "The scores come from the ranks of the training values, joined by straight lines."
+        if self.spec.form == "map":
+            return "The map and its slope are in closed form, and its inverse is found by Newton's method."
+        if self.closed_inverse:
+            return "The CDF, the survival function and their inverses are in closed form."
+        if self.closed_cdf:
+            return "The CDF and the survival function are in closed form, and Newton's method inverts them."
+        reason = "no formula for it was found" if self.cdf is None else "its formula loses digits in a tail"
+        return (
+            f"The CDF is numeric, from quadrature of both tails, since {reason}; Newton's method inverts it."
+        )
+
+
+def _derive_density(derivation: TransformDerivation, typed: sp.Expr) -> TransformDerivation:
+    spec, x = derivation.spec, derivation.spec.x
+    landmarks = tuple(dict.fromkeys([*find_landmarks(typed, x), *spec.breaks]))
+    derivation = replace(derivation, landmarks=landmarks, density=typed)
+    tails = integrate_tails(typed, x, spec.support, spec.parameters, patient=True)
+    if tails is None:
+        return derivation
+    trials = trial_values(spec.parameters, settings_too=True)
+    mass = tidy_constant(sp.Add(*tails.masses), trials)
+    if not all(number_at(mass, trial).is_positive for trial in trials):
+        return derivation
+    if mass != 1 and spec.normalize:
+        tails = integrate_tails(typed / mass, x, spec.support, spec.parameters, patient=True)
+    if tails is None or (
+        mass != 1 and not spec.normalize
+    ):  # it is refused, or is a density at some settings only
+        return replace(derivation, mass=mass)
+    quantile = closed_quantile(tails, -1, BELOW, trials)
+    upper_quantile = None if quantile is None else closed_quantile(tails, 1, ABOVE, trials)
+    return replace(
+        derivation,
+        mass=mass,
+        density=typed / mass,
+        tails=tails,
+        quantile=quantile,
+        upper_quantile=upper_quantile,
+        closed_cdf=True,
+        closed_inverse=upper_quantile is not None,
+    )
+
+
+def _check_map(spec: TransformSpec, pieces: list[Piece], slope: sp.Expr) -> None:
+    """Refuse a map that jumps, or that falls somewhere whatever its parameters are."""
+    x, trials = spec.x, trial_values(spec.parameters)
+    for before, after in zip(pieces, pieces[1:], strict=False):
+        at = {**trials[0], x: number_at(before.high, trials[0])}
+        left, right = (number_at(piece.expr, at) for piece in (before, after))
+        if sp.nan not in (left, right) and not agree(left + 1, right + 1, 12) and not agree(left, right, 12):
+            problem = f"jumps by {float(right - left):.3g} at x = {float(at[x]):.6g}"
+            raise SpecError(problem, "map", hint="make the cases agree where they meet")
+    places = [(piece, i) for piece in pieces for i in range(5)]
+    for piece, i in places:
+        slopes = [number_at(slope, {**trial, x: piece.points(trial)[i]}) for trial in trials]
+        if all(value.is_nonpositive for value in slopes):
+            place = float(piece.points(trials[0])[i])
+            problem = f"must increase, but its slope is {float(slopes[0]):.3g} at x = {place:.6g}"
+            raise SpecError(problem, "map", hint="narrow the `support`, or change the map's sign")
+
+
+def _derive_map(derivation: TransformDerivation, typed: sp.Expr) -> TransformDerivation:
+    spec, x = derivation.spec, derivation.spec.x
+    whole, joints = Piece(spec.support.low, spec.support.high, typed, derivation.signs), find_joints(typed, x)
+    pieces = split_pieces(whole, x, joints, trial_values(spec.parameters, settings_too=True)) or [whole]
+    slopes = [sp.powsimp(derivative(piece.expr, x)) for piece in pieces]
+    logs = [split_log(slope, piece.signs) for slope, piece in zip(slopes, pieces, strict=True)]
+    slope = joined(pieces, x, slopes)
+    _check_map(spec, pieces, slope)
+    landmarks = tuple(piece.high for piece in pieces[:-1])
+    return replace(
+        derivation, landmarks=landmarks, pieces=tuple(pieces), slope=slope, log_slope=joined(pieces, x, logs)
+    )
+
+
+def derive_transform(spec: TransformSpec) -> TransformDerivation:
+    """Derive what the typed formula alone gives. `verify.settling.settle` then tests it in floating point."""
+    derivation = TransformDerivation(spec, Signs.of(spec.x, spec.support, spec.parameters))
+    if spec.formula is None:
+        return derivation
+    if spec.form == "map" and not spec.formula.expr.has(spec.x):
+        raise SpecError("must depend on `x`", "map")
+    return (_derive_map if spec.form == "map" else _derive_density)(derivation, spec.formula.expr)

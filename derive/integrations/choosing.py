@@ -1,0 +1,175 @@
+"""Choosing a column's transform by normality on held-out rows, and finding where a transform is steep."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from derive import catalog
+from derive.runtime.alerts import FitWarning
+from derive.runtime.arrays import Vector
+from derive.runtime.inputs import as_numbers, check_each, column_names
+from derive.runtime.transforms import FittedTransform, observed_values
+
+SPLITS = 6  # each holds out a random third of the rows
+MOST_ROWS = 15_000  # a seeded sample of this size is compared, if there are more
+FEWEST_ROWS = 12
+STEEP = 5.0  # times the median slope
+
+
+class Trial(NamedTuple):
+    """One candidate's mean distance from normal on held-out rows, or None and why it does not apply."""
+
+    name: str
+    distance: float | None
+    note: str = ""
+
+
+class Steep(NamedTuple):
+    """A range of x, the share of the rows in it, and its steepest slope over the median slope."""
+
+    low: float
+    high: float
+    share: float
+    ratio: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The chosen transform, fitted to all rows, and the comparison, with the least distance first."""
+
+    name: str
+    fitted: FittedTransform
+    trials: tuple[Trial, ...]
+
+    def table(self) -> str:
+        """Return the comparison as aligned text."""
+        width = max(len(trial.name) for trial in self.trials)
+        lines = [f"  {'method':<{width}}  distance"]
+        for name, distance, note in self.trials:
+            figure = "-" if distance is None else f"{distance:.4f}"
+            lines.append(f"{'*' if name == self.name else ' '} {name:<{width}}  {figure:>8}  {note}".rstrip())
+        return "\n".join(lines)
+
+
+def fitted_catalog() -> dict[str, ModuleType]:
+    """Return the catalog's transforms that learn from data."""
+    names = [entry["name"] for entry in catalog.listing() if entry["kind"] == "transform"]
+    modules = {name: import_module(f"derive.generated.{name}") for name in names}
+    return {name: module for name, module in modules.items() if _flexibility(module) > 0}
+
+
+def _flexibility(module: ModuleType) -> float:
+    family = module.TRANSFORM
+    if not hasattr(family, "landmarks"):  # no formula
+        return np.inf
+    return sum(parameter.value is None for parameter in family.parameters)
+
+
+def normal_distance(z: Vector) -> float:
+    """Return the root mean square gap in the Q-Q plot of some scores against N(0, 1)."""
+    return float(np.sqrt(np.mean(np.square(np.sort(z) - special.ndtri((np.arange(len(z)) + 0.5) / len(z))))))
+
+
+def _one_column(x: Any) -> tuple[Vector, str]:
+    values, names = np.asarray(as_numbers(x, "x"), dtype=float), column_names(x)
+    if values.shape[1:] not in ((), (1,)):
+        raise ValueError(f"x must be flat or one column, but its shape is {values.shape}")
+    label = f"column {names[0]!r}" if names else "x"
+    check_each(~np.isinf(values), values, f"{label} must be finite or NaN")
+    return observed_values(values.ravel(), label), label
+
+
+def _held_out(module: ModuleType, values: Vector, splits: list[Any]) -> tuple[Vector, str]:
+    """Return the distance in each split, and a note. Raise ValueError if the candidate does not apply."""
+    distances, converged = [], True
+    for held, kept in splits:
+        fitted = module.fit(values[kept])
+        if not np.isfinite(fitted.transform([values.min(), values.max()])).all():
+            raise ValueError("a value lies at an end of its support")
+        distances.append(normal_distance(fitted.transform(values[held])))
+        converged &= fitted.converged
+    return np.array(distances), "" if converged else "the fit did not converge"
+
+
+def choose(x: Any, candidates: Mapping[str, ModuleType] | None = None) -> Choice:
+    """Fit the simplest candidate whose distance from normal is within one standard error of the least."""
+    candidates = fitted_catalog() if candidates is None else candidates
+    values, label = _one_column(x)
+    if len(values) < FEWEST_ROWS:
+        raise ValueError(f"{label} has {len(values)} values, too few to hold any out; name a method")
+    random = np.random.default_rng(0)
+    orders = [random.choice(len(values), min(len(values), MOST_ROWS), replace=False) for _ in range(SPLITS)]
+    splits = [np.split(order, [len(order) // 3]) for order in orders]
+    everything = np.arange(len(values))  # for a column that is constant but for a few rows
+    varied = [split for split in splits if np.ptp(values[split[1]]) > 0] or [[everything, everything]]
+    distances, trials = {}, []
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        for name, module in candidates.items():
+            try:
+                distances[name], note = _held_out(module, values, varied)
+                trials.append(Trial(name, float(distances[name].mean()), note))
+            except ValueError as error:
+                trials.append(Trial(name, None, f"does not apply: {str(error).split(', but row')[0]}"))
+    trials.sort(key=lambda trial: np.inf if trial.distance is None else trial.distance)
+    if not distances:
+        raise ValueError(
+            f"no candidate applies to {label}: " + "; ".join(f"{t.name} {t.note}" for t in trials)
+        )
+    sound = [trial.name for trial in trials if not trial.note] or [trials[0].name]
+    best = distances[sound[0]]
+    near = [name for name in sound if distances[name].mean() <= best.mean() + best.std() / np.sqrt(len(best))]
+    name = min(near, key=lambda name: _flexibility(candidates[name]))
+    if name != sound[0]:
+        note = "as good as the best, within its noise, and simpler"
+        trials = [trial._replace(note=note) if trial.name == name else trial for trial in trials]
+    return Choice(name, candidates[name].fit(x), tuple(trials))
+
+
+def chord_slopes(fitted: FittedTransform, x: Any) -> tuple[Vector, Vector]:
+    """Return points of x at equal steps of the score, and the transform's mean slope between them.
+
+    Chords are used because the slope between two neighbouring values of a sample is mostly chance.
+    """
+    values = np.sort(_one_column(x)[0])
+    count = int(np.clip(np.sqrt(len(values)), 4, 40))
+    reach = special.ndtri(1 - 0.5 / len(values))
+    ranks = special.ndtr(np.linspace(-reach, reach, count + 1)) * len(values)
+    edges = np.unique(values[ranks.astype(int).clip(0, len(values) - 1)])
+    return edges, np.diff(fitted.transform(edges)) / np.diff(edges)
+
+
+def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
+    """Return the ranges of one column in which the slope is over STEEP times that at the typical row."""
+    values = _one_column(x)[0]
+    edges, slopes = chord_slopes(fitted, x)
+    ratios = slopes / np.median(slopes[np.searchsorted(edges[1:-1], values)])
+    changes = np.flatnonzero(np.diff(np.r_[False, ratios > STEEP, False])).reshape(-1, 2)
+    return [
+        Steep(
+            float(edges[a]),
+            float(edges[b]),
+            float(np.mean((values >= edges[a]) & (values <= edges[b]))),
+            float(ratios[a:b].max()),
+        )
+        for a, b in changes
+    ]
+
+
+def slope_report(fitted: FittedTransform, x: Any) -> str:
+    """Say in one line where the transform of a column magnifies small differences, and so noise."""
+    places = [
+        f"from {low:.6g} to {high:.6g} "
+        f"({100 * share:.2g}% of the rows, up to {ratio:,.0f} times the median slope)"
+        for low, high, share, ratio in steep_ranges(fitted, x)
+    ]
+    if not places:
+        return (
+            f"the slope stays under {STEEP:g} times its median, so noise is magnified nowhere in particular"
+        )
+    return "steep, so that it magnifies noise, " + " and ".join(places)

@@ -1,0 +1,198 @@
+"""A transform's derivation to its kernel: stable expressions for every value that emitted code computes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import sympy as sp
+
+from derive.lowering import special as fn
+from derive.lowering.differences import Differences
+from derive.lowering.model import ModelKernel, lower_model
+from derive.lowering.stable import stabilize, stable_log
+from derive.spec.formula import Formula
+from derive.spec.types import ModelSpec, Parameter, Support
+from derive.symbolic.calculus import derivative
+from derive.symbolic.logs import split_log
+from derive.symbolic.model import derive_model
+from derive.symbolic.pieces import Piece, is_small_polynomial, joined
+from derive.symbolic.signs import POSITIVE, UNIT, Signs
+from derive.symbolic.solving import agree, number_at, trial_values
+from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
+
+CENTRE = sp.Symbol("<centre>", real=True)
+# Distances from x, which are exact in floating point where they are small.
+FROM_LOW = sp.Symbol("<from low>", positive=True)
+TO_HIGH = sp.Symbol("<to high>", positive=True)
+STEP = sp.Symbol("<step>", real=True)  # x - CENTRE
+
+
+class Expm1Over(fn.Special):
+    """(exp(k t) - 1)/k, for a k that is the same in every row."""
+
+    numpy_name = "expm1_over"
+    plain = staticmethod(lambda k, t: (sp.exp(k * t) - 1) / k)
+
+
+@dataclass(frozen=True)
+class TransformKernel:
+    """The emitted functions by name, and what the distances in them stand for."""
+
+    functions: dict[str, sp.Expr] = field(default_factory=dict)
+    distances: dict[sp.Symbol, sp.Expr] = field(default_factory=dict)
+
+
+def _factored(expr: sp.Expr, x: sp.Symbol) -> sp.Expr:
+    """Factor the polynomials that have roots, near which their sums would cancel."""
+
+    def factor(total: sp.Expr) -> sp.Expr:
+        product = sp.factor(total)
+        moving = [f for f in sp.Mul.make_args(product) if f.has(x)]
+        return product if len(moving) > 1 or (moving and moving[0].is_Pow) else total
+
+    return expr.replace(lambda part: part.is_Add and part.has(x) and is_small_polynomial(part, x), factor)
+
+
+def _near(end: sp.Expr, x: sp.Symbol, distance: sp.Expr) -> Callable[[sp.Expr], sp.Expr]:
+    return Differences(x, end, None if end.is_infinite else x if end == 0 else distance).steady
+
+
+def _lower_density(derivation: TransformDerivation) -> TransformKernel:
+    x, support = derivation.spec.x, derivation.spec.support
+    low, high = support.low, support.high
+    near_low, near_high = _near(low, x, FROM_LOW), _near(high, x, -TO_HIGH)
+
+    def log(expr: sp.Expr, signs: Signs = derivation.signs) -> sp.Expr:
+        gaps = [gap for gap in (x - low, high - x) if gap.is_Add]
+        signs = signs.given(dict.fromkeys(gaps, POSITIVE))
+        return stable_log(_positive_factors(expr, signs), signs, (x, FROM_LOW, TO_HIGH))
+
+    density = _factored(derivation.density, x)
+    lower, upper = (
+        near(density) if end.is_finite else density for near, end in ((near_low, low), (near_high, high))
+    )
+    if low.is_finite and high.is_finite:
+        log_density = sp.Piecewise((log(lower), x < (low + high) / 2), (log(upper), True))
+    else:
+        log_density = log(lower if low.is_finite else upper)
+
+    def may_overflow(part: sp.Expr) -> bool:
+        if not isinstance(part, fn.Log1p) or not derivation.signs.nonnegative(part.args[0]):
+            return False
+        powers = [f for f in sp.Mul.make_args(part.args[0]) if f.is_Pow and f.base.has(x)]
+        return any(derivation.signs.interval(power).high.at == math.inf for power in powers)
+
+    # A heavy tail has ordinary scores at values whose square overflows.
+    functions = {
+        "log_density": log_density.replace(may_overflow, lambda part: fn.Softplus(log(part.args[0])))
+    }
+    if derivation.closed_cdf and (tails := derivation.tails) is not None:
+        for name, parts, near in (
+            ("log_cdf", tails.below, near_low),
+            ("log_survival", tails.above, near_high),
+        ):
+            logs = (log(near(part), piece.signs) for part, piece in zip(parts, tails.pieces, strict=True))
+            functions[name] = joined(tails.pieces, x, logs)
+    if derivation.closed_inverse:
+        for name, quantile, u in (
+            ("quantile", derivation.quantile, BELOW),
+            ("upper_quantile", derivation.upper_quantile, ABOVE),
+        ):
+            functions[name] = stabilize(
+                Differences(u, sp.S.Zero, u).steady(quantile), derivation.signs.given({u: UNIT})
+            )
+    return TransformKernel(functions, {FROM_LOW: x - low, TO_HIGH: high - x})
+
+
+def _positive_factors(expr: sp.Expr, signs: Signs) -> sp.Expr:
+    """Turn the negative sums of a product around, so that its logarithm splits."""
+    if not expr.is_Mul:
+        return expr
+    factors = []
+    for factor in expr.args:
+        base, k = factor.as_base_exp()
+        turned = base.is_Add and k.is_Integer and signs.positive(-base)
+        factors += [sp.S.NegativeOne**k, (-base) ** k] if turned else [factor]
+    return sp.Mul(*factors)
+
+
+def _lower_map(derivation: TransformDerivation) -> TransformKernel:
+    x, pieces = derivation.spec.x, derivation.pieces
+
+    def stable(expr: sp.Expr, piece: Piece) -> sp.Expr:
+        def through_zero(z: sp.Expr) -> sp.Expr:
+            k, t = z.as_independent(x, STEP, as_Add=False)
+            return Expm1Over(k, t) / t
+
+        signs = piece.signs.given({CENTRE: piece.signs.interval(x)})
+        return stabilize(expr, signs).replace(fn.Exprel, through_zero)
+
+    curves, logs, rises, log_rises = [], [], [], []
+    around = Differences(x, CENTRE, STEP)
+    for piece in pieces:
+        slope = sp.powsimp(derivative(piece.expr, x))
+        terms = sp.Add.make_args(around.change(piece.expr))
+        curve = _near(sp.S.Zero, x, x)(piece.expr) if 0 in (piece.low, piece.high) else piece.expr
+        curves.append(stable(curve, piece))
+        logs.append(stable_log(slope, piece.signs, (x,)))
+        rises.append(stable(sp.Add(*(sp.powsimp(term / around.start(slope)) for term in terms)), piece))
+        log_rises.append(stable(around.change(split_log(slope, piece.signs)), piece))
+    functions = {
+        "curve": joined(pieces, x, curves),
+        "log_slope": joined(pieces, x, logs),
+        "curve_from_centre": joined(pieces, CENTRE, rises),
+        "log_slope_from_centre": joined(pieces, CENTRE, log_rises),
+    }
+    return TransformKernel(functions, {STEP: x - CENTRE})
+
+
+def lower_transform(derivation: TransformDerivation) -> TransformKernel:
+    """Rewrite each tail around the end at which it vanishes, and a map around a centre."""
+    if derivation.spec.form == "empirical":
+        return TransformKernel()
+    return (_lower_map if derivation.spec.form == "map" else _lower_density)(derivation)
+
+
+def lower_likelihood(derivation: TransformDerivation) -> ModelKernel | None:
+    """Return the density as a model with no features, if it has parameters to estimate."""
+    spec, density = derivation.spec, derivation.density
+    free = [parameter for parameter in spec.parameters if parameter.value is None]
+    if density is None or spec.formula is None or not free:
+        return None
+    x, trial = spec.x, trial_values(spec.parameters)[0]
+
+    def is_invariant(moved: dict[sp.Symbol, sp.Expr], factor: int = 1) -> bool:
+        at = {
+            **trial,
+            x: Piece(spec.support.low, spec.support.high, density, derivation.signs).points(trial)[1],
+        }
+        return agree(factor * number_at(density.xreplace(moved), at), number_at(density, at))
+
+    def role(parameter: Parameter) -> int:
+        """The solver starts best from a location, and next best from a scale or a rate."""
+        p = parameter.symbol
+        if is_invariant({x: x + 1, p: p + 1}) or is_invariant({x: 2 * x, p: p + sp.log(2)}, 2):
+            return 0
+        return 1 if any(is_invariant({x: 2 * x, p: k * p}, 2) for k in (2, sp.S.Half)) else 2
+
+    predicts = min(free, key=role)
+    others = tuple(parameter for parameter in spec.parameters if parameter != predicts)
+    ends = (
+        sp.S(end.at) if abs(end.at) == math.inf else sp.Rational(end.at)
+        for end in derivation.signs.interval(x)
+    )
+    formula = Formula("density", spec.formula.text, spec.formula.tree, density)
+    model = ModelSpec(
+        spec.name,
+        spec.title,
+        spec.toml,
+        "density",
+        formula,
+        x,
+        None,
+        predicts,
+        others,
+        Support("interval", *ends),
+        None,
+    )
+    return lower_model(derive_model(model, censoring=False))

@@ -1,0 +1,46 @@
+"""The mass of a tail that is too thin, or too near an end, for a table or a closed form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from derive.runtime.arrays import Values, Vector
+
+LAGUERRE_NODES, LAGUERRE_WEIGHTS = np.polynomial.laguerre.laggauss(8)
+
+
+def log_far_tail(
+    log_density: Callable[[Values], Values], x: Vector, end: float, landmarks: Vector, side: int
+) -> Vector:
+    """Return the log of the mass from x to the lower end (side -1) or the upper one (side 1).
+
+    Let t be the log of the distance to a finite end, or else from the last landmark. Far out, the mass per
+    unit of t falls almost exponentially, which is what the Gauss-Laguerre rule integrates. The result is
+    NaN where it does not fall.
+    """
+    if np.isfinite(end):
+        pivot, outward = np.full(len(x), end), -1.0
+    else:
+        inner = np.r_[-np.inf, np.sort(side * landmarks)]
+        last = inner[np.searchsorted(inner, side * x) - 1]
+        pivot, outward = side * np.where(np.isfinite(last), last, 2 * side * x - 1), 1.0
+
+    def log_mass(at: Values) -> Values:
+        return log_density(at) + np.log(np.abs(at - pivot))
+
+    def rate_over(share: Values) -> Vector:
+        behind = x - side * np.maximum(share * np.abs(distance), np.abs(np.spacing(x)))
+        return (log_mass(behind) - here) / np.abs(np.log1p((behind - x) / distance))
+
+    distance, here = x - pivot, log_mass(x)
+    rate = rate_over(np.clip(1 / np.abs(rate_over(1e-4)), 1e-10, 1e-4))
+    steps = outward * LAGUERRE_NODES[:, None] / rate  # (nodes, len(x))
+    nodes = pivot + distance * np.exp(steps)
+    # The ratio to a pure exponential, at the nodes as they were rounded. It is 1 past the range of floats.
+    excess = log_mass(nodes) - here + rate * outward * np.log((nodes - pivot) / distance)
+    excess = np.where(np.isfinite(excess) & (np.abs(here) < 1e7), excess, 0.0)
+    tail = here - np.log(rate) + special.logsumexp(excess, b=LAGUERRE_WEIGHTS[:, None], axis=0)
+    return np.where(np.isneginf(here), -np.inf, np.where(rate > 1e-7, tail, np.nan))

@@ -1,0 +1,85 @@
+"""Searching in increasing tables and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Vector
+
+LARGEST_FLOAT = float(np.finfo(float).max)
+BRACKET_KNOTS = 1024
+
+
+class EdgeIndex:
+    """Finds the cell of each value by a branch-free binary search, several times faster than searchsorted."""
+
+    def __init__(self, starts: Vector) -> None:
+        self.starts = starts
+        self.padded = np.full(1 << len(starts).bit_length(), np.nan)  # no value reaches the padding
+        self.padded[: len(starts)] = starts
+
+    def locate(self, x: Vector) -> Any:
+        """Return the last cell that starts at or below each value. Anything lower is in cell 0."""
+        if len(x) < 512:
+            return np.maximum(np.searchsorted(self.starts, x, side="right") - 1, 0)
+        cell = np.zeros(len(x), dtype=np.intp)
+        step = len(self.padded) // 2
+        while step:
+            cell += (self.padded[step:].take(cell, mode="clip") <= x) * step
+            step //= 2
+        return cell
+
+
+def _float_order(bits: Any) -> Any:
+    """Map the bits of floats to integers in the same order, or back."""
+    return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
+
+
+def bisect_increasing(function: Callable[[Vector], Vector], z: Vector, low: Any, high: Any) -> Vector:
+    """Return the first float at which a function reaches z. Halving the count of floats suits any scale."""
+    below, above = (_float_order(np.full(z.shape, end, dtype=float).view(np.int64)) for end in (low, high))
+    while np.any(below < above - 1):
+        middle = (below >> 1) + (above >> 1) + (below & above & 1)
+        x = _float_order(middle).view(float)
+        value = function(x)
+        short = np.where(np.isnan(value), x < 0, value < z)  # NaN comes of overflow, far out
+        below, above = np.where(short, middle, below), np.where(short, above, middle)
+    return _float_order(above).view(float) + 0.0
+
+
+def invert_increasing(
+    function: Callable[[Vector], Vector],
+    log_slope: Callable[[Vector, Vector], Vector],
+    z: Vector,
+    low: float,
+    high: float,
+) -> Vector:
+    """Solve function(x) = z, for finite z. `log_slope` takes x and the function's value there.
+
+    Some of the roots are found by bisection. They bracket the others, which take a few Newton steps.
+    """
+    if len(z) <= BRACKET_KNOTS:
+        return bisect_increasing(function, z, low, high)
+    sample = z[:: len(z) // BRACKET_KNOTS]
+    levels = np.unique(np.r_[sample, np.linspace(z.min(), z.max(), BRACKET_KNOTS // 4), z.max() + 1])
+    knots = bisect_increasing(function, levels, low, high)
+    cell = np.minimum(EdgeIndex(levels).locate(z), len(levels) - 2)
+    below, above = knots[cell], knots[cell + 1]
+    x = below + (above - below) * ((z - levels[cell]) / np.diff(levels)[cell])
+    result, left = np.empty(len(z)), np.arange(len(z))
+    for _ in range(6):
+        value = function(x)
+        step = (value - z) * np.exp(-log_slope(x, value))
+        moved = x - step
+        # Convergence is quadratic, so the step from this near leaves only rounding.
+        done = (np.abs(value - z) < 1e-8) & (np.abs(step) <= 1e-5 * (above - below))
+        result[left] = moved
+        left, z, below, above = left[~done], z[~done], below[~done], above[~done]
+        x = np.fmin(np.fmax(moved[~done], below), above)
+        if len(left) == 0:
+            break
+    result[left] = bisect_increasing(function, z, np.nextafter(below, low), above)
+    return np.clip(result, low, high)

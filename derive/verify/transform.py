@@ -1,0 +1,140 @@
+"""An emitted transform against its typed formula, in mpmath."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
+from types import ModuleType
+from typing import Any
+
+import mpmath
+import numpy as np
+from scipy import special
+
+from derive.runtime.arrays import Vector
+from derive.symbolic.solving import trial_values
+from derive.symbolic.transform import TransformDerivation
+from derive.verify.report import Finding
+from derive.verify.settling import named_floats, place_in_words, typed_value
+
+_SCORES = np.arange(-8, 8.1, 1.0) + 0.01
+_TOLERANCES = {"transform": 1e-8, "inverse": 1e-7, "log-Jacobian": 1e-6, "density": 1e-8}
+Errors = Iterator[tuple[str, Vector, Vector]]  # a check, some values of x, and its error at each
+Formula = Callable[[Any], mpmath.mpf]
+
+
+def _integral(density: Formula, a: float, b: float, width: float, size: float) -> mpmath.mpf:
+    """Integrate to relative accuracy, given the rough size of the result and the width of an endless tail."""
+    start, span = (b, -width) if a == -np.inf else (a, width if b == np.inf else mpmath.mpf(b) - a)
+
+    def scaled(s: mpmath.mpf) -> mpmath.mpf:
+        value = density(start + span * s) * abs(span) / size
+        return value if mpmath.isfinite(value) else mpmath.mpf(0)
+
+    cuts = [0, 1] if np.isfinite(b - a) else [0, 1, 30, mpmath.inf]
+    return size * mpmath.quad(scaled, cuts, maxdegree=5)
+
+
+def _true_scores(density: Formula, column: Any, x: Vector) -> Vector:
+    """Return the scores of some points, by integrating the typed formula between them."""
+    low, high = column.support.low, column.support.high
+    depths = np.abs(column.forward(column.landmarks))
+    cuts = np.unique(np.r_[low, x, column.landmarks[(depths < 11) | np.isinf(depths)], high])
+    tails = special.ndtr(-np.abs(column.forward(cuts))) + 1e-30
+    widths = tails / column.pdf(cuts)
+    masses = [
+        _integral(density, a, b, widths[i + (a == low)], max(tails[i : i + 2]))
+        for i, (a, b) in enumerate(pairwise(cuts))
+    ]
+    below = np.array([float(sum(masses[:i]) / sum(masses)) for i in np.searchsorted(cuts, x)])
+    above = np.array([float(sum(masses[i:]) / sum(masses)) for i in np.searchsorted(cuts, x)])
+    return np.where(below < above, special.ndtri(below), -special.ndtri(above))
+
+
+def _inverse_errors(column: Any, x: Vector, z: Vector) -> Vector:
+    """Return the relative errors, less what the rounding of z accounts for where the transform is flat."""
+    slack = 1e-12 * (1 + np.exp(-column.log_slope(x)))
+    return np.maximum(np.abs(column.backward(z) - x) - slack, 0) / np.maximum(np.abs(x), 1e-300)
+
+
+def _density_errors(formula: Formula, family: Any, params: dict[str, float], quick: bool) -> Errors:
+    column = family.column(params=params)
+    x = column.backward(_SCORES)
+    x = x[(x > column.support.low) & (x < column.support.high) & ~np.isin(x, column.landmarks)]
+    log_typed = np.array([float(mpmath.log(formula(mpmath.mpf(at)))) for at in x])
+    gaps = column.typed_log_density(x) - log_typed  # all alike, and not 0 if the mass was divided out
+    yield "density", x, np.abs(gaps - np.median(gaps))
+    z = column.forward(x)
+    if not quick:
+        z, emitted = _true_scores(formula, column, x), z
+        yield "transform", x, np.abs(emitted - z)
+        log_slopes = log_typed + np.median(gaps) - column.log_mass + z**2 / 2 + np.log(2 * np.pi) / 2
+        yield "log-Jacobian", x, np.abs(column.log_slope(x) - log_slopes)
+    yield "inverse", x, _inverse_errors(column, x, z)
+
+
+def _map_errors(formula: Formula, family: Any, params: dict[str, float], quick: bool) -> Errors:
+    low, *_, high = map(float, family.landmarks(*family.in_order(params)))
+    steps = np.array([1e-3, 0.13, 0.7, 1.9, 6.1, 40])
+    x = low + steps if np.isfinite(low) else np.r_[-steps[::-1], steps] + min(high - 41, 0)
+    x = low + (high - low) * steps / (1 + steps) if np.isfinite(high - low) else x
+    slopes = np.array([float(mpmath.diff(formula, at)) for at in x])
+    x, slopes = x[slopes > 1e-9], slopes[slopes > 1e-9]
+    if len(x):
+        middle = len(x) // 2
+        column = family.column(params=params, centre=x[middle])
+        inside = (x > column.support.low) & (x < column.support.high)
+        z = np.array([float(formula(at) - formula(x[middle])) for at in x]) / slopes[middle]
+        x, z, log_slopes = x[inside], z[inside], np.log(slopes / slopes[middle])[inside]
+        yield "transform", x, np.abs(column.forward(x) - z) / np.maximum(np.abs(z), 1)
+        yield "log-Jacobian", x, np.abs(column.log_slope(x) - log_slopes)
+        yield "inverse", x, _inverse_errors(column, x, z)
+
+
+def _check_empirical(module: ModuleType) -> list[Finding]:
+    x = np.array([3.0, -1.0, 3.0, 8.0, 0.5])
+    exact = [float(mpmath.sqrt(2) * mpmath.erfinv(2 * (rank - 0.5) / 5 - 1)) for rank in (3.5, 1, 3.5, 5, 2)]
+    with warnings.catch_warnings(action="ignore"):
+        error = np.abs(module.fit(x).transform(x) - exact).max()
+    return [
+        Finding("transform", bool(error < 1e-14), f"the scores of a sample with a tie are within {error:.0e}")
+    ]
+
+
+@np.errstate(all="ignore")
+def check_transform(derivation: TransformDerivation, module: ModuleType, quick: bool) -> list[Finding]:
+    """Check the module out to |z| = 8, at a few values of its parameters. If `quick`, integrate nothing."""
+    spec = derivation.spec
+    if spec.form == "empirical":
+        return _check_empirical(module)
+    errors_of = _map_errors if spec.form == "map" else _density_errors
+    worst: dict[str, tuple[float, str]] = {}
+    findings = []
+    for params in map(named_floats, trial_values(spec.parameters)):
+        try:
+            with mpmath.workdps(40):
+                checks = list(
+                    errors_of(partial(typed_value, spec, params=params), module.TRANSFORM, params, quick)
+                )
+        except ValueError as error:
+            findings = [
+                Finding("mass", False, f"the formula is a density for only some parameter values: {error}")
+            ]
+            continue
+        for check, x, errors in checks:
+            for at, error_here in zip(x, np.nan_to_num(errors, nan=np.inf), strict=True):
+                worst[check] = max(
+                    worst.get(check, (0.0, "")), (error_here, place_in_words(params, f"x = {at:.6g}"))
+                )
+    if spec.form == "density" and not findings:
+        mass = derivation.mass
+        size = (
+            "one that depends on the parameters"
+            if mass is None or not mass.is_number
+            else f"{float(mass):.10g}"
+        )
+        findings = [Finding("mass", True, f"{size}, which is divided out" if spec.normalize else "1")]
+    return findings + [
+        Finding(check, bool(error <= _TOLERANCES[check]), f"the largest error is {error:.1e}{where}")
+        for check, (error, where) in worst.items()
+    ]
