@@ -27,6 +27,7 @@ from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fitting import fit_model
+from derive.runtime.incomplete import log_beta_tail
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import expit, softplus, trigamma
@@ -34,7 +35,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (2) of the derivation."""
     eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
     with np.errstate(all="ignore"):
         return expit(eta)
@@ -42,7 +43,7 @@ def prediction(X: Matrix, W: Vector, b: float) -> Vector:
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     y_hat = expit(eta)
@@ -59,7 +60,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> f
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     y_hat = expit(eta)
@@ -84,7 +85,7 @@ def gradient_descent(
     *,
     phi: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, phi=phi)
     return W - alpha * dW, b - alpha * db
 
@@ -116,7 +117,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, phi: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
     product = phi * expit(-eta)
@@ -302,6 +303,72 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 
 
+def left_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Values, ...]:
+    """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
+    y_hat = expit(eta)
+    phi = np.exp(log_phi)
+    other_share = expit(-eta)
+    tail = log_beta_tail(phi * y_hat, phi * other_share, np.log(y) - np.log1p(-y))
+    value = -tail[0]
+    if order == 0:
+        return (value,)
+    d_eta = phi * (tail[2] - tail[1]) * other_share * y_hat
+    product = tail[1] * y_hat
+    product_2 = tail[2] * other_share
+    d_phi = -phi * (product + product_2)
+    if order == 1:
+        return value, d_eta, d_phi
+    gap = (
+        phi * (tail[5] - tail[7]) * other_share * y_hat
+        + product
+        + product_2
+        - phi * (tail[4] - tail[5]) * other_share * y_hat
+        - tail[1] * other_share
+        - tail[2] * y_hat
+    )
+    d_eta_eta = phi * gap * other_share * y_hat
+    total = tail[5] * y_hat + tail[7] * other_share
+    total_2 = tail[4] * y_hat + tail[5] * other_share
+    gap_2 = phi * total + tail[2] - phi * total_2 - tail[1]
+    d_eta_phi = phi * gap_2 * other_share * y_hat
+    total_3 = phi * total_2 * y_hat + phi * total * other_share + product + product_2
+    d_phi_phi = -phi * total_3
+    return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
+
+
+def right_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Values, ...]:
+    """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
+    phi = np.exp(log_phi)
+    expit_minus_eta = expit(-eta)
+    y_hat = expit(eta)
+    tail = log_beta_tail(phi * expit_minus_eta, phi * y_hat, np.log1p(-y) - np.log(y))
+    value = -tail[0]
+    if order == 0:
+        return (value,)
+    d_eta = phi * (tail[1] - tail[2]) * expit_minus_eta * y_hat
+    product = tail[2] * y_hat
+    product_2 = tail[1] * expit_minus_eta
+    d_phi = -phi * (product_2 + product)
+    if order == 1:
+        return value, d_eta, d_phi
+    gap = (
+        phi * (tail[5] - tail[4]) * expit_minus_eta * y_hat
+        + product_2
+        + product
+        - phi * (tail[7] - tail[5]) * expit_minus_eta * y_hat
+        - tail[1] * y_hat
+        - tail[2] * expit_minus_eta
+    )
+    d_eta_eta = phi * gap * expit_minus_eta * y_hat
+    total = tail[4] * expit_minus_eta + tail[5] * y_hat
+    total_2 = tail[5] * expit_minus_eta + tail[7] * y_hat
+    gap_2 = phi * total + tail[1] - phi * total_2 - tail[2]
+    d_eta_phi = phi * gap_2 * expit_minus_eta * y_hat
+    total_3 = phi * total * expit_minus_eta + phi * total_2 * y_hat + product_2 + product
+    d_phi_phi = -phi * total_3
+    return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
+
+
 SPEC = """\
 name = "beta"
 title = "Beta regression"
@@ -325,4 +392,6 @@ MODEL = Model(
     ),
     support=Support(low=0.0, high=1.0),
     exact=exact_rows,
+    left=left_censored_rows,
+    right=right_censored_rows,
 )

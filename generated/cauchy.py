@@ -30,13 +30,13 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (8) of the derivation."""
     return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (8) of the derivation."""
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -46,7 +46,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) ->
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -64,7 +64,7 @@ def gradient_descent(
     *,
     scale: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (14) of the derivation."""
     dW, db = gradient(X, y, W, b, scale=scale)
     return W - alpha * dW, b - alpha * db
 
@@ -96,7 +96,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, scale: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (6) of the derivation."""
     y, eta, scale = as_rows(MODEL, y, eta, scale)
     e = y - eta
     return np.log1p(e**2 / scale**2) + np.log(scale) + np.log(np.pi)

@@ -27,6 +27,7 @@ from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fitting import fit_model
+from derive.runtime.incomplete import log_gamma_tail
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import trigamma
@@ -34,7 +35,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (2) of the derivation."""
     eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
     with np.errstate(all="ignore"):
         return np.exp(eta)
@@ -42,7 +43,7 @@ def prediction(X: Matrix, W: Vector, b: float) -> Vector:
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float | None = None) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
     terms = eta + y * np.exp(-eta)
@@ -58,7 +59,7 @@ def gradient(
     *,
     shape: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
     slope = 1 - y * np.exp(-eta)
@@ -75,7 +76,7 @@ def gradient_descent(
     *,
     shape: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, shape=shape)
     return W - alpha * dW, b - alpha * db
 
@@ -107,7 +108,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, shape: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, shape = as_rows(MODEL, y, eta, shape)
     return (
         shape * y * np.exp(-eta)
@@ -214,6 +215,50 @@ def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[V
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 
+def left_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[Values, ...]:
+    """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
+    shape = np.exp(log_shape)
+    tail = log_gamma_tail(-1, shape, np.log(y) + log_shape - eta)
+    value = -tail[0]
+    if order == 0:
+        return (value,)
+    d_eta = tail[2]
+    d_shape = -shape * tail[1] - d_eta
+    if order == 1:
+        return value, d_eta, d_shape
+    d_eta_eta = -tail[5]
+    d_eta_shape = shape * tail[4] + tail[5]
+    d_shape_shape = (
+        -shape * (shape * tail[3] + tail[4])
+        - shape * tail[1]
+        - shape * tail[4]
+        - tail[5]
+    )
+    return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
+
+
+def right_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[Values, ...]:
+    """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
+    shape = np.exp(log_shape)
+    tail = log_gamma_tail(1, shape, np.log(y) + log_shape - eta)
+    value = -tail[0]
+    if order == 0:
+        return (value,)
+    d_eta = tail[2]
+    d_shape = -shape * tail[1] - d_eta
+    if order == 1:
+        return value, d_eta, d_shape
+    d_eta_eta = -tail[5]
+    d_eta_shape = shape * tail[4] + tail[5]
+    d_shape_shape = (
+        -shape * (shape * tail[3] + tail[4])
+        - shape * tail[1]
+        - shape * tail[4]
+        - tail[5]
+    )
+    return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
+
+
 SPEC = """\
 name = "gamma"
 title = "Gamma regression"
@@ -237,5 +282,7 @@ MODEL = Model(
     ),
     support=Support(low=0.0),
     exact=exact_rows,
+    left=left_censored_rows,
+    right=right_censored_rows,
     convex=True,
 )

@@ -32,7 +32,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (2) of the derivation."""
     eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
     with np.errstate(all="ignore"):
         return np.exp(eta)
@@ -40,7 +40,7 @@ def prediction(X: Matrix, W: Vector, b: float) -> Vector:
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | None = None) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, lam = as_problem(MODEL, X, y, W, b, lam)
     eta = X @ coef + b  # (m,)
     terms = (y * np.exp(-eta) - 1) ** 2 / (2 * y)
@@ -49,7 +49,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | Non
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | None = None) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
     X, y, coef, b, lam = as_problem(MODEL, X, y, W, b, lam)
     eta = X @ coef + b  # (m,)
     exp_minus_eta = np.exp(-eta)
@@ -67,7 +67,7 @@ def gradient_descent(
     *,
     lam: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, lam=lam)
     return W - alpha * dW, b - alpha * db
 
@@ -99,7 +99,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, lam: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, lam = as_rows(MODEL, y, eta, lam)
     return (
         lam * (y * np.exp(-eta) - 1) ** 2 / (2 * y)

@@ -26,13 +26,13 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (1) of the derivation."""
     return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (3) of the derivation."""
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -42,7 +42,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (6) of the derivation."""
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -52,7 +52,7 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (9) of the derivation."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 
@@ -82,7 +82,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector) -> Vector:
-    """Return each row's loss."""
+    """Return each row's loss, equation (2) of the derivation."""
     y, eta = as_rows(MODEL, y, eta)
     e = y - eta
     return log_cosh(e)

@@ -36,7 +36,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (2) of the derivation."""
     eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
     with np.errstate(all="ignore"):
         return np.exp(eta)
@@ -44,7 +44,7 @@ def prediction(X: Matrix, W: Vector, b: float) -> Vector:
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, theta: float) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, theta = as_problem(MODEL, X, y, W, b, theta)
     eta = X @ coef + b  # (m,)
     terms = theta * np.logaddexp(np.log(theta), eta) + y * softplus(np.log(theta) - eta)
@@ -53,7 +53,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, theta: float) ->
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, theta: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
     X, y, coef, b, theta = as_problem(MODEL, X, y, W, b, theta)
     eta = X @ coef + b  # (m,)
     gap = eta - np.log(theta)
@@ -71,7 +71,7 @@ def gradient_descent(
     *,
     theta: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, theta=theta)
     return W - alpha * dW, b - alpha * db
 
@@ -103,7 +103,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, theta: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, theta = as_rows(MODEL, y, eta, theta)
     gap = eta - np.log(theta)
     return (

@@ -28,13 +28,13 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (1) of the derivation."""
     return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, tau: float = 0.5) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (3) of the derivation."""
     X, y, coef, b, tau = as_problem(MODEL, X, y, W, b, tau)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -44,7 +44,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, tau: float = 0.5
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, tau: float = 0.5) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (7) of the derivation."""
     X, y, coef, b, tau = as_problem(MODEL, X, y, W, b, tau)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -62,7 +62,7 @@ def gradient_descent(
     *,
     tau: float = 0.5,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (9) of the derivation."""
     dW, db = gradient(X, y, W, b, tau=tau)
     return W - alpha * dW, b - alpha * db
 
@@ -94,7 +94,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, tau: float = 0.5) -> Vector:
-    """Return each row's loss."""
+    """Return each row's loss, equation (2) of the derivation."""
     y, eta, tau = as_rows(MODEL, y, eta, tau)
     e = y - eta
     return np.where(e >= 0, tau * e, (tau - 1) * e)

@@ -23,6 +23,7 @@ from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fitting import fit_model
+from derive.runtime.incomplete import log_beta_tail
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import digamma_rise, log_rising, trigamma_rise
@@ -30,13 +31,13 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (8) of the derivation."""
     return linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
 
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float, nu: float) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (8) of the derivation."""
     X, y, coef, b, sigma, nu = as_problem(MODEL, X, y, W, b, sigma, nu)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -46,7 +47,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float, nu
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float, nu: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, sigma, nu = as_problem(MODEL, X, y, W, b, sigma, nu)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -65,7 +66,7 @@ def gradient_descent(
     sigma: float,
     nu: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (14) of the derivation."""
     dW, db = gradient(X, y, W, b, sigma=sigma, nu=nu)
     return W - alpha * dW, b - alpha * db
 
@@ -98,7 +99,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, sigma: float, nu: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (6) of the derivation."""
     y, eta, sigma, nu = as_rows(MODEL, y, eta, sigma, nu)
     e = y - eta
     return (
@@ -231,6 +232,158 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values, log_nu: Va
     )
 
 
+def left_censored_rows(
+    order: int,
+    y: Values,
+    eta: Values,
+    log_sigma: Values,
+    log_nu: Values,
+) -> tuple[Values, ...]:
+    """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
+    nu = np.exp(log_nu)
+    e = y - eta
+    sigma = np.exp(log_sigma)
+    tail = log_beta_tail(nu / 2, nu / 2, 2 * np.arcsinh(e / (np.sqrt(nu) * sigma)))
+    value = -tail[0]
+    if order == 0:
+        return (value,)
+    e_squared = e**2
+    total = e_squared + nu * sigma**2
+    total_root = np.sqrt(total)
+    d_eta = 2 * tail[3] / total_root
+    d_sigma = 2 * tail[3] * e / total_root
+    product = nu * tail[1] / 2
+    product_2 = nu * tail[2] / 2
+    total_2 = e_squared / (nu * sigma**2) + 1
+    total_2_root = np.sqrt(total_2)
+    d_nu = tail[3] * e / (np.sqrt(nu) * sigma * total_2_root) - product - product_2
+    if order == 1:
+        return value, d_eta, d_sigma, d_nu
+    total_power = total * total_root
+    d_eta_eta = 2 * (tail[3] * e - 2 * total_root * tail[9]) / total_power
+    total_3 = 2 * total_root * tail[9] * e + nu * sigma**2 * tail[3]
+    d_eta_sigma = -2 * total_3 / total_power
+    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_2_root)
+    gap = (
+        nu * tail[6]
+        + nu * tail[8]
+        + tail[3] * e_squared / (nu * sigma**2 * total_2)
+        - tail[3]
+        - ratio
+    )
+    d_eta_nu = gap / (np.sqrt(nu) * sigma * total_2_root)
+    d_sigma_sigma = -2 * total_3 * e / total_power
+    d_sigma_nu = gap * e / (np.sqrt(nu) * sigma * total_2_root)
+    gap_2 = (
+        nu * tail[4]
+        + nu * tail[5]
+        - 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_2_root)
+    )
+    gap_3 = (
+        nu * tail[5]
+        + nu * tail[7]
+        - 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_2_root)
+    )
+    gap_4 = nu * tail[6] + nu * tail[8] - ratio
+    d_nu_nu = (
+        gap_4 * e / (2 * np.sqrt(nu) * sigma * total_2_root)
+        + tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_2 * total_2_root)
+        - nu * gap_2 / 4
+        - nu * gap_3 / 4
+        - product
+        - product_2
+        - tail[3] * e / (2 * np.sqrt(nu) * sigma * total_2_root)
+    )
+    return (
+        value,
+        d_eta,
+        d_sigma,
+        d_nu,
+        d_eta_eta,
+        d_eta_sigma,
+        d_eta_nu,
+        d_sigma_sigma,
+        d_sigma_nu,
+        d_nu_nu,
+    )
+
+
+def right_censored_rows(
+    order: int,
+    y: Values,
+    eta: Values,
+    log_sigma: Values,
+    log_nu: Values,
+) -> tuple[Values, ...]:
+    """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
+    nu = np.exp(log_nu)
+    e = y - eta
+    sigma = np.exp(log_sigma)
+    tail = log_beta_tail(nu / 2, nu / 2, -2 * np.arcsinh(e / (np.sqrt(nu) * sigma)))
+    value = -tail[0]
+    if order == 0:
+        return (value,)
+    e_squared = e**2
+    total = e_squared + nu * sigma**2
+    total_root = np.sqrt(total)
+    d_eta = -2 * tail[3] / total_root
+    d_sigma = -2 * tail[3] * e / total_root
+    product = nu * tail[1] / 2
+    product_2 = nu * tail[2] / 2
+    total_2 = e_squared / (nu * sigma**2) + 1
+    total_2_root = np.sqrt(total_2)
+    d_nu = -product - product_2 - tail[3] * e / (np.sqrt(nu) * sigma * total_2_root)
+    if order == 1:
+        return value, d_eta, d_sigma, d_nu
+    total_power = total * total_root
+    d_eta_eta = -2 * (2 * total_root * tail[9] + tail[3] * e) / total_power
+    gap = 2 * total_root * tail[9] * e - nu * sigma**2 * tail[3]
+    d_eta_sigma = -2 * gap / total_power
+    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_2_root)
+    gap_2 = (
+        tail[3]
+        - nu * tail[6]
+        - nu * tail[8]
+        - tail[3] * e_squared / (nu * sigma**2 * total_2)
+        - ratio
+    )
+    d_eta_nu = gap_2 / (np.sqrt(nu) * sigma * total_2_root)
+    d_sigma_sigma = -2 * gap * e / total_power
+    d_sigma_nu = gap_2 * e / (np.sqrt(nu) * sigma * total_2_root)
+    total_3 = (
+        nu * tail[4]
+        + nu * tail[5]
+        + 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_2_root)
+    )
+    total_4 = (
+        nu * tail[5]
+        + nu * tail[7]
+        + 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_2_root)
+    )
+    total_5 = nu * tail[6] + nu * tail[8] + ratio
+    d_nu_nu = (
+        tail[3] * e / (2 * np.sqrt(nu) * sigma * total_2_root)
+        - nu * total_3 / 4
+        - nu * total_4 / 4
+        - product
+        - product_2
+        - total_5 * e / (2 * np.sqrt(nu) * sigma * total_2_root)
+        - tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_2 * total_2_root)
+    )
+    return (
+        value,
+        d_eta,
+        d_sigma,
+        d_nu,
+        d_eta_eta,
+        d_eta_sigma,
+        d_eta_nu,
+        d_sigma_sigma,
+        d_sigma_nu,
+        d_nu_nu,
+    )
+
+
 SPEC = """\
 name = "student_t"
 title = "Student-t regression"
@@ -253,5 +406,7 @@ MODEL = Model(
     ),
     support=Support(),
     exact=exact_rows,
+    left=left_censored_rows,
+    right=right_censored_rows,
     residual=True,
 )

@@ -34,7 +34,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted scale of each row."""
+    """Return the predicted scale of each row, equation (2) of the derivation."""
     eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
     with np.errstate(all="ignore"):
         return np.exp(eta)
@@ -42,7 +42,7 @@ def prediction(X: Matrix, W: Vector, b: float) -> Vector:
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
     terms = shape * eta + np.exp(shape * (np.log(y) - eta))
@@ -51,7 +51,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) ->
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
     slope = -shape * np.expm1(shape * (np.log(y) - eta))
@@ -68,7 +68,7 @@ def gradient_descent(
     *,
     shape: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, shape=shape)
     return W - alpha * dW, b - alpha * db
 
@@ -100,7 +100,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, shape: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, shape = as_rows(MODEL, y, eta, shape)
     gap = np.log(y) - eta
     return eta + np.exp(shape * gap) - (shape - 1) * gap - np.log(shape)

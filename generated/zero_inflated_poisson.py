@@ -34,7 +34,7 @@ from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
-    """Return the predicted mu of each row."""
+    """Return the predicted mu of each row, equation (2) of the derivation."""
     eta = linear_predictor(X, W, b)  # X @ W + b: (m,), or (m, 1) if W is a column
     with np.errstate(all="ignore"):
         return np.exp(eta)
@@ -42,7 +42,7 @@ def prediction(X: Matrix, W: Vector, b: float) -> Vector:
 
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -> float:
-    """Return the objective J."""
+    """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
@@ -53,7 +53,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
     X, y, coef, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
@@ -72,7 +72,7 @@ def gradient_descent(
     *,
     p_zero: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, p_zero=p_zero)
     return W - alpha * dW, b - alpha * db
 
@@ -104,7 +104,7 @@ def train(
 
 @np.errstate(all="ignore")
 def loss(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
-    """Return each row's negative log-likelihood."""
+    """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
     y_hat = np.exp(eta)
     log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - y_hat)

@@ -7,6 +7,9 @@ import click
 
 from derive import __version__
 from derive.cli.demo import demo
+from derive.cli.fit import fit
+from derive.cli.gaussianize import gaussianize
+from derive.cli.predict import predict
 from derive.cli.specs import build, check, explain, list_catalog
 from derive.errors import MissingExtra
 
@@ -44,5 +47,5 @@ def main() -> None:
     """
 
 
-for command in (demo, list_catalog, build, explain, check):
+for command in (demo, list_catalog, build, explain, check, fit, predict, gaussianize):
     main.add_command(command)

@@ -8,10 +8,12 @@ from itertools import permutations
 import sympy as sp
 
 from derive.lowering import special as fn
+from derive.lowering.incomplete import TailResults
 from derive.spec.types import Parameter
 
 _MARK = "_user_"
 _WORDS = {
+    TailResults: "tail",
     sp.exp: "exponential",
     sp.log: "logarithm",
     sp.Abs: "size",

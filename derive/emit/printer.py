@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import sympy as sp
 
 from derive.errors import SpecError
+from derive.lowering.incomplete import Entry
 from derive.lowering.special import Error, Label
 
 # By the name of the SymPy class. A class may instead have an attribute `numpy_name`.
@@ -77,6 +78,8 @@ class Printer:
             return self.power(*expr.args)
         if isinstance(expr, Error):
             return f"{self(expr.args[0])} - {self.within(expr.args[1], PRODUCT)}", SUM
+        if isinstance(expr, Entry):
+            return f"{self(expr.args[1])}[{expr.args[0]}]", ATOM
         if isinstance(expr, Label):
             return f"2 * {self(expr.args[0])} - 1", SUM
         if isinstance(expr, sp.logic.boolalg.Boolean) and not expr.is_Symbol:

@@ -9,6 +9,7 @@ import sympy as sp
 from derive.emit.module import runtime_index
 from derive.emit.names import as_settled, suggest_name
 from derive.emit.printer import Printer
+from derive.lowering.incomplete import Entry
 from derive.lowering.special import Error, Label
 
 WIDTH = 76  # of an expression, which leaves room for the indent and a name
@@ -99,7 +100,7 @@ class Writer:
     def _worth_a_name(self, expr: sp.Basic) -> bool:
         if expr in self.preferred or isinstance(expr, Error | Label):
             return True
-        if self.uses[expr] < 2:
+        if self.uses[expr] < 2 or isinstance(expr, Entry):
             return False
         text = as_settled(self.printer(expr))
         one_operation = (expr.is_Add or expr.is_Mul) and text.count(" ") <= 2 and "(" not in text

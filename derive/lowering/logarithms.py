@@ -15,7 +15,7 @@ from derive.spec.functions import Phi
 
 def _log_one_minus_exp(z: sp.Expr, at: Context) -> sp.Expr:
     """Return log(1 - exp(-z))."""
-    if not z.is_Add and at.is_exponential(z) and at.signs.positive(z):
+    if at.is_exponential(z) and (at.signs.positive(z) or all(map(at.is_exponential, z.args))):
         return fn.LogGompertz(at.log(z))
     return fn.Log1mExp(z)
 
@@ -35,6 +35,12 @@ def log_of_function(x: sp.Expr, at: Context) -> sp.Expr | None:
         return z + _log_one_minus_exp(z, at)
     if isinstance(x, sp.sinh):
         return z + _log_one_minus_exp(2 * z, at) - sp.log(2)
+    if isinstance(x, sp.atan) and at.is_exponential(z) and at.signs.positive(z):
+        return fn.LogAtanExp(at.log(z))
+    if isinstance(x, fn.AtanTail) and isinstance(z, sp.sinh):
+        return sp.log(2) + fn.LogAtanExp(z.args[0])
+    if isinstance(x, fn.AtanTail) and at.is_exponential(z) and at.signs.positive(-z):
+        return fn.LogAtanExp(-at.log(-z))
     logs = {
         fn.Natural: lambda: z,
         fn.Expit: lambda: -fn.Softplus(-z),
@@ -110,7 +116,7 @@ def log_of_exponentials(x: sp.Expr, at: Context) -> sp.Expr | None:
     if taken and not at.overflows(x) and not all(map(at.is_exponential, x.args)):
         return None  # as in 1 - exp(-z^2)/2, where nothing overflows and the sum cannot underflow
     total = reduce(log_sum, map(at.log, sorted(added, key=sp.default_sort_key)))
-    return total + fn.Log1mExp(total - reduce(log_sum, map(at.log, taken))) if taken else total
+    return total + _log_one_minus_exp(total - reduce(log_sum, map(at.log, taken)), at) if taken else total
 
 
 def log_of_large(x: sp.Expr, at: Context) -> sp.Expr | None:

@@ -11,6 +11,7 @@ from derive.lowering import special as fn
 from derive.lowering.balance import zero_times_overflow
 from derive.lowering.context import Context
 from derive.lowering.convexity import is_convex
+from derive.lowering.incomplete import sharing_results, with_log_tails
 from derive.lowering.stable import stabilize, stable_log
 from derive.lowering.tidy import plain_signs, tidy
 from derive.spec.types import Parameter
@@ -84,7 +85,8 @@ class _Lowering:
         return sp.Piecewise((success, sp.Eq(self.y, 1)), (failure, True))
 
     def finished(self, expr: sp.Expr) -> sp.Expr:
-        return Context(self.signs, [zero_times_overflow], fixed=self.fixed).rewrite(plain_signs(expr))
+        at = Context(self.signs, [zero_times_overflow], fixed=self.fixed)
+        return sharing_results(at.rewrite(plain_signs(expr)))
 
     def derivatives(self, value: sp.Expr, variables: Sequence[sp.Symbol], order: int = 2) -> Derivatives:
         first = {x: derivative(value, x) for x in variables}
@@ -133,7 +135,7 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
     if derivation.cdf is not None:
         left, right = (
             lowering.derivatives(lowering.row(mass, linked, negative_log=True), variables)
-            for mass in (derivation.cdf, sp.piecewise_fold(1 - derivation.cdf))
+            for mass in map(with_log_tails, (derivation.cdf, derivation.survival))
         )
     return ModelKernel(
         derivation=derivation,

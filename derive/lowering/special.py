@@ -71,6 +71,14 @@ LogCosh = _special("LogCosh", "log_cosh", lambda z: log(sp.cosh(z)), Tanh, bound
 AtanTail = _special(
     "AtanTail", "atan_tail", lambda z: sp.pi / 2 + sp.atan(z), lambda z: 1 / (1 + z**2), bounds=POSITIVE
 )
+LogAtanExp = _special("LogAtanExp", "log_atan_exp", lambda z: log(sp.atan(exp(z))), lambda z: AtanExpSlope(z))
+AtanExpSlope = _special(
+    "AtanExpSlope",
+    "atan_exp_slope",
+    lambda z: Sech(z) / (2 * sp.atan(exp(z))),
+    lambda z: -AtanExpSlope(z) * (Tanh(z) + AtanExpSlope(z)),
+    bounds=UNIT,
+)
 
 LogPhi = _special("LogPhi", "special.log_ndtr", lambda z: log(Phi(z)), lambda z: Mills(z), bounds=NEGATIVE)
 Mills = _special(

@@ -22,7 +22,8 @@ def _combine(
         return None
     for term in expr.args:
         for factor in sp.Mul.make_args(term):
-            coefficient = term / factor
+            # Not term / factor: SymPy does not cancel exp(a + b) * exp(-a - b).
+            coefficient = sp.Mul(*(other for other in sp.Mul.make_args(term) if other != factor))
             for partner, joined in pairings(factor):
                 wanted = sp.Add.make_args(coefficient * partner)
                 if set(wanted) <= set(expr.args) - {term}:

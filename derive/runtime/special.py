@@ -59,6 +59,16 @@ def atan_tail(z: Values) -> Values:
     return np.arctan2(1.0, -z)
 
 
+def log_atan_exp(z: Values) -> Values:
+    """Return log(atan(exp(z)))."""
+    return np.where(z < -20, z, np.log(np.arctan(np.exp(z))))
+
+
+def atan_exp_slope(z: Values) -> Values:
+    """Return the derivative of `log_atan_exp`."""
+    return np.where(z < -20, 1.0, sech(z) / (2 * np.arctan(np.exp(z))))
+
+
 def side_of(z: Values) -> Values:
     """Return -1 below zero, and otherwise 1."""
     return np.where(z < 0, -1.0, 1.0)

@@ -9,6 +9,7 @@ from derive.errors import SpecError
 from derive.spec.types import ModelSpec
 from derive.symbolic import joints as cases
 from derive.symbolic.calculus import derivative
+from derive.symbolic.cdf import closed_tails
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
@@ -37,7 +38,8 @@ class ModelDerivation:
     spec: ModelSpec
     signs: Signs
     formula: sp.Expr  # the density or the loss
-    cdf: sp.Expr | None
+    cdf: sp.Expr | None  # typed or derived
+    survival: sp.Expr | None  # 1 - cdf
     loss: sp.Expr  # -log(density) as a sum, or the typed loss
     factor: sp.Expr  # loss = factor * objective + constant; 1 and 0 for a plain loss
     objective: sp.Expr  # J is its mean
@@ -95,7 +97,21 @@ def _refuse_jump(spec: ModelSpec, formula: sp.Expr, joints: tuple[sp.Expr, ...])
         raise SpecError(problem, spec.form, hint="make the cases agree where they meet")
 
 
-def derive_model(spec: ModelSpec) -> ModelDerivation:
+def _tails(spec: ModelSpec, formula: sp.Expr) -> tuple[sp.Expr, sp.Expr] | tuple[None, None]:
+    """Return the CDF and the survival function, which are the likelihoods of censored rows."""
+    if spec.cdf is not None:
+        cdf = _with_error(spec, spec.cdf.expr)
+        return cdf, sp.piecewise_fold(1 - cdf)
+    if spec.form == "loss" or spec.support.discrete:
+        return None, None
+    if spec.support.kind == "real" and not formula.has(spec.y, spec.predicts.symbol):
+        tails = closed_tails(formula, ERROR, spec.support, spec.parameters)
+    else:
+        tails = closed_tails(_in_mu(spec, formula), spec.y, spec.support, (spec.predicts, *spec.parameters))
+    return tails or (None, None)
+
+
+def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     """Derive the loss, the objective and their facts from the typed formula alone."""
     y, mu = spec.y, spec.predicts.symbol
     signs = Signs.of(y, spec.support, (spec.predicts, *spec.parameters))
@@ -118,6 +134,7 @@ def derive_model(spec: ModelSpec) -> ModelDerivation:
     exponents = [signs.interval(k).low.at for k in cases.vanishing_exponents(objective, mu, signs)]
     kinked = joints is None or any(k <= 1 for k in exponents) or any(cases.gaps(slope, joints, spec))
 
+    cdf, survival = _tails(spec, formula) if censoring else (None, None)
     estimate = None
     if len(spec.estimated) == 1:
         estimate = closed_form_estimate(reduction, spec.estimated[0].symbol, COST, y)
@@ -125,7 +142,8 @@ def derive_model(spec: ModelSpec) -> ModelDerivation:
         spec=spec,
         signs=signs,
         formula=formula,
-        cdf=_with_error(spec, spec.cdf.expr) if spec.cdf else None,
+        cdf=cdf,
+        survival=survival,
         loss=loss,
         factor=reduction.factor,
         objective=reduction.objective,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, islice
 from types import ModuleType
 
 import mpmath
@@ -18,6 +18,7 @@ from derive.verify.report import Finding
 
 RELATIVE, ABSOLUTE = 1e-8, 1e-12
 _DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference is taken
+_DIGITS_OF_DERIVED_CDF = (80, 130)  # whose two tails are written so as not to cancel
 _LARGEST = 1e300
 _QUICK_ETAS = (0.75, -1.25, 40.0, -40.0, 800.0, -800.0)
 _MORE_ETAS = (1e-3, 3.1, -4.3, 11.7, -17.3, 190.0, -190.0, 390.0, -390.0, 650.0, -650.0)
@@ -52,8 +53,12 @@ def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
             yield probe_at(spec, float(point[spec.y]), eta, [float(point[p.symbol]) for p in spec.parameters])
 
 
+def _tolerance(truth: mpmath.mpf) -> mpmath.mpf:
+    return RELATIVE * abs(truth) + ABSOLUTE
+
+
 def _close(value: float, truth: mpmath.mpf, share: float = 1.0) -> bool:
-    return bool(abs(value - truth) <= share * (RELATIVE * abs(truth) + ABSOLUTE))
+    return bool(abs(value - truth) <= share * _tolerance(truth))
 
 
 def _truths(
@@ -68,32 +73,24 @@ def _truths(
         others = [moved.get(i, other) for i, other in enumerate(probe.others)]
         return row_loss(derivation, kind, named_values(spec, probe.y, variables[0], others))
 
-    def agreed(earlier: Sequence[float], later: Sequence[mpmath.mpf]) -> list[bool]:
-        return [_close(a, b, 0.01) for a, b in zip(earlier, later, strict=True)]
-
-    # More digits are spent only while the values disagree with all that came before, the emitted ones first.
-    previous, settled = emitted, [False] * len(emitted)
-    for digits in _DIGITS:
+    # A truth is settled once it agrees with the emitted value, or with itself at fewer digits.
+    ladder = _DIGITS if kind == "exact" or spec.cdf else _DIGITS_OF_DERIVED_CDF
+    previous: Sequence[float] = emitted
+    for digits in ladder:
         with mpmath.workdps(digits):
             truths = differences(loss, [probe.eta, *(probe.others[i] for i in moving)])
-            noise = abs(truths[0]) * mpmath.mpf(10) ** (45 - digits)  # of a second difference
-        resolved = [noise < ABSOLUTE * 0.01 + RELATIVE * 0.01 * abs(truth) for truth in truths]
-        same = [a or b for a, b in zip(agreed(previous, truths), agreed(emitted, truths), strict=True)]
-        settled = [a and b for a, b in zip(resolved, same, strict=True)]
-        if all(
-            done or (sharp and abs(t) > _LARGEST)
-            for done, sharp, t in zip(settled, resolved, truths, strict=True)
-        ):
+        noise = abs(truths[0]) * mpmath.mpf(10) ** (45 - digits)  # of a second difference
+        settled = [
+            noise < 0.01 * _tolerance(truth)
+            and (abs(truth) > _LARGEST or _close(before, truth, 0.01) or _close(value, truth, 0.01))
+            for truth, before, value in zip(truths, previous, emitted, strict=True)
+        ]
+        settled = [done and settled[0] for done in settled]  # differences of pure rounding can agree
+        hopeless = abs(truths[0]) > 10 ** ladder[-1] or (digits > ladder[0] and mpmath.isnan(truths[0]))
+        if all(settled) or hopeless:
             break
-        if abs(truths[0]) > mpmath.mpf(10) ** _DIGITS[-1] or (
-            digits > _DIGITS[0] and mpmath.isnan(truths[0])
-        ):
-            break  # no further digits would help
         previous = truths
-    return [
-        truth if done and abs(truth) < _LARGEST else mpmath.nan
-        for truth, done in zip(truths, settled, strict=True)
-    ]
+    return [t if done and abs(t) <= _LARGEST else mpmath.nan for t, done in zip(truths, settled, strict=True)]
 
 
 def _kernel_values(module: ModuleType, kind: str, probe: Probe) -> list[float]:
@@ -127,9 +124,9 @@ def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool 
     pairs = combinations_with_replacement(variables, 2)
     labels = ["value", *(f"d/d {v}" for v in variables), *(f"d2/d {u} d {v}" for u, v in pairs)]
     findings = []
-    for kind in ("exact", "left", "right") if derivation.cdf is not None and not quick else ("exact",):
+    for kind in ("exact", "left", "right") if derivation.cdf is not None else ("exact",):
         compared, unsettled, wrong = 0, 0, []
-        for probe in _probes(spec, quick):
+        for probe in islice(_probes(spec, quick), 2 if quick and kind != "exact" else None):
             emitted = _kernel_values(module, kind, probe)
             truths = _truths(derivation, kind, probe, emitted)
             rows = list(zip(labels, emitted, truths, strict=True))
@@ -144,7 +141,7 @@ def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool 
         if wrong:
             detail = f"{len(wrong)} of {compared} values are off; {wrong[0]}"
         elif compared:
-            detail = f"{compared} values are within {RELATIVE:g} of mpmath, for |eta| up to 800"
+            detail = f"{compared} values are within {RELATIVE:g} of mpmath"
             detail += (
                 f" ({unsettled} more overflow, are undefined or are past mpmath's reach)" if unsettled else ""
             )

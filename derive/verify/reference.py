@@ -33,27 +33,27 @@ def named_values(spec: ModelSpec, y: Any, eta: Any, others: Sequence[Any]) -> di
     return values if spec.e is None else {**values, "e": values["y"] - values[spec.predicts.name]}
 
 
-def cdf_value(derivation: ModelDerivation, values: dict[str, mpf]) -> mpf:
-    """Return the typed CDF, or else the derived one."""
+def _tail(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf:
+    """Return the probability of a censored row, from the typed CDF or else the derived one."""
     spec = derivation.spec
     if spec.cdf is not None:
-        return evaluate(spec.cdf.tree, values)
-    assert derivation.cdf is not None
-    if any(abs(mpmath.mag(value)) > 100 for value in values.values() if value):
-        return mpmath.nan  # SymPy's evalf has no guard against a tower of exponentials
-    cdf = derivation.cdf.xreplace({ERROR: spec.y - spec.predicts.symbol})
+        below = evaluate(spec.cdf.tree, values)
+        return below if kind == "left" else 1 - below
+    if any(abs(mpmath.mag(value)) > 30 for value in values.values() if value):
+        return mpmath.nan  # SymPy's evalf has no guard against towers of exponentials or endless series
+    tail = derivation.cdf if kind == "left" else derivation.survival
+    assert tail is not None
+    tail = tail.xreplace({ERROR: spec.y - spec.predicts.symbol})
     digits = mpmath.mp.dps
-    value = cdf.xreplace({s: sp.Float(values[s.name], digits) for s in cdf.free_symbols}).evalf(digits)
+    value = tail.xreplace({s: sp.Float(values[s.name], digits) for s in tail.free_symbols}).evalf(digits)
     return mpf(value) if value.is_Number else mpmath.nan
 
 
 def row_loss(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf:
     """Return the loss of an "exact", "left" or "right" censored row, or NaN where it is not finite."""
-    if kind == "exact":
-        value = evaluate(derivation.spec.formula.tree, values)
-    else:
-        value = cdf_value(derivation, values)
-        value = value if kind == "left" else 1 - value
+    value = (
+        evaluate(derivation.spec.formula.tree, values) if kind == "exact" else _tail(derivation, kind, values)
+    )
     if not derivation.likelihood:
         return value
     return -mpmath.log(value) if value > 0 else mpmath.nan

@@ -1,0 +1,68 @@
+"""Gamma, beta and Student-t CDFs in a form that has derivatives in the shapes, as censored rows need."""
+
+from itertools import combinations_with_replacement
+from typing import ClassVar
+
+import sympy as sp
+
+from derive.lowering.special import NEGATIVE, Special
+from derive.symbolic.signs import REAL, Interval
+from derive.symbolic.tails import BetaI, GammaP, GammaQ, StudentT
+
+
+class Entry(Special):
+    """Entry(k, results) is results[k]."""
+
+
+class TailResults(Special):
+    """All that one call returns: a log tail and its derivatives."""
+
+
+class _GammaResults(TailResults):
+    numpy_name = "log_gamma_tail"
+
+
+class _BetaResults(TailResults):
+    numpy_name = "log_beta_tail"
+
+
+class _LogTail(Special):
+    """The k-th result of a function of derive/runtime/incomplete.py, with k as the first argument."""
+
+    results: ClassVar[type[Special]]
+    variables: ClassVar[int]  # how many of the last arguments it has derivatives in
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        orders = [c for n in range(3) for c in combinations_with_replacement(range(self.variables), n)]
+        variable = argindex - 1 - (len(self.args) - self.variables)
+        return self.func(orders.index(tuple(sorted((*orders[self.args[0]], variable)))), *self.args[1:])
+
+    def range(self, *arguments: Interval) -> Interval:
+        return NEGATIVE if self.args[0] == 0 else REAL
+
+
+class LogGammaTail(_LogTail):
+    results, variables = _GammaResults, 2
+
+
+class LogBetaTail(_LogTail):
+    results, variables = _BetaResults, 3
+
+
+def with_log_tails(expr: sp.Expr) -> sp.Expr:
+    """Write each of these CDFs as the exponential of its logarithm."""
+    logs = {
+        GammaP: lambda a, x: LogGammaTail(0, -1, a, sp.log(x)),
+        GammaQ: lambda a, x: LogGammaTail(0, 1, a, sp.log(x)),
+        BetaI: lambda p, q, x: LogBetaTail(0, p, q, sp.log(x) - sp.log(1 - x)),
+        StudentT: lambda nu, t: LogBetaTail(0, nu / 2, nu / 2, 2 * sp.asinh(t / sp.sqrt(nu))),
+    }
+    return expr.replace(lambda part: part.func in logs, lambda part: sp.exp(logs[part.func](*part.args)))
+
+
+def sharing_results(expr: sp.Expr) -> sp.Expr:
+    """Have all the derivatives of one tail read a single call."""
+    return expr.replace(
+        lambda part: isinstance(part, _LogTail),
+        lambda part: Entry(part.args[0], part.results(*part.args[1:])),
+    )
