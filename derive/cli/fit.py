@@ -1,0 +1,162 @@
+"""`derive fit`: a model, fitted to a table."""
+
+import json
+import math
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from derive.cli.formula_options import formula_options, one_spec
+from derive.cli.progress import progress_bar
+from derive.cli.table_options import FILE, check_outputs, held_values, table_options, write_together
+from derive.files import write_text
+
+if TYPE_CHECKING:
+    from derive.cli.table import Layout
+    from derive.runtime.result import Fit
+
+_DESCENT_ONLY = ("iterations", "alpha", "seed")
+_NOT_FOR_DESCENT = (
+    "weights",
+    "offset",
+    "censored",
+    "regress",
+    "no_intercept",
+    "l1",
+    "l2",
+    "cov",
+    "tol",
+    "max_iter",
+)
+
+
+def _report(result: "Fit") -> str:
+    """Return strict JSON, with coefficients by name, and null for a number that is not finite."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: plain(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [plain(part) for part in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    def line(predictor: Any) -> dict[str, Any]:
+        def by_name(values: Any) -> dict[str, float] | None:
+            return None if values is None else dict(zip(predictor.features, values.tolist(), strict=True))
+
+        estimates = {
+            "intercept": predictor.intercept,
+            "coef": by_name(predictor.coef),
+            "link": predictor.link,
+        }
+        return estimates | {"intercept_se": predictor.intercept_se, "coef_se": by_name(predictor.coef_se)}
+
+    keys = "params params_se cov_type n_obs loglik aic bic objective solver converged n_iter history warnings"
+    report = {"model": result.model, "predicts": result.predicts, **line(result)}
+    report["predictors"] = {name: line(predictor) for name, predictor in result.predictors.items()}
+    return json.dumps(plain(report | {key: getattr(result, key) for key in keys.split()}), indent=2)
+
+
+@click.command()
+@click.argument("paths", metavar="SPEC DATA", nargs=-1, required=True)
+@click.option("--target", metavar="COLUMN", help="What to predict.")
+@click.option("--features", metavar="A,B", multiple=True, help="[default: all other columns, in file order]")
+@click.option("--formula", metavar="FORMULA", help='The target and the features, as in "y ~ log(x) + a*b".')
+@click.option("--exclude", metavar="A,B", multiple=True, help="Columns that are no features.")
+@click.option(
+    "--categorical", metavar="A,B", multiple=True, help="Columns of categories, whatever they hold."
+)
+@click.option("--positive", metavar="LABEL", help="Which of the target's two labels counts as 1.")
+@click.option("--weights", metavar="COLUMN", help="A whole-number weight equals repeating the row.")
+@click.option("--offset", metavar="COLUMN", help='Added to the linear predictor, as in "log(exposure)".')
+@click.option("--censored", metavar="COLUMN", help="Holds left, exact or right for each row.")
+@click.option("--censor-code", metavar="VALUE=SIDE", multiple=True, help="What a code there means: 0=right.")
+@click.option("--fixed", metavar="NAME=VALUE", multiple=True, help="Hold a parameter, or change a setting.")
+@click.option("--regress", metavar="NAME=TERMS", multiple=True, help="Regress another parameter: sigma=x.")
+@click.option("--no-intercept", is_flag=True, help="Fit no intercept.")
+@click.option("--l1", type=float, help="The penalty l1 * |W|_1.")
+@click.option("--l2", type=float, help="The penalty l2/2 * |W|^2.")
+@click.option(
+    "--cov", type=click.Choice(["auto", "classical", "observed", "robust", "none"]), help="Std. errors."
+)
+@click.option("--tol", type=float, help="The solver's tolerance.")
+@click.option("--max-iter", type=int, help="The solver's budget of iterations.")
+@click.option(
+    "--solver", type=click.Choice(["auto", "gd"]), default="auto", help="gd: the textbook's descent."
+)
+@click.option("--iterations", type=click.IntRange(1, 10**7), metavar="N", help="Steps of gd.  [default: 200]")
+@click.option("--alpha", type=float, help="The size of gd's steps.  [default: 0.2]")
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Of gd's random start.  [default: 0]")
+@click.option("--json", "as_json", is_flag=True, help="Print the fit as JSON.")
+@click.option("--save", type=FILE, help="Save the fit, for `derive predict`.")
+@click.option("--plot", type=FILE, help="Draw the cost curve, the fit and its residuals.")
+@click.option("--drop-missing", is_flag=True, help="Leave out rows that lack a value, and list them.")
+@table_options
+@formula_options
+def fit(
+    paths: tuple[str, ...],
+    typed: dict[str, Any] | None,
+    layout: "Layout",
+    fixed: tuple[str, ...],
+    solver: str,
+    as_json: bool,
+    save: Path | None,
+    plot: Path | None,
+    **options: Any,
+) -> None:
+    """Fit a model to a CSV, TSV, xlsx or Parquet file.
+
+    SPEC is a TOML file or a catalog name. Leave it out to type a formula with --loss, --noise or --density.
+
+    \b
+    Example:
+      derive fit gaussian houses.csv --target price --save fit.json
+      derive fit poisson claims.csv --formula "claims ~ age + C(district)" --offset "log(holders)"
+      derive fit --loss "abs(e)^p" --param p=1.5 houses.csv --target price --json
+    """
+    from derive.cli.descent import cost_curve, descend
+    from derive.cli.problem import Roles, pose
+    from derive.cli.saved_fit import saved_fit
+    from derive.cli.table_reading import read_table
+    from derive.integrations.modules import model_module
+
+    if len(paths) > 2 or (len(paths) == 1 and typed is None):
+        raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
+    spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
+    given = {key: value for key, value in options.items() if value not in (None, ()) and value is not False}
+    for key in given.keys() & (_NOT_FOR_DESCENT if solver == "gd" else _DESCENT_ONLY):
+        raise ValueError(
+            f"--{key.replace('_', '-')} {'does not go' if solver == 'gd' else 'goes'} with --solver gd"
+        )
+    check_outputs(paths, {"--save": save, "--plot": plot})
+    module, held = model_module(spec), held_values(fixed)
+    problem = pose(
+        read_table(data, layout), Roles(**{part.name: options.pop(part.name) for part in fields(Roles)})
+    )
+    settings = {key: None if value == "none" else value for key, value in options.items() if key in given}
+    intercept = problem.encoding.features.intercept
+
+    subjects = {
+        "y": f"the target {problem.encoding.target!r}",
+        "sample_weight": "--weights",
+        "fixed": "--fixed",
+    }
+    with problem.rows.in_its_terms(subjects), progress_bar("Fitting", unit=" iterations") as bar:
+        if solver == "auto":
+            settings |= {"fit_intercept": intercept, "fixed": held, "callback": lambda *_: bar.update()}
+            result = module.fit(problem.X, problem.y, **problem.arguments, **settings)
+        elif problem.arguments or not intercept:
+            raise ValueError("--solver gd always fits an intercept, and takes no offset")
+        else:
+            result = descend(module, problem, held, **settings)
+
+    def draw(path: Path) -> None:
+        from derive.integrations.plots import plot_fit
+
+        plot_fit(result, problem.X, problem.y, **problem.arguments).savefig(path, dpi=150)
+
+    write_together({save: lambda path: write_text(path, saved_fit(result, problem.encoding)), plot: draw})
+    curve = f"\n\n{cost_curve(result.history)}" if solver == "gd" else ""
+    click.echo((_report(result) if as_json else result.summary() + curve).encode())

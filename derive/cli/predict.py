@@ -1,0 +1,76 @@
+"""`derive predict`: a saved fit, applied to a table."""
+
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from derive.cli.table_options import FILE, check_outputs, read_saved, table_options, write_together
+
+if TYPE_CHECKING:
+    from derive.cli.table import Layout
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@click.argument("data", type=FILE)
+@click.option("-o", "--output", type=FILE, help="A CSV, TSV, xlsx or Parquet file.  [default: print CSV]")
+@click.option("--append", is_flag=True, help="Put the table's own columns before the predictions.")
+@click.option("--json", "as_json", is_flag=True, help='Print {"prediction": [...]}.')
+@click.option("--drop-missing", is_flag=True, help="Leave the prediction empty where a row lacks a value.")
+@table_options
+def predict(
+    file: Path,
+    data: Path,
+    output: Path | None,
+    append: bool,
+    as_json: bool,
+    drop_missing: bool,
+    layout: "Layout",
+) -> None:
+    """Apply a saved fit to a table.
+
+    Columns are matched by name. The prediction is the regressed parameter, which need not be the mean.
+
+    \b
+    Example:
+      derive predict fit.json new_houses.csv --append -o priced.csv
+    """
+    import numpy as np
+    import pandas as pd
+
+    from derive.cli.design import complete_rows
+    from derive.cli.saved_fit import read_saved_fit
+    from derive.cli.table import Table
+    from derive.cli.table_reading import read_table
+    from derive.cli.table_writing import check_table_path, with_columns, write_delimited, write_table
+
+    check_outputs([file, data], {"--output": output})
+    if output:
+        check_table_path(output)
+    fit, encoding = read_saved(file, read_saved_fit)
+    if fit.has_offset and encoding.offset is None:
+        raise ValueError(
+            f"{file}: this fit was made in Python with an offset, and no column is known to hold it"
+        )
+    table = read_table(data, layout)
+    rows = complete_rows(table, encoding.designs, drop_missing)
+    offset = encoding.offset.vector(rows) if encoding.offset else None
+    values = {"prediction": fit.predict(encoding.features.matrix(rows), offset=offset)}
+    for name, design in encoding.regress.items():
+        values[f"predicted_{name}"] = fit.predictors[name].predict(design.matrix(rows))
+    columns = {name: pd.Series(v, rows.cells.index).reindex(table.cells.index) for name, v in values.items()}
+
+    if append and (taken := [name for name in columns if table.has(name)]):
+        raise ValueError(f"{data} already has a column {taken[0]!r}; rename it, or leave out --append")
+    result = with_columns(table if append else Table(table.source, (), table.cells[[]]), {**columns})
+    write_together({output: lambda path: write_table(result, path)})
+    if as_json:
+        click.echo(
+            json.dumps({name: [v if np.isfinite(v) else None for v in c] for name, c in columns.items()})
+        )
+    elif output is None:
+        write_delimited(result, text := io.StringIO())
+        click.echo(text.getvalue().encode(), nl=False)  # as UTF-8, whatever a redirected console would choose

@@ -1,0 +1,296 @@
+"""A user's table: its cells as they were saved, and their reading as numbers or as labels."""
+
+import re
+import unicodedata
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from derive.errors import did_you_mean
+from derive.runtime.arrays import Vector
+
+NO_VALUE = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null")  # as a label, each may also be a real one
+_TRUTH = {"true": 1.0, "false": 0.0}
+_SIGNS = "$€£¥₹%"
+# A number as it is shown to people: 1,5 or 1 234.5, $12, 5%, (3.5), 3.5-, 12 kg.
+_FORMATTED = (
+    rf"[-+(]?(?:[{_SIGNS}] ?|[A-Z]{{3}} )?-?[.,]?[0-9][0-9.,'’ ]*(?:[eE][-+]?[0-9]+)?"
+    rf"(?: ?[{_SIGNS}]| [^ 0-9]{{1,6}})?[-)]?"
+)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|average|mean", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a table lies in its file. None stands for an option that the user did not give."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    last_row: int | None = None
+    sheet: str | None = None
+
+
+def name_key(name: str) -> str:
+    """Return what two spellings of one column's name have in common."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split())
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Join the first few items."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def as_labels(text: pd.Series) -> pd.Series:
+    """Spell each category in one way, whichever program saved it: 6.0 is 6, and TRUE is True."""
+    distinct = pd.Series(text.unique(), dtype=str)
+    spelled = distinct.str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]0+$", r"\1", regex=True)
+    spelled = spelled.mask(spelled.str.lower().isin(_TRUTH), spelled.str.capitalize())
+    return text.map(dict(zip(distinct, spelled, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows below a header. Columns are known by position, and rows by their number in the file."""
+
+    source: str
+    header: tuple[str, ...]  # as saved
+    cells: pd.DataFrame  # text from a text file; the file's own types from the others
+    layout: Layout = field(default_factory=Layout)
+    number_formats: Mapping[int, str] = field(default_factory=dict)  # of a workbook's columns
+    _numbers: dict[int, pd.Series] = field(default_factory=dict)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The header, without stray spaces."""
+        return [unicodedata.normalize("NFC", name).strip() for name in self.header]
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[int]]:
+        columns: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            columns.setdefault(name_key(name), []).append(column)
+        return columns
+
+    def has(self, name: str) -> bool:
+        """Tell whether a column has this name, in any letter case."""
+        return bool(name.strip()) and name_key(name) in self._by_key
+
+    def find(self, name: str) -> int:
+        """Return the column of this name. Letter case counts only where two names differ in nothing else."""
+        if not self.has(name):
+            for row, cells in self.cells.head(30).iterrows():
+                if name.strip() and name_key(name) in (name_key(str(cell)) for cell in cells):
+                    raise ValueError(
+                        f"{self.source}: the header has no column {name!r}, but row {row} has that name. "
+                        f"If that row is the header, pass --header-row {row}"
+                    )
+            hint = did_you_mean(name, self.names) or f"its columns are {listed(filter(None, self.names))}"
+            raise ValueError(f"{self.source} has no column {name!r}; {hint}")
+        alike = self._by_key[name_key(name)]
+        found = [column for column in alike if self.names[column] == name.strip()] or alike
+        if len(found) > 1:
+            places = " and ".join(str(column + 1) for column in found)
+            raise ValueError(f"{self.source}: columns {places} are both named {name!r}; rename one")
+        return found[0]
+
+    def find_all(self, lists: Sequence[str]) -> list[int]:
+        """Return the columns named by a repeated option, each use of which may be a list with commas."""
+        names = [name for text in lists for name in ([text] if self.has(text) else text.split(","))]
+        return list(dict.fromkeys(self.find(name) for name in names if name.strip()))
+
+    def text(self, column: int) -> pd.Series:
+        """Return a column as text without stray spaces. A cell with no value is empty."""
+        cells = self.cells[column]
+        if not isinstance(cells.dtype, pd.StringDtype):
+            mark = self.layout.decimal or "."
+            cells = cells.astype(object).where(cells.notna(), "")
+            cells = cells.map(
+                lambda cell: str(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
+            )
+        return cells.fillna("").astype(str).str.strip()
+
+    def labels(self, column: int) -> pd.Series:
+        """Return a column as categories."""
+        return as_labels(self.text(column))
+
+    def numbers(self, column: int) -> pd.Series:
+        """Return a column as floats, with NaN for each cell that is not a finite number."""
+        if column not in self._numbers:
+            cells = self.cells[column]
+            if cells.dtype.kind in "biuf":
+                values = cells.to_numpy(float, na_value=np.nan)
+            else:
+                values = _parse(self.text(column), self.layout.decimal or ".", self.layout.thousands)
+            self._numbers[column] = pd.Series(np.where(np.isfinite(values), values, np.nan), cells.index)
+        return self._numbers[column]
+
+    def is_numeric(self, column: int) -> bool:
+        """Tell whether a column seems meant as numbers: one cell is one, or half of them look like it."""
+        if self.numbers(column).notna().any():
+            return True
+        text = self.text(column)
+        return _is_formatted(text[(text != "") & ~text.str.lower().isin(NO_VALUE)]).mean() >= 0.5
+
+    def is_identifier(self, column: int) -> bool:
+        """Tell whether a column has digits that a float would not keep: leading zeros, or too many."""
+        return bool(self.text(column).str.fullmatch(r"0[0-9]+|\+[0-9]{7,}|[0-9]{16,}").any())
+
+    def place(self, row: int, column: int) -> str:
+        """Name a cell, for a message."""
+        return f"{self.source}, row {row}, column {self.names[column]!r}"
+
+    def complete(
+        self, numeric: Collection[int], labelled: Mapping[int, Collection[str]], drop_missing: bool
+    ) -> "Table":
+        """Return the rows with a value in all these columns. Any other is refused, or dropped aloud.
+
+        `labelled` gives for each column of categories the labels that are known to be real ones.
+        """
+        self.refuse_totals(numeric)
+        lacking = pd.Series(False, self.cells.index)
+        for column in sorted(numeric):
+            lacking |= self.unreadable(column, drop_missing)
+        for column, real in labelled.items():
+            labels = self.labels(column)
+            absent = (labels == "") | (labels.str.lower().isin(NO_VALUE) & ~labels.isin(real))
+            if absent.any() and not drop_missing:
+                row = absent.idxmax()
+                problem = f"{labels[row]!r} may mean no value" if labels[row] else "the cell is empty"
+                keep = ", or name the column in --categorical if it is a category" if labels[row] else ""
+                raise ValueError(
+                    f"{self.place(row, column)}: {problem}. Pass --drop-missing to leave such rows out{keep}"
+                )
+            lacking |= absent
+        if not lacking.any():
+            return self
+        if lacking.all():
+            raise ValueError(f"{self.source}: every row lacks a value in some column that is used")
+        rows = listed(lacking.index[lacking])
+        warnings.warn(
+            f"left out {lacking.sum()} of {len(lacking)} rows, which lack a value: {rows}", stacklevel=2
+        )
+        kept = {column: values[~lacking] for column, values in self._numbers.items()}
+        return replace(self, cells=self.cells[~lacking], _numbers=kept)
+
+    def unreadable(self, column: int, drop_missing: bool, passing: Collection[str] = ()) -> pd.Series:
+        """Mark the cells of a numeric column that have no number. Refuse one, unless it may pass."""
+        self._warn_of_thousands_points(column)
+        absent = self.numbers(column).isna()
+        if not absent.any():
+            return absent
+        text = self.text(column)[absent]
+        formatted = text[_is_formatted(text)]
+        if len(formatted):  # dropping these would drop all large values, or all negative ones
+            row, cell = formatted.index[0], formatted.iloc[0]
+            raise ValueError(f"{self.place(row, column)}: {cell!r} is not a plain number. {_mend(formatted)}")
+        refused = text[~text.str.lower().isin(passing)]
+        if len(refused) and (absent.all() or not drop_missing):
+            row, cell = refused.index[0], refused.iloc[0]
+            problem = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
+            if absent.all():
+                raise ValueError(f"{self.place(row, column)}: {problem}, and the column has no number at all")
+            others = f" ({len(refused) - 1} more such cells follow)" if len(refused) > 1 else ""
+            raise ValueError(
+                f"{self.place(row, column)}: {problem}{others}. Mend it, or pass --drop-missing to leave it out"
+            )
+        return absent
+
+    def _warn_of_thousands_points(self, column: int) -> None:
+        if self.layout.separator != ";" or self.layout.decimal is not None:
+            return
+        text = self.text(column)
+        grouped = text.str.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+        if grouped.any() and (grouped | text.str.fullmatch(r"-?[0-9]{0,3}")).all():
+            row = grouped.idxmax()
+            warnings.warn(
+                f"{self.place(row, column)}: the point in {text[row]} is read as a decimal point. If it "
+                "groups thousands, pass --decimal , --thousands . (and if not, --decimal .)",
+                stacklevel=2,
+            )
+
+    def refuse_totals(self, numeric: Collection[int]) -> None:
+        """Refuse a last row that sums up the others, unless the user has said where the data end."""
+        if self.layout.last_row is not None or len(self.cells) < 4 or not numeric:
+            return
+        columns = [self.numbers(column).to_numpy() for column in numeric]
+        sums = [(np.nansum(values[:-1]), values[-1]) for values in columns if abs(values[-1]) > 1]
+        adds_up = [bool(np.isclose(total, last, rtol=1e-4)) for total, last in sums]
+        named = any(
+            _TOTAL.fullmatch(str(cell).strip()) and not (self.cells[column].iloc[:-1] == cell).any()
+            for column, cell in self.cells.iloc[-1].items()
+        )
+        if named or (all(adds_up) and len(adds_up) >= (1 if len(self.cells) > 20 else 2)):
+            before, last = self.cells.index[-2:]
+            raise ValueError(
+                f"{self.source}: row {last} looks like a row of totals. Pass --last-row {before} to leave "
+                f"it out, or --last-row {last} if it is data"
+            )
+
+    @contextmanager
+    def in_its_terms(self, arguments: Mapping[str, str] | None = None) -> Iterator[None]:
+        """Have a solver's ValueError name the file's row and column, not an array's index and argument."""
+        try:
+            yield
+        except ValueError as error:
+            rows = self.cells.index
+            text = re.sub(r"\b(but|in) row (\d+)", lambda at: f"{at[1]} row {rows[int(at[2])]}", str(error))
+            subject, _, rest = text.partition(" ")
+            raise ValueError(f"{self.source}: {(arguments or {}).get(subject, subject)} {rest}") from error
+
+
+def _plain(text: pd.Series) -> pd.Series:
+    """Spell full-width digits, no-break spaces and the typographic minus in ASCII."""
+    if not text.str.contains(r"[^\x00-\x7f]").any():
+        return text
+    digits = {0xFF00 + code: 0x20 + code for code in range(0x0B, 0x1A)}  # NFKC would read 10² as 102
+    return text.str.translate({**digits, **dict.fromkeys(map(ord, "\xa0\u2009\u202f"), " "), ord("−"): "-"})
+
+
+def _is_formatted(text: pd.Series) -> pd.Series:
+    return _plain(text).str.fullmatch(_FORMATTED)
+
+
+def _parse(text: pd.Series, decimal: str, thousands: str | None) -> Vector:
+    """Return correctly rounded floats, and NaN for what is neither a plain number nor true or false."""
+    text, mark, whole = _plain(text), f"[{decimal}]", "[0-9]+"
+    if thousands:
+        whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
+    good = text.str.fullmatch(f"[-+]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?")
+    if not good.any():
+        return text.str.lower().map(_TRUTH).to_numpy(float, na_value=np.nan)
+    digits = text.where(good, "nan")
+    if thousands:
+        digits = digits.str.replace(thousands, "", regex=False)
+    if decimal != ".":
+        digits = digits.str.replace(decimal, ".", regex=False)
+    return digits.to_numpy(object).astype(float)
+
+
+def _mend(cells: pd.Series) -> str:
+    """Name the options under which these cells would be numbers."""
+    ways = []
+    for decimal, choices in ((",", (None, ".", " ", "'")), (".", (None, ",", " ", "'"))):
+        for thousands in choices:
+            if not np.isnan(_parse(cells.head(1000), decimal, thousands)).any():
+                grouping = (
+                    f" --thousands {thousands if thousands in '.,' else repr(thousands)}" if thousands else ""
+                )
+                meaning = "a decimal comma" if decimal == "," else "a decimal point"
+                ways.append(
+                    f"--decimal {decimal}{grouping} for {meaning}{' and thousands' * bool(thousands)}"
+                )
+                break
+    return (
+        "Pass " + ", or ".join(ways)
+        if ways
+        else "Save the column as bare numbers, with - before negative ones"
+    )

@@ -1,0 +1,217 @@
+"""Pictures of a fit and of losses. Each function returns a matplotlib Figure, made without pyplot."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from derive.errors import require
+from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.integrations.residuals import quantile_residuals
+from derive.integrations.row_loss import RowLoss
+from derive.runtime.arrays import Vector
+from derive.runtime.inputs import as_vector, check_domain, check_rows, check_support
+from derive.runtime.links import DOMAIN_ENDS, LINKS
+from derive.runtime.model import Model
+from derive.runtime.result import Fit
+
+__all__ = ["plot_cost", "plot_fit", "plot_fitted", "plot_losses", "plot_residual_qq", "plot_residuals"]
+
+_MOST_POINTS = 3000
+_GUIDE = {"color": "0.35", "linewidth": 1, "linestyle": "--", "zorder": 1}
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows that are drawn."""
+
+    fit: Fit
+    loss: RowLoss
+    y: Vector
+    eta: Vector
+    censored: Any
+    note: str  # says if they are a sample
+
+    @property
+    def fitted(self) -> Vector:
+        return LINKS[self.fit.link].inverse(self.eta)
+
+    def residuals(self) -> tuple[Vector, str]:
+        if self.loss.model.likelihood:
+            return quantile_residuals(self.loss, self.y, self.eta, self.censored), "quantile residual"
+        return self.y - self.fitted, "residual"
+
+
+def _rows(
+    fit: Fit,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    regress: Mapping[str, Any] | None = None,
+    censored: Any = None,
+) -> _Rows:
+    if missing := fit.predictors.keys() - (regress or {}).keys():
+        raise ValueError(f"this fit regresses {min(missing)}, so the plot needs `regress` as the fit had it")
+    model = from_toml(fit.spec).MODEL
+    eta = replace(fit, link="identity").predict(X, offset=offset)
+    y = as_vector(y, "y", len(eta))
+    check_support(y, model.support)
+    rows = np.flatnonzero(
+        np.ones(len(y)) if sample_weight is None else as_vector(sample_weight, "weights", len(y))
+    )
+    note = f" ({_MOST_POINTS:,} of {len(rows):,} rows)" if len(rows) > _MOST_POINTS else ""
+    if note:
+        rows = np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
+    by_row = {name: part.predict((regress or {})[name])[rows] for name, part in fit.predictors.items()}
+    if censored is not None:
+        check_rows(censored := np.ravel(censored), "censored", len(y))
+        censored = censored[rows]
+    return _Rows(fit, RowLoss(model, {**fit.params, **by_row}), y[rows], eta[rows], censored, note)
+
+
+def _plain(text: str) -> str:
+    """Keep a user's text from being read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def _panels(rows: int, columns: int) -> Any:
+    figure = require("matplotlib.figure", "plot").Figure((5 * columns, 3.8 * rows), layout="constrained")
+    return figure.subplots(rows, columns)
+
+
+def _dots(ax: Any, x: Vector, y: Vector, rows: _Rows) -> None:
+    style = {"s": 16 if len(x) < 500 else 6, "alpha": 0.7 if len(x) < 500 else 0.4, "linewidths": 0}
+    exact = np.full(len(x), True) if rows.censored is None else rows.censored == "exact"
+    ax.scatter(x[exact], y[exact], **style)
+    if not exact.all():
+        ax.scatter(x[~exact], y[~exact], marker="^", label="censored", **style)
+        ax.legend(frameon=False)
+
+
+def _draw_fitted(ax: Any, rows: _Rows) -> None:
+    model = rows.loss.model
+    _dots(ax, rows.fitted, rows.y, rows)
+    if not model.likelihood or DOMAIN_ENDS[model.predicts.domain] == (model.support.low, model.support.high):
+        ax.plot(*[[rows.fitted.min(), rows.fitted.max()]] * 2, **_GUIDE)
+    ax.set(
+        title=f"Observed against fitted{rows.note}", xlabel=f"fitted {rows.fit.predicts}", ylabel="observed"
+    )
+
+
+def _draw_residuals(ax: Any, rows: _Rows, residuals: Vector, kind: str) -> None:
+    _dots(ax, rows.fitted, residuals, rows)
+    ax.axhline(0, **_GUIDE)
+    ax.set(title=f"Residuals{rows.note}", xlabel=f"fitted {rows.fit.predicts}", ylabel=kind)
+
+
+def _draw_qq(ax: Any, rows: _Rows, residuals: Vector, kind: str) -> None:
+    expected = special.ndtri((residuals.argsort().argsort() + 0.5) / len(residuals))
+    _dots(ax, expected, residuals, rows)
+    centre, spread = 0.0, 1.0
+    if not rows.loss.model.likelihood:  # a loss has no scale, so the line goes through the quartiles
+        low, high = np.percentile(residuals, [25, 75])
+        centre, spread = (low + high) / 2, (high - low) / (2 * special.ndtri(0.75))
+    ends = np.array([expected.min(), expected.max()])
+    ax.plot(ends, centre + spread * ends, **_GUIDE)
+    ax.set(title=f"Normal Q-Q{rows.note}", xlabel="normal quantile", ylabel=kind)
+
+
+def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
+    """Draw the cost after each iteration, given a `Fit` or the costs that `train` returns."""
+    values = np.ravel(getattr(costs, "history", costs))
+    ax = ax or _panels(1, 1)
+    ax.plot(np.arange(1, len(values) + 1), values, marker="o" if len(values) <= 30 else None, markersize=4)
+    finite = values[np.isfinite(values)]
+    if len(finite) and 0 < 100 * finite.min() < finite.max():
+        ax.set_yscale("log")
+    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.set(title="Cost", xlabel="iteration", ylabel="objective")
+    return ax.figure
+
+
+def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
+    """Draw y against the regressed parameter. `data` is as in `plot_fit`."""
+    _draw_fitted(ax := ax or _panels(1, 1), _rows(fit, X, y, **data))
+    return ax.figure
+
+
+def plot_residuals(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
+    """Draw residuals against the regressed parameter: quantile residuals, or y - mu for a plain loss."""
+    rows = _rows(fit, X, y, **data)
+    _draw_residuals(ax := ax or _panels(1, 1), rows, *rows.residuals())
+    return ax.figure
+
+
+def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
+    """Draw the same residuals against normal quantiles. Under the right density they follow the line."""
+    rows = _rows(fit, X, y, **data)
+    _draw_qq(ax := ax or _panels(1, 1), rows, *rows.residuals())
+    return ax.figure
+
+
+def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
+    """Draw the cost curve, observed against fitted, the residuals and their Q-Q plot.
+
+    `data` takes the fit's `offset`, `regress`, `censored` and `sample_weight`. Rows of weight zero are left
+    out, and all others are drawn alike.
+    """
+    (cost, fitted), (scatter, qq) = _panels(2, 2)
+    rows = _rows(fit, X, y, **data)
+    residuals = rows.residuals()
+    plot_cost(fit, ax=cost)
+    _draw_fitted(fitted, rows)
+    _draw_residuals(scatter, rows, *residuals)
+    _draw_qq(qq, rows, *residuals)
+    cost.figure.suptitle(_plain(fit.title))
+    return cost.figure
+
+
+def _values_for(model: Model, given: Mapping[str, float]) -> dict[str, float]:
+    """Return each parameter's given value, else its setting, else the middle of its domain."""
+    if unknown := given.keys() - {parameter.name for parameter in model.parameters}:
+        raise ValueError(f"{model.name} has no parameter {min(unknown)!r}")
+    values = {}
+    for parameter in model.parameters:
+        usual = {"real": 0.0, "positive": 1.0, "unit": 0.5}[parameter.domain]
+        values[parameter.name] = given.get(
+            parameter.name, usual if parameter.value is None else parameter.value
+        )
+        check_domain(values[parameter.name], parameter)
+    return values
+
+
+def plot_losses(
+    *specs: SpecLike | tuple[SpecLike, Mapping[str, float]], y: float | None = None, reach: float = 4.0
+) -> Any:
+    """Draw losses above their lowest value, and beside them their influence functions.
+
+    Each is a spec, or a pair such as ("student_t", {"nu": 4}). They are drawn against the residual, from
+    -reach to reach; or if `y` is given, against the linear predictor for that target.
+    """
+    losses, influences = _panels(1, 2)
+    across = np.linspace(-reach, reach, 801)
+    for number, entry in enumerate(specs):
+        spec, given = entry if isinstance(entry, tuple) else (entry, {})
+        model = model_module(spec).MODEL
+        if y is None and not model.residual:
+            raise ValueError(
+                f"{model.name} is no function of y - mu alone; give the target to draw it for, as y=1"
+            )
+        if y is not None:
+            check_support(np.array([float(y)]), model.support)
+        values = _values_for(model, given)
+        loss, point = RowLoss(model, values), (across, 0.0) if y is None else (y, across)
+        label = ", ".join([model.name, *(f"{name} = {value:g}" for name, value in values.items())])
+        dashes = ("-", "--", "-.", ":")[number % 4]  # so that curves which coincide all show
+        losses.plot(across, (value := loss.value(*point)) - np.nanmin(value), dashes, label=label)
+        influences.plot(across, -loss.slope(*point), dashes)
+    xlabel = "residual e" if y is None else f"linear predictor, for y = {y:g}"
+    losses.set(title="Loss", xlabel=xlabel)
+    influences.set(title="Influence: the pull on the prediction", xlabel=xlabel)
+    influences.axhline(0, color="0.8", linewidth=1, zorder=0)
+    losses.legend(frameon=False, fontsize="small")
+    return losses.figure

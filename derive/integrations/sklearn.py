@@ -1,0 +1,279 @@
+"""scikit-learn estimators for any model or transform.
+
+`spec` is a catalog name, the path of a TOML file, a dict with a spec's keys, or a generated module.
+"""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from derive.errors import require
+from derive.integrations.modules import (
+    SpecLike,
+    from_toml,
+    model_module,
+    spec_text,
+    transform_from_json,
+    transform_module,
+)
+from derive.integrations.row_loss import RowLoss
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.links import LINKS
+from derive.runtime.model import Model
+
+require("sklearn", "sklearn")
+
+from sklearn import base  # noqa: E402
+from sklearn.utils import metaestimators, multiclass, validation  # noqa: E402
+
+__all__ = ["Classifier", "Gaussianizer", "Regressor"]
+
+_FLOATS = [np.float64, np.float32]
+
+
+class _Derived(base.BaseEstimator):
+    """An estimator that clones and pickles even when `spec` is a module, which Python cannot copy."""
+
+    spec: SpecLike
+
+    def __sklearn_clone__(self) -> Self:
+        params = self.get_params(deep=False)
+        kept = {key: value for key, value in params.items() if isinstance(value, ModuleType)}
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), **dict.fromkeys(kept))
+        return super(_Derived, bare).__sklearn_clone__().set_params(**kept)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if isinstance(self.spec, ModuleType):
+            state["spec"] = tomllib.loads(spec_text(self.spec))
+        return state
+
+    def _named(self, X: Any) -> Any:
+        """Return a checked matrix under the names of the fit, for the messages and summaries to use."""
+        if not hasattr(self, "feature_names_in_") or not isinstance(X, np.ndarray):
+            return X
+        import pandas as pd
+
+        return pd.DataFrame(X, columns=self.feature_names_in_, copy=False)
+
+
+class _Linear(_Derived):
+    def __init__(
+        self,
+        spec: SpecLike = "gaussian",
+        *,
+        fixed: Mapping[str, float] | None = None,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        fit_intercept: bool = True,
+        cov: str | None = None,
+        tol: float = 1e-10,
+        max_iter: int = 200,
+    ) -> None:
+        self.spec, self.fixed, self.l1, self.l2 = spec, fixed, l1, l2
+        self.fit_intercept, self.cov, self.tol, self.max_iter = fit_intercept, cov, tol, max_iter
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _fit(self, X: Any, y: Vector, sample_weight: Any) -> None:
+        if sample_weight is not None and np.ndim(sample_weight) == 0:
+            sample_weight = np.full(len(y), sample_weight)
+        keys = ("fixed", "l1", "l2", "fit_intercept", "cov", "tol", "max_iter")
+        options = {key: getattr(self, key) for key in keys}
+        self.fit_ = model_module(self.spec).fit(self._named(X), y, sample_weight=sample_weight, **options)
+        self.params_, self.n_iter_ = self.fit_.params, max(self.fit_.n_iter, 1)
+
+    def _eta(self, X: Any) -> Vector:
+        validation.check_is_fitted(self)
+        X = validation.validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
+        return replace(self.fit_, link="identity").predict(X)
+
+
+class Regressor(base.RegressorMixin, _Linear):
+    """A linear model under any loss or likelihood; by default, least squares.
+
+    Parameters
+    ----------
+    spec : a catalog name, a path, a dict with a spec's keys, or a generated module
+    fixed : holds a parameter or changes a setting, as in {"nu": 4}
+    l1, l2 : the penalty l1*|W|_1 + l2/2*|W|^2 on the weighted mean loss
+    fit_intercept, cov, tol, max_iter : as in the module's `fit`; standard errors need cov="auto"
+
+    Attributes
+    ----------
+    coef_, intercept_ : on the link scale
+    params_ : the other parameters, by name
+    fit_ : the whole `Fit`, with `summary()`
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. A whole-number weight equals repeating the row."""
+        X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS, y_numeric=True)
+        self._fit(X, y, sample_weight)
+        self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
+        return self
+
+    def predict(self, X: Any) -> Vector:
+        """Return the regressed parameter, which need not be the mean of y."""
+        eta = self._eta(X)
+        with np.errstate(over="ignore"):
+            return LINKS[self.fit_.link].inverse(eta)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        model = _model_if_known(self)
+        tags.target_tags.positive_only = model is not None and model.support.low >= 0
+        return tags
+
+
+def _model_if_known(estimator: _Linear) -> Model | None:
+    """Return an estimator's model. A faulty spec is for `fit` to report, not for a repr or a tag."""
+    try:
+        fitted = hasattr(estimator, "fit_")
+        return (from_toml(estimator.fit_.spec) if fitted else model_module(estimator.spec)).MODEL
+    except ValueError:
+        return None
+
+
+def _has_probabilities(estimator: _Linear) -> bool:
+    model = _model_if_known(estimator)
+    return model is None or model.likelihood or model.predicts.domain == "unit"
+
+
+class Classifier(base.ClassifierMixin, _Linear):
+    """A binary linear classifier under any likelihood or loss; by default, logistic regression.
+
+    The spec sees y = 1 for `classes_[1]` and y = 0 for `classes_[0]`. Parameters and attributes are
+    `Regressor`'s, but `l2` is small and not zero, so that separable data has an answer.
+    """
+
+    def __init__(
+        self,
+        spec: SpecLike = "logistic",
+        *,
+        fixed: Mapping[str, float] | None = None,
+        l1: float = 0.0,
+        l2: float = 1e-4,
+        fit_intercept: bool = True,
+        cov: str | None = None,
+        tol: float = 1e-10,
+        max_iter: int = 200,
+    ) -> None:
+        super().__init__(
+            spec, fixed=fixed, l1=l1, l2=l2, fit_intercept=fit_intercept, cov=cov, tol=tol, max_iter=max_iter
+        )
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model to any two labels."""
+        model = model_module(self.spec).MODEL
+        if model.likelihood and not (model.support.whole and model.support.high == 1):
+            raise ValueError(
+                f'Classifier needs a loss, or a density with support = "binary", not {model.name}'
+            )
+        X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS)
+        multiclass.check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported. y has {len(classes)} classes: wrap this "
+                "estimator in OneVsRestClassifier"
+            )
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]}, and two are needed")
+        self._fit(X, codes, sample_weight)
+        self.classes_ = classes
+        self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.array([self.fit_.intercept])
+        return self
+
+    def decision_function(self, X: Any) -> Vector:
+        """Return the log-odds of `classes_[1]`; for a loss with no probability, how much lower its loss is."""
+        eta = self._eta(X)
+        model = from_toml(self.fit_.spec).MODEL
+        if not model.likelihood and model.predicts.domain == "unit":
+            return eta if self.fit_.link == "logit" else special.logit(LINKS[self.fit_.link].inverse(eta))
+        loss = RowLoss(model, self.fit_.params)
+        return loss.value(0.0, eta) - loss.value(1.0, eta)
+
+    def predict(self, X: Any) -> Any:
+        """Return the class of each row."""
+        chosen = self.decision_function(X) > 0
+        return self.classes_[chosen.astype(int)]
+
+    @metaestimators.available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Matrix:
+        """Return the probability of each class."""
+        return special.expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    @metaestimators.available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Matrix:
+        """Return the logarithm of each class's probability, finite far into the tails."""
+        return special.log_expit(np.outer(self.decision_function(X), [-1, 1]))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class Gaussianizer(base.OneToOneFeatureMixin, base.TransformerMixin, _Derived):
+    """An increasing map of each column to N(0, 1); by default, the empirical one. NaN passes through.
+
+    Parameters
+    ----------
+    spec : a transform's catalog name, a path, a dict with a spec's keys, or a generated module
+    fixed : holds a parameter or changes a setting, with one number or one for each column
+
+    Attributes
+    ----------
+    params_ : each parameter, with one value for each column
+    transform_ : the fitted transform, with `log_jacobian` and `to_json`
+    """
+
+    def __init__(self, spec: SpecLike = "empirical", *, fixed: Mapping[str, Any] | None = None) -> None:
+        self.spec, self.fixed = spec, fixed
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit each column."""
+        X = validation.validate_data(
+            self, X, dtype=_FLOATS, ensure_all_finite="allow-nan", ensure_min_samples=2
+        )
+        self.transform_ = transform_module(self.spec).fit(self._named(X), fixed=self.fixed)
+        self.params_ = self.transform_.params
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        """Return the normal scores."""
+        validation.check_is_fitted(self)
+        X = validation.validate_data(self, X, dtype=_FLOATS, ensure_all_finite="allow-nan", reset=False)
+        return self.transform_.transform(X)
+
+    def inverse_transform(self, X: Any) -> Matrix:
+        """Return the values whose scores these are. Named columns are matched by name."""
+        validation.check_is_fitted(self)
+        scores = validation.check_array(X, dtype=_FLOATS, ensure_all_finite=False)
+        return self.transform_.inverse(X if hasattr(X, "columns") else scores)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "transform_" in state:  # it holds its module's functions
+            state["transform_"] = self.transform_.to_json()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "transform_" in state:
+            self.transform_ = transform_from_json(state["transform_"])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
