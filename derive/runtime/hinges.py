@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -151,7 +151,7 @@ class Hinges:
 
 def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
     """Return the model at theta. Kinks that bend downward stay in the smooth part, which is linearized."""
-    read, rows, is_linear = problem.reader(theta), problem.rows, problem.loss.model.piecewise_linear
+    read, rows = problem.reader(theta), problem.rows
     remainders: dict[int, tuple[Any, Any]] = {}
 
     def task(block: Block) -> Parts:
@@ -180,6 +180,7 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
                 (index + block.start, block.weighted(jump)[index] / rows.total, target[index], tilt[index])
             )
         at_clear = problem.terms(2, block, [clear, *values[1:]])
+        is_linear = problem.loss.model.piecewise_linear and block.side is None
         curvature = 0.0 if is_linear else at_clear[1 + len(values)]
         slope = at_clear[1] - curvature * (clear - eta) - hinge_slope
         remainders[block.start] = (
@@ -198,4 +199,4 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
         norms = np.sqrt(np.maximum(np.abs(quadratic.diagonal()), point.bend[0]))
         values, vectors = np.linalg.eigh(quadratic / norms / norms[:, None])
         quadratic = (vectors * np.abs(values)) @ vectors.T * norms * norms[:, None]
-    return Hinges(replace(smooth), row, size, target, tilt, point.gradient - quadratic @ x, quadratic)
+    return Hinges(smooth, row, size, target, tilt, point.gradient - quadratic @ x, quadratic)

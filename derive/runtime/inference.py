@@ -12,9 +12,10 @@ from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curvature import cholesky_root, solve_by_root
 from derive.runtime.kinks import Joints, joint_distances
 from derive.runtime.links import LINKS
-from derive.runtime.objective import Problem
+from derive.runtime.objective import Problem, can_factor
 from derive.runtime.rows import Block, MemoryRows
-from derive.runtime.starts import robust_size, row_weights, weighted_quantile
+from derive.runtime.solving import Solution
+from derive.runtime.starts import robust_size, weighted_quantile
 from derive.runtime.terms import variable_pairs, with_secants
 
 ESTIMATORS = {
@@ -34,16 +35,37 @@ class Covariance:
     df_resid: float | None = None
 
 
-def likelihood_covariance(problem: Problem, theta: Vector, kind: str, joints: Joints) -> Covariance:
+def estimate_covariance(solution: Solution, kind: str | None) -> Covariance:
+    """Return the covariance that was asked for, or the reason why there is none."""
+    problem, theta = solution.problem, solution.outcome.theta.astype(float)
+    if kind is None:
+        return Covariance("none were asked for (cov=None)")
+    if solution.outcome.failure:
+        return Covariance("none, since the fit did not converge")
+    if problem.l1:
+        return Covariance("none, since no estimator is valid after an l1 penalty has selected the columns")
+    if not can_factor(problem.rows, max(problem.rows.widths)):
+        return Covariance("none, since the covariance matrix of so many columns would be too large")
+    if solution.excess is not None:
+        found = _squares_covariance(problem, theta, "classical" if kind == "auto" else kind, solution.excess)
+    else:
+        is_observed = kind != "robust" and problem.loss.model.likelihood
+        found = _loss_covariance(problem, theta, "observed" if is_observed else "robust", solution.joints)
+    if problem.l2 and found.matrix is not None:
+        return replace(found, note=f"{found.note}; they leave out the bias of the l2 penalty")
+    return found
+
+
+def _loss_covariance(problem: Problem, theta: Vector, kind: str, joints: Joints) -> Covariance:
     """Return the observed or the robust covariance, from the Hessian of the whole loss."""
-    note, smooth = ESTIMATORS[kind], replace(problem, l2=0.0)
+    note, smooth = ESTIMATORS[kind], replace(joints.bridged(problem), l2=0.0)
     hessian = None if joints.shape == "kink" else smooth.evaluate(theta, 2, matrix=True).hessian
     if joints.shape in ("kink", "cusp"):
         width = problem.rows.on_sample(
             20_000, lambda rows: _bandwidth(replace(problem, rows=rows), theta, problem.rows.total)
         )
         secant = (
-            replace(smooth, terms=with_secants(problem.terms, width)).evaluate(theta, 2, matrix=True).hessian
+            replace(smooth, terms=with_secants(smooth.terms, width)).evaluate(theta, 2, matrix=True).hessian
         )
         # At a cusp, the few rows that are fitted almost exactly can swamp the exact Hessian.
         if hessian is None or not (hessian.diagonal() <= 1.25 * np.abs(secant.diagonal())).all():
@@ -57,11 +79,9 @@ def likelihood_covariance(problem: Problem, theta: Vector, kind: str, joints: Jo
     return Covariance(note, _on_names(problem, theta, inner / problem.rows.total), kind)
 
 
-def squares_covariance(
-    problem: Problem, theta: Vector, kind: str, squares: Problem, excess: float
-) -> Covariance:
+def _squares_covariance(problem: Problem, theta: Vector, kind: str, excess: float) -> Covariance:
     """Return a covariance for least squares, whose objective J lies `excess` above its floor."""
-    total, main, size = problem.rows.total, problem.spans[0], squares.size
+    total, main, size = problem.rows.total, problem.spans[0], problem.frames[0].size
     df_resid = total - size if kind == "classical" else None
     if df_resid is not None and df_resid <= 0:
         return Covariance("none, since no degrees of freedom are left for the residuals")
@@ -71,9 +91,8 @@ def squares_covariance(
         point = loss.evaluate(theta, 2, matrix=True)
         hessian = linalg.block_diag(point.hessian[main, main], point.hessian[size:, size:])
         # The penalty was added to J, which is the loss divided by this factor.
-        factor = (
-            point.bend[0] / squares.mean(theta[main], lambda block, _: problem.loss.squares(block)[1:2])[0]
-        )
+        curvature = problem.rows.reduce(lambda b: (b.weighted(problem.loss.squares(b)[1]).sum(),))[0] / total
+        factor = point.bend[0] / curvature
         spread = _score_products(loss, theta) if kind == "robust" else hessian
         found = _sandwich(problem.add_ridge(hessian.copy(), factor), spread)
         if found is None:
@@ -110,10 +129,10 @@ def _on_names(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
 
     def carried(matrix: Matrix) -> Matrix:
         parts = []
-        for k, (frame, span) in enumerate(zip(problem.frames, problem.spans, strict=True)):
+        for parameter, frame, source, span in problem.variables():
             intercept, coef = frame.on_columns(matrix[span])
-            if problem.sources[k] is None:
-                intercept = intercept * LINKS[problem.loss.free[k - 1].link].slope(theta[span])
+            if source is None:
+                intercept = intercept * LINKS[parameter.link].slope(theta[span])
             parts += [intercept[None], coef][not frame.intercept :]
         return np.vstack(parts)
 
@@ -131,7 +150,7 @@ def _on_names(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
 def _bandwidth(problem: Problem, theta: Vector, total: float) -> float:
     """Return the bandwidth of Hall and Sheather (1988), on the scale of eta as in Koenker (2005)."""
     assert isinstance(problem.rows, MemoryRows)
-    distance, weight = joint_distances(problem, theta), row_weights(problem.rows)
+    distance, weight = joint_distances(problem, theta), problem.rows.weights
     used = np.isfinite(distance)
     distance, weight = distance[used], None if weight is None else weight[used]
     lower, upper = weighted_quantile(distance, weight, [0.25, 0.75])

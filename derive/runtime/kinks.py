@@ -14,8 +14,10 @@ from derive.runtime.newton import Newton
 from derive.runtime.objective import Problem
 from derive.runtime.progress import Budget, Outcome
 from derive.runtime.rows import Block, MemoryRows, Parts
+from derive.runtime.screening import solve_smooth
 from derive.runtime.search import never_rises
-from derive.runtime.starts import robust_size, row_weights
+from derive.runtime.starts import robust_size
+from derive.runtime.terms import bridge_joints
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class Joints:
     )
     unit: float = 0.0  # the typical distance of eta from a joint
     moving: bool = False  # whether a joint depends on an estimated parameter
+    width: float = 0.0  # a distance from a joint that is too small to matter
+
+    def bridged(self, problem: Problem) -> Problem:
+        """Return the problem with its derivatives defined on the kinks and cusps too."""
+        if self.shape not in ("kink", "cusp"):
+            return problem
+        return replace(problem, terms=bridge_joints(problem.loss, self.width))
 
 
 def joint_distances(problem: Problem, theta: Vector) -> Vector:
@@ -49,7 +58,7 @@ def examine_joints(problem: Problem, theta: Vector) -> Joints:
         return Joints()
     distances = joint_distances(problem, theta)
     distances[np.abs(distances) < 1e3 * EPSILON * length(theta[problem.spans[0]])] = 0.0
-    unit = robust_size(distances, row_weights(rows)) or length(theta[problem.spans[0]]) or 1.0
+    unit = robust_size(distances, rows.weights) or length(theta[problem.spans[0]]) or 1.0
 
     def task(block: Block) -> Parts:
         block = block.take(slice(None, None, max(len(block.y) // 1000, 1)))
@@ -76,7 +85,7 @@ def examine_joints(problem: Problem, theta: Vector) -> Joints:
     )
     if shape == "smooth" and model.cusped and problem.loss.free:
         shape = "cusp"  # an estimated power may yet fall below 2
-    return Joints(shape, unit, bool(moving))
+    return Joints(shape, unit, bool(moving), 1e-9 * unit + 1e-13 * length(theta[problem.spans[0]]))
 
 
 def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget) -> Outcome:
@@ -85,7 +94,10 @@ def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget
     One iteration solves a convex piecewise-linear loss. Any other takes a few, as Newton's method would.
     """
     main, model, unit = problem.spans[0], problem.loss.model, joints.unit
-    point, solved, damping, idle = problem.evaluate(theta), None, 0.0, 0
+    point = problem.evaluate(theta)
+    farthest = 1e12 * (unit + length(point.theta[main]))
+    is_curved = not model.piecewise_linear or problem.rows.reduce(lambda block: (block.side is not None,))[0]
+    solved, damping, idle = None, 0.0, 0
     while True:
         hinges: Hinges = split_at_kinks(problem, point.theta, unit)
         if solved is not None and hinges.is_like(solved):
@@ -117,31 +129,35 @@ def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget
         else:
             return Outcome(point.theta, point.value, "stalled")
         is_idle = promise <= 1e-12 * force * unit
-        if (
-            is_idle
-            and size > 1e-4
-            and not model.piecewise_linear
-            and never_rises(problem, point, 30 * step, noise)
-        ):
+        if is_idle and size > 1e-4 and is_curved and never_rises(problem, point, 30 * step, noise, promise):
             return Outcome(point.theta, point.value, "runaway", step / unit)
-        if length(found) > 1e12 * (unit + length(theta[main])):
+        if length(found) > farthest:
             return Outcome(point.theta, point.value, "runaway", step / unit)
         solved, damping = hinges if share == 1 else None, damping / 10 if damping > 1e-14 else 0.0
 
         if problem.loss.free:
             if np.abs(joint_distances(problem, after.theta)).mean() <= 100 * EPSILON * length(found):
                 return Outcome(after.theta, after.value, "unbounded")
-            rest = Newton(problem.holding_eta(after.theta), Budget(budget.tol, 200)).run(
-                after.theta[main.stop :]
-            )
-            after = problem.evaluate(np.r_[after.theta[main], rest.theta])
+            newton = Newton(problem.holding_eta(after.theta), Budget(budget.tol, 200))
+            rest = newton.run(after.theta[main.stop :]).within(after.theta, slice(main.stop, None))
+            after = problem.evaluate(rest.theta)
             if rest.failure:
-                drift = None if rest.drift is None else np.r_[0 * x, rest.drift]
-                return Outcome(
-                    after.theta, after.value, "moving kink" if joints.moving else rest.failure, drift
+                return replace(
+                    rest, value=after.value, failure="moving kink" if joints.moving else rest.failure
                 )
         point, idle = after, idle + 1 if is_idle else 0
         budget.record(point.value)
         if len(budget.history) > 1 and (size <= budget.tol + 8 * EPSILON * length(x) / unit or idle >= 4):
             break
     return Outcome(point.theta, point.value, "moving kink" if joints.moving else None)
+
+
+def solve_cusped(problem: Problem, theta: Vector, joints: Joints, budget: Budget) -> Outcome:
+    """Minimize by Newton's method, with each cusp rounded off over a width too small to matter."""
+    model = problem.loss.model
+    outcome = solve_smooth(joints.bridged(problem), theta, budget, eta_unit=joints.unit)
+    value = problem.mean(outcome.theta, lambda block, values: problem.terms(0, block, values))[0]
+    value += problem.penalty(outcome.theta)
+    # Rounding it off shows in the objective only if the cusp is steeper than a kink, as in sqrt(abs(e)).
+    is_steep = not model.convex and abs(value - outcome.value) > 1e-8 * (abs(value) + model.likelihood)
+    return replace(outcome, value=value, failure=outcome.failure or ("cusp" if is_steep else None))

@@ -18,13 +18,11 @@ from derive.runtime.curvature import (
     solve_by_root,
     trusted_step,
 )
-from derive.runtime.objective import WIDE, Point, Problem
+from derive.runtime.objective import WIDE, Point, Problem, can_factor
 from derive.runtime.progress import Budget, Outcome, Units, natural_units
 from derive.runtime.rows import MemoryRows, Rows
 from derive.runtime.search import line_search, never_rises
 from derive.runtime.terms import with_chords
-
-FACTORABLE = 8000  # the most coordinates whose Hessian is ever formed
 
 
 class Newton:
@@ -82,11 +80,17 @@ class Newton:
                 point = verdict
                 budget.record(point.value)
                 continue
-            if promise < 1e-9 * scale and rate > 0.5 and size > 1e-6 and self.sample is None:
-                if never_rises(problem, point, 30 * step, 1e-13 * point.magnitude + promise):
-                    return Outcome(point.theta, point.value, "runaway", step / units.each)
+            can_trust = is_newton or problem.loss.model.convex
+            is_fading = promise < 1e-9 * scale and rate > 0.5 and size > 1e-6
+            if (
+                is_fading
+                and can_trust
+                and self.sample is None
+                and never_rises(problem, point, 30 * step, 1e-13 * point.magnitude + promise, promise)
+            ):
+                return Outcome(point.theta, point.value, "runaway", step / units.each)
 
-            longest = 9.0 if promise > 1e-6 * scale and is_newton and not problem.l1 else 1.0
+            longest = 9.0 if promise > 1e-6 * scale and can_trust and not problem.l1 else 1.0
             order = 1 if self.reuses or self.sample or self.reach or problem.size > WIDE else 2
             after, share = line_search(problem, point, step, noise, order, longest)
             if share * size <= 1e-3 * budget.tol + units.rounding / 8 and not (is_newton and share >= 1):
@@ -136,11 +140,7 @@ class Newton:
         """Return the Hessian of a wide problem, preconditioned by a factor that is seldom made again."""
         problem, each = self.curved if self.reach else self.problem, units.each
         root = None
-        if (
-            self.is_slow
-            and not problem.l1
-            and problem.size <= (2 * WIDE if problem.rows.sparse else FACTORABLE)
-        ):
+        if self.is_slow and not problem.l1 and can_factor(problem.rows, problem.size):
             root = cholesky_root(problem.evaluate(point.theta, 2, matrix=True).hessian)
         elif len(self.trail) == 1 and problem.frames[0].gram is not None:
             gram = linalg.block_diag(np.eye(problem.penalized.start), problem.frames[0].gram * point.bend[0])
@@ -232,10 +232,13 @@ class Newton:
             if trial.finite and trial.value < point.value - 1e-13 * point.magnitude:
                 return trial
         # Curvature can underflow on the way to infinity, which then is the way that we came.
-        came = vectors @ (vectors.T @ ((point.theta - self.trail[0]) / units.each))
         noise = 1e-12 * point.magnitude
-        if length(came) > 0.01 and not never_rises(problem, point, -came * units.each, noise):
-            if never_rises(problem, point, 30 * came * units.each, noise):
+        for origin in (self.trail[0], 0.0) if len(problem.frames) > 1 or not model.residual else ():
+            came = vectors @ (vectors.T @ ((point.theta - origin) / units.each))
+            behind, ahead = (
+                never_rises(problem, point, k * came * units.each, noise, noise) for k in (-1, 30)
+            )
+            if ahead and not behind:
                 return Outcome(point.theta, point.value, "runaway", came)
         if only_eta:
             return self._finish(point, 0 * point.theta)
@@ -248,7 +251,9 @@ class Newton:
             moved = (point.theta - self.trail[0])[span]
             far = 8.0 if parameter.link != "identity" else 1e3 * length(self.trail[0][span])
             drift[span] = moved if length(moved) > far else 0.0
-        if failure == "stalled" and drift.any():
+        if len(self.problem.frames) > 1 and point.value < -300:  # a density of 1e130 is a spike
+            failure = "unbounded"
+        elif failure == "stalled" and drift.any():
             failure = "runaway"
         return Outcome(point.theta, point.value, failure, drift)
 

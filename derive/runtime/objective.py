@@ -12,10 +12,16 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.frames import Frame, column_sums, constant_frame, square_sums, weighted_product
+from derive.runtime.model import Parameter
 from derive.runtime.rows import Block, Parts, Rows
 from derive.runtime.terms import RowLoss, Terms, variable_pairs
 
 WIDE = 1000  # beyond this many coordinates, Newton's method does not factor a Hessian at each step
+
+
+def can_factor(rows: Rows, width: int) -> bool:
+    """Tell whether a square matrix of this width is cheap enough to form and factor now and then."""
+    return width <= (2000 if rows.sparse else 8000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +66,11 @@ class Problem:
     def size(self) -> int:
         """The length of theta."""
         return self.spans[-1].stop
+
+    def variables(self) -> Iterator[tuple[Parameter, Frame, int | None, slice]]:
+        """Yield each variable's parameter, frame, design and place in theta."""
+        parameters = (self.loss.model.predicts, *self.loss.free)
+        return zip(parameters, self.frames, self.sources, self.spans, strict=False)
 
     @property
     def penalized(self) -> slice:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Budget:
     max_iter: int
     callback: Callable[[int, float], object] | None = None
     gain: float = 0.0  # a rough solve stops once a step promises less than this share of the loss
+    constant: float = 0.0  # the part of the objective that solvers do not see
     history: list[float] = field(default_factory=list)
 
     @property
@@ -30,9 +32,9 @@ class Budget:
 
     def record(self, objective: float) -> None:
         """Count an iteration."""
-        self.history.append(float(objective))
+        self.history.append(float(objective + self.constant))
         if self.callback is not None:
-            self.callback(len(self.history), float(objective))
+            self.callback(len(self.history), self.history[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,12 @@ class Outcome:
     value: float
     failure: str | None = None
     drift: Vector | None = None  # the direction in which it ran away or is flat, in natural units
+
+    def within(self, theta: Vector, place: Any) -> Outcome:
+        """Return this outcome for some coordinates as one for all of theta."""
+        theta, drift = theta.copy(), np.zeros(len(theta))
+        theta[place], drift[place] = self.theta, 0.0 if self.drift is None else self.drift
+        return Outcome(theta, self.value, self.failure, drift)
 
 
 FAILURES = {
@@ -71,14 +79,13 @@ class Units:
 def natural_units(problem: Problem, point: Point, eta_unit: float | None = None) -> Units:
     """Return for each variable the mean |slope| over the mean |curvature|, within plausible bounds."""
     each, typical, rounding = np.empty(problem.size), np.empty(problem.size), 0.0
-    parameters = [problem.loss.model.predicts, *problem.loss.free]
-    for k, span in enumerate(problem.spans):
+    for k, (parameter, _, _, span) in enumerate(problem.variables()):
         if span.start == span.stop:
             continue
         size = length(point.theta[span]) + (point.level if k == 0 else 0.0)
-        widest = 1.0 if parameters[k].link != "identity" else max(size, 1.0)
+        widest = 1.0 if parameter.link != "identity" else max(size, 1.0)
         unit = point.pull[k] / point.bend[k] if point.pull[k] < widest * point.bend[k] else widest
-        grain = 8 * EPSILON * size
+        grain = 8 * EPSILON * (size + (parameter.link != "identity"))
         each[span] = unit = max(eta_unit if k == 0 and eta_unit else unit, grain) or widest
         typical[span] = max(point.pull[k] * unit, 0.0 if eta_unit else point.bend[k] * unit * unit, 1e-290)
         rounding = max(rounding, grain / unit)
@@ -91,11 +98,8 @@ def explain_failure(problem: Problem, outcome: Outcome, columns: list[tuple[str,
     cause, drift = FAILURES[outcome.failure], outcome.drift
     if drift is None or not drift.any():
         return cause
-    parameters = [problem.loss.model.predicts, *problem.loss.free]
     limits, growing, involved = [], [], []
-    for parameter, frame, source, span in zip(
-        parameters, problem.frames, problem.sources, problem.spans, strict=False
-    ):
+    for parameter, frame, source, span in problem.variables():
         part, notable = drift[span], 0.2 * np.abs(drift).max()
         if not (np.abs(part) >= notable).any():
             continue
@@ -116,7 +120,7 @@ def explain_failure(problem: Problem, outcome: Outcome, columns: list[tuple[str,
         return " and ".join(limits) + (steep or f"; {cause}")
     if outcome.failure == "runaway":
         return (
-            f"separation: the objective keeps falling as {' and '.join(growing)} go to infinity, "
+            f"separation: the objective keeps falling with no bound on {' and '.join(growing)}, "
             "so no optimum exists. Drop or merge such columns, or add a penalty (l2)"
         )
     return f"{cause}; still moving: {' and '.join(growing)}"

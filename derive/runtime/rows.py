@@ -87,13 +87,18 @@ class MemoryRows:
         self.total = float(self.count if whole.weight is None else whole.weight.sum())
         dense_width = sum(X.shape[1] for X in whole.designs if not is_sparse(X))
         self.block_rows = min(max(BLOCK_CELLS // max(dense_width, 1), 2048), 65536 if self.sparse else 16384)
-        self._samples: dict[int, MemoryRows] = {}
         if self.used is not None:
             self.check()  # no sum will see the rows left out
 
     def take(self, index: Any, start: int = 0) -> Block:
         """Return some of the rows in use."""
         return self.whole.take(index if self.used is None else self.used[index], start)
+
+    @property
+    def weights(self) -> Vector | None:
+        """The weights of the rows in use."""
+        weight = self.whole.weight
+        return weight if self.used is None or weight is None else weight[self.used]
 
     def _cut(self) -> Iterator[Block]:
         for start in range(0, self.count, self.block_rows):
@@ -128,17 +133,15 @@ class MemoryRows:
         """Return weighted rows that stand for all, or these rows if they are not many more than `size`."""
         if self.count < 3 * size:
             return self
-        if size not in self._samples:
-            self._samples[size] = MemoryRows(self._with_rare_rows(self.draw(sample_marks(size, self.total))))
-        return self._samples[size]
+        sample = MemoryRows(self._with_rare_rows(self.draw(sample_marks(size, self.total))))
+        if not all(np.isfinite(X.sum()) for X in sample.whole.designs):
+            self.check()
+        return sample
 
     def draw(self, marks: Vector) -> tuple[Any, Vector]:
         """Return the rows on which marks along the summed weights fall, and how many fall on each."""
-        weight = self.whole.weight
-        if weight is None:
-            index = marks.astype(np.intp)
-        else:
-            index = np.searchsorted(np.cumsum(weight if self.used is None else weight[self.used]), marks)
+        weight = self.weights
+        index = marks.astype(np.intp) if weight is None else np.searchsorted(np.cumsum(weight), marks)
         index, hits = np.unique(np.minimum(index, self.count - 1), return_counts=True)
         return index, hits.astype(float)
 
@@ -180,7 +183,7 @@ def sample_marks(size: int, total: float) -> Vector:
 def checked_rows(
     model: Model, X: Any, y: Any, weight: Any, offset: Any, regress: Mapping[str, Any], censored: Any
 ) -> MemoryRows:
-    """Check users' arrays against each other and the model. `regress` is in the model's order."""
+    """Check users' arrays against each other and the model."""
     labels = ("X", *(f"regress[{name!r}]" for name in regress))
     designs = tuple(map(as_matrix, (X, *regress.values()), labels))
     count = designs[0].shape[0]

@@ -43,7 +43,7 @@ def line_search(
     return best, best_share
 
 
-def never_rises(problem: Problem, point: Point, move: Vector, noise: float) -> bool:
-    """Tell whether the objective is no higher at the far end of a long move, as it would be past an optimum."""
+def never_rises(problem: Problem, point: Point, move: Vector, noise: float, slope_noise: float) -> bool:
+    """Tell whether the objective is neither higher nor rising after a long move, as it is past an optimum."""
     far = problem.evaluate(point.theta + move)
-    return far.value <= point.value + noise and not problem.slope(far, move, -1) > noise
+    return far.value <= point.value + noise and not problem.slope(far, move, -1) > slope_noise

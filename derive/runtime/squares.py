@@ -59,4 +59,6 @@ def solve_squares(problem: Problem, curvature: float, budget: Budget) -> Outcome
     # What is left of an exact fit is the rounding of the terms that make up each row.
     intercept, coef = frame.on_columns(theta)
     terms = length(theta) + abs(intercept) + np.abs(coef) @ frame.spread
-    return Outcome(theta, 0.0 if value <= curvature * (EPSILON * terms) ** 2 / 2 else value)
+    value = 0.0 if value <= curvature * (EPSILON * terms) ** 2 / 2 else value
+    budget.record(value)
+    return Outcome(theta, value)

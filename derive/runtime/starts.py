@@ -33,13 +33,6 @@ def robust_size(values: Vector, weight: Vector | None = None) -> float:
     )
 
 
-def row_weights(rows: MemoryRows) -> Vector | None:
-    """Return the weights of the rows in use."""
-    return (
-        rows.whole.weight if rows.used is None or rows.whole.weight is None else rows.whole.weight[rows.used]
-    )
-
-
 def starting_points(problem: Problem) -> list[Vector]:
     """Return the points from which to run a solver on rows in memory, the most robust first."""
     model, rows, free = problem.loss.model, problem.rows, problem.loss.free
@@ -48,7 +41,7 @@ def starting_points(problem: Problem) -> list[Vector]:
     if model.convex and not free and model.predicts.link != "identity":
         y, offset = problem.mean(flat, lambda block, values: (block.y, values[0]))
         flat[: int(problem.frames[0].intercept)] = LINKS[model.predicts.link].link(y) - offset
-        if np.isfinite(flat).all() and np.isfinite(problem.evaluate(flat).value):
+        if np.isfinite(flat).all():
             return [flat]
         flat = np.zeros(problem.size)
 
@@ -64,9 +57,10 @@ def starting_points(problem: Problem) -> list[Vector]:
         for spread in [_residual_size(small, base, response)]
         for seed in _best_seeds(small, base, spread, 4 if has_modes and base is bases[0] else 1)
     ]
-    if len(starts) == 1:
-        return starts
     values = np.nan_to_num([problem.evaluate(start).value for start in starts], nan=np.inf, posinf=np.inf)
+    if not values[0] < 10 * (abs(small.evaluate(starts[0]).value) + model.likelihood):  # it missed an outlier
+        starts[0] = tuned_start(problem, starts[0], _residual_size(small, bases[0], response))
+        values[0] = np.nan_to_num(problem.evaluate(starts[0]).value, nan=np.inf, posinf=np.inf)
     if model.convex and not has_modes:
         return [starts[np.argmin(values)]]
     return [start for start, value in zip(starts, values, strict=True) if value < np.inf] or starts[:1]
@@ -105,9 +99,7 @@ def _working_response(problem: Problem) -> Callable[[Vector], Vector]:
 def _residual_size(problem: Problem, theta: Vector, response: Callable[[Vector], Vector]) -> float:
     rows, read = problem.rows, problem.reader(theta)
     assert isinstance(rows, MemoryRows)
-    return (
-        robust_size(rows.collect(lambda block: response(block.y) - read(block)[0]), row_weights(rows)) or 1.0
-    )
+    return robust_size(rows.collect(lambda block: response(block.y) - read(block)[0]), rows.weights) or 1.0
 
 
 def _response_fits(problem: Problem, response: Callable[[Vector], Vector]) -> list[Vector]:
@@ -167,8 +159,21 @@ def _best_seeds(problem: Problem, theta: Vector, spread: float, count: int) -> l
     if not seeds.size:
         return [theta]
     moves = np.c_[np.zeros(len(seeds)), seeds]
-    order = np.lexsort(_losses_after(problem, theta, moves)[::-1])
-    return [_moved(problem, theta, moves[at]) for at in islice(order, count)]
+    ranked = [
+        _moved(problem, theta, moves[at]) for at in np.lexsort(_losses_after(problem, theta, moves)[::-1])
+    ]
+    return list(islice((seed for seed in ranked[:60] if _is_resolved(problem, seed)), count)) or ranked[:1]
+
+
+def _is_resolved(problem: Problem, theta: Vector) -> bool:
+    """Tell whether the value changes as its slope says. Far from the data it may be all rounding, and low."""
+    nudge = 1e-5 * np.r_[0.0, np.linspace(1.0, 0.4, len(problem.frames) - 1)]
+    scales = [
+        np.abs(theta[span]).sum() if p.link == "identity" else 1.0 for p, _, _, span in problem.variables()
+    ]
+    here, there = map(problem.evaluate, (theta, _moved(problem, theta, nudge * scales)))
+    expected = (here.gradient + there.gradient) @ (there.theta - theta) / 2
+    return bool(abs(there.value - here.value - expected) <= 0.1 * abs(expected) + 1e-7)
 
 
 def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
@@ -204,29 +209,36 @@ def _losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vecto
 
 def tuned_start(problem: Problem, theta: Vector, spread: float) -> Vector:
     """Move one intercept at a time, by steps of any size, until none is grossly wrong."""
-    model = problem.loss.model
-    moves = [np.zeros((1, len(problem.frames)))]
-    for k, (parameter, frame) in enumerate(
-        zip([model.predicts, *problem.loss.free], problem.frames, strict=True)
-    ):
-        sizes = 2.0 ** np.arange(-1, 8)
-        if parameter.link == "identity":
-            sizes = np.r_[spread * 3.0 ** np.arange(-1, 6), [] if k == 0 and model.residual else sizes[::2]]
-        if frame.intercept:
-            moves.append(np.outer(np.outer(sizes, [1, -1]), np.eye(len(problem.frames))[k]))
-    options = np.vstack(moves)
-    reach = np.abs(options).sum(axis=1)
-    for _ in range(40):
-        faults, losses = _losses_after(problem, theta, options)
-        if faults.min() == faults[0] > 0 and reach.max() < 1e30:
-            options, reach = options * 500, reach * 500  # nothing within reach mends a row, so look further
+    model, rays = problem.loss.model, []
+    for k, (parameter, frame, _, _) in enumerate(problem.variables()):
+        is_free_of_units = parameter.link != "identity"
+        for unit in [1.0] * (k > 0 or is_free_of_units or not model.residual) + [spread] * (
+            not is_free_of_units
+        ):
+            rays += [sign * unit * np.eye(len(problem.frames))[k] for sign in (1, -1) if frame.intercept]
+    if not rays:
+        return theta
+    stretch = 1.0
+    for _ in range(60):
+        moves = np.array(rays)[:, None] * stretch * np.array([0, 0.5, 1.2, 3, 7, 15, 40])[:, None]
+        found = _losses_after(problem, theta, moves.reshape(-1, len(problem.frames)))
+        faults, losses = (values.reshape(moves.shape[:2]) for values in found)
+        if faults.min() == faults[0, 0] > 0 and stretch < 1e30:
+            stretch *= 50  # nothing within reach mends a row, so look further
             continue
-        losses[faults > faults.min()] = np.inf
-        # The shortest move that is nearly the best keeps a parameter off the plateau near its limit.
-        slack = 0.05 if model.likelihood else 0.05 * abs(losses.min())
-        at = np.argmin(np.where(losses <= losses.min() + slack, reach, np.inf))
+        if faults.min() < faults[0, 0]:
+            ray, at = np.unravel_index(np.lexsort((losses.ravel(), faults.ravel()))[0], faults.shape)
+        else:
+            # Going on only while each step gains keeps a parameter off the plateau near its limit.
+            slack = 0.05 if model.likelihood else 0.05 * np.abs(losses[:, 1:])
+            gains = (np.diff(losses) < -slack) & (faults[:, 1:] == faults[0, 0])
+            ends = np.cumprod(gains, axis=1).sum(axis=1)
+            ray = np.argmin(losses[np.arange(len(rays)), ends])
+            at = ends[ray]
         if at == 0:
             break
-        theta, options = _moved(problem, theta, options[at]), np.vstack(moves)
-        reach = np.abs(options).sum(axis=1)
+        theta, stretch = (
+            _moved(problem, theta, moves[ray, at]),
+            stretch * 20 if at == 6 and not model.likelihood else 1.0,
+        )
     return theta

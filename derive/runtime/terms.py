@@ -99,7 +99,7 @@ class RowLoss:
         return np.take_along_axis(joints, np.abs(joints - values[0]).argmin(axis=0)[None], axis=0)[0]
 
 
-def bridge_cusps(loss: RowLoss, width: float) -> Terms:
+def bridge_joints(loss: RowLoss, width: float) -> Terms:
     """Replace the loss within `width` of a joint by a parabola, so that its curvature stays finite."""
 
     def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:

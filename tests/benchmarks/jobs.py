@@ -1,0 +1,150 @@
+"""Each job fits or transforms the same data with derive and with its peers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import optimize, stats
+from sklearn import linear_model, preprocessing
+
+import derive
+from derive import generated
+from tests.benchmarks.data import correlated_features, regression, sorted_with_rare_dummies
+
+
+@dataclass(frozen=True)
+class Race:
+    """Runners that return the same array, to within `agreement`, and the speed-up that is aimed for."""
+
+    X: np.ndarray
+    ours: Callable
+    peers: dict[str, Callable]
+    target: float
+    agreement: float = 1e-6
+
+
+def module(name):
+    return getattr(__import__(generated.__name__, fromlist=[name]), name)
+
+
+def ours(model, X, y, **options):
+    fit = model.fit(X, y, cov=None, **options)
+    assert fit.converged
+    return np.r_[fit.intercept, fit.coef]
+
+
+def estimator(peer, X, y):
+    peer.fit(X, y)
+    return np.r_[peer.intercept_, np.ravel(peer.coef_)]
+
+
+def gaussian(rows=1_000_000, columns=50, target=1.2):
+    X, y = regression("normal", rows, columns)
+    peers = {"Ridge": partial(estimator, linear_model.Ridge(alpha=0, solver="cholesky"), X, y)}
+    if rows < 10_000:
+        peers["LinearRegression"] = partial(estimator, linear_model.LinearRegression(), X, y)
+    return Race(X, partial(ours, module("gaussian"), X, y), peers, target)
+
+
+def glm(name, X, y, target):
+    from glum import GeneralizedLinearRegressor
+
+    family, regressor = {
+        "logistic": ("binomial", partial(linear_model.LogisticRegression, C=np.inf)),
+        "poisson": ("poisson", partial(linear_model.PoissonRegressor, alpha=0)),
+        "gamma": ("gamma", partial(linear_model.GammaRegressor, alpha=0)),
+    }[name]
+    peers = {"newton-cholesky": regressor(solver="newton-cholesky", tol=1e-8)}
+    if len(y) < 10_000:
+        peers["lbfgs"] = regressor(tol=1e-8)
+    else:
+        peers["glum"] = GeneralizedLinearRegressor(family=family, alpha=0, gradient_tol=1e-8)
+    peers = {label: partial(estimator, peer, X, y) for label, peer in peers.items()}
+    return Race(X, partial(ours, module(name), X, y), peers, target, agreement=1e-5)
+
+
+def student_t():
+    from statsmodels.miscmodels.tmodel import TLinearModel
+
+    X, y = regression("heavy", 200_000, 20)
+    design = np.c_[np.ones(len(y)), X]
+
+    def peer():
+        return TLinearModel(y, design, fix_df=4).fit(method="bfgs", disp=False, skip_hessian=True).params[:-1]
+
+    run = partial(ours, module("student_t"), X, y, fixed={"nu": 4})
+    return Race(X, run, {"TLinearModel": peer}, 20, agreement=1e-4)
+
+
+def quantile():
+    from statsmodels.regression.quantile_regression import QuantReg
+
+    X, y = regression("heavy", 200_000, 20)
+    design = np.c_[np.ones(len(y)), X]
+    peers = {"QuantReg": lambda: QuantReg(y, design).fit(q=0.5).params}
+    return Race(X, partial(ours, module("quantile"), X, y), peers, 8, agreement=1e-3)
+
+
+def typed_loss():
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_enable_x64", True)
+    X, y = regression("heavy", 1_000_000, 50)
+    model = derive.build({"name": "power_huber", "loss": "(1 + e^2)^(3/4)"})
+    on_device = jnp.asarray(X), jnp.asarray(y)
+
+    @jax.jit
+    @jax.value_and_grad
+    def objective(theta, X, y):
+        return jnp.mean((1 + (y - X @ theta[1:] - theta[0]) ** 2) ** 0.75)
+
+    def peer():
+        options = {"gtol": 1e-8, "ftol": 0}
+        start = np.zeros(X.shape[1] + 1)
+        return optimize.minimize(objective, start, on_device, "L-BFGS-B", jac=True, options=options).x
+
+    return Race(X, partial(ours, model, X, y), {"JAX, L-BFGS-B": peer}, 3)
+
+
+def empirical():
+    X = np.exp(correlated_features(1_000_000, 10))
+    peer = preprocessing.QuantileTransformer(output_distribution="normal", random_state=0)
+    # The peer estimates quantiles from 10,000 rows and clips the tails, so only percentiles compare.
+    return Race(
+        X,
+        lambda: stats.norm.cdf(module("empirical").fit(X).transform(X)[:1000]),
+        {"QuantileTransformer": lambda: stats.norm.cdf(peer.fit_transform(X)[:1000])},
+        3,
+        agreement=0.03,
+    )
+
+
+def yeo_johnson():
+    X = np.exp(correlated_features(1_000_000, 10) / 2) - 1
+    peers = {"PowerTransformer": lambda: preprocessing.PowerTransformer().fit_transform(X)}
+    return Race(X, lambda: module("yeo_johnson").fit(X).transform(X), peers, 4, agreement=1e-5)
+
+
+def linear_to_normal():
+    x = np.random.default_rng(0).random(10_000_000)
+    peers = {"norm.ppf": lambda: stats.norm.ppf(1.5 * x - 0.5 * x**2)}
+    return Race(x, lambda: module("linear_to_normal").transform(x), peers, 1)
+
+
+JOBS = {
+    "gaussian": gaussian,
+    "logistic": lambda: glm("logistic", *regression("binary", 1_000_000, 50), target=4),
+    "poisson": lambda: glm("poisson", *regression("count", 1_000_000, 50), target=4),
+    "gamma": lambda: glm("gamma", *regression("positive", 1_000_000, 50), target=4),
+    "rare_dummies": lambda: glm("logistic", *sorted_with_rare_dummies(400_000, 40), target=1.5),
+    "student_t": student_t,
+    "quantile": quantile,
+    "typed_loss": typed_loss,
+    "empirical": empirical,
+    "yeo_johnson": yeo_johnson,
+    "linear_to_normal": linear_to_normal,
+    "small_gaussian": lambda: gaussian(500, 13, target=1),
+    "small_logistic": lambda: glm("logistic", *regression("binary", 500, 13), target=1),
+}

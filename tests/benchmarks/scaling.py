@@ -1,0 +1,90 @@
+"""Jobs with no peer: memory, growth with the rows, wide and sparse data, and the cost of building and importing."""
+
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+from derive.generated import gaussian, logistic, student_t
+from scipy import sparse, special
+
+from tests.benchmarks.data import regression
+from tests.benchmarks.timing import best_time
+
+
+def peak_bytes(run):
+    tracemalloc.start()
+    try:
+        run()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def memory():
+    """Yield the extra memory of a fit, with its covariance, as a share of X."""
+    for model, kind in ((gaussian, "normal"), (logistic, "binary"), (student_t, "heavy")):
+        X, y = regression(kind, 1_000_000, 50)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder, "X.npy"), X)
+            layouts = {
+                "C order": X,
+                "Fortran order": np.asfortranarray(X),
+                "float32": X.astype(np.float32),
+                "memory-mapped": np.load(Path(folder, "X.npy"), mmap_mode="r"),
+            }
+            for layout, design in layouts.items():
+                share = peak_bytes(lambda: model.fit(design, y)) / design.nbytes  # noqa: B023
+                yield f"{model.MODEL.name}, {layout}: {share:.1%} of X (at most 25%)", share <= 0.25
+
+
+def growth():
+    """Yield the time on ten million rows over that on one million."""
+    X, y = regression("binary", 10_000_000, 20)
+    small, large = (best_time(lambda m=m: logistic.fit(X[:m], y[:m], cov=None))[0] for m in (10**6, 10**7))
+    yield f"logistic, 20 columns: {small:.2f} s, then {large:.2f} s (at most 12 times)", large <= 12 * small
+
+
+def wide():
+    """Yield the time of fits with 5,000 dense columns and with 100,000 sparse ones."""
+    rng = np.random.default_rng(0)
+    X, y = regression("binary", 10_000, 5_000)
+    S = sparse.random_array((200_000, 100_000), density=3e-4, format="csr", rng=rng)
+    labels = rng.random(S.shape[0]) < special.expit(S @ rng.normal(0, 0.5, S.shape[1]))
+    for label, model, design, target, penalty in (
+        ("gaussian, 10,000 x 5,000", gaussian, X, y, {}),
+        ("logistic, 10,000 x 5,000", logistic, X, y, {"l2": 0.01}),
+        ("logistic, 10,000 x 5,000", logistic, X, y, {"l1": 0.01}),
+        ("logistic, sparse 200,000 x 100,000", logistic, S, labels, {"l2": 1e-5}),
+        ("logistic, sparse 200,000 x 100,000", logistic, S, labels, {"l1": 2e-5}),
+    ):
+        seconds, fit = best_time(lambda: model.fit(design, target, cov=None, **penalty))  # noqa: B023
+        yield f"{label}, {penalty or 'no penalty'}: {seconds:.2f} s, {fit.n_iter} iterations", fit.converged
+
+
+def seconds_in_new_process(setup, statement):
+    program = f"import time; {setup}; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+    return float(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout)
+
+
+def startup():
+    """Yield the time to build the slowest catalog model, and to import an emitted one."""
+    import derive.generated
+
+    folder = Path(derive.generated.__file__).parent
+    models = [path.stem for path in sorted(folder.glob("*.py")) if "\nMODEL = " in path.read_text("utf-8")]
+    times = {
+        name: seconds_in_new_process("import derive.pipeline", f"derive.build({name!r})")
+        for name in models
+        if not name.endswith("_to_normal")
+    }
+    slowest = max(times, key=times.get)
+    yield f"slowest build, {slowest}: {times[slowest]:.2f} s (under 2 s)", times[slowest] < 2
+    setup = "import numpy, scipy.special, scipy.linalg"
+    seconds = min(seconds_in_new_process(setup, "import derive.generated.student_t") for _ in range(3))
+    yield f"import after NumPy and SciPy: {seconds * 1000:.0f} ms", seconds < 0.1
+
+
+CHECKS = {"memory": memory, "growth": growth, "wide": wide, "startup": startup}
