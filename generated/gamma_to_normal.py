@@ -28,6 +28,7 @@ from scipy import special
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.densities import ClosedFormDensity
 from derive.runtime.families import MaximumLikelihood
+from derive.runtime.far_tails import gamma_cdf
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.special import trigamma
 from derive.runtime.transforms import FittedTransform
@@ -45,7 +46,7 @@ def log_density(x: Values, shape: Values, scale: Values) -> Values:
 
 def log_cdf(x: Values, shape: Values, scale: Values) -> Values:
     """Return log F(x), with all its digits in the lower tail."""
-    return np.log(special.gammainc(shape, x / scale))
+    return np.log(gamma_cdf(shape, x / scale))
 
 
 def log_survival(x: Values, shape: Values, scale: Values) -> Values:

@@ -30,6 +30,7 @@ from scipy import special
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.densities import ClosedFormDensity
 from derive.runtime.families import MaximumLikelihood
+from derive.runtime.far_tails import student_cdf
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.special import digamma_rise, log_rising, softplus, trigamma_rise
 from derive.runtime.transforms import FittedTransform
@@ -49,12 +50,12 @@ def log_density(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:
 
 def log_cdf(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:
     """Return log F(x), with all its digits in the lower tail."""
-    return np.log(special.stdtr(nu, (x - mu) / sigma))
+    return np.log(student_cdf(nu, (x - mu) / sigma))
 
 
 def log_survival(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:
     """Return log(1 - F(x)), with all its digits in the upper tail."""
-    return np.log(special.stdtr(nu, -(x - mu) / sigma))
+    return np.log(student_cdf(nu, -(x - mu) / sigma))
 
 
 def quantile(u: Values, mu: Values, sigma: Values, nu: Values) -> Values:

@@ -65,7 +65,8 @@ def _lower_density(derivation: TransformDerivation) -> TransformKernel:
     def log(expr: sp.Expr, signs: Signs = derivation.signs) -> sp.Expr:
         gaps = [gap for gap in (x - low, high - x) if gap.is_Add]
         signs = signs.given(dict.fromkeys(gaps, POSITIVE))
-        return stable_log(_positive_factors(expr, signs), signs, (x, FROM_LOW, TO_HIGH))
+        logarithm = stable_log(_positive_factors(expr, signs), signs, (x, FROM_LOW, TO_HIGH))
+        return logarithm.xreplace({sp.I: sp.nan})  # of a negative constant, which is refused later
 
     density = _factored(derivation.density, x)
     lower, upper = (

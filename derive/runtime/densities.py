@@ -89,8 +89,13 @@ class DensityColumn(ColumnTransform):
 
     def backward(self, z: Vector) -> Vector:
         low, high = self.support.low, self.support.high
-        x = np.where(z == np.inf, high, np.where(z == -np.inf, low, self.quantiles(z)))
-        left = np.flatnonzero(np.isfinite(z) & ~((x > low) & (x < high)))
+        x = self.quantiles(z)
+        inside = np.flatnonzero((x > low) & (x < high))
+        # SciPy's inverses go astray at some arguments, so a quantile stands only if it gives its score back.
+        right = np.zeros(len(z), dtype=bool)
+        right[inside] = np.abs(self.forward(x[inside]) - z[inside]) < 1e-13 * (1 + z[inside] ** 2)
+        x[z == -np.inf], x[z == np.inf] = low, high
+        left = np.flatnonzero(np.isfinite(z) & ~right)
         x[left] = invert_increasing(self.forward, self.log_slope, z[left], low, high)
         return x
 
@@ -180,7 +185,6 @@ class ClosedFormColumn(DensityColumn):
             lower, upper = np.flatnonzero((z <= 0) & (z > -35)), np.flatnonzero((z > 0) & (z < 35))
             x[lower] = self.family.quantile(special.ndtr(z[lower]), *self.values)
             x[upper] = self.family.upper_quantile(special.ndtr(-z[upper]), *self.values)
-            x[(np.abs(x) > 1e150) | (np.abs(x) < 1e-300)] = np.nan  # SciPy's inverses stop short out there
         return x
 
 

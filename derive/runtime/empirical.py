@@ -10,8 +10,8 @@ from scipy import special
 
 from derive.runtime.arrays import Vector
 from derive.runtime.model import Support
-from derive.runtime.roots import EdgeIndex
-from derive.runtime.transforms import ColumnTransform, TransformFamily, observed_values
+from derive.runtime.roots import Buckets, EdgeIndex
+from derive.runtime.transforms import TRANSFORM_BLOCK, ColumnTransform, TransformFamily, observed_values
 
 EXACT_KNOTS = 5000  # up to this many distinct values, each one is a knot
 KNOT_SPACING = 0.004  # in z, beyond that; it bounds the error of a training value's score
@@ -21,13 +21,13 @@ class BrokenLine:
     """The line through some points, which goes on past both ends at given gradients."""
 
     def __init__(self, x: Vector, y: Vector, runs: Vector, rises: Vector) -> None:
-        self.index = EdgeIndex(np.r_[-np.inf, x])
+        self.index = EdgeIndex(x)
         self.x, self.y = np.r_[x[0], x], np.r_[y[0], y]
         self.runs, self.rises = np.r_[runs[0], np.diff(x), runs[1]], np.r_[rises[0], np.diff(y), rises[1]]
 
     def __call__(self, x: Vector) -> Vector:
         cell = self.index.locate(x)
-        return self.y.take(cell) + (x - self.x.take(cell)) / self.runs.take(cell) * self.rises.take(cell)
+        return self.y[cell] + (x - self.x[cell]) / self.runs[cell] * self.rises[cell]
 
 
 class EmpiricalColumn(ColumnTransform):
@@ -55,17 +55,39 @@ class EmpiricalColumn(ColumnTransform):
         return {"knots": self.knots.tolist(), "scores": self.scores.tolist()}
 
 
-def _choose_knots(ordered: Vector) -> Vector:
-    """Return distinct values such that any value between two of them has nearly the score of both."""
-    n, changes = len(ordered), ordered[1:] != ordered[:-1]
-    if np.count_nonzero(changes) < EXACT_KNOTS:
-        return ordered[np.r_[True, changes]]
+def _sort_around(values: Vector, ranks: Any) -> tuple[Vector, Any]:
+    """Sort only the buckets at and beside some ranks. Return the values in them, and their ranks."""
+    if len(values) < 40 * EXACT_KNOTS:
+        return np.sort(values), np.arange(len(values))
+    bucket_of = Buckets(np.sort(values[:: len(values) // 4001]), len(values) // 4)
+    buckets = np.concatenate(
+        [bucket_of(part) for part in np.array_split(values, len(values) // TRANSFORM_BLOCK)]
+    ).clip(0)
+    sizes = np.bincount(buckets)
+    filled = np.flatnonzero(sizes)
+    wanted = np.full(len(sizes), len(filled) <= EXACT_KNOTS)
+    places = np.searchsorted(np.cumsum(sizes[filled]), ranks, side="right")
+    wanted[filled.take(np.r_[places - 1, places, places + 1], mode="clip")] = True
+    ordered = np.sort(values[wanted.take(buckets)])
+    return ordered, np.arange(len(ordered)) + np.repeat(np.cumsum(sizes * ~wanted)[wanted], sizes[wanted])
+
+
+def _knots_and_ranks(values: Vector) -> tuple[Vector, Vector]:
+    """Return knots, and their midranks less 0.5. A value between two knots has nearly the score of both."""
+    n = len(values)
     reach = -special.ndtri(0.5 / n)
-    ranks = (n * special.ndtr(np.arange(-reach, reach, KNOT_SPACING))).astype(np.intp)
-    values = ordered[np.r_[ranks, n - 1]]
-    first, stop = np.searchsorted(ordered, values), np.searchsorted(ordered, values, side="right")
-    tied = stop - first > 1  # the score leaps on both sides of a tie, so its neighbours are knots too
-    return np.unique(np.r_[values, ordered.take(np.r_[first[tied] - 1, stop[tied]], mode="clip")])
+    wanted = np.r_[(n * special.ndtr(np.arange(-reach, reach, KNOT_SPACING))).astype(np.intp), n - 1]
+    ordered, ranks = _sort_around(values, wanted)
+    firsts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+    counts = np.diff(firsts, append=len(ordered))
+    if len(firsts) > EXACT_KNOTS or len(ordered) < n:
+        chosen: Any = np.searchsorted(ranks[firsts], wanted, side="right") - 1
+        tied = chosen[
+            counts[chosen] > 1
+        ]  # the score leaps on both sides of a tie, so its neighbours are knots
+        chosen = np.unique(np.r_[chosen, tied - 1, tied + 1].clip(0, len(firsts) - 1))
+        firsts, counts = firsts[chosen], counts[chosen]
+    return ordered[firsts], ranks[firsts] + counts / 2
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,9 +98,8 @@ class EmpiricalFamily(TransformFamily):
         return EmpiricalColumn(np.array(state["knots"], dtype=float), np.array(state["scores"], dtype=float))
 
     def fit_column(self, x: Vector, held: dict[str, float], label: str) -> tuple[EmpiricalColumn, list[str]]:
-        ordered = np.sort(observed_values(x, label))
-        knots = _choose_knots(ordered)
-        below = (np.searchsorted(ordered, knots) + np.searchsorted(ordered, knots, side="right")) / 2
-        above = len(ordered) - below  # below is midrank - 0.5
-        scores = np.copysign(special.ndtri(np.minimum(below, above) / len(ordered)), below - above)
+        values = observed_values(x, label)
+        knots, below = _knots_and_ranks(values)
+        above = len(values) - below
+        scores = np.copysign(special.ndtri(np.minimum(below, above) / len(values)), below - above)
         return self.column(knots=knots, scores=scores), []

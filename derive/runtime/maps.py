@@ -51,6 +51,8 @@ class MapColumn(ColumnTransform):
             min((joint for joint in joints if joint > centre), default=np.inf),
         )
         self.centre_log_slope = family.log_slope(self.centre, *self.values)
+        if np.isnan(self.centre_log_slope):
+            raise ValueError(f"the map does not increase at x = {centre:g}")
 
     def find_limits(self) -> None:
         """Narrow the support to where the map rises at these parameters, and find the scores at its ends."""
@@ -119,7 +121,7 @@ class MapColumn(ColumnTransform):
 
 def log_ratio(new: Values, old: Values, change: Values) -> Values:
     """Return log(new / old), given their difference, whether they are close or far apart."""
-    size = np.log1p(np.abs(change) / np.minimum(np.abs(new), np.abs(old)))
+    size = np.log1p(np.abs(change) / np.minimum(new * np.sign(old), np.abs(old)))
     size = mended(size, np.isinf(size), lambda a, b: np.abs(np.log(np.abs(a)) - np.log(np.abs(b))), new, old)
     return np.copysign(size, change / old)
 
@@ -159,7 +161,7 @@ def _mean_and_scale(values: Vector, weights: Vector) -> tuple[float, float]:
     mean = np.einsum("i,i", weights, values)
     deviations = values - mean
     size = np.abs(deviations).max()
-    return mean, size * np.sqrt(np.einsum("i,i", weights, np.square(deviations / size)))
+    return float(mean), float(size * np.sqrt(np.einsum("i,i", weights, np.square(deviations / size))))
 
 
 def _search_minimum(cost: Callable[[Vector], float], count: int, guesses: Vector) -> tuple[Vector, list[int]]:
@@ -235,16 +237,20 @@ class MapFamily(TransformFamily):
         spread, size = _mean_and_scale(points, weights)[1], np.abs(ordered[[0, -1]]).max()
         guesses = np.array([0, 1, -1, middle, 2 * size, -2 * size, spread, np.log(spread), -np.log(spread)])
         best, loose = _search_minimum(cost, len(free), guesses) if free else (np.empty(0), [])
-        if cost(best) == NO_LIKELIHOOD:
-            raise ValueError(f"the map is not defined and increasing over all of {label}, at any value tried")
+        if free and cost(best) == NO_LIKELIHOOD:
+            raise ValueError(
+                f"no parameters were found that give the map a finite positive slope all over {label}"
+            )
         column = MapColumn(self, params_at(best), centre)
         blocks = np.array_split(ordered, 1 + len(ordered) // TRANSFORM_BLOCK)
         centred = np.concatenate([column.centred(block) for block in blocks])
-        column.mean, column.scale = map(
-            float, _mean_and_scale(centred, np.broadcast_to(1 / len(centred), len(centred)))
-        )
+        column.mean, column.scale = _mean_and_scale(centred, np.full(len(centred), 1 / len(centred)))
         column.find_limits()
-        if ordered[0] < column.support.low or ordered[-1] > column.support.high:
-            raise ValueError(f"the fitted map does not increase over all of {label}")
+        if (
+            ordered[0] < column.support.low
+            or ordered[-1] > column.support.high
+            or not np.isfinite(column.scale)
+        ):
+            raise ValueError(f"the map is not finite and increasing over all of {label}")
         names = [f"{free[i].name} (it stopped at {column.params[free[i].name]:.6g})" for i in loose]
         return column, [f"the likelihood has no maximum in {name}" for name in names]

@@ -54,6 +54,7 @@ class TailTable:
         edges = np.unique(np.concatenate([self.anchors, *rungs]))
         # Where the formula gave NaN, be it from overflow or a negative value: (points, their panels' widths).
         self.undefined = np.empty((2, 0))
+        self.reach = np.inf  # the |z| out to which every panel met the tolerance
         self._refine(edges)
         self._accumulate()
 
@@ -129,34 +130,34 @@ class TailTable:
         error = np.abs(PANEL_SERIES[-2:] @ heights).sum(axis=0) / mean
         return heights, peak + np.log(mean) + np.log(right - left), error
 
-    def _beyond(self, x: Vector, end: Values, side: int) -> Vector:
-        """Return the log of the mass between each x and an end or an anchor, where no panel fits."""
-        tails = [
-            log_far_tail(self.log_density, x[i : i + 1], end[i], self.anchors, side) for i in range(len(x))
-        ]
-        masses = np.concatenate([x[:0], *tails])
-        for at, to in zip(x[np.isnan(masses)], end[np.isnan(masses)], strict=True):
-            if self.log_density(at) + np.log(abs(at - to if np.isfinite(to) else at)) > self.log_mass - 30:
-                raise ValueError(f"is not integrable: its integral diverges at {to:g}")
-        return np.where(np.isnan(masses), -np.inf, masses)
+    def _beyond(self, x: float, end: float, log_bulk: float) -> float:
+        """Return the log of the mass between x and an end or an anchor, where no panel fits."""
+        pivot = end if np.isfinite(end) else 0.0
+        points = pivot + (x - pivot) * np.array([1, 1024 if np.isfinite(end) else 1 / 1024])
+        heights = self.log_density(points) + np.log(np.abs(points - pivot))
+        tails = log_far_tail(self.log_density, points, end, self.anchors, 1 if end > x else -1)
+        if np.isnan(tails[0]) and heights[0] >= log_bulk - 30:
+            raise ValueError(f"is not integrable: its integral diverges at {end:g}")
+        # What lies past the floats is extrapolated as a power. If that is much, the power must hold steady.
+        if np.log(np.abs(np.diff(tails - heights)[0])) + tails[0] - log_bulk > np.log(1e-8):
+            raise ValueError(f"is not integrable at {end:g}, or falls too slowly there for floating point")
+        return float(np.fmax(tails[0], -np.inf))
 
     def _refine(self, edges: Vector) -> None:
         left, right = edges[:-1], edges[1:]
         heights, log_masses, errors = self._measure(left, right)
         starts, stops = np.isin(left, self.anchors), np.isin(right, self.anchors)
         sliver = starts | stops  # too near an anchor to hold nodes
-        self.log_mass = special.logsumexp(log_masses[~sliver])
-        if not np.isfinite(self.log_mass):
+        log_bulk = special.logsumexp(log_masses[~sliver])
+        if not np.isfinite(log_bulk):
             raise ValueError("is zero, negative or undefined wherever it was tried")
-        log_masses[starts & stops] = -np.inf
-        log_masses[starts & ~stops] = self._beyond(right[starts & ~stops], left[starts & ~stops], -1)
-        log_masses[stops & ~starts] = self._beyond(left[stops & ~starts], right[stops & ~starts], 1)
+        for i in np.flatnonzero(sliver):
+            x, anchor = (right[i], left[i]) if starts[i] else (left[i], right[i])
+            log_masses[i] = -np.inf if starts[i] and stops[i] else self._beyond(x, anchor, log_bulk)
         heights[:, sliver], errors[sliver] = 1.0, 0.0
-        self.outside = [
-            self._beyond(edges[[i]], np.array([end]), side)[0] if np.isinf(end) else -np.inf
-            for i, end, side in ((0, self.low, -1), (-1, self.high, 1))
-        ]
-        for _ in range(200):
+        ends = ((edges[0], self.low), (edges[-1], self.high))
+        self.outside = [self._beyond(x, end, log_bulk) if np.isinf(end) else -np.inf for x, end in ends]
+        while True:
             below, above = _running_tails(np.r_[self.outside[0], log_masses, self.outside[1]])
             beyond = np.maximum(np.minimum(below[:-2], above[2:]), below[-1] - TABLE_DEPTH - 10)
             depth = below[-1] - beyond  # rounding in the log-density grows with it
@@ -174,7 +175,8 @@ class TailTable:
             # Where neither half improves on a small error, that error is rounding in the formula.
             noise = (halved.reshape(-1, 2).min(axis=1) > errors[new[::2]] / 30) & (errors[new[::2]] < 1e-6)
             errors[new] = np.where(np.repeat(noise & (errors[new[::2]] > 1e-14), 2), 0.0, halved)
-        if np.any(np.log(errors) + log_masses > below[-1] - 16) and len(left) > MAX_PANELS:
+        self.reach = float(-special.ndtri_exp(-depth[split & (share > -18)].min(initial=TABLE_DEPTH)))
+        if self.reach < 2:
             raise ValueError(f"varies too fast to be integrated in {MAX_PANELS} panels")
         self.left, self.right, self.sliver, self.heights = left, right, sliver, heights
         self.log_masses = log_masses
@@ -189,7 +191,7 @@ class TailTable:
         powers = PANEL_INTEGRAL @ (PANEL_SERIES @ self.heights[:, kept])
         self.powers = np.pad(powers / powers.sum(axis=0), ((0, 0), (1, 1)))
         self.starts = np.r_[self.left[kept[0]], self.left[kept], self.right[kept[-1]]]
-        self.index = EdgeIndex(np.r_[-np.inf, self.starts[1:]])
+        self.index = EdgeIndex(self.starts[1:])
         self.half_widths = np.r_[1.0, (self.right - self.left)[kept] / 2, 1.0]
         self.below = np.r_[-np.inf, below[1:-1][kept] - self.log_mass, 0.0]
         self.above = np.r_[0.0, above[1:-1][kept] - self.log_mass, -np.inf]

@@ -13,23 +13,39 @@ LARGEST_FLOAT = float(np.finfo(float).max)
 BRACKET_KNOTS = 1024
 
 
-class EdgeIndex:
-    """Finds the cell of each value by a branch-free binary search, several times faster than searchsorted."""
+class Buckets:
+    """Numbers from 0 to `count` that rise with x, log-like so as to spread some sorted values."""
 
-    def __init__(self, starts: Vector) -> None:
-        self.starts = starts
-        self.padded = np.full(1 << len(starts).bit_length(), np.nan)  # no value reaches the padding
-        self.padded[: len(starts)] = starts
+    def __init__(self, ordered: Vector, count: int) -> None:
+        lower, self.middle, upper = ordered[np.array([1, 2, 3]) * len(ordered) // 4]
+        self.count, self.width = count, (upper - lower) / 8 or 1.0
+        self.start, stop = np.arcsinh((ordered[[0, -1]] - self.middle) / self.width).clip(-30, 30)
+        self.density = count / ((stop - self.start) or 1.0)
+
+    def __call__(self, x: Vector) -> Any:
+        place = (np.arcsinh((x - self.middle) / self.width) - self.start) * self.density
+        return place.clip(0, self.count, out=place).astype(np.intp)
+
+
+class EdgeIndex:
+    """Finds the cell of each value, several times faster than searchsorted. Cell k follows the first k edges.
+
+    A value's bucket gives the first candidate, and a branch-free binary search does the rest.
+    """
+
+    def __init__(self, edges: Vector) -> None:
+        self.edges, self.bucket_of = edges, Buckets(edges, 16 * len(edges))
+        self.padded = np.r_[np.nan, edges, np.full(2 * len(edges), np.nan)]  # no value reaches the padding
+        sizes = np.bincount(self.bucket_of(edges).clip(0), minlength=self.bucket_of.count + 1)
+        self.before, self.steps = np.cumsum(sizes) - sizes, int(sizes.max()).bit_length()
 
     def locate(self, x: Vector) -> Any:
-        """Return the last cell that starts at or below each value. Anything lower is in cell 0."""
-        if len(x) < 512:
-            return np.maximum(np.searchsorted(self.starts, x, side="right") - 1, 0)
-        cell = np.zeros(len(x), dtype=np.intp)
-        step = len(self.padded) // 2
-        while step:
-            cell += (self.padded[step:].take(cell, mode="clip") <= x) * step
-            step //= 2
+        """Return how many edges are at or below each value. For NaN, that is any valid count."""
+        if len(x) < 2048:
+            return np.searchsorted(self.edges, x, side="right")
+        cell = self.before.take(self.bucket_of(x), mode="clip")
+        for power in reversed(range(self.steps)):
+            cell += (self.padded[1 << power :].take(cell, mode="clip") <= x) * (1 << power)
         return cell
 
 
@@ -66,7 +82,7 @@ def invert_increasing(
     sample = z[:: len(z) // BRACKET_KNOTS]
     levels = np.unique(np.r_[sample, np.linspace(z.min(), z.max(), BRACKET_KNOTS // 4), z.max() + 1])
     knots = bisect_increasing(function, levels, low, high)
-    cell = np.minimum(EdgeIndex(levels).locate(z), len(levels) - 2)
+    cell = EdgeIndex(levels).locate(z).clip(1, len(levels) - 1) - 1
     below, above = knots[cell], knots[cell + 1]
     x = below + (above - below) * ((z - levels[cell]) / np.diff(levels)[cell])
     result, left = np.empty(len(z)), np.arange(len(z))

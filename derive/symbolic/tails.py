@@ -60,7 +60,7 @@ def beta_function(p: sp.Expr, q: sp.Expr) -> sp.Expr:
 
 GammaP = _function(
     "GammaP",
-    "special.gammainc",
+    "gamma_cdf",
     "P",
     UNIT,
     lambda a, v: mpmath.gammainc(a, 0, v, regularized=True),
@@ -87,7 +87,7 @@ BetaI = _function(
 )
 StudentT = _function(
     "StudentT",
-    "special.stdtr",
+    "student_cdf",
     "T",
     UNIT,
     _precise_t,

@@ -108,7 +108,8 @@ def _check_map(spec: TransformSpec, pieces: list[Piece], slope: sp.Expr) -> None
             raise SpecError(problem, "map", hint="make the cases agree where they meet")
     places = [(piece, i) for piece in pieces for i in range(5)]
     for piece, i in places:
-        slopes = [number_at(slope, {**trial, x: piece.points(trial)[i]}) for trial in trials]
+        points = [{**trial, x: piece.points(trial)[i]} for trial in trials]
+        slopes = [number_at(slope, at) if number_at(piece.expr, at).is_finite else sp.nan for at in points]
         if all(value.is_nonpositive for value in slopes):
             place = float(piece.points(trials[0])[i])
             problem = f"must increase, but its slope is {float(slopes[0]):.3g} at x = {place:.6g}"

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from types import ModuleType
 from typing import Any
 
@@ -23,31 +23,49 @@ Errors = Iterator[tuple[str, Vector, Vector]]  # a check, some values of x, and 
 Formula = Callable[[Any], mpmath.mpf]
 
 
-def _integral(density: Formula, a: float, b: float, width: float, size: float) -> mpmath.mpf:
-    """Integrate to relative accuracy, given the rough size of the result and the width of an endless tail."""
-    start, span = (b, -width) if a == -np.inf else (a, width if b == np.inf else mpmath.mpf(b) - a)
+def _integral(density: Formula, a: float, b: float, size: float) -> mpmath.mpf:
+    """Integrate to relative accuracy, given the rough size of the result; in log |x|, if 0 lies outside."""
 
     def scaled(s: mpmath.mpf) -> mpmath.mpf:
-        value = density(start + span * s) * abs(span) / size
-        return value if mpmath.isfinite(value) else mpmath.mpf(0)
+        if np.sign(a) != np.sign(b):
+            return _finite(density(a + (b - mpmath.mpf(a)) * s)) * (b - mpmath.mpf(a)) / size
+        x = a * (mpmath.mpf(b) / a) ** s
+        return _finite(density(x)) * x * mpmath.log(mpmath.mpf(b) / a) / size
 
-    cuts = [0, 1] if np.isfinite(b - a) else [0, 1, 30, mpmath.inf]
-    return size * mpmath.quad(scaled, cuts, maxdegree=5)
+    return size * mpmath.quad(scaled, [0, 1], maxdegree=4)
+
+
+def _tail(density: Formula, x: float, end: float, width: float, size: float) -> mpmath.mpf:
+    """Integrate out to an end, in the log of the distance. `width` is the rough width of an endless tail."""
+
+    def scaled(t: mpmath.mpf) -> mpmath.mpf:
+        if np.isinf(end):
+            step = np.sign(end) * width
+            return _finite(density(x + step * mpmath.expm1(t))) * width * mpmath.exp(t) / size
+        with mpmath.extradps(int(t / 2) if end else 0):
+            step = (mpmath.mpf(x) - end) * mpmath.exp(-t)
+            return _finite(density(end + step)) * abs(step) / size
+
+    cuts = [0, *takewhile(lambda t: scaled(mpmath.mpf(t) / 4) > 1e-14, (1, 4, 16, 64, 256, 1024, 4096))]
+    return size * mpmath.quad(scaled, cuts + [0.25] * (len(cuts) == 1), maxdegree=3, method="gauss-legendre")
+
+
+def _finite(value: mpmath.mpf) -> mpmath.mpf:
+    return value if mpmath.isfinite(value) else mpmath.mpf(0)
 
 
 def _true_scores(density: Formula, column: Any, x: Vector) -> Vector:
     """Return the scores of some points, by integrating the typed formula between them."""
     low, high = column.support.low, column.support.high
     depths = np.abs(column.forward(column.landmarks))
-    cuts = np.unique(np.r_[low, x, column.landmarks[(depths < 11) | np.isinf(depths)], high])
+    cuts = np.unique(np.r_[x, column.landmarks[(depths < 11) | np.isinf(depths)]])
     tails = special.ndtr(-np.abs(column.forward(cuts))) + 1e-30
-    widths = tails / column.pdf(cuts)
-    masses = [
-        _integral(density, a, b, widths[i + (a == low)], max(tails[i : i + 2]))
-        for i, (a, b) in enumerate(pairwise(cuts))
-    ]
-    below = np.array([float(sum(masses[:i]) / sum(masses)) for i in np.searchsorted(cuts, x)])
-    above = np.array([float(sum(masses[i:]) / sum(masses)) for i in np.searchsorted(cuts, x)])
+    widths = tails / column.pdf(cuts).clip(1e-300)
+    inner = [_integral(density, a, b, max(tails[i : i + 2])) for i, (a, b) in enumerate(pairwise(cuts))]
+    first, last = (_tail(density, cuts[i], end, widths[i], tails[i]) for i, end in ((0, low), (-1, high)))
+    masses = [first, *inner, last]
+    below = np.array([float(sum(masses[:i]) / sum(masses)) for i in np.searchsorted(cuts, x) + 1])
+    above = np.array([float(sum(masses[i:]) / sum(masses)) for i in np.searchsorted(cuts, x) + 1])
     return np.where(below < above, special.ndtri(below), -special.ndtri(above))
 
 
@@ -60,7 +78,7 @@ def _inverse_errors(column: Any, x: Vector, z: Vector) -> Vector:
 def _density_errors(formula: Formula, family: Any, params: dict[str, float], quick: bool) -> Errors:
     column = family.column(params=params)
     x = column.backward(_SCORES)
-    x = x[(x > column.support.low) & (x < column.support.high) & ~np.isin(x, column.landmarks)]
+    x = x[(np.abs(column.forward(x)) < 9) & (np.abs(np.log(np.abs(x))) < 690) & ~np.isin(x, column.landmarks)]
     log_typed = np.array([float(mpmath.log(formula(mpmath.mpf(at)))) for at in x])
     gaps = column.typed_log_density(x) - log_typed  # all alike, and not 0 if the mass was divided out
     yield "density", x, np.abs(gaps - np.median(gaps))
@@ -121,6 +139,10 @@ def check_transform(derivation: TransformDerivation, module: ModuleType, quick: 
                 Finding("mass", False, f"the formula is a density for only some parameter values: {error}")
             ]
             continue
+        column: Any = module.TRANSFORM.column(params=params) if spec.form == "density" else None
+        if hasattr(column, "table") and column.table.reach < 8:
+            detail = f"the density varies too fast to be resolved past |z| = {column.table.reach:.1f}"
+            findings = [Finding("quadrature", False, detail + place_in_words(params))]
         for check, x, errors in checks:
             for at, error_here in zip(x, np.nan_to_num(errors, nan=np.inf), strict=True):
                 worst[check] = max(
