@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from derive.emit.bundle import standalone
 from derive.emit.model import model_module
@@ -24,6 +24,8 @@ from derive.lowering.model import lower_model
 from derive.spec.loading import Source, faults_of, load
 from derive.spec.types import ModelSpec, Spec, TransformSpec
 from derive.steps.model import model_steps
+from derive.steps.outline import Steps
+from derive.steps.transform import transform_steps
 from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
 from derive.verify.accuracy import check_accuracy
@@ -46,7 +48,7 @@ class Artifact:
     spec: Spec
     source: str  # imports derive.runtime
     module: ModuleType
-    steps: Any
+    steps: Steps
     check_code: Callable[[bool], list[Finding]]  # quick or in full
 
     @property
@@ -94,8 +96,8 @@ def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
 
 def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
     derivation = settle(derive_transform(spec))
-    steps = None
-    source = transform_module(derivation, {})
+    steps = transform_steps(derivation, symbols)
+    source = transform_module(derivation, steps.equations)
     module = _run(spec.name, source)
     return Artifact(spec, source, module, steps, lambda quick: check_transform(derivation, module, quick))
 
@@ -129,4 +131,4 @@ def explain(spec: Source, symbols: Symbols = None) -> "Explanation":
 def check(spec: Source) -> list[Finding]:
     """Hold the emitted code and every step of the derivation against the typed formula."""
     artifact = compile_spec(spec)
-    return artifact.check_code(False) + (check_steps(artifact.steps) if artifact.steps else [])
+    return artifact.check_code(False) + check_steps(artifact.steps)

@@ -21,8 +21,7 @@ def expected_files(names: Sequence[str]) -> dict[str, str]:
     for name in names:
         artifact = compile_spec(name)
         files[f"generated/{name}.py"] = artifact.source
-        if artifact.steps:
-            files[f"docs/derivations/{name}.md"] = artifact.explanation.markdown()
+        files[f"docs/derivations/{name}.md"] = artifact.explanation.markdown()
     return files
 
 

@@ -13,7 +13,7 @@ from derive.steps.outline import Code, Line, Prose, Reference, Step, Steps
 from derive.steps.terms import Term
 
 COLUMNS = 88  # of terminal text
-_SIGNS = {"optimum": "⇔", "update": "←"}
+_SIGNS = {"near": "≈", "optimum": "⇔", "update": "←"}
 _GLUE = "\u00a0"  # a space at which no line ends
 
 
@@ -105,7 +105,9 @@ class MarkdownFormat(_TeX):
 
 class TextFormat(Format):
     def inline(self, line: Line) -> str:
-        return " = ".join(map(Plain(self.glyphs), line.terms)).replace(" ", _GLUE)
+        return f" {_SIGNS.get(line.relation, '=')} ".join(map(Plain(self.glyphs), line.terms)).replace(
+            " ", _GLUE
+        )
 
     def sentence(self, prose: Prose) -> str:
         return textwrap.fill(super().sentence(prose), COLUMNS, break_on_hyphens=False).replace(_GLUE, " ")

@@ -179,13 +179,13 @@ class Plain:
 
     def _limit(self, term: Term) -> str:
         body, variable, point = term.args
-        return f"lim[{self(variable)} {'↑' if term.value < 0 else '↓'} {self(point)}] {self.grouped(body)}"
+        return f"lim[{self(variable)} {'→↓↑'[term.value]} {self(point)}] {self.grouped(body)}"
 
     def _extremum(self, term: Term) -> str:
         return f"{term.name}[{', '.join(map(self, term.args[1:]))}] {self.grouped(term.args[0])}"
 
     def _probability(self, term: Term) -> str:
-        return f"{self.letter('P')}({self(term.args[0])})"
+        return f"Pr({self(term.args[0])})"
 
     def _transpose(self, term: Term) -> str:
         return self.grouped(term.args[0], "row") + _script(self.letter("T"), _RAISED, "^")

@@ -13,6 +13,7 @@ from derive.steps import terms
 from derive.steps.numerals import is_decimal
 from derive.steps.terms import ONE, OTHERWISE, Term, add, call, compare, multiply, number, symbol
 from derive.symbolic.signs import POSITIVE, UNIT, Interval, Signs
+from derive.symbolic.tails import INVERSES
 
 # Functions that programmers type and authors write out.
 _WRITTEN_OUT = {
@@ -24,6 +25,7 @@ _WRITTEN_OUT = {
 }
 _NAMES = {"Abs": "abs", "Max": "max", "Min": "min", "NormalDensity": "phi", "NormalCDF": "Phi"}
 _POLYGAMMAS = ("digamma", "trigamma", "tetragamma")
+_FORWARD = {inverse: function for function, inverse in INVERSES.items()}
 _LAST = 10**6  # the place of what was never typed
 
 
@@ -157,6 +159,8 @@ class Display:
     def _arranged(self, expr: sp.Basic) -> Term:
         if expr.is_Integer:
             return number(int(expr))
+        if expr.is_Float:
+            return number(Fraction(str(expr)))
         if expr in (sp.oo, -sp.oo):
             return terms.INFINITY if expr > 0 else -terms.INFINITY
         if expr.is_NumberSymbol:
@@ -164,7 +168,7 @@ class Display:
         if expr.is_Add:
             return self.sum(expr.args)
         if expr.is_Mul or expr.is_Rational or (expr.is_Pow and _is_negative(expr.exp) and expr.exp.is_number):
-            return self._product(expr)
+            return self.product(expr)
         if expr.is_Pow:
             base = self(expr.base)
             return call("sqrt", base) if expr.exp == sp.S.Half else base ** self(expr.exp)
@@ -176,6 +180,8 @@ class Display:
             return self._condition(expr)
         if isinstance(expr, sp.polygamma) and expr.args[0] in (0, 1, 2):
             return call(_POLYGAMMAS[expr.args[0]], self(expr.args[1]))
+        if expr.func in _FORWARD:
+            return terms.inverse(self(_FORWARD[expr.func](*expr.args, evaluate=False)))
         name = _NAMES.get(type(expr).__name__, type(expr).__name__)
         args = tuple(map(self, sorted(expr.args, key=self._order) if name in ("max", "min") else expr.args))
         if name in _WRITTEN_OUT:
@@ -240,8 +246,9 @@ class Display:
             self._order(base),
         )
 
-    def _product(self, expr: sp.Expr) -> Term:
-        coefficient, factors = expr.as_coeff_mul()
+    def product(self, expr: sp.Expr) -> Term:
+        """Return a product or a quotient, with any sign in front."""
+        coefficient, factors = expr.as_coeff_mul() if not expr.is_Add else (sp.S.One, (expr,))
         sides: tuple[list[sp.Expr], list[sp.Expr]] = ([], [])
         for factor in factors:
             base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)

@@ -3,11 +3,14 @@
 import sympy as sp
 
 from derive.steps.outline import Line, define, equal
-from derive.steps.regression import ROWS, J, Regression, W, X, b, e, eta, g, h, m, n, x, y
+from derive.steps.regression import J, Regression, W, X, b, e, ell, eta, g, h, n, stacks, x, y
+from derive.steps.sums import ROWS, indexed, m
 from derive.steps.terms import (
     ONE,
+    ZERO,
     Term,
     column,
+    compare,
     dotted,
     entry,
     partial,
@@ -17,13 +20,13 @@ from derive.steps.terms import (
     total,
     transpose,
 )
-from derive.steps.tidy import tidy
+from derive.steps.tidy import LONGEST, tidy
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.model import ERROR
 
 ONES = Term("ones")
-LONGEST = 220  # the size of a derivative that is still worth reading
+_TOO_LONG = "too long to be worth printing, so we only name it:"
 
 
 def _link_slope(r: Regression) -> sp.Expr:
@@ -39,135 +42,122 @@ class Gradient:
     def __init__(self, r: Regression) -> None:
         self.r, self.residual = r, r.model.residual
         self.variable = e if self.residual else eta if r.linked else r.prediction
-        self.link = _link_slope(r)
-        self.direct = tidy(derivative(r.objective, ERROR if self.residual else r.mu), r.show)
-        self.slope = tidy(self.direct * self.link, r.show) if r.linked else self.direct
+        self.link, inner = _link_slope(r), ERROR if self.residual else r.mu
+        untidy = derivative(r.objective, inner)
+        self.direct = self.slope = tidy(untidy, r.show)  # by the error, or by the prediction
+        if r.linked:
+            self.slope = tidy(self.direct * self.link, r.show, untidy * self.link)
+        self.curvature = tidy(derivative(self.direct, inner), r.show, derivative(untidy, inner))
+        if r.linked:
+            by_parts = self.curvature * self.link**2 + self.direct * tidy(self._along(self.link), r.show)
+            self.curvature = tidy(self._along(self.slope), r.show, by_parts)
         # A slope such as y - y-hat needs no name, since it reads the same for vectors.
-        difference = self.slope.xreplace({ERROR: r.model.spec.y - r.mu}) / (r.model.spec.y - r.mu)
-        self.plain = self.slope.count_ops() < 5 and sp.cancel(difference) in (1, -1)
+        self.plain = self.slope in (r.error, -r.error)
 
-    def derivative(self, order: int) -> Term:
-        """Return the name of a derivative of one row's term."""
-        if self.residual:
-            return prime(self.r.loss, order)
-        return partial(symbol("ell"), *[self.variable] * order)
+    def _along(self, expr: sp.Expr) -> sp.Expr:
+        return derivative(expr, self.r.mu) * self.link + derivative(expr, ETA)
 
-    def written(self, expr: sp.Expr) -> list[Term]:
+    def _name(self, order: int) -> Term:
+        return prime(self.r.loss, order) if self.residual else partial(ell, *[self.variable] * order)
+
+    def _written(self, expr: sp.Expr) -> list[Term]:
         shown = self.r.show(expr)
         return [shown] if shown.size <= LONGEST else []
 
     def write_slope(self) -> None:
-        r = self.r
-        lines = [define(r.loss, r.show(r.objective))] if r.model.likelihood else []
-        lead = (
-            "Write {ell} for one sample's term of {@cost}, with the superscript left off; its"
-            if lines
-            else "The loss's"
-        )
-        slope = self.written(self.slope)
-        if self.plain and self.residual:
-            claim = equal(self.derivative(1), *slope)
-            text = (
-                "One sample's term of {@cost} is {term}, whose slope is {slope}."
-                if lines
-                else "Its slope is {slope}."
-            )
-            r.say(text, slope=claim, term=lines[0] if lines else "")
-            return
-        if r.linked and slope:
-            parts = partial(symbol("ell"), r.prediction), partial(r.prediction, eta)
-            slope = [dotted(*parts), dotted(r.show(self.direct), r.show(self.link)), *slope]
-        through = ", by the chain rule through the link," if r.linked else ""
-        cased = ", case by case," if self.slope.has(sp.Piecewise) and not r.linked else ""
-        ending = "is" if slope else "is too long to be worth printing, so we only name it:"
-        r.step(
-            "slope",
-            f"{lead} slope in {{variable}}{through}{cased} {ending}",
-            *lines,
-            equal(self.derivative(1), *slope) if self.plain else define(g, self.derivative(1), *slope),
-            variable=self.variable,
+        r, forms = self.r, self._written(self.slope)
+        if r.model.likelihood:
+            term = define(r.loss, r.show(r.objective))
+            if self.plain and self.residual:
+                text = "One sample's term of {@cost} is {term}, whose slope is {slope}."
+                return r.say(text, term=term, slope=equal(self._name(1), *forms))
+            r.step("sample-loss", "Leaving off the superscript, one sample's term of {@cost} is", term)
+        if r.linked:
+            parts = dotted(partial(ell, r.prediction), partial(r.prediction, eta))
+            forms = [parts, *(dotted(form, r.show(self.link)) for form in self._written(self.direct)), *forms]
+            how = "By the chain rule through the link, its"
+        else:
+            how = "Case by case, its" if isinstance(self.slope, sp.Piecewise) else "Its"
+        line = equal(self._name(1), *forms) if self.plain else define(g, self._name(1), *forms)
+        how = how if r.model.likelihood else how.replace("its", "the loss's").replace("Its", "The loss's")
+        return r.step(
+            "slope", f"{how} slope in {{it}} is{'' if forms else ' ' + _TOO_LONG}", line, it=self.variable
         )
 
     def write_chain_rule(self) -> None:
-        r, feature = self.r, entry(row(x))
+        r, feature, inner = self.r, entry(row(x)), row(self.variable)
         sign = -ONE if self.residual else ONE
         slope = r.show(self.slope.xreplace({ERROR: r.model.spec.y - r.mu})) if self.plain else g
-        rows, inner = r.indexed(slope), row(self.variable)
-        by_weight = dotted(rows, -feature) if self.residual else rows * feature
+        each = indexed(slope, r.show) if self.plain else row(g)
         r.step(
             "chain-rule",
-            "The weights enter only through {inner}, with {weight} and {intercept}, so by the chain rule",
-            equal(partial(J, entry(W)), ONE / m * total(by_weight)),
-            equal(partial(J, b), sign / m * Term("over_rows", (rows,), "sum")),
+            "Sample {i} depends on {W} and {b} only through {inner}, and {weight} and {intercept}, so the "
+            "chain rule gives",
+            equal(
+                partial(J, entry(W)),
+                ONE / m * total(dotted(each, -feature) if self.residual else each * feature),
+            ),
+            equal(partial(J, b), sign / m * total(each)),
             inner=inner,
             weight=equal(partial(inner, entry(W)), sign * feature),
             intercept=equal(partial(inner, b), sign),
         )
-        vectors = {s: column(s) for s in (y, r.prediction, g)}
-        stacked = slope.put(vectors)
-        by_weights = sign / m * transpose(X) * stacked
+        vectors = [letter for letter in (y, r.prediction, g) if slope.has(letter)]
+        stacked = slope.put({letter: column(letter) for letter in vectors})
         shapes = [
-            Term("shape", args) for args in ((transpose(X), n, m), (stacked, m, ONE), (partial(J, W), n, ONE))
+            Term("shape", t) for t in ((transpose(X), n, m), (stacked, m, ONE), (partial(J, W), n, ONE))
         ]
         r.step(
             "gradient",
-            "Let row {i} of the matrix {X} be {features}, and let {vectors}; then the sums for all {j} are one "
-            "product, with the shapes {shapes}:",
-            equal(partial(J, W), by_weights),
+            "Let {X} be the matrix whose rows are the {features}, and let {vectors}; then the sums for all {j} "
+            "are one matrix product, with the shapes {shapes}:",
+            equal(partial(J, W), sign / m * transpose(X) * stacked),
             features=transpose(row(x)),
-            vectors=r.stacks([s for s in vectors if slope.has(s)]),
+            vectors=stacks(vectors),
             shapes=equal(shapes[0] * shapes[1], shapes[2]),
         )
 
     def write_curvature(self) -> None:
-        r = self.r
-        if not r.linked:
-            curvature = tidy(derivative(self.slope, ERROR if self.residual else r.mu), r.show)
-        else:
-
-            def along(expr: sp.Expr) -> sp.Expr:
-                return derivative(expr, r.mu) * self.link + derivative(expr, ETA)
-
-            by_parts = tidy(derivative(self.direct, r.mu), r.show) * self.link**2
-            by_parts += self.direct * tidy(along(self.link), r.show)
-            curvature = tidy(along(self.slope), r.show, by_parts)
-        self.curvature = curvature
+        r, forms = self.r, self._written(self.curvature)
         second = partial(J, W, transpose(W)), partial(J, W, b), partial(J, b, b)
-        between = "Between the kinks the" if r.model.kinked else "The"
-        if curvature == 0:
-            claim = equal(self.derivative(2), r.show(curvature))
-            r.step("curvature", f"{between} loss is a straight line, so it has no curvature:", claim)
-        elif not curvature.has(*r.variables):
-            scale = r.show(curvature / ROWS)
+        lead = "Away from any kinks, the" if r.model.kinked else "The"
+        if self.curvature == 0:
             r.step(
                 "curvature",
-                f"{between} curvature of one sample's term is the constant {{claim}}, so with {{ones}} a vector of "
-                "ones, differentiating {@chain-rule} once more gives",
+                "Between its kinks the loss is straight, so it has no curvature:",
+                equal(self._name(2), ZERO),
+            )
+        elif not self.curvature.has(*r.show.variables):
+            scale = r.show(self.curvature / ROWS)
+            r.step(
+                "curvature",
+                f"{lead} curvature of one sample's term is constant, {{claim}}, so differentiating "
+                "{@chain-rule} once more gives the Hessian, in which {ones} is a vector of ones:",
                 equal(second[0], scale * transpose(X) * X),
                 equal(second[1], scale * transpose(X) * ONES),
-                equal(second[2], r.show(curvature)),
-                claim=equal(self.derivative(2), r.show(curvature)),
+                equal(second[2], *forms),
+                claim=equal(self._name(2), *forms),
                 ones=ONES,
             )
         else:
-            shown = self.written(curvature)
-            text = f"{between} curvature of one sample's term is " + (
-                "" if shown else "too long to be worth printing, so we only name it:"
-            )
-            r.step("curvature", text.strip(), define(h, self.derivative(2), *shown))
+            text = f"{lead} curvature of one sample's term is{'' if forms else ' ' + _TOO_LONG}"
+            r.step("curvature", text, define(h, self._name(2), *forms))
             r.step(
                 "hessian",
-                "Let {vectors}; differentiating {@chain-rule} once more weights each sample by its curvature:",
+                "Let {vector}; differentiating {@chain-rule} once more gives the Hessian, in which each "
+                "sample is weighted by its curvature:",
                 equal(second[0], ONE / m * transpose(X) * Term("diagonal", (column(h),)) * X),
                 equal(second[1], ONE / m * transpose(X) * column(h)),
                 equal(second[2], ONE / m * total(row(h))),
-                vectors=r.stacks([h]),
+                vector=stacks([h]),
             )
 
     def write_update(self) -> None:
         alpha = symbol("alpha")
         self.r.step(
             "update",
-            "Gradient descent repeats a small step against the gradient, with a learning rate {alpha} that is positive:",
+            "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
+            "learning rate {rate}:",
             *(Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in (W, b)),
+            rate=compare(alpha, ">", ZERO),
         )

@@ -277,7 +277,7 @@ class Latex:
 
     def _limit(self, term: Term) -> str:
         body, variable, point = term.args
-        arrow = r"\uparrow" if term.value < 0 else r"\downarrow"
+        arrow = (r"\to", r"\downarrow", r"\uparrow")[term.value]
         return rf"\lim_{{{self(variable)} \, {arrow} \, {self.flat(point)}}} {self.grouped(body)}"
 
     def _extremum(self, term: Term) -> str:
@@ -285,7 +285,7 @@ class Latex:
         return rf"\{term.name}_{{{', '.join(map(self, variables))}}} \; {self.grouped(body)}"
 
     def _probability(self, term: Term) -> str:
-        return self.letter("P") + bracket(self(term.args[0]))
+        return r"\Pr" + bracket(self(term.args[0]))
 
     def _transpose(self, term: Term) -> str:
         above = self.letter("T")

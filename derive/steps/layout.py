@@ -11,7 +11,7 @@ from derive.steps.terms import Term, add, row, symbol
 from derive.steps.widths import width
 
 PAGE = 33.5  # em: the text of LaTeX's article class, the narrowest that a fragment is likely to meet
-_SIGNS = {"optimum": (r"\iff", 3.0), "update": (r"\leftarrow", 1.6)}
+_SIGNS = {"near": (r"\approx", 1.4), "optimum": (r"\iff", 3.0), "update": (r"\leftarrow", 1.6)}
 _INDENT = 2.4  # of a continued line, with its sign
 _ROOM = PAGE - 3.0 - _INDENT  # for a piece that cannot be broken, beside the widest relation
 _MOST_PIECES = 12  # of one term, so that a display is never taller than a page

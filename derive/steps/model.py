@@ -6,113 +6,128 @@ import sympy as sp
 
 from derive.lowering.model import ModelKernel
 from derive.spec.types import Parameter
-from derive.steps.gradient import LONGEST, ONES, Gradient
+from derive.steps.gradient import ONES, Gradient
 from derive.steps.kinks import write_kinks
 from derive.steps.likelihood import LOG_LIKELIHOOD, write_likelihood, write_loss, write_notation
 from derive.steps.notation import parameter_symbol
 from derive.steps.outline import Line, Steps, define, equal
-from derive.steps.regression import ROWS, J, Regression, W, X, b, h, y
-from derive.steps.terms import ONE, Term, column, partial, row, symbol, transpose
-from derive.steps.tidy import tidy
+from derive.steps.regression import J, Regression, W, X, b, h, stacks, y
+from derive.steps.sums import ROWS, indexed, one_sum, split_sum
+from derive.steps.terms import ONE, Term, column, estimate, partial, row, symbol, transpose
+from derive.steps.tidy import LONGEST, tidy
 from derive.steps.writer import prose
 from derive.symbolic.calculus import derivative
-from derive.symbolic.model import COST
+from derive.symbolic.model import COST, LeastSquares, ModelDerivation
 
 _FUNCTIONS = ("prediction", "cost_function", "gradient", "gradient_descent")
 
 
-def _write_convexity(r: Regression, variable: Term, convex: bool | None) -> None:
-    held = ", with the other parameters held fixed" if r.model.spec.estimated else ""
-    depends = " for every value of the parameters" if r.model.spec.parameters else ""
-    text = {
-        True: f"The loss is convex in {{it}}, which is an affine function of {{W}} and {{b}}. So {{J}} is convex{held}, "
-        "and every local minimum is a global one.",
-        False: f"The loss is not convex in {{it}}{depends}, so {{J}} may have more than one local minimum.",
-        None: "Whether the loss is convex in {it} was not established, so {J} may have more than one local minimum.",
-    }[convex]
-    r.say(
-        text.replace("is not convex in {it} for every", "fails to be convex in {it} for at least one"),
-        it=variable,
-    )
+def _convexity(model: ModelDerivation, convex: bool | None) -> str:
+    if convex:
+        held = " for fixed values of the other parameters" * bool(model.spec.estimated)
+        return (
+            "The loss is convex in {it}, and {it} is affine in {W} and {b}, so {J} is convex in {W} and {b}"
+            f"{held}: every local minimum is a global one."
+        )
+    if convex is None:
+        doubt = "It has not been established whether the loss is convex in {it}"
+    elif model.spec.estimated:
+        doubt = "There are values of the parameters at which the loss is not convex in {it}"
+    else:
+        doubt = "With the default settings, the" if model.spec.parameters else "The"
+        doubt += " loss is not convex in {it}"
+    return doubt + ", so {J} may have more than one local minimum."
 
 
-def _write_normal_equations(r: Regression, curvature: sp.Expr) -> None:
-    assert r.model.least_squares is not None
-    target = r.model.least_squares.target
-    weighted = curvature.has(*r.variables)
+def _write_normal_equations(r: Regression, squares: LeastSquares, curvature: sp.Expr) -> None:
+    weighted = curvature.has(*r.show.variables)
     aim, where = y, prose("")
-    if target != r.model.spec.y:
+    if squares.target != r.model.spec.y:
         aim = symbol("t")
-        best = define(row(aim), r.indexed(r.show(r.own(target))))
-        where = prose("Let {vector}, where {best}. ", vector=r.stacks([aim]), best=best)
+        best = define(row(aim), indexed(r.show(r.own(squares.target)), r.show))
+        where = prose("Let {vector}, where {best}. ", vector=stacks([aim]), best=best)
     weights = Term("diagonal", (column(h),)) if weighted else ONE
     scale = r.show(ROWS if weighted else ROWS / curvature)
-    fitted = X * W + b * ONES
+    sides = X * W + b * ONES, column(aim)
     r.step(
         "normal-equations",
-        "{where}The objective is quadratic, so setting its gradient to zero gives a linear system for the minimum, the normal "
-        "equations:",
+        "{where}Since {J} is quadratic, setting its gradient to zero gives a linear system for the minimum, "
+        f"the normal equations{', in which {ones} is a vector of ones' * weighted}:",
         *(
             Line(
-                (left * weights * fitted, left * weights * column(aim)), "stationary", (scale, partial(J, v))
+                tuple(transpose(left) * weights * side for side in sides),
+                "stationary",
+                (scale, partial(J, by)),
             )
-            for left, v in ((transpose(X), W), (transpose(ONES), b))
+            for left, by in ((X, W), (ONES, b))
         ),
         where=where,
+        ones=ONES,
     )
+
+
+def _write_estimate(r: Regression, parameter: Parameter, closed: sp.Expr) -> None:
+    """The estimate is a power of J, so the opposite power of it is a multiple of J."""
+    theta, letter = parameter.symbol, parameter_symbol(parameter)
+    power = 1 / closed.as_independent(COST, as_Add=False)[1].as_base_exp()[1]
+    multiple = sp.powdenest(closed**power / COST)
+    score = -ROWS * derivative(r.own(r.model.factor * COST + r.model.constant), theta)
+    scale = sp.cancel((theta**power - multiple * COST) / score)
+    if multiple.has(COST) or scale.has(COST, *r.show.variables):
+        return
+    left = r.show(theta**power).put({letter: estimate(letter)})
+    terms = left, one_sum(r.objective, r.show, multiple / ROWS), r.show(multiple) * J(W, b)
+    line = Line(terms, "stationary", (r.show(scale), partial(LOG_LIKELIHOOD, letter)))
+    r.step("estimate", "Setting the score to zero gives the estimate in closed form:", line)
 
 
 def _write_score(r: Regression, parameter: Parameter, label: str) -> None:
-    model, theta, letter = r.model, parameter.symbol, parameter_symbol(parameter)
+    model, letter = r.model, parameter_symbol(parameter)
     factor, constant = r.own(model.factor), r.own(model.constant).xreplace({sp.oo: sp.S.Zero})
     pieces = [factor * part for part in sp.Add.make_args(r.objective)] + list(sp.Add.make_args(constant))
-    slopes = [-derivative(piece, theta) for piece in pieces]
+    slopes = [-derivative(piece, parameter.symbol) for piece in pieces]
     score = sp.Add(*(tidy(part, r.show) for slope in slopes for part in sp.Add.make_args(slope)))
     if sum(part.is_Piecewise for part in sp.Add.make_args(score)) == 2:
         score = sp.piecewise_fold(score)
-    left, right = partial(LOG_LIKELIHOOD, letter), r.split_sum(score)
+    left, right = partial(LOG_LIKELIHOOD, letter), split_sum(score, r.show)
     if right.size > LONGEST:
         r.say("The score of {it}, {score}, is too long to be worth printing.", it=letter, score=left)
         return
     r.step(
         label,
-        "The score of {it} is the derivative of {@log-likelihood} by it:",
+        "Differentiating {@log-likelihood} with respect to {it} gives its score:",
         equal(left, right),
         it=letter,
     )
-    if model.estimates is None:
-        return
-    # The estimate is a power of J, so the opposite power of it is a mean or the reciprocal of one.
-    power = model.estimates[0].as_independent(COST, as_Add=False)[1].as_base_exp()[1]
-    value = sp.powdenest(model.estimates[0] ** (1 / power))
-    if power.is_number and (value / COST).is_number:
-        estimate = Term("estimate", (letter,))
-        shown = estimate ** r.show(1 / power) if power > 0 else ONE / estimate ** r.show(-1 / power)
-        gap = theta ** (1 / power) - value
-        scale = sp.cancel(
-            gap / (-ROWS * derivative(factor * COST + constant.as_independent(*r.variables)[0], theta))
-        )
-        if not scale.has(COST, *r.variables):
-            terms = shown, r.one_sum(r.objective, value / COST / ROWS), r.show(value / COST) * J(W, b)
-            line = Line(terms, "stationary", (r.show(scale), left))
-            r.step("estimate", "Setting the score to zero gives the estimate in closed form:", line)
+    if model.estimates is not None:
+        _write_estimate(r, parameter, model.estimates[0])
 
 
-def _solver(r: Regression, convex: bool | None) -> str:
+def _solver(model: ModelDerivation, convex: bool | None) -> str:
     """Return what the derived facts mean for `fit`."""
-    model = r.model
-    others = " together with the other parameters" if model.spec.estimated and model.estimates is None else ""
-    if model.least_squares is not None and not others:
-        return "`fit` solves the least-squares problem {@normal-equations} directly, with no learning rate."
+    others = bool(model.spec.estimated) and model.estimates is None
+    if model.least_squares is not None:
+        text = (
+            "`fit` needs no learning rate: it solves the least-squares problem {@normal-equations} directly"
+        )
+        return text + ", and then estimates the other parameters" * others + "."
     if model.piecewise_linear and convex:
         return (
-            "The loss is convex and piecewise linear, so its minimum is that of a linear program. `fit` solves "
-            "that by an interior-point method, since Newton's method has no curvature to work with."
+            "A convex, piecewise linear loss gives Newton's method no curvature to work with, but its minimum "
+            "is that of a linear program, which `fit` solves by an interior-point method"
+            + ", in turn with the other parameters" * others
+            + "."
         )
-    text = f"`fit` needs no learning rate: it finds {{W}} and {{b}}{others} by a safeguarded Newton method"
-    return text + (
-        ", which uses the curvature {@curvature}." if convex else ", which stops at a local minimum."
+    text = (
+        "`fit` needs no learning rate: it finds {W} and {b}"
+        + ", and the other parameters with them," * others
     )
+    text += " by a safeguarded Newton method, from the gradient {@gradient} and the curvature {@curvature}."
+    if model.kinked and model.joints is not None:
+        text += (
+            " Where the loss has kinks, each step is taken by an interior-point method that keeps them exact."
+        )
+    return text if convex else text + " The minimum that it finds may be a local one."
 
 
 def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -> Steps:
@@ -130,12 +145,15 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -
     gradient.write_chain_rule()
     r.section("Curvature")
     gradient.write_curvature()
-    _write_convexity(r, gradient.variable, kernel.convex)
-    r.section("Finding the minimum")
+    r.say(_convexity(model, kernel.convex), it=gradient.variable)
+    r.section("Gradient descent")
     gradient.write_update()
-    if model.least_squares is not None:
-        _write_normal_equations(r, gradient.curvature)
+
+    r.section("The other parameter" + "s" * (len(model.spec.estimated) > 1))
     for place, parameter in enumerate(model.spec.estimated, 1):
         _write_score(r, parameter, f"score-{place}")
-    r.say(_solver(r, kernel.convex))
+    r.section("Solver")
+    if model.least_squares is not None:
+        _write_normal_equations(r, model.least_squares, gradient.curvature)
+    r.say(_solver(model, kernel.convex))
     return r.finish(_FUNCTIONS, model)

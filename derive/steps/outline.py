@@ -8,9 +8,11 @@ from derive.spec.types import Spec
 from derive.steps.notation import Glyph
 from derive.steps.terms import Term
 from derive.symbolic.model import ModelDerivation
+from derive.symbolic.transform import TransformDerivation
 
 Relation = Literal[
     "equal",
+    "near",  # the second term is the first one, rounded
     "define",  # the first term is a name for the second, and equals all of the evidence
     "optimum",  # max A <=> min B; evidence: (c, k) free of the variables, with A = c - k B and k > 0
     "stationary",  # holds just where a derivative D is 0; evidence: (k, D) with left - right = k D, k != 0
@@ -79,11 +81,14 @@ class Section:
 class Steps:
     """A whole derivation. The module's `functions` are listed at its end."""
 
-    spec: Spec
     glyphs: Mapping[str, Glyph]
     sections: tuple[Section, ...]
     functions: tuple[str, ...]
-    model: ModelDerivation | None = None  # tells the checker where a loss changes case
+    derivation: ModelDerivation | TransformDerivation  # tells the checker where the formula changes case
+
+    @property
+    def spec(self) -> Spec:
+        return self.derivation.spec
 
     def __iter__(self) -> Iterator[Step]:
         return (step for section in self.sections for step in section.steps)

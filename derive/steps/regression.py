@@ -1,4 +1,4 @@
-"""The symbols of a regression, and the sums over its rows that every part of the derivation writes."""
+"""The symbols of a regression, and its expressions in the variables that are shown."""
 
 from collections.abc import Mapping
 from itertools import islice
@@ -8,24 +8,11 @@ import sympy as sp
 from derive.steps.display import Display
 from derive.steps.notation import parameter_symbol
 from derive.steps.outline import Prose
-from derive.steps.terms import (
-    OTHERWISE,
-    ZERO,
-    Term,
-    add,
-    branches,
-    column,
-    negation,
-    opposite,
-    row,
-    symbol,
-    total,
-    transpose,
-)
+from derive.steps.sums import ROWS, m
+from derive.steps.terms import Term, column, row, symbol, transpose, typed_formula
 from derive.steps.writer import Writer, listed, prose
-from derive.symbolic import joints
 from derive.symbolic.calculus import derivative
-from derive.symbolic.joints import trial_points, value_at
+from derive.symbolic.joints import branches, trial_points, value_at
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR, ModelDerivation
 
@@ -51,18 +38,22 @@ _ROLES = {
     "alpha": ("alpha", "gamma", "rho"),
     "T": ("T", "top"),
 }
-y, x, W, b, m, n, X, e, eta = map(symbol, ("y", "x", "W", "b", "m", "n", "X", "e", "eta"))
-J, ell, g, h = map(symbol, ("J", "ell", "g", "h"))
+y, x, W, b, n, X, e, eta, J, ell, g, h = map(symbol, "y x W b n X e eta J ell g h".split())
 LINEAR = transpose(W) * row(x) + b
-ROWS = sp.Symbol("<m>", positive=True)
+
+
+def stacks(letters: list[Term]) -> Prose:
+    """Return the clause that says which column vectors some letters stand for."""
+    text = "{vectors} be the column vector" + "s" * (len(letters) > 1) + " of all the {entries}"
+    return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
 
 
 def _is_best_at_the_target(model: ModelDerivation) -> bool:
     """Whether a row's loss is level where the regressed parameter equals y."""
-    y, mu = model.spec.y, model.spec.predicts.symbol
-    slope = derivative(model.objective.xreplace({ERROR: y - mu}), mu)
-    point = trial_points(model.spec)[0] | dict.fromkeys((y, mu), sp.Rational(3, 7))
-    values = (value_at(case, point) for case in islice(joints.branches(slope, y), 16))
+    target, mu = model.spec.y, model.spec.predicts.symbol
+    slope = derivative(model.objective.xreplace({ERROR: target - mu}), mu)
+    point = trial_points(model.spec)[0] | dict.fromkeys((target, mu), sp.Rational(3, 7))
+    values = (value_at(case, point) for case in islice(branches(slope, target), 16))
     return all(value is not None and abs(value) < 1e-40 for value in values)
 
 
@@ -77,95 +68,42 @@ class Regression(Writer):
         super().__init__(spec, _ROLES, (*spec.parameters, spec.predicts), symbols)
         self.model, self.mu = model, spec.predicts.symbol
         self.linked = spec.predicts.link != "identity"
-        self.variables = (spec.y, self.mu, ERROR, ETA)
-        self._error = ERROR if model.residual else spec.y - self.mu
+        self.error = ERROR if model.residual else spec.y - self.mu
         # The regressed parameter is called y-hat only where it is an estimate of y.
-        if spec.form != "density" or model.residual or _is_best_at_the_target(model):
-            self.prediction = symbol("y_hat")
-        else:
-            self.prediction = parameter_symbol(spec.predicts)
-        self.show = self.display(self._error, self.prediction)
+        estimates_y = spec.form != "density" or model.residual or _is_best_at_the_target(model)
+        self.prediction = symbol("y_hat") if estimates_y else parameter_symbol(spec.predicts)
+        self.show = self.display(self.prediction, e=self.error, y=self.error + self.mu)
         self.objective = self.own(model.objective)
 
-    def display(self, error: sp.Expr, prediction: Term) -> Display:
-        """Return a display in which the typed `e` stands for `error`."""
+    def display(self, prediction: Term, **meanings: sp.Expr) -> Display:
+        """Return a display in which the typed `e` and `y` have the given meanings."""
         spec = self.model.spec
-        names = {p.name: p.symbol for p in (*spec.parameters, spec.predicts)}
-        names["y"] = ERROR + self.mu if self.model.residual and prediction.name == "y_hat" else spec.y
+        names = meanings | {p.name: p.symbol for p in (*spec.parameters, spec.predicts)}
         terms = {p.symbol: parameter_symbol(p) for p in spec.parameters}
         terms |= {spec.y: y, self.mu: prediction, ERROR: e, ETA: eta, ROWS: m}
-        return Display(spec.formula.tree, {"e": error, **names}, terms, self.variables, self.model.signs)
+        return Display(spec.formula.tree, names, terms, (spec.y, self.mu, ERROR, ETA), self.model.signs)
 
     def own(self, expr: sp.Expr) -> sp.Expr:
         """Return one of the model's expressions in the variables that are shown."""
-        return self.show.lettered(expr.xreplace({ERROR: self._error}))
+        return self.show.lettered(expr.xreplace({ERROR: self.error}))
+
+    def in_own_variables(self, typed: Term, expr: sp.Expr) -> Term:
+        """Return a typed form, unless only its rearrangement `expr` shows that it depends on e alone."""
+        return self.show(self.own(expr)) if self.model.residual and typed.has(y, self.prediction) else typed
 
     @property
     def formula(self) -> Term:
-        """The typed formula for one row. It is rearranged only if that is how it comes to be in e alone."""
-        typed = self.show.typed(self.model.spec.formula.tree)
-        if self.model.residual and typed.has(y, self.prediction):
-            return self.show(self.own(self.model.formula))
-        return typed
+        """The density or the loss of one row."""
+        return self.in_own_variables(self.show.typed(self.model.spec.formula.tree), self.model.formula)
 
     @property
     def typed(self) -> Term:
         """The spec's formula as the checker reads it, which anchors the derivation."""
         spec = self.model.spec
         values = {"e": y - self.prediction, "y": y, spec.predicts.name: self.prediction}
-        values |= {p.name: parameter_symbol(p) for p in spec.parameters}
-        return Term("typed", tuple(values.values()), value=tuple(values))
+        return typed_formula(values | {p.name: parameter_symbol(p) for p in spec.parameters})
 
     @property
     def loss(self) -> Term:
         """One row's term of J, as a function."""
         return ell(e) if self.model.residual else ell(y, self.prediction)
-
-    def indexed(self, term: Term) -> Term:
-        """Return a term with the superscript of its row on every variable."""
-        return term.put({s: row(s) for s in (y, self.prediction, e, eta, g, h)})
-
-    def stacks(self, letters: list[Term]) -> Prose:
-        """Return the clause that says which column vectors some letters stand for."""
-        text = "{vectors} be the column vector" + "s" * (len(letters) > 1) + " of all the {entries}"
-        return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
-
-    def summed(self, body: Term, *condition: Term) -> Term:
-        """Return a sum over the rows, with a sign in front. Cases become a sum for each group of rows."""
-        if body.kind == "cases" and not condition and all(t.kind != "infinity" for t in body.walk()):
-            sums, earlier = [], []
-            for value, when in branches(body):
-                tests = (*earlier, *(() if when == OTHERWISE else (when,)))
-                sums.append(self.summed(value, tests[0] if len(tests) == 1 else Term("and", tests)))
-                earlier += [] if when == OTHERWISE else [negation(when)]
-            if all(len(s.args[-1].args) < 3 for part in sums for s in part.walk() if s.kind == "over_rows"):
-                return add(*sums)
-        if body == ZERO:
-            return ZERO
-        if all(part.kind == "negative" for part in (body.args if body.kind == "sum" else (body,))):
-            return -self.summed(opposite(body), *condition)
-        return total(self.indexed(body), *map(self.indexed, condition))
-
-    def one_sum(self, expr: sp.Expr, scale: sp.Expr = sp.S.One) -> Term:
-        """Return scale times the sum of an expression over the rows, with all constant factors in front."""
-        coefficient, core = expr.as_independent(*self.variables, as_Add=False)
-        sums = self.summed(self.show(core))
-        if scale * coefficient == -1:
-            return opposite(sums)
-        front = self.show(scale * coefficient)
-        return front * sums
-
-    def split_sum(self, expr: sp.Expr, fixed: Term | None = None) -> Term:
-        """Return the sum over the rows, in which whatever is the same in every row is counted m times."""
-        same, varying = expr.as_independent(*self.variables, as_Add=True)
-        switching, smooth = sp.sift(sp.Add.make_args(varying), lambda t: t.is_Piecewise, binary=True)
-        if fixed is None:
-            fixed = self.show(same)
-        counted = (
-            ZERO
-            if fixed == ZERO
-            else m * fixed
-            if same.is_Add or same.has(sp.log)
-            else self.show(ROWS * same)
-        )
-        return add(counted, *(self.one_sum(part) for part in (sp.Add(*smooth), *switching) if part != 0))

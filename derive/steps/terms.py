@@ -33,9 +33,9 @@ Kind = Literal[
     "prime",  # the derivative of an "apply" by its first argument; value: the order
     "inverse",  # the inverse of an increasing "apply" or "call", at its argument
     "partial",  # args: the body, then the variables
-    "limit",  # args: body, variable, point; value: -1 from below, 1 from above
+    "limit",  # args: body, variable, point; value: -1 from below, 1 from above, 0 for both
     "extremum",  # name: "max" or "min"; args: the body, then the variables
-    "probability",  # of a comparison in the random variable
+    "probability",  # args: a comparison, and then, not shown, its random variable and the CDF of that
     "transpose",
     "column",  # the vector of a symbol's values in all rows
     "ones",
@@ -92,7 +92,7 @@ class Term:
     def walk(self) -> Iterator["Term"]:
         """Yield this term and all that is shown below it, from left to right."""
         yield self
-        for argument in self.args[self.kind == "shape" :]:
+        for argument in self.args[self.kind == "shape" : 1 if self.kind == "probability" else None]:
             yield from argument.walk()
 
     def has(self, *parts: "Term") -> bool:
@@ -188,6 +188,15 @@ def row(term: Term) -> Term:
 
 def entry(term: Term) -> Term:
     return Term("entry", (term,))
+
+
+def estimate(term: Term) -> Term:
+    return Term("estimate", (term,))
+
+
+def typed_formula(values: Mapping[str, Term]) -> Term:
+    """Return the spec's formula, with a term for each of its names."""
+    return Term("typed", tuple(values.values()), value=tuple(values))
 
 
 def column(term: Term) -> Term:

@@ -6,6 +6,7 @@ import sympy as sp
 
 from derive.steps.display import Display
 
+LONGEST = 220  # the size of a derived formula that is still worth reading
 _MOST_OPERATIONS = 70  # past these, multiplying out could take seconds
 _MOST_TERMS = 150
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 _TOKEN = re.compile(r"\\(?:begin|end)\{cases\}|\\\\(?:\[\w+\])?|\\[A-Za-z]+|\\.|[^\s\0\1]")
-_WORDS = "exp log min max sin cos tan sinh cosh tanh arcsin arccos arctan lim"
+_WORDS = "exp log min max sin cos tan sinh cosh tanh arcsin arccos arctan lim Pr"
 _WIDTHS = {
     **dict.fromkeys("()[]!.'|", 0.39),
     **dict.fromkeys("0123456789/", 0.5),
@@ -13,7 +13,7 @@ _WIDTHS = {
     **dict.fromkeys("mwMW", 1.05),
     **dict.fromkeys(",;", 0.45),
     **dict.fromkeys(["+", "-", r"\times"], 1.23),
-    **dict.fromkeys(["=", "<", ">", r"\le", r"\ge", r"\ne", r"\infty", r"\ldots"], 1.34),
+    **dict.fromkeys(["=", "<", ">", r"\le", r"\approx", r"\ge", r"\ne", r"\infty", r"\ldots"], 1.34),
     **dict.fromkeys([r"\left", r"\right", r"\biggl", r"\biggr"], 0.45),
     **dict.fromkeys([r"\bigl", r"\bigr"], 0.08),
     **dict.fromkeys([r"\mathrm", r"\mathit", r"\mathbf", r"\hat", r"\widehat", r"\text"], 0.0),

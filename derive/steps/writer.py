@@ -7,12 +7,14 @@ from fractions import Fraction
 import sympy as sp
 
 from derive.spec.types import Parameter, Spec
+from derive.steps.display import Display
 from derive.steps.layout import Parts
 from derive.steps.notation import choose_notation, parameter_symbol
 from derive.steps.numerals import is_decimal
 from derive.steps.outline import Code, Line, Prose, Reference, Section, Step, Steps
 from derive.steps.terms import ONE, ZERO, Term, compare, number, symbol
 from derive.symbolic.model import ModelDerivation
+from derive.symbolic.transform import TransformDerivation
 
 Value = str | Term | Line | Code | Prose
 # What the letters in a formula mean, for those that not every reader knows.
@@ -22,6 +24,10 @@ _LEGENDS = {
     "gamma": "{gamma} is the gamma function",
     "beta": "{beta} is the beta function",
     "digamma": "{digamma} is the digamma function",
+    "GammaP": "{GammaP} is the regularized lower incomplete gamma function",
+    "GammaQ": "{GammaQ} is the regularized upper incomplete gamma function",
+    "BetaI": "{BetaI} is the regularized incomplete beta function, whose limit is its last argument",
+    "StudentT": "{StudentT} is Student's distribution function, whose first argument is the degrees of freedom",
     "indicator": "the indicator {bracket} is 1 where its condition holds and 0 elsewhere",
 }
 
@@ -117,6 +123,20 @@ class Writer:
             return (bounded,)
         return prose("{it} ({name} in the code)", it=bounded, name=Code(parameter.name))
 
+    def bounds(self, show: Display) -> Prose:
+        """Return the clause that says which values the variable takes."""
+        support = self.spec.support
+        words = {"positive": "positive", "unit": "between 0 and 1", "binary": "0 or 1", "count": "a count"}
+        ends = {
+            (True, True): "between {low} and {high}",
+            (True, False): "at least {low}",
+            (False, True): "at most {high}",
+        }
+        text = words.get(support.kind) or ends.get(
+            (bool(support.low.is_finite), bool(support.high.is_finite))
+        )
+        return prose(f", which is {text}" if text else "", low=show(support.low), high=show(support.high))
+
     def describe(self, parameters: Sequence[Parameter], estimated: str) -> Prose:
         """Return the sentences that introduce the parameters and the settings."""
         free = [self.introduce(p) for p in parameters if p.value is None]
@@ -130,6 +150,6 @@ class Writer:
                 sentences.append(prose("The setting {it}{default}.", it=self.introduce(p), default=default))
         return listed(sentences, " ", " ")
 
-    def finish(self, functions: Sequence[str], model: ModelDerivation | None = None) -> Steps:
+    def finish(self, functions: Sequence[str], derivation: ModelDerivation | TransformDerivation) -> Steps:
         sections = tuple(Section(title, tuple(steps)) for title, steps in self._sections.items() if steps)
-        return Steps(self.spec, self.glyphs, sections, tuple(functions), model)
+        return Steps(self.glyphs, sections, tuple(functions), derivation)

@@ -1,7 +1,7 @@
 """Small concrete data sets on which a derivation's claims are evaluated."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import sympy as sp
@@ -11,6 +11,8 @@ from derive.steps.notation import parameter_symbol
 from derive.symbolic.joints import Point, trial_points, value_at
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ModelDerivation
+from derive.symbolic.solving import number_at, points_within, trial_values
+from derive.symbolic.transform import TransformDerivation
 from derive.verify.precise import evaluate
 from derive.verify.terms import Scope
 
@@ -20,7 +22,7 @@ _MOST_ROWS = 10
 
 
 def precise(value: sp.Expr) -> Any:
-    return mp.convert(sp.N(value, mp.dps))
+    return mp.mpf(float(value)) if value.is_infinite else mp.convert(sp.N(value, mp.dps))
 
 
 def _targets(model: ModelDerivation) -> list[sp.Expr]:
@@ -84,5 +86,62 @@ def model_scenes(model: ModelDerivation) -> Iterator[Scope]:
                     "X": mp.matrix([list(row["x"]) for row in rows]),
                     "pi": +mp.pi,
                     "alpha": mp.mpf(10) ** -25,
+                },
+            }
+
+
+def _feature_values(derivation: TransformDerivation, trial: Point, landmarks: list[sp.Expr]) -> list[Any]:
+    """Return a few values of x, from between each two landmarks, at which the formula is well behaved."""
+    spec = derivation.spec
+    assert spec.formula is not None
+    values = {p.name: precise(trial[p.symbol]) for p in spec.parameters}
+    groups = []
+    for low, high in pairwise(landmarks):
+        wide = points_within(low, high)[1:4]
+        narrow = [
+            end + side * _R(1, 137)
+            for end, side in ((low, 1), (high, -1))
+            if high - low > 1 and end.is_finite
+        ]
+        groups.append(
+            [(x, evaluate(spec.formula.tree, {"x": x, **values})) for x in map(precise, wide + narrow)]
+        )
+    if spec.form == "map":
+        usable = [
+            [
+                x
+                for x, y in group
+                if mp.isfinite(y) and number_at(derivation.slope, {**trial, spec.x: sp.S(x)}).is_positive
+            ]
+            for group in groups
+        ]
+    else:
+        floor = max((y for group in groups for _, y in group if mp.isfinite(y)), default=0) / 1000
+        usable = [[x for x, y in group if mp.isfinite(y) and y > floor] for group in groups]
+    in_turn = [x for turn in zip_longest(*usable) for x in turn if x is not None]
+    return in_turn[: min(_MOST_ROWS, max(3, len(groups)))]
+
+
+def transform_scenes(derivation: TransformDerivation) -> Iterator[Scope]:
+    """Yield samples of the feature, for up to two sets of values of the parameters."""
+    spec = derivation.spec
+    if spec.formula is None:
+        rows = [{"x": mp.mpf(value)} for value in (3, -1, 3, 8, 3, 0)]
+        yield from ({"rows": rows, "m": mp.mpf(len(rows)), "t": row["x"]} for row in rows[:2])
+        return
+    scenes = 0
+    for trial in trial_values(spec.parameters):
+        low, high = (end.xreplace(trial) for end in (spec.support.low, spec.support.high))
+        inside = {number_at(point, trial) for point in derivation.landmarks}
+        landmarks = [low, *sorted(p for p in inside if p.is_finite and low + 1e-12 < p < high - 1e-12), high]
+        rows = [{"x": x} for x in _feature_values(derivation, trial, landmarks)]
+        if len(rows) > 1 and (scenes := scenes + 1) <= 2:
+            yield {
+                **{parameter_symbol(p).name: precise(trial[p.symbol]) for p in spec.parameters},
+                **{
+                    "rows": rows,
+                    "m": mp.mpf(len(rows)),
+                    "pi": +mp.pi,
+                    "landmarks": list(map(precise, landmarks)),
                 },
             }

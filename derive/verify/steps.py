@@ -1,6 +1,7 @@
 """Holds every line of a worked derivation against high-precision values on small data sets."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -8,101 +9,113 @@ from mpmath import mp
 
 from derive.steps.outline import Line, Steps
 from derive.steps.terms import Term, partial
+from derive.symbolic.model import ModelDerivation
 from derive.verify.report import Finding
-from derive.verify.scenes import model_scenes
+from derive.verify.scenes import model_scenes, transform_scenes
 from derive.verify.terms import Evaluator, Scope, letter
 
-_DIGITS = 80
-_ENDS_ROW = ("over_rows", "column", "shape")
+# Finite differences keep a third of the digits. A gap that more digits close was only their error.
+_DIGITS = (80, 240)
+_TOLERANCE = 1e-16
+_QUADRATURE_TOLERANCE = 1e-9
+_SAME_IN_EVERY_ROW = ("J", "L", "W", "b", "X", "m", "alpha", "pi", "mu", "sigma", "Z")
 
 
 def _size(value: Any) -> Any:
     return mp.mnorm(value, 1) if isinstance(value, mp.matrix) else abs(value)
 
 
-def _differ(left: Any, right: Any) -> str | None:
-    """Say how two values differ. Finite differences keep a third of the digits, and limits a quarter."""
-    if isinstance(left, mp.matrix) != isinstance(right, mp.matrix):
-        return "one side is a matrix and the other a number"
-    tolerance = mp.mpf(10) ** (-mp.dps // 5)
-    if left == right or _size(left - right) <= tolerance * (_size(left) + _size(right) + tolerance**0.1):
-        return None
-    shown = (" ".join(mp.nstr(value, 12).split()) for value in (left, right))
-    return "one side is {} and the other {}".format(*shown)
-
-
-def _relation_faults(line: Line, value: Evaluator, scope: Scope) -> Iterator[str | None]:
-    """Yield what is wrong with the link between a line's first two terms."""
-    left, right = line.terms[:2]
-    match line.relation:
-        case "equal":
-            yield _differ(value(left, scope), value(right, scope))
-        case "define":
-            yield from (_differ(value(right, scope), value(other, scope)) for other in line.evidence)
-        case "optimum":
-            constant, factor = line.evidence
-            if (left.name, right.name) != ("max", "min") or not value(factor, scope) > 0:
-                yield "the factor that was dropped is not positive"
-            yield _differ(value(left.args[0], scope), value(constant - factor * right.args[0], scope))
-            for variable in left.args[1:]:
-                if any(_size(value(partial(part, variable), scope)) != 0 for part in line.evidence):
-                    yield "what was dropped is not constant"
-        case "stationary":
-            factor, slope = line.evidence
-            if value(factor, scope) == 0:
-                yield "the equation does not follow from a zero derivative"
-            yield _differ(value(left - right, scope), value(factor * slope, scope))
-        case "update":
-            (cost,) = line.evidence
-            before, after = value(cost, scope), value(cost, {**scope, letter(left): value(right, scope)})
-            if after > before or (after == before and _size(value(partial(cost, left), scope)) > 1e-12):
-                yield "the step does not lower the objective"
-
-
 def _depends_on_row(term: Term) -> bool:
     """Whether a term may have another value in another row."""
-    if term.kind in _ENDS_ROW or term.name in ("J", "L", "W", "b", "X", "m", "alpha") or term.name[:1] == ":":
+    if term.kind in ("over_rows", "column", "shape") or term.name in _SAME_IN_EVERY_ROW:
         return False
     return term.kind == "symbol" or any(map(_depends_on_row, term.args))
 
 
-def _fault(line: Line, value: Evaluator, scene: Scope) -> str | None:
-    rows = scene["rows"] if any(map(_depends_on_row, line.terms)) else scene["rows"][:1]
-    for row in rows:
-        scope = {**scene, **row}
-        try:
-            faults = list(_relation_faults(line, value, scope))
-            values = value.each(line.terms[1:], scope) if len(line.terms) > 2 else []
-            faults += [_differ(*pair) for pair in pairwise(values)]
-        except (ArithmeticError, ValueError, TypeError, KeyError) as error:
-            return f"it cannot be evaluated: {error!r}"
-        if any(faults):
-            return next(filter(None, faults))
-    return None
+@dataclass(frozen=True)
+class _Checker:
+    value: Evaluator
+    tolerance: float
+
+    def differ(self, first: Term, second: Term, scope: Scope) -> str | None:
+        """Say how the values of two terms differ, if they do."""
+        left, right = self.value.each((first, second), scope)
+        if isinstance(left, mp.matrix) != isinstance(right, mp.matrix):
+            return "one side is a matrix and the other a number"
+        if left == right or _size(left - right) < self.tolerance * (_size(left) + _size(right) + 0.01):
+            return None
+        shown = (" ".join(mp.nstr(side, 12).split()) for side in (left, right))
+        return "one side is {} and the other {}".format(*shown)
+
+    def faults(self, line: Line, scope: Scope) -> Iterator[str | None]:
+        """Yield what is wrong with each link of a line."""
+        value, (left, right) = self.value, line.terms[:2]
+        match line.relation:
+            case "equal" | "near":
+                yield self.differ(left, right, scope)
+            case "define":
+                yield from (self.differ(right, other, scope) for other in line.evidence)
+            case "optimum":
+                constant, factor = line.evidence
+                if (left.name, right.name) != ("max", "min") or not value(factor, scope) > 0:
+                    yield "the factor that was dropped is not positive"
+                yield self.differ(left.args[0], constant - factor * right.args[0], scope)
+                slopes = (partial(part, variable) for part in line.evidence for variable in left.args[1:])
+                if any(_size(value(slope, scope)) != 0 for slope in slopes):
+                    yield "what was dropped is not constant"
+            case "stationary":
+                factor, slope = line.evidence
+                if value(factor, scope) == 0:
+                    yield "the equation does not follow from a zero derivative"
+                yield self.differ(left - right, factor * slope, scope)
+            case "update":
+                (cost,) = line.evidence
+                scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3)}
+                fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
+                slope = value(partial(cost, left), scope)
+                expected = scope["alpha"] * (mp.norm(slope) if isinstance(slope, mp.matrix) else slope) ** 2
+                if abs(fall - expected) > 1e-6 * expected + mp.eps**0.8:
+                    yield "the step does not lower the objective as a step against the gradient would"
+        yield from (self.differ(*pair, scope) for pair in pairwise(line.terms[1:]))
+
+    def fault(self, line: Line, scene: Scope) -> str | None:
+        rows = scene["rows"] if any(map(_depends_on_row, line.terms)) else scene["rows"][:1]
+        for digits in _DIGITS:
+            try:
+                with mp.workdps(digits):
+                    found = next((f for row in rows for f in self.faults(line, {**scene, **row}) if f), None)
+            except (ArithmeticError, ValueError, TypeError, KeyError) as error:
+                return f"it cannot be evaluated: {error!r}"
+            if found is None:
+                break
+        return found
 
 
 def check_steps(steps: Steps) -> list[Finding]:
     """Return one finding for each step that makes a claim, in the order of the derivation."""
-    formula = steps.spec.formula
-    value = Evaluator((line for step in steps for line in step.claims()), formula.tree if formula else None)
+    derivation, formula = steps.derivation, steps.spec.formula
+    lines = [line for step in steps for line in step.claims()]
+    integrals = any(part.kind == "integral" for line in lines for term in line.terms for part in term.walk())
+    value = Evaluator(lines, formula.tree if formula else None)
+    checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
     findings, number = [], 0
-    with mp.workdps(_DIGITS):
-        assert steps.model
-        scenes = list(model_scenes(steps.model))
+    with mp.workdps(_DIGITS[0]):
+        scenes = list(
+            model_scenes(derivation)
+            if isinstance(derivation, ModelDerivation)
+            else transform_scenes(derivation)
+        )
         if not scenes:
             return [Finding("derivation", False, "no data set was found on which the formula has a value")]
+        held = f"holds on {len(scenes)} small data set{'s' * (len(scenes) > 1)}"
         for step in steps:
             number += bool(step.lines)
-            claims = step.claims()
-            if claims:
-                faults = (_fault(line, value, scene) for scene in scenes for line in claims)
-                fault = next(filter(None, faults), None)
+            if claims := step.claims():
+                fault = next(filter(None, (checker.fault(line, s) for s in scenes for line in claims)), None)
                 name = (
                     f"equation ({number}), {step.labels[0]}"
                     if step.lines
                     else f"the text after equation ({number})"
                 )
-                findings.append(
-                    Finding(name, fault is None, fault or f"holds on {len(scenes)} small data sets")
-                )
+                findings.append(Finding(name, fault is None, fault or held))
     return findings

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -12,10 +13,13 @@ from mpmath import mp
 from derive.spec.functions import FUNCTIONS
 from derive.spec.syntax import Node
 from derive.steps.outline import Line
-from derive.steps.terms import Term, branches
+from derive.steps.terms import ONE, Term, branches
+from derive.symbolic.tails import INVERSES
+from derive.verify.integrals import Antiderivative
 from derive.verify.precise import evaluate
 
 Scope = dict[str, Any]  # the value of each free symbol, and under "rows" the values that each row brings
+_FREE = Term("symbol", name="argument")
 _RELATIONS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -37,6 +41,12 @@ def letter(term: Term) -> str:
     return term.name or letter(term.args[0])
 
 
+def _definition(line: Line) -> tuple[Term, Term]:
+    """Return a name and its last, most explicit form. The square of a name defines its positive root."""
+    head, body = line.terms[0], line.terms[-1]
+    return (head, body ** (ONE / head.args[1])) if head.kind == "power" else (head, body)
+
+
 def _times(left: Any, right: Any) -> Any:
     product = left * right
     return (
@@ -49,9 +59,10 @@ class Evaluator:
 
     def __init__(self, lines: Iterable[Line], tree: Node | None) -> None:
         self.definitions = {
-            letter(line.terms[0]): line.terms[:2] for line in lines if line.relation == "define"
+            letter(line.terms[0]): _definition(line) for line in lines if line.relation == "define"
         }
         self.tree = tree
+        self._integrals: dict[Any, Antiderivative] = {}
 
     def __call__(self, term: Term, scope: Scope) -> Any:
         return getattr(self, f"_{term.kind}")(term, scope)
@@ -132,10 +143,10 @@ class Evaluator:
 
     def _prime(self, term: Term, scope: Scope) -> Any:
         applied = term.args[0]
-        free = Term("symbol", name="argument")
-        body = Term(applied.kind, (free, *applied.args[1:]), applied.name)
+        body = replace(applied, args=(_FREE, *applied.args[1:]))
         return self(
-            Term("partial", (body, *[free] * term.value)), {**scope, free.name: self(applied.args[0], scope)}
+            Term("partial", (body, *[_FREE] * term.value)),
+            {**scope, _FREE.name: self(applied.args[0], scope)},
         )
 
     def _partial(self, term: Term, scope: Scope) -> Any:
@@ -157,8 +168,44 @@ class Evaluator:
 
     def _limit(self, term: Term, scope: Scope) -> Any:
         body, variable, point = term.args
-        near = self(point, scope) + term.value * mp.mpf(10) ** (-mp.dps // 4)
+        near = self(point, scope) + (term.value or 1) * mp.mpf(10) ** (-mp.dps // 4)
         return self(body, {**scope, letter(variable): near})
+
+    def _integral(self, term: Term, scope: Scope) -> Any:
+        body, variable, low, high = term.args
+        key = (body, *(value for name, value in scope.items() if name.startswith(":")))
+        if key not in self._integrals:
+            self._integrals[key] = Antiderivative(
+                lambda at: self(body, {**scope, variable.name: at}), scope["landmarks"]
+            )
+        return self._integrals[key](*self.each((low, high), scope))
+
+    def _root(self, rising: Term, variable: Term, level: Any, scope: Scope) -> Any:
+        """Return where an increasing term reaches a level, by Newton's method from the row's own x."""
+        at = scope["x"]
+        for _ in range(6):
+            there = {**scope, variable.name: at}
+            gap, slope = self(rising, there) - level, self(Term("partial", (rising, variable)), there)
+            if not slope > 0:
+                raise ValueError("a function that should increase does not")
+            at -= gap / slope
+            if abs(gap) < 1e-11:
+                return at
+        raise ValueError("an equation has no solution near the expected one")
+
+    def _inverse(self, term: Term, scope: Scope) -> Any:
+        applied = term.args[0]
+        if applied.kind == "apply":
+            return self._root(replace(applied, args=(_FREE,)), _FREE, self(applied.args[0], scope), scope)
+        if applied.name == "Phi":
+            return mp.sqrt(2) * mp.erfinv(2 * self(applied.args[0], scope) - 1)
+        return self(replace(applied, value=INVERSES[applied.value]), scope)
+
+    def _probability(self, term: Term, scope: Scope) -> Any:
+        event, variable, cdf = term.args
+        edge = self._root(event.args[0], variable, self(event.args[1], scope), scope)
+        below = self(cdf, {**scope, variable.name: edge})
+        return below if event.name.startswith("<") else 1 - below
 
     def _transpose(self, term: Term, scope: Scope) -> Any:
         return self(term.args[0], scope).T

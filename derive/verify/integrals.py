@@ -1,0 +1,61 @@
+"""Integrals of a density for the checker of derivations, to about twelve digits."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+from mpmath import mp
+from scipy import integrate
+
+Integrand = Callable[[Any], Any]
+_PANELS = (0, 1, 2, 4, 7, 11, 16, 24, 40, 70, 130, 250)
+
+
+def _towards(f: Integrand, start: Any, end: Any) -> Any:
+    """Integrate between a plain point and an end that may be singular or infinite, in log distance."""
+    scale = mp.sign(end) * max(1, abs(start)) if mp.isinf(end) else start - end
+
+    def stretched(s: float) -> float:
+        step = scale * mp.exp(s if mp.isinf(end) else -s)
+        at = start + step - scale if mp.isinf(end) else end + step
+        return 0.0 if at == end else float(mp.re(f(at)) * abs(step))
+
+    whole = 0.0
+    for low, high in pairwise(_PANELS):
+        part = integrate.quad(stretched, low, high, epsabs=1e-14 * whole, epsrel=1e-12, full_output=True)[0]
+        whole += part
+        if part < 1e-14 * whole and (mp.isinf(end) or low >= 24):
+            break
+    return mp.mpf(whole)
+
+
+class Antiderivative:
+    """The integral of one function between any two points. It remembers the points that it has reached."""
+
+    def __init__(self, f: Integrand, landmarks: Sequence[Any]) -> None:
+        self.f, self.landmarks = f, landmarks
+        self.known: dict[Any, Any] = {}
+
+    def _between(self, low: Any, high: Any) -> Any:
+        points = sorted({low, high, *(point for point in self.landmarks if low < point < high)})
+        if points == [-mp.inf, mp.inf]:
+            points.insert(1, mp.zero)
+        whole = mp.zero
+        for a, b in pairwise(points):
+            if b - a < 1e-9:  # the step of a finite difference, which needs every digit
+                whole += (b - a) * self.f((a + b) / 2)
+            else:
+                middle = b - 1 if mp.isinf(a) else a + 1 if mp.isinf(b) else (a + b) / 2
+                whole += _towards(self.f, middle, a) + _towards(self.f, middle, b)
+        return whole
+
+    def at(self, point: Any) -> Any:
+        if point not in self.known:
+            near = min(self.known, key=lambda other: (abs(other - point), abs(other)), default=point)
+            low, high = sorted((near, point))
+            gap = self._between(low, high) if low < high else mp.zero
+            self.known[point] = self.known.get(near, 0) + (gap if near < point else -gap)
+        return self.known[point]
+
+    def __call__(self, low: Any, high: Any) -> Any:
+        return -self.at(low) + self.at(high)
