@@ -15,14 +15,17 @@ from scipy import linalg
 from derive.runtime.arrays import Matrix, Vector
 
 
-def cholesky_root(matrix: Matrix, typical: Any = 0.0) -> Matrix | None:
+def cholesky_root(matrix: Matrix, typical: Any = 0.0, margin: float = 1e-13) -> Matrix | None:
     """Return the upper Cholesky factor, or None unless the matrix is positive definite beyond rounding."""
-    root, failed = linalg.lapack.dpotrf(matrix)
-    sound = not failed and (root.diagonal() ** 2 > 1e-13 * np.maximum(matrix.diagonal(), typical)).all()
-    return root if sound else None
+    try:
+        # NumPy and SciPy each bring a pool of threads, and SciPy's would fight the passes over the rows.
+        root = np.linalg.cholesky(matrix).T
+    except np.linalg.LinAlgError:
+        return None
+    return root if (root.diagonal() ** 2 > margin * np.maximum(matrix.diagonal(), typical)).all() else None
 
 
-def solve_by_root(root: Matrix, rhs: Any) -> Any:
+def solve_by_root(root: Matrix, rhs: Vector) -> Vector:
     """Solve a linear system from its Cholesky factor."""
     return linalg.lapack.dpotrs(root, rhs)[0] if len(root) else rhs
 

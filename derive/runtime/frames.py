@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.curvature import cholesky_root
 from derive.runtime.inputs import is_sparse
 from derive.runtime.rows import Block, Parts, Rows
 
@@ -41,7 +42,8 @@ class Frame:
 
     def matrix(self, X: Any, dtype: Any = float) -> Any:
         """Return the matrix of a block of X."""
-        A = (X if self.keep is None else X[:, self.keep]).astype(dtype, copy=False)
+        A = X if self.keep is None else X[:, self.keep]
+        A = A.astype(dtype, copy=not (is_sparse(A) or A.flags.aligned))  # BLAS takes only aligned memory
         if self.shift is not None and is_sparse(A):  # only columns without a zero are shifted
             A = type(A)((A.data - self.shift[A.indices], A.indices, A.indptr), shape=A.shape)
         elif self.shift is not None:
@@ -168,9 +170,9 @@ def survey(
     second /= scale[:, None]
     second[np.diag_indices(width)] += ridge / scale**2
     norms = np.sqrt(np.maximum(second.diagonal(), 1.0))
-    root, failed = linalg.lapack.dpotrf(second / norms / norms[:, None], overwrite_a=True)
+    root = cholesky_root(second / norms / norms[:, None], 1.0, 1e-10)
     # A Hessian squares the condition number. Wide designs are not worth a dense basis.
-    if not failed and (root.diagonal().min() > 1e-5 if width > 200 else linalg.lapack.dtrcon(root)[0] > 3e-4):
+    if root is not None and (width > 200 or linalg.lapack.dtrcon(root)[0] > 3e-4):
         return replace(frame, gram=second)
     if is_sparse_design or width > 1000:
         if ridge:

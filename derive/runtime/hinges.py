@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,18 @@ class Hinges:
         hinges = self.size @ hinge_rise(self.predict(start) - self.target, self.predict(move), self.tilt)
         smooth = (self.linear + self.quadratic @ (start + move / 2)) @ move
         return hinges + smooth + self.problem.l1_rates @ (np.abs(end) - np.abs(start))
+
+    def unopposed(self, step: Vector) -> Vector:
+        """Return the part of a step that moves no row that has a hinge."""
+        counts = np.bincount(self.row, minlength=self.rows.count)
+
+        def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
+            return 0.0, 0.0, 1.0 * counts[block.start :][: len(block.y)]
+
+        gram = replace(self.problem, terms=terms, l2=0.0).evaluate(step, 2, matrix=True).hessian
+        values, vectors = np.linalg.eigh(gram)
+        idle = vectors[:, values <= 1e-12 * values[-1]]
+        return idle @ (idle.T @ step)
 
     def is_like(self, other: Hinges) -> bool:
         """Tell whether both are the same linear program, up to a positive factor."""

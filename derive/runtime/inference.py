@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.curvature import cholesky_root, solve_by_root
+from derive.runtime.curvature import cholesky_root
 from derive.runtime.kinks import Joints, joint_distances
 from derive.runtime.links import LINKS
 from derive.runtime.objective import Problem, can_factor
@@ -62,7 +62,8 @@ def _loss_covariance(problem: Problem, theta: Vector, kind: str, joints: Joints)
     hessian = None if joints.shape == "kink" else smooth.evaluate(theta, 2, matrix=True).hessian
     if joints.shape in ("kink", "cusp"):
         width = problem.rows.on_sample(
-            20_000, lambda rows: _bandwidth(replace(problem, rows=rows), theta, problem.rows.total)
+            20_000 if isinstance(problem.rows, MemoryRows) else 2000,
+            lambda rows: _bandwidth(replace(problem, rows=rows), theta, problem.rows.total),
         )
         secant = (
             replace(smooth, terms=with_secants(smooth.terms, width)).evaluate(theta, 2, matrix=True).hessian
@@ -115,12 +116,11 @@ def _score_products(problem: Problem, theta: Vector) -> Matrix:
 
 def _sandwich(hessian: Matrix, spread: Matrix | None) -> Matrix | None:
     """Return inv(hessian) @ spread @ inv(hessian), or with no `spread` the inverse alone."""
-    root = cholesky_root(hessian) if np.isfinite(hessian).all() else None
-    if root is None:
+    if cholesky_root(hessian) is None:
         return None
-    if spread is None:
-        return solve_by_root(root, np.eye(len(root)))
-    return solve_by_root(root, solve_by_root(root, spread).T)
+    norms = np.sqrt(hessian.diagonal())
+    inverse = np.linalg.inv(hessian / norms / norms[:, None]) / norms / norms[:, None]
+    return inverse if spread is None else inverse @ spread @ inverse
 
 
 def _on_names(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:

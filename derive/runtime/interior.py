@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.curvature import length, solve_by_root
+from derive.runtime.curvature import cholesky_root, length, solve_by_root
 from derive.runtime.frames import EPSILON, weighted_product
 from derive.runtime.inputs import is_sparse
 from derive.runtime.starts import robust_size
@@ -64,7 +63,7 @@ def solve_hinges(program: HingeProgram, x: Vector, rough: bool = False) -> tuple
         if gap < 1e-3 * unit:  # the residuals may have become far smaller than they were at the start
             unit = max(min(unit, np.minimum(above + below, 10 * margin).sum()), 1e-6 * first_gap)
         is_balanced = length(imbalance) <= 1e-7 * (norms.sum() + length(force))
-        if is_balanced and gap <= (1e-4 if rough else 1e-12) * unit:
+        if is_balanced and gap <= (1e-4 if rough else 1e-16 if Q.any() else 1e-12) * unit:
             break
         weight = 1 / (below / up + above / down)
         root = _nearly_cholesky(weighted_product(A, weight, A) + Q)
@@ -104,8 +103,8 @@ def _nearly_cholesky(matrix: Matrix) -> Matrix | None:
     diagonal = matrix.diagonal().copy()
     for lift in (0.0, 1e-14, 1e-11, 1e-8):
         np.fill_diagonal(matrix, diagonal * (1 + lift) + (diagonal == 0) * diagonal.max())
-        root, failed = linalg.lapack.dpotrf(matrix)
-        if not failed:
+        root = cholesky_root(matrix, margin=0.0)
+        if root is not None:
             return root
     return None
 

@@ -15,7 +15,7 @@ from derive.runtime.objective import Problem
 from derive.runtime.progress import Budget, Outcome
 from derive.runtime.rows import Block, MemoryRows, Parts
 from derive.runtime.screening import solve_smooth
-from derive.runtime.search import never_rises
+from derive.runtime.search import runs_away
 from derive.runtime.starts import robust_size
 from derive.runtime.terms import bridge_joints
 
@@ -128,9 +128,10 @@ def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget
                 break
         else:
             return Outcome(point.theta, point.value, "stalled")
-        is_idle = promise <= 1e-12 * force * unit
-        if is_idle and size > 1e-4 and is_curved and never_rises(problem, point, 30 * step, noise, promise):
-            return Outcome(point.theta, point.value, "runaway", step / unit)
+        if is_curved and promise <= 1e-7 * force * unit and size > 1e-4:
+            drift = np.r_[hinges.unopposed(found - x), step[main.stop :]]
+            if length(drift) > 1e-4 * unit and runs_away(problem, point, drift, promise + noise, noise):
+                return Outcome(point.theta, point.value, "runaway", drift / unit)
         if length(found) > farthest:
             return Outcome(point.theta, point.value, "runaway", step / unit)
         solved, damping = hinges if share == 1 else None, damping / 10 if damping > 1e-14 else 0.0
@@ -145,7 +146,7 @@ def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget
                 return replace(
                     rest, value=after.value, failure="moving kink" if joints.moving else rest.failure
                 )
-        point, idle = after, idle + 1 if is_idle else 0
+        point, idle = after, idle + 1 if promise <= 1e-12 * force * unit else 0
         budget.record(point.value)
         if len(budget.history) > 1 and (size <= budget.tol + 8 * EPSILON * length(x) / unit or idle >= 4):
             break

@@ -13,7 +13,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.frames import Frame, column_sums, constant_frame, square_sums, weighted_product
 from derive.runtime.model import Parameter
-from derive.runtime.rows import Block, Parts, Rows
+from derive.runtime.rows import Block, MemoryRows, Parts, Rows
 from derive.runtime.terms import RowLoss, Terms, variable_pairs
 
 WIDE = 1000  # beyond this many coordinates, Newton's method does not factor a Hessian at each step
@@ -179,18 +179,22 @@ class Problem:
     def hessian_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
         """Return a function that multiplies by the Hessian at theta, in one pass and without forming it."""
         read, count = self.reader(theta), len(self.frames)
-        curvatures: dict[int, list[Vector]] = {}  # by block; a task sent elsewhere computes them again
+        kept: dict[int, list[Vector]] = {}  # each block's curvatures, where the rows are in memory anyway
 
         def times(vector: Vector) -> Vector:
             read_move = self.reader(vector, offset=False)
 
             def task(block: Block) -> Parts:
                 matrices = self.matrices(block)
-                if block.start not in curvatures:
-                    second = self.terms(2, block, read(block, matrices))[1 + count :]
-                    curvatures[block.start] = [block.weighted(h) for h in second]
+                second = kept.get(block.start)
+                if second is None:
+                    second = list(
+                        map(block.weighted, self.terms(2, block, read(block, matrices))[1 + count :])
+                    )
+                    if isinstance(self.rows, MemoryRows):
+                        kept[block.start] = second
                 moves, changes = read_move(block, matrices), np.zeros((count, len(block.y)))
-                for (j, k), h in zip(variable_pairs(count), curvatures[block.start], strict=True):
+                for (j, k), h in zip(variable_pairs(count), second, strict=True):
                     changes[j] += h * moves[k]
                     if j != k:
                         changes[k] += h * moves[j]

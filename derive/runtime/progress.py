@@ -60,6 +60,7 @@ FAILURES = {
     "flat": "the objective is flat here, so the estimates are not identified",
     "stalled": "no step lowers the objective, though its gradient is not zero; it may be kinked there, "
     "at the edge of its domain, or lost in rounding",
+    "lost": "the objective can no longer be told from rounding there",
     "jump": "the loss jumps where its formula changes case, so derivatives cannot locate its optimum",
     "cusp": "the loss has a sharp cusp, which gives it a local optimum wherever enough rows are fitted exactly",
     "moving kink": "the loss has a kink that moves with an estimated parameter, which this solver cannot "
@@ -74,6 +75,10 @@ class Units:
     each: Vector
     typical: Vector  # the ordinary curvature of each coordinate, in these units
     rounding: float  # the length of a step that is only rounding
+
+    def size(self, step: Vector) -> float:
+        """Return the largest coordinate of a step, in these units."""
+        return float(np.abs(step / self.each).max(initial=0.0))
 
 
 def natural_units(problem: Problem, point: Point, eta_unit: float | None = None) -> Units:

@@ -20,20 +20,24 @@ def solve_smooth(
     sample: Rows | None = None,
     eta_unit: float | None = None,
 ) -> Outcome:
-    """Minimize a smooth objective. The columns left out are checked against the gradient of all."""
+    """Minimize a smooth objective. With l1 and many columns, each iteration solves one working set."""
     if not problem.l1 or problem.frames[0].size <= 200:
         return Newton(problem, budget, sample, eta_unit).run(start)
     point = start if isinstance(start, Point) else problem.evaluate(start)
-    rates, outcome = problem.l1_rates, None
-    working = (rates == 0) | (point.theta != 0)
-    while True:
-        pressure = np.where(working, 0.0, np.abs(point.gradient) - rates * (1 + 1e-9))
-        if outcome is not None and (outcome.failure or not (pressure > 0).any()):
-            return outcome
+    rates, tol = problem.l1_rates, max(budget.tol, 1e-2)
+    pressure = np.abs(point.gradient) - rates
+    while not budget.spent:
         working = (rates == 0) | (point.theta != 0)
-        entering = np.argsort(-pressure)[: max(100, working.sum())]
-        working[entering[pressure[entering] > 0]] = True
+        entering = np.argsort(np.where(working, np.inf, -pressure))[: max(100, working.sum())]
+        working[entering[pressure[entering] > -0.1 * rates[entering]]] = True
         frames = (problem.frames[0].only(np.flatnonzero(working[problem.penalized])), *problem.frames[1:])
-        newton = Newton(replace(problem, frames=frames), budget, None, eta_unit)
+        newton = Newton(replace(problem, frames=frames), Budget(tol, 200), None, eta_unit)
         outcome = newton.run(point.theta[working]).within(np.zeros(problem.size), working)
         point = problem.evaluate(outcome.theta)
+        budget.record(point.value)
+        pressure = np.abs(point.gradient) - rates
+        is_settled = (pressure <= 1e-9 * rates)[~working].all()
+        if outcome.failure or (is_settled and tol == budget.tol):
+            return outcome
+        tol = budget.tol if is_settled else tol  # accuracy is wasted until the right columns are in
+    return Outcome(point.theta, point.value, "budget")

@@ -46,4 +46,9 @@ def line_search(
 def never_rises(problem: Problem, point: Point, move: Vector, noise: float, slope_noise: float) -> bool:
     """Tell whether the objective is neither higher nor rising after a long move, as it is past an optimum."""
     far = problem.evaluate(point.theta + move)
-    return far.value <= point.value + noise and not problem.slope(far, move, -1) > slope_noise
+    return far.value <= point.value + noise and not abs(problem.slope(far, move, -1)) > slope_noise
+
+
+def runs_away(problem: Problem, point: Point, step: Vector, promise: float, noise: float) -> bool:
+    """Tell whether a step that promises next to nothing points along a plateau that never turns up."""
+    return all(never_rises(problem, point, far * step, noise + promise, promise) for far in (30, 150))

@@ -90,8 +90,13 @@ def _solve_iteratively(problem: Problem, budget: Budget) -> Solution:
     """Find a start, on a sample if the rows are many, and go on from it with all of them."""
     rows, model = problem.rows, problem.loss.model
     width = sum(rows.widths) + len(problem.frames)
-    size = max(min(rows.count // 20, 100_000), 10_000, 150 * width)
     is_local = isinstance(rows, MemoryRows)
+    # In memory the sample also supplies the Hessian. Elsewhere it only gives the start, and has to travel.
+    size = (
+        max(min(rows.count // 20, 100_000), 10_000, 150 * width)
+        if is_local
+        else max(2000, min(30 * width, 10**7 // width))
+    )
     sample = rows.sample(size) if isinstance(rows, MemoryRows) and not rows.sparse else rows
     framed = _framed(problem, sample)
     if sample is not rows and any(frame.keep is not None for frame in framed.frames):
@@ -102,7 +107,7 @@ def _solve_iteratively(problem: Problem, budget: Budget) -> Solution:
     problem = framed
 
     begin = partial(_begin, problem, Budget(budget.tol, budget.max_iter))
-    starts, joints, history = begin(sample) if is_local else rows.on_sample(min(size, 10**7 // width), begin)
+    starts, joints, history = begin(sample) if is_local else rows.on_sample(size, begin)
     for value in history:
         budget.record(value)
     helper = None if sample is rows else sample

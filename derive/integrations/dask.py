@@ -1,0 +1,191 @@
+"""Fitting a model to Dask arrays and DataFrames, with the solvers that fit data in memory.
+
+Each pass sends the coefficients to the partitions and brings back their sums. No task holds state, so
+Dask can run it again if a worker dies, and no partition stays in memory between passes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from operator import methodcaller
+from typing import Any, TypeAlias
+from uuid import uuid4
+
+import numpy as np
+
+from derive.errors import require
+from derive.integrations.modules import SpecLike, model_module
+from derive.runtime.arrays import Vector
+from derive.runtime.fitting import fit_rows
+from derive.runtime.inputs import check_rows, column_names, is_sparse
+from derive.runtime.model import Model
+from derive.runtime.request import FitRequest, named_values
+from derive.runtime.result import Fit
+from derive.runtime.rows import Block, MemoryRows, Merge, Parts, add_parts, checked_rows, sample_marks
+
+__all__ = ["fit"]
+
+dask = require("dask", "dask")
+
+Pieces: TypeAlias = Sequence[Any]  # one partition of each argument
+
+
+def fit(
+    module: SpecLike,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    fit_intercept: bool = True,
+    fixed: Mapping[str, float] | None = None,
+    regress: Mapping[str, Any] | None = None,
+    censored: Any = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    cov: str | None = "auto",
+    tol: float = 1e-10,
+    max_iter: int = 200,
+    callback: Callable[[int, float], object] | None = None,
+) -> Fit:
+    """Fit as the module's own `fit` does, on the current Dask scheduler.
+
+    X and every other argument with rows is a Dask array, DataFrame or Series. A kinked loss is refused.
+    """
+    model = model_module(module).MODEL
+    fixed, regress = named_values(fixed, "fixed"), named_values(regress, "regress")
+    request = FitRequest(model, fit_intercept, fixed, tuple(regress), l1, l2, cov, tol, max_iter, callback)
+    given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "censored": censored}
+    given |= {f"regress[{name!r}]": design for name, design in regress.items()}
+    given = {name: values for name, values in given.items() if values is not None or name in ("X", "y")}
+    rows = _DaskRows(partial(_open, model, request.regressed, tuple(given)), _partitions(given))
+    features = [column_names(design) if _is_table(design) else None for design in (X, *regress.values())]
+    return fit_rows(request, rows, features, offset is not None, rows.is_censored)
+
+
+def _is_table(values: Any) -> bool:
+    return not hasattr(values, "chunks")
+
+
+def _delayed(function: Callable[..., Any], *arguments: Any) -> Any:
+    # A random name spares Dask from hashing the function and all that it refers to.
+    return dask.delayed(function, name=f"derive-{uuid4().hex}")(*arguments)
+
+
+def _partitions(given: dict[str, Any]) -> list[Any]:
+    """Return what each partition's `Pieces` are computed from."""
+    for name, values in given.items():
+        if not (dask.is_dask_collection(values) and hasattr(values, "to_delayed")):
+            raise ValueError(
+                f"{name} must be a Dask array, DataFrame or Series, not {type(values).__name__}; "
+                "for data in memory, call the module's own fit"
+            )
+    X = given["X"]
+    aligned = [
+        values if _is_table(values) else _in_row_chunks(values, name, X) for name, values in given.items()
+    ]
+    for name, values in zip(given, aligned, strict=True):
+        if values.npartitions != aligned[0].npartitions:
+            counts = f"{values.npartitions} partitions, but X has {aligned[0].npartitions}"
+            raise ValueError(f"{name} has {counts}: split them alike")
+    if all(map(_is_table, aligned)):  # one task then reads all of a partition, so none of it has to move
+        options = {"meta": X._meta, "enforce_metadata": False, "align_dataframes": False}
+        return X.map_partitions(lambda *pieces: pieces, *aligned[1:], **options).to_delayed()
+    pieces = (values.to_delayed() if _is_table(values) else values.to_delayed().flat for values in aligned)
+    return [list(partition) for partition in zip(*pieces, strict=True)]
+
+
+def _in_row_chunks(values: Any, name: str, X: Any) -> Any:
+    """Return an array whose chunks are whole rows, cut where those of X are if both lengths are known."""
+    if values.ndim not in (1, 2):
+        raise ValueError(f"{name} must have one row for each sample, but its shape is {values.shape}")
+    if is_sparse(values._meta):
+        raise ValueError(f"sparse chunks are not supported in {name}")
+    chunks = dict.fromkeys(range(1, values.ndim), -1)
+    if not _is_table(X) and np.isfinite([X.shape[0], values.shape[0]]).all():
+        check_rows(values, name, X.shape[0])
+        chunks[0] = X.chunks[0]
+    return values.rechunk(chunks)
+
+
+def _open(model: Model, regressed: Sequence[str], names: Sequence[str], pieces: Pieces) -> MemoryRows:
+    """Return one partition as checked rows."""
+    given = dict(zip(names, pieces, strict=True))
+    regress = {name: given[f"regress[{name!r}]"] for name in regressed}
+    weight, offset, censored = map(given.get, ("sample_weight", "offset", "censored"))
+    return checked_rows(model, given["X"], given["y"], weight, offset, regress, censored)
+
+
+def _describe(number: int, open_rows: Callable[[Pieces], MemoryRows], pieces: Pieces) -> Parts:
+    """Check every value, and return the rows in use, their weight, the widths, and if any is censored."""
+    try:
+        rows = open_rows(pieces)
+        rows.check()
+    except ValueError as error:
+        raise ValueError(f"in partition {number}: {error}") from None
+    return rows.count, rows.total, rows.widths, rows.whole.side is not None
+
+
+def _merge_all(merge: Merge, *results: Parts) -> Parts:
+    with np.errstate(all="ignore"):
+        return reduce(merge, results)
+
+
+def _draw(marks: Vector | None, rows: MemoryRows) -> Block:
+    """Return the rows on which the marks fall, or all, with a weight, an offset and a side for each."""
+    index, hits = (np.arange(rows.count), None) if marks is None else rows.draw(marks)
+    block, zeros = rows.take(index), np.zeros(len(index))
+    offset, side = (zeros if values is None else values for values in (block.offset, block.side))
+    return Block(block.designs, block.y, block.weighted(1.0) if hits is None else hits, offset, side)
+
+
+def _work_on(work: Callable[[MemoryRows], Any], *blocks: Block) -> Any:
+    designs = tuple(map(np.vstack, zip(*(block.designs for block in blocks), strict=True)))
+    per_row = zip(*((block.y, block.weight, block.offset, block.side) for block in blocks), strict=True)
+    y, weight, offset, side = map(np.concatenate, per_row)
+    with np.errstate(all="ignore"):
+        return work(MemoryRows(Block(designs, y, weight, offset, side if side.any() else None)))
+
+
+class _DaskRows:
+    """The runtime's `Rows`, over partitions that are computed again for each pass."""
+
+    sparse = False
+
+    def __init__(self, open_rows: Callable[[Pieces], MemoryRows], partitions: list[Any]) -> None:
+        tasks = [_delayed(partial(_describe, at, open_rows), pieces) for at, pieces in enumerate(partitions)]
+        counts, totals, widths, censored = zip(*dask.compute(*tasks), strict=True)
+        self.open_rows, self.is_censored = open_rows, any(censored)
+        self.partitions = [pieces for pieces, count in zip(partitions, counts, strict=True) if count]
+        self.starts = np.cumsum([0.0, *filter(None, totals)])  # the weight before each partition
+        self.count, self.total, self.widths = sum(counts), float(self.starts[-1]), widths[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Tasks refer to their problem, and so to these rows, but need none of the partitions.
+        return {name: getattr(self, name) for name in ("open_rows", "count", "total", "widths")}
+
+    def _on(self, pieces: Any, function: Callable[[MemoryRows], Any]) -> Any:
+        return _delayed(lambda pieces: function(self.open_rows(pieces)), pieces)
+
+    def reduce(self, task: Callable[[Block], Parts], merge: Merge = add_parts) -> Parts:
+        """Merge the partitions' results in a fixed tree, so that the sums do not depend on the workers."""
+        run = methodcaller("reduce", task, merge)
+        results = [self._on(pieces, run) for pieces in self.partitions]
+        while len(results) > 1:
+            groups = [results[at : at + 16] for at in range(0, len(results), 16)]
+            results = [_delayed(partial(_merge_all, merge), *group) for group in groups]
+        return results[0].compute()
+
+    def on_sample(self, size: int, work: Callable[[MemoryRows], Any]) -> Any:
+        """Gather a bounded sample on one worker, and bring back only what `work` makes of it."""
+        marks = sample_marks(size, self.total)
+        shares = np.split(marks, np.searchsorted(marks, self.starts[1:-1]))
+        blocks = [
+            self._on(pieces, partial(_draw, None if self.count < 3 * size else share - start))
+            for pieces, share, start in zip(self.partitions, shares, self.starts, strict=False)
+        ]
+        return _delayed(partial(_work_on, work), *blocks).compute()
+
+    def check(self) -> None:
+        """Do nothing: every value was checked when the rows were counted."""

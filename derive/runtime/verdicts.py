@@ -1,0 +1,52 @@
+"""Why Newton's method stopped, where it was not at a plain optimum."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from derive.runtime.arrays import Vector
+from derive.runtime.curvature import length
+from derive.runtime.objective import WIDE, Point, Problem
+from derive.runtime.progress import Outcome, Units
+from derive.runtime.search import never_rises
+
+
+def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector) -> Outcome | Point:
+    """Judge a stationary point whose Hessian is not definite, or return a lower point beside a saddle."""
+    model, is_alone = problem.loss.model, len(problem.frames) == 1
+    optimum = Outcome(point.theta, point.value)
+    # A convex loss with cases can have a flat floor, all of whose points are optima.
+    if problem.size > WIDE or problem.l1 or (model.convex and is_alone and model.joints is not None):
+        return optimum if model.convex else Outcome(point.theta, point.value, "flat")
+    hessian = point.hessian * units.each * units.each[:, None]
+    norms = np.sqrt(np.maximum(np.abs(hessian.diagonal()), units.typical))
+    values, vectors = np.linalg.eigh(hessian / norms / norms[:, None])
+    flat = np.linalg.qr(vectors[:, : max((values < 1e-11).sum(), 1)] * (norms.max() / norms[:, None]))[0]
+    noise = 1e-12 * point.magnitude
+    for share in (1.0, -1.0, 0.1, -0.1, 0.01, -0.01) if values[0] < -1e-8 else ():
+        trial = problem.evaluate(point.theta + share * flat[:, 0] * units.each)
+        if trial.finite and trial.value < point.value - noise:
+            return trial
+    # Curvature can underflow on the way to infinity, which then lies further along the way that we came.
+    for origin in () if is_alone and model.residual and not model.convex else (start, 0.0):
+        came = flat @ (flat.T @ ((point.theta - origin) / units.each))
+        behind, ahead = (never_rises(problem, point, k * came * units.each, noise, noise) for k in (-1, 30))
+        if ahead and not behind:
+            return Outcome(point.theta, point.value, "runaway", came)
+    if model.convex and is_alone:
+        return optimum
+    return Outcome(point.theta, point.value, "flat", np.abs(flat).max(axis=1))
+
+
+def judge_failure(problem: Problem, point: Point, failure: str, start: Vector) -> Outcome:
+    """Return a failure, put down to any other parameter that has gone a long way from its start."""
+    drift = np.zeros(problem.size)
+    for parameter, _, _, span in list(problem.variables())[1:]:
+        moved = (point.theta - start)[span]
+        far = 8.0 if parameter.link != "identity" else 1e3 * length(start[span])
+        drift[span] = moved if length(moved) > far else 0.0
+    if len(problem.frames) > 1 and point.value < -300:  # a density of 1e130 is a spike
+        failure = "unbounded"
+    elif failure == "stalled" and drift.any():
+        failure = "lost"
+    return Outcome(point.theta, point.value, failure, drift)
