@@ -22,7 +22,7 @@ def descend(
     alpha: float = 0.2,
     seed: int = 0,
 ) -> Fit:
-    """Descend on standardized features, as the textbook does, and return coefficients in the table's units."""
+    """Descend on standardized features, as the textbook does; return coefficients in the table's units."""
     model = module.MODEL
     if unknown := fixed.keys() - {parameter.name for parameter in model.parameters}:
         known = ", ".join(parameter.name for parameter in model.parameters) or "none"

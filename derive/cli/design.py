@@ -162,8 +162,8 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
             words = text[~text.str.contains("[0-9]") & ~text.str.lower().isin(["", *NO_VALUE])]
             if len(words) > numbers.count():
                 raise ValueError(
-                    f"{table.place(numbers.first_valid_index() or words.index[0], column)}: a number stands among "
-                    f"words such as {words.iloc[0][:40]!r}. If all are categories, pass --categorical {name!r}"
+                    f"{table.place(words.index[0], column)}: {words.iloc[0][:40]!r} is one of many words "
+                    f"among numbers. If all are categories, pass --categorical {name!r}"
                 )
         return "number"
     labels = table.labels(column)
@@ -172,9 +172,9 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
         raise ValueError(f"{table.source}: column {name!r} is empty; leave it out with --exclude {name!r}")
     if count == len(labels) > 2 or count > max(20, len(labels) / 2):
         raise ValueError(
-            f"{table.source}: column {name!r} is text with {count} different values in {len(labels)} rows, such as "
-            f"{labels.iloc[0][:40]!r} in row {labels.index[0]}. Leave it out with --exclude {name!r} or "
-            "--features, or name it in --categorical"
+            f"{table.source}: column {name!r} is text with {count} different values in {len(labels)} rows, "
+            f"such as {labels.iloc[0][:40]!r} in row {labels.index[0]}. Leave it out with "
+            f"--exclude {name!r} or --features, or name it in --categorical"
         )
     return "category"
 

@@ -135,7 +135,9 @@ def fit(
     problem = pose(
         read_table(data, layout), Roles(**{part.name: options.pop(part.name) for part in fields(Roles)})
     )
-    settings = {key: None if value == "none" else value for key, value in options.items() if key in given}
+    settings: dict[str, Any] = {
+        key: None if value == "none" else value for key, value in options.items() if key in given
+    }
     intercept = problem.encoding.features.intercept
 
     subjects = {

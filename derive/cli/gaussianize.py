@@ -79,7 +79,7 @@ def gaussianize(
     module = None if method is None or method == "auto" else transform_module(method)
     held, loaded = held_values(fixed), read_saved(load, read_saved_transforms) if load else {}
 
-    table = read_table(data, layout)
+    table = read_table(data, layout, verbatim=True)
     chosen = table.find_all(columns) or [*map(table.find, loaded)] or measured_columns(table)
     known = {table.find(name): fitted for name, fitted in loaded.items() if table.has(name)}
     if load and (unknown := [table.names[column] for column in chosen if column not in known]):
@@ -108,7 +108,7 @@ def gaussianize(
     transforms = {name: fitted for name, (fitted, _) in originals.items()}
     write_together(
         {
-            output: lambda path: write_table(with_columns(table, {**results}), path),
+            output: lambda path: write_table(with_columns(table, results), path),
             save: lambda path: write_text(path, saved_transforms(transforms)),
             plot: draw,
         }

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from derive.cli.table import Table, listed
-from derive.integrations.choosing import choose, slope_report
+from derive.integrations.choosing import FEWEST_ROWS, choose, slope_report
+from derive.integrations.modules import transform_module
 from derive.runtime.transforms import FittedTransform
 
 _NO_VALUE = ("", "nan")
@@ -27,7 +28,7 @@ def measured_columns(table: Table) -> list[int]:
         numbers = table.numbers(column)
         if table.is_identifier(column) or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$", name):
             passed.append(f"{name!r} (an identifier)")
-        elif numbers.count() == (table.text(column) != "").sum() and numbers.nunique() <= 2:
+        elif numbers.nunique() <= 2 and numbers.count() == (table.text(column) != "").sum():
             passed.append(f"{name!r} ({'constant' if numbers.nunique() == 1 else 'two values'})")
         else:
             chosen.append(column)
@@ -59,13 +60,19 @@ def fit_column(
     module: ModuleType | None, x: pd.Series, fixed: Mapping[str, float]
 ) -> tuple[FittedTransform, dict[str, Any]]:
     """Fit a column with the module, or with the best on held-out rows. Also return what to report."""
-    choice = None if module else choose(x)
-    fitted = choice.fitted if choice else module and module.fit(x, fixed=fixed)
-    report = {"method": fitted.name, "params": fitted.params, "slope": slope_report(fitted, x)}
-    if choice:
+    comparison: dict[str, Any] = {}
+    if module is None and x.count() < FEWEST_ROWS:
+        problem = f"has {x.count()} values, too few to compare methods on held-out rows"
+        warnings.warn(f"column {x.name!r} {problem}, so it gets `empirical`", stacklevel=2)
+        module = transform_module("empirical")
+    if module:
+        fitted = module.fit(x, fixed=fixed)
+    else:
+        choice = choose(x)
         trials = [{"method": t.name, "distance": t.distance, "note": t.note} for t in choice.trials]
-        report |= {"comparison": trials, "table": choice.table()}
-    return fitted, report
+        fitted, comparison = choice.fitted, {"comparison": trials, "table": choice.table()}
+    slope = slope_report(fitted, x)
+    return fitted, {"method": fitted.name, "params": fitted.params, "slope": slope, **comparison}
 
 
 def described(name: str, report: Mapping[str, Any]) -> str:

@@ -55,7 +55,7 @@ def predict(
         raise ValueError(
             f"{file}: this fit was made in Python with an offset, and no column is known to hold it"
         )
-    table = read_table(data, layout)
+    table = read_table(data, layout, verbatim=append)
     rows = complete_rows(table, encoding.designs, drop_missing)
     offset = encoding.offset.vector(rows) if encoding.offset else None
     values = {"prediction": fit.predict(encoding.features.matrix(rows), offset=offset)}
@@ -65,7 +65,7 @@ def predict(
 
     if append and (taken := [name for name in columns if table.has(name)]):
         raise ValueError(f"{data} already has a column {taken[0]!r}; rename it, or leave out --append")
-    result = with_columns(table if append else Table(table.source, (), table.cells[[]]), {**columns})
+    result = with_columns(table if append else Table(table.source, (), table.cells[[]]), columns)
     write_together({output: lambda path: write_table(result, path)})
     if as_json:
         click.echo(

@@ -68,6 +68,14 @@ def _other_columns(table: Table, used: set[int]) -> list[int]:
     return [column for column in others if table.names[column]]
 
 
+def _refuse_two_labels(table: Table, column: int) -> None:
+    if not table.is_numeric(column) and len(labels := set(table.labels(column)) - {""}) == 2:
+        raise ValueError(
+            f"{table.source}: the target {table.names[column]!r} holds {listed(map(repr, sorted(labels)))}, "
+            "not numbers. Say which of them counts as 1 with --positive LABEL"
+        )
+
+
 def _zero_or_one(table: Table, column: int, positive: str) -> Vector:
     labels, one = table.labels(column), as_labels(pd.Series([positive.strip()], dtype=str))[0]
     found = sorted(labels.unique())
@@ -87,8 +95,8 @@ def _censoring(table: Table, column: int, codes: Mapping[str, str]) -> Any:
     if sides.isna().any():
         row = sides.isna().idxmax()
         raise ValueError(
-            f"{table.place(row, column)}: {table.text(column)[row]!r} is not left, exact or right. Say what each "
-            "code means, as in --censor-code 1=exact --censor-code 0=right"
+            f"{table.place(row, column)}: {table.text(column)[row]!r} is not left, exact or right. "
+            "Say what each code means, as in --censor-code 1=exact --censor-code 0=right"
         )
     return sides.to_numpy(str)
 
@@ -105,12 +113,8 @@ def pose(table: Table, roles: Roles) -> Problem:
         raise ValueError("--censor-code goes with --censored COLUMN")
     response = _sum_of(table, [target])
     outcome = table.find(target) if table.has(target) or roles.positive is not None else None
-    if outcome is not None and roles.positive is None and not table.is_numeric(outcome):
-        if (labels := table.labels(outcome)).nunique() == 2:
-            raise ValueError(
-                f"{table.source}: the target {target!r} holds {listed(map(repr, labels.unique()))}, not numbers. "
-                "Say which of them counts as 1 with --positive LABEL"
-            )
+    if outcome is not None and roles.positive is None:
+        _refuse_two_labels(table, outcome)
     weights = _sum_of(table, [roles.weights]) if roles.weights else None
     status = table.find_all([roles.censored]) if roles.censored else []
     offsets = [roles.offset] if roles.offset else []

@@ -142,7 +142,8 @@ class Table:
 
     def is_identifier(self, column: int) -> bool:
         """Tell whether a column has digits that a float would not keep: leading zeros, or too many."""
-        return bool(self.text(column).str.fullmatch(r"0[0-9]+|\+[0-9]{7,}|[0-9]{16,}").any())
+        digits = r"0[0-9]+|\+[0-9]{7,}|-?[0-9]{16,}"
+        return self.cells[column].dtype.kind != "f" and bool(self.text(column).str.fullmatch(digits).any())
 
     def place(self, row: int, column: int) -> str:
         """Name a cell, for a message."""
@@ -200,7 +201,8 @@ class Table:
                 raise ValueError(f"{self.place(row, column)}: {problem}, and the column has no number at all")
             others = f" ({len(refused) - 1} more such cells follow)" if len(refused) > 1 else ""
             raise ValueError(
-                f"{self.place(row, column)}: {problem}{others}. Mend it, or pass --drop-missing to leave it out"
+                f"{self.place(row, column)}: {problem}{others}. "
+                "Mend it, or pass --drop-missing to leave it out"
             )
         return absent
 
@@ -219,7 +221,7 @@ class Table:
 
     def refuse_totals(self, numeric: Collection[int]) -> None:
         """Refuse a last row that sums up the others, unless the user has said where the data end."""
-        if self.layout.last_row is not None or len(self.cells) < 4 or not numeric:
+        if self.layout.last_row is not None or len(self.cells) < 3 or not numeric:
             return
         columns = [self.numbers(column).to_numpy() for column in numeric]
         sums = [(np.nansum(values[:-1]), values[-1]) for values in columns if abs(values[-1]) > 1]
@@ -228,7 +230,8 @@ class Table:
             _TOTAL.fullmatch(str(cell).strip()) and not (self.cells[column].iloc[:-1] == cell).any()
             for column, cell in self.cells.iloc[-1].items()
         )
-        if named or (all(adds_up) and len(adds_up) >= (1 if len(self.cells) > 20 else 2)):
+        # A short or a narrow table may add up by chance, as 0, 1, 2, 3 does.
+        if named or (all(adds_up) and len(self.cells) >= (6 if len(adds_up) > 1 else 20) and adds_up):
             before, last = self.cells.index[-2:]
             raise ValueError(
                 f"{self.source}: row {last} looks like a row of totals. Pass --last-row {before} to leave "

@@ -30,7 +30,7 @@ def check_table_path(path: Path) -> None:
         raise ValueError(f"{path}: a table is written as .csv, .tsv, .xlsx or .parquet, not {suffix}")
 
 
-def with_columns(table: Table, columns: Mapping[int | str, pd.Series]) -> Table:
+def with_columns(table: Table, columns: Mapping[Any, pd.Series]) -> Table:
     """Return the table with floats in place of the columns given by position, and new ones by name."""
     cells, header = table.cells.copy(deep=False), list(table.header)
     for key, values in columns.items():
@@ -41,7 +41,7 @@ def with_columns(table: Table, columns: Mapping[int | str, pd.Series]) -> Table:
 
 
 def write_table(table: Table, path: Path) -> None:
-    """Write in the format that the suffix names. Text keeps the separator, marks and encoding it came with."""
+    """Write in the format that the suffix names. Text keeps its separator, marks and encoding."""
     suffix, layout = path.suffix.lower(), table.layout
     if suffix == ".xlsx":
         _write_workbook(table, path)
@@ -115,7 +115,7 @@ def _write_workbook(table: Table, path: Path) -> None:
         )
     columns = [[name, *map(_for_sheet, _values(_typed(table, j)))] for j, name in enumerate(table.header)]
     for column, values in enumerate(columns):
-        for row, value in zip(["of names", *table.cells.index], values, strict=True):
+        for row, value in zip([table.cells.index[0] - 1, *table.cells.index], values, strict=True):
             if isinstance(value, str) and (
                 len(value) > _CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value)
             ):

@@ -18,10 +18,8 @@ from derive.cli.table import Table, as_labels, listed
 MAX_BASIS = 100  # the degree of a polynomial, and the df of a spline
 QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")
 
-_PLAIN: dict[str, Callable[[Any], Any]] = {
-    "I": np.positive,
-    **{name: getattr(np, name) for name in ["log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor"]},
-}
+_FROM_NUMPY = ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "abs", "sin", "cos", "floor")
+_PLAIN = {"I": np.positive, **{name: getattr(np, name) for name in _FROM_NUMPY}}
 # Those that learn from the rows of the fit, with the arguments that may follow the first.
 _SPLINE = ("df", "knots", "lower_bound", "upper_bound", "constraints", "extrapolation")
 _LEARNING = {
@@ -167,8 +165,8 @@ class _Parser:
                 if function in _LEARNING:
                     return self.learning(function, node)
         raise ValueError(
-            f"{ast.unparse(node)[:60]} is not allowed. A term holds columns, numbers, + - * / ^, comparisons, "
-            f"and the functions C, offset, {', '.join([*_PLAIN, *_LEARNING])}"
+            f"{ast.unparse(node)[:60]} is not allowed. A term holds columns, numbers, + - * / ^, "
+            f"comparisons, and the functions C, offset, {', '.join([*_PLAIN, *_LEARNING])}"
         )
 
     def apply(self, function: Callable[..., Any], *nodes: ast.expr) -> Compute:

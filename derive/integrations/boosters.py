@@ -62,7 +62,7 @@ class _Objective:
         if not np.isfinite(slope).all():
             raise ValueError(f"the slope of {self.name} has overflowed: take a smaller learning rate")
         if not self._canonical:
-            curvature = safe_curvature(loss, y, eta, curvature, self.start)
+            curvature = safe_curvature(loss, y, eta, slope, curvature, self.start)
         scale = 1.0
         if not self._canonical or loss.model.least_squares:
             scale = 1 / curvature.mean()  # so that the boosters' leaf settings count rows, in any units

@@ -2,41 +2,51 @@
 
 A leaf's value is -sum(slope) / sum(curvature). The exact curvature is zero for a quantile loss, negative
 for an outlier under Student-t noise, and vanishingly small on the flat side of LINEX. So it gets a floor:
-that of a parabola which has a row's slope, and its lowest point at the row's own best score. The floor
+that of the parabola which has the row's slope, and its lowest point at the row's own best score. The floor
 follows the units of y, and rises as the fit closes in.
 """
+
+from typing import Any
 
 import numpy as np
 
 from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
 
+# No row has less than this share of the mean curvature, since LightGBM infers a leaf's number of rows from
+# its curvature, and will not split off what seems to be none.
+_LEAST_SHARE = 0.5
 _SAMPLE = 2048
-_LOG_REACH = 70.0  # distances are sought from exp(-70) to exp(70)
-# LightGBM infers a leaf's number of rows from its share of the curvature, and will not split off none.
-_LEAST_SHARE = 0.25
+_WIDEST = np.exp(70.0)
 
 
-def sample_rows(count: int) -> Vector:
+def sample_rows(count: int) -> Any:
     """Return a bounded number of row indices: the same each time, and blind to any order in the rows."""
-    return (
-        np.arange(count)
-        if count <= _SAMPLE
-        else np.random.default_rng(0).choice(count, _SAMPLE, replace=False)
-    )
+    return np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)
+
+
+def _bracket(
+    loss: RowLoss, y: Vector, eta: Vector, slope: Vector, ends: tuple[float, float], steps: int
+) -> tuple[Vector, Vector]:
+    """Bisect the logarithm of the distance at which each row's loss stops falling.
+
+    Return a bound above that distance, and the size of the slope at a bound below.
+    """
+    side, last = np.sign(slope), np.abs(slope)
+    low, ratio = np.full(len(y), ends[0]), ends[1] / ends[0]
+    for _ in range(steps):
+        ratio **= 0.5
+        onward = side * loss.slope(y, eta - side * low * ratio)
+        low, last = np.where(onward > 0, low * ratio, low), np.where(onward > 0, onward, last)
+    return low * ratio, last
 
 
 def distances(loss: RowLoss, y: Vector, eta: Vector) -> Vector:
     """Return how far each score is from the best for its row, or infinity if the loss falls for ever."""
     slope = loss.slope(y, eta)
-    side = np.sign(slope)
-    low, width, last = np.full(len(y), -_LOG_REACH), 2 * _LOG_REACH, np.abs(slope)
-    for _ in range(16):  # bisection of the logarithm
-        width /= 2
-        onward = side * loss.slope(y, eta - side * np.exp(low + width))
-        low, last = np.where(onward > 0, low + width, low), np.where(onward > 0, onward, last)
-    arrives = (last >= 1e-100 * np.abs(slope)) & (low + 2 * width < _LOG_REACH)  # and does not just underflow
-    return np.where(arrives, np.exp(low + width), np.inf)
+    away, last = _bracket(loss, y, eta, slope, (1 / _WIDEST, _WIDEST), 16)
+    underflows = last < 1e-100 * np.abs(slope)
+    return np.where(underflows | (away > _WIDEST / 2), np.inf, away)
 
 
 def is_canonical(loss: RowLoss, y: Vector, start: float) -> bool:
@@ -47,21 +57,26 @@ def is_canonical(loss: RowLoss, y: Vector, start: float) -> bool:
     return smooth and bool(np.all(curvature > 0) and np.allclose(curvature, curvature[0], rtol=1e-9, atol=0))
 
 
-def safe_curvature(loss: RowLoss, y: Vector, eta: Vector, exact: Vector, start: float) -> Vector:
-    """Return the exact curvature where it is large enough, and otherwise one floor for all rows."""
+def _usual_distance(loss: RowLoss, y: Vector, eta: Vector, slope: Vector, start: float) -> float:
+    away = distances(loss, y, eta)
+    moving = np.isfinite(away) & (slope != 0)
+    if not moving.any():
+        return 1.0  # no row has a best score, as in classification
+    y, eta, slope, away = y[moving], eta[moving], slope[moving], away[moving]
+    # Tied targets count once, lest a mass of zeros that is already fitted stop all other rows.
+    median = np.median(away[np.unique(y, return_index=True)[1]])
+    # Rows that have come far, and have far to go, are no outliers: let them gather speed.
+    return float(max(median, np.mean(np.clip((start - eta) * np.sign(slope), 0, away))))
+
+
+def safe_curvature(
+    loss: RowLoss, y: Vector, eta: Vector, slope: Vector, exact: Vector, start: float
+) -> Vector:
+    """Return the exact curvature where it is large enough, and otherwise the floor."""
     rows = sample_rows(len(y))
-    y, eta = y[rows], eta[rows]
-    slope, away = loss.slope(y, eta), distances(loss, y, eta)
-    moving = np.isfinite(away) & np.isfinite(slope) & (slope != 0)
-    if moving.any():
-        y, eta, slope, away = y[moving], eta[moving], slope[moving], away[moving]
-        # Tied targets count once, lest a mass of zeros that is already fitted stop all other rows.
-        usual = np.median(away[np.unique(y, return_index=True)[1]])
-        # Rows that have come far, and have far to go, are no outliers: let them gather speed.
-        usual = max(usual, np.mean(np.clip((start - eta) * np.sign(slope), 0, away)))
-        floor = np.mean(np.abs(slope) / np.maximum(away, usual))
-    else:
-        floor = np.mean(np.abs(slope))  # no row has a best score, as in classification: take steps of one
+    usual = _usual_distance(loss, y[rows], eta[rows], slope[rows], start)
+    # A nearer row counts as this far off: else one that sits on a kink would pin its leaf.
+    away, _ = _bracket(loss, y, eta, slope, (usual / 2, usual * 8), 2)
     usable = np.isfinite(exact) & (not loss.model.cusped)
-    curvature = np.maximum(np.where(usable, exact, 0.0), floor if floor > 0 else 1.0)
-    return np.maximum(curvature, _LEAST_SHARE * curvature.mean())
+    curvature = np.maximum(np.where(usable, exact, 0.0), np.abs(slope) / away)
+    return np.maximum(curvature, _LEAST_SHARE * curvature.mean() or 1.0)

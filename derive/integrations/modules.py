@@ -1,7 +1,7 @@
 """The module for whatever names a model or a transform, built at most once in a process.
 
-A built module cannot be pickled, since it is not in sys.modules. So estimators and objectives keep a
-spec's TOML, which is all that another process needs to get the same module from here.
+Python cannot pickle a module, and a built one cannot be imported either. A spec's TOML is all that another
+process needs to get the same module from here.
 """
 
 import os
@@ -40,6 +40,21 @@ def from_toml(text: str) -> ModuleType:
         entry = _module(keys["name"]) if keys.get("name") in catalog.names() else None
         _built[text] = entry if entry and spec_text(entry) == text else derive.build(keys)
     return _built[text]
+
+
+class _Portable(ModuleType):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_toml, (spec_text(self),)
+
+    def __deepcopy__(self, memo: Any) -> ModuleType:
+        return self
+
+
+def portable(module: ModuleType) -> ModuleType:
+    """Return the same generated module, now able to be copied, and pickled as its spec."""
+    if type(module) is ModuleType and hasattr(module, "SPEC"):
+        module.__class__ = _Portable
+    return module
 
 
 def _module(spec: SpecLike) -> ModuleType:

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
 
-from derive.errors import require
+from derive.integrations.figures import new_figure
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.residuals import quantile_residuals
 from derive.integrations.row_loss import RowLoss
@@ -28,7 +28,8 @@ class _Rows:
     """The rows that are drawn."""
 
     fit: Fit
-    loss: RowLoss
+    model: Model
+    density: RowLoss | None  # None for a plain loss, or where the fit has not estimated every parameter
     y: Vector
     eta: Vector
     censored: Any
@@ -39,8 +40,8 @@ class _Rows:
         return LINKS[self.fit.link].inverse(self.eta)
 
     def residuals(self) -> tuple[Vector, str]:
-        if self.loss.model.likelihood:
-            return quantile_residuals(self.loss, self.y, self.eta, self.censored), "quantile residual"
+        if self.density:
+            return quantile_residuals(self.density, self.y, self.eta, self.censored), "quantile residual"
         return self.y - self.fitted, "residual"
 
 
@@ -70,17 +71,13 @@ def _rows(
     if censored is not None:
         check_rows(censored := np.ravel(censored), "censored", len(y))
         censored = censored[rows]
-    return _Rows(fit, RowLoss(model, {**fit.params, **by_row}), y[rows], eta[rows], censored, note)
-
-
-def _plain(text: str) -> str:
-    """Keep a user's text from being read as mathematics."""
-    return text.replace("$", r"\$")
+    params = {**fit.params, **by_row}
+    known = model.likelihood and len(params) == len(model.parameters)
+    return _Rows(fit, model, RowLoss(model, params) if known else None, y[rows], eta[rows], censored, note)
 
 
 def _panels(rows: int, columns: int) -> Any:
-    figure = require("matplotlib.figure", "plot").Figure((5 * columns, 3.8 * rows), layout="constrained")
-    return figure.subplots(rows, columns)
+    return new_figure(5 * columns, 3.8 * rows).subplots(rows, columns)
 
 
 def _dots(ax: Any, x: Vector, y: Vector, rows: _Rows) -> None:
@@ -89,11 +86,11 @@ def _dots(ax: Any, x: Vector, y: Vector, rows: _Rows) -> None:
     ax.scatter(x[exact], y[exact], **style)
     if not exact.all():
         ax.scatter(x[~exact], y[~exact], marker="^", label="censored", **style)
-        ax.legend(frameon=False)
+        ax.legend()
 
 
 def _draw_fitted(ax: Any, rows: _Rows) -> None:
-    model = rows.loss.model
+    model = rows.model
     _dots(ax, rows.fitted, rows.y, rows)
     if not model.likelihood or DOMAIN_ENDS[model.predicts.domain] == (model.support.low, model.support.high):
         ax.plot(*[[rows.fitted.min(), rows.fitted.max()]] * 2, **_GUIDE)
@@ -112,7 +109,7 @@ def _draw_qq(ax: Any, rows: _Rows, residuals: Vector, kind: str) -> None:
     expected = special.ndtri((residuals.argsort().argsort() + 0.5) / len(residuals))
     _dots(ax, expected, residuals, rows)
     centre, spread = 0.0, 1.0
-    if not rows.loss.model.likelihood:  # a loss has no scale, so the line goes through the quartiles
+    if not rows.density:  # with no scale, the line goes through the quartiles
         low, high = np.percentile(residuals, [25, 75])
         centre, spread = (low + high) / 2, (high - low) / (2 * special.ndtri(0.75))
     ends = np.array([expected.min(), expected.max()])
@@ -122,14 +119,15 @@ def _draw_qq(ax: Any, rows: _Rows, residuals: Vector, kind: str) -> None:
 
 def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
     """Draw the cost after each iteration, given a `Fit` or the costs that `train` returns."""
-    values = np.ravel(getattr(costs, "history", costs))
+    values = np.ravel(cast(Any, getattr(costs, "history", costs)))
     ax = ax or _panels(1, 1)
     ax.plot(np.arange(1, len(values) + 1), values, marker="o" if len(values) <= 30 else None, markersize=4)
     finite = values[np.isfinite(values)]
     if len(finite) and 0 < 100 * finite.min() < finite.max():
         ax.set_yscale("log")
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    ax.set(title="Cost", xlabel="iteration", ylabel="objective")
+    solver = getattr(costs, "solver", None)
+    ax.set(title=f"Cost: {solver}" if solver else "Cost", xlabel="iteration", ylabel="objective")
     return ax.figure
 
 
@@ -166,7 +164,7 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     _draw_fitted(fitted, rows)
     _draw_residuals(scatter, rows, *residuals)
     _draw_qq(qq, rows, *residuals)
-    cost.figure.suptitle(_plain(fit.title))
+    cost.figure.suptitle(fit.title, parse_math=False)
     return cost.figure
 
 

@@ -45,7 +45,7 @@ def _log_tails(loss: RowLoss, y: Vector, eta: Vector) -> tuple[Vector, Vector, A
 
 
 def quantile_residuals(loss: RowLoss, y: Vector, eta: Vector, censored: Any = None) -> Vector:
-    """Return the normal score of each y. A count or a censored row gets a seeded draw from those it allows."""
+    """Return the normal score of each y. A count or a censored row gets a seeded draw from its range."""
     with np.errstate(all="ignore"):
         below, above, at = _log_tails(loss, y, eta)
         # Integration resolves the tail that lies beyond y, but may step over a distant peak.

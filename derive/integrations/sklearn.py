@@ -3,7 +3,6 @@
 `spec` is a catalog name, the path of a TOML file, a dict with a spec's keys, or a generated module.
 """
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
 from types import ModuleType
@@ -17,7 +16,7 @@ from derive.integrations.modules import (
     SpecLike,
     from_toml,
     model_module,
-    spec_text,
+    portable,
     transform_from_json,
     transform_module,
 )
@@ -37,22 +36,12 @@ _FLOATS = [np.float64, np.float32]
 
 
 class _Derived(base.BaseEstimator):
-    """An estimator that clones and pickles even when `spec` is a module, which Python cannot copy."""
+    """An estimator that clones and pickles even when `spec` is a module."""
 
     spec: SpecLike
 
-    def __sklearn_clone__(self) -> Self:
-        params = self.get_params(deep=False)
-        kept = {key: value for key, value in params.items() if isinstance(value, ModuleType)}
-        bare = object.__new__(type(self))
-        vars(bare).update(vars(self), **dict.fromkeys(kept))
-        return super(_Derived, bare).__sklearn_clone__().set_params(**kept)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if isinstance(self.spec, ModuleType):
-            state["spec"] = tomllib.loads(spec_text(self.spec))
-        return state
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, portable(value) if isinstance(value, ModuleType) else value)
 
     def _named(self, X: Any) -> Any:
         """Return a checked matrix under the names of the fit, for the messages and summaries to use."""
@@ -84,8 +73,8 @@ class _Linear(_Derived):
         tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any, y: Vector, sample_weight: Any) -> None:
-        if sample_weight is not None and np.ndim(sample_weight) == 0:
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        if isinstance(sample_weight, int | float):
             sample_weight = np.full(len(y), sample_weight)
         keys = ("fixed", "l1", "l2", "fit_intercept", "cov", "tol", "max_iter")
         options = {key: getattr(self, key) for key in keys}
@@ -195,7 +184,7 @@ class Classifier(base.ClassifierMixin, _Linear):
         return self
 
     def decision_function(self, X: Any) -> Vector:
-        """Return the log-odds of `classes_[1]`; for a loss with no probability, how much lower its loss is."""
+        """Return the log-odds of `classes_[1]`; without probabilities, how much lower its loss is."""
         eta = self._eta(X)
         model = from_toml(self.fit_.spec).MODEL
         if not model.likelihood and model.predicts.domain == "unit":
@@ -215,8 +204,9 @@ class Classifier(base.ClassifierMixin, _Linear):
 
     @metaestimators.available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Matrix:
-        """Return the logarithm of each class's probability, finite far into the tails."""
-        return special.log_expit(np.outer(self.decision_function(X), [-1, 1]))
+        """Return the logarithm of each class's probability."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -263,7 +253,7 @@ class Gaussianizer(base.OneToOneFeatureMixin, base.TransformerMixin, _Derived):
         return self.transform_.inverse(X if hasattr(X, "columns") else scores)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
+        state = dict(super().__getstate__())
         if "transform_" in state:  # it holds its module's functions
             state["transform_"] = self.transform_.to_json()
         return state
