@@ -31,7 +31,13 @@ from derive.runtime.incomplete import log_beta_tail
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import expit, softplus, trigamma
-from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start_descent, warn_if_diverged
+from derive.runtime.textbook import (
+    as_problem,
+    as_rows,
+    linear_predictor,
+    start_descent,
+    warn_if_diverged,
+)
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
@@ -60,7 +66,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> f
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     y_hat = expit(eta)
@@ -85,7 +91,7 @@ def gradient_descent(
     *,
     phi: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (13) of the derivation."""
+    """Return W and b after one step of size alpha, equation (14) of the derivation."""
     dW, db = gradient(X, y, W, b, phi=phi)
     return W - alpha * dW, b - alpha * db
 

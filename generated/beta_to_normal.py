@@ -34,7 +34,7 @@ from derive.runtime.transforms import FittedTransform
 
 
 def log_density(x: Values, p: Values, q: Values) -> Values:
-    """Return log f(x)."""
+    """Return log f(x), equation (1) of the derivation."""
     return (
         (p - 1) * np.log(x)
         + (q - 1) * np.log1p(-x)
@@ -45,7 +45,7 @@ def log_density(x: Values, p: Values, q: Values) -> Values:
 
 
 def log_cdf(x: Values, p: Values, q: Values) -> Values:
-    """Return log F(x), with all its digits in the lower tail."""
+    """Return log F(x), with all its digits in the lower tail, equation (2) of the derivation."""
     return np.log(special.betainc(p, q, x))
 
 
@@ -70,17 +70,17 @@ def landmarks(p: Values, q: Values) -> tuple[Values, ...]:
 
 
 def transform(x: ArrayLike, *, p: Values, q: Values) -> Values:
-    """Return the normal scores z = Phi^-1(F(x))."""
+    """Return the normal scores z = Phi^-1(F(x)), equation (5) of the derivation."""
     return TRANSFORM.at(x, p, q).transform(x)
 
 
 def inverse(z: ArrayLike, *, p: Values, q: Values) -> Values:
-    """Return x = F^-1(Phi(z))."""
+    """Return x = F^-1(Phi(z)), equation (7) of the derivation."""
     return TRANSFORM.at(z, p, q).inverse(z)
 
 
 def log_jacobian(x: ArrayLike, *, p: Values, q: Values) -> Values:
-    """Return the logarithm of the slope dz/dx = f(x) / phi(z)."""
+    """Return the logarithm of the slope dz/dx = f(x) / phi(z), equation (8) of the derivation."""
     return TRANSFORM.at(x, p, q).log_jacobian(x)
 
 

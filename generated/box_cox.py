@@ -35,7 +35,7 @@ def curve(x: Values, lam: Values) -> Values:
 
 
 def log_slope(x: Values, lam: Values) -> Values:
-    """Return log T'(x)."""
+    """Return log T'(x), equation (2) of the derivation."""
     return (lam - 1) * np.log(x)
 
 

@@ -26,7 +26,13 @@ from derive.runtime.fitting import fit_model
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import atan_tail
-from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start_descent, warn_if_diverged
+from derive.runtime.textbook import (
+    as_problem,
+    as_rows,
+    linear_predictor,
+    start_descent,
+    warn_if_diverged,
+)
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
@@ -46,7 +52,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) ->
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, scale = as_problem(MODEL, X, y, W, b, scale)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -64,7 +70,7 @@ def gradient_descent(
     *,
     scale: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (15) of the derivation."""
     dW, db = gradient(X, y, W, b, scale=scale)
     return W - alpha * dW, b - alpha * db
 

@@ -32,12 +32,12 @@ from derive.runtime.transforms import FittedTransform
 
 
 def log_density(x: Values, rate: Values) -> Values:
-    """Return log f(x)."""
+    """Return log f(x), equation (1) of the derivation."""
     return np.log(rate) - rate * x
 
 
 def log_cdf(x: Values, rate: Values) -> Values:
-    """Return log F(x), with all its digits in the lower tail."""
+    """Return log F(x), with all its digits in the lower tail, equation (2) of the derivation."""
     return log1mexp(rate * x)
 
 
@@ -62,17 +62,17 @@ def landmarks(rate: Values) -> tuple[Values, ...]:
 
 
 def transform(x: ArrayLike, *, rate: Values) -> Values:
-    """Return the normal scores z = Phi^-1(F(x))."""
+    """Return the normal scores z = Phi^-1(F(x)), equation (5) of the derivation."""
     return TRANSFORM.at(x, rate).transform(x)
 
 
 def inverse(z: ArrayLike, *, rate: Values) -> Values:
-    """Return x = F^-1(Phi(z))."""
+    """Return x = F^-1(Phi(z)), equation (7) of the derivation."""
     return TRANSFORM.at(z, rate).inverse(z)
 
 
 def log_jacobian(x: ArrayLike, *, rate: Values) -> Values:
-    """Return the logarithm of the slope dz/dx = f(x) / phi(z)."""
+    """Return the logarithm of the slope dz/dx = f(x) / phi(z), equation (8) of the derivation."""
     return TRANSFORM.at(x, rate).log_jacobian(x)
 
 

@@ -31,7 +31,13 @@ from derive.runtime.incomplete import log_gamma_tail
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import trigamma
-from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start_descent, warn_if_diverged
+from derive.runtime.textbook import (
+    as_problem,
+    as_rows,
+    linear_predictor,
+    start_descent,
+    warn_if_diverged,
+)
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
@@ -59,7 +65,7 @@ def gradient(
     *,
     shape: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
     slope = 1 - y * np.exp(-eta)
@@ -76,7 +82,7 @@ def gradient_descent(
     *,
     shape: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (13) of the derivation."""
+    """Return W and b after one step of size alpha, equation (14) of the derivation."""
     dW, db = gradient(X, y, W, b, shape=shape)
     return W - alpha * dW, b - alpha * db
 

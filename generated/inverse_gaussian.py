@@ -28,7 +28,13 @@ from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fitting import fit_model
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
-from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start_descent, warn_if_diverged
+from derive.runtime.textbook import (
+    as_problem,
+    as_rows,
+    linear_predictor,
+    start_descent,
+    warn_if_diverged,
+)
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
@@ -49,7 +55,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | Non
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | None = None) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, lam = as_problem(MODEL, X, y, W, b, lam)
     eta = X @ coef + b  # (m,)
     exp_minus_eta = np.exp(-eta)
@@ -67,7 +73,7 @@ def gradient_descent(
     *,
     lam: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (13) of the derivation."""
+    """Return W and b after one step of size alpha, equation (14) of the derivation."""
     dW, db = gradient(X, y, W, b, lam=lam)
     return W - alpha * dW, b - alpha * db
 

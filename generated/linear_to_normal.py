@@ -26,12 +26,12 @@ from derive.runtime.transforms import FittedTransform
 
 
 def log_density(x: Values) -> Values:
-    """Return log f(x)."""
+    """Return log f(x), equation (1) of the derivation."""
     return np.log(1.5 - x)
 
 
 def log_cdf(x: Values) -> Values:
-    """Return log F(x), with all its digits in the lower tail."""
+    """Return log F(x), with all its digits in the lower tail, equation (2) of the derivation."""
     return np.log(x) + np.log(3 - x) - np.log(2)
 
 
@@ -56,17 +56,17 @@ def landmarks() -> tuple[Values, ...]:
 
 
 def transform(x: ArrayLike) -> Values:
-    """Return the normal scores z = Phi^-1(F(x))."""
+    """Return the normal scores z = Phi^-1(F(x)), equation (5) of the derivation."""
     return TRANSFORM.at(x).transform(x)
 
 
 def inverse(z: ArrayLike) -> Values:
-    """Return x = F^-1(Phi(z))."""
+    """Return x = F^-1(Phi(z)), equation (7) of the derivation."""
     return TRANSFORM.at(z).inverse(z)
 
 
 def log_jacobian(x: ArrayLike) -> Values:
-    """Return the logarithm of the slope dz/dx = f(x) / phi(z)."""
+    """Return the logarithm of the slope dz/dx = f(x) / phi(z), equation (8) of the derivation."""
     return TRANSFORM.at(x).log_jacobian(x)
 
 

@@ -30,7 +30,13 @@ from derive.runtime.fitting import fit_model
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import mills, mills_gap
-from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start_descent, warn_if_diverged
+from derive.runtime.textbook import (
+    as_problem,
+    as_rows,
+    linear_predictor,
+    start_descent,
+    warn_if_diverged,
+)
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
@@ -56,7 +62,7 @@ def gradient(
     *,
     sigma: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, sigma = as_problem(MODEL, X, y, W, b, sigma)
     eta = X @ coef + b  # (m,)
     slope = eta - np.log(y)
@@ -73,7 +79,7 @@ def gradient_descent(
     *,
     sigma: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (12) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, sigma=sigma)
     return W - alpha * dW, b - alpha * db
 

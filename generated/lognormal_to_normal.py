@@ -33,7 +33,7 @@ from derive.runtime.transforms import FittedTransform
 
 
 def log_density(x: Values, mu: Values, sigma: Values) -> Values:
-    """Return log f(x)."""
+    """Return log f(x), equation (1) of the derivation."""
     log_x = np.log(x)
     return (
         -log_x
@@ -44,7 +44,7 @@ def log_density(x: Values, mu: Values, sigma: Values) -> Values:
 
 
 def log_cdf(x: Values, mu: Values, sigma: Values) -> Values:
-    """Return log F(x), with all its digits in the lower tail."""
+    """Return log F(x), with all its digits in the lower tail, equation (2) of the derivation."""
     return special.log_ndtr((np.log(x) - mu) / sigma)
 
 
@@ -69,17 +69,17 @@ def landmarks(mu: Values, sigma: Values) -> tuple[Values, ...]:
 
 
 def transform(x: ArrayLike, *, mu: Values, sigma: Values) -> Values:
-    """Return the normal scores z = Phi^-1(F(x))."""
+    """Return the normal scores z = Phi^-1(F(x)), equation (5) of the derivation."""
     return TRANSFORM.at(x, mu, sigma).transform(x)
 
 
 def inverse(z: ArrayLike, *, mu: Values, sigma: Values) -> Values:
-    """Return x = F^-1(Phi(z))."""
+    """Return x = F^-1(Phi(z)), equation (7) of the derivation."""
     return TRANSFORM.at(z, mu, sigma).inverse(z)
 
 
 def log_jacobian(x: ArrayLike, *, mu: Values, sigma: Values) -> Values:
-    """Return the logarithm of the slope dz/dx = f(x) / phi(z)."""
+    """Return the logarithm of the slope dz/dx = f(x) / phi(z), equation (8) of the derivation."""
     return TRANSFORM.at(x, mu, sigma).log_jacobian(x)
 
 

@@ -33,13 +33,13 @@ from derive.runtime.transforms import FittedTransform
 
 
 def log_density(x: Values, shape: Values, minimum: Values) -> Values:
-    """Return log f(x)."""
+    """Return log f(x), equation (1) of the derivation."""
     log_x = np.log(x)
     return shape * (np.log(minimum) - log_x) + np.log(shape) - log_x
 
 
 def log_cdf(x: Values, shape: Values, minimum: Values) -> Values:
-    """Return log F(x), with all its digits in the lower tail."""
+    """Return log F(x), with all its digits in the lower tail, equation (2) of the derivation."""
     from_low = x - minimum
     return log1mexp(shape * np.log1p(from_low / minimum))
 
@@ -65,17 +65,17 @@ def landmarks(shape: Values, minimum: Values) -> tuple[Values, ...]:
 
 
 def transform(x: ArrayLike, *, shape: Values, minimum: Values = 1.0) -> Values:
-    """Return the normal scores z = Phi^-1(F(x))."""
+    """Return the normal scores z = Phi^-1(F(x)), equation (5) of the derivation."""
     return TRANSFORM.at(x, shape, minimum).transform(x)
 
 
 def inverse(z: ArrayLike, *, shape: Values, minimum: Values = 1.0) -> Values:
-    """Return x = F^-1(Phi(z))."""
+    """Return x = F^-1(Phi(z)), equation (7) of the derivation."""
     return TRANSFORM.at(z, shape, minimum).inverse(z)
 
 
 def log_jacobian(x: ArrayLike, *, shape: Values, minimum: Values = 1.0) -> Values:
-    """Return the logarithm of the slope dz/dx = f(x) / phi(z)."""
+    """Return the logarithm of the slope dz/dx = f(x) / phi(z), equation (8) of the derivation."""
     return TRANSFORM.at(x, shape, minimum).log_jacobian(x)
 
 

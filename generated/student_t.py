@@ -27,7 +27,13 @@ from derive.runtime.incomplete import log_beta_tail
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import digamma_rise, log_rising, trigamma_rise
-from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start_descent, warn_if_diverged
+from derive.runtime.textbook import (
+    as_problem,
+    as_rows,
+    linear_predictor,
+    start_descent,
+    warn_if_diverged,
+)
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
@@ -47,7 +53,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float, nu
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, sigma: float, nu: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, sigma, nu = as_problem(MODEL, X, y, W, b, sigma, nu)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -66,7 +72,7 @@ def gradient_descent(
     sigma: float,
     nu: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (15) of the derivation."""
     dW, db = gradient(X, y, W, b, sigma=sigma, nu=nu)
     return W - alpha * dW, b - alpha * db
 
@@ -248,51 +254,54 @@ def left_censored_rows(
     if order == 0:
         return (value,)
     e_squared = e**2
-    total = e_squared + nu * sigma**2
+    total = e_squared / (nu * sigma**2) + 1
     total_root = np.sqrt(total)
-    d_eta = 2 * tail[3] / total_root
-    d_sigma = 2 * tail[3] * e / total_root
+    d_eta = 2 * tail[3] / (np.sqrt(nu) * sigma * total_root)
+    d_sigma = 2 * tail[3] * e / (np.sqrt(nu) * sigma * total_root)
     product = nu * tail[1] / 2
     product_2 = nu * tail[2] / 2
-    total_2 = e_squared / (nu * sigma**2) + 1
-    total_2_root = np.sqrt(total_2)
-    d_nu = tail[3] * e / (np.sqrt(nu) * sigma * total_2_root) - product - product_2
+    d_nu = tail[3] * e / (np.sqrt(nu) * sigma * total_root) - product - product_2
     if order == 1:
         return value, d_eta, d_sigma, d_nu
     total_power = total * total_root
-    d_eta_eta = 2 * (tail[3] * e - 2 * total_root * tail[9]) / total_power
-    total_3 = 2 * total_root * tail[9] * e + nu * sigma**2 * tail[3]
-    d_eta_sigma = -2 * total_3 / total_power
-    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_2_root)
-    gap = (
+    gap = tail[3] * e / (nu**1.5 * sigma * total_power) - 2 * tail[9] / (nu * total)
+    d_eta_eta = 2 * gap / sigma**2
+    gap_2 = (
+        tail[3] * e_squared / (nu**1.5 * sigma**2 * total_power)
+        - 2 * tail[9] * e / (nu * sigma * total)
+        - tail[3] / (np.sqrt(nu) * total_root)
+    )
+    d_eta_sigma = 2 * gap_2 / sigma
+    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_root)
+    gap_3 = (
         nu * tail[6]
         + nu * tail[8]
-        + tail[3] * e_squared / (nu * sigma**2 * total_2)
+        + tail[3] * e_squared / (nu * sigma**2 * total)
         - tail[3]
         - ratio
     )
-    d_eta_nu = gap / (np.sqrt(nu) * sigma * total_2_root)
-    d_sigma_sigma = -2 * total_3 * e / total_power
-    d_sigma_nu = gap * e / (np.sqrt(nu) * sigma * total_2_root)
-    gap_2 = (
+    d_eta_nu = gap_3 / (np.sqrt(nu) * sigma * total_root)
+    d_sigma_sigma = 2 * gap_2 * e / sigma
+    d_sigma_nu = gap_3 * e / (np.sqrt(nu) * sigma * total_root)
+    gap_4 = (
         nu * tail[4]
         + nu * tail[5]
-        - 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_2_root)
+        - 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_root)
     )
-    gap_3 = (
+    gap_5 = (
         nu * tail[5]
         + nu * tail[7]
-        - 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_2_root)
+        - 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_root)
     )
-    gap_4 = nu * tail[6] + nu * tail[8] - ratio
+    gap_6 = nu * tail[6] + nu * tail[8] - ratio
     d_nu_nu = (
-        gap_4 * e / (2 * np.sqrt(nu) * sigma * total_2_root)
-        + tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_2 * total_2_root)
-        - nu * gap_2 / 4
-        - nu * gap_3 / 4
+        gap_6 * e / (2 * np.sqrt(nu) * sigma * total_root)
+        + tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_power)
+        - nu * gap_4 / 4
+        - nu * gap_5 / 4
         - product
         - product_2
-        - tail[3] * e / (2 * np.sqrt(nu) * sigma * total_2_root)
+        - tail[3] * e / (2 * np.sqrt(nu) * sigma * total_root)
     )
     return (
         value,
@@ -324,51 +333,54 @@ def right_censored_rows(
     if order == 0:
         return (value,)
     e_squared = e**2
-    total = e_squared + nu * sigma**2
+    total = e_squared / (nu * sigma**2) + 1
     total_root = np.sqrt(total)
-    d_eta = -2 * tail[3] / total_root
-    d_sigma = -2 * tail[3] * e / total_root
+    d_eta = -2 * tail[3] / (np.sqrt(nu) * sigma * total_root)
+    d_sigma = -2 * tail[3] * e / (np.sqrt(nu) * sigma * total_root)
     product = nu * tail[1] / 2
     product_2 = nu * tail[2] / 2
-    total_2 = e_squared / (nu * sigma**2) + 1
-    total_2_root = np.sqrt(total_2)
-    d_nu = -product - product_2 - tail[3] * e / (np.sqrt(nu) * sigma * total_2_root)
+    d_nu = -product - product_2 - tail[3] * e / (np.sqrt(nu) * sigma * total_root)
     if order == 1:
         return value, d_eta, d_sigma, d_nu
     total_power = total * total_root
-    d_eta_eta = -2 * (2 * total_root * tail[9] + tail[3] * e) / total_power
-    gap = 2 * total_root * tail[9] * e - nu * sigma**2 * tail[3]
-    d_eta_sigma = -2 * gap / total_power
-    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_2_root)
+    total_2 = 2 * tail[9] / (nu * total) + tail[3] * e / (nu**1.5 * sigma * total_power)
+    d_eta_eta = -2 * total_2 / sigma**2
+    gap = (
+        tail[3] / (np.sqrt(nu) * total_root)
+        - 2 * tail[9] * e / (nu * sigma * total)
+        - tail[3] * e_squared / (nu**1.5 * sigma**2 * total_power)
+    )
+    d_eta_sigma = 2 * gap / sigma
+    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_root)
     gap_2 = (
         tail[3]
         - nu * tail[6]
         - nu * tail[8]
-        - tail[3] * e_squared / (nu * sigma**2 * total_2)
+        - tail[3] * e_squared / (nu * sigma**2 * total)
         - ratio
     )
-    d_eta_nu = gap_2 / (np.sqrt(nu) * sigma * total_2_root)
-    d_sigma_sigma = -2 * gap * e / total_power
-    d_sigma_nu = gap_2 * e / (np.sqrt(nu) * sigma * total_2_root)
+    d_eta_nu = gap_2 / (np.sqrt(nu) * sigma * total_root)
+    d_sigma_sigma = 2 * gap * e / sigma
+    d_sigma_nu = gap_2 * e / (np.sqrt(nu) * sigma * total_root)
     total_3 = (
         nu * tail[4]
         + nu * tail[5]
-        + 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_2_root)
+        + 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_root)
     )
     total_4 = (
         nu * tail[5]
         + nu * tail[7]
-        + 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_2_root)
+        + 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_root)
     )
     total_5 = nu * tail[6] + nu * tail[8] + ratio
     d_nu_nu = (
-        tail[3] * e / (2 * np.sqrt(nu) * sigma * total_2_root)
+        tail[3] * e / (2 * np.sqrt(nu) * sigma * total_root)
         - nu * total_3 / 4
         - nu * total_4 / 4
         - product
         - product_2
-        - total_5 * e / (2 * np.sqrt(nu) * sigma * total_2_root)
-        - tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_2 * total_2_root)
+        - total_5 * e / (2 * np.sqrt(nu) * sigma * total_root)
+        - tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_power)
     )
     return (
         value,

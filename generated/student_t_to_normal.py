@@ -37,7 +37,7 @@ from derive.runtime.transforms import FittedTransform
 
 
 def log_density(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:
-    """Return log f(x)."""
+    """Return log f(x), equation (1) of the derivation."""
     softplus_value = softplus(2 * np.log(np.abs(x - mu)) - np.log(nu) - 2 * np.log(sigma))
     return (
         (-nu / 2 - 0.5) * softplus_value
@@ -49,7 +49,7 @@ def log_density(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:
 
 
 def log_cdf(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:
-    """Return log F(x), with all its digits in the lower tail."""
+    """Return log F(x), with all its digits in the lower tail, equation (2) of the derivation."""
     return np.log(student_cdf(nu, (x - mu) / sigma))
 
 
@@ -74,17 +74,17 @@ def landmarks(mu: Values, sigma: Values, nu: Values) -> tuple[Values, ...]:
 
 
 def transform(x: ArrayLike, *, mu: Values, sigma: Values, nu: Values) -> Values:
-    """Return the normal scores z = Phi^-1(F(x))."""
+    """Return the normal scores z = Phi^-1(F(x)), equation (5) of the derivation."""
     return TRANSFORM.at(x, mu, sigma, nu).transform(x)
 
 
 def inverse(z: ArrayLike, *, mu: Values, sigma: Values, nu: Values) -> Values:
-    """Return x = F^-1(Phi(z))."""
+    """Return x = F^-1(Phi(z)), equation (7) of the derivation."""
     return TRANSFORM.at(z, mu, sigma, nu).inverse(z)
 
 
 def log_jacobian(x: ArrayLike, *, mu: Values, sigma: Values, nu: Values) -> Values:
-    """Return the logarithm of the slope dz/dx = f(x) / phi(z)."""
+    """Return the logarithm of the slope dz/dx = f(x) / phi(z), equation (8) of the derivation."""
     return TRANSFORM.at(x, mu, sigma, nu).log_jacobian(x)
 
 

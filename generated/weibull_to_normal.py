@@ -33,7 +33,7 @@ from derive.runtime.transforms import FittedTransform
 
 
 def log_density(x: Values, shape: Values, scale: Values) -> Values:
-    """Return log f(x)."""
+    """Return log f(x), equation (1) of the derivation."""
     return (
         (shape - 1) * (np.log(x) - np.log(scale))
         + np.log(shape)
@@ -43,7 +43,7 @@ def log_density(x: Values, shape: Values, scale: Values) -> Values:
 
 
 def log_cdf(x: Values, shape: Values, scale: Values) -> Values:
-    """Return log F(x), with all its digits in the lower tail."""
+    """Return log F(x), with all its digits in the lower tail, equation (2) of the derivation."""
     return log1mexp((x / scale) ** shape)
 
 
@@ -68,17 +68,17 @@ def landmarks(shape: Values, scale: Values) -> tuple[Values, ...]:
 
 
 def transform(x: ArrayLike, *, shape: Values, scale: Values) -> Values:
-    """Return the normal scores z = Phi^-1(F(x))."""
+    """Return the normal scores z = Phi^-1(F(x)), equation (5) of the derivation."""
     return TRANSFORM.at(x, shape, scale).transform(x)
 
 
 def inverse(z: ArrayLike, *, shape: Values, scale: Values) -> Values:
-    """Return x = F^-1(Phi(z))."""
+    """Return x = F^-1(Phi(z)), equation (7) of the derivation."""
     return TRANSFORM.at(z, shape, scale).inverse(z)
 
 
 def log_jacobian(x: ArrayLike, *, shape: Values, scale: Values) -> Values:
-    """Return the logarithm of the slope dz/dx = f(x) / phi(z)."""
+    """Return the logarithm of the slope dz/dx = f(x) / phi(z), equation (8) of the derivation."""
     return TRANSFORM.at(x, shape, scale).log_jacobian(x)
 
 

@@ -30,7 +30,13 @@ from derive.runtime.fitting import fit_model
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.special import expit, softplus
-from derive.runtime.textbook import as_problem, as_rows, linear_predictor, start_descent, warn_if_diverged
+from derive.runtime.textbook import (
+    as_problem,
+    as_rows,
+    linear_predictor,
+    start_descent,
+    warn_if_diverged,
+)
 
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
@@ -53,7 +59,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
@@ -72,7 +78,7 @@ def gradient_descent(
     *,
     p_zero: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (13) of the derivation."""
+    """Return W and b after one step of size alpha, equation (14) of the derivation."""
     dW, db = gradient(X, y, W, b, p_zero=p_zero)
     return W - alpha * dW, b - alpha * db
 

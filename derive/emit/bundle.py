@@ -66,4 +66,5 @@ def standalone(source: str) -> str:
     start, end = first_line(statements[0], lines), statements[last_function].end_lineno
     parts = ["\n".join(lines[start:end]), *sections, "\n".join(lines[end:]).strip("\n")]
     header = "\n".join(lines[: tree.body[1].lineno - 1]).rstrip("\n")
+    header += '\n\n# mypy: disable-error-code="import-untyped"'  # SciPy's stubs are a separate package
     return assemble(header, (i for i in imports if not i[0].startswith(RUNTIME)), "\n\n\n".join(parts))

@@ -111,7 +111,7 @@ class _SolverFunctions:
         self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr
     ) -> dict[str, Any]:
         several = isinstance(outputs, Sequence)
-        exprs = [expr.xreplace(self.natural) for expr in (outputs if several else [outputs])]
+        exprs = (sp.Tuple(*outputs) if several else sp.Tuple(outputs)).xreplace(self.natural).args
         body = function_body(exprs, self.names, (self.spec.y,), self.preferred)
         lines = body.lines + (return_tuple(body.results) if several else [f"return {body.results[0]}"])
         return self.function(
@@ -174,9 +174,9 @@ def model_definitions(kernel: ModelKernel) -> str:
 def _summary(spec: ModelSpec) -> str:
     link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
     return (
-        f"The linear predictor eta = X @ W + b gives {spec.predicts.name}{link}. X has m rows and n features; "
-        "y and W may be flat or columns. The functions down to `loss_hessian` read like the derivation. "
-        "For real work, use `fit`."
+        f"The linear predictor eta = X @ W + b gives {spec.predicts.name}{link}. "
+        "X has m rows and n features; y and W may be flat or columns. "
+        "The functions down to `loss_hessian` read like the derivation. For real work, use `fit`."
     )
 
 

@@ -73,7 +73,7 @@ def runtime_index() -> dict[str, Definition]:
 
 
 def global_names(source: str) -> set[str]:
-    """Return the names that some code, annotations included, looks up at the top level and does not bind there."""
+    """Return the globals that some code, annotations included, uses and does not define."""
 
     def looked_up(table: symtable.SymbolTable) -> Iterator[str]:
         yield from (s.get_name() for s in table.get_symbols() if s.is_referenced() and s.is_global())
@@ -98,7 +98,7 @@ def import_block(imports: Iterable[Import]) -> str:
             key=lambda name: (not (name.isupper() and len(name) > 1), not name[0].isupper(), name.lower())
         )
         line = f"from {module} import {', '.join(names)}" if names else f"import {module}"
-        if len(line) > LINE_LENGTH:
+        if len(line) > 88:  # the formatters' default; a wrapped import stays wrapped at any width
             line = f"from {module} import (\n" + "".join(f"    {name},\n" for name in names) + ")"
         package = module.split()[0].split(".")[0]
         groups[1 if package in stdlib_module_names else 3 if package == "derive" else 2].append(line)

@@ -3,7 +3,7 @@
 import sympy as sp
 
 from derive.symbolic.calculus import derivative
-from derive.symbolic.joints import gaps, trial_points, value_at
+from derive.symbolic.joints import Settings, gaps, trial_points, value_at
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.signs import Signs
@@ -19,15 +19,15 @@ def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> 
     spec = derivation.spec
     slope = derivative(derivation.in_eta(derivation.objective), ETA)
 
-    def bends_down(defaults: bool) -> bool:
-        kinks = gaps(slope, derivation.joints or (), spec, defaults) if derivation.kinked else ()
+    def bends_down(settings: Settings) -> bool:
+        kinks = gaps(slope, derivation.joints or (), spec, settings) if derivation.kinked else ()
         return any(jump < 0 for _, jump in kinks)
 
-    if derivation.joints is not None and signs.nonnegative(curvature) and not bends_down(defaults=False):
+    if derivation.joints is not None and signs.nonnegative(curvature) and not bends_down("wide"):
         return True
     bend = derivative(slope, ETA)
-    points = trial_points(spec, defaults=True)[:2]
+    points = trial_points(spec, "default")[:2]
     values = (value_at(bend, {**point, ETA: eta}) for point in points for eta in _TRIAL_ETAS)
-    if bends_down(defaults=True) or any(value is not None and value < -1e-20 for value in values):
+    if bends_down("default") or any(value is not None and value < -1e-20 for value in values):
         return False
     return None

@@ -1,5 +1,6 @@
 """Gamma, beta and Student-t CDFs in a form that has derivatives in the shapes, as censored rows need."""
 
+from collections.abc import Callable
 from itertools import combinations_with_replacement
 from typing import ClassVar
 
@@ -26,7 +27,7 @@ class _BetaResults(TailResults):
     numpy_name = "log_beta_tail"
 
 
-class _LogTail(Special):
+class LogTail(Special):
     """The k-th result of a function of derive/runtime/incomplete.py, with k as the first argument."""
 
     results: ClassVar[type[Special]]
@@ -41,17 +42,17 @@ class _LogTail(Special):
         return NEGATIVE if self.args[0] == 0 else REAL
 
 
-class LogGammaTail(_LogTail):
+class LogGammaTail(LogTail):
     results, variables = _GammaResults, 2
 
 
-class LogBetaTail(_LogTail):
+class LogBetaTail(LogTail):
     results, variables = _BetaResults, 3
 
 
 def with_log_tails(expr: sp.Expr) -> sp.Expr:
     """Write each of these CDFs as the exponential of its logarithm."""
-    logs = {
+    logs: dict[type, Callable[..., sp.Expr]] = {
         GammaP: lambda a, x: LogGammaTail(0, -1, a, sp.log(x)),
         GammaQ: lambda a, x: LogGammaTail(0, 1, a, sp.log(x)),
         BetaI: lambda p, q, x: LogBetaTail(0, p, q, sp.log(x) - sp.log(1 - x)),
@@ -63,6 +64,6 @@ def with_log_tails(expr: sp.Expr) -> sp.Expr:
 def sharing_results(expr: sp.Expr) -> sp.Expr:
     """Have all the derivatives of one tail read a single call."""
     return expr.replace(
-        lambda part: isinstance(part, _LogTail),
+        lambda part: isinstance(part, LogTail),
         lambda part: Entry(part.args[0], part.results(*part.args[1:])),
     )

@@ -72,7 +72,7 @@ def log_of_interval(x: sp.Expr, at: Context) -> sp.Expr | None:
     """Take the difference of two values of a symmetric CDF in the tail where both are small.
 
     >>> log_of_interval(fn.Expit(z + 1) - fn.Expit(z), at)
-    Log1mExp(1) - Softplus(z) - Softplus(-z - 1)
+    -Softplus(z) - Softplus(-z - 1) + Log1mExp(1)
     """
     if not x.is_Add or len(x.args) != 2:
         return None
@@ -123,7 +123,7 @@ def log_of_large(x: sp.Expr, at: Context) -> sp.Expr | None:
     """Divide whatever else may overflow by a bound on its size.
 
     >>> log_of_large(sp.exp(z) + z, at)
-    log(z*Expit(-z) + Expit(z)) + Softplus(z)
+    Softplus(z) + log(z*Expit(-z) + Expit(z))
     """
     size = log_size(x, at)
     return None if size == 0 else size + sp.log(scaled(x, -size, at))

@@ -39,40 +39,46 @@ def _special(name: str, numpy_name: str, plain: Any, *slopes: Any, bounds: Inter
         "fdiff": lambda self, argindex=1: sp.S(slopes[argindex - 1](*self.args)),
         "__module__": __name__,
     }
-    return type(Special)(name, (Special,), members)
+    return sp.FunctionClass(name, (Special,), members)
 
 
 exp, log = sp.exp, sp.log
 
 # y - eta, kept whole so that nothing multiplies it out.
-Error = _special("Error", "", lambda y, eta: y - eta, lambda y, eta: 1, lambda y, eta: -1)
+Error: Any = _special("Error", "", lambda y, eta: y - eta, lambda y, eta: 1, lambda y, eta: -1)
 # A parameter with a log link. Unlike exp(eta) it is taken to be of moderate size.
-Natural = _special("Natural", "np.exp", exp, lambda t: Natural(t), bounds=POSITIVE)
+Natural: Any = _special("Natural", "np.exp", exp, lambda t: Natural(t), bounds=POSITIVE)
 
-Softplus = _special("Softplus", "softplus", lambda z: log(1 + exp(z)), lambda z: Expit(z), bounds=POSITIVE)
-Expit = _special("Expit", "expit", lambda z: 1 / (1 + exp(-z)), lambda z: Expit(z) * Expit(-z), bounds=UNIT)
-LogAddExp = _special(
+Softplus: Any = _special(
+    "Softplus", "softplus", lambda z: log(1 + exp(z)), lambda z: Expit(z), bounds=POSITIVE
+)
+Expit: Any = _special(
+    "Expit", "expit", lambda z: 1 / (1 + exp(-z)), lambda z: Expit(z) * Expit(-z), bounds=UNIT
+)
+LogAddExp: Any = _special(
     "LogAddExp",
     "np.logaddexp",
     lambda a, b: log(exp(a) + exp(b)),
     lambda a, b: Expit(a - b),
     lambda a, b: Expit(b - a),
 )
-LogSoftplus = _special(
+LogSoftplus: Any = _special(
     "LogSoftplus",
     "log_softplus",
     lambda z: log(log(1 + exp(z))),
     lambda z: exp(-Softplus(-z) - LogSoftplus(z)),
 )
 
-Tanh = _special("Tanh", "np.tanh", sp.tanh, lambda z: Sech(z) ** 2, bounds=Interval.between(-1, 1))
-Sech = _special("Sech", "sech", lambda z: 1 / sp.cosh(z), lambda z: -Sech(z) * Tanh(z), bounds=POSITIVE)
-LogCosh = _special("LogCosh", "log_cosh", lambda z: log(sp.cosh(z)), Tanh, bounds=NONNEGATIVE)
-AtanTail = _special(
+Tanh: Any = _special("Tanh", "np.tanh", sp.tanh, lambda z: Sech(z) ** 2, bounds=Interval.between(-1, 1))
+Sech: Any = _special("Sech", "sech", lambda z: 1 / sp.cosh(z), lambda z: -Sech(z) * Tanh(z), bounds=POSITIVE)
+LogCosh: Any = _special("LogCosh", "log_cosh", lambda z: log(sp.cosh(z)), Tanh, bounds=NONNEGATIVE)
+AtanTail: Any = _special(
     "AtanTail", "atan_tail", lambda z: sp.pi / 2 + sp.atan(z), lambda z: 1 / (1 + z**2), bounds=POSITIVE
 )
-LogAtanExp = _special("LogAtanExp", "log_atan_exp", lambda z: log(sp.atan(exp(z))), lambda z: AtanExpSlope(z))
-AtanExpSlope = _special(
+LogAtanExp: Any = _special(
+    "LogAtanExp", "log_atan_exp", lambda z: log(sp.atan(exp(z))), lambda z: AtanExpSlope(z)
+)
+AtanExpSlope: Any = _special(
     "AtanExpSlope",
     "atan_exp_slope",
     lambda z: Sech(z) / (2 * sp.atan(exp(z))),
@@ -80,91 +86,99 @@ AtanExpSlope = _special(
     bounds=UNIT,
 )
 
-LogPhi = _special("LogPhi", "special.log_ndtr", lambda z: log(Phi(z)), lambda z: Mills(z), bounds=NEGATIVE)
-Mills = _special(
+LogPhi: Any = _special(
+    "LogPhi", "special.log_ndtr", lambda z: log(Phi(z)), lambda z: Mills(z), bounds=NEGATIVE
+)
+Mills: Any = _special(
     "Mills", "mills", lambda z: normal_density(z) / Phi(z), lambda z: -Mills(z) * MillsGap(z), bounds=POSITIVE
 )
-LogMills = _special("LogMills", "log_mills", lambda z: log(Mills(z)), lambda z: -MillsGap(z))
-MillsGap = _special(
+LogMills: Any = _special("LogMills", "log_mills", lambda z: log(Mills(z)), lambda z: -MillsGap(z))
+MillsGap: Any = _special(
     "MillsGap", "mills_gap", lambda z: z + Mills(z), lambda z: 1 - Mills(z) * MillsGap(z), bounds=POSITIVE
 )
 
-Log1mExp = _special(
+Log1mExp: Any = _special(
     "Log1mExp", "log1mexp", lambda z: log(1 - exp(-z)), lambda z: 1 / Expm1(z), bounds=NEGATIVE
 )
 # The same at z = exp(t), which would underflow.
-LogGompertz = _special(
+LogGompertz: Any = _special(
     "LogGompertz",
     "log_gompertz",
     lambda t: log(1 - exp(-exp(t))),
     lambda t: GompertzSlope(t),
     bounds=NEGATIVE,
 )
-GompertzSlope = _special(
+GompertzSlope: Any = _special(
     "GompertzSlope",
     "gompertz_slope",
     lambda t: exp(t) / (exp(exp(t)) - 1),
     lambda t: GompertzBend(t),
     bounds=UNIT,
 )
-GompertzBend = _special(
+GompertzBend: Any = _special(
     "GompertzBend",
     "gompertz_bend",
     lambda t: GompertzSlope(t) * (1 - exp(t) - GompertzSlope(t)),
     bounds=NEGATIVE,
 )
 
-Expm1MinusX = _special(
+Expm1MinusX: Any = _special(
     "Expm1MinusX", "expm1_minus_x", lambda z: exp(z) - 1 - z, lambda z: Expm1(z), bounds=NONNEGATIVE
 )
-XMinusLog1p = _special(
+XMinusLog1p: Any = _special(
     "XMinusLog1p", "x_minus_log1p", lambda z: z - log(1 + z), lambda z: z / (1 + z), bounds=NONNEGATIVE
 )
-Pow1pm1 = _special(
+Pow1pm1: Any = _special(
     "Pow1pm1",
     "pow1pm1",
     lambda z, k: (1 + z) ** k - 1,
     lambda z, k: k * (1 + z) ** (k - 1),
     lambda z, k: (1 + z) ** k * Log1p(z),
 )
-XLogY = _special("XLogY", "special.xlogy", lambda x, y: x * log(y), lambda x, y: log(y), lambda x, y: x / y)
+XLogY: Any = _special(
+    "XLogY", "special.xlogy", lambda x, y: x * log(y), lambda x, y: log(y), lambda x, y: x / y
+)
 
 # (exp(z) - 1)/z, and its n-th derivative.
-Exprel = _special(
+Exprel: Any = _special(
     "Exprel", "special.exprel", lambda z: (exp(z) - 1) / z, lambda z: ExprelSlope(z, 1), bounds=POSITIVE
 )
-ExprelSlope = _special(
+ExprelSlope: Any = _special(
     "ExprelSlope",
     "exprel_slope",
     lambda z, n: sp.hyper([n + 1], [n + 2], z) / (n + 1),
     lambda z, n: ExprelSlope(z, n + 1),
     bounds=POSITIVE,
 )
-LogExprel = _special(
+LogExprel: Any = _special(
     "LogExprel", "log_exprel", lambda z: log(Exprel(z)), lambda z: ExprelSlope(z, 1) / Exprel(z)
 )
 
-LogGamma = _special("LogGamma", "special.gammaln", lambda a: log(abs(sp.gamma(a))), lambda a: Digamma(a))
-Digamma = _special("Digamma", "special.digamma", sp.digamma, lambda a: Trigamma(a))
-Trigamma = _special("Trigamma", "trigamma", sp.trigamma, lambda a: sp.polygamma(2, a), bounds=POSITIVE)
+LogGamma: Any = _special("LogGamma", "special.gammaln", lambda a: log(abs(sp.gamma(a))), lambda a: Digamma(a))
+Digamma: Any = _special("Digamma", "special.digamma", sp.digamma, lambda a: Trigamma(a))
+Trigamma: Any = _special("Trigamma", "trigamma", sp.trigamma, lambda a: sp.polygamma(2, a), bounds=POSITIVE)
 # a * trigamma(a), which stays near 1 where trigamma(a) times a^2 would overflow.
-ScaledTrigamma = _special("ScaledTrigamma", "scaled_trigamma", lambda a: a * sp.trigamma(a), bounds=POSITIVE)
+ScaledTrigamma: Any = _special(
+    "ScaledTrigamma", "scaled_trigamma", lambda a: a * sp.trigamma(a), bounds=POSITIVE
+)
 # loggamma(a + k) - loggamma(a), and its derivatives in a.
-LogRising = _special(
+LogRising: Any = _special(
     "LogRising",
     "log_rising",
     lambda a, k: sp.loggamma(a + k) - sp.loggamma(a),
     lambda a, k: DigammaRise(a, k),
     lambda a, k: Digamma(a + k),
 )
-DigammaRise = _special(
+DigammaRise: Any = _special(
     "DigammaRise",
     "digamma_rise",
     lambda a, k: sp.digamma(a + k) - sp.digamma(a),
     lambda a, k: TrigammaRise(a, k),
     lambda a, k: Trigamma(a + k),
 )
-TrigammaRise = _special("TrigammaRise", "trigamma_rise", lambda a, k: sp.trigamma(a + k) - sp.trigamma(a))
+TrigammaRise: Any = _special(
+    "TrigammaRise", "trigamma_rise", lambda a, k: sp.trigamma(a + k) - sp.trigamma(a)
+)
 
 
 class _KeepsSign(Special):
@@ -212,4 +226,4 @@ class Side(Special):
 class Label(Side):
     """2y - 1, for a y that is 0 or 1."""
 
-    plain = staticmethod(lambda y: 2 * y - 1)
+    plain = staticmethod(lambda z: 2 * z - 1)

@@ -44,6 +44,8 @@ def complement(expr: sp.Expr, at: Context) -> sp.Expr | None:
         if isinstance(f, fn.Expit | Phi):
             yield sp.S.NegativeOne, -f.func(-f.args[0])
             yield f.func(-f.args[0]), sp.S.One
+        if f.is_Pow and isinstance(f.base, fn.Expit | Phi) and f.exp in range(2, 7):
+            yield sp.S.NegativeOne, -f.base.func(-f.base.args[0]) * sum(f.base**j for j in range(f.exp))
         for side in (sp.S.One, sp.S.NegativeOne):
             if isinstance(f, sp.erf):
                 yield side, 2 * side * Phi(side * sp.sqrt(2) * f.args[0])

@@ -4,6 +4,7 @@ from itertools import combinations
 
 import sympy as sp
 
+from derive.lowering.incomplete import LogTail
 from derive.symbolic.signs import Signs
 
 _MOST_OPERATIONS = 45  # factoring takes exponential time in the worst case
@@ -43,7 +44,8 @@ def tidy(expr: sp.Expr, signs: Signs) -> sp.Expr:
     if size > 5 * _MOST_OPERATIONS or masked.has(sp.oo, -sp.oo):
         return expr
     options = [masked, sp.factor_terms(masked)]
-    if size <= _MOST_OPERATIONS and len(masked.free_symbols) <= _MOST_ATOMS:
+    # The derivatives of a LogTail are unrelated symbols here, so factoring would find nothing.
+    if size <= _MOST_OPERATIONS and len(masked.free_symbols) <= _MOST_ATOMS and not expr.has(LogTail):
         options.append(_join_conjugates(sp.factor(masked)))
     shortest = min(options, key=sp.count_ops)
     return shortest.xreplace({symbol: part for part, symbol in hidden.items()})

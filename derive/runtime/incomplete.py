@@ -16,15 +16,23 @@ from scipy import special
 from derive.runtime.arrays import Values
 from derive.runtime.special import expit, log1mexp, softplus, trigamma
 
+# Below this shape nearly all the mass is in one tail, whose complement would cancel. The other tail is then
+# integrated itself, with more nodes, since it is flat for long before it falls.
+TINY_SHAPE = 1e-3
 
-def _tail_nodes(lower: Values, slope: Values, bend: Values, last_rate: Values) -> tuple[Values, Values]:
+
+def _tail_nodes(
+    lower: Values, slope: Values, bend: Values, last_rate: Values, flat: Values
+) -> tuple[Values, Values]:
     """Return the steps into a tail and their weights, by a double-exponential rule: (rows..., nodes).
 
     The log-density has this slope and bend at the start, and far out falls at least at `last_rate`.
     """
+    count = 1000 if np.any(flat) else 100
+    last_rate = np.where(flat, np.minimum(last_rate, 0.02), last_rate)
     rate = np.abs(slope) + np.sqrt(bend) + np.minimum(last_rate, 1.0)
-    spacing = (8 + np.log(np.maximum(rate / np.maximum(last_rate, np.abs(slope) - 1), 1.0))) / 96
-    grid = spacing * np.arange(97) - 3.75
+    spacing = (8 + np.log(np.maximum(rate / np.maximum(last_rate, np.abs(slope) - 1), 1.0))) / count
+    grid = spacing * np.arange(count + 1) - 3.75
     steps = np.exp(grid - np.exp(-grid)) / rate
     return np.where(lower, -steps, steps), steps * (1 + np.exp(-grid)) * spacing
 
@@ -64,8 +72,9 @@ def log_gamma_tail(side: int, a: Values, s: Values) -> tuple[Values, ...]:
     """Return log P(a, exp(s)) for side -1, or log Q(a, exp(s)) for side 1, with derivatives in a and s."""
     a, s = (np.asarray(v, dtype=float)[..., np.newaxis] for v in (a, np.minimum(s, 700.0)))
     x = np.exp(s)
-    lower = x < a + 1
-    step, weights = _tail_nodes(lower, a - x, x, a)
+    flat = (side > 0) & (a < TINY_SHAPE)
+    lower = (x < a + 1) & ~flat
+    step, weights = _tail_nodes(lower, a - x, x, np.where(lower, a, a + 1), flat)
     growth = np.where(np.abs(step) < 1, x * np.expm1(step), np.exp(s + step) - x)
     scores = [(s - special.digamma(a), step), (a - x, -growth)]
     bends = [-trigamma(a), 1.0, -x - growth]
@@ -78,8 +87,9 @@ def log_beta_tail(p: Values, q: Values, s: Values) -> tuple[Values, ...]:
     p, q, s = (np.asarray(v, dtype=float)[..., np.newaxis] for v in (p, q, s))
     x, rest = expit(s), expit(-s)
     slope = p * rest - q * x
-    lower = x < (p + 1) / (p + q + 2)
-    step, weights = _tail_nodes(lower, slope, (p + q) * x * rest, np.where(lower, p, q))
+    flat = q < TINY_SHAPE
+    lower = (x < (p + 1) / (p + q + 2)) | flat
+    step, weights = _tail_nodes(lower, slope, (p + q) * x * rest, np.where(lower, p, q), flat)
     x_at, rest_at = expit(s + step), expit(-s - step)
     log_x, log_rest = -softplus(-s), -softplus(s)
     x_change, rest_change = -softplus(-s - step) - log_x, -softplus(s + step) - log_rest

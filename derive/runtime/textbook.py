@@ -95,8 +95,9 @@ def warn_if_diverged(costs: Sequence[float], alpha: float) -> None:
     slack = 0.1 * (first - lowest) + 1e-9 * abs(first)
     if not np.isfinite(last) or rising or last > lowest + slack:
         warnings.warn(
-            f"gradient descent diverged: the cost went from {first:.6g} to {last:.6g} in {len(costs) - 1} steps"
-            f" of alpha = {alpha:g}. Standardize the features, take a smaller alpha, or use fit.",
+            f"gradient descent diverged: the cost went from {first:.6g} to {last:.6g} "
+            f"in {len(costs) - 1} steps of alpha = {alpha:g}. "
+            "Standardize the features, take a smaller alpha, or use fit.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -40,12 +40,20 @@ def choice(key: str, value: object, allowed: Collection[str]) -> str:
     return value
 
 
+def _move_up(key: str) -> str:
+    return f"move `{key}` above [parameters]: all below that line is a parameter"
+
+
 def one_of(table: Mapping[str, Any], keys: Collection[str]) -> str:
     """Return the one key that a spec has out of several."""
     given = [key for key in keys if key in table]
     if len(given) != 1:
         found = " and ".join(f"`{key}`" for key in given) or "none"
-        raise SpecError(f"a spec needs exactly one of {', '.join(f'`{k}`' for k in keys)}; it has {found}")
+        nested = table.get("parameters")
+        strays = [key for key in keys if isinstance(nested, Mapping) and key in nested]
+        hint = _move_up(strays[0]) if strays else None
+        wanted = ", ".join(f"`{key}`" for key in keys)
+        raise SpecError(f"a spec needs exactly one of {wanted}; it has {found}", hint=hint)
     return given[0]
 
 
@@ -112,7 +120,7 @@ def read_parameters(table: object, variables: Collection[str], spec_keys: Collec
             parameter = _read_parameter(name, entry)
         except SpecError as error:
             if name in spec_keys:
-                error.hint = f"move `{name}` above [parameters]: all below that line is a parameter"
+                error.hint = _move_up(name)
             raise
         for other in parameters:
             if parameter.keyword == other.keyword or spelled_out(name) == spelled_out(other.name):

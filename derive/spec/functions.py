@@ -62,18 +62,22 @@ class Abs(sp.Abs):
         return sign(self.args[0]) * self.args[0].diff(symbol)
 
 
+def _all_numbers(args: tuple[sp.Expr, ...]) -> bool:
+    return all(sp.S(argument).is_number for argument in args)
+
+
 class Max(sp.Max):
     """The largest argument. SymPy's own compares every pair at every substitution, which takes minutes."""
 
     def __new__(cls, *args: sp.Expr, **options: Any) -> sp.Expr:
-        return super().__new__(cls, *args, evaluate=all(sp.S(a).is_number for a in args))
+        return sp.Max(*args) if _all_numbers(args) else super().__new__(cls, *args, evaluate=False)
 
 
 class Min(sp.Min):
     """The smallest argument, as lazy as Max."""
 
     def __new__(cls, *args: sp.Expr, **options: Any) -> sp.Expr:
-        return super().__new__(cls, *args, evaluate=all(sp.S(a).is_number for a in args))
+        return sp.Min(*args) if _all_numbers(args) else super().__new__(cls, *args, evaluate=False)
 
 
 class loggamma(sp.loggamma):

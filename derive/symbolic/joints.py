@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, islice
+from typing import Literal
 
 import sympy as sp
 
@@ -12,8 +13,10 @@ from derive.symbolic.signs import Signs
 
 SWITCHES = (sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
 Point = dict[sp.Symbol, sp.Expr]
+# "near" rules out a coincidence of the defaults, but keeps their order, on which cases may depend.
+Settings = Literal["default", "near", "wide"]
 _MOST_BRANCHES = 256
-_STEP = sp.Rational(1, 10**30)
+_STEP = sp.Rational(1, 10**20)
 _R = sp.Rational
 # Unremarkable values, at which nothing holds by coincidence.
 _TRIALS = {
@@ -84,7 +87,7 @@ def _roots(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr] | None:
 
 
 def find_joints(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, ...] | None:
-    """Return the values of eta at which a formula in mu may change case, or None if one has no closed form."""
+    """Return the etas at which a formula in mu may change case, or None if one has no closed form."""
     mu = predicts.symbol
     joints = set()
     for boundary in _boundaries(formula, mu):
@@ -97,12 +100,18 @@ def find_joints(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, ...] | 
     return tuple(sp.ordered(j for j in joints if not j.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)))
 
 
-def trial_points(spec: ModelSpec, defaults: bool = False) -> list[Point]:
-    """Return a few values of y and the other parameters.
+def _trial_setting(setting: Parameter, generic: sp.Expr, settings: Settings) -> sp.Expr:
+    """A real setting keeps its sign, since `delta = 1.345` was never meant to be negative."""
+    assert setting.value is not None
+    if settings == "default":
+        return setting.value
+    if settings == "near" and setting.value != 0:
+        return setting.value * (1 - abs(generic) / 1000)
+    return abs(generic) * (sp.sign(setting.value) or 1)
 
-    The first point has the settings at their defaults; with `defaults`, all have. A real setting keeps
-    the sign of its default, since a threshold typed as `delta = 1.345` was never meant to be negative.
-    """
+
+def trial_points(spec: ModelSpec, settings: Settings = "wide") -> list[Point]:
+    """Return a few values of y and the other parameters. The first has the settings at their defaults."""
     low, high = spec.support.low, spec.support.high
     targets: Sequence[sp.Expr | int]
     if spec.support.discrete:
@@ -119,26 +128,26 @@ def trial_points(spec: ModelSpec, defaults: bool = False) -> list[Point]:
         for index, p in enumerate(spec.parameters):
             generic = _TRIALS[p.domain][(trial + index) % 4] * _R(101 - index, 101)
             if p.value is not None:
-                generic = p.value if defaults or trial == 0 else abs(generic) * (sp.sign(p.value) or 1)
+                generic = _trial_setting(p, generic, settings if trial else "default")
             point[p.symbol] = generic
         points.append(point)
     return points
 
 
 def value_at(expr: sp.Expr, point: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr | None:
-    """Return the value to 60 digits, or None where it is not a finite real number."""
+    """Return the value to 90 digits, or None where it is not a finite real number."""
     try:
-        value = expr.xreplace({symbol: number.evalf(70) for symbol, number in point.items()}).evalf(60)
+        value = expr.xreplace({symbol: number.evalf(100) for symbol, number in point.items()}).evalf(90)
     except (TypeError, ValueError, OverflowError):  # a comparison of complex numbers, or a pole
         return None
     return value if value.is_Number and value.is_finite else None
 
 
 def gaps(
-    expr: sp.Expr, joints: Sequence[sp.Expr], spec: ModelSpec, defaults: bool = False
+    expr: sp.Expr, joints: Sequence[sp.Expr], spec: ModelSpec, settings: Settings = "near"
 ) -> Iterator[tuple[Point, sp.Expr]]:
     """Yield each trial point, eta included, at which an expression in eta jumps, with the jump."""
-    for point in trial_points(spec, defaults):
+    for point in trial_points(spec, settings):
         for joint in joints:
             at = value_at(joint, point)
             if at is None:

@@ -118,6 +118,8 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     formula = _with_error(spec, spec.formula.expr)
     if spec.form == "loss":
         loss, reduction = formula, Reduction(sp.S.One, formula, sp.S.Zero)
+    elif signs.nonnegative(-formula):
+        raise SpecError("is not a density: it is negative or 0 everywhere", spec.form)
     else:
         loss = -split_log(formula, signs)
         reduction = reduce_loss(loss, (mu, ERROR), y, signs)

@@ -45,7 +45,7 @@ def probe_at(spec: ModelSpec, y: float, eta: float, values: Sequence[float]) -> 
 
 
 def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
-    etas = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
+    etas: tuple[float, ...] = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
     if spec.predicts.link == "identity" and spec.predicts.domain != "real":
         etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 / (1 + abs(eta)) for eta in etas)
     for point in trial_points(spec)[: 2 if quick else None]:
@@ -64,7 +64,7 @@ def _close(value: float, truth: mpmath.mpf, share: float = 1.0) -> bool:
 def _truths(
     derivation: ModelDerivation, kind: str, probe: Probe, emitted: Sequence[float]
 ) -> list[mpmath.mpf]:
-    """Return the true value and derivatives, with NaN for those that no precision settles or no double holds."""
+    """Return the true value and derivatives, or NaN where no precision settles one or no double holds it."""
     spec = derivation.spec
     moving = [i for i, parameter in enumerate(spec.parameters) if parameter.value is None]
 

@@ -1,0 +1,37 @@
+# Each target sets up what it needs in a local virtual environment.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint generate docs bench install-test
+
+demo: $(VENV)/.with-base
+	$(BIN)/derive demo
+
+test: $(VENV)/.with-test
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.with-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: $(VENV)/.with-base
+	$(BIN)/python -m derive.regenerate
+
+docs: $(VENV)/.with-docs
+	$(BIN)/mkdocs build --strict
+
+bench: $(VENV)/.with-bench
+	$(BIN)/python -m tests.benchmarks $(JOBS)
+
+install-test:
+	PYTHON=$(PYTHON) bash .ci/installs
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter base,$*),,[$*])"
+	touch $@

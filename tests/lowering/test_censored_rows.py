@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy import optimize, stats
+
+from tests.formulas import artifact
+
+# The model, its other parameters, and SciPy's distribution given eta and them.
+CASES = {
+    "gamma": ([2.5], lambda eta, k: stats.gamma(k, scale=np.exp(eta) / k)),
+    "student_t": ([1.5, 4.0], lambda eta, sigma, nu: stats.t(nu, eta, sigma)),
+    "beta": ([7.0], lambda eta, phi: stats.beta(phi / (1 + np.exp(-eta)), phi / (1 + np.exp(eta)))),
+    "cauchy": ([0.5], lambda eta, scale: stats.cauchy(eta, scale)),
+    "gumbel": ([2.0], lambda eta, s: stats.gumbel_r(eta, s)),
+    "log_logistic": ([3.0], lambda eta, b: stats.fisk(b, scale=np.exp(eta))),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_censored_rows_are_the_logs_of_scipys_tails(name):
+    others, distribution = CASES[name]
+    model, eta = artifact(name).module.MODEL, np.linspace(-1, 1, 5)
+    frozen = distribution(eta, *others)
+    y = frozen.ppf([1e-6, 0.2, 0.5, 0.9, 1 - 1e-6])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(model.left(0, y, eta, *np.log(others))[0], -frozen.logcdf(y), rtol=1e-8)
+        np.testing.assert_allclose(model.right(0, y, eta, *np.log(others))[0], -frozen.logsf(y), rtol=1e-8)
+
+
+def test_a_censored_gamma_fit_maximizes_scipys_likelihood():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=300)
+    lifetime = rng.gamma(2.0, np.exp(0.5 * x) / 2.0)
+    y, alive = np.minimum(lifetime, 1.5), lifetime > 1.5
+
+    def cost(theta):
+        frozen = CASES["gamma"][1](theta[0] + theta[1] * x, theta[2])
+        return -np.where(alive, frozen.logsf(y), frozen.logpdf(y)).sum()
+
+    best = optimize.minimize(cost, [0, 0.5, 2], method="Nelder-Mead", options={"xatol": 1e-8, "fatol": 1e-12})
+    fit = artifact("gamma").module.fit(x[:, None], y, censored=np.where(alive, "right", "exact"))
+    np.testing.assert_allclose([fit.intercept, *fit.coef, fit.params["shape"]], best.x, atol=1e-6)
+    assert fit.loglik == pytest.approx(-best.fun, rel=1e-10)

@@ -1,0 +1,23 @@
+import doctest
+
+import pytest
+import sympy as sp
+
+from derive.lowering import balance, logarithms, stable, sums, tidy
+from derive.lowering.context import Context
+from derive.symbolic import calculus, logs
+from derive.symbolic.signs import Signs
+
+
+@pytest.mark.parametrize(
+    "module", [balance, logarithms, sums, tidy, calculus, logs], ids=lambda m: m.__name__
+)
+def test_the_example_of_each_rule(module):
+    symbols = {
+        "z": sp.Symbol("z", real=True),
+        "a": sp.Symbol("a", real=True),
+        "k": sp.Symbol("k", positive=True),
+    }
+    at = Context(Signs({}), stable.RULES, stable.LOG_RULES)
+    failed, attempted = doctest.testmod(module, extraglobs={**symbols, "at": at})
+    assert attempted and not failed
