@@ -131,34 +131,24 @@ def choose(x: Any, candidates: Mapping[str, ModuleType] | None = None) -> Choice
     return Choice(name, candidates[name].fit(x), tuple(trials))
 
 
-def chord_slopes(fitted: FittedTransform, x: Any) -> tuple[Vector, Vector]:
-    """Return points of x at equal steps of the score, and the transform's mean slope between them.
+def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
+    """Return the ranges of one column in which the slope is over STEEP times that at the typical row.
 
-    Chords are used because the slope between two neighbouring values of a sample is mostly chance.
+    It is taken over chords at equal steps of the score: between two neighbours it is mostly chance.
     """
     values = np.sort(_one_column(x)[0])
-    count = int(np.clip(np.sqrt(len(values)), 4, 40))
-    reach = special.ndtri(1 - 0.5 / len(values))
-    ranks = special.ndtr(np.linspace(-reach, reach, count + 1)) * len(values)
-    edges = np.unique(values[ranks.astype(int).clip(0, len(values) - 1)])
-    return edges, np.diff(fitted.transform(edges)) / np.diff(edges)
-
-
-def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
-    """Return the ranges of one column in which the slope is over STEEP times that at the typical row."""
-    values = _one_column(x)[0]
-    edges, slopes = chord_slopes(fitted, x)
+    values = values[np.isfinite(fitted.transform(values))]
+    if len(values) == 0 or values[0] == values[-1]:
+        return []
+    reach, count = special.ndtri(1 - 0.5 / len(values)), int(np.clip(np.sqrt(len(values)), 4, 40))
+    edges = np.unique(values[(special.ndtr(np.linspace(-reach, reach, count + 1)) * len(values)).astype(int)])
+    slopes = np.diff(fitted.transform(edges)) / np.diff(edges)
     ratios = slopes / np.median(slopes[np.searchsorted(edges[1:-1], values)])
-    changes = np.flatnonzero(np.diff(np.r_[False, ratios > STEEP, False])).reshape(-1, 2)
-    return [
-        Steep(
-            float(edges[a]),
-            float(edges[b]),
-            float(np.mean((values >= edges[a]) & (values <= edges[b]))),
-            float(ratios[a:b].max()),
-        )
-        for a, b in changes
-    ]
+    ranges = []
+    for a, b in np.flatnonzero(np.diff(np.r_[False, ratios > STEEP, False])).reshape(-1, 2):
+        share = np.mean((values >= edges[a]) & (values <= edges[b]))
+        ranges.append(Steep(*map(float, (edges[a], edges[b], share, ratios[a:b].max()))))
+    return ranges
 
 
 def slope_report(fitted: FittedTransform, x: Any) -> str:

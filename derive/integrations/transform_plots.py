@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from derive.errors import require
+from derive.integrations.figures import new_figure
 from derive.runtime.arrays import Vector
 from derive.runtime.transforms import FittedTransform, observed_values
 
@@ -22,10 +22,7 @@ _MOST_POINTS = 1500
 
 
 def _figure(rows: int, columns: int, width: float = 3.3) -> tuple["Figure", Any]:
-    require("matplotlib", "plot")
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(width * columns, 2.7 * rows), layout="constrained")
+    figure = new_figure(width * columns, 2.7 * rows)
     axes = figure.subplots(rows, columns, squeeze=False)
     for ax in axes.flat:
         ax.spines[["top", "right"]].set_visible(False)

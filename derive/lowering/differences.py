@@ -3,6 +3,7 @@
 import sympy as sp
 
 from derive.lowering import special as fn
+from derive.spec.functions import Abs
 from derive.symbolic.solving import value_at
 
 
@@ -110,4 +111,8 @@ class Differences:
             half, t = self.change(a) / 2, sp.Dummy()
             chord = sp.sin(half) if isinstance(call, sp.sin | sp.cos) else sp.sinh(half)
             return 2 * chord * call.func(t).fdiff().xreplace({t: self.start(a) + half})
+        if isinstance(call, sp.asinh):
+            b = self.start(a)
+            close = sp.asinh(self.change(a) * (a + b) / (a * sp.sqrt(b**2 + 1) + b * sp.sqrt(a**2 + 1)))
+            return sp.Piecewise((close, Abs(a - b) < Abs(b) / 2), (call - start, True))
         return call - start

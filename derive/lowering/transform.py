@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 import sympy as sp
 
 from derive.lowering import special as fn
+from derive.lowering.balance import relative_expm1
+from derive.lowering.context import Context
 from derive.lowering.differences import Differences
 from derive.lowering.model import ModelKernel, lower_model
 from derive.lowering.stable import stabilize, stable_log
@@ -120,24 +122,31 @@ def _positive_factors(expr: sp.Expr, signs: Signs) -> sp.Expr:
 def _lower_map(derivation: TransformDerivation) -> TransformKernel:
     x, pieces = derivation.spec.x, derivation.pieces
 
-    def stable(expr: sp.Expr, piece: Piece) -> sp.Expr:
-        def through_zero(z: sp.Expr) -> sp.Expr:
+    def through_zero(expr: sp.Expr) -> sp.Expr:
+        def over(z: sp.Expr) -> sp.Expr:
             k, t = z.as_independent(x, STEP, as_Add=False)
             return Expm1Over(k, t) / t
 
-        signs = piece.signs.given({CENTRE: piece.signs.interval(x)})
-        return stabilize(expr, signs).replace(fn.Exprel, through_zero)
+        return expr.replace(fn.Exprel, over)
+
+    def from_centre(expr: sp.Expr, unit: sp.Expr, signs: Signs) -> sp.Expr:
+        """The other rules trade digits near the centre for range, so only logarithms get them."""
+        at = Context(signs, [relative_expm1])
+        expr = expr.replace(
+            lambda e: isinstance(e, sp.log) and at.overflows(e.args[0]), lambda e: stabilize(e, signs)
+        )
+        terms = sp.Add.make_args(around.change(expr))
+        return through_zero(at.rewrite(sp.Add(*(sp.powsimp(term / unit) for term in terms))))
 
     curves, logs, rises, log_rises = [], [], [], []
     around = Differences(x, CENTRE, STEP)
     for piece in pieces:
         slope = sp.powsimp(derivative(piece.expr, x))
-        terms = sp.Add.make_args(around.change(piece.expr))
         curve = _near(sp.S.Zero, x, x)(piece.expr) if 0 in (piece.low, piece.high) else piece.expr
-        curves.append(stable(curve, piece))
+        curves.append(through_zero(stabilize(curve, piece.signs)))
         logs.append(stable_log(slope, piece.signs, (x,)))
-        rises.append(stable(sp.Add(*(sp.powsimp(term / around.start(slope)) for term in terms)), piece))
-        log_rises.append(stable(around.change(split_log(slope, piece.signs)), piece))
+        rises.append(from_centre(piece.expr, around.start(slope), piece.signs))
+        log_rises.append(from_centre(split_log(slope, piece.signs), sp.S.One, piece.signs))
     functions = {
         "curve": joined(pieces, x, curves),
         "log_slope": joined(pieces, x, logs),

@@ -81,10 +81,8 @@ class DensityColumn(ColumnTransform):
     def log_slope(self, x: Vector, z: Vector | None = None) -> Vector:
         z = self.forward(x) if z is None else z
         log_slope = self.typed_log_density(x) - self.log_mass + z**2 / 2 + LOG_SQRT_2PI
-        ends = np.isinf(z)  # the slope is unbounded at a finite end, and 0 where there is no density
-        log_slope[ends] = (
-            np.where((x[ends] == self.support.low) | (x[ends] == self.support.high), 1, -1) * np.inf
-        )
+        log_slope[np.isinf(z)] = -np.inf  # where there is no density, and at an infinite end
+        log_slope[np.isfinite(x) & ((x == self.support.low) | (x == self.support.high))] = np.inf
         return log_slope
 
     def backward(self, z: Vector) -> Vector:
@@ -105,7 +103,11 @@ class DensityColumn(ColumnTransform):
 
     def pdf(self, x: Vector) -> Vector:
         outside = (x < self.support.low) | (x > self.support.high) | np.isinf(x)
-        return np.where(outside, 0.0, np.exp(self.typed_log_density(x) - self.log_mass))
+        log_density = self.typed_log_density(x)
+        for end, other in ((self.support.low, self.support.high), (self.support.high, self.support.low)):
+            limit = self.typed_log_density(np.nextafter(end, other))
+            log_density[(x == end) & np.isnan(log_density)] = limit  # as for x^0 or 0/0
+        return np.where(outside, 0.0, np.exp(log_density - self.log_mass))
 
     def cdf(self, x: Vector) -> Vector:
         log_cdf = self.log_tail(np.clip(x, self.support.low, self.support.high), -1)

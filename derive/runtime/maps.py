@@ -132,7 +132,7 @@ def expm1_over(k: Values, t: Values) -> Values:
 
 
 def _weighted_summary(ordered: Vector, landmarks: Vector) -> tuple[Vector, Vector]:
-    """Return a few thousand points and weights that give the same means of smooth functions as the data.
+    """Return a few thousand rising points, and weights, that average smooth functions as the data do.
 
     A narrow bin of sorted values becomes the two points that match its first three moments. A bin that is
     wide for its distance from a landmark or an extreme, where the map may bend sharply, is kept whole.
@@ -153,7 +153,9 @@ def _weighted_summary(ordered: Vector, landmarks: Vector) -> tuple[Vector, Vecto
     upper_share = np.nan_to_num((reach - lean) / (2 * reach), nan=0.5)
     pairs = mean[narrow] + width * np.array([lean - reach, lean + reach])
     whole, counts = np.unique(np.r_[bins[~narrow].ravel(), ordered[bins.size :]], return_counts=True)
-    return np.r_[pairs.ravel(), whole], np.r_[size * (1 - upper_share), size * upper_share, counts] / n
+    points, counts = np.r_[pairs.ravel(), whole], np.r_[size * (1 - upper_share), size * upper_share, counts]
+    order = np.argsort(points, kind="stable")
+    return points[order], counts[order] / n
 
 
 def _mean_and_scale(values: Vector, weights: Vector) -> tuple[float, float]:
@@ -164,30 +166,43 @@ def _mean_and_scale(values: Vector, weights: Vector) -> tuple[float, float]:
     return float(mean), float(size * np.sqrt(np.einsum("i,i", weights, np.square(deviations / size))))
 
 
-def _search_minimum(cost: Callable[[Vector], float], count: int, guesses: Vector) -> tuple[Vector, list[int]]:
-    """Minimize by line searches, which assume no scale. Also return the variables that found no minimum."""
+def _descend(cost: Callable[[Vector], float], start: Vector) -> tuple[Vector, list[int]]:
+    """Minimize by methods that assume no scale. Also return the variables that found no minimum."""
     from scipy import optimize
 
-    best = np.zeros(count)
-    for axis in [*np.eye(count, dtype=bool)] * (count > 1 or cost(best) == NO_LIKELIHOOD):
-        best = min((np.where(axis, guess, best) for guess in guesses), key=cost)
-    if cost(best) == NO_LIKELIHOOD:
-        best = min((np.full(count, guess) for guess in guesses), key=cost)
-    for _ in range(1 if count == 1 else 3):  # Powell's directions may collapse, so they start afresh
-        options = {"xtol": 1e-8, "ftol": 1e-15, "maxiter": 1 if count == 1 else 50}
-        steps = np.diag(0.1 + 0.1 * np.abs(best))
-        best = optimize.minimize(cost, best, method="Powell", options={**options, "direc": steps}).x
+    def steps_at(t: Vector) -> Vector:
+        return np.diag(0.1 + 0.1 * np.abs(t))
+
+    best, count = start, len(start)
+    for _ in range(2 * (count > 1)):  # a line search could leap onto the plateau of a limiting family
+        options = {
+            "initial_simplex": np.vstack([best, best + steps_at(best)]),
+            "xatol": np.inf,
+            "fatol": 1e-13,
+        }
+        best = optimize.minimize(cost, best, method="Nelder-Mead", options=options).x
+    options = {"xtol": 1e-8, "ftol": 1e-15, "maxiter": count**2, "direc": steps_at(best)}
+    best = optimize.minimize(cost, best, method="Powell", options=options).x
+    lowest = cost(best)
 
     def rises(step: Vector) -> bool:
         """Whether the cost climbs on this side before the map stops being defined."""
-        for size in np.logspace(-7, 12, 20):
+        for size in np.logspace(-8, 12, 21):
             trial = cost(best + size * step)
             if abs(trial - lowest) > 1e-9:
                 return lowest < trial < NO_LIKELIHOOD
         return False
 
-    lowest, steps = cost(best), np.diag(1 + np.abs(best))
-    return best, [i for i in range(count) if not (rises(steps[i]) and rises(-steps[i]))]
+    return best, [i for i, step in enumerate(steps_at(best)) if not (rises(step) and rises(-step))]
+
+
+def _search_minimum(cost: Callable[[Vector], float], count: int, guesses: Vector) -> tuple[Vector, list[int]]:
+    """Descend from 0 and, if that finds no minimum, from the best few mixtures of some guesses."""
+    found = [_descend(cost, np.zeros(count))]
+    if found[0][1]:
+        seeds = np.unique(np.random.default_rng(0).choice(guesses, (400, count)), axis=0)
+        found += [_descend(cost, seed) for seed in sorted(seeds, key=cost)[:3]]
+    return min(found, key=lambda result: cost(result[0]) + 1e-9 * len(result[1]))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -219,6 +234,7 @@ class MapFamily(TransformFamily):
             check_each((x != low) & (x != high), x, f"{label} must lie strictly between {low:g} and {high:g}")
         ordered = np.sort(observed_values(x, label))
         points, weights = _weighted_summary(ordered, np.array(joints))
+        distinct = np.diff(points) > 1e-12 * np.abs(points[1:])
         # Off any round value, so that the centre is neither an end nor a change of case.
         middle = ordered[len(ordered) // 2]
         nearest = np.abs(np.where(points == middle, np.inf, points - middle)).argmin()
@@ -230,8 +246,11 @@ class MapFamily(TransformFamily):
                 column = MapColumn(self, params_at(t), centre)
             except ValueError:
                 return NO_LIKELIHOOD
-            scale = _mean_and_scale(column.centred(points), weights)[1] / spread
-            value = np.log(scale) - np.einsum("i,i", weights, column.log_slope(points))
+            centred = column.centred(points)
+            scale, gaps = _mean_and_scale(centred, weights)[1], np.diff(centred)[distinct]
+            if np.count_nonzero(gaps <= 0) > len(points) / 20 or np.any(gaps < -1e-9 * scale):
+                return NO_LIKELIHOOD  # rounding or overflow has merged values, so the variance means nothing
+            value = np.log(scale / spread) - np.einsum("i,i", weights, column.log_slope(points))
             return float(value) if np.isfinite(value) else NO_LIKELIHOOD
 
         spread, size = _mean_and_scale(points, weights)[1], np.abs(ordered[[0, -1]]).max()

@@ -26,6 +26,7 @@ PANEL_WEIGHTS = PANEL_INTEGRAL.sum(axis=0) @ PANEL_SERIES
 PANEL_TOLERANCE = 2e-12  # of the last Chebyshev coefficients; the integral is better than they are
 TABLE_DEPTH = 250.0  # the table covers tails down to exp(-250), which is |z| = 22
 MAX_PANELS = 200_000
+MAX_HALVINGS = 90  # a jump is pinned to one float in 53
 
 
 def _ladder(start: float, stop: float) -> Vector:
@@ -109,7 +110,7 @@ class TailTable:
         if coarse.any():
             x, rounding = x[:, coarse], (offsets - (x - left))[:, coarse]
             anchor = self.anchors[np.searchsorted((self.anchors[1:] + self.anchors[:-1]) / 2, left[coarse])]
-            step = np.copysign(np.spacing(x), x - anchor)
+            step = np.nextafter(x, np.copysign(np.inf, rounding)) - x
             share = np.log1p(rounding / (x - anchor)) / np.log1p(step / (x - anchor))
             change = (self.log_density(x + step) - values[:, coarse]) * share
             values[:, coarse] += np.where(np.isfinite(change), change, 0.0)
@@ -157,7 +158,7 @@ class TailTable:
         heights[:, sliver], errors[sliver] = 1.0, 0.0
         ends = ((edges[0], self.low), (edges[-1], self.high))
         self.outside = [self._beyond(x, end, log_bulk) if np.isinf(end) else -np.inf for x, end in ends]
-        while True:
+        for _ in range(MAX_HALVINGS):
             below, above = _running_tails(np.r_[self.outside[0], log_masses, self.outside[1]])
             beyond = np.maximum(np.minimum(below[:-2], above[2:]), below[-1] - TABLE_DEPTH - 10)
             depth = below[-1] - beyond  # rounding in the log-density grows with it

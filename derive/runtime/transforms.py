@@ -203,7 +203,8 @@ class FittedTransform:
         return json.dumps({**saved, "columns": [column.state() for column in self.columns]}, allow_nan=False)
 
     def __repr__(self) -> str:
-        params = "".join(f", {name}={np.round(value, 6)}" for name, value in self.params.items())
+        shown = {name: " ".join(f"{v:.6g}" for v in np.ravel(value)) for name, value in self.params.items()}
+        params = "".join(f", {name}={text if self.flat else f'[{text}]'}" for name, text in shown.items())
         return f"<FittedTransform {self.name}: {len(self.columns)} column(s){params}>"
 
     def _matched(self, x: Any, name: str) -> tuple[Matrix, tuple[int, ...], Sequence[int]]:

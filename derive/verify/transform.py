@@ -47,7 +47,7 @@ def _tail(density: Formula, x: float, end: float, width: float, size: float) -> 
             return _finite(density(end + step)) * abs(step) / size
 
     cuts = [0, *takewhile(lambda t: scaled(mpmath.mpf(t) / 4) > 1e-14, (1, 4, 16, 64, 256, 1024, 4096))]
-    return size * mpmath.quad(scaled, cuts + [0.25] * (len(cuts) == 1), maxdegree=3, method="gauss-legendre")
+    return size * mpmath.quad(scaled, cuts + [0.25] * (len(cuts) == 1), maxdegree=4, method="gauss-legendre")
 
 
 def _finite(value: mpmath.mpf) -> mpmath.mpf:

@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from derive.generated import box_cox, empirical, linear_to_normal, yeo_johnson
+from derive.integrations.choosing import choose, slope_report, steep_ranges
+
+RANDOM = np.random.default_rng(0)
+
+
+def test_a_formula_is_chosen_where_one_fits():
+    choice = choose(RANDOM.lognormal(size=600))
+    assert choice.name in ("box_cox", "lognormal_to_normal")
+    assert f"* {choice.name}" in choice.table()
+    assert "does not apply" in {trial.name: trial.note for trial in choice.trials}["beta_to_normal"]
+
+
+def test_two_modes_need_the_empirical_transform():
+    x = np.r_[RANDOM.normal(-5, 1, 300), RANDOM.normal(5, 1, 300), np.nan]
+    choice = choose(x, {"yeo_johnson": yeo_johnson, "empirical": empirical})
+    assert choice.name == "empirical"
+    assert choice.trials[0].distance < 0.2 < choice.trials[1].distance
+
+
+def test_one_zero_rules_out_a_positive_family():
+    choice = choose(np.r_[0, RANDOM.lognormal(size=99)], {"box_cox": box_cox, "yeo_johnson": yeo_johnson})
+    assert (choice.name, choice.trials[1].distance) == ("yeo_johnson", None)
+
+
+@pytest.mark.parametrize(("values", "message"), [([7] * 20, "'age' is constant"), ([1, 2, 3], "too few")])
+def test_columns_that_cannot_be_compared(values, message):
+    with pytest.raises(ValueError, match=message):
+        choose(pd.Series(values, name="age"))
+
+
+def test_the_worked_example_is_steep_at_both_ends():
+    x = linear_to_normal.sample(5000, seed=0)
+    low, high = steep_ranges(linear_to_normal.fit(x), x)
+    assert low.high < 0.05 and high.low > 0.95
+    assert "magnifies noise" in slope_report(linear_to_normal.fit(x), x)
+
+
+def test_normal_data_is_steep_nowhere():
+    x = RANDOM.normal(size=2000)
+    assert steep_ranges(yeo_johnson.fit(x), x) == []

@@ -1,0 +1,65 @@
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from derive import SpecError
+from derive.generated import box_cox, linear_to_normal
+from derive.spec.loading import load
+from derive.symbolic.transform import derive_transform
+from derive.verify.transform import check_transform
+from tests.transforms import built, compiled
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"density": "3 - x", "support": [0, 1]}, "its mass is 5/2"),
+        ({"density": "exp(-r*x)", "support": "positive", "parameters": {"r": "positive"}}, "its mass is 1/r"),
+        ({"density": "4*x - 1", "support": [0, 1]}, "is negative at x = "),
+        ({"density": "2 if x < 0.5 else -1", "support": [0, 1], "normalize": True}, "is negative at x = "),
+        ({"density": "phi(x) - 1e-30", "normalize": True}, "is negative at x = "),
+        ({"density": "1/x", "support": [0, 1], "normalize": True}, "not integrable.* at 0"),
+        ({"density": "1/abs(x - 1)", "support": [0, 2], "normalize": True}, "not integrable.* at 1"),
+        ({"density": "exp(x)", "support": "positive", "normalize": True}, "not integrable.* at inf"),
+        ({"density": "1/(x*log(x))", "support": [3, "inf"], "normalize": True}, "not integrable.* at inf"),
+        ({"map": "x^2"}, "must increase"),
+        ({"map": "x if x < 0 else x + 1"}, "jumps by 1 at x = 0"),
+    ],
+)
+def test_what_is_no_density_or_no_map_is_refused_with_the_cause(keys, message):
+    with pytest.raises(SpecError, match=message):
+        compiled(**keys)
+
+
+def test_normalizing_shows_the_mass():
+    module = built("3 - x", [0, 1], normalize=True)
+    assert "divided by its mass, 2.5" in " ".join(module.__doc__.split())
+    assert module.cdf(0.5) == pytest.approx(0.55)
+
+
+def test_a_break_finds_a_peak_that_quadrature_misses():
+    density = "exp(-x) + (1e4 if abs(x + 0.3*log(x/3.3) - 3.3) < 6e-5/1.1 else 0)"
+    with pytest.raises(SpecError, match="its mass is 0.5, not 1(.|\n)*breaks"):
+        built(f"({density})/2", "positive")
+    assert built(f"({density})/2", "positive", breaks=[3.3]).cdf(3.3) == pytest.approx(
+        0.75 - math.exp(-3.3) / 2
+    )
+
+
+def test_a_closed_form_that_cancels_gives_way_to_quadrature():
+    assert "loses digits in a tail" in " ".join(built("phi(x)", [1, 3], normalize=True).__doc__.split())
+    assert "closed form" in " ".join(linear_to_normal.__doc__.split())
+
+
+@pytest.mark.parametrize(
+    ("module", "function"), [(linear_to_normal, "log_survival"), (box_cox, "curve_from_centre")]
+)
+def test_the_check_passes_and_catches_a_planted_error(module, function):
+    derivation = derive_transform(load(module.TRANSFORM.name))
+    assert all(finding.passed for finding in check_transform(derivation, module, quick=False))
+    right = getattr(module, function)
+    wrong = replace(module.TRANSFORM, **{function: lambda *arguments: right(*arguments) * (1 + 1e-7)})
+    findings = check_transform(derivation, SimpleNamespace(TRANSFORM=wrong), quick=False)
+    assert "transform" in [finding.check for finding in findings if not finding.passed]
