@@ -1,4 +1,4 @@
-"""Newton's step from a Hessian that may be singular, indefinite, too large to form, or joined by an l1 penalty.
+"""Newton's step from a Hessian that may be singular, indefinite or too large to form, with or without l1.
 
 Everything here is in natural units, so a step of length 1 changes the fit by about the spread of its noise.
 """
@@ -19,7 +19,7 @@ def cholesky_root(matrix: Matrix, typical: Any = 0.0, margin: float = 1e-13) -> 
     """Return the upper Cholesky factor, or None unless the matrix is positive definite beyond rounding."""
     try:
         # NumPy and SciPy each bring a pool of threads, and SciPy's would fight the passes over the rows.
-        root = np.linalg.cholesky(matrix).T
+        root: Any = np.linalg.cholesky(matrix).T
     except np.linalg.LinAlgError:
         return None
     return root if (root.diagonal() ** 2 > margin * np.maximum(matrix.diagonal(), typical)).all() else None

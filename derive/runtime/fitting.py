@@ -59,7 +59,7 @@ def fit_rows(
     has_offset: bool,
     is_censored: bool,
 ) -> Fit:
-    """Fit checked rows, wherever they are held. `features` names each design's columns, if they have names."""
+    """Fit checked rows, wherever they are held. `features` has the names of each design's columns, if any."""
     if not rows.count:
         raise ValueError("there are no rows to fit: X is empty, or every sample_weight is zero")
     loss, regressed = request.loss, request.regressed
@@ -130,7 +130,7 @@ def _alerts(solution: Solution, columns: list[tuple[str, ...]]) -> list[FitWarni
 
 
 def _criteria(solution: Solution, constant: float) -> dict[str, Any]:
-    """Return the summed log-likelihood, AIC and BIC. `constant` is the mean of the terms that kernels omit."""
+    """Return the summed log-likelihood, AIC and BIC. `constant` is the mean of what kernels leave out."""
     problem, loss, theta = solution.problem, solution.problem.loss, solution.outcome.theta.astype(float)
     if not loss.model.likelihood:
         return {"loglik": None, "aic": None, "bic": None}

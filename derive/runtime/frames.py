@@ -1,4 +1,4 @@
-"""Coordinates in which a design is well conditioned, whatever its units, and the columns it can do without."""
+"""Coordinates in which a design is well conditioned, whatever its units, less any needless columns."""
 
 from __future__ import annotations
 

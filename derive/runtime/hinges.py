@@ -153,7 +153,8 @@ class Hinges:
 
     def _summed(self, amounts: Vector) -> Vector:
         """Return the sum of the hinges' rows of the standardized design, each times its amount."""
-        frame, by_row = self.problem.frames[0], np.bincount(self.row, amounts, self.rows.count)
+        frame = self.problem.frames[0]
+        by_row: Any = np.bincount(self.row, amounts, self.rows.count)
 
         def task(block: Block) -> Parts:
             return (column_sums(frame.matrix(block.designs[0]), by_row[block.start :][: len(block.y)]),)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg, special
@@ -15,14 +16,18 @@ from derive.runtime.links import LINKS
 from derive.runtime.objective import Problem, can_factor
 from derive.runtime.rows import Block, MemoryRows
 from derive.runtime.solving import Solution
-from derive.runtime.starts import robust_size, weighted_quantile
+from derive.runtime.starts import weighted_quantile
 from derive.runtime.terms import variable_pairs, with_secants
 
 ESTIMATORS = {
     "classical": "classical (residual variance on n - p degrees of freedom, t intervals)",
     "observed": "observed information (inverse of the exact Hessian, normal intervals)",
     "robust": "robust (sandwich, HC0, normal intervals)",
+    # Where the loss has a kink or a cusp, its Hessian misses curvature or is swamped by it.
+    "scores": "information from the outer product of the scores (BHHH, normal intervals)",
+    "kernel": "robust (Powell's kernel sandwich, Hall-Sheather bandwidth, normal intervals)",
 }
+SINGULAR = "none, since the Hessian at the estimate is not positive definite"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,27 +62,22 @@ def estimate_covariance(solution: Solution, kind: str | None) -> Covariance:
 
 
 def _loss_covariance(problem: Problem, theta: Vector, kind: str, joints: Joints) -> Covariance:
-    """Return the observed or the robust covariance, from the Hessian of the whole loss."""
-    note, smooth = ESTIMATORS[kind], replace(joints.bridged(problem), l2=0.0)
-    hessian = None if joints.shape == "kink" else smooth.evaluate(theta, 2, matrix=True).hessian
+    """Return the observed or the robust covariance, or what stands for it at a kink or a cusp."""
+    loss, hessian = replace(joints.bridged(problem), l2=0.0), None
+    if joints.shape != "kink":
+        hessian = loss.evaluate(theta, 2, matrix=True).hessian
     if joints.shape in ("kink", "cusp"):
-        width = problem.rows.on_sample(
-            20_000 if isinstance(problem.rows, MemoryRows) else 2000,
-            lambda rows: _bandwidth(replace(problem, rows=rows), theta, problem.rows.total),
-        )
-        secant = (
-            replace(smooth, terms=with_secants(smooth.terms, width)).evaluate(theta, 2, matrix=True).hessian
-        )
-        # At a cusp, the few rows that are fitted almost exactly can swamp the exact Hessian.
+        size = 20_000 if isinstance(problem.rows, MemoryRows) else 2000
+        width = problem.rows.on_sample(size, partial(_bandwidth, problem, theta))
+        secant = replace(loss, terms=with_secants(loss.terms, width)).evaluate(theta, 2, matrix=True).hessian
         if hessian is None or not (hessian.diagonal() <= 1.25 * np.abs(secant.diagonal())).all():
-            kind, hessian = "robust", secant
-            note = "robust (Powell's kernel sandwich, Hall-Sheather bandwidth, normal intervals)"
-    assert hessian is not None
-    spread = _score_products(smooth, theta) if kind == "robust" else hessian if problem.l2 else None
-    inner = _sandwich(problem.add_ridge(hessian.copy()), spread)
+            kind, hessian = "kernel" if kind == "robust" else "scores", secant
+    spread = hessian if kind == "observed" else _score_products(loss, theta, 2 * joints.width)
+    bread = problem.add_ridge(np.array(spread if kind == "scores" else hessian))
+    inner = _sandwich(bread, spread if problem.l2 or kind in ("robust", "kernel") else None)
     if inner is None:
-        return Covariance("none, since the Hessian at the estimate is not positive definite")
-    return Covariance(note, _on_names(problem, theta, inner / problem.rows.total), kind)
+        return Covariance(SINGULAR)
+    return Covariance(ESTIMATORS[kind], _on_names(problem, theta, inner / problem.rows.total), kind)
 
 
 def _squares_covariance(problem: Problem, theta: Vector, kind: str, excess: float) -> Covariance:
@@ -97,19 +97,20 @@ def _squares_covariance(problem: Problem, theta: Vector, kind: str, excess: floa
         spread = _score_products(loss, theta) if kind == "robust" else hessian
         found = _sandwich(problem.add_ridge(hessian.copy(), factor), spread)
         if found is None:
-            return Covariance("none, since the Hessian at the estimate is not positive definite")
+            return Covariance(SINGULAR)
         inner = found / total
         if df_resid is not None:
             inner[main, main] *= factor * 2 * excess * total / df_resid
     return Covariance(ESTIMATORS[kind], _on_names(problem, theta, inner), kind, df_resid)
 
 
-def _score_products(problem: Problem, theta: Vector) -> Matrix:
-    """Return the mean outer product of each row's gradient."""
+def _score_products(problem: Problem, theta: Vector, nudge: float = 0.0) -> Matrix:
+    """Return the mean outer product of each row's gradient; with a `nudge`, over both sides of eta."""
 
     def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
-        value, *scores = problem.terms(1, block, values)
-        return [value, *scores, *(scores[j] * scores[k] for j, k in variable_pairs(len(scores)))]
+        sides = [problem.terms(1, block, [values[0] + move, *values[1:]])[1:] for move in {-nudge, nudge}]
+        products = [sum(s[j] * s[k] for s in sides) / len(sides) for j, k in variable_pairs(len(values))]
+        return [0.0, *sides[0], *products]
 
     return replace(problem, terms=terms).evaluate(theta, 2, matrix=True).hessian
 
@@ -147,19 +148,18 @@ def _on_names(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
     return matrix
 
 
-def _bandwidth(problem: Problem, theta: Vector, total: float) -> float:
+def _bandwidth(problem: Problem, theta: Vector, sample: MemoryRows) -> float:
     """Return the bandwidth of Hall and Sheather (1988), on the scale of eta as in Koenker (2005)."""
-    assert isinstance(problem.rows, MemoryRows)
-    distance, weight = joint_distances(problem, theta), problem.rows.weights
+    distance, weight = joint_distances(replace(problem, rows=sample), theta), sample.weights
     used = np.isfinite(distance)
     distance, weight = distance[used], None if weight is None else weight[used]
     lower, upper = weighted_quantile(distance, weight, [0.25, 0.75])
     deviation = np.sqrt(np.average((distance - np.average(distance, weights=weight)) ** 2, weights=weight))
     spread = min(deviation, (upper - lower) / 1.34)
-    spread = spread if spread > 1e-9 * deviation else deviation or robust_size(distance) or 1.0
+    spread = spread if spread > 1e-9 * deviation else deviation or 1.0
     sides = np.sign(distance) * (np.abs(distance) > 1e-9 * spread)
     share = np.clip(np.average(1 + sides, weights=weight) / 2, 0.001, 0.999)
     z = special.ndtri(share)
-    reach = (1.5 * 1.96**2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / total) ** (1 / 3)
+    reach = (1.5 * 1.96**2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / problem.rows.total) ** (1 / 3)
     reach = min(reach, 0.9 * min(share, 1 - share))
     return spread * (special.ndtri(share + reach) - special.ndtri(share - reach))

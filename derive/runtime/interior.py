@@ -15,7 +15,7 @@ from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.curvature import cholesky_root, length, solve_by_root
 from derive.runtime.frames import EPSILON, weighted_product
 from derive.runtime.inputs import is_sparse
-from derive.runtime.starts import robust_size
+from derive.runtime.starts import typical_residual
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def solve_hinges(program: HingeProgram, x: Vector, rough: bool = False) -> tuple
     # The dual of each hinge is its slope, `up`, in (0, 1). The residual is `above - below`.
     up = np.clip(program.tilt, 0.02, 0.98)
     down = 1 - up
-    margin = norms * (robust_size(residual / norms) or length(x) or 1.0)
+    margin = norms * (typical_residual(residual / norms, program.target / norms) or length(x) or 1.0)
     above, below = np.maximum(residual, 0) + margin / 2, np.maximum(-residual, 0) + margin / 2
     first_gap = unit = np.minimum(np.abs(residual), 10 * margin).sum() + margin.sum()
     force = program.linear - program.tilt @ A

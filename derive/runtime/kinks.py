@@ -16,7 +16,7 @@ from derive.runtime.progress import Budget, Outcome
 from derive.runtime.rows import Block, MemoryRows, Parts
 from derive.runtime.screening import solve_smooth
 from derive.runtime.search import runs_away
-from derive.runtime.starts import robust_size
+from derive.runtime.starts import typical_residual
 from derive.runtime.terms import bridge_joints
 
 
@@ -57,8 +57,8 @@ def examine_joints(problem: Problem, theta: Vector) -> Joints:
     if model.joints is None or not (model.kinked or model.cusped):
         return Joints()
     distances = joint_distances(problem, theta)
-    distances[np.abs(distances) < 1e3 * EPSILON * length(theta[problem.spans[0]])] = 0.0
-    unit = robust_size(distances, rows.weights) or length(theta[problem.spans[0]]) or 1.0
+    targets = rows.collect(lambda block: problem.loss.nearest_joint(block, read(block)))
+    unit = typical_residual(distances, targets, rows.weights) or 1.0
 
     def task(block: Block) -> Parts:
         block = block.take(slice(None, None, max(len(block.y) // 1000, 1)))
@@ -85,7 +85,8 @@ def examine_joints(problem: Problem, theta: Vector) -> Joints:
     )
     if shape == "smooth" and model.cusped and problem.loss.free:
         shape = "cusp"  # an estimated power may yet fall below 2
-    return Joints(shape, unit, bool(moving), 1e-9 * unit + 1e-13 * length(theta[problem.spans[0]]))
+    width = 1e-9 * unit + 1e-13 * length(theta[problem.spans[0]])
+    return Joints() if shape == "smooth" else Joints(shape, unit, bool(moving), width)
 
 
 def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget) -> Outcome:
@@ -132,7 +133,7 @@ def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget
             drift = np.r_[hinges.unopposed(found - x), step[main.stop :]]
             if length(drift) > 1e-4 * unit and runs_away(problem, point, drift, promise + noise, noise):
                 return Outcome(point.theta, point.value, "runaway", drift / unit)
-        if length(found) > farthest:
+        if damping and length(found) > farthest:
             return Outcome(point.theta, point.value, "runaway", step / unit)
         solved, damping = hinges if share == 1 else None, damping / 10 if damping > 1e-14 else 0.0
 

@@ -13,7 +13,7 @@ from derive.runtime.objective import WIDE, Point, Problem
 from derive.runtime.progress import Budget, Outcome, Units, natural_units
 from derive.runtime.rows import MemoryRows, Rows
 from derive.runtime.search import line_search, runs_away
-from derive.runtime.verdicts import judge_failure, judge_stationary
+from derive.runtime.verdicts import judge_stationary
 
 
 class Newton:
@@ -45,14 +45,16 @@ class Newton:
         """Minimize from a starting point at which the objective is finite."""
         problem, budget, steps = self.problem, self.budget, self.steps
         point = start if isinstance(start, Point) else problem.evaluate(start, 1 if steps.sample else 2)
-        origin, move, least_scale, idle = point.theta, 0.0, min(abs(point.value), 1.0), 0
+        if not problem.size:
+            return Outcome(point.theta, point.value)
+        origin, move, least_scale, idle = point.theta, 0 * point.theta, min(abs(point.value), 1.0), 0
         while not budget.spent:
             point = steps.with_hessian(point)
             units = natural_units(problem, point, self.eta_unit)
             if units.rounding > 0.01 and len(problem.frames) > 1:
-                return judge_failure(problem, point, "unbounded", origin)
+                return Outcome(point.theta, point.value, "unbounded")
             if not (point.finite and np.isfinite(point.hessian).all()):
-                return judge_failure(problem, point, "stalled", origin)
+                return Outcome(point.theta, point.value, "stalled")
             step, is_newton = steps.step(point, units, self.radius, self.last_size)
             if steps.sample is not None and not is_newton:
                 steps.sample, self.last_size, point = None, np.inf, replace(point, hessian=None)
@@ -96,17 +98,17 @@ class Newton:
                     budget.record(point.value)
                     return Outcome(point.theta, point.value)
                 if steps.sample is None and (steps.reach or not self.has_chords):
-                    return judge_failure(problem, point, "stalled", origin)
+                    return Outcome(point.theta, point.value, "stalled")
             budget.record(after.value)
             move = after.theta - point.theta
             self._adapt(move, share, is_newton, units)
             if self.glides and is_newton and share > 0.5 and not steps.reach:
                 after = self._glide(point, after, units, noise)
             point = after if share else replace(point, hessian=None)
-        return judge_failure(problem, point, "budget", origin)
+        return Outcome(point.theta, point.value, "budget")
 
     def _is_done(self, size: float, rate: float, promise: float, point: Point, units: Units) -> bool:
-        """Tell whether the error left after a step is within the tolerance, going by how fast steps shrink."""
+        """Tell whether the error left after a step is within the tolerance, at the rate that steps shrink."""
         is_rough = promise < self.budget.gain * (1.0 if self.model.likelihood else point.magnitude)
         return is_rough or size * min(max(1.5 * rate, 0.03), 1.0) <= self.budget.tol + units.rounding
 
@@ -151,7 +153,7 @@ class Newton:
             step = -inverse @ point.gradient
             size, self.last_size = units.size(step), units.size(move)
             rate = size / self.last_size if self.last_size else np.inf
-            if self._is_done(size, rate, -point.gradient @ step, first, units):
+            if self._is_done(size, rate, -float(point.gradient @ step), first, units):
                 return point  # a fresh Hessian must agree
             slow += rate > 0.3
             trial = self.problem.evaluate(point.theta + step) if rate < 1.5 and slow < 4 else None

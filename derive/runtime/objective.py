@@ -106,15 +106,15 @@ class Problem:
 
     def penalty(self, theta: Vector) -> float:
         """Return the whole penalty."""
-        lasso = self.l1_rates @ np.abs(theta) if self.l1 else 0.0
+        lasso: Any = self.l1_rates @ np.abs(theta) if self.l1 else 0.0
         return lasso + (theta @ self.ridge_times(theta) / 2 if self.l2 else 0.0)
 
     def slope(self, point: Point, step: Vector, side: int) -> float:
         """Return the derivative along a step, as it leaves the point (`side` 1) or arrives there (-1)."""
         if not self.l1:
-            return point.gradient @ step
+            return float(point.gradient @ step)
         signs = np.where(point.theta == 0, side * np.sign(step), np.sign(point.theta))
-        return (point.gradient + self.l1_rates * signs) @ step
+        return float((point.gradient + self.l1_rates * signs) @ step)
 
     def matrices(self, block: Block, dtype: Any = float) -> list[Any]:
         """Return each variable's matrix for a block."""

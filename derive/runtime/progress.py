@@ -62,7 +62,7 @@ FAILURES = {
     "at the edge of its domain, or lost in rounding",
     "lost": "the objective can no longer be told from rounding there",
     "jump": "the loss jumps where its formula changes case, so derivatives cannot locate its optimum",
-    "cusp": "the loss has a sharp cusp, which gives it a local optimum wherever enough rows are fitted exactly",
+    "cusp": "the loss has a sharp cusp, which makes a local optimum wherever enough rows are fitted exactly",
     "moving kink": "the loss has a kink that moves with an estimated parameter, which this solver cannot "
     "follow; hold that parameter with `fixed`",
 }

@@ -73,7 +73,7 @@ class Fit(Predictor):
     predictors: dict[str, Predictor]
     names: list[str]  # the intercept, the coefficients, then the other estimated parameters
     cov: Matrix | None
-    cov_type: str | None  # "classical", "observed" or "robust"
+    cov_type: str | None  # "classical", "observed", "robust", or at a kink "scores" or "kernel"
     cov_note: str  # the estimator in words, or why there is none
     df_resid: float | None  # the degrees of freedom of t intervals; None for normal ones
 

@@ -49,7 +49,9 @@ class Block:
         """Return a value for each row, times the row's weight."""
         if np.shape(values) != self.y.shape:
             values = np.full(self.y.shape, values)
-        return values if self.weight is None else values * self.weight
+        if self.weight is not None:
+            return values * self.weight
+        return values if values.dtype.kind == "f" else values.astype(float)  # np.where(case, 1, 0) is whole
 
 
 def add_parts(first: Parts, second: Parts) -> Parts:

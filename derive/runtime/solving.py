@@ -19,6 +19,7 @@ from derive.runtime.rows import MemoryRows, Rows
 from derive.runtime.screening import solve_smooth
 from derive.runtime.squares import solve_squares, square_moments, square_weights
 from derive.runtime.starts import starting_points, tuned_start
+from derive.runtime.verdicts import blame_others
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,7 @@ def _solve_iteratively(problem: Problem, budget: Budget) -> Solution:
         budget.record(value)
     helper = None if sample is rows else sample
     start = _safe_start(joints.bridged(problem), starts, helper)
-    outcome = _run_solver(problem, start, joints, budget, helper)
+    outcome = blame_others(problem, _run_solver(problem, start, joints, budget, helper), starts[-1])
     solver = "proximal Newton" if problem.l1 else "Newton's method"
     return Solution(problem, outcome, "interior point" if joints.shape == "kink" else solver, joints)
 
@@ -135,11 +136,16 @@ def _begin(problem: Problem, limits: Budget, sample: Any) -> tuple[list[Vector],
     # Each start is followed only until its steps are lost in the sampling error.
     most = min(limits.max_iter - 1, 60)
     budgets = [Budget(limits.tol, most, gain=(1e-4 if is_whole else 0.1) / sample.count) for _ in starts]
-    outcomes = [_run_solver(small, start, joints, each) for start, each in zip(starts, budgets, strict=True)]
-    ranks = [(o.failure in ("unbounded", "stalled"), np.nan_to_num(o.value, nan=np.inf)) for o in outcomes]
+    outcomes = [
+        blame_others(small, _run_solver(small, start, joints, each), start)
+        for start, each in zip(starts, budgets, strict=True)
+    ]
+    ranks = [
+        (o.failure in ("unbounded", "stalled", "lost"), np.nan_to_num(o.value, nan=np.inf)) for o in outcomes
+    ]
     # If the most robust start finds the likelihood unbounded, that stands, whatever local optima exist.
     best = 0 if outcomes[0].failure == "unbounded" else ranks.index(min(ranks))
-    if is_whole and outcomes[best].failure not in (None, "budget"):
+    if is_whole and outcomes[best].failure is not None:
         return [starts[best]], joints, []  # the way there is needed to tell the cause
     return [outcomes[best].theta, starts[best]], joints, budgets[best].history if is_whole else []
 

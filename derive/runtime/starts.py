@@ -33,6 +33,13 @@ def robust_size(values: Vector, weight: Vector | None = None) -> float:
     )
 
 
+def typical_residual(residuals: Vector, targets: Vector, weight: Vector | None = None) -> float:
+    """Return a size for residuals that neither a few outliers nor a majority of exact fits can sway."""
+    finite = np.abs(residuals[np.isfinite(residuals)])
+    floor = min(finite.sum() / max(len(finite), 1), robust_size(targets) or np.inf) / 100
+    return max(robust_size(residuals, weight), floor, 1e-14 * robust_size(targets))
+
+
 def starting_points(problem: Problem) -> list[Vector]:
     """Return the points from which to run a solver on rows in memory, the most robust first."""
     model, rows, free = problem.loss.model, problem.rows, problem.loss.free
@@ -72,7 +79,7 @@ def _few_rows(rows: MemoryRows, size: int) -> Block:
 
 
 def _working_response(problem: Problem) -> Callable[[Vector], Vector]:
-    """Return the function of y that, taken as eta, has the least loss: y, log y, their opposites, and so on."""
+    """Return the function of y that, taken as eta, has the least loss: its link, log |y| or minus either."""
     model = problem.loss.model
     if model.residual:
         return lambda y: y
@@ -83,8 +90,14 @@ def _working_response(problem: Problem) -> Callable[[Vector], Vector]:
     ) -> Callable[[Vector], Vector]:
         low, high = DOMAIN_ENDS[domain]
         margin = min(typical, 1.0 if model.support.whole or domain == "unit" else np.inf) / 4
-        inside = lambda y: np.where(y <= low, low + margin, np.where(y >= high, high - margin, y))  # noqa: E731
-        return lambda y: sign * LINKS[link].link(inside(fold(y)))
+
+        def response(y: Vector) -> Vector:
+            y = fold(y)
+            return sign * LINKS[link].link(
+                np.where(y <= low, low + margin, np.where(y >= high, high - margin, y))
+            )
+
+        return response
 
     options = [linked(model.predicts.domain, model.predicts.link, sign, np.asarray) for sign in (1, -1)]
     options += [linked("positive", "log", sign, np.abs) for sign in (1, -1)]
@@ -134,7 +147,7 @@ def _response_fits(problem: Problem, response: Callable[[Vector], Vector]) -> li
 
 
 def _seeds(problem: Problem, spread: float) -> Matrix:
-    """Return plausible values of the other parameters on their link scales, whether or not they have y's units.
+    """Return plausible values of the other parameters on their link scales, with and without y's units.
 
     None is round and no two are equal, since a formula is often singular or symmetric at such a point.
     """
@@ -162,18 +175,22 @@ def _best_seeds(problem: Problem, theta: Vector, spread: float, count: int) -> l
     ranked = [
         _moved(problem, theta, moves[at]) for at in np.lexsort(_losses_after(problem, theta, moves)[::-1])
     ]
-    return list(islice((seed for seed in ranked[:60] if _is_resolved(problem, seed)), count)) or ranked[:1]
+    return list(islice((seed for seed in ranked[:100] if _is_lively(problem, seed)), count)) or ranked[:1]
 
 
-def _is_resolved(problem: Problem, theta: Vector) -> bool:
-    """Tell whether the value changes as its slope says. Far from the data it may be all rounding, and low."""
+def _is_lively(problem: Problem, theta: Vector) -> bool:
+    """Tell whether each parameter matters here, and the value changes as its slope says.
+
+    Near a parameter's limit the loss is a plateau, and far from the data it may be all rounding, and low.
+    """
     nudge = 1e-5 * np.r_[0.0, np.linspace(1.0, 0.4, len(problem.frames) - 1)]
     scales = [
         np.abs(theta[span]).sum() if p.link == "identity" else 1.0 for p, _, _, span in problem.variables()
     ]
-    here, there = map(problem.evaluate, (theta, _moved(problem, theta, nudge * scales)))
+    here, there = problem.evaluate(theta, 2), problem.evaluate(_moved(problem, theta, nudge * scales))
     expected = (here.gradient + there.gradient) @ (there.theta - theta) / 2
-    return bool(abs(there.value - here.value - expected) <= 0.1 * abs(expected) + 1e-7)
+    is_resolved = abs(there.value - here.value - expected) <= 0.1 * abs(expected) + 1e-7
+    return bool(is_resolved and ((here.pull * scales)[1:] > 3e-3).all())
 
 
 def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
@@ -185,7 +202,7 @@ def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
 
 
 def _losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vector, Vector]:
-    """Return, for each move of the intercepts, the weight of rows with no finite loss and the loss of the rest."""
+    """Return, for each move of the intercepts, how many rows have no finite loss, and the loss of the rest."""
     read = problem.reader(theta)
 
     def task(block: Block) -> Parts:

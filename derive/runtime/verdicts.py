@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from derive.runtime.arrays import Vector
@@ -33,20 +35,29 @@ def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector
         behind, ahead = (never_rises(problem, point, k * came * units.each, noise, noise) for k in (-1, 30))
         if ahead and not behind:
             return Outcome(point.theta, point.value, "runaway", came)
-    if model.convex and is_alone:
+    # The Hessian also vanishes at the bottom of a bowl such as e**4.
+    moves = (sign * units.each * direction for direction in flat.T for sign in (1, -1))
+    if is_alone and (
+        model.convex
+        or all(problem.evaluate(point.theta + move).value > point.value + noise for move in moves)
+    ):
         return optimum
     return Outcome(point.theta, point.value, "flat", np.abs(flat).max(axis=1))
 
 
-def judge_failure(problem: Problem, point: Point, failure: str, start: Vector) -> Outcome:
-    """Return a failure, put down to any other parameter that has gone a long way from its start."""
+def blame_others(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
+    """Put a failure down to any other parameter that has gone a long way from its start."""
+    if outcome.failure not in ("budget", "stalled", "flat", "unbounded") or not problem.loss.free:
+        return outcome
     drift = np.zeros(problem.size)
     for parameter, _, _, span in list(problem.variables())[1:]:
-        moved = (point.theta - start)[span]
+        moved = (outcome.theta - start)[span]
         far = 8.0 if parameter.link != "identity" else 1e3 * length(start[span])
-        drift[span] = moved if length(moved) > far else 0.0
-    if len(problem.frames) > 1 and point.value < -300:  # a density of 1e130 is a spike
-        failure = "unbounded"
-    elif failure == "stalled" and drift.any():
-        failure = "lost"
-    return Outcome(point.theta, point.value, failure, drift)
+        drift[span] = moved / length(moved) if length(moved) > far else 0.0
+    if outcome.value < -300:  # a density of 1e130 is a spike
+        return replace(outcome, failure="unbounded", drift=drift)
+    if not drift.any():
+        return outcome
+    return replace(
+        outcome, failure="lost" if outcome.failure in ("stalled", "flat") else outcome.failure, drift=drift
+    )

@@ -1,4 +1,4 @@
-"""Run derive beside its peers: python -m tests.benchmarks [JOB ...]. The exit status is 1 if a job falls short."""
+"""Run derive beside its peers: python -m tests.benchmarks [JOB ...]. A miss gives exit status 1."""
 
 import argparse
 import sys

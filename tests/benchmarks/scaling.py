@@ -1,4 +1,4 @@
-"""Jobs with no peer: memory, growth with the rows, wide and sparse data, and the cost of building and importing."""
+"""Jobs with no peer: memory, growth with the rows, wide and sparse data, building and importing."""
 
 import subprocess
 import sys
@@ -7,9 +7,9 @@ import tracemalloc
 from pathlib import Path
 
 import numpy as np
-from derive.generated import gaussian, logistic, student_t
 from scipy import sparse, special
 
+from derive.generated import gaussian, logistic, student_t
 from tests.benchmarks.data import regression
 from tests.benchmarks.timing import best_time
 

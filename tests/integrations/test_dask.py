@@ -6,9 +6,9 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
-from derive.generated import gaussian, huber, logistic, quantile, student_t, weibull
 
 import derive
+from derive.generated import gaussian, huber, logistic, quantile, student_t, weibull
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning
 
 distributed = pytest.importorskip("distributed")

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+
 from derive.generated import gaussian
 
 MODELS = {
