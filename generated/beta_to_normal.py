@@ -51,7 +51,7 @@ def log_cdf(x: Values, p: Values, q: Values) -> Values:
 
 def log_survival(x: Values, p: Values, q: Values) -> Values:
     """Return log(1 - F(x)), with all its digits in the upper tail."""
-    return np.log(special.betainc(q, p, 1 - x))
+    return np.log(special.betaincc(p, q, x))
 
 
 def quantile(u: Values, p: Values, q: Values) -> Values:

@@ -153,11 +153,11 @@ def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
 
 def slope_report(fitted: FittedTransform, x: Any) -> str:
     """Say in one line where the transform of a column magnifies small differences, and so noise."""
-    places = [
-        f"from {low:.6g} to {high:.6g} "
-        f"({100 * share:.2g}% of the rows, up to {ratio:,.0f} times the median slope)"
-        for low, high, share, ratio in steep_ranges(fitted, x)
-    ]
+    places = []
+    for low, high, share, ratio in steep_ranges(fitted, x):
+        digits = 4 + int(np.log10(max(abs(low), abs(high)) / (high - low)).clip(0))
+        extent = f"{100 * share:.2g}% of the rows, up to {ratio:,.0f} times the median slope"
+        places.append(f"from {low:.{digits}g} to {high:.{digits}g} ({extent})")
     if not places:
         return (
             f"the slope stays under {STEEP:g} times its median, so noise is magnified nowhere in particular"

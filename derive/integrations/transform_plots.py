@@ -26,6 +26,7 @@ def _figure(rows: int, columns: int, width: float = 3.3) -> tuple["Figure", Any]
     axes = figure.subplots(rows, columns, squeeze=False)
     for ax in axes.flat:
         ax.spines[["top", "right"]].set_visible(False)
+        ax.locator_params(axis="x", nbins=4)
     return figure, axes
 
 

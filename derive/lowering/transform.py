@@ -20,6 +20,7 @@ from derive.symbolic.model import derive_model
 from derive.symbolic.pieces import Piece, is_small_polynomial, joined
 from derive.symbolic.signs import POSITIVE, UNIT, Signs
 from derive.symbolic.solving import agree, number_at, trial_values
+from derive.symbolic.tails import BetaI
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
 CENTRE = sp.Symbol("<centre>", real=True)
@@ -34,6 +35,13 @@ class Expm1Over(fn.Special):
 
     numpy_name = "expm1_over"
     plain = staticmethod(lambda k, t: (sp.exp(k * t) - 1) / k)
+
+
+class BetaAbove(fn.Special):
+    """1 - I(p, q, x), which keeps the digits of a small x."""
+
+    numpy_name = "special.betaincc"
+    plain = staticmethod(lambda p, q, x: BetaI(q, p, 1 - x))
 
 
 @dataclass(frozen=True)
@@ -95,7 +103,9 @@ def _lower_density(derivation: TransformDerivation) -> TransformKernel:
             ("log_survival", tails.above, near_high),
         ):
             logs = (log(near(part), piece.signs) for part, piece in zip(parts, tails.pieces, strict=True))
-            functions[name] = joined(tails.pieces, x, logs)
+            functions[name] = joined(tails.pieces, x, logs).replace(
+                BetaI, lambda q, p, v: BetaAbove(p, q, x) if v == 1 - x else BetaI(q, p, v)
+            )
     if derivation.closed_inverse:
         for name, quantile, u in (
             ("quantile", derivation.quantile, BELOW),

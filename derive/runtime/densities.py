@@ -81,6 +81,12 @@ class DensityColumn(ColumnTransform):
     def log_slope(self, x: Vector, z: Vector | None = None) -> Vector:
         z = self.forward(x) if z is None else z
         log_slope = self.typed_log_density(x) - self.log_mass + z**2 / 2 + LOG_SQRT_2PI
+        far = np.flatnonzero((np.abs(z) > 1e4) & np.isfinite(z))
+        if len(far):  # there the two large terms cancel, and a chord is more accurate
+            at, anchors = x[far], np.r_[self.support.low, self.landmarks, self.support.high]
+            step = np.maximum(1e-6 * np.abs(at[:, None] - anchors).min(axis=1), np.abs(np.spacing(at)))
+            left, right = at - step, at + step
+            log_slope[far] = np.log((self.forward(right) - self.forward(left)) / (right - left))
         log_slope[np.isinf(z)] = -np.inf  # where there is no density, and at an infinite end
         log_slope[np.isfinite(x) & ((x == self.support.low) | (x == self.support.high))] = np.inf
         return log_slope

@@ -18,16 +18,15 @@ def log_far_tail(
 ) -> Vector:
     """Return the log of the mass from x to the lower end (side -1) or the upper one (side 1).
 
-    Let t be the log of the distance to a finite end, or else from the last landmark. Far out, the mass per
-    unit of t falls almost exponentially, which is what the Gauss-Laguerre rule integrates. The result is
-    NaN where it does not fall.
+    Let t be the log of the distance to the end or from the last landmark, whichever is nearer. Far out, the
+    mass per unit of t falls almost exponentially, which is what the Gauss-Laguerre rule integrates. The
+    result is NaN where it does not fall.
     """
-    if np.isfinite(end):
-        pivot, outward = np.full(len(x), end), -1.0
-    else:
-        inner = np.r_[-np.inf, np.sort(side * landmarks)]
-        last = inner[np.searchsorted(inner, side * x) - 1]
-        pivot, outward = side * np.where(np.isfinite(last), last, 2 * side * x - 1), 1.0
+    inner = np.r_[-np.inf, np.sort(side * landmarks)]
+    last = inner[np.searchsorted(inner, side * x) - 1]
+    last = side * np.where(np.isfinite(last), last, side * x - np.abs(x) - 1)
+    at_end = np.abs(x - end) <= np.abs(x - last)
+    pivot, outward = np.where(at_end, end, last), np.where(at_end, -1.0, 1.0)
 
     def log_mass(at: Values) -> Values:
         return log_density(at) + np.log(np.abs(at - pivot))

@@ -262,7 +262,7 @@ def _point_mass(x: Vector, label: str) -> list[Warning]:
     if len(values) == 0 or counts.max() < 3:
         return []
     value = values[counts.argmax()]
-    share = np.count_nonzero(x == value) / np.count_nonzero(x == x)
+    share = np.count_nonzero(x == value) / np.count_nonzero(~np.isnan(x))
     problem = f"{share:.0%} of the values equal {value:g}, and a point mass cannot become normal"
     return [FitWarning(f"{label}: {problem}")] if share >= POINT_MASS_SHARE else []
 

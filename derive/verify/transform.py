@@ -32,7 +32,8 @@ def _integral(density: Formula, a: float, b: float, size: float) -> mpmath.mpf:
         x = a * (mpmath.mpf(b) / a) ** s
         return _finite(density(x)) * x * mpmath.log(mpmath.mpf(b) / a) / size
 
-    return size * mpmath.quad(scaled, [0, 1], maxdegree=4)
+    value, error = mpmath.quad(scaled, [0, 1], maxdegree=4, error=True)
+    return size * (value if error < 1e-13 else mpmath.quad(scaled, [0, 1], maxdegree=7))
 
 
 def _tail(density: Formula, x: float, end: float, width: float, size: float) -> mpmath.mpf:

@@ -47,6 +47,7 @@ CATALOG = [
     (weibull_to_normal, {"shape": 1.5, "scale": 2e9}, stats.weibull_min(1.5, scale=2e9)),
     (lognormal_to_normal, {"mu": 1, "sigma": 3}, stats.lognorm(3, scale=np.e)),
     (beta_to_normal, {"p": 2.5, "q": 1.5}, stats.beta(2.5, 1.5)),
+    (beta_to_normal, {"p": 2, "q": 1e7}, stats.beta(2, 1e7)),
     (student_t_to_normal, {"mu": 2**30, "sigma": 2, "nu": 3}, stats.t(3, 2**30, 2)),
     (pareto_to_normal, {"shape": 2, "minimum": 4}, stats.lomax(2, loc=4, scale=4)),
 ]
@@ -93,6 +94,7 @@ def test_the_exponential_past_rounding_and_underflow():
     z = exponential_to_normal.transform([40, 800], rate=1)
     np.testing.assert_allclose(z, [8.5926757184737721, 39.884694838256678], rtol=1e-13)
     assert exponential_to_normal.log_jacobian(800, rate=1) == pytest.approx(-3.6866202963658976, abs=1e-9)
+    assert exponential_to_normal.log_jacobian(1e18, rate=1) == pytest.approx(-np.log(2e18) / 2, abs=1e-6)
     assert exponential_to_normal.inverse(9, rate=1) == pytest.approx(43.628149113332115, rel=1e-13)
 
 
