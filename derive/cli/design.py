@@ -14,7 +14,7 @@ from formulaic import ModelSpec, SimpleFormula
 from formulaic.parser import types as parsed
 
 from derive.cli.formulas import Side
-from derive.cli.table import NO_VALUE, Table, listed
+from derive.cli.table import Table, listed
 from derive.cli.terms import Factor, State, as_categories, column_factor, columns_of, parse_factor
 
 MAX_LEVELS = 2000
@@ -156,15 +156,11 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
         return "category"
     name = table.names[column]
     if table.is_numeric(column):
-        numbers = table.numbers(column)
-        if numbers.count() < len(numbers) / 2:
-            text = table.text(column)[numbers.isna()]
-            words = text[~text.str.contains("[0-9]") & ~text.str.lower().isin(["", *NO_VALUE])]
-            if len(words) > numbers.count():
-                raise ValueError(
-                    f"{table.place(words.index[0], column)}: {words.iloc[0][:40]!r} is one of many words "
-                    f"among numbers. If all are categories, pass --categorical {name!r}"
-                )
+        if len(words := table.words(column)):
+            raise ValueError(
+                f"{table.place(words.index[0], column)}: {words.iloc[0][:40]!r} is no plain number, like "
+                f"most of the column. Save it as bare numbers, or pass --categorical {name!r}"
+            )
         return "number"
     labels = table.labels(column)
     count = labels[labels != ""].nunique()

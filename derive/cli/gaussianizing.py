@@ -28,6 +28,8 @@ def measured_columns(table: Table) -> list[int]:
         numbers = table.numbers(column)
         if table.is_identifier(column) or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$", name):
             passed.append(f"{name!r} (an identifier)")
+        elif len(words := table.words(column)):
+            passed.append(f"{name!r} (text such as {words.iloc[0][:40]!r})")
         elif numbers.nunique() <= 2 and numbers.count() == (table.text(column) != "").sum():
             passed.append(f"{name!r} ({'constant' if numbers.nunique() == 1 else 'two values'})")
         else:

@@ -17,11 +17,12 @@ from derive.runtime.arrays import Vector
 NO_VALUE = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null")  # as a label, each may also be a real one
 _TRUTH = {"true": 1.0, "false": 0.0}
 _SIGNS = "$€£¥₹%"
-# A number as it is shown to people: 1,5 or 1 234.5, $12, 5%, (3.5), 3.5-, 12 kg.
-_FORMATTED = (
-    rf"[-+(]?(?:[{_SIGNS}] ?|[A-Z]{{3}} )?-?[.,]?[0-9][0-9.,'’ ]*(?:[eE][-+]?[0-9]+)?"
-    rf"(?: ?[{_SIGNS}]| [^ 0-9]{{1,6}})?[-)]?"
+_DIGITS = (  # with either decimal mark, and perhaps in groups; but no date such as 31.01.2024
+    r"(?:[0-9]*[.,]?[0-9]+|[0-9]{1,3}(?:(?:,[0-9]{2})*(?:[,'’ ][0-9]{3})+(?:\.[0-9]+)?"
+    r"|(?:[.'’ ][0-9]{3})+(?:,[0-9]+)?))(?:[eE][-+]?[0-9]+)?"
 )
+# A number as it is shown to people: 1,5 or 1 234.5, $12, 5%, (3.5), 3.5-, 12 kg.
+_FORMATTED = rf"[-+(]?(?:[{_SIGNS}] ?|[A-Z]{{3}} )?-?{_DIGITS}(?: ?[{_SIGNS}]| [^ 0-9]{{1,6}})?[-)]?"
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|average|mean", re.IGNORECASE)
 
 
@@ -135,10 +136,23 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         """Tell whether a column seems meant as numbers: one cell is one, or half of them look like it."""
-        if self.numbers(column).notna().any():
-            return True
-        text = self.text(column)
-        return _is_formatted(text[(text != "") & ~text.str.lower().isin(NO_VALUE)]).mean() >= 0.5
+        return bool(self.numbers(column).count() or _is_formatted(self._unread(column)).mean() >= 0.5)
+
+    def words(self, column: int) -> pd.Series:
+        """Return the cells that no decimal mark would make numbers, if they are most of a column."""
+        text = self._unread(column)
+        if text.empty:
+            return text
+        words = text[~_plain(text).str.fullmatch(f"[-+]?{_DIGITS}")]
+        return words if 2 * len(words) > len(text) + self.numbers(column).count() else words[:0]
+
+    def _unread(self, column: int) -> pd.Series:
+        """Return the text of the cells that hold something, but no plain number."""
+        absent = self.numbers(column).isna()
+        if not absent.any():
+            return pd.Series(dtype=str)
+        text = self.text(column)[absent]
+        return text[~text.str.lower().isin(["", *NO_VALUE])]
 
     def is_identifier(self, column: int) -> bool:
         """Tell whether a column has digits that a float would not keep: leading zeros, or too many."""
@@ -269,7 +283,8 @@ def _parse(text: pd.Series, decimal: str, thousands: str | None) -> Vector:
         whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
     good = text.str.fullmatch(f"[-+]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?")
     if not good.any():
-        return text.str.lower().map(_TRUTH).to_numpy(float, na_value=np.nan)
+        lower = text.str.lower()
+        return np.select([lower == word for word in _TRUTH], list(_TRUTH.values()), np.nan)
     digits = text.where(good, "nan")
     if thousands:
         digits = digits.str.replace(thousands, "", regex=False)

@@ -43,6 +43,8 @@ def below_header(path: Path, grid: pd.DataFrame, layout: Layout, widths: pd.Seri
     blank = grid.index
     for column in grid:
         blank = blank[grid.loc[blank, column].astype(str).str.strip() == ""]
+        if blank.empty:
+            break
     grid = grid.drop(blank)
     if layout.header_row is not None and layout.header_row not in grid.index:
         raise ValueError(f"{path}: row {layout.header_row}, which --header-row names, is empty")

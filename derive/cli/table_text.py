@@ -53,7 +53,7 @@ def _choose_separator(lines: list[str], layout: Layout) -> str:
     return "\t" if one_column else best if merit(best)[1] else ";" if layout.decimal == "," else ","
 
 
-def _lines(content: bytes) -> io.TextIOWrapper:
+def _lines(content: bytes) -> "io.TextIOWrapper[io.BytesIO]":
     return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
 
 

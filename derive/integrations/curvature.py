@@ -77,6 +77,8 @@ def safe_curvature(
     usual = _usual_distance(loss, y[rows], eta[rows], slope[rows], start)
     # A nearer row counts as this far off: else one that sits on a kink would pin its leaf.
     away, _ = _bracket(loss, y, eta, slope, (usual / 2, usual * 8), 2)
-    usable = np.isfinite(exact) & (not loss.model.cusped)
-    curvature = np.maximum(np.where(usable, exact, 0.0), np.abs(slope) / away)
+    # So would one in a bend far narrower than a step, as Huber's is when y is in large units.
+    with np.errstate(all="ignore"):
+        across = (loss.slope(y, eta + usual) - loss.slope(y, eta - usual)) / (2 * usual)
+    curvature = np.fmax(np.fmin(exact, across), np.abs(slope) / away)
     return np.maximum(curvature, _LEAST_SHARE * curvature.mean() or 1.0)

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from derive.generated import gaussian
 from sklearn.linear_model import ElasticNet
+
+from derive.generated import gaussian
 
 
 @pytest.fixture

@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from derive.generated import box_cox
 from scipy import stats
+
+from derive.generated import box_cox
 
 ROWS = [
     ["zip", "card", "day", " Note", "price", "flag", "order id", "x"],
@@ -49,6 +50,13 @@ def test_by_default_only_measures_are_transformed(shell, mixed):
     assert list(shell.json("gaussianize data.csv -o out.csv")) == ["price", "x"]
     warnings = shell.run("gaussianize data.csv -o out.csv").stderr
     assert all(name in warnings for name in ("'zip'", "'card'", "'flag'", "'order id'", "too few"))
+
+
+def test_dates_and_codes_are_no_measures(shell):
+    shell.write(
+        "data.csv", "day,host,code,x\n31.01.2024,10.0.0.1,A1,1\n01.02.2024,10.0.0.2,7,5\n1.3.24,,B,2\n"
+    )
+    assert list(shell.json("gaussianize data.csv -o out.csv")) == ["x"]
 
 
 def test_text_stays_text_in_a_workbook_and_in_parquet(shell, mixed):

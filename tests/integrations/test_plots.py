@@ -2,10 +2,10 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from derive.generated import gaussian, huber, poisson
 from matplotlib.figure import Figure
 from scipy import special, stats
 
+from derive.generated import gaussian, huber, poisson
 from derive.integrations import plots
 from derive.integrations.residuals import quantile_residuals
 from derive.integrations.row_loss import RowLoss

@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from derive.generated import huber
 from scipy import stats
 from sklearn import linear_model, preprocessing
 from sklearn.base import clone
@@ -17,6 +16,7 @@ from sklearn.utils import estimator_checks
 
 import derive
 from derive.emit.bundle import standalone
+from derive.generated import huber
 from derive.integrations.sklearn import Classifier, Gaussianizer, Regressor
 
 TYPED = {"name": "tilted", "loss": "w*e^2 if e > 0 else e^2", "parameters": {"w": {"value": 1}}}
