@@ -8,15 +8,13 @@ To change this file, change its spec and build it again:
     kind = "transform"
     name = "student_t_to_normal"
     title = "Student-t to normal"
-    density = "gamma((nu+1)/2) / (gamma(nu/2) * sqrt(nu*pi) * sigma) * (1 + ((x - mu)/sigma)^2/nu)^(-(nu+1)/2)"
+    density = "gamma((nu+1)/2) / (gamma(nu/2) * sqrt(nu*pi) * sigma) * (1 + ((x-mu)/sigma)^2/nu)^(-(nu+1)/2)"
 
     [parameters]
     mu = "real"
     sigma = "positive"
     nu = "positive"
 """
-
-# ruff: noqa: E501
 
 from __future__ import annotations
 
@@ -175,7 +173,7 @@ SPEC = """\
 kind = "transform"
 name = "student_t_to_normal"
 title = "Student-t to normal"
-density = "gamma((nu+1)/2) / (gamma(nu/2) * sqrt(nu*pi) * sigma) * (1 + ((x - mu)/sigma)^2/nu)^(-(nu+1)/2)"
+density = "gamma((nu+1)/2) / (gamma(nu/2) * sqrt(nu*pi) * sigma) * (1 + ((x-mu)/sigma)^2/nu)^(-(nu+1)/2)"
 
 [parameters]
 mu = "real"
