@@ -76,6 +76,11 @@ class Frame:
         padded[self.keep] = coef
         return intercept, padded
 
+    def coordinates(self, intercept: float, coef: Vector) -> Vector:
+        """Undo `on_columns`, in a frame that keeps all columns and has no basis."""
+        centre = self.centre if self.shift is None else self.centre + self.shift
+        return np.r_[intercept + centre @ coef, coef * self.scale][not self.intercept :]
+
     def pull_back(self, sums: Any) -> Any:
         """Turn derivatives by the matrix's intercept and coefficients (axis 0) into those by theta."""
         result = sums.copy()

@@ -13,21 +13,9 @@ from derive.runtime.curvature import length
 from derive.runtime.frames import EPSILON, column_sums, scale_rows
 from derive.runtime.inputs import is_sparse
 from derive.runtime.interior import HingeProgram, hinge_rise, row_norms, solve_hinges
+from derive.runtime.joints import clearance, either_side
 from derive.runtime.objective import Problem
 from derive.runtime.rows import Block, MemoryRows, Parts
-
-
-def either_side(problem: Problem, block: Block, values: Sequence[Values], joint: Vector, gap: Vector) -> Any:
-    """Return (side, value or slope or curvature, row) at `gap` below and above each row's joint."""
-    sides = [problem.terms(2, block, [joint + move, *values[1:]]) for move in (-gap, gap)]
-    return np.array(
-        [np.broadcast_arrays(joint, side[0], side[1], side[1 + len(values)])[1:] for side in sides]
-    )
-
-
-def clearance(problem: Problem, joint: Any, unit: float) -> Any:
-    """Return a distance from a joint that is negligible, yet beyond the joint's own rounding."""
-    return 1e-10 * unit + 64 * EPSILON * (np.abs(joint) + (not problem.loss.model.residual))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +29,7 @@ class Hinges:
     tilt: Vector  # and the share of the jump that lies below zero
     linear: Vector
     quadratic: Matrix
+    is_curved: bool  # whether the loss bends between its kinks
 
     @property
     def rows(self) -> MemoryRows:
@@ -177,9 +166,9 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
             gap = clearance(problem, joint, unit)
             exists &= joint - previous > gap  # two joints in one place are one kink
             previous = np.where(exists, joint, previous)
-            below, above = either_side(problem, block, values, joint, gap)
-            slope_below = below[1] + gap * below[2]
-            jump = above[1] - gap * above[2] - slope_below
+            slopes, bends = either_side(problem, block, values, joint, gap)
+            slope_below = slopes[0] + gap * bends[0]
+            jump = slopes[1] - gap * bends[1] - slope_below
             clear = np.where(exists & (np.abs(eta - joint) < gap), joint + gap, clear)
             is_hinge = exists & (jump > 1e-9 * np.abs(slope_below))
             jump, tilt = (
@@ -212,4 +201,4 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
         norms = np.sqrt(np.maximum(np.abs(quadratic.diagonal()), point.bend[0]))
         values, vectors = np.linalg.eigh(quadratic / norms / norms[:, None])
         quadratic = (vectors * np.abs(values)) @ vectors.T * norms * norms[:, None]
-    return Hinges(smooth, row, size, target, tilt, point.gradient - quadratic @ x, quadratic)
+    return Hinges(smooth, row, size, target, tilt, point.gradient - quadratic @ x, quadratic, is_curved)

@@ -11,7 +11,7 @@ from scipy import linalg, special
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curvature import cholesky_root
-from derive.runtime.kinks import Joints, joint_distances
+from derive.runtime.joints import Joints, nearest_joints
 from derive.runtime.links import LINKS
 from derive.runtime.objective import Problem, can_factor
 from derive.runtime.rows import Block, MemoryRows
@@ -64,9 +64,9 @@ def estimate_covariance(solution: Solution, kind: str | None) -> Covariance:
 def _loss_covariance(problem: Problem, theta: Vector, kind: str, joints: Joints) -> Covariance:
     """Return the observed or the robust covariance, or what stands for it at a kink or a cusp."""
     loss, hessian = replace(joints.bridged(problem), l2=0.0), None
-    if joints.shape != "kink":
+    if joints.shape in ("smooth", "cusp"):
         hessian = loss.evaluate(theta, 2, matrix=True).hessian
-    if joints.shape in ("kink", "cusp"):
+    if joints.shape != "smooth":
         size = 20_000 if isinstance(problem.rows, MemoryRows) else 2000
         width = problem.rows.on_sample(size, partial(_bandwidth, problem, theta))
         secant = replace(loss, terms=with_secants(loss.terms, width)).evaluate(theta, 2, matrix=True).hessian
@@ -150,7 +150,7 @@ def _on_names(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
 
 def _bandwidth(problem: Problem, theta: Vector, sample: MemoryRows) -> float:
     """Return the bandwidth of Hall and Sheather (1988), on the scale of eta as in Koenker (2005)."""
-    distance, weight = joint_distances(replace(problem, rows=sample), theta), sample.weights
+    distance, weight = nearest_joints(replace(problem, rows=sample), theta)[1], sample.weights
     used = np.isfinite(distance)
     distance, weight = distance[used], None if weight is None else weight[used]
     lower, upper = weighted_quantile(distance, weight, [0.25, 0.75])

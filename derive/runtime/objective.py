@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.frames import Frame, column_sums, constant_frame, square_sums, weighted_product
+from derive.runtime.frames import Frame, column_sums, constant_frame, square_sums, survey, weighted_product
 from derive.runtime.model import Parameter
 from derive.runtime.rows import Block, MemoryRows, Parts, Rows
 from derive.runtime.terms import RowLoss, Terms, variable_pairs
@@ -55,6 +55,7 @@ class Problem:
     sources: tuple[int | None, ...]  # the design of each variable, if it has one
     l1: float = 0.0
     l2: float = 0.0
+    base: Callable[[Block], Vector] | None = None  # a part of eta that is held, besides the offset
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -134,6 +135,8 @@ class Problem:
                 values[0] = np.full(len(block.y), values[0])
             if offset and block.offset is not None:
                 values[0] += block.offset
+            if offset and self.base is not None:
+                values[0] += self.base(block)
             return values
 
         return read
@@ -204,17 +207,34 @@ class Problem:
 
         return times
 
+    def framed(self, rows: Rows, curvature: float = 1.0, **options: Any) -> Problem:
+        """Return the problem with a frame for each variable, from a survey of `rows`."""
+
+        def surveyed(frame: Frame, source: int | None) -> Frame:
+            if source is None:
+                return frame
+            l1, l2 = (self.l1, self.l2) if source == 0 else (0.0, 0.0)
+            width = rows.widths[source]
+            # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
+            find_rank = not l1 and can_factor(rows, width) and not (l2 and width > WIDE)
+            return survey(rows, source, frame.intercept, ridge=l2 / curvature, find_rank=find_rank, **options)
+
+        return replace(self, frames=tuple(map(surveyed, self.frames, self.sources)))
+
+    def with_frame(self, frame: Frame) -> Problem:
+        """Return the problem with another frame for W and b."""
+        return replace(self, frames=(frame, *self.frames[1:]))
+
     def holding_eta(self, theta: Vector) -> Problem:
         """Return the problem of the other parameters alone, with W and b held as in theta."""
         frame = self.frames[0]
         intercept, coef = frame.on_matrix(theta[self.spans[0]])
 
-        def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
-            eta = values[0] + frame.matrix(block.designs[0]) @ coef + intercept
-            return self.terms(order, block, [eta, *values[1:]])
+        def base(block: Block) -> Vector:
+            return frame.matrix(block.designs[0]) @ coef + intercept
 
         frames, sources = (constant_frame(intercept=False), *self.frames[1:]), (None, *self.sources[1:])
-        return Problem(self.loss, terms, self.rows, frames, sources)
+        return Problem(self.loss, self.terms, self.rows, frames, sources, base=base)
 
     def holding_others(self, terms: Terms) -> Problem:
         """Return the problem of W and b alone, for terms that depend on nothing else."""

@@ -30,6 +30,10 @@ class Budget:
         """Whether no iteration is left."""
         return len(self.history) >= self.max_iter
 
+    def inner(self) -> Budget:
+        """Return the budget of a solve that is one part of an iteration."""
+        return Budget(self.tol, 200)
+
     def record(self, objective: float) -> None:
         """Count an iteration."""
         self.history.append(float(objective + self.constant))
@@ -61,7 +65,7 @@ FAILURES = {
     "stalled": "no step lowers the objective, though its gradient is not zero; it may be kinked there, "
     "at the edge of its domain, or lost in rounding",
     "lost": "the objective can no longer be told from rounding there",
-    "jump": "the loss jumps where its formula changes case, so derivatives cannot locate its optimum",
+    "hidden kink": "the loss may have a kink that cannot be solved for eta, and so cannot be fitted exactly",
     "cusp": "the loss has a sharp cusp, which makes a local optimum wherever enough rows are fitted exactly",
     "moving kink": "the loss has a kink that moves with an estimated parameter, which this solver cannot "
     "follow; hold that parameter with `fixed`",

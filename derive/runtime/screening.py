@@ -30,8 +30,8 @@ def solve_smooth(
         working = (rates == 0) | (point.theta != 0)
         entering = np.argsort(np.where(working, np.inf, -pressure))[: max(100, working.sum())]
         working[entering[pressure[entering] > -0.1 * rates[entering]]] = True
-        frames = (problem.frames[0].only(np.flatnonzero(working[problem.penalized])), *problem.frames[1:])
-        newton = Newton(replace(problem, frames=frames), Budget(tol, 200), None, eta_unit)
+        part = problem.with_frame(problem.frames[0].only(np.flatnonzero(working[problem.penalized])))
+        newton = Newton(part, replace(budget.inner(), tol=tol), None, eta_unit)
         outcome = newton.run(point.theta[working]).within(np.zeros(problem.size), working)
         point = problem.evaluate(outcome.theta)
         budget.record(point.value)

@@ -52,8 +52,7 @@ def starting_points(problem: Problem) -> list[Vector]:
             return [flat]
         flat = np.zeros(problem.size)
 
-    few = rows if rows.count <= 300 else MemoryRows(_few_rows(rows, 256))
-    small = replace(problem, rows=few)
+    small = replace(problem, rows=_few_rows(rows))
     response = _working_response(small)
     bases = [] if model.residual else [flat]
     bases = [*_response_fits(problem, response), *bases]
@@ -73,9 +72,15 @@ def starting_points(problem: Problem) -> list[Vector]:
     return [start for start, value in zip(starts, values, strict=True) if value < np.inf] or starts[:1]
 
 
-def _few_rows(rows: MemoryRows, size: int) -> Block:
-    index, hits = rows.draw(sample_marks(size, rows.total))
-    return replace(rows.take(index), weight=hits)
+def _few_rows(rows: MemoryRows) -> MemoryRows:
+    """Return rows enough to judge a start by: exact ones if possible, since a CDF can cost a hundredfold."""
+    if rows.count > 300:
+        index, hits = rows.draw(sample_marks(256, rows.total))
+        rows = MemoryRows(replace(rows.take(index), weight=hits))
+    block = rows.take(slice(None))
+    if block.side is None or np.sum(block.side == 0) < 20:
+        return rows
+    return MemoryRows(replace(block.take(block.side == 0), side=None))
 
 
 def _working_response(problem: Problem) -> Callable[[Vector], Vector]:
@@ -189,7 +194,8 @@ def _is_lively(problem: Problem, theta: Vector) -> bool:
     ]
     here, there = problem.evaluate(theta, 2), problem.evaluate(_moved(problem, theta, nudge * scales))
     expected = (here.gradient + there.gradient) @ (there.theta - theta) / 2
-    is_resolved = abs(there.value - here.value - expected) <= 0.1 * abs(expected) + 1e-7
+    change = there.value - here.value
+    is_resolved = change != 0 and abs(change - expected) <= 0.1 * abs(expected) + 1e-7
     return bool(is_resolved and ((here.pull * scales)[1:] > 3e-3).all())
 
 
@@ -202,7 +208,7 @@ def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
 
 
 def _losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vector, Vector]:
-    """Return, for each move of the intercepts, how many rows have no finite loss, and the loss of the rest."""
+    """For each move of the intercepts, return how many rows have no finite loss, and the loss of the rest."""
     read = problem.reader(theta)
 
     def task(block: Block) -> Parts:

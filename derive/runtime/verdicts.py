@@ -45,10 +45,15 @@ def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector
     return Outcome(point.theta, point.value, "flat", np.abs(flat).max(axis=1))
 
 
-def blame_others(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
-    """Put a failure down to any other parameter that has gone a long way from its start."""
-    if outcome.failure not in ("budget", "stalled", "flat", "unbounded") or not problem.loss.free:
+def explained(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
+    """Put a failure down to its likeliest cause, such as a parameter that has gone far from its start."""
+    model = problem.loss.model
+    if outcome.failure not in ("budget", "stalled", "flat", "unbounded"):
         return outcome
+    if model.kinked and model.joints is None and outcome.failure in ("stalled", "flat"):
+        return replace(outcome, failure="hidden kink", drift=None)
+    if not problem.loss.free:
+        return replace(outcome, failure="runaway", drift=None) if outcome.value < -1e100 else outcome
     drift = np.zeros(problem.size)
     for parameter, _, _, span in list(problem.variables())[1:]:
         moved = (outcome.theta - start)[span]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
+import derive
 from derive.generated import (
     gamma,
     gaussian,
@@ -77,6 +78,13 @@ def test_a_typed_density_reaches_scipys_optimum_with_no_starting_values(name, la
     found = np.r_[estimates(fit), list(fit.params.values())]
     assert fit.loglik == pytest.approx(-loss(found), abs=1e-9)
     assert loss(found) <= optimize.minimize(loss, 1.05 * found).fun + 1e-9
+
+
+def test_one_huge_entry_does_not_hide_the_rest_of_its_column():
+    X, y = simulated("logistic")
+    rest = logistic.fit(X[1:], y[1:])
+    X[0, 0] = 999_999_999 * np.sign(rest.coef[0]) * (2 * y[0] - 1)  # this row is then fitted perfectly
+    assert estimates(logistic.fit(X, y)) == pytest.approx(estimates(rest), abs=1e-9)
 
 
 def test_a_narrow_valley_is_followed_to_its_end():
@@ -170,6 +178,21 @@ def test_a_loss_that_is_flat_or_too_sharp():
     X, y = simulated("tukey")
     unconverged("flat", tukey, X, 1e7 * y)
     unconverged("cusp", model("power"), X, y, fixed={"p": 0.5})
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ({"loss": "-abs(e)"}, "keeps falling"),
+        ({"loss": "max(2*e, e)"}, "keeps falling"),
+        ({"loss": "abs(e + sin(e)/2)"}, "kink that cannot be solved"),
+        ({"noise": "exp(-max(abs(e) - a, 0)/b)/(2*(a + b))"}, "kink that moves"),
+        ({"noise": "phi(e/(a*b))/(a*b)"}, "not identified: a and b"),
+    ],
+)
+def test_a_formula_that_cannot_be_solved_says_so(spec, cause):
+    parameters = {"a": "positive", "b": "positive"} if "noise" in spec else {}
+    unconverged(cause, derive.build({**spec, "parameters": parameters}), *simulated("huber", 100))
 
 
 @pytest.mark.parametrize("name", ["gaussian", "logistic", "student_t", "quantile"])
