@@ -121,7 +121,7 @@ class MapColumn(ColumnTransform):
 
 def log_ratio(new: Values, old: Values, change: Values) -> Values:
     """Return log(new / old), given their difference, whether they are close or far apart."""
-    size = np.log1p(np.abs(change) / np.minimum(new * np.sign(old), np.abs(old)))
+    size = np.log1p(np.abs(change) / np.minimum(new * np.sign(old) + 0.0, np.abs(old)))
     size = mended(size, np.isinf(size), lambda a, b: np.abs(np.log(np.abs(a)) - np.log(np.abs(b))), new, old)
     return np.copysign(size, change / old)
 

@@ -61,7 +61,9 @@ def bisect_increasing(function: Callable[[Vector], Vector], z: Vector, low: Any,
         middle = (below >> 1) + (above >> 1) + (below & above & 1)
         x = _float_order(middle).view(float)
         value = function(x)
-        short = np.where(np.isnan(value), x < 0, value < z)  # NaN comes of overflow, far out
+        if np.isnan(value).any():  # the search passes right by 0, where a formula may be 0/0
+            value = function(np.where(np.isnan(value) & (np.abs(x) < 1e-50), np.copysign(1e-50, x), x))
+        short = np.where(np.isnan(value), x < 0, value < z)  # any other NaN comes of overflow
         below, above = np.where(short, middle, below), np.where(short, above, middle)
     return _float_order(above).view(float) + 0.0
 

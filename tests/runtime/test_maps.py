@@ -106,6 +106,13 @@ def test_a_map_whose_domain_depends_on_its_parameter():
         fitted.transform(-51)
 
 
+@pytest.mark.parametrize("formula", ["sign(x)*abs(x)^p", "x*abs(x)^(p - 1)", "x*log(1 + p*x^2)/x^2 + p*x"])
+def test_the_inverse_crosses_a_singular_origin(formula):
+    x = np.array([-30, -2, -1, 0.7, 1, 3, 4, 40])  # nearer 0, x^3.7 is lost in the rounding of z
+    fitted = compiled(map=formula, parameters={"p": "positive"}).module.fit(x, fixed={"p": 3.7})
+    np.testing.assert_allclose(fitted.inverse(fitted.transform(x)), x, rtol=1e-9)
+
+
 def test_a_parameter_with_no_maximum_is_named():
     with pytest.warns(ConvergenceWarning, match="no maximum in a"):
         assert not compiled(map="a*x", parameters={"a": "positive"}).module.fit(SKEWED).converged
