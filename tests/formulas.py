@@ -55,6 +55,9 @@ TYPED = {
     "poisson_deviance": {"loss": "y*log(y/mu) - y + mu", "support": "count", "parameters": {"mu": P}},
     "ratio_of_exponentials": {"loss": "(exp(e) - 1)^2/(exp(e) + 1)^2"},
     "three_exponentials": {"loss": "log(exp(e) + exp(-2*e) + 1)"},
+    "logistic_by_tanh": {"noise": "(1 - tanh(e)^2)/2"},
+    "powers_of_numbers": {"loss": "log(2^e + 3^(-e))"},
+    "skewed_logit": _density("(p^a)^y*(1 - p^a)^(1 - y)", "binary", "p", p="unit", a=P),
     "power": {"loss": "abs(e)^p", "parameters": {"p": 1.5}},
     "insensitive": {"loss": "max(0, abs(e) - eps)", "parameters": {"eps": 0.5}},
 }

@@ -127,5 +127,5 @@ def finish(text: str) -> str:
     if any(isinstance(node, ast.arg) and node.arg in "lIO" for node in ast.walk(tree)):
         waived.append("E741")
     if waived:
-        docstring += f"\n\n# ruff: noqa: {', '.join(waived)}"
+        docstring += f"\n\n# ruff: noqa: {', '.join(waived)}, RUF100"  # RUF100: where those rules are off
     return assemble(docstring, imports, "\n".join(lines[end:]))

@@ -193,7 +193,7 @@ def zero_times_overflow(expr: sp.Expr, at: Context) -> sp.Expr | None:
     Piecewise((0, Eq(y, 0)), (y*exp(z), True))
     """
     if expr.is_Mul and at.overflows(expr):
-        for factor in expr.args:
-            if factor in at.fixed and at.signs.nonnegative(factor) and not at.signs.positive(factor):
-                return sp.Piecewise((0, sp.Eq(factor, 0)), (expr, True))
+        for base, power in (factor.as_base_exp() for factor in expr.args):
+            if base in at.fixed and power.is_positive and at.signs.interval(base).low == (0, True):
+                return sp.Piecewise((0, sp.Eq(base, 0)), (expr, True))
     return None

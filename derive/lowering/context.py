@@ -104,6 +104,5 @@ class Context:
 
     def has_smooth_log(self, expr: sp.Expr) -> bool:
         """Whether a term is never negative, and reaches 0 only through factors that do not move."""
-        return self.signs.nonnegative(expr) and all(
-            self.signs.positive(factor) or not self.moves(factor) for factor in sp.Mul.make_args(expr)
-        )
+        moving = sp.Mul(*filter(self.moves, sp.Mul.make_args(expr)))
+        return self.signs.nonnegative(expr) and (self.signs.positive(moving) or self.signs.positive(-moving))

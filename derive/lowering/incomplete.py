@@ -58,6 +58,8 @@ def with_log_tails(expr: sp.Expr) -> sp.Expr:
         BetaI: lambda p, q, x: LogBetaTail(0, p, q, sp.log(x) - sp.log(1 - x)),
         StudentT: lambda nu, t: LogBetaTail(0, nu / 2, nu / 2, 2 * sp.asinh(t / sp.sqrt(nu))),
     }
+    if isinstance(expr, sp.erf) and expr.args[0].is_positive:  # whose argument may underflow
+        expr = GammaP(sp.S.Half, expr.args[0] ** 2)
     return expr.replace(lambda part: part.func in logs, lambda part: sp.exp(logs[part.func](*part.args)))
 
 

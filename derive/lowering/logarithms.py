@@ -15,7 +15,8 @@ from derive.spec.functions import Phi
 
 def _log_one_minus_exp(z: sp.Expr, at: Context) -> sp.Expr:
     """Return log(1 - exp(-z))."""
-    if at.is_exponential(z) and (at.signs.positive(z) or all(map(at.is_exponential, z.args))):
+    vanishes = at.is_exponential(z) or any(isinstance(f, fn.Softplus) for f in sp.Mul.make_args(z))
+    if vanishes and (at.signs.positive(z) or (z.is_Add and all(map(at.is_exponential, z.args)))):
         return fn.LogGompertz(at.log(z))
     return fn.Log1mExp(z)
 

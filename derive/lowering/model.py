@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, permutations
 from typing import NamedTuple
 
 import sympy as sp
@@ -111,6 +111,13 @@ def _split_constant(expr: sp.Expr, variables: Sequence[sp.Symbol]) -> tuple[sp.E
     return (sp.S.Zero, expr) if expr.is_infinite else expr.as_independent(*variables, as_Add=True)
 
 
+def _censored(own: sp.Expr, other: sp.Expr) -> sp.Expr:
+    """Return one tail's loss. A difference cancels near probability 1, where the other tail serves."""
+    if own.is_Add and own.has(fn.Log1mExp) and not other.has(fn.Log1mExp, fn.LogGompertz):
+        return sp.Piecewise((-fn.Log1mExp(other), other > 1), (own, True))
+    return own
+
+
 def lower_model(derivation: ModelDerivation) -> ModelKernel:
     """Rewrite the loss into its stable form, and only then differentiate it."""
     spec, lowering = derivation.spec, _Lowering(derivation)
@@ -133,9 +140,10 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
 
     left = right = None
     if derivation.cdf is not None:
+        tails = (with_log_tails(tail) for tail in (derivation.cdf, derivation.survival))
+        below, above = (lowering.row(tail, linked, negative_log=True) for tail in tails)
         left, right = (
-            lowering.derivatives(lowering.row(mass, linked, negative_log=True), variables)
-            for mass in map(with_log_tails, (derivation.cdf, derivation.survival))
+            lowering.derivatives(_censored(*pair), variables) for pair in permutations((below, above))
         )
     return ModelKernel(
         derivation=derivation,

@@ -20,14 +20,15 @@ class Special(RealFunction):
     bounds: ClassVar[Interval] = REAL
 
     @staticmethod
-    def plain(*args: Any) -> sp.Expr:
-        raise NotImplementedError
+    def plain(*args: Any) -> sp.Expr | None:
+        return None
 
     def range(self, *arguments: Interval) -> Interval:
         return self.bounds
 
-    def _eval_evalf(self, precision: int) -> sp.Expr:
-        return self.plain(*self.args)._eval_evalf(precision)
+    def _eval_evalf(self, precision: int) -> sp.Expr | None:
+        plain = self.plain(*self.args)
+        return None if plain is None else plain._eval_evalf(precision)
 
 
 def _special(name: str, numpy_name: str, plain: Any, *slopes: Any, bounds: Interval = REAL) -> Any:
@@ -178,6 +179,9 @@ DigammaRise: Any = _special(
 )
 TrigammaRise: Any = _special(
     "TrigammaRise", "trigamma_rise", lambda a, k: sp.trigamma(a + k) - sp.trigamma(a)
+)
+ScaledTrigammaRise: Any = _special(
+    "ScaledTrigammaRise", "scaled_trigamma_rise", lambda a, k: a**2 * TrigammaRise(a, k)
 )
 
 

@@ -27,6 +27,10 @@ def _own_functions(expr: sp.Expr, at: Context) -> sp.Expr | None:
         return sp.S.Zero
     if isinstance(expr, fn.Trigamma) and at.overflows(expr.args[0]):
         return fn.ScaledTrigamma(expr.args[0]) * at.apply(1 / expr.args[0])
+    if isinstance(expr, fn.TrigammaRise) and at.overflows(expr.args[0]):
+        return fn.ScaledTrigammaRise(*expr.args) * at.apply(expr.args[0] ** -2)
+    if expr.is_Pow and at.moves(expr.exp) and not at.moves(expr.base) and at.signs.positive(expr.base):
+        return sp.exp(expr.exp * at.log(expr.base))
     own = {sp.tanh: fn.Tanh, sp.Abs: Abs, sp.sign: sign, sp.loggamma: loggamma}.get(expr.func)
     return None if own is None else own(*expr.args)
 

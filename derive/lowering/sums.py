@@ -46,6 +46,10 @@ def complement(expr: sp.Expr, at: Context) -> sp.Expr | None:
             yield f.func(-f.args[0]), sp.S.One
         if f.is_Pow and isinstance(f.base, fn.Expit | Phi) and f.exp in range(2, 7):
             yield sp.S.NegativeOne, -f.base.func(-f.base.args[0]) * sum(f.base**j for j in range(f.exp))
+        if f.is_Pow and isinstance(f.base, fn.Tanh) and f.exp == 2:
+            yield sp.S.NegativeOne, -(fn.Sech(f.base.args[0]) ** 2)
+        if f.is_Pow and isinstance(f.base, fn.Expm1) and f.exp == 2:
+            yield sp.S.NegativeOne, sp.exp(f.base.args[0]) * (f.base - 1)
         for side in (sp.S.One, sp.S.NegativeOne):
             if isinstance(f, sp.erf):
                 yield side, 2 * side * Phi(side * sp.sqrt(2) * f.args[0])

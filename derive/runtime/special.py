@@ -208,3 +208,8 @@ def trigamma_rise(a: Values, k: Values) -> Values:
         return _power_rise(a, k, 1) + _power_rise(a, k, 2) / 2 + series
 
     return mended(trigamma(a + k) - trigamma(a), np.minimum(a, a + k) > STIRLING_FROM, stirling, a, k)
+
+
+def scaled_trigamma_rise(a: Values, k: Values) -> Values:
+    """Return a**2 * (trigamma(a + k) - trigamma(a))."""
+    return np.where(a > 1e100, -k, a**2 * trigamma_rise(a, k))

@@ -72,7 +72,9 @@ def read_title(value: object) -> str:
     """Return a title as one line of printable text."""
     if not isinstance(value, str) or not value.strip() or len(value) > limits.MAX_TITLE:
         raise SpecError(f"must be text of 1 to {limits.MAX_TITLE} characters", "title")
-    return " ".join("".join(c if c.isprintable() else " " for c in value).split())
+    joiners = "\u200c\u200d"  # invisible, but part of the spelling in some scripts
+    text = "".join(c if c.isprintable() or c in joiners else " " for c in unicodedata.normalize("NFC", value))
+    return " ".join(text.split())
 
 
 def read_constant(key: str, value: object, symbols: Mapping[str, sp.Expr]) -> sp.Expr:

@@ -36,6 +36,8 @@ def parse_toml(text: str, default_name: str = "custom") -> Spec:
         hint = None
         if re.search("[“”‘’]", text):
             hint = 'use straight quotes ("), not typographic ones'
+        elif "\xa0" in text:
+            hint = "the file holds a no-break space, as pasted text often does; type a plain space there"
         elif re.search(r"^\s*[^\x00-\x7f]\S*\s*=", text, re.MULTILINE):
             hint = 'a key with a Greek letter needs quotes, as in "σ" = "positive"'
         elif "Invalid value" in str(error) or "Expected newline" in str(error):

@@ -8,6 +8,7 @@ from typing import Any
 import mpmath
 import sympy as sp
 from mpmath import mpf
+from mpmath.libmp import NoConvergence
 
 from derive.spec.types import ModelSpec
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -45,7 +46,10 @@ def _tail(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf
     assert tail is not None
     tail = tail.xreplace({ERROR: spec.y - spec.predicts.symbol})
     digits = mpmath.mp.dps
-    value = tail.xreplace({s: sp.Float(values[s.name], digits) for s in tail.free_symbols}).evalf(digits)
+    try:
+        value = tail.xreplace({s: sp.Float(values[s.name], digits) for s in tail.free_symbols}).evalf(digits)
+    except (OverflowError, NoConvergence):
+        return mpmath.nan
     return mpf(value) if value.is_Number else mpmath.nan
 
 

@@ -23,13 +23,14 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     [
         (TEXT.encode("utf-16"), "UTF-8"),
         ("loss = “e^2”".encode(), "straight quotes"),
+        ('loss\xa0= "e^2"'.encode(), "no-break space"),
         (b"loss = abs(e)", "in quotes"),
         (TEXT.replace('"σ" =', "σ =").encode(), "needs quotes"),
         (b'[parameters]\nc = 1\nloss = "c*e^2"\n', r"above \[parameters\]"),
         (b"#" * 200_000, "limit"),
         (b"loss = " + b"[" * 5000, "not valid TOML"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_faulty_file_is_named_with_the_cause(tmp_path, content, words):
     path = tmp_path / "spec.toml"
