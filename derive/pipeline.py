@@ -14,9 +14,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 from derive.emit.bundle import standalone
+from derive.emit.documents import Explanation
 from derive.emit.model import model_module
 from derive.emit.transform import transform_module
 from derive.errors import AccuracyWarning
@@ -35,9 +35,6 @@ from derive.verify.settling import settle
 from derive.verify.steps import check_steps
 from derive.verify.transform import check_transform
 
-if TYPE_CHECKING:
-    from derive.emit.documents import Explanation
-
 Symbols = Mapping[str, str] | None
 
 
@@ -52,9 +49,7 @@ class Artifact:
     check_code: Callable[[bool], list[Finding]]  # quick or in full
 
     @property
-    def explanation(self) -> "Explanation":
-        from derive.emit.documents import Explanation
-
+    def explanation(self) -> Explanation:
         return Explanation(self.steps, self.source)
 
     def files(self) -> dict[str, str]:
@@ -123,7 +118,7 @@ def build(spec: Source) -> ModuleType:
     return artifact.module
 
 
-def explain(spec: Source, symbols: Symbols = None) -> "Explanation":
+def explain(spec: Source, symbols: Symbols = None) -> Explanation:
     """Return the worked derivation. `symbols` renames its letters, as in {"W": "theta", "m": "n"}."""
     return compile_spec(spec, symbols).explanation
 

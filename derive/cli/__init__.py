@@ -1,5 +1,6 @@
 """The command line. Commands import SymPy and pandas only when they run, so that --help is quick."""
 
+import gc
 import warnings
 from typing import Any
 
@@ -45,6 +46,8 @@ def main() -> None:
       derive demo
       derive build --loss "abs(e)^p" --param p=1.5 --name power_loss -o out
     """
+    # SymPy makes many objects and few cycles: at the default threshold, collecting is a fifth of a build.
+    gc.set_threshold(200_000)
 
 
 for command in (demo, list_catalog, build, explain, check, fit, predict, gaussianize):

@@ -25,7 +25,7 @@ def _heading(text: str) -> None:
     help="The folder to write to.",
 )
 def demo(output: Path) -> None:
-    """Derive least squares from the Gaussian density, and fit real data.
+    """Derive least squares, and fit it to real data.
 
     \b
     Example:

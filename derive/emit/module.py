@@ -108,7 +108,7 @@ def import_block(imports: Iterable[Import]) -> str:
 def assemble(docstring: str, imports: Iterable[Import], body: str) -> str:
     """Join a module's parts."""
     body = body.strip("\n")
-    gap = "\n\n\n" if isinstance(ast.parse(body).body[0], ast.FunctionDef | ast.ClassDef) else "\n\n"
+    gap = "\n\n\n" if body.startswith(("def ", "class ", "@")) else "\n\n"
     return f"{docstring}\n\n{import_block(imports)}{gap}{body}\n"
 
 

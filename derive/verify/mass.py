@@ -6,7 +6,6 @@ from itertools import pairwise
 from types import ModuleType
 
 import numpy as np
-from scipy import integrate
 
 from derive.errors import SpecError
 from derive.runtime.arrays import Values, Vector
@@ -44,6 +43,8 @@ def _defined(log_density: RowFunction, y: Values) -> Values:
 
 def _quad(log_density: RowFunction, edges: Iterable[float]) -> Vector:
     """Return the integral and its error."""
+    from scipy import integrate  # a quarter of a second, which a plain loss need not wait for
+
     pieces = (
         integrate.quad(
             lambda y: np.exp(_defined(log_density, y)), a, b, epsabs=1e-10, limit=100, full_output=True
