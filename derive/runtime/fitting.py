@@ -75,9 +75,7 @@ def fit_rows(
     with np.errstate(all="ignore"):
         constant = 0.0
         if request.model.constant is not None:
-            constant = (
-                rows.reduce(lambda block: (block.weighted(loss.constant(block)).sum(),))[0] / rows.total
-            )
+            constant = rows.reduce(lambda block: (block.total(loss.constant(block)),))[0] / rows.total
         budget = Budget(float(request.tol), int(request.max_iter), request.callback, constant=constant)
         solution = solve_problem(problem, budget, may_be_squares)
         columns = [

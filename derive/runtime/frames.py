@@ -170,10 +170,10 @@ def survey(
     if not find_rank:
         return frame
 
-    second -= np.outer(centre, centre)
+    second -= centre * centre[:, None]
     second /= scale
     second /= scale[:, None]
-    second[np.diag_indices(width)] += ridge / scale**2
+    second.flat[:: width + 1] += ridge / scale**2
     norms = np.sqrt(np.maximum(second.diagonal(), 1.0))
     root = cholesky_root(second / norms / norms[:, None], 1.0, 1e-10)
     # A Hessian squares the condition number. Wide designs are not worth a dense basis.

@@ -92,7 +92,7 @@ def _squares_covariance(problem: Problem, theta: Vector, kind: str, excess: floa
         point = loss.evaluate(theta, 2, matrix=True)
         hessian = linalg.block_diag(point.hessian[main, main], point.hessian[size:, size:])
         # The penalty was added to J, which is the loss divided by this factor.
-        curvature = problem.rows.reduce(lambda b: (b.weighted(problem.loss.squares(b)[1]).sum(),))[0] / total
+        curvature = problem.rows.reduce(lambda b: (b.total(problem.loss.squares(b)[1]),))[0] / total
         factor = point.bend[0] / curvature
         spread = _score_products(loss, theta) if kind == "robust" else hessian
         found = _sandwich(problem.add_ridge(hessian.copy(), factor), spread)

@@ -23,7 +23,8 @@ def as_numbers(values: Any, name: str) -> Any:
         for column, kind in zip(values.columns, kinds, strict=True):
             if kind not in "biuf":
                 as_numbers(values[column], f"column {column!r} of {name}")
-        if len(set(kinds)) > 1:  # NumPy would box every cell
+        is_nullable = any(hasattr(dtype, "na_value") for dtype in values.dtypes)
+        if is_nullable or len(set(kinds)) > 1:  # NumPy would box every cell
             values = values.astype(float)
     if np.ma.isMaskedArray(values):
         values = np.ma.filled(values.astype(float), np.nan)

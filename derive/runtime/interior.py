@@ -112,23 +112,21 @@ def _nearly_cholesky(matrix: Matrix) -> Matrix | None:
 def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> tuple[Vector, Any]:
     """Move onto the active hinges exactly, then along any flat floor to a corner of it."""
     A, Q, size = program.A, program.quadratic, len(x)
-    chosen: list[int] = []
-    rows, free = np.empty((size, size)), np.eye(size)  # the columns of `free` span the moves still open
+    chosen, free = active[:0], np.eye(size)  # the columns of `free` span the moves still open
 
-    def pin(hinge: int) -> None:
-        nonlocal free
-        row = (A[[hinge]].toarray() if is_sparse(A) else A[[hinge]])[0] / norms[hinge]
-        along = row @ free
-        if length(along) > 1e-9:
-            rows[len(chosen)] = row
-            chosen.append(hinge)
-            along[0] += np.copysign(
-                length(along), along[0]
-            )  # reflect it onto the first column, and drop that
-            free = (free - np.outer(free @ along, 2 * along / (along @ along)))[:, 1:]
+    def unit_rows(hinges: Any) -> Matrix:
+        return (A[hinges].toarray() if is_sparse(A) else A[hinges]) / norms[hinges, None]
+
+    def pin(hinges: Any) -> None:
+        """Close the moves that would leave these hinges, up to the first that earlier ones imply."""
+        nonlocal chosen, free
+        hinges = hinges[: free.shape[1]]
+        basis, root = np.linalg.qr((unit_rows(hinges) @ free).T, mode="complete")
+        count = np.cumprod(np.abs(root.diagonal()) > 1e-9).sum()
+        chosen, free = np.r_[chosen, hinges[:count]], free @ basis[:, count:]
 
     def settled(x: Vector) -> Vector:
-        system = np.vstack([rows[: len(chosen)], free.T])
+        system = np.vstack([unit_rows(chosen), free.T])
         for _ in range(2):
             missing = (program.target[chosen] - A[chosen] @ x) / norms[chosen]
             x = x + np.linalg.solve(system, np.r_[missing, np.zeros(free.shape[1])])
@@ -136,10 +134,8 @@ def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> 
 
     waiting = active
     while len(waiting) and free.shape[1]:
-        for hinge in waiting[:size]:
-            pin(hinge)
-        waiting = waiting[size:]
-        waiting = waiting[row_norms(A[waiting] @ free) > 1e-9 * norms[waiting]]  # ties can be very many
+        pin(waiting)
+        waiting = waiting[1:][row_norms(A[waiting[1:]] @ free) > 2e-9 * norms[waiting[1:]]]
     x = settled(x)
     if Q.any():
         slopes = (A @ x > program.target) - program.tilt
@@ -148,13 +144,10 @@ def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> 
         return x - free @ np.linalg.lstsq(free.T @ Q @ free, gradient, rcond=1e-13)[0], active
     while free.shape[1]:
         speed = A @ free[:, 0]
-        distance = np.where(np.abs(speed) > 1e-9 * norms, (program.target - A @ x) / speed, np.inf)
+        distance = np.where(np.abs(speed) > 2e-9 * norms, (program.target - A @ x) / speed, np.inf)
         hinge = int(np.argmin(np.abs(distance)))
         if np.isinf(distance[hinge]):
             return x, active
         x, active = x + distance[hinge] * free[:, 0], np.r_[active, hinge]
-        before = len(chosen)
-        pin(hinge)
-        if len(chosen) == before:
-            break
+        pin(active[-1:])
     return settled(x), active

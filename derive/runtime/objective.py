@@ -144,9 +144,7 @@ class Problem:
     def mean(self, theta: Vector, task: Callable[[Block, list[Values]], Sequence[Values]]) -> list[float]:
         """Return the weighted means of what `task` makes of each block and its variables."""
         read = self.reader(theta)
-        sums = self.rows.reduce(
-            lambda block: tuple(block.weighted(v).sum() for v in task(block, read(block)))
-        )
+        sums = self.rows.reduce(lambda block: tuple(map(block.total, task(block, read(block)))))
         return [float(total / self.rows.total) for total in sums]
 
     def evaluate(self, theta: Vector, order: int = 1, matrix: bool = False) -> Point:

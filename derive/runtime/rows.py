@@ -47,11 +47,19 @@ class Block:
 
     def weighted(self, values: Any) -> Vector:
         """Return a value for each row, times the row's weight."""
-        if np.shape(values) != self.y.shape:
+        if getattr(values, "shape", ()) != self.y.shape:
             values = np.full(self.y.shape, values)
         if self.weight is not None:
             return values * self.weight
         return values if values.dtype.kind == "f" else values.astype(float)  # np.where(case, 1, 0) is whole
+
+    def total(self, values: Any) -> float:
+        """Return the weighted sum of a value for each row."""
+        return (
+            values * len(self.y)
+            if self.weight is None and not np.ndim(values)
+            else self.weighted(values).sum()
+        )
 
 
 def add_parts(first: Parts, second: Parts) -> Parts:

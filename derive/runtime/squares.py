@@ -19,8 +19,8 @@ def square_moments(loss: RowLoss, rows: Rows) -> tuple[float, float] | None:
 
     def task(block: Block) -> Parts:
         target, curvature, floor = loss.squares(block)
-        faults = not (np.isfinite(target).all() and np.isfinite(curvature).all() and np.min(curvature) >= 0)
-        return faults, block.weighted(curvature).sum(), block.weighted(floor).sum()
+        is_bowl = np.isfinite(target + curvature) & (curvature >= 0)
+        return not is_bowl.all(), block.total(curvature), block.total(floor)
 
     faults, curvature, floor = rows.reduce(task)
     return None if faults or not curvature else (curvature / rows.total, floor / rows.total)
@@ -42,18 +42,21 @@ def solve_squares(problem: Problem, curvature: float, budget: Budget) -> Outcome
     # Residuals in extended precision make the answer as good as the data allow. They cost too much on
     # large data, where the answer is still as good as that of a QR factorization.
     work = problem.rows.count * problem.size * (1 if frame.basis is None else problem.size / 100)
-    theta = np.zeros(problem.size, np.longdouble if work < 1e5 else float)
-    previous = np.inf
+    precision = np.longdouble if work < 1e5 else np.float64
+    theta, previous = np.zeros(problem.size), np.inf
+    magnification = ((1 + (frame.centre / frame.scale) ** 2) / root.diagonal() ** 2).max(initial=1.0)
+    magnification = magnification if frame.basis is None else np.inf
     for _ in range(10):
         point = problem.evaluate(theta)
         if not point.finite:
             raise ValueError("y or the offset is too large to square: rescale it")
         step = -point.gradient.astype(float) / curvature
         step[problem.penalized] = solve_by_root(root, step[problem.penalized])
-        theta, size = theta + step, length(step)
+        theta, size = theta.astype(precision) + step, length(step)
         value = max(float(point.value + point.gradient @ step / 2), 0.0)
-        rate = size / previous if previous < np.inf else 1.0
-        if size * rate <= np.finfo(theta.dtype).eps * length(theta) or previous < 2 * size:
+        if previous == np.inf and magnification * point.value <= 500 * value:
+            break  # rounding has cost no more than the last two or three digits
+        if size * size <= np.finfo(precision).eps * length(theta) * previous < np.inf or previous < 2 * size:
             break
         previous = size
     # What is left of an exact fit is the rounding of the terms that make up each row.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,7 +42,7 @@ class RowLoss:
         pairs = zip(self.model.parameters, self.held, strict=True)
         is_free = [True] + [value is None for parameter, value in pairs if parameter.value is None]
         flags = [True, *is_free, *(is_free[j] and is_free[k] for j, k in variable_pairs(len(is_free)))]
-        return [np.flatnonzero(flags[:end]).tolist() for end in (1, 1 + len(is_free), None)]
+        return [list(compress(range(end), flags)) for end in (1, 1 + len(is_free), len(flags))]
 
     def others(self, values: Sequence[Values]) -> list[Values]:
         """Return the arguments that follow eta in a kernel."""

@@ -1,15 +1,16 @@
 """Each job fits or transforms the same data with derive and with its peers."""
 
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 from scipy import optimize, stats
 from sklearn import linear_model, preprocessing
 
 import derive
-from derive import generated
 from tests.benchmarks.data import correlated_features, regression, sorted_with_rare_dummies
 
 
@@ -25,7 +26,7 @@ class Race:
 
 
 def module(name):
-    return getattr(__import__(generated.__name__, fromlist=[name]), name)
+    return import_module(f"derive.generated.{name}")
 
 
 def ours(model, X, y, **options):
@@ -71,7 +72,12 @@ def student_t():
     design = np.c_[np.ones(len(y)), X]
 
     def peer():
-        return TLinearModel(y, design, fix_df=4).fit(method="bfgs", disp=False, skip_hessian=True).params[:-1]
+        with redirect_stdout(None):  # it prints as it starts
+            return (
+                TLinearModel(y, design, fix_df=4)
+                .fit(method="bfgs", disp=False, skip_hessian=True)
+                .params[:-1]
+            )
 
     run = partial(ours, module("student_t"), X, y, fixed={"nu": 4})
     return Race(X, run, {"TLinearModel": peer}, 20, agreement=1e-4)

@@ -12,6 +12,7 @@ from scipy import sparse, special
 from derive.generated import gaussian, logistic, student_t
 from tests.benchmarks.data import regression
 from tests.benchmarks.timing import best_time
+from tests.formulas import CATALOG_MODELS
 
 
 def peak_bytes(run):
@@ -71,15 +72,8 @@ def seconds_in_new_process(setup, statement):
 
 def startup():
     """Yield the time to build the slowest catalog model, and to import an emitted one."""
-    import derive.generated
-
-    folder = Path(derive.generated.__file__).parent
-    models = [path.stem for path in sorted(folder.glob("*.py")) if "\nMODEL = " in path.read_text("utf-8")]
-    times = {
-        name: seconds_in_new_process("import derive.pipeline", f"derive.build({name!r})")
-        for name in models
-        if not name.endswith("_to_normal")
-    }
+    setup = "import derive.pipeline"
+    times = {name: seconds_in_new_process(setup, f"derive.build({name!r})") for name in CATALOG_MODELS}
     slowest = max(times, key=times.get)
     yield f"slowest build, {slowest}: {times[slowest]:.2f} s (under 2 s)", times[slowest] < 2
     setup = "import numpy, scipy.special, scipy.linalg"
