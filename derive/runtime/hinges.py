@@ -105,16 +105,14 @@ class Hinges:
         return self._solve(x, np.arange(count))
 
     def _solve(self, x: Vector, some: Any, boost: Any = 1.0, merged: Any = None, rough: bool = False) -> Any:
-        """Solve with some hinges as they are, and those on each side of `merged` summed into one."""
+        """Solve with `some` hinges, times `boost`, and those on each side of `merged` summed into one."""
         frame, rates = self.problem.frames[0], self.problem.l1_rates
         size = self.size[some] * boost
         A = scale_rows(frame.standardized(self.rows.take(self.row[some]).designs[0]), size)
         penalized = np.flatnonzero(rates)  # |w| is a hinge too
         extra, linear = np.diag(2 * rates)[penalized], self.linear
-        target, tilt = (
-            np.r_[np.zeros(len(extra)), size * self.target[some]],
-            np.r_[np.full(len(extra), 0.5), self.tilt[some]],
-        )
+        target = np.r_[np.zeros(len(extra)), size * self.target[some]]
+        tilt = np.r_[np.full(len(extra), 0.5), self.tilt[some]]
         for side in () if merged is None else (-1, 1):
             sizes = self.size * (merged == side)
             if sizes.any():
@@ -154,12 +152,13 @@ class Hinges:
 def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
     """Return the model at theta. Kinks that bend downward stay in the smooth part, which is linearized."""
     read, rows = problem.reader(theta), problem.rows
-    remainders: dict[int, tuple[Any, Any]] = {}
+    remainders: dict[int, tuple[Any, Any]] = {}  # by block: the slope and curvature of the smooth part
 
     def task(block: Block) -> Parts:
         values = read(block)
         eta, joints = values[0], problem.loss.joints(block, values)
-        clear, hinge_slope, found, previous = eta, 0.0, [], np.full(len(eta), -np.inf)
+        clear = eta  # moved just off any joint, where the kernel's slope is that of one side
+        hinge_slope, found, previous = np.zeros(len(eta)), [], np.full(len(eta), -np.inf)
         for joint in joints:
             exists = np.isfinite(joint)
             joint = np.where(exists, joint, eta)
@@ -171,24 +170,18 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
             jump = slopes[1] - gap * bends[1] - slope_below
             clear = np.where(exists & (np.abs(eta - joint) < gap), joint + gap, clear)
             is_hinge = exists & (jump > 1e-9 * np.abs(slope_below))
-            jump, tilt = (
-                np.where(is_hinge, jump, 0.0),
-                np.where(is_hinge, np.clip(-slope_below / jump, 0, 1), 0.0),
-            )
-            hinge_slope += jump * ((clear > joint) - tilt)
+            tilt = np.clip(-slope_below / jump, 0, 1)
+            hinge_slope += np.where(is_hinge, jump * ((clear > joint) - tilt), 0.0)
             target = joint if block.offset is None else joint - block.offset
             index = np.flatnonzero(is_hinge)
-            found.append(
-                (index + block.start, block.weighted(jump)[index] / rows.total, target[index], tilt[index])
-            )
+            size = block.weighted(jump)[index] / rows.total
+            found.append((index + block.start, size, target[index], tilt[index]))
         at_clear = problem.terms(2, block, [clear, *values[1:]])
         is_linear = problem.loss.model.piecewise_linear and block.side is None
         curvature = 0.0 if is_linear else at_clear[1 + len(values)]
         slope = at_clear[1] - curvature * (clear - eta) - hinge_slope
-        remainders[block.start] = (
-            np.where(np.abs(slope) > 8 * EPSILON * np.abs(hinge_slope), slope, 0.0),
-            curvature,
-        )
+        slope = np.where(np.abs(slope) > 8 * EPSILON * np.abs(hinge_slope), slope, 0.0)
+        remainders[block.start] = slope, curvature
         return (found,)
 
     row, size, target, tilt = map(np.concatenate, zip(*rows.reduce(task)[0], strict=True))

@@ -16,7 +16,7 @@ from derive.runtime.links import LINKS
 from derive.runtime.objective import Problem, can_factor
 from derive.runtime.rows import Block, MemoryRows
 from derive.runtime.solving import Solution
-from derive.runtime.starts import weighted_quantile
+from derive.runtime.starts import typical_residual, weighted_quantile
 from derive.runtime.terms import variable_pairs, with_secants
 
 ESTIMATORS = {
@@ -63,16 +63,21 @@ def estimate_covariance(solution: Solution, kind: str | None) -> Covariance:
 
 def _loss_covariance(problem: Problem, theta: Vector, kind: str, joints: Joints) -> Covariance:
     """Return the observed or the robust covariance, or what stands for it at a kink or a cusp."""
-    loss, hessian = replace(joints.bridged(problem), l2=0.0), None
-    if joints.shape in ("smooth", "cusp"):
+    loss = replace(problem, l2=0.0)
+    if joints.shape == "smooth":
         hessian = loss.evaluate(theta, 2, matrix=True).hessian
-    if joints.shape != "smooth":
+    else:
         size = 20_000 if isinstance(problem.rows, MemoryRows) else 2000
-        width = problem.rows.on_sample(size, partial(_bandwidth, problem, theta))
-        secant = replace(loss, terms=with_secants(loss.terms, width)).evaluate(theta, 2, matrix=True).hessian
+        bandwidth = problem.rows.on_sample(size, partial(_bandwidth, problem, theta))
+        joints = replace(joints, unit=bandwidth)
+        loss = joints.bridged(loss, theta)
+        secant = (
+            replace(loss, terms=with_secants(loss.terms, bandwidth)).evaluate(theta, 2, matrix=True).hessian
+        )
+        hessian = loss.evaluate(theta, 2, matrix=True).hessian if joints.shape == "cusp" else None
         if hessian is None or not (hessian.diagonal() <= 1.25 * np.abs(secant.diagonal())).all():
             kind, hessian = "kernel" if kind == "robust" else "scores", secant
-    spread = hessian if kind == "observed" else _score_products(loss, theta, 2 * joints.width)
+    spread = hessian if kind == "observed" else _score_products(loss, theta, 2 * joints.width(problem, theta))
     bread = problem.add_ridge(np.array(spread if kind == "scores" else hessian))
     inner = _sandwich(bread, spread if problem.l2 or kind in ("robust", "kernel") else None)
     if inner is None:
@@ -150,13 +155,15 @@ def _on_names(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
 
 def _bandwidth(problem: Problem, theta: Vector, sample: MemoryRows) -> float:
     """Return the bandwidth of Hall and Sheather (1988), on the scale of eta as in Koenker (2005)."""
-    distance, weight = nearest_joints(replace(problem, rows=sample), theta)[1], sample.weights
+    joints, distance = nearest_joints(replace(problem, rows=sample), theta)
+    weight = sample.weights
+    typical = typical_residual(distance, joints, weight) or 1.0
     used = np.isfinite(distance)
     distance, weight = distance[used], None if weight is None else weight[used]
     lower, upper = weighted_quantile(distance, weight, [0.25, 0.75])
     deviation = np.sqrt(np.average((distance - np.average(distance, weights=weight)) ** 2, weights=weight))
     spread = min(deviation, (upper - lower) / 1.34)
-    spread = spread if spread > 1e-9 * deviation else deviation or 1.0
+    spread = spread if spread > 1e-6 * typical else typical  # most rows may be tied
     sides = np.sign(distance) * (np.abs(distance) > 1e-9 * spread)
     share = np.clip(np.average(1 + sides, weights=weight) / 2, 0.001, 0.999)
     z = special.ndtri(share)

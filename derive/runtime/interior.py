@@ -17,6 +17,8 @@ from derive.runtime.frames import EPSILON, weighted_product
 from derive.runtime.inputs import is_sparse
 from derive.runtime.starts import typical_residual
 
+FAR_HINGE = 1e9  # in typical residuals; a minimizer that moves nearly this far must be solved for again
+
 
 @dataclass(frozen=True, eq=False)
 class HingeProgram:
@@ -54,6 +56,7 @@ def solve_hinges(program: HingeProgram, x: Vector, rough: bool = False) -> tuple
     up = np.clip(program.tilt, 0.02, 0.98)
     down = 1 - up
     margin = norms * (typical_residual(residual / norms, program.target / norms) or length(x) or 1.0)
+    residual = np.clip(residual, -FAR_HINGE * margin, FAR_HINGE * margin)  # only its side matters
     above, below = np.maximum(residual, 0) + margin / 2, np.maximum(-residual, 0) + margin / 2
     first_gap = unit = np.minimum(np.abs(residual), 10 * margin).sum() + margin.sum()
     force = program.linear - program.tilt @ A

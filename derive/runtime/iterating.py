@@ -43,7 +43,7 @@ def solve_iteratively(problem: Problem, budget: Budget) -> tuple[Problem, Outcom
         starts, joints, history = rows.on_sample(max(2000, min(30 * width, 10**7 // width)), begin)
     for value in history:
         budget.record(value)
-    start = _safe_start(joints.bridged(problem), starts, sample)
+    start = _safe_start(joints.bridged(problem, starts[0]), starts, sample)
     if joints.shape == "smooth":
         problem, outcome = _solve_in_fitting_frame(problem, start, budget, sample)
     else:

@@ -26,14 +26,17 @@ class Joints:
 
     shape: str = "smooth"
     unit: float = 0.0  # the typical distance of eta from a joint
-    width: float = 0.0  # a distance from a joint that is too small to matter
     moving: bool = False  # whether a joint depends on an estimated parameter
 
-    def bridged(self, problem: Problem) -> Problem:
+    def width(self, problem: Problem, theta: Vector) -> float:
+        """Return a distance from a joint that is too small to matter."""
+        return 0.0 if self.shape == "smooth" else 1e-9 * self.unit + 1e-13 * length(theta[problem.spans[0]])
+
+    def bridged(self, problem: Problem, theta: Vector) -> Problem:
         """Return the problem with its derivatives defined on the joints too."""
         if self.shape == "smooth":
             return problem
-        return replace(problem, terms=bridge_joints(problem.loss, self.width))
+        return replace(problem, terms=bridge_joints(problem.loss, self.width(problem, theta)))
 
 
 def clearance(problem: Problem, joint: Any, unit: float) -> Any:
@@ -61,14 +64,19 @@ def nearest_joints(problem: Problem, theta: Vector) -> tuple[Vector, Vector]:
     return joints, distances
 
 
+def joint_unit(problem: Problem, theta: Vector) -> float:
+    """Return, for rows in memory, the typical distance of eta from a joint."""
+    assert isinstance(problem.rows, MemoryRows)
+    joints, distances = nearest_joints(problem, theta)
+    return typical_residual(distances, joints, problem.rows.weights) or 1.0
+
+
 def examine_joints(problem: Problem, theta: Vector) -> Joints:
     """Measure the joints on rows in memory, by how the slope and the curvature change with the distance."""
     model, rows, read = problem.loss.model, problem.rows, problem.reader(theta)
-    assert isinstance(rows, MemoryRows)
     if model.joints is None or not (model.kinked or model.cusped):
         return Joints()
-    targets, distances = nearest_joints(problem, theta)
-    unit = typical_residual(distances, targets, rows.weights) or 1.0
+    unit = joint_unit(problem, theta)
 
     def task(block: Block) -> Parts:
         if block.side is not None and not block.side.all():
@@ -91,5 +99,4 @@ def examine_joints(problem: Problem, theta: Vector) -> Joints:
     counts, moving = rows.reduce(task)
     if not counts.any() and not (model.cusped and problem.loss.free):  # an estimated power may fall below 2
         return Joints()
-    width = 1e-9 * unit + 1e-13 * length(theta[problem.spans[0]])
-    return Joints(("cusp", "kink", "crease")[np.argmax(counts > 0)], unit, width, bool(moving))
+    return Joints(("cusp", "kink", "crease")[np.argmax(counts > 0)], unit, bool(moving))

@@ -10,7 +10,8 @@ from derive.runtime.arrays import Vector
 from derive.runtime.curvature import length
 from derive.runtime.frames import EPSILON
 from derive.runtime.hinges import split_at_kinks
-from derive.runtime.joints import Joints, nearest_joints
+from derive.runtime.interior import FAR_HINGE
+from derive.runtime.joints import Joints, joint_unit, nearest_joints
 from derive.runtime.newton import Newton
 from derive.runtime.objective import Point, Problem
 from derive.runtime.progress import Budget, Outcome
@@ -57,6 +58,10 @@ def solve_kinked(problem: Problem, theta: Vector, joints: Joints, budget: Budget
             return Outcome(point.theta, point.value, "stalled")
         solved, damping = hinges if after.theta is goal else None, damping / 10 if damping > 1e-14 else 0.0
 
+        if size > 0.3:  # a start that was very far off spoils the answer
+            former, unit = unit, joint_unit(problem, after.theta)
+            solved = solved if unit > 1e-3 * former and size < 1e-3 * FAR_HINGE else None
+
         if problem.loss.free:
             if np.abs(nearest_joints(problem, after.theta)[1]).mean() <= 100 * EPSILON * length(found):
                 return Outcome(after.theta, after.value, "unbounded")
@@ -84,7 +89,7 @@ def _backtrack(problem: Problem, start: Point, goal: Vector, promise: float, noi
 def solve_cusped(problem: Problem, theta: Vector, joints: Joints, budget: Budget) -> Outcome:
     """Minimize by Newton's method, with each cusp rounded off over a width too small to matter."""
     model = problem.loss.model
-    outcome = solve_smooth(joints.bridged(problem), theta, budget, eta_unit=joints.unit)
+    outcome = solve_smooth(joints.bridged(problem, theta), theta, budget, eta_unit=joints.unit)
     value = problem.mean(outcome.theta, lambda block, values: problem.terms(0, block, values))[0]
     value += problem.penalty(outcome.theta)
     # Rounding it off shows in the objective only if the cusp is steeper than a kink, as in sqrt(abs(e)).

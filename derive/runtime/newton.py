@@ -31,9 +31,8 @@ class Newton:
         self.steps = StepMaker(problem, sample if plain else None)
         is_large = sample is not None or rows.count * problem.size**2 > 3e7
         self.glides = plain and is_large and isinstance(rows, MemoryRows)
-        self.has_chords = (self.model.residual or self.model.joints is not None) and problem.frames[
-            0
-        ].size > 0
+        has_centre = self.model.residual or self.model.joints is not None
+        self.has_chords = has_centre and problem.frames[0].size > 0
         self.radius = 3.0 if len(problem.frames) > 1 else 10.0
         self.last_size = np.inf  # of the last step, if that was Newton's own and taken whole
         # The coordinates on a log or a logit scale, where 1 is a large change whatever the data.
@@ -81,16 +80,17 @@ class Newton:
             can_trust = is_newton or self.model.convex
             # Towards a limit at infinity the gains fade while the steps do not.
             is_fading = promise < 1e-9 * scale and rate > 0.5 and (keeps_course or not is_tiny)
+            noise = 1e-13 * point.magnitude
             if (
                 is_fading
                 and can_trust
-                and steps.sample is None
-                and runs_away(problem, point, step, promise, 1e-13 * point.magnitude)
+                and not steps.sample
+                and runs_away(problem, point, step, promise, noise)
             ):
                 drift = step / np.where(self.is_linked, 1.0, units.each)
                 return Outcome(point.theta, point.value, "runaway", drift)
 
-            noise = 1e-13 * point.magnitude + (1e-8 * (point.magnitude + scale) if size < 1e-3 else 0.0)
+            noise += 1e-8 * (point.magnitude + scale) if size < 1e-3 else 0.0  # kernels may cancel inside
             may_stretch = promise > 1e-6 * scale and can_trust and not problem.l1
             after, share = self._search(point, step, noise, may_stretch)
             if share < 1 and (share * size <= 1e-3 * budget.tol + units.rounding / 8 or idle >= 4):

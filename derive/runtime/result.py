@@ -246,7 +246,7 @@ def read_fit(text: str | bytes) -> Fit:
 
 
 def _formula_of(spec: str) -> dict[str, Any]:
-    """Return the keys of a spec that decide its mathematics, whatever their spacing."""
+    """Return the formula of a spec, whatever its spacing."""
     keys = tomllib.loads(spec)
     return {key: "".join(str(keys[key]).split()) for key in ("noise", "density", "loss") if key in keys}
 

@@ -14,7 +14,7 @@ from derive.runtime.newton import Newton
 from derive.runtime.objective import Problem
 from derive.runtime.progress import Budget, Outcome
 from derive.runtime.screening import solve_smooth
-from derive.runtime.squares import solve_squares, square_moments, square_weights
+from derive.runtime.squares import is_exact_fit, solve_squares, square_moments, square_weights
 from derive.runtime.starts import tuned_start
 
 
@@ -50,6 +50,8 @@ def _solve_quadratic(problem: Problem, budget: Budget, curvature: float) -> Solu
         start = np.zeros(squares.size)
         start[: squares.penalized.start] = -squares.evaluate(start).gradient[:1] / curvature
         main, solver = solve_smooth(squares, start, budget), "least squares by Newton's method"
+    if is_exact_fit(squares, main, curvature):
+        main = replace(main, value=0.0)
     excess = max(main.value - float(squares.penalty(main.theta)), 0.0)
 
     outcome = main.within(np.zeros(problem.size, main.theta.dtype), problem.spans[0])

@@ -59,9 +59,13 @@ def solve_squares(problem: Problem, curvature: float, budget: Budget) -> Outcome
         if size * size <= np.finfo(precision).eps * length(theta) * previous < np.inf or previous < 2 * size:
             break
         previous = size
-    # What is left of an exact fit is the rounding of the terms that make up each row.
-    intercept, coef = frame.on_columns(theta)
-    terms = length(theta) + abs(intercept) + np.abs(coef) @ frame.spread
-    value = 0.0 if value <= curvature * (EPSILON * terms) ** 2 / 2 else value
     budget.record(value)
     return Outcome(theta, value)
+
+
+def is_exact_fit(problem: Problem, outcome: Outcome, curvature: float) -> bool:
+    """Tell whether all that is left of J is the rounding of the terms that make up each row."""
+    frame = problem.frames[0]
+    intercept, coef = frame.on_columns(outcome.theta)
+    terms = length(outcome.theta) + abs(intercept) + np.abs(coef) @ frame.spread
+    return outcome.value <= curvature * (EPSILON * terms) ** 2 / 2

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.curvature import DenseCurvature, ImplicitCurvature, trusted_step
+from derive.runtime.curvature import DenseCurvature, trusted_step
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.objective import WIDE, Problem
 from derive.runtime.rows import Block, MemoryRows, Parts, sample_marks
@@ -28,9 +29,9 @@ def robust_size(values: Vector, weight: Vector | None = None) -> float:
     """Return the median of the magnitudes that are finite and not zero, or 0 if there are none."""
     sizes = np.abs(values)
     used = np.isfinite(sizes) & (sizes > 0)
-    return (
-        float(weighted_quantile(sizes[used], None if weight is None else weight[used])) if used.any() else 0.0
-    )
+    if not used.any():
+        return 0.0
+    return float(weighted_quantile(sizes[used], None if weight is None else weight[used]))
 
 
 def typical_residual(residuals: Vector, targets: Vector, weight: Vector | None = None) -> float:
@@ -45,7 +46,7 @@ def starting_points(problem: Problem) -> list[Vector]:
     model, rows, free = problem.loss.model, problem.rows, problem.loss.free
     assert isinstance(rows, MemoryRows)
     flat = np.zeros(problem.size)
-    if model.convex and not free and model.predicts.link != "identity":
+    if model.convex and not free and model.predicts.link != "identity":  # any sane start will do
         y, offset = problem.mean(flat, lambda block, values: (block.y, values[0]))
         flat[: int(problem.frames[0].intercept)] = LINKS[model.predicts.link].link(y) - offset
         if np.isfinite(flat).all():
@@ -63,13 +64,19 @@ def starting_points(problem: Problem) -> list[Vector]:
         for spread in [_residual_size(small, base, response)]
         for seed in _best_seeds(small, base, spread, 4 if has_modes and base is bases[0] else 1)
     ]
-    values = np.nan_to_num([problem.evaluate(start).value for start in starts], nan=np.inf, posinf=np.inf)
+    values = _nan_as_inf([problem.evaluate(start).value for start in starts])
     if not values[0] < 10 * (abs(small.evaluate(starts[0]).value) + model.likelihood):  # it missed an outlier
         starts[0] = tuned_start(problem, starts[0], _residual_size(small, bases[0], response))
-        values[0] = np.nan_to_num(problem.evaluate(starts[0]).value, nan=np.inf, posinf=np.inf)
+        values[0] = _nan_as_inf(problem.evaluate(starts[0]).value)
     if model.convex and not has_modes:
-        return [starts[np.argmin(values)]]
+        return [
+            starts[np.argmax(values <= values.min() + 0.01 * abs(values.min()))]
+        ]  # near ties go to the robust
     return [start for start, value in zip(starts, values, strict=True) if value < np.inf] or starts[:1]
+
+
+def _nan_as_inf(values: Any) -> Any:
+    return np.where(np.isnan(values), np.inf, values)
 
 
 def _few_rows(rows: MemoryRows) -> MemoryRows:
@@ -90,28 +97,22 @@ def _working_response(problem: Problem) -> Callable[[Vector], Vector]:
         return lambda y: y
     typical = problem.mean(np.zeros(problem.size), lambda block, values: (np.abs(block.y),))[0] or 1.0
 
-    def linked(
-        domain: str, link: str, sign: int, fold: Callable[[Vector], Vector]
-    ) -> Callable[[Vector], Vector]:
-        low, high = DOMAIN_ENDS[domain]
+    def response(domain: str, link: str, sign: int, fold: Any, y: Vector) -> Vector:
+        (low, high), y = DOMAIN_ENDS[domain], fold(y)
         margin = min(typical, 1.0 if model.support.whole or domain == "unit" else np.inf) / 4
+        return sign * LINKS[link].link(
+            np.where(y <= low, low + margin, np.where(y >= high, high - margin, y))
+        )
 
-        def response(y: Vector) -> Vector:
-            y = fold(y)
-            return sign * LINKS[link].link(
-                np.where(y <= low, low + margin, np.where(y >= high, high - margin, y))
-            )
-
-        return response
-
-    options = [linked(model.predicts.domain, model.predicts.link, sign, np.asarray) for sign in (1, -1)]
-    options += [linked("positive", "log", sign, np.abs) for sign in (1, -1)]
+    own = model.predicts.domain, model.predicts.link
+    options = [partial(response, *own, sign, np.asarray) for sign in (1, -1)]
+    options += [partial(response, "positive", "log", sign, np.abs) for sign in (1, -1)]
     seed = _seeds(problem, 1.0)[0]
     losses = problem.mean(
         np.zeros(problem.size),
         lambda block, _: [problem.terms(0, block, [option(block.y), *seed])[0] for option in options],
     )
-    return options[np.argmin(np.nan_to_num(losses, nan=np.inf, posinf=np.inf))]
+    return options[np.argmin(_nan_as_inf(losses))]
 
 
 def _residual_size(problem: Problem, theta: Vector, response: Callable[[Vector], Vector]) -> float:
@@ -126,25 +127,25 @@ def _response_fits(problem: Problem, response: Callable[[Vector], Vector]) -> li
 
     def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
         error = values[0] - response(block.y)
-        weight = 1.0 if width == np.inf else width / np.maximum(np.abs(error), width)
+        weight = 1.0 if width == np.inf else 1 / np.maximum(2.5 * np.abs(error) / width, 1.0)
         return (0.0, weight * error, weight)[: order + 1]
 
     squares = replace(problem.holding_others(terms), l1=0.0, l2=0.0)
     size, frame = squares.size, problem.frames[0]
-    if size > WIDE or (problem.l1 or problem.l2) and 5 * size > problem.rows.total:
+    if size > WIDE or ((problem.l1 or problem.l2) and 5 * size > problem.rows.total):
         # Such a fit would be slow, or would leave no residuals from which to judge the noise.
         squares = replace(squares, frames=(frame.only(np.arange(0)),))
         size = squares.size
-    for _ in range(30 if size else 0):  # Huber's loss by reweighting, with its width at the median residual
+    rounding = 1e-15 * _residual_size(problem, theta, response)
+    for _ in range(400 if size else 0):  # Huber's loss by reweighting, narrower than the median residual
         point = squares.evaluate(theta[:size], 2)
-        curvature: DenseCurvature | ImplicitCurvature = DenseCurvature(
-            point.hessian, np.full(size, point.bend[0])
-        )
+        curvature = DenseCurvature(point.hessian, np.full(size, point.bend[0]))
         step = trusted_step(curvature, point.gradient, 1e300)[0]
         theta[:size] += step
         fits.append(theta.copy())
-        width = _residual_size(problem, theta, response)
-        if len(fits) > 1 and np.abs(step).max() < 0.02 * width:
+        former, width = width, _residual_size(problem, theta, response)
+        is_slow = np.abs(step).max() < 0.02 * width or len(fits) >= 30
+        if width < rounding or (is_slow and width > 0.95 * former):
             break
     if not fits or np.abs(fits[-1] - fits[0]).max() < 0.2 * width:
         return [theta]
@@ -234,11 +235,15 @@ def tuned_start(problem: Problem, theta: Vector, spread: float) -> Vector:
     """Move one intercept at a time, by steps of any size, until none is grossly wrong."""
     model, rays = problem.loss.model, []
     for k, (parameter, frame, _, _) in enumerate(problem.variables()):
-        is_free_of_units = parameter.link != "identity"
-        for unit in [1.0] * (k > 0 or is_free_of_units or not model.residual) + [spread] * (
-            not is_free_of_units
-        ):
-            rays += [sign * unit * np.eye(len(problem.frames))[k] for sign in (1, -1) if frame.intercept]
+        units = (
+            [1.0]
+            if parameter.link != "identity"
+            else [spread]
+            if k == 0 and model.residual
+            else [1.0, spread]
+        )
+        axis = np.eye(len(problem.frames))[k]
+        rays += [sign * unit * axis for unit in units for sign in (1, -1) if frame.intercept]
     if not rays:
         return theta
     stretch = 1.0
@@ -260,8 +265,6 @@ def tuned_start(problem: Problem, theta: Vector, spread: float) -> Vector:
             at = ends[ray]
         if at == 0:
             break
-        theta, stretch = (
-            _moved(problem, theta, moves[ray, at]),
-            stretch * 20 if at == 6 and not model.likelihood else 1.0,
-        )
+        theta = _moved(problem, theta, moves[ray, at])
+        stretch = stretch * 20 if at == moves.shape[1] - 1 and not model.likelihood else 1.0
     return theta

@@ -36,11 +36,8 @@ def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector
         if ahead and not behind:
             return Outcome(point.theta, point.value, "runaway", came)
     # The Hessian also vanishes at the bottom of a bowl such as e**4.
-    moves = (sign * units.each * direction for direction in flat.T for sign in (1, -1))
-    if is_alone and (
-        model.convex
-        or all(problem.evaluate(point.theta + move).value > point.value + noise for move in moves)
-    ):
+    around = (problem.evaluate(point.theta + move * units.each) for move in (*flat.T, *-flat.T))
+    if is_alone and (model.convex or all(other.value > point.value + noise for other in around)):
         return optimum
     return Outcome(point.theta, point.value, "flat", np.abs(flat).max(axis=1))
 
@@ -63,6 +60,5 @@ def explained(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
         return replace(outcome, failure="unbounded", drift=drift)
     if not drift.any():
         return outcome
-    return replace(
-        outcome, failure="lost" if outcome.failure in ("stalled", "flat") else outcome.failure, drift=drift
-    )
+    failure = "lost" if outcome.failure in ("stalled", "flat") else outcome.failure
+    return replace(outcome, failure=failure, drift=drift)

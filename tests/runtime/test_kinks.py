@@ -55,10 +55,17 @@ def test_quantiles_of_tied_and_weighted_data_end_on_a_vertex(seed):
     )
 
 
-def test_the_size_of_an_outlier_does_not_move_a_median():
+@pytest.mark.parametrize("count", [1, 30])
+@pytest.mark.parametrize("outlier", [1e15, 1e36])
+def test_the_size_of_outliers_does_not_move_a_median(outlier, count):
     X, y = simulated("quantile", 101)
-    near, far = (quantile.fit(X, np.r_[outlier, y[1:]]) for outlier in (1e3, 1e15))
-    assert estimates(far) == pytest.approx(estimates(near), abs=1e-12)
+    near, y = (
+        quantile.fit(X, np.r_[np.full(count, 1e3), y[count:]]),
+        np.r_[np.full(count, outlier), y[count:]],
+    )
+    assert estimates(laplace.fit(X, y)) == pytest.approx(estimates(near), abs=1e-12)
+    assert estimates(quantile.fit(X, y)) == pytest.approx(estimates(near), abs=1e-12)
+    assert count > 1 or quantile.fit(X, y).cov == pytest.approx(near.cov)
 
 
 def assert_optimal(X, residual, slope, jump, penalty=0.0):
