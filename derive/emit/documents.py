@@ -13,6 +13,7 @@ from derive.steps.outline import Steps
 from derive.steps.writer import prose
 
 _CODE_COLUMNS = 78  # what a page of LaTeX's article class holds, in small type
+_CODE_LEAD = "The emitted module computes these formulas, rearranged where they would lose digits."
 
 
 class Explanation:
@@ -27,7 +28,7 @@ class Explanation:
             {"title": section.title, "steps": [style.blocks(step) for step in section.steps]}
             for section in self._steps.sections
         ]
-        lead = style.sentence(prose("These lines of the emitted module compute the result."))
+        lead = style.sentence(prose(_CODE_LEAD))
         return render(template, sections=sections, lead=lead, **context)
 
     def latex(self, fragment: bool = False) -> str:

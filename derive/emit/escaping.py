@@ -13,25 +13,18 @@ _ACCENTS = dict(
         strict=True,
     )
 )
+_LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
+_MARKS = {"\\": "backslash", "^": "asciicircum", "~": "asciitilde", "|": "bar", "<": "less", ">": "greater"}
+_SIGNS = {"ς": "varsigma", "≤": "le", "≥": "ge", "≠": "ne", "×": "times", "±": "pm", "→": "to", "∞": "infty"}
 _LATEX = {
     **{c: f"\\{c}" for c in "_%&#${}"},
-    **{c: f"\\{name}{{}}" for c, name in zip("ßæÆœŒøØłŁı", "ss ae AE oe OE o O l L i".split(), strict=True)},
+    **{c: f"\\{name}{{}}" for c, name in _LETTERS.items()},
+    **{c: f"\\text{name}{{}}" for c, name in _MARKS.items()},
+    **{c: f"$\\{name}$" for c, name in _SIGNS.items()},
     **{g.text: f"${g.latex}$" for g in GREEK.values()},
     **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
-    **{
-        c: f"$\\{name}$"
-        for c, name in zip("ς≤≥≠×±→∞", "varsigma le ge ne times pm to infty".split(), strict=True)
-    },
-    **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "|": r"\textbar{}"},
-    **{
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "`": r"\textasciigrave{}",
-        '"': "''",
-        "[": "{[}",
-        "]": "{]}",
-    },
-    **{"–": "--", "—": "---", "−": "$-$", "‘": "`", "’": "'", "“": "``", "”": "''", "²": "$^2$", "³": "$^3$"},
+    **{"`": "{}`", '"': "''", "[": "{[}", "]": "{]}", "‘": "`", "’": "'", "“": "``", "”": "''"},
+    **{"–": "--", "—": "---", "−": "$-$", "²": "$^2$", "³": "$^3$"},
 }
 # Markdown reads a backslash before punctuation as an escape, and GitHub does so within mathematics too.
 _MARKDOWN_PROOF = {
@@ -49,7 +42,7 @@ _MARKDOWN_PROOF = {
 def _latex_character(character: str) -> str:
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    base, *marks = unicodedata.normalize("NFKD", character)
+    base, *marks = list(unicodedata.normalize("NFKD", character))
     if base == character or not all(mark in _ACCENTS or mark.isascii() for mark in marks):
         return f"{{[}}U+{ord(character):04X}{{]}}"  # TeX's own fonts lack it
     text = _latex_character(base)
@@ -87,4 +80,4 @@ def markdown_math(latex: str) -> str:
     pattern = "|".join(map(re.escape, sorted(_MARKDOWN_PROOF, key=len, reverse=True)))
     latex = re.sub(pattern, lambda found: _MARKDOWN_PROOF[found[0]], latex)
     latex = re.sub(r"(?<![A-Za-z0-9])_", " _ ", latex)  # or it could open an emphasis
-    return re.sub(" +", " ", latex).strip()
+    return "\n".join(" ".join(line.split()) for line in latex.splitlines())

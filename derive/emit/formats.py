@@ -4,6 +4,7 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from hashlib import sha256
+from itertools import accumulate
 
 from derive.emit.escaping import ascii_code, latex_text, markdown_math
 from derive.emit.plain import Plain
@@ -50,13 +51,13 @@ class Format(ABC):
     def blocks(self, step: Step) -> list[str]:
         """Return a step's paragraphs and displays."""
         blocks = [self.sentence(step.reason)]
-        if step.lines:
-            blocks.append(self.display(step.lines, step.labels[0], "," if step.parts else "."))
-        if step.parts:
-            blocks.append("where")
-            blocks += [
-                self.display([part], None, "." if part is step.parts[-1] else ",") for part in step.parts
-            ]
+        displays = [step.lines, *([part] for part in step.parts)] if step.lines else []
+        for place, lines in enumerate(displays):
+            stop = "," if step.legend or place < len(displays) - 1 else "."
+            blocks += ["where"] * (place == 1)
+            blocks.append(self.display(lines, None if place else step.labels[0], stop))
+        if step.legend:
+            blocks.append(self.sentence(("and " if step.parts else "where ", *step.legend, ".")))
         return blocks
 
 
@@ -90,7 +91,8 @@ class LatexFormat(_TeX):
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
         if label is None:
             return f"\\[\n{self.body(lines, stop)}\n\\]"
-        return f"\\begin{{equation}}\\label{{{self.prefix}:{label}}}\n{self.body(lines, stop)}\n\\end{{equation}}"
+        opening = f"\\begin{{equation}}\\label{{{self.prefix}:{label}}}"
+        return f"{opening}\n{self.body(lines, stop)}\n\\end{{equation}}"
 
 
 class MarkdownFormat(_TeX):
@@ -103,11 +105,26 @@ class MarkdownFormat(_TeX):
         return f"$$\n{markdown_math(self.body(lines, stop) + number)}\n$$"
 
 
+def _folded(text: str, start: str, room: int) -> list[str]:
+    """Break a formula before operators, outside as many brackets as it can."""
+    if len(start + text) <= room:
+        return [start + text]
+    depths = list(accumulate((c in "([{") - (c in ")]}") for c in text))
+    gaps = [k for k in range(8, min(len(text) - 2, room - len(start))) if text[k] == " "]
+    if not gaps:
+        return [start + text]
+    late = [k for k in gaps if k > (room - len(start)) // 3] or gaps
+    cut = min(late, key=lambda k: (depths[k], text[k + 1] not in "+−", text[k + 1] not in "·/", -k))
+    return [
+        start + text[:cut].rstrip(),
+        *_folded(text[cut:].lstrip(), " " * (len(start) + 2 * bool(start.strip())), room),
+    ]
+
+
 class TextFormat(Format):
     def inline(self, line: Line) -> str:
-        return f" {_SIGNS.get(line.relation, '=')} ".join(map(Plain(self.glyphs), line.terms)).replace(
-            " ", _GLUE
-        )
+        sign = _SIGNS.get(line.relation, "=")
+        return f" {sign} ".join(map(Plain(self.glyphs), line.terms)).replace(" ", _GLUE)
 
     def sentence(self, prose: Prose) -> str:
         return textwrap.fill(super().sentence(prose), COLUMNS, break_on_hyphens=False).replace(_GLUE, " ")
@@ -119,25 +136,16 @@ class TextFormat(Format):
         whole = left + "".join(f" {sign} {plain(term)}" for sign, term in links)
         if len(whole) <= room and all(term.kind != "cases" for _, term in links):
             return [whole]
-        rows, lead = ([left], " ") if len(left) > 24 else ([], left)
+        rows, lead = ([left], " ") if len(left) > 20 else ([], left)
         for sign, term in links:
-            options = plain.options(term) if term.kind == "cases" else [(plain(term), "")]
-            widest = max(len(value) for value, _ in options)
-            start = f"{lead} {sign} "
-            for value, when in options:
-                text = (
-                    f"⎪ {value:{widest if widest < 40 else 0}}   {when.replace(' ', _GLUE)}"
-                    if when
-                    else value
-                )
-                for operator in "+−·/":
-                    text = text.replace(f" {operator} ", f" {operator}{_GLUE}")
-                rows += textwrap.wrap(
-                    text, room, initial_indent=start, subsequent_indent=" " * (len(start) + 2)
-                )
-                start = " " * len(start)
-            lead = " " * len(lead)
-        return [text.replace(_GLUE, " ") for text in rows]
+            options = [plain(term)]
+            if term.kind == "cases":
+                widest = min(40, max(len(value) for value, _ in plain.options(term)))
+                options = [f"⎪ {value:{widest}}   {when}" for value, when in plain.options(term)]
+            for place, text in enumerate(options):
+                rows += _folded(text, f"{lead} {' ' if place else sign} ", room)
+                lead = " " * len(lead)
+        return rows
 
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
         rows = [f"    {text}" for line in lines for text in self.rows(line)]

@@ -81,7 +81,10 @@ class Plain:
                 shown = self.closed(factor)
             dot = term.name or before.kind == "fraction" or shown[0].isdigit()
             tight = (
-                before.kind == "number" and factor.kind in ("symbol", "power") and not shown[1:2].isalpha()
+                before.kind == "number"
+                and factor.kind in ("symbol", "power")
+                and shown[0] != "e"
+                and not shown[1:2].isalpha()
             )
             text += ("" if place == 0 else " · " if dot else "" if tight else " ") + shown
         return text

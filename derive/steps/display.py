@@ -7,12 +7,13 @@ from fractions import Fraction
 import sympy as sp
 
 from derive.spec.formula import to_sympy
-from derive.spec.functions import FUNCTIONS, Phi, RealFunction, normal_density
+from derive.spec.functions import FUNCTIONS, Phi
 from derive.spec.syntax import CONDITIONS, Node
 from derive.steps import terms
+from derive.steps.normal import NormalCDF, NormalDensity
 from derive.steps.numerals import is_decimal
 from derive.steps.terms import ONE, OTHERWISE, Term, add, call, compare, multiply, number, symbol
-from derive.symbolic.signs import POSITIVE, UNIT, Interval, Signs
+from derive.symbolic.signs import Signs
 from derive.symbolic.tails import INVERSES
 
 # Functions that programmers type and authors write out.
@@ -27,33 +28,6 @@ _NAMES = {"Abs": "abs", "Max": "max", "Min": "min", "NormalDensity": "phi", "Nor
 _POLYGAMMAS = ("digamma", "trigamma", "tetragamma")
 _FORWARD = {inverse: function for function, inverse in INVERSES.items()}
 _LAST = 10**6  # the place of what was never typed
-
-
-class NormalDensity(RealFunction):
-    """The standard normal density, kept whole so that it is shown as one letter."""
-
-    is_positive = True
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return -self.args[0] * self
-
-    def _eval_evalf(self, precision: int) -> sp.Expr:
-        return normal_density(self.args[0])._eval_evalf(precision)
-
-    @staticmethod
-    def range(z: Interval) -> Interval:
-        return POSITIVE
-
-
-class NormalCDF(Phi):
-    """Phi, with that density as its derivative."""
-
-    def fdiff(self, argindex: int = 1) -> sp.Expr:
-        return NormalDensity(self.args[0])
-
-    @staticmethod
-    def range(z: Interval) -> Interval:
-        return UNIT
 
 
 class Display:
@@ -87,6 +61,9 @@ class Display:
             # In (y - mu)/s the names y and mu cancel, leaving e; in y/s - mu/s the typed form is of no use.
             if meaning.args and not self._hides_a_symbol(node, meaning):
                 self._typed.setdefault(meaning, self._as_typed(node))
+        for meaning, term in list(self._typed.items()):  # factoring multiplies a typed sum out
+            if meaning.is_Add and meaning.count_ops() < 20:
+                self._typed.setdefault(sp.expand_mul(meaning), term)
         self._shown.clear()
 
     def _meaning(self, node: Node) -> sp.Basic:
@@ -97,11 +74,7 @@ class Display:
             stubs = tuple(Node("name", node.column, text=k) for k in known)
             value = to_sympy(replace(node, args=stubs), known or self.names)
             if node.kind in CONDITIONS:
-                value = (
-                    value.args[0][1]
-                    if isinstance(value, sp.Piecewise)
-                    else sp.sympify(value == 1, strict=True)
-                )
+                value = value.args[0][1] if value.args else sp.true if value == 1 else sp.false
             self._meanings[node] = value
         return self._meanings[node]
 
@@ -115,7 +88,7 @@ class Display:
         return any(shown.has(term) for s, term in self.symbols.items() if s not in meaning.free_symbols)
 
     def lettered(self, expr: sp.Basic) -> sp.Basic:
-        """Return an expression in which the normal density and its integral stay letters when differentiated."""
+        """Return an expression in which the normal density and its integral are shown as letters."""
         expr = expr.xreplace(self._densities)
         return expr.replace(lambda e: type(e) is Phi, lambda e: NormalCDF(*e.args)) if expr.has(Phi) else expr
 
@@ -166,16 +139,22 @@ class Display:
         if expr.is_NumberSymbol:
             return symbol("pi") if expr == sp.pi else call("exp", ONE) if expr == sp.E else _foreign(expr, ())
         if expr.is_Add:
-            return self.sum(expr.args)
+            return self._sum(expr.args)
         if expr.is_Mul or expr.is_Rational or (expr.is_Pow and _is_negative(expr.exp) and expr.exp.is_number):
             return self.product(expr)
         if expr.is_Pow:
-            base = self(expr.base)
+            flip = (
+                expr.base.is_Add and expr.exp.is_Integer and expr.exp.is_even and self._backwards(expr.base)
+            )
+            base = self(-expr.base if flip else expr.base)
             return call("sqrt", base) if expr.exp == sp.S.Half else base ** self(expr.exp)
         if isinstance(expr, sp.Piecewise):
             if [value for value, _ in expr.args] == [1, 0]:
                 return Term("indicator", (self(expr.args[0][1]),))
-            return terms.cases(*((self(value), self(condition)) for value, condition in expr.args))
+            pairs = list(expr.args)
+            if self._is_reversed(expr):
+                pairs = [(pairs[1][0], pairs[0][1].negated), (pairs[0][0], sp.true)]
+            return terms.cases(*((self(value), self(condition)) for value, condition in pairs))
         if not isinstance(expr, sp.Expr):
             return self._condition(expr)
         if isinstance(expr, sp.polygamma) and expr.args[0] in (0, 1, 2):
@@ -189,6 +168,13 @@ class Display:
         if name == "LogOrZero":
             return call("log", *args)
         return call(name, *args) if name in FUNCTIONS else _foreign(expr, args)
+
+    def _is_reversed(self, cases: sp.Piecewise) -> bool:
+        """Whether two cases were typed in the opposite order."""
+        first, *others = (condition for _, condition in cases.args)
+        if others != [sp.true] or not first.is_Relational:
+            return False
+        return first.canonical not in self._typed and first.negated.canonical in self._typed
 
     def _condition(self, expr: sp.Basic) -> Term:
         if expr == sp.true:
@@ -205,6 +191,12 @@ class Display:
         relation = (expr.reversed if scale < 0 else expr).rel_op
         return compare(self(moving), relation, self(-rest / scale))
 
+    def inherit(self, derived: sp.Expr, origin: sp.Expr) -> None:
+        """Give the terms of a derivative the place of the term that they come from."""
+        for part in sp.Add.make_args(derived):
+            if not part.is_Atom:
+                self._places.setdefault(part, self._place(origin))
+
     def _place(self, expr: sp.Basic) -> int:
         """Return the column at which an expression, or else its largest typed part, was typed."""
         found = [(part.count_ops(), -self._places[part]) for part in self._typed_parts(expr)]
@@ -218,14 +210,15 @@ class Display:
     def _order(self, expr: sp.Basic) -> tuple[object, ...]:
         return self._place(expr), sp.default_sort_key(expr)
 
-    def sum(self, summands: Iterable[sp.Expr]) -> Term:
+    def _sum(self, summands: Iterable[sp.Expr]) -> Term:
         """Return a sum in the typed order, except that it starts with a positive term if it has one."""
         ordered = sorted(summands, key=self._order)
+        for typed in self._typed:
+            if typed.is_Add and len(typed.args) > 2 and set(typed.args) < set(ordered):
+                return self._typed[typed] + self._sum(part for part in ordered if part not in typed.args)
         if ordered[-1] == 1 and len(ordered) == 2 and not ordered[0].is_Symbol:
             ordered.reverse()  # 1 + x^2, but n + 1
-        shown = [self(summand) for summand in ordered]
-        first = next((k for k, term in enumerate(shown) if term.kind != "negative"), 0)
-        return add(shown.pop(first), *shown)
+        return terms.positive_first(add(*map(self, ordered)))
 
     def _backwards(self, expr: sp.Expr) -> bool:
         """Whether a sum reads better with every sign changed, as p - 1 does."""
@@ -234,17 +227,13 @@ class Display:
         return -expr in self._typed or self.signs.nonnegative(-expr) or all(map(_is_negative, expr.args))
 
     def _rank(self, factor: sp.Expr) -> tuple[object, ...]:
-        """Order factors: constants, single letters, brackets, and functions last."""
-        base = factor.as_base_exp()[0] if factor.is_Pow else factor
-        kind = 0 if base.is_number and base.is_Atom else 1 if base.is_Symbol else 3 if base.is_Function else 2
-        variable = self.variables.index(base) if base in self.variables else -1
-        return (
-            kind,
-            isinstance(base, sp.exp | sp.log),
-            factor.has(*self.variables),
-            variable,
-            self._order(base),
-        )
+        """Order factors: functions last, constants before variables, and letters before brackets."""
+        base = factor.base if factor.is_Pow else factor
+        called = base.is_Function and not isinstance(base, sp.Abs)
+        varies = factor.has(*self.variables)
+        place = self.variables.index(base) if base in self.variables else -1
+        last = isinstance(base, sp.exp | sp.log | sp.Piecewise)
+        return called, last, varies, not base.is_number, self(base).size, place, self._order(base)
 
     def product(self, expr: sp.Expr) -> Term:
         """Return a product or a quotient, with any sign in front."""
@@ -262,18 +251,24 @@ class Display:
         if coefficient < 0 and differences:  # -(y - mu) is mu - y
             sides[0][sides[0].index(differences[0])], coefficient = -differences[0], -coefficient
         value = Fraction(abs(coefficient.p), coefficient.q)
-        whole = (value, 1) if value.denominator >= 20 and is_decimal(value) else value.as_integer_ratio()
+        whole: tuple[int | Fraction, int] = (
+            (value, 1) if value.denominator >= 20 and is_decimal(value) else value.as_integer_ratio()
+        )
         top, bottom = ([number(k), *self._factors(side)] for k, side in zip(whole, sides, strict=True))
         # A function or a long bracket stands behind a short fraction, not on top of it.
         behind: list[Term] = []
-        while multiply(*bottom).size < 8 and len(top) > 1 and _stands_behind(top[-1]):
+        short = not any(
+            part.kind in ("sum", "call") for part in multiply(*bottom).walk() if part.name != "sqrt"
+        )
+        while short and len(top) > 1 and _stands_behind(top[-1]):
             behind.insert(0, top.pop())
         shown = multiply(multiply(*top) / multiply(*bottom), *behind)
         return -shown if coefficient < 0 else shown
 
     def _is_free_difference(self, expr: sp.Expr) -> bool:
         mixed = len({_is_negative(term) for term in expr.args}) == 2
-        return mixed and expr not in self._typed and not self.signs.nonnegative(expr)
+        typed = expr in self._typed and self(expr).size > 3
+        return mixed and not typed and not self.signs.nonnegative(expr)
 
     def _factors(self, factors: list[sp.Expr]) -> list[Term]:
         """Return factors in order, with the square roots of positive ones under one sign."""

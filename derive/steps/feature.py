@@ -20,7 +20,7 @@ _ROLES = {
     "g": ("g", "G", "tau"),
     "L": ("L", "Lambda"),
 }
-_ROLES_BY_FORM = {
+_ROLES_BY_FORM: dict[str, dict[str, tuple[str, ...]]] = {
     "density": {
         "Z": ("Z", "C"),
         "GammaP": ("P", "P_Gamma"),
@@ -31,7 +31,7 @@ _ROLES_BY_FORM = {
     "map": {"T": ("T", "h", "S"), "mu": ("mu", "mu_T"), "sigma": ("sigma", "sigma_T")},
     "empirical": {"r": ("r",)},
 }
-x, X, t, u, z, f, F, g, L = map(symbol, "x X t u z f F g L".split())
+x, X, t, u, z, f, F, g, L = map(symbol, "xXtuzfFgL")
 
 
 class Feature(Writer):
@@ -62,15 +62,15 @@ class Feature(Writer):
 
     def write_goal(self) -> None:
         self.say(
-            "We seek a map {g} that makes {it} standard normal. It has to be increasing. Many other maps also "
-            "give a bell-shaped histogram, such as a logarithm with a random sign, but they scramble the order "
-            "of the values, and a feature in which large no longer means large has lost its meaning.",
+            "We seek a map {g} that makes {it} standard normal, and it has to be increasing. Other maps "
+            "can give a bell-shaped histogram too, such as a logarithm with a random sign, but they scramble "
+            "the order of the values, and without its order a feature has lost its meaning.",
             it=g(X),
         )
 
     def write_warning(self) -> None:
         self.say(
-            "The slope is uneven: {g} stretches the values apart where it is steep, and presses them together "
-            "where it is flat. Where small differences between values are only noise, a steep slope magnifies "
-            "that noise, and the transform can then harm a model rather than help it."
+            "The slope carries a warning. Where {g} is steep it stretches the values apart, and where it is "
+            "flat it presses them together. If small differences between values are only noise, a steep "
+            "slope magnifies that noise, and the transform can then harm a model rather than help it."
         )

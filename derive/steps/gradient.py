@@ -7,8 +7,10 @@ from derive.steps.regression import J, Regression, W, X, b, e, ell, eta, g, h, n
 from derive.steps.sums import ROWS, indexed, m
 from derive.steps.terms import (
     ONE,
+    OTHERWISE,
     ZERO,
     Term,
+    cases,
     column,
     compare,
     dotted,
@@ -20,7 +22,7 @@ from derive.steps.terms import (
     total,
     transpose,
 )
-from derive.steps.tidy import LONGEST, tidy
+from derive.steps.tidy import LONGEST, slope_of, tidy
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.model import ERROR
@@ -43,11 +45,11 @@ class Gradient:
         self.r, self.residual = r, r.model.residual
         self.variable = e if self.residual else eta if r.linked else r.prediction
         self.link, inner = _link_slope(r), ERROR if self.residual else r.mu
-        untidy = derivative(r.objective, inner)
+        untidy = slope_of(r.objective, inner, r.show)
         self.direct = self.slope = tidy(untidy, r.show)  # by the error, or by the prediction
         if r.linked:
             self.slope = tidy(self.direct * self.link, r.show, untidy * self.link)
-        self.curvature = tidy(derivative(self.direct, inner), r.show, derivative(untidy, inner))
+        self.curvature = tidy(slope_of(self.direct, inner, r.show), r.show, slope_of(untidy, inner, r.show))
         if r.linked:
             by_parts = self.curvature * self.link**2 + self.direct * tidy(self._along(self.link), r.show)
             self.curvature = tidy(self._along(self.slope), r.show, by_parts)
@@ -62,6 +64,8 @@ class Gradient:
 
     def _written(self, expr: sp.Expr) -> list[Term]:
         shown = self.r.show(expr)
+        if shown.kind == "indicator":
+            shown = cases((ONE, shown.args[0]), (ZERO, OTHERWISE))
         return [shown] if shown.size <= LONGEST else []
 
     def write_slope(self) -> None:
@@ -73,8 +77,9 @@ class Gradient:
                 return r.say(text, term=term, slope=equal(self._name(1), *forms))
             r.step("sample-loss", "Leaving off the superscript, one sample's term of {@cost} is", term)
         if r.linked:
+            direct = [] if self.direct.has(sp.Piecewise) else self._written(self.direct)
             parts = dotted(partial(ell, r.prediction), partial(r.prediction, eta))
-            forms = [parts, *(dotted(form, r.show(self.link)) for form in self._written(self.direct)), *forms]
+            forms = [parts, *(dotted(form, r.show(self.link)) for form in direct), *forms]
             how = "By the chain rule through the link, its"
         else:
             how = "Case by case, its" if isinstance(self.slope, sp.Piecewise) else "Its"
@@ -91,8 +96,8 @@ class Gradient:
         each = indexed(slope, r.show) if self.plain else row(g)
         r.step(
             "chain-rule",
-            "Sample {i} depends on {W} and {b} only through {inner}, and {weight} and {intercept}, so the "
-            "chain rule gives",
+            "Each term of {J} depends on {W} and {b} only through {inner}, for which {weight} and "
+            "{intercept}, so the chain rule gives",
             equal(
                 partial(J, entry(W)),
                 ONE / m * total(dotted(each, -feature) if self.residual else each * feature),
@@ -109,8 +114,8 @@ class Gradient:
         ]
         r.step(
             "gradient",
-            "Let {X} be the matrix whose rows are the {features}, and let {vectors}; then the sums for all {j} "
-            "are one matrix product, with the shapes {shapes}:",
+            "Let {X} be the matrix whose rows are the {features}, and let {vectors}; then the sums for "
+            "all {j} are one matrix product, with the shapes {shapes}:",
             equal(partial(J, W), sign / m * transpose(X) * stacked),
             features=transpose(row(x)),
             vectors=stacks(vectors),

@@ -33,7 +33,7 @@ def _branch(expr: sp.Expr, point: Point) -> sp.Expr:
 def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, joint: sp.Expr) -> list[sp.Expr] | None:
     """Return the branches just below and just above a joint, if they are the same at every trial point."""
     found = set()
-    for trial in trial_points(r.model.spec):
+    for trial in trial_points(r.model.spec, "near"):
         at = value_at(joint, trial)
         if at is None:
             return None
@@ -57,9 +57,9 @@ def write_kinks(gradient: Gradient) -> None:
     else:
         variable, letter, slope = r.mu, r.prediction, partial(ell, r.prediction)
         joints = [tidy(INVERSE_LINKS[spec.predicts.link](joint), r.show) for joint in model.joints or ()]
-    trial = trial_points(spec)[0]
+    trial = trial_points(spec, "near")[0]
     joints.sort(key=lambda joint: value_at(joint, trial) or 0)
-    if not 0 < len(joints) <= _MOST_JOINTS:
+    if not 0 < len(joints) <= _MOST_JOINTS or any(r.show(joint).size > 12 for joint in joints):
         if model.kinked:
             r.say(
                 "The slope may jump where the loss changes case; the formulas here hold between those kinks."
@@ -76,22 +76,20 @@ def write_kinks(gradient: Gradient) -> None:
         if not slopes or sp.Tuple(*slopes).has(sp.nan, sp.zoo, sp.oo, -sp.oo) or model.objective.has(sp.oo):
             break
         below, above = (Term("limit", (slope, letter, r.show(joint)), value=side) for side in (-1, 1))
-        if all(abs(value_at(slopes[0] - slopes[1], point) or 0) < _NEAR for point in trial_points(spec)):
+        if all(
+            abs(value_at(slopes[0] - slopes[1], point) or 0) < _NEAR for point in trial_points(spec, "near")
+        ):
             lines.append(equal(below, above, r.show(slopes[0])))
         else:
             lines += [equal(below, r.show(slopes[0])), equal(above, r.show(slopes[1]))]
             jumps = True
     else:
         effect = (
-            "and its slope jumps, which makes a kink"
+            "and its slope jumps, so it has a kink, with no derivative"
             if jumps
             else "but its slope does not jump, so there is no kink"
         )
         r.step("kinks", f"The loss changes case at {{places}}, {effect}:", *lines, places=places)
-        if jumps:
-            r.say(
-                "A kink has no derivative, and the code takes a value between its two slopes, ends included."
-            )
         return
     effect = "its slope may jump" if model.kinked else "its slope does not jump"
     effect += " and its curvature may be unbounded" if model.cusped else ""

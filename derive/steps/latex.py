@@ -13,16 +13,16 @@ from derive.steps.widths import width
 BREAK = "\0"  # a place where a line may end
 TIMES = "\1"  # the same, between two factors
 _RELATIONS = {"<": "<", "<=": r"\le", ">": ">", ">=": r"\ge", "==": "=", "!=": r"\ne"}
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _OPERATORS = {
-    **{
-        name: f"\\{name}"
-        for name in ("exp", "log", "min", "max", "sin", "cos", "tan", "sinh", "cosh", "tanh")
-    },
+    **{name: f"\\{name}" for name in ("exp", "log", "min", "max", *_TRIGONOMETRIC)},
     **{f"a{name}": rf"\arc{name}" for name in ("sin", "cos", "tan")},
     **{f"a{name}": rf"\mathrm{{ar{name}}}" for name in ("sinh", "cosh", "tanh")},
     "log2": r"\log_2",
     "log10": r"\log_{10}",
 }
+_BREAKABLE = {"sum": 1.3, "negative": 1.5, "product": 2.5, "over_rows": 4.5, "extremum": 3.5}
+_NESTED = re.compile(r"(?<!\^\{)\(")  # a bracket, other than that of a superscript (i)
 _TALL = re.compile(r"\\(d?frac|sum|prod|int|begin|left)(?![a-z])")
 # Kinds that need no brackets as the base of a power, and those that reach as far to the right as they can.
 _CLOSED = ("symbol", "number", "estimate", "column", "ones", "apply", "indicator")
@@ -35,7 +35,7 @@ def bracket(inner: str, left: str = "(", right: str = ")") -> str:
         sizes = (r"\biggl", r"\biggr") if _TALL.search(inner) else (r"\bigl", r"\bigr")
     elif _TALL.search(inner):
         sizes = (r"\left", r"\right")
-    elif re.search(r"(?<!\^\{)\(", inner):
+    elif _NESTED.search(inner):
         sizes = (r"\bigl", r"\bigr")
     else:
         return f"{left}{' ' * (len(left) > 1)}{inner}{right}"
@@ -49,6 +49,8 @@ def takes_bare_argument(term: Term) -> bool:
     inner = term.args[0]
     if inner.kind == "call":
         return inner.name not in ("factorial", "sqrt")
+    if inner.kind == "power":
+        return inner.args[0].kind == "estimate"
     return inner.kind in ("symbol", "number", "row", "apply", "prime", "over_rows")
 
 
@@ -70,10 +72,15 @@ class Latex:
     def __call__(self, term: Term) -> str:
         if self.room is None:
             return getattr(self, f"_{term.kind}")(term)
-        whole = replace(self, room=None)(term)
-        if width(whole) <= self.room or term.kind not in ("sum", "negative", "product", "over_rows"):
+        whole = self.unbroken(term)
+        if width(whole) <= self.room or term.kind not in _BREAKABLE:
             return whole
-        return getattr(self, f"_{term.kind}")(term)
+        # What stands in front of a bracket takes room from the bracket's first line.
+        return getattr(replace(self, room=self.room - _BREAKABLE[term.kind]), f"_{term.kind}")(term)
+
+    @property
+    def unbroken(self) -> "Latex":
+        return replace(self, room=None)
 
     @property
     def flat(self) -> "Latex":
@@ -84,7 +91,9 @@ class Latex:
 
     def grouped(self, term: Term, *kinds: str) -> str:
         """Print a term, in brackets if it is a sum, a negative, cases or of one of the given kinds."""
-        return bracket(self(term)) if term.kind in ("sum", "negative", "cases", *kinds) else self(term)
+        if term.kind not in ("sum", "negative", "cases", *kinds):
+            return self(term)
+        return bracket(self(term), *("[]" if any(part.kind == "over_rows" for part in term.walk()) else "()"))
 
     def _number(self, term: Term) -> str:
         digits, exponent = numeral(term.value)
@@ -134,10 +143,14 @@ class Latex:
             slashed = ("fraction",) if self.slashes(factor) else ()
             shown = self.grouped(factor, *slashed, *(() if last else _OPEN_ENDED))
             if not last and factor.kind == "call" and factor.name == "log":
-                shown = rf"\log{bracket(replace(self, room=None)(factor.args[0]))}"
+                shown = rf"\log{bracket(self.unbroken(factor.args[0]))}"
             if place == 0:
                 gap = ""
-            elif term.name or shown[0].isdigit() or (before.kind == "number" and "frac" in shown[:6]):
+            elif (
+                term.name
+                or shown[0].isdigit()
+                or (before.kind in ("number", "fraction") and "frac" in shown[:6])
+            ):
                 gap = r" \cdot "
             elif self.needs_air(before, factor):
                 gap = r" \, "
@@ -152,8 +165,9 @@ class Latex:
         """Whether two factors would run together, or read as a function and its argument."""
         if factor.kind == "over_rows" or (factor.kind == "call" and factor.name in _OPERATORS):
             return False
-        plain = replace(self, room=None)
-        words = any(plain(t).startswith(r"\mathit") for t in (before, factor)) and before.kind != "number"
+        words = (
+            any(self.unbroken(t).startswith(r"\mathit") for t in (before, factor)) and before.kind != "number"
+        )
         applied = factor.kind in ("apply", "prime") or (factor.kind == "call" and factor.name != "sqrt")
         return words or before.kind in ("call", "apply", "prime") or (applied and before.kind != "number")
 
@@ -163,7 +177,9 @@ class Latex:
     def _fraction(self, term: Term) -> str:
         top, bottom = term.args
         if self.slashes(term):
-            return f"{self.flat.grouped(top)}/{self.flat.grouped(bottom, 'product', 'fraction')}"
+            open_log = takes_bare_argument(top.args[-1] if top.kind == "product" else top)
+            above = bracket(self.flat(top)) if open_log else self.flat.grouped(top)
+            return f"{above}/{self.flat.grouped(bottom, 'product', 'fraction')}"
         return self.stack(self.flat(top), self.flat(bottom))
 
     def stack(self, top: str, bottom: str) -> str:
@@ -175,9 +191,8 @@ class Latex:
         base, exponent = term.args
         above = self.flat(exponent)
         above = above if len(above) == 1 else f"{{{above}}}"
-        if base.kind == "call" and base.name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
-            if exponent.kind == "number":
-                return f"{_OPERATORS[base.name]}^{above}{bracket(self(base.args[0]))}"
+        if base.kind == "call" and base.name in _TRIGONOMETRIC and exponent.kind == "number":
+            return f"{_OPERATORS[base.name]}^{above}{bracket(self(base.args[0]))}"
         named = base.kind == "call" and (base.name in self.glyphs or base.name == "abs")
         shown = self(base)
         closed = named or (base.kind in _CLOSED and "10^" not in shown[-9:])
@@ -260,12 +275,15 @@ class Latex:
             if condition
             else f"_{{{index}=1}}^{{{self.letter('m')}}}"
         )
-        shown = bracket(self(body), "[", "]") if body.kind in ("sum", "negative") else self(body)
+        shown = self(body)
+        if body.kind in ("sum", "negative"):
+            shown = bracket(shown, *("[]" if _NESTED.search(shown) else "()"))
         return f"\\{'sum' if term.name == 'sum' else 'prod'}{limits} {shown}"
 
     def _integral(self, term: Term) -> str:
         body, variable, low, high = term.args
-        return rf"\int_{{{self.flat(low)}}}^{{{self.flat(high)}}} {self.grouped(body)} \, \mathrm{{d}}{self(variable)}"
+        limits = f"_{{{self.flat(low)}}}^{{{self.flat(high)}}}"
+        return rf"\int{limits} {self.grouped(body)} \, \mathrm{{d}}{self(variable)}"
 
     def _partial(self, term: Term) -> str:
         body, *variables = term.args

@@ -10,14 +10,13 @@ from derive.steps.outline import Line, define
 from derive.steps.terms import Term, add, row, symbol
 from derive.steps.widths import width
 
-PAGE = 33.5  # em: the text of LaTeX's article class, the narrowest that a fragment is likely to meet
+PAGE = 33.6  # em: the text of LaTeX's article class, the narrowest that a fragment is likely to meet
 _SIGNS = {"near": (r"\approx", 1.4), "optimum": (r"\iff", 3.0), "update": (r"\leftarrow", 1.6)}
-_INDENT = 2.4  # of a continued line, with its sign
-_ROOM = PAGE - 3.0 - _INDENT  # for a piece that cannot be broken, beside the widest relation
+_ROOM = PAGE - 4.5  # for a piece that cannot be broken, after an indent and the widest relation
+_OUTSIDE, _INSIDE = r"\quad {}", r"\qquad {}"  # the indent of a continued line
 _MOST_PIECES = 12  # of one term, so that a display is never taller than a page
 _NAMEABLE = ("sum", "product", "fraction", "power", "call", "cases", "indicator")
-# Terms that bind a variable, or are not numbers. A part that holds one could not stand alone.
-_UNNAMEABLE = ("over_rows", "integral", "partial", "column", "transpose", "shape")
+_UNNAMEABLE = ("over_rows", "integral", "partial")  # these stay in sight, as they are what a step is about
 
 
 def relation(line: Line, place: int) -> tuple[str, float]:
@@ -30,16 +29,22 @@ def _pieces(term: Term, glyphs: Mapping[str, Glyph], room: float) -> list[str]:
     return re.split(f"(?=[{BREAK}{TIMES}])", Latex(glyphs, room=room)(term))
 
 
+def _opens(text: str) -> int:
+    return len(re.findall(r"\\bigg?l", text)) - len(re.findall(r"\\bigg?r", text))
+
+
 def _fill(pieces: Sequence[str], room: float) -> list[str]:
-    rows = [pieces[0]]
+    """Return full rows. One that continues a bracket is indented further, and ends with the bracket."""
+    rows, depth, closed = [pieces[0]], _opens(pieces[0]), False
     for piece in pieces[1:]:
         text = piece[1:]
-        if width(rows[-1]) + width(text) <= room:
+        if width(rows[-1]) + width(text) <= room and not closed:
             rows[-1] += text
-        elif piece[0] == TIMES:
-            rows.append(r"\quad {} \times " + text.removeprefix(r"\cdot ").removeprefix(r"\, "))
         else:
-            rows.append(r"\quad {} " + text)
+            text = r"\times " + re.sub(r"^\\(cdot|,) ", "", text) if piece[0] == TIMES else text
+            rows.append(f"{_INSIDE if depth else _OUTSIDE} {text}")
+        depth += _opens(text)
+        closed = depth == 0 and rows[-1].startswith(_INSIDE)
     return [text.strip() for text in rows]
 
 
@@ -47,12 +52,11 @@ def _right_rows(line: Line, glyphs: Mapping[str, Glyph], room: float) -> list[st
     latex = Latex(glyphs)
     links = [(*relation(line, place), term) for place, term in enumerate(line.terms) if place]
     whole = " ".join(f"{sign} {latex(term)}" for sign, _, term in links)
-    if width(whole) <= room - 5:  # which leaves the equation's number its place
+    if width(whole) <= room - 3:  # which leaves the equation's number its place
         return [whole]
     rows = []
     for sign, size, term in links:
-        fits = width(latex(term)) <= room - size
-        first, *rest = _fill(_pieces(term, glyphs, room - (size if fits else _INDENT + size)), room - size)
+        first, *rest = _fill(_pieces(term, glyphs, room - size), room - size)
         rows += [f"{sign} {first}", *rest]
     return rows
 
@@ -74,7 +78,8 @@ def display(lines: Sequence[Line], glyphs: Mapping[str, Glyph], stop: str) -> li
         below += [f"&{left}", *(rf"&\quad {text}" for text in _right_rows(line, glyphs, PAGE - 1))]
         for rows in (beside, below):
             rows[-1] = _punctuated(rows[-1], stop if line is lines[-1] else ",")
-    rows = beside if widest <= room and len(beside) <= len(below) else below
+    choices = (beside, below) if widest <= room else (below,)
+    rows = min(choices, key=lambda rows: len(rows) + sum(_INSIDE in text for text in rows))
     return rows if len(rows) > 1 else [rows[0].replace("&", "", 1)]
 
 
@@ -121,7 +126,7 @@ class Parts:
         for part in list(term.walk())[1:]:
             if part.kind in _NAMEABLE and not any(t.kind in _UNNAMEABLE for t in part.walk()):
                 size = width(latex(part))
-                if size > 3:
+                if size > 4:
                     familiar = 2 if part in self.names else 1
                     savings[part] = savings.get(part, 0) + (
                         familiar * (size - 3) if size < _ROOM else 1 / size

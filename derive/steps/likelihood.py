@@ -2,12 +2,12 @@
 
 import sympy as sp
 
-from derive.steps.logarithms import log_of_constant, typed_log
+from derive.steps.logarithms import log_of_constant, one_log, typed_log
 from derive.steps.notation import parameter_symbol
-from derive.steps.outline import Line, define, equal
+from derive.steps.outline import Line, Prose, define, equal
 from derive.steps.regression import LINEAR, J, Regression, W, b, e, eta, x, y
 from derive.steps.sums import ROWS, indexed, m, one_sum, split_sum, summed
-from derive.steps.terms import INFINITY, ONE, ZERO, Term, call, row, symbol, total
+from derive.steps.terms import INFINITY, ONE, ZERO, Term, call, positive_first, row, symbol, total
 from derive.steps.writer import listed, prose
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
@@ -19,14 +19,21 @@ LOG_LIKELIHOOD = call("log", L(W, b))
 _FIRST_TERMS = {1: "first term is", 2: "first two terms are", 3: "first three terms are"}
 
 
+def _with_code_name(r: Regression, words: str, letter: Term) -> Prose:
+    renamed = r.glyphs[letter.name].text != letter.name
+    return prose(f"{words} {{it}}" + f" (`{letter.name}` in the code)" * renamed, it=letter)
+
+
 def write_notation(r: Regression) -> None:
     spec = r.model.spec
     r.say(
         "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a target "
-        "{target}{support}. We seek the weights {W} and the intercept {b}. {parameters}",
+        "{target}{support}. We seek {weights} and {intercept}. {parameters}",
+        weights=_with_code_name(r, "the weights", W),
+        intercept=_with_code_name(r, "the intercept", b),
         features=row(x),
         target=row(y),
-        support=r.bounds(r.show),
+        support=r.bounds(r.show, end=""),
         parameters=r.describe(spec.parameters, "estimated along with them"),
     )
 
@@ -107,12 +114,12 @@ def _write_density(r: Regression) -> None:
 
 def _dropped(r: Regression) -> Term:
     """Return the terms of the log-likelihood that are free of W and b, with the typed constant kept whole."""
-    constant = r.own(-r.model.constant).xreplace({-sp.oo: sp.S.Zero})
+    constant = -r.constant
     same = constant.as_independent(*r.show.variables, as_Add=True)[0]
     typed, value = log_of_constant(r.model.spec.formula.tree, r.show)
     rest = sp.expand_log(same - split_log(value, r.model.signs))
-    whole = typed + r.show(rest)
-    return split_sum(constant, r.show, whole if rest == 0 or whole.size <= r.show(same).size else None)
+    forms = positive_first(typed + r.show(one_log(rest))), r.show(one_log(same))
+    return split_sum(constant, r.show, forms[0] if rest == 0 else min(forms, key=lambda form: form.size))
 
 
 def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) -> None:
@@ -121,7 +128,8 @@ def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) ->
     if count:
         reasons.append(prose(f"the {_FIRST_TERMS.get(count, 'first terms are')} free of {{W}} and {{b}}"))
     if factor != ONE:
-        reasons.append(prose("the factor {factor} is a positive constant", factor=factor))
+        which = "the factor {factor}" if factor.size < 12 else "the factor in front of the last sum"
+        reasons.append(prose(f"{which} is a positive constant", factor=factor))
     text = "In {@log-likelihood}, {reasons}, so {they} can be dropped without moving the maximum, and a"
     whole = one_sum(r.objective, r.show).put(spelled)
     best = Term("extremum", (LOG_LIKELIHOOD, W, b), "max"), Term("extremum", (whole, W, b), "min")
@@ -136,9 +144,13 @@ def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) ->
     mean, evidence = one_sum(r.objective, r.show, 1 / ROWS), (whole / m,)
     text = "Dividing by {m} does not move the minimum either, and gives the objective as a mean"
     if r.model.spec.form == "noise" and r.model.residual:
-        mean = mean.put({row(e): row(y) - row(r.prediction)})
-        lines = define(J(W, b), mean, evidence=evidence), *_prediction(r)
-        r.step("cost prediction", text + ", in which {it} is the prediction:", *lines, it=row(r.prediction))
+        miss = row(y) - row(r.prediction)
+        lines = (
+            define(J(W, b), mean.put({row(e): miss} if spelled else {}), evidence=evidence),
+            *_prediction(r),
+        )
+        text += ", in which {error} for the prediction {it}:"
+        r.step("cost prediction", text, *lines, error=equal(row(e), miss), it=row(r.prediction))
     else:
         r.step("cost", text + ":", define(J(W, b), mean, evidence=evidence))
 
@@ -148,11 +160,18 @@ def write_likelihood(r: Regression) -> None:
     model, noise = r.model, r.model.spec.form == "noise"
     (_write_noise if noise else _write_density)(r)
     # The error is written out if that costs little.
-    once = noise and model.residual and sum(term == e for term in r.formula.walk()) == 1
+    once = noise and model.residual and r.show(r.objective).size <= 4
     spelled = {row(e): row(y) - LINEAR} if once else {}
 
     r.section("Likelihood")
-    factors = [CONDITIONAL, *([indexed(r.formula, r.show).put(spelled)] if r.formula.size < 24 else [])]
+    factors = [
+        CONDITIONAL,
+        *(
+            [indexed(r.formula, r.show).put(spelled)]
+            if r.formula.size < 20 and r.formula.kind != "cases"
+            else []
+        ),
+    ]
     r.step(
         "likelihood",
         "The samples are independent, so the likelihood of all the targets is a product:",

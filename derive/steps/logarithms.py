@@ -43,6 +43,17 @@ def log_of_constant(node: Node, show: Display) -> tuple[Term, sp.Expr]:
     return call("log", top / bottom), value
 
 
+def one_log(expr: sp.Expr) -> sp.Expr:
+    """Return a sum in which the logarithms of numbers are one, as in log(2 pi)/2, if that is simple."""
+    pairs = [part.as_coeff_Mul() for part in sp.Add.make_args(expr) if part.is_number]
+    logs = [(weight, log.args[0]) for weight, log in pairs if isinstance(log, sp.log)]
+    unit = min((weight for weight, _ in logs), key=abs, default=1)
+    if len(logs) < 2 or any(weight / unit not in range(-4, 5) for weight, _ in logs):
+        return expr
+    whole = sp.Mul(*(number ** (weight / unit) for weight, number in logs))
+    return expr - sp.Add(*(weight * sp.log(number) for weight, number in logs)) + unit * sp.log(whole)
+
+
 def _log_of_factor(factor: Node, show: Display) -> Term:
     inner = [show.typed(argument) for argument in factor.args]
     if factor.kind == "call" and factor.text == "exp":

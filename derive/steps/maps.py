@@ -50,19 +50,18 @@ def _write_family(w: Feature, show: Display) -> None:
     derivation, spec = w.derivation, w.derivation.spec
     assert spec.formula is not None
     w.say(
-        "The feature {X}{support}{comma} has no known density, so we choose a map that makes it as nearly normal as "
-        "the given formula allows. The map must be increasing: one that scrambled the order of the values would "
-        "destroy the feature's meaning. {parameters}",
+        "The feature {X}{support} has no known density, so we choose the map that makes it as nearly normal "
+        "as the given formula allows. The map must be increasing: one that scrambled the order of the values "
+        "would destroy the feature's meaning. {parameters}",
         support=w.bounds(show),
-        comma="," * bool(w.bounds(show)),
         parameters=w.describe(spec.parameters, "estimated from the data"),
     )
     w.step("map", "The map is", define(T(x), show.typed(spec.formula.tree), evidence=(w.typed,)))
-    if limits := list(_limits(derivation, show)):
-        w.step("limit", "Where the formula reads 0/0, it stands for its limit:", *limits)
     slope = show(tidy(show.lettered(derivation.slope), show))
     if slope.size <= LONGEST:
         w.step("slope", "Its slope is", equal(prime(T(x)), slope))
+    if limits := list(_limits(derivation, show)):
+        w.step("limit", "Where {@map} reads 0/0, it stands for its limit:", *limits)
 
 
 def _write_likelihood(w: Feature, show: Display) -> None:
@@ -70,15 +69,16 @@ def _write_likelihood(w: Feature, show: Display) -> None:
     w.explained("Phi", "phi")
     w.step(
         "cdf",
-        "Suppose that {mapped} is normal, with mean {mu} and standard deviation {sigma}; since {T} keeps the order "
-        "of the values, the feature's distribution function follows from {Phi}, the standard normal one:",
+        "Suppose that {mapped} is close to normal, with mean {mu} and standard deviation {sigma}; since {T} "
+        "keeps the order of the values, the feature's distribution function follows from {Phi}, the standard "
+        "normal one:",
         define(F(x), call("Phi", standard)),
         mapped=T(X),
     )
     w.step(
         "density",
-        "By the chain rule its density is the standard normal density {phi} times the slope, which is the Jacobian "
-        "of the change of variables:",
+        "Differentiating gives its density, in which {phi} is the standard normal one, and the slope of the "
+        "map is the Jacobian of the change of variables:",
         define(f(x), prime(F(x)), ONE / sigma * call("phi", standard) * prime(T(x))),
     )
     w.section("Profile likelihood")
@@ -111,8 +111,8 @@ def _write_likelihood(w: Feature, show: Display) -> None:
         parameters=listed(w.estimated),
     )
     w.say(
-        "The first term rewards a small variance, and the Jacobian keeps a map from earning that reward by merely "
-        "shrinking the values."
+        "The first term rewards a small variance, and the Jacobian keeps a map from earning that reward by "
+        "merely shrinking the values."
     )
 
 

@@ -14,7 +14,7 @@ from derive.steps.outline import Line, Steps, define, equal
 from derive.steps.regression import J, Regression, W, X, b, h, stacks, y
 from derive.steps.sums import ROWS, indexed, one_sum, split_sum
 from derive.steps.terms import ONE, Term, column, estimate, partial, row, symbol, transpose
-from derive.steps.tidy import LONGEST, tidy
+from derive.steps.tidy import LONGEST, slope_of, tidy
 from derive.steps.writer import prose
 from derive.symbolic.calculus import derivative
 from derive.symbolic.model import COST, LeastSquares, ModelDerivation
@@ -26,8 +26,8 @@ def _convexity(model: ModelDerivation, convex: bool | None) -> str:
     if convex:
         held = " for fixed values of the other parameters" * bool(model.spec.estimated)
         return (
-            "The loss is convex in {it}, and {it} is affine in {W} and {b}, so {J} is convex in {W} and {b}"
-            f"{held}: every local minimum is a global one."
+            "The loss {ell} is convex in {it}, and {it} is affine in {W} and {b}, so {J} is convex "
+            f"in them{held}: every local minimum is a global one."
         )
     if convex is None:
         doubt = "It has not been established whether the loss is convex in {it}"
@@ -41,11 +41,11 @@ def _convexity(model: ModelDerivation, convex: bool | None) -> str:
 
 def _write_normal_equations(r: Regression, squares: LeastSquares, curvature: sp.Expr) -> None:
     weighted = curvature.has(*r.show.variables)
-    aim, where = y, prose("")
+    aim, where, lines = y, prose(""), []
     if squares.target != r.model.spec.y:
         aim = symbol("t")
-        best = define(row(aim), indexed(r.show(r.own(squares.target)), r.show))
-        where = prose("Let {vector}, where {best}. ", vector=stacks([aim]), best=best)
+        lines = [define(row(aim), indexed(r.show(r.own(squares.target)), r.show))]
+        where = prose("Let {vector}, the values at which the terms of {J} are least. ", vector=stacks([aim]))
     weights = Term("diagonal", (column(h),)) if weighted else ONE
     scale = r.show(ROWS if weighted else ROWS / curvature)
     sides = X * W + b * ONES, column(aim)
@@ -53,6 +53,7 @@ def _write_normal_equations(r: Regression, squares: LeastSquares, curvature: sp.
         "normal-equations",
         "{where}Since {J} is quadratic, setting its gradient to zero gives a linear system for the minimum, "
         f"the normal equations{', in which {ones} is a vector of ones' * weighted}:",
+        *lines,
         *(
             Line(
                 tuple(transpose(left) * weights * side for side in sides),
@@ -71,7 +72,7 @@ def _write_estimate(r: Regression, parameter: Parameter, closed: sp.Expr) -> Non
     theta, letter = parameter.symbol, parameter_symbol(parameter)
     power = 1 / closed.as_independent(COST, as_Add=False)[1].as_base_exp()[1]
     multiple = sp.powdenest(closed**power / COST)
-    score = -ROWS * derivative(r.own(r.model.factor * COST + r.model.constant), theta)
+    score = -ROWS * derivative(r.own(r.model.factor) * COST + r.constant, theta)
     scale = sp.cancel((theta**power - multiple * COST) / score)
     if multiple.has(COST) or scale.has(COST, *r.show.variables):
         return
@@ -83,9 +84,9 @@ def _write_estimate(r: Regression, parameter: Parameter, closed: sp.Expr) -> Non
 
 def _write_score(r: Regression, parameter: Parameter, label: str) -> None:
     model, letter = r.model, parameter_symbol(parameter)
-    factor, constant = r.own(model.factor), r.own(model.constant).xreplace({sp.oo: sp.S.Zero})
+    factor, constant = r.own(model.factor), r.constant
     pieces = [factor * part for part in sp.Add.make_args(r.objective)] + list(sp.Add.make_args(constant))
-    slopes = [-derivative(piece, parameter.symbol) for piece in pieces]
+    slopes = [-slope_of(piece, parameter.symbol, r.show) for piece in pieces]
     score = sp.Add(*(tidy(part, r.show) for slope in slopes for part in sp.Add.make_args(slope)))
     if sum(part.is_Piecewise for part in sp.Add.make_args(score)) == 2:
         score = sp.piecewise_fold(score)
@@ -113,8 +114,8 @@ def _solver(model: ModelDerivation, convex: bool | None) -> str:
         return text + ", and then estimates the other parameters" * others + "."
     if model.piecewise_linear and convex:
         return (
-            "A convex, piecewise linear loss gives Newton's method no curvature to work with, but its minimum "
-            "is that of a linear program, which `fit` solves by an interior-point method"
+            "A convex, piecewise linear loss gives Newton's method no curvature to work with, but its "
+            "minimum is that of a linear program, which `fit` solves by an interior-point method"
             + ", in turn with the other parameters" * others
             + "."
         )
@@ -124,9 +125,7 @@ def _solver(model: ModelDerivation, convex: bool | None) -> str:
     )
     text += " by a safeguarded Newton method, from the gradient {@gradient} and the curvature {@curvature}."
     if model.kinked and model.joints is not None:
-        text += (
-            " Where the loss has kinks, each step is taken by an interior-point method that keeps them exact."
-        )
+        text += " Where the loss has kinks, an interior-point method takes each step and keeps them exact."
     return text if convex else text + " The minimum that it finds may be a local one."
 
 

@@ -32,7 +32,8 @@ def _greek(name: str) -> Glyph:
 GREEK = {name: _greek(name) for name in _GREEK.split()}
 _LETTERS = {
     **GREEK,
-    "lam": GREEK["lambda"],  # how Python programmers spell it
+    "lam": GREEK["lambda"],  # as programmers spell these two
+    "eps": Glyph(r"\varepsilon", "ε"),
     "varphi": Glyph(r"\varphi", "φ"),
     "varepsilon": Glyph(r"\varepsilon", "ε"),
     "ell": Glyph(r"\ell", "ℓ"),

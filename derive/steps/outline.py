@@ -65,6 +65,7 @@ class Step:
     lines: tuple[Line, ...] = ()
     labels: tuple[str, ...] = ()
     parts: tuple[Line, ...] = ()  # the definitions of the names that shorten the lines
+    legend: Prose = ()  # says what the functions are that the lines bring in
 
     def claims(self) -> list[Line]:
         """Return every line, those within the sentence too."""

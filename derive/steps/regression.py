@@ -38,7 +38,9 @@ _ROLES = {
     "alpha": ("alpha", "gamma", "rho"),
     "T": ("T", "top"),
 }
-y, x, W, b, n, X, e, eta, J, ell, g, h = map(symbol, "y x W b n X e eta J ell g h".split())
+y, x, W, b, n, X, e, eta, J, ell, g, h = map(
+    symbol, ("y", "x", "W", "b", "n", "X", "e", "eta", "J", "ell", "g", "h")
+)
 LINEAR = transpose(W) * row(x) + b
 
 
@@ -74,6 +76,7 @@ class Regression(Writer):
         self.prediction = symbol("y_hat") if estimates_y else parameter_symbol(spec.predicts)
         self.show = self.display(self.prediction, e=self.error, y=self.error + self.mu)
         self.objective = self.own(model.objective)
+        self.constant = self.own(model.constant.xreplace({sp.oo: sp.S.Zero}))  # on the rows that can occur
 
     def display(self, prediction: Term, **meanings: sp.Expr) -> Display:
         """Return a display in which the typed `e` and `y` have the given meanings."""

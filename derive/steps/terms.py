@@ -101,7 +101,8 @@ class Term:
     @property
     def size(self) -> int:
         """A measure of how much there is to read."""
-        return sum(term.kind not in ("product", "negative", "row") for term in self.walk())
+        marks = ("product", "negative", "power", "row")
+        return sum(term.kind not in marks for term in self.walk())
 
     def put(self, changes: Mapping["Term", "Term"]) -> "Term":
         """Return this term with some of its parts replaced."""
@@ -114,7 +115,7 @@ class Term:
 
 
 def number(value: int | Fraction) -> Term:
-    term = Term("number", value=Fraction(abs(value)))
+    term = Term("number", value=abs(Fraction(value)))
     return Term("negative", (term,)) if value < 0 else term
 
 
@@ -129,6 +130,13 @@ def symbol(name: str) -> Term:
 def add(*terms: Term) -> Term:
     flat = [t for term in terms for t in (term.args if term.kind == "sum" else (term,)) if t != ZERO]
     return Term("sum", tuple(flat)) if len(flat) > 1 else flat[0] if flat else ZERO
+
+
+def positive_first(term: Term) -> Term:
+    """Return a sum with its first positive term moved to the front."""
+    parts = list(term.args) if term.kind == "sum" else [term]
+    first = next((place for place, part in enumerate(parts) if part.kind != "negative"), 0)
+    return add(parts.pop(first), *parts)
 
 
 def multiply(*factors: Term) -> Term:

@@ -1,27 +1,33 @@
 """Derivatives in the form that an author would give: the shortest of a few sound rearrangements."""
 
+import math
 from collections.abc import Iterator
 
 import sympy as sp
 
 from derive.steps.display import Display
+from derive.symbolic.calculus import derivative
 
 LONGEST = 220  # the size of a derived formula that is still worth reading
-_MOST_OPERATIONS = 70  # past these, multiplying out could take seconds
+_MOST_OPERATIONS = 70  # past these limits, multiplying out or factoring could take seconds
 _MOST_TERMS = 150
+_MOST_SYMBOLS = 5
+_HIGHEST_POWER = 8
+
+Names = dict[sp.Expr, sp.Expr]
 
 
 def _expanded_terms(expr: sp.Expr) -> int:
     """Return a bound on the number of terms in an expression that is multiplied out."""
     if expr.is_Add or expr.is_Mul:
-        counts = map(_expanded_terms, expr.args)
-        return sum(counts) if expr.is_Add else int(sp.prod(counts))
+        return (sum if expr.is_Add else math.prod)(map(_expanded_terms, expr.args))
     if expr.is_Pow and expr.exp.is_Integer:
-        return _expanded_terms(expr.base) ** abs(int(expr.exp)) if abs(expr.exp) <= 8 else _MOST_TERMS + 1
+        power = abs(int(expr.exp))
+        return _expanded_terms(expr.base) ** power if power <= _HIGHEST_POWER else _MOST_TERMS + 1
     return 1
 
 
-def _frozen(expr: sp.Expr, names: dict[sp.Expr, sp.Expr]) -> sp.Expr:
+def _frozen(expr: sp.Expr, names: Names) -> sp.Expr:
     """Return a rational function, with a new symbol for each part that is not one."""
     if expr.is_Symbol or expr.is_Rational:
         return expr
@@ -29,12 +35,27 @@ def _frozen(expr: sp.Expr, names: dict[sp.Expr, sp.Expr]) -> sp.Expr:
         return expr.func(*(_frozen(argument, names) for argument in expr.args))
     if expr.is_Pow and expr.exp.is_Integer:
         return _frozen(expr.base, names) ** expr.exp
-    times = 1
-    if isinstance(expr, sp.exp) or expr.is_Pow:  # exp(2x) is the square of exp(x)
-        base, exponent = expr.as_base_exp()
-        if abs(exponent.as_coeff_Mul()[0].p) == 2 and not exponent.is_number:
-            expr, times = base ** (exponent / 2), 2
-    return names.setdefault(expr, sp.Symbol(f"<{len(names)}>")) ** times
+    if expr.is_Pow or isinstance(expr, sp.exp):
+        base, exponent = expr.args if expr.is_Pow else (sp.E, expr.args[0])
+        whole, rest = exponent.as_coeff_Add()
+        if whole.is_Integer and whole != 0 and expr.is_Pow and not base.is_Add:  # b^(k - 1) is b^k / b
+            return _frozen(base**rest, names) * _frozen(base, names) ** whole
+        if abs(exponent.as_coeff_Mul()[0]) == 2:  # exp(2x) is the square of exp(x)
+            return _frozen(base ** (exponent / 2), names) ** 2
+    return names.setdefault(expr, sp.Symbol(f"<{len(names)}>"))
+
+
+def _thawed(expr: sp.Expr, names: Names) -> sp.Expr:
+    return expr.xreplace({name: part for part, name in names.items()})
+
+
+def _multiplied_out(expr: sp.Expr) -> sp.Expr:
+    """Return a sum with its brackets multiplied out, if that makes it shorter."""
+    names: Names = {}
+    frozen = _frozen(expr, names)
+    if _expanded_terms(frozen) > _MOST_TERMS:
+        return expr
+    return min(expr, _thawed(sp.factor_terms(sp.expand(frozen)), names), key=sp.count_ops)
 
 
 def _exponents(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
@@ -47,7 +68,7 @@ def _exponents(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
 
 
 def _lowest_powers(expr: sp.Expr) -> sp.Expr:
-    """Take the lowest power of each base out of a sum, and multiply out what is left."""
+    """Take the lowest power of each base out of a sum."""
     powers = [_exponents(summand) for summand in expr.args]
     common = {}
     for base in sp.ordered({base for term in powers for base in term}):
@@ -55,22 +76,11 @@ def _lowest_powers(expr: sp.Expr) -> sp.Expr:
         gaps = [exponent - exponents[0] for exponent in exponents]
         if all(gap.is_Integer for gap in gaps):
             common[base] = exponents[0] + min(gaps)
-    rest = sp.Add(
-        *(
-            summand.as_coeff_Mul()[0]
-            * sp.Mul(*(b ** (term.get(b, 0) - common.get(b, 0)) for b in {**common, **term}))
-            for summand, term in zip(expr.args, powers, strict=True)
-        )
-    )
-    names: dict[sp.Expr, sp.Expr] = {}
-    frozen = _frozen(rest, names)
-    if _expanded_terms(frozen) <= _MOST_TERMS:
-        rest = min(rest, _thawed(sp.expand(frozen), names), key=sp.count_ops)
-    return sp.Mul(*(base**exponent for base, exponent in common.items()), rest)
-
-
-def _thawed(expr: sp.Expr, names: dict[sp.Expr, sp.Expr]) -> sp.Expr:
-    return expr.xreplace({name: part for part, name in names.items()})
+    rest = sp.S.Zero
+    for summand, term in zip(expr.args, powers, strict=True):
+        left = (base ** (term.get(base, 0) - common.get(base, 0)) for base in {**common, **term})
+        rest += sp.Mul(summand.as_coeff_Mul()[0], *left)
+    return sp.Mul(*(base**exponent for base, exponent in common.items()), _multiplied_out(rest))
 
 
 def _rearrangements(expr: sp.Expr) -> Iterator[sp.Expr]:
@@ -79,30 +89,37 @@ def _rearrangements(expr: sp.Expr) -> Iterator[sp.Expr]:
         return
     if expr.is_Add:
         yield _lowest_powers(expr)
-    names: dict[sp.Expr, sp.Expr] = {}
+    names: Names = {}
     frozen = _frozen(expr, names)
-    if not frozen.has(sp.Add) or _expanded_terms(frozen) > _MOST_TERMS:
+    if _expanded_terms(frozen) > _MOST_TERMS:
         return
     yield _thawed(sp.expand_mul(frozen, deep=False), names)
     together = sp.together(frozen, deep=True)
-    if _expanded_terms(together) <= _MOST_TERMS and len(together.free_symbols) <= 5:
-        yield _thawed(sp.factor(together), names)
+    if _expanded_terms(together) <= _MOST_TERMS and len(together.free_symbols) <= _MOST_SYMBOLS:
+        factored = sp.factor(together)
+        yield _thawed(factored, names)
+        top, bottom = sp.fraction(factored)
+        yield _thawed(sp.factor_terms(sp.expand(top)) / bottom, names)  # a^2 - b^2 is better whole
 
 
 def _with_tanh(expr: sp.Expr) -> sp.Expr:
-    quotients = {
-        s: sp.tanh(*s.args) * sp.cosh(*s.args) for s in expr.atoms(sp.sinh) if expr.has(sp.cosh(*s.args))
-    }
-    return expr.xreplace(quotients)
+    paired = (sinh.args[0] for sinh in expr.atoms(sp.sinh) if expr.has(sp.cosh(*sinh.args)))
+    return expr.xreplace({sp.sinh(z): sp.tanh(z) * sp.cosh(z) for z in paired})
+
+
+def slope_of(expr: sp.Expr, x: sp.Symbol, show: Display) -> sp.Expr:
+    """Return a derivative, whose terms will be shown in the order of those that they come from."""
+    for summand in (part for total in sp.ordered(expr.atoms(sp.Add)) for part in total.args):
+        show.inherit(_with_tanh(derivative(summand, x)), summand)
+    return _with_tanh(derivative(expr, x))
 
 
 def tidy(expr: sp.Expr, show: Display, *others: sp.Expr) -> sp.Expr:
     """Return the form that is shortest to read, of an expression and of any others that are equal to it."""
-    if expr.has(sp.Piecewise) and len(expr.atoms(sp.Piecewise)) == 1:
+    if len(expr.atoms(sp.Piecewise)) == 1:
         folded = sp.piecewise_fold(expr)
         if isinstance(folded, sp.Piecewise):
             return sp.Piecewise(*((tidy(value, show), condition) for value, condition in folded.args))
-    starts = dict.fromkeys([expr, _with_tanh(expr), *others])
-    return min(
-        (form for start in starts for form in _rearrangements(start)), key=lambda form: show(form).size
-    )
+    starts = dict.fromkeys([expr, *others])
+    forms = (form for start in starts for form in _rearrangements(start))
+    return min(forms, key=lambda form: (show(form).size, form.is_Add))

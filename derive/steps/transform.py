@@ -67,10 +67,9 @@ def _write_density(w: Feature, show: Display) -> Term:
         line = define(f(x), typed, evidence=(w.typed,))
         w.step(
             "density",
-            "The feature {X}{support}{comma} has the density",
+            "The feature {X}{support} has the density",
             line,
             **values,
-            comma="," * bool(values["support"]),
         )
     else:
         Z = symbol("Z")
@@ -78,8 +77,8 @@ def _write_density(w: Feature, show: Display) -> Term:
         exact = [] if mass is None or mass.is_Float else _closed(mass, show)
         lines = [define(f(x), ONE / Z * typed, evidence=(w.typed / Z,)), define(Z, whole, *exact)]
         lines += [Line((Z, show(mass)), "near")] if mass is not None and mass.is_Float else []
-        text = "The density of the feature {X}{support}{comma} is the given formula divided by its mass {Z}:"
-        w.step("density", text, *lines, **values, comma="," * bool(values["support"]))
+        text = "The density of the feature {X}{support} is the given formula divided by its mass {Z}:"
+        w.step("density", text, *lines, **values)
         typed = ONE / Z * typed
     if spec.parameters:
         w.say("{parameters}", **values)
@@ -97,14 +96,15 @@ def _write_cdf(w: Feature, show: Display, density: Term) -> list[Term]:
     bodies = [f(t), *([density.put({x: t})] if density.size < 12 and density.kind != "cases" else [])]
     w.step(
         "cdf",
-        "Its integral up to {x} is the share of the values that lie below {x}:",
+        "The share of the values that lie below {x} is the integral of the density up to there:",
         define(
             F(x), _probability(X, x), *(integral(body, t, show(support.low), x) for body in bodies), *closed
         ),
     )
     w.step(
         "survival",
-        "In the upper tail {cdf} rounds to 1, so the share above {x} is computed from an integral of its own:",
+        "In floating point {cdf} rounds to 1 far in the upper tail, so the share above {x} has an integral "
+        "of its own:",
         equal(ONE - F(x), integral(f(t), t, x, show(support.high)), *_closed(derivation.survival, show)),
         cdf=F(x),
     )
@@ -127,8 +127,8 @@ def _write_matching(w: Feature, show: Display, cdf: list[Term]) -> None:
     w.write_goal()
     w.step(
         "percentiles",
-        "An increasing {g} keeps every value at its percentile, since {mapped} holds just when {plain} does; so, "
-        "with {Phi} the standard normal distribution function,",
+        "An increasing {g} keeps every value at its percentile, since {mapped} holds just when {plain} "
+        "does; so, with {Phi} the standard normal distribution function,",
         equal(call("Phi", g(x)), _probability(g(X), g(x)), _probability(X, x), F(x)),
         mapped=compare(g(X), "<=", g(x)),
         plain=compare(X, "<=", x),
@@ -148,7 +148,7 @@ def _write_inverse(w: Feature, show: Display) -> None:
     quantile = _closed(w.derivation.quantile, show)
     share, score = define(u, F(x)), define(z, g(x))
     if quantile:
-        text = "Solving {share} for {x} gives the quantile function, which turns uniform draws into draws of {X}:"
+        text = "Solving {share} for {x} gives the quantile function, which turns uniform draws into a sample:"
         w.step("quantile", text, equal(inverse(F(u)), *quantile), share=share)
     w.step(
         "inverse",
@@ -222,9 +222,9 @@ def _write_from_ranks(w: Feature) -> None:
     w.say("Nothing is known of the feature {X} but {m} of its values, {values}.", values=row(x))
     w.write_goal()
     w.say(
-        "An increasing map keeps every value at its percentile. So if {F} is the distribution function of the "
-        "feature and {Phi} that of the standard normal, the only solution is {g} with {claim}. It remains to "
-        "estimate {F}.",
+        "An increasing map keeps every value at its percentile. So if {F} is the distribution function "
+        "of the feature and {Phi} that of the standard normal, the only solution has {claim}. It remains "
+        "to estimate {F}.",
         claim=equal(call("Phi", g(t)), F(t)),
     )
     w.section("Ranks")

@@ -1,4 +1,4 @@
-"""How wide TeX will set a formula, in em, estimated from its source. It errs on the wide side."""
+"""How wide TeX will set a formula, in em, estimated from its source and Computer Modern's metrics."""
 
 import re
 from collections.abc import Iterator
@@ -6,36 +6,49 @@ from functools import lru_cache
 
 _TOKEN = re.compile(r"\\(?:begin|end)\{cases\}|\\\\(?:\[\w+\])?|\\[A-Za-z]+|\\.|[^\s\0\1]")
 _WORDS = "exp log min max sin cos tan sinh cosh tanh arcsin arccos arctan lim Pr"
+_RELATIONS = ("=", "<", ">", r"\le", r"\ge", r"\ne", r"\approx")
 _WIDTHS = {
-    **dict.fromkeys("()[]!.'|", 0.39),
-    **dict.fromkeys("0123456789/", 0.5),
-    **dict.fromkeys("ijlt", 0.42),
-    **dict.fromkeys("mwMW", 1.05),
+    **dict.fromkeys("()ijlt", 0.39),
+    **dict.fromkeys("[]!.'|", 0.28),
+    **dict.fromkeys("0123456789/cersyz", 0.5),
+    **dict.fromkeys("mw", 0.85),
+    **dict.fromkeys("MW", 1.08),
     **dict.fromkeys(",;", 0.45),
     **dict.fromkeys(["+", "-", r"\times"], 1.23),
-    **dict.fromkeys(["=", "<", ">", r"\le", r"\approx", r"\ge", r"\ne", r"\infty", r"\ldots"], 1.34),
-    **dict.fromkeys([r"\left", r"\right", r"\biggl", r"\biggr"], 0.45),
-    **dict.fromkeys([r"\bigl", r"\bigr"], 0.08),
+    **dict.fromkeys([*_RELATIONS, r"\infty", r"\ldots"], 1.34),
+    **dict.fromkeys([r"\left", r"\right"], 0.52),
+    **dict.fromkeys([r"\biggl", r"\biggr"], 0.35),
+    **dict.fromkeys([r"\bigl", r"\bigr"], 0.07),
     **dict.fromkeys([r"\mathrm", r"\mathit", r"\mathbf", r"\hat", r"\widehat", r"\text"], 0.0),
-    **{f"\\{word}": 0.48 * len(word) + 0.3 for word in _WORDS.split()},
+    **dict.fromkeys([r"\lvert", r"\rvert", r"\;"], 0.28),
+    **dict.fromkeys([r"\sqrt", r"\quad"], 1.0),
+    **{f"\\{word}": 0.47 * len(word) + 0.2 for word in _WORDS.split()},
     r"\,": 0.17,
-    r"\;": 0.28,
     r"\cdot": 0.73,
     r"\mid": 0.84,
-    r"\lvert": 0.3,
-    r"\rvert": 0.3,
-    r"\sqrt": 1.0,
-    r"\sum": 1.8,
-    r"\prod": 1.65,
-    r"\int": 1.2,
+    r"\sum": 1.78,
+    r"\prod": 1.62,
+    r"\int": 1.0,
+    r"\qquad": 2.0,
+    r"\iff": 3.0,
+    r"\leftarrow": 1.56,
 }
 _ENDS = ("}", "&", r"\end{cases}")
+_LIMITS_BELOW = (r"\sum", r"\prod", r"\lim", r"\max", r"\min")
+_SCRIPT = 0.8  # the size of a superscript's letters, which are wide for their height
+_MARGIN = 1.04
+
+
+def _token(token: str, script: bool) -> float:
+    if script and (token in "+-" or token in _RELATIONS):
+        return 0.78  # with no space around it
+    return _WIDTHS.get(token, 0.82 if token.lstrip("\\")[:1].isupper() else 0.58)
 
 
 def _group(tokens: Iterator[str], script: bool) -> float:
     """Return the width of the next token or braced group."""
     token = next(tokens)
-    return _run(tokens, script)[0] if token == "{" else _WIDTHS.get(token, 0.85 if token.isupper() else 0.62)
+    return _run(tokens, script)[0] if token == "{" else _token(token, script)
 
 
 def _cases(tokens: Iterator[str], script: bool) -> float:
@@ -44,36 +57,35 @@ def _cases(tokens: Iterator[str], script: bool) -> float:
         for side in (0, 1):
             size, end = _run(tokens, script)
             columns[side] = max(columns[side], size)
-    return sum(columns) + 2.6
+    return sum(columns) + 2.3
 
 
 def _run(tokens: Iterator[str], script: bool) -> tuple[float, str]:
     """Return the width up to the end of a group or cell, and the token that ends it."""
-    size = 0.0
-    above_or_below = 0.0  # the room that a new script shares with what came before it
+    size = shared = 0.0  # a script shares the room of the one before it, or of the sign that it is under
+    opening = True
     for token in tokens:
         if token in _ENDS or token.startswith("\\\\"):
             return size, token
         if token in ("^", "_"):
-            own = 0.8 * _group(tokens, True) + 0.05
-            size, above_or_below = size + max(0.0, own - above_or_below), max(own, above_or_below)
+            own = _SCRIPT * _group(tokens, True) + 0.05
+            size, shared = size + max(0.0, own - shared), max(own, shared)
             continue
-        above_or_below = 1.3 if token in (r"\sum", r"\prod", r"\lim") else 0.0
         if token in (r"\frac", r"\dfrac", r"\binom"):
             size += max(_group(tokens, script), _group(tokens, script)) + (
-                1.5 if token == r"\binom" else 0.25
+                1.5 if token == r"\binom" else 0.24
             )
         elif token == r"\begin{cases}":
             size += _cases(tokens, script)
         elif token == "{":
             size += _run(tokens, script)[0]
         else:
-            own = _group(iter([token]), script)
-            size += min(own, 0.8) if script and token in "+-=<>" else own
+            size += _token(token, script or (token == "-" and opening and size > 0))
+        shared, opening = 1.4 * (token in _LIMITS_BELOW), token in ("(", "[", *_RELATIONS)
     return size, ""
 
 
 @lru_cache(maxsize=4096)
 def width(latex: str) -> float:
-    """Return the width of a formula in display style."""
-    return _run(iter(_TOKEN.findall(latex)), False)[0]
+    """Return the width of a formula in display style, erring on the wide side."""
+    return _MARGIN * _run(iter(_TOKEN.findall(latex)), False)[0]

@@ -1,18 +1,20 @@
 """Collects the steps of a derivation as they are written."""
 
+import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
 import sympy as sp
 
+from derive.spec.parser import spelled_out
 from derive.spec.types import Parameter, Spec
 from derive.steps.display import Display
 from derive.steps.layout import Parts
 from derive.steps.notation import choose_notation, parameter_symbol
 from derive.steps.numerals import is_decimal
 from derive.steps.outline import Code, Line, Prose, Reference, Section, Step, Steps
-from derive.steps.terms import ONE, ZERO, Term, compare, number, symbol
+from derive.steps.terms import ZERO, Term, compare, number, symbol
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 
@@ -27,8 +29,8 @@ _LEGENDS = {
     "GammaP": "{GammaP} is the regularized lower incomplete gamma function",
     "GammaQ": "{GammaQ} is the regularized upper incomplete gamma function",
     "BetaI": "{BetaI} is the regularized incomplete beta function, whose limit is its last argument",
-    "StudentT": "{StudentT} is Student's distribution function, whose first argument is the degrees of freedom",
-    "indicator": "the indicator {bracket} is 1 where its condition holds and 0 elsewhere",
+    "StudentT": "{StudentT} is Student's distribution function, with the degrees of freedom first",
+    "indicator": "an indicator such as {bracket} is 1 if its condition holds and 0 if not",
 }
 
 
@@ -93,18 +95,14 @@ class Writer:
     def step(self, labels: str, text: str, *lines: Line, **values: Value) -> None:
         """Add a numbered display under one or more labels, with the sentence that gives its reason."""
         shown, parts = self._parts.shorten(lines)
-        self._steps.append(Step(prose(text, **values), shown, tuple(labels.split()), parts))
-        used = [t for line in lines for term in line.terms for t in term.walk()]
-        names = {t.name if t.kind == "call" else t.kind for t in used}
-        names |= {"digamma"} if "trigamma" in names else set()
-        bracket = next((t for t in used if t.kind == "indicator"), ZERO)
-        legends = [
-            prose(self._unexplained.pop(n), bracket=bracket)
-            for n in _LEGENDS
-            if n in names & {*self._unexplained}
-        ]
-        if legends:
-            self.say("Here {legends}.", legends=listed(legends))
+        used = [part for line in lines for term in line.terms for part in term.walk()]
+        names = {
+            part.name.replace("trigamma", "digamma") if part.kind == "call" else part.kind for part in used
+        }
+        example = next((part for part in used if part.kind == "indicator"), ZERO)
+        new = [name for name in self._unexplained if name in names]
+        legend = listed(prose(self._unexplained.pop(name), bracket=example) for name in new)
+        self._steps.append(Step(prose(text, **values), shown, tuple(labels.split()), parts, legend))
 
     def explained(self, *names: str) -> None:
         """Note that the text itself has said what some functions are."""
@@ -114,17 +112,15 @@ class Writer:
     def introduce(self, parameter: Parameter) -> Prose:
         """Return a parameter with its domain, and with its typed name where that differs from its symbol."""
         letter = parameter_symbol(parameter)
-        bounded = {
-            "real": letter,
-            "positive": compare(letter, ">", ZERO),
-            "unit": Term("and", (compare(ZERO, "<", letter), compare(letter, "<", ONE))),
-        }[parameter.domain]
-        if self.glyphs[letter.name].text == parameter.name:
-            return (bounded,)
-        return prose("{it} ({name} in the code)", it=bounded, name=Code(parameter.name))
+        shown = compare(letter, ">", ZERO) if parameter.domain == "positive" else letter
+        notes = [prose("between 0 and 1")] if parameter.domain == "unit" else []
+        name = parameter.name if keyword.iskeyword(parameter.name) else parameter.keyword
+        if spelled_out(self.glyphs[letter.name].text) != spelled_out(name):
+            notes.append(prose("{name} in the code", name=Code(name)))
+        return prose("{it} ({notes})" if notes else "{it}", it=shown, notes=listed(notes, "; "))
 
-    def bounds(self, show: Display) -> Prose:
-        """Return the clause that says which values the variable takes."""
+    def bounds(self, show: Display, end: str = ",") -> Prose:
+        """Return the clause that says which values the variable takes, with the mark that closes it."""
         support = self.spec.support
         words = {"positive": "positive", "unit": "between 0 and 1", "binary": "0 or 1", "count": "a count"}
         ends = {
@@ -135,7 +131,9 @@ class Writer:
         text = words.get(support.kind) or ends.get(
             (bool(support.low.is_finite), bool(support.high.is_finite))
         )
-        return prose(f", which is {text}" if text else "", low=show(support.low), high=show(support.high))
+        return prose(
+            f", which is {text}{end}" if text else "", low=show(support.low), high=show(support.high)
+        )
 
     def describe(self, parameters: Sequence[Parameter], estimated: str) -> Prose:
         """Return the sentences that introduce the parameters and the settings."""
@@ -144,10 +142,18 @@ class Writer:
         if free:
             text = f"The parameter{'s {them} are' if len(free) > 1 else ' {them} is'} {estimated}."
             sentences.append(prose(text, them=listed(free)))
-        for p in parameters:
-            if p.value is not None:
-                default = prose(" is {value} by default", value=constant(p.value))
-                sentences.append(prose("The setting {it}{default}.", it=self.introduce(p), default=default))
+        defaults = [
+            prose("{it} is {value}", it=self.introduce(p), value=constant(p.value))
+            for p in parameters
+            if p.value is not None
+        ]
+        if defaults:
+            text = (
+                "Of the settings, {them} by default."
+                if len(defaults) > 1
+                else "The setting {them} by default."
+            )
+            sentences.append(prose(text, them=listed(defaults)))
         return listed(sentences, " ", " ")
 
     def finish(self, functions: Sequence[str], derivation: ModelDerivation | TransformDerivation) -> Steps:

@@ -8,7 +8,7 @@ from mpmath import mp
 from scipy import integrate
 
 Integrand = Callable[[Any], Any]
-_PANELS = (0, 1, 2, 4, 7, 11, 16, 24, 40, 70, 130, 250)
+_PANELS = (0, 1, 2, 4, 7, 11, 16, 24, 40, 70, 130, 250, 500, 1000, 2000, 4000)  # x^-0.99 needs them all
 
 
 def _towards(f: Integrand, start: Any, end: Any) -> Any:
@@ -24,7 +24,7 @@ def _towards(f: Integrand, start: Any, end: Any) -> Any:
     for low, high in pairwise(_PANELS):
         part = integrate.quad(stretched, low, high, epsabs=1e-14 * whole, epsrel=1e-12, full_output=True)[0]
         whole += part
-        if part < 1e-14 * whole and (mp.isinf(end) or low >= 24):
+        if part <= 1e-14 * whole and (low >= 24 or (whole and mp.isinf(end))):
             break
     return mp.mpf(whole)
 

@@ -11,7 +11,7 @@ from derive.steps.notation import parameter_symbol
 from derive.symbolic.joints import Point, trial_points, value_at
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ModelDerivation
-from derive.symbolic.solving import number_at, points_within, trial_values
+from derive.symbolic.solving import Trial, number_at, points_within, trial_values
 from derive.symbolic.transform import TransformDerivation
 from derive.verify.precise import evaluate
 from derive.verify.terms import Scope
@@ -28,7 +28,7 @@ def precise(value: sp.Expr) -> Any:
 def _targets(model: ModelDerivation) -> list[sp.Expr]:
     """Return values of y, among them those that the formula compares it with."""
     support, y = model.spec.support, model.spec.y
-    targets = [point[y] for point in trial_points(model.spec)]
+    targets = [point[y] for point in trial_points(model.spec, "near")]
     for test in sp.ordered(model.formula.atoms(sp.core.relational.Relational)):
         for level in (side for side in test.args if side.is_Rational and test.free_symbols == {y}):
             near = (0, 1, -1) if support.discrete else (_R(1, 97), _R(-1, 97))
@@ -71,7 +71,7 @@ def model_scenes(model: ModelDerivation) -> Iterator[Scope]:
     W, b = mp.matrix([mp.mpf(7) / 9, mp.mpf(-6) / 11]), mp.mpf(4) / 13
     wanted = min(_MOST_ROWS, max(4, len(_targets(model)), len(model.joints or ()) + 1))
     scenes = 0
-    for point in trial_points(model.spec):
+    for point in trial_points(model.spec, "near"):
         rows: list[Scope] = []
         for y, eta in _candidates(model, point):
             if len(rows) < wanted and _is_possible(model, point, y, eta):
@@ -90,7 +90,7 @@ def model_scenes(model: ModelDerivation) -> Iterator[Scope]:
             }
 
 
-def _feature_values(derivation: TransformDerivation, trial: Point, landmarks: list[sp.Expr]) -> list[Any]:
+def _feature_values(derivation: TransformDerivation, trial: Trial, landmarks: list[sp.Expr]) -> list[Any]:
     """Return a few values of x, from between each two landmarks, at which the formula is well behaved."""
     spec = derivation.spec
     assert spec.formula is not None
@@ -106,18 +106,14 @@ def _feature_values(derivation: TransformDerivation, trial: Point, landmarks: li
         groups.append(
             [(x, evaluate(spec.formula.tree, {"x": x, **values})) for x in map(precise, wide + narrow)]
         )
-    if spec.form == "map":
-        usable = [
-            [
-                x
-                for x, y in group
-                if mp.isfinite(y) and number_at(derivation.slope, {**trial, spec.x: sp.S(x)}).is_positive
-            ]
-            for group in groups
-        ]
-    else:
-        floor = max((y for group in groups for _, y in group if mp.isfinite(y)), default=0) / 1000
-        usable = [[x for x, y in group if mp.isfinite(y) and y > floor] for group in groups]
+    floor = max((y for group in groups for _, y in group if mp.isfinite(y)), default=0) / 1000
+
+    def is_usable(x: Any, y: Any) -> bool:
+        if spec.form == "density":
+            return mp.isfinite(y) and y > floor
+        return abs(y) < 1e30 and number_at(derivation.slope, {**trial, spec.x: sp.S(x)}).is_positive
+
+    usable = [[x for x, y in group if is_usable(x, y)] for group in groups]
     in_turn = [x for turn in zip_longest(*usable) for x in turn if x is not None]
     return in_turn[: min(_MOST_ROWS, max(3, len(groups)))]
 

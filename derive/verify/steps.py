@@ -70,9 +70,9 @@ class _Checker:
                 yield self.differ(left - right, factor * slope, scope)
             case "update":
                 (cost,) = line.evidence
-                scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3)}
-                fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
                 slope = value(partial(cost, left), scope)
+                scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3) / (1 + _size(slope))}
+                fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
                 expected = scope["alpha"] * (mp.norm(slope) if isinstance(slope, mp.matrix) else slope) ** 2
                 if abs(fall - expected) > 1e-6 * expected + mp.eps**0.8:
                     yield "the step does not lower the objective as a step against the gradient would"
@@ -85,37 +85,36 @@ class _Checker:
                 with mp.workdps(digits):
                     found = next((f for row in rows for f in self.faults(line, {**scene, **row}) if f), None)
             except (ArithmeticError, ValueError, TypeError, KeyError) as error:
-                return f"it cannot be evaluated: {error!r}"
+                found = f"it cannot be evaluated: {error!r}"
             if found is None:
                 break
         return found
 
 
-def check_steps(steps: Steps) -> list[Finding]:
-    """Return one finding for each step that makes a claim, in the order of the derivation."""
+def step_findings(steps: Steps) -> Iterator[Finding]:
+    """Yield one finding for each step that makes a claim, in the order of the derivation."""
     derivation, formula = steps.derivation, steps.spec.formula
     lines = [line for step in steps for line in step.claims()]
     integrals = any(part.kind == "integral" for line in lines for term in line.terms for part in term.walk())
     value = Evaluator(lines, formula.tree if formula else None)
     checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
-    findings, number = [], 0
     with mp.workdps(_DIGITS[0]):
-        scenes = list(
-            model_scenes(derivation)
-            if isinstance(derivation, ModelDerivation)
-            else transform_scenes(derivation)
-        )
-        if not scenes:
-            return [Finding("derivation", False, "no data set was found on which the formula has a value")]
-        held = f"holds on {len(scenes)} small data set{'s' * (len(scenes) > 1)}"
-        for step in steps:
-            number += bool(step.lines)
-            if claims := step.claims():
-                fault = next(filter(None, (checker.fault(line, s) for s in scenes for line in claims)), None)
-                name = (
-                    f"equation ({number}), {step.labels[0]}"
-                    if step.lines
-                    else f"the text after equation ({number})"
-                )
-                findings.append(Finding(name, fault is None, fault or held))
-    return findings
+        if isinstance(derivation, ModelDerivation):
+            scenes = list(model_scenes(derivation))
+        else:
+            scenes = list(transform_scenes(derivation))
+    if not scenes:
+        yield Finding("derivation", False, "no data set was found on which the formula has a value")
+        return
+    held, number = f"holds on {len(scenes)} small data set{'s' * (len(scenes) > 1)}", 0
+    for step in steps:
+        number += bool(step.lines)
+        if claims := step.claims():
+            fault = next(filter(None, (checker.fault(line, s) for s in scenes for line in claims)), None)
+            name = f"equation ({number}), {step.labels[0]}" if step.lines else f"the text after ({number})"
+            yield Finding(name, fault is None, fault or held)
+
+
+def check_steps(steps: Steps) -> list[Finding]:
+    """Check the whole derivation."""
+    return list(step_findings(steps))

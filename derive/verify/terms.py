@@ -97,7 +97,11 @@ class Evaluator:
         return -self(term.args[0], scope)
 
     def _product(self, term: Term, scope: Scope) -> Any:
-        return reduce(_times, self.each(term.args, scope))
+        factors = self.each(term.args, scope)
+        numbers = [factor for factor in factors if not isinstance(factor, mp.matrix)]
+        if 0 in numbers and any(map(mp.isinf, numbers)):  # 0 log 0 is 0
+            return mp.zero
+        return reduce(_times, factors)
 
     def _fraction(self, term: Term, scope: Scope) -> Any:
         return operator.truediv(*self.each(term.args, scope))

@@ -1,0 +1,145 @@
+"""The formats of a derivation, through the programs that read them."""
+
+import ast
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from markdown_it import MarkdownIt
+
+import derive
+from derive import catalog
+from derive.emit.formats import COLUMNS
+from tests.steps.derivations import TITLE, TYPED, artifact, explanation
+
+NAMES = [*catalog.names(), *TYPED]
+MATH = re.compile(r"^\$\$\n(.*?)\n\$\$$|\$([^$\n]+)\$", re.MULTILINE | re.DOTALL)
+KATEX = """
+const katex = require("katex");
+for (const [formula, displayMode] of JSON.parse(require("fs").readFileSync(0, "utf8"))) {
+  try { katex.renderToString(formula, {displayMode, strict: "error"}); }
+  catch (error) { console.log(error.message); }
+}
+"""
+needs_tex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+
+
+def complaints(folder, latex, runs=1):
+    """Return what pdflatex finds wrong. References are known only from the second run on."""
+    (folder / "main.tex").write_text(latex, encoding="utf-8")
+    for _ in range(runs):
+        command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "main.tex"]
+        log = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", timeout=120).stdout
+    assert "pdfdraftmode enabled" in log
+    return re.findall(r"^(?:!|Overfull|.*multiply" + "|.*undefined" * (runs > 1) + ").*", log, re.MULTILINE)
+
+
+def formulas(markdown):
+    return [(found[1] or found[2], bool(found[1])) for found in MATH.finditer(markdown.partition("```")[0])]
+
+
+@needs_tex
+def test_every_document_compiles_with_no_overfull_line(tmp_path):
+    documents = [re.split(r"\\(?:begin|end)\{document\}", explanation(name).latex()) for name in NAMES]
+    (preamble,) = {document[0] for document in documents}
+    bodies = "\\clearpage\n".join(document[1] for document in documents)
+    assert complaints(tmp_path, f"{preamble}\\begin{{document}}{bodies}\\end{{document}}") == []
+
+
+@needs_tex
+def test_fragments_share_a_plain_article(tmp_path):
+    namesakes = [derive.explain({"name": "huber", "loss": "e^4"}), derive.explain("huber", {"W": "theta"})]
+    parts = [*map(explanation, NAMES), *namesakes]
+    for place, part in enumerate(parts):
+        (tmp_path / f"part{place}.tex").write_text(part.latex(fragment=True), encoding="utf-8")
+    inputs = "".join(f"\\input{{part{place}}}\n" for place in range(len(parts)))
+    article = f"\\documentclass{{article}}\\usepackage{{amsmath}}\\begin{{document}}{inputs}\\end{{document}}"
+    assert complaints(tmp_path, article, runs=2) == []
+
+
+@needs_tex
+def test_a_pdf_is_made():
+    assert explanation("clashing").pdf().startswith(b"%PDF")
+
+
+def test_a_missing_or_failing_engine_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(OSError, match="needs a TeX engine.*--format tex"):
+        explanation("huber").pdf()
+    if os.name == "posix":
+        engine = tmp_path / "pdflatex"
+        engine.write_text("#!/bin/sh\necho '! File lmodern.sty not found.'\nexit 1\n")
+        engine.chmod(0o755)
+        with pytest.raises(OSError, match="pdflatex could not compile.*lmodern.sty not found"):
+            explanation("huber").pdf()
+
+
+def test_every_markdown_formula_passes_through_katex():
+    modules = os.pathsep.join(filter(None, [os.environ.get("NODE_PATH"), "/usr/share/nodejs"]))  # Debian's
+
+    def node(script, text=""):
+        environment = {**os.environ, "NODE_PATH": modules}
+        return subprocess.run(
+            ["node", "-e", script], input=text, env=environment, capture_output=True, text=True
+        )
+
+    if not shutil.which("node") or node('require("katex")').returncode:
+        pytest.skip("Node.js with KaTeX is not installed")
+    every = sorted({formula for name in NAMES for formula in formulas(explanation(name).markdown())})
+    result = node(KATEX, json.dumps([*every, (r"\nonsense", False)]))
+    assert len(every) > 300
+    assert [r"\nonsense" in line for line in result.stdout.splitlines()] == [True], result
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_markdown_leaves_the_mathematics_alone(name):
+    """GitHub reads a page as CommonMark first, and only then looks for dollar signs."""
+    markdown = explanation(name).markdown()
+    spans = [token.children for token in MarkdownIt().parse(markdown) if token.type == "inline"][1:]
+    kept = {"text": None, "softbreak": "\n", "code_inline": "code"}
+    assert {child.type for children in spans for child in children} <= set(kept)
+    read = "\n\n".join("".join(kept[child.type] or child.content for child in children) for children in spans)
+    assert formulas(read) == formulas(markdown)
+    assert not re.search(r"[^\s(]@|@\w", MATH.sub("@", read))  # GitHub needs a formula set off from words
+    assert not re.search(r"\\(operatorname|tag|[hv]?phantom)", markdown)
+
+
+def test_a_title_stays_text():
+    heading = next(t for t in MarkdownIt().parse(explanation("clashing").markdown()) if t.type == "inline")
+    assert "".join(child.content for child in heading.children if child.type == "text") == TITLE
+    assert r"50\% of a\_b \& c \#1: \$x\$ \textbackslash{} $\sigma$ \'{e}" in explanation("clashing").latex()
+    assert explanation("clashing").text().startswith(TITLE)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_listing_is_the_modules_own_code(name):
+    source, steps = artifact(name).source, explanation(name)
+    listing = steps.markdown().partition("```python\n")[2].partition("\n```")[0]
+    lines = [line for line in listing.splitlines() if line.startswith(" ") and "see the module" not in line]
+    assert lines and set(lines) <= set(source.splitlines())
+    if listing.isascii():
+        narrow = re.search(r"begin\{verbatim\}\n(.*)\n\\end\{verbatim", steps.latex(), re.DOTALL)[1]
+        assert ast.dump(ast.parse(narrow)) == ast.dump(ast.parse(listing))
+    assert max(len(line.replace("\u0302", "")) for line in steps.text().splitlines()) <= COLUMNS
+
+
+def test_a_notebook_shows_markdown_and_a_console_shows_text():
+    steps = explanation("gaussian")
+    assert (steps._repr_markdown_(), str(steps)) == (steps.markdown(), steps.text())
+    assert all("Generated by derive" in text.splitlines()[0] for text in (steps.latex(), steps.markdown()))
+
+
+def test_the_manual_builds_as_a_site_with_its_mathematics(root, tmp_path):
+    pytest.importorskip("mkdocs")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", str(tmp_path)]
+    result = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    for name in catalog.names():
+        page = (tmp_path / "derivations" / name / "index.html").read_text(encoding="utf-8")
+        markdown = (root / "docs" / "derivations" / f"{name}.md").read_text(encoding="utf-8")
+        assert page.count('class="arithmatex"') == len(formulas(markdown)) > 0, name
+        assert "mathjax" in page
