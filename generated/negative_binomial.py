@@ -17,7 +17,7 @@ To change this file, change its spec and build it again:
     theta = "positive"
 """
 
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 
 from __future__ import annotations
 
