@@ -20,6 +20,7 @@ from derive.runtime.request import FitRequest, named_values
 from derive.runtime.result import Fit, Predictor
 from derive.runtime.rows import Rows, checked_rows
 from derive.runtime.solving import Solution, solve_problem
+from derive.runtime.squares import whole_loss_of_squares
 
 
 def fit_model(
@@ -137,7 +138,8 @@ def _criteria(solution: Solution, constant: float) -> dict[str, Any]:
     elif solution.excess == 0 and loss.free:
         mean = -np.inf
     else:
-        mean = problem.mean(theta, lambda block, values: loss(0, block, values))[0]
+        floor, factor = whole_loss_of_squares(problem, theta)
+        mean = floor + factor * solution.excess
     total = problem.rows.total
     loglik = float(-(mean + constant) * total)
     count = problem.size - (int(np.sum(theta[problem.penalized] == 0)) if problem.l1 else 0)

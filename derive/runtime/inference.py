@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curvature import cholesky_root
@@ -16,6 +16,7 @@ from derive.runtime.links import LINKS
 from derive.runtime.objective import Problem, can_factor
 from derive.runtime.rows import Block, MemoryRows
 from derive.runtime.solving import Solution
+from derive.runtime.squares import whole_loss_of_squares
 from derive.runtime.starts import typical_residual, weighted_quantile
 from derive.runtime.terms import variable_pairs, with_secants
 
@@ -94,11 +95,10 @@ def _squares_covariance(problem: Problem, theta: Vector, kind: str, excess: floa
     inner = np.zeros((problem.size, problem.size))
     if excess or not problem.loss.free:  # otherwise the spread is 0, and so is every error
         loss = replace(problem, l2=0.0)
-        point = loss.evaluate(theta, 2, matrix=True)
-        hessian = linalg.block_diag(point.hessian[main, main], point.hessian[size:, size:])
+        hessian = loss.evaluate(theta, 2, matrix=True).hessian
+        hessian[main, size:] = hessian[size:, main] = 0.0  # W and b do not depend on the other parameters
         # The penalty was added to J, which is the loss divided by this factor.
-        curvature = problem.rows.reduce(lambda b: (b.total(problem.loss.squares(b)[1]),))[0] / total
-        factor = point.bend[0] / curvature
+        factor = whole_loss_of_squares(problem, theta)[1]
         spread = _score_products(loss, theta) if kind == "robust" else hessian
         found = _sandwich(problem.add_ridge(hessian.copy(), factor), spread)
         if found is None:

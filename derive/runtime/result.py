@@ -221,19 +221,25 @@ def _from_plain(kind: Any, saved: Any) -> Any:
     return result
 
 
-def read_fit(text: str | bytes) -> Fit:
-    """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
+def read_saved(text: str | bytes, kind: str, newest: int) -> dict[str, Any]:
+    """Return the keys of a saved fit or transform, and refuse a foreign file or a newer one."""
     try:
         saved = json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"this is not a saved fit: it is not JSON ({error})") from None
-    if not isinstance(saved, dict) or saved.get("format") != FIT_FORMAT:
-        raise ValueError(f'this is not a saved fit: it lacks "format": "{FIT_FORMAT}"')
-    if saved.get("version") not in range(1, FIT_FORMAT_VERSION + 1):
+        raise ValueError(f"this is not a saved {kind}: it is not JSON ({error})") from None
+    if not isinstance(saved, dict) or saved.get("format") != f"derive-{kind}":
+        raise ValueError(f'this is not a saved {kind}: it lacks "format": "derive-{kind}"')
+    if saved.get("version") not in range(1, newest + 1):
         raise ValueError(
-            f"this fit was saved in format version {saved.get('version')!r}, and this release of derive "
-            f"reads versions up to {FIT_FORMAT_VERSION}: a newer release is needed"
+            f"this {kind} was saved in format version {saved.get('version')!r}, and this release of derive "
+            f"reads versions up to {newest}: a newer release is needed"
         )
+    return saved
+
+
+def read_fit(text: str | bytes) -> Fit:
+    """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
+    saved = read_saved(text, "fit", FIT_FORMAT_VERSION)
     try:
         result = _from_plain(Fit, saved)
         if len(result._estimates()) != len(result.names):

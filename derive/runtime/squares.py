@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from derive.runtime.arrays import Vector
 from derive.runtime.curvature import cholesky_root, length, solve_by_root
 from derive.runtime.frames import EPSILON
 from derive.runtime.objective import Problem
@@ -69,3 +70,16 @@ def is_exact_fit(problem: Problem, outcome: Outcome, curvature: float) -> bool:
     intercept, coef = frame.on_columns(outcome.theta)
     terms = length(outcome.theta) + abs(intercept) + np.abs(coef) @ frame.spread
     return outcome.value <= curvature * (EPSILON * terms) ** 2 / 2
+
+
+def whole_loss_of_squares(problem: Problem, theta: Vector) -> tuple[float, float]:
+    """Return the whole loss where J is at its floor, and how fast it rises with J. X is not read."""
+    loss, others = problem.loss, theta[problem.spans[0].stop :]
+
+    def task(block: Block) -> Parts:
+        target, curvature, _ = loss.squares(block)
+        terms = loss(2, block, [target, *others])
+        return block.total(terms[0]), block.total(terms[2 + len(others)]), block.total(curvature)
+
+    floor, bend, curvature = problem.rows.reduce(task)
+    return floor / problem.rows.total, bend / curvature
