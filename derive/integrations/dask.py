@@ -69,8 +69,12 @@ def _is_table(values: Any) -> bool:
 
 
 def _delayed(function: Callable[..., Any], *arguments: Any) -> Any:
+    def quietly(*values: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*values)
+
     # A random name spares Dask from hashing the function and all that it refers to.
-    return dask.delayed(function, name=f"derive-{uuid4().hex}")(*arguments)
+    return dask.delayed(quietly, name=f"derive-{uuid4().hex}")(*arguments)
 
 
 def _partitions(given: dict[str, Any]) -> list[Any]:
@@ -128,8 +132,7 @@ def _describe(number: int, open_rows: Callable[[Pieces], MemoryRows], pieces: Pi
 
 
 def _merge_all(merge: Merge, *results: Parts) -> Parts:
-    with np.errstate(all="ignore"):
-        return reduce(merge, results)
+    return reduce(merge, results)
 
 
 def _draw(marks: Vector | None, rows: MemoryRows) -> Block:
@@ -144,8 +147,7 @@ def _work_on(work: Callable[[MemoryRows], Any], *blocks: Block) -> Any:
     designs = tuple(map(np.vstack, zip(*(block.designs for block in blocks), strict=True)))
     per_row = zip(*((block.y, block.weight, block.offset, block.side) for block in blocks), strict=True)
     y, weight, offset, side = map(np.concatenate, per_row)
-    with np.errstate(all="ignore"):
-        return work(MemoryRows(Block(designs, y, weight, offset, side if side.any() else None)))
+    return work(MemoryRows(Block(designs, y, weight, offset, side if side.any() else None)))
 
 
 class _DaskRows:

@@ -17,11 +17,16 @@ from derive.runtime.arrays import Matrix, Vector
 
 def cholesky_root(matrix: Matrix, typical: Any = 0.0, margin: float = 1e-13) -> Matrix | None:
     """Return the upper Cholesky factor, or None unless the matrix is positive definite beyond rounding."""
-    try:
-        # NumPy and SciPy each bring a pool of threads, and SciPy's would fight the passes over the rows.
-        root: Any = np.linalg.cholesky(matrix).T
-    except np.linalg.LinAlgError:
-        return None
+    root: Any
+    if len(matrix) < 48:
+        root, failed = linalg.lapack.dpotrf(matrix)
+        if failed:
+            return None
+    else:  # SciPy would now wake its own pool of threads, which fights NumPy's during the next pass
+        try:
+            root = np.linalg.cholesky(matrix).T
+        except np.linalg.LinAlgError:
+            return None
     return root if (root.diagonal() ** 2 > margin * np.maximum(matrix.diagonal(), typical)).all() else None
 
 

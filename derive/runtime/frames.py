@@ -40,6 +40,10 @@ class Frame:
         """The number of coordinates."""
         return self.intercept + len(self.scale)
 
+    @cached_property
+    def _with_intercept(self) -> tuple[Vector, Vector]:
+        return np.concatenate([[0.0], self.centre]), np.concatenate([[1.0], self.scale])
+
     def matrix(self, X: Any, dtype: Any = float) -> Any:
         """Return the matrix of a block of X."""
         A = X if self.keep is None else X[:, self.keep]
@@ -83,8 +87,8 @@ class Frame:
 
     def pull_back(self, sums: Any) -> Any:
         """Turn derivatives by the matrix's intercept and coefficients (axis 0) into those by theta."""
-        result = sums.copy()
-        result[1:] = ((sums[1:] - np.multiply.outer(self.centre, sums[0])).T / self.scale).T
+        centres, scales = self._with_intercept
+        result = ((sums.T - sums[0][..., None] * centres) / scales).T
         return result if self.intercept else result[1:]
 
     def only(self, columns: Any) -> Frame:

@@ -59,7 +59,6 @@ def _solve_by_shape(problem: Problem, theta: Vector, joints: Joints, budget: Bud
     return solve_smooth(problem, theta, budget)  # no optimum lies on a crease
 
 
-@np.errstate(all="ignore")
 def _begin(problem: Problem, limits: Budget, sample: Any) -> tuple[list[Vector], Joints, list[float]]:
     """Return starts, the best first, what the joints are, and any iterations made on all the rows."""
     rows, small = problem.rows, replace(problem, rows=sample)

@@ -62,9 +62,9 @@ class Newton:
             size, promise = units.size(step), -problem.slope(point, step, 1)
             rate, self.last_size = size / self.last_size if 0 < self.last_size < np.inf else 1.0, size
             scale = 1.0 if self.model.likelihood else max(abs(point.value), least_scale)
-            is_tiny = self._is_tiny(step, units)
+            is_tiny = rate > 0.5 and self._is_tiny(step, units)
             # Tiny steps that neither shrink nor keep their course have met the kernel's rounding.
-            keeps_course = units.size(step - move) < 0.4 * size
+            keeps_course = is_tiny and units.size(step - move) < 0.4 * size
             idle = idle + 1 if is_tiny and rate > 0.7 and not keeps_course else 0
             if is_newton and (self._is_done(size, rate, promise, point, units) or idle >= 4):
                 value = point.value - promise / 2  # the last step is too short to need another pass
@@ -94,7 +94,7 @@ class Newton:
             may_stretch = promise > 1e-6 * scale and can_trust and not problem.l1
             after, share = self._search(point, step, noise, may_stretch)
             if share < 1 and (share * size <= 1e-3 * budget.tol + units.rounding / 8 or idle >= 4):
-                if is_newton and is_tiny:
+                if is_newton and self._is_tiny(step, units):
                     budget.record(point.value)
                     return Outcome(point.theta, point.value)
                 if steps.sample is None and (steps.reach or not self.has_chords):

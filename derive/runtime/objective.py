@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -41,7 +42,7 @@ class Point:
     @property
     def finite(self) -> bool:
         """Whether the value and the gradient are numbers."""
-        return bool(np.isfinite(self.value) and np.isfinite(self.gradient).all())
+        return math.isfinite(self.value + self.gradient.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class Problem:
         ends = list(accumulate(frame.size for frame in self.frames))
         return [slice(end - frame.size, end) for end, frame in zip(ends, self.frames, strict=True)]
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The length of theta."""
         return self.spans[-1].stop
@@ -162,7 +163,7 @@ class Problem:
                 second = dict(zip(variable_pairs(count), derivatives[count:], strict=True))
                 own = [second[k, k] for k in range(count)]
                 sizes = [loss, block.weighted(values[0]), *derivatives[:count], *own]
-                sums.append(np.array([np.abs(size).sum() for size in sizes]))
+                sums.append(np.abs(sizes).sum(axis=1))
                 sums += _hessian_sums(matrices, second) if whole else _diagonal_sums(matrices, own)
             return tuple(sums)
 
@@ -173,9 +174,9 @@ class Problem:
         value += self.penalty(theta)
         if order < 2:
             return Point(theta, value, gradient)
-        (magnitude, level), (pull, bend) = sums[count][:2], sums[count][2:].reshape(2, count)
+        magnitude, level, *sizes = sums[count].tolist()
         hessian = self.add_ridge((self._assemble if whole else self._assemble_diagonal)(sums[count + 1 :]))
-        return Point(theta, value, gradient, hessian, magnitude, pull, bend, level)
+        return Point(theta, value, gradient, hessian, magnitude, sizes[:count], sizes[count:], level)
 
     def hessian_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
         """Return a function that multiplies by the Hessian at theta, in one pass and without forming it."""

@@ -122,8 +122,7 @@ class MemoryRows:
         """Run `task` on each block and merge the results, in order."""
         # Slices of arrays are free to keep, and those of sparse matrices slow to make again.
         blocks = self._blocks if self.used is None or self.sparse else self._cut()
-        with np.errstate(all="ignore"):
-            return reduce(merge, map(task, blocks))
+        return reduce(merge, map(task, blocks))
 
     def collect(self, task: Callable[[Block], Any]) -> Any:
         """Return, for all rows, what `task` gives for each row of a block."""

@@ -197,7 +197,7 @@ def _is_lively(problem: Problem, theta: Vector) -> bool:
     expected = (here.gradient + there.gradient) @ (there.theta - theta) / 2
     change = there.value - here.value
     is_resolved = change != 0 and abs(change - expected) <= 0.1 * abs(expected) + 1e-7
-    return bool(is_resolved and ((here.pull * scales)[1:] > 3e-3).all())
+    return bool(is_resolved and (np.multiply(here.pull, scales)[1:] > 3e-3).all())
 
 
 def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:

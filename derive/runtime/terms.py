@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 from typing import Any, TypeAlias
 
@@ -19,6 +19,7 @@ from derive.runtime.rows import Block
 Terms: TypeAlias = Callable[[int, Block, Sequence[Values]], Sequence[Values]]
 
 
+@cache
 def variable_pairs(count: int) -> list[tuple[int, int]]:
     """Return the pairs of variables, in the order of the second derivatives."""
     return [(j, k) for j in range(count) for k in range(j, count)]
