@@ -137,7 +137,10 @@ def _response_fits(problem: Problem, response: Callable[[Vector], Vector]) -> li
         squares = replace(squares, frames=(frame.only(np.arange(0)),))
         size = squares.size
     rounding = 1e-15 * _residual_size(problem, theta, response)
-    for _ in range(400 if size else 0):  # Huber's loss by reweighting, narrower than the median residual
+    model = problem.loss.model
+    # Newton's method forgives a poor start only to a smooth convex loss that is not a robust one itself.
+    rounds = 1 if model.convex and not model.residual and model.joints is None else 400
+    for _ in range(rounds if size else 0):  # Huber's loss by reweighting, narrower than the median residual
         point = squares.evaluate(theta[:size], 2)
         curvature = DenseCurvature(point.hessian, np.full(size, point.bend[0]))
         step = trusted_step(curvature, point.gradient, 1e300)[0]

@@ -19,7 +19,7 @@ def race(job):
     difference = max(np.abs(answer - theirs).max() for _, theirs in peers.values())
     ratio = peers[fastest][0] / seconds
     line = f"{seconds * 1000:.4g} ms, {fastest} {peers[fastest][0] * 1000:.4g} ms: "
-    line += f"{ratio:.1f}x (target {entry.target}x); answers differ by {difference:.0e}"
+    line += f"{ratio:.1f}x (target {entry.target or 'none'}); answers differ by {difference:.0e}"
     if entry.X.ndim == 2:
         w = np.ones(entry.X.shape[1])
         line += f"; costs {seconds / best_time(lambda: entry.X @ w, 0.3)[0]:.0f} X @ w"

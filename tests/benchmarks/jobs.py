@@ -16,7 +16,7 @@ from tests.benchmarks.data import correlated_features, regression, sorted_with_r
 
 @dataclass(frozen=True)
 class Race:
-    """Runners that return the same array, to within `agreement`, and the speed-up that is aimed for."""
+    """Runners that return the same array, to within `agreement`, and the speed-up aimed for, if any."""
 
     X: np.ndarray
     ours: Callable
@@ -114,6 +114,26 @@ def typed_loss():
     return Race(X, partial(ours, model, X, y), {"JAX, L-BFGS-B": peer}, 3)
 
 
+def wide_ridge():
+    X, y = regression("binary", 10_000, 5_000)
+    peer = linear_model.LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-8, max_iter=1000)
+    return Race(
+        X,
+        partial(ours, module("logistic"), X, y, l2=0.01),
+        {"lbfgs": partial(estimator, peer, X, y)},
+        0,
+        1e-5,
+    )
+
+
+def lasso():
+    X, y = regression("normal", 3_000, 1_200)
+    peer = linear_model.Lasso(alpha=0.01, tol=1e-8)
+    return Race(
+        X, partial(ours, module("gaussian"), X, y, l1=0.01), {"Lasso": partial(estimator, peer, X, y)}, 0
+    )
+
+
 def empirical():
     X = np.exp(correlated_features(1_000_000, 10))
     peer = preprocessing.QuantileTransformer(output_distribution="normal", random_state=0)
@@ -148,6 +168,8 @@ JOBS = {
     "student_t": student_t,
     "quantile": quantile,
     "typed_loss": typed_loss,
+    "wide_ridge": wide_ridge,
+    "lasso": lasso,
     "empirical": empirical,
     "yeo_johnson": yeo_johnson,
     "linear_to_normal": linear_to_normal,

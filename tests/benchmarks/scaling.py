@@ -56,7 +56,6 @@ def wide():
     labels = rng.random(S.shape[0]) < special.expit(S @ rng.normal(0, 0.5, S.shape[1]))
     for label, model, design, target, penalty in (
         ("gaussian, 10,000 x 5,000", gaussian, X, y, {}),
-        ("logistic, 10,000 x 5,000", logistic, X, y, {"l2": 0.01}),
         ("logistic, 10,000 x 5,000", logistic, X, y, {"l1": 0.01}),
         ("logistic, sparse 200,000 x 100,000", logistic, S, labels, {"l2": 1e-5}),
         ("logistic, sparse 200,000 x 100,000", logistic, S, labels, {"l1": 2e-5}),
@@ -75,7 +74,20 @@ def startup():
     setup = "import derive.pipeline"
     times = {name: seconds_in_new_process(setup, f"derive.build({name!r})") for name in CATALOG_MODELS}
     slowest = max(times, key=times.get)
-    yield f"slowest build, {slowest}: {times[slowest]:.2f} s (under 2 s)", times[slowest] < 2
+    median, most = np.median(list(times.values())), times[slowest]
+    yield f"derive.build: median {median:.2f} s, slowest {slowest} {most:.2f} s (under 2 s)", most < 2
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            sys.executable,
+            "-c",
+            "from derive.cli import main; main()",
+            "build",
+            slowest,
+            "-o",
+            folder,
+        ]
+        seconds = best_time(lambda: subprocess.run(command, capture_output=True, check=True))[0]
+    yield f"derive build {slowest}, with Python's start and the derivation: {seconds:.2f} s", True
     setup = "import numpy, scipy.special, scipy.linalg"
     seconds = min(seconds_in_new_process(setup, "import derive.generated.student_t") for _ in range(3))
     yield f"import after NumPy and SciPy: {seconds * 1000:.0f} ms", seconds < 0.1
