@@ -24,6 +24,7 @@ from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fitting import fit_model
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
+from derive.runtime.special import pow1pm1
 from derive.runtime.textbook import (
     as_problem,
     as_rows,
@@ -44,7 +45,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, c: float = 4.685
     X, y, coef, b, c = as_problem(MODEL, X, y, W, b, c)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    terms = np.where(np.abs(e) <= c, c**2 * (1 - (1 - e**2 / c**2) ** 3) / 6, c**2 / 6)
+    terms = np.where(np.abs(e) <= c, -c**2 * pow1pm1(-e**2 / c**2, 3) / 6, c**2 / 6)
     return float(terms.mean())
 
 
@@ -103,7 +104,7 @@ def loss(y: Vector, eta: Vector, *, c: float = 4.685) -> Vector:
     """Return each row's loss, equation (2) of the derivation."""
     y, eta, c = as_rows(MODEL, y, eta, c)
     e = y - eta
-    return np.where(np.abs(e) <= c, c**2 * (1 - (1 - e**2 / c**2) ** 3) / 6, c**2 / 6)
+    return np.where(np.abs(e) <= c, -c**2 * pow1pm1(-e**2 / c**2, 3) / 6, c**2 / 6)
 
 
 @np.errstate(all="ignore")
@@ -178,10 +179,10 @@ def exact_rows(order: int, y: Values, eta: Values, c: Values) -> tuple[Values, .
     e = y - eta
     case = np.abs(e) <= c
     e_squared = e**2
-    gap = 1 - e_squared / c**2
-    value = np.where(case, c**2 * (1 - gap * gap**2) / 6, c**2 / 6)
+    value = np.where(case, -c**2 * pow1pm1(-e_squared / c**2, 3) / 6, c**2 / 6)
     if order == 0:
         return (value,)
+    gap = 1 - e_squared / c**2
     gap_squared = gap**2
     d_eta = np.where(case, -gap_squared * e, 0)
     if order == 1:

@@ -83,6 +83,8 @@ def minus_one(expr: sp.Expr, at: Context) -> sp.Expr | None:
             yield minus, 2 * sp.sinh(z / 2) ** 2
         elif isinstance(f, sp.cos):
             yield minus, -2 * sp.sin(z / 2) ** 2
+        elif f.is_Pow and f.exp in range(3, 9) and z.is_Add and sp.S.One in z.args:
+            yield minus, fn.Pow1pm1(z - 1, f.exp)
         elif f.is_Pow and not f.exp.is_Integer and at.signs.positive(z):
             if z.is_Add and sp.S.One in z.args:
                 yield minus, fn.Pow1pm1(z - 1, f.exp)

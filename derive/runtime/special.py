@@ -138,6 +138,8 @@ def x_minus_log1p(z: Values) -> Values:
 
 def pow1pm1(z: Values, k: Values) -> Values:
     """Return (1 + z)**k - 1."""
+    if isinstance(k, int) and k > 0:  # where 1 + z may be negative
+        return z * np.polyval(np.ones(k), 1 + z)
     return np.expm1(k * np.log1p(z))
 
 

@@ -16,6 +16,7 @@ from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.inputs import as_numbers, check_domain, check_each, column_names
 from derive.runtime.model import Parameter, Support
+from derive.runtime.result import read_saved
 
 TRANSFORM_FORMAT = "derive-transform"
 TRANSFORM_FORMAT_VERSION = 1
@@ -275,17 +276,7 @@ def _values_at_ends(x: Vector, support: Support, label: str) -> list[Warning]:
 
 
 def _read_saved_transform(text: str | bytes) -> dict[str, Any]:
-    try:
-        saved = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"this is not a saved transform: it is not JSON ({error})") from None
-    if not isinstance(saved, dict) or saved.get("format") != TRANSFORM_FORMAT:
-        raise ValueError(f'this is not a saved transform: it lacks "format": "{TRANSFORM_FORMAT}"')
-    if saved.get("version") not in range(1, TRANSFORM_FORMAT_VERSION + 1):
-        raise ValueError(
-            f"this transform was saved in format version {saved.get('version')!r}, and this release of "
-            f"derive reads versions up to {TRANSFORM_FORMAT_VERSION}: a newer release is needed"
-        )
+    saved = read_saved(text, "transform", TRANSFORM_FORMAT_VERSION)
     if not isinstance(saved.get("spec"), str) or "name" not in saved:
         raise ValueError("the saved transform is damaged: it lacks its name or its spec")
     return saved

@@ -48,7 +48,7 @@ def branches(expr: sp.Expr, moving: sp.Symbol) -> Iterator[sp.Expr]:
         yield from branches(expr.xreplace({switch: option}), moving)
 
 
-def _boundaries(expr: sp.Expr, moving: sp.Symbol) -> Iterator[sp.Expr]:
+def boundaries(expr: sp.Expr, moving: sp.Symbol) -> Iterator[sp.Expr]:
     """Yield the expressions whose change of sign is a change of case."""
     for switch in _switches(expr, moving):
         if isinstance(switch, sp.Piecewise):
@@ -90,7 +90,7 @@ def find_joints(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, ...] | 
     """Return the etas at which a formula in mu may change case, or None if one has no closed form."""
     mu = predicts.symbol
     joints = set()
-    for boundary in _boundaries(formula, mu):
+    for boundary in boundaries(formula, mu):
         pieces = list(islice(branches(boundary, mu), _MOST_BRANCHES + 1))
         for piece in pieces:
             roots = _roots(piece, mu)
@@ -162,7 +162,7 @@ def gaps(
 
 def has_joints(formula: sp.Expr, mu: sp.Symbol) -> bool:
     """Whether the formula changes case as mu moves."""
-    return any(boundary.has(mu) for boundary in _boundaries(formula, mu))
+    return any(boundary.has(mu) for boundary in boundaries(formula, mu))
 
 
 def vanishing_exponents(loss: sp.Expr, mu: sp.Symbol, signs: Signs) -> list[sp.Expr]:

@@ -1,11 +1,12 @@
 """Where a formula in one variable changes case, peaks or is singular, and its plain form in between."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import sympy as sp
 
+from derive.symbolic.joints import boundaries
 from derive.symbolic.signs import POSITIVE, Interval, Signs
 from derive.symbolic.solving import Trial, degree_bound, isolate, number_at, points_within
 
@@ -43,18 +44,9 @@ def _distinct(points: Iterable[sp.Expr]) -> list[sp.Expr]:
     return sorted({p for p in points if p.is_extended_real is not False}, key=sp.default_sort_key)
 
 
-def _switches(expr: sp.Expr) -> Iterator[sp.Expr]:
-    """Yield what changes sign where the formula changes case."""
-    for part in sp.preorder_traversal(expr):
-        if isinstance(part, sp.Abs | sp.sign):
-            yield part.args[0]
-        elif isinstance(part, sp.Max | sp.Min) or part.is_Relational:
-            yield from (a - b for a, b in combinations(part.args, 2))
-
-
 def find_joints(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     """Return the points at which a formula may change case, as far as they can be solved for."""
-    return _distinct(zero for switch in _switches(expr) for zero in _zeros(switch, x))
+    return _distinct(zero for switch in boundaries(expr, x) for zero in _zeros(switch, x))
 
 
 def find_landmarks(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
@@ -101,7 +93,7 @@ def split_pieces(
             inside.append(point)
         elif not any(a == b or _before(a, b, signs) for a, b in ((point, whole.low), (whole.high, point))):
             return None
-    if any(switch.has(x) and not _zeros(switch, x) for switch in _switches(whole.expr)):
+    if any(switch.has(x) and not _zeros(switch, x) for switch in boundaries(whole.expr, x)):
         return None
     pieces = []
     try:

@@ -9,7 +9,7 @@ import mpmath
 from derive.spec.functions import FUNCTIONS
 from derive.spec.syntax import Node
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
+OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -65,7 +65,7 @@ def _value(node: Node, values: Mapping[str, Any]) -> mpmath.mpf:
     if node.kind == "call":
         result = FUNCTIONS[node.text].precise(*arguments)
     else:
-        result = _OPERATIONS[node.text or node.kind](*arguments)
+        result = OPERATIONS[node.text or node.kind](*arguments)
     if isinstance(result, mpmath.mpc):
         raise ValueError("not a real number")
     return mpmath.mpf(result)

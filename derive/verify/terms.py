@@ -16,18 +16,10 @@ from derive.steps.outline import Line
 from derive.steps.terms import ONE, Term, branches
 from derive.symbolic.tails import INVERSES
 from derive.verify.integrals import Antiderivative
-from derive.verify.precise import evaluate
+from derive.verify.precise import OPERATIONS, evaluate
 
 Scope = dict[str, Any]  # the value of each free symbol, and under "rows" the values that each row brings
 _FREE = Term("symbol", name="argument")
-_RELATIONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 _CALLS: dict[str, Callable[..., Any]] = {
     **{name: function.precise for name, function in FUNCTIONS.items()},
     "digamma": mpmath.digamma,
@@ -116,7 +108,7 @@ class Evaluator:
         return mp.convert(term.value(*(sp.Float(value, mp.dps) for value in values)).evalf(mp.dps))
 
     def _compare(self, term: Term, scope: Scope) -> bool:
-        return _RELATIONS[term.name](*self.each(term.args, scope))
+        return OPERATIONS[term.name](*self.each(term.args, scope))
 
     def _and(self, term: Term, scope: Scope) -> bool:
         return all(self(part, scope) for part in term.args)

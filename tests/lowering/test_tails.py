@@ -37,6 +37,7 @@ SCALE = math.exp(0.25)
         ("negative_binomial", "loss", 3, 0.75, {"theta": 1e15}, -stats.poisson.logpmf(3, math.exp(0.75))),
         ("student_t", "loss", 3, 1, {"sigma": 1, "nu": 1e15}, -stats.norm.logpdf(2)),
         ("inverse_gaussian", "loss", 0.5, 800, {"lam": SCALE}, 1.0382431790524963),
+        ("tukey", "loss", 1e-9, 0, {}, 5e-19),
         ("pseudo_huber", "loss", 1, 0, {"delta": 1e9}, 0.5),
         ("poisson_deviance", "loss", 0, 1, {}, math.e),
         ("tweedie", "loss", 0, -800, {}, 10 * math.exp(-80)),
