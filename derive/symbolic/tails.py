@@ -17,7 +17,7 @@ def _function(
     bounds: Interval,
     precise: Callable[..., Any] | None = None,
     slope: Callable[..., sp.Expr] | None = None,
-    ends: dict[Any, int] | None = None,
+    ends: dict[Any, Any] | None = None,
 ) -> Any:
     def fdiff(self: Any, argindex: int = 1) -> sp.Expr:
         if slope is None or argindex != len(self.args):
@@ -101,6 +101,8 @@ def _inverse(cdf: Any, spread: Callable[[Any], Any]) -> Callable[..., Any]:
 
     def precise(*args: Any) -> Any:
         function, target = cdf(*sp.symbols(f"a:{len(args)}"))._eval_mpmath()[0], args[-1]
+        if not 0 < target < 1:  # no bracket exists, and the search for one would not end
+            return mpmath.nan
         side = -1 if cdf is GammaQ else 1
         below, above = mpmath.mpf(-1), mpmath.mpf(1)
 
@@ -116,17 +118,34 @@ def _inverse(cdf: Any, spread: Callable[[Any], Any]) -> Callable[..., Any]:
     return precise
 
 
+_WHOLE_LINE = {sp.S.Zero: -sp.oo, sp.S.Half: 0, sp.S.One: sp.oo}
+
 GammaPInverse = _function(
-    "GammaPInverse", "special.gammaincinv", "P^{-1}", POSITIVE, _inverse(GammaP, mpmath.exp)
+    "GammaPInverse",
+    "special.gammaincinv",
+    "P^{-1}",
+    POSITIVE,
+    _inverse(GammaP, mpmath.exp),
+    ends={sp.S.Zero: 0, sp.S.One: sp.oo},
 )
 GammaQInverse = _function(
-    "GammaQInverse", "special.gammainccinv", "Q^{-1}", POSITIVE, _inverse(GammaQ, mpmath.exp)
+    "GammaQInverse",
+    "special.gammainccinv",
+    "Q^{-1}",
+    POSITIVE,
+    _inverse(GammaQ, mpmath.exp),
+    ends={sp.S.Zero: sp.oo, sp.S.One: 0},
 )
 BetaIInverse = _function(
-    "BetaIInverse", "special.betaincinv", "I^{-1}", UNIT, _inverse(BetaI, mpmath.sigmoid)
+    "BetaIInverse",
+    "special.betaincinv",
+    "I^{-1}",
+    UNIT,
+    _inverse(BetaI, mpmath.sigmoid),
+    ends={sp.S.Zero: 0, sp.S.One: 1},
 )
 StudentTInverse = _function(
-    "StudentTInverse", "special.stdtrit", "T^{-1}", REAL, _inverse(StudentT, mpmath.sinh)
+    "StudentTInverse", "special.stdtrit", "T^{-1}", REAL, _inverse(StudentT, mpmath.sinh), ends=_WHOLE_LINE
 )
 Probit: Any = _function(
     "Probit",
@@ -135,6 +154,7 @@ Probit: Any = _function(
     REAL,
     _inverse(Phi, mpmath.sinh),
     lambda u: 1 / normal_density(Probit(u)),
+    _WHOLE_LINE,
 )
 
 INVERSES = {

@@ -24,6 +24,7 @@ TYPED = [
     ("exp(-abs(x))/2", "real", stats.laplace()),
     ("exp(-x)/(1 + exp(-x))^2", "real", stats.logistic()),
     ("exp(-x - exp(-x))", "real", stats.gumbel_r()),
+    ("exp(-(x + exp(-x))/2)/sqrt(2*pi)", "real", stats.moyal()),
     ("1/(pi*(1 + x^2))", "real", stats.cauchy()),
     ("sech(x)/pi", "real", stats.hypsecant()),
     ("phi(x - 100)", "real", stats.norm(100)),
