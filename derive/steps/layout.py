@@ -123,8 +123,11 @@ class Parts:
         """Return the part whose name saves the most, among those that would fit on a line of their own."""
         latex = Latex(self.glyphs)
         savings: dict[Term, float] = {}
+        # Under an inverse or a prime, f(a) is a function beside its argument, and not a value.
+        functions = {t.args[0] for t in term.walk() if t.kind in ("inverse", "prime")}
         for part in list(term.walk())[1:]:
-            if part.kind in _NAMEABLE and not any(t.kind in _UNNAMEABLE for t in part.walk()):
+            is_value = part.kind in _NAMEABLE and part not in functions
+            if is_value and not any(t.kind in _UNNAMEABLE for t in part.walk()):
                 size = width(latex(part))
                 if size > 4:
                     familiar = 2 if part in self.names else 1

@@ -53,6 +53,12 @@ TYPED = {
         "map": "sinh(d*asinh(x) - g)",
         "parameters": {"d": POSITIVE, "g": "real"},
     },
+    "folded_normal": {
+        "kind": "transform",
+        "density": "phi(x - c) + phi(x + c)",
+        "support": POSITIVE,
+        "parameters": {"c": POSITIVE},
+    },
     "triangle": {"kind": "transform", "density": "4*x if x < 1/2 else 4*(1 - x)", "support": "unit"},
     "unnormalized": {"kind": "transform", "density": "2 - x^2", "support": "unit", "normalize": True},
 }
