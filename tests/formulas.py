@@ -41,6 +41,8 @@ TYPED = {
     "inflated_geometric": _density("w*(y == 0) + (1 - w)*p*(1 - p)^y", "count", "p", p="unit", w="unit"),
     "log_logistic": _density("(b/a)*(y/a)^(b - 1)/(1 + (y/a)^b)^2", P, "a", a=P, b=P),
     "gompertz": _density("b*h*exp(h + b*y - h*exp(b*y))", P, "h", h=P, b=P),
+    "gompertz_by_rate": _density("r*exp(g*y)*exp(-r/g*(exp(g*y) - 1))", P, "r", r=P, g=P),
+    "scaled_sinh": {"loss": "exp(mu)*sinh(y) - mu"},
     "cauchy_with_log_link": {"noise": "1/(pi*(1 + e^2))", "parameters": {"mu": P}},
     "focal": {
         "loss": "-y*(1 - mu)^g*log(mu) - (1 - y)*mu^g*log(1 - mu)",

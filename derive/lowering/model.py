@@ -13,6 +13,7 @@ from derive.lowering.context import Context
 from derive.lowering.convexity import is_convex
 from derive.lowering.incomplete import sharing_results, with_log_tails
 from derive.lowering.stable import stabilize, stable_log
+from derive.lowering.sums import close_exponentials
 from derive.lowering.tidy import plain_signs, tidy
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
@@ -85,7 +86,7 @@ class _Lowering:
         return sp.Piecewise((success, sp.Eq(self.y, 1)), (failure, True))
 
     def finished(self, expr: sp.Expr) -> sp.Expr:
-        at = Context(self.signs, [zero_times_overflow], fixed=self.fixed)
+        at = Context(self.signs, [close_exponentials, zero_times_overflow], fixed=self.fixed)
         return sharing_results(at.rewrite(plain_signs(expr)))
 
     def derivatives(self, value: sp.Expr, variables: Sequence[sp.Symbol], order: int = 2) -> Derivatives:

@@ -94,6 +94,33 @@ def minus_one(expr: sp.Expr, at: Context) -> sp.Expr | None:
     return _combine(expr, pairings)
 
 
+def close_exponentials(expr: sp.Expr, at: Context) -> sp.Expr | None:
+    """Take the larger of two exponentials out of their difference, where their exponents share a term.
+
+    It comes last: `fuse` would multiply it out again, and its cases are not for differentiating.
+
+    >>> close_exponentials(sp.exp(z + k) - sp.exp(z), at)
+    -Expm1(-k)*exp(k + z)
+    """
+
+    def pairings(f: sp.Expr) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+        if not isinstance(f, sp.exp):
+            return
+        for g in sp.ordered(expr.atoms(sp.exp) - {f}):
+            if not set(sp.Add.make_args(f.exp)) & set(sp.Add.make_args(g.exp)):
+                continue
+            gap = sp.factor_terms(f.exp - g.exp)
+            above, below = -f * fn.Expm1(-gap), g * fn.Expm1(gap)
+            if at.signs.nonnegative(gap):
+                yield -g, above
+            elif at.signs.nonnegative(-gap):
+                yield -g, below
+            elif not gap.as_coeff_Mul()[1].is_Add:  # a sum of either sign has lost the digits itself
+                yield -g, sp.Piecewise((above, gap > 0), (below, True))
+
+    return _combine(expr, pairings)
+
+
 def _monomials(expr: sp.Expr) -> list[sp.Expr]:
     """Multiply out products of sums, but nothing inside a power or a function."""
     if expr.is_Add:
