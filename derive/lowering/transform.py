@@ -87,15 +87,19 @@ def _lower_density(derivation: TransformDerivation) -> TransformKernel:
     else:
         log_density = log(lower if low.is_finite else upper)
 
-    def may_overflow(part: sp.Expr) -> bool:
-        if not isinstance(part, fn.Log1p) or not derivation.signs.nonnegative(part.args[0]):
-            return False
-        powers = [f for f in sp.Mul.make_args(part.args[0]) if f.is_Pow and f.base.has(x)]
-        return any(derivation.signs.interval(power).high.at == math.inf for power in powers)
+    def in_range(part: sp.Expr) -> sp.Expr:
+        """A tail has ordinary scores at values whose powers overflow or underflow, so go by their logs."""
+        (z,) = part.args
+        powers = [f for f in sp.Mul.make_args(z) if f.is_Pow and f.base.has(x)]
+        if not powers or not derivation.signs.nonnegative(z):
+            return part
+        ranges = [derivation.signs.interval(power) for power in powers]
+        if isinstance(part, fn.Log1p):
+            return fn.Softplus(log(z)) if any(r.high.at == math.inf for r in ranges) else part
+        return fn.LogGompertz(log(z)) if any(r.low.at == 0 for r in ranges) else part
 
-    # A heavy tail has ordinary scores at values whose square overflows.
     functions = {
-        "log_density": log_density.replace(may_overflow, lambda part: fn.Softplus(log(part.args[0])))
+        "log_density": log_density.replace(lambda part: isinstance(part, fn.Log1p | fn.Log1mExp), in_range)
     }
     if derivation.closed_cdf and (tails := derivation.tails) is not None:
         for name, parts, near in (

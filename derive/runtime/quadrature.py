@@ -56,6 +56,7 @@ class TailTable:
         # Where the formula gave NaN, be it from overflow or a negative value: (points, their panels' widths).
         self.undefined = np.empty((2, 0))
         self.reach = np.inf  # the |z| out to which every panel met the tolerance
+        self.horizon = np.inf  # the |z| out to which the mass past the range of floats is known well enough
         self._refine(edges)
         self._accumulate()
 
@@ -140,8 +141,13 @@ class TailTable:
         if np.isnan(tails[0]) and heights[0] >= log_bulk - 30:
             raise ValueError(f"is not integrable: its integral diverges at {end:g}")
         # What lies past the floats is extrapolated as a power. If that is much, the power must hold steady.
-        if np.log(np.abs(np.diff(tails - heights)[0])) + tails[0] - log_bulk > np.log(1e-8):
+        drift = np.abs(np.diff(tails - heights)[0])
+        log_doubt = np.log(drift) + tails[0] - log_bulk
+        if log_doubt > np.log(1e-8):
             raise ValueError(f"is not integrable at {end:g}, or falls too slowly there for floating point")
+        if drift > 1e-8 and pivot == 0 and np.isfinite(log_doubt):
+            resolved = min(log_doubt + np.log(1e9), np.log(0.5))  # the least tail that keeps nine digits
+            self.horizon = min(self.horizon, abs(float(special.ndtri_exp(resolved))))
         return float(np.fmax(tails[0], -np.inf))
 
     def _refine(self, edges: Vector) -> None:

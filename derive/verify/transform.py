@@ -18,6 +18,7 @@ from derive.verify.report import Finding
 from derive.verify.settling import named_floats, place_in_words, typed_value
 
 _SCORES = np.arange(-8, 8.1, 1.0) + 0.01
+_DIGITS = (40, 100, 400)
 _TOLERANCES = {"transform": 1e-8, "inverse": 1e-7, "log-Jacobian": 1e-6, "density": 1e-8}
 Errors = Iterator[tuple[str, Vector, Vector]]  # a check, some values of x, and its error at each
 Formula = Callable[[Any], mpmath.mpf]
@@ -76,10 +77,24 @@ def _inverse_errors(column: Any, x: Vector, z: Vector) -> Vector:
     return np.maximum(np.abs(column.backward(z) - x) - slack, 0) / np.maximum(np.abs(x), 1e-300)
 
 
+def _with_enough_digits(formula: Formula, x: Vector) -> Formula:
+    """Return the formula at a precision that outlasts its own cancellation at x, as in 1 - exp(-x^4)."""
+
+    def at_digits(digits: int, at: Any) -> mpmath.mpf:
+        with mpmath.workdps(max(digits, mpmath.mp.dps)):
+            return formula(mpmath.mpf(at))
+
+    for digits in _DIGITS:
+        if all(mpmath.almosteq(at_digits(digits, at), at_digits(2 * digits, at), 1e-25, 0) for at in x):
+            break
+    return partial(at_digits, digits)
+
+
 def _density_errors(formula: Formula, family: Any, params: dict[str, float], quick: bool) -> Errors:
     column = family.column(params=params)
     x = column.backward(_SCORES)
     x = x[(np.abs(column.forward(x)) < 9) & (np.abs(np.log(np.abs(x))) < 690) & ~np.isin(x, column.landmarks)]
+    formula = _with_enough_digits(formula, np.r_[x[:1], x[-1:]])
     log_typed = np.array([float(mpmath.log(formula(mpmath.mpf(at)))) for at in x])
     gaps = column.typed_log_density(x) - log_typed  # all alike, and not 0 if the mass was divided out
     yield "density", x, np.abs(gaps - np.median(gaps))
@@ -143,6 +158,9 @@ def check_transform(derivation: TransformDerivation, module: ModuleType, quick: 
         column: Any = module.TRANSFORM.column(params=params) if spec.form == "density" else None
         if hasattr(column, "table") and column.table.reach < 8:
             detail = f"the density varies too fast to be resolved past |z| = {column.table.reach:.1f}"
+            findings = [Finding("quadrature", False, detail + place_in_words(params))]
+        elif hasattr(column, "table") and column.table.horizon < 8:
+            detail = f"a tail falls too slowly to be resolved past |z| = {column.table.horizon:.1f}"
             findings = [Finding("quadrature", False, detail + place_in_words(params))]
         for check, x, errors in checks:
             for at, error_here in zip(x, np.nan_to_num(errors, nan=np.inf), strict=True):

@@ -3,8 +3,9 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from scipy import stats
 
-from derive import SpecError
+from derive import AccuracyWarning, SpecError, build
 from derive.generated import box_cox, linear_to_normal
 from derive.spec.loading import load
 from derive.symbolic.transform import derive_transform
@@ -63,3 +64,19 @@ def test_the_check_passes_and_catches_a_planted_error(module, function):
     wrong = replace(module.TRANSFORM, **{function: lambda *arguments: right(*arguments) * (1 + 1e-7)})
     findings = check_transform(derivation, SimpleNamespace(TRANSFORM=wrong), quick=False)
     assert "transform" in [finding.check for finding in findings if not finding.passed]
+
+
+def test_the_check_outlasts_cancellation_in_the_typed_formula():
+    keys = {"density": "1.8*x^3*exp(-x^4)*(1 - exp(-x^4))^(-0.55)", "support": "positive"}
+    assert all(finding.passed for finding in compiled(**keys).check_code(False))
+    exact = stats.exponweib(0.45, 4).cdf(1e-9)
+    assert built(**keys).cdf(1e-9) == pytest.approx(exact, rel=1e-10, abs=0)
+
+
+def test_a_tail_that_outruns_the_floats_is_warned_of():
+    with pytest.warns(AccuracyWarning, match=r"falls too slowly to be resolved past \|z\| = 4\.\d"):
+        module = build(
+            {"kind": "transform", "density": "8/(3*pi*sqrt(5)*x*(1 + log(x)^2/5)^3)", "support": "positive"}
+        )
+    expected = stats.norm.isf(stats.t(5).sf(30))  # 4.9
+    assert module.transform(math.exp(30)) == pytest.approx(expected, abs=1e-8)
