@@ -171,9 +171,7 @@ def _write_slope(w: Feature) -> None:
     ends = [word for word, end in (("lower", support.low), ("upper", support.high)) if end.is_finite]
     if ends:
         where = "either end" if len(ends) == 2 else f"the {ends[0]} end"
-        w.say(
-            f"Here a finite range is stretched over an infinite one, so the slope has no bound near {where}."
-        )
+        w.say(f"Here {where} of the support is finite but maps to infinity, so the slope has no bound there.")
 
 
 def _write_estimation(w: Feature, show: Display) -> None:
