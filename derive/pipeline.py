@@ -15,24 +15,24 @@ from dataclasses import dataclass
 from hashlib import sha256
 from types import ModuleType
 
-from derive.emit.bundle import standalone
-from derive.emit.documents import Explanation
-from derive.emit.model import model_module
-from derive.emit.transform import transform_module
+from derive.emit.code.bundle import standalone
+from derive.emit.code.model import model_module
+from derive.emit.code.transform import transform_module
+from derive.emit.documents.explanation import Explanation
 from derive.errors import AccuracyWarning
 from derive.lowering.model import lower_model
 from derive.spec.loading import Source, faults_of, load
 from derive.spec.types import ModelSpec, Spec, TransformSpec
-from derive.steps.model import model_steps
+from derive.steps.model.linear import model_steps
 from derive.steps.outline import Steps
-from derive.steps.transform import transform_steps
+from derive.steps.transform.density import transform_steps
 from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
-from derive.verify.accuracy import check_accuracy
+from derive.verify.closed_forms import settle
+from derive.verify.findings import Finding
 from derive.verify.mass import check_mass
-from derive.verify.report import Finding
-from derive.verify.settling import settle
-from derive.verify.steps import check_steps
+from derive.verify.model import check_accuracy
+from derive.verify.steps.claims import check_steps
 from derive.verify.transform import check_transform
 
 Symbols = Mapping[str, str] | None

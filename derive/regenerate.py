@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from derive import catalog
-from derive.emit.documents import index_page
+from derive.emit.documents.explanation import index_page
 from derive.emit.templates import render
 from derive.files import write_text
 from derive.pipeline import compile_spec

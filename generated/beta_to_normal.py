@@ -26,11 +26,11 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.densities import ClosedFormDensity
-from derive.runtime.families import MaximumLikelihood
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.special import expit, scaled_trigamma, softplus, trigamma
-from derive.runtime.transforms import FittedTransform
+from derive.runtime.numerics.special import expit, scaled_trigamma, softplus, trigamma
+from derive.runtime.transforms.base import FittedTransform
+from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.estimation import MaximumLikelihood
 
 
 def log_density(x: Values, p: Values, q: Values) -> Values:

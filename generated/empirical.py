@@ -18,8 +18,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from derive.runtime.empirical import EmpiricalFamily
-from derive.runtime.transforms import FittedTransform
+from derive.runtime.transforms.base import FittedTransform
+from derive.runtime.transforms.empirical import EmpiricalFamily
 
 
 def fit(x: ArrayLike, *, fixed: Mapping[str, Any] | None = None) -> FittedTransform:

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fitting import fit_model
+from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -188,7 +188,7 @@ def exact_rows(order: int, y: Values, eta: Values, delta: Values) -> tuple[Value
     return value, d_eta, d_eta_eta
 
 
-def joints_of_rows(y: Values, delta: Values) -> tuple[Values, ...]:
+def breakpoints_of_rows(y: Values, delta: Values) -> tuple[Values, ...]:
     """Return the values of eta at which the loss may change case."""
     return y, y + delta, y - delta
 
@@ -213,7 +213,7 @@ MODEL = Model(
     ),
     support=Support(),
     exact=exact_rows,
-    joints=joints_of_rows,
+    breakpoints=breakpoints_of_rows,
     convex=True,
     residual=True,
 )

@@ -22,10 +22,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fitting import fit_model
+from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.numerics.special import log1mexp
 from derive.runtime.result import Fit, fit_from_json
-from derive.runtime.special import log1mexp
 from derive.runtime.textbook import (
     as_problem,
     as_rows,
@@ -249,7 +249,7 @@ def estimates_from_cost(cost: Values, log_scale: Values) -> tuple[Values, ...]:
     return (cost,)
 
 
-def joints_of_rows(y: Values, log_scale: Values) -> tuple[Values, ...]:
+def breakpoints_of_rows(y: Values, log_scale: Values) -> tuple[Values, ...]:
     """Return the values of eta at which the loss may change case."""
     return (y,)
 
@@ -278,7 +278,7 @@ MODEL = Model(
     left=left_censored_rows,
     right=right_censored_rows,
     estimates=estimates_from_cost,
-    joints=joints_of_rows,
+    breakpoints=breakpoints_of_rows,
     convex=True,
     residual=True,
     kinked=True,

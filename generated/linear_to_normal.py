@@ -21,8 +21,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.densities import ClosedFormDensity
-from derive.runtime.transforms import FittedTransform
+from derive.runtime.transforms.base import FittedTransform
+from derive.runtime.transforms.densities import ClosedFormDensity
 
 
 def log_density(x: Values) -> Values:

@@ -25,11 +25,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.densities import ClosedFormDensity
-from derive.runtime.families import MaximumLikelihood
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.special import log1mexp
-from derive.runtime.transforms import FittedTransform
+from derive.runtime.numerics.special import log1mexp
+from derive.runtime.transforms.base import FittedTransform
+from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.estimation import MaximumLikelihood
 
 
 def log_density(x: Values, shape: Values, minimum: Values) -> Values:

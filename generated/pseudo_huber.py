@@ -21,10 +21,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fitting import fit_model
+from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.numerics.special import pow1pm1
 from derive.runtime.result import Fit, fit_from_json
-from derive.runtime.special import pow1pm1
 from derive.runtime.textbook import (
     as_problem,
     as_rows,

@@ -26,12 +26,17 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.densities import ClosedFormDensity
-from derive.runtime.families import MaximumLikelihood
-from derive.runtime.far_tails import student_cdf
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.special import digamma_rise, log_rising, softplus, trigamma_rise
-from derive.runtime.transforms import FittedTransform
+from derive.runtime.numerics.far_tails import student_cdf
+from derive.runtime.numerics.special import (
+    digamma_rise,
+    log_rising,
+    softplus,
+    trigamma_rise,
+)
+from derive.runtime.transforms.base import FittedTransform
+from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.estimation import MaximumLikelihood
 
 
 def log_density(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:

@@ -21,10 +21,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fitting import fit_model
+from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.numerics.special import pow1pm1
 from derive.runtime.result import Fit, fit_from_json
-from derive.runtime.special import pow1pm1
 from derive.runtime.textbook import (
     as_problem,
     as_rows,
@@ -191,7 +191,7 @@ def exact_rows(order: int, y: Values, eta: Values, c: Values) -> tuple[Values, .
     return value, d_eta, d_eta_eta
 
 
-def joints_of_rows(y: Values, c: Values) -> tuple[Values, ...]:
+def breakpoints_of_rows(y: Values, c: Values) -> tuple[Values, ...]:
     """Return the values of eta at which the loss may change case."""
     return y, y + c, y - c
 
@@ -216,6 +216,6 @@ MODEL = Model(
     ),
     support=Support(),
     exact=exact_rows,
-    joints=joints_of_rows,
+    breakpoints=breakpoints_of_rows,
     residual=True,
 )

@@ -26,10 +26,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fitting import fit_model
+from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.numerics.special import gompertz_bend, gompertz_slope, log_gompertz
 from derive.runtime.result import Fit, fit_from_json
-from derive.runtime.special import gompertz_bend, gompertz_slope, log_gompertz
 from derive.runtime.textbook import (
     as_problem,
     as_rows,

@@ -23,9 +23,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values
-from derive.runtime.maps import MapFamily, expm1_over, log_ratio
 from derive.runtime.model import Parameter
-from derive.runtime.transforms import FittedTransform
+from derive.runtime.transforms.base import FittedTransform
+from derive.runtime.transforms.maps import MapFamily, expm1_over, log_ratio
 
 
 def curve(x: Values, lam: Values) -> Values:

@@ -7,9 +7,9 @@ from types import ModuleType
 
 import numpy as np
 
-from derive.cli.problem import Problem
 from derive.runtime.alerts import ConvergenceWarning
 from derive.runtime.result import Fit
+from derive.tables.roles import Problem
 
 _FLAT = 1e-6  # the gradient of a converged descent, as a share of the gradient at W = 0 and b = 0
 

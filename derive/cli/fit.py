@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from derive.cli.formula_options import formula_options, one_spec
-from derive.cli.progress import progress_bar
 from derive.cli.table_options import FILE, check_outputs, held_values, table_options, write_together
 from derive.files import write_text
+from derive.tables.progress import progress_bar
 
 if TYPE_CHECKING:
-    from derive.cli.table import Layout
     from derive.runtime.result import Fit
+    from derive.tables.table import Layout
 
 _DESCENT_ONLY = ("iterations", "alpha", "seed")
 _NOT_FOR_DESCENT = (
@@ -117,10 +117,10 @@ def fit(
       derive fit --loss "abs(e)^p" --param p=1.5 houses.csv --target price --json
     """
     from derive.cli.descent import cost_curve, descend
-    from derive.cli.problem import Roles, pose
-    from derive.cli.saved_fit import saved_fit
-    from derive.cli.table_reading import read_table
     from derive.integrations.modules import model_module
+    from derive.tables.reading import read_table
+    from derive.tables.roles import Roles, pose
+    from derive.tables.saved_fit import saved_fit
 
     if len(paths) > 2 or (len(paths) == 1 and typed is None):
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from derive.cli.progress import progress_bar
 from derive.cli.table_options import (
     FILE,
     check_outputs,
@@ -16,9 +15,10 @@ from derive.cli.table_options import (
     write_together,
 )
 from derive.files import write_text
+from derive.tables.progress import progress_bar
 
 if TYPE_CHECKING:
-    from derive.cli.table import Layout
+    from derive.tables.table import Layout
 
 _MOST_PLOTTED = 20
 
@@ -62,11 +62,11 @@ def gaussianize(
       derive gaussianize test.csv -o normal_test.csv --load transforms.json
       derive gaussianize normal_test.csv -o restored.csv --load transforms.json --inverse
     """
-    from derive.cli.gaussianizing import applied, described, fit_column, measured_columns, read_column
-    from derive.cli.saved_transforms import read_saved_transforms, saved_transforms
-    from derive.cli.table_reading import read_table
-    from derive.cli.table_writing import check_table_path, with_columns, write_table
     from derive.integrations.modules import transform_module
+    from derive.tables.gaussianizing import applied, described, fit_column, measured_columns, read_column
+    from derive.tables.reading import read_table
+    from derive.tables.saved_transforms import read_saved_transforms, saved_transforms
+    from derive.tables.writing import check_table_path, with_columns, write_table
 
     if load and (method or fixed or save):
         raise ValueError("--load fits nothing, so it does not go with --method, --fixed or --save")

@@ -10,7 +10,7 @@ import click
 from derive.cli.table_options import FILE, check_outputs, read_saved, table_options, write_together
 
 if TYPE_CHECKING:
-    from derive.cli.table import Layout
+    from derive.tables.table import Layout
 
 
 @click.command()
@@ -41,11 +41,11 @@ def predict(
     import numpy as np
     import pandas as pd
 
-    from derive.cli.design import complete_rows
-    from derive.cli.saved_fit import read_saved_fit
-    from derive.cli.table import Table
-    from derive.cli.table_reading import read_table
-    from derive.cli.table_writing import check_table_path, with_columns, write_delimited, write_table
+    from derive.tables.design import complete_rows
+    from derive.tables.reading import read_table
+    from derive.tables.saved_fit import read_saved_fit
+    from derive.tables.table import Table
+    from derive.tables.writing import check_table_path, with_columns, write_delimited, write_table
 
     check_outputs([file, data], {"--output": output})
     if output:

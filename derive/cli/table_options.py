@@ -31,7 +31,7 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_layout(**arguments: Any) -> None:
-        from derive.cli.table import Layout
+        from derive.tables.table import Layout
 
         given = {key: arguments.pop(key) for key in _OPTIONS}
         if given["separator"] in ("tab", r"\t"):

@@ -10,7 +10,7 @@ from derive.integrations.curvature import distances, is_canonical, safe_curvatur
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
-from derive.runtime.inputs import as_vector, check_support
+from derive.runtime.data.validation import as_vector, check_support
 from derive.runtime.links import LINKS
 
 __all__ = ["LightGBMObjective", "XGBoostObjective"]

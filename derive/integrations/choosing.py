@@ -13,8 +13,8 @@ from scipy import special
 from derive import catalog
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
-from derive.runtime.inputs import as_numbers, check_each, column_names
-from derive.runtime.transforms import FittedTransform, observed_values
+from derive.runtime.data.validation import as_numbers, check_each, column_names
+from derive.runtime.transforms.base import FittedTransform, observed_values
 
 SPLITS = 6  # each holds out a random third of the rows
 MOST_ROWS = 15_000  # a seeded sample of this size is compared, if there are more

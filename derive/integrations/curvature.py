@@ -53,7 +53,7 @@ def is_canonical(loss: RowLoss, y: Vector, start: float) -> bool:
     """Tell whether the curvature is positive and free of y, as for least squares, logistic and Poisson."""
     targets = np.unique(np.r_[y[sample_rows(len(y))], y.min(), y.max()])
     _, curvature = loss.slope_and_curvature(targets[:, np.newaxis], start + np.array([-1.0, 0.0, 1.0]))
-    smooth = loss.model.joints is None and not loss.model.kinked
+    smooth = loss.model.breakpoints is None and not loss.model.kinked
     return smooth and bool(np.all(curvature > 0) and np.allclose(curvature, curvature[0], rtol=1e-9, atol=0))
 
 

@@ -17,12 +17,12 @@ import numpy as np
 from derive.errors import require
 from derive.integrations.modules import SpecLike, model_module
 from derive.runtime.arrays import Vector
-from derive.runtime.fitting import fit_rows
-from derive.runtime.inputs import check_rows, column_names, is_sparse
+from derive.runtime.data.rows import Block, MemoryRows, Merge, Parts, add_parts, checked_rows, sample_marks
+from derive.runtime.data.validation import check_rows, column_names, is_sparse
+from derive.runtime.fit import fit_rows
 from derive.runtime.model import Model
 from derive.runtime.request import FitRequest, named_values
 from derive.runtime.result import Fit
-from derive.runtime.rows import Block, MemoryRows, Merge, Parts, add_parts, checked_rows, sample_marks
 
 __all__ = ["fit"]
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import derive
 from derive import catalog
 from derive.runtime.model import Model
-from derive.runtime.transforms import FittedTransform, TransformFamily, saved_spec
+from derive.runtime.transforms.base import FittedTransform, TransformFamily, saved_spec
 
 SpecLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | ModuleType
 

@@ -12,7 +12,7 @@ from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.residuals import quantile_residuals
 from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
-from derive.runtime.inputs import as_vector, check_domain, check_rows, check_support
+from derive.runtime.data.validation import as_vector, check_domain, check_rows, check_support
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.model import Model
 from derive.runtime.result import Fit

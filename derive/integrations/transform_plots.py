@@ -11,7 +11,7 @@ from scipy import special
 
 from derive.integrations.figures import new_figure
 from derive.runtime.arrays import Vector
-from derive.runtime.transforms import FittedTransform, observed_values
+from derive.runtime.transforms.base import FittedTransform, observed_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Sequence
 
 import sympy as sp
 
-from derive.lowering.special import Expit, Expm1, LogAddExp, LogCosh, Mills, Sech, Softplus
+from derive.lowering.functions import Expit, Expm1, LogAddExp, LogCosh, Mills, Sech, Softplus
 from derive.spec.functions import Phi
 from derive.symbolic.calculus import size
+from derive.symbolic.intervals import Signs
 from derive.symbolic.logs import split_log
-from derive.symbolic.signs import Signs
 
 Rule = Callable[[sp.Expr, "Context"], sp.Expr | None]  # None: the rule does not apply
 

@@ -2,11 +2,11 @@
 
 import sympy as sp
 
+from derive.symbolic.breakpoints import Settings, gaps, trial_points, value_at
 from derive.symbolic.calculus import derivative
-from derive.symbolic.joints import Settings, gaps, trial_points, value_at
+from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ModelDerivation
-from derive.symbolic.signs import Signs
 
 _TRIAL_ETAS = [sp.Rational(sevenths, 7) for sevenths in (3, -3, 10, -10, 22, -22, 45, -45)]
 
@@ -20,10 +20,10 @@ def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> 
     slope = derivative(derivation.in_eta(derivation.objective), ETA)
 
     def bends_down(settings: Settings) -> bool:
-        kinks = gaps(slope, derivation.joints or (), spec, settings) if derivation.kinked else ()
+        kinks = gaps(slope, derivation.breakpoints or (), spec, settings) if derivation.kinked else ()
         return any(jump < 0 for _, jump in kinks)
 
-    if derivation.joints is not None and signs.nonnegative(curvature) and not bends_down("wide"):
+    if derivation.breakpoints is not None and signs.nonnegative(curvature) and not bends_down("wide"):
         return True
     bend = derivative(slope, ETA)
     points = trial_points(spec, "default")[:2]

@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import sympy as sp
 
-from derive.lowering.special import NEGATIVE, Special
-from derive.symbolic.signs import REAL, Interval
-from derive.symbolic.tails import BetaI, GammaP, GammaQ, StudentT
+from derive.lowering.functions import NEGATIVE, Special
+from derive.symbolic.distribution.functions import BetaI, GammaP, GammaQ, StudentT
+from derive.symbolic.intervals import REAL, Interval
 
 
 class Entry(Special):
@@ -28,7 +28,7 @@ class _BetaResults(TailResults):
 
 
 class LogTail(Special):
-    """The k-th result of a function of derive/runtime/incomplete.py, with k as the first argument."""
+    """The k-th result of a function of derive/runtime/numerics/incomplete.py, with k as the first argument."""
 
     results: ClassVar[type[Special]]
     variables: ClassVar[int]  # how many of the last arguments it has derivatives in

@@ -7,20 +7,20 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.lowering import special as fn
-from derive.lowering.balance import zero_times_overflow
+from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.lowering.convexity import is_convex
 from derive.lowering.incomplete import sharing_results, with_log_tails
+from derive.lowering.rules.factoring import plain_signs, tidy
+from derive.lowering.rules.products import zero_times_overflow
+from derive.lowering.rules.sums import close_exponentials
 from derive.lowering.stable import stabilize, stable_log
-from derive.lowering.sums import close_exponentials
-from derive.lowering.tidy import plain_signs, tidy
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
+from derive.symbolic.intervals import DOMAINS, REAL
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR, ModelDerivation
-from derive.symbolic.signs import DOMAINS, REAL
 
 
 class Derivatives(NamedTuple):

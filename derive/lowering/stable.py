@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import sympy as sp
 
-from derive.lowering import balance, logarithms, sums
-from derive.lowering import special as fn
+from derive.lowering import functions as fn
 from derive.lowering.context import Context, Rule
+from derive.lowering.rules import logarithms, products, sums
 from derive.spec.functions import Abs, loggamma, sign
 from derive.symbolic.calculus import LogOrZero
+from derive.symbolic.intervals import Signs
 from derive.symbolic.logs import as_gammas
-from derive.symbolic.signs import Signs
 
 
 def _own_functions(expr: sp.Expr, at: Context) -> sp.Expr | None:
@@ -61,10 +61,10 @@ def _log_gamma(expr: sp.Expr, at: Context) -> sp.Expr | None:
 RULES: tuple[Rule, ...] = (
     _own_functions,
     _known_target,
-    balance.power_by_log,
-    balance.relative_expm1,
-    balance.fuse,
-    balance.zero_times_infinity,
+    products.power_by_log,
+    products.relative_expm1,
+    products.fuse,
+    products.zero_times_infinity,
     sums.complement,
     sums.minus_one,
     sums.absorb,

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 
 import sympy as sp
 
-from derive.lowering import special as fn
-from derive.lowering.balance import relative_expm1
+from derive.lowering import functions as fn
 from derive.lowering.context import Context
-from derive.lowering.differences import Differences
 from derive.lowering.model import ModelKernel, lower_model
+from derive.lowering.rules.differences import Differences
+from derive.lowering.rules.products import relative_expm1
 from derive.lowering.stable import stabilize, stable_log
 from derive.spec.formula import Formula
-from derive.spec.types import ModelSpec, Parameter, Support
+from derive.spec.types import Column, ModelSpec, Parameter, Support
 from derive.symbolic.calculus import derivative
+from derive.symbolic.distribution.functions import BetaI
+from derive.symbolic.distribution.pieces import Piece, is_small_polynomial, joined
+from derive.symbolic.equations import agree, number_at, trial_values
+from derive.symbolic.intervals import POSITIVE, UNIT, Signs
 from derive.symbolic.logs import split_log
 from derive.symbolic.model import derive_model
-from derive.symbolic.pieces import Piece, is_small_polynomial, joined
-from derive.symbolic.signs import POSITIVE, UNIT, Signs
-from derive.symbolic.solving import agree, number_at, trial_values
-from derive.symbolic.tails import BetaI
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
 CENTRE = sp.Symbol("<centre>", real=True)
@@ -206,17 +206,8 @@ def lower_likelihood(derivation: TransformDerivation) -> ModelKernel | None:
         for end in derivation.signs.interval(x)
     )
     formula = Formula("density", spec.formula.text, spec.formula.tree, density)
+    data = (Column(x, Support("interval", *ends)),)
     model = ModelSpec(
-        spec.name,
-        spec.title,
-        spec.toml,
-        "density",
-        formula,
-        x,
-        None,
-        predicts,
-        others,
-        Support("interval", *ends),
-        None,
+        spec.name, spec.title, spec.toml, "density", formula, data, None, predicts, others, None
     )
     return lower_model(derive_model(model, censoring=False))

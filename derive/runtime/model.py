@@ -70,9 +70,9 @@ class Model:
     # estimates(J, *others) -> the estimated parameters on the natural scale, where they have a closed
     # form in the minimum of J (sigma = sqrt(2 J)). Only the settings among `others` are read.
     estimates: Callable[..., tuple[Values, ...]] | None = None
-    # joints(y, *others) -> the values of eta at which the formula changes case, in no order.
+    # breakpoints(y, *others) -> the values of eta at which the formula changes case, in no order.
     # One may be NaN or infinite for a row that never reaches it. None: no cases, or not solvable for eta.
-    joints: Callable[..., tuple[Values, ...]] | None = None
+    breakpoints: Callable[..., tuple[Values, ...]] | None = None
     kinked: bool = False  # the first derivative may jump where the formula changes case
     cusped: bool = False  # the second derivative may be unbounded there, as for abs(e)**1.5
-    piecewise_linear: bool = False  # linear in eta between the joints, which are then given
+    piecewise_linear: bool = False  # linear in eta between the breakpoints, which are then given

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.inputs import check_domain
+from derive.runtime.data.validation import check_domain
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
-from derive.runtime.terms import RowLoss
+from derive.runtime.problem.row_loss import RowLoss
 
 
 @dataclass(frozen=True, eq=False)

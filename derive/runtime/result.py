@@ -11,10 +11,10 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.inputs import as_matrix, as_vector, check_finite, column_names
+from derive.runtime.data.validation import as_matrix, as_vector, check_finite, column_names
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
-from derive.runtime.report import Report
+from derive.runtime.summary import Report
 
 FIT_FORMAT = "derive-fit"
 FIT_FORMAT_VERSION = 1

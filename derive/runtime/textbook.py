@@ -13,7 +13,7 @@ import numpy as np
 
 from derive.runtime.alerts import ConvergenceWarning
 from derive.runtime.arrays import Vector
-from derive.runtime.inputs import (
+from derive.runtime.data.validation import (
     as_matrix,
     as_numbers,
     as_vector,

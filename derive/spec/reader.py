@@ -11,7 +11,7 @@ from derive.errors import SpecError, did_you_mean
 from derive.spec import fields
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.parser import refuse_euler_power, spelled_out
-from derive.spec.types import ModelSpec, Parameter, Spec, Support, TransformSpec
+from derive.spec.types import Column, ModelSpec, Parameter, Spec, Support, TransformSpec
 
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
@@ -99,7 +99,8 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
             raise SpecError("a loss has no distribution, so it has no CDF", "cdf")
     cdf = read_formula("cdf", table["cdf"], symbols) if "cdf" in table else None
     error = None if form == "density" else e
-    return ModelSpec(name, title, _toml(table, name), form, formula, y, error, predicts, others, support, cdf)
+    data = (Column(y, support),)
+    return ModelSpec(name, title, _toml(table, name), form, formula, data, error, predicts, others, cdf)
 
 
 def _read_transform(table: Mapping[str, Any], name: str, title: str) -> TransformSpec:

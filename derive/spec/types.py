@@ -55,6 +55,14 @@ class Support:
 
 
 @dataclass(frozen=True)
+class Column:
+    """A name whose value is known for each row."""
+
+    symbol: sp.Symbol
+    support: Support
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     """A noise density in `e`, a density in `y`, or a loss in `e`, `y` and `mu`."""
 
@@ -63,12 +71,24 @@ class ModelSpec:
     toml: str  # the spec in one canonical spelling, which loads to an equal spec
     form: Literal["noise", "density", "loss"]
     formula: Formula
-    y: sp.Symbol
+    data: tuple[Column, ...]  # y first
     e: sp.Symbol | None  # y - mu; None for a density
     predicts: Parameter
     parameters: tuple[Parameter, ...]  # the others, as declared
-    support: Support
     cdf: Formula | None
+
+    @property
+    def y(self) -> sp.Symbol:
+        return self.data[0].symbol
+
+    @property
+    def support(self) -> Support:
+        return self.data[0].support
+
+    @property
+    def per_row(self) -> frozenset[sp.Symbol]:
+        """The symbols that differ by row whatever the fit: the data."""
+        return frozenset(column.symbol for column in self.data)
 
     @property
     def estimated(self) -> tuple[Parameter, ...]:

@@ -4,9 +4,21 @@ from collections.abc import Iterator
 
 import sympy as sp
 
+from derive.notation.from_sympy import Display
+from derive.notation.tree import (
+    INFINITY,
+    ONE,
+    OTHERWISE,
+    TWO,
+    ZERO,
+    Term,
+    add,
+    call,
+    cases,
+    multiply,
+    opposite,
+)
 from derive.spec.syntax import Node
-from derive.steps.display import Display
-from derive.steps.terms import INFINITY, ONE, OTHERWISE, TWO, ZERO, Term, add, call, cases, multiply, opposite
 
 _COUNTING = ("gamma", "factorial", "binomial", "beta")
 

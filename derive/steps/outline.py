@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from derive.notation.symbols import Glyph
+from derive.notation.tree import Term
 from derive.spec.types import Spec
-from derive.steps.notation import Glyph
-from derive.steps.terms import Term
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 

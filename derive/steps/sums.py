@@ -2,8 +2,8 @@
 
 import sympy as sp
 
-from derive.steps.display import Display
-from derive.steps.terms import (
+from derive.notation.from_sympy import Display
+from derive.notation.tree import (
     OTHERWISE,
     ZERO,
     Term,

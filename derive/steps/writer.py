@@ -7,14 +7,14 @@ from fractions import Fraction
 
 import sympy as sp
 
+from derive.notation.from_sympy import Display
+from derive.notation.line_breaking import Parts
+from derive.notation.numerals import is_decimal
+from derive.notation.symbols import choose_notation, parameter_symbol
+from derive.notation.tree import ZERO, Term, compare, number, symbol
 from derive.spec.parser import spelled_out
 from derive.spec.types import Parameter, Spec
-from derive.steps.display import Display
-from derive.steps.layout import Parts
-from derive.steps.notation import choose_notation, parameter_symbol
-from derive.steps.numerals import is_decimal
 from derive.steps.outline import Code, Line, Prose, Reference, Section, Step, Steps
-from derive.steps.terms import ZERO, Term, compare, number, symbol
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import sympy as sp
 
 from derive.spec.functions import Abs, loggamma
-from derive.symbolic.signs import Signs
+from derive.symbolic.intervals import Signs
 
 
 def as_gammas(expr: sp.Expr) -> sp.Expr:

@@ -7,13 +7,13 @@ import sympy as sp
 
 from derive.errors import SpecError
 from derive.spec.types import ModelSpec
-from derive.symbolic import joints as cases
+from derive.symbolic import breakpoints as cases
 from derive.symbolic.calculus import derivative
-from derive.symbolic.cdf import closed_tails
+from derive.symbolic.distribution.cdf import closed_tails
+from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
-from derive.symbolic.signs import Signs
 
 ERROR = sp.Symbol("<e>", real=True)  # y - mu
 COST = sp.Symbol("<J>", positive=True)  # the minimum of the objective
@@ -47,7 +47,9 @@ class ModelDerivation:
     estimates: tuple[sp.Expr, ...] | None  # of `spec.estimated` in COST, where they have a closed form
     residual: bool  # eta enters only through y - eta
     least_squares: LeastSquares | None
-    joints: tuple[sp.Expr, ...] | None  # the values of eta at which the case may change; None: not solved
+    breakpoints: (
+        tuple[sp.Expr, ...] | None
+    )  # the values of eta at which the case may change; None: not solved
     kinked: bool  # the slope may jump at a joint
     cusped: bool  # the curvature may be unbounded at a joint
     piecewise_linear: bool
@@ -88,9 +90,9 @@ def _least_squares(spec: ModelSpec, objective: sp.Expr, signs: Signs) -> LeastSq
     return None if sp.Tuple(target, floor).has(*estimated) else LeastSquares(target, curvature, floor)
 
 
-def _refuse_jump(spec: ModelSpec, formula: sp.Expr, joints: tuple[sp.Expr, ...]) -> None:
+def _refuse_jump(spec: ModelSpec, formula: sp.Expr, breakpoints: tuple[sp.Expr, ...]) -> None:
     """Derivatives do not see a jump, so every solver would return a wrong minimum without a sign of it."""
-    for point, jump in cases.gaps(_in_eta(spec, formula), joints, spec):
+    for point, jump in cases.gaps(_in_eta(spec, formula), breakpoints, spec):
         point[spec.predicts.symbol] = INVERSE_LINKS[spec.predicts.link](point.pop(ETA))
         where = ", ".join(f"{symbol.name} = {float(value):.6g}" for symbol, value in point.items())
         problem = f"jumps by {abs(float(jump)):.3g} at {where}, and derivatives cannot see a jump"
@@ -127,14 +129,16 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     if not objective.has(mu):
         raise SpecError(f"does not depend on `{spec.predicts.name}`, so there is nothing to fit", spec.form)
 
-    has_joints = cases.has_joints(objective, mu)
-    joints = cases.find_joints(objective, spec.predicts)
-    _refuse_jump(spec, formula, joints or ())
+    has_breakpoints = cases.has_breakpoints(objective, mu)
+    breakpoints = cases.find_breakpoints(objective, spec.predicts)
+    _refuse_jump(spec, formula, breakpoints or ())
     slope = derivative(_in_eta(spec, objective), ETA)
     if slope == 0:
         raise SpecError("is flat wherever it has a slope, so derivatives cannot minimize it", spec.form)
     exponents = [signs.interval(k).low.at for k in cases.vanishing_exponents(objective, mu, signs)]
-    kinked = joints is None or any(k <= 1 for k in exponents) or any(cases.gaps(slope, joints, spec))
+    kinked = (
+        breakpoints is None or any(k <= 1 for k in exponents) or any(cases.gaps(slope, breakpoints, spec))
+    )
 
     cdf, survival = _tails(spec, formula) if censoring else (None, None)
     estimate = None
@@ -152,9 +156,9 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         constant=reduction.constant,
         estimates=None if estimate is None else (estimate,),
         residual=spec.predicts.link == "identity" and not formula.has(y, mu),
-        least_squares=None if has_joints else _least_squares(spec, reduction.objective, signs),
-        joints=joints,
+        least_squares=None if has_breakpoints else _least_squares(spec, reduction.objective, signs),
+        breakpoints=breakpoints,
         kinked=kinked,
         cusped=any(k < 2 for k in exponents),
-        piecewise_linear=bool(joints) and cases.is_piecewise_linear(objective, spec.predicts),
+        piecewise_linear=bool(breakpoints) and cases.is_piecewise_linear(objective, spec.predicts),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.symbolic.signs import Signs
+from derive.symbolic.intervals import Signs
 
 Terms = dict[sp.Expr, sp.Expr]  # the part that moves, to its coefficient; the key 1 holds the rest
 

@@ -7,11 +7,11 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.spec.types import TransformSpec
 from derive.symbolic.calculus import derivative
-from derive.symbolic.cdf import Tails, closed_quantile, integrate_tails, tidy_constant
+from derive.symbolic.distribution.cdf import Tails, closed_quantile, integrate_tails, tidy_constant
+from derive.symbolic.distribution.pieces import Piece, find_breakpoints, find_landmarks, joined, split_pieces
+from derive.symbolic.equations import agree, number_at, trial_values
+from derive.symbolic.intervals import Signs
 from derive.symbolic.logs import split_log
-from derive.symbolic.pieces import Piece, find_joints, find_landmarks, joined, split_pieces
-from derive.symbolic.signs import Signs
-from derive.symbolic.solving import agree, number_at, trial_values
 
 BELOW = sp.Symbol("<u>", positive=True)  # the probability below x
 ABOVE = sp.Symbol("<v>", positive=True)  # the probability above x
@@ -118,8 +118,11 @@ def _check_map(spec: TransformSpec, pieces: list[Piece], slope: sp.Expr) -> None
 
 def _derive_map(derivation: TransformDerivation, typed: sp.Expr) -> TransformDerivation:
     spec, x = derivation.spec, derivation.spec.x
-    whole, joints = Piece(spec.support.low, spec.support.high, typed, derivation.signs), find_joints(typed, x)
-    pieces = split_pieces(whole, x, joints, trial_values(spec.parameters, settings_too=True)) or [whole]
+    whole, breakpoints = (
+        Piece(spec.support.low, spec.support.high, typed, derivation.signs),
+        find_breakpoints(typed, x),
+    )
+    pieces = split_pieces(whole, x, breakpoints, trial_values(spec.parameters, settings_too=True)) or [whole]
     slopes = [sp.powsimp(derivative(piece.expr, x)) for piece in pieces]
     logs = [split_log(slope, piece.signs) for slope, piece in zip(slopes, pieces, strict=True)]
     slope = joined(pieces, x, slopes)

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Vector
-from derive.symbolic.solving import trial_values
+from derive.symbolic.equations import trial_values
 from derive.symbolic.transform import TransformDerivation
-from derive.verify.report import Finding
-from derive.verify.settling import named_floats, place_in_words, typed_value
+from derive.verify.closed_forms import named_floats, place_in_words, typed_value
+from derive.verify.findings import Finding
 
 _SCORES = np.arange(-8, 8.1, 1.0) + 0.01
 _DIGITS = (40, 100, 400)

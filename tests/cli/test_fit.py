@@ -278,7 +278,7 @@ for more in ("data.csv --json", "data.csv --plot a.png", "data.xlsx", "data.parq
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="there are no pseudo-terminals here")
 def test_progress_shows_only_on_a_terminal(capsys):
-    from derive.cli.progress import progress_bar
+    from derive.tables.progress import progress_bar
 
     ends = os.openpty()
     with open(ends[0]), open(ends[1], "w") as terminal, progress_bar("Fitting", file=terminal) as bar:

@@ -7,8 +7,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from derive.cli.table import Layout
-from derive.cli.table_reading import read_table
+from derive.tables.reading import read_table
+from derive.tables.table import Layout
 
 CLEAN = "x,kind,y\n1.5,a,1200.5\n2.25,é,2300.25\n-3.5,a,900\n4,é,4100.75\n5.125,a,5000\n6,é,6400.5\n"
 X = np.array([[1, 1.5, 0], [1, 2.25, 1], [1, -3.5, 0], [1, 4, 1], [1, 5.125, 0], [1, 6, 1]])
@@ -174,7 +174,7 @@ def test_a_large_file_reads_as_a_small_one_does(tmp_path, monkeypatch, last):
     path = tmp_path / "large.csv"
     path.write_text("x,code,y\n" + "".join(f"{v!r},00{i % 9},{i}\n" for i, v in enumerate(values)) + last)
     slow = read_table(path, Layout())
-    monkeypatch.setattr("derive.cli.table_text._LARGE", 0)
+    monkeypatch.setattr("derive.tables.delimited._LARGE", 0)
     quick = read_table(path, Layout())
     assert (quick.cells[0].dtype == float) == (last in ("", ",007,1", "1,007,"))
     assert quick.numbers(0).tolist()[:1500] == values

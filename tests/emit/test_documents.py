@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 import derive
 from derive import catalog
-from derive.emit.formats import COLUMNS
+from derive.emit.documents.formats import COLUMNS
 from tests.steps.derivations import TITLE, TYPED, artifact, explanation
 
 NAMES = [*catalog.names(), *TYPED]

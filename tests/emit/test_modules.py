@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import derive
-from derive.emit.bundle import standalone
-from derive.emit.module import defined_names, runtime_modules
+from derive.emit.code.bundle import standalone
+from derive.emit.code.imports import defined_names, runtime_modules
 from derive.pipeline import compile_spec
 from tests.formulas import TYPED, artifact
 

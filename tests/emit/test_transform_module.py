@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from derive.emit.bundle import standalone
+from derive.emit.code.bundle import standalone
 from tests.transforms import built, compiled
 
 ALONE = """

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import derive
-from derive.emit.bundle import standalone
+from derive.emit.code.bundle import standalone
 from derive.generated import huber
 from derive.integrations.sklearn import Classifier, Gaussianizer, Regressor
 

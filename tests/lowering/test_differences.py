@@ -1,7 +1,7 @@
 import pytest
 import sympy as sp
 
-from derive.lowering.differences import Differences
+from derive.lowering.rules.differences import Differences
 
 x, step = sp.symbols("x step", real=True)
 

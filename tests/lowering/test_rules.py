@@ -3,14 +3,15 @@ import doctest
 import pytest
 import sympy as sp
 
-from derive.lowering import balance, logarithms, stable, sums, tidy
+from derive.lowering import stable
 from derive.lowering.context import Context
+from derive.lowering.rules import factoring, logarithms, products, sums
 from derive.symbolic import calculus, logs
-from derive.symbolic.signs import Signs
+from derive.symbolic.intervals import Signs
 
 
 @pytest.mark.parametrize(
-    "module", [balance, logarithms, sums, tidy, calculus, logs], ids=lambda m: m.__name__
+    "module", [products, logarithms, sums, factoring, calculus, logs], ids=lambda m: m.__name__
 )
 def test_the_example_of_each_rule(module):
     symbols = {

@@ -5,7 +5,7 @@ from scipy import special, stats
 
 from derive.generated import empirical
 from derive.runtime.alerts import FitWarning
-from derive.runtime.roots import EdgeIndex
+from derive.runtime.numerics.roots import EdgeIndex
 
 RANDOM = np.random.default_rng(0)
 N = 250_000

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from derive.emit.documents import Explanation
-from derive.emit.plain import Plain
+from derive.emit.documents.explanation import Explanation
+from derive.notation.text import Plain
 from derive.pipeline import compile_spec
 
 POSITIVE = "positive"

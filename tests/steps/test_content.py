@@ -5,7 +5,7 @@ import re
 import pytest
 
 import derive
-from derive.steps.notation import glyph
+from derive.notation.symbols import glyph
 from tests.steps.derivations import artifact, explanation, shown
 
 ERROR = r"y^{(i)} - (W^T x^{(i)} + b)"

@@ -2,7 +2,7 @@ import pytest
 import sympy as sp
 
 from derive.spec.loading import load
-from derive.symbolic import cdf, fallback
+from derive.symbolic.distribution import cdf, sympy_integrate
 from derive.symbolic.transform import derive_transform
 
 SHAPES = {"a": "positive", "s": "positive"}
@@ -48,6 +48,6 @@ def test_a_wrong_antiderivative_is_not_trusted(monkeypatch):
 
 def test_sympy_gets_a_turn_and_is_stopped_in_time(monkeypatch):
     x = sp.Symbol("x", real=True)
-    assert fallback.sympy_antiderivative(x * sp.cos(x), x) == x * sp.sin(x) + sp.cos(x)
-    monkeypatch.setattr(fallback, "TIME_LIMIT", 0.01)
-    assert fallback.sympy_antiderivative(x * sp.cos(2 * x), x) is None
+    assert sympy_integrate.sympy_antiderivative(x * sp.cos(x), x) == x * sp.sin(x) + sp.cos(x)
+    monkeypatch.setattr(sympy_integrate, "TIME_LIMIT", 0.01)
+    assert sympy_integrate.sympy_antiderivative(x * sp.cos(2 * x), x) is None

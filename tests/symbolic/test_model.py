@@ -69,9 +69,9 @@ def test_facts_follow_from_the_formula(spec, facts, convex):
     assert lower_model(derivation).convex is convex
 
 
-def test_joints_are_found_through_nested_cases():
+def test_breakpoints_are_found_through_nested_cases():
     derivation = derived({"loss": "max(0, abs(e) - 2)"})
-    assert {joint - derivation.spec.y for joint in derivation.joints} >= {-2, 2}
+    assert {joint - derivation.spec.y for joint in derivation.breakpoints} >= {-2, 2}
 
 
 @pytest.mark.parametrize(

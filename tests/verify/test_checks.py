@@ -4,7 +4,7 @@ import derive
 from derive import SpecError, pipeline
 from derive.spec.loading import load
 from derive.symbolic.model import derive_model
-from derive.verify.accuracy import check_accuracy
+from derive.verify.model import check_accuracy
 from tests.formulas import artifact
 
 

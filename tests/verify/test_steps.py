@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from derive import catalog
+from derive.notation.tree import ONE, TWO, Term, number, symbol
 from derive.steps.outline import Section
-from derive.steps.terms import ONE, TWO, Term, number, symbol
-from derive.verify.steps import check_steps, step_findings
+from derive.verify.steps.claims import check_steps, step_findings
 from tests.steps.derivations import TYPED, artifact
 
 

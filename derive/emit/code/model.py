@@ -1,0 +1,210 @@
+"""A model's kernel to the source of its module."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations_with_replacement
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.code.imports import finish
+from derive.emit.code.names import as_settled, placeholder
+from derive.emit.code.statements import Writer, function_body
+from derive.emit.templates import render
+from derive.lowering.model import Derivatives, ModelKernel, link_symbol
+from derive.spec.types import ModelSpec, Parameter, Support
+from derive.symbolic.links import ETA
+from derive.symbolic.model import COST
+
+_ROW_KINDS = {
+    "exact": ("exact_rows", "the loss of each row"),
+    "left": ("left_censored_rows", "-log P(Y <= y)"),
+    "right": ("right_censored_rows", "-log P(Y > y)"),
+}
+
+
+def citation(equations: Mapping[str, int], label: str) -> str:
+    return f", equation ({equations[label]}) of the derivation" if label in equations else ""
+
+
+def return_tuple(items: Sequence[str]) -> list[str]:
+    """Return the lines of a statement that returns a tuple."""
+    line = f"return ({items[0]},)" if len(items) == 1 else f"return {', '.join(items)}"
+    return [line] if len(as_settled(line)) <= 100 else ["return (", *(f"    {item}," for item in items), ")"]
+
+
+class _Textbook:
+    """The pieces of the functions that read like the derivation's last lines."""
+
+    def __init__(self, kernel: ModelKernel) -> None:
+        self.spec = spec = kernel.derivation.spec
+        self.names = {spec.y: "y", ETA: "eta", **{p.symbol: placeholder(p) for p in spec.parameters}}
+        self.preferred = {kernel.prediction: "y_hat"} if kernel.prediction != ETA else {}
+
+    def keywords(self, expr: sp.Expr) -> list[str]:
+        """A parameter without a value is required only where the result depends on it."""
+
+        def keyword(p: Parameter) -> str:
+            if p.value is not None:
+                return f"{placeholder(p)}: float = {float(p.value)!r}"
+            return f"{placeholder(p)}: float" + ("" if expr.has(p.symbol) else " | None = None")
+
+        return [keyword(parameter) for parameter in self.spec.parameters]
+
+    def function(self, expr: sp.Expr, statement: str = "return {}") -> dict[str, Any]:
+        writer = Writer([expr], self.names, (self.spec.y, ETA), self.preferred)
+        result = writer.expression(expr, wrap=True)
+        if not expr.has(ETA):
+            result = f"np.full(eta.shape, {result}, dtype=float)"
+        elif isinstance(expr, sp.Piecewise) and all(value.is_Integer for value, _ in expr.args):
+            result += ".astype(float)"
+        lines = writer.take_lines() + statement.format(result).split("\n")
+        return {"keywords": self.keywords(expr), "lines": lines}
+
+
+class _SolverFunctions:
+    """The row-wise functions that MODEL hands to the solvers."""
+
+    def __init__(self, kernel: ModelKernel) -> None:
+        self.spec = spec = kernel.derivation.spec
+        others = {p.symbol: placeholder(p) for p in spec.parameters}
+        self.arguments = []
+        for p in spec.parameters:
+            if p in kernel.natural and p.link != "identity":
+                others[link_symbol(p)] = f"{p.link}_{p.name}"
+                del others[p.symbol]
+            self.arguments.append(f"{others.get(p.symbol) or others[link_symbol(p)]}: Values")
+        self.names = {spec.y: "y", ETA: "eta", COST: "cost", **others}
+        self.preferred = {value: placeholder(p) for p, value in kernel.natural.items() if value.args}
+        if kernel.prediction != ETA:
+            self.preferred[kernel.prediction] = "y_hat"
+        self.natural = {p.symbol: value for p, value in kernel.natural.items()}
+
+    def function(
+        self, name: str, summary: str, first: list[str], lines: list[str], returns: str
+    ) -> dict[str, Any]:
+        arguments = first + self.arguments
+        return {"name": name, "summary": summary, "arguments": arguments, "lines": lines, "returns": returns}
+
+    def rows(self, name: str, meaning: str, derivatives: Derivatives) -> dict[str, Any]:
+        variables = ["eta", *(p.name for p in self.spec.estimated)]
+        pairs = combinations_with_replacement(variables, 2)
+        labels = ["value", *(f"d_{v}" for v in variables), *(f"d_{u}_{v}" for u, v in pairs)]
+        if len(set(labels)) < len(labels):  # a parameter called eta, or a_b beside a and b
+            labels = [f"{label}_{position}" for position, label in enumerate(labels)]
+        outputs = [derivatives.value, *derivatives.first, *derivatives.second]
+        writer = Writer(outputs, self.names, (self.spec.y, ETA), self.preferred, labels)
+        lines, exits = [], {1: 0, 1 + len(variables): 1}
+        for count, (label, output) in enumerate(zip(labels, outputs, strict=True), 1):
+            writer.assign(label, output)
+            lines += writer.take_lines()
+            if count in exits:
+                lines += [
+                    f"if order == {exits[count]}:",
+                    *(f"    {line}" for line in return_tuple(labels[:count])),
+                ]
+        summary = f"Return {meaning}, with its derivatives up to `order`"
+        summary += ", on the link scale" if self.spec.estimated else ""
+        first = ["order: int", "y: Values", "eta: Values"]
+        return self.function(name, summary, first, lines + return_tuple(labels), "tuple[Values, ...]")
+
+    def values(
+        self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr
+    ) -> dict[str, Any]:
+        several = isinstance(outputs, Sequence)
+        exprs = (sp.Tuple(*outputs) if several else sp.Tuple(outputs)).xreplace(self.natural).args
+        body = function_body(exprs, self.names, (self.spec.y,), self.preferred)
+        lines = body.lines + (return_tuple(body.results) if several else [f"return {body.results[0]}"])
+        return self.function(
+            name, summary, [f"{first}: Values"], lines, "tuple[Values, ...]" if several else "Values"
+        )
+
+
+def _support(support: Support) -> str:
+    fields = {"low": support.low, "high": support.high}
+    given = [f"{key}={float(end)!r}" for key, end in fields.items() if end.is_finite]
+    flags = {"closed": support.closed, "whole": support.discrete}
+    return ", ".join(given + [f"{key}=True" for key, flag in flags.items() if flag])
+
+
+def parameter_fields(p: Parameter) -> dict[str, Any]:
+    return {
+        "name": p.name,
+        "domain": p.domain,
+        "link": p.link,
+        "value": None if p.value is None else float(p.value),
+    }
+
+
+def model_definitions(kernel: ModelKernel) -> str:
+    """Return the source of the solvers' functions and of `MODEL`, still with placeholders."""
+    derivation, spec, write = kernel.derivation, kernel.derivation.spec, _SolverFunctions(kernel)
+    functions = {
+        field: write.rows(name, meaning, derivatives)
+        for field, (name, meaning) in _ROW_KINDS.items()
+        if (derivatives := getattr(kernel, field))
+    }
+    if kernel.constant != 0:
+        summary = "Return the terms of the loss that `exact_rows` leaves out, since no fit changes them"
+        functions["constant"] = write.values("constant_terms", summary, "y", kernel.constant)
+    if derivation.least_squares:
+        summary = "Return the target, curvature and floor of a row's term of J, a parabola in eta"
+        functions["least_squares"] = write.values("parabola_of_rows", summary, "y", derivation.least_squares)
+    if derivation.estimates:
+        summary = f"Return the best {spec.estimated[0].name}, given the minimum of J"
+        functions["estimates"] = write.values("estimates_from_cost", summary, "cost", derivation.estimates)
+    if derivation.breakpoints:
+        summary = "Return the values of eta at which the loss may change case"
+        functions["breakpoints"] = write.values("breakpoints_of_rows", summary, "y", derivation.breakpoints)
+    facts = {name: getattr(derivation, name) for name in ("residual", "kinked", "cusped", "piecewise_linear")}
+    fields = {field: function["name"] for field, function in functions.items()}
+    return render(
+        "python/definitions.py.jinja",
+        functions=list(functions.values()),
+        fields=fields | {name: "True" for name, holds in {"convex": kernel.convex, **facts}.items() if holds},
+        name=spec.name,
+        title=spec.title,
+        toml=spec.toml,
+        likelihood=derivation.likelihood,
+        predicts=parameter_fields(spec.predicts),
+        parameters=[parameter_fields(parameter) for parameter in spec.parameters],
+        support=_support(spec.support),
+    )
+
+
+def _summary(spec: ModelSpec) -> str:
+    link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
+    return (
+        f"The linear predictor eta = X @ W + b gives {spec.predicts.name}{link}. "
+        "X has m rows and n features; y and W may be flat or columns. "
+        "The functions down to `loss_hessian` read like the derivation. For real work, use `fit`."
+    )
+
+
+def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
+    """Return the module's source. `equations` gives the derivation's equation numbers, by label."""
+    spec, textbook = kernel.derivation.spec, _Textbook(kernel)
+    whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
+    pointwise = [
+        ("loss", f"Return each row's {whole}{citation(equations, 'loss')}", kernel.loss.value),
+        ("loss_gradient", "Return the derivative of `loss` in eta", kernel.loss.first[0]),
+        ("loss_hessian", "Return the second derivative of `loss` in eta", kernel.loss.second[0]),
+    ]
+    parameters = [placeholder(parameter) for parameter in spec.parameters]
+    text = render(
+        "python/model.py.jinja",
+        title=spec.title,
+        summary=_summary(spec),
+        toml=spec.toml,
+        predicts=spec.predicts.name,
+        cite={label: citation(equations, label) for label in ("prediction", "cost", "gradient", "update")},
+        passed="".join(f", {name}" for name in parameters),
+        forwarded="".join(f", {name}={name}" for name in parameters),
+        prediction=function_body([kernel.prediction], {ETA: "eta"}, (ETA,)).results[0],
+        cost=textbook.function(kernel.objective.value, "terms = {}"),
+        gradient=textbook.function(kernel.objective.first[0], "slope = {}"),
+        pointwise=[
+            {"name": n, "summary": summary, **textbook.function(expr)} for n, summary, expr in pointwise
+        ],
+        definitions=model_definitions(kernel),
+    )
+    return finish(text)

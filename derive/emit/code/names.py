@@ -1,0 +1,135 @@
+"""Names in emitted Python: those of users' parameters, and those of intermediate values."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from itertools import permutations
+
+import sympy as sp
+
+from derive.lowering import functions as fn
+from derive.lowering.incomplete import TailResults
+from derive.spec.types import Parameter
+
+_MARK = "_user_"
+_WORDS = {
+    TailResults: "tail",
+    sp.exp: "exponential",
+    sp.log: "logarithm",
+    sp.Abs: "size",
+    sp.sign: "direction",
+    sp.Piecewise: "by_case",
+    sp.Max: "largest",
+    sp.Min: "smallest",
+    sp.logic.boolalg.Boolean: "case",
+    fn.Error: "e",
+    fn.Label: "sign",
+    fn.Side: "side",
+    fn.Expit: "share",
+    fn.LogAddExp: "log_total",
+    fn.Mills: "mills_ratio",
+}
+
+
+def placeholder(parameter: Parameter) -> str:
+    """Return what stands for a parameter until `settle_names`, so that it cannot capture another name."""
+    return _MARK + parameter.keyword
+
+
+def as_settled(text: str) -> str:
+    """Return code as it will read once its placeholders are gone."""
+    return text.replace(_MARK, "")
+
+
+def _word(expr: sp.Basic) -> str:
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", type(expr).__name__).lower()
+
+
+def _spoken(expr: sp.Expr, names: Mapping[sp.Basic, str]) -> str | None:
+    """Return a_plus_b, a_minus_b, a_times_b or a_over_b, if the operands have names and that is short."""
+    if len(expr.args) != 2:
+        return None
+    plain, inverted = ("plus", "minus") if expr.is_Add else ("times", "over")
+    for a, b in permutations(sp.ordered(expr.args)):
+        for word, operand in ((plain, b), (inverted, -b if expr.is_Add else 1 / b)):
+            if a in names and (operand in names or operand == 1):
+                spoken = as_settled(f"{names[a]}_{word}_{names.get(operand, 1)}")
+                return spoken if len(spoken) <= 24 else None
+    return None
+
+
+def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
+    """Return a name that says what an intermediate value is."""
+    known = [as_settled(names[a]).strip("_") if a in names else None for a in expr.args]
+    short = known[0] if known and known[0] and len(known[0]) <= 12 else None
+    if expr.is_Pow:
+        kinds = {2: "squared", 3: "cubed", -1: "inverse", sp.S.Half: "root"}
+        kind = kinds.get(expr.exp, "power")
+        return f"{short}_{kind}" if short else {"squared": "square", "cubed": "cube"}.get(kind, kind)
+    if (expr.is_Add or expr.is_Mul) and (spoken := _spoken(expr, names)) and "sign" not in known:
+        return spoken
+    if expr.is_Mul:
+        if "sign" in known and "eta" in known:
+            return "margin"
+        if "e" in known and not any(f.has(fn.Error) for f in expr.args if not isinstance(f, fn.Error)):
+            return "scaled_e"
+        return "ratio" if sp.denom(expr).free_symbols else "product"
+    if expr.is_Add:
+        return "gap" if any(term.could_extract_minus_sign() for term in expr.args) else "total"
+    if len(expr.args) == 1 and isinstance(expr.args[0], sp.Expr) and -expr.args[0] in names:
+        if isinstance(expr, fn.Expit) and fn.Expit(-expr.args[0]) in names:
+            return "other_share"
+        opposite = as_settled(names[-expr.args[0]])
+        short = None if "_" in opposite else f"minus_{opposite}"
+    if short and len(expr.args) == 1 and not isinstance(expr, fn.Label):
+        return f"{_word(expr)}_{short}"
+    return next((word for kind, word in _WORDS.items() if isinstance(expr, kind)), f"{_word(expr)}_value")
+
+
+def _spelling(node: ast.AST) -> str | None:
+    return (
+        node.id
+        if isinstance(node, ast.Name)
+        else node.arg
+        if isinstance(node, ast.arg | ast.keyword)
+        else None
+    )
+
+
+def _inside(statement: ast.stmt) -> Iterator[ast.AST]:
+    """Yield a function's arguments and body. Its decorators and annotations are looked up outside it."""
+    if isinstance(statement, ast.FunctionDef):
+        yield from (node for node in ast.walk(statement.args) if isinstance(node, ast.arg))
+        yield from (node for part in statement.body for node in ast.walk(part))
+    else:
+        yield from ast.walk(statement)
+
+
+def settle_names(source: str) -> str:
+    """Give each placeholder its typed name. In that function, whatever else had the name steps aside."""
+    tree = ast.parse(source)
+    taken = {as_settled(name) for node in ast.walk(tree) if (name := _spelling(node))}
+    edits, aliases = [], {}
+    for statement in tree.body:
+        nodes = [(node, name) for node in _inside(statement) if (name := _spelling(node))]
+        typed = {name.removeprefix(_MARK) for _, name in nodes if name.startswith(_MARK)}
+        local = {
+            name
+            for node, name in nodes
+            if isinstance(node, ast.arg) or isinstance(getattr(node, "ctx", None), ast.Store)
+        }
+        for node, name in nodes:
+            new = name.removeprefix(_MARK)
+            if name in typed and not isinstance(node, ast.keyword):
+                while new in taken:
+                    new += "_"
+                if name not in local:
+                    aliases[new] = name
+            if new != name:
+                assert isinstance(node, ast.Name | ast.arg | ast.keyword)
+                edits.append((node.lineno - 1, node.col_offset, name.encode(), new.encode()))
+    lines = source.encode().split(b"\n")  # ast counts columns in bytes
+    for row, column, old, replacement in sorted(edits, reverse=True):
+        lines[row] = lines[row][:column] + replacement + lines[row][column + len(old) :]
+    notes = [f"{new} = {old}  # a parameter hides the name {old}\n" for new, old in sorted(aliases.items())]
+    return b"\n".join(lines).decode() + ("\n" if notes else "") + "".join(notes)

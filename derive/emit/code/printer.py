@@ -1,0 +1,177 @@
+"""One expression as NumPy source. Only what is listed here can be printed."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import sympy as sp
+
+from derive.errors import SpecError
+from derive.lowering.functions import Error, Label
+from derive.lowering.incomplete import Entry
+
+# By the name of the SymPy class. A class may instead have an attribute `numpy_name`.
+NUMPY_NAMES = {
+    **{name: f"np.{name}" for name in ("exp", "log", "sign", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{f"a{name}": f"np.arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{
+        name: f"special.{name}" for name in ("erf", "erfc", "erfinv", "erfcinv", "gamma", "beta", "polygamma")
+    },
+    "Abs": "np.abs",
+    "Max": "np.maximum",
+    "Min": "np.minimum",
+    "Phi": "special.ndtr",
+    "PhiInverse": "special.ndtri",
+    "loggamma": "special.gammaln",
+}
+_CONSTANTS = {
+    sp.pi: "np.pi",
+    sp.E: "np.e",
+    sp.oo: "np.inf",
+    sp.nan: "np.nan",
+    sp.EulerGamma: "np.euler_gamma",
+}
+COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
+Printed = tuple[str, int]  # the text, and how tightly it binds
+
+
+def _is_log_of_number(term: sp.Expr) -> bool:
+    return term.is_number and isinstance(term.as_coeff_Mul()[1], sp.log)
+
+
+def _one_log(terms: list[sp.Expr]) -> list[sp.Expr]:
+    """Join log(2)/2 and log(pi)/2, which SymPy keeps apart."""
+    pairs = [term.as_coeff_Mul() for term in terms]
+    if len({abs(c) for c, _ in pairs}) != 1:
+        return terms
+    return [pairs[0][0] * sp.log(sp.Mul(*(log.args[0] ** (c / pairs[0][0]) for c, log in pairs)))]
+
+
+class Printer:
+    """Prints numbers before arrays within a product, so that NumPy multiplies each array only once."""
+
+    def __init__(self, names: Mapping[sp.Basic, str], rows: Collection[sp.Symbol] = ()) -> None:
+        self.names, self.rows = names, frozenset(rows)
+
+    def __call__(self, expr: sp.Basic) -> str:
+        return self.printed(expr)[0]
+
+    def within(self, expr: sp.Basic, binding: int) -> str:
+        text, own = self.printed(expr)
+        return text if own >= binding else f"({text})"
+
+    def per_row(self, expr: sp.Basic) -> bool:
+        return not self.rows.isdisjoint(expr.free_symbols)
+
+    def printed(self, expr: sp.Basic) -> Printed:
+        if expr in self.names:
+            return self.names[expr], ATOM
+        if expr in _CONSTANTS:
+            return _CONSTANTS[expr], ATOM
+        if expr.is_Number:
+            return self.number(expr)
+        if (expr.is_Add or expr.is_Mul) and -expr in self.names:
+            return f"-{self.names[-expr]}", SUM
+        if expr.is_Add:
+            return " ".join(self.terms(expr)), SUM
+        if expr.is_Mul or (expr.is_Pow and expr.exp.is_Rational and expr.exp < 0):
+            return self.product(expr)
+        if expr.is_Pow:
+            return self.power(*expr.args)
+        if isinstance(expr, Error):
+            return f"{self(expr.args[0])} - {self.within(expr.args[1], PRODUCT)}", SUM
+        if isinstance(expr, Entry):
+            return f"{self(expr.args[1])}[{expr.args[0]}]", ATOM
+        if isinstance(expr, Label):
+            return f"2 * {self(expr.args[0])} - 1", SUM
+        if isinstance(expr, sp.logic.boolalg.Boolean) and not expr.is_Symbol:
+            return self.condition(expr)
+        return self.call(expr), ATOM
+
+    def number(self, number: sp.Expr) -> Printed:
+        if number < 0:
+            return "-" + self.within(-number, PRODUCT), SUM
+        if number.is_Integer and number < 10**15:
+            return str(number), ATOM
+        decimal = repr(float(number))
+        if number.is_Rational and len(decimal) > 12 and max(number.p, number.q) < 10**6:
+            return f"{number.p} / {number.q}", PRODUCT
+        return decimal, ATOM
+
+    def terms(self, expr: sp.Expr) -> list[str]:
+        """Return the terms of a sum, each but the first with its sign, and a positive one in front."""
+        logs, terms = sp.sift(expr.as_ordered_terms(), _is_log_of_number, binary=True)
+        signed = [(term.as_coeff_Mul()[0] < 0, term) for term in terms + _one_log(logs)]
+        signed.sort(key=lambda item: (bool(item[0]), not self.per_row(item[1]), item[1].is_number))
+        pieces = [
+            f"{'-' if negative else '+'} {self.within(-term if negative else term, PRODUCT)}"
+            for negative, term in signed
+        ]
+        return [pieces[0].replace("+ ", "", 1) if pieces[0][0] == "+" else "-" + pieces[0][2:], *pieces[1:]]
+
+    def product(self, expr: sp.Expr) -> Printed:
+        coefficient, rest = expr.as_coeff_Mul()
+        size = abs(coefficient)
+        simple = size.is_Rational and max(size.p, size.q) < 100
+        above, below = ([sp.Integer(size.p)], [sp.Integer(size.q)]) if simple else ([size], [])
+        for factor in sorted(rest.as_ordered_factors(), key=self.per_row):
+            if factor.is_Pow and factor.exp.is_Rational and factor.exp < 0 and factor not in self.names:
+                below.append(factor.base**-factor.exp)
+            else:
+                above.append(factor)
+        above, below = ([factor for factor in group if factor != 1] for group in (above, below))
+        text = " * ".join(self.within(factor, PRODUCT) for factor in above) or "1"
+        if below:
+            divisor = " * ".join(self.within(factor, PRODUCT) for factor in below)
+            text += f" / {self.within(below[0], POWER) if len(below) == 1 else f'({divisor})'}"
+        return (f"-{text}", SUM) if coefficient < 0 else (text, PRODUCT)
+
+    def power(self, base: sp.Expr, exponent: sp.Expr) -> Printed:
+        if exponent == sp.S.Half:
+            return f"np.sqrt({self(base)})", ATOM
+        text = self.within(base, ATOM)
+        if base.is_Integer and not exponent.is_Rational:
+            text += ".0"  # NumPy refuses an integer to a negative integer power
+        if self.per_row(base) and base in self.names:
+            # NumPy squares quickly, but takes any other power, above all of a negative number, slowly.
+            if exponent == 4:
+                return f"({text}**2) ** 2", POWER
+            if exponent == 3 or exponent == sp.Rational(3, 2):
+                return f"{text} * {self.within(base ** (exponent - 1), POWER)}", PRODUCT
+        power = self.within(exponent, ATOM)
+        return (f"{text}**{power}" if ")" not in text + power else f"{text} ** {power}"), POWER
+
+    def condition(self, expr: sp.Basic) -> Printed:
+        if expr.is_Relational:
+            if self.per_row(expr.rhs) and not self.per_row(expr.lhs):
+                expr = expr.reversed
+            return f"{self(expr.lhs)} {expr.rel_op} {self(expr.rhs)}", COMPARISON
+        if isinstance(expr, sp.And | sp.Or):
+            operator = " & " if isinstance(expr, sp.And) else " | "
+            return operator.join(self.within(part, ATOM) for part in sp.ordered(expr.args)), COMPARISON
+        if isinstance(expr, sp.Not):
+            return f"np.logical_not({self(expr.args[0])})", ATOM
+        return self.printed(expr.to_nnf()) if isinstance(expr, sp.ITE) else (str(bool(expr)), ATOM)
+
+    def cases(self, cases: Sequence[tuple[sp.Expr, sp.Basic]]) -> str:
+        if not cases:
+            return "np.nan"
+        value, condition = cases[0]
+        return (
+            self(value)
+            if condition == sp.true
+            else f"np.where({self(condition)}, {self(value)}, {self.cases(cases[1:])})"
+        )
+
+    def call(self, expr: sp.Basic) -> str:
+        if isinstance(expr, sp.Piecewise):
+            return self.cases(expr.args)
+        name = getattr(expr, "numpy_name", None) or NUMPY_NAMES.get(type(expr).__name__)
+        if name is None:
+            raise SpecError(
+                f"this formula leads to `{type(expr).__name__}`, which NumPy and SciPy do not have"
+            )
+        if isinstance(expr, sp.Max | sp.Min):
+            first, *others = map(self, sp.ordered(expr.args))
+            for other in others:
+                first = f"{name}({first}, {other})"
+            return first
+        return f"{name}({', '.join(map(self, expr.args))})"

@@ -1,0 +1,142 @@
+"""A transform's derivation to the source of its module."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.code.imports import finish
+from derive.emit.code.model import citation, model_definitions, parameter_fields, return_tuple
+from derive.emit.code.names import placeholder
+from derive.emit.code.printer import Printer
+from derive.emit.code.statements import Writer
+from derive.emit.templates import render
+from derive.lowering.transform import CENTRE, FROM_LOW, STEP, TO_HIGH, lower_likelihood, lower_transform
+from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
+
+_NAMES = {BELOW: "u", ABOVE: "v", CENTRE: "centre", STEP: "step", FROM_LOW: "from_low", TO_HIGH: "to_high"}
+# Each function's arguments, what it returns, and the equation that it implements.
+_FUNCTIONS = {
+    "log_density": (["x"], "log f(x)", "density"),
+    "log_cdf": (["x"], "log F(x), with all its digits in the lower tail", "cdf"),
+    "log_survival": (["x"], "log(1 - F(x)), with all its digits in the upper tail", ""),
+    "quantile": (["u"], "the x that has the probability u below it", ""),
+    "upper_quantile": (["v"], "the x that has the probability v above it", ""),
+    "curve": (["x"], "the map T(x)", ""),
+    "log_slope": (["x"], "log T'(x)", "slope"),
+    "curve_from_centre": (
+        ["x", "centre"],
+        "(T(x) - T(centre)) / T'(centre) within one case, with no cancellation",
+        "",
+    ),
+    "log_slope_from_centre": (["x", "centre"], "log T'(x) - log T'(centre), likewise", ""),
+}
+_FITTING = {
+    "density": "Return the transform of x, with its free parameters at their maximum-likelihood values",
+    "map": "Return the standardized map, at the parameters that make x likeliest to be normal",
+    "empirical": "Return the transform that takes each value of x to Phi^-1((midrank - 0.5) / n)",
+}
+
+
+def _statements(expr: sp.Expr, names: Mapping[sp.Symbol, str], rows: Sequence[sp.Symbol]) -> list[str]:
+    """Return the lines that return an expression. A case that is the same in every row becomes an `if`."""
+    if isinstance(expr, sp.Piecewise) and not expr.args[0].cond.has(*rows):
+        (value, condition), *others = expr.args
+        indented = [f"    {line}" for line in _statements(value, names, rows)]
+        return [
+            f"if {Printer(names)(condition)}:",
+            *indented,
+            *_statements(sp.Piecewise(*others), names, rows),
+        ]
+    writer = Writer([expr], names, rows)
+    result = writer.expression(expr, wrap=True)
+    return [*writer.take_lines(), *f"return {result}".split("\n")]
+
+
+def _functions(derivation: TransformDerivation, equations: Mapping[str, int]) -> list[dict[str, Any]]:
+    spec, kernel = derivation.spec, lower_transform(derivation)
+    names = {spec.x: "x", **_NAMES, **{p.symbol: placeholder(p) for p in spec.parameters}}
+    rows = (spec.x, BELOW, ABOVE, *kernel.distances)
+    printer = Printer(names, rows)
+
+    def function(
+        name: str, first: Sequence[str], summary: str, lines: list[str], returns: str
+    ) -> dict[str, Any]:
+        arguments = [f"{argument}: Values" for argument in (*first, *map(placeholder, spec.parameters))]
+        return {
+            "name": name,
+            "arguments": arguments,
+            "summary": f"Return {summary}",
+            "lines": lines,
+            "returns": returns,
+        }
+
+    functions = []
+    for name, expr in kernel.functions.items():
+        first, summary, label = _FUNCTIONS[name]
+        lines = [f"{names[d]} = {printer(value)}" for d, value in kernel.distances.items() if expr.has(d)]
+        lines += _statements(expr, names, rows)
+        functions.append(function(name, first, summary + citation(equations, label), lines, "Values"))
+    if functions:
+        ends = (spec.support.low, spec.support.high)
+        points = [ends[0], *(p for p in derivation.landmarks if _may_lie_inside(p, derivation)), ends[1]]
+        lines = return_tuple([printer(point) for point in points])
+        kinds = "changes case" if spec.form == "map" else "may peak or break"
+        summary = f"the ends of the support, around the points where the {spec.form} {kinds}"
+        functions.append(function("landmarks", [], summary, lines, "tuple[Values, ...]"))
+    return functions
+
+
+def _may_lie_inside(point: sp.Expr, derivation: TransformDerivation) -> bool:
+    support, nonnegative = derivation.spec.support, derivation.signs.nonnegative
+    return not (nonnegative(support.low - point) or nonnegative(point - support.high))
+
+
+def _summary(derivation: TransformDerivation) -> str:
+    spec, mass = derivation.spec, derivation.mass
+    if spec.form != "density":
+        return f"An increasing transform of a feature towards N(0, 1). {derivation.method}"
+    summary = (
+        f"The transform z = Phi^-1(F(x)) takes a feature with this density to N(0, 1). {derivation.method}"
+    )
+    if spec.normalize:
+        size = f", {float(mass):.10g}" if mass is not None and mass.is_number else ""
+        summary += f" The typed formula is divided by its mass{size}."
+    return summary
+
+
+def transform_module(
+    derivation: TransformDerivation, equations: Mapping[str, int], fitting: bool = True
+) -> str:
+    """Return the module's source. Without `fitting`, a density's parameters cannot be estimated."""
+    spec, functions = derivation.spec, _functions(derivation, equations)
+    fields = {function["name"]: function["name"] for function in functions}
+    likelihood = lower_likelihood(derivation) if fitting else None
+    if likelihood is not None:
+        fields["estimate"] = "MaximumLikelihood(MODEL)"
+    family = {"map": "MapFamily", "empirical": "EmpiricalFamily"}.get(spec.form) or (
+        "ClosedFormDensity" if derivation.closed_cdf else "QuadratureDensity"
+    )
+    if family == "QuadratureDensity" and spec.normalize and derivation.density == derivation.typed:
+        fields["normalize"] = "True"
+    if family == "MapFamily" and spec.support.closed:
+        fields["closed"] = "True"
+    defaults = {p: "" if p.value is None else f" = {float(p.value)!r}" for p in spec.parameters}
+    text = render(
+        "python/transform.py.jinja",
+        name=spec.name,
+        title=spec.title,
+        summary=_summary(derivation),
+        toml=spec.toml,
+        form=spec.form,
+        family=family,
+        functions=functions,
+        cite={label: citation(equations, label) for label in ("transform", "inverse", "slope")},
+        keywords=[f"{placeholder(p)}: Values{default}" for p, default in defaults.items()],
+        passed="".join(f", {placeholder(p)}" for p in spec.parameters),
+        fitting=_FITTING[spec.form],
+        definitions=model_definitions(likelihood) if likelihood else "",
+        parameters=[parameter_fields(parameter) for parameter in spec.parameters],
+        fields=fields,
+    )
+    return finish(text)

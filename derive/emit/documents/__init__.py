@@ -1,0 +1,1 @@
+"""Steps to LaTeX, Markdown, text and PDF."""

@@ -1,0 +1,154 @@
+"""One step of a derivation in each format: its sentence, and its display."""
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from hashlib import sha256
+from itertools import accumulate
+
+from derive.emit.documents.escaping import ascii_code, latex_text, markdown_math
+from derive.notation.latex import Latex
+from derive.notation.line_breaking import display, relation
+from derive.notation.text import Plain
+from derive.notation.tree import Term
+from derive.steps.outline import Code, Line, Prose, Reference, Step, Steps
+
+COLUMNS = 88  # of terminal text
+_SIGNS = {"near": "≈", "optimum": "⇔", "update": "←"}
+_GLUE = "\u00a0"  # a space at which no line ends
+
+
+class Format(ABC):
+    def __init__(self, steps: Steps) -> None:
+        self.glyphs, self.numbers = steps.glyphs, steps.equations
+
+    @abstractmethod
+    def inline(self, line: Line) -> str:
+        """Return mathematics within a sentence."""
+
+    @abstractmethod
+    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
+        """Return mathematics on lines of its own, numbered if it has a label, and its punctuation."""
+
+    def code(self, text: str) -> str:
+        return f"`{text}`"
+
+    def reference(self, label: str) -> str:
+        return f"({self.numbers[label]})"
+
+    def sentence(self, prose: Prose) -> str:
+        pieces = []
+        for piece in prose:
+            if isinstance(piece, Reference):
+                pieces.append(self.reference(piece.label))
+            elif isinstance(piece, Code):
+                pieces.append(self.code(piece.text))
+            else:
+                line = Line((piece,)) if isinstance(piece, Term) else piece
+                pieces.append(line if isinstance(line, str) else self.inline(line))
+        return "".join(pieces).strip()
+
+    def blocks(self, step: Step) -> list[str]:
+        """Return a step's paragraphs and displays."""
+        blocks = [self.sentence(step.reason)]
+        displays = [step.lines, *([part] for part in step.parts)] if step.lines else []
+        for place, lines in enumerate(displays):
+            stop = "," if step.legend or place < len(displays) - 1 else "."
+            blocks += ["where"] * (place == 1)
+            blocks.append(self.display(lines, None if place else step.labels[0], stop))
+        if step.legend:
+            blocks.append(self.sentence(("and " if step.parts else "where ", *step.legend, ".")))
+        return blocks
+
+
+class _TeX(Format):
+    def chain(self, line: Line) -> str:
+        first, *others = map(Latex(self.glyphs, "flat"), line.terms)
+        return first + "".join(f" {relation(line, place)[0]} {text}" for place, text in enumerate(others, 1))
+
+    def body(self, lines: Sequence[Line], stop: str) -> str:
+        rows = display(lines, self.glyphs, stop)
+        return rows[0] if len(rows) == 1 else "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+
+class LatexFormat(_TeX):
+    def __init__(self, steps: Steps) -> None:
+        super().__init__(steps)
+        self.own = {label: step.labels[0] for step in steps for label in step.labels}
+        # Two specs may share a name, and one spec may be included in two notations.
+        digest = sha256(f"{steps.spec.toml}{sorted(steps.glyphs.items())}".encode()).hexdigest()[:6]
+        self.prefix = f"{ascii_code(steps.spec.name).replace('_', '-')}-{digest}"
+
+    def inline(self, line: Line) -> str:
+        return f"${self.chain(line)}$"
+
+    def code(self, text: str) -> str:
+        return rf"\texttt{{{latex_text(text)}}}"
+
+    def reference(self, label: str) -> str:
+        return rf"\eqref{{{self.prefix}:{self.own[label]}}}"
+
+    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
+        if label is None:
+            return f"\\[\n{self.body(lines, stop)}\n\\]"
+        opening = f"\\begin{{equation}}\\label{{{self.prefix}:{label}}}"
+        return f"{opening}\n{self.body(lines, stop)}\n\\end{{equation}}"
+
+
+class MarkdownFormat(_TeX):
+    def inline(self, line: Line) -> str:
+        return f"${markdown_math(self.chain(line))}$"
+
+    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
+        # Not \tag, under which GitHub stacks a formula letter by letter in some browsers.
+        number = rf" \qquad {self.reference(label)}" if label else ""
+        return f"$$\n{markdown_math(self.body(lines, stop) + number)}\n$$"
+
+
+def _folded(text: str, start: str, room: int) -> list[str]:
+    """Break a formula before operators, outside as many brackets as it can."""
+    if len(start + text) <= room:
+        return [start + text]
+    depths = list(accumulate((c in "([{") - (c in ")]}") for c in text))
+    gaps = [k for k in range(8, min(len(text) - 2, room - len(start))) if text[k] == " "]
+    if not gaps:
+        return [start + text]
+    late = [k for k in gaps if k > (room - len(start)) // 3] or gaps
+    cut = min(late, key=lambda k: (depths[k], text[k + 1] not in "+−", text[k + 1] not in "·/", -k))
+    return [
+        start + text[:cut].rstrip(),
+        *_folded(text[cut:].lstrip(), " " * (len(start) + 2 * bool(start.strip())), room),
+    ]
+
+
+class TextFormat(Format):
+    def inline(self, line: Line) -> str:
+        sign = _SIGNS.get(line.relation, "=")
+        return f" {sign} ".join(map(Plain(self.glyphs), line.terms)).replace(" ", _GLUE)
+
+    def sentence(self, prose: Prose) -> str:
+        return textwrap.fill(super().sentence(prose), COLUMNS, break_on_hyphens=False).replace(_GLUE, " ")
+
+    def rows(self, line: Line) -> list[str]:
+        plain = Plain(self.glyphs)
+        left, room = plain(line.terms[0]), COLUMNS - 10
+        links = [(_SIGNS.get(line.relation, "=") if k == 0 else "=", t) for k, t in enumerate(line.terms[1:])]
+        whole = left + "".join(f" {sign} {plain(term)}" for sign, term in links)
+        if len(whole) <= room and all(term.kind != "cases" for _, term in links):
+            return [whole]
+        rows, lead = ([left], " ") if len(left) > 20 else ([], left)
+        for sign, term in links:
+            options = [plain(term)]
+            if term.kind == "cases":
+                widest = min(40, max(len(value) for value, _ in plain.options(term)))
+                options = [f"⎪ {value:{widest}}   {when}" for value, when in plain.options(term)]
+            for place, text in enumerate(options):
+                rows += _folded(text, f"{lead} {' ' if place else sign} ", room)
+                lead = " " * len(lead)
+        return rows
+
+    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
+        rows = [f"    {text}" for line in lines for text in self.rows(line)]
+        if label:
+            rows[-1] += self.reference(label).rjust(COLUMNS - len(rows[-1]))
+        return "\n".join(rows)

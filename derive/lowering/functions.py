@@ -1,0 +1,233 @@
+"""Functions that stand for a whole unstable pattern, each with a derivative that is stable too.
+
+`numpy_name` is what emitted code calls (see derive/runtime/numerics/special.py), `plain` the pattern itself,
+and `bounds` the range that `Signs` may assume.
+"""
+
+import math
+from typing import Any, ClassVar
+
+import sympy as sp
+
+from derive.spec.functions import Phi, RealFunction, normal_density
+from derive.symbolic.intervals import NONNEGATIVE, POSITIVE, REAL, UNIT, Interval
+
+NEGATIVE = Interval.between(-math.inf, 0)
+
+
+class Special(RealFunction):
+    numpy_name: ClassVar[str]
+    bounds: ClassVar[Interval] = REAL
+
+    @staticmethod
+    def plain(*args: Any) -> sp.Expr | None:
+        return None
+
+    def range(self, *arguments: Interval) -> Interval:
+        return self.bounds
+
+    def _eval_evalf(self, precision: int) -> sp.Expr | None:
+        plain = self.plain(*self.args)
+        return None if plain is None else plain._eval_evalf(precision)
+
+
+def _special(name: str, numpy_name: str, plain: Any, *slopes: Any, bounds: Interval = REAL) -> Any:
+    """Define a function by its plain form and its derivative in each argument."""
+    members = {
+        "numpy_name": numpy_name,
+        "bounds": bounds,
+        "plain": staticmethod(plain),
+        "fdiff": lambda self, argindex=1: sp.S(slopes[argindex - 1](*self.args)),
+        "__module__": __name__,
+    }
+    return sp.FunctionClass(name, (Special,), members)
+
+
+exp, log = sp.exp, sp.log
+
+# y - eta, kept whole so that nothing multiplies it out.
+Error: Any = _special("Error", "", lambda y, eta: y - eta, lambda y, eta: 1, lambda y, eta: -1)
+# A parameter with a log link. Unlike exp(eta) it is taken to be of moderate size.
+Natural: Any = _special("Natural", "np.exp", exp, lambda t: Natural(t), bounds=POSITIVE)
+
+Softplus: Any = _special(
+    "Softplus", "softplus", lambda z: log(1 + exp(z)), lambda z: Expit(z), bounds=POSITIVE
+)
+Expit: Any = _special(
+    "Expit", "expit", lambda z: 1 / (1 + exp(-z)), lambda z: Expit(z) * Expit(-z), bounds=UNIT
+)
+LogAddExp: Any = _special(
+    "LogAddExp",
+    "np.logaddexp",
+    lambda a, b: log(exp(a) + exp(b)),
+    lambda a, b: Expit(a - b),
+    lambda a, b: Expit(b - a),
+)
+LogSoftplus: Any = _special(
+    "LogSoftplus",
+    "log_softplus",
+    lambda z: log(log(1 + exp(z))),
+    lambda z: exp(-Softplus(-z) - LogSoftplus(z)),
+)
+
+Tanh: Any = _special("Tanh", "np.tanh", sp.tanh, lambda z: Sech(z) ** 2, bounds=Interval.between(-1, 1))
+Sech: Any = _special("Sech", "sech", lambda z: 1 / sp.cosh(z), lambda z: -Sech(z) * Tanh(z), bounds=POSITIVE)
+LogCosh: Any = _special("LogCosh", "log_cosh", lambda z: log(sp.cosh(z)), Tanh, bounds=NONNEGATIVE)
+AtanTail: Any = _special(
+    "AtanTail", "atan_tail", lambda z: sp.pi / 2 + sp.atan(z), lambda z: 1 / (1 + z**2), bounds=POSITIVE
+)
+LogAtanExp: Any = _special(
+    "LogAtanExp", "log_atan_exp", lambda z: log(sp.atan(exp(z))), lambda z: AtanExpSlope(z)
+)
+AtanExpSlope: Any = _special(
+    "AtanExpSlope",
+    "atan_exp_slope",
+    lambda z: Sech(z) / (2 * sp.atan(exp(z))),
+    lambda z: -AtanExpSlope(z) * (Tanh(z) + AtanExpSlope(z)),
+    bounds=UNIT,
+)
+
+LogPhi: Any = _special(
+    "LogPhi", "special.log_ndtr", lambda z: log(Phi(z)), lambda z: Mills(z), bounds=NEGATIVE
+)
+Mills: Any = _special(
+    "Mills", "mills", lambda z: normal_density(z) / Phi(z), lambda z: -Mills(z) * MillsGap(z), bounds=POSITIVE
+)
+LogMills: Any = _special("LogMills", "log_mills", lambda z: log(Mills(z)), lambda z: -MillsGap(z))
+MillsGap: Any = _special(
+    "MillsGap", "mills_gap", lambda z: z + Mills(z), lambda z: 1 - Mills(z) * MillsGap(z), bounds=POSITIVE
+)
+
+Log1mExp: Any = _special(
+    "Log1mExp", "log1mexp", lambda z: log(1 - exp(-z)), lambda z: 1 / Expm1(z), bounds=NEGATIVE
+)
+# The same at z = exp(t), which would underflow.
+LogGompertz: Any = _special(
+    "LogGompertz",
+    "log_gompertz",
+    lambda t: log(1 - exp(-exp(t))),
+    lambda t: GompertzSlope(t),
+    bounds=NEGATIVE,
+)
+GompertzSlope: Any = _special(
+    "GompertzSlope",
+    "gompertz_slope",
+    lambda t: exp(t) / (exp(exp(t)) - 1),
+    lambda t: GompertzBend(t),
+    bounds=UNIT,
+)
+GompertzBend: Any = _special(
+    "GompertzBend",
+    "gompertz_bend",
+    lambda t: GompertzSlope(t) * (1 - exp(t) - GompertzSlope(t)),
+    bounds=NEGATIVE,
+)
+
+Expm1MinusX: Any = _special(
+    "Expm1MinusX", "expm1_minus_x", lambda z: exp(z) - 1 - z, lambda z: Expm1(z), bounds=NONNEGATIVE
+)
+XMinusLog1p: Any = _special(
+    "XMinusLog1p", "x_minus_log1p", lambda z: z - log(1 + z), lambda z: z / (1 + z), bounds=NONNEGATIVE
+)
+Pow1pm1: Any = _special(
+    "Pow1pm1",
+    "pow1pm1",
+    lambda z, k: (1 + z) ** k - 1,
+    lambda z, k: k * (1 + z) ** (k - 1),
+    lambda z, k: (1 + z) ** k * Log1p(z),
+)
+XLogY: Any = _special(
+    "XLogY", "special.xlogy", lambda x, y: x * log(y), lambda x, y: log(y), lambda x, y: x / y
+)
+
+# (exp(z) - 1)/z, and its n-th derivative.
+Exprel: Any = _special(
+    "Exprel", "special.exprel", lambda z: (exp(z) - 1) / z, lambda z: ExprelSlope(z, 1), bounds=POSITIVE
+)
+ExprelSlope: Any = _special(
+    "ExprelSlope",
+    "exprel_slope",
+    lambda z, n: sp.hyper([n + 1], [n + 2], z) / (n + 1),
+    lambda z, n: ExprelSlope(z, n + 1),
+    bounds=POSITIVE,
+)
+LogExprel: Any = _special(
+    "LogExprel", "log_exprel", lambda z: log(Exprel(z)), lambda z: ExprelSlope(z, 1) / Exprel(z)
+)
+
+LogGamma: Any = _special("LogGamma", "special.gammaln", lambda a: log(abs(sp.gamma(a))), lambda a: Digamma(a))
+Digamma: Any = _special("Digamma", "special.digamma", sp.digamma, lambda a: Trigamma(a))
+Trigamma: Any = _special("Trigamma", "trigamma", sp.trigamma, lambda a: sp.polygamma(2, a), bounds=POSITIVE)
+# a * trigamma(a), which stays near 1 where trigamma(a) times a^2 would overflow.
+ScaledTrigamma: Any = _special(
+    "ScaledTrigamma", "scaled_trigamma", lambda a: a * sp.trigamma(a), bounds=POSITIVE
+)
+# loggamma(a + k) - loggamma(a), and its derivatives in a.
+LogRising: Any = _special(
+    "LogRising",
+    "log_rising",
+    lambda a, k: sp.loggamma(a + k) - sp.loggamma(a),
+    lambda a, k: DigammaRise(a, k),
+    lambda a, k: Digamma(a + k),
+)
+DigammaRise: Any = _special(
+    "DigammaRise",
+    "digamma_rise",
+    lambda a, k: sp.digamma(a + k) - sp.digamma(a),
+    lambda a, k: TrigammaRise(a, k),
+    lambda a, k: Trigamma(a + k),
+)
+TrigammaRise: Any = _special(
+    "TrigammaRise", "trigamma_rise", lambda a, k: sp.trigamma(a + k) - sp.trigamma(a)
+)
+ScaledTrigammaRise: Any = _special(
+    "ScaledTrigammaRise", "scaled_trigamma_rise", lambda a, k: a**2 * TrigammaRise(a, k)
+)
+
+
+class _KeepsSign(Special):
+    """An increasing function through the origin."""
+
+    def range(self, *arguments: Interval) -> Interval:
+        low, high = arguments[0]
+        return Interval(
+            low._replace(at=0.0) if low.at >= 0 else self.bounds.low,
+            high._replace(at=0.0) if high.at <= 0 else self.bounds.high,
+        )
+
+
+class Log1p(_KeepsSign):
+    numpy_name = "np.log1p"
+    plain = staticmethod(lambda z: log(1 + z))
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return 1 / (1 + self.args[0])
+
+
+class Expm1(_KeepsSign):
+    numpy_name = "np.expm1"
+    bounds = Interval.between(-1, math.inf)
+    plain = staticmethod(lambda z: exp(z) - 1)
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return exp(self.args[0])
+
+
+class Side(Special):
+    """-1 below zero, and otherwise 1."""
+
+    numpy_name = "side_of"
+    bounds = Interval.between(-1, 1, closed=True)
+    plain = staticmethod(lambda z: sp.Piecewise((-1, z < 0), (1, True)))
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.S.Zero
+
+    def _eval_power(self, exponent: sp.Expr) -> sp.Expr | None:
+        return (self if exponent % 2 else sp.S.One) if exponent.is_Integer else None
+
+
+class Label(Side):
+    """2y - 1, for a y that is 0 or 1."""
+
+    plain = staticmethod(lambda z: 2 * z - 1)

@@ -1,0 +1,1 @@
+"""The rewrite rules that keep a formula accurate in floating point."""

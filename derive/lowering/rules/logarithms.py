@@ -1,0 +1,139 @@
+"""Rules for the logarithm of what is not a product: each takes x and returns log(x).
+
+In the examples, `at` is a Context and z, a and k are symbols.
+"""
+
+from functools import reduce
+
+import sympy as sp
+
+from derive.lowering import functions as fn
+from derive.lowering.context import Context
+from derive.lowering.rules.products import log_size, log_sum, scaled
+from derive.spec.functions import Phi
+
+
+def _log_one_minus_exp(z: sp.Expr, at: Context) -> sp.Expr:
+    """Return log(1 - exp(-z))."""
+    vanishes = at.is_exponential(z) or any(isinstance(f, fn.Softplus) for f in sp.Mul.make_args(z))
+    if vanishes and (at.signs.positive(z) or (z.is_Add and all(map(at.is_exponential, z.args)))):
+        return fn.LogGompertz(at.log(z))
+    return fn.Log1mExp(z)
+
+
+def log_of_function(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Use the function that was written for this logarithm.
+
+    >>> log_of_function(Phi(z), at), log_of_function(-fn.Expm1(-sp.exp(z)), at)
+    (LogPhi(z), LogGompertz(z))
+    """
+    if isinstance(-x, fn.Expm1):
+        return _log_one_minus_exp(-(-x).args[0], at)
+    if not x.is_Function:
+        return None
+    z = x.args[0]
+    if isinstance(x, fn.Expm1):
+        return z + _log_one_minus_exp(z, at)
+    if isinstance(x, sp.sinh):
+        return z + _log_one_minus_exp(2 * z, at) - sp.log(2)
+    if isinstance(x, sp.atan) and at.is_exponential(z) and at.signs.positive(z):
+        return fn.LogAtanExp(at.log(z))
+    if isinstance(x, fn.AtanTail) and isinstance(z, sp.sinh):
+        return sp.log(2) + fn.LogAtanExp(z.args[0])
+    if isinstance(x, fn.AtanTail) and at.is_exponential(z) and at.signs.positive(-z):
+        return fn.LogAtanExp(-at.log(-z))
+    logs = {
+        fn.Natural: lambda: z,
+        fn.Expit: lambda: -fn.Softplus(-z),
+        fn.Softplus: lambda: fn.LogSoftplus(z),
+        fn.Exprel: lambda: fn.LogExprel(z),
+        fn.Mills: lambda: fn.LogMills(z),
+        fn.Sech: lambda: -fn.LogCosh(z),
+        sp.cosh: lambda: fn.LogCosh(z),
+        Phi: lambda: fn.LogPhi(z),
+    }
+    return logs[x.func]() if x.func in logs else None
+
+
+def log_of_cases(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Take the logarithm case by case, so that a case of value 0 has slope 0.
+
+    >>> log_of_cases(sp.Max(0, z), at)
+    Piecewise((log(z), z > 0), (-oo, True))
+    """
+    if isinstance(x, sp.Max) and sp.S.Zero in x.args:
+        rest = x.func(*(argument for argument in x.args if argument != 0))
+        return sp.Piecewise((at.log(rest), rest > 0), (-sp.oo, True))
+    if 0 < len(x.atoms(sp.Piecewise)) <= 3 and isinstance(folded := sp.piecewise_fold(x), sp.Piecewise):
+        return at.log(folded)
+    return None
+
+
+def log_of_interval(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Take the difference of two values of a symmetric CDF in the tail where both are small.
+
+    >>> log_of_interval(fn.Expit(z + 1) - fn.Expit(z), at)
+    -Softplus(z) - Softplus(-z - 1) + Log1mExp(1)
+    """
+    if not x.is_Add or len(x.args) != 2:
+        return None
+    x = x.replace(sp.erf, lambda z: 2 * Phi(sp.sqrt(2) * z) - 1)
+    x = x.replace(fn.Tanh, lambda z: 2 * fn.Expit(2 * z) - 1)
+    ends = [
+        term.as_independent(Phi, fn.Expit, as_Add=False)
+        for term in sp.Add.make_args(sp.expand_mul(x, deep=False))
+    ]
+    if len(ends) != 2:
+        return None
+    (c, upper), (d, lower) = sorted(ends, key=lambda end: not at.signs.positive(end[0]))
+    if (
+        c != -d
+        or upper.func != lower.func
+        or not isinstance(upper, Phi | fn.Expit)
+        or not at.signs.positive(c)
+    ):
+        return None
+    a, b = upper.args[0], lower.args[0]
+    width = sp.expand_mul(a - b)
+    if isinstance(upper, fn.Expit):
+        return at.log(c) - fn.Softplus(-a) - fn.Softplus(b) + fn.Log1mExp(width)
+    middle = sp.expand_mul(a + b) / 2
+    near, far = (fn.LogPhi(side * width / 2 - fn.Side(middle) * middle) for side in (1, -1))
+    return at.log(c) + near + fn.Log1mExp(near - far)
+
+
+def log_of_exponentials(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Add and subtract in log space, as for a mixture.
+
+    >>> log_of_exponentials(k * sp.exp(z) + sp.exp(-(z**2)), at)
+    LogAddExp(z + log(k), -z**2)
+    """
+    if not x.is_Add or not (at.is_exponential(x) or x.has(sp.gamma)):
+        return None
+    added, others = sp.sift(x.args, at.has_smooth_log, binary=True)
+    taken = [-term for term in others]
+    if not added or not all(map(at.has_smooth_log, taken)):
+        return None
+    if taken and not at.overflows(x) and not all(map(at.is_exponential, x.args)):
+        return None  # as in 1 - exp(-z^2)/2, where nothing overflows and the sum cannot underflow
+    total = reduce(log_sum, map(at.log, sorted(added, key=sp.default_sort_key)))
+    return total + _log_one_minus_exp(total - reduce(log_sum, map(at.log, taken)), at) if taken else total
+
+
+def log_of_large(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Divide whatever else may overflow by a bound on its size.
+
+    >>> log_of_large(sp.exp(z) + z, at)
+    Softplus(z) + log(z*Expit(-z) + Expit(z))
+    """
+    size = log_size(x, at)
+    return None if size == 0 else size + sp.log(scaled(x, -size, at))
+
+
+def log_of_one_plus(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Keep the digits of a small term beside 1.
+
+    >>> log_of_one_plus(1 + z**2, at)
+    Log1p(z**2)
+    """
+    return fn.Log1p(x - 1) if x.is_Add and sp.S.One in x.args else None

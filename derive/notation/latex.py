@@ -1,0 +1,322 @@
+"""Terms to LaTeX that needs only amsmath, and that KaTeX and MathJax read too."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from derive.notation.numerals import numeral
+from derive.notation.symbols import Glyph, hatted
+from derive.notation.tree import OTHERWISE, Term, branches
+from derive.notation.widths import width
+
+BREAK = "\0"  # a place where a line may end
+TIMES = "\1"  # the same, between two factors
+_RELATIONS = {"<": "<", "<=": r"\le", ">": ">", ">=": r"\ge", "==": "=", "!=": r"\ne"}
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_OPERATORS = {
+    **{name: f"\\{name}" for name in ("exp", "log", "min", "max", *_TRIGONOMETRIC)},
+    **{f"a{name}": rf"\arc{name}" for name in ("sin", "cos", "tan")},
+    **{f"a{name}": rf"\mathrm{{ar{name}}}" for name in ("sinh", "cosh", "tanh")},
+    "log2": r"\log_2",
+    "log10": r"\log_{10}",
+}
+_BREAKABLE = {"sum": 1.3, "negative": 1.5, "product": 2.5, "over_rows": 4.5, "extremum": 3.5}
+_NESTED = re.compile(r"(?<!\^\{)\(")  # a bracket, other than that of a superscript (i)
+_TALL = re.compile(r"\\(d?frac|sum|prod|int|begin|left)(?![a-z])")
+# Kinds that need no brackets as the base of a power, and those that reach as far to the right as they can.
+_CLOSED = ("symbol", "number", "estimate", "column", "ones", "apply", "indicator")
+_OPEN_ENDED = ("over_rows", "integral", "limit", "extremum")
+
+
+def bracket(inner: str, left: str = "(", right: str = ")") -> str:
+    """Return text between brackets that are as tall as it needs."""
+    if BREAK in inner or TIMES in inner:  # \left and \right cannot span lines
+        sizes = (r"\biggl", r"\biggr") if _TALL.search(inner) else (r"\bigl", r"\bigr")
+    elif _TALL.search(inner):
+        sizes = (r"\left", r"\right")
+    elif _NESTED.search(inner):
+        sizes = (r"\bigl", r"\bigr")
+    else:
+        return f"{left}{' ' * (len(left) > 1)}{inner}{right}"
+    return f"{sizes[0]}{left} {inner} {sizes[1]}{right}"
+
+
+def takes_bare_argument(term: Term) -> bool:
+    """Whether a logarithm reads well with no brackets, as in log y or log Γ(k)."""
+    if term.kind != "call" or term.name != "log":
+        return False
+    inner = term.args[0]
+    if inner.kind == "call":
+        return inner.name not in ("factorial", "sqrt")
+    if inner.kind == "power":
+        return inner.args[0].kind == "estimate"
+    return inner.kind in ("symbol", "number", "row", "apply", "prime", "over_rows")
+
+
+def is_interval(term: Term) -> bool:
+    """Whether an "and" is a chain such as a < x < b."""
+    if any(part.kind != "compare" or part.name in ("==", "!=") for part in term.args):
+        return False
+    return all(a.args[1] == b.args[0] and a.name[0] == b.name[0] for a, b in pairwise(term.args))
+
+
+@dataclass(frozen=True)
+class Latex:
+    """Prints terms. Each `_kind` method prints one kind."""
+
+    glyphs: Mapping[str, Glyph]
+    style: str = "display"  # or "cases", or "flat" where a fraction is written with a slash
+    room: float | None = None  # a term wider than this, in em, is marked with places to break it
+
+    def __call__(self, term: Term) -> str:
+        if self.room is None:
+            return getattr(self, f"_{term.kind}")(term)
+        whole = self.unbroken(term)
+        if width(whole) <= self.room or term.kind not in _BREAKABLE:
+            return whole
+        # What stands in front of a bracket takes room from the bracket's first line.
+        return getattr(replace(self, room=self.room - _BREAKABLE[term.kind]), f"_{term.kind}")(term)
+
+    @property
+    def unbroken(self) -> "Latex":
+        return replace(self, room=None)
+
+    @property
+    def flat(self) -> "Latex":
+        return Latex(self.glyphs, "flat")
+
+    def letter(self, key: str) -> str:
+        return self.glyphs[key].latex
+
+    def grouped(self, term: Term, *kinds: str) -> str:
+        """Print a term, in brackets if it is a sum, a negative, cases or of one of the given kinds."""
+        if term.kind not in ("sum", "negative", "cases", *kinds):
+            return self(term)
+        return bracket(self(term), *("[]" if any(part.kind == "over_rows" for part in term.walk()) else "()"))
+
+    def _number(self, term: Term) -> str:
+        digits, exponent = numeral(term.value)
+        digits = digits.replace("…", r"\ldots")
+        if exponent is None:
+            return digits
+        return f"10^{{{exponent}}}" if digits == "1" else rf"{digits} \times 10^{{{exponent}}}"
+
+    def _infinity(self, term: Term) -> str:
+        return r"\infty"
+
+    def _symbol(self, term: Term) -> str:
+        return self.letter(term.name)
+
+    def _row(self, term: Term) -> str:
+        return f"{self(term.args[0])}^{{({self.letter('i')})}}"
+
+    def _entry(self, term: Term) -> str:
+        vector = term.args[0]
+        name = self(vector.args[0] if vector.kind == "row" else vector)
+        name = f"{{{name}}}" if "_" in name else name
+        index = self.letter("j")
+        below = index if len(index) == 1 else f"{{{index}}}"
+        return f"{name}_{below}" + (f"^{{({self.letter('i')})}}" if vector.kind == "row" else "")
+
+    def _estimate(self, term: Term) -> str:
+        return hatted(self.glyphs[term.args[0].name]).latex
+
+    def _sum(self, term: Term) -> str:
+        mark = "" if self.room is None else BREAK
+        text = self.grouped(term.args[0]) if term.args[0].kind == "cases" else self(term.args[0])
+        for part in term.args[1:]:
+            text += (
+                f" {mark}- {self.grouped(-part)}"
+                if part.kind == "negative"
+                else f" {mark}+ {self.grouped(part)}"
+            )
+        return text
+
+    def _negative(self, term: Term) -> str:
+        return f"-{self.grouped(term.args[0])}"
+
+    def _product(self, term: Term) -> str:
+        text = ""
+        for place, factor in enumerate(term.args):
+            last, before = place == len(term.args) - 1, term.args[place - 1]
+            slashed = ("fraction",) if self.slashes(factor) else ()
+            shown = self.grouped(factor, *slashed, *(() if last else _OPEN_ENDED))
+            if not last and factor.kind == "call" and factor.name == "log":
+                shown = rf"\log{bracket(self.unbroken(factor.args[0]))}"
+            if place == 0:
+                gap = ""
+            elif (
+                term.name
+                or shown[0].isdigit()
+                or (before.kind in ("number", "fraction") and "frac" in shown[:6])
+            ):
+                gap = r" \cdot "
+            elif self.needs_air(before, factor):
+                gap = r" \, "
+            else:
+                gap = " "
+            # A coefficient stays on the line of what it multiplies.
+            breakable = self.room is not None and width(text.rpartition(TIMES)[2]) > self.room / 4
+            text += f" {TIMES}{gap.removeprefix(' ')}{shown}" if breakable else gap + shown
+        return text
+
+    def needs_air(self, before: Term, factor: Term) -> bool:
+        """Whether two factors would run together, or read as a function and its argument."""
+        if factor.kind == "over_rows" or (factor.kind == "call" and factor.name in _OPERATORS):
+            return False
+        words = (
+            any(self.unbroken(t).startswith(r"\mathit") for t in (before, factor)) and before.kind != "number"
+        )
+        applied = factor.kind in ("apply", "prime") or (factor.kind == "call" and factor.name != "sqrt")
+        return words or before.kind in ("call", "apply", "prime") or (applied and before.kind != "number")
+
+    def slashes(self, term: Term) -> bool:
+        return term.kind == "fraction" and (self.style == "flat" or (self.style == "cases" and term.size < 7))
+
+    def _fraction(self, term: Term) -> str:
+        top, bottom = term.args
+        if self.slashes(term):
+            open_log = takes_bare_argument(top.args[-1] if top.kind == "product" else top)
+            above = bracket(self.flat(top)) if open_log else self.flat.grouped(top)
+            return f"{above}/{self.flat.grouped(bottom, 'product', 'fraction')}"
+        return self.stack(self.flat(top), self.flat(bottom))
+
+    def stack(self, top: str, bottom: str) -> str:
+        if self.style == "flat":
+            return f"{top} / {bottom}"
+        return f"\\{'dfrac' if self.style == 'cases' else 'frac'}{{{top}}}{{{bottom}}}"
+
+    def _power(self, term: Term) -> str:
+        base, exponent = term.args
+        above = self.flat(exponent)
+        above = above if len(above) == 1 else f"{{{above}}}"
+        if base.kind == "call" and base.name in _TRIGONOMETRIC and exponent.kind == "number":
+            return f"{_OPERATORS[base.name]}^{above}{bracket(self(base.args[0]))}"
+        named = base.kind == "call" and (base.name in self.glyphs or base.name == "abs")
+        shown = self(base)
+        closed = named or (base.kind in _CLOSED and "10^" not in shown[-9:])
+        return f"{shown if closed else bracket(shown)}^{above}"
+
+    def head(self, term: Term) -> str:
+        """Return the name of a called or applied function."""
+        if term.name == "beta":
+            return rf"\mathrm{{{self.letter('beta')}}}"
+        if term.name in ("trigamma", "tetragamma"):
+            return self.letter("digamma") + ("'" if term.name == "trigamma" else "''")
+        if term.name in self.glyphs:
+            return self.letter(term.name)
+        return _OPERATORS.get(term.name) or rf"\mathrm{{{term.name}}}"
+
+    def arguments(self, term: Term) -> str:
+        marks = term.value if term.kind == "apply" and term.value else (",",) * (len(term.args) - 1)
+        shown = map(self if term.name in _OPERATORS or term.kind == "call" else self.flat, term.args)
+        pairs = zip(("", *(r" \mid " if mark == "|" else f"{mark} " for mark in marks)), shown, strict=True)
+        return bracket("".join(mark + argument for mark, argument in pairs))
+
+    def _call(self, term: Term) -> str:
+        first = term.args[0]
+        match term.name:
+            case "sqrt":
+                return rf"\sqrt{{{self(first)}}}"
+            case "abs":
+                return bracket(self(first), r"\lvert", r"\rvert")
+            case "factorial":
+                return (
+                    f"{self(first) if first.kind in ('symbol', 'row', 'number') else bracket(self(first))}!"
+                )
+            case "binomial":
+                return rf"\binom{{{self.flat(first)}}}{{{self.flat(term.args[1])}}}"
+        stacked = term.name == "log" and first.kind == "fraction" and not self.slashes(first)
+        if stacked or takes_bare_argument(term):
+            return rf"\log {self(first)}"
+        return self._apply(term)
+
+    def _apply(self, term: Term) -> str:
+        return self.head(term) + self.arguments(term)
+
+    def _prime(self, term: Term) -> str:
+        return self.head(term.args[0]) + "'" * term.value + self.arguments(term.args[0])
+
+    def _inverse(self, term: Term) -> str:
+        return f"{self.head(term.args[0])}^{{-1}}{self.arguments(term.args[0])}"
+
+    def _compare(self, term: Term) -> str:
+        return f"{self(term.args[0])} {_RELATIONS[term.name]} {self(term.args[1])}"
+
+    def _and(self, term: Term) -> str:
+        if is_interval(term):
+            return self(term.args[0]) + "".join(
+                f" {_RELATIONS[t.name]} {self(t.args[1])}" for t in term.args[1:]
+            )
+        return r" \text{ and } ".join(self.grouped(part, "or") for part in term.args)
+
+    def _or(self, term: Term) -> str:
+        return r" \text{ or } ".join(self.grouped(part, "and") for part in term.args)
+
+    def _indicator(self, term: Term) -> str:
+        return rf"\mathbf{{1}}{bracket(self.flat(term.args[0]), '[', ']')}"
+
+    def _cases(self, term: Term) -> str:
+        inner = Latex(self.glyphs, "cases")
+        rows = [
+            f"{inner(value)} & "
+            + (r"\text{otherwise}" if when == OTHERWISE else rf"\text{{if }} {self.flat(when)}")
+            for value, when in branches(term)
+        ]
+        gap = r" \\[2ex] " if any(r"\dfrac" in text for text in rows) else r" \\ "
+        return rf"\begin{{cases}} {gap.join(rows)} \end{{cases}}"
+
+    def _over_rows(self, term: Term) -> str:
+        body, *condition = term.args
+        index = self.letter("i")
+        limits = (
+            rf"_{{{index} \,:\, {self.flat(condition[0])}}}"
+            if condition
+            else f"_{{{index}=1}}^{{{self.letter('m')}}}"
+        )
+        shown = self(body)
+        if body.kind in ("sum", "negative"):
+            shown = bracket(shown, *("[]" if _NESTED.search(shown) else "()"))
+        return f"\\{'sum' if term.name == 'sum' else 'prod'}{limits} {shown}"
+
+    def _integral(self, term: Term) -> str:
+        body, variable, low, high = term.args
+        limits = f"_{{{self.flat(low)}}}^{{{self.flat(high)}}}"
+        return rf"\int{limits} {self.grouped(body)} \, \mathrm{{d}}{self(variable)}"
+
+    def _partial(self, term: Term) -> str:
+        body, *variables = term.args
+        below = [rf"\partial {self(variable)}" for variable in variables]
+        if len(variables) == 1:
+            return self.stack(rf"\partial {self(body)}", below[0])
+        bottom = f"{below[0]}^2" if variables[0] == variables[1] else r" \, ".join(below)
+        return self.stack(rf"\partial^2 {self(body)}", bottom)
+
+    def _limit(self, term: Term) -> str:
+        body, variable, point = term.args
+        arrow = (r"\to", r"\downarrow", r"\uparrow")[term.value]
+        return rf"\lim_{{{self(variable)} \, {arrow} \, {self.flat(point)}}} {self.grouped(body)}"
+
+    def _extremum(self, term: Term) -> str:
+        body, *variables = term.args
+        return rf"\{term.name}_{{{', '.join(map(self, variables))}}} \; {self.grouped(body)}"
+
+    def _probability(self, term: Term) -> str:
+        return r"\Pr" + bracket(self(term.args[0]))
+
+    def _transpose(self, term: Term) -> str:
+        above = self.letter("T")
+        return f"{self.grouped(term.args[0], 'row')}^{above if len(above) == 1 else f'{{{above}}}'}"
+
+    def _column(self, term: Term) -> str:
+        return self(term.args[0])
+
+    def _ones(self, term: Term) -> str:
+        return r"\mathbf{1}"
+
+    def _diagonal(self, term: Term) -> str:
+        return rf"\, \mathrm{{diag}}({self(term.args[0])}) \,"
+
+    def _shape(self, term: Term) -> str:
+        return rf"[{self(term.args[1])} \times {self(term.args[2])}]"

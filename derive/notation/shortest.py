@@ -1,0 +1,125 @@
+"""Derivatives in the form that an author would give: the shortest of a few sound rearrangements."""
+
+import math
+from collections.abc import Iterator
+
+import sympy as sp
+
+from derive.notation.from_sympy import Display
+from derive.symbolic.calculus import derivative
+
+LONGEST = 220  # the size of a derived formula that is still worth reading
+_MOST_OPERATIONS = 70  # past these limits, multiplying out or factoring could take seconds
+_MOST_TERMS = 150
+_MOST_SYMBOLS = 5
+_HIGHEST_POWER = 8
+
+Names = dict[sp.Expr, sp.Expr]
+
+
+def _expanded_terms(expr: sp.Expr) -> int:
+    """Return a bound on the number of terms in an expression that is multiplied out."""
+    if expr.is_Add or expr.is_Mul:
+        return (sum if expr.is_Add else math.prod)(map(_expanded_terms, expr.args))
+    if expr.is_Pow and expr.exp.is_Integer:
+        power = abs(int(expr.exp))
+        return _expanded_terms(expr.base) ** power if power <= _HIGHEST_POWER else _MOST_TERMS + 1
+    return 1
+
+
+def _frozen(expr: sp.Expr, names: Names) -> sp.Expr:
+    """Return a rational function, with a new symbol for each part that is not one."""
+    if expr.is_Symbol or expr.is_Rational:
+        return expr
+    if expr.is_Add or expr.is_Mul:
+        return expr.func(*(_frozen(argument, names) for argument in expr.args))
+    if expr.is_Pow and expr.exp.is_Integer:
+        return _frozen(expr.base, names) ** expr.exp
+    if expr.is_Pow or isinstance(expr, sp.exp):
+        base, exponent = expr.args if expr.is_Pow else (sp.E, expr.args[0])
+        whole, rest = exponent.as_coeff_Add()
+        if whole.is_Integer and whole != 0 and expr.is_Pow and not base.is_Add:  # b^(k - 1) is b^k / b
+            return _frozen(base**rest, names) * _frozen(base, names) ** whole
+        if abs(exponent.as_coeff_Mul()[0]) == 2:  # exp(2x) is the square of exp(x)
+            return _frozen(base ** (exponent / 2), names) ** 2
+    return names.setdefault(expr, sp.Symbol(f"<{len(names)}>"))
+
+
+def _thawed(expr: sp.Expr, names: Names) -> sp.Expr:
+    return expr.xreplace({name: part for part, name in names.items()})
+
+
+def _multiplied_out(expr: sp.Expr) -> sp.Expr:
+    """Return a sum with its brackets multiplied out, if that makes it shorter."""
+    names: Names = {}
+    frozen = _frozen(expr, names)
+    if _expanded_terms(frozen) > _MOST_TERMS:
+        return expr
+    return min(expr, _thawed(sp.factor_terms(sp.expand(frozen)), names), key=sp.count_ops)
+
+
+def _exponents(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
+    """Return the exponent of each base in a product, less its numeric coefficient."""
+    exponents: dict[sp.Expr, sp.Expr] = {}
+    for factor in product.as_coeff_mul()[1]:
+        base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
+        exponents[base] = exponents.get(base, sp.S.Zero) + exponent
+    return exponents
+
+
+def _lowest_powers(expr: sp.Expr) -> sp.Expr:
+    """Take the lowest power of each base out of a sum."""
+    powers = [_exponents(summand) for summand in expr.args]
+    common = {}
+    for base in sp.ordered({base for term in powers for base in term}):
+        exponents = [term.get(base, sp.S.Zero) for term in powers]
+        gaps = [exponent - exponents[0] for exponent in exponents]
+        if all(gap.is_Integer for gap in gaps):
+            common[base] = exponents[0] + min(gaps)
+    rest = sp.S.Zero
+    for summand, term in zip(expr.args, powers, strict=True):
+        left = (base ** (term.get(base, 0) - common.get(base, 0)) for base in {**common, **term})
+        rest += sp.Mul(summand.as_coeff_Mul()[0], *left)
+    return sp.Mul(*(base**exponent for base, exponent in common.items()), _multiplied_out(rest))
+
+
+def _rearrangements(expr: sp.Expr) -> Iterator[sp.Expr]:
+    yield expr
+    if sp.count_ops(expr) > _MOST_OPERATIONS:
+        return
+    if expr.is_Add:
+        yield _lowest_powers(expr)
+    names: Names = {}
+    frozen = _frozen(expr, names)
+    if _expanded_terms(frozen) > _MOST_TERMS:
+        return
+    yield _thawed(sp.expand_mul(frozen, deep=False), names)
+    together = sp.together(frozen, deep=True)
+    if _expanded_terms(together) <= _MOST_TERMS and len(together.free_symbols) <= _MOST_SYMBOLS:
+        factored = sp.factor(together)
+        yield _thawed(factored, names)
+        top, bottom = sp.fraction(factored)
+        yield _thawed(sp.factor_terms(sp.expand(top)) / bottom, names)  # a^2 - b^2 is better whole
+
+
+def _with_tanh(expr: sp.Expr) -> sp.Expr:
+    paired = (sinh.args[0] for sinh in expr.atoms(sp.sinh) if expr.has(sp.cosh(*sinh.args)))
+    return expr.xreplace({sp.sinh(z): sp.tanh(z) * sp.cosh(z) for z in paired})
+
+
+def slope_of(expr: sp.Expr, x: sp.Symbol, show: Display) -> sp.Expr:
+    """Return a derivative, whose terms will be shown in the order of those that they come from."""
+    for summand in (part for total in sp.ordered(expr.atoms(sp.Add)) for part in total.args):
+        show.inherit(_with_tanh(derivative(summand, x)), summand)
+    return _with_tanh(derivative(expr, x))
+
+
+def tidy(expr: sp.Expr, show: Display, *others: sp.Expr) -> sp.Expr:
+    """Return the form that is shortest to read, of an expression and of any others that are equal to it."""
+    if len(expr.atoms(sp.Piecewise)) == 1:
+        folded = sp.piecewise_fold(expr)
+        if isinstance(folded, sp.Piecewise):
+            return sp.Piecewise(*((tidy(value, show), condition) for value, condition in folded.args))
+    starts = dict.fromkeys([expr, *others])
+    forms = (form for start in starts for form in _rearrangements(start))
+    return min(forms, key=lambda form: (show(form).size, form.is_Add))

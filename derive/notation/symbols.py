@@ -1,0 +1,159 @@
+"""Which letter stands for what. The user's parameters keep their names, and our own symbols make way."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count
+from typing import NamedTuple
+
+from derive.errors import did_you_mean
+from derive.notation.tree import Term, symbol
+from derive.spec.parser import spelled_out
+from derive.spec.types import Parameter
+
+_GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon
+    phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_LONGEST_NAME = 16  # a longer one would leave no room for a formula
+
+
+class Glyph(NamedTuple):
+    """A symbol as LaTeX and as plain text. Two with the same text cannot be told apart."""
+
+    latex: str
+    text: str
+
+
+def _greek(name: str) -> Glyph:
+    case = "CAPITAL" if name[0].isupper() else "SMALL"
+    return Glyph(f"\\{name}", unicodedata.lookup(f"GREEK {case} LETTER {name.upper().replace('MBD', 'MD')}"))
+
+
+GREEK = {name: _greek(name) for name in _GREEK.split()}
+_LETTERS = {
+    **GREEK,
+    "lam": GREEK["lambda"],  # as programmers spell these two
+    "eps": Glyph(r"\varepsilon", "ε"),
+    "varphi": Glyph(r"\varphi", "φ"),
+    "varepsilon": Glyph(r"\varepsilon", "ε"),
+    "ell": Glyph(r"\ell", "ℓ"),
+    "top": Glyph(r"\top", "⊤"),
+}
+# The constants and functions that are written as a letter, each with its choices.
+_SHARED_ROLES = {
+    "pi": ("pi", "pi_0"),
+    "Phi": ("Phi", "F_N"),
+    "phi": ("varphi", "f_N"),
+    "gamma": ("Gamma", "G"),
+    "digamma": ("psi", "Psi"),
+    "beta": ("B", "Beta"),
+    "m": ("m", "N", "M"),
+    "i": ("i", "r", "t"),
+    "part": ("A", "C", "K"),
+}
+
+
+def _letter(name: str) -> Glyph | None:
+    return Glyph(name, name) if len(name) == 1 and name.isalpha() else _LETTERS.get(name)
+
+
+def hatted(base: Glyph) -> Glyph:
+    """Return a symbol with a hat on its letter."""
+    head, mark, rest = base.latex.partition("_{")
+    text = unicodedata.normalize("NFC", f"{base.text[0]}\u0302{base.text[1:]}")
+    if head.startswith(r"\mathit"):
+        return Glyph(rf"\widehat{{{base.latex}}}", f"{base.text}_hat")
+    return Glyph(rf"\hat{{{head}}}{mark}{rest}", text)
+
+
+def glyph(name: str) -> Glyph | None:
+    """Return how a name is shown, or None if it is too long or in letters that TeX lacks.
+
+    >>> [glyph(name).text for name in ("sigma", "σ2", "p_zero", "y_hat", "log_sigma")]
+    ['σ', 'σ₂', 'p_zero', 'ŷ', 'log_sigma']
+    """
+    name = "_".join(spelled_out(part) if part else part for part in name.split("_"))
+    if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or len(name) > _LONGEST_NAME:
+        return None
+    parts = re.fullmatch(r"([A-Za-z]+)(?:_?([0-9]+)|_([A-Za-z0-9]+))?", name)
+    head = _letter(parts[1]) if parts else None
+    if not parts or not head:
+        escaped = name.replace("_", r"\_")
+        return Glyph(rf"\mathit{{{escaped}}}", name)
+    if parts[2]:
+        return Glyph(f"{head.latex}_{{{parts[2]}}}", head.text + parts[2].translate(_SUBSCRIPTS))
+    if parts[3] == "hat":
+        return hatted(head)
+    if parts[3]:
+        below = _letter(parts[3]) or Glyph(rf"\mathrm{{{parts[3]}}}", parts[3])
+        return Glyph(f"{head.latex}_{{{below.latex}}}", f"{head.text}_{below.text}")
+    return head
+
+
+def parameter_symbol(parameter: Parameter) -> Term:
+    """Return a parameter's symbol. The colon keeps it apart from a symbol of ours with the same name."""
+    return symbol(f":{parameter.name}")
+
+
+def _choices(names: Iterable[str], stem: str) -> Iterator[Glyph]:
+    return filter(None, map(glyph, chain(names, (f"{stem}_{k}" for k in count(1)))))
+
+
+def _assign(chosen: Mapping[str, Glyph], wishes: Mapping[str, Sequence[str]]) -> dict[str, Glyph]:
+    """Give each symbol its first wish where that is free, and only then look at the others' second ones."""
+    glyphs = dict(chosen)
+    for patient in (False, True):
+        for key, names in wishes.items():
+            taken = {other.text for other in glyphs.values()}
+            first = glyph(names[0])
+            options = _choices(names, "theta" if key[0] == ":" else "c") if patient else filter(None, [first])
+            free = next((option for option in options if option.text not in taken), None)
+            if key not in glyphs and free:
+                glyphs[key] = free
+    return glyphs
+
+
+def _requested(symbols: Mapping[str, str], usual: Mapping[str, Glyph]) -> dict[str, Glyph]:
+    """Return the user's renamings by key. A symbol goes by its typed name, or by what is usually shown."""
+    parameters = {spelled_out(key[1:]): key for key in usual if key[0] == ":"}
+    shown = {g.text: key for key, g in usual.items()}
+    chosen: dict[str, Glyph] = {}
+    for old, new in symbols.items():
+        before, after = (glyph(str(name).strip().removeprefix("\\")) for name in (old, new))
+        key = parameters.get(old and spelled_out(str(old))) or shown.get(before.text if before else old)
+        if key is None:
+            hint = did_you_mean(str(old), [*parameters, *shown]) or f"the symbols are {', '.join(shown)}"
+            raise ValueError(f"this derivation has no symbol `{old}` to rename; {hint}")
+        if after is None:
+            raise ValueError(
+                f"cannot show `{old}` as `{new}`: give a Latin or Greek name of at most {_LONGEST_NAME} "
+                "characters, such as n, theta, θ, beta_0 or y_hat"
+            )
+        chosen[key] = after
+    kept = {key: usual[key] for key in parameters.values() if key not in chosen}
+    owners: dict[str, str] = {}
+    for key, g in {**kept, **chosen}.items():
+        name = key[1:] if key[0] == ":" else usual[key].text
+        if owners.setdefault(g.text, name) != name:
+            raise ValueError(f"`{owners[g.text]}` and `{name}` would both be shown as {g.text}; rename one")
+    return {**kept, **chosen}
+
+
+def choose_notation(
+    roles: Mapping[str, Sequence[str]], parameters: Iterable[Parameter], symbols: Mapping[str, str] | None
+) -> dict[str, Glyph]:
+    """Return a distinct glyph for every parameter and role. A role lists its choices, the best first."""
+    wishes = {**roles, **_SHARED_ROLES}
+    usual = _assign(_assign({}, {parameter_symbol(p).name: (p.name,) for p in parameters}), wishes)
+    if not symbols:
+        return usual
+    chosen = _requested(symbols, usual)
+    if "y" in chosen and "y_hat" in wishes:
+        wishes["y_hat"] = (f"{chosen['y'].text}_hat", *wishes["y_hat"])
+    return _assign(chosen, wishes)
+
+
+def part_glyph(glyphs: Mapping[str, Glyph]) -> Glyph:
+    """Return the next free name for a part of a long formula."""
+    taken = {g.text for g in glyphs.values()}
+    return next(g for g in chain(_choices((), glyphs["part"].text[0])) if g.text not in taken)

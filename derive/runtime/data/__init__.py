@@ -1,0 +1,1 @@
+"""Users' data, checked, and read in blocks of rows."""

@@ -1,0 +1,1 @@
+"""Linear algebra, special functions, roots and quadrature. They know no model."""

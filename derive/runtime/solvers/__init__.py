@@ -1,0 +1,1 @@
+"""The methods that minimize an objective."""

@@ -1,0 +1,1 @@
+"""The methods for losses with kinks and cusps."""

@@ -1,0 +1,1 @@
+"""Transforms that make a feature normal."""

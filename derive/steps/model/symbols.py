@@ -1,0 +1,112 @@
+"""The symbols of a regression, and its expressions in the variables that are shown."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+import sympy as sp
+
+from derive.notation.from_sympy import Display
+from derive.notation.symbols import parameter_symbol
+from derive.notation.tree import Term, column, row, symbol, transpose, typed_formula
+from derive.steps.outline import Prose
+from derive.steps.sums import ROWS, m
+from derive.steps.writer import Writer, listed, prose
+from derive.symbolic.breakpoints import branches, trial_points, value_at
+from derive.symbolic.calculus import derivative
+from derive.symbolic.links import ETA
+from derive.symbolic.model import ERROR, ModelDerivation
+
+_ROLES = {
+    "y": ("y",),
+    "x": ("x", "u", "z"),
+    "W": ("W", "w", "theta"),
+    "b": ("b", "b_0", "c"),
+    "n": ("n", "d", "D"),
+    "j": ("j", "k", "l"),
+    "X": ("X", "Z", "U"),
+    "y_hat": ("y_hat", "v"),
+    "e": ("e", "varepsilon", "r"),
+    "eta": ("eta", "z", "zeta"),
+    "f": ("f", "q", "f_0"),
+    "p": ("p", "P", "q"),
+    "L": ("L", "Lambda"),
+    "J": ("J", "Q", "R"),
+    "ell": ("ell", "rho"),
+    "g": ("g", "s", "u"),
+    "h": ("h", "kappa", "c"),
+    "t": ("t", "z", "v"),
+    "alpha": ("alpha", "gamma", "rho"),
+    "T": ("T", "top"),
+}
+y, x, W, b, n, X, e, eta, J, ell, g, h = map(
+    symbol, ("y", "x", "W", "b", "n", "X", "e", "eta", "J", "ell", "g", "h")
+)
+LINEAR = transpose(W) * row(x) + b
+
+
+def stacks(letters: list[Term]) -> Prose:
+    """Return the clause that says which column vectors some letters stand for."""
+    text = "{vectors} be the column vector" + "s" * (len(letters) > 1) + " of all the {entries}"
+    return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
+
+
+def _is_best_at_the_target(model: ModelDerivation) -> bool:
+    """Whether a row's loss is level where the regressed parameter equals y."""
+    target, mu = model.spec.y, model.spec.predicts.symbol
+    slope = derivative(model.objective.xreplace({ERROR: target - mu}), mu)
+    point = trial_points(model.spec)[0] | dict.fromkeys((target, mu), sp.Rational(3, 7))
+    values = (value_at(case, point) for case in islice(branches(slope, target), 16))
+    return all(value is not None and abs(value) < 1e-40 for value in values)
+
+
+class Regression(Writer):
+    """A model's derivation in the making.
+
+    Expressions are in ERROR if the loss depends on nothing else, and otherwise in y and mu.
+    """
+
+    def __init__(self, model: ModelDerivation, symbols: Mapping[str, str] | None) -> None:
+        spec = model.spec
+        super().__init__(spec, _ROLES, (*spec.parameters, spec.predicts), symbols)
+        self.model, self.mu = model, spec.predicts.symbol
+        self.linked = spec.predicts.link != "identity"
+        self.error = ERROR if model.residual else spec.y - self.mu
+        # The regressed parameter is called y-hat only where it is an estimate of y.
+        estimates_y = spec.form != "density" or model.residual or _is_best_at_the_target(model)
+        self.prediction = symbol("y_hat") if estimates_y else parameter_symbol(spec.predicts)
+        self.show = self.display(self.prediction, e=self.error, y=self.error + self.mu)
+        self.objective = self.own(model.objective)
+        self.constant = self.own(model.constant.xreplace({sp.oo: sp.S.Zero}))  # on the rows that can occur
+
+    def display(self, prediction: Term, **meanings: sp.Expr) -> Display:
+        """Return a display in which the typed `e` and `y` have the given meanings."""
+        spec = self.model.spec
+        names = meanings | {p.name: p.symbol for p in (*spec.parameters, spec.predicts)}
+        terms = {p.symbol: parameter_symbol(p) for p in spec.parameters}
+        terms |= {spec.y: y, self.mu: prediction, ERROR: e, ETA: eta, ROWS: m}
+        return Display(spec.formula.tree, names, terms, (spec.y, self.mu, ERROR, ETA), self.model.signs)
+
+    def own(self, expr: sp.Expr) -> sp.Expr:
+        """Return one of the model's expressions in the variables that are shown."""
+        return self.show.lettered(expr.xreplace({ERROR: self.error}))
+
+    def in_own_variables(self, typed: Term, expr: sp.Expr) -> Term:
+        """Return a typed form, unless only its rearrangement `expr` shows that it depends on e alone."""
+        return self.show(self.own(expr)) if self.model.residual and typed.has(y, self.prediction) else typed
+
+    @property
+    def formula(self) -> Term:
+        """The density or the loss of one row."""
+        return self.in_own_variables(self.show.typed(self.model.spec.formula.tree), self.model.formula)
+
+    @property
+    def typed(self) -> Term:
+        """The spec's formula as the checker reads it, which anchors the derivation."""
+        spec = self.model.spec
+        values = {"e": y - self.prediction, "y": y, spec.predicts.name: self.prediction}
+        return typed_formula(values | {p.name: parameter_symbol(p) for p in spec.parameters})
+
+    @property
+    def loss(self) -> Term:
+        """One row's term of J, as a function."""
+        return ell(e) if self.model.residual else ell(y, self.prediction)

@@ -1,0 +1,76 @@
+"""The symbols of a transform, and the parts of its derivation that every kind shares."""
+
+from collections.abc import Mapping
+
+from derive.notation.from_sympy import Display
+from derive.notation.symbols import parameter_symbol
+from derive.notation.tree import Term, symbol, typed_formula
+from derive.steps.sums import ROWS, m
+from derive.steps.writer import Writer
+from derive.symbolic.transform import BELOW, TransformDerivation
+
+_ROLES = {
+    "x": ("x",),
+    "X": ("X", "Y"),
+    "t": ("t", "s", "w"),
+    "u": ("u", "v"),
+    "z": ("z", "zeta"),
+    "f": ("f", "h"),
+    "F": ("F", "H"),
+    "g": ("g", "G", "tau"),
+    "L": ("L", "Lambda"),
+}
+_ROLES_BY_FORM: dict[str, dict[str, tuple[str, ...]]] = {
+    "density": {
+        "Z": ("Z", "C"),
+        "GammaP": ("P", "P_Gamma"),
+        "GammaQ": ("Q", "Q_Gamma"),
+        "BetaI": ("I", "I_B"),
+        "StudentT": ("T", "F_t"),
+    },
+    "map": {"T": ("T", "h", "S"), "mu": ("mu", "mu_T"), "sigma": ("sigma", "sigma_T")},
+    "empirical": {"r": ("r",)},
+}
+x, X, t, u, z, f, F, g, L = map(symbol, "xXtuzfFgL")
+
+
+class Feature(Writer):
+    """A transform's derivation in the making."""
+
+    def __init__(self, derivation: TransformDerivation, symbols: Mapping[str, str] | None) -> None:
+        spec = derivation.spec
+        super().__init__(spec, {**_ROLES, **_ROLES_BY_FORM[spec.form]}, spec.parameters, symbols)
+        self.derivation = derivation
+        self.estimated = [parameter_symbol(p) for p in spec.parameters if p.value is None]
+
+    def display(self) -> Display:
+        spec = self.derivation.spec
+        assert spec.formula is not None
+        names = {"x": spec.x, **{p.name: p.symbol for p in spec.parameters}}
+        terms = {spec.x: x, BELOW: u, ROWS: m, **{p.symbol: parameter_symbol(p) for p in spec.parameters}}
+        return Display(spec.formula.tree, names, terms, (spec.x, BELOW), self.derivation.signs)
+
+    @property
+    def typed(self) -> Term:
+        """The spec's formula as the checker reads it, which anchors the derivation."""
+        return typed_formula({"x": x, **{p.name: parameter_symbol(p) for p in self.spec.parameters}})
+
+    def likelihood(self, *more: Term) -> Term:
+        """Return L with its arguments, of which the formula's own are left out if they are many."""
+        arguments = (*self.estimated, *more) if len(self.estimated) <= 3 else more
+        return L(*arguments) if arguments else L
+
+    def write_goal(self) -> None:
+        self.say(
+            "We seek a map {g} that makes {it} standard normal, and it has to be increasing. Other maps "
+            "can give a bell-shaped histogram too, such as a logarithm with a random sign, but they scramble "
+            "the order of the values, and without its order a feature has lost its meaning.",
+            it=g(X),
+        )
+
+    def write_warning(self) -> None:
+        self.say(
+            "The slope carries a warning. Where {g} is steep it stretches the values apart, and where it is "
+            "flat it presses them together. If small differences between values are only noise, a steep "
+            "slope magnifies that noise, and the transform can then harm a model rather than help it."
+        )

@@ -1,0 +1,1 @@
+"""A density's CDF, survival function and quantiles in closed form."""

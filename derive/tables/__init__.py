@@ -1,0 +1,1 @@
+"""Reading, encoding and writing tables. It has no commands."""

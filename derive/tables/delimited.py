@@ -1,0 +1,142 @@
+"""Reading delimited text."""
+
+import codecs
+import csv
+import io
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from derive.tables.header import TOP, below_header
+from derive.tables.progress import progress_bar
+from derive.tables.table import Layout, Table
+
+_SEPARATORS = "\t;,|"  # in order of trust: a file with semicolons may have commas in every row as well
+_CHUNK = 50_000  # rows
+_LARGE, _SAMPLE = 1_000_000, 1000  # bytes, and rows
+
+
+def _decode(path: Path, layout: Layout) -> tuple[bytes, str]:
+    """Return a file's text in UTF-8, and the encoding that would save it as it was."""
+    encoding = layout.encoding or "utf-8"
+    try:
+        text = path.read_bytes().decode(encoding)
+    except LookupError:
+        raise ValueError(f"--encoding: there is no text encoding called {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        lines = (error.object[: error.start].decode(encoding, "replace") + "?").splitlines()
+        column = max(map(lines[-1].count, layout.separator or _SEPARATORS)) + 1
+        raise ValueError(
+            f"{path}, row {len(lines)}, column {column}: the text is not in the {encoding} encoding. "
+            "Name the file's with --encoding, such as cp1252 (Excel's CSV on Windows) or utf-16"
+        ) from None
+    if "\0" in text:
+        raise ValueError(f"{path} has zero bytes: it is no text, or needs --encoding utf-16-le or the like")
+    marked = text.startswith("\ufeff") and codecs.lookup(encoding).name == "utf-8"
+    return text.removeprefix("\ufeff").encode(), "utf-8-sig" if marked else encoding
+
+
+def _choose_separator(lines: list[str], layout: Layout) -> str:
+    """Return the separator that cuts most of the first lines, and the header above all, into equal rows."""
+    lines = [line for line in lines[(layout.header_row or 1) - 1 :] if line.strip()]
+
+    def merit(separator: str) -> tuple[bool, int]:
+        widths = [len(next(csv.reader([line], delimiter=separator))) for line in lines] or [0]
+        return widths[0] > 1 and len(set(widths[:2])) == 1, sum(width > 1 for width in widths)
+
+    best = max(_SEPARATORS, key=merit)
+    one_column = not merit(best)[0] and best in (layout.decimal, layout.thousands)
+    return "\t" if one_column else best if merit(best)[1] else ";" if layout.decimal == "," else ","
+
+
+def _lines(content: bytes) -> "io.TextIOWrapper[io.BytesIO]":
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
+
+
+def read_text(path: Path, layout: Layout, verbatim: bool) -> Table:
+    """Read a text file. Unless `verbatim`, a large one's numbers may come without their spelling."""
+    csv.field_size_limit(2**31 - 1)
+    content, encoding = _decode(path, layout)
+    top = list(islice(_lines(content), (layout.header_row or 1) + TOP))
+    separator = layout.separator or _choose_separator(top, layout)
+    layout = replace(layout, separator=separator, encoding=encoding)
+    spaced = separator == " " or any(
+        cell.startswith(' "') for row in csv.reader(top, delimiter=separator) for cell in row
+    )
+    if len(content) > _LARGE and not verbatim and not spaced and layout.last_row is None:
+        sample = replace(layout, last_row=(layout.header_row or 1) + _SAMPLE)
+        with suppress(ValueError, UserWarning), warnings.catch_warnings(action="error", category=UserWarning):
+            return replace(_read_regular(content, _read_cells(path, content, sample, spaced)), layout=layout)
+    return _read_cells(path, content, layout, spaced)
+
+
+def _read_regular(content: bytes, sample: Table) -> Table:
+    """Parse a large file's numbers as they are read, which is much quicker than keeping their text.
+
+    Raise ValueError unless each line is one whole row, and the rest is like the sample of its first rows.
+    """
+    layout, first, width = sample.layout, sample.cells.index[0], len(sample.header)
+    may_group_thousands = layout.separator == ";" and layout.decimal is None  # which only the text can show
+    numeric = [
+        column
+        for column in sample.cells
+        if sample.text(column).str.fullmatch("[-+0-9.,eE]*").all()
+        and (sample.numbers(column).notna() == (sample.text(column) != "")).all()
+        and not sample.is_identifier(column)
+        and not (may_group_thousands and sample.text(column).str.fullmatch(r"-?\d*(\.\d{3})?").all())
+    ]
+    exact = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}  # since then, the default
+    reader = pd.read_csv(
+        stream := io.BytesIO(content := content.rstrip(b"\r\n")),
+        sep=layout.separator,
+        decimal=layout.decimal or ".",
+        header=None,
+        skiprows=first - 1,
+        skip_blank_lines=False,
+        dtype={column: float if column in numeric else str for column in range(width)},
+        keep_default_na=False,
+        na_values={column: [""] for column in numeric},
+        chunksize=_CHUNK,
+        **exact,
+    )
+    chunks = []
+    with progress_bar("Reading", total=len(content), unit="B", unit_scale=True) as bar:
+        for chunk in reader:
+            chunks.append(chunk)
+            bar.update(stream.tell() - bar.n)
+    cells = pd.concat(chunks)
+    cells.index += first
+    empty = cells.isna() | (cells == "")
+    lines, separators = content.count(b"\n") + 1, content.count(str(layout.separator).encode())
+    may_be_short = empty.iloc[:, -1].any() and (b'"' in content or separators != lines * (width - 1))
+    if cells.shape != (lines - first + 1, width) or may_be_short or empty.all(axis=1).any():
+        raise ValueError("the file is not regular")
+    return Table(sample.source, sample.header, cells, layout)
+
+
+def _read_cells(path: Path, content: bytes, layout: Layout, spaced: bool) -> Table:
+    """Read each cell as text. The csv module, unlike pandas, tells a short row from one with empty cells."""
+    stream = _lines(content)
+    reader = csv.reader(stream, delimiter=str(layout.separator), strict=True, skipinitialspace=spaced)
+    rows, widths, chunks = islice(reader, layout.last_row), list[int](), list[pd.DataFrame]()
+    with progress_bar("Reading", total=len(content), unit="B", unit_scale=True) as bar:
+        while not chunks or len(chunks[-1]) == _CHUNK:
+            chunk: list[list[str]] = []
+            try:
+                chunk.extend(islice(rows, _CHUNK))
+            except csv.Error as error:
+                raise ValueError(
+                    f"{path}, row {len(widths) + len(chunk) + 1}: a quotation mark is out of place or never "
+                    f'closed ({error}). Inside a quoted cell, it is written ""'
+                ) from None
+            widths += map(len, chunk)
+            widest = max(map(len, chunk), default=0)
+            padded = [row if len(row) == widest else row + [""] * (widest - len(row)) for row in chunk]
+            chunks.append(pd.DataFrame(padded, dtype="string"))
+            bar.update(stream.buffer.tell() - bar.n)
+    grid = pd.concat(chunks).astype("string").fillna("").set_axis(range(1, len(widths) + 1))
+    return below_header(path, grid, layout, pd.Series(widths, grid.index))

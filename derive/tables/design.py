@@ -1,0 +1,208 @@
+"""From a table's columns to a matrix, by an encoding that the rows of the fit settle and JSON can hold."""
+
+import math
+import re
+import warnings
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec, SimpleFormula
+from formulaic.parser import types as parsed
+
+from derive.tables.factors import Factor, State, as_categories, column_factor, columns_of, parse_factor
+from derive.tables.formula import Side
+from derive.tables.table import Table, listed
+
+MAX_LEVELS = 2000
+MAX_CELLS = 500_000_000  # 4 GB of floats
+
+
+@dataclass(eq=False)
+class Design:
+    """Terms, and what their factors learnt. The first call of `matrix` learns; later ones only apply."""
+
+    terms: list[list[str]]
+    kinds: dict[str, str]  # of each factor: "number", "category" or "expression"
+    intercept: bool = False  # whether the model has one; the matrix never holds it
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    state: dict[str, State] = field(default_factory=dict)
+    columns: list[str] | None = None  # of the matrix, once it has been made
+
+    @cached_property
+    def factors(self) -> dict[str, Factor]:
+        return {
+            label: parse_factor(label) if kind == "expression" else column_factor(label, kind == "category")
+            for label, kind in self.kinds.items()
+        }
+
+    def reads(self, table: Table) -> set[int]:
+        """Return the columns that the terms read."""
+        return {table.find(name) for f in self.factors.values() for name in (*f.numeric, *f.labelled)}
+
+    def matrix(self, table: Table) -> pd.DataFrame:
+        """Return the columns of the terms, for complete rows."""
+        # formulaic sees only the names of finished values, which no column's name can imitate.
+        aliases = {label: f"\0{number}\0" for number, label in enumerate(self.kinds)}
+        with np.errstate(all="ignore"):
+            values = {aliases[label]: self._values(label, table) for label in self.kinds}
+        widths = {
+            label: len(self.levels.get(label) or [*columns_of(values[aliases[label]])])
+            for label in self.kinds
+        }
+        width = sum(math.prod(widths[label] for label in term) for term in self.terms)
+        if width > len(self.kinds) and (width > 10 * MAX_LEVELS or width * len(table.cells) > MAX_CELLS):
+            limits = f"{10 * MAX_LEVELS:,} columns and {MAX_CELLS:,} cells"
+            raise ValueError(f"the terms make about {width:,} columns, past the limits of {limits}")
+        terms = [parsed.Term([parsed.Factor("1", eval_method="literal")])] * self.intercept
+        terms += [parsed.Term(parsed.Factor(aliases[f], eval_method="lookup") for f in t) for t in self.terms]
+        spec = ModelSpec(SimpleFormula(terms, _ordering="none"), na_action="ignore", output="numpy")
+        made = spec.get_model_matrix(pd.DataFrame(index=table.cells.index), context=values)
+        labels = list(self.kinds)
+        names = [
+            re.sub("\0(\\d+)\0", lambda n: labels[int(n[1])], name) for name in made.model_spec.column_names
+        ]
+        names = names[self.intercept :]
+        if self.columns not in (None, names):
+            raise ValueError("the saved fit is damaged: its terms do not give its columns")
+        self.columns = names
+        return pd.DataFrame(np.asarray(made, dtype=float)[:, self.intercept :], columns=names, copy=False)
+
+    def vector(self, table: Table) -> Any:
+        """Return the sum of the terms, each of which must be one column."""
+        matrix = self.matrix(table)
+        if self.levels or matrix.shape[1] != len(self.terms):
+            raise ValueError(f"{listed(self.kinds)} must be one column of numbers")
+        return matrix.to_numpy().sum(axis=1)
+
+    def _values(self, label: str, table: Table) -> Any:
+        factor, state = self.factors[label], self.state.setdefault(label, {})
+        before = _plain(state)
+        try:
+            values = factor.compute(table, state)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:  # formulaic's, of its arguments
+            raise ValueError(f"{table.source}: {label} cannot be computed: {error}") from None
+        finite = values.notna() if factor.categorical else np.isfinite([*columns_of(values)]).all(axis=0)
+        if not finite.all():
+            row = table.cells.index[np.argmin(finite)]
+            given = ", ".join(f"{name} is {table.text(table.find(name))[row]}" for name in factor.numeric)
+            raise ValueError(f"{table.source}, row {row}: {label} is not a finite number where {given}")
+        if self.columns is not None and _plain(state) != before:
+            raise ValueError(f"the saved fit is damaged: it lacks what {label} learnt")
+        if not factor.categorical:
+            return values
+        if self.columns is None:
+            self.levels[label] = _levels(label, values)
+        levels = self.levels.get(label, [])
+        if (unseen := ~values.isin(levels)).any():
+            row = unseen.idxmax()
+            raise ValueError(
+                f"{table.source}, row {row}: {label} is {values[row]!r}, which the fit never saw; "
+                f"it knows {listed(levels)}"
+            )
+        return as_categories(factor, values, levels)
+
+    def saved(self) -> dict[str, Any]:
+        """Return plain lists, dicts, text and numbers."""
+        state = {label: _plain(learnt) for label, learnt in self.state.items() if learnt}
+        keys = ("terms", "kinds", "intercept", "levels", "columns")
+        return {**{key: getattr(self, key) for key in keys}, "state": state}
+
+
+def read_design(saved: Any) -> Design:
+    """Rebuild a design from `Design.saved`. Its expressions pass through the same parser as typed ones."""
+    state = {
+        label: {
+            call: {
+                key: np.array(part, float) if isinstance(part, list) else part for key, part in learnt.items()
+            }
+            for call, learnt in calls.items()
+        }
+        for label, calls in saved["state"].items()
+    }
+    terms = [[str(label) for label in term] for term in saved["terms"]]
+    kinds = {label: saved["kinds"][label] for term in terms for label in term}
+    levels = {label: [str(level) for level in known] for label, known in saved["levels"].items()}
+    return Design(terms, kinds, bool(saved["intercept"]), levels, state, list(saved["columns"]))
+
+
+def _plain(state: Any) -> Any:
+    if isinstance(state, dict):  # a polynomial keeps its recurrence in a dict by degree, which a list serves
+        by_degree = 0 in state
+        return (
+            [_plain(state[k]) for k in sorted(state)] if by_degree else {k: _plain(state[k]) for k in state}
+        )
+    return state.tolist() if isinstance(state, np.ndarray | np.generic) else state
+
+
+def _levels(label: str, labels: pd.Series) -> list[str]:
+    """Return the distinct labels: in numeric order if all are numbers, and otherwise in alphabetical."""
+    levels = sorted(labels.unique())
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(f"{label} has {len(levels):,} categories, past the limit of {MAX_LEVELS:,}")
+    spellings: dict[str, str] = {}
+    for level in levels:
+        if (other := spellings.setdefault(level.casefold(), level)) != level:
+            warnings.warn(f"{label}: {other!r} and {level!r} count as different categories", stacklevel=2)
+    return sorted(levels, key=float) if all(re.fullmatch(r"-?\d+(\.\d+)?", v) for v in levels) else levels
+
+
+def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
+    """Tell numbers from categories. Text that names each row is refused, since it would fit anything."""
+    if column in categorical:
+        return "category"
+    name = table.names[column]
+    if table.is_numeric(column):
+        if len(words := table.words(column)):
+            raise ValueError(
+                f"{table.place(words.index[0], column)}: {words.iloc[0][:40]!r} is no plain number, like "
+                f"most of the column. Save it as bare numbers, or pass --categorical {name!r}"
+            )
+        return "number"
+    labels = table.labels(column)
+    count = labels[labels != ""].nunique()
+    if count == 0:
+        raise ValueError(f"{table.source}: column {name!r} is empty; leave it out with --exclude {name!r}")
+    if count == len(labels) > 2 or count > max(20, len(labels) / 2):
+        raise ValueError(
+            f"{table.source}: column {name!r} is text with {count} different values in {len(labels)} rows, "
+            f"such as {labels.iloc[0][:40]!r} in row {labels.index[0]}. Leave it out with "
+            f"--exclude {name!r} or --features, or name it in --categorical"
+        )
+    return "category"
+
+
+def plan(side: Side, table: Table, categorical: Collection[int] | None) -> Design:
+    """Return the design of a formula's side. With no `categorical`, every bare column is numbers."""
+    terms, kinds = [], {}
+    for term in side.terms:
+        labels = [label if label in side.expressions else table.names[table.find(label)] for label in term]
+        for label in labels:
+            if label in side.expressions:
+                kinds[label] = "expression"
+            elif label not in kinds:
+                kinds[label] = (
+                    "number" if categorical is None else _kind(table, table.find(label), categorical)
+                )
+        terms.append(labels)
+    return Design(terms, kinds, side.intercept)
+
+
+def complete_rows(
+    table: Table, designs: Iterable[Design], drop_missing: bool, categorical: Collection[int] = (), *more: int
+) -> Table:
+    """Return the rows that all the designs can use, and that have a label in the columns `more`."""
+    numeric: set[int] = set()
+    labelled: dict[int, set[str]] = {column: set() for column in more}
+    for design in designs:
+        for label, factor in design.factors.items():
+            numeric.update(map(table.find, factor.numeric))
+            for column in map(table.find, factor.labelled):
+                real = (
+                    table.labels(column).unique() if column in categorical else design.levels.get(label, ())
+                )
+                labelled.setdefault(column, set()).update(real)
+    return table.complete(numeric, labelled, drop_missing)

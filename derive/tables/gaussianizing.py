@@ -1,0 +1,93 @@
+"""Choosing, reading and fitting the columns of `derive gaussianize`."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from textwrap import indent
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from derive.integrations.choosing import FEWEST_ROWS, choose, slope_report
+from derive.integrations.modules import transform_module
+from derive.runtime.transforms.base import FittedTransform
+from derive.tables.table import Table, listed
+
+_NO_VALUE = ("", "nan")
+_ENDS = {"inf": np.inf, "-inf": -np.inf}  # the scores of the ends of a support
+
+
+def measured_columns(table: Table) -> list[int]:
+    """Return the columns of numbers, but for identifiers, and those with too few values to be measures."""
+    chosen, passed = [], []
+    for column, name in enumerate(table.names):
+        if not name or not table.is_numeric(column):
+            continue
+        numbers = table.numbers(column)
+        if table.is_identifier(column) or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$", name):
+            passed.append(f"{name!r} (an identifier)")
+        elif len(words := table.words(column)):
+            passed.append(f"{name!r} (text such as {words.iloc[0][:40]!r})")
+        elif numbers.nunique() <= 2 and numbers.count() == (table.text(column) != "").sum():
+            passed.append(f"{name!r} ({'constant' if numbers.nunique() == 1 else 'two values'})")
+        else:
+            chosen.append(column)
+    if not chosen:
+        passing = f"apart from {listed(passed)}" if passed else f"among {listed(table.names)}"
+        raise ValueError(f"{table.source} has no column of numbers to transform, {passing}")
+    if passed:
+        warnings.warn(f"left unchanged, unless --columns names them: {listed(passed)}", stacklevel=2)
+    return chosen
+
+
+def read_column(table: Table, column: int, drop_missing: bool, scores: bool) -> pd.Series:
+    """Return a column's numbers under its name, with NaN where a cell is empty."""
+    passing = (*_NO_VALUE, *_ENDS) if scores else _NO_VALUE
+    absent, values = table.unreadable(column, drop_missing, passing), table.numbers(column)
+    if absent.any():
+        text = table.text(column)[absent].str.lower()
+        if len(dropped := text.index[~text.isin(passing)]):
+            name = table.names[column]
+            warnings.warn(
+                f"column {name!r} is left empty where it has no number: row {listed(dropped)}", stacklevel=2
+            )
+        if scores:
+            values = values.fillna(text.map(_ENDS).astype(float))
+    return values.rename(table.names[column])
+
+
+def fit_column(
+    module: ModuleType | None, x: pd.Series, fixed: Mapping[str, float]
+) -> tuple[FittedTransform, dict[str, Any]]:
+    """Fit a column with the module, or with the best on held-out rows. Also return what to report."""
+    comparison: dict[str, Any] = {}
+    if module is None and x.count() < FEWEST_ROWS:
+        problem = f"has {x.count()} values, too few to compare methods on held-out rows"
+        warnings.warn(f"column {x.name!r} {problem}, so it gets `empirical`", stacklevel=2)
+        module = transform_module("empirical")
+    if module:
+        fitted = module.fit(x, fixed=fixed)
+    else:
+        choice = choose(x)
+        trials = [{"method": t.name, "distance": t.distance, "note": t.note} for t in choice.trials]
+        fitted, comparison = choice.fitted, {"comparison": trials, "table": choice.table()}
+    slope = slope_report(fitted, x)
+    return fitted, {"method": fitted.name, "params": fitted.params, "slope": slope, **comparison}
+
+
+def described(name: str, report: Mapping[str, Any]) -> str:
+    """Return a column's report as text."""
+    params = ", ".join(f"{key} = {value:.6g}" for key, value in report["params"].items())
+    details = "\n".join(report[key] for key in ("table", "slope") if key in report)
+    return f"{name}: {report['method']}{f' ({params})' if params else ''}\n{indent(details, '  ')}".rstrip()
+
+
+def applied(fitted: FittedTransform, x: pd.Series, inverse: bool) -> pd.Series:
+    """Return a column transformed or inverted, and warn of each row that leaves the finite numbers."""
+    result = pd.Series(fitted.inverse(x) if inverse else fitted.transform(x), x.index)
+    if not inverse and len(ends := x.index[np.isinf(result)]):
+        problem = f"row {listed(ends)} lies at an end of the support, so its score is infinite"
+        warnings.warn(f"column {x.name!r}: {problem}", stacklevel=2)
+    return result

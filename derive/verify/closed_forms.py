@@ -1,0 +1,142 @@
+"""A density in floating point: whether it is one, and which of its closed forms keep their digits."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import mpmath
+import numpy as np
+import sympy as sp
+
+from derive.emit.code.transform import transform_module
+from derive.errors import SpecError
+from derive.runtime.transforms.densities import MASS_TOLERANCE, QuadratureColumn
+from derive.spec.types import TransformSpec
+from derive.symbolic.equations import Trial, number_at, trial_values
+from derive.symbolic.transform import TransformDerivation
+from derive.verify.precise import evaluate
+
+_SCORES = np.r_[-20, -12, np.linspace(-8.2, 8.2, 42), 12, 20]
+
+
+class _Agreement(NamedTuple):
+    """Where closed forms agree with quadrature."""
+
+    in_bulk: bool
+    in_tails: bool
+    inverse: bool
+
+
+def named_floats(trial: Trial) -> dict[str, float]:
+    return {symbol.name: float(value) for symbol, value in trial.items()}
+
+
+def place_in_words(params: dict[str, float], *first: str) -> str:
+    places = [*first, *(f"{name} = {value:.4g}" for name, value in params.items())]
+    return f" at {', '.join(places)}" if places else ""
+
+
+def typed_value(spec: TransformSpec, x: Any, params: dict[str, float]) -> mpmath.mpf:
+    assert spec.formula is not None
+    return evaluate(spec.formula.tree, {"x": x, **params})
+
+
+def _family(derivation: TransformDerivation) -> Any:
+    """Emit and run the functions that a derivation leads to."""
+    namespace: dict[str, Any] = {}
+    exec(transform_module(derivation, {}, fitting=False), namespace)
+    return namespace["TRANSFORM"]
+
+
+def _tabulated(spec: TransformSpec, family: Any, params: dict[str, float]) -> QuadratureColumn | str:
+    """Return the density's table, or else why the formula is no density at these parameters."""
+    try:
+        column = QuadratureColumn(family, params)
+    except ValueError as error:
+        return str(error).removeprefix("the density ")
+    # NaN in floating point may be mere overflow, so the typed formula has the last word.
+    holes, (points, widths) = column.table.holes(), column.table.undefined
+    points = np.sort(points[widths > 1e-6 * np.abs(points)])
+    with mpmath.workdps(400):
+        for x in [*np.sort(holes)[len(holes) // 2 :][:8], *points[:: len(points) // 24 + 1]]:
+            value = typed_value(spec, x, params)
+            if value < 0 or (x in holes and mpmath.isnan(value)):
+                fault = "negative" if value < 0 else "not a real number"
+                return f"is {fault}{place_in_words(params, f'x = {x:.6g}')}"
+    return column
+
+
+def _refuse_mass(derivation: TransformDerivation, column: QuadratureColumn) -> None:
+    mass, hint = derivation.mass, "to divide by it, add normalize = true"
+    size = f"{np.exp(column.log_mass):.10g}{place_in_words(column.params)}"
+    if mass is None:
+        hint += "; if a narrow peak was missed, name its place in `breaks`"
+    elif not mass.is_Integer and sp.count_ops(mass) < 12:
+        size = f"{mass} ({size})".replace("**", "^")
+    raise SpecError(f"is not a density: its mass is {size}, not 1", "density", hint=hint)
+
+
+def _agreement(family: Any, reference: QuadratureColumn) -> _Agreement:
+    column = family.column(params=reference.params)
+    x = reference.backward(_SCORES)
+    z, size = reference.forward(x), np.abs(np.log(np.abs(x)))
+    kept = (np.abs(z) < 21) & (size < 660)  # off the ends, of the support and of the floats
+    x, z, size = x[kept], z[kept], size[kept]
+    errors, closed = np.abs(column.forward(x) - z), column.quantiles(z)
+    inverts = np.abs(closed - x) <= 1e-9 * np.abs(x) + 1e-13 * np.exp(-reference.log_slope(x)).clip(max=1)
+    inverts |= np.abs(reference.forward(closed) - z) < 1e-11  # where the CDF is flat, any such x will do
+    inverts |= size > 340  # where squares overflow, Newton's method takes over
+    tolerances = 1e-9 * np.maximum(1, np.abs(z) - 8) ** 2
+    return _Agreement(all(errors[np.abs(z) < 2] < 1e-6), all(errors < tolerances), all(inverts))
+
+
+def _far_values(spec: TransformSpec) -> list[dict[str, float]]:
+    """Return parameters that differ from the trials as a user's might, settings included."""
+    return [
+        {
+            p.name: (size / (1 + size) if p.domain == "unit" else size) * (1 - place / 97)
+            for place, p in enumerate(spec.parameters)
+        }
+        for size in (0.07, 23.0) * bool(spec.parameters)
+    ]
+
+
+@np.errstate(all="ignore")
+def settle(derivation: TransformDerivation) -> TransformDerivation:
+    """Refuse a density that is not one, and keep only the closed forms that agree with quadrature."""
+    spec, typed = derivation.spec, derivation.typed
+    if spec.form != "density":
+        return derivation
+    numeric = TransformDerivation(spec, derivation.signs, derivation.landmarks, density=typed)
+    try:
+        family = _family(derivation)
+    except SpecError:  # a closed form in a function that NumPy and SciPy lack
+        if derivation == numeric:
+            raise
+        return settle(numeric)
+    trials = trial_values(spec.parameters)
+    outcomes = [_tabulated(spec, family, named_floats(trial)) for trial in trials]
+    columns = [outcome for outcome in outcomes if not isinstance(outcome, str)]
+    if not columns:
+        raise SpecError(str(outcomes[0]), "density", hint="check the formula and `support`")
+    for trial, column in zip(trials, outcomes, strict=True):
+        if isinstance(column, str):
+            continue
+        if derivation.mass is not None:
+            expected = number_at(derivation.mass, trial) if derivation.density == typed else 1
+            if not abs(column.log_mass - np.log(float(expected))) < MASS_TOLERANCE:
+                return settle(numeric)
+        if not spec.normalize and abs(column.log_mass) > MASS_TOLERANCE:
+            _refuse_mass(derivation, column)
+    if derivation.mass is None and (len(trials) == 1 or not spec.normalize):
+        return replace(derivation, mass=sp.Float(np.exp(columns[0].log_mass) if spec.normalize else 1, 10))
+    if not derivation.closed_cdf:
+        return derivation
+
+    if not all(_agreement(family, column).in_bulk for column in columns):
+        return settle(numeric)
+    outcomes += [_tabulated(spec, family, params) for params in _far_values(spec)]
+    agreements = [_agreement(family, outcome) for outcome in outcomes if not isinstance(outcome, str)]
+    # Only quadrature can notice, when it runs, that some parameters give no density.
+    closed = all(agreement.in_tails for agreement in agreements) and len(columns) == len(trials)
+    inverts = closed and derivation.closed_inverse and all(agreement.inverse for agreement in agreements)
+    return replace(derivation, closed_cdf=closed, closed_inverse=inverts)

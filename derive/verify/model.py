@@ -1,0 +1,153 @@
+"""A model's emitted functions against mpmath on the typed formula, far into the tails."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, islice
+from types import ModuleType
+
+import mpmath
+import numpy as np
+
+from derive.runtime.links import LINKS
+from derive.spec.types import ModelSpec
+from derive.symbolic.breakpoints import trial_points
+from derive.symbolic.model import ModelDerivation
+from derive.verify.findings import Finding
+from derive.verify.reference import differences, named_values, row_loss
+
+RELATIVE, ABSOLUTE = 1e-8, 1e-12
+_DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference is taken
+_DIGITS_OF_DERIVED_CDF = (80, 130)  # whose two tails are written so as not to cancel
+_LARGEST = 1e300
+_QUICK_ETAS = (0.75, -1.25, 40.0, -40.0, 800.0, -800.0)
+_MORE_ETAS = (1e-3, 3.1, -4.3, 11.7, -17.3, 190.0, -190.0, 390.0, -390.0, 650.0, -650.0)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """One row, as a kernel takes it."""
+
+    y: float
+    eta: float
+    others: tuple[float, ...]  # estimated parameters on the link scale
+    natural: dict[str, float]  # the same on the natural scale, by keyword
+
+    def __str__(self) -> str:
+        return ", ".join(f"{k} = {v:.6g}" for k, v in {"y": self.y, "eta": self.eta, **self.natural}.items())
+
+
+def probe_at(spec: ModelSpec, y: float, eta: float, values: Sequence[float]) -> Probe:
+    """Return the probe for the other parameters' natural values."""
+    pairs = list(zip(spec.parameters, values, strict=True))
+    others = (float(LINKS[p.link].link(value)) if p.value is None else value for p, value in pairs)
+    return Probe(y, eta, tuple(others), {p.keyword: value for p, value in pairs})
+
+
+def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
+    etas: tuple[float, ...] = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
+    if spec.predicts.link == "identity" and spec.predicts.domain != "real":
+        etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 / (1 + abs(eta)) for eta in etas)
+    for point in trial_points(spec)[: 2 if quick else None]:
+        for eta in dict.fromkeys(etas):
+            yield probe_at(spec, float(point[spec.y]), eta, [float(point[p.symbol]) for p in spec.parameters])
+
+
+def _tolerance(truth: mpmath.mpf) -> mpmath.mpf:
+    return RELATIVE * abs(truth) + ABSOLUTE
+
+
+def _close(value: float, truth: mpmath.mpf, share: float = 1.0) -> bool:
+    return bool(abs(value - truth) <= share * _tolerance(truth))
+
+
+def _truths(
+    derivation: ModelDerivation, kind: str, probe: Probe, emitted: Sequence[float]
+) -> list[mpmath.mpf]:
+    """Return the true value and derivatives, or NaN where no precision settles one or no double holds it."""
+    spec = derivation.spec
+    moving = [i for i, parameter in enumerate(spec.parameters) if parameter.value is None]
+
+    def loss(variables: list[mpmath.mpf]) -> mpmath.mpf:
+        moved = dict(zip(moving, variables[1:], strict=True))
+        others = [moved.get(i, other) for i, other in enumerate(probe.others)]
+        return row_loss(derivation, kind, named_values(spec, probe.y, variables[0], others))
+
+    # A truth is settled once it agrees with the emitted value, or with itself at fewer digits.
+    ladder = _DIGITS if kind == "exact" or spec.cdf else _DIGITS_OF_DERIVED_CDF
+    previous: Sequence[float] = emitted
+    for digits in ladder:
+        with mpmath.workdps(digits):
+            truths = differences(loss, [probe.eta, *(probe.others[i] for i in moving)])
+        noise = abs(truths[0]) * mpmath.mpf(10) ** (45 - digits)  # of a second difference
+        settled = [
+            noise < 0.01 * _tolerance(truth)
+            and (abs(truth) > _LARGEST or _close(before, truth, 0.01) or _close(value, truth, 0.01))
+            for truth, before, value in zip(truths, previous, emitted, strict=True)
+        ]
+        settled = [done and settled[0] for done in settled]  # differences of pure rounding can agree
+        hopeless = abs(truths[0]) > 10 ** ladder[-1] or (digits > ladder[0] and mpmath.isnan(truths[0]))
+        if all(settled) or hopeless:
+            break
+        previous = truths
+    return [t if done and abs(t) <= _LARGEST else mpmath.nan for t, done in zip(truths, settled, strict=True)]
+
+
+def _kernel_values(module: ModuleType, kind: str, probe: Probe) -> list[float]:
+    model, (y, eta, *others) = module.MODEL, map(np.float64, (probe.y, probe.eta, *probe.others))
+    with np.errstate(all="ignore"):
+        values = [float(value) for value in getattr(model, kind)(2, y, eta, *others)]
+        if kind == "exact" and model.constant:
+            values[0] += float(model.constant(y, *others))
+    return values
+
+
+def _textbook_values(
+    derivation: ModelDerivation, module: ModuleType, probe: Probe, truths: Sequence[mpmath.mpf]
+) -> Iterator[tuple[str, float, mpmath.mpf]]:
+    spec = derivation.spec
+    value, slope, bend = truths[0], truths[1], truths[2 + len(spec.estimated)]
+    for name, truth in (("loss", value), ("loss_gradient", slope), ("loss_hessian", bend)):
+        yield name, float(getattr(module, name)(probe.y, probe.eta, **probe.natural)), truth
+    point = {spec.y: probe.y, **{p.symbol: probe.natural[p.keyword] for p in spec.parameters}}
+    factor, constant = (part.evalf(30, subs=point) for part in (derivation.factor, derivation.constant))
+    problem = ([[1.0]], [probe.y], [probe.eta], 0.0)
+    if factor.is_Number and constant.is_Number and constant.is_finite:
+        yield "cost_function", module.cost_function(*problem, **probe.natural), (value - constant) / factor
+        yield "gradient", module.gradient(*problem, **probe.natural)[1], slope / factor
+
+
+def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool = False) -> list[Finding]:
+    """Compare every value, first and second derivative, wherever the truth fits a double."""
+    spec = derivation.spec
+    variables = ["eta", *(parameter.name for parameter in spec.estimated)]
+    pairs = combinations_with_replacement(variables, 2)
+    labels = ["value", *(f"d/d {v}" for v in variables), *(f"d2/d {u} d {v}" for u, v in pairs)]
+    findings = []
+    for kind in ("exact", "left", "right") if derivation.cdf is not None else ("exact",):
+        compared, unsettled, wrong = 0, 0, []
+        for probe in islice(_probes(spec, quick), 2 if quick and kind != "exact" else None):
+            emitted = _kernel_values(module, kind, probe)
+            truths = _truths(derivation, kind, probe, emitted)
+            rows = list(zip(labels, emitted, truths, strict=True))
+            if kind == "exact":
+                rows = [*_textbook_values(derivation, module, probe, truths), *rows]
+            for label, value, truth in rows:
+                known = not math.isnan(truth)
+                compared, unsettled = compared + known, unsettled + (not known)
+                if known and not _close(value, truth):
+                    wrong.append(f"{label} is {value!r} at {probe}, and should be {float(truth)!r}")
+        check = "accuracy" if kind == "exact" else f"accuracy of {kind}-censored rows"
+        if wrong:
+            detail = f"{len(wrong)} of {compared} values are off; {wrong[0]}"
+        elif compared:
+            detail = f"{compared} values are within {RELATIVE:g} of mpmath"
+            detail += (
+                f" ({unsettled} more overflow, are undefined or are past mpmath's reach)" if unsettled else ""
+            )
+        else:
+            detail = (
+                "the formula has no finite real value at any point tried; check `support` and the domains"
+            )
+        findings.append(Finding(check, bool(compared) and not wrong, detail))
+    return findings

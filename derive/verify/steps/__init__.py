@@ -1,0 +1,1 @@
+"""Checking each step of a derivation numerically."""

@@ -1,0 +1,120 @@
+"""Holds every line of a worked derivation against high-precision values on small data sets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from mpmath import mp
+
+from derive.notation.tree import Term, partial
+from derive.steps.outline import Line, Steps
+from derive.symbolic.model import ModelDerivation
+from derive.verify.findings import Finding
+from derive.verify.steps.evaluate import Evaluator, Scope, letter
+from derive.verify.steps.examples import model_scenes, transform_scenes
+
+# Finite differences keep a third of the digits. A gap that more digits close was only their error.
+_DIGITS = (80, 240)
+_TOLERANCE = 1e-16
+_QUADRATURE_TOLERANCE = 1e-9
+_SAME_IN_EVERY_ROW = ("J", "L", "W", "b", "X", "m", "alpha", "pi", "mu", "sigma", "Z")
+
+
+def _size(value: Any) -> Any:
+    return mp.mnorm(value, 1) if isinstance(value, mp.matrix) else abs(value)
+
+
+def _depends_on_row(term: Term) -> bool:
+    """Whether a term may have another value in another row."""
+    if term.kind in ("over_rows", "column", "shape") or term.name in _SAME_IN_EVERY_ROW:
+        return False
+    return term.kind == "symbol" or any(map(_depends_on_row, term.args))
+
+
+@dataclass(frozen=True)
+class _Checker:
+    value: Evaluator
+    tolerance: float
+
+    def differ(self, first: Term, second: Term, scope: Scope) -> str | None:
+        """Say how the values of two terms differ, if they do."""
+        left, right = self.value.each((first, second), scope)
+        if isinstance(left, mp.matrix) != isinstance(right, mp.matrix):
+            return "one side is a matrix and the other a number"
+        if left == right or _size(left - right) < self.tolerance * (_size(left) + _size(right) + 0.01):
+            return None
+        shown = (" ".join(mp.nstr(side, 12).split()) for side in (left, right))
+        return "one side is {} and the other {}".format(*shown)
+
+    def faults(self, line: Line, scope: Scope) -> Iterator[str | None]:
+        """Yield what is wrong with each link of a line."""
+        value, (left, right) = self.value, line.terms[:2]
+        match line.relation:
+            case "equal" | "near":
+                yield self.differ(left, right, scope)
+            case "define":
+                yield from (self.differ(right, other, scope) for other in line.evidence)
+            case "optimum":
+                constant, factor = line.evidence
+                if (left.name, right.name) != ("max", "min") or not value(factor, scope) > 0:
+                    yield "the factor that was dropped is not positive"
+                yield self.differ(left.args[0], constant - factor * right.args[0], scope)
+                slopes = (partial(part, variable) for part in line.evidence for variable in left.args[1:])
+                if any(_size(value(slope, scope)) != 0 for slope in slopes):
+                    yield "what was dropped is not constant"
+            case "stationary":
+                factor, slope = line.evidence
+                if value(factor, scope) == 0:
+                    yield "the equation does not follow from a zero derivative"
+                yield self.differ(left - right, factor * slope, scope)
+            case "update":
+                (cost,) = line.evidence
+                slope = value(partial(cost, left), scope)
+                scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3) / (1 + _size(slope))}
+                fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
+                expected = scope["alpha"] * (mp.norm(slope) if isinstance(slope, mp.matrix) else slope) ** 2
+                if abs(fall - expected) > 1e-6 * expected + mp.eps**0.8:
+                    yield "the step does not lower the objective as a step against the gradient would"
+        yield from (self.differ(*pair, scope) for pair in pairwise(line.terms[1:]))
+
+    def fault(self, line: Line, scene: Scope) -> str | None:
+        rows = scene["rows"] if any(map(_depends_on_row, line.terms)) else scene["rows"][:1]
+        for digits in _DIGITS:
+            try:
+                with mp.workdps(digits):
+                    found = next((f for row in rows for f in self.faults(line, {**scene, **row}) if f), None)
+            except (ArithmeticError, ValueError, TypeError, KeyError) as error:
+                found = f"it cannot be evaluated: {error!r}"
+            if found is None:
+                break
+        return found
+
+
+def step_findings(steps: Steps) -> Iterator[Finding]:
+    """Yield one finding for each step that makes a claim, in the order of the derivation."""
+    derivation, formula = steps.derivation, steps.spec.formula
+    lines = [line for step in steps for line in step.claims()]
+    integrals = any(part.kind == "integral" for line in lines for term in line.terms for part in term.walk())
+    value = Evaluator(lines, formula.tree if formula else None)
+    checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
+    with mp.workdps(_DIGITS[0]):
+        if isinstance(derivation, ModelDerivation):
+            scenes = list(model_scenes(derivation))
+        else:
+            scenes = list(transform_scenes(derivation))
+    if not scenes:
+        yield Finding("derivation", False, "no data set was found on which the formula has a value")
+        return
+    held, number = f"holds on {len(scenes)} small data set{'s' * (len(scenes) > 1)}", 0
+    for step in steps:
+        number += bool(step.lines)
+        if claims := step.claims():
+            fault = next(filter(None, (checker.fault(line, s) for s in scenes for line in claims)), None)
+            name = f"equation ({number}), {step.labels[0]}" if step.lines else f"the text after ({number})"
+            yield Finding(name, fault is None, fault or held)
+
+
+def check_steps(steps: Steps) -> list[Finding]:
+    """Check the whole derivation."""
+    return list(step_findings(steps))

@@ -1,0 +1,227 @@
+"""The value of a displayed term, in mpmath. Sums are written out, and derivatives are finite differences."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import mpmath
+import sympy as sp
+from mpmath import mp
+
+from derive.notation.tree import ONE, Term, branches
+from derive.spec.functions import FUNCTIONS
+from derive.spec.syntax import Node
+from derive.steps.outline import Line
+from derive.symbolic.distribution.functions import INVERSES
+from derive.verify.precise import OPERATIONS, evaluate
+from derive.verify.steps.integrals import Antiderivative
+
+Scope = dict[str, Any]  # the value of each free symbol, and under "rows" the values that each row brings
+_FREE = Term("symbol", name="argument")
+_CALLS: dict[str, Callable[..., Any]] = {
+    **{name: function.precise for name, function in FUNCTIONS.items()},
+    "digamma": mpmath.digamma,
+    "trigamma": lambda z: mpmath.psi(1, z),
+    "tetragamma": lambda z: mpmath.psi(2, z),
+}
+
+
+def letter(term: Term) -> str:
+    """Return the name of a symbol, whatever marks it carries."""
+    return term.name or letter(term.args[0])
+
+
+def _definition(line: Line) -> tuple[Term, Term]:
+    """Return a name and its last, most explicit form. The square of a name defines its positive root."""
+    head, body = line.terms[0], line.terms[-1]
+    return (head, body ** (ONE / head.args[1])) if head.kind == "power" else (head, body)
+
+
+def _times(left: Any, right: Any) -> Any:
+    product = left * right
+    return (
+        product[0] if isinstance(product, mp.matrix) and (product.rows, product.cols) == (1, 1) else product
+    )
+
+
+class Evaluator:
+    """Evaluates terms under the definitions that a derivation shows. Each `_kind` method takes one kind."""
+
+    def __init__(self, lines: Iterable[Line], tree: Node | None) -> None:
+        self.definitions = {
+            letter(line.terms[0]): _definition(line) for line in lines if line.relation == "define"
+        }
+        self.tree = tree
+        self._integrals: dict[Any, Antiderivative] = {}
+
+    def __call__(self, term: Term, scope: Scope) -> Any:
+        return getattr(self, f"_{term.kind}")(term, scope)
+
+    def each(self, terms: Iterable[Term], scope: Scope) -> list[Any]:
+        return [self(term, scope) for term in terms]
+
+    def _number(self, term: Term, scope: Scope) -> Any:
+        return mp.mpf(term.value.numerator) / term.value.denominator
+
+    def _infinity(self, term: Term, scope: Scope) -> Any:
+        return mp.inf
+
+    def _symbol(self, term: Term, scope: Scope) -> Any:
+        return scope[term.name] if term.name in scope else self(self.definitions[term.name][1], scope)
+
+    def _row(self, term: Term, scope: Scope) -> Any:
+        return self(term.args[0], scope)
+
+    _estimate = _row
+
+    def _entry(self, term: Term, scope: Scope) -> Any:
+        return self(term.args[0], scope)[scope["j"]]
+
+    def _sum(self, term: Term, scope: Scope) -> Any:
+        parts = self.each(term.args, scope)
+        if len({isinstance(part, mp.matrix) for part in parts}) > 1:
+            raise ValueError("a number is added to a matrix")
+        return reduce(operator.add, parts)
+
+    def _negative(self, term: Term, scope: Scope) -> Any:
+        return -self(term.args[0], scope)
+
+    def _product(self, term: Term, scope: Scope) -> Any:
+        factors = self.each(term.args, scope)
+        numbers = [factor for factor in factors if not isinstance(factor, mp.matrix)]
+        if 0 in numbers and any(map(mp.isinf, numbers)):  # 0 log 0 is 0
+            return mp.zero
+        return reduce(_times, factors)
+
+    def _fraction(self, term: Term, scope: Scope) -> Any:
+        return operator.truediv(*self.each(term.args, scope))
+
+    def _power(self, term: Term, scope: Scope) -> Any:
+        return operator.pow(*self.each(term.args, scope))
+
+    def _call(self, term: Term, scope: Scope) -> Any:
+        values = self.each(term.args, scope)
+        if term.value is None:
+            return _CALLS[term.name](*values)
+        return mp.convert(term.value(*(sp.Float(value, mp.dps) for value in values)).evalf(mp.dps))
+
+    def _compare(self, term: Term, scope: Scope) -> bool:
+        return OPERATIONS[term.name](*self.each(term.args, scope))
+
+    def _and(self, term: Term, scope: Scope) -> bool:
+        return all(self(part, scope) for part in term.args)
+
+    def _or(self, term: Term, scope: Scope) -> bool:
+        return any(self(part, scope) for part in term.args)
+
+    def _otherwise(self, term: Term, scope: Scope) -> bool:
+        return True
+
+    def _indicator(self, term: Term, scope: Scope) -> Any:
+        return mp.mpf(self(term.args[0], scope))
+
+    def _cases(self, term: Term, scope: Scope) -> Any:
+        return next((self(value, scope) for value, when in branches(term) if self(when, scope)), mp.nan)
+
+    def _over_rows(self, term: Term, scope: Scope) -> Any:
+        body, *condition = term.args
+        rows = [{**scope, **row} for row in scope["rows"]]
+        values = [self(body, row) for row in rows if all(self.each(condition, row))]
+        return mp.fsum(values) if term.name == "sum" else mp.fprod(values)
+
+    def _apply(self, term: Term, scope: Scope) -> Any:
+        head, body = self.definitions[term.name]
+        return self(
+            body, {**scope, **dict(zip(map(letter, head.args), self.each(term.args, scope), strict=True))}
+        )
+
+    def _prime(self, term: Term, scope: Scope) -> Any:
+        applied = term.args[0]
+        body = replace(applied, args=(_FREE, *applied.args[1:]))
+        return self(
+            Term("partial", (body, *[_FREE] * term.value)),
+            {**scope, _FREE.name: self(applied.args[0], scope)},
+        )
+
+    def _partial(self, term: Term, scope: Scope) -> Any:
+        *inner, variable = term.args
+        body = Term("partial", tuple(inner)) if len(inner) > 1 else inner[0]
+        name = letter(variable)
+        at, step = self(Term("symbol", name=name), scope), mp.mpf(10) ** (-mp.dps // 3)
+
+        def along(move: Any) -> Any:
+            ahead, behind = (self(body, {**scope, name: at + side * move}) for side in (step, -step))
+            return (ahead - behind) / (2 * step)
+
+        if not isinstance(at, mp.matrix):
+            return along(1)
+        if variable.kind == "entry":
+            return along(mp.eye(at.rows)[:, scope["j"]])
+        slopes = [along(mp.eye(at.rows)[:, j]) for j in range(at.rows)]
+        return mp.matrix([list(s) for s in slopes]).T if variable.kind == "transpose" else mp.matrix(slopes)
+
+    def _limit(self, term: Term, scope: Scope) -> Any:
+        body, variable, point = term.args
+        near = self(point, scope) + (term.value or 1) * mp.mpf(10) ** (-mp.dps // 4)
+        return self(body, {**scope, letter(variable): near})
+
+    def _integral(self, term: Term, scope: Scope) -> Any:
+        body, variable, low, high = term.args
+        key = (body, *(value for name, value in scope.items() if name.startswith(":")))
+        if key not in self._integrals:
+            self._integrals[key] = Antiderivative(
+                lambda at: self(body, {**scope, variable.name: at}), scope["landmarks"]
+            )
+        return self._integrals[key](*self.each((low, high), scope))
+
+    def _root(self, rising: Term, variable: Term, level: Any, scope: Scope) -> Any:
+        """Return where an increasing term reaches a level, by Newton's method from the row's own x."""
+        at = scope["x"]
+        for _ in range(6):
+            there = {**scope, variable.name: at}
+            gap, slope = self(rising, there) - level, self(Term("partial", (rising, variable)), there)
+            if not slope > 0:
+                raise ValueError("a function that should increase does not")
+            at -= gap / slope
+            if abs(gap) < 1e-11:
+                return at
+        raise ValueError("an equation has no solution near the expected one")
+
+    def _inverse(self, term: Term, scope: Scope) -> Any:
+        applied = term.args[0]
+        if applied.kind == "apply":
+            return self._root(replace(applied, args=(_FREE,)), _FREE, self(applied.args[0], scope), scope)
+        if applied.name == "Phi":
+            return mp.sqrt(2) * mp.erfinv(2 * self(applied.args[0], scope) - 1)
+        return self(replace(applied, value=INVERSES[applied.value]), scope)
+
+    def _probability(self, term: Term, scope: Scope) -> Any:
+        event, variable, cdf = term.args
+        edge = self._root(event.args[0], variable, self(event.args[1], scope), scope)
+        below = self(cdf, {**scope, variable.name: edge})
+        return below if event.name.startswith("<") else 1 - below
+
+    def _transpose(self, term: Term, scope: Scope) -> Any:
+        return self(term.args[0], scope).T
+
+    def _column(self, term: Term, scope: Scope) -> Any:
+        return mp.matrix([self(term.args[0], {**scope, **row}) for row in scope["rows"]])
+
+    def _ones(self, term: Term, scope: Scope) -> Any:
+        return mp.ones(len(scope["rows"]), 1)
+
+    def _diagonal(self, term: Term, scope: Scope) -> Any:
+        return mp.diag(list(self(term.args[0], scope)))
+
+    def _shape(self, term: Term, scope: Scope) -> Any:
+        matrix, rows, columns = self.each(term.args, scope)
+        if (matrix.rows, matrix.cols) != (rows, columns):
+            raise ValueError(f"a matrix is {matrix.rows} by {matrix.cols}, not as stated")
+        return mp.zeros(matrix.rows, matrix.cols)
+
+    def _typed(self, term: Term, scope: Scope) -> Any:
+        assert self.tree is not None
+        values: Mapping[str, Any] = dict(zip(term.value, self.each(term.args, scope), strict=True))
+        return evaluate(self.tree, values)

@@ -1,0 +1,143 @@
+"""Small concrete data sets on which a derivation's claims are evaluated."""
+
+from collections.abc import Iterator
+from itertools import pairwise, zip_longest
+from typing import Any
+
+import sympy as sp
+from mpmath import mp
+
+from derive.notation.symbols import parameter_symbol
+from derive.symbolic.breakpoints import Point, trial_points, value_at
+from derive.symbolic.equations import Trial, number_at, points_within, trial_values
+from derive.symbolic.links import INVERSE_LINKS
+from derive.symbolic.model import ModelDerivation
+from derive.symbolic.transform import TransformDerivation
+from derive.verify.precise import evaluate
+from derive.verify.steps.evaluate import Scope
+
+_R = sp.Rational
+_ETAS = (_R(-19, 23), _R(5, 19), _R(37, 29), _R(-3, 31), _R(53, 17), _R(2, 3))
+_MOST_ROWS = 10
+
+
+def precise(value: sp.Expr) -> Any:
+    return mp.mpf(float(value)) if value.is_infinite else mp.convert(sp.N(value, mp.dps))
+
+
+def _targets(model: ModelDerivation) -> list[sp.Expr]:
+    """Return values of y, among them those that the formula compares it with."""
+    support, y = model.spec.support, model.spec.y
+    targets = [point[y] for point in trial_points(model.spec, "near")]
+    for test in sp.ordered(model.formula.atoms(sp.core.relational.Relational)):
+        for level in (side for side in test.args if side.is_Rational and test.free_symbols == {y}):
+            near = (0, 1, -1) if support.discrete else (_R(1, 97), _R(-1, 97))
+            level = sp.floor(level) if support.discrete else level
+            targets += [level + d for d in near if support.low <= level + d <= support.high]
+    return list(dict.fromkeys(targets))
+
+
+def _candidates(model: ModelDerivation, point: Point) -> Iterator[tuple[sp.Expr, sp.Expr]]:
+    """Yield pairs of y and eta: first one within each case, and then unremarkable ones."""
+    targets = _targets(model)
+    for k in range(len(model.breakpoints or ()) + 1):
+        y = targets[k % len(targets)]
+        found = (value_at(joint, {**point, model.spec.y: y}) for joint in model.breakpoints or ())
+        breakpoints = sorted({joint for joint in found if joint is not None})
+        if breakpoints:
+            gaps = list(pairwise([breakpoints[0] - 2, *breakpoints, breakpoints[-1] + 2]))
+            low, high = gaps[k % len(gaps)]
+            yield y, low + (high - low) * _R(11, 19)
+    for shift in range(len(_ETAS)):
+        yield from ((y, _ETAS[(k + shift) % len(_ETAS)]) for k, y in enumerate(targets))
+    yield from ((y, y + eta / 100) for y in targets for eta in _ETAS)  # for a narrow density
+
+
+def _is_possible(model: ModelDerivation, point: Point, y: sp.Expr, eta: sp.Expr) -> bool:
+    spec = model.spec
+    mu = precise(INVERSE_LINKS[spec.predicts.link](eta))
+    bounds = model.signs.interval(spec.predicts.symbol)
+    values = {"e": precise(y) - mu, "y": precise(y), spec.predicts.name: mu}
+    values |= {p.name: precise(point[p.symbol]) for p in spec.parameters}
+    try:
+        value = bounds.low.at < mu < bounds.high.at and evaluate(spec.formula.tree, values)
+    except (ArithmeticError, ValueError, TypeError):
+        return False
+    return isinstance(value, mp.mpf) and mp.isfinite(value) and (value > 0 or not model.likelihood)
+
+
+def model_scenes(model: ModelDerivation) -> Iterator[Scope]:
+    """Yield data sets of two features: one with the settings at their defaults, and one with other values."""
+    W, b = mp.matrix([mp.mpf(7) / 9, mp.mpf(-6) / 11]), mp.mpf(4) / 13
+    wanted = min(_MOST_ROWS, max(4, len(_targets(model)), len(model.breakpoints or ()) + 1))
+    scenes = 0
+    for point in trial_points(model.spec, "near"):
+        rows: list[Scope] = []
+        for y, eta in _candidates(model, point):
+            if len(rows) < wanted and _is_possible(model, point, y, eta):
+                first = mp.mpf(5 * len(rows) - 8) / 7
+                second = (precise(eta) - b - W[0] * first) / W[1]
+                rows.append({"y": precise(y), "x": mp.matrix([first, second])})
+        if len(rows) > 2 and (scenes := scenes + 1) <= 2:
+            yield {
+                **{parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.parameters},
+                **{"W": W, "b": b, "m": mp.mpf(len(rows)), "n": 2, "j": scenes - 1, "rows": rows},
+                **{
+                    "X": mp.matrix([list(row["x"]) for row in rows]),
+                    "pi": +mp.pi,
+                    "alpha": mp.mpf(10) ** -25,
+                },
+            }
+
+
+def _feature_values(derivation: TransformDerivation, trial: Trial, landmarks: list[sp.Expr]) -> list[Any]:
+    """Return a few values of x, from between each two landmarks, at which the formula is well behaved."""
+    spec = derivation.spec
+    assert spec.formula is not None
+    values = {p.name: precise(trial[p.symbol]) for p in spec.parameters}
+    groups = []
+    for low, high in pairwise(landmarks):
+        wide = points_within(low, high)[1:4]
+        narrow = [
+            end + side * _R(1, 137)
+            for end, side in ((low, 1), (high, -1))
+            if high - low > 1 and end.is_finite
+        ]
+        groups.append(
+            [(x, evaluate(spec.formula.tree, {"x": x, **values})) for x in map(precise, wide + narrow)]
+        )
+    floor = max((y for group in groups for _, y in group if mp.isfinite(y)), default=0) / 1000
+
+    def is_usable(x: Any, y: Any) -> bool:
+        if spec.form == "density":
+            return mp.isfinite(y) and y > floor
+        return abs(y) < 1e30 and number_at(derivation.slope, {**trial, spec.x: sp.S(x)}).is_positive
+
+    usable = [[x for x, y in group if is_usable(x, y)] for group in groups]
+    in_turn = [x for turn in zip_longest(*usable) for x in turn if x is not None]
+    return in_turn[: min(_MOST_ROWS, max(3, len(groups)))]
+
+
+def transform_scenes(derivation: TransformDerivation) -> Iterator[Scope]:
+    """Yield samples of the feature, for up to two sets of values of the parameters."""
+    spec = derivation.spec
+    if spec.formula is None:
+        rows = [{"x": mp.mpf(value)} for value in (3, -1, 3, 8, 3, 0)]
+        yield from ({"rows": rows, "m": mp.mpf(len(rows)), "t": row["x"]} for row in rows[:2])
+        return
+    scenes = 0
+    for trial in trial_values(spec.parameters):
+        low, high = (end.xreplace(trial) for end in (spec.support.low, spec.support.high))
+        inside = {number_at(point, trial) for point in derivation.landmarks}
+        landmarks = [low, *sorted(p for p in inside if p.is_finite and low + 1e-12 < p < high - 1e-12), high]
+        rows = [{"x": x} for x in _feature_values(derivation, trial, landmarks)]
+        if len(rows) > 1 and (scenes := scenes + 1) <= 2:
+            yield {
+                **{parameter_symbol(p).name: precise(trial[p.symbol]) for p in spec.parameters},
+                **{
+                    "rows": rows,
+                    "m": mp.mpf(len(rows)),
+                    "pi": +mp.pi,
+                    "landmarks": list(map(precise, landmarks)),
+                },
+            }
