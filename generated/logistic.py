@@ -35,6 +35,20 @@ from derive.runtime.textbook import (
     warn_if_diverged,
 )
 
+__all__ = [
+    "SPEC",
+    "cost_function",
+    "fit",
+    "from_json",
+    "gradient",
+    "gradient_descent",
+    "loss",
+    "loss_gradient",
+    "loss_hessian",
+    "prediction",
+    "train",
+]
+
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted p of each row, equation (2) of the derivation."""
@@ -172,11 +186,11 @@ def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     value = softplus(-eta * sign)
     if order == 0:
         return (value,)
-    share = expit(-eta * sign)
-    d_eta = -share * sign
+    sigmoid = expit(-eta * sign)
+    d_eta = -sigmoid * sign
     if order == 1:
         return value, d_eta
-    d_eta_eta = share * expit(eta * sign)
+    d_eta_eta = sigmoid * expit(eta * sign)
     return value, d_eta, d_eta_eta
 
 

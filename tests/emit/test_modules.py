@@ -8,7 +8,8 @@ import pytest
 
 import derive
 from derive.emit.code.bundle import standalone
-from derive.emit.code.imports import defined_names, runtime_modules
+from derive.emit.code.runtime_source import installed_runtime
+from derive.emit.code.scopes import defined_names
 from derive.pipeline import compile_spec
 from tests.formulas import TYPED, artifact
 
@@ -83,7 +84,8 @@ def test_the_runtime_can_share_one_namespace_with_any_emitted_module(root):
     def names(tree):
         return {name for statement in tree.body for name in defined_names(statement)}
 
-    counts = Counter(name for _, tree in runtime_modules().values() for name in names(tree))
+    defined = (name for module in installed_runtime().modules.values() for name in module.definitions)
+    counts = Counter(name for name in defined if not name.startswith("_"))  # the bundler renames the others
     emitted = (names(ast.parse(path.read_bytes())) for path in (root / "generated").glob("*.py"))
     counts.update(set().union(*emitted))
     assert [name for name, count in counts.items() if count > 1] == []

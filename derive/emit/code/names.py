@@ -25,7 +25,7 @@ _WORDS = {
     fn.Error: "e",
     fn.Label: "sign",
     fn.Side: "side",
-    fn.Expit: "share",
+    fn.Expit: "sigmoid",
     fn.LogAddExp: "log_total",
     fn.Mills: "mills_ratio",
 }
@@ -78,7 +78,7 @@ def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
         return "gap" if any(term.could_extract_minus_sign() for term in expr.args) else "total"
     if len(expr.args) == 1 and isinstance(expr.args[0], sp.Expr) and -expr.args[0] in names:
         if isinstance(expr, fn.Expit) and fn.Expit(-expr.args[0]) in names:
-            return "other_share"
+            return "one_minus_sigmoid"
         opposite = as_settled(names[-expr.args[0]])
         short = None if "_" in opposite else f"minus_{opposite}"
     if short and len(expr.args) == 1 and not isinstance(expr, fn.Label):

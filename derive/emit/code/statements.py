@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.imports import runtime_index
 from derive.emit.code.names import as_settled, suggest_name
 from derive.emit.code.printer import Printer
 from derive.lowering.functions import Error, Label
@@ -54,6 +53,12 @@ def _core(expr: sp.Basic) -> sp.Basic:
     return expr
 
 
+def _runtime_calls(outputs: Sequence[sp.Expr]) -> set[str]:
+    """Return the functions that the printed outputs call by a bare name, which no variable may hide."""
+    calls = sp.Tuple(*outputs).atoms(sp.Function)
+    return {call.numpy_name for call in calls if hasattr(call, "numpy_name")}
+
+
 class Writer:
     """Writes the statements for some outputs, each one just before it is first needed.
 
@@ -72,6 +77,7 @@ class Writer:
         self.preferred, self.outputs = preferred or {}, output_names
         self.printer = Printer(self.names, rows)
         self.taken = {as_settled(n) for n in (*names.values(), *self.preferred.values(), *output_names)}
+        self.taken |= _runtime_calls(outputs)
         self.lines: list[str] = []
         self.uses: Counter[sp.Basic] = Counter()
         for output in outputs:
@@ -91,7 +97,7 @@ class Writer:
 
     def _fresh(self, wanted: str) -> str:
         name, count = wanted, 1
-        while name in self.taken or name in _RESERVED or name in runtime_index():
+        while name in self.taken or name in _RESERVED:
             count += 1
             name = f"{wanted}_{count}"
         self.taken.add(name)

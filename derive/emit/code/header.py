@@ -1,0 +1,73 @@
+"""The head of an emitted module: its imports and its `__all__`."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable
+from sys import stdlib_module_names
+
+Import = tuple[str, str | None]  # (module, name) or ("module as alias", None)
+_WRAP_AT = 88  # the formatters' default; a wrapped list stays wrapped at any width
+_FUTURE, _STANDARD, _THIRD_PARTY, _FIRST_PARTY = range(4)
+
+
+def imported_names(statements: Iterable[ast.stmt]) -> dict[str, Import]:
+    """Return the imports among some statements, by the name that each binds."""
+    found: dict[str, Import] = {}
+    for statement in statements:
+        if isinstance(statement, ast.Import):
+            found |= {a.asname or a.name.split(".")[0]: (ast.unparse(a), None) for a in statement.names}
+        elif isinstance(statement, ast.ImportFrom) and statement.module not in (None, "__future__"):
+            found |= {a.asname or a.name: (str(statement.module), ast.unparse(a)) for a in statement.names}
+    return found
+
+
+def _isort_key(name: str) -> tuple[int, str]:
+    """Constants come first, then classes, then functions."""
+    if name.isupper() and len(name) > 1:
+        return 0, name.lower()
+    return (1 if name[0].isupper() else 2), name.lower()
+
+
+def _section(module: str) -> int:
+    package = module.split()[0].split(".")[0]
+    if package in stdlib_module_names:
+        return _STANDARD
+    return _FIRST_PARTY if package == "derive" else _THIRD_PARTY
+
+
+def _one_a_line(items: Iterable[str]) -> str:
+    return "\n" + "".join(f"    {item},\n" for item in items)
+
+
+def import_block(imports: Iterable[Import]) -> str:
+    """Return import statements, grouped and sorted as isort does."""
+    whole: set[str] = set()
+    names_of: dict[str, set[str]] = defaultdict(set)
+    for module, name in imports:
+        if name is None:
+            whole.add(module)
+        else:
+            names_of[module].add(name)
+    sections: dict[int, list[str]] = defaultdict(list, {_FUTURE: ["from __future__ import annotations"]})
+    for module in sorted(whole):
+        sections[_section(module)].append(f"import {module}")
+    for module in sorted(names_of):
+        names = sorted(names_of[module], key=_isort_key)
+        line = f"from {module} import {', '.join(names)}"
+        if len(line) > _WRAP_AT:
+            line = f"from {module} import ({_one_a_line(names)})"
+        sections[_section(module)].append(line)
+    return "\n\n".join("\n".join(sections[section]) for section in sorted(sections))
+
+
+def _export_list(names: Iterable[str]) -> str:
+    quoted = [f'"{name}"' for name in sorted(names, key=_isort_key)]
+    line = f"__all__ = [{', '.join(quoted)}]"
+    return line if len(line) <= _WRAP_AT else f"__all__ = [{_one_a_line(quoted)}]"
+
+
+def assemble(docstring: str, imports: Iterable[Import], exports: Iterable[str], body: str) -> str:
+    """Join a module's parts."""
+    body = body.strip("\n")
+    gap = "\n\n\n" if body.startswith(("def ", "class ", "@")) else "\n\n"
+    return f"{docstring}\n\n{import_block(imports)}\n\n{_export_list(exports)}{gap}{body}\n"

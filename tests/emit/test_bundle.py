@@ -1,0 +1,91 @@
+"""The bundler, on small runtimes written here and on the real one."""
+
+from pathlib import Path
+
+import pytest
+
+from derive.emit.code.bundle import standalone
+from derive.emit.code.runtime_source import BundleError, Runtime
+from derive.generated import gamma_to_normal, logistic
+
+LINKED = '''"""A module."""
+
+from derive.runtime.a import first
+from derive.runtime.deep.b import second
+
+__all__ = ["both"]
+
+
+def both():
+    return first(), second()
+'''
+FIRST = "def first():\n    return 1\n"
+SECOND = "def second():\n    return 2\n"
+
+
+def bundled(a=FIRST, b=SECOND, c=""):
+    texts = {"derive.runtime.a": a, "derive.runtime.deep.b": b, "derive.runtime.c": c}
+    return standalone(LINKED, Runtime(texts))
+
+
+def run(source):
+    namespace = {}
+    exec(source, namespace)
+    return namespace
+
+
+def test_private_names_that_clash_take_their_modules_name():
+    template = "_SIZE = {}\ndef _get():\n    return len('é_SIZE') * _SIZE\ndef {}():\n    return _get()\n"
+    names = run(bundled(template.format(1, "first"), template.format(10, "second")))
+    assert names["both"]() == (6, 60)
+    assert (names["_a_SIZE"], names["_deep_b_get"]()) == (1, 60)
+
+
+def test_each_module_is_read_with_its_own_imports():
+    a = "from derive.runtime.c import value as given\ndef first():\n    return given\n"
+    source = bundled(a, SECOND + "value = 'unused'\n", "value = 7\n")
+    assert run(source)["both"]() == (7, 2)
+    assert "unused" not in source
+
+
+def test_a_name_is_followed_through_a_module_that_only_imports_it():
+    assert run(bundled(a="from derive.runtime.c import first\n", c=FIRST))["both"]() == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "message"),
+    [
+        ("n = 1\nfirst = lambda: n", "n = 2\nsecond = lambda: n", "n is taken by both .*a and .*deep.b"),
+        ("both = 1\nfirst = lambda: both", SECOND, "both is taken by .* the emitted module"),
+        ("from math import e\nfirst = lambda: e", "e = 2\nsecond = lambda: e", "e is taken by .* math"),
+        ("first = lambda: abs(1)", "abs = 2\nsecond = lambda: abs", "abs is taken by both builtins"),
+        ("_n = 1\nfirst = lambda _n=_n: _n", "_n = 2\nsecond = lambda: _n", "_n as both a local"),
+        ("from derive.runtime import c\nfirst = lambda: c.n", SECOND, "no module derive.runtime"),
+        ("first = lambda: second", SECOND, "neither defines second"),
+        ("def first():\n    from derive.runtime.c import n", SECOND, "inside a definition"),
+    ],
+)
+def test_what_one_namespace_cannot_hold_is_refused(a, b, message):
+    with pytest.raises(BundleError, match=message):
+        bundled(a, b)
+
+
+def test_a_template_cannot_call_a_name_that_two_modules_define():
+    with pytest.raises(BundleError, match="first is defined in both"):
+        Runtime({"derive.runtime.a": FIRST, "derive.runtime.b": FIRST}).home("first")
+
+
+@pytest.mark.parametrize(
+    ("module", "functions", "internal", "result"),
+    [
+        (logistic, "prediction cost_function gradient train loss loss_hessian", "exact_rows", "Fit"),
+        (gamma_to_normal, "transform inverse log_jacobian pdf cdf sample", "TRANSFORM", "FittedTransform"),
+    ],
+)
+def test_modules_export_their_public_names(module, functions, internal, result):
+    assert {"SPEC", "fit", "from_json", *functions.split()} <= set(module.__all__)
+    assert not {internal, "np", "MODEL"} & set(module.__all__)
+    names = run(standalone(Path(module.__file__).read_text(encoding="utf-8")))
+    classes = {result, "FitWarning", "ConvergenceWarning", "CollinearityWarning"}
+    assert set(names["__all__"]) == {*module.__all__, *classes}
+    assert set(names["__all__"]) <= set(names)
