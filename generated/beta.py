@@ -39,6 +39,20 @@ from derive.runtime.textbook import (
     warn_if_diverged,
 )
 
+__all__ = [
+    "SPEC",
+    "cost_function",
+    "fit",
+    "from_json",
+    "gradient",
+    "gradient_descent",
+    "loss",
+    "loss_gradient",
+    "loss_hessian",
+    "prediction",
+    "train",
+]
+
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row, equation (2) of the derivation."""
@@ -70,13 +84,14 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> tuple[
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     y_hat = expit(eta)
-    other_share = expit(-eta)
+    one_minus_sigmoid = expit(-eta)
+    digamma_value = special.digamma(phi * one_minus_sigmoid + 1)
     slope = (
-        phi * (np.log1p(-y) - np.log(y)) * other_share * y_hat
-        + phi * special.digamma(phi * y_hat + 1) * other_share * y_hat
+        phi * (np.log1p(-y) - np.log(y)) * one_minus_sigmoid * y_hat
+        + phi * special.digamma(phi * y_hat + 1) * one_minus_sigmoid * y_hat
         + y_hat
-        - phi * special.digamma(phi * other_share + 1) * other_share * y_hat
-        - other_share
+        - phi * digamma_value * one_minus_sigmoid * y_hat
+        - one_minus_sigmoid
     )
     dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
@@ -144,14 +159,15 @@ def loss_gradient(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
-    other_share = expit(-eta)
+    one_minus_sigmoid = expit(-eta)
+    digamma_value = special.digamma(phi * one_minus_sigmoid + 1)
     return (
-        phi * special.digamma(phi * y_hat + 1) * other_share * y_hat
-        + phi * other_share * y_hat * np.log1p(-y)
+        phi * special.digamma(phi * y_hat + 1) * one_minus_sigmoid * y_hat
+        + phi * one_minus_sigmoid * y_hat * np.log1p(-y)
         + y_hat
-        - phi * special.digamma(phi * other_share + 1) * other_share * y_hat
-        - phi * other_share * y_hat * np.log(y)
-        - other_share
+        - phi * digamma_value * one_minus_sigmoid * y_hat
+        - phi * one_minus_sigmoid * y_hat * np.log(y)
+        - one_minus_sigmoid
     )
 
 
@@ -160,27 +176,27 @@ def loss_hessian(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
-    other_share = expit(-eta)
+    one_minus_sigmoid = expit(-eta)
     log_y = np.log(y)
     log1p_minus_y = np.log1p(-y)
     total = phi * y_hat + 1
     digamma_total = special.digamma(total)
-    total_2 = phi * other_share + 1
+    total_2 = phi * one_minus_sigmoid + 1
     digamma_total_2 = special.digamma(total_2)
     gap = (
-        phi**2 * other_share * y_hat * trigamma(total_2)
-        + phi**2 * other_share * y_hat * trigamma(total)
+        phi**2 * one_minus_sigmoid * y_hat * trigamma(total_2)
+        + phi**2 * one_minus_sigmoid * y_hat * trigamma(total)
         + phi * digamma_total_2 * y_hat
-        + phi * digamma_total * other_share
-        + phi * other_share * log1p_minus_y
+        + phi * digamma_total * one_minus_sigmoid
+        + phi * one_minus_sigmoid * log1p_minus_y
         + phi * y_hat * log_y
         + 2
-        - phi * digamma_total_2 * other_share
+        - phi * digamma_total_2 * one_minus_sigmoid
         - phi * digamma_total * y_hat
-        - phi * other_share * log_y
+        - phi * one_minus_sigmoid * log_y
         - phi * y_hat * log1p_minus_y
     )
-    return gap * other_share * y_hat
+    return gap * one_minus_sigmoid * y_hat
 
 
 def fit(
@@ -237,8 +253,8 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     phi = np.exp(log_phi)
     y_hat = expit(eta)
     total = phi * y_hat + 1
-    other_share = expit(-eta)
-    total_2 = phi * other_share + 1
+    one_minus_sigmoid = expit(-eta)
+    total_2 = phi * one_minus_sigmoid + 1
     log_y = np.log(y)
     log1p_minus_y = np.log1p(-y)
     value = (
@@ -246,7 +262,7 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
         + special.gammaln(total)
         + softplus(-eta)
         + softplus(eta)
-        - (phi * other_share - 1) * log1p_minus_y
+        - (phi * one_minus_sigmoid - 1) * log1p_minus_y
         - (phi * y_hat - 1) * log_y
         - 2 * log_phi
         - special.gammaln(phi)
@@ -256,17 +272,17 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     digamma_total = special.digamma(total)
     digamma_total_2 = special.digamma(total_2)
     d_eta = (
-        phi * digamma_total * other_share * y_hat
-        + phi * other_share * y_hat * log1p_minus_y
+        phi * digamma_total * one_minus_sigmoid * y_hat
+        + phi * one_minus_sigmoid * y_hat * log1p_minus_y
         + y_hat
-        - phi * digamma_total_2 * other_share * y_hat
-        - phi * other_share * y_hat * log_y
-        - other_share
+        - phi * digamma_total_2 * one_minus_sigmoid * y_hat
+        - phi * one_minus_sigmoid * y_hat * log_y
+        - one_minus_sigmoid
     )
     product = phi * y_hat * log_y
-    product_2 = phi * other_share * log1p_minus_y
+    product_2 = phi * one_minus_sigmoid * log1p_minus_y
     product_3 = phi * digamma_total * y_hat
-    product_4 = phi * digamma_total_2 * other_share
+    product_4 = phi * digamma_total_2 * one_minus_sigmoid
     d_phi = product_4 + product_3 - product_2 - product - special.digamma(phi) * phi - 2
     if order == 1:
         return value, d_eta, d_phi
@@ -274,33 +290,33 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     trigamma_total_2 = trigamma(total_2)
     gap = (
         phi * digamma_total_2 * y_hat
-        + phi * digamma_total * other_share
-        + phi**2 * other_share * y_hat * trigamma_total_2
-        + phi**2 * other_share * y_hat * trigamma_total
+        + phi * digamma_total * one_minus_sigmoid
+        + phi**2 * one_minus_sigmoid * y_hat * trigamma_total_2
+        + phi**2 * one_minus_sigmoid * y_hat * trigamma_total
         + product_2
         + product
         + 2
         - product_4
         - product_3
-        - phi * other_share * log_y
+        - phi * one_minus_sigmoid * log_y
         - phi * y_hat * log1p_minus_y
     )
-    d_eta_eta = gap * other_share * y_hat
+    d_eta_eta = gap * one_minus_sigmoid * y_hat
     gap_2 = (
         digamma_total
         + phi * y_hat * trigamma_total
         + log1p_minus_y
         - digamma_total_2
-        - phi * other_share * trigamma_total_2
+        - phi * one_minus_sigmoid * trigamma_total_2
         - log_y
     )
-    d_eta_phi = phi * gap_2 * other_share * y_hat
+    d_eta_phi = phi * gap_2 * one_minus_sigmoid * y_hat
     gap_3 = (
-        digamma_total_2 * other_share
+        digamma_total_2 * one_minus_sigmoid
         + digamma_total * y_hat
-        + phi * other_share**2 * trigamma_total_2
+        + phi * one_minus_sigmoid**2 * trigamma_total_2
         + phi * y_hat**2 * trigamma_total
-        - other_share * log1p_minus_y
+        - one_minus_sigmoid * log1p_minus_y
         - y_hat * log_y
         - special.digamma(phi)
         - phi * trigamma(phi)
@@ -313,31 +329,37 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> t
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     y_hat = expit(eta)
     phi = np.exp(log_phi)
-    other_share = expit(-eta)
-    tail = log_beta_tail(phi * y_hat, phi * other_share, np.log(y) - np.log1p(-y))
+    one_minus_sigmoid = expit(-eta)
+    product = phi * one_minus_sigmoid
+    tail = log_beta_tail(phi * y_hat, product, np.log(y) - np.log1p(-y))
     value = -tail[0]
     if order == 0:
         return (value,)
-    d_eta = phi * (tail[2] - tail[1]) * other_share * y_hat
-    product = tail[1] * y_hat
-    product_2 = tail[2] * other_share
-    d_phi = -phi * (product + product_2)
+    d_eta = phi * (tail[2] - tail[1]) * one_minus_sigmoid * y_hat
+    product_2 = tail[1] * y_hat
+    product_3 = tail[2] * one_minus_sigmoid
+    d_phi = -phi * (product_2 + product_3)
     if order == 1:
         return value, d_eta, d_phi
     gap = (
-        phi * (tail[5] - tail[7]) * other_share * y_hat
-        + product
+        phi * (tail[5] - tail[7]) * one_minus_sigmoid * y_hat
         + product_2
-        - phi * (tail[4] - tail[5]) * other_share * y_hat
-        - tail[1] * other_share
+        + product_3
+        - phi * (tail[4] - tail[5]) * one_minus_sigmoid * y_hat
+        - tail[1] * one_minus_sigmoid
         - tail[2] * y_hat
     )
-    d_eta_eta = phi * gap * other_share * y_hat
-    total = tail[5] * y_hat + tail[7] * other_share
-    total_2 = tail[4] * y_hat + tail[5] * other_share
+    d_eta_eta = phi * gap * one_minus_sigmoid * y_hat
+    total = tail[5] * y_hat + tail[7] * one_minus_sigmoid
+    total_2 = tail[4] * y_hat + tail[5] * one_minus_sigmoid
     gap_2 = phi * total + tail[2] - phi * total_2 - tail[1]
-    d_eta_phi = phi * gap_2 * other_share * y_hat
-    total_3 = phi * total_2 * y_hat + phi * total * other_share + product + product_2
+    d_eta_phi = phi * gap_2 * one_minus_sigmoid * y_hat
+    total_3 = (
+        phi * total_2 * y_hat
+        + phi * total * one_minus_sigmoid
+        + product_2
+        + product_3
+    )
     d_phi_phi = -phi * total_3
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 

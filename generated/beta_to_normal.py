@@ -32,6 +32,18 @@ from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
 
+__all__ = [
+    "SPEC",
+    "cdf",
+    "fit",
+    "from_json",
+    "inverse",
+    "log_jacobian",
+    "pdf",
+    "sample",
+    "transform",
+]
+
 
 def log_density(x: Values, p: Values, q: Values) -> Values:
     """Return log f(x), equation (1) of the derivation."""
@@ -131,13 +143,13 @@ def exact_rows(order: int, y: Values, eta: Values, log_q: Values) -> tuple[Value
     if order == 0:
         return (value,)
     product = special.digamma(y_hat + 1) * y_hat
-    share = expit(log_q - eta)
+    sigmoid = expit(log_q - eta)
     digamma_total = special.digamma(total)
-    d_eta = product - digamma_total * y_hat - share - y_hat * log_y
-    d_q = share + special.digamma(q) * q - q * digamma_total - q * log1p_minus_y
+    d_eta = product - digamma_total * y_hat - sigmoid - y_hat * log_y
+    d_q = sigmoid + special.digamma(q) * q - q * digamma_total - q * log1p_minus_y
     if order == 1:
         return value, d_eta, d_q
-    product_2 = share * expit(eta - log_q)
+    product_2 = sigmoid * expit(eta - log_q)
     scaled_trigamma_total = scaled_trigamma(total)
     log_total = np.logaddexp(softplus(log_q), eta)
     d_eta_eta = (

@@ -28,6 +28,8 @@ from derive.runtime.model import Parameter
 from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.maps import MapFamily, expm1_over, log_ratio
 
+__all__ = ["SPEC", "fit", "from_json"]
+
 
 def curve(x: Values, lam: Values) -> Values:
     """Return the map T(x)."""

@@ -21,6 +21,8 @@ from numpy.typing import ArrayLike
 from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.empirical import EmpiricalFamily
 
+__all__ = ["SPEC", "fit", "from_json"]
+
 
 def fit(x: ArrayLike, *, fixed: Mapping[str, Any] | None = None) -> FittedTransform:
     """Return the transform that takes each value of x to Phi^-1((midrank - 0.5) / n).

@@ -30,6 +30,18 @@ from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
 
+__all__ = [
+    "SPEC",
+    "cdf",
+    "fit",
+    "from_json",
+    "inverse",
+    "log_jacobian",
+    "pdf",
+    "sample",
+    "transform",
+]
+
 
 def log_density(x: Values, rate: Values) -> Values:
     """Return log f(x), equation (1) of the derivation."""

@@ -24,6 +24,18 @@ from derive.runtime.arrays import Values, Vector
 from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.densities import ClosedFormDensity
 
+__all__ = [
+    "SPEC",
+    "cdf",
+    "fit",
+    "from_json",
+    "inverse",
+    "log_jacobian",
+    "pdf",
+    "sample",
+    "transform",
+]
+
 
 def log_density(x: Values) -> Values:
     """Return log f(x), equation (1) of the derivation."""

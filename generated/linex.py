@@ -33,6 +33,20 @@ from derive.runtime.textbook import (
     warn_if_diverged,
 )
 
+__all__ = [
+    "SPEC",
+    "cost_function",
+    "fit",
+    "from_json",
+    "gradient",
+    "gradient_descent",
+    "loss",
+    "loss_gradient",
+    "loss_hessian",
+    "prediction",
+    "train",
+]
+
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row, equation (1) of the derivation."""

@@ -34,6 +34,20 @@ from derive.runtime.textbook import (
     warn_if_diverged,
 )
 
+__all__ = [
+    "SPEC",
+    "cost_function",
+    "fit",
+    "from_json",
+    "gradient",
+    "gradient_descent",
+    "loss",
+    "loss_gradient",
+    "loss_hessian",
+    "prediction",
+    "train",
+]
+
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row, equation (8) of the derivation."""
@@ -180,14 +194,14 @@ def exact_rows(order: int, y: Values, eta: Values, log_scale: Values) -> tuple[V
     value = e / scale + 2 * softplus(-e / scale) + log_scale
     if order == 0:
         return (value,)
-    share = expit(-e / scale)
-    d_eta = (2 * share - 1) / scale
-    d_scale = (2 * e * share + scale - e) / scale
+    sigmoid = expit(-e / scale)
+    d_eta = (2 * sigmoid - 1) / scale
+    d_scale = (2 * e * sigmoid + scale - e) / scale
     if order == 1:
         return value, d_eta, d_scale
-    share_2 = expit(e / scale)
-    d_eta_eta = 2 * share * share_2 / scale**2
-    gap = 2 * e * share * share_2 / scale + 1 - 2 * share
+    sigmoid_2 = expit(e / scale)
+    d_eta_eta = 2 * sigmoid * sigmoid_2 / scale**2
+    gap = 2 * e * sigmoid * sigmoid_2 / scale + 1 - 2 * sigmoid
     d_eta_scale = gap / scale
     d_scale_scale = gap * e / scale
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
@@ -200,16 +214,16 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) ->
     value = softplus(-e / scale)
     if order == 0:
         return (value,)
-    share = expit(-e / scale)
-    d_eta = share / scale
-    d_scale = e * share / scale
+    sigmoid = expit(-e / scale)
+    d_eta = sigmoid / scale
+    d_scale = e * sigmoid / scale
     if order == 1:
         return value, d_eta, d_scale
-    share_2 = expit(e / scale)
-    d_eta_eta = share * share_2 / scale**2
-    gap = e * share_2 / scale - 1
-    d_eta_scale = gap * share / scale
-    d_scale_scale = gap * e * share / scale
+    sigmoid_2 = expit(e / scale)
+    d_eta_eta = sigmoid * sigmoid_2 / scale**2
+    gap = e * sigmoid_2 / scale - 1
+    d_eta_scale = gap * sigmoid / scale
+    d_scale_scale = gap * e * sigmoid / scale
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 
@@ -220,16 +234,16 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) -
     value = softplus(e / scale)
     if order == 0:
         return (value,)
-    share = expit(e / scale)
-    d_eta = -share / scale
-    d_scale = -e * share / scale
+    sigmoid = expit(e / scale)
+    d_eta = -sigmoid / scale
+    d_scale = -e * sigmoid / scale
     if order == 1:
         return value, d_eta, d_scale
-    share_2 = expit(-e / scale)
-    d_eta_eta = share_2 * share / scale**2
-    total = e * share_2 / scale + 1
-    d_eta_scale = total * share / scale
-    d_scale_scale = total * e * share / scale
+    sigmoid_2 = expit(-e / scale)
+    d_eta_eta = sigmoid_2 * sigmoid / scale**2
+    total = e * sigmoid_2 / scale + 1
+    d_eta_scale = total * sigmoid / scale
+    d_scale_scale = total * e * sigmoid / scale
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 

@@ -46,6 +46,20 @@ from derive.runtime.textbook import (
     warn_if_diverged,
 )
 
+__all__ = [
+    "SPEC",
+    "cost_function",
+    "fit",
+    "from_json",
+    "gradient",
+    "gradient_descent",
+    "loss",
+    "loss_gradient",
+    "loss_hessian",
+    "prediction",
+    "train",
+]
+
 
 def prediction(X: Matrix, W: Vector, b: float) -> Vector:
     """Return the predicted mu of each row, equation (2) of the derivation."""
@@ -199,21 +213,22 @@ def exact_rows(order: int, y: Values, eta: Values, log_theta: Values) -> tuple[V
     value = y * softplus(log_theta_minus_eta) + product - log_rising(theta, y)
     if order == 0:
         return (value,)
-    share = expit(log_theta_minus_eta)
-    other_share = expit(-log_theta_minus_eta)
-    d_eta = theta * other_share - y * share
-    product_2 = theta * digamma_rise(theta, y)
-    d_theta = y * share + product - product_2 - theta * other_share
+    sigmoid = expit(log_theta_minus_eta)
+    one_minus_sigmoid = expit(-log_theta_minus_eta)
+    product_2 = theta * one_minus_sigmoid
+    d_eta = product_2 - y * sigmoid
+    product_3 = theta * digamma_rise(theta, y)
+    d_theta = y * sigmoid + product - product_3 - product_2
     if order == 1:
         return value, d_eta, d_theta
-    d_eta_eta = (y + theta) * share * other_share
-    d_eta_theta = d_eta * other_share
+    d_eta_eta = (y + theta) * sigmoid * one_minus_sigmoid
+    d_eta_theta = d_eta * one_minus_sigmoid
     d_theta_theta = (
-        y * share * other_share
-        + theta * share * other_share
+        y * sigmoid * one_minus_sigmoid
+        + theta * sigmoid * one_minus_sigmoid
         + product
-        - product_2
-        - 2 * theta * other_share
+        - product_3
+        - 2 * theta * one_minus_sigmoid
         - theta**2 * trigamma_rise(theta, y)
     )
     return value, d_eta, d_theta, d_eta_eta, d_eta_theta, d_theta_theta
