@@ -15,8 +15,9 @@ Rule = Callable[[sp.Expr, "Context"], sp.Expr | None]  # None: the rule does not
 GROWING = (sp.exp, Expm1, sp.sinh, sp.cosh)
 DECAYING = (Expit, Sech, Phi, Mills)
 
-
 _MOST_GROWTH = 400  # nodes that one rewrite may add; past that, speed and readability count for more
+_LARGEST_EXPONENT = 700  # exp overflows a double past 709
+_MOST_MAXIMA = 6  # that are resolved in one exponent; each doubles the work
 
 
 def parts(expr: sp.Expr) -> Sequence[sp.Expr]:
@@ -87,13 +88,13 @@ class Context:
             return isinstance(expr.base, DECAYING)
         return any(map(self.overflows, parts(expr)))
 
-    def _bounded_above(self, exponent: sp.Expr, depth: int = 6) -> bool:
+    def _bounded_above(self, exponent: sp.Expr, depth: int = _MOST_MAXIMA) -> bool:
         """Take each log-sum-exp as the maximum that it is close to: z - softplus(z) is bounded."""
-        if self.signs.interval(exponent).high.at < 700:
+        if self.signs.interval(exponent).high.at < _LARGEST_EXPONENT:
             return True
         terms = [term.as_coeff_Mul() for term in sp.Add.make_args(exponent)]
         maxima = [(c, f) for c, f in terms if isinstance(f, Softplus | LogAddExp | LogCosh)]
-        if not maxima or not depth:
+        if not maxima or depth == 0:
             return False
         c, f = max(maxima, key=lambda term: (bool(term[0] > 0), size(term[1])))
         other = f.args[1] if isinstance(f, LogAddExp) else -f.args[0] if isinstance(f, LogCosh) else 0

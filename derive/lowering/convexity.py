@@ -2,32 +2,33 @@
 
 import sympy as sp
 
-from derive.symbolic.breakpoints import Settings, gaps, trial_points, value_at
 from derive.symbolic.calculus import derivative
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ModelDerivation
+from derive.symbolic.probes import Settings, trial_points, value_at
+from derive.symbolic.smoothness import NEGLIGIBLE, jumps
 
 _TRIAL_ETAS = [sp.Rational(sevenths, 7) for sevenths in (3, -3, 10, -10, 22, -22, 45, -45)]
 
 
 def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> bool | None:
-    """Return True if the curvature is never negative and each kink bends up.
+    """Return True if the curvature is never negative and each kink is convex.
 
     Return False on a counter-example with the settings at their defaults, and otherwise None.
     """
     spec = derivation.spec
     slope = derivative(derivation.in_eta(derivation.objective), ETA)
 
-    def bends_down(settings: Settings) -> bool:
-        kinks = gaps(slope, derivation.breakpoints or (), spec, settings) if derivation.kinked else ()
+    def has_concave_kink(settings: Settings) -> bool:
+        kinks = jumps(slope, derivation.breakpoints or (), spec, settings) if derivation.kinked else ()
         return any(jump < 0 for _, jump in kinks)
 
-    if derivation.breakpoints is not None and signs.nonnegative(curvature) and not bends_down("wide"):
+    if derivation.breakpoints is not None and signs.nonnegative(curvature) and not has_concave_kink("wide"):
         return True
-    bend = derivative(slope, ETA)
+    second = derivative(slope, ETA)
     points = trial_points(spec, "default")[:2]
-    values = (value_at(bend, {**point, ETA: eta}) for point in points for eta in _TRIAL_ETAS)
-    if bends_down("default") or any(value is not None and value < -1e-20 for value in values):
+    values = (value_at(second, {**point, ETA: eta}) for point in points for eta in _TRIAL_ETAS)
+    if has_concave_kink("default") or any(value is not None and value < -NEGLIGIBLE for value in values):
         return False
     return None

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import sympy as sp
 
 from derive.spec.functions import Phi, RealFunction, normal_density
+from derive.symbolic.distribution.functions import BetaI
 from derive.symbolic.intervals import NONNEGATIVE, POSITIVE, REAL, UNIT, Interval
 
 NEGATIVE = Interval.between(-math.inf, 0)
@@ -183,6 +184,14 @@ TrigammaRise: Any = _special(
 ScaledTrigammaRise: Any = _special(
     "ScaledTrigammaRise", "scaled_trigamma_rise", lambda a, k: a**2 * TrigammaRise(a, k)
 )
+
+# Transforms alone use these three, and never differentiate them.
+# (exp(k t) - 1)/k, for a k that is the same in every row.
+Expm1Over: Any = _special("Expm1Over", "expm1_over", lambda k, t: (exp(k * t) - 1) / k)
+# 1 - I(p, q, x), which keeps the digits of a small x.
+BetaAbove: Any = _special("BetaAbove", "special.betaincc", lambda p, q, x: BetaI(q, p, 1 - x))
+# log(new / old), given also new - old.
+LogRatio: Any = _special("LogRatio", "log_ratio", lambda new, old, change: log(new / old))
 
 
 class _KeepsSign(Special):

@@ -28,7 +28,7 @@ class _BetaResults(TailResults):
 
 
 class LogTail(Special):
-    """The k-th result of a function of derive/runtime/numerics/incomplete.py, with k as the first argument."""
+    """The k-th result of a function in the runtime's incomplete.py, with k as the first argument."""
 
     results: ClassVar[type[Special]]
     variables: ClassVar[int]  # how many of the last arguments it has derivatives in

@@ -11,10 +11,10 @@ from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.lowering.convexity import is_convex
 from derive.lowering.incomplete import sharing_results, with_log_tails
+from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.rules.products import zero_times_overflow
 from derive.lowering.rules.sums import close_exponentials
-from derive.lowering.stable import stabilize, stable_log
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
 from derive.symbolic.intervals import DOMAINS, REAL
@@ -59,7 +59,7 @@ class _Lowering:
         spec = derivation.spec
         self.derivation, self.y = derivation, spec.y
         self.binary = spec.support.kind == "binary"
-        self.fixed = {spec.y, *(p.symbol for p in spec.parameters if p.value is not None)}
+        self.fixed = {*spec.per_row, *(p.symbol for p in spec.parameters if p.value is not None)}
         self.identity = spec.predicts.link == "identity"
         self.signs = derivation.signs.given({ETA: DOMAINS[spec.predicts.domain] if self.identity else REAL})
 
@@ -67,7 +67,7 @@ class _Lowering:
         return stabilize(expr, self.signs, self.fixed)
 
     def row(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr], negative_log: bool = False) -> sp.Expr:
-        """Return a stable expression in y and ETA, for one of the derivation's or for its negative log."""
+        """Return one of the derivation's expressions, or its negative log, in stable form and in ETA."""
         if self.identity and not self.binary:
             expr = expr.xreplace({ERROR: fn.Error(self.y, ETA)})
         expr = self.derivation.in_eta(as_gammas(expr)).xreplace(values)
@@ -136,7 +136,7 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
         objective = lowering.derivatives(lowering.row(derivation.objective, {}), [ETA], order=1)
     exact = lowering.row(derivation.formula, linked, derivation.likelihood) if linked else whole
     constant, exact = _split_constant(exact, variables)
-    if not constant.has(spec.y):  # only a term that costs a pass over the rows is worth keeping apart
+    if not constant.has(*spec.per_row):  # only a term that costs a pass over the rows is worth keeping apart
         constant, exact = sp.S.Zero, exact + constant
 
     left = right = None

@@ -9,18 +9,19 @@ import sympy as sp
 from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.lowering.model import ModelKernel, lower_model
+from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.differences import Differences
 from derive.lowering.rules.products import relative_expm1
-from derive.lowering.stable import stabilize, stable_log
 from derive.spec.formula import Formula
 from derive.spec.types import Column, ModelSpec, Parameter, Support
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import BetaI
-from derive.symbolic.distribution.pieces import Piece, is_small_polynomial, joined
-from derive.symbolic.equations import agree, number_at, trial_values
+from derive.symbolic.equations import is_small_polynomial
 from derive.symbolic.intervals import POSITIVE, UNIT, Signs
 from derive.symbolic.logs import split_log
 from derive.symbolic.model import derive_model
+from derive.symbolic.pieces import Piece, joined
+from derive.symbolic.probes import agree, number_at, trial_values
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
 CENTRE = sp.Symbol("<centre>", real=True)
@@ -28,20 +29,6 @@ CENTRE = sp.Symbol("<centre>", real=True)
 FROM_LOW = sp.Symbol("<from low>", positive=True)
 TO_HIGH = sp.Symbol("<to high>", positive=True)
 STEP = sp.Symbol("<step>", real=True)  # x - CENTRE
-
-
-class Expm1Over(fn.Special):
-    """(exp(k t) - 1)/k, for a k that is the same in every row."""
-
-    numpy_name = "expm1_over"
-    plain = staticmethod(lambda k, t: (sp.exp(k * t) - 1) / k)
-
-
-class BetaAbove(fn.Special):
-    """1 - I(p, q, x), which keeps the digits of a small x."""
-
-    numpy_name = "special.betaincc"
-    plain = staticmethod(lambda p, q, x: BetaI(q, p, 1 - x))
 
 
 @dataclass(frozen=True)
@@ -108,7 +95,7 @@ def _lower_density(derivation: TransformDerivation) -> TransformKernel:
         ):
             logs = (log(near(part), piece.signs) for part, piece in zip(parts, tails.pieces, strict=True))
             functions[name] = joined(tails.pieces, x, logs).replace(
-                BetaI, lambda q, p, v: BetaAbove(p, q, x) if v == 1 - x else BetaI(q, p, v)
+                BetaI, lambda q, p, v: fn.BetaAbove(p, q, x) if v == 1 - x else BetaI(q, p, v)
             )
     if derivation.closed_inverse:
         for name, quantile, u in (
@@ -139,7 +126,7 @@ def _lower_map(derivation: TransformDerivation) -> TransformKernel:
     def through_zero(expr: sp.Expr) -> sp.Expr:
         def over(z: sp.Expr) -> sp.Expr:
             k, t = z.as_independent(x, STEP, as_Add=False)
-            return Expm1Over(k, t) / t
+            return fn.Expm1Over(k, t) / t
 
         return expr.replace(fn.Exprel, over)
 
@@ -206,7 +193,7 @@ def lower_likelihood(derivation: TransformDerivation) -> ModelKernel | None:
         for end in derivation.signs.interval(x)
     )
     formula = Formula("density", spec.formula.text, spec.formula.tree, density)
-    data = (Column(x, Support("interval", *ends)),)
+    data = (Column(x, Support("interval", *ends), open_ends=True),)
     model = ModelSpec(
         spec.name, spec.title, spec.toml, "density", formula, data, None, predicts, others, None
     )

@@ -7,14 +7,13 @@ import sympy as sp
 
 from derive.notation.from_sympy import Display
 from derive.symbolic.calculus import derivative
+from derive.symbolic.masking import Mask
 
 LONGEST = 220  # the size of a derived formula that is still worth reading
 _MOST_OPERATIONS = 70  # past these limits, multiplying out or factoring could take seconds
 _MOST_TERMS = 150
 _MOST_SYMBOLS = 5
 _HIGHEST_POWER = 8
-
-Names = dict[sp.Expr, sp.Expr]
 
 
 def _expanded_terms(expr: sp.Expr) -> int:
@@ -27,35 +26,29 @@ def _expanded_terms(expr: sp.Expr) -> int:
     return 1
 
 
-def _frozen(expr: sp.Expr, names: Names) -> sp.Expr:
-    """Return a rational function, with a new symbol for each part that is not one."""
-    if expr.is_Symbol or expr.is_Rational:
-        return expr
-    if expr.is_Add or expr.is_Mul:
-        return expr.func(*(_frozen(argument, names) for argument in expr.args))
-    if expr.is_Pow and expr.exp.is_Integer:
-        return _frozen(expr.base, names) ** expr.exp
-    if expr.is_Pow or isinstance(expr, sp.exp):
-        base, exponent = expr.args if expr.is_Pow else (sp.E, expr.args[0])
-        whole, rest = exponent.as_coeff_Add()
-        if whole.is_Integer and whole != 0 and expr.is_Pow and not base.is_Add:  # b^(k - 1) is b^k / b
-            return _frozen(base**rest, names) * _frozen(base, names) ** whole
-        if abs(exponent.as_coeff_Mul()[0]) == 2:  # exp(2x) is the square of exp(x)
-            return _frozen(base ** (exponent / 2), names) ** 2
-    return names.setdefault(expr, sp.Symbol(f"<{len(names)}>"))
+class _PowerMask(Mask):
+    """Keeps whole powers in view, so that related powers can cancel."""
 
-
-def _thawed(expr: sp.Expr, names: Names) -> sp.Expr:
-    return expr.xreplace({name: part for part, name in names.items()})
+    def hide_factor(self, part: sp.Expr) -> sp.Expr:
+        if part.is_Pow and part.exp.is_Integer:
+            return self.hide(part.base) ** part.exp
+        if part.is_Pow or isinstance(part, sp.exp):
+            base, exponent = part.args if part.is_Pow else (sp.E, part.args[0])
+            whole, rest = exponent.as_coeff_Add()
+            if whole.is_Integer and whole != 0 and part.is_Pow and not base.is_Add:  # b^(k - 1) is b^k / b
+                return self.hide(base**rest) * self.hide(base) ** whole
+            if abs(exponent.as_coeff_Mul()[0]) == 2:  # exp(2x) is the square of exp(x)
+                return self.hide(base ** (exponent / 2)) ** 2
+        return self.symbol_for(part)
 
 
 def _multiplied_out(expr: sp.Expr) -> sp.Expr:
     """Return a sum with its brackets multiplied out, if that makes it shorter."""
-    names: Names = {}
-    frozen = _frozen(expr, names)
-    if _expanded_terms(frozen) > _MOST_TERMS:
+    mask = _PowerMask()
+    masked = mask.hide(expr)
+    if _expanded_terms(masked) > _MOST_TERMS:
         return expr
-    return min(expr, _thawed(sp.factor_terms(sp.expand(frozen)), names), key=sp.count_ops)
+    return min(expr, mask.restore(sp.factor_terms(sp.expand(masked))), key=sp.count_ops)
 
 
 def _exponents(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
@@ -89,17 +82,17 @@ def _rearrangements(expr: sp.Expr) -> Iterator[sp.Expr]:
         return
     if expr.is_Add:
         yield _lowest_powers(expr)
-    names: Names = {}
-    frozen = _frozen(expr, names)
-    if _expanded_terms(frozen) > _MOST_TERMS:
+    mask = _PowerMask()
+    masked = mask.hide(expr)
+    if _expanded_terms(masked) > _MOST_TERMS:
         return
-    yield _thawed(sp.expand_mul(frozen, deep=False), names)
-    together = sp.together(frozen, deep=True)
+    yield mask.restore(sp.expand_mul(masked, deep=False))
+    together = sp.together(masked, deep=True)
     if _expanded_terms(together) <= _MOST_TERMS and len(together.free_symbols) <= _MOST_SYMBOLS:
         factored = sp.factor(together)
-        yield _thawed(factored, names)
+        yield mask.restore(factored)
         top, bottom = sp.fraction(factored)
-        yield _thawed(sp.factor_terms(sp.expand(top)) / bottom, names)  # a^2 - b^2 is better whole
+        yield mask.restore(sp.factor_terms(sp.expand(top)) / bottom)  # a^2 - b^2 is better whole
 
 
 def _with_tanh(expr: sp.Expr) -> sp.Expr:

@@ -60,6 +60,12 @@ class Column:
 
     symbol: sp.Symbol
     support: Support
+    open_ends: bool = False  # its values lie strictly within the support, as a transformed feature's do
+
+    @property
+    def closed(self) -> bool:
+        """Whether a value may equal a finite end."""
+        return self.support.closed and not self.open_ends
 
 
 @dataclass(frozen=True)
@@ -109,6 +115,10 @@ class TransformSpec:
     support: Support
     normalize: bool
     breaks: tuple[sp.Expr, ...]  # kinks and distant modes: numbers, or expressions in the parameters
+
+    @property
+    def feature(self) -> Column:
+        return Column(self.x, self.support, open_ends=True)
 
 
 Spec = ModelSpec | TransformSpec

@@ -1,38 +1,27 @@
-"""Where a formula changes case as eta moves, and how smooth it is there."""
+"""Where a formula changes case as one symbol moves, and which smooth branch holds in between."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations, islice
-from typing import Literal
 
 import sympy as sp
 
-from derive.spec.types import ModelSpec, Parameter
-from derive.symbolic.calculus import derivative
-from derive.symbolic.intervals import Signs
-from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
+from derive.symbolic.equations import Unsolved, all_roots, some_roots
+from derive.symbolic.probes import Trial, number_at
 
-SWITCHES = (sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
-Point = dict[sp.Symbol, sp.Expr]
-# "near" rules out a coincidence of the defaults, but keeps their order, on which cases may depend.
-Settings = Literal["default", "near", "wide"]
-_MOST_BRANCHES = 256
-_STEP = sp.Rational(1, 10**20)
-_R = sp.Rational
-# Unremarkable values, at which nothing holds by coincidence.
-_TRIALS = {
-    "real": (_R(7, 11), _R(-13, 9), _R(23, 7), _R(-2, 13)),
-    "positive": (_R(17, 13), _R(3, 7), _R(47, 11), _R(29, 12)),
-    "unit": (_R(3, 11), _R(9, 13), _R(1, 17), _R(18, 19)),
-}
+RootFinder = Callable[[sp.Expr, sp.Symbol], list[sp.Expr]]
+
+_SWITCHES = (sp.Abs, sp.sign, sp.Max, sp.Min, sp.Piecewise)
+_MOST_BRANCHES = 256  # their number doubles with each nested case
 
 
-def _switches(expr: sp.Basic, moving: sp.Symbol) -> list[sp.Expr]:
-    return [switch for switch in sp.ordered(expr.atoms(*SWITCHES)) if switch.has(moving)]
+def switches(expr: sp.Basic, moving: sp.Symbol) -> list[sp.Expr]:
+    """Return the parts that have cases and depend on a symbol, the smallest first."""
+    return [switch for switch in sp.ordered(expr.atoms(*_SWITCHES)) if switch.has(moving)]
 
 
 def branches(expr: sp.Expr, moving: sp.Symbol) -> Iterator[sp.Expr]:
     """Yield every smooth expression that a formula with cases can stand for."""
-    found = _switches(expr, moving)
+    found = switches(expr, moving)
     if not found:
         yield expr
         return
@@ -48,9 +37,30 @@ def branches(expr: sp.Expr, moving: sp.Symbol) -> Iterator[sp.Expr]:
         yield from branches(expr.xreplace({switch: option}), moving)
 
 
+def branch_at(expr: sp.Expr, point: Trial) -> sp.Expr:
+    """Return the branch that holds around a point. Raise TypeError if a case turns on what is not real there.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> branch_at(sp.Max(0, sp.Abs(x) - 2), {x: sp.S(-3)})
+    -x - 2
+    """
+    if not expr.args:
+        return expr
+    if isinstance(expr, sp.Piecewise):
+        return next((branch_at(value, point) for value, holds in expr.args if holds.xreplace(point)), sp.nan)
+    args = [branch_at(argument, point) for argument in expr.args]
+    if isinstance(expr, sp.Max | sp.Min):
+        pick = max if isinstance(expr, sp.Max) else min
+        return pick(args, key=lambda argument: number_at(argument, point))
+    if isinstance(expr, sp.Abs | sp.sign):
+        side = -1 if number_at(args[0], point) < 0 else 1
+        return side * args[0] if isinstance(expr, sp.Abs) else sp.S(side)
+    return expr.func(*args)
+
+
 def boundaries(expr: sp.Expr, moving: sp.Symbol) -> Iterator[sp.Expr]:
     """Yield the expressions whose change of sign is a change of case."""
-    for switch in _switches(expr, moving):
+    for switch in switches(expr, moving):
         if isinstance(switch, sp.Piecewise):
             for _, condition in switch.args:
                 yield from (r.lhs - r.rhs for r in sp.ordered(condition.atoms(sp.core.relational.Relational)))
@@ -60,121 +70,39 @@ def boundaries(expr: sp.Expr, moving: sp.Symbol) -> Iterator[sp.Expr]:
             yield switch.args[0]
 
 
-def _roots(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr] | None:
-    """Return the roots where the numerator is at most quadratic in x, or in one exp or log of x."""
-    top = sp.numer(sp.together(expr))
-    if not top.has(x):
-        return []
-    inner = [part for part in top.atoms(sp.exp, sp.log) if part.has(x)]
-    if len(inner) == 1:
-        level = sp.Dummy(real=True)
-        flat = top.xreplace({inner[0]: level})
-        levels = None if flat.has(x) else _roots(flat, level)
-        undo = sp.log if isinstance(inner[0], sp.exp) else sp.exp
-        found = [
-            _roots(inner[0].args[0] - undo(root), x) for root in levels or [] if root != 0 or undo is sp.exp
-        ]
-        return None if levels is None or None in found else [root for roots in found for root in roots or []]
-    slope = derivative(top, x)
-    bend = derivative(slope, x)
-    if bend.has(x):
-        return None
-    c, b = top.xreplace({x: sp.S.Zero}), slope.xreplace({x: sp.S.Zero})
-    if bend == 0:
-        return [sp.expand_mul(-c / b)] if b != 0 else []
-    spread = sp.sqrt(sp.factor(b**2 - 2 * bend * c) / bend**2)
-    return [-b / bend - spread, -b / bend + spread]
+def has_breakpoints(expr: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether a formula changes case as x moves."""
+    return any(boundary.has(x) for boundary in boundaries(expr, x))
 
 
-def find_breakpoints(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, ...] | None:
-    """Return the etas at which a formula in mu may change case, or None if one has no closed form."""
-    mu = predicts.symbol
-    breakpoints = set()
-    for boundary in boundaries(formula, mu):
-        pieces = list(islice(branches(boundary, mu), _MOST_BRANCHES + 1))
-        for piece in pieces:
-            roots = _roots(piece, mu)
-            if roots is None or len(pieces) > _MOST_BRANCHES:
-                return None
-            breakpoints |= {LINKS[predicts.link](root) for root in roots}
-    return tuple(sp.ordered(j for j in breakpoints if not j.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)))
+def roots_of_every_branch(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """Return a list that holds every root of a formula with cases, or raise Unsolved."""
+    found = list(islice(branches(expr, x), _MOST_BRANCHES + 1))
+    if len(found) > _MOST_BRANCHES:
+        raise Unsolved
+    return [root for branch in found for root in all_roots(branch, x)]
 
 
-def _trial_setting(setting: Parameter, generic: sp.Expr, settings: Settings) -> sp.Expr:
-    """A real setting keeps its sign, since `delta = 1.345` was never meant to be negative."""
-    assert setting.value is not None
-    if settings == "default":
-        return setting.value
-    if settings == "near" and setting.value != 0:
-        return setting.value * (1 - abs(generic) / 1000)
-    return abs(generic) * (sp.sign(setting.value) or 1)
+def _distinct(points: Iterable[sp.Expr]) -> list[sp.Expr]:
+    return sorted({p for p in points if p.is_extended_real is not False}, key=sp.default_sort_key)
 
 
-def trial_points(spec: ModelSpec, settings: Settings = "wide") -> list[Point]:
-    """Return a few values of y and the other parameters. The first has the settings at their defaults."""
-    low, high = spec.support.low, spec.support.high
-    targets: Sequence[sp.Expr | int]
-    if spec.support.discrete:
-        targets = (1, 0, 1, 0) if spec.support.kind == "binary" else (3, 0, 1, 7)
-    elif low.is_finite and high.is_finite:
-        targets = [low + (high - low) * share for share in reversed(_TRIALS["unit"])]
-    elif low.is_finite or high.is_finite:
-        targets = [low + gap if low.is_finite else high - gap for gap in reversed(_TRIALS["positive"])]
-    else:
-        targets = _TRIALS["real"][::-1]
-    points = []
-    for trial, target in enumerate(targets):
-        point = {spec.y: sp.S(target)}
-        for index, p in enumerate(spec.parameters):
-            generic = _TRIALS[p.domain][(trial + index) % 4] * _R(101 - index, 101)
-            if p.value is not None:
-                generic = _trial_setting(p, generic, settings if trial else "default")
-            point[p.symbol] = generic
-        points.append(point)
-    return points
+def find_breakpoints(expr: sp.Expr, x: sp.Symbol, roots: RootFinder = some_roots) -> list[sp.Expr]:
+    """Return the points at which a formula may change case, as far as `roots` finds them.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> find_breakpoints(sp.Max(0, sp.Abs(x) - 2), x)
+    [-2, 0, 2]
+    """
+    return _distinct(root for boundary in boundaries(expr, x) for root in roots(boundary, x))
 
 
-def value_at(expr: sp.Expr, point: Mapping[sp.Symbol, sp.Expr]) -> sp.Expr | None:
-    """Return the value to 90 digits, or None where it is not a finite real number."""
-    try:
-        value = expr.xreplace({symbol: number.evalf(100) for symbol, number in point.items()}).evalf(90)
-    except (TypeError, ValueError, OverflowError):  # a comparison of complex numbers, or a pole
-        return None
-    return value if value.is_Number and value.is_finite else None
+def find_split_points(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """Return where to split an integral: at breakpoints, and at the likely peaks and singularities.
 
-
-def gaps(
-    expr: sp.Expr, breakpoints: Sequence[sp.Expr], spec: ModelSpec, settings: Settings = "near"
-) -> Iterator[tuple[Point, sp.Expr]]:
-    """Yield each trial point, eta included, at which an expression in eta jumps, with the jump."""
-    for point in trial_points(spec, settings):
-        for joint in breakpoints:
-            at = value_at(joint, point)
-            if at is None:
-                continue
-            jumps = []
-            for step in (_STEP, _STEP**2):  # a true jump stays as the step shrinks; a steep slope does not
-                before, after = (value_at(expr, {**point, ETA: at + side * step}) for side in (-1, 1))
-                jumps.append(sp.S.Zero if before is None or after is None else after - before)
-            if abs(jumps[1]) > max(abs(jumps[0]) * 0.99, 1e-20):
-                yield {**point, ETA: at}, jumps[1]
-
-
-def has_breakpoints(formula: sp.Expr, mu: sp.Symbol) -> bool:
-    """Whether the formula changes case as mu moves."""
-    return any(boundary.has(mu) for boundary in boundaries(formula, mu))
-
-
-def vanishing_exponents(loss: sp.Expr, mu: sp.Symbol, signs: Signs) -> list[sp.Expr]:
-    """Return the fractional or symbolic exponents of bases that reach 0 at a joint, as in abs(e)^p."""
-    return [
-        power.exp
-        for power in loss.atoms(sp.Pow)
-        if not power.exp.is_Integer and _switches(power.base, mu) and not signs.positive(power.base)
-    ]
-
-
-def is_piecewise_linear(loss: sp.Expr, predicts: Parameter) -> bool:
-    """Whether the loss has no curvature in eta between its breakpoints."""
-    in_eta = loss.xreplace({predicts.symbol: INVERSE_LINKS[predicts.link](ETA)})
-    return derivative(derivative(sp.expand_log(in_eta), ETA), ETA) == 0
+    Those are the roots of every base of a power, and of every argument of a function.
+    """
+    inner = [power.base for power in expr.atoms(sp.Pow)]
+    inner += [argument for call in expr.atoms(sp.Function) for argument in call.args]
+    roots = (root for part in inner if isinstance(part, sp.Expr) for root in some_roots(part, x))
+    return _distinct([*find_breakpoints(expr, x), *roots])

@@ -1,20 +1,18 @@
-"""Small, deterministic stand-ins for SymPy's solve, limit and subs, which may take any amount of time."""
-
-from collections.abc import Iterable, Mapping
+"""Small, deterministic stand-ins for SymPy's solve and limit, which may take any amount of time."""
 
 import sympy as sp
 
-from derive.spec.types import Parameter
+from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import INVERSES
 
-DIGITS = 60
-Trial = Mapping[sp.Symbol, sp.Expr]
+NOT_REAL = (sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo)  # an expression that holds one is no finite real number
 
-_TRIAL_VALUES = {
-    "real": ("0.37", "-0.61", "1.7"),
-    "positive": ("1.3", "0.45", "3.7"),
-    "unit": ("0.31", "0.57", "0.13"),
-}
+# Past these sizes, multiplying out or factoring could take seconds.
+_MOST_OPERATIONS_TO_CANCEL = 30
+_MOST_POLYNOMIAL_OPERATIONS = 100
+_HIGHEST_DEGREE = 30
+_ROOT_DIGITS = 20  # of an irrational root of a polynomial: more than a double holds
+
 _UNDO = {
     sp.exp: sp.log,
     sp.log: sp.exp,
@@ -29,35 +27,11 @@ _UNDO = {
 }
 
 
-def trial_values(parameters: Iterable[Parameter], settings_too: bool = False) -> list[Trial]:
-    """Return a few unremarkable values for the parameters. The first has each setting at its default."""
-    trials: list[dict[sp.Symbol, sp.Expr]] = [{}, {}, {}]
-    for place, parameter in enumerate(parameters):
-        for turn, trial in enumerate(trials):
-            if parameter.value is None:
-                value = sp.Rational(_TRIAL_VALUES[parameter.domain][(turn + place) % 3 if turn else 0])
-                trial[parameter.symbol] = value * (1 + sp.Rational(place, 31))
-            else:
-                nudge = sp.Rational(turn * settings_too, 1000 + 97 * place)
-                trial[parameter.symbol] = parameter.value * (1 - nudge) if parameter.value else nudge
-    return [trial for turn, trial in enumerate(trials) if trial not in trials[:turn]]
+class Unsolved(Exception):
+    """Not every root of an equation has a closed form that we can find."""
 
 
-def number_at(expr: sp.Expr, values: Trial) -> sp.Expr:
-    """Return an expression's value to many digits, or NaN if it is not real."""
-    try:
-        value = sp.S(expr.xreplace({symbol: v.evalf(DIGITS) for symbol, v in values.items()})).evalf(DIGITS)
-    except (TypeError, ValueError, ArithmeticError):  # a complex number in a comparison, or a pole
-        return sp.nan
-    return value if value.is_Number else sp.nan
-
-
-def agree(a: sp.Expr, b: sp.Expr, digits: int = 20) -> bool:
-    """Whether two numbers are finite and share some digits."""
-    return bool(a.is_finite and b.is_finite and abs(a - b) <= abs(b) / 10**digits)
-
-
-def value_at(expr: sp.Expr, x: sp.Symbol, point: sp.Expr) -> sp.Expr:
+def limit_at(expr: sp.Expr, x: sp.Symbol, point: sp.Expr) -> sp.Expr:
     """Return the limit where substitution gives it, and NaN where it does not. A base of 0 is taken as +0."""
     if not expr.has(x):
         return expr
@@ -65,7 +39,7 @@ def value_at(expr: sp.Expr, x: sp.Symbol, point: sp.Expr) -> sp.Expr:
         return point
     if isinstance(expr, sp.Piecewise):
         return expr.xreplace({x: point}) if point.is_finite else sp.nan
-    args = [value_at(argument, x, point) for argument in expr.args]
+    args = [limit_at(argument, x, point) for argument in expr.args]
     if sp.nan in args:
         return sp.nan
     if args[0] == 0 and isinstance(expr, sp.log):
@@ -73,7 +47,7 @@ def value_at(expr: sp.Expr, x: sp.Symbol, point: sp.Expr) -> sp.Expr:
     if args[0] == 0 and expr.is_Pow and args[1].is_negative:
         return sp.oo
     value = expr.func(*args)
-    if value.is_Add and sp.count_ops(value) < 30 and sp.expand_mul(value) == 0:
+    if value.is_Add and sp.count_ops(value) < _MOST_OPERATIONS_TO_CANCEL and sp.expand_mul(value) == 0:
         return sp.S.Zero
     unsettled = value.has(sp.oo, -sp.oo, sp.zoo, sp.AccumBounds) or any(
         p.base == 0 for p in value.atoms(sp.Pow)
@@ -93,12 +67,23 @@ def _quadratic_roots(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Exp
 
 def degree_bound(polynomial: sp.Expr, x: sp.Symbol) -> int:
     """Return at least the degree, without multiplying anything out."""
-    if not polynomial.has(x) or polynomial == x:
-        return int(polynomial == x)
+    if not polynomial.has(x):
+        return 0
+    if polynomial == x:
+        return 1
     if polynomial.is_Pow:
         return int(polynomial.exp) * degree_bound(polynomial.base, x)
     degrees = [degree_bound(argument, x) for argument in polynomial.args]
     return max(degrees) if polynomial.is_Add else sum(degrees)
+
+
+def is_small_polynomial(expr: sp.Expr, x: sp.Symbol) -> bool:
+    """Whether an expression is a polynomial in x that is quick to multiply out."""
+    return (
+        bool(expr.is_polynomial(x))
+        and degree_bound(expr, x) <= _HIGHEST_DEGREE
+        and sp.count_ops(expr) < _MOST_POLYNOMIAL_OPERATIONS
+    )
 
 
 def isolate(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Expr]:
@@ -129,15 +114,59 @@ def isolate(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Expr]:
         values = [value, -value]
     elif expr.func in _UNDO and inner == expr.args[-1]:
         values = [_UNDO[expr.func](*expr.args[:-1], value)]
-    usable = (v for v in dict.fromkeys(values) if not v.has(sp.I, sp.zoo, sp.nan, sp.oo, -sp.oo))
+    usable = (v for v in dict.fromkeys(values) if not v.has(*NOT_REAL))
     return [solution for v in usable for solution in isolate(inner, x, v)]
 
 
-def points_within(low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
-    """Return rising points between two numbers, from deep in one tail to deep in the other."""
-    steps = [sp.Float(step, DIGITS) for step in ("1e-6", "0.11", "0.83", "2.9", "23")]
-    if low.is_finite and high.is_finite:
-        return [low + (high - low) * step / (1 + step) for step in (*steps[:-1], 1 / steps[0])]
-    if low.is_finite or high.is_finite:
-        return [low + step for step in steps] if low.is_finite else [high - step for step in steps[::-1]]
-    return [-steps[4], -steps[2], steps[1], steps[3], steps[4]]
+def some_roots(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """Return the candidates for a root that are quick to find. There may be others."""
+    if expr.is_Mul:
+        return [root for factor in expr.args for root in some_roots(factor, x)]
+    found = isolate(expr, x, sp.S.Zero)
+    if not found and expr.free_symbols == {x} and is_small_polynomial(expr, x):
+        polynomial = sp.Poly(expr, x)
+        if polynomial.domain.is_QQ or polynomial.domain.is_ZZ:
+            found = [
+                root if root.is_Rational else root.evalf(_ROOT_DIGITS) for root in polynomial.real_roots()
+            ]
+    return found
+
+
+def all_roots(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """Return every root, where the numerator is at most quadratic in x or in one exp or log of x.
+
+    Raise Unsolved for any other expression.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> all_roots(sp.log(x) ** 2 - 4, x)
+    [exp(-2), exp(2)]
+    """
+    top = sp.numer(sp.together(expr))
+    if not top.has(x):
+        return []
+    inner = [part for part in top.atoms(sp.exp, sp.log) if part.has(x)]
+    if len(inner) == 1:
+        return _roots_through(top, inner[0], x)
+    slope = derivative(top, x)
+    curvature = derivative(slope, x)
+    if curvature.has(x):
+        raise Unsolved
+    c, b = top.xreplace({x: sp.S.Zero}), slope.xreplace({x: sp.S.Zero})
+    if curvature == 0:
+        return [sp.expand_mul(-c / b)] if b != 0 else []
+    half_width = sp.sqrt(sp.factor(b**2 - 2 * curvature * c) / curvature**2)
+    return [-b / curvature - half_width, -b / curvature + half_width]
+
+
+def _roots_through(expr: sp.Expr, call: sp.exp | sp.log, x: sp.Symbol) -> list[sp.Expr]:
+    """Solve for the value of one exp or log, and then for the x inside it."""
+    level = sp.Dummy(real=True)
+    outer = expr.xreplace({call: level})
+    if outer.has(x):
+        raise Unsolved
+    levels = all_roots(outer, level)
+    if isinstance(call, sp.exp):
+        arguments = [sp.log(value) for value in levels if value != 0]
+    else:
+        arguments = [sp.exp(value) for value in levels]
+    return [root for argument in arguments for root in all_roots(call.args[0] - argument, x)]

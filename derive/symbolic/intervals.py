@@ -11,7 +11,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.spec.functions import Phi
-from derive.spec.types import Parameter, Support
+from derive.spec.types import Column, Parameter
 
 
 class End(NamedTuple):
@@ -94,12 +94,14 @@ class Signs:
         self._found = dict(known)
 
     @classmethod
-    def of(cls, variable: sp.Symbol, support: Support, parameters: Iterable[Parameter]) -> "Signs":
-        """Return what a spec's support and domains establish. Ends are open, unless the symbol may be 0."""
+    def of(cls, data: Iterable[Column], parameters: Iterable[Parameter]) -> "Signs":
+        """Return what the supports of the data and the domains of the parameters establish."""
         signs = cls({parameter.symbol: DOMAINS[parameter.domain] for parameter in parameters})
-        low, high = signs.interval(support.low).low.at, signs.interval(support.high).high.at
-        closed = support.closed and variable.name == "y"
-        return signs.given({variable: Interval.between(low, high, closed)})
+        supports = {}
+        for column in data:
+            low, high = signs.interval(column.support.low).low, signs.interval(column.support.high).high
+            supports[column.symbol] = Interval.between(low.at, high.at, column.closed)
+        return signs.given(supports)
 
     def given(self, more: Mapping[sp.Expr, Interval]) -> "Signs":
         """Return these bounds together with further ones."""

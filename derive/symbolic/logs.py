@@ -22,6 +22,20 @@ def _splits_off(factor: sp.Expr, signs: Signs) -> bool:
     return signs.nonnegative(factor) or isinstance(factor.as_base_exp()[0], counting)
 
 
+def _log_of_product(product: sp.Expr, signs: Signs, leaf: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    """Split off the factors whose sign is known, and leave the others under one logarithm."""
+    sure, unsure = sp.sift(product.args, lambda factor: _splits_off(factor, signs), binary=True)
+    if sure:
+        return sp.Add(*(split_log(factor, signs, leaf) for factor in (*sure, sp.Mul(*unsure))))
+    if product.args[0].is_Rational and product.args[0] != -1:
+        coefficient = abs(product.args[0])
+        return split_log(coefficient, signs, leaf) + split_log(product / coefficient, signs, leaf)
+    powers = [factor.as_base_exp() for factor in unsure if factor != -1]
+    if all(k.is_Integer and signs.nonnegative(-base) for base, k in powers):
+        return sp.Add(*(k * leaf(-base) for base, k in powers))  # the signs cancel in a positive product
+    return leaf(product)
+
+
 def split_log(expr: sp.Expr, signs: Signs, leaf: Callable[[sp.Expr], sp.Expr] = sp.log) -> sp.Expr:
     """Return log(expr), pushed through products, powers, exp and cases. `leaf` takes the log of the rest.
 
@@ -44,14 +58,7 @@ def split_log(expr: sp.Expr, signs: Signs, leaf: Callable[[sp.Expr], sp.Expr] = 
     if expr.is_Rational and expr.q != 1 and expr > 0:
         return sp.log(expr.p) - sp.log(expr.q)
     if expr.is_Mul:
-        sure, unsure = sp.sift(expr.args, lambda factor: _splits_off(factor, signs), binary=True)
-        if sure:
-            return sp.Add(*map(log, sure), log(sp.Mul(*unsure)))
-        if expr.args[0].is_Rational and expr.args[0] != -1:
-            return log(abs(expr.args[0])) + log(expr / abs(expr.args[0]))
-        powers = [factor.as_base_exp() for factor in unsure if factor != -1]
-        if all(k.is_Integer and signs.nonnegative(-base) for base, k in powers):
-            return sp.Add(*(k * leaf(-base) for base, k in powers))  # the signs cancel in a positive product
+        return _log_of_product(expr, signs, leaf)
     if expr.is_Pow:
         base, exponent = expr.args
         if exponent.is_even and not _splits_off(base, signs):

@@ -7,13 +7,15 @@ import sympy as sp
 
 from derive.errors import SpecError
 from derive.spec.types import ModelSpec
-from derive.symbolic import breakpoints as cases
+from derive.symbolic import smoothness
+from derive.symbolic.breakpoints import has_breakpoints
 from derive.symbolic.calculus import derivative
-from derive.symbolic.distribution.cdf import closed_tails
+from derive.symbolic.distribution.cdf import integrate_tails
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
+from derive.symbolic.probes import trial_values
 
 ERROR = sp.Symbol("<e>", real=True)  # y - mu
 COST = sp.Symbol("<J>", positive=True)  # the minimum of the objective
@@ -29,10 +31,10 @@ class LeastSquares(NamedTuple):
 
 @dataclass(frozen=True)
 class ModelDerivation:
-    """The mathematics of one row, in y, mu (`spec.predicts.symbol`), ERROR and the other parameters.
+    """The mathematics of one row, in the data, mu (`spec.predicts.symbol`), ERROR and the other parameters.
 
     ERROR stands for y - mu where the user typed `e`, or where the formula depends on nothing but it.
-    `in_eta` writes any of these expressions in y and ETA.
+    `in_eta` writes any of these expressions in the data and ETA.
     """
 
     spec: ModelSpec
@@ -47,11 +49,9 @@ class ModelDerivation:
     estimates: tuple[sp.Expr, ...] | None  # of `spec.estimated` in COST, where they have a closed form
     residual: bool  # eta enters only through y - eta
     least_squares: LeastSquares | None
-    breakpoints: (
-        tuple[sp.Expr, ...] | None
-    )  # the values of eta at which the case may change; None: not solved
-    kinked: bool  # the slope may jump at a joint
-    cusped: bool  # the curvature may be unbounded at a joint
+    breakpoints: tuple[sp.Expr, ...] | None  # the etas at which the case may change; None: not solved
+    kinked: bool  # the slope may jump at a breakpoint
+    cusped: bool  # the curvature may be unbounded at a breakpoint
     piecewise_linear: bool
 
     @property
@@ -92,14 +92,14 @@ def _least_squares(spec: ModelSpec, objective: sp.Expr, signs: Signs) -> LeastSq
 
 def _refuse_jump(spec: ModelSpec, formula: sp.Expr, breakpoints: tuple[sp.Expr, ...]) -> None:
     """Derivatives do not see a jump, so every solver would return a wrong minimum without a sign of it."""
-    for point, jump in cases.gaps(_in_eta(spec, formula), breakpoints, spec):
+    for point, jump in smoothness.jumps(_in_eta(spec, formula), breakpoints, spec):
         point[spec.predicts.symbol] = INVERSE_LINKS[spec.predicts.link](point.pop(ETA))
         where = ", ".join(f"{symbol.name} = {float(value):.6g}" for symbol, value in point.items())
         problem = f"jumps by {abs(float(jump)):.3g} at {where}, and derivatives cannot see a jump"
         raise SpecError(problem, spec.form, hint="make the cases agree where they meet")
 
 
-def _tails(spec: ModelSpec, formula: sp.Expr) -> tuple[sp.Expr, sp.Expr] | tuple[None, None]:
+def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr] | tuple[None, None]:
     """Return the CDF and the survival function, which are the likelihoods of censored rows."""
     if spec.cdf is not None:
         cdf = _with_error(spec, spec.cdf.expr)
@@ -107,16 +107,18 @@ def _tails(spec: ModelSpec, formula: sp.Expr) -> tuple[sp.Expr, sp.Expr] | tuple
     if spec.form == "loss" or spec.support.discrete:
         return None, None
     if spec.support.kind == "real" and not formula.has(spec.y, spec.predicts.symbol):
-        tails = closed_tails(formula, ERROR, spec.support, spec.parameters)
+        density, variable, parameters = formula, ERROR, spec.parameters
     else:
-        tails = closed_tails(_in_mu(spec, formula), spec.y, spec.support, (spec.predicts, *spec.parameters))
-    return tails or (None, None)
+        density, variable, parameters = _in_mu(spec, formula), spec.y, (spec.predicts, *spec.parameters)
+    trials = trial_values(parameters, "near", spec.data[1:])
+    tails = integrate_tails(density, variable, spec.support, signs, trials)
+    return (None, None) if tails is None else (tails.cdf, tails.survival)
 
 
 def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     """Derive the loss, the objective and their facts from the typed formula alone."""
     y, mu = spec.y, spec.predicts.symbol
-    signs = Signs.of(y, spec.support, (spec.predicts, *spec.parameters))
+    signs = Signs.of(spec.data, (spec.predicts, *spec.parameters))
     formula = _with_error(spec, spec.formula.expr)
     if spec.form == "loss":
         loss, reduction = formula, Reduction(sp.S.One, formula, sp.S.Zero)
@@ -124,26 +126,28 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         raise SpecError("is not a density: it is negative or 0 everywhere", spec.form)
     else:
         loss = -split_log(formula, signs)
-        reduction = reduce_loss(loss, (mu, ERROR), y, signs)
+        reduction = reduce_loss(loss, (mu, ERROR), spec.per_row, signs)
     objective = _in_mu(spec, reduction.objective)
     if not objective.has(mu):
         raise SpecError(f"does not depend on `{spec.predicts.name}`, so there is nothing to fit", spec.form)
 
-    has_breakpoints = cases.has_breakpoints(objective, mu)
-    breakpoints = cases.find_breakpoints(objective, spec.predicts)
+    has_cases = has_breakpoints(objective, mu)
+    breakpoints = smoothness.breakpoints_in_eta(objective, spec.predicts)
     _refuse_jump(spec, formula, breakpoints or ())
     slope = derivative(_in_eta(spec, objective), ETA)
     if slope == 0:
         raise SpecError("is flat wherever it has a slope, so derivatives cannot minimize it", spec.form)
-    exponents = [signs.interval(k).low.at for k in cases.vanishing_exponents(objective, mu, signs)]
+    exponents = [signs.interval(k).low.at for k in smoothness.vanishing_exponents(objective, mu, signs)]
     kinked = (
-        breakpoints is None or any(k <= 1 for k in exponents) or any(cases.gaps(slope, breakpoints, spec))
+        breakpoints is None
+        or any(k <= 1 for k in exponents)
+        or any(smoothness.jumps(slope, breakpoints, spec))
     )
 
-    cdf, survival = _tails(spec, formula) if censoring else (None, None)
+    cdf, survival = _tails(spec, formula, signs) if censoring else (None, None)
     estimate = None
     if len(spec.estimated) == 1:
-        estimate = closed_form_estimate(reduction, spec.estimated[0].symbol, COST, y)
+        estimate = closed_form_estimate(reduction, spec.estimated[0].symbol, COST, spec.per_row)
     return ModelDerivation(
         spec=spec,
         signs=signs,
@@ -156,9 +160,9 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         constant=reduction.constant,
         estimates=None if estimate is None else (estimate,),
         residual=spec.predicts.link == "identity" and not formula.has(y, mu),
-        least_squares=None if has_breakpoints else _least_squares(spec, reduction.objective, signs),
+        least_squares=None if has_cases else _least_squares(spec, reduction.objective, signs),
         breakpoints=breakpoints,
         kinked=kinked,
         cusped=any(k < 2 for k in exponents),
-        piecewise_linear=bool(breakpoints) and cases.is_piecewise_linear(objective, spec.predicts),
+        piecewise_linear=bool(breakpoints) and smoothness.is_piecewise_linear(objective, spec.predicts),
     )

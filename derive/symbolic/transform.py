@@ -6,15 +6,18 @@ import sympy as sp
 
 from derive.errors import SpecError
 from derive.spec.types import TransformSpec
+from derive.symbolic.breakpoints import find_breakpoints, find_split_points
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.cdf import Tails, closed_quantile, integrate_tails, tidy_constant
-from derive.symbolic.distribution.pieces import Piece, find_breakpoints, find_landmarks, joined, split_pieces
-from derive.symbolic.equations import agree, number_at, trial_values
 from derive.symbolic.intervals import Signs
 from derive.symbolic.logs import split_log
+from derive.symbolic.pieces import Piece, joined, split_pieces
+from derive.symbolic.probes import agree, number_at, trial_values
 
 BELOW = sp.Symbol("<u>", positive=True)  # the probability below x
 ABOVE = sp.Symbol("<v>", positive=True)  # the probability above x
+
+_DIGITS_OF_CONTINUITY = 12  # the cases of a map may be typed with rounded constants
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class TransformDerivation:
 
     spec: TransformSpec
     signs: Signs
-    landmarks: tuple[sp.Expr, ...] = ()  # where the formula changes case, peaks or is singular
+    split_points: tuple[sp.Expr, ...] = ()  # where the formula changes case, peaks or is singular
 
     mass: sp.Expr | None = None  # of the typed density; a Float if quadrature found it
     density: sp.Expr | None = None  # divided by its mass, if that is exact
@@ -68,20 +71,19 @@ class TransformDerivation:
 
 def _derive_density(derivation: TransformDerivation, typed: sp.Expr) -> TransformDerivation:
     spec, x = derivation.spec, derivation.spec.x
-    landmarks = tuple(dict.fromkeys([*find_landmarks(typed, x), *spec.breaks]))
-    derivation = replace(derivation, landmarks=landmarks, density=typed)
-    tails = integrate_tails(typed, x, spec.support, spec.parameters, patient=True)
+    split_points = tuple(dict.fromkeys([*find_split_points(typed, x), *spec.breaks]))
+    derivation = replace(derivation, split_points=split_points, density=typed)
+    trials = trial_values(spec.parameters, "near")
+    tails = integrate_tails(typed, x, spec.support, derivation.signs, trials, with_sympy=True)
     if tails is None:
         return derivation
-    trials = trial_values(spec.parameters, settings_too=True)
     mass = tidy_constant(sp.Add(*tails.masses), trials)
     if not all(number_at(mass, trial).is_positive for trial in trials):
         return derivation
     if mass != 1 and spec.normalize:
-        tails = integrate_tails(typed / mass, x, spec.support, spec.parameters, patient=True)
-    if tails is None or (
-        mass != 1 and not spec.normalize
-    ):  # it is refused, or is a density at some settings only
+        tails = integrate_tails(typed / mass, x, spec.support, derivation.signs, trials, with_sympy=True)
+    # A mass that is not divided out is refused later, unless it is 1 at the default settings.
+    if tails is None or (mass != 1 and not spec.normalize):
         return replace(derivation, mass=mass)
     quantile = closed_quantile(tails, -1, BELOW, trials)
     upper_quantile = None if quantile is None else closed_quantile(tails, 1, ABOVE, trials)
@@ -103,10 +105,12 @@ def _check_map(spec: TransformSpec, pieces: list[Piece], slope: sp.Expr) -> None
     for before, after in zip(pieces, pieces[1:], strict=False):
         at = {**trials[0], x: number_at(before.high, trials[0])}
         left, right = (number_at(piece.expr, at) for piece in (before, after))
-        if sp.nan not in (left, right) and not agree(left + 1, right + 1, 12) and not agree(left, right, 12):
+        # Adding 1 makes the test absolute, for cases that meet at 0.
+        meet = any(agree(left + shift, right + shift, _DIGITS_OF_CONTINUITY) for shift in (0, 1))
+        if sp.nan not in (left, right) and not meet:
             problem = f"jumps by {float(right - left):.3g} at x = {float(at[x]):.6g}"
             raise SpecError(problem, "map", hint="make the cases agree where they meet")
-    places = [(piece, i) for piece in pieces for i in range(5)]
+    places = [(piece, i) for piece in pieces for i in range(len(piece.points(trials[0])))]
     for piece, i in places:
         points = [{**trial, x: piece.points(trial)[i]} for trial in trials]
         slopes = [number_at(slope, at) if number_at(piece.expr, at).is_finite else sp.nan for at in points]
@@ -118,24 +122,26 @@ def _check_map(spec: TransformSpec, pieces: list[Piece], slope: sp.Expr) -> None
 
 def _derive_map(derivation: TransformDerivation, typed: sp.Expr) -> TransformDerivation:
     spec, x = derivation.spec, derivation.spec.x
-    whole, breakpoints = (
-        Piece(spec.support.low, spec.support.high, typed, derivation.signs),
-        find_breakpoints(typed, x),
-    )
-    pieces = split_pieces(whole, x, breakpoints, trial_values(spec.parameters, settings_too=True)) or [whole]
+    whole = Piece(spec.support.low, spec.support.high, typed, derivation.signs)
+    trials = trial_values(spec.parameters, "near")
+    pieces = split_pieces(whole, x, find_breakpoints(typed, x), trials) or [whole]
     slopes = [sp.powsimp(derivative(piece.expr, x)) for piece in pieces]
     logs = [split_log(slope, piece.signs) for slope, piece in zip(slopes, pieces, strict=True)]
     slope = joined(pieces, x, slopes)
     _check_map(spec, pieces, slope)
-    landmarks = tuple(piece.high for piece in pieces[:-1])
+    split_points = tuple(piece.high for piece in pieces[:-1])
     return replace(
-        derivation, landmarks=landmarks, pieces=tuple(pieces), slope=slope, log_slope=joined(pieces, x, logs)
+        derivation,
+        split_points=split_points,
+        pieces=tuple(pieces),
+        slope=slope,
+        log_slope=joined(pieces, x, logs),
     )
 
 
 def derive_transform(spec: TransformSpec) -> TransformDerivation:
-    """Derive what the typed formula alone gives. `verify.settling.settle` then tests it in floating point."""
-    derivation = TransformDerivation(spec, Signs.of(spec.x, spec.support, spec.parameters))
+    """Derive what the typed formula alone gives. `verify.closed_forms` then tests it in floating point."""
+    derivation = TransformDerivation(spec, Signs.of([spec.feature], spec.parameters))
     if spec.formula is None:
         return derivation
     if spec.form == "map" and not spec.formula.expr.has(spec.x):

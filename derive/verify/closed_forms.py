@@ -11,9 +11,9 @@ from derive.emit.code.transform import transform_module
 from derive.errors import SpecError
 from derive.runtime.transforms.densities import MASS_TOLERANCE, QuadratureColumn
 from derive.spec.types import TransformSpec
-from derive.symbolic.equations import Trial, number_at, trial_values
+from derive.symbolic.probes import Trial, number_at, trial_values
 from derive.symbolic.transform import TransformDerivation
-from derive.verify.precise import evaluate
+from derive.verify.oracle import evaluate
 
 _SCORES = np.r_[-20, -12, np.linspace(-8.2, 8.2, 42), 12, 20]
 
@@ -106,7 +106,7 @@ def settle(derivation: TransformDerivation) -> TransformDerivation:
     spec, typed = derivation.spec, derivation.typed
     if spec.form != "density":
         return derivation
-    numeric = TransformDerivation(spec, derivation.signs, derivation.landmarks, density=typed)
+    numeric = TransformDerivation(spec, derivation.signs, derivation.split_points, density=typed)
     try:
         family = _family(derivation)
     except SpecError:  # a closed form in a function that NumPy and SciPy lack

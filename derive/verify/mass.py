@@ -11,12 +11,11 @@ from derive.errors import SpecError
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.links import LINKS
 from derive.spec.types import LINK_RANGES, Support
-from derive.symbolic.breakpoints import trial_points
 from derive.symbolic.model import ModelDerivation
+from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding
 from derive.verify.model import Probe, probe_at
-from derive.verify.precise import evaluate
-from derive.verify.reference import named_values
+from derive.verify.oracle import evaluate, named_values
 
 TOLERANCE = 1e-6
 _COUNTS = 20_000  # summed term by term; the rest is integrated

@@ -11,10 +11,10 @@ import numpy as np
 
 from derive.runtime.links import LINKS
 from derive.spec.types import ModelSpec
-from derive.symbolic.breakpoints import trial_points
 from derive.symbolic.model import ModelDerivation
+from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding
-from derive.verify.reference import differences, named_values, row_loss
+from derive.verify.oracle import differences, named_values, row_loss
 
 RELATIVE, ABSOLUTE = 1e-8, 1e-12
 _DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference is taken

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Vector
-from derive.symbolic.equations import trial_values
+from derive.symbolic.probes import trial_values
 from derive.symbolic.transform import TransformDerivation
 from derive.verify.closed_forms import named_floats, place_in_words, typed_value
 from derive.verify.findings import Finding

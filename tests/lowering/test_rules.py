@@ -3,7 +3,7 @@ import doctest
 import pytest
 import sympy as sp
 
-from derive.lowering import stable
+from derive.lowering import rewrite
 from derive.lowering.context import Context
 from derive.lowering.rules import factoring, logarithms, products, sums
 from derive.symbolic import calculus, logs
@@ -19,6 +19,6 @@ def test_the_example_of_each_rule(module):
         "a": sp.Symbol("a", real=True),
         "k": sp.Symbol("k", positive=True),
     }
-    at = Context(Signs({}), stable.RULES, stable.LOG_RULES)
+    at = Context(Signs({}), rewrite.RULES, rewrite.LOG_RULES)
     failed, attempted = doctest.testmod(module, extraglobs={**symbols, "at": at})
     assert attempted and not failed

@@ -3,6 +3,8 @@ import sympy as sp
 
 from derive.spec.loading import load
 from derive.symbolic.distribution import cdf, sympy_integrate
+from derive.symbolic.intervals import Signs
+from derive.symbolic.probes import trial_values
 from derive.symbolic.transform import derive_transform
 
 SHAPES = {"a": "positive", "s": "positive"}
@@ -10,12 +12,12 @@ SHAPES = {"a": "positive", "s": "positive"}
 
 def quick_cdf(density, support, parameters):
     spec = load({"kind": "transform", "density": density, "support": support, "parameters": parameters})
-    found = cdf.closed_cdf(spec.formula.expr, spec.x, spec.support, spec.parameters)
-    return (
-        found
-        if found is None
-        else found.subs({spec.x: 0.7} | dict(zip([p.symbol for p in spec.parameters], (2.5, 3), strict=True)))
-    )
+    signs, trials = Signs.of([spec.feature], spec.parameters), trial_values(spec.parameters, "near")
+    tails = cdf.integrate_tails(spec.formula.expr, spec.x, spec.support, signs, trials)
+    if tails is None:
+        return None
+    shapes = dict(zip([p.symbol for p in spec.parameters], (2.5, 3), strict=True))
+    return tails.cdf.subs({spec.x: 0.7} | shapes)
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,7 @@ def test_facts_follow_from_the_formula(spec, facts, convex):
 
 def test_breakpoints_are_found_through_nested_cases():
     derivation = derived({"loss": "max(0, abs(e) - 2)"})
-    assert {joint - derivation.spec.y for joint in derivation.breakpoints} >= {-2, 2}
+    assert {place - derivation.spec.y for place in derivation.breakpoints} >= {-2, 2}
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,6 @@ NUMPY_NAMES = {
     "Max": "np.maximum",
     "Min": "np.minimum",
     "Phi": "special.ndtr",
-    "PhiInverse": "special.ndtri",
     "loggamma": "special.gammaln",
 }
 _CONSTANTS = {

@@ -79,7 +79,7 @@ def _functions(derivation: TransformDerivation, equations: Mapping[str, int]) ->
         functions.append(function(name, first, summary + citation(equations, label), lines, "Values"))
     if functions:
         ends = (spec.support.low, spec.support.high)
-        points = [ends[0], *(p for p in derivation.landmarks if _may_lie_inside(p, derivation)), ends[1]]
+        points = [ends[0], *(p for p in derivation.split_points if _may_lie_inside(p, derivation)), ends[1]]
         lines = return_tuple([printer(point) for point in points])
         kinds = "changes case" if spec.form == "map" else "may peak or break"
         summary = f"the ends of the support, around the points where the {spec.form} {kinds}"

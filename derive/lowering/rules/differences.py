@@ -4,14 +4,9 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.spec.functions import Abs
-from derive.symbolic.equations import value_at
+from derive.symbolic.equations import limit_at
 
-
-class LogRatio(fn.Special):
-    """log(new / old), given also new - old."""
-
-    numpy_name = "log_ratio"
-    plain = staticmethod(lambda new, old, change: sp.log(new / old))
+_HIGHEST_FACTORED_POWER = 8  # a^k - b^k is (a - b) times k terms, which is too long past this
 
 
 class _NoLimit(Exception):
@@ -25,7 +20,7 @@ class Differences:
         self.x, self.point, self.step = x, point, step
 
     def start(self, expr: sp.Expr) -> sp.Expr:
-        return value_at(expr, self.x, self.point)
+        return limit_at(expr, self.x, self.point)
 
     def steady(self, expr: sp.Expr) -> sp.Expr:
         """Rewrite each sum or logarithm that vanishes at the point, and so cancels near it.
@@ -39,9 +34,8 @@ class Differences:
         if isinstance(expr, sp.Piecewise):
             return sp.Piecewise(*((self.steady(value), condition) for value, condition in expr.args))
         if expr.is_Mul and len(expr.args) == 2:
-            expr = sp.Mul(
-                *expr.args
-            )  # SymPy multiplies out 3*(x - 2) at the first chance, so it is done here
+            # SymPy multiplies out 3*(x - 2) at the first chance, so it is done here.
+            expr = sp.Mul(*expr.args)
         if (expr.is_Add or isinstance(expr, sp.log)) and self.start(expr) == 0:
             try:
                 return expr if self._is_exact(expr) else self.change(expr)
@@ -90,13 +84,13 @@ class Differences:
             return sp.log(inner)
         change = self.change(inner)
         plain = (change / old).is_nonnegative or inner == old + change
-        return fn.Log1p(change / old) if plain else LogRatio(self.steady(inner), old, change)
+        return fn.Log1p(change / old) if plain else fn.LogRatio(self.steady(inner), old, change)
 
     def _power_change(self, power: sp.Expr, start: sp.Expr) -> sp.Expr:
         (base, k), old = power.args, self.start(power.base)
         if k.is_Integer and k < 0:
             return -self.change(base**-k) * power * start
-        if k.is_Integer and k <= 8:
+        if k.is_Integer and k <= _HIGHEST_FACTORED_POWER:
             return self.change(base) * sp.Add(*(base**i * old ** (k - 1 - i) for i in range(k)))
         if k == sp.S.Half:
             return self.change(base) / (power + start)
@@ -109,8 +103,8 @@ class Differences:
             return -side * fn.AtanTail(-side * a)
         if isinstance(call, sp.sin | sp.cos | sp.sinh | sp.cosh):
             half, t = self.change(a) / 2, sp.Dummy()
-            chord = sp.sin(half) if isinstance(call, sp.sin | sp.cos) else sp.sinh(half)
-            return 2 * chord * call.func(t).fdiff().xreplace({t: self.start(a) + half})
+            sine = sp.sin(half) if isinstance(call, sp.sin | sp.cos) else sp.sinh(half)
+            return 2 * sine * call.func(t).fdiff().xreplace({t: self.start(a) + half})
         if isinstance(call, sp.asinh):
             b = self.start(a)
             close = sp.asinh(self.change(a) * (a + b) / (a * sp.sqrt(b**2 + 1) + b * sp.sqrt(a**2 + 1)))

@@ -6,10 +6,36 @@ import sympy as sp
 
 from derive.lowering.incomplete import LogTail
 from derive.symbolic.intervals import Signs
+from derive.symbolic.masking import Mask
 
 _MOST_OPERATIONS = 45  # factoring takes exponential time in the worst case
 _MOST_ATOMS = 7
 _HIGHEST_POWER = 6
+_MOST_OPERATIONS_FOR_COMMON_FACTORS = 225  # which are much quicker to find
+
+
+class _StableMask(Mask):
+    """Hides each function, and each difference under a power, whose expansion would cancel."""
+
+    def __init__(self, signs: Signs) -> None:
+        super().__init__()
+        self.signs = signs
+
+    def hide_factor(self, part: sp.Expr) -> sp.Expr:
+        if part.is_Atom:
+            return part
+        if part.is_number or not part.is_Pow:
+            return self._signed_symbol(part)
+        base, k = part.args
+        if not (k.is_Rational and abs(k) <= _HIGHEST_POWER and k.q <= 2):
+            return self._signed_symbol(part)
+        is_difference = base.is_Add and not all(map(self.signs.nonnegative, base.args))
+        return (self._signed_symbol(base) if is_difference else self.hide(base)) ** k
+
+    def _signed_symbol(self, part: sp.Expr) -> sp.Symbol:
+        if self.signs.positive(part):
+            return self.symbol_for(part, positive=True)
+        return self.symbol_for(part, real=True)
 
 
 def tidy(expr: sp.Expr, signs: Signs) -> sp.Expr:
@@ -21,34 +47,16 @@ def tidy(expr: sp.Expr, signs: Signs) -> sp.Expr:
     """
     if isinstance(expr, sp.Piecewise):
         return sp.Piecewise(*((tidy(value, signs), condition) for value, condition in expr.args))
-    hidden: dict[sp.Expr, sp.Symbol] = {}
-
-    def hide(part: sp.Expr) -> sp.Expr:
-        """Stand a symbol for each function, and for each difference, whose expansion would cancel."""
-        if part.is_Atom:
-            return part
-        power = part.is_Pow and part.exp.is_Rational and abs(part.exp) <= _HIGHEST_POWER and part.exp.q <= 2
-        inner_difference = power and part.base.is_Add and not all(map(signs.nonnegative, part.base.args))
-        if part.is_Mul or part.is_Add:
-            return part.func(*map(hide, part.args))
-        if power and not part.is_number:
-            return (name(part.base) if inner_difference else hide(part.base)) ** part.exp
-        return name(part)
-
-    def name(part: sp.Expr) -> sp.Symbol:
-        kind = {"positive": True} if signs.positive(part) else {"real": True}
-        return hidden.setdefault(part, sp.Symbol(f"<{len(hidden)}>", **kind))
-
-    masked = hide(expr)
+    mask = _StableMask(signs)
+    masked = mask.hide(expr)
     size = sp.count_ops(masked)
-    if size > 5 * _MOST_OPERATIONS or masked.has(sp.oo, -sp.oo):
+    if size > _MOST_OPERATIONS_FOR_COMMON_FACTORS or masked.has(sp.oo, -sp.oo):
         return expr
     options = [masked, sp.factor_terms(masked)]
     # The derivatives of a LogTail are unrelated symbols here, so factoring would find nothing.
     if size <= _MOST_OPERATIONS and len(masked.free_symbols) <= _MOST_ATOMS and not expr.has(LogTail):
         options.append(_join_conjugates(sp.factor(masked)))
-    shortest = min(options, key=sp.count_ops)
-    return shortest.xreplace({symbol: part for part, symbol in hidden.items()})
+    return mask.restore(min(options, key=sp.count_ops))
 
 
 def _join_conjugates(product: sp.Expr) -> sp.Expr:

@@ -12,6 +12,8 @@ from derive.lowering.context import Context
 from derive.lowering.rules.products import log_size, log_sum, scaled
 from derive.spec.functions import Phi
 
+_MOST_FOLDED_CASES = 3  # folding multiplies their numbers of branches
+
 
 def _log_one_minus_exp(z: sp.Expr, at: Context) -> sp.Expr:
     """Return log(1 - exp(-z))."""
@@ -64,7 +66,9 @@ def log_of_cases(x: sp.Expr, at: Context) -> sp.Expr | None:
     if isinstance(x, sp.Max) and sp.S.Zero in x.args:
         rest = x.func(*(argument for argument in x.args if argument != 0))
         return sp.Piecewise((at.log(rest), rest > 0), (-sp.oo, True))
-    if 0 < len(x.atoms(sp.Piecewise)) <= 3 and isinstance(folded := sp.piecewise_fold(x), sp.Piecewise):
+    if 0 < len(x.atoms(sp.Piecewise)) <= _MOST_FOLDED_CASES and isinstance(
+        folded := sp.piecewise_fold(x), sp.Piecewise
+    ):
         return at.log(folded)
     return None
 

@@ -40,11 +40,11 @@ def exponential(exponent: sp.Expr, at: Context) -> sp.Expr:
     shorter = absorb(exponent, at)
     exponent = exponent if shorter is None else shorter
     terms = [term.as_coeff_Mul() for term in sp.Add.make_args(exponent)]
-    shares = [(c, f) for c, f in terms if isinstance(f, fn.Softplus) and c.is_Integer and c < 0]
-    rest = sp.exp(exponent - sp.Add(*(c * f for c, f in shares)))
+    softpluses = [(c, f) for c, f in terms if isinstance(f, fn.Softplus) and c.is_Integer and c < 0]
+    rest = sp.exp(exponent - sp.Add(*(c * f for c, f in softpluses)))
     if at.overflows(rest):
         return sp.exp(exponent)
-    return rest * sp.Mul(*(fn.Expit(-f.args[0]) ** -c for c, f in shares))
+    return rest * sp.Mul(*(fn.Expit(-f.args[0]) ** -c for c, f in softpluses))
 
 
 def scaled(expr: sp.Expr, exponent: sp.Expr, at: Context) -> sp.Expr:
@@ -66,8 +66,10 @@ def _monomial_sign(factor: sp.Expr, at: Context) -> int:
     """Return the sign of a factor that has a stable logarithm of its own, and otherwise 0."""
     base, power = factor.args if factor.is_Pow else (factor, sp.S.One)
     if isinstance(base, fn.Expm1) and power.is_Integer and power < 0:
-        return 1 if at.signs.positive(base) else int((-1) ** power) if at.signs.positive(-base) else 0
-    return int(isinstance(base, (sp.exp, *DECAYING)))
+        if at.signs.positive(base):
+            return 1
+        return int((-1) ** power) if at.signs.positive(-base) else 0
+    return 1 if isinstance(base, (sp.exp, *DECAYING)) else 0
 
 
 def _grow_together(factors: list[sp.Expr], at: Context) -> bool:
@@ -116,7 +118,7 @@ def fuse(expr: sp.Expr, at: Context) -> sp.Expr | None:
     >>> fuse((k - sp.exp(z)) ** 2 * sp.exp(-2 * z), at)
     (k*exp(-z) - 1)**2
     """
-    if expr.is_Mul and at.overflows(expr) and sum(map(at.is_exponential, expr.args)) > 1:
+    if expr.is_Mul and at.overflows(expr) and len(list(filter(at.is_exponential, expr.args))) > 1:
         return _fused(expr, sp.S.Zero, at)
     return None
 
@@ -186,7 +188,7 @@ def zero_times_infinity(expr: sp.Expr, at: Context) -> sp.Expr | None:
 
 
 def zero_times_overflow(expr: sp.Expr, at: Context) -> sp.Expr | None:
-    """Let a target that is exactly 0 win over an exponential that overflows.
+    """Let a data value that is exactly 0 win over an exponential that overflows.
 
     >>> y = sp.Symbol("y", nonnegative=True)
     >>> zero_times_overflow(y * sp.exp(z), Context(at.signs, fixed=[y]))

@@ -11,7 +11,9 @@ from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.spec.functions import Phi, loggamma
 
-_MOST_MONOMIALS = 64
+_MOST_MONOMIALS = 64  # that one product is multiplied out to
+_FACTORED_POWERS = range(2, 7)  # p^k - 1 is (p - 1) times k terms, which is too long past these
+_BINOMIAL_POWERS = range(3, 9)  # the whole k for which (1 + z)^k - 1 becomes one function
 
 
 def _combine(
@@ -44,7 +46,7 @@ def complement(expr: sp.Expr, at: Context) -> sp.Expr | None:
         if isinstance(f, fn.Expit | Phi):
             yield sp.S.NegativeOne, -f.func(-f.args[0])
             yield f.func(-f.args[0]), sp.S.One
-        if f.is_Pow and isinstance(f.base, fn.Expit | Phi) and f.exp in range(2, 7):
+        if f.is_Pow and isinstance(f.base, fn.Expit | Phi) and f.exp in _FACTORED_POWERS:
             yield sp.S.NegativeOne, -f.base.func(-f.base.args[0]) * sum(f.base**j for j in range(f.exp))
         if f.is_Pow and isinstance(f.base, fn.Tanh) and f.exp == 2:
             yield sp.S.NegativeOne, -(fn.Sech(f.base.args[0]) ** 2)
@@ -83,7 +85,7 @@ def minus_one(expr: sp.Expr, at: Context) -> sp.Expr | None:
             yield minus, 2 * sp.sinh(z / 2) ** 2
         elif isinstance(f, sp.cos):
             yield minus, -2 * sp.sin(z / 2) ** 2
-        elif f.is_Pow and f.exp in range(3, 9) and z.is_Add and sp.S.One in z.args:
+        elif f.is_Pow and f.exp in _BINOMIAL_POWERS and z.is_Add and sp.S.One in z.args:
             yield minus, fn.Pow1pm1(z - 1, f.exp)
         elif f.is_Pow and not f.exp.is_Integer and at.signs.positive(z):
             if z.is_Add and sp.S.One in z.args:

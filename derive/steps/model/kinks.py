@@ -8,26 +8,13 @@ from derive.steps.model.gradient import Gradient
 from derive.steps.model.symbols import Regression, e, ell
 from derive.steps.outline import equal
 from derive.steps.writer import listed
-from derive.symbolic.breakpoints import SWITCHES, Point, trial_points, value_at
-from derive.symbolic.calculus import as_cases
+from derive.symbolic.breakpoints import branch_at
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ERROR
+from derive.symbolic.probes import trial_points, value_at
 
 _NEAR = sp.Rational(1, 10**20)
 _MOST_BREAKPOINTS = 5
-
-
-def _branch(expr: sp.Expr, point: Point) -> sp.Expr:
-    """Return the smooth expression that a formula with cases stands for at a point."""
-
-    def pick(switch: sp.Expr) -> sp.Expr:
-        if isinstance(switch, sp.Abs | sp.sign):
-            side = sp.sign(switch.args[0].xreplace(point))
-            return side * switch.args[0] if isinstance(switch, sp.Abs) else side
-        pairs = switch if isinstance(switch, sp.Piecewise) else as_cases(switch)
-        return next((value for value, when in pairs.args if when.xreplace(point) == sp.true), sp.nan)
-
-    return expr.replace(lambda part: isinstance(part, SWITCHES), pick, simultaneous=False)
 
 
 def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, joint: sp.Expr) -> list[sp.Expr] | None:
@@ -39,7 +26,7 @@ def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, joint: sp.Expr) ->
             return None
         point = {name: value.evalf(40) for name, value in trial.items()}
         try:
-            found.add(tuple(_branch(expr, {**point, variable: at + side * _NEAR}) for side in (-1, 1)))
+            found.add(tuple(branch_at(expr, {**point, variable: at + side * _NEAR}) for side in (-1, 1)))
         except TypeError:  # the formula is not real on one side
             return None
     return list(found.pop()) if len(found) == 1 else None

@@ -11,10 +11,11 @@ from derive.notation.tree import Term, column, row, symbol, transpose, typed_for
 from derive.steps.outline import Prose
 from derive.steps.sums import ROWS, m
 from derive.steps.writer import Writer, listed, prose
-from derive.symbolic.breakpoints import branches, trial_points, value_at
+from derive.symbolic.breakpoints import branches
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR, ModelDerivation
+from derive.symbolic.probes import trial_points, value_at
 
 _ROLES = {
     "y": ("y",),

@@ -29,8 +29,8 @@ from derive.steps.transform.maps import write_map
 from derive.steps.transform.symbols import F, Feature, X, f, g, t, u, x, z
 from derive.steps.writer import listed
 from derive.symbolic.distribution.functions import Probit
-from derive.symbolic.distribution.pieces import is_small_polynomial
-from derive.symbolic.equations import number_at
+from derive.symbolic.equations import is_small_polynomial
+from derive.symbolic.probes import number_at
 from derive.symbolic.transform import TransformDerivation
 
 _FUNCTIONS = {

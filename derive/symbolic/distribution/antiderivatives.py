@@ -14,15 +14,18 @@ import sympy as sp
 from derive.spec.functions import Phi
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import BetaI, GammaP, GammaQ, StudentT, beta_function
-from derive.symbolic.distribution.pieces import Piece, is_small_polynomial
-from derive.symbolic.equations import isolate
+from derive.symbolic.equations import is_small_polynomial, isolate
 from derive.symbolic.intervals import Signs
 from derive.symbolic.logs import as_gammas
 from derive.symbolic.objective import collect_terms
+from derive.symbolic.pieces import Piece
 
 HALF = sp.S.Half
 _POSITIVE_W, _REAL_W = sp.Symbol("<w>", positive=True), sp.Symbol("<w>", real=True)
+# Limits that keep a search that fails to a fraction of a second.
 _MOST_TERMS = 24
+_MOST_SUBSTITUTIONS = 24
+_MOST_OPERATIONS_TO_EXPAND = 200
 
 
 class Antiderivative(NamedTuple):
@@ -169,7 +172,8 @@ def _substitutions(term: sp.Expr, x: sp.Symbol, piece: Piece) -> Iterator[tuple[
     """Yield each u(x) worth trying, simplest first, with the w that stands for it."""
     parts = {part for part in sp.preorder_traversal(term) if isinstance(part, sp.Expr) and part.count(x) == 1}
     parts |= {x - end for end in (piece.low, piece.high) if end.is_finite}
-    ordered = sorted(parts, key=lambda part: (sp.count_ops(part), sp.default_sort_key(part)))[:_MOST_TERMS]
+    ordered = sorted(parts, key=lambda part: (sp.count_ops(part), sp.default_sort_key(part)))
+    ordered = ordered[:_MOST_SUBSTITUTIONS]
     yield from ((u, _POSITIVE_W) for part in ordered for u in (part, -part) if piece.signs.positive(u))
     yield from ((part, _REAL_W) for part in ordered)
 
@@ -178,9 +182,9 @@ def _by_substitution(term: sp.Expr, x: sp.Symbol, piece: Piece) -> Antiderivativ
     signs = piece.signs
     for u, w in _substitutions(term, x, piece):
         inverses, slope = isolate(u, x, w), derivative(u, x)
-        direction = signs.positive(slope) - signs.positive(-slope)
-        if len(inverses) != 1 or direction == 0:
+        if len(inverses) != 1 or signs.positive(slope) == signs.positive(-slope):
             continue
+        direction = 1 if signs.positive(slope) else -1
         in_w = (term / slope).xreplace({u: w, -u: -w}).xreplace({x: inverses[0]})
         try:
             kernel = _Kernel(in_w, w, signs)
@@ -213,7 +217,7 @@ def _terms(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     if expr.is_Add:
         return [term for part in expr.args for term in _terms(part, x)]
     total = next((f for f in sp.Mul.make_args(expr) if f.is_Add and f.has(x)), None)
-    if total is None or sp.count_ops(expr) > 200:
+    if total is None or sp.count_ops(expr) > _MOST_OPERATIONS_TO_EXPAND:
         return [expr]
     return [term for part in total.args for term in _terms(expr / total * part, x)]
 
@@ -224,8 +228,10 @@ def antiderivatives(piece: Piece, x: sp.Symbol) -> list[Antiderivative] | None:
     if is_small_polynomial(expr, x):
         return [Antiderivative(sp.S.One, (sp.Poly(expr, x).integrate().as_expr(),))]
     for terms in dict.fromkeys([(expr,), tuple(_terms(expr, x))]):
+        if len(terms) > _MOST_TERMS:
+            continue
         found = []
-        for term in terms[: _MOST_TERMS * (len(terms) <= _MOST_TERMS)]:
+        for term in terms:
             constant, core = term.as_independent(x, as_Add=False)
             direction = -1 if piece.signs.positive(-core) else 1
             one = Antiderivative(sp.S.One, (x,)) if core == 1 else _by_substitution(core, x, piece)

@@ -15,7 +15,7 @@ from derive.spec.functions import FUNCTIONS
 from derive.spec.syntax import Node
 from derive.steps.outline import Line
 from derive.symbolic.distribution.functions import INVERSES
-from derive.verify.precise import OPERATIONS, evaluate
+from derive.verify.oracle import OPERATIONS, evaluate
 from derive.verify.steps.integrals import Antiderivative
 
 Scope = dict[str, Any]  # the value of each free symbol, and under "rows" the values that each row brings

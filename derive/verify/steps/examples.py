@@ -8,12 +8,19 @@ import sympy as sp
 from mpmath import mp
 
 from derive.notation.symbols import parameter_symbol
-from derive.symbolic.breakpoints import Point, trial_points, value_at
-from derive.symbolic.equations import Trial, number_at, points_within, trial_values
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ModelDerivation
+from derive.symbolic.probes import (
+    Point,
+    Trial,
+    number_at,
+    points_within,
+    trial_points,
+    trial_values,
+    value_at,
+)
 from derive.symbolic.transform import TransformDerivation
-from derive.verify.precise import evaluate
+from derive.verify.oracle import evaluate
 from derive.verify.steps.evaluate import Scope
 
 _R = sp.Rational
@@ -128,7 +135,7 @@ def transform_scenes(derivation: TransformDerivation) -> Iterator[Scope]:
     scenes = 0
     for trial in trial_values(spec.parameters):
         low, high = (end.xreplace(trial) for end in (spec.support.low, spec.support.high))
-        inside = {number_at(point, trial) for point in derivation.landmarks}
+        inside = {number_at(point, trial) for point in derivation.split_points}
         landmarks = [low, *sorted(p for p in inside if p.is_finite and low + 1e-12 < p < high - 1e-12), high]
         rows = [{"x": x} for x in _feature_values(derivation, trial, landmarks)]
         if len(rows) > 1 and (scenes := scenes + 1) <= 2:
