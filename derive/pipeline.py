@@ -3,15 +3,17 @@
 load         path, catalog name or dict  ->  spec
 derive       spec                        ->  derivation: loss, objective and facts, or CDF and inverse
 lower        derivation                  ->  kernel: stable expressions and their derivatives
-steps        kernel                      ->  numbered equations, each with its reason
-emit         kernel and steps            ->  Python source, LaTeX and Markdown
+steps        kernel                      ->  numbered equations, each with its reason; only on demand
+emit         kernel                      ->  Python source, which cites the equations if it is given them
+             steps                       ->  LaTeX, Markdown and text
 verify       source and spec             ->  findings
 """
 
 import linecache
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from hashlib import sha256
 from types import ModuleType
 
@@ -40,17 +42,27 @@ Symbols = Mapping[str, str] | None
 
 @dataclass(frozen=True)
 class Artifact:
-    """All that one spec yields."""
+    """All that one spec yields. The code is there at once; the derivation is written when it is asked for."""
 
     spec: Spec
-    source: str  # imports derive.runtime
+    uncited_source: str  # of `module`; its docstrings cite no equations
     module: ModuleType
-    steps: Steps
     check_code: Callable[[bool], list[Finding]]  # quick or in full
+    write_source: Callable[[Mapping[str, int]], str]  # given the number of each labelled equation
+    write_steps: Callable[[], Steps]
+
+    @cached_property
+    def steps(self) -> Steps:
+        return self.write_steps()
+
+    @cached_property
+    def source(self) -> str:
+        """The module as it is written to a file: it imports derive.runtime, and cites the derivation."""
+        return self.write_source(self.steps.equations)
 
     @property
     def explanation(self) -> Explanation:
-        return Explanation(self.steps, self.source)
+        return Explanation(self.steps, self.uncited_source)  # the listing leaves docstrings out
 
     def files(self) -> dict[str, str]:
         """Return what `derive build` writes, by file name."""
@@ -80,32 +92,47 @@ def _run(name: str, source: str) -> ModuleType:
 def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
     derivation = derive_model(spec)
     kernel = lower_model(derivation)
-    steps = model_steps(kernel, symbols)
-    source = model_module(kernel, steps.equations)
+    source = model_module(kernel, {})
     module = _run(spec.name, source)
     mass = [check_mass(derivation, module)] if derivation.likelihood else []
     return Artifact(
-        spec, source, module, steps, lambda quick: mass + check_accuracy(derivation, module, quick)
+        spec,
+        source,
+        module,
+        check_code=lambda quick: mass + check_accuracy(derivation, module, quick),
+        write_source=lambda equations: model_module(kernel, equations),
+        write_steps=lambda: model_steps(kernel, symbols),
     )
 
 
 def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
     derivation = settle(derive_transform(spec))
-    steps = transform_steps(derivation, symbols)
-    source = transform_module(derivation, steps.equations)
+    source = transform_module(derivation, {})
     module = _run(spec.name, source)
-    return Artifact(spec, source, module, steps, lambda quick: check_transform(derivation, module, quick))
+    return Artifact(
+        spec,
+        source,
+        module,
+        check_code=lambda quick: check_transform(derivation, module, quick),
+        write_source=lambda equations: transform_module(derivation, equations),
+        write_steps=lambda: transform_steps(derivation, symbols),
+    )
 
 
 def compile_spec(source: Source, symbols: Symbols = None) -> Artifact:
-    """Run every stage but the accuracy check."""
+    """Run the stages that lead to code. The steps and the accuracy check wait until they are asked for."""
     spec = load(source)
     with faults_of(source):
-        return (
-            _compile_model(spec, symbols)
-            if isinstance(spec, ModelSpec)
-            else _compile_transform(spec, symbols)
-        )
+        if isinstance(spec, ModelSpec):
+            artifact = _compile_model(spec, symbols)
+        else:
+            artifact = _compile_transform(spec, symbols)
+
+    def write_steps() -> Steps:
+        with faults_of(source):
+            return artifact.write_steps()
+
+    return replace(artifact, write_steps=write_steps)
 
 
 def build(spec: Source) -> ModuleType:

@@ -84,14 +84,13 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> tuple[
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     y_hat = expit(eta)
-    one_minus_sigmoid = expit(-eta)
-    digamma_value = special.digamma(phi * one_minus_sigmoid + 1)
+    complement = expit(-eta)
     slope = (
-        phi * (np.log1p(-y) - np.log(y)) * one_minus_sigmoid * y_hat
-        + phi * special.digamma(phi * y_hat + 1) * one_minus_sigmoid * y_hat
+        phi * (np.log1p(-y) - np.log(y)) * complement * y_hat
+        + phi * special.digamma(phi * y_hat + 1) * complement * y_hat
         + y_hat
-        - phi * digamma_value * one_minus_sigmoid * y_hat
-        - one_minus_sigmoid
+        - phi * special.digamma(phi * complement + 1) * complement * y_hat
+        - complement
     )
     dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(slope.mean())
@@ -159,15 +158,14 @@ def loss_gradient(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
-    one_minus_sigmoid = expit(-eta)
-    digamma_value = special.digamma(phi * one_minus_sigmoid + 1)
+    complement = expit(-eta)
     return (
-        phi * special.digamma(phi * y_hat + 1) * one_minus_sigmoid * y_hat
-        + phi * one_minus_sigmoid * y_hat * np.log1p(-y)
+        phi * special.digamma(phi * y_hat + 1) * complement * y_hat
+        + phi * complement * y_hat * np.log1p(-y)
         + y_hat
-        - phi * digamma_value * one_minus_sigmoid * y_hat
-        - phi * one_minus_sigmoid * y_hat * np.log(y)
-        - one_minus_sigmoid
+        - phi * special.digamma(phi * complement + 1) * complement * y_hat
+        - phi * complement * y_hat * np.log(y)
+        - complement
     )
 
 
@@ -176,27 +174,27 @@ def loss_hessian(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     y_hat = expit(eta)
-    one_minus_sigmoid = expit(-eta)
+    complement = expit(-eta)
     log_y = np.log(y)
     log1p_minus_y = np.log1p(-y)
     total = phi * y_hat + 1
     digamma_total = special.digamma(total)
-    total_2 = phi * one_minus_sigmoid + 1
+    total_2 = phi * complement + 1
     digamma_total_2 = special.digamma(total_2)
     gap = (
-        phi**2 * one_minus_sigmoid * y_hat * trigamma(total_2)
-        + phi**2 * one_minus_sigmoid * y_hat * trigamma(total)
+        phi**2 * complement * y_hat * trigamma(total_2)
+        + phi**2 * complement * y_hat * trigamma(total)
         + phi * digamma_total_2 * y_hat
-        + phi * digamma_total * one_minus_sigmoid
-        + phi * one_minus_sigmoid * log1p_minus_y
+        + phi * digamma_total * complement
+        + phi * complement * log1p_minus_y
         + phi * y_hat * log_y
         + 2
-        - phi * digamma_total_2 * one_minus_sigmoid
+        - phi * digamma_total_2 * complement
         - phi * digamma_total * y_hat
-        - phi * one_minus_sigmoid * log_y
+        - phi * complement * log_y
         - phi * y_hat * log1p_minus_y
     )
-    return gap * one_minus_sigmoid * y_hat
+    return gap * complement * y_hat
 
 
 def fit(
@@ -253,8 +251,8 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     phi = np.exp(log_phi)
     y_hat = expit(eta)
     total = phi * y_hat + 1
-    one_minus_sigmoid = expit(-eta)
-    total_2 = phi * one_minus_sigmoid + 1
+    complement = expit(-eta)
+    total_2 = phi * complement + 1
     log_y = np.log(y)
     log1p_minus_y = np.log1p(-y)
     value = (
@@ -262,7 +260,7 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
         + special.gammaln(total)
         + softplus(-eta)
         + softplus(eta)
-        - (phi * one_minus_sigmoid - 1) * log1p_minus_y
+        - (phi * complement - 1) * log1p_minus_y
         - (phi * y_hat - 1) * log_y
         - 2 * log_phi
         - special.gammaln(phi)
@@ -272,17 +270,17 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     digamma_total = special.digamma(total)
     digamma_total_2 = special.digamma(total_2)
     d_eta = (
-        phi * digamma_total * one_minus_sigmoid * y_hat
-        + phi * one_minus_sigmoid * y_hat * log1p_minus_y
+        phi * digamma_total * complement * y_hat
+        + phi * complement * y_hat * log1p_minus_y
         + y_hat
-        - phi * digamma_total_2 * one_minus_sigmoid * y_hat
-        - phi * one_minus_sigmoid * y_hat * log_y
-        - one_minus_sigmoid
+        - phi * digamma_total_2 * complement * y_hat
+        - phi * complement * y_hat * log_y
+        - complement
     )
     product = phi * y_hat * log_y
-    product_2 = phi * one_minus_sigmoid * log1p_minus_y
+    product_2 = phi * complement * log1p_minus_y
     product_3 = phi * digamma_total * y_hat
-    product_4 = phi * digamma_total_2 * one_minus_sigmoid
+    product_4 = phi * digamma_total_2 * complement
     d_phi = product_4 + product_3 - product_2 - product - special.digamma(phi) * phi - 2
     if order == 1:
         return value, d_eta, d_phi
@@ -290,33 +288,33 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     trigamma_total_2 = trigamma(total_2)
     gap = (
         phi * digamma_total_2 * y_hat
-        + phi * digamma_total * one_minus_sigmoid
-        + phi**2 * one_minus_sigmoid * y_hat * trigamma_total_2
-        + phi**2 * one_minus_sigmoid * y_hat * trigamma_total
+        + phi * digamma_total * complement
+        + phi**2 * complement * y_hat * trigamma_total_2
+        + phi**2 * complement * y_hat * trigamma_total
         + product_2
         + product
         + 2
         - product_4
         - product_3
-        - phi * one_minus_sigmoid * log_y
+        - phi * complement * log_y
         - phi * y_hat * log1p_minus_y
     )
-    d_eta_eta = gap * one_minus_sigmoid * y_hat
+    d_eta_eta = gap * complement * y_hat
     gap_2 = (
         digamma_total
         + phi * y_hat * trigamma_total
         + log1p_minus_y
         - digamma_total_2
-        - phi * one_minus_sigmoid * trigamma_total_2
+        - phi * complement * trigamma_total_2
         - log_y
     )
-    d_eta_phi = phi * gap_2 * one_minus_sigmoid * y_hat
+    d_eta_phi = phi * gap_2 * complement * y_hat
     gap_3 = (
-        digamma_total_2 * one_minus_sigmoid
+        digamma_total_2 * complement
         + digamma_total * y_hat
-        + phi * one_minus_sigmoid**2 * trigamma_total_2
+        + phi * complement**2 * trigamma_total_2
         + phi * y_hat**2 * trigamma_total
-        - one_minus_sigmoid * log1p_minus_y
+        - complement * log1p_minus_y
         - y_hat * log_y
         - special.digamma(phi)
         - phi * trigamma(phi)
@@ -329,37 +327,30 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> t
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     y_hat = expit(eta)
     phi = np.exp(log_phi)
-    one_minus_sigmoid = expit(-eta)
-    product = phi * one_minus_sigmoid
-    tail = log_beta_tail(phi * y_hat, product, np.log(y) - np.log1p(-y))
+    complement = expit(-eta)
+    tail = log_beta_tail(phi * y_hat, phi * complement, np.log(y) - np.log1p(-y))
     value = -tail[0]
     if order == 0:
         return (value,)
-    d_eta = phi * (tail[2] - tail[1]) * one_minus_sigmoid * y_hat
-    product_2 = tail[1] * y_hat
-    product_3 = tail[2] * one_minus_sigmoid
-    d_phi = -phi * (product_2 + product_3)
+    d_eta = phi * (tail[2] - tail[1]) * complement * y_hat
+    product = tail[1] * y_hat
+    product_2 = tail[2] * complement
+    d_phi = -phi * (product + product_2)
     if order == 1:
         return value, d_eta, d_phi
     gap = (
-        phi * (tail[5] - tail[7]) * one_minus_sigmoid * y_hat
+        phi * (tail[5] - tail[7]) * complement * y_hat
+        + product
         + product_2
-        + product_3
-        - phi * (tail[4] - tail[5]) * one_minus_sigmoid * y_hat
-        - tail[1] * one_minus_sigmoid
+        - phi * (tail[4] - tail[5]) * complement * y_hat
+        - tail[1] * complement
         - tail[2] * y_hat
     )
-    d_eta_eta = phi * gap * one_minus_sigmoid * y_hat
-    total = tail[5] * y_hat + tail[7] * one_minus_sigmoid
-    total_2 = tail[4] * y_hat + tail[5] * one_minus_sigmoid
-    gap_2 = phi * total + tail[2] - phi * total_2 - tail[1]
-    d_eta_phi = phi * gap_2 * one_minus_sigmoid * y_hat
-    total_3 = (
-        phi * total_2 * y_hat
-        + phi * total * one_minus_sigmoid
-        + product_2
-        + product_3
-    )
+    d_eta_eta = phi * gap * complement * y_hat
+    total = tail[5] * y_hat + tail[7] * complement
+    total_2 = tail[4] * y_hat + tail[5] * complement
+    d_eta_phi = phi * (phi * total + tail[2] - phi * total_2 - tail[1]) * complement * y_hat
+    total_3 = phi * total_2 * y_hat + phi * total * complement + product + product_2
     d_phi_phi = -phi * total_3
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 

@@ -214,21 +214,20 @@ def exact_rows(order: int, y: Values, eta: Values, log_theta: Values) -> tuple[V
     if order == 0:
         return (value,)
     sigmoid = expit(log_theta_minus_eta)
-    one_minus_sigmoid = expit(-log_theta_minus_eta)
-    product_2 = theta * one_minus_sigmoid
-    d_eta = product_2 - y * sigmoid
-    product_3 = theta * digamma_rise(theta, y)
-    d_theta = y * sigmoid + product - product_3 - product_2
+    complement = expit(-log_theta_minus_eta)
+    d_eta = theta * complement - y * sigmoid
+    product_2 = theta * digamma_rise(theta, y)
+    d_theta = y * sigmoid + product - product_2 - theta * complement
     if order == 1:
         return value, d_eta, d_theta
-    d_eta_eta = (y + theta) * sigmoid * one_minus_sigmoid
-    d_eta_theta = d_eta * one_minus_sigmoid
+    d_eta_eta = (y + theta) * sigmoid * complement
+    d_eta_theta = d_eta * complement
     d_theta_theta = (
-        y * sigmoid * one_minus_sigmoid
-        + theta * sigmoid * one_minus_sigmoid
+        y * sigmoid * complement
+        + theta * sigmoid * complement
         + product
-        - product_3
-        - 2 * theta * one_minus_sigmoid
+        - product_2
+        - 2 * theta * complement
         - theta**2 * trigamma_rise(theta, y)
     )
     return value, d_eta, d_theta, d_eta_eta, d_eta_theta, d_theta_theta

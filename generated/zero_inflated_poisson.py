@@ -215,17 +215,16 @@ def exact_rows(order: int, y: Values, eta: Values, logit_p_zero: Values) -> tupl
     d_eta = np.where(case, exponential, y_hat - y)
     sigmoid = expit(logit_p_zero_plus_y_hat)
     p_zero = expit(logit_p_zero)
-    one_minus_sigmoid = expit(-logit_p_zero_plus_y_hat)
-    gap = p_zero * one_minus_sigmoid - expit(-logit_p_zero) * sigmoid
-    d_p_zero = np.where(case, gap, p_zero)
+    complement = expit(-logit_p_zero_plus_y_hat)
+    d_p_zero = np.where(case, p_zero * complement - expit(-logit_p_zero) * sigmoid, p_zero)
     if order == 1:
         return value, d_eta, d_p_zero
     softplus_value_2 = softplus(-logit_p_zero_plus_y_hat)
-    gap_2 = exponential - np.exp(2 * eta - softplus_value_2 - softplus_value)
-    d_eta_eta = np.where(case, gap_2, y_hat)
+    gap = exponential - np.exp(2 * eta - softplus_value_2 - softplus_value)
+    d_eta_eta = np.where(case, gap, y_hat)
     d_eta_p_zero = np.where(case, -np.exp(eta - softplus_value_2 - softplus_value), 0)
     product = expit(-logit_p_zero) * p_zero
-    d_p_zero_p_zero = np.where(case, product - one_minus_sigmoid * sigmoid, product)
+    d_p_zero_p_zero = np.where(case, product - complement * sigmoid, product)
     return value, d_eta, d_p_zero, d_eta_eta, d_eta_p_zero, d_p_zero_p_zero
 
 

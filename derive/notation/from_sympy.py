@@ -28,6 +28,10 @@ _NAMES = {"Abs": "abs", "Max": "max", "Min": "min", "NormalDensity": "phi", "Nor
 _POLYGAMMAS = ("digamma", "trigamma", "tetragamma")
 _FORWARD = {inverse: function for function, inverse in INVERSES.items()}
 _LAST = 10**6  # the place of what was never typed
+_MOST_TO_EXPAND = 20  # operations in a typed sum that is still recognized once it is multiplied out
+_DECIMAL_FROM = 20  # a coefficient with a denominator this large reads better as a decimal
+_SHORT_DIFFERENCE = 3  # the size of a - b, which may be turned round even if it was typed
+_LONGEST_NUMERATOR = 14  # the size of a factor that still stands on top of a short fraction
 
 
 class Display:
@@ -62,7 +66,7 @@ class Display:
             if meaning.args and not self._hides_a_symbol(node, meaning):
                 self._typed.setdefault(meaning, self._as_typed(node))
         for meaning, term in list(self._typed.items()):  # factoring multiplies a typed sum out
-            if meaning.is_Add and meaning.count_ops() < 20:
+            if meaning.is_Add and meaning.count_ops() < _MOST_TO_EXPAND:
                 self._typed.setdefault(sp.expand_mul(meaning), term)
         self._shown.clear()
 
@@ -70,7 +74,8 @@ class Display:
         if node not in self._meanings:
             known = {str(k): self._meaning(argument) for k, argument in enumerate(node.args)}
             if node.kind not in ("and", "or", "not"):
-                known |= {k: self.meaning(node.args[int(k)]) for k in list(known)[node.kind == "if" :]}
+                values = list(known)[1:] if node.kind == "if" else list(known)  # the test stays a condition
+                known |= {k: self.meaning(node.args[int(k)]) for k in values}
             stubs = tuple(Node("name", node.column, text=k) for k in known)
             value = to_sympy(replace(node, args=stubs), known or self.names)
             if node.kind in CONDITIONS:
@@ -143,20 +148,25 @@ class Display:
         if expr.is_Mul or expr.is_Rational or (expr.is_Pow and _is_negative(expr.exp) and expr.exp.is_number):
             return self.product(expr)
         if expr.is_Pow:
-            flip = (
-                expr.base.is_Add and expr.exp.is_Integer and expr.exp.is_even and self._backwards(expr.base)
-            )
-            base = self(-expr.base if flip else expr.base)
-            return call("sqrt", base) if expr.exp == sp.S.Half else base ** self(expr.exp)
+            return self._power(*expr.args)
         if isinstance(expr, sp.Piecewise):
-            if [value for value, _ in expr.args] == [1, 0]:
-                return Term("indicator", (self(expr.args[0][1]),))
-            pairs = list(expr.args)
-            if self._is_reversed(expr):
-                pairs = [(pairs[1][0], pairs[0][1].negated), (pairs[0][0], sp.true)]
-            return terms.cases(*((self(value), self(condition)) for value, condition in pairs))
-        if not isinstance(expr, sp.Expr):
-            return self._condition(expr)
+            return self._cases(expr)
+        return self._function(expr) if isinstance(expr, sp.Expr) else self._condition(expr)
+
+    def _power(self, base: sp.Expr, exponent: sp.Expr) -> Term:
+        flip = base.is_Add and exponent.is_Integer and exponent.is_even and self._backwards(base)
+        shown = self(-base if flip else base)
+        return call("sqrt", shown) if exponent == sp.S.Half else shown ** self(exponent)
+
+    def _cases(self, expr: sp.Piecewise) -> Term:
+        if [value for value, _ in expr.args] == [1, 0]:
+            return Term("indicator", (self(expr.args[0][1]),))
+        pairs = list(expr.args)
+        if self._is_reversed(expr):
+            pairs = [(pairs[1][0], pairs[0][1].negated), (pairs[0][0], sp.true)]
+        return terms.cases(*((self(value), self(condition)) for value, condition in pairs))
+
+    def _function(self, expr: sp.Expr) -> Term:
         if isinstance(expr, sp.polygamma) and expr.args[0] in (0, 1, 2):
             return call(_POLYGAMMAS[expr.args[0]], self(expr.args[1]))
         if expr.func in _FORWARD:
@@ -238,7 +248,8 @@ class Display:
     def product(self, expr: sp.Expr) -> Term:
         """Return a product or a quotient, with any sign in front."""
         coefficient, factors = expr.as_coeff_mul() if not expr.is_Add else (sp.S.One, (expr,))
-        sides: tuple[list[sp.Expr], list[sp.Expr]] = ([], [])
+        numerator: list[sp.Expr] = []
+        denominator: list[sp.Expr] = []
         for factor in factors:
             base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
             if base.is_Add and exponent.is_Integer and self._backwards(base):
@@ -246,14 +257,20 @@ class Display:
             below = exponent.is_number and _is_negative(exponent)
             if exponent == sp.S.Half and base.is_Integer and coefficient.q % base == 0:
                 coefficient, below, exponent = coefficient * base, True, -exponent  # √2/2 is 1/√2
-            sides[below].append(base ** (-exponent if below else exponent))
-        differences = [f for f in sides[0] if f.is_Add and self._is_free_difference(f)]
+            if below:
+                denominator.append(base**-exponent)
+            else:
+                numerator.append(base**exponent)
+        differences = [f for f in numerator if f.is_Add and self._is_free_difference(f)]
         if coefficient < 0 and differences:  # -(y - mu) is mu - y
-            sides[0][sides[0].index(differences[0])], coefficient = -differences[0], -coefficient
+            numerator[numerator.index(differences[0])], coefficient = -differences[0], -coefficient
         value = Fraction(abs(coefficient.p), coefficient.q)
         whole: tuple[int | Fraction, int] = (
-            (value, 1) if value.denominator >= 20 and is_decimal(value) else value.as_integer_ratio()
+            (value, 1)
+            if value.denominator >= _DECIMAL_FROM and is_decimal(value)
+            else value.as_integer_ratio()
         )
+        sides = numerator, denominator
         top, bottom = ([number(k), *self._factors(side)] for k, side in zip(whole, sides, strict=True))
         # A function or a long bracket stands behind a short fraction, not on top of it.
         behind: list[Term] = []
@@ -267,7 +284,7 @@ class Display:
 
     def _is_free_difference(self, expr: sp.Expr) -> bool:
         mixed = len({_is_negative(term) for term in expr.args}) == 2
-        typed = expr in self._typed and self(expr).size > 3
+        typed = expr in self._typed and self(expr).size > _SHORT_DIFFERENCE
         return mixed and not typed and not self.signs.nonnegative(expr)
 
     def _factors(self, factors: list[sp.Expr]) -> list[Term]:
@@ -287,7 +304,7 @@ def _is_negative(expr: sp.Expr) -> bool:
 
 def _stands_behind(factor: Term) -> bool:
     tall = factor.kind != "symbol" and any(term.kind == "fraction" for term in factor.walk())
-    return tall or factor.kind == "cases" or factor.name in ("log", "exp") or factor.size > 14
+    return tall or factor.kind == "cases" or factor.name in ("log", "exp") or factor.size > _LONGEST_NUMERATOR
 
 
 def _foreign(expr: sp.Basic, args: tuple[Term, ...]) -> Term:

@@ -1,18 +1,27 @@
 """Terms to LaTeX that needs only amsmath, and that KaTeX and MathJax read too."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from derive.notation.numerals import numeral
-from derive.notation.symbols import Glyph, hatted
+from derive.notation.symbols import Glyph
 from derive.notation.tree import OTHERWISE, Term, branches
+from derive.notation.typesetter import OPEN_ENDED, Marks, Typesetter, takes_bare_argument
 from derive.notation.widths import width
 
 BREAK = "\0"  # a place where a line may end
 TIMES = "\1"  # the same, between two factors
-_RELATIONS = {"<": "<", "<=": r"\le", ">": ">", ">=": r"\ge", "==": "=", "!=": r"\ne"}
+_MARKS = Marks(
+    relations={"<": "<", "<=": r"\le", ">": ">", ">=": r"\ge", "==": "=", "!=": r"\ne"},
+    primes={1: "'", 2: "''"},
+    minus="-",
+    times=r"\times",
+    inverse="^{-1}",
+    given=r"\mid",
+    infinity=r"\infty",
+    ones=r"\mathbf{1}",
+    word=r" \text{{ {} }} ",
+)
 _TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _OPERATORS = {
     **{name: f"\\{name}" for name in ("exp", "log", "min", "max", *_TRIGONOMETRIC)},
@@ -21,12 +30,13 @@ _OPERATORS = {
     "log2": r"\log_2",
     "log10": r"\log_{10}",
 }
+# The kinds that may be broken, each with the room, in em, that its front takes from its first line.
 _BREAKABLE = {"sum": 1.3, "negative": 1.5, "product": 2.5, "over_rows": 4.5, "extremum": 3.5}
 _NESTED = re.compile(r"(?<!\^\{)\(")  # a bracket, other than that of a superscript (i)
 _TALL = re.compile(r"\\(d?frac|sum|prod|int|begin|left)(?![a-z])")
-# Kinds that need no brackets as the base of a power, and those that reach as far to the right as they can.
+# Kinds that need no brackets as the base of a power.
 _CLOSED = ("symbol", "number", "estimate", "column", "ones", "apply", "indicator")
-_OPEN_ENDED = ("over_rows", "integral", "limit", "extremum")
+_SLASHED_IN_CASES = 7  # a smaller fraction among cases is written with a slash
 
 
 def bracket(inner: str, left: str = "(", right: str = ")") -> str:
@@ -38,40 +48,21 @@ def bracket(inner: str, left: str = "(", right: str = ")") -> str:
     elif _NESTED.search(inner):
         sizes = (r"\bigl", r"\bigr")
     else:
-        return f"{left}{' ' * (len(left) > 1)}{inner}{right}"
+        return f"{left} {inner}{right}" if left.startswith("\\") else f"{left}{inner}{right}"
     return f"{sizes[0]}{left} {inner} {sizes[1]}{right}"
 
 
-def takes_bare_argument(term: Term) -> bool:
-    """Whether a logarithm reads well with no brackets, as in log y or log Γ(k)."""
-    if term.kind != "call" or term.name != "log":
-        return False
-    inner = term.args[0]
-    if inner.kind == "call":
-        return inner.name not in ("factorial", "sqrt")
-    if inner.kind == "power":
-        return inner.args[0].kind == "estimate"
-    return inner.kind in ("symbol", "number", "row", "apply", "prime", "over_rows")
-
-
-def is_interval(term: Term) -> bool:
-    """Whether an "and" is a chain such as a < x < b."""
-    if any(part.kind != "compare" or part.name in ("==", "!=") for part in term.args):
-        return False
-    return all(a.args[1] == b.args[0] and a.name[0] == b.name[0] for a, b in pairwise(term.args))
-
-
 @dataclass(frozen=True)
-class Latex:
-    """Prints terms. Each `_kind` method prints one kind."""
+class Latex(Typesetter):
+    """Prints terms as LaTeX."""
 
-    glyphs: Mapping[str, Glyph]
+    marks = _MARKS
     style: str = "display"  # or "cases", or "flat" where a fraction is written with a slash
     room: float | None = None  # a term wider than this, in em, is marked with places to break it
 
     def __call__(self, term: Term) -> str:
         if self.room is None:
-            return getattr(self, f"_{term.kind}")(term)
+            return super().__call__(term)
         whole = self.unbroken(term)
         if width(whole) <= self.room or term.kind not in _BREAKABLE:
             return whole
@@ -86,8 +77,11 @@ class Latex:
     def flat(self) -> "Latex":
         return Latex(self.glyphs, "flat")
 
-    def letter(self, key: str) -> str:
-        return self.glyphs[key].latex
+    def spelled(self, glyph: Glyph) -> str:
+        return glyph.latex
+
+    def operator(self, name: str) -> str:
+        return _OPERATORS.get(name) or rf"\mathrm{{{name}}}"
 
     def grouped(self, term: Term, *kinds: str) -> str:
         """Print a term, in brackets if it is a sum, a negative, cases or of one of the given kinds."""
@@ -102,12 +96,6 @@ class Latex:
             return digits
         return f"10^{{{exponent}}}" if digits == "1" else rf"{digits} \times 10^{{{exponent}}}"
 
-    def _infinity(self, term: Term) -> str:
-        return r"\infty"
-
-    def _symbol(self, term: Term) -> str:
-        return self.letter(term.name)
-
     def _row(self, term: Term) -> str:
         return f"{self(term.args[0])}^{{({self.letter('i')})}}"
 
@@ -118,9 +106,6 @@ class Latex:
         index = self.letter("j")
         below = index if len(index) == 1 else f"{{{index}}}"
         return f"{name}_{below}" + (f"^{{({self.letter('i')})}}" if vector.kind == "row" else "")
-
-    def _estimate(self, term: Term) -> str:
-        return hatted(self.glyphs[term.args[0].name]).latex
 
     def _sum(self, term: Term) -> str:
         mark = "" if self.room is None else BREAK
@@ -133,15 +118,12 @@ class Latex:
             )
         return text
 
-    def _negative(self, term: Term) -> str:
-        return f"-{self.grouped(term.args[0])}"
-
     def _product(self, term: Term) -> str:
         text = ""
         for place, factor in enumerate(term.args):
             last, before = place == len(term.args) - 1, term.args[place - 1]
             slashed = ("fraction",) if self.slashes(factor) else ()
-            shown = self.grouped(factor, *slashed, *(() if last else _OPEN_ENDED))
+            shown = self.grouped(factor, *slashed, *(() if last else OPEN_ENDED))
             if not last and factor.kind == "call" and factor.name == "log":
                 shown = rf"\log{bracket(self.unbroken(factor.args[0]))}"
             if place == 0:
@@ -172,7 +154,9 @@ class Latex:
         return words or before.kind in ("call", "apply", "prime") or (applied and before.kind != "number")
 
     def slashes(self, term: Term) -> bool:
-        return term.kind == "fraction" and (self.style == "flat" or (self.style == "cases" and term.size < 7))
+        return term.kind == "fraction" and (
+            self.style == "flat" or (self.style == "cases" and term.size < _SLASHED_IN_CASES)
+        )
 
     def _fraction(self, term: Term) -> str:
         top, bottom = term.args
@@ -199,20 +183,11 @@ class Latex:
         return f"{shown if closed else bracket(shown)}^{above}"
 
     def head(self, term: Term) -> str:
-        """Return the name of a called or applied function."""
-        if term.name == "beta":
-            return rf"\mathrm{{{self.letter('beta')}}}"
-        if term.name in ("trigamma", "tetragamma"):
-            return self.letter("digamma") + ("'" if term.name == "trigamma" else "''")
-        if term.name in self.glyphs:
-            return self.letter(term.name)
-        return _OPERATORS.get(term.name) or rf"\mathrm{{{term.name}}}"
+        return rf"\mathrm{{{self.letter('beta')}}}" if term.name == "beta" else super().head(term)
 
     def arguments(self, term: Term) -> str:
-        marks = term.value if term.kind == "apply" and term.value else (",",) * (len(term.args) - 1)
-        shown = map(self if term.name in _OPERATORS or term.kind == "call" else self.flat, term.args)
-        pairs = zip(("", *(r" \mid " if mark == "|" else f"{mark} " for mark in marks)), shown, strict=True)
-        return bracket("".join(mark + argument for mark, argument in pairs))
+        inner = self if term.name in _OPERATORS or term.kind == "call" else self.flat
+        return bracket(self.separated(term, map(inner, term.args)))
 
     def _call(self, term: Term) -> str:
         first = term.args[0]
@@ -231,28 +206,6 @@ class Latex:
         if stacked or takes_bare_argument(term):
             return rf"\log {self(first)}"
         return self._apply(term)
-
-    def _apply(self, term: Term) -> str:
-        return self.head(term) + self.arguments(term)
-
-    def _prime(self, term: Term) -> str:
-        return self.head(term.args[0]) + "'" * term.value + self.arguments(term.args[0])
-
-    def _inverse(self, term: Term) -> str:
-        return f"{self.head(term.args[0])}^{{-1}}{self.arguments(term.args[0])}"
-
-    def _compare(self, term: Term) -> str:
-        return f"{self(term.args[0])} {_RELATIONS[term.name]} {self(term.args[1])}"
-
-    def _and(self, term: Term) -> str:
-        if is_interval(term):
-            return self(term.args[0]) + "".join(
-                f" {_RELATIONS[t.name]} {self(t.args[1])}" for t in term.args[1:]
-            )
-        return r" \text{ and } ".join(self.grouped(part, "or") for part in term.args)
-
-    def _or(self, term: Term) -> str:
-        return r" \text{ or } ".join(self.grouped(part, "and") for part in term.args)
 
     def _indicator(self, term: Term) -> str:
         return rf"\mathbf{{1}}{bracket(self.flat(term.args[0]), '[', ']')}"
@@ -295,7 +248,7 @@ class Latex:
 
     def _limit(self, term: Term) -> str:
         body, variable, point = term.args
-        arrow = (r"\to", r"\downarrow", r"\uparrow")[term.value]
+        arrow = {0: r"\to", 1: r"\downarrow", -1: r"\uparrow"}[term.value]
         return rf"\lim_{{{self(variable)} \, {arrow} \, {self.flat(point)}}} {self.grouped(body)}"
 
     def _extremum(self, term: Term) -> str:
@@ -309,14 +262,5 @@ class Latex:
         above = self.letter("T")
         return f"{self.grouped(term.args[0], 'row')}^{above if len(above) == 1 else f'{{{above}}}'}"
 
-    def _column(self, term: Term) -> str:
-        return self(term.args[0])
-
-    def _ones(self, term: Term) -> str:
-        return r"\mathbf{1}"
-
     def _diagonal(self, term: Term) -> str:
         return rf"\, \mathrm{{diag}}({self(term.args[0])}) \,"
-
-    def _shape(self, term: Term) -> str:
-        return rf"[{self(term.args[1])} \times {self(term.args[2])}]"

@@ -5,16 +5,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from derive.notation.latex import BREAK, TIMES, Latex
+from derive.notation.lines import Line
 from derive.notation.symbols import Glyph, part_glyph
 from derive.notation.tree import Term, add, row, symbol
 from derive.notation.widths import width
-from derive.steps.outline import Line, define
 
 PAGE = 33.6  # em: the text of LaTeX's article class, the narrowest that a fragment is likely to meet
 _SIGNS = {"near": (r"\approx", 1.4), "optimum": (r"\iff", 3.0), "update": (r"\leftarrow", 1.6)}
 _ROOM = PAGE - 4.5  # for a piece that cannot be broken, after an indent and the widest relation
 _OUTSIDE, _INSIDE = r"\quad {}", r"\qquad {}"  # the indent of a continued line
 _MOST_PIECES = 12  # of one term, so that a display is never taller than a page
+_MOST_OPERANDS = 5  # a longer list that does not fit is split
+_EQUATION_NUMBER = 3  # em
+_NAME, _WORTH_NAMING = 3, 4  # em: the width of a part's name, and of the narrowest part that gets one
 _NAMEABLE = ("sum", "product", "fraction", "power", "call", "cases", "indicator")
 _UNNAMEABLE = ("over_rows", "integral", "partial")  # these stay in sight, as they are what a step is about
 
@@ -52,7 +55,7 @@ def _right_rows(line: Line, glyphs: Mapping[str, Glyph], room: float) -> list[st
     latex = Latex(glyphs)
     links = [(*relation(line, place), term) for place, term in enumerate(line.terms) if place]
     whole = " ".join(f"{sign} {latex(term)}" for sign, _, term in links)
-    if width(whole) <= room - 3:  # which leaves the equation's number its place
+    if width(whole) <= room - _EQUATION_NUMBER:
         return [whole]
     rows = []
     for sign, size, term in links:
@@ -107,7 +110,7 @@ class Parts:
                     if part is None:
                         break
                     if part not in self.names:
-                        pending.append(define(self._name(part), part))
+                        pending.append(Line((self._name(part), part), "define"))
                     term = term.put({part: self.names[part]})
                 shown.append(term)
             done.append(replace(line, terms=tuple(shown)))
@@ -129,10 +132,10 @@ class Parts:
             is_value = part.kind in _NAMEABLE and part not in functions
             if is_value and not any(t.kind in _UNNAMEABLE for t in part.walk()):
                 size = width(latex(part))
-                if size > 4:
+                if size > _WORTH_NAMING:
                     familiar = 2 if part in self.names else 1
                     savings[part] = savings.get(part, 0) + (
-                        familiar * (size - 3) if size < _ROOM else 1 / size
+                        familiar * (size - _NAME) if size < _ROOM else 1 / size
                     )
         return max(savings, key=savings.__getitem__, default=None)
 
@@ -141,7 +144,7 @@ def _folded(term: Term, fits: Callable[[Term], bool]) -> Term:
     """Split each long list of short operands in two, so that there is a part to name."""
     args = tuple(_folded(argument, fits) for argument in term.args)
     half = len(args) // 2
-    if len(args) > 5 and not fits(term):
+    if len(args) > _MOST_OPERANDS and not fits(term):
         if term.kind == "sum":
             return Term("sum", (*args[:half], add(*args[half:])))
         if term.kind == "product" or term.name in ("min", "max"):

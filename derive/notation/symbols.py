@@ -102,14 +102,12 @@ def _choices(names: Iterable[str], stem: str) -> Iterator[Glyph]:
 def _assign(chosen: Mapping[str, Glyph], wishes: Mapping[str, Sequence[str]]) -> dict[str, Glyph]:
     """Give each symbol its first wish where that is free, and only then look at the others' second ones."""
     glyphs = dict(chosen)
-    for patient in (False, True):
-        for key, names in wishes.items():
-            taken = {other.text for other in glyphs.values()}
-            first = glyph(names[0])
-            options = _choices(names, "theta" if key[0] == ":" else "c") if patient else filter(None, [first])
-            free = next((option for option in options if option.text not in taken), None)
-            if key not in glyphs and free:
-                glyphs[key] = free
+    first_wishes = {key: filter(None, [glyph(names[0])]) for key, names in wishes.items()}
+    all_wishes = {key: _choices(names, "theta" if key[0] == ":" else "c") for key, names in wishes.items()}
+    for key, options in (*first_wishes.items(), *all_wishes.items()):
+        taken = {other.text for other in glyphs.values()}
+        if key not in glyphs and (free := next((o for o in options if o.text not in taken), None)):
+            glyphs[key] = free
     return glyphs
 
 
@@ -148,8 +146,9 @@ def choose_notation(
     if not symbols:
         return usual
     chosen = _requested(symbols, usual)
-    if "y" in chosen and "y_hat" in wishes:
-        wishes["y_hat"] = (f"{chosen['y'].text}_hat", *wishes["y_hat"])
+    for key, renamed in chosen.items():
+        if (hat := f"{key}_hat") in wishes:  # an estimate follows its letter
+            wishes[hat] = (f"{renamed.text}_hat", *wishes[hat])
     return _assign(chosen, wishes)
 
 

@@ -1,18 +1,28 @@
 """Terms as lines of Unicode text, for a terminal."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from derive.notation.latex import is_interval, takes_bare_argument
 from derive.notation.numerals import numeral
-from derive.notation.symbols import Glyph, hatted
+from derive.notation.symbols import Glyph
 from derive.notation.tree import OTHERWISE, Term, branches
+from derive.notation.typesetter import OPEN_ENDED, Marks, Typesetter, takes_bare_argument
 
-_RELATIONS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "≠"}
+_MARKS = Marks(
+    relations={"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "≠"},
+    primes={1: "′", 2: "″"},
+    minus="−",
+    times="×",
+    inverse="⁻¹",
+    given="|",
+    infinity="∞",
+    ones="𝟏",
+    word=" {} ",
+)
+_ARROWS = {0: "→", 1: "↓", -1: "↑"}
 _RAISED = dict(zip("0123456789-inrtkjmT", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁱⁿʳᵗᵏʲᵐᵀ", strict=True))
 _LOWERED = dict(zip("ijklnrt", "ᵢⱼₖₗₙᵣₜ", strict=True))
 _ATOMS = ("symbol", "number", "row", "entry", "estimate", "column", "ones", "infinity")
-_OPEN_ENDED = ("over_rows", "integral", "limit", "extremum", "partial")
+_OPEN_ENDED = (*OPEN_ENDED, "partial")
 
 
 def _script(text: str, table: Mapping[str, str], mark: str) -> str:
@@ -21,17 +31,19 @@ def _script(text: str, table: Mapping[str, str], mark: str) -> str:
     return mark + (text if len(text) == 1 else f"({text})")
 
 
-@dataclass(frozen=True)
-class Plain:
-    """Prints terms. Each `_kind` method prints one kind."""
+class Plain(Typesetter):
+    """Prints terms as Unicode text."""
 
-    glyphs: Mapping[str, Glyph]
+    marks = _MARKS
 
-    def __call__(self, term: Term) -> str:
-        return getattr(self, f"_{term.kind}")(term)
+    def spelled(self, glyph: Glyph) -> str:
+        return glyph.text
 
-    def letter(self, key: str) -> str:
-        return self.glyphs[key].text
+    def operator(self, name: str) -> str:
+        return name
+
+    def arguments(self, term: Term) -> str:
+        return f"({self.separated(term, map(self, term.args))})"
 
     def grouped(self, term: Term, *kinds: str) -> str:
         return f"({self(term)})" if term.kind in ("sum", "negative", *kinds) else self(term)
@@ -47,12 +59,6 @@ class Plain:
         digits, exponent = numeral(term.value)
         return digits if exponent is None else f"{digits}e{exponent}"
 
-    def _infinity(self, term: Term) -> str:
-        return "∞"
-
-    def _symbol(self, term: Term) -> str:
-        return self.letter(term.name)
-
     def _row(self, term: Term) -> str:
         index = self.letter("i")
         return self(term.args[0]) + (f"⁽{_RAISED[index]}⁾" if index in _RAISED else f"^({index})")
@@ -62,15 +68,9 @@ class Plain:
         name = self(vector.args[0] if vector.kind == "row" else vector)
         return name + below + self(vector).removeprefix(name)
 
-    def _estimate(self, term: Term) -> str:
-        return hatted(self.glyphs[term.args[0].name]).text
-
     def _sum(self, term: Term) -> str:
         later = (f" − {self.grouped(-t)}" if t.kind == "negative" else f" + {self(t)}" for t in term.args[1:])
         return self(term.args[0]) + "".join(later)
-
-    def _negative(self, term: Term) -> str:
-        return f"−{self.grouped(term.args[0])}"
 
     def _product(self, term: Term) -> str:
         text = ""
@@ -106,16 +106,6 @@ class Plain:
             return shown + _script(self(exponent), _RAISED, "^")
         return f"{shown}^{self.closed(exponent) if exponent.kind in _ATOMS else f'({self(exponent)})'}"
 
-    def head(self, term: Term) -> str:
-        if term.name in ("trigamma", "tetragamma"):
-            return self.letter("digamma") + ("′" if term.name == "trigamma" else "″")
-        return self.letter(term.name) if term.name in self.glyphs else term.name
-
-    def arguments(self, term: Term) -> str:
-        marks = term.value if term.kind == "apply" and term.value else (",",) * (len(term.args) - 1)
-        gaps = ("", *(" | " if mark == "|" else f"{mark} " for mark in marks))
-        return f"({''.join(gap + self(argument) for gap, argument in zip(gaps, term.args, strict=True))})"
-
     def _call(self, term: Term) -> str:
         first = term.args[0]
         match term.name:
@@ -126,28 +116,6 @@ class Plain:
             case "factorial":
                 return f"{self.closed(first)}!"
         return f"log {self(first)}" if takes_bare_argument(term) else self._apply(term)
-
-    def _apply(self, term: Term) -> str:
-        return self.head(term) + self.arguments(term)
-
-    def _prime(self, term: Term) -> str:
-        return self.head(term.args[0]) + "′″"[term.value - 1] + self.arguments(term.args[0])
-
-    def _inverse(self, term: Term) -> str:
-        return f"{self.head(term.args[0])}⁻¹{self.arguments(term.args[0])}"
-
-    def _compare(self, term: Term) -> str:
-        return f"{self(term.args[0])} {_RELATIONS[term.name]} {self(term.args[1])}"
-
-    def _and(self, term: Term) -> str:
-        if is_interval(term):
-            return self(term.args[0]) + "".join(
-                f" {_RELATIONS[t.name]} {self(t.args[1])}" for t in term.args[1:]
-            )
-        return " and ".join(self.grouped(part, "or") for part in term.args)
-
-    def _or(self, term: Term) -> str:
-        return " or ".join(self.grouped(part, "and") for part in term.args)
 
     def _indicator(self, term: Term) -> str:
         return f"𝟏[{self(term.args[0])}]"
@@ -175,14 +143,14 @@ class Plain:
     def _partial(self, term: Term) -> str:
         body, *variables = term.args
         below = [f"∂{self(variable)}" for variable in variables]
-        top = f"{' ' * (body.kind == 'call')}{self(body)}"
+        top = f" {self(body)}" if body.kind == "call" else self(body)
         if len(variables) == 1:
             return f"∂{top}/{below[0]}"
         return f"∂²{top}/" + (f"{below[0]}²" if below[0] == below[1] else "".join(below))
 
     def _limit(self, term: Term) -> str:
         body, variable, point = term.args
-        return f"lim[{self(variable)} {'→↓↑'[term.value]} {self(point)}] {self.grouped(body)}"
+        return f"lim[{self(variable)} {_ARROWS[term.value]} {self(point)}] {self.grouped(body)}"
 
     def _extremum(self, term: Term) -> str:
         return f"{term.name}[{', '.join(map(self, term.args[1:]))}] {self.grouped(term.args[0])}"
@@ -193,14 +161,5 @@ class Plain:
     def _transpose(self, term: Term) -> str:
         return self.grouped(term.args[0], "row") + _script(self.letter("T"), _RAISED, "^")
 
-    def _column(self, term: Term) -> str:
-        return self(term.args[0])
-
-    def _ones(self, term: Term) -> str:
-        return "𝟏"
-
     def _diagonal(self, term: Term) -> str:
         return f"diag({self(term.args[0])})"
-
-    def _shape(self, term: Term) -> str:
-        return f"[{self(term.args[1])} × {self(term.args[2])}]"

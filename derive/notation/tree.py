@@ -92,8 +92,13 @@ class Term:
     def walk(self) -> Iterator["Term"]:
         """Yield this term and all that is shown below it, from left to right."""
         yield self
-        for argument in self.args[self.kind == "shape" : 1 if self.kind == "probability" else None]:
+        for argument in self._shown_args():
             yield from argument.walk()
+
+    def _shown_args(self) -> tuple["Term", ...]:
+        if self.kind == "shape":
+            return self.args[1:]
+        return self.args[:1] if self.kind == "probability" else self.args
 
     def has(self, *parts: "Term") -> bool:
         return any(term in parts for term in self.walk())

@@ -36,13 +36,19 @@ _WIDTHS = {
 _ENDS = ("}", "&", r"\end{cases}")
 _LIMITS_BELOW = (r"\sum", r"\prod", r"\lim", r"\max", r"\min")
 _SCRIPT = 0.8  # the size of a superscript's letters, which are wide for their height
-_MARGIN = 1.04
+_MARGIN = 1.04  # so that the estimate errs on the wide side
+_CAPITAL, _SMALL_LETTER = 0.82, 0.58
+_BARE_SIGN = 0.78  # with no space around it, as in a script
+_AFTER_SCRIPT = 0.05
+_UNDER_SIGN = 1.4  # the room for limits under a summation sign
+_AROUND_CASES = 2.3  # the brace, and the gap between the columns
+_AROUND_STACK = {r"\frac": 0.24, r"\dfrac": 0.24, r"\binom": 1.5}
 
 
 def _token(token: str, script: bool) -> float:
     if script and (token in "+-" or token in _RELATIONS):
-        return 0.78  # with no space around it
-    return _WIDTHS.get(token, 0.82 if token.lstrip("\\")[:1].isupper() else 0.58)
+        return _BARE_SIGN
+    return _WIDTHS.get(token, _CAPITAL if token.lstrip("\\")[:1].isupper() else _SMALL_LETTER)
 
 
 def _group(tokens: Iterator[str], script: bool) -> float:
@@ -57,7 +63,7 @@ def _cases(tokens: Iterator[str], script: bool) -> float:
         for side in (0, 1):
             size, end = _run(tokens, script)
             columns[side] = max(columns[side], size)
-    return sum(columns) + 2.3
+    return sum(columns) + _AROUND_CASES
 
 
 def _run(tokens: Iterator[str], script: bool) -> tuple[float, str]:
@@ -68,20 +74,19 @@ def _run(tokens: Iterator[str], script: bool) -> tuple[float, str]:
         if token in _ENDS or token.startswith("\\\\"):
             return size, token
         if token in ("^", "_"):
-            own = _SCRIPT * _group(tokens, True) + 0.05
+            own = _SCRIPT * _group(tokens, True) + _AFTER_SCRIPT
             size, shared = size + max(0.0, own - shared), max(own, shared)
             continue
-        if token in (r"\frac", r"\dfrac", r"\binom"):
-            size += max(_group(tokens, script), _group(tokens, script)) + (
-                1.5 if token == r"\binom" else 0.24
-            )
+        if token in _AROUND_STACK:
+            size += max(_group(tokens, script), _group(tokens, script)) + _AROUND_STACK[token]
         elif token == r"\begin{cases}":
             size += _cases(tokens, script)
         elif token == "{":
             size += _run(tokens, script)[0]
         else:
             size += _token(token, script or (token == "-" and opening and size > 0))
-        shared, opening = 1.4 * (token in _LIMITS_BELOW), token in ("(", "[", *_RELATIONS)
+        shared = _UNDER_SIGN if token in _LIMITS_BELOW else 0.0
+        opening = token in ("(", "[", *_RELATIONS)
     return size, ""
 
 

@@ -2,31 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from derive.notation.lines import Line
 from derive.notation.symbols import Glyph
 from derive.notation.tree import Term
 from derive.spec.types import Spec
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
-
-Relation = Literal[
-    "equal",
-    "near",  # the second term is the first one, rounded
-    "define",  # the first term is a name for the second, and equals all of the evidence
-    "optimum",  # max A <=> min B; evidence: (c, k) free of the variables, with A = c - k B and k > 0
-    "stationary",  # holds just where a derivative D is 0; evidence: (k, D) with left - right = k D, k != 0
-    "update",  # replacing the first term by the second lowers the evidence
-]
-
-
-@dataclass(frozen=True)
-class Line:
-    """A chain of terms. `relation` joins the first two, and each later one equals the one before it."""
-
-    terms: tuple[Term, ...]
-    relation: Relation = "equal"
-    evidence: tuple[Term, ...] = ()
 
 
 def _distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:

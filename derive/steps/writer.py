@@ -9,16 +9,18 @@ import sympy as sp
 
 from derive.notation.from_sympy import Display
 from derive.notation.line_breaking import Parts
+from derive.notation.lines import Line
 from derive.notation.numerals import is_decimal
 from derive.notation.symbols import choose_notation, parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, number, symbol
 from derive.spec.parser import spelled_out
 from derive.spec.types import Parameter, Spec
-from derive.steps.outline import Code, Line, Prose, Reference, Section, Step, Steps
+from derive.steps.outline import Code, Prose, Reference, Section, Step, Steps
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 
 Value = str | Term | Line | Code | Prose
+_DIGITS = 12  # of a number that is not rational
 # What the letters in a formula mean, for those that not every reader knows.
 _LEGENDS = {
     "Phi": "{Phi} is the standard normal distribution function",
@@ -63,9 +65,14 @@ def listed(items: Iterable[Value], last: str = " and ", gap: str = ", ") -> Pros
     )
 
 
+def only_if(condition: object, words: str) -> str:
+    """Return the words of a clause that applies, and otherwise none."""
+    return words if condition else ""
+
+
 def constant(value: sp.Expr) -> Term:
     """Return a number as a decimal, or as a fraction if its decimal would not end."""
-    exact = Fraction(value.p, value.q) if value.is_Rational else Fraction(str(value.evalf(12)))
+    exact = Fraction(value.p, value.q) if value.is_Rational else Fraction(str(value.evalf(_DIGITS)))
     return number(exact) if is_decimal(exact) else number(exact.numerator) / number(exact.denominator)
 
 

@@ -152,6 +152,8 @@ def test_a_bad_renaming_is_refused(symbols, message):
     ],
 )
 def test_docstrings_cite_the_right_equation(name, function, formula):
-    number = re.search(r"equation (\(\d+\))", getattr(artifact(name).module, function).__doc__)[1]
+    written = {}
+    exec(artifact(name).source, written)
+    number = re.search(r"equation (\(\d+\))", written[function].__doc__)[1]
     displays = [block for block in explanation(name).text().split("\n\n") if block.startswith("    ")]
     assert formula in next(block for block in displays if block.endswith(number))

@@ -12,6 +12,8 @@ from derive.lowering.incomplete import TailResults
 from derive.spec.types import Parameter
 
 _MARK = "_user_"
+_LONGEST_NAME = 24  # of one that is made of two others
+_LONGEST_STEM = 12  # of a name that takes a prefix or a suffix
 _WORDS = {
     TailResults: "tail",
     sp.exp: "exponential",
@@ -54,14 +56,14 @@ def _spoken(expr: sp.Expr, names: Mapping[sp.Basic, str]) -> str | None:
         for word, operand in ((plain, b), (inverted, -b if expr.is_Add else 1 / b)):
             if a in names and (operand in names or operand == 1):
                 spoken = as_settled(f"{names[a]}_{word}_{names.get(operand, 1)}")
-                return spoken if len(spoken) <= 24 else None
+                return spoken if len(spoken) <= _LONGEST_NAME else None
     return None
 
 
 def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
     """Return a name that says what an intermediate value is."""
     known = [as_settled(names[a]).strip("_") if a in names else None for a in expr.args]
-    short = known[0] if known and known[0] and len(known[0]) <= 12 else None
+    short = known[0] if known and known[0] and len(known[0]) <= _LONGEST_STEM else None
     if expr.is_Pow:
         kinds = {2: "squared", 3: "cubed", -1: "inverse", sp.S.Half: "root"}
         kind = kinds.get(expr.exp, "power")
@@ -78,7 +80,7 @@ def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
         return "gap" if any(term.could_extract_minus_sign() for term in expr.args) else "total"
     if len(expr.args) == 1 and isinstance(expr.args[0], sp.Expr) and -expr.args[0] in names:
         if isinstance(expr, fn.Expit) and fn.Expit(-expr.args[0]) in names:
-            return "one_minus_sigmoid"
+            return "complement"
         opposite = as_settled(names[-expr.args[0]])
         short = None if "_" in opposite else f"minus_{opposite}"
     if short and len(expr.args) == 1 and not isinstance(expr, fn.Label):

@@ -7,6 +7,7 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.lowering.functions import Error, Label
 from derive.lowering.incomplete import Entry
+from derive.notation.numerals import one_log
 
 # By the name of the SymPy class. A class may instead have an attribute `numpy_name`.
 NUMPY_NAMES = {
@@ -30,18 +31,10 @@ _CONSTANTS = {
 }
 COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
 Printed = tuple[str, int]  # the text, and how tightly it binds
-
-
-def _is_log_of_number(term: sp.Expr) -> bool:
-    return term.is_number and isinstance(term.as_coeff_Mul()[1], sp.log)
-
-
-def _one_log(terms: list[sp.Expr]) -> list[sp.Expr]:
-    """Join log(2)/2 and log(pi)/2, which SymPy keeps apart."""
-    pairs = [term.as_coeff_Mul() for term in terms]
-    if len({abs(c) for c, _ in pairs}) != 1:
-        return terms
-    return [pairs[0][0] * sp.log(sp.Mul(*(log.args[0] ** (c / pairs[0][0]) for c, log in pairs)))]
+_EXACT_INTEGERS = 10**15  # smaller integers are exact as floats
+_LONGEST_DECIMAL = 12  # in characters; a longer one is printed as a fraction, if that has short terms
+_SHORT_TERMS = 10**6
+_SIMPLE_TERMS = 100  # a coefficient with smaller terms is split, as in 2 * x / 3
 
 
 class Printer:
@@ -88,17 +81,17 @@ class Printer:
     def number(self, number: sp.Expr) -> Printed:
         if number < 0:
             return "-" + self.within(-number, PRODUCT), SUM
-        if number.is_Integer and number < 10**15:
+        if number.is_Integer and number < _EXACT_INTEGERS:
             return str(number), ATOM
         decimal = repr(float(number))
-        if number.is_Rational and len(decimal) > 12 and max(number.p, number.q) < 10**6:
+        if number.is_Rational and len(decimal) > _LONGEST_DECIMAL and max(number.p, number.q) < _SHORT_TERMS:
             return f"{number.p} / {number.q}", PRODUCT
         return decimal, ATOM
 
     def terms(self, expr: sp.Expr) -> list[str]:
         """Return the terms of a sum, each but the first with its sign, and a positive one in front."""
-        logs, terms = sp.sift(expr.as_ordered_terms(), _is_log_of_number, binary=True)
-        signed = [(term.as_coeff_Mul()[0] < 0, term) for term in terms + _one_log(logs)]
+        terms = one_log(expr.as_ordered_terms(), highest_power=1)
+        signed = [(term.as_coeff_Mul()[0] < 0, term) for term in terms]
         signed.sort(key=lambda item: (bool(item[0]), not self.per_row(item[1]), item[1].is_number))
         pieces = [
             f"{'-' if negative else '+'} {self.within(-term if negative else term, PRODUCT)}"
@@ -109,7 +102,7 @@ class Printer:
     def product(self, expr: sp.Expr) -> Printed:
         coefficient, rest = expr.as_coeff_Mul()
         size = abs(coefficient)
-        simple = size.is_Rational and max(size.p, size.q) < 100
+        simple = size.is_Rational and max(size.p, size.q) < _SIMPLE_TERMS
         above, below = ([sp.Integer(size.p)], [sp.Integer(size.q)]) if simple else ([size], [])
         for factor in sorted(rest.as_ordered_factors(), key=self.per_row):
             if factor.is_Pow and factor.exp.is_Rational and factor.exp < 0 and factor not in self.names:

@@ -12,6 +12,7 @@ from derive.lowering.functions import Error, Label
 from derive.lowering.incomplete import Entry
 
 WIDTH = 76  # of an expression, which leaves room for the indent and a name
+_LONG_TWICE, _LONG_THRICE = 24, 12  # characters past which a cheap part, used that often, is named
 _RESERVED = {
     "np",
     "special",
@@ -111,7 +112,7 @@ class Writer:
         text = as_settled(self.printer(expr))
         one_operation = (expr.is_Add or expr.is_Mul) and text.count(" ") <= 2 and "(" not in text
         if one_operation or not self.printer.per_row(expr):  # cheap: name it only if that reads better
-            return self.uses[expr] > 2 and len(text) > 12 or len(text) > 24
+            return len(text) > (_LONG_THRICE if self.uses[expr] > 2 else _LONG_TWICE)
         return True
 
     def _prepare(self, expr: sp.Basic) -> None:

@@ -9,11 +9,16 @@ from itertools import accumulate
 from derive.emit.documents.escaping import ascii_code, latex_text, markdown_math
 from derive.notation.latex import Latex
 from derive.notation.line_breaking import display, relation
+from derive.notation.lines import Line
 from derive.notation.text import Plain
 from derive.notation.tree import Term
-from derive.steps.outline import Code, Line, Prose, Reference, Step, Steps
+from derive.steps.outline import Code, Prose, Reference, Step, Steps
 
 COLUMNS = 88  # of terminal text
+_MARGINS = 10  # a display's indent, and the room for its number
+_SHORTEST_ROW = 8  # no formula is broken sooner
+_LONGEST_LEFT = 20  # a longer left side gets a row of its own
+_WIDEST_CASE = 40  # conditions are aligned no further to the right
 _SIGNS = {"near": "≈", "optimum": "⇔", "update": "←"}
 _GLUE = "\u00a0"  # a space at which no line ends
 
@@ -54,7 +59,8 @@ class Format(ABC):
         displays = [step.lines, *([part] for part in step.parts)] if step.lines else []
         for place, lines in enumerate(displays):
             stop = "," if step.legend or place < len(displays) - 1 else "."
-            blocks += ["where"] * (place == 1)
+            if place == 1:
+                blocks.append("where")
             blocks.append(self.display(lines, None if place else step.labels[0], stop))
         if step.legend:
             blocks.append(self.sentence(("and " if step.parts else "where ", *step.legend, ".")))
@@ -110,15 +116,13 @@ def _folded(text: str, start: str, room: int) -> list[str]:
     if len(start + text) <= room:
         return [start + text]
     depths = list(accumulate((c in "([{") - (c in ")]}") for c in text))
-    gaps = [k for k in range(8, min(len(text) - 2, room - len(start))) if text[k] == " "]
+    gaps = [k for k in range(_SHORTEST_ROW, min(len(text) - 2, room - len(start))) if text[k] == " "]
     if not gaps:
         return [start + text]
     late = [k for k in gaps if k > (room - len(start)) // 3] or gaps
     cut = min(late, key=lambda k: (depths[k], text[k + 1] not in "+−", text[k + 1] not in "·/", -k))
-    return [
-        start + text[:cut].rstrip(),
-        *_folded(text[cut:].lstrip(), " " * (len(start) + 2 * bool(start.strip())), room),
-    ]
+    indent = len(start) + 2 if start.strip() else len(start)  # only the first continued row steps in
+    return [start + text[:cut].rstrip(), *_folded(text[cut:].lstrip(), " " * indent, room)]
 
 
 class TextFormat(Format):
@@ -131,16 +135,16 @@ class TextFormat(Format):
 
     def rows(self, line: Line) -> list[str]:
         plain = Plain(self.glyphs)
-        left, room = plain(line.terms[0]), COLUMNS - 10
+        left, room = plain(line.terms[0]), COLUMNS - _MARGINS
         links = [(_SIGNS.get(line.relation, "=") if k == 0 else "=", t) for k, t in enumerate(line.terms[1:])]
         whole = left + "".join(f" {sign} {plain(term)}" for sign, term in links)
         if len(whole) <= room and all(term.kind != "cases" for _, term in links):
             return [whole]
-        rows, lead = ([left], " ") if len(left) > 20 else ([], left)
+        rows, lead = ([left], " ") if len(left) > _LONGEST_LEFT else ([], left)
         for sign, term in links:
             options = [plain(term)]
             if term.kind == "cases":
-                widest = min(40, max(len(value) for value, _ in plain.options(term)))
+                widest = min(_WIDEST_CASE, max(len(value) for value, _ in plain.options(term)))
                 options = [f"⎪ {value:{widest}}   {when}" for value, when in plain.options(term)]
             for place, text in enumerate(options):
                 rows += _folded(text, f"{lead} {' ' if place else sign} ", room)

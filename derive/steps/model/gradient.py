@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, slope_of, tidy
 from derive.notation.tree import (
     ONE,
@@ -20,9 +21,9 @@ from derive.notation.tree import (
     total,
     transpose,
 )
+from derive.steps.likelihood_terms import ROWS, indexed, m
 from derive.steps.model.symbols import J, Regression, W, X, b, e, ell, eta, g, h, n, stacks, x, y
-from derive.steps.outline import Line, define, equal
-from derive.steps.sums import ROWS, indexed, m
+from derive.steps.outline import define, equal
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.model import ERROR

@@ -2,13 +2,23 @@
 
 import sympy as sp
 
+from derive.notation.lines import Line
+from derive.notation.numerals import one_log
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import INFINITY, ONE, ZERO, Term, call, positive_first, row, symbol, total
-from derive.steps.logarithms import log_of_constant, one_log, typed_log
+from derive.steps.likelihood_terms import (
+    ROWS,
+    indexed,
+    log_of_constant,
+    m,
+    one_sum,
+    split_sum,
+    summed,
+    typed_log,
+)
 from derive.steps.model.symbols import LINEAR, J, Regression, W, b, e, eta, x, y
-from derive.steps.outline import Line, Prose, define, equal
-from derive.steps.sums import ROWS, indexed, m, one_sum, split_sum, summed
-from derive.steps.writer import listed, prose
+from derive.steps.outline import Prose, define, equal
+from derive.steps.writer import listed, only_if, prose
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.model import ERROR
@@ -17,11 +27,14 @@ f, L = symbol("f"), symbol("L")
 CONDITIONAL = symbol("p")(row(y), row(x), W, b, separators=("|", ";", ","))
 LOG_LIKELIHOOD = call("log", L(W, b))
 _FIRST_TERMS = {1: "first term is", 2: "first two terms are", 3: "first three terms are"}
+_HIGHEST_POWER = 4  # of a number under a shared logarithm, as in log(16 pi)/2
+# Sizes of terms, past which they are too long to stand in a sentence, in a product, or with e written out.
+_FACTOR_IN_TEXT, _FORMULA_IN_PRODUCT, _SHORT_OBJECTIVE = 12, 20, 4
 
 
 def _with_code_name(r: Regression, words: str, letter: Term) -> Prose:
     renamed = r.glyphs[letter.name].text != letter.name
-    return prose(f"{words} {{it}}" + f" (`{letter.name}` in the code)" * renamed, it=letter)
+    return prose(f"{words} {{it}}" + only_if(renamed, f" (`{letter.name}` in the code)"), it=letter)
 
 
 def write_notation(r: Regression) -> None:
@@ -49,7 +62,7 @@ def _write_prediction(r: Regression) -> None:
     """Write the linear predictor and the link, and the error if the loss depends on nothing else."""
     predicts, lines = r.model.spec.predicts, _prediction(r)
     text = (
-        "Each sample has its own value {it} of {parameter}"
+        "Each sample has its own value {it} of {parameter}, which"
         if r.model.spec.form == "density"
         else "The prediction {it}"
     )
@@ -64,7 +77,7 @@ def _write_prediction(r: Regression) -> None:
         lines.append(define(row(e), row(y) - row(r.prediction)))
     r.step(
         "prediction",
-        f"{text}{', which' * (r.model.spec.form == 'density')} {verb}:",
+        f"{text} {verb}:",
         *lines,
         it=row(r.prediction),
         parameter=parameter_symbol(predicts),
@@ -112,23 +125,29 @@ def _write_density(r: Regression) -> None:
     )
 
 
+def _with_one_log(expr: sp.Expr, r: Regression) -> Term:
+    return r.show(sp.Add(*one_log(sp.Add.make_args(expr), _HIGHEST_POWER)))
+
+
 def _dropped(r: Regression) -> Term:
     """Return the terms of the log-likelihood that are free of W and b, with the typed constant kept whole."""
     constant = -r.constant
     same = constant.as_independent(*r.show.variables, as_Add=True)[0]
     typed, value = log_of_constant(r.model.spec.formula.tree, r.show)
     rest = sp.expand_log(same - split_log(value, r.model.signs))
-    forms = positive_first(typed + r.show(one_log(rest))), r.show(one_log(same))
+    forms = positive_first(typed + _with_one_log(rest, r)), _with_one_log(same, r)
     return split_sum(constant, r.show, forms[0] if rest == 0 else min(forms, key=lambda form: form.size))
 
 
 def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) -> None:
     reasons, factor = [], r.show(r.own(r.model.factor))
-    count = len(dropped.args) if dropped.kind == "sum" else int(dropped != ZERO)
-    if count:
+    count = len(dropped.args) if dropped.kind == "sum" else 1
+    if dropped != ZERO:
         reasons.append(prose(f"the {_FIRST_TERMS.get(count, 'first terms are')} free of {{W}} and {{b}}"))
     if factor != ONE:
-        which = "the factor {factor}" if factor.size < 12 else "the factor in front of the last sum"
+        which = (
+            "the factor {factor}" if factor.size < _FACTOR_IN_TEXT else "the factor in front of the last sum"
+        )
         reasons.append(prose(f"{which} is a positive constant", factor=factor))
     text = "In {@log-likelihood}, {reasons}, so {they} can be dropped without moving the maximum, and a"
     whole = one_sum(r.objective, r.show).put(spelled)
@@ -138,7 +157,7 @@ def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) ->
         f"{text if reasons else 'A'} change of sign turns the maximum into a minimum:",
         Line(best, "optimum", (dropped, factor)),
         reasons=listed(reasons),
-        they="they" if count + (factor != ONE) > 1 else "it",
+        they="they" if count > 1 or len(reasons) > 1 else "it",
     )
 
     mean, evidence = one_sum(r.objective, r.show, 1 / ROWS), (whole / m,)
@@ -160,7 +179,7 @@ def write_likelihood(r: Regression) -> None:
     model, noise = r.model, r.model.spec.form == "noise"
     (_write_noise if noise else _write_density)(r)
     # The error is written out if that costs little.
-    once = noise and model.residual and r.show(r.objective).size <= 4
+    once = noise and model.residual and r.show(r.objective).size <= _SHORT_OBJECTIVE
     spelled = {row(e): row(y) - LINEAR} if once else {}
 
     r.section("Likelihood")
@@ -168,7 +187,7 @@ def write_likelihood(r: Regression) -> None:
         CONDITIONAL,
         *(
             [indexed(r.formula, r.show).put(spelled)]
-            if r.formula.size < 20 and r.formula.kind != "cases"
+            if r.formula.size < _FORMULA_IN_PRODUCT and r.formula.kind != "cases"
             else []
         ),
     ]
@@ -183,10 +202,10 @@ def write_likelihood(r: Regression) -> None:
     dropped = _dropped(r)
     gathered = dropped + one_sum(r.objective, r.show, -r.own(model.factor))
     text = "The logarithm is increasing, so it keeps the maximum in place, and it turns products into sums"
-    text += ", in which we gather the terms that are free of {W} and {b}" * (dropped != ZERO)
+    text += only_if(dropped != ZERO, ", in which we gather the terms that are free of {W} and {b}")
     r.step(
         "log-likelihood loss",
-        text + " (no target lies where the density is 0)" * impossible + ":",
+        text + only_if(impossible, " (no target lies where the density is 0)") + ":",
         equal(LOG_LIKELIHOOD, total(call("log", CONDITIONAL)), split.put(spelled), gathered.put(spelled)),
     )
     r.section("Objective")

@@ -5,17 +5,18 @@ from collections.abc import Mapping
 import sympy as sp
 
 from derive.lowering.model import ModelKernel
+from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, slope_of, tidy
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import ONE, Term, column, estimate, partial, row, symbol, transpose
 from derive.spec.types import Parameter
+from derive.steps.likelihood_terms import ROWS, indexed, one_sum, split_sum
 from derive.steps.model.gradient import ONES, Gradient
 from derive.steps.model.kinks import write_kinks
 from derive.steps.model.likelihood import LOG_LIKELIHOOD, write_likelihood, write_loss, write_notation
 from derive.steps.model.symbols import J, Regression, W, X, b, h, stacks, y
-from derive.steps.outline import Line, Steps, define, equal
-from derive.steps.sums import ROWS, indexed, one_sum, split_sum
-from derive.steps.writer import prose
+from derive.steps.outline import Steps, define, equal
+from derive.steps.writer import only_if, prose
 from derive.symbolic.calculus import derivative
 from derive.symbolic.model import COST, LeastSquares, ModelDerivation
 
@@ -24,7 +25,7 @@ _FUNCTIONS = ("prediction", "cost_function", "gradient", "gradient_descent")
 
 def _convexity(model: ModelDerivation, convex: bool | None) -> str:
     if convex:
-        held = " for fixed values of the other parameters" * bool(model.spec.estimated)
+        held = only_if(model.spec.estimated, " for fixed values of the other parameters")
         return (
             "The loss {ell} is convex in {it}, and {it} is affine in {W} and {b}, so {J} is convex "
             f"in them{held}: every local minimum is a global one."
@@ -48,11 +49,12 @@ def _write_normal_equations(r: Regression, squares: LeastSquares, curvature: sp.
         where = prose("Let {vector}, the values at which the terms of {J} are least. ", vector=stacks([aim]))
     weights = Term("diagonal", (column(h),)) if weighted else ONE
     scale = r.show(ROWS if weighted else ROWS / curvature)
+    legend = only_if(weighted, ", in which {ones} is a vector of ones")
     sides = X * W + b * ONES, column(aim)
     r.step(
         "normal-equations",
         "{where}Since {J} is quadratic, setting its gradient to zero gives a linear system for the minimum, "
-        f"the normal equations{', in which {ones} is a vector of ones' * weighted}:",
+        f"the normal equations{legend}:",
         *lines,
         *(
             Line(
@@ -111,17 +113,16 @@ def _solver(model: ModelDerivation, convex: bool | None) -> str:
         text = (
             "`fit` needs no learning rate: it solves the least-squares problem {@normal-equations} directly"
         )
-        return text + ", and then estimates the other parameters" * others + "."
+        return text + only_if(others, ", and then estimates the other parameters") + "."
     if model.piecewise_linear and convex:
         return (
             "A convex, piecewise linear loss gives Newton's method no curvature to work with, but its "
             "minimum is that of a linear program, which `fit` solves by an interior-point method"
-            + ", in turn with the other parameters" * others
+            + only_if(others, ", in turn with the other parameters")
             + "."
         )
-    text = (
-        "`fit` needs no learning rate: it finds {W} and {b}"
-        + ", and the other parameters with them," * others
+    text = "`fit` needs no learning rate: it finds {W} and {b}" + only_if(
+        others, ", and the other parameters with them,"
     )
     text += " by a safeguarded Newton method, from the gradient {@gradient} and the curvature {@curvature}."
     if model.kinked and model.breakpoints is not None:
@@ -148,7 +149,7 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -
     r.section("Gradient descent")
     gradient.write_update()
 
-    r.section("The other parameter" + "s" * (len(model.spec.estimated) > 1))
+    r.section("The other parameter" + only_if(len(model.spec.estimated) > 1, "s"))
     for place, parameter in enumerate(model.spec.estimated, 1):
         _write_score(r, parameter, f"score-{place}")
     r.section("Solver")

@@ -8,9 +8,9 @@ import sympy as sp
 from derive.notation.from_sympy import Display
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import Term, column, row, symbol, transpose, typed_formula
+from derive.steps.likelihood_terms import ROWS, m
 from derive.steps.outline import Prose
-from derive.steps.sums import ROWS, m
-from derive.steps.writer import Writer, listed, prose
+from derive.steps.writer import Writer, listed, only_if, prose
 from derive.symbolic.breakpoints import branches
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
@@ -43,11 +43,13 @@ y, x, W, b, n, X, e, eta, J, ell, g, h = map(
     symbol, ("y", "x", "W", "b", "n", "X", "e", "eta", "J", "ell", "g", "h")
 )
 LINEAR = transpose(W) * row(x) + b
+_MOST_CASES = 16  # of a slope that are tried; their number doubles with each switch
+_ROUNDING = 1e-40  # a smaller value at a trial point is zero
 
 
 def stacks(letters: list[Term]) -> Prose:
     """Return the clause that says which column vectors some letters stand for."""
-    text = "{vectors} be the column vector" + "s" * (len(letters) > 1) + " of all the {entries}"
+    text = "{vectors} be the column vector" + only_if(len(letters) > 1, "s") + " of all the {entries}"
     return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
 
 
@@ -56,8 +58,8 @@ def _is_best_at_the_target(model: ModelDerivation) -> bool:
     target, mu = model.spec.y, model.spec.predicts.symbol
     slope = derivative(model.objective.xreplace({ERROR: target - mu}), mu)
     point = trial_points(model.spec)[0] | dict.fromkeys((target, mu), sp.Rational(3, 7))
-    values = (value_at(case, point) for case in islice(branches(slope, target), 16))
-    return all(value is not None and abs(value) < 1e-40 for value in values)
+    values = (value_at(case, point) for case in islice(branches(slope, target), _MOST_CASES))
+    return all(value is not None and abs(value) < _ROUNDING for value in values)
 
 
 class Regression(Writer):
@@ -85,7 +87,8 @@ class Regression(Writer):
         names = meanings | {p.name: p.symbol for p in (*spec.parameters, spec.predicts)}
         terms = {p.symbol: parameter_symbol(p) for p in spec.parameters}
         terms |= {spec.y: y, self.mu: prediction, ERROR: e, ETA: eta, ROWS: m}
-        return Display(spec.formula.tree, names, terms, (spec.y, self.mu, ERROR, ETA), self.model.signs)
+        per_row = (*sp.ordered(spec.per_row), self.mu, ERROR, ETA)
+        return Display(spec.formula.tree, names, terms, per_row, self.model.signs)
 
     def own(self, expr: sp.Expr) -> sp.Expr:
         """Return one of the model's expressions in the variables that are shown."""

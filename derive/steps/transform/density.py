@@ -6,6 +6,7 @@ from fractions import Fraction
 import sympy as sp
 
 from derive.notation.from_sympy import Display
+from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, tidy
 from derive.notation.tree import (
     INFINITY,
@@ -22,9 +23,8 @@ from derive.notation.tree import (
     symbol,
     total,
 )
-from derive.steps.logarithms import typed_log
-from derive.steps.outline import Line, Steps, define, equal
-from derive.steps.sums import m, summed
+from derive.steps.likelihood_terms import m, summed, typed_log
+from derive.steps.outline import Steps, define, equal
 from derive.steps.transform.maps import write_map
 from derive.steps.transform.symbols import F, Feature, X, f, g, t, u, x, z
 from derive.steps.writer import listed
@@ -38,6 +38,8 @@ _FUNCTIONS = {
     "map": ("curve", "log_slope"),
     "empirical": ("fit",),
 }
+_SHORT_INTEGRAND, _SHORT_CDF = 12, 30  # sizes below which a formula is repeated within another
+_TELLING = 0.001  # an example shows little if its probability is this near 0, 1/2 or 1
 
 
 def _probit(term: Term) -> Term:
@@ -93,7 +95,10 @@ def _write_cdf(w: Feature, show: Display, density: Term) -> list[Term]:
         closed = [show(sp.expand(cdf))]  # as integrating term by term gives it
     else:
         closed = _closed(cdf, show)
-    bodies = [f(t), *([density.put({x: t})] if density.size < 12 and density.kind != "cases" else [])]
+    bodies = [
+        f(t),
+        *([density.put({x: t})] if density.size < _SHORT_INTEGRAND and density.kind != "cases" else []),
+    ]
     w.step(
         "cdf",
         "The share of the values that lie below {x} is the integral of the density up to there:",
@@ -116,9 +121,9 @@ def _write_example(w: Feature, show: Display) -> None:
     spec, cdf = w.derivation.spec, w.derivation.cdf
     middle = (spec.support.low + spec.support.high) / 2
     if cdf is not None and middle.is_Rational and not spec.parameters:
-        share = number_at(cdf, {spec.x: middle})
-        if share.is_finite and 0.001 < share < 0.999 and abs(share - 0.5) > 0.001:
-            score = number(Fraction(str(Probit(share).evalf(15))))
+        level = number_at(cdf, {spec.x: middle})
+        if level.is_finite and _TELLING < level < 1 - _TELLING and abs(level - 0.5) > _TELLING:
+            score = number(Fraction(str(Probit(level).evalf(15))))
             w.say("For example, {it}.", it=Line((g(show(middle)), score), "near"))
 
 
@@ -138,7 +143,9 @@ def _write_matching(w: Feature, show: Display, cdf: list[Term]) -> None:
         "Since {Phi} is strictly increasing, {@percentiles} has exactly one solution, so no other increasing "
         "map makes the feature standard normal:",
         define(
-            g(x), _probit(F(x)), *(_probit(form) for form in cdf if form.size < 30 and form.kind != "cases")
+            g(x),
+            _probit(F(x)),
+            *(_probit(form) for form in cdf if form.size < _SHORT_CDF and form.kind != "cases"),
         ),
     )
     _write_example(w, show)
@@ -146,10 +153,10 @@ def _write_matching(w: Feature, show: Display, cdf: list[Term]) -> None:
 
 def _write_inverse(w: Feature, show: Display) -> None:
     quantile = _closed(w.derivation.quantile, show)
-    share, score = define(u, F(x)), define(z, g(x))
+    level, score = define(u, F(x)), define(z, g(x))
     if quantile:
-        text = "Solving {share} for {x} gives the quantile function, which turns uniform draws into a sample:"
-        w.step("quantile", text, equal(inverse(F(u)), *quantile), share=share)
+        text = "Solving {level} for {x} gives the quantile function, which turns uniform draws into a sample:"
+        w.step("quantile", text, equal(inverse(F(u)), *quantile), level=level)
     w.step(
         "inverse",
         "To recover {x} from its score {score}, undo the two maps of {@transform} in the opposite order:",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import sympy as sp
 
 from derive.notation.from_sympy import Display
+from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, tidy
 from derive.notation.tree import (
     ONE,
@@ -20,10 +21,10 @@ from derive.notation.tree import (
     symbol,
     total,
 )
-from derive.steps.outline import Line, define, equal
-from derive.steps.sums import m, split_sum
+from derive.steps.likelihood_terms import m, split_sum
+from derive.steps.outline import define, equal
 from derive.steps.transform.symbols import F, Feature, X, f, g, x, z
-from derive.steps.writer import listed
+from derive.steps.writer import listed, only_if
 from derive.symbolic.calculus import derivative
 from derive.symbolic.transform import TransformDerivation
 
@@ -102,7 +103,7 @@ def _write_likelihood(w: Feature, show: Display) -> None:
     w.step(
         "profile",
         "Substituting {@moments} in {@log-likelihood} leaves the profile log-likelihood"
-        + ", which `fit` maximizes over {parameters}" * bool(w.estimated)
+        + only_if(w.estimated, ", which `fit` maximizes over {parameters}")
         + ":",
         equal(
             call("log", w.likelihood(_MEAN, _SPREAD)),

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from derive.notation.from_sympy import Display
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import Term, symbol, typed_formula
-from derive.steps.sums import ROWS, m
+from derive.steps.likelihood_terms import ROWS, m
 from derive.steps.writer import Writer
 from derive.symbolic.transform import BELOW, TransformDerivation
 
@@ -31,6 +31,7 @@ _ROLES_BY_FORM: dict[str, dict[str, tuple[str, ...]]] = {
     "map": {"T": ("T", "h", "S"), "mu": ("mu", "mu_T"), "sigma": ("sigma", "sigma_T")},
     "empirical": {"r": ("r",)},
 }
+_MOST_ARGUMENTS = 3
 x, X, t, u, z, f, F, g, L = map(symbol, "xXtuzfFgL")
 
 
@@ -57,7 +58,7 @@ class Feature(Writer):
 
     def likelihood(self, *more: Term) -> Term:
         """Return L with its arguments, of which the formula's own are left out if they are many."""
-        arguments = (*self.estimated, *more) if len(self.estimated) <= 3 else more
+        arguments = (*self.estimated, *more) if len(self.estimated) <= _MOST_ARGUMENTS else more
         return L(*arguments) if arguments else L
 
     def write_goal(self) -> None:

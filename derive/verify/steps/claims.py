@@ -7,17 +7,21 @@ from typing import Any
 
 from mpmath import mp
 
+from derive.notation.lines import Line
 from derive.notation.tree import Term, partial
-from derive.steps.outline import Line, Steps
+from derive.steps.outline import Steps
 from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
-from derive.verify.steps.examples import model_scenes, transform_scenes
+from derive.verify.steps.examples import model_examples, transform_examples
 
 # Finite differences keep a third of the digits. A gap that more digits close was only their error.
 _DIGITS = (80, 240)
 _TOLERANCE = 1e-16
 _QUADRATURE_TOLERANCE = 1e-9
+_SMALLEST_SCALE = 0.01  # sides that are both near zero are compared on this scale
+_DECREASE_TOLERANCE = 1e-6  # relative to the decrease that the gradient predicts
+_DIGITS_KEPT = 0.8  # the fraction of the working digits that a value of the objective keeps
 _SAME_IN_EVERY_ROW = ("J", "L", "W", "b", "X", "m", "alpha", "pi", "mu", "sigma", "Z")
 
 
@@ -42,7 +46,9 @@ class _Checker:
         left, right = self.value.each((first, second), scope)
         if isinstance(left, mp.matrix) != isinstance(right, mp.matrix):
             return "one side is a matrix and the other a number"
-        if left == right or _size(left - right) < self.tolerance * (_size(left) + _size(right) + 0.01):
+        if left == right or _size(left - right) < self.tolerance * (
+            _size(left) + _size(right) + _SMALLEST_SCALE
+        ):
             return None
         shown = (" ".join(mp.nstr(side, 12).split()) for side in (left, right))
         return "one side is {} and the other {}".format(*shown)
@@ -74,16 +80,18 @@ class _Checker:
                 scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3) / (1 + _size(slope))}
                 fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
                 expected = scope["alpha"] * (mp.norm(slope) if isinstance(slope, mp.matrix) else slope) ** 2
-                if abs(fall - expected) > 1e-6 * expected + mp.eps**0.8:
+                if abs(fall - expected) > _DECREASE_TOLERANCE * expected + mp.eps**_DIGITS_KEPT:
                     yield "the step does not lower the objective as a step against the gradient would"
         yield from (self.differ(*pair, scope) for pair in pairwise(line.terms[1:]))
 
-    def fault(self, line: Line, scene: Scope) -> str | None:
-        rows = scene["rows"] if any(map(_depends_on_row, line.terms)) else scene["rows"][:1]
+    def fault(self, line: Line, example: Scope) -> str | None:
+        rows = example["rows"] if any(map(_depends_on_row, line.terms)) else example["rows"][:1]
         for digits in _DIGITS:
             try:
                 with mp.workdps(digits):
-                    found = next((f for row in rows for f in self.faults(line, {**scene, **row}) if f), None)
+                    found = next(
+                        (f for row in rows for f in self.faults(line, {**example, **row}) if f), None
+                    )
             except (ArithmeticError, ValueError, TypeError, KeyError) as error:
                 found = f"it cannot be evaluated: {error!r}"
             if found is None:
@@ -100,17 +108,19 @@ def step_findings(steps: Steps) -> Iterator[Finding]:
     checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
     with mp.workdps(_DIGITS[0]):
         if isinstance(derivation, ModelDerivation):
-            scenes = list(model_scenes(derivation))
+            examples = list(model_examples(derivation))
         else:
-            scenes = list(transform_scenes(derivation))
-    if not scenes:
+            examples = list(transform_examples(derivation))
+    if not examples:
         yield Finding("derivation", False, "no data set was found on which the formula has a value")
         return
-    held, number = f"holds on {len(scenes)} small data set{'s' * (len(scenes) > 1)}", 0
+    held = f"holds on {len(examples)} small data {'sets' if len(examples) > 1 else 'set'}"
+    number = 0
     for step in steps:
-        number += bool(step.lines)
+        if step.lines:
+            number += 1
         if claims := step.claims():
-            fault = next(filter(None, (checker.fault(line, s) for s in scenes for line in claims)), None)
+            fault = next(filter(None, (checker.fault(line, e) for e in examples for line in claims)), None)
             name = f"equation ({number}), {step.labels[0]}" if step.lines else f"the text after ({number})"
             yield Finding(name, fault is None, fault or held)
 

@@ -10,16 +10,18 @@ import mpmath
 import sympy as sp
 from mpmath import mp
 
+from derive.notation.lines import Line
 from derive.notation.tree import ONE, Term, branches
 from derive.spec.functions import FUNCTIONS
 from derive.spec.syntax import Node
-from derive.steps.outline import Line
 from derive.symbolic.distribution.functions import INVERSES
 from derive.verify.oracle import OPERATIONS, evaluate
 from derive.verify.steps.integrals import Antiderivative
 
 Scope = dict[str, Any]  # the value of each free symbol, and under "rows" the values that each row brings
 _FREE = Term("symbol", name="argument")
+_NEWTON_STEPS = 6  # the start is the root itself if the claim holds
+_ROOT_TOLERANCE = 1e-11  # a function that holds an integral has about twelve digits
 _CALLS: dict[str, Callable[..., Any]] = {
     **{name: function.precise for name, function in FUNCTIONS.items()},
     "digamma": mpmath.digamma,
@@ -172,20 +174,20 @@ class Evaluator:
         key = (body, *(value for name, value in scope.items() if name.startswith(":")))
         if key not in self._integrals:
             self._integrals[key] = Antiderivative(
-                lambda at: self(body, {**scope, variable.name: at}), scope["landmarks"]
+                lambda at: self(body, {**scope, variable.name: at}), scope["break_points"]
             )
         return self._integrals[key](*self.each((low, high), scope))
 
     def _root(self, rising: Term, variable: Term, level: Any, scope: Scope) -> Any:
         """Return where an increasing term reaches a level, by Newton's method from the row's own x."""
         at = scope["x"]
-        for _ in range(6):
+        for _ in range(_NEWTON_STEPS):
             there = {**scope, variable.name: at}
             gap, slope = self(rising, there) - level, self(Term("partial", (rising, variable)), there)
             if not slope > 0:
                 raise ValueError("a function that should increase does not")
             at -= gap / slope
-            if abs(gap) < 1e-11:
+            if abs(gap) < _ROOT_TOLERANCE:
                 return at
         raise ValueError("an equation has no solution near the expected one")
 

@@ -26,6 +26,10 @@ from derive.verify.steps.evaluate import Scope
 _R = sp.Rational
 _ETAS = (_R(-19, 23), _R(5, 19), _R(37, 29), _R(-3, 31), _R(53, 17), _R(2, 3))
 _MOST_ROWS = 10
+_MOST_EXAMPLES = 2
+_DENSITY_RANGE = 1000  # further below its peak, a density leaves too few digits in a tail probability
+_LARGEST_VALUE = 1e30  # of a map; a larger one would swamp the other rows of a sum
+_SAME_POINT = 1e-12  # a break point this near an end of the support is that end
 
 
 def precise(value: sp.Expr) -> Any:
@@ -49,8 +53,8 @@ def _candidates(model: ModelDerivation, point: Point) -> Iterator[tuple[sp.Expr,
     targets = _targets(model)
     for k in range(len(model.breakpoints or ()) + 1):
         y = targets[k % len(targets)]
-        found = (value_at(joint, {**point, model.spec.y: y}) for joint in model.breakpoints or ())
-        breakpoints = sorted({joint for joint in found if joint is not None})
+        found = (value_at(at, {**point, model.spec.y: y}) for at in model.breakpoints or ())
+        breakpoints = sorted({at for at in found if at is not None})
         if breakpoints:
             gaps = list(pairwise([breakpoints[0] - 2, *breakpoints, breakpoints[-1] + 2]))
             low, high = gaps[k % len(gaps)]
@@ -73,11 +77,11 @@ def _is_possible(model: ModelDerivation, point: Point, y: sp.Expr, eta: sp.Expr)
     return isinstance(value, mp.mpf) and mp.isfinite(value) and (value > 0 or not model.likelihood)
 
 
-def model_scenes(model: ModelDerivation) -> Iterator[Scope]:
+def model_examples(model: ModelDerivation) -> Iterator[Scope]:
     """Yield data sets of two features: one with the settings at their defaults, and one with other values."""
     W, b = mp.matrix([mp.mpf(7) / 9, mp.mpf(-6) / 11]), mp.mpf(4) / 13
     wanted = min(_MOST_ROWS, max(4, len(_targets(model)), len(model.breakpoints or ()) + 1))
-    scenes = 0
+    count = 0
     for point in trial_points(model.spec, "near"):
         rows: list[Scope] = []
         for y, eta in _candidates(model, point):
@@ -85,10 +89,10 @@ def model_scenes(model: ModelDerivation) -> Iterator[Scope]:
                 first = mp.mpf(5 * len(rows) - 8) / 7
                 second = (precise(eta) - b - W[0] * first) / W[1]
                 rows.append({"y": precise(y), "x": mp.matrix([first, second])})
-        if len(rows) > 2 and (scenes := scenes + 1) <= 2:
+        if len(rows) > 2 and (count := count + 1) <= _MOST_EXAMPLES:
             yield {
                 **{parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.parameters},
-                **{"W": W, "b": b, "m": mp.mpf(len(rows)), "n": 2, "j": scenes - 1, "rows": rows},
+                **{"W": W, "b": b, "m": mp.mpf(len(rows)), "n": 2, "j": count - 1, "rows": rows},
                 **{
                     "X": mp.matrix([list(row["x"]) for row in rows]),
                     "pi": +mp.pi,
@@ -97,13 +101,13 @@ def model_scenes(model: ModelDerivation) -> Iterator[Scope]:
             }
 
 
-def _feature_values(derivation: TransformDerivation, trial: Trial, landmarks: list[sp.Expr]) -> list[Any]:
-    """Return a few values of x, from between each two landmarks, at which the formula is well behaved."""
+def _feature_values(derivation: TransformDerivation, trial: Trial, break_points: list[sp.Expr]) -> list[Any]:
+    """Return a few values of x, from between each two break points, at which the formula is well behaved."""
     spec = derivation.spec
     assert spec.formula is not None
     values = {p.name: precise(trial[p.symbol]) for p in spec.parameters}
     groups = []
-    for low, high in pairwise(landmarks):
+    for low, high in pairwise(break_points):
         wide = points_within(low, high)[1:4]
         narrow = [
             end + side * _R(1, 137)
@@ -113,38 +117,39 @@ def _feature_values(derivation: TransformDerivation, trial: Trial, landmarks: li
         groups.append(
             [(x, evaluate(spec.formula.tree, {"x": x, **values})) for x in map(precise, wide + narrow)]
         )
-    floor = max((y for group in groups for _, y in group if mp.isfinite(y)), default=0) / 1000
+    floor = max((y for group in groups for _, y in group if mp.isfinite(y)), default=0) / _DENSITY_RANGE
 
     def is_usable(x: Any, y: Any) -> bool:
         if spec.form == "density":
             return mp.isfinite(y) and y > floor
-        return abs(y) < 1e30 and number_at(derivation.slope, {**trial, spec.x: sp.S(x)}).is_positive
+        return abs(y) < _LARGEST_VALUE and number_at(derivation.slope, {**trial, spec.x: sp.S(x)}).is_positive
 
     usable = [[x for x, y in group if is_usable(x, y)] for group in groups]
     in_turn = [x for turn in zip_longest(*usable) for x in turn if x is not None]
     return in_turn[: min(_MOST_ROWS, max(3, len(groups)))]
 
 
-def transform_scenes(derivation: TransformDerivation) -> Iterator[Scope]:
+def transform_examples(derivation: TransformDerivation) -> Iterator[Scope]:
     """Yield samples of the feature, for up to two sets of values of the parameters."""
     spec = derivation.spec
     if spec.formula is None:
         rows = [{"x": mp.mpf(value)} for value in (3, -1, 3, 8, 3, 0)]
         yield from ({"rows": rows, "m": mp.mpf(len(rows)), "t": row["x"]} for row in rows[:2])
         return
-    scenes = 0
+    count = 0
     for trial in trial_values(spec.parameters):
         low, high = (end.xreplace(trial) for end in (spec.support.low, spec.support.high))
         inside = {number_at(point, trial) for point in derivation.split_points}
-        landmarks = [low, *sorted(p for p in inside if p.is_finite and low + 1e-12 < p < high - 1e-12), high]
-        rows = [{"x": x} for x in _feature_values(derivation, trial, landmarks)]
-        if len(rows) > 1 and (scenes := scenes + 1) <= 2:
+        inside = {p for p in inside if p.is_finite and low + _SAME_POINT < p < high - _SAME_POINT}
+        break_points = [low, *sorted(inside), high]
+        rows = [{"x": x} for x in _feature_values(derivation, trial, break_points)]
+        if len(rows) > 1 and (count := count + 1) <= _MOST_EXAMPLES:
             yield {
                 **{parameter_symbol(p).name: precise(trial[p.symbol]) for p in spec.parameters},
                 **{
                     "rows": rows,
                     "m": mp.mpf(len(rows)),
                     "pi": +mp.pi,
-                    "landmarks": list(map(precise, landmarks)),
+                    "break_points": list(map(precise, break_points)),
                 },
             }

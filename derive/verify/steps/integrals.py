@@ -9,6 +9,10 @@ from scipy import integrate
 
 Integrand = Callable[[Any], Any]
 _PANELS = (0, 1, 2, 4, 7, 11, 16, 24, 40, 70, 130, 250, 500, 1000, 2000, 4000)  # x^-0.99 needs them all
+_TOLERANCE = 1e-12  # of one panel; near the best that quadrature in doubles can do
+_NEGLIGIBLE = 1e-14  # relative to the integral so far
+_LEAST_DEPTH = 24  # in log distance: mass may hide this close to a finite end
+_TINY_STEP = 1e-9  # over which the midpoint rule is better than doubles
 
 
 def _towards(f: Integrand, start: Any, end: Any) -> Any:
@@ -22,9 +26,10 @@ def _towards(f: Integrand, start: Any, end: Any) -> Any:
 
     whole = 0.0
     for low, high in pairwise(_PANELS):
-        part = integrate.quad(stretched, low, high, epsabs=1e-14 * whole, epsrel=1e-12, full_output=True)[0]
+        tolerances = {"epsabs": _NEGLIGIBLE * whole, "epsrel": _TOLERANCE}
+        part = integrate.quad(stretched, low, high, **tolerances, full_output=True)[0]
         whole += part
-        if part <= 1e-14 * whole and (low >= 24 or (whole and mp.isinf(end))):
+        if part <= _NEGLIGIBLE * whole and (low >= _LEAST_DEPTH or (whole and mp.isinf(end))):
             break
     return mp.mpf(whole)
 
@@ -32,17 +37,17 @@ def _towards(f: Integrand, start: Any, end: Any) -> Any:
 class Antiderivative:
     """The integral of one function between any two points. It remembers the points that it has reached."""
 
-    def __init__(self, f: Integrand, landmarks: Sequence[Any]) -> None:
-        self.f, self.landmarks = f, landmarks
+    def __init__(self, f: Integrand, break_points: Sequence[Any]) -> None:
+        self.f, self.break_points = f, break_points
         self.known: dict[Any, Any] = {}
 
     def _between(self, low: Any, high: Any) -> Any:
-        points = sorted({low, high, *(point for point in self.landmarks if low < point < high)})
+        points = sorted({low, high, *(point for point in self.break_points if low < point < high)})
         if points == [-mp.inf, mp.inf]:
             points.insert(1, mp.zero)
         whole = mp.zero
         for a, b in pairwise(points):
-            if b - a < 1e-9:  # the step of a finite difference, which needs every digit
+            if b - a < _TINY_STEP:  # the step of a finite difference, which needs every digit
                 whole += (b - a) * self.f((a + b) / 2)
             else:
                 middle = b - 1 if mp.isinf(a) else a + 1 if mp.isinf(b) else (a + b) / 2

@@ -1,4 +1,8 @@
-"""The logarithm of a typed density, split over its factors in the order in which they were typed."""
+"""The terms of a log-likelihood as an author writes them.
+
+The logarithm of a density is split over its factors in their typed order. A sum over the samples has its
+signs and constants in front, and its cases apart.
+"""
 
 from collections.abc import Iterator
 
@@ -13,14 +17,56 @@ from derive.notation.tree import (
     ZERO,
     Term,
     add,
+    branches,
     call,
     cases,
     multiply,
+    negation,
     opposite,
+    row,
+    symbol,
+    total,
 )
 from derive.spec.syntax import Node
 
+ROWS = sp.Symbol("<m>", positive=True)
+m = symbol("m")
 _COUNTING = ("gamma", "factorial", "binomial", "beta")
+_CONDITION_UNDER_SUM = 8  # a condition of this size or more is too long to stand under a summation sign
+
+
+def indexed(term: Term, show: Display) -> Term:
+    """Return a term with the superscript of its row on every variable."""
+    return term.put({show(variable): row(show(variable)) for variable in show.variables})
+
+
+def summed(body: Term, show: Display, *condition: Term) -> Term:
+    """Return a sum over the rows, with its sign in front. Two cases become a sum for each group of rows."""
+    if body.kind == "cases" and not condition and all(part.kind != "infinity" for part in body.walk()):
+        (first, when), (second, rest), *_ = branches(body)
+        if rest == OTHERWISE and when.size < _CONDITION_UNDER_SUM:
+            return add(summed(first, show, when), summed(second, show, negation(when)))
+    if body == ZERO:
+        return ZERO
+    if all(part.kind == "negative" for part in (body.args if body.kind == "sum" else (body,))):
+        return -summed(opposite(body), show, *condition)
+    return total(*(indexed(part, show) for part in (body, *condition)))
+
+
+def one_sum(expr: sp.Expr, show: Display, scale: sp.Expr = sp.S.One) -> Term:
+    """Return scale times the sum of an expression over the rows, with all constant factors in front."""
+    coefficient, core = expr.as_independent(*show.variables, as_Add=False)
+    sums, front = summed(show(core), show), show.product(scale * coefficient)
+    return opposite(sums) if scale * coefficient == -1 else front * sums
+
+
+def split_sum(expr: sp.Expr, show: Display, fixed: Term | None = None) -> Term:
+    """Return the sum over the rows, in which what is the same in all (shown as `fixed`) counts m times."""
+    same, varying = expr.as_independent(*show.variables, as_Add=True)
+    switching, smooth = sp.sift(sp.Add.make_args(varying), lambda part: part.is_Piecewise, binary=True)
+    fixed = fixed or show(same)
+    counted = m * fixed if same.is_Add or same.has(sp.log) else show(ROWS * same)
+    return add(counted, *(one_sum(part, show) for part in (sp.Add(*smooth), *switching) if part != 0))
 
 
 def _factors(node: Node, above: bool = True) -> Iterator[tuple[Node, bool]]:
@@ -53,17 +99,6 @@ def log_of_constant(node: Node, show: Display) -> tuple[Term, sp.Expr]:
     if top == ONE and bottom.kind != "product":
         return ZERO if bottom == ONE else -call("log", bottom), value
     return call("log", top / bottom), value
-
-
-def one_log(expr: sp.Expr) -> sp.Expr:
-    """Return a sum in which the logarithms of numbers are one, as in log(2 pi)/2, if that is simple."""
-    pairs = [part.as_coeff_Mul() for part in sp.Add.make_args(expr) if part.is_number]
-    logs = [(weight, log.args[0]) for weight, log in pairs if isinstance(log, sp.log)]
-    unit = min((weight for weight, _ in logs), key=abs, default=1)
-    if len(logs) < 2 or any(weight / unit not in range(-4, 5) for weight, _ in logs):
-        return expr
-    whole = sp.Mul(*(number ** (weight / unit) for weight, number in logs))
-    return expr - sp.Add(*(weight * sp.log(number) for weight, number in logs)) + unit * sp.log(whole)
 
 
 def _log_of_factor(factor: Node, show: Display) -> Term:
