@@ -6,25 +6,26 @@ from derive.notation.shortest import tidy
 from derive.notation.tree import Term, compare, partial, prime
 from derive.steps.model.gradient import Gradient
 from derive.steps.model.symbols import Regression, e, ell
-from derive.steps.outline import equal
-from derive.steps.writer import listed
+from derive.steps.outline import Prose, equal
+from derive.steps.writer import listed, only_if
 from derive.symbolic.breakpoints import branch_at
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ERROR
 from derive.symbolic.probes import trial_points, value_at
 
-_NEAR = sp.Rational(1, 10**20)
-_MOST_BREAKPOINTS = 5
+_NEAR = sp.Rational(1, 10**20)  # closer than any two breakpoints at a trial point
+_DIGITS = 40  # enough to tell the sides of a breakpoint apart at that distance
+_MOST_BREAKPOINTS, _LONGEST_BREAKPOINT = 5, 12  # more of them, or larger terms, are not listed
 
 
-def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, joint: sp.Expr) -> list[sp.Expr] | None:
-    """Return the branches just below and just above a joint, if they are the same at every trial point."""
+def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, place: sp.Expr) -> list[sp.Expr] | None:
+    """Return the branches just below and just above a breakpoint, if they are the same at every trial point."""
     found = set()
     for trial in trial_points(r.model.spec, "near"):
-        at = value_at(joint, trial)
+        at = value_at(place, trial)
         if at is None:
             return None
-        point = {name: value.evalf(40) for name, value in trial.items()}
+        point = {name: value.evalf(_DIGITS) for name, value in trial.items()}
         try:
             found.add(tuple(branch_at(expr, {**point, variable: at + side * _NEAR}) for side in (-1, 1)))
         except TypeError:  # the formula is not real on one side
@@ -32,56 +33,67 @@ def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, joint: sp.Expr) ->
     return list(found.pop()) if len(found) == 1 else None
 
 
-def write_kinks(gradient: Gradient) -> None:
-    """Write the one-sided slopes at each joint where they are certain, and else only what is known."""
-    r = gradient.r
-    model, spec = r.model, r.model.spec
-    if model.breakpoints == () and not model.kinked:
-        return
-    if model.residual:
-        variable, letter, slope = ERROR, e, prime(r.loss)
-        breakpoints = [sp.expand_mul(spec.y - joint) for joint in model.breakpoints or ()]
+def _breakpoints(r: Regression) -> list[sp.Expr]:
+    """Return the breakpoints in increasing order, as values of the error or else of the prediction."""
+    spec, in_eta = r.model.spec, r.model.breakpoints or ()
+    if r.model.residual:
+        places = [sp.expand_mul(spec.y - eta) for eta in in_eta]
     else:
-        variable, letter, slope = r.mu, r.prediction, partial(ell, r.prediction)
-        breakpoints = [
-            tidy(INVERSE_LINKS[spec.predicts.link](joint), r.show) for joint in model.breakpoints or ()
-        ]
+        places = [tidy(INVERSE_LINKS[spec.predicts.link](eta), r.show) for eta in in_eta]
     trial = trial_points(spec, "near")[0]
-    breakpoints.sort(key=lambda joint: value_at(joint, trial) or 0)
-    if not 0 < len(breakpoints) <= _MOST_BREAKPOINTS or any(r.show(joint).size > 12 for joint in breakpoints):
+    return sorted(places, key=lambda place: value_at(place, trial) or 0)
+
+
+def _may_change_case(r: Regression, variable: sp.Symbol, place: sp.Expr) -> bool:
+    sides = _sides(r, r.objective, variable, place)
+    return sides is None or sides[0] != sides[1]
+
+
+def _one_sided_slopes(gradient: Gradient, variable: sp.Symbol, place: sp.Expr) -> list[sp.Expr] | None:
+    """Return the slopes just below and just above a breakpoint, if they are certain and finite."""
+    r = gradient.r
+    if r.model.cusped or r.model.objective.has(sp.oo):
+        return None
+    sides = _sides(r, gradient.direct, variable, place)
+    if sides is None:
+        return None
+    slopes = [tidy(side.xreplace({variable: place}), r.show) for side in sides]
+    return None if sp.Tuple(*slopes).has(sp.nan, sp.zoo, sp.oo, -sp.oo) else slopes
+
+
+def _write_slopes(r: Regression, letter: Term, slopes: dict[sp.Expr, list[sp.Expr]], places: Prose) -> None:
+    """Write the limits of the slope from both sides of each breakpoint."""
+    slope = prime(r.loss) if r.model.residual else partial(ell, r.prediction)
+    trials = trial_points(r.model.spec, "near")
+    lines, effect = [], "but its slope does not jump, so there is no kink"
+    for place, (left, right) in slopes.items():
+        below, above = (Term("limit", (slope, letter, r.show(place)), value=side) for side in (-1, 1))
+        if all(abs(value_at(left - right, trial) or 0) < _NEAR for trial in trials):
+            lines.append(equal(below, above, r.show(left)))
+        else:
+            lines += [equal(below, r.show(left)), equal(above, r.show(right))]
+            effect = "and its slope jumps, so it has a kink, with no derivative"
+    r.step("kinks", f"The loss changes case at {{places}}, {effect}:", *lines, places=places)
+
+
+def write_kinks(gradient: Gradient) -> None:
+    """Write the one-sided slopes at each breakpoint where they are certain, and else only what is known."""
+    r, model = gradient.r, gradient.r.model
+    variable, letter = (ERROR, e) if model.residual else (r.mu, r.prediction)
+    breakpoints = _breakpoints(r)
+    few = 0 < len(breakpoints) <= _MOST_BREAKPOINTS
+    if not few or any(r.show(place).size > _LONGEST_BREAKPOINT for place in breakpoints):
         if model.kinked:
             r.say(
                 "The slope may jump where the loss changes case; the formulas here hold between those kinks."
             )
         return
-    around = {joint: _sides(r, r.objective, variable, joint) for joint in breakpoints}
-    breakpoints = [
-        joint for joint, sides in around.items() if sides is None or sides[0] != sides[1]
-    ] or breakpoints
-    places = listed(compare(letter, "==", r.show(joint)) for joint in breakpoints)
-
-    lines, jumps = [], False
-    for joint in breakpoints:
-        sides = None if model.cusped else _sides(r, gradient.direct, variable, joint)
-        slopes = [tidy(side.xreplace({variable: joint}), r.show) for side in sides or ()]
-        if not slopes or sp.Tuple(*slopes).has(sp.nan, sp.zoo, sp.oo, -sp.oo) or model.objective.has(sp.oo):
-            break
-        below, above = (Term("limit", (slope, letter, r.show(joint)), value=side) for side in (-1, 1))
-        if all(
-            abs(value_at(slopes[0] - slopes[1], point) or 0) < _NEAR for point in trial_points(spec, "near")
-        ):
-            lines.append(equal(below, above, r.show(slopes[0])))
-        else:
-            lines += [equal(below, r.show(slopes[0])), equal(above, r.show(slopes[1]))]
-            jumps = True
-    else:
-        effect = (
-            "and its slope jumps, so it has a kink, with no derivative"
-            if jumps
-            else "but its slope does not jump, so there is no kink"
-        )
-        r.step("kinks", f"The loss changes case at {{places}}, {effect}:", *lines, places=places)
+    breakpoints = [p for p in dict.fromkeys(breakpoints) if _may_change_case(r, variable, p)] or breakpoints
+    places = listed(compare(letter, "==", r.show(place)) for place in breakpoints)
+    slopes = {p: sides for p in breakpoints if (sides := _one_sided_slopes(gradient, variable, p))}
+    if slopes.keys() == set(breakpoints):
+        _write_slopes(r, letter, slopes, places)
         return
     effect = "its slope may jump" if model.kinked else "its slope does not jump"
-    effect += " and its curvature may be unbounded" if model.cusped else ""
+    effect += only_if(model.cusped, " and its curvature may be unbounded")
     r.say(f"The loss can change case only at {{places}}, where {effect}.", places=places)
