@@ -13,7 +13,7 @@ from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.differences import Differences
 from derive.lowering.rules.products import relative_expm1
 from derive.spec.formula import Formula
-from derive.spec.types import Column, ModelSpec, Parameter, Support
+from derive.spec.types import Column, ModelSpec, Support
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import BetaI
 from derive.symbolic.equations import is_small_polynomial
@@ -179,14 +179,16 @@ def lower_likelihood(derivation: TransformDerivation) -> ModelKernel | None:
         }
         return agree(factor * number_at(density.xreplace(moved), at), number_at(density, at))
 
-    def role(parameter: Parameter) -> int:
-        """The solver starts best from a location, and next best from a scale or a rate."""
-        p = parameter.symbol
-        if is_invariant({x: x + 1, p: p + 1}) or is_invariant({x: 2 * x, p: p + sp.log(2)}, 2):
-            return 0
-        return 1 if any(is_invariant({x: 2 * x, p: k * p}, 2) for k in (2, sp.S.Half)) else 2
+    def is_location(p: sp.Symbol) -> bool:
+        """Whether p shifts x, or its logarithm."""
+        return is_invariant({x: x + 1, p: p + 1}) or is_invariant({x: 2 * x, p: p + sp.log(2)}, 2)
 
-    predicts = min(free, key=role)
+    def is_scale_or_rate(p: sp.Symbol) -> bool:
+        return any(is_invariant({x: 2 * x, p: k * p}, 2) for k in (2, sp.S.Half))
+
+    # The solver starts best from a location, and next best from a scale or a rate.
+    preferred = (p for has_role in (is_location, is_scale_or_rate) for p in free if has_role(p.symbol))
+    predicts = next(preferred, free[0])
     others = tuple(parameter for parameter in spec.parameters if parameter != predicts)
     ends = (
         sp.S(end.at) if abs(end.at) == math.inf else sp.Rational(end.at)

@@ -7,6 +7,8 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+_SMALL_GAMMA_ARGUMENT = 20  # below it, gamma of a whole number fits a 64-bit integer
+
 
 class RealFunction(sp.Function):
     """A function of real arguments. SymPy would otherwise allow for complex ones, and answer in re and im."""
@@ -87,7 +89,7 @@ class loggamma(sp.loggamma):
 
     @classmethod
     def eval(cls, argument: sp.Expr) -> sp.Expr | None:
-        return super().eval(argument) if argument.is_Rational and argument < 20 else None
+        return super().eval(argument) if argument.is_Rational and argument < _SMALL_GAMMA_ARGUMENT else None
 
 
 def normal_density(z: sp.Expr) -> sp.Expr:

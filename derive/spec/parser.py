@@ -139,13 +139,13 @@ def _check_depth(node: Node, depth: int = 1) -> None:
         raise SpecError(f"nested past the limit of {limits.MAX_DEPTH} levels", column=node.column)
     for argument in node.args:
         chained = node.kind in _CHAINS and _CHAINS[node.kind] == _CHAINS.get(argument.kind)
-        _check_depth(argument, depth + (not chained))
+        _check_depth(argument, depth if chained else depth + 1)
 
 
 def _check_cases(tree: Node) -> None:
     switches = [node for node in tree.walk() if node.text in ("abs", "sign", "min", "max") and node.args]
     cases = sum(max(1, len(node.args) - 1) for node in switches)
-    cases += sum(node.kind == "compare" for node in tree.walk())
+    cases += sum(1 for node in tree.walk() if node.kind == "compare")
     if cases > limits.MAX_CASES:
         raise SpecError(
             f"{cases} comparisons, abs, sign, min and max are past the limit of {limits.MAX_CASES}"
@@ -166,7 +166,7 @@ def parse(text: str, names: Collection[str]) -> Node:
     tokens = tokenize(text)
     if not tokens:
         raise SpecError("the formula is empty")
-    size = sum(token.text not in "()," for token in tokens)
+    size = sum(1 for token in tokens if token.text not in "(),")
     if size > limits.MAX_OPERATIONS:
         raise SpecError(f"{size} numbers, names and operators are past the limit of {limits.MAX_OPERATIONS}")
     steps = ({"(": 1, ")": -1}.get(token.text, 0) for token in tokens)

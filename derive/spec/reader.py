@@ -8,7 +8,7 @@ import sympy as sp
 import tomli_w
 
 from derive.errors import SpecError, did_you_mean
-from derive.spec import fields
+from derive.spec import fields, limits
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.parser import refuse_euler_power, spelled_out
 from derive.spec.types import Column, ModelSpec, Parameter, Spec, Support, TransformSpec
@@ -126,8 +126,8 @@ def _read_transform(table: Mapping[str, Any], name: str, title: str) -> Transfor
     normalize, points = table.get("normalize", False), table.get("breaks", [])
     if not isinstance(normalize, bool):
         raise SpecError("must be true or false", "normalize")
-    if not isinstance(points, list | tuple) or len(points) > 100:
-        raise SpecError("must be a list of at most 100 points, as in [0, 2.5]", "breaks")
+    if not isinstance(points, list | tuple) or len(points) > limits.MAX_BREAKS:
+        raise SpecError(f"must be a list of at most {limits.MAX_BREAKS} points, as in [0, 2.5]", "breaks")
     breaks = tuple(fields.read_constant("breaks", point, symbols) for point in points)
     form = cast(Literal["density", "map", "empirical"], "empirical" if key == "method" else key)
     return TransformSpec(

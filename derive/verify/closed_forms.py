@@ -16,6 +16,23 @@ from derive.symbolic.transform import TransformDerivation
 from derive.verify.oracle import evaluate
 
 _SCORES = np.r_[-20, -12, np.linspace(-8.2, 8.2, 42), 12, 20]
+_LARGEST_SCORE = 21  # a score beyond those asked for comes from an x that was rounded to an end
+_LARGEST_LOG = 660  # of |x|: nearer the limits of a double, at 709, quadrature has no room
+_LARGEST_LOG_TO_SQUARE = 340  # past it squares overflow, and Newton's method takes over
+
+# A closed form that is off by this much near the middle is wrong, and not just rounded.
+_BULK_SCORE, _BULK_TOLERANCE = 2, 1e-6
+# A tenth of what the accuracy check allows, out to the score that is documented. It grows from there.
+_TAIL_SCORE, _TAIL_TOLERANCE = 8, 1e-9
+_QUANTILE_TOLERANCE = 1e-9  # relative
+_SCORE_ROUNDING = 1e-13  # a quantile near 0 is held only to what this does to it
+_SAME_SCORE = 1e-11  # where the CDF is flat, any x with this close a score will do
+
+_DIGITS = 400  # enough to outlast any cancellation between doubles
+_NARROWEST_GAP = 1e-6  # relative; an undefined stretch that is narrower is rounding at a singular point
+_MOST_HOLES, _MOST_GAPS = 8, 24  # that are evaluated in mpmath, which is slow
+_LONGEST_SHOWN_MASS = 12  # operations; a longer formula would not help the message
+_FAR_SIZES = (0.07, 23.0)  # of parameters, well below and well above the trial values
 
 
 class _Agreement(NamedTuple):
@@ -55,9 +72,12 @@ def _tabulated(spec: TransformSpec, family: Any, params: dict[str, float]) -> Qu
         return str(error).removeprefix("the density ")
     # NaN in floating point may be mere overflow, so the typed formula has the last word.
     holes, (points, widths) = column.table.holes(), column.table.undefined
-    points = np.sort(points[widths > 1e-6 * np.abs(points)])
-    with mpmath.workdps(400):
-        for x in [*np.sort(holes)[len(holes) // 2 :][:8], *points[:: len(points) // 24 + 1]]:
+    points = np.sort(points[widths > _NARROWEST_GAP * np.abs(points)])
+    with mpmath.workdps(_DIGITS):
+        for x in [
+            *np.sort(holes)[len(holes) // 2 :][:_MOST_HOLES],
+            *points[:: len(points) // _MOST_GAPS + 1],
+        ]:
             value = typed_value(spec, x, params)
             if value < 0 or (x in holes and mpmath.isnan(value)):
                 fault = "negative" if value < 0 else "not a real number"
@@ -70,7 +90,7 @@ def _refuse_mass(derivation: TransformDerivation, column: QuadratureColumn) -> N
     size = f"{np.exp(column.log_mass):.10g}{place_in_words(column.params)}"
     if mass is None:
         hint += "; if a narrow peak was missed, name its place in `breaks`"
-    elif not mass.is_Integer and sp.count_ops(mass) < 12:
+    elif not mass.is_Integer and sp.count_ops(mass) < _LONGEST_SHOWN_MASS:
         size = f"{mass} ({size})".replace("**", "^")
     raise SpecError(f"is not a density: its mass is {size}, not 1", "density", hint=hint)
 
@@ -79,25 +99,37 @@ def _agreement(family: Any, reference: QuadratureColumn) -> _Agreement:
     column = family.column(params=reference.params)
     x = reference.backward(_SCORES)
     z, size = reference.forward(x), np.abs(np.log(np.abs(x)))
-    kept = (np.abs(z) < 21) & (size < 660)  # off the ends, of the support and of the floats
+    kept = (np.abs(z) < _LARGEST_SCORE) & (size < _LARGEST_LOG)
     x, z, size = x[kept], z[kept], size[kept]
     errors, closed = np.abs(column.forward(x) - z), column.quantiles(z)
-    inverts = np.abs(closed - x) <= 1e-9 * np.abs(x) + 1e-13 * np.exp(-reference.log_slope(x)).clip(max=1)
-    inverts |= np.abs(reference.forward(closed) - z) < 1e-11  # where the CDF is flat, any such x will do
-    inverts |= size > 340  # where squares overflow, Newton's method takes over
-    tolerances = 1e-9 * np.maximum(1, np.abs(z) - 8) ** 2
-    return _Agreement(all(errors[np.abs(z) < 2] < 1e-6), all(errors < tolerances), all(inverts))
+    slack = _SCORE_ROUNDING * np.exp(-reference.log_slope(x)).clip(max=1)
+    inverts = np.abs(closed - x) <= _QUANTILE_TOLERANCE * np.abs(x) + slack
+    inverts |= np.abs(reference.forward(closed) - z) < _SAME_SCORE
+    inverts |= size > _LARGEST_LOG_TO_SQUARE
+    in_bulk = all(errors[np.abs(z) < _BULK_SCORE] < _BULK_TOLERANCE)
+    in_tails = all(errors < _TAIL_TOLERANCE * np.maximum(1, np.abs(z) - _TAIL_SCORE) ** 2)
+    return _Agreement(in_bulk, in_tails, all(inverts))
 
 
 def _far_values(spec: TransformSpec) -> list[dict[str, float]]:
     """Return parameters that differ from the trials as a user's might, settings included."""
+    if not spec.parameters:
+        return []
     return [
         {
             p.name: (size / (1 + size) if p.domain == "unit" else size) * (1 - place / 97)
             for place, p in enumerate(spec.parameters)
         }
-        for size in (0.07, 23.0) * bool(spec.parameters)
+        for size in _FAR_SIZES
     ]
+
+
+def _has_derived_mass(derivation: TransformDerivation, trial: Trial, column: QuadratureColumn) -> bool:
+    """Whether quadrature bears out the mass that was found in closed form, if one was."""
+    if derivation.mass is None:
+        return True
+    expected = number_at(derivation.mass, trial) if derivation.density == derivation.typed else 1
+    return bool(abs(column.log_mass - np.log(float(expected))) < MASS_TOLERANCE)
 
 
 @np.errstate(all="ignore")
@@ -121,10 +153,8 @@ def settle(derivation: TransformDerivation) -> TransformDerivation:
     for trial, column in zip(trials, outcomes, strict=True):
         if isinstance(column, str):
             continue
-        if derivation.mass is not None:
-            expected = number_at(derivation.mass, trial) if derivation.density == typed else 1
-            if not abs(column.log_mass - np.log(float(expected))) < MASS_TOLERANCE:
-                return settle(numeric)
+        if not _has_derived_mass(derivation, trial, column):
+            return settle(numeric)
         if not spec.normalize and abs(column.log_mass) > MASS_TOLERANCE:
             _refuse_mass(derivation, column)
     if derivation.mass is None and (len(trials) == 1 or not spec.normalize):

@@ -17,7 +17,20 @@ from derive.verify.findings import Finding
 from derive.verify.model import Probe, probe_at
 from derive.verify.oracle import evaluate, named_values
 
-TOLERANCE = 1e-6
+TOLERANCE = 1e-6  # on a mass of 1: a constant typed to seven digits passes
+_QUADRATURE_TOLERANCE = 1e-10  # for each piece, so that their sum stays well within that
+_ERROR_MARGIN = 10  # quadrature's estimate of its own error may be this many times too small
+_LARGEST_ERROR = 1e-3  # past it, the mass is not known
+_NEGLIGIBLE = 1e-15  # a term that is lost beside 1
+_SLOWEST_DECAY = 1e-3  # a power law that falls more slowly is taken to have infinite mass
+_EXTRAPOLATION_ERROR = 1e-3  # relative, of the mass of a power-law tail
+_TAIL_START = 1e7  # beyond the grid, and so beyond every mode that was found
+_TAIL_REACH = 40  # in log(y)
+_COUNT_TAIL_REACH = 6  # much further out, a difference of log-gammas would be rounding alone
+_MOST_MODES = 6
+_ZOOMS, _ZOOM = 6, 100  # a mode is placed to 1e-12 of the grid's spacing
+_LEAST_DROP = 0.01  # in the log-density; a cut nearer to a mode gains nothing
+_SIGN_CHECKS = 12  # points of each kind that are evaluated in mpmath, which is slow
 _COUNTS = 20_000  # summed term by term; the rest is integrated
 _MEANS = {"real": (0.3, -1.7, 2.9, 6.1), "positive": (1.7, 0.6, 3.9, 2.3), "unit": (0.37, 0.8, 0.15, 0.55)}
 RowFunction = Callable[[Values], Values]
@@ -46,7 +59,12 @@ def _quad(log_density: RowFunction, edges: Iterable[float]) -> Vector:
 
     pieces = (
         integrate.quad(
-            lambda y: np.exp(_defined(log_density, y)), a, b, epsabs=1e-10, limit=100, full_output=True
+            lambda y: np.exp(_defined(log_density, y)),
+            a,
+            b,
+            epsabs=_QUADRATURE_TOLERANCE,
+            limit=100,
+            full_output=True,
         )
         for a, b in pairwise(edges)
     )
@@ -60,8 +78,9 @@ def _tail(log_density: RowFunction, start: float, reach: float) -> Vector:
         return math.log(abs(start)) + t + _defined(log_density, start * math.exp(t))
 
     last, rate = np.exp(in_t(reach)), in_t(reach - 1) - in_t(reach)
-    rest = 0.0 if last < 1e-15 else last / rate if rate > 1e-3 else np.inf
-    return _quad(in_t, (0, 2, reach)) + np.array([rest, 1e-3 * rest])
+    power_law = last / rate if rate > _SLOWEST_DECAY else np.inf
+    rest = 0.0 if last < _NEGLIGIBLE else power_law
+    return _quad(in_t, (0, 2, reach)) + np.array([rest, _EXTRAPOLATION_ERROR * rest])
 
 
 def _grid(support: Support) -> Vector:
@@ -80,13 +99,13 @@ def _cuts_around_modes(log_density: RowFunction, grid: Vector) -> Iterator[float
     """Close in on each mode, which quadrature over a long interval would step over."""
     heights = _defined(log_density, grid)
     peaks = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
-    for peak in sorted(peaks, key=lambda peak: -heights[peak])[:6]:
+    for peak in sorted(peaks, key=lambda peak: -heights[peak])[:_MOST_MODES]:
         mode, width = grid[peak], grid[peak + 1] - grid[peak - 1]
-        for _ in range(6):
-            finer = mode + width * np.linspace(-1, 1, 201)
-            mode, width = finer[np.argmax(_defined(log_density, finer))], width / 100
+        for _ in range(_ZOOMS):
+            finer = mode + width * np.linspace(-1, 1, 2 * _ZOOM + 1)
+            mode, width = finer[np.argmax(_defined(log_density, finer))], width / _ZOOM
         cuts = mode + np.outer([-1, 1], 10.0 ** np.arange(-12, 7)).ravel()
-        yield from [mode, *cuts[_defined(log_density, cuts) < log_density(mode) - 0.01]]
+        yield from [mode, *cuts[_defined(log_density, cuts) < log_density(mode) - _LEAST_DROP]]
 
 
 def _mass(log_density: RowFunction, support: Support, upto: float = math.inf) -> Vector:
@@ -94,14 +113,16 @@ def _mass(log_density: RowFunction, support: Support, upto: float = math.inf) ->
     grid = _grid(support)
     if support.discrete:
         terms = np.exp(_defined(log_density, grid[grid <= upto]))
-        # Much further out than this tail reaches, a difference of log-gammas would be rounding alone.
-        rest = _tail(log_density, _COUNTS - 0.5, 6) if len(terms) == _COUNTS and terms[-1] > 1e-15 else 0
+        has_tail = len(terms) == _COUNTS and terms[-1] > _NEGLIGIBLE
+        rest = _tail(log_density, _COUNTS - 0.5, _COUNT_TAIL_REACH) if has_tail else 0
         return np.array([terms.sum(), 0.0]) + rest
     low, high = float(support.low), min(float(support.high), upto)
-    far = 1e7 + 2 * max((abs(end) for end in (low, high) if math.isfinite(end)), default=0)
+    far = _TAIL_START + 2 * max((abs(end) for end in (low, high) if math.isfinite(end)), default=0)
     start, stop = max(low, -far), min(high, far)
     cuts = [*grid[:: _COUNTS // 10][1:], *_cuts_around_modes(log_density, grid)]
-    tails = [_tail(log_density, edge, 40) for edge, end in ((start, low), (stop, high)) if edge != end]
+    tails = [
+        _tail(log_density, edge, _TAIL_REACH) for edge, end in ((start, low), (stop, high)) if edge != end
+    ]
     return sum(tails, _quad(log_density, sorted({start, stop, *(cut for cut in cuts if start < cut < stop)})))
 
 
@@ -111,24 +132,25 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> str 
     grid = _grid(spec.support)
     undefined = grid[np.isnan(log_density(grid))]
     where = ", ".join(f"{k} = {v:.4g}" for k, v in _natural(derivation, probe).items())
-    for y in (*grid[: 12 if spec.support.discrete else 0], probe.y, *undefined[:: len(undefined) // 12 + 1]):
+    first_counts = grid[:_SIGN_CHECKS] if spec.support.discrete else ()
+    for y in (*first_counts, probe.y, *undefined[:: len(undefined) // _SIGN_CHECKS + 1]):
         if evaluate(spec.formula.tree, named_values(spec, float(y), probe.eta, probe.others)) < 0:
             return f"it is negative at y = {y:.4g}, {where}"
     mass, error = _mass(log_density, spec.support)
     if not math.isfinite(mass):
         return f"its mass is infinite at {where}"
-    if abs(mass - 1) > TOLERANCE + 10 * error:
+    if abs(mass - 1) > TOLERANCE + _ERROR_MARGIN * error:
         if len(undefined):
             y = undefined[len(undefined) // 2]
             return f"it is undefined at y = {y:.4g}, {where}, and its mass is {mass:.6g}"
         hint = "check the normalizing constant and `support`; a formula that is not a density is a `loss`"
         raise SpecError(f"is not a density: its mass is {mass:.7g}, not 1, at {where}", spec.form, hint=hint)
-    if error > 1e-3:
+    if error > _LARGEST_ERROR:
         return f"its mass could not be computed at {where}"
     if spec.cdf is not None:
         below, error = _mass(log_density, spec.support, probe.y)
         typed = float(evaluate(spec.cdf.tree, named_values(spec, probe.y, probe.eta, probe.others)))
-        if not abs(typed - below) <= TOLERANCE + 10 * error:
+        if not abs(typed - below) <= TOLERANCE + _ERROR_MARGIN * error:
             problem = f"is {typed:.7g} at y = {probe.y:.4g}, {where}, but the mass up to there is {below:.7g}"
             raise SpecError(problem, "cdf")
     return None

@@ -16,10 +16,12 @@ from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding
 from derive.verify.oracle import differences, named_values, row_loss
 
-RELATIVE, ABSOLUTE = 1e-8, 1e-12
+RELATIVE, ABSOLUTE = 1e-8, 1e-12  # half of a double's digits, and a floor for values that cross 0
+_SETTLED = 0.01  # the fraction of that tolerance to which a true value must be known
+_DIGITS_LOST = 45  # in a second difference, to the square of the oracle's step
 _DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference is taken
 _DIGITS_OF_DERIVED_CDF = (80, 130)  # whose two tails are written so as not to cancel
-_LARGEST = 1e300
+_LARGEST = 1e300  # nearer to overflow, a kernel's intermediate values have no room
 _QUICK_ETAS = (0.75, -1.25, 40.0, -40.0, 800.0, -800.0)
 _MORE_ETAS = (1e-3, 3.1, -4.3, 11.7, -17.3, 190.0, -190.0, 390.0, -390.0, 650.0, -650.0)
 
@@ -57,8 +59,8 @@ def _tolerance(truth: mpmath.mpf) -> mpmath.mpf:
     return RELATIVE * abs(truth) + ABSOLUTE
 
 
-def _close(value: float, truth: mpmath.mpf, share: float = 1.0) -> bool:
-    return bool(abs(value - truth) <= share * _tolerance(truth))
+def _close(value: float, truth: mpmath.mpf, fraction: float = 1.0) -> bool:
+    return bool(abs(value - truth) <= fraction * _tolerance(truth))
 
 
 def _truths(
@@ -79,10 +81,10 @@ def _truths(
     for digits in ladder:
         with mpmath.workdps(digits):
             truths = differences(loss, [probe.eta, *(probe.others[i] for i in moving)])
-        noise = abs(truths[0]) * mpmath.mpf(10) ** (45 - digits)  # of a second difference
+        noise = abs(truths[0]) * mpmath.mpf(10) ** (_DIGITS_LOST - digits)
         settled = [
-            noise < 0.01 * _tolerance(truth)
-            and (abs(truth) > _LARGEST or _close(before, truth, 0.01) or _close(value, truth, 0.01))
+            noise < _SETTLED * _tolerance(truth)
+            and (abs(truth) > _LARGEST or _close(before, truth, _SETTLED) or _close(value, truth, _SETTLED))
             for truth, before, value in zip(truths, previous, emitted, strict=True)
         ]
         settled = [done and settled[0] for done in settled]  # differences of pure rounding can agree
@@ -106,8 +108,8 @@ def _textbook_values(
     derivation: ModelDerivation, module: ModuleType, probe: Probe, truths: Sequence[mpmath.mpf]
 ) -> Iterator[tuple[str, float, mpmath.mpf]]:
     spec = derivation.spec
-    value, slope, bend = truths[0], truths[1], truths[2 + len(spec.estimated)]
-    for name, truth in (("loss", value), ("loss_gradient", slope), ("loss_hessian", bend)):
+    value, slope, curvature = truths[0], truths[1], truths[2 + len(spec.estimated)]
+    for name, truth in (("loss", value), ("loss_gradient", slope), ("loss_hessian", curvature)):
         yield name, float(getattr(module, name)(probe.y, probe.eta, **probe.natural)), truth
     point = {spec.y: probe.y, **{p.symbol: probe.natural[p.keyword] for p in spec.parameters}}
     factor, constant = (part.evalf(30, subs=point) for part in (derivation.factor, derivation.constant))
@@ -115,6 +117,15 @@ def _textbook_values(
     if factor.is_Number and constant.is_Number and constant.is_finite:
         yield "cost_function", module.cost_function(*problem, **probe.natural), (value - constant) / factor
         yield "gradient", module.gradient(*problem, **probe.natural)[1], slope / factor
+
+
+def _detail(compared: int, unsettled: int, wrong: Sequence[str]) -> str:
+    if wrong:
+        return f"{len(wrong)} of {compared} values are off; {wrong[0]}"
+    if compared == 0:
+        return "the formula has no finite real value at any point tried; check `support` and the domains"
+    rest = f" ({unsettled} more overflow, are undefined or are past mpmath's reach)" if unsettled else ""
+    return f"{compared} values are within {RELATIVE:g} of mpmath{rest}"
 
 
 def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool = False) -> list[Finding]:
@@ -133,21 +144,12 @@ def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool 
             if kind == "exact":
                 rows = [*_textbook_values(derivation, module, probe, truths), *rows]
             for label, value, truth in rows:
-                known = not math.isnan(truth)
-                compared, unsettled = compared + known, unsettled + (not known)
-                if known and not _close(value, truth):
+                if math.isnan(truth):
+                    unsettled += 1
+                    continue
+                compared += 1
+                if not _close(value, truth):
                     wrong.append(f"{label} is {value!r} at {probe}, and should be {float(truth)!r}")
         check = "accuracy" if kind == "exact" else f"accuracy of {kind}-censored rows"
-        if wrong:
-            detail = f"{len(wrong)} of {compared} values are off; {wrong[0]}"
-        elif compared:
-            detail = f"{compared} values are within {RELATIVE:g} of mpmath"
-            detail += (
-                f" ({unsettled} more overflow, are undefined or are past mpmath's reach)" if unsettled else ""
-            )
-        else:
-            detail = (
-                "the formula has no finite real value at any point tried; check `support` and the domains"
-            )
-        findings.append(Finding(check, bool(compared) and not wrong, detail))
+        findings.append(Finding(check, compared > 0 and not wrong, _detail(compared, unsettled, wrong)))
     return findings

@@ -17,7 +17,19 @@ from derive.symbolic.transform import TransformDerivation
 from derive.verify.closed_forms import named_floats, place_in_words, typed_value
 from derive.verify.findings import Finding
 
-_SCORES = np.arange(-8, 8.1, 1.0) + 0.01
+_CHECKED_SCORE = 8  # accuracy is documented out to here
+_SCORES = np.arange(-_CHECKED_SCORE, _CHECKED_SCORE + 1) + 0.01  # off the median, which may be a kink
+_LARGEST_SCORE = 9  # a score beyond those asked for comes from an x that was rounded to an end
+_LARGEST_CUT_SCORE = 11  # a split point further out has no mass around it that matters
+_LARGEST_LOG = 690  # of |x|, short of the limits of a double
+_TINY = 1e-300  # keeps a divisor off 0
+_SMALLEST_TAIL = 1e-30  # keeps the scale of an integral off 0
+_INTEGRAL_TOLERANCE = 1e-13  # relative, and far within those of the checks
+_NEGLIGIBLE = 1e-14  # of an integrand, beside the size of its integral
+_SCORE_ROUNDING = 1e-12  # of z, which an inverse cannot undo
+_SAME_VALUE = 1e-25  # relative, between two precisions: neither has lost a digit that a double holds
+_FLATTEST_SLOPE = 1e-9  # where a map is flatter, its inverse is ill-conditioned
+_EMPIRICAL_TOLERANCE = 1e-14  # rounding alone
 _DIGITS = (40, 100, 400)
 _TOLERANCES = {"transform": 1e-8, "inverse": 1e-7, "log-Jacobian": 1e-6, "density": 1e-8}
 Errors = Iterator[tuple[str, Vector, Vector]]  # a check, some values of x, and its error at each
@@ -34,7 +46,7 @@ def _integral(density: Formula, a: float, b: float, size: float) -> mpmath.mpf:
         return _finite(density(x)) * x * mpmath.log(mpmath.mpf(b) / a) / size
 
     value, error = mpmath.quad(scaled, [0, 1], maxdegree=4, error=True)
-    return size * (value if error < 1e-13 else mpmath.quad(scaled, [0, 1], maxdegree=7))
+    return size * (value if error < _INTEGRAL_TOLERANCE else mpmath.quad(scaled, [0, 1], maxdegree=7))
 
 
 def _tail(density: Formula, x: float, end: float, width: float, size: float) -> mpmath.mpf:
@@ -48,8 +60,13 @@ def _tail(density: Formula, x: float, end: float, width: float, size: float) -> 
             step = (mpmath.mpf(x) - end) * mpmath.exp(-t)
             return _finite(density(end + step)) * abs(step) / size
 
-    cuts = [0, *takewhile(lambda t: scaled(mpmath.mpf(t) / 4) > 1e-14, (1, 4, 16, 64, 256, 1024, 4096))]
-    return size * mpmath.quad(scaled, cuts + [0.25] * (len(cuts) == 1), maxdegree=4, method="gauss-legendre")
+    cuts: list[float] = [
+        0,
+        *takewhile(lambda t: scaled(mpmath.mpf(t) / 4) > _NEGLIGIBLE, (1, 4, 16, 64, 256, 1024, 4096)),
+    ]
+    if len(cuts) == 1:
+        cuts.append(0.25)
+    return size * mpmath.quad(scaled, cuts, maxdegree=4, method="gauss-legendre")
 
 
 def _finite(value: mpmath.mpf) -> mpmath.mpf:
@@ -60,9 +77,9 @@ def _true_scores(density: Formula, column: Any, x: Vector) -> Vector:
     """Return the scores of some points, by integrating the typed formula between them."""
     low, high = column.support.low, column.support.high
     depths = np.abs(column.forward(column.landmarks))
-    cuts = np.unique(np.r_[x, column.landmarks[(depths < 11) | np.isinf(depths)]])
-    tails = special.ndtr(-np.abs(column.forward(cuts))) + 1e-30
-    widths = tails / column.pdf(cuts).clip(1e-300)
+    cuts = np.unique(np.r_[x, column.landmarks[(depths < _LARGEST_CUT_SCORE) | np.isinf(depths)]])
+    tails = special.ndtr(-np.abs(column.forward(cuts))) + _SMALLEST_TAIL
+    widths = tails / column.pdf(cuts).clip(_TINY)
     inner = [_integral(density, a, b, max(tails[i : i + 2])) for i, (a, b) in enumerate(pairwise(cuts))]
     first, last = (_tail(density, cuts[i], end, widths[i], tails[i]) for i, end in ((0, low), (-1, high)))
     masses = [first, *inner, last]
@@ -73,8 +90,8 @@ def _true_scores(density: Formula, column: Any, x: Vector) -> Vector:
 
 def _inverse_errors(column: Any, x: Vector, z: Vector) -> Vector:
     """Return the relative errors, less what the rounding of z accounts for where the transform is flat."""
-    slack = 1e-12 * (1 + np.exp(-column.log_slope(x)))
-    return np.maximum(np.abs(column.backward(z) - x) - slack, 0) / np.maximum(np.abs(x), 1e-300)
+    slack = _SCORE_ROUNDING * (1 + np.exp(-column.log_slope(x)))
+    return np.maximum(np.abs(column.backward(z) - x) - slack, 0) / np.maximum(np.abs(x), _TINY)
 
 
 def _with_enough_digits(formula: Formula, x: Vector) -> Formula:
@@ -85,7 +102,7 @@ def _with_enough_digits(formula: Formula, x: Vector) -> Formula:
             return formula(mpmath.mpf(at))
 
     for digits in _DIGITS:
-        if all(mpmath.almosteq(at_digits(digits, at), at_digits(2 * digits, at), 1e-25, 0) for at in x):
+        if all(mpmath.almosteq(at_digits(digits, at), at_digits(2 * digits, at), _SAME_VALUE, 0) for at in x):
             break
     return partial(at_digits, digits)
 
@@ -93,7 +110,8 @@ def _with_enough_digits(formula: Formula, x: Vector) -> Formula:
 def _density_errors(formula: Formula, family: Any, params: dict[str, float], quick: bool) -> Errors:
     column = family.column(params=params)
     x = column.backward(_SCORES)
-    x = x[(np.abs(column.forward(x)) < 9) & (np.abs(np.log(np.abs(x))) < 690) & ~np.isin(x, column.landmarks)]
+    in_range = (np.abs(column.forward(x)) < _LARGEST_SCORE) & (np.abs(np.log(np.abs(x))) < _LARGEST_LOG)
+    x = x[in_range & ~np.isin(x, column.landmarks)]
     formula = _with_enough_digits(formula, np.r_[x[:1], x[-1:]])
     log_typed = np.array([float(mpmath.log(formula(mpmath.mpf(at)))) for at in x])
     gaps = column.typed_log_density(x) - log_typed  # all alike, and not 0 if the mass was divided out
@@ -113,7 +131,7 @@ def _map_errors(formula: Formula, family: Any, params: dict[str, float], quick: 
     x = low + steps if np.isfinite(low) else np.r_[-steps[::-1], steps] + min(high - 41, 0)
     x = low + (high - low) * steps / (1 + steps) if np.isfinite(high - low) else x
     slopes = np.array([float(mpmath.diff(formula, at)) for at in x])
-    x, slopes = x[slopes > 1e-9], slopes[slopes > 1e-9]
+    x, slopes = x[slopes > _FLATTEST_SLOPE], slopes[slopes > _FLATTEST_SLOPE]
     if len(x):
         middle = len(x) // 2
         column = family.column(params=params, centre=x[middle])
@@ -131,7 +149,11 @@ def _check_empirical(module: ModuleType) -> list[Finding]:
     with warnings.catch_warnings(action="ignore"):
         error = np.abs(module.fit(x).transform(x) - exact).max()
     return [
-        Finding("transform", bool(error < 1e-14), f"the scores of a sample with a tie are within {error:.0e}")
+        Finding(
+            "transform",
+            bool(error < _EMPIRICAL_TOLERANCE),
+            f"the scores of a sample with a tie are within {error:.0e}",
+        )
     ]
 
 
@@ -146,7 +168,7 @@ def check_transform(derivation: TransformDerivation, module: ModuleType, quick: 
     findings = []
     for params in map(named_floats, trial_values(spec.parameters)):
         try:
-            with mpmath.workdps(40):
+            with mpmath.workdps(_DIGITS[0]):
                 checks = list(
                     errors_of(partial(typed_value, spec, params=params), module.TRANSFORM, params, quick)
                 )
@@ -156,10 +178,10 @@ def check_transform(derivation: TransformDerivation, module: ModuleType, quick: 
             ]
             continue
         column: Any = module.TRANSFORM.column(params=params) if spec.form == "density" else None
-        if hasattr(column, "table") and column.table.reach < 8:
+        if hasattr(column, "table") and column.table.reach < _CHECKED_SCORE:
             detail = f"the density varies too fast to be resolved past |z| = {column.table.reach:.1f}"
             findings = [Finding("quadrature", False, detail + place_in_words(params))]
-        elif hasattr(column, "table") and column.table.horizon < 8:
+        elif hasattr(column, "table") and column.table.horizon < _CHECKED_SCORE:
             detail = f"a tail falls too slowly to be resolved past |z| = {column.table.horizon:.1f}"
             findings = [Finding("quadrature", False, detail + place_in_words(params))]
         for check, x, errors in checks:

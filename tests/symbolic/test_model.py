@@ -92,3 +92,10 @@ def test_refuses_what_derivatives_cannot_minimize(loss, words):
 def test_refuses_cases_that_meet_only_at_the_default_setting():
     with pytest.raises(SpecError, match="jumps"):
         derived({"loss": "e^2 if abs(e) < d else abs(e)", "parameters": {"d": 1}})
+
+
+def test_a_breakpoint_under_the_probit_link():
+    derivation = derived({"loss": "abs(e)", "support": "unit", "parameters": {"mu": {"link": "probit"}}})
+    (place,) = derivation.breakpoints
+    assert float(place.subs(derivation.spec.y, 0.975)) == pytest.approx(1.959963984540054, rel=1e-14)
+    assert derivation.kinked
