@@ -16,7 +16,7 @@ from derive.errors import MissingExtra
 
 
 class Mistake(click.ClickException):
-    """What a user can mend: one message, and exit status 2."""
+    """What a user can correct: one message, and exit status 2."""
 
     exit_code = 2
 

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from derive.cli.formula_options import formula_options, one_spec
-from derive.cli.table_options import FILE, check_outputs, held_values, table_options, write_together
+from derive.cli.options import FILE, assignments, formula_options, held_values, one_spec, table_options
+from derive.cli.output import check_outputs, write_together
 from derive.files import write_text
-from derive.tables.progress import progress_bar
 
 if TYPE_CHECKING:
     from derive.runtime.result import Fit
@@ -30,6 +29,7 @@ _NOT_FOR_DESCENT = (
     "tol",
     "max_iter",
 )
+_BAR_WIDTH = 40  # characters, in the cost curve
 
 
 def _report(result: "Fit") -> str:
@@ -57,6 +57,18 @@ def _report(result: "Fit") -> str:
     report = {"model": result.model, "predicts": result.predicts, **line(result)}
     report["predictors"] = {name: line(predictor) for name, predictor in result.predictors.items()}
     return json.dumps(plain(report | {key: getattr(result, key) for key in keys.split()}), indent=2)
+
+
+def _cost_curve(costs: list[float]) -> str:
+    """Return the cost after 1, 2, 5, 10, 20, ... steps, as bars above the lowest."""
+    round_steps = (digit * 10**power for power in range(len(str(len(costs)))) for digit in (1, 2, 5))
+    lowest, span = min(costs), (max(costs) - min(costs)) or 1.0
+    lines = ["  step  cost"]
+    for step in [*(step for step in round_steps if step < len(costs)), len(costs)]:
+        cost = costs[step - 1]
+        bar = "#" * round(_BAR_WIDTH * (cost - lowest) / span)
+        lines.append(f"{step:>6}  {cost:<14.8g}{bar}".rstrip())
+    return "\n".join(lines)
 
 
 @click.command()
@@ -116,11 +128,11 @@ def fit(
       derive fit poisson claims.csv --formula "claims ~ age + C(district)" --offset "log(holders)"
       derive fit --loss "abs(e)^p" --param p=1.5 houses.csv --target price --json
     """
-    from derive.cli.descent import cost_curve, descend
     from derive.integrations.modules import model_module
+    from derive.tables.fitting import descend_table, fit_table
     from derive.tables.reading import read_table
-    from derive.tables.roles import Roles, pose
-    from derive.tables.saved_fit import saved_fit
+    from derive.tables.roles import Roles, fit_inputs
+    from derive.tables.saved import saved_fit
 
     if len(paths) > 2 or (len(paths) == 1 and typed is None):
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
@@ -132,33 +144,19 @@ def fit(
         )
     check_outputs(paths, {"--save": save, "--plot": plot})
     module, held = model_module(spec), held_values(fixed)
-    problem = pose(
-        read_table(data, layout), Roles(**{part.name: options.pop(part.name) for part in fields(Roles)})
-    )
-    settings: dict[str, Any] = {
-        key: None if value == "none" else value for key, value in options.items() if key in given
-    }
-    intercept = problem.encoding.features.intercept
-
-    subjects = {
-        "y": f"the target {problem.encoding.target!r}",
-        "sample_weight": "--weights",
-        "fixed": "--fixed",
-    }
-    with problem.rows.in_its_terms(subjects), progress_bar("Fitting", unit=" iterations") as bar:
-        if solver == "auto":
-            settings |= {"fit_intercept": intercept, "fixed": held, "callback": lambda *_: bar.update()}
-            result = module.fit(problem.X, problem.y, **problem.arguments, **settings)
-        elif problem.arguments or not intercept:
-            raise ValueError("--solver gd always fits an intercept, and takes no offset")
-        else:
-            result = descend(module, problem, held, **settings)
+    roles = {part.name: options.pop(part.name) for part in fields(Roles)}
+    roles["regress"] = assignments("--regress", roles["regress"])
+    roles["censor_code"] = assignments("--censor-code", roles["censor_code"])
+    inputs = fit_inputs(read_table(data, layout), Roles(**roles))
+    settings = {key: None if value == "none" else value for key, value in options.items() if key in given}
+    solve = descend_table if solver == "gd" else fit_table
+    result = solve(module, inputs, held, **settings)
 
     def draw(path: Path) -> None:
         from derive.integrations.plots import plot_fit
 
-        plot_fit(result, problem.X, problem.y, **problem.arguments).savefig(path, dpi=150)
+        plot_fit(result, inputs.X, inputs.y, **inputs.arguments).savefig(path, dpi=150)
 
-    write_together({save: lambda path: write_text(path, saved_fit(result, problem.encoding)), plot: draw})
-    curve = f"\n\n{cost_curve(result.history)}" if solver == "gd" else ""
+    write_together({save: lambda path: write_text(path, saved_fit(result, inputs.encoding)), plot: draw})
+    curve = f"\n\n{_cost_curve(result.history)}" if solver == "gd" else ""
     click.echo((_report(result) if as_json else result.summary() + curve).encode())

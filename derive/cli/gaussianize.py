@@ -1,26 +1,28 @@
 """`derive gaussianize`: a table with its columns mapped to normal scores, or back."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from textwrap import indent
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from derive.cli.table_options import (
-    FILE,
-    check_outputs,
-    held_values,
-    read_saved,
-    table_options,
-    write_together,
-)
+from derive.cli.options import FILE, held_values, read_saved, table_options
+from derive.cli.output import check_outputs, write_together
 from derive.files import write_text
-from derive.tables.progress import progress_bar
 
 if TYPE_CHECKING:
     from derive.tables.table import Layout
 
 _MOST_PLOTTED = 20
+
+
+def _described(name: str, report: Mapping[str, Any]) -> str:
+    """Return a column's report as text."""
+    params = ", ".join(f"{key} = {value:.6g}" for key, value in report["params"].items())
+    details = "\n".join(report[key] for key in ("table", "slope") if key in report)
+    return f"{name}: {report['method']}{f' ({params})' if params else ''}\n{indent(details, '  ')}".rstrip()
 
 
 @click.command()
@@ -63,9 +65,9 @@ def gaussianize(
       derive gaussianize normal_test.csv -o restored.csv --load transforms.json --inverse
     """
     from derive.integrations.modules import transform_module
-    from derive.tables.gaussianizing import applied, described, fit_column, measured_columns, read_column
+    from derive.tables.gaussianizing import apply_transforms, fit_transforms, measured_columns
     from derive.tables.reading import read_table
-    from derive.tables.saved_transforms import read_saved_transforms, saved_transforms
+    from derive.tables.saved import read_saved_transforms, saved_transforms
     from derive.tables.writing import check_table_path, with_columns, write_table
 
     if load and (method or fixed or save):
@@ -86,26 +88,21 @@ def gaussianize(
         raise ValueError(f"{load} has no transform for {unknown[0]!r}, only for {', '.join(loaded)}")
     if plot and len(chosen) > _MOST_PLOTTED:
         raise ValueError(f"--plot draws at most {_MOST_PLOTTED} columns; choose some with --columns")
-    values = {column: read_column(table, column, drop_missing, inverse) for column in chosen}
-    if not load:
-        table.refuse_totals(chosen)
-
-    results, reports, originals = {}, {}, {}
-    with table.in_its_terms(), progress_bar("Transforming", iterable=values.items(), unit=" columns") as each:
-        for column, x in each:
-            report = {"method": known[column].name, "params": known[column].params} if load else {}
-            if not load:
-                table.find(x.name)  # a saved transform needs a name that no other column has
-                known[column], report = fit_column(module, x, held)
-            results[column], reports[x.name] = applied(known[column], x, inverse), report
-            originals[x.name] = known[column], results[column] if inverse else x
+    if load:
+        mapped = apply_transforms(table, {column: known[column] for column in chosen}, inverse, drop_missing)
+    else:
+        mapped = fit_transforms(table, chosen, module, held, drop_missing)
+    results = {column: part.result for column, part in mapped.items()}
+    by_name = {table.names[column]: part for column, part in mapped.items()}
+    reports = {name: part.report for name, part in by_name.items()}
 
     def draw(path: Path) -> None:
         from derive.integrations.transform_plots import plot_columns
 
+        originals = {name: (p.fitted, p.result if inverse else p.given) for name, p in by_name.items()}
         plot_columns(originals).savefig(path, dpi=150)
 
-    transforms = {name: fitted for name, (fitted, _) in originals.items()}
+    transforms = {name: part.fitted for name, part in by_name.items()}
     write_together(
         {
             output: lambda path: write_table(with_columns(table, results), path),
@@ -119,4 +116,4 @@ def gaussianize(
         }
         click.echo(json.dumps(plain, indent=2))
     else:
-        click.echo("\n".join(described(*item) for item in reports.items()).encode())
+        click.echo("\n".join(_described(*item) for item in reports.items()).encode())

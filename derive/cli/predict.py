@@ -2,12 +2,14 @@
 
 import io
 import json
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from derive.cli.table_options import FILE, check_outputs, read_saved, table_options, write_together
+from derive.cli.options import FILE, read_saved, table_options
+from derive.cli.output import check_outputs, write_together
 
 if TYPE_CHECKING:
     from derive.tables.table import Layout
@@ -38,12 +40,9 @@ def predict(
     Example:
       derive predict fit.json new_houses.csv --append -o priced.csv
     """
-    import numpy as np
-    import pandas as pd
-
-    from derive.tables.design import complete_rows
+    from derive.tables.predicting import predict_table
     from derive.tables.reading import read_table
-    from derive.tables.saved_fit import read_saved_fit
+    from derive.tables.saved import read_saved_fit
     from derive.tables.table import Table
     from derive.tables.writing import check_table_path, with_columns, write_delimited, write_table
 
@@ -56,20 +55,14 @@ def predict(
             f"{file}: this fit was made in Python with an offset, and no column is known to hold it"
         )
     table = read_table(data, layout, verbatim=append)
-    rows = complete_rows(table, encoding.designs, drop_missing)
-    offset = encoding.offset.vector(rows) if encoding.offset else None
-    values = {"prediction": fit.predict(encoding.features.matrix(rows), offset=offset)}
-    for name, design in encoding.regress.items():
-        values[f"predicted_{name}"] = fit.predictors[name].predict(design.matrix(rows))
-    columns = {name: pd.Series(v, rows.cells.index).reindex(table.cells.index) for name, v in values.items()}
-
+    columns = predict_table(fit, encoding, table, drop_missing)
     if append and (taken := [name for name in columns if table.has(name)]):
         raise ValueError(f"{data} already has a column {taken[0]!r}; rename it, or leave out --append")
     result = with_columns(table if append else Table(table.source, (), table.cells[[]]), columns)
     write_together({output: lambda path: write_table(result, path)})
     if as_json:
         click.echo(
-            json.dumps({name: [v if np.isfinite(v) else None for v in c] for name, c in columns.items()})
+            json.dumps({name: [v if math.isfinite(v) else None for v in c] for name, c in columns.items()})
         )
     elif output is None:
         write_delimited(result, text := io.StringIO())

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from derive import catalog
-from derive.cli.formula_options import assignments, formula_options, one_spec
+from derive.cli.options import assignments, formula_options, one_spec
 from derive.cli.output import drifted, write_emitted
 from derive.files import replacing, write_text
 
@@ -117,7 +117,7 @@ def explain(
     from derive import pipeline
 
     suffix = output.suffix[1:].lower() if output else ""
-    form = form or (suffix if suffix in _FORMATS else "tex" if fragment else "text")
+    form = form or (suffix if suffix in _FORMATS else None) or ("tex" if fragment else "text")
     if fragment and form not in ("tex", "md"):
         raise ValueError(f"--fragment goes with --format tex, not {form}")
     if form == "pdf" and output is None:
@@ -128,13 +128,12 @@ def explain(
         with replacing(output) as scratch:
             scratch.write_bytes(document)
     else:
-        text = (
-            explanation.latex(fragment)
-            if form == "tex"
-            else explanation.markdown()
-            if form == "md"
-            else explanation.text()
-        )
+        writers = {
+            "tex": lambda: explanation.latex(fragment),
+            "md": explanation.markdown,
+            "text": explanation.text,
+        }
+        text = writers[form]()
         if output is None:
             click.echo(text.encode(), nl=False)  # as UTF-8, whatever a redirected console would choose
             return

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import tomllib
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, column_names
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
-from derive.runtime.summary import Report
+from derive.runtime.saving.fit_format import FIT_FORMAT, read_fit_keys
+from derive.runtime.saving.schema import formula_keys
+from derive.runtime.summary import Estimate, summarize_fit
 
-FIT_FORMAT = "derive-fit"
-FIT_FORMAT_VERSION = 1
+PREDICTION_BLOCK = 16384  # rows at a time, lest a float32 X be copied whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +44,20 @@ class Predictor:
             raise ValueError(f"X has {X.shape[1]} columns, but the fit has {len(self.coef)}")
         eta = np.empty(X.shape[0])
         with np.errstate(all="ignore"):
-            for start in range(0, len(eta), 16384):  # in blocks, lest float32 X be copied whole
-                block = X[start : start + 16384]
+            for start in range(0, len(eta), PREDICTION_BLOCK):
+                rows = slice(start, start + PREDICTION_BLOCK)
+                block = X[rows]
                 check_finite(block, "X", start)
-                eta[start : start + 16384] = block @ self.coef + self.intercept
+                eta[rows] = block @ self.coef + self.intercept
             if offset is not None:
                 eta += as_vector(offset, "offset", len(eta))
             return LINKS[self.link].inverse(eta)
+
+    def _coefficients(self, has_intercept: bool) -> Iterator[Estimate]:
+        if has_intercept:
+            yield Estimate(self.intercept, np.nan if self.intercept_se is None else self.intercept_se)
+        errors = np.full(len(self.coef), np.nan) if self.coef_se is None else self.coef_se
+        yield from map(Estimate, self.coef, errors)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,24 +107,23 @@ class Fit(Predictor):
         if self.cov is None:
             raise ValueError(f"this fit has no standard errors: {self.cov_note}")
         tail = (1 - level) / 2
-        reach = special.ndtri(tail) if self.df_resid is None else special.stdtrit(self.df_resid, tail)
+        quantile = special.ndtri(tail) if self.df_resid is None else special.stdtrit(self.df_resid, tail)
         bounds = []
         with np.errstate(all="ignore"):
             for value, se, parameter in self._estimates():
                 link = LINKS[self.params_link[parameter] if parameter else "identity"]
                 centre = link.link(value)
-                half = np.array([reach, -reach]) * se / link.slope(centre)
+                half = np.array([quantile, -quantile]) * se / link.slope(centre)
                 bounds.append(link.inverse(centre + half) if se != 0 else [value, value])
         return np.array(bounds).reshape(-1, 2)
 
     def summary(self) -> str:
         """Return the estimates, their uncertainty and how they were made, as a table."""
-        return self._report().text()
+        return summarize_fit(self, self._estimates()).text()
 
     def to_json(self) -> str:
         """Return the fit as strict JSON, which the module's `from_json` reads back exactly."""
-        saved = {"format": FIT_FORMAT, "version": FIT_FORMAT_VERSION, **_as_plain(self)}
-        return json.dumps(saved, allow_nan=False)
+        return FIT_FORMAT.dumps(self)
 
     def __repr__(self) -> str:
         coef = np.array2string(self.coef, precision=6, threshold=8, separator=", ", max_line_width=999)
@@ -126,141 +132,31 @@ class Fit(Predictor):
         return f"<Fit of {self.model}: {estimates}, converged={self.converged}>"
 
     def _repr_html_(self) -> str:
-        return self._report().html()
+        return summarize_fit(self, self._estimates()).html()
 
-    def _estimates(self) -> list[tuple[float, float, str | None]]:
-        """Return for each of `names` its value, its standard error, and its parameter if it is one."""
-        rows: list[tuple[float, float, str | None]] = []
-
-        def add(part: Predictor, has_intercept: bool) -> None:
-            values = np.r_[part.intercept, part.coef]
-            errors = (
-                np.r_[part.intercept_se or 0.0, part.coef_se] if part.coef_se is not None else values * np.nan
-            )
-            rows.extend([(v, se, None) for v, se in zip(values, errors, strict=True)][not has_intercept :])
-
-        add(self, self.fit_intercept)
+    def _estimates(self) -> list[Estimate]:
+        """Return the estimate of each of `names`."""
+        estimates = list(self._coefficients(self.fit_intercept))
         for name in self.params_link:
             if name in self.predictors:
-                add(self.predictors[name], True)
+                estimates += self.predictors[name]._coefficients(has_intercept=True)
             else:
-                rows.append((self.params[name], (self.params_se or {}).get(name, np.nan), name))
-        return rows
-
-    def _report(self) -> Report:
-        state = "converged" if self.converged else "NOT CONVERGED"
-        steps = f"{self.n_iter} iteration{'' if self.n_iter == 1 else 's'}"
-        facts = [("Predicts", f"{self.predicts} ({self.link} link)"), ("Observations", f"{self.n_obs:.10g}")]
-        facts += [("Also predicts", f"{name} ({p.link} link)") for name, p in self.predictors.items()]
-        held = [f"{name} = {value:g}" for name, value in self.params.items() if name not in self.params_link]
-        facts += [("Held fixed", ", ".join(held))] if held else []
-        facts += [("Penalty", f"l1 = {self.l1:g}, l2 = {self.l2:g}")] if self.l1 or self.l2 else []
-        facts += [("Solver", f"{self.solver}, {state} after {steps}"), ("Objective", f"{self.objective:.8g}")]
-        if self.loglik is not None:
-            facts += [
-                ("Log-likelihood", f"{self.loglik:.8g}"),
-                ("AIC, BIC", f"{self.aic:.8g}, {self.bic:.8g}"),
-            ]
-        facts += [("Standard errors", self.cov_note)] + [("Warning", text) for text in self.warnings]
-
-        estimates = self._estimates()
-        table = [["", "estimate"]]
-        table += [[name, f"{row[0]:.7g}"] for name, row in zip(self.names, estimates, strict=True)]
-        if self.cov is not None:
-            statistic = "z" if self.df_resid is None else "t"
-            table[0] += ["std. error", statistic, f"P>|{statistic}|", "2.5%", "97.5%"]
-            for cells, (value, se, parameter), ends in zip(
-                table[1:], estimates, self.conf_int(), strict=True
-            ):
-                test = ["", ""]  # zero is no natural hypothesis for a scale or a shape
-                if parameter is None and se > 0:
-                    z = -abs(value / se)
-                    p = 2 * (special.ndtr(z) if self.df_resid is None else special.stdtr(self.df_resid, z))
-                    test = [f"{value / se:.2f}", f"{p:.3g}"]
-                cells += [f"{se:.7g}", *test, f"{ends[0]:.5g}", f"{ends[1]:.5g}"]
-        return Report(self.title, facts, table)
-
-
-def _as_plain(value: Any) -> Any:
-    """Return lists, dicts and numbers. JSON has no NaN or infinity, so those become text."""
-    if is_dataclass(value):
-        value = {part.name: getattr(value, part.name) for part in fields(value)}
-    if isinstance(value, dict):
-        return {key: _as_plain(part) for key, part in value.items()}
-    if isinstance(value, np.ndarray):
-        return value.tolist() if np.isfinite(value).all() else [_as_plain(part) for part in value]
-    if isinstance(value, list | tuple):
-        return [_as_plain(part) for part in value]
-    return str(value) if isinstance(value, float) and not np.isfinite(value) else value
-
-
-def _from_plain(kind: Any, saved: Any) -> Any:
-    """Rebuild a Predictor or a Fit, holding each field to its declared type."""
-
-    def read(declared: str, value: Any) -> Any:
-        if value is None and declared.endswith(" | None"):
-            return None
-        outer, _, inner = declared.removesuffix(" | None").removesuffix("]").partition("[")
-        if outer == "dict":
-            return {key: read(inner.removeprefix("str, "), part) for key, part in value.items()}
-        if outer in ("list", "tuple"):
-            parts = [read(inner.removesuffix(", ..."), part) for part in value]
-            return parts if outer == "list" else tuple(parts)
-        if outer in ("Vector", "Matrix"):
-            array = np.array(list(value), dtype=float)
-            return array.reshape((len(array),) * (1 if outer == "Vector" else 2))
-        if outer == "Predictor":
-            return _from_plain(Predictor, value)
-        if outer != "float" and type(value).__name__ != outer:
-            raise TypeError(f"expected {outer}, found {value!r}")
-        return float(value) if outer == "float" else value
-
-    result = kind(**{part.name: read(str(part.type), saved[part.name]) for part in fields(kind)})
-    if result.link not in LINKS:
-        raise ValueError(f"unknown link {result.link!r}")
-    return result
-
-
-def read_saved(text: str | bytes, kind: str, newest: int) -> dict[str, Any]:
-    """Return the keys of a saved fit or transform, and refuse a foreign file or a newer one."""
-    try:
-        saved = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"this is not a saved {kind}: it is not JSON ({error})") from None
-    if not isinstance(saved, dict) or saved.get("format") != f"derive-{kind}":
-        raise ValueError(f'this is not a saved {kind}: it lacks "format": "derive-{kind}"')
-    if saved.get("version") not in range(1, newest + 1):
-        raise ValueError(
-            f"this {kind} was saved in format version {saved.get('version')!r}, and this release of derive "
-            f"reads versions up to {newest}: a newer release is needed"
-        )
-    return saved
+                estimates.append(Estimate(self.params[name], (self.params_se or {}).get(name, np.nan), name))
+        return estimates
 
 
 def read_fit(text: str | bytes) -> Fit:
     """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
-    saved = read_saved(text, "fit", FIT_FORMAT_VERSION)
-    try:
-        result = _from_plain(Fit, saved)
-        if len(result._estimates()) != len(result.names):
-            raise ValueError("its names do not match its estimates")
-    except KeyError as error:
-        raise ValueError(f"the saved fit is damaged: it lacks {error}") from None
-    except (TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise ValueError(f"the saved fit is damaged: {error}") from None
-    return result
-
-
-def _formula_of(spec: str) -> dict[str, Any]:
-    """Return the formula of a spec, whatever its spacing."""
-    keys = tomllib.loads(spec)
-    return {key: "".join(str(keys[key]).split()) for key in ("noise", "density", "loss") if key in keys}
+    saved = read_fit_keys(text)
+    saved["predictors"] = {name: Predictor(**keys) for name, keys in saved["predictors"].items()}
+    return Fit(**saved)
 
 
 def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
     result = read_fit(text)
-    same_formula = _formula_of(result.spec) == _formula_of(model.spec)
+    forms = ("noise", "density", "loss")
+    same_formula = formula_keys(result.spec, forms) == formula_keys(model.spec, forms)
     if not same_formula or (result.predicts, result.link) != (model.predicts.name, model.predicts.link):
         other = repr(result.model) if result.model != model.name else "another formula of the same name"
         raise ValueError(f"this is a fit of {other}, not of the model {model.name!r}")

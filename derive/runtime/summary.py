@@ -1,9 +1,23 @@
-"""A titled list of facts above a table, as text or as HTML."""
+"""A fit's summary: a titled list of facts above the table of its estimates, as text or as HTML."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from html import escape
+from typing import TYPE_CHECKING, NamedTuple
+
+from scipy import special
+
+if TYPE_CHECKING:
+    from derive.runtime.result import Fit
+
+
+class Estimate(NamedTuple):
+    """A coefficient, or a parameter on its natural scale."""
+
+    value: float
+    se: float  # NaN where there is none
+    parameter: str | None = None  # its name, if it is a parameter
 
 
 @dataclass(frozen=True)
@@ -37,3 +51,50 @@ class Report:
             f"<div><strong>{escape(self.title)}</strong><table>{facts}</table>"
             f"<table><thead>{header}</thead><tbody>{body}</tbody></table></div>"
         )
+
+
+def summarize_fit(fit: Fit, estimates: list[Estimate]) -> Report:
+    """Return the summary of a fit, given the estimate of each of its names."""
+    return Report(fit.title, _summary_facts(fit), _summary_table(fit, estimates))
+
+
+def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
+    facts = [("Predicts", f"{fit.predicts} ({fit.link} link)"), ("Observations", f"{fit.n_obs:.10g}")]
+    facts += [("Also predicts", f"{name} ({other.link} link)") for name, other in fit.predictors.items()]
+    held = [f"{name} = {value:g}" for name, value in fit.params.items() if name not in fit.params_link]
+    if held:
+        facts.append(("Held fixed", ", ".join(held)))
+    if fit.l1 or fit.l2:
+        facts.append(("Penalty", f"l1 = {fit.l1:g}, l2 = {fit.l2:g}"))
+    state = "converged" if fit.converged else "NOT CONVERGED"
+    steps = "1 iteration" if fit.n_iter == 1 else f"{fit.n_iter} iterations"
+    facts += [("Solver", f"{fit.solver}, {state} after {steps}"), ("Objective", f"{fit.objective:.8g}")]
+    if fit.loglik is not None:
+        facts += [("Log-likelihood", f"{fit.loglik:.8g}"), ("AIC, BIC", f"{fit.aic:.8g}, {fit.bic:.8g}")]
+    facts.append(("Standard errors", fit.cov_note))
+    return facts + [("Warning", text) for text in fit.warnings]
+
+
+def _summary_table(fit: Fit, estimates: list[Estimate]) -> list[list[str]]:
+    header = ["", "estimate"]
+    rows = [[name, f"{estimate.value:.7g}"] for name, estimate in zip(fit.names, estimates, strict=True)]
+    if fit.cov is not None:
+        statistic = "z" if fit.df_resid is None else "t"
+        header += ["std. error", statistic, f"P>|{statistic}|", "2.5%", "97.5%"]
+        for cells, estimate, (lower, upper) in zip(rows, estimates, fit.conf_int(), strict=True):
+            cells += [
+                f"{estimate.se:.7g}",
+                *_wald_cells(estimate, fit.df_resid),
+                f"{lower:.5g}",
+                f"{upper:.5g}",
+            ]
+    return [header, *rows]
+
+
+def _wald_cells(estimate: Estimate, df_resid: float | None) -> tuple[str, str]:
+    """Return the statistic and the two-sided p-value of the Wald test that a coefficient is zero."""
+    if estimate.parameter is not None or not estimate.se > 0:
+        return "", ""  # zero is no natural hypothesis for a scale or a shape
+    statistic = estimate.value / estimate.se
+    tail = special.ndtr(-abs(statistic)) if df_resid is None else special.stdtr(df_resid, -abs(statistic))
+    return f"{statistic:.2f}", f"{2 * tail:.3g}"

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from derive.tables.header import TOP, below_header
+from derive.tables.header import below_header
 from derive.tables.progress import progress_bar
-from derive.tables.table import Layout, Table
+from derive.tables.table import TOP, Layout, Table
 
 _SEPARATORS = "\t;,|"  # in order of trust: a file with semicolons may have commas in every row as well
 _CHUNK = 50_000  # rows
-_LARGE, _SAMPLE = 1_000_000, 1000  # bytes, and rows
+_LARGE = 1_000_000  # bytes; a smaller file is read quickly enough as text
+_SAMPLE = 1000  # rows of a large file, which show its columns of numbers
 
 
 def _decode(path: Path, layout: Layout) -> tuple[bytes, str]:
@@ -49,8 +50,12 @@ def _choose_separator(lines: list[str], layout: Layout) -> str:
         return widths[0] > 1 and len(set(widths[:2])) == 1, sum(width > 1 for width in widths)
 
     best = max(_SEPARATORS, key=merit)
-    one_column = not merit(best)[0] and best in (layout.decimal, layout.thousands)
-    return "\t" if one_column else best if merit(best)[1] else ";" if layout.decimal == "," else ","
+    cuts_header, rows_cut = merit(best)
+    if not cuts_header and best in (layout.decimal, layout.thousands):
+        return "\t"  # there is one column, and the mark belongs to its numbers
+    if rows_cut:
+        return best
+    return ";" if layout.decimal == "," else ","
 
 
 def _lines(content: bytes) -> "io.TextIOWrapper[io.BytesIO]":

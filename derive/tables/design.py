@@ -18,7 +18,9 @@ from derive.tables.formula import Side
 from derive.tables.table import Table, listed
 
 MAX_LEVELS = 2000
+MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000  # 4 GB of floats
+_FEW_LEVELS = 20  # so many labels pass as categories, even in a short table
 
 
 @dataclass(eq=False)
@@ -54,10 +56,11 @@ class Design:
             for label in self.kinds
         }
         width = sum(math.prod(widths[label] for label in term) for term in self.terms)
-        if width > len(self.kinds) and (width > 10 * MAX_LEVELS or width * len(table.cells) > MAX_CELLS):
-            limits = f"{10 * MAX_LEVELS:,} columns and {MAX_CELLS:,} cells"
+        if width > len(self.kinds) and (width > MAX_COLUMNS or width * len(table.cells) > MAX_CELLS):
+            limits = f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
             raise ValueError(f"the terms make about {width:,} columns, past the limits of {limits}")
-        terms = [parsed.Term([parsed.Factor("1", eval_method="literal")])] * self.intercept
+        terms = [parsed.Term([parsed.Factor("1", eval_method="literal")])] if self.intercept else []
+        first = len(terms)  # the intercept decides the contrasts, and is then left out
         terms += [parsed.Term(parsed.Factor(aliases[f], eval_method="lookup") for f in t) for t in self.terms]
         spec = ModelSpec(SimpleFormula(terms, _ordering="none"), na_action="ignore", output="numpy")
         made = spec.get_model_matrix(pd.DataFrame(index=table.cells.index), context=values)
@@ -65,11 +68,11 @@ class Design:
         names = [
             re.sub("\0(\\d+)\0", lambda n: labels[int(n[1])], name) for name in made.model_spec.column_names
         ]
-        names = names[self.intercept :]
+        names = names[first:]
         if self.columns not in (None, names):
-            raise ValueError("the saved fit is damaged: its terms do not give its columns")
+            raise ValueError("the saved fit is damaged: its 'terms' do not give its 'columns'")
         self.columns = names
-        return pd.DataFrame(np.asarray(made, dtype=float)[:, self.intercept :], columns=names, copy=False)
+        return pd.DataFrame(np.asarray(made, dtype=float)[:, first:], columns=names, copy=False)
 
     def vector(self, table: Table) -> Any:
         """Return the sum of the terms, each of which must be one column."""
@@ -80,7 +83,6 @@ class Design:
 
     def _values(self, label: str, table: Table) -> Any:
         factor, state = self.factors[label], self.state.setdefault(label, {})
-        before = _plain(state)
         try:
             values = factor.compute(table, state)
         except (ValueError, TypeError, LookupError, AttributeError) as error:  # formulaic's, of its arguments
@@ -90,8 +92,6 @@ class Design:
             row = table.cells.index[np.argmin(finite)]
             given = ", ".join(f"{name} is {table.text(table.find(name))[row]}" for name in factor.numeric)
             raise ValueError(f"{table.source}, row {row}: {label} is not a finite number where {given}")
-        if self.columns is not None and _plain(state) != before:
-            raise ValueError(f"the saved fit is damaged: it lacks what {label} learnt")
         if not factor.categorical:
             return values
         if self.columns is None:
@@ -105,37 +105,28 @@ class Design:
             )
         return as_categories(factor, values, levels)
 
-    def saved(self) -> dict[str, Any]:
-        """Return plain lists, dicts, text and numbers."""
-        state = {label: _plain(learnt) for label, learnt in self.state.items() if learnt}
-        keys = ("terms", "kinds", "intercept", "levels", "columns")
-        return {**{key: getattr(self, key) for key in keys}, "state": state}
+
+@dataclass(frozen=True)
+class Encoding:
+    """How a table's columns become the arguments of `predict`."""
+
+    target: str | None
+    features: Design
+    offset: Design | None
+    regress: dict[str, Design]
+
+    @property
+    def designs(self) -> list[Design]:
+        return [self.features, *self.regress.values(), *filter(None, [self.offset])]
 
 
-def read_design(saved: Any) -> Design:
-    """Rebuild a design from `Design.saved`. Its expressions pass through the same parser as typed ones."""
-    state = {
-        label: {
-            call: {
-                key: np.array(part, float) if isinstance(part, list) else part for key, part in learnt.items()
-            }
-            for call, learnt in calls.items()
-        }
-        for label, calls in saved["state"].items()
-    }
-    terms = [[str(label) for label in term] for term in saved["terms"]]
-    kinds = {label: saved["kinds"][label] for term in terms for label in term}
-    levels = {label: [str(level) for level in known] for label, known in saved["levels"].items()}
-    return Design(terms, kinds, bool(saved["intercept"]), levels, state, list(saved["columns"]))
-
-
-def _plain(state: Any) -> Any:
-    if isinstance(state, dict):  # a polynomial keeps its recurrence in a dict by degree, which a list serves
-        by_degree = 0 in state
-        return (
-            [_plain(state[k]) for k in sorted(state)] if by_degree else {k: _plain(state[k]) for k in state}
-        )
-    return state.tolist() if isinstance(state, np.ndarray | np.generic) else state
+def plain_state(state: Any) -> Any:
+    """Return what factors learnt as plain lists, dicts and numbers."""
+    if not isinstance(state, dict):
+        return state.tolist() if isinstance(state, np.ndarray | np.generic) else state
+    if 0 in state:  # a polynomial keeps its recurrence in a dict by degree, which a list serves
+        return [plain_state(state[degree]) for degree in sorted(state)]
+    return {key: plain_state(part) for key, part in state.items()}
 
 
 def _levels(label: str, labels: pd.Series) -> list[str]:
@@ -166,7 +157,7 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
     count = labels[labels != ""].nunique()
     if count == 0:
         raise ValueError(f"{table.source}: column {name!r} is empty; leave it out with --exclude {name!r}")
-    if count == len(labels) > 2 or count > max(20, len(labels) / 2):
+    if count == len(labels) > 2 or count > max(_FEW_LEVELS, len(labels) / 2):
         raise ValueError(
             f"{table.source}: column {name!r} is text with {count} different values in {len(labels)} rows, "
             f"such as {labels.iloc[0][:40]!r} in row {labels.index[0]}. Leave it out with "

@@ -6,7 +6,7 @@ formulaic would hand its text to `eval`. Here it is parsed, and only what the ta
 import ast
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,7 @@ class Factor:
     categorical: bool = False
     contrast: str = "treatment"
     reference: str | None = None
+    learning: Mapping[str, str] = field(default_factory=dict)  # the function of each call that has a state
 
 
 def column_factor(name: str, categorical: bool) -> Factor:
@@ -101,15 +102,20 @@ class _Parser:
         self.hidden = hidden
         self.numeric: list[str] = []
         self.labelled: list[str] = []
+        self.learning: dict[str, str] = {}
 
     def factor(self, node: ast.expr) -> Factor:
         if not (isinstance(node, ast.Call) and self.name(node.func) in ("C", "factor") and node.args):
-            return Factor(self.numbers(node), tuple(self.numeric), tuple(self.labelled))
+            return Factor(
+                self.numbers(node), tuple(self.numeric), tuple(self.labelled), learning=self.learning
+            )
         if len(node.args) > 2 or node.keywords:
             raise ValueError('C takes a column and perhaps a contrast, as in C(group, Treatment("b"))')
         compute = self.labels(node.args[0])
-        contrast = self.contrast(node.args[1]) if node.args[1:] else ("treatment", None)
-        return Factor(compute, tuple(self.numeric), tuple(self.labelled), True, *contrast)
+        contrast, reference = self.contrast(node.args[1]) if node.args[1:] else ("treatment", None)
+        return Factor(
+            compute, tuple(self.numeric), tuple(self.labelled), True, contrast, reference, self.learning
+        )
 
     def name(self, node: ast.expr) -> str | None:
         """Return the name that a node spells. Dots are part of a name, as in Sepal.Length."""
@@ -122,7 +128,8 @@ class _Parser:
         name = self.name(call.func) or ""
         kind = _CONTRASTS.get(name, name.removeprefix("contr."))
         given = [_literal(part) for part in (*call.args, *(keyword.value for keyword in call.keywords))]
-        if kind not in _CONTRASTS.values() or len(given) > (kind == "treatment"):
+        most_arguments = 1 if kind == "treatment" else 0
+        if kind not in _CONTRASTS.values() or len(given) > most_arguments:
             raise ValueError(f'the contrasts are {listed(_CONTRASTS)}, and Treatment("reference level")')
         return kind, _label(given[0]) if given else None
 
@@ -163,7 +170,7 @@ class _Parser:
                 if function in _PLAIN and not rest and not node.keywords:
                     return self.apply(_PLAIN[function], first)
                 if function in _LEARNING:
-                    return self.learning(function, node)
+                    return self.stateful(function, node)
         raise ValueError(
             f"{ast.unparse(node)[:60]} is not allowed. A term holds columns, numbers, + - * / ^, "
             f"comparisons, and the functions C, offset, {', '.join([*_PLAIN, *_LEARNING])}"
@@ -173,7 +180,7 @@ class _Parser:
         parts = [self.numbers(node) for node in nodes]
         return lambda table, state: function(*(one_column(part(table, state)) for part in parts))
 
-    def learning(self, function: str, call: ast.Call) -> Compute:
+    def stateful(self, function: str, call: ast.Call) -> Compute:
         allowed = _LEARNING[function]
         given = dict(zip(allowed, call.args[1:], strict=False))
         given |= {str(keyword.arg): keyword.value for keyword in call.keywords}
@@ -183,6 +190,8 @@ class _Parser:
         if any(options.get(key, 1) not in range(MAX_BASIS + 1) for key in ("df", "degree")):
             raise ValueError(f"df and degree are whole numbers, at most {MAX_BASIS}")
         inner, key = self.numbers(call.args[0]), ast.unparse(call)
+        is_plain_power = function == "poly" and (options.get("raw") or options.get("degree") == 0)
+        self.learning[key] = "power" if is_plain_power else function
 
         def compute(table: Table, state: State) -> Any:
             values = one_column(inner(table, state))

@@ -12,6 +12,7 @@ from derive.tables.factors import QUOTED, hide_backticks
 
 MAX_CHARACTERS = 5000
 MAX_TERMS = 10_000
+_POWER_PAST_LIMIT = 20  # even two terms to this power pass MAX_TERMS, so no higher one is computed
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ def _most_terms(node: Any, columns: int) -> float:
     sizes, symbol = [_most_terms(part, columns) for part in node.args], node.operator.symbol
     if symbol == "**":
         power = str(node.args[1])
-        return min(sizes[0], MAX_TERMS + 1) ** min(int(power), 20) if power.isdigit() else 1
-    if symbol in ("*", ":"):
-        return sizes[0] * sizes[1] + sum(sizes) * (symbol == "*")
+        return min(sizes[0], MAX_TERMS + 1) ** min(int(power), _POWER_PAST_LIMIT) if power.isdigit() else 1
+    if symbol == ":":
+        return sizes[0] * sizes[1]
+    if symbol == "*":
+        return sizes[0] * sizes[1] + sum(sizes)
     return columns if symbol == "." else sum(sizes)
 
 

@@ -1,9 +1,9 @@
-"""Choosing, reading and fitting the columns of `derive gaussianize`."""
+"""A table's columns mapped to normal scores, or back: choosing, reading, fitting and applying."""
 
 import re
 import warnings
-from collections.abc import Mapping
-from textwrap import indent
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -13,10 +13,54 @@ import pandas as pd
 from derive.integrations.choosing import FEWEST_ROWS, choose, slope_report
 from derive.integrations.modules import transform_module
 from derive.runtime.transforms.base import FittedTransform
+from derive.tables.progress import progress_bar
 from derive.tables.table import Table, listed
 
 _NO_VALUE = ("", "nan")
 _ENDS = {"inf": np.inf, "-inf": -np.inf}  # the scores of the ends of a support
+
+
+@dataclass(frozen=True)
+class MappedColumn:
+    """A column's transform, with the values that it took and gave."""
+
+    fitted: FittedTransform
+    given: pd.Series  # under the column's name
+    result: pd.Series
+    report: dict[str, Any]  # the method and its parameters; after a fit, also how it was chosen
+
+
+def fit_transforms(
+    table: Table,
+    columns: Sequence[int],
+    module: ModuleType | None,
+    fixed: Mapping[str, float],
+    drop_missing: bool,
+) -> dict[int, MappedColumn]:
+    """Fit and transform each column: with the module, or with the best method on held-out rows."""
+    values = {column: _read_column(table, column, drop_missing, scores=False) for column in columns}
+    table.refuse_totals(columns)
+    mapped = {}
+    with table.in_its_terms(), progress_bar("Transforming", iterable=values.items(), unit=" columns") as each:
+        for column, x in each:
+            table.find(x.name)  # a saved transform needs a name that no other column has
+            fitted, report = _fit_column(module, x, fixed)
+            mapped[column] = MappedColumn(fitted, x, _applied(fitted, x, inverse=False), report)
+    return mapped
+
+
+def apply_transforms(
+    table: Table, transforms: Mapping[int, FittedTransform], inverse: bool, drop_missing: bool
+) -> dict[int, MappedColumn]:
+    """Transform or invert each column that has a transform."""
+    values = {column: _read_column(table, column, drop_missing, scores=inverse) for column in transforms}
+    mapped = {}
+    with table.in_its_terms(), progress_bar("Transforming", iterable=values.items(), unit=" columns") as each:
+        for column, x in each:
+            fitted = transforms[column]
+            report = {"method": fitted.name, "params": fitted.params}
+            mapped[column] = MappedColumn(fitted, x, _applied(fitted, x, inverse), report)
+    return mapped
 
 
 def measured_columns(table: Table) -> list[int]:
@@ -42,7 +86,7 @@ def measured_columns(table: Table) -> list[int]:
     return chosen
 
 
-def read_column(table: Table, column: int, drop_missing: bool, scores: bool) -> pd.Series:
+def _read_column(table: Table, column: int, drop_missing: bool, scores: bool) -> pd.Series:
     """Return a column's numbers under its name, with NaN where a cell is empty."""
     passing = (*_NO_VALUE, *_ENDS) if scores else _NO_VALUE
     absent, values = table.unreadable(column, drop_missing, passing), table.numbers(column)
@@ -58,7 +102,7 @@ def read_column(table: Table, column: int, drop_missing: bool, scores: bool) -> 
     return values.rename(table.names[column])
 
 
-def fit_column(
+def _fit_column(
     module: ModuleType | None, x: pd.Series, fixed: Mapping[str, float]
 ) -> tuple[FittedTransform, dict[str, Any]]:
     """Fit a column with the module, or with the best on held-out rows. Also return what to report."""
@@ -77,14 +121,7 @@ def fit_column(
     return fitted, {"method": fitted.name, "params": fitted.params, "slope": slope, **comparison}
 
 
-def described(name: str, report: Mapping[str, Any]) -> str:
-    """Return a column's report as text."""
-    params = ", ".join(f"{key} = {value:.6g}" for key, value in report["params"].items())
-    details = "\n".join(report[key] for key in ("table", "slope") if key in report)
-    return f"{name}: {report['method']}{f' ({params})' if params else ''}\n{indent(details, '  ')}".rstrip()
-
-
-def applied(fitted: FittedTransform, x: pd.Series, inverse: bool) -> pd.Series:
+def _applied(fitted: FittedTransform, x: pd.Series, inverse: bool) -> pd.Series:
     """Return a column transformed or inverted, and warn of each row that leaves the finite numbers."""
     result = pd.Series(fitted.inverse(x) if inverse else fitted.transform(x), x.index)
     if not inverse and len(ends := x.index[np.isinf(result)]):

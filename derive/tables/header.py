@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from derive.tables.table import Layout, Table, listed
+from derive.tables.table import TOP, Layout, Table, listed
 
-TOP = 30  # rows in which to look for the header
 _NUMBER = re.compile(r"[-+]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?")
 
 
@@ -67,11 +66,13 @@ def _check_widths(path: Path, grid: pd.DataFrame, widths: pd.Series, layout: Lay
         extra = grid[column].str.strip() != ""
         if extra.any() and (column >= widths.iloc[0] or widths.nunique() > 1):
             row = extra.idxmax()
-            comma = " With a decimal comma, save it with semicolons and pass --decimal , too."
+            hint = ""
+            if layout.separator == ",":
+                hint = " With a decimal comma, save it with semicolons and pass --decimal , too."
             raise ValueError(
                 f"{path}: row {row} has {widths[row]} cells, but the header (row {grid.index[0]}) "
                 f"names {named}. A cell that holds {layout.separator!r} needs quotes."
-                f"{comma * (layout.separator == ',')} --header-row and --separator say how to read the file"
+                f"{hint} --header-row and --separator say how to read the file"
             )
     short = widths.index[widths < named]
     if len(short):

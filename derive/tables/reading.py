@@ -9,8 +9,8 @@ import pandas as pd
 
 from derive.errors import require
 from derive.tables.delimited import read_text
-from derive.tables.header import TOP, below_header
-from derive.tables.table import Layout, Table, listed
+from derive.tables.header import below_header
+from derive.tables.table import TOP, Layout, Table, listed
 
 PARQUET, WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".gz", ".bz2", ".xz", ".feather")
@@ -38,13 +38,13 @@ def read_table(path: Path, layout: Layout, verbatim: bool = False) -> Table:
 def _read_parquet(path: Path, layout: Layout) -> Table:
     arrow = require("pyarrow", "tables")
     try:
-        frame = pd.read_parquet(path, dtype_backend="pyarrow")  # whole numbers stay whole beside a null
+        stored = pd.read_parquet(path, dtype_backend="pyarrow")  # whole numbers stay whole beside a null
     except arrow.ArrowException as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
-    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
-        frame = frame.reset_index(names=[name or "" for name in frame.index.names], allow_duplicates=True)
-    cells = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(range(1, len(frame) + 1))
-    return Table(str(path), tuple(map(str, frame.columns)), cells.loc[: layout.last_row], layout)
+    if not isinstance(stored.index, pd.RangeIndex) or stored.index.name:
+        stored = stored.reset_index(names=[name or "" for name in stored.index.names], allow_duplicates=True)
+    cells = stored.set_axis(range(stored.shape[1]), axis=1).set_axis(range(1, len(stored) + 1))
+    return Table(str(path), tuple(map(str, stored.columns)), cells.loc[: layout.last_row], layout)
 
 
 def _read_workbook(path: Path, layout: Layout) -> Table:

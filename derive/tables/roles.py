@@ -1,17 +1,15 @@
-"""The roles that `derive fit` gives to a table's columns, and the arguments of `fit` that follow."""
+"""The roles of a table's columns in a fit, and the arguments of a module's `fit` that follow."""
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from derive.cli.formula_options import assignments
 from derive.runtime.arrays import Vector
-from derive.tables.design import Design, complete_rows, plan
+from derive.tables.design import Design, Encoding, complete_rows, plan
 from derive.tables.formula import Side, parse_side, split_formula
-from derive.tables.saved_fit import Encoding
 from derive.tables.table import Table, as_labels, listed
 
 _SIDES = ("left", "exact", "right")
@@ -19,25 +17,25 @@ _SIDES = ("left", "exact", "right")
 
 @dataclass(frozen=True)
 class Roles:
-    """The options that name columns, as they were typed."""
+    """Which columns do what, by name. An entry of a sequence may be a list with commas."""
 
-    target: str | None
-    formula: str | None
-    features: Sequence[str]
-    exclude: Sequence[str]
-    categorical: Sequence[str]
-    positive: str | None
-    weights: str | None
-    offset: str | None
-    censored: str | None
-    censor_code: Sequence[str]
-    regress: Sequence[str]
-    no_intercept: bool
-    drop_missing: bool
+    target: str | None = None
+    formula: str | None = None
+    features: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    positive: str | None = None
+    weights: str | None = None
+    offset: str | None = None
+    censored: str | None = None
+    censor_code: Mapping[str, str] = field(default_factory=dict)  # the side that each code means
+    regress: Mapping[str, str] = field(default_factory=dict)  # columns or terms, for each parameter
+    no_intercept: bool = False
+    drop_missing: bool = False
 
 
 @dataclass(frozen=True)
-class Problem:
+class FitInputs:
     """What a module's `fit` takes, and the rows and the encoding that it came from."""
 
     rows: Table
@@ -101,8 +99,8 @@ def _censoring(table: Table, column: int, codes: Mapping[str, str]) -> Any:
     return sides.to_numpy(str)
 
 
-def pose(table: Table, roles: Roles) -> Problem:
-    """Read the columns in their roles."""
+def _target_and_terms(roles: Roles) -> tuple[str, str | None]:
+    """Return the target, and the right side of the formula if there is one. Refuse roles that conflict."""
     left, right = split_formula(roles.formula or "")
     target = left or roles.target
     if not target or (left and roles.target):
@@ -111,46 +109,72 @@ def pose(table: Table, roles: Roles) -> Problem:
         raise ValueError("--formula and --features both choose the features; give one of them")
     if roles.censor_code and roles.censored is None:
         raise ValueError("--censor-code goes with --censored COLUMN")
+    return target, None if roles.formula is None else right
+
+
+def _offset_design(table: Table, roles: Roles, terms: str | None) -> Design | None:
+    offsets = [roles.offset] if roles.offset else []
+    if terms is not None:
+        offsets += parse_side(terms, table.names).offsets
+    return _sum_of(table, offsets) if offsets else None
+
+
+def _feature_side(table: Table, roles: Roles, terms: str | None, used: set[int]) -> Side:
+    """Return the terms of X. The columns that are `used` in other roles enter only where they are named."""
+    excluded = set(table.find_all(roles.exclude))
+    unavailable = used | excluded
+    if terms is not None:
+        side = parse_side(
+            terms, [name for j, name in enumerate(table.names) if name and j not in unavailable]
+        )
+    elif roles.features:
+        side = _columns(
+            table, [column for column in table.find_all(roles.features) if column not in excluded]
+        )
+    else:
+        side = _columns(table, _other_columns(table, unavailable))
+    return replace(side, intercept=side.intercept and not roles.no_intercept)
+
+
+def _regress_side(table: Table, name: str, text: str, features: Design) -> Side:
+    """Return the terms of another parameter, from a list of columns or the right side of a formula."""
+    if all(map(table.has, text.split(","))) or table.has(text):
+        return _columns(table, table.find_all([text]))
+    side = parse_side(text, [*features.kinds])
+    if side.offsets or not side.intercept:
+        raise ValueError(f"--regress {name}: its predictor always has an intercept, and takes no offset")
+    return side
+
+
+def fit_inputs(table: Table, roles: Roles) -> FitInputs:
+    """Read the columns in their roles."""
+    target, terms = _target_and_terms(roles)
     response = _sum_of(table, [target])
     outcome = table.find(target) if table.has(target) or roles.positive is not None else None
     if outcome is not None and roles.positive is None:
         _refuse_two_labels(table, outcome)
     weights = _sum_of(table, [roles.weights]) if roles.weights else None
     status = table.find_all([roles.censored]) if roles.censored else []
-    offsets = [roles.offset] if roles.offset else []
-    if roles.formula is not None:
-        offsets += parse_side(right, table.names).offsets
-    offset = _sum_of(table, offsets) if offsets else None
+    offset = _offset_design(table, roles, terms)
 
-    excluded, categorical = table.find_all(roles.exclude), table.find_all(roles.categorical)
-    used = {*status, *excluded}.union(*(d.reads(table) for d in (response, weights, offset) if d))
-    if roles.formula is not None:
-        side = parse_side(right, [name for j, name in enumerate(table.names) if name and j not in used])
-    elif roles.features:
-        side = _columns(
-            table, [column for column in table.find_all(roles.features) if column not in excluded]
-        )
-    else:
-        side = _columns(table, _other_columns(table, used))
-    features = plan(replace(side, intercept=side.intercept and not roles.no_intercept), table, categorical)
+    categorical = table.find_all(roles.categorical)
+    used = set(status).union(*(design.reads(table) for design in (response, weights, offset) if design))
+    features = plan(_feature_side(table, roles, terms, used), table, categorical)
     if outcome in features.reads(table):
         raise ValueError(f"the target {target!r} cannot also be a feature")
-    regress = {}
-    for name, text in assignments("--regress", roles.regress).items():
-        is_list = all(map(table.has, text.split(","))) or table.has(text)
-        side = _columns(table, table.find_all([text])) if is_list else parse_side(text, [*features.kinds])
-        if side.offsets or not side.intercept:
-            raise ValueError(f"--regress {name}: its predictor always has an intercept, and takes no offset")
-        regress[name] = plan(side, table, categorical)
-
+    regress = {
+        name: plan(_regress_side(table, name, text, features), table, categorical)
+        for name, text in roles.regress.items()
+    }
     encoding = Encoding(listed(response.kinds), features, offset, regress)
+
     binary = [outcome] if roles.positive is not None and outcome is not None else []
     designs = [*encoding.designs, *filter(None, [weights, None if binary else response])]
     rows = complete_rows(table, designs, roles.drop_missing, categorical, *status, *binary)
     y = _zero_or_one(rows, binary[0], str(roles.positive)) if binary else response.vector(rows)
     arguments = {name: d.vector(rows) for name, d in (("sample_weight", weights), ("offset", offset)) if d}
     if status:
-        arguments["censored"] = _censoring(rows, status[0], assignments("--censor-code", roles.censor_code))
+        arguments["censored"] = _censoring(rows, status[0], roles.censor_code)
     if regress:
         arguments["regress"] = {name: design.matrix(rows) for name, design in regress.items()}
-    return Problem(rows, encoding, features.matrix(rows), y, arguments)
+    return FitInputs(rows, encoding, features.matrix(rows), y, arguments)

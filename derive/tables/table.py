@@ -12,18 +12,14 @@ import numpy as np
 import pandas as pd
 
 from derive.errors import did_you_mean
-from derive.runtime.arrays import Vector
+from derive.tables.numerals import DIGITS, TRUTH, in_ascii, is_formatted, parse_numbers, reading_advice
 
+TOP = 30  # rows in which to look for the header
 NO_VALUE = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null")  # as a label, each may also be a real one
-_TRUTH = {"true": 1.0, "false": 0.0}
-_SIGNS = "$€£¥₹%"
-_DIGITS = (  # with either decimal mark, and perhaps in groups; but no date such as 31.01.2024
-    r"(?:[0-9]*[.,]?[0-9]+|[0-9]{1,3}(?:(?:,[0-9]{2})*(?:[,'’ ][0-9]{3})+(?:\.[0-9]+)?"
-    r"|(?:[.'’ ][0-9]{3})+(?:,[0-9]+)?))(?:[eE][-+]?[0-9]+)?"
-)
-# A number as it is shown to people: 1,5 or 1 234.5, $12, 5%, (3.5), 3.5-, 12 kg.
-_FORMATTED = rf"[-+(]?(?:[{_SIGNS}] ?|[A-Z]{{3}} )?-?{_DIGITS}(?: ?[{_SIGNS}]| [^ 0-9]{{1,6}})?[-)]?"
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|average|mean", re.IGNORECASE)
+_TOTAL_TOLERANCE = 1e-4  # relative, since a total and its parts may be saved rounded
+# A short or a narrow table may add up by chance, as 0, 1, 2, 3 does. Sums count from so many rows:
+_ROWS_FOR_ONE_SUM, _ROWS_FOR_SEVERAL_SUMS = 20, 6
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,7 @@ def as_labels(text: pd.Series) -> pd.Series:
     """Spell each category in one way, whichever program saved it: 6.0 is 6, and TRUE is True."""
     distinct = pd.Series(text.unique(), dtype=str)
     spelled = distinct.str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]0+$", r"\1", regex=True)
-    spelled = spelled.mask(spelled.str.lower().isin(_TRUTH), spelled.str.capitalize())
+    spelled = spelled.mask(spelled.str.lower().isin(TRUTH), spelled.str.capitalize())
     return text.map(dict(zip(distinct, spelled, strict=True)))
 
 
@@ -88,7 +84,7 @@ class Table:
     def find(self, name: str) -> int:
         """Return the column of this name. Letter case counts only where two names differ in nothing else."""
         if not self.has(name):
-            for row, cells in self.cells.head(30).iterrows():
+            for row, cells in self.cells.head(TOP).iterrows():
                 if name.strip() and name_key(name) in (name_key(str(cell)) for cell in cells):
                     raise ValueError(
                         f"{self.source}: the header has no column {name!r}, but row {row} has that name. "
@@ -130,20 +126,20 @@ class Table:
             if cells.dtype.kind in "biuf":
                 values = cells.to_numpy(float, na_value=np.nan)
             else:
-                values = _parse(self.text(column), self.layout.decimal or ".", self.layout.thousands)
+                values = parse_numbers(self.text(column), self.layout.decimal or ".", self.layout.thousands)
             self._numbers[column] = pd.Series(np.where(np.isfinite(values), values, np.nan), cells.index)
         return self._numbers[column]
 
     def is_numeric(self, column: int) -> bool:
         """Tell whether a column seems meant as numbers: one cell is one, or half of them look like it."""
-        return bool(self.numbers(column).count() or _is_formatted(self._unread(column)).mean() >= 0.5)
+        return bool(self.numbers(column).count() or is_formatted(self._unread(column)).mean() >= 0.5)
 
     def words(self, column: int) -> pd.Series:
         """Return the cells that no decimal mark would make numbers, if they are most of a column."""
         text = self._unread(column)
         if text.empty:
             return text
-        words = text[~_plain(text).str.fullmatch(f"[-+]?{_DIGITS}")]
+        words = text[~in_ascii(text).str.fullmatch(f"[-+]?{DIGITS}")]
         return words if 2 * len(words) > len(text) + self.numbers(column).count() else words[:0]
 
     def _unread(self, column: int) -> pd.Series:
@@ -203,10 +199,12 @@ class Table:
         if not absent.any():
             return absent
         text = self.text(column)[absent]
-        formatted = text[_is_formatted(text)]
+        formatted = text[is_formatted(text)]
         if len(formatted):  # dropping these would drop all large values, or all negative ones
             row, cell = formatted.index[0], formatted.iloc[0]
-            raise ValueError(f"{self.place(row, column)}: {cell!r} is not a plain number. {_mend(formatted)}")
+            raise ValueError(
+                f"{self.place(row, column)}: {cell!r} is not a plain number. {reading_advice(formatted)}"
+            )
         refused = text[~text.str.lower().isin(passing)]
         if len(refused) and (absent.all() or not drop_missing):
             row, cell = refused.index[0], refused.iloc[0]
@@ -239,13 +237,13 @@ class Table:
             return
         columns = [self.numbers(column).to_numpy() for column in numeric]
         sums = [(np.nansum(values[:-1]), values[-1]) for values in columns if abs(values[-1]) > 1]
-        adds_up = [bool(np.isclose(total, last, rtol=1e-4)) for total, last in sums]
+        fewest_rows = _ROWS_FOR_SEVERAL_SUMS if len(sums) > 1 else _ROWS_FOR_ONE_SUM
+        adds_up = sums and all(np.isclose(total, last, rtol=_TOTAL_TOLERANCE) for total, last in sums)
         named = any(
             _TOTAL.fullmatch(str(cell).strip()) and not (self.cells[column].iloc[:-1] == cell).any()
             for column, cell in self.cells.iloc[-1].items()
         )
-        # A short or a narrow table may add up by chance, as 0, 1, 2, 3 does.
-        if named or (all(adds_up) and len(self.cells) >= (6 if len(adds_up) > 1 else 20) and adds_up):
+        if named or (adds_up and len(self.cells) >= fewest_rows):
             before, last = self.cells.index[-2:]
             raise ValueError(
                 f"{self.source}: row {last} looks like a row of totals. Pass --last-row {before} to leave "
@@ -262,53 +260,3 @@ class Table:
             text = re.sub(r"\b(but|in) row (\d+)", lambda at: f"{at[1]} row {rows[int(at[2])]}", str(error))
             subject, _, rest = text.partition(" ")
             raise ValueError(f"{self.source}: {(arguments or {}).get(subject, subject)} {rest}") from error
-
-
-def _plain(text: pd.Series) -> pd.Series:
-    """Spell full-width digits, no-break spaces and the typographic minus in ASCII."""
-    if not text.str.contains(r"[^\x00-\x7f]").any():
-        return text
-    digits = {0xFF00 + code: 0x20 + code for code in range(0x0B, 0x1A)}  # NFKC would read 10² as 102
-    return text.str.translate({**digits, **dict.fromkeys(map(ord, "\xa0\u2009\u202f"), " "), ord("−"): "-"})
-
-
-def _is_formatted(text: pd.Series) -> pd.Series:
-    return _plain(text).str.fullmatch(_FORMATTED)
-
-
-def _parse(text: pd.Series, decimal: str, thousands: str | None) -> Vector:
-    """Return correctly rounded floats, and NaN for what is neither a plain number nor true or false."""
-    text, mark, whole = _plain(text), f"[{decimal}]", "[0-9]+"
-    if thousands:
-        whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
-    good = text.str.fullmatch(f"[-+]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?")
-    if not good.any():
-        lower = text.str.lower()
-        return np.select([lower == word for word in _TRUTH], list(_TRUTH.values()), np.nan)
-    digits = text.where(good, "nan")
-    if thousands:
-        digits = digits.str.replace(thousands, "", regex=False)
-    if decimal != ".":
-        digits = digits.str.replace(decimal, ".", regex=False)
-    return digits.to_numpy(object).astype(float)
-
-
-def _mend(cells: pd.Series) -> str:
-    """Name the options under which these cells would be numbers."""
-    ways = []
-    for decimal, choices in ((",", (None, ".", " ", "'")), (".", (None, ",", " ", "'"))):
-        for thousands in choices:
-            if not np.isnan(_parse(cells.head(1000), decimal, thousands)).any():
-                grouping = (
-                    f" --thousands {thousands if thousands in '.,' else repr(thousands)}" if thousands else ""
-                )
-                meaning = "a decimal comma" if decimal == "," else "a decimal point"
-                ways.append(
-                    f"--decimal {decimal}{grouping} for {meaning}{' and thousands' * bool(thousands)}"
-                )
-                break
-    return (
-        "Pass " + ", or ".join(ways)
-        if ways
-        else "Save the column as bare numbers, with - before negative ones"
-    )

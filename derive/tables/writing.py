@@ -18,7 +18,8 @@ from derive.tables.reading import PARQUET
 from derive.tables.table import Table
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
-_CHUNK = 50_000
+_EXACT_DIGITS = 15  # a float, and so a spreadsheet, keeps this many
+_CHUNK = 50_000  # rows
 
 
 def check_table_path(path: Path) -> None:
@@ -91,7 +92,7 @@ def _typed(table: Table, column: int) -> pd.Series:
     digits = text.str.contains("[0-9]") & numbers.notna()
     if not digits.any() or not (digits | (text == "")).all() or table.is_identifier(column):
         return cells
-    return numbers.astype("Int64") if text.str.fullmatch("-?[0-9]{0,15}").all() else numbers
+    return numbers.astype("Int64") if text.str.fullmatch(f"-?[0-9]{{0,{_EXACT_DIGITS}}}").all() else numbers
 
 
 def _for_parquet(table: Table, column: int) -> pd.Series:
@@ -147,6 +148,6 @@ def _for_sheet(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, int | np.integer | decimal.Decimal):
-        return value if sum(map(str.isdigit, str(value))) <= 15 else str(value)
+        return value if len([*filter(str.isdigit, str(value))]) <= _EXACT_DIGITS else str(value)
     is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
     return value if is_time and getattr(value, "tzinfo", None) is None else str(value)

@@ -238,7 +238,8 @@ def test_saved_fits_pass_between_python_and_the_command_line(shell, data):
 def test_a_fit_saved_in_version_1_still_predicts(shell, root):
     """It was fitted without noise to y = 2 x^2 + 3 [g is b] + z^3 + u + log(w), which its terms span."""
     shell.write("new.csv", "x,g,z,u,w\n2,b,0.5,0.25,1\n3,a,0.25,0.5,2\n")
-    found = shell.json(f"predict '{root}/tests/cli/saved/fit_v1.json' new.csv")["prediction"]
+    saved = root / "tests/fixtures/v1/known_answers/table_fit.json"
+    found = shell.json(f"predict '{saved}' new.csv")["prediction"]
     assert found == pytest.approx([11.375, 18.515625 + np.log(2)])
 
 
@@ -254,7 +255,7 @@ def test_a_fit_saved_in_version_1_still_predicts(shell, root):
     ],
 )
 def test_a_changed_file_is_refused_and_never_executed(shell, root, old, new, cause):
-    text = (root / "tests/cli/saved/fit_v1.json").read_text()
+    text = (root / "tests/fixtures/v1/known_answers/table_fit.json").read_text()
     assert old in text
     shell.write("fit.json", text.replace(old, new))
     shell.write("new.csv", "x,g,z,u,w\n2,b,0.5,0.25,1\n3,a,0.25,0.5,2\n4,a,0.3,0.4,2\n")

@@ -152,7 +152,8 @@ def test_a_transform_saved_in_python_or_in_version_1_loads(shell, skewed, root):
     shell.run("gaussianize skewed.csv -o z.csv --load t.json")
     np.testing.assert_allclose(pd.read_csv("z.csv"), fitted.transform(skewed))
     shell.write("new.csv", "x\n3\n1\n20\n")  # the rows that the saved empirical transform was fitted to
-    shell.run(f"gaussianize new.csv -o z.csv --load '{root}/tests/cli/saved/transforms_v1.json'")
+    saved = root / "tests/fixtures/v1/known_answers/table_transforms.json"
+    shell.run(f"gaussianize new.csv -o z.csv --load '{saved}'")
     np.testing.assert_allclose(pd.read_csv("z.csv").x, SCORES[[0, 1, 3]], atol=1e-12)
 
 

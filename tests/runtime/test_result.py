@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -74,8 +73,10 @@ def test_a_fit_keeps_no_training_data():
     assert len(pickle.dumps(student_t.fit(*simulated("student_t", 2000)))) < 4000
 
 
-def test_a_file_of_version_1_still_opens():
-    fit = gaussian.from_json(Path(__file__).with_name("fit_version_1.json").read_text(encoding="utf-8"))
+def test_a_file_of_version_1_still_opens(root):
+    fit = gaussian.from_json(
+        (root / "tests/fixtures/v1/known_answers/gaussian.json").read_text(encoding="utf-8")
+    )
     line = np.polyfit(np.arange(1, 9), [2.9, 5.2, 6.8, 9.1, 11.3, 12.7, 15.1, 30], 1)
     assert fit.predict(pd.DataFrame({"x": [0, 9]})) == pytest.approx(np.polyval(line, [0, 9]))
     assert fit.coef_se[0] == pytest.approx(0.6250038) and fit.params_link == {"sigma": "log"}

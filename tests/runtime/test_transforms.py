@@ -113,5 +113,5 @@ def test_foreign_or_damaged_files_are_refused(change, message):
 )
 def test_version_1_files_still_open(root, module, expected):
     """Each was fitted to [1, e, e^2]: the map with lam = 0, and the density with shape 1 and scale 1."""
-    text = (root / "tests" / "fixtures" / f"{module.TRANSFORM.name}.v1.json").read_text()
+    text = (root / f"tests/fixtures/v1/known_answers/{module.TRANSFORM.name}.json").read_text()
     assert module.from_json(text).transform(1) == pytest.approx(expected, rel=1e-12)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import tomllib
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -16,14 +14,15 @@ from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.validation import as_numbers, check_domain, check_each, column_names
 from derive.runtime.model import Parameter, Support
-from derive.runtime.result import read_saved
+from derive.runtime.saving.schema import ListOf, Record, formula_keys
+from derive.runtime.saving.transform_format import TRANSFORM_FORMAT, column_schema, read_transform_keys
 
-TRANSFORM_FORMAT = "derive-transform"
-TRANSFORM_FORMAT_VERSION = 1
 LOG_SQRT_2PI = 0.9189385332046728
 TRANSFORM_BLOCK = 16384  # rows at a time, so that temporaries stay in cache
 INVERSE_BLOCK = 262144  # larger, since each block brackets its own roots
-POINT_MASS_SHARE = 0.1
+POINT_MASS_FRACTION = 0.1  # of the rows; a value that fewer hold hardly shows in the scores
+POINT_MASS_COUNT = 3  # in a short column, a pair of equal values may be chance
+POINT_MASS_SAMPLE = 4096  # rows; enough that a value held by a tenth of them stands out
 
 
 class ColumnTransform(ABC):
@@ -109,23 +108,24 @@ class TransformFamily(ABC):
 
     def from_json(self, text: str | bytes) -> FittedTransform:
         """Read a saved transform, and refuse one of another formula. Nothing in it is executed."""
-        saved = _read_saved_transform(text)
+        saved = read_transform_keys(text)
         if _transform_formula(saved["spec"]) != _transform_formula(self.spec):
             other = repr(saved["name"]) if saved["name"] != self.name else "another formula of the same name"
             raise ValueError(f"this is a saved transform of {other}, not of {self.name!r}")
-        try:
-            with np.errstate(all="ignore"):
-                columns = tuple(self.column(**state) for state in saved["columns"])
-            features = saved["features"] and tuple(map(str, saved["features"]))
-            if not columns or len(features or columns) != len(columns):
-                raise ValueError("it has the wrong number of columns")
-            flat = bool(saved["flat"]) and len(columns) == 1
-            texts = tuple(map(str, saved["warnings"]))
-            return FittedTransform(self, columns, flat, features, bool(saved["converged"]), texts)
-        except KeyError as error:
-            raise ValueError(f"the saved transform is damaged: it lacks {error}") from None
-        except (TypeError, ValueError, AttributeError) as error:
-            raise ValueError(f"the saved transform is damaged: {error}") from None
+        with TRANSFORM_FORMAT.reporting_damage():
+            states = ListOf(self.column_schema).read(saved["columns"], "columns")
+        columns = []
+        for j, state in enumerate(states):
+            with TRANSFORM_FORMAT.reporting_damage(f"columns[{j}]"), np.errstate(all="ignore"):
+                columns.append(self.column(**state))
+        return FittedTransform(
+            self, tuple(columns), saved["flat"], saved["features"], saved["converged"], saved["warnings"]
+        )
+
+    @property
+    def column_schema(self) -> Record:
+        """The saved state of each column."""
+        return column_schema(self.spec, (parameter.name for parameter in self.parameters))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -198,10 +198,8 @@ class FittedTransform:
 
     def to_json(self) -> str:
         """Return the transform as strict JSON, which the module's `from_json` reads back exactly."""
-        saved = {"format": TRANSFORM_FORMAT, "version": TRANSFORM_FORMAT_VERSION}
-        for key in ("name", "spec", "flat", "features", "converged", "warnings"):
-            saved[key] = getattr(self, key)
-        return json.dumps({**saved, "columns": [column.state() for column in self.columns]}, allow_nan=False)
+        states = ListOf(self.family.column_schema).write(column.state() for column in self.columns)
+        return TRANSFORM_FORMAT.dumps({**vars(self), "name": self.name, "spec": self.spec, "columns": states})
 
     def __repr__(self) -> str:
         shown = {name: " ".join(f"{v:.6g}" for v in np.ravel(value)) for name, value in self.params.items()}
@@ -257,15 +255,17 @@ def observed_values(x: Vector, label: str, varied: bool = True) -> Vector:
 
 
 def _point_mass(x: Vector, label: str) -> list[Warning]:
-    """Warn of a value that a large share of the rows hold. A seeded sample finds it; all rows count it."""
-    sample = x if len(x) <= 4096 else x[np.random.default_rng(0).integers(len(x), size=4096)]
+    """Warn of a value that many of the rows hold. A seeded sample finds it; all rows count it."""
+    sample = x
+    if len(x) > POINT_MASS_SAMPLE:
+        sample = x[np.random.default_rng(0).integers(len(x), size=POINT_MASS_SAMPLE)]
     values, counts = np.unique(sample[~np.isnan(sample)], return_counts=True)
-    if len(values) == 0 or counts.max() < 3:
+    if len(values) == 0 or counts.max() < POINT_MASS_COUNT:
         return []
     value = values[counts.argmax()]
-    share = np.count_nonzero(x == value) / np.count_nonzero(~np.isnan(x))
-    problem = f"{share:.0%} of the values equal {value:g}, and a point mass cannot become normal"
-    return [FitWarning(f"{label}: {problem}")] if share >= POINT_MASS_SHARE else []
+    fraction = np.count_nonzero(x == value) / np.count_nonzero(~np.isnan(x))
+    problem = f"{fraction:.0%} of the values equal {value:g}, and a point mass cannot become normal"
+    return [FitWarning(f"{label}: {problem}")] if fraction >= POINT_MASS_FRACTION else []
 
 
 def _values_at_ends(x: Vector, support: Support, label: str) -> list[Warning]:
@@ -275,20 +275,11 @@ def _values_at_ends(x: Vector, support: Support, label: str) -> list[Warning]:
     return [FitWarning(f"{label}: {count} {problem.format(end)}") for end, count in counts.items() if count]
 
 
-def _read_saved_transform(text: str | bytes) -> dict[str, Any]:
-    saved = read_saved(text, "transform", TRANSFORM_FORMAT_VERSION)
-    if not isinstance(saved.get("spec"), str) or "name" not in saved:
-        raise ValueError("the saved transform is damaged: it lacks its name or its spec")
-    return saved
-
-
 def _transform_formula(spec: str) -> dict[str, str]:
-    """Return the keys of a spec that decide its mathematics, whatever their spacing."""
-    keys = {"support": "real", **tomllib.loads(spec)}
-    wanted = ("density", "map", "method", "support")
-    return {key: "".join(str(keys[key]).split()) for key in wanted if key in keys}
+    """Return the keys of a spec that decide its mathematics."""
+    return {"support": "real", **formula_keys(spec, ("density", "map", "method", "support"))}
 
 
 def saved_spec(text: str | bytes) -> str:
     """Return the TOML of the module that reads a saved transform."""
-    return _read_saved_transform(text)["spec"]
+    return read_transform_keys(text)["spec"]

@@ -1,0 +1,1 @@
+"""The saved formats, written out key by key, and the one reader and writer that they share."""

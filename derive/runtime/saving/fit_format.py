@@ -1,0 +1,118 @@
+"""The format "derive-fit": its keys in each version, and how they must agree with each other."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from derive.runtime.links import LINKS
+from derive.runtime.saving.schema import (
+    BOOLEAN,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    ByName,
+    FormatVersion,
+    ListOf,
+    MatrixOf,
+    Nullable,
+    OneOf,
+    Record,
+    SavedFormat,
+    TomlText,
+    VectorOf,
+    check_saved,
+)
+
+PREDICTOR_V1 = Record(
+    {
+        "coef": VectorOf(NUMBER),
+        "intercept": NUMBER,
+        "coef_se": Nullable(VectorOf(NUMBER)),
+        "intercept_se": Nullable(NUMBER),
+        "link": OneOf(LINKS),
+        "features": Nullable(ListOf(TEXT, tuple)),
+    }
+)
+FIT_V1 = Record(
+    {
+        **PREDICTOR_V1.keys,
+        "model": TEXT,
+        "title": TEXT,
+        "spec": TomlText(),
+        "predicts": TEXT,
+        "fit_intercept": BOOLEAN,
+        "has_offset": BOOLEAN,
+        "l1": NUMBER,
+        "l2": NUMBER,
+        "n_obs": NUMBER,
+        "params": ByName(NUMBER),
+        "params_se": Nullable(ByName(NUMBER)),
+        "params_link": ByName(OneOf(LINKS)),
+        "predictors": ByName(PREDICTOR_V1),
+        "names": ListOf(TEXT),
+        "cov": Nullable(MatrixOf(NUMBER)),
+        "cov_type": Nullable(TEXT),
+        "cov_note": TEXT,
+        "df_resid": Nullable(NUMBER),
+        "loglik": Nullable(NUMBER),
+        "aic": Nullable(NUMBER),
+        "bic": Nullable(NUMBER),
+        "objective": NUMBER,
+        "solver": TEXT,
+        "converged": BOOLEAN,
+        "n_iter": INTEGER,
+        "history": ListOf(NUMBER),
+        "warnings": ListOf(TEXT),
+    }
+)
+FIT_FORMAT = SavedFormat("derive-fit", "fit", (FormatVersion(FIT_V1),))
+
+
+def read_fit_keys(text: str | bytes) -> dict[str, Any]:
+    """Return the keys of a saved fit, in the last version."""
+    saved = FIT_FORMAT.loads(text)
+    with FIT_FORMAT.reporting_damage():
+        _check_null_together({key: saved[key] for key in ("loglik", "aic", "bic")})
+        _check_null_together({key: saved[key] for key in ("cov", "cov_type", "params_se")})
+        _check_saved_predictor(saved, "", saved["cov"], saved["fit_intercept"])
+        for name, predictor in saved["predictors"].items():
+            _check_saved_predictor(predictor, f"predictors.{name}.", saved["cov"], has_intercept=True)
+        _check_saved_estimates(saved)
+    return saved
+
+
+def _check_null_together(values: Mapping[str, Any]) -> None:
+    null = [key for key, value in values.items() if value is None]
+    given = [key for key in values if key not in null]
+    if null and given:
+        raise ValueError(f"{null[0]!r} is null, but {given[0]!r} is not")
+
+
+def _check_saved_predictor(saved: Mapping[str, Any], prefix: str, cov: Any, has_intercept: bool) -> None:
+    errors = ("coef_se", "intercept_se") if has_intercept else ("coef_se",)
+    _check_null_together({"cov": cov, **{prefix + key: saved[key] for key in errors}})
+    count = len(saved["coef"])
+    for key in ("features", "coef_se"):
+        if saved[key] is not None and len(saved[key]) != count:
+            raise ValueError(
+                f"{prefix + key!r} has length {len(saved[key])}, but {prefix + 'coef'!r} {count}"
+            )
+
+
+def _check_saved_estimates(saved: Mapping[str, Any]) -> None:
+    """Check that each estimated parameter has its value or its predictor, a name, and a row of `cov`."""
+    predictors = saved["predictors"]
+    constants = [name for name in saved["params_link"] if name not in predictors]
+    for key, names in (("params_link", predictors), ("params", constants), ("params_se", constants)):
+        for name in names:
+            if saved[key] is not None and name not in saved[key]:
+                raise ValueError(f"it lacks {name!r} in {key}")
+
+    intercepts = len(predictors) + (1 if saved["fit_intercept"] else 0)
+    count = intercepts + sum(len(part["coef"]) for part in (saved, *predictors.values())) + len(constants)
+    if len(saved["names"]) != count:
+        problem = f"'coef', 'params_link' and 'predictors' make {count} estimates"
+        raise ValueError(f"'names' has length {len(saved['names'])}, but {problem}")
+    if saved["cov"] is not None:
+        check_saved(saved["cov"].shape == (count, count), "cov", f"{count} by {count}", saved["cov"].shape)

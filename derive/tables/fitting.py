@@ -1,0 +1,130 @@
+"""A model fitted to a table: by its module's `fit`, or by the textbook's gradient descent."""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.alerts import ConvergenceWarning
+from derive.runtime.result import Fit
+from derive.tables.progress import progress_bar
+from derive.tables.roles import FitInputs
+
+_GRADIENT_TOLERANCE = 1e-6  # of a converged descent, relative to the gradient at W = 0 and b = 0
+
+
+def fit_table(module: ModuleType, inputs: FitInputs, fixed: Mapping[str, float], **options: Any) -> Fit:
+    """Call a module's `fit`, with any other of its options. Its errors name the table's rows and columns."""
+    with _naming_the_table(inputs), progress_bar("Fitting", unit=" iterations") as bar:
+        return module.fit(
+            inputs.X,
+            inputs.y,
+            fit_intercept=inputs.encoding.features.intercept,
+            fixed=fixed,
+            callback=lambda *_: bar.update(),
+            **inputs.arguments,
+            **options,
+        )
+
+
+def descend_table(module: ModuleType, inputs: FitInputs, fixed: Mapping[str, float], **options: Any) -> Fit:
+    """Call a module's `train`, with any of `iterations`, `alpha` and `seed`, and report it as a fit."""
+    with _naming_the_table(inputs):
+        if inputs.arguments or not inputs.encoding.features.intercept:
+            raise ValueError("--solver gd always fits an intercept, and takes no offset")
+        return _descend(module, inputs, fixed, **options)
+
+
+def _naming_the_table(inputs: FitInputs) -> AbstractContextManager[None]:
+    target = f"the target {inputs.encoding.target!r}"
+    return inputs.rows.in_its_terms({"y": target, "sample_weight": "--weights", "fixed": "--fixed"})
+
+
+def _held_parameters(
+    module: ModuleType, fixed: Mapping[str, float]
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Return the values that a descent holds: by their typed names, and by the keywords of `train`."""
+    model = module.MODEL
+    if unknown := fixed.keys() - {parameter.name for parameter in model.parameters}:
+        known = ", ".join(parameter.name for parameter in model.parameters) or "none"
+        raise ValueError(f"--fixed: {model.name} has no parameter {min(unknown)!r} to hold; it has {known}")
+    params = {p.name: p.value for p in model.parameters if p.value is not None} | dict(fixed)
+    slots = [s for s in inspect.signature(module.train).parameters.values() if s.kind is s.KEYWORD_ONLY]
+    keywords = {}
+    for parameter, slot in zip(model.parameters, slots, strict=True):
+        if parameter.name in params:
+            keywords[slot.name] = params[parameter.name]
+        elif slot.default is slot.empty:
+            raise ValueError(f"--solver gd moves only W and b, so it needs --fixed {parameter.name}=VALUE")
+    return params, keywords
+
+
+def _descend(
+    module: ModuleType,
+    inputs: FitInputs,
+    fixed: Mapping[str, float],
+    iterations: int = 200,
+    alpha: float = 0.2,
+    seed: int = 0,
+) -> Fit:
+    """Descend on standardized features, as the textbook does; return coefficients in the table's units."""
+    model = module.MODEL
+    params, keywords = _held_parameters(module, fixed)
+    X = inputs.X.to_numpy()
+    centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+    Z = (X - centre) / scale
+    with warnings.catch_warnings(action="error", category=ConvergenceWarning):
+        try:
+            W, b, costs = module.train(Z, inputs.y, iterations, alpha, seed, **keywords)
+        except ConvergenceWarning:
+            problem = f"gradient descent diverged with steps of {alpha:g}"
+            raise ValueError(f"{problem}; take a smaller --alpha, or leave out --solver gd") from None
+    last, first = (
+        float(np.abs(np.r_[module.gradient(Z, inputs.y, *point, **keywords)]).max())
+        for point in ((W, b), (0 * W, 0.0))
+    )
+    alerts = []
+    if not last <= _GRADIENT_TOLERANCE * first:
+        alerts = [
+            f"the gradient is still {last:.2g} after {iterations} steps; raise --iterations for the optimum"
+        ]
+        warnings.warn(alerts[0], ConvergenceWarning, stacklevel=2)
+    return Fit(
+        coef=W / scale,
+        intercept=float(b - W @ (centre / scale)),
+        link=model.predicts.link,
+        features=tuple(inputs.X.columns),
+        model=model.name,
+        title=model.title,
+        spec=model.spec,
+        predicts=model.predicts.name,
+        fit_intercept=True,
+        has_offset=False,
+        l1=0.0,
+        l2=0.0,
+        n_obs=float(len(Z)),
+        params=params,
+        params_link={},
+        predictors={},
+        names=["intercept", *inputs.X.columns],
+        cov_note="none, after gradient descent",
+        objective=float(costs[-1]),
+        solver=f"gradient descent (alpha = {alpha:g})",
+        converged=not alerts,
+        n_iter=iterations,
+        history=costs.tolist(),
+        warnings=alerts,
+        coef_se=None,
+        intercept_se=None,
+        params_se=None,
+        cov=None,
+        cov_type=None,
+        df_resid=None,
+        loglik=None,
+        aic=None,
+        bic=None,
+    )

@@ -1,0 +1,64 @@
+"""Numbers as people spell them in cells: those that are read, and those that are only recognized."""
+
+import numpy as np
+import pandas as pd
+
+from derive.runtime.arrays import Vector
+
+TRUTH = {"true": 1.0, "false": 0.0}
+_SIGNS = "$€£¥₹%"
+DIGITS = (  # with either decimal mark, and perhaps in groups; but no date such as 31.01.2024
+    r"(?:[0-9]*[.,]?[0-9]+|[0-9]{1,3}(?:(?:,[0-9]{2})*(?:[,'’ ][0-9]{3})+(?:\.[0-9]+)?"
+    r"|(?:[.'’ ][0-9]{3})+(?:,[0-9]+)?))(?:[eE][-+]?[0-9]+)?"
+)
+# A number as it is shown to people: 1,5 or 1 234.5, $12, 5%, (3.5), 3.5-, 12 kg.
+_FORMATTED = rf"[-+(]?(?:[{_SIGNS}] ?|[A-Z]{{3}} )?-?{DIGITS}(?: ?[{_SIGNS}]| [^ 0-9]{{1,6}})?[-)]?"
+_ADVICE_CELLS = 1000  # enough to tell the marks apart
+
+
+def in_ascii(text: pd.Series) -> pd.Series:
+    """Spell full-width digits, no-break spaces and the typographic minus in ASCII."""
+    if not text.str.contains(r"[^\x00-\x7f]").any():
+        return text
+    digits = {0xFF00 + code: 0x20 + code for code in range(0x0B, 0x1A)}  # NFKC would read 10² as 102
+    return text.str.translate({**digits, **dict.fromkeys(map(ord, "\xa0\u2009\u202f"), " "), ord("−"): "-"})
+
+
+def is_formatted(text: pd.Series) -> pd.Series:
+    """Mark the cells that look like numbers, plain or not."""
+    return in_ascii(text).str.fullmatch(_FORMATTED)
+
+
+def parse_numbers(text: pd.Series, decimal: str, thousands: str | None) -> Vector:
+    """Return correctly rounded floats, and NaN for what is neither a plain number nor true or false."""
+    text, mark, whole = in_ascii(text), f"[{decimal}]", "[0-9]+"
+    if thousands:
+        whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
+    good = text.str.fullmatch(f"[-+]?(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?")
+    if not good.any():
+        lower = text.str.lower()
+        return np.select([lower == word for word in TRUTH], list(TRUTH.values()), np.nan)
+    digits = text.where(good, "nan")
+    if thousands:
+        digits = digits.str.replace(thousands, "", regex=False)
+    if decimal != ".":
+        digits = digits.str.replace(decimal, ".", regex=False)
+    return digits.to_numpy(object).astype(float)
+
+
+def reading_advice(cells: pd.Series) -> str:
+    """Name the options under which these cells would be numbers."""
+    sample, ways = cells.head(_ADVICE_CELLS), []
+    for decimal, meaning, marks in ((",", "a decimal comma", ". '"), (".", "a decimal point", ", '")):
+        for thousands in (None, *marks):
+            if np.isnan(parse_numbers(sample, decimal, thousands)).any():
+                continue
+            if thousands is None:
+                ways.append(f"--decimal {decimal} for {meaning}")
+            else:
+                typed = thousands if thousands in ".," else repr(thousands)
+                ways.append(f"--decimal {decimal} --thousands {typed} for {meaning} and thousands")
+            break
+    if not ways:
+        return "Save the column as bare numbers, with - before negative ones"
+    return "Pass " + ", or ".join(ways)
