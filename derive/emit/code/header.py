@@ -21,11 +21,11 @@ def imported_names(statements: Iterable[ast.stmt]) -> dict[str, Import]:
     return found
 
 
-def _isort_key(name: str) -> tuple[int, str]:
+def _rank(name: str) -> int:
     """Constants come first, then classes, then functions."""
     if name.isupper() and len(name) > 1:
-        return 0, name.lower()
-    return (1 if name[0].isupper() else 2), name.lower()
+        return 0
+    return 1 if name[0].isupper() else 2
 
 
 def _section(module: str) -> int:
@@ -52,7 +52,7 @@ def import_block(imports: Iterable[Import]) -> str:
     for module in sorted(whole):
         sections[_section(module)].append(f"import {module}")
     for module in sorted(names_of):
-        names = sorted(names_of[module], key=_isort_key)
+        names = sorted(names_of[module], key=lambda name: (_rank(name), name.lower()))
         line = f"from {module} import {', '.join(names)}"
         if len(line) > _WRAP_AT:
             line = f"from {module} import ({_one_a_line(names)})"
@@ -61,7 +61,8 @@ def import_block(imports: Iterable[Import]) -> str:
 
 
 def _export_list(names: Iterable[str]) -> str:
-    quoted = [f'"{name}"' for name in sorted(names, key=_isort_key)]
+    ordered = sorted(names, key=lambda name: (_rank(name), name))  # here ruff minds the case
+    quoted = [f'"{name}"' for name in ordered]
     line = f"__all__ = [{', '.join(quoted)}]"
     return line if len(line) <= _WRAP_AT else f"__all__ = [{_one_a_line(quoted)}]"
 

@@ -19,7 +19,7 @@ _MOST_BREAKPOINTS, _LONGEST_BREAKPOINT = 5, 12  # more of them, or larger terms,
 
 
 def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, place: sp.Expr) -> list[sp.Expr] | None:
-    """Return the branches just below and just above a breakpoint, if they are the same at every trial point."""
+    """Return the branches just below and just above a breakpoint, if all trial points agree on them."""
     found = set()
     for trial in trial_points(r.model.spec, "near"):
         at = value_at(place, trial)
