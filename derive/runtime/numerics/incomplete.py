@@ -1,8 +1,8 @@
-"""The logs of the incomplete gamma and beta functions, with their derivatives in every argument.
+"""The incomplete gamma and beta functions: their logs with derivatives in every argument, and two CDFs.
 
 SciPy has no derivatives in the shapes. In s = log(x) or logit(x) both densities are log-concave, so the
 tail that lies away from the mode is an easy integral, and the derivatives of its log are moments under it.
-Each function returns the value, the gradient and the Hessian's upper triangle, row by row.
+Each log tail returns the value, the gradient and the Hessian's upper triangle, row by row.
 """
 
 from __future__ import annotations
@@ -14,25 +14,43 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Values
-from derive.runtime.numerics.special import expit, log1mexp, softplus, trigamma
+from derive.runtime.numerics.gamma_functions import trigamma
+from derive.runtime.numerics.special import (
+    LARGEST_EXPONENT,
+    expit,
+    lazy_where,
+    log1mexp,
+    softplus,
+    x_minus_log1p,
+)
 
 # Below this shape nearly all the mass is in one tail, whose complement would cancel. The other tail is then
 # integrated itself, with more nodes, since it is flat for long before it falls.
-TINY_SHAPE = 1e-3
+_TINY_SHAPE = 1e-3
+_NODES, _FLAT_TAIL_NODES = 100, 1000
+_FLAT_TAIL_RATE = 0.02  # taken as the rate of decay of such a tail, so that the nodes reach its fall
+# The rule's variable starts where a step is 1e-20 of the tail's scale, and ends where it is 70 times that.
+_GRID_START, _GRID_LENGTH = -3.75, 8
+
+_TEMME_FROM_SHAPE = 5e4  # SciPy's series runs out of terms for larger shapes
+_TEMME_FROM_DEVIATIONS = 4  # nearer to the mean, SciPy has a uniform expansion of its own
+_STUDENT_CENTRAL = 0.02  # within this distance of 0, SciPy's CDF loses digits
 
 
 def _tail_nodes(
-    lower: Values, slope: Values, bend: Values, last_rate: Values, flat: Values
+    lower: Values, slope: Values, curvature: Values, last_rate: Values, flat: Values
 ) -> tuple[Values, Values]:
     """Return the steps into a tail and their weights, by a double-exponential rule: (rows..., nodes).
 
-    The log-density has this slope and bend at the start, and far out falls at least at `last_rate`.
+    The rule is the trapezoidal one in u, for steps exp(u - exp(-u)), which suits exponential decay. The
+    log-density has this slope and curvature at the start, and far out falls at least at `last_rate`.
     """
-    count = 1000 if np.any(flat) else 100
-    last_rate = np.where(flat, np.minimum(last_rate, 0.02), last_rate)
-    rate = np.abs(slope) + np.sqrt(bend) + np.minimum(last_rate, 1.0)
-    spacing = (8 + np.log(np.maximum(rate / np.maximum(last_rate, np.abs(slope) - 1), 1.0))) / count
-    grid = spacing * np.arange(count + 1) - 3.75
+    count = _FLAT_TAIL_NODES if np.any(flat) else _NODES
+    last_rate = np.where(flat, np.minimum(last_rate, _FLAT_TAIL_RATE), last_rate)
+    rate = np.abs(slope) + np.sqrt(curvature) + np.minimum(last_rate, 1.0)
+    slowdown = np.maximum(rate / np.maximum(last_rate, np.abs(slope) - 1), 1.0)
+    spacing = (_GRID_LENGTH + np.log(slowdown)) / count
+    grid = spacing * np.arange(count + 1) + _GRID_START
     steps = np.exp(grid - np.exp(-grid)) / rate
     return np.where(lower, -steps, steps), steps * (1 + np.exp(-grid)) * spacing
 
@@ -41,12 +59,14 @@ def _tail_moments(
     height: Values,
     masses: Values,
     scores: Sequence[tuple[Values, Values]],
-    bends: Sequence[Values],
+    curvatures: Sequence[Values],
     wanted: Values,
 ) -> tuple[Values, ...]:
     """Sum over the nodes, and take the complement of the tail where it is not the one `wanted`.
 
-    A score is a derivative of the log-density, as its value at the start and its change at each node.
+    A score is a derivative of the log-density, as its value at the start and its change at each node. The
+    gradient of the log of the tail is the mean score. Its Hessian is the mean of the second derivatives,
+    `curvatures`, plus the covariance of the scores.
     """
     total = masses.sum(axis=-1, keepdims=True)
 
@@ -62,24 +82,25 @@ def _tail_moments(
         return np.where(wanted, own, np.where(odds > 0, -odds * of_complement, 0.0))[..., 0]
 
     results = [np.where(wanted, value, log1mexp(-value))[..., 0], *(oriented(d, d) for d in first)]
-    for (i, j), bend in zip(combinations_with_replacement(range(len(scores)), 2), bends, strict=True):
-        second = mean(bend + (scores[i][1] - shifts[i]) * (scores[j][1] - shifts[j]))
+    pairs = combinations_with_replacement(range(len(scores)), 2)
+    for (i, j), curvature in zip(pairs, curvatures, strict=True):
+        second = mean(curvature + (scores[i][1] - shifts[i]) * (scores[j][1] - shifts[j]))
         results.append(oriented(second, second + (1 + odds) * first[i] * first[j]))
     return tuple(results)
 
 
 def log_gamma_tail(side: int, a: Values, s: Values) -> tuple[Values, ...]:
     """Return log P(a, exp(s)) for side -1, or log Q(a, exp(s)) for side 1, with derivatives in a and s."""
-    a, s = (np.asarray(v, dtype=float)[..., np.newaxis] for v in (a, np.minimum(s, 700.0)))
+    a, s = (np.asarray(v, dtype=float)[..., np.newaxis] for v in (a, np.minimum(s, LARGEST_EXPONENT)))
     x = np.exp(s)
-    flat = (side > 0) & (a < TINY_SHAPE)
+    flat = (side > 0) & (a < _TINY_SHAPE)
     lower = (x < a + 1) & ~flat
     step, weights = _tail_nodes(lower, a - x, x, np.where(lower, a, a + 1), flat)
     growth = np.where(np.abs(step) < 1, x * np.expm1(step), np.exp(s + step) - x)
     scores = [(s - special.digamma(a), step), (a - x, -growth)]
-    bends = [-trigamma(a), 1.0, -x - growth]
+    curvatures = [-trigamma(a), 1.0, -x - growth]
     height = a * s - x - special.gammaln(a)
-    return _tail_moments(height, weights * np.exp(a * step - growth), scores, bends, lower == (side < 0))
+    return _tail_moments(height, weights * np.exp(a * step - growth), scores, curvatures, lower == (side < 0))
 
 
 def log_beta_tail(p: Values, q: Values, s: Values) -> tuple[Values, ...]:
@@ -87,25 +108,48 @@ def log_beta_tail(p: Values, q: Values, s: Values) -> tuple[Values, ...]:
     p, q, s = (np.asarray(v, dtype=float)[..., np.newaxis] for v in (p, q, s))
     x, rest = expit(s), expit(-s)
     slope = p * rest - q * x
-    flat = q < TINY_SHAPE
+    flat = q < _TINY_SHAPE
     lower = (x < (p + 1) / (p + q + 2)) | flat
     step, weights = _tail_nodes(lower, slope, (p + q) * x * rest, np.where(lower, p, q), flat)
     x_at, rest_at = expit(s + step), expit(-s - step)
     log_x, log_rest = -softplus(-s), -softplus(s)
     x_change, rest_change = -softplus(-s - step) - log_x, -softplus(s + step) - log_rest
-    both, both_bend = special.digamma(p + q), trigamma(p + q)
+    digamma_total, trigamma_total = special.digamma(p + q), trigamma(p + q)
     scores = [
-        (log_x - special.digamma(p) + both, x_change),
-        (log_rest - special.digamma(q) + both, rest_change),
+        (log_x - special.digamma(p) + digamma_total, x_change),
+        (log_rest - special.digamma(q) + digamma_total, rest_change),
         (slope, p * (rest_at - rest) - q * (x_at - x)),
     ]
-    bends = [
-        both_bend - trigamma(p),
-        both_bend,
+    curvatures = [
+        trigamma_total - trigamma(p),
+        trigamma_total,
         rest_at,
-        both_bend - trigamma(q),
+        trigamma_total - trigamma(q),
         -x_at,
         -(p + q) * x_at * rest_at,
     ]
     height = p * log_x + q * log_rest - special.betaln(p, q)
-    return _tail_moments(height, weights * np.exp(p * x_change + q * rest_change), scores, bends, lower)
+    return _tail_moments(height, weights * np.exp(p * x_change + q * rest_change), scores, curvatures, lower)
+
+
+def gamma_cdf(a: Values, v: Values) -> Values:
+    """Return the regularized lower incomplete gamma function. SciPy's series stops short for a large a."""
+
+    def temme(a: Values, v: Values) -> Values:
+        """Temme's (1979) uniform expansion in 1/a, whose second coefficient is nearly constant here."""
+        gap = (v - a) / a
+        eta = -np.sqrt(2 * x_minus_log1p(gap))
+        series = 1 / gap - 1 / eta - (1 / 540 + eta / 288) / a
+        return special.ndtr(eta * np.sqrt(a)) - np.exp(-a * eta**2 / 2) / np.sqrt(2 * np.pi * a) * series
+
+    lower_tail = (v < a - _TEMME_FROM_DEVIATIONS * np.sqrt(a)) & (v > a / 2)
+    return lazy_where(special.gammainc(a, v), (a > _TEMME_FROM_SHAPE) & lower_tail, temme, a, v)
+
+
+def student_cdf(nu: Values, t: Values) -> Values:
+    """Return the CDF of Student's t. Near 0, SciPy's keeps only half its digits."""
+
+    def central(nu: Values, t: Values) -> Values:
+        return 0.5 + np.copysign(special.betainc(0.5, nu / 2, t**2 / (nu + t**2)), t) / 2
+
+    return lazy_where(special.stdtr(nu, t), np.abs(t) < _STUDENT_CENTRAL, central, nu, t)

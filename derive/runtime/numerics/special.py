@@ -13,8 +13,20 @@ from scipy import special
 
 from derive.runtime.arrays import Values
 
-STIRLING_FROM = 30.0  # from here on, five terms of Stirling's series give full precision
-BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66)  # B2, B4, ..., B10
+_EXP_NEGLIGIBLE = 40.0  # exp(-40) is lost in rounding beside 1
+_EXP_SQUARED_NEGLIGIBLE = _EXP_NEGLIGIBLE / 2  # likewise, where the next term is exp(-2z)
+LARGEST_EXPONENT = 700.0  # exp(700) and exp(-700) are ordinary floats, with room for a factor
+_NEARLY_INFINITE = 1e300  # finite, so that its product with 0 is 0
+_NEGLIGIBLE_RATE = 1e-100  # below this, (exp(k t) - 1) / k is t, and k t might underflow
+
+_NORMAL_CDF_IS_ONE = 20.0  # Phi(z) is 1 from here on, and erfcx is soon to overflow
+_MILLS_FRACTION_BELOW = -8.0  # further down, z + mills(z) cancels more than two digits
+_MILLS_FRACTION_TERMS = 20  # enough for full precision there
+
+_TAYLOR_BELOW = 1e-3  # nearer to 0, removing the linear term cancels more than three digits
+_TAYLOR_DEGREE = 7  # enough for full precision there
+_EXPREL_TAYLOR_BELOW = 0.5  # wider, since each derivative divides by z once more
+_EXPREL_TAYLOR_DEGREE = 15
 
 
 def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arguments: Values) -> Values:
@@ -39,7 +51,7 @@ def expit(z: Values) -> Values:
 
 def log_softplus(z: Values) -> Values:
     """Return log(log(1 + exp(z)))."""
-    return np.where(z < -40, z, np.log(softplus(z)))
+    return np.where(z < -_EXP_NEGLIGIBLE, z, np.log(softplus(z)))
 
 
 def sech(z: Values) -> Values:
@@ -50,7 +62,9 @@ def sech(z: Values) -> Values:
 def log_cosh(z: Values) -> Values:
     """Return log(cosh(z))."""
     size = np.abs(z)
-    capped = np.minimum(size, 20.0)  # beyond this, the function is linear to the last digit
+    capped = np.minimum(
+        size, _EXP_SQUARED_NEGLIGIBLE
+    )  # beyond this, the function is linear to the last digit
     return np.log1p(2 * np.sinh(capped / 2) ** 2) + (size - capped)
 
 
@@ -61,12 +75,12 @@ def atan_tail(z: Values) -> Values:
 
 def log_atan_exp(z: Values) -> Values:
     """Return log(atan(exp(z)))."""
-    return np.where(z < -20, z, np.log(np.arctan(np.exp(z))))
+    return np.where(z < -_EXP_SQUARED_NEGLIGIBLE, z, np.log(np.arctan(np.exp(z))))
 
 
 def atan_exp_slope(z: Values) -> Values:
     """Return the derivative of `log_atan_exp`."""
-    return np.where(z < -20, 1.0, sech(z) / (2 * np.arctan(np.exp(z))))
+    return np.where(z < -_EXP_SQUARED_NEGLIGIBLE, 1.0, sech(z) / (2 * np.arctan(np.exp(z))))
 
 
 def side_of(z: Values) -> Values:
@@ -86,54 +100,56 @@ def mills(z: Values) -> Values:
 
 def log_mills(z: Values) -> Values:
     """Return log(phi(z) / Phi(z))."""
-    return np.where(z < 20, np.log(mills(z)), -(np.square(z) + math.log(2 * math.pi)) / 2)
+    return np.where(z < _NORMAL_CDF_IS_ONE, np.log(mills(z)), -(np.square(z) + math.log(2 * math.pi)) / 2)
 
 
 def mills_gap(z: Values) -> Values:
-    """Return z + phi(z) / Phi(z)."""
+    """Return z + phi(z) / Phi(z), by Laplace's continued fraction in the lower tail."""
 
     def continued_fraction(z: Values) -> Values:
         tail = 0.0
-        for k in range(20, 0, -1):
+        for k in range(_MILLS_FRACTION_TERMS, 0, -1):
             tail = k / (tail - z)
         return tail
 
     # Kept finite, since it always stands beside mills(z), which vanishes faster.
-    return lazy_where(np.minimum(z, 1e300) + mills(z), z < -8, continued_fraction, z)
+    plain = np.minimum(z, _NEARLY_INFINITE) + mills(z)
+    return lazy_where(plain, z < _MILLS_FRACTION_BELOW, continued_fraction, z)
 
 
 def log1mexp(z: Values) -> Values:
-    """Return log(1 - exp(-z)), for z > 0."""
+    """Return log(1 - exp(-z)), for z > 0, switching formulas at log 2 (Maechler, 2012)."""
     return np.where(z < math.log(2), np.log(-np.expm1(-z)), np.log1p(-np.exp(-z)))
 
 
 def log_gompertz(t: Values) -> Values:
     """Return log(1 - exp(-exp(t)))."""
-    return np.where(t < -40, t, log1mexp(np.exp(t)))
+    return np.where(t < -_EXP_NEGLIGIBLE, t, log1mexp(np.exp(t)))
 
 
 def gompertz_slope(t: Values) -> Values:
     """Return the derivative of `log_gompertz`."""
-    u = np.exp(np.clip(t, -700, 700))
+    u = np.exp(np.clip(t, -LARGEST_EXPONENT, LARGEST_EXPONENT))
     return u / np.expm1(u)
 
 
-def gompertz_bend(t: Values) -> Values:
+def gompertz_curvature(t: Values) -> Values:
     """Return the second derivative of `log_gompertz`."""
-    u, slope = np.exp(np.minimum(t, 700)), gompertz_slope(t)
-    return slope * np.where(u < 1e-3, -u / 2 - u**2 / 12 + (u**2) ** 2 / 720, 1 - u - slope)
+    u, slope = np.exp(np.minimum(t, LARGEST_EXPONENT)), gompertz_slope(t)
+    series = -u / 2 - u**2 / 12 + (u**2) ** 2 / 720
+    return slope * np.where(u < _TAYLOR_BELOW, series, 1 - u - slope)
 
 
 def expm1_minus_x(z: Values) -> Values:
     """Return exp(z) - 1 - z."""
-    series = [1 / math.factorial(k) for k in range(7, 1, -1)]
-    return lazy_where(np.expm1(z) - z, np.abs(z) < 1e-3, lambda z: z**2 * np.polyval(series, z), z)
+    series = [1 / math.factorial(k) for k in range(_TAYLOR_DEGREE, 1, -1)]
+    return lazy_where(np.expm1(z) - z, np.abs(z) < _TAYLOR_BELOW, lambda z: z**2 * np.polyval(series, z), z)
 
 
 def x_minus_log1p(z: Values) -> Values:
     """Return z - log(1 + z)."""
-    series = [1 / k for k in range(7, 1, -1)]
-    return lazy_where(z - np.log1p(z), np.abs(z) < 1e-3, lambda z: z**2 * np.polyval(series, -z), z)
+    series = [1 / k for k in range(_TAYLOR_DEGREE, 1, -1)]
+    return lazy_where(z - np.log1p(z), np.abs(z) < _TAYLOR_BELOW, lambda z: z**2 * np.polyval(series, -z), z)
 
 
 def pow1pm1(z: Values, k: Values) -> Values:
@@ -144,12 +160,12 @@ def pow1pm1(z: Values, k: Values) -> Values:
 
 
 def exprel_slope(z: Values, n: int) -> Values:
-    """Return the n-th derivative of (exp(z) - 1) / z."""
+    """Return the n-th derivative of (exp(z) - 1) / z: by recurrence in n, or near 0 by its series."""
     value, growth = special.exprel(z), np.exp(z)
     for k in range(1, n + 1):
         value = (growth - k * value) / z
-    series = [1 / (math.factorial(k) * (n + k + 1)) for k in range(15, -1, -1)]
-    return lazy_where(value, np.abs(z) < 0.5, lambda z: np.polyval(series, z), z)
+    series = [1 / (math.factorial(k) * (n + k + 1)) for k in range(_EXPREL_TAYLOR_DEGREE, -1, -1)]
+    return lazy_where(value, np.abs(z) < _EXPREL_TAYLOR_BELOW, lambda z: np.polyval(series, z), z)
 
 
 def log_exprel(z: Values) -> Values:
@@ -157,61 +173,18 @@ def log_exprel(z: Values) -> Values:
     return np.maximum(z, 0.0) + np.log(special.exprel(-np.abs(z)))
 
 
-def trigamma(a: Values) -> Values:
-    """Return the second derivative of loggamma. This is several times faster than SciPy's polygamma."""
-    shift = 12  # trigamma(a) = 1/a**2 + trigamma(a + 1), until the asymptotic series holds
-    inverse = 1.0 / (a + shift)
-    series = np.polyval(BERNOULLI[::-1], inverse**2)
-    value = inverse * (1 + inverse * (0.5 + inverse * series)) + sum(
-        1 / np.square(a + k) for k in range(shift)
-    )
-    return lazy_where(value, a < 0, lambda a: (np.pi / np.sin(np.pi * a)) ** 2 - trigamma(1 - a), a)
+def log_ratio(new: Values, old: Values, change: Values) -> Values:
+    """Return log(new / old), given their difference, whether they are close or far apart."""
+
+    def difference_of_logs(new: Values, old: Values) -> Values:
+        return np.abs(np.log(np.abs(new)) - np.log(np.abs(old)))
+
+    smaller = np.minimum(new * np.sign(old) + 0.0, np.abs(old))  # adding 0 turns -0 into 0
+    size = np.log1p(np.abs(change) / smaller)
+    size = lazy_where(size, np.isinf(size), difference_of_logs, new, old)
+    return np.copysign(size, change / old)
 
 
-def scaled_trigamma(a: Values) -> Values:
-    """Return a * trigamma(a)."""
-    return np.where(a > 1e20, 1.0, a * trigamma(a))
-
-
-def _power_rise(a: Values, k: Values, power: int) -> Values:
-    """Return (a + k)**-power - a**-power."""
-    return pow1pm1(k / a, -power) * a**-power
-
-
-def log_rising(a: Values, k: Values) -> Values:
-    """Return loggamma(a + k) - loggamma(a)."""
-
-    def stirling(a: Values, k: Values) -> Values:
-        series = sum(
-            b / (2 * j * (2 * j - 1)) * _power_rise(a, k, 2 * j - 1) for j, b in enumerate(BERNOULLI, 1)
-        )
-        return (a - 0.5) * np.log1p(k / a) - k + k * np.log(a + k) + series
-
-    plain = special.gammaln(a + k) - special.gammaln(a)
-    return lazy_where(plain, np.minimum(a, a + k) > STIRLING_FROM, stirling, a, k)
-
-
-def digamma_rise(a: Values, k: Values) -> Values:
-    """Return digamma(a + k) - digamma(a)."""
-
-    def stirling(a: Values, k: Values) -> Values:
-        series = sum(b / (2 * j) * _power_rise(a, k, 2 * j) for j, b in enumerate(BERNOULLI, 1))
-        return np.log1p(k / a) - _power_rise(a, k, 1) / 2 - series
-
-    plain = special.digamma(a + k) - special.digamma(a)
-    return lazy_where(plain, np.minimum(a, a + k) > STIRLING_FROM, stirling, a, k)
-
-
-def trigamma_rise(a: Values, k: Values) -> Values:
-    """Return trigamma(a + k) - trigamma(a)."""
-
-    def stirling(a: Values, k: Values) -> Values:
-        series = sum(b * _power_rise(a, k, 2 * j + 1) for j, b in enumerate(BERNOULLI, 1))
-        return _power_rise(a, k, 1) + _power_rise(a, k, 2) / 2 + series
-
-    return lazy_where(trigamma(a + k) - trigamma(a), np.minimum(a, a + k) > STIRLING_FROM, stirling, a, k)
-
-
-def scaled_trigamma_rise(a: Values, k: Values) -> Values:
-    """Return a**2 * (trigamma(a + k) - trigamma(a))."""
-    return np.where(a > 1e100, -k, a**2 * trigamma_rise(a, k))
+def expm1_over(k: Values, t: Values) -> Values:
+    """Return (exp(k t) - 1) / k for one number k, which is t at k = 0."""
+    return np.expm1(k * t) / k if abs(k) > _NEGLIGIBLE_RATE else t
