@@ -28,8 +28,9 @@ from scipy import special
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.numerics.gamma_functions import trigamma
 from derive.runtime.numerics.incomplete import log_beta_tail
-from derive.runtime.numerics.special import expit, softplus, trigamma
+from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,

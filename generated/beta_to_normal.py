@@ -27,9 +27,10 @@ from scipy import special
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.numerics.special import expit, scaled_trigamma, softplus, trigamma
+from derive.runtime.numerics.gamma_functions import scaled_trigamma, trigamma
+from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.transforms.base import FittedTransform
-from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
 
 __all__ = [
@@ -76,7 +77,7 @@ def upper_quantile(v: Values, p: Values, q: Values) -> Values:
     return 1 - special.betaincinv(q, p, v)
 
 
-def landmarks(p: Values, q: Values) -> tuple[Values, ...]:
+def partition(p: Values, q: Values) -> tuple[Values, ...]:
     """Return the ends of the support, around the points where the density may peak or break."""
     return 0, 1
 
@@ -209,6 +210,6 @@ TRANSFORM = ClosedFormDensity(
     log_survival=log_survival,
     quantile=quantile,
     upper_quantile=upper_quantile,
-    landmarks=landmarks,
+    partition=partition,
     estimate=MaximumLikelihood(MODEL),
 )

@@ -25,8 +25,9 @@ from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values
 from derive.runtime.model import Parameter
+from derive.runtime.numerics.special import expm1_over, log_ratio
 from derive.runtime.transforms.base import FittedTransform
-from derive.runtime.transforms.maps import MapFamily, expm1_over, log_ratio
+from derive.runtime.transforms.maps import MapFamily
 
 __all__ = ["SPEC", "fit", "from_json"]
 
@@ -53,7 +54,7 @@ def log_slope_from_centre(x: Values, centre: Values, lam: Values) -> Values:
     return (lam - 1) * log_ratio(x, centre, step)
 
 
-def landmarks(lam: Values) -> tuple[Values, ...]:
+def partition(lam: Values) -> tuple[Values, ...]:
     """Return the ends of the support, around the points where the map changes case."""
     return 0, np.inf
 
@@ -90,5 +91,5 @@ TRANSFORM = MapFamily(
     log_slope=log_slope,
     curve_from_centre=curve_from_centre,
     log_slope_from_centre=log_slope_from_centre,
-    landmarks=landmarks,
+    partition=partition,
 )

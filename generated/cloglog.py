@@ -25,7 +25,11 @@ from numpy.typing import ArrayLike
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.numerics.special import gompertz_bend, gompertz_slope, log_gompertz
+from derive.runtime.numerics.special import (
+    gompertz_curvature,
+    gompertz_slope,
+    log_gompertz,
+)
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,
@@ -123,7 +127,7 @@ def loss_gradient(y: Vector, eta: Vector) -> Vector:
 def loss_hessian(y: Vector, eta: Vector) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta = as_rows(MODEL, y, eta)
-    return np.where(y == 1, -gompertz_bend(eta), np.exp(eta))
+    return np.where(y == 1, -gompertz_curvature(eta), np.exp(eta))
 
 
 def fit(
@@ -185,7 +189,7 @@ def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     d_eta = np.where(case, -gompertz_slope(eta), exp_eta)
     if order == 1:
         return value, d_eta
-    d_eta_eta = np.where(case, -gompertz_bend(eta), exp_eta)
+    d_eta_eta = np.where(case, -gompertz_curvature(eta), exp_eta)
     return value, d_eta, d_eta_eta
 
 

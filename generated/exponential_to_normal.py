@@ -27,7 +27,7 @@ from derive.runtime.arrays import Values, Vector
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.numerics.special import log1mexp
 from derive.runtime.transforms.base import FittedTransform
-from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
 
 __all__ = [
@@ -68,7 +68,7 @@ def upper_quantile(v: Values, rate: Values) -> Values:
     return -np.log(v) / rate
 
 
-def landmarks(rate: Values) -> tuple[Values, ...]:
+def partition(rate: Values) -> tuple[Values, ...]:
     """Return the ends of the support, around the points where the density may peak or break."""
     return 0, np.inf
 
@@ -161,6 +161,6 @@ TRANSFORM = ClosedFormDensity(
     log_survival=log_survival,
     quantile=quantile,
     upper_quantile=upper_quantile,
-    landmarks=landmarks,
+    partition=partition,
     estimate=MaximumLikelihood(MODEL),
 )

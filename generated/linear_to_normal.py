@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.transforms.base import FittedTransform
-from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
 
 __all__ = [
     "SPEC",
@@ -62,7 +62,7 @@ def upper_quantile(v: Values) -> Values:
     return 1.5 - np.sqrt(2 * v + 0.25)
 
 
-def landmarks() -> tuple[Values, ...]:
+def partition() -> tuple[Values, ...]:
     """Return the ends of the support, around the points where the density may peak or break."""
     return 0, 1
 
@@ -126,5 +126,5 @@ TRANSFORM = ClosedFormDensity(
     log_survival=log_survival,
     quantile=quantile,
     upper_quantile=upper_quantile,
-    landmarks=landmarks,
+    partition=partition,
 )

@@ -28,7 +28,7 @@ from scipy import special
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.transforms.base import FittedTransform
-from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
 
 __all__ = [
@@ -75,7 +75,7 @@ def upper_quantile(v: Values, mu: Values, sigma: Values) -> Values:
     return np.exp(mu - sigma * special.ndtri(v))
 
 
-def landmarks(mu: Values, sigma: Values) -> tuple[Values, ...]:
+def partition(mu: Values, sigma: Values) -> tuple[Values, ...]:
     """Return the ends of the support, around the points where the density may peak or break."""
     return 0, np.exp(mu), np.inf
 
@@ -197,6 +197,6 @@ TRANSFORM = ClosedFormDensity(
     log_survival=log_survival,
     quantile=quantile,
     upper_quantile=upper_quantile,
-    landmarks=landmarks,
+    partition=partition,
     estimate=MaximumLikelihood(MODEL),
 )

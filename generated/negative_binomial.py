@@ -30,13 +30,12 @@ from scipy import special
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.numerics.special import (
+from derive.runtime.numerics.gamma_functions import (
     digamma_rise,
-    expit,
     log_rising,
-    softplus,
     trigamma_rise,
 )
+from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,

@@ -28,7 +28,7 @@ from derive.runtime.arrays import Values, Vector
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.numerics.special import log1mexp
 from derive.runtime.transforms.base import FittedTransform
-from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
 
 __all__ = [
@@ -71,7 +71,7 @@ def upper_quantile(v: Values, shape: Values, minimum: Values) -> Values:
     return minimum * v ** (-1 / shape)
 
 
-def landmarks(shape: Values, minimum: Values) -> tuple[Values, ...]:
+def partition(shape: Values, minimum: Values) -> tuple[Values, ...]:
     """Return the ends of the support, around the points where the density may peak or break."""
     return minimum, np.inf
 
@@ -176,6 +176,6 @@ TRANSFORM = ClosedFormDensity(
     log_survival=log_survival,
     quantile=quantile,
     upper_quantile=upper_quantile,
-    landmarks=landmarks,
+    partition=partition,
     estimate=MaximumLikelihood(MODEL),
 )

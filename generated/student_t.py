@@ -24,8 +24,12 @@ from numpy.typing import ArrayLike
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.numerics.gamma_functions import (
+    digamma_rise,
+    log_rising,
+    trigamma_rise,
+)
 from derive.runtime.numerics.incomplete import log_beta_tail
-from derive.runtime.numerics.special import digamma_rise, log_rising, trigamma_rise
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,

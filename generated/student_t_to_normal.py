@@ -27,15 +27,15 @@ from scipy import special
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.numerics.far_tails import student_cdf
-from derive.runtime.numerics.special import (
+from derive.runtime.numerics.gamma_functions import (
     digamma_rise,
     log_rising,
-    softplus,
     trigamma_rise,
 )
+from derive.runtime.numerics.incomplete import student_cdf
+from derive.runtime.numerics.special import softplus
 from derive.runtime.transforms.base import FittedTransform
-from derive.runtime.transforms.densities import ClosedFormDensity
+from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
 
 __all__ = [
@@ -83,7 +83,7 @@ def upper_quantile(v: Values, mu: Values, sigma: Values, nu: Values) -> Values:
     return mu - sigma * special.stdtrit(nu, v)
 
 
-def landmarks(mu: Values, sigma: Values, nu: Values) -> tuple[Values, ...]:
+def partition(mu: Values, sigma: Values, nu: Values) -> tuple[Values, ...]:
     """Return the ends of the support, around the points where the density may peak or break."""
     return -np.inf, mu, np.inf
 
@@ -226,6 +226,6 @@ TRANSFORM = ClosedFormDensity(
     log_survival=log_survival,
     quantile=quantile,
     upper_quantile=upper_quantile,
-    landmarks=landmarks,
+    partition=partition,
     estimate=MaximumLikelihood(MODEL),
 )

@@ -28,7 +28,11 @@ from numpy.typing import ArrayLike
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fit import fit_model
 from derive.runtime.model import Model, Parameter, Support
-from derive.runtime.numerics.special import gompertz_bend, gompertz_slope, log_gompertz
+from derive.runtime.numerics.special import (
+    gompertz_curvature,
+    gompertz_slope,
+    log_gompertz,
+)
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,
@@ -220,10 +224,11 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) ->
     d_shape = -shape * gap * gompertz_slope_value
     if order == 1:
         return value, d_eta, d_shape
-    gompertz_bend_value = gompertz_bend(shape * gap)
-    d_eta_eta = -shape**2 * gompertz_bend_value
-    d_eta_shape = shape * (shape * gap * gompertz_bend_value + gompertz_slope_value)
-    d_shape_shape = -shape * (shape * gap**2 * gompertz_bend_value + gap * gompertz_slope_value)
+    gompertz_curvature_value = gompertz_curvature(shape * gap)
+    d_eta_eta = -shape**2 * gompertz_curvature_value
+    d_eta_shape = shape * (shape * gap * gompertz_curvature_value + gompertz_slope_value)
+    total = shape * gap**2 * gompertz_curvature_value + gap * gompertz_slope_value
+    d_shape_shape = -shape * total
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 

@@ -66,7 +66,7 @@ def fitted_catalog() -> dict[str, ModuleType]:
 
 def _flexibility(module: ModuleType) -> float:
     family = module.TRANSFORM
-    if not hasattr(family, "landmarks"):  # no formula
+    if not hasattr(family, "partition"):  # no formula
         return np.inf
     return sum(parameter.value is None for parameter in family.parameters)
 

@@ -114,12 +114,12 @@ GompertzSlope: Any = _special(
     "GompertzSlope",
     "gompertz_slope",
     lambda t: exp(t) / (exp(exp(t)) - 1),
-    lambda t: GompertzBend(t),
+    lambda t: GompertzCurvature(t),
     bounds=UNIT,
 )
-GompertzBend: Any = _special(
-    "GompertzBend",
-    "gompertz_bend",
+GompertzCurvature: Any = _special(
+    "GompertzCurvature",
+    "gompertz_curvature",
     lambda t: GompertzSlope(t) * (1 - exp(t) - GompertzSlope(t)),
     bounds=NEGATIVE,
 )

@@ -9,7 +9,7 @@ import sympy as sp
 
 from derive.emit.code.transform import transform_module
 from derive.errors import SpecError
-from derive.runtime.transforms.densities import MASS_TOLERANCE, QuadratureColumn
+from derive.runtime.transforms.quadrature_densities import MASS_TOLERANCE, QuadratureColumn
 from derive.spec.types import TransformSpec
 from derive.symbolic.probes import Trial, number_at, trial_values
 from derive.symbolic.transform import TransformDerivation
@@ -71,7 +71,7 @@ def _tabulated(spec: TransformSpec, family: Any, params: dict[str, float]) -> Qu
     except ValueError as error:
         return str(error).removeprefix("the density ")
     # NaN in floating point may be mere overflow, so the typed formula has the last word.
-    holes, (points, widths) = column.table.holes(), column.table.undefined
+    holes, (points, widths) = column.table.undefined_points(), column.table.panels.undefined
     points = np.sort(points[widths > _NARROWEST_GAP * np.abs(points)])
     with mpmath.workdps(_DIGITS):
         for x in [

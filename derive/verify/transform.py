@@ -76,8 +76,8 @@ def _finite(value: mpmath.mpf) -> mpmath.mpf:
 def _true_scores(density: Formula, column: Any, x: Vector) -> Vector:
     """Return the scores of some points, by integrating the typed formula between them."""
     low, high = column.support.low, column.support.high
-    depths = np.abs(column.forward(column.landmarks))
-    cuts = np.unique(np.r_[x, column.landmarks[(depths < _LARGEST_CUT_SCORE) | np.isinf(depths)]])
+    depths = np.abs(column.forward(column.breakpoints))
+    cuts = np.unique(np.r_[x, column.breakpoints[(depths < _LARGEST_CUT_SCORE) | np.isinf(depths)]])
     tails = special.ndtr(-np.abs(column.forward(cuts))) + _SMALLEST_TAIL
     widths = tails / column.pdf(cuts).clip(_TINY)
     inner = [_integral(density, a, b, max(tails[i : i + 2])) for i, (a, b) in enumerate(pairwise(cuts))]
@@ -111,7 +111,7 @@ def _density_errors(formula: Formula, family: Any, params: dict[str, float], qui
     column = family.column(params=params)
     x = column.backward(_SCORES)
     in_range = (np.abs(column.forward(x)) < _LARGEST_SCORE) & (np.abs(np.log(np.abs(x))) < _LARGEST_LOG)
-    x = x[in_range & ~np.isin(x, column.landmarks)]
+    x = x[in_range & ~np.isin(x, column.breakpoints)]
     formula = _with_enough_digits(formula, np.r_[x[:1], x[-1:]])
     log_typed = np.array([float(mpmath.log(formula(mpmath.mpf(at)))) for at in x])
     gaps = column.typed_log_density(x) - log_typed  # all alike, and not 0 if the mass was divided out
@@ -126,7 +126,7 @@ def _density_errors(formula: Formula, family: Any, params: dict[str, float], qui
 
 
 def _map_errors(formula: Formula, family: Any, params: dict[str, float], quick: bool) -> Errors:
-    low, *_, high = map(float, family.landmarks(*family.in_order(params)))
+    low, *_, high = map(float, family.partition(*family.in_order(params)))
     steps = np.array([1e-3, 0.13, 0.7, 1.9, 6.1, 40])
     x = low + steps if np.isfinite(low) else np.r_[-steps[::-1], steps] + min(high - 41, 0)
     x = low + (high - low) * steps / (1 + steps) if np.isfinite(high - low) else x
@@ -178,11 +178,12 @@ def check_transform(derivation: TransformDerivation, module: ModuleType, quick: 
             ]
             continue
         column: Any = module.TRANSFORM.column(params=params) if spec.form == "density" else None
-        if hasattr(column, "table") and column.table.reach < _CHECKED_SCORE:
-            detail = f"the density varies too fast to be resolved past |z| = {column.table.reach:.1f}"
+        panels = column.table.panels if hasattr(column, "table") else None
+        if panels and panels.resolved_score < _CHECKED_SCORE:
+            detail = f"the density varies too fast to be resolved past |z| = {panels.resolved_score:.1f}"
             findings = [Finding("quadrature", False, detail + place_in_words(params))]
-        elif hasattr(column, "table") and column.table.horizon < _CHECKED_SCORE:
-            detail = f"a tail falls too slowly to be resolved past |z| = {column.table.horizon:.1f}"
+        elif panels and panels.extrapolated_score < _CHECKED_SCORE:
+            detail = f"a tail falls too slowly to be resolved past |z| = {panels.extrapolated_score:.1f}"
             findings = [Finding("quadrature", False, detail + place_in_words(params))]
         for check, x, errors in checks:
             for at, error_here in zip(x, np.nan_to_num(errors, nan=np.inf), strict=True):

@@ -13,7 +13,7 @@ from derive.generated import (
     student_t_to_normal,
     weibull_to_normal,
 )
-from derive.runtime.transforms.densities import QuadratureColumn
+from derive.runtime.transforms.quadrature_densities import QuadratureColumn
 from tests.transforms import built
 
 SCORES = np.array([-8, -7, -6, -3, -0.5, 0.01, 0.5, 2.4, 2.6, 6, 7, 8])

@@ -83,7 +83,7 @@ def _functions(derivation: TransformDerivation, equations: Mapping[str, int]) ->
         lines = return_tuple([printer(point) for point in points])
         kinds = "changes case" if spec.form == "map" else "may peak or break"
         summary = f"the ends of the support, around the points where the {spec.form} {kinds}"
-        functions.append(function("landmarks", [], summary, lines, "tuple[Values, ...]"))
+        functions.append(function("partition", [], summary, lines, "tuple[Values, ...]"))
     return functions
 
 

@@ -64,7 +64,7 @@ def log_cosh(z: Values) -> Values:
     size = np.abs(z)
     capped = np.minimum(
         size, _EXP_SQUARED_NEGLIGIBLE
-    )  # beyond this, the function is linear to the last digit
+    )  # beyond this, the function is linear
     return np.log1p(2 * np.sinh(capped / 2) ** 2) + (size - capped)
 
 
