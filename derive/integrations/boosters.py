@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from derive.errors import require
-from derive.integrations.curvature import distances, is_canonical, safe_curvature, sample_rows
+from derive.integrations._booster_curvature import distances, is_canonical, safe_curvature, sample_rows
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector

@@ -18,8 +18,10 @@ from derive.runtime.transforms.base import FittedTransform, observed_values
 
 SPLITS = 6  # each holds out a random third of the rows
 MOST_ROWS = 15_000  # a seeded sample of this size is compared, if there are more
-FEWEST_ROWS = 12
+FEWEST_ROWS = 12  # so that four are held out
 STEEP = 5.0  # times the median slope
+_SECANT_COUNTS = (4, 40)  # the least and the most; between them, the square root of the number of rows
+_SHOWN_DIGITS = 4  # of a range's width
 
 
 class Trial(NamedTuple):
@@ -31,7 +33,7 @@ class Trial(NamedTuple):
 
 
 class Steep(NamedTuple):
-    """A range of x, the share of the rows in it, and its steepest slope over the median slope."""
+    """A range of x, the fraction of the rows in it, and its steepest slope over the median slope."""
 
     low: float
     high: float
@@ -97,26 +99,36 @@ def _held_out(module: ModuleType, values: Vector, splits: list[Any]) -> tuple[Ve
     return np.array(distances), "" if converged else "the fit did not converge"
 
 
+def _splits(values: Vector) -> list[Any]:
+    """Return seeded pairs of the rows to hold out and the rows to fit."""
+    random = np.random.default_rng(0)
+    orders = [random.choice(len(values), min(len(values), MOST_ROWS), replace=False) for _ in range(SPLITS)]
+    splits = [np.split(order, [len(order) // 3]) for order in orders]
+    everything = np.arange(len(values))  # for a column that is constant but for a few rows
+    return [split for split in splits if np.ptp(values[split[1]]) > 0] or [[everything, everything]]
+
+
+def _compare(candidates: Mapping[str, ModuleType], values: Vector) -> tuple[list[Trial], dict[str, Vector]]:
+    """Return the trials, best first, and the distances in each split of the candidates that apply."""
+    splits, distances, trials = _splits(values), {}, []
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        for name, module in candidates.items():
+            try:
+                distances[name], note = _held_out(module, values, splits)
+                trials.append(Trial(name, float(distances[name].mean()), note))
+            except ValueError as error:
+                trials.append(Trial(name, None, f"does not apply: {str(error).split(', but row')[0]}"))
+    trials.sort(key=lambda trial: np.inf if trial.distance is None else trial.distance)
+    return trials, distances
+
+
 def choose(x: Any, candidates: Mapping[str, ModuleType] | None = None) -> Choice:
     """Fit the simplest candidate whose distance from normal is within one standard error of the least."""
     candidates = fitted_catalog() if candidates is None else candidates
     values, label = _one_column(x)
     if len(values) < FEWEST_ROWS:
         raise ValueError(f"{label} has {len(values)} values, too few to hold any out; name a method")
-    random = np.random.default_rng(0)
-    orders = [random.choice(len(values), min(len(values), MOST_ROWS), replace=False) for _ in range(SPLITS)]
-    splits = [np.split(order, [len(order) // 3]) for order in orders]
-    everything = np.arange(len(values))  # for a column that is constant but for a few rows
-    varied = [split for split in splits if np.ptp(values[split[1]]) > 0] or [[everything, everything]]
-    distances, trials = {}, []
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        for name, module in candidates.items():
-            try:
-                distances[name], note = _held_out(module, values, varied)
-                trials.append(Trial(name, float(distances[name].mean()), note))
-            except ValueError as error:
-                trials.append(Trial(name, None, f"does not apply: {str(error).split(', but row')[0]}"))
-    trials.sort(key=lambda trial: np.inf if trial.distance is None else trial.distance)
+    trials, distances = _compare(candidates, values)
     if not distances:
         raise ValueError(
             f"no candidate applies to {label}: " + "; ".join(f"{t.name} {t.note}" for t in trials)
@@ -134,29 +146,31 @@ def choose(x: Any, candidates: Mapping[str, ModuleType] | None = None) -> Choice
 def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
     """Return the ranges of one column in which the slope is over STEEP times that at the typical row.
 
-    It is taken over chords at equal steps of the score: between two neighbours it is mostly chance.
+    It is taken over secants at equal steps of the score: between two neighbours it is mostly chance.
     """
     values = np.sort(_one_column(x)[0])
     values = values[np.isfinite(fitted.transform(values))]
     if len(values) == 0 or values[0] == values[-1]:
         return []
-    reach, count = special.ndtri(1 - 0.5 / len(values)), int(np.clip(np.sqrt(len(values)), 4, 40))
-    edges = np.unique(values[(special.ndtr(np.linspace(-reach, reach, count + 1)) * len(values)).astype(int)])
+    largest_score = special.ndtri(1 - 0.5 / len(values))
+    count = int(np.clip(np.sqrt(len(values)), *_SECANT_COUNTS))
+    scores = np.linspace(-largest_score, largest_score, count + 1)
+    edges = np.unique(values[(special.ndtr(scores) * len(values)).astype(int)])
     slopes = np.diff(fitted.transform(edges)) / np.diff(edges)
     ratios = slopes / np.median(slopes[np.searchsorted(edges[1:-1], values)])
     ranges = []
     for a, b in np.flatnonzero(np.diff(np.r_[False, ratios > STEEP, False])).reshape(-1, 2):
-        share = np.mean((values >= edges[a]) & (values <= edges[b]))
-        ranges.append(Steep(*map(float, (edges[a], edges[b], share, ratios[a:b].max()))))
+        fraction = np.mean((values >= edges[a]) & (values <= edges[b]))
+        ranges.append(Steep(*map(float, (edges[a], edges[b], fraction, ratios[a:b].max()))))
     return ranges
 
 
 def slope_report(fitted: FittedTransform, x: Any) -> str:
     """Say in one line where the transform of a column magnifies small differences, and so noise."""
     places = []
-    for low, high, share, ratio in steep_ranges(fitted, x):
-        digits = 4 + int(np.log10(max(abs(low), abs(high)) / (high - low)).clip(0))
-        extent = f"{100 * share:.2g}% of the rows, up to {ratio:,.0f} times the median slope"
+    for low, high, fraction, ratio in steep_ranges(fitted, x):
+        digits = _SHOWN_DIGITS + int(np.log10(max(abs(low), abs(high)) / (high - low)).clip(0))
+        extent = f"{100 * fraction:.2g}% of the rows, up to {ratio:,.0f} times the median slope"
         places.append(f"from {low:.{digits}g} to {high:.{digits}g} ({extent})")
     if not places:
         return (

@@ -7,9 +7,9 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
-from derive.integrations.figures import new_figure
+from derive.integrations._figures import new_figure
+from derive.integrations._residuals import quantile_residuals
 from derive.integrations.modules import SpecLike, from_toml, model_module
-from derive.integrations.residuals import quantile_residuals
 from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_domain, check_rows, check_support
@@ -19,7 +19,10 @@ from derive.runtime.result import Fit
 
 __all__ = ["plot_cost", "plot_fit", "plot_fitted", "plot_losses", "plot_residual_qq", "plot_residuals"]
 
-_MOST_POINTS = 3000
+_MOST_POINTS = 3000  # more would only hide each other
+_DENSE_FROM = 500  # points, which are then drawn smaller and paler
+_MOST_MARKERS = 30  # on a cost curve
+_LOG_AXIS_RATIO = 100  # costs that span more get a logarithmic axis
 _GUIDE = {"color": "0.35", "linewidth": 1, "linestyle": "--", "zorder": 1}
 
 
@@ -37,9 +40,11 @@ class _Rows:
 
     @property
     def fitted(self) -> Vector:
+        """The regressed parameter of each row."""
         return LINKS[self.fit.link].inverse(self.eta)
 
     def residuals(self) -> tuple[Vector, str]:
+        """Return the residuals, and the name of their kind."""
         if self.density:
             return quantile_residuals(self.density, self.y, self.eta, self.censored), "quantile residual"
         return self.y - self.fitted, "residual"
@@ -81,7 +86,8 @@ def _panels(rows: int, columns: int) -> Any:
 
 
 def _dots(ax: Any, x: Vector, y: Vector, rows: _Rows) -> None:
-    style = {"s": 16 if len(x) < 500 else 6, "alpha": 0.7 if len(x) < 500 else 0.4, "linewidths": 0}
+    size, opacity = (16, 0.7) if len(x) < _DENSE_FROM else (6, 0.4)
+    style = {"s": size, "alpha": opacity, "linewidths": 0}
     exact = np.full(len(x), True) if rows.censored is None else rows.censored == "exact"
     ax.scatter(x[exact], y[exact], **style)
     if not exact.all():
@@ -121,9 +127,10 @@ def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
     """Draw the cost after each iteration, given a `Fit` or the costs that `train` returns."""
     values = np.ravel(cast(Any, getattr(costs, "history", costs)))
     ax = ax or _panels(1, 1)
-    ax.plot(np.arange(1, len(values) + 1), values, marker="o" if len(values) <= 30 else None, markersize=4)
+    marker = "o" if len(values) <= _MOST_MARKERS else None
+    ax.plot(np.arange(1, len(values) + 1), values, marker=marker, markersize=4)
     finite = values[np.isfinite(values)]
-    if len(finite) and 0 < 100 * finite.min() < finite.max():
+    if len(finite) and 0 < _LOG_AXIS_RATIO * finite.min() < finite.max():
         ax.set_yscale("log")
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     solver = getattr(costs, "solver", None)

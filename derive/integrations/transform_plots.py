@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from derive.integrations.figures import new_figure
+from derive.integrations._figures import new_figure
 from derive.runtime.arrays import Vector
 from derive.runtime.transforms.base import FittedTransform, observed_values
 
@@ -41,7 +41,7 @@ def _label(ax: "Axes", title: str, x: str, y: str = "") -> None:
 
 
 def _histogram(ax: "Axes", values: Vector, span: tuple[float, float]) -> None:
-    """Draw bars whose areas are shares of all the values, shown or not."""
+    """Draw bars whose areas are fractions of all the values, shown or not."""
     counts, edges = np.histogram(values, int(np.clip(np.sqrt(len(values)), 8, 60)), span)
     ax.stairs(counts / len(values) / np.diff(edges), edges, fill=True, color=_PALE)
 
@@ -49,8 +49,8 @@ def _histogram(ax: "Axes", values: Vector, span: tuple[float, float]) -> None:
 def _span(x: Vector) -> tuple[float, float]:
     """Return the range of sorted values, less the far outliers that would squeeze all others into one bar."""
     low, high = np.quantile(x, [0.01, 0.99])
-    reach = (high - low) or np.inf
-    return max(x[0], low - reach), min(x[-1], high + reach)
+    margin = (high - low) or np.inf
+    return max(x[0], low - margin), min(x[-1], high + margin)
 
 
 def _draw_before(ax: "Axes", fitted: FittedTransform, x: Vector, title: str = "Before") -> None:

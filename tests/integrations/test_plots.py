@@ -7,13 +7,13 @@ from scipy import special, stats
 
 from derive.generated import gaussian, huber, poisson
 from derive.integrations import plots
-from derive.integrations.residuals import quantile_residuals
+from derive.integrations._residuals import quantile_residuals
 from derive.integrations.row_loss import RowLoss
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 1))
 Y = 1 + 2 * X[:, 0] + RANDOM.normal(size=60)
-SHARES = np.array([1e-12, 1e-3, 0.3, 0.6, 0.999])
+PROBABILITIES = np.array([1e-12, 1e-3, 0.3, 0.6, 0.999])
 
 
 def points(ax):
@@ -29,20 +29,22 @@ def loss_of(name, **params):
     [
         ("gaussian", {"sigma": 1e-6}, 0.001, stats.norm(0.001, 1e-6)),
         ("student_t", {"sigma": 1e6, "nu": 3}, 0, stats.t(3, 0, 1e6)),
+        ("student_t", {"sigma": 1, "nu": 0.5}, 0, stats.t(0.5)),
         ("laplace", {"scale": 2}, 1, stats.laplace(1, 2)),
+        ("gamma", {"shape": 0.05}, np.log(3), stats.gamma(0.05, scale=60)),
         ("gamma", {"shape": 0.5}, np.log(3), stats.gamma(0.5, scale=6)),
         ("beta", {"phi": 10}, special.logit(0.3), stats.beta(3, 7)),
     ],
 )
 def test_quantile_residuals_are_the_normal_scores_of_the_cdf(name, params, eta, law):
-    found = quantile_residuals(loss_of(name, **params), law.ppf(SHARES), np.full(5, eta))
-    np.testing.assert_allclose(found, stats.norm.ppf(SHARES), atol=3e-3)
+    found = quantile_residuals(loss_of(name, **params), law.ppf(PROBABILITIES), np.full(5, eta))
+    np.testing.assert_allclose(found, stats.norm.ppf(PROBABILITIES), atol=3e-3)
 
 
 @pytest.mark.parametrize("mean", [0.3, 40, 1000, 1e6])
 def test_a_counts_residual_lies_within_its_step_of_the_cdf(mean):
     law = stats.poisson(mean)
-    y = law.ppf(SHARES)
+    y = law.ppf(PROBABILITIES)
     found = quantile_residuals(loss_of("poisson"), y, np.full(5, np.log(mean)))
     assert np.all(found > stats.norm.ppf(law.cdf(y - 1)) - 3e-3)
     assert np.all(found < stats.norm.ppf(law.cdf(y)) + 3e-3)
@@ -98,8 +100,8 @@ def test_losses_beside_their_influence():
     np.testing.assert_allclose(square, e**2 / 2, atol=1e-12)
     np.testing.assert_allclose(losses.lines[1].get_ydata(), special.huber(2, e), atol=1e-12)
     np.testing.assert_allclose(influences.lines[1].get_ydata(), e.clip(-2, 2), atol=1e-12)
-    eta, pull = plots.plot_losses("logistic", y=1).axes[1].lines[0].get_data()
-    np.testing.assert_allclose(pull, special.expit(-eta))
+    eta, influence = plots.plot_losses("logistic", y=1).axes[1].lines[0].get_data()
+    np.testing.assert_allclose(influence, special.expit(-eta))
     with pytest.raises(ValueError, match="y=1"):
         plots.plot_losses("logistic")
     with pytest.raises(ValueError, match="no parameter 'nu'"):

@@ -62,9 +62,7 @@ def sech(z: Values) -> Values:
 def log_cosh(z: Values) -> Values:
     """Return log(cosh(z))."""
     size = np.abs(z)
-    capped = np.minimum(
-        size, _EXP_SQUARED_NEGLIGIBLE
-    )  # beyond this, the function is linear
+    capped = np.minimum(size, _EXP_SQUARED_NEGLIGIBLE)  # beyond this, the function is linear
     return np.log1p(2 * np.sinh(capped / 2) ** 2) + (size - capped)
 
 

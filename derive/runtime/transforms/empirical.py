@@ -67,7 +67,7 @@ def _thinned_knots(firsts: Any, counts: Any, n: int) -> Any:
     largest_score = -special.ndtri(0.5 / n)
     scores = np.arange(-largest_score, largest_score, KNOT_SPACING)
     ranks = np.r_[(n * special.ndtr(scores)).astype(np.intp), n - 1]
-    chosen = np.searchsorted(firsts, ranks, side="right") - 1
+    chosen: Any = np.searchsorted(firsts, ranks, side="right") - 1
     tied = chosen[counts[chosen] > 1]  # the score leaps on both sides of a tie, so its neighbours are knots
     return np.unique(np.r_[chosen, tied - 1, tied + 1].clip(0, len(firsts) - 1))
 

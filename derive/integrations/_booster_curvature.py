@@ -13,11 +13,16 @@ import numpy as np
 from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
 
-# No row has less than this share of the mean curvature, since LightGBM infers a leaf's number of rows from
+# No row has less than this fraction of the mean curvature, since LightGBM infers a leaf's number of rows from
 # its curvature, and will not split off what seems to be none.
-_LEAST_SHARE = 0.5
-_SAMPLE = 2048
-_WIDEST = np.exp(70.0)
+_LEAST_FRACTION = 0.5
+_SAMPLE = 2048  # rows; enough for a median
+_WIDEST = np.exp(70.0)  # distances from 1e-30 to 1e30 are searched, which covers any units
+_SEARCH_STEPS = 16  # they find a distance to 0.2%
+_UNDERFLOW_RATIO = 1e-100  # a slope that has fallen so far vanished by underflow, not at a minimum
+_SAME_CURVATURE = 1e-9  # relative; a smaller difference is rounding
+# Each row's own distance is sought between these multiples of the usual one, to within a factor of 2.
+_NEAREST, _FARTHEST, _ROW_STEPS = 0.5, 8, 2
 
 
 def sample_rows(count: int) -> Any:
@@ -44,8 +49,8 @@ def _bracket(
 def distances(loss: RowLoss, y: Vector, eta: Vector) -> Vector:
     """Return how far each score is from the best for its row, or infinity if the loss falls for ever."""
     slope = loss.slope(y, eta)
-    away, last = _bracket(loss, y, eta, slope, (1 / _WIDEST, _WIDEST), 16)
-    underflows = last < 1e-100 * np.abs(slope)
+    away, last = _bracket(loss, y, eta, slope, (1 / _WIDEST, _WIDEST), _SEARCH_STEPS)
+    underflows = last < _UNDERFLOW_RATIO * np.abs(slope)
     return np.where(underflows | (away > _WIDEST / 2), np.inf, away)
 
 
@@ -54,10 +59,12 @@ def is_canonical(loss: RowLoss, y: Vector, start: float) -> bool:
     targets = np.unique(np.r_[y[sample_rows(len(y))], y.min(), y.max()])
     _, curvature = loss.slope_and_curvature(targets[:, np.newaxis], start + np.array([-1.0, 0.0, 1.0]))
     smooth = loss.model.breakpoints is None and not loss.model.kinked
-    return smooth and bool(np.all(curvature > 0) and np.allclose(curvature, curvature[0], rtol=1e-9, atol=0))
+    free_of_y = np.allclose(curvature, curvature[0], rtol=_SAME_CURVATURE, atol=0)
+    return smooth and bool(np.all(curvature > 0) and free_of_y)
 
 
 def _usual_distance(loss: RowLoss, y: Vector, eta: Vector, slope: Vector, start: float) -> float:
+    """Return the typical distance from a row's score to its best one."""
     away = distances(loss, y, eta)
     moving = np.isfinite(away) & (slope != 0)
     if not moving.any():
@@ -76,9 +83,9 @@ def safe_curvature(
     rows = sample_rows(len(y))
     usual = _usual_distance(loss, y[rows], eta[rows], slope[rows], start)
     # A nearer row counts as this far off: else one that sits on a kink would pin its leaf.
-    away, _ = _bracket(loss, y, eta, slope, (usual / 2, usual * 8), 2)
-    # So would one in a bend far narrower than a step, as Huber's is when y is in large units.
+    away, _ = _bracket(loss, y, eta, slope, (usual * _NEAREST, usual * _FARTHEST), _ROW_STEPS)
+    # So would one in a curved stretch far narrower than a step, as Huber's is when y is in large units.
     with np.errstate(all="ignore"):
         across = (loss.slope(y, eta + usual) - loss.slope(y, eta - usual)) / (2 * usual)
     curvature = np.fmax(np.fmin(exact, across), np.abs(slope) / away)
-    return np.maximum(curvature, _LEAST_SHARE * curvature.mean() or 1.0)
+    return np.maximum(curvature, _LEAST_FRACTION * curvature.mean() or 1.0)

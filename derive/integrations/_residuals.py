@@ -1,30 +1,41 @@
 """Quantile residuals (Dunn and Smyth, 1996): N(0, 1) under the right model, whatever its density.
 
-Each tail's mass comes from the density alone, to about three digits, which is enough for a picture.
+Each tail's mass comes from the density alone, by tanh-sinh quadrature, to enough digits for a picture.
 """
 
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import integrate, special
 
 from derive.integrations.row_loss import RowLoss
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Values, Vector
 
-_STEP = 0.1
-_NODES = np.arange(-45, 45, _STEP)[:, np.newaxis]  # logarithms of distances, so that no unit is assumed
+_LEVEL = 6  # about 1,000 nodes, for every row: a coarser rule could miss a narrow tail and seem to converge
+_LOG_ZERO = -1e300  # tanhsinh would replace -inf by the value at a neighbouring node
 _SUMMED = 1000  # counts up to this are summed, and those above are integrated
 
 
 def _log_mass(loss: RowLoss, y: Vector, eta: Vector, end: float, side: int) -> Vector:
     """Return the logarithm of the density's integral from each y to an end of the support."""
-    if np.isinf(end):
-        points, log_width = y + side * np.exp(_NODES), _NODES
-    else:
-        points = end + (y - end) * special.expit(-_NODES)
-        log_width = np.log(np.abs(y - end)) + special.log_expit(_NODES) + special.log_expit(-_NODES)
-    terms = log_width - loss.value(points, eta)
-    return special.logsumexp(np.where(np.isfinite(terms), terms, -np.inf), axis=0) + np.log(_STEP)
+    y, eta = np.broadcast_arrays(y, eta)
+
+    def log_integrand(u: Values) -> Values:
+        """Map (0, 1) to the tail, so that the nodes crowd at both ends whatever the units of y."""
+        u = u.T  # the loss wants its rows last
+        if np.isinf(end):
+            size = np.maximum(np.abs(y), 1.0)
+            points = y + side * size * u / (1 - u) ** 2  # squared, to reach 1e32 before u rounds to 1
+            log_slope = np.log(size) + np.log1p(u) - 3 * np.log1p(-u)
+        else:
+            points, log_slope = end + (y - end) * u, np.log(np.abs(y - end))
+        terms = log_slope - loss.value(points, eta)
+        return np.where(np.isfinite(terms), terms, _LOG_ZERO).T
+
+    found = integrate.tanhsinh(
+        log_integrand, np.zeros(len(y)), 1.0, log=True, minlevel=_LEVEL, maxlevel=_LEVEL, preserve_shape=True
+    )
+    return np.where(found.integral > _LOG_ZERO / 2, found.integral, -np.inf)
 
 
 def _log_tails(loss: RowLoss, y: Vector, eta: Vector) -> tuple[Vector, Vector, Any]:
@@ -59,6 +70,7 @@ def quantile_residuals(loss: RowLoss, y: Vector, eta: Vector, censored: Any = No
                 np.select([left, right], [up_to, above], at),
             )
             above = np.where(right, -np.inf, above)
-        share = np.random.default_rng(0).uniform(size=len(y))
-        below, above = np.logaddexp(below, at + np.log(share)), np.logaddexp(above, at + np.log1p(-share))
+        fraction = np.random.default_rng(0).uniform(size=len(y))
+        below = np.logaddexp(below, at + np.log(fraction))
+        above = np.logaddexp(above, at + np.log1p(-fraction))
         return np.where(below < above, special.ndtri_exp(below), -special.ndtri_exp(above))
