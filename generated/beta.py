@@ -26,7 +26,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.numerics.gamma_functions import trigamma
 from derive.runtime.numerics.incomplete import log_beta_tail
@@ -225,6 +226,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -415,3 +417,4 @@ MODEL = Model(
     left=left_censored_rows,
     right=right_censored_rows,
 )
+SOLVERS = [NEWTON]

@@ -26,6 +26,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.numerics.gamma_functions import scaled_trigamma, trigamma
 from derive.runtime.numerics.special import expit, softplus
@@ -197,6 +198,7 @@ MODEL = Model(
     support=Support(low=0.0, high=1.0, closed=True),
     exact=exact_rows,
 )
+SOLVERS = [NEWTON]
 
 TRANSFORM = ClosedFormDensity(
     name="beta_to_normal",
@@ -211,5 +213,5 @@ TRANSFORM = ClosedFormDensity(
     quantile=quantile,
     upper_quantile=upper_quantile,
     partition=partition,
-    estimate=MaximumLikelihood(MODEL),
+    estimate=MaximumLikelihood(MODEL, SOLVERS),
 )

@@ -21,8 +21,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,
@@ -165,6 +166,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -227,7 +229,10 @@ MODEL = Model(
     ),
     support=Support(),
     exact=exact_rows,
-    breakpoints=breakpoints_of_rows,
-    convex=True,
-    residual=True,
+    structure=Structure(
+        breakpoints=breakpoints_of_rows,
+        convex=True,
+        location=True,
+    ),
 )
+SOLVERS = [NEWTON]

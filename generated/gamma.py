@@ -26,8 +26,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.gamma_functions import trigamma
 from derive.runtime.numerics.incomplete import log_gamma_tail
 from derive.runtime.result import Fit, fit_from_json
@@ -179,6 +180,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -304,5 +306,8 @@ MODEL = Model(
     exact=exact_rows,
     left=left_censored_rows,
     right=right_censored_rows,
-    convex=True,
+    structure=Structure(
+        convex=True,
+    ),
 )
+SOLVERS = [NEWTON]

@@ -26,7 +26,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.gamma_functions import trigamma
 from derive.runtime.numerics.incomplete import gamma_cdf
 from derive.runtime.transforms.base import FittedTransform
@@ -165,8 +166,11 @@ MODEL = Model(
     ),
     support=Support(low=0.0, closed=True),
     exact=exact_rows,
-    convex=True,
+    structure=Structure(
+        convex=True,
+    ),
 )
+SOLVERS = [NEWTON]
 
 TRANSFORM = ClosedFormDensity(
     name="gamma_to_normal",
@@ -181,5 +185,5 @@ TRANSFORM = ClosedFormDensity(
     quantile=quantile,
     upper_quantile=upper_quantile,
     partition=partition,
-    estimate=MaximumLikelihood(MODEL),
+    estimate=MaximumLikelihood(MODEL, SOLVERS),
 )

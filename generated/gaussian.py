@@ -23,8 +23,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import mills, mills_gap
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -172,6 +173,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -285,8 +287,11 @@ MODEL = Model(
     exact=exact_rows,
     left=left_censored_rows,
     right=right_censored_rows,
-    least_squares=parabola_of_rows,
-    estimates=estimates_from_cost,
-    convex=True,
-    residual=True,
+    structure=Structure(
+        least_squares=parabola_of_rows,
+        estimates=estimates_from_cost,
+        convex=True,
+        location=True,
+    ),
 )
+SOLVERS = [LEAST_SQUARES, NEWTON]

@@ -25,8 +25,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,
@@ -172,6 +173,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -248,5 +250,8 @@ MODEL = Model(
     support=Support(low=0.0),
     exact=exact_rows,
     constant=constant_terms,
-    estimates=estimates_from_cost,
+    structure=Structure(
+        estimates=estimates_from_cost,
+    ),
 )
+SOLVERS = [NEWTON]

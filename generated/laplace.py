@@ -22,8 +22,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NONSMOOTH
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import log1mexp
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -171,6 +172,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -291,10 +293,13 @@ MODEL = Model(
     exact=exact_rows,
     left=left_censored_rows,
     right=right_censored_rows,
-    estimates=estimates_from_cost,
-    breakpoints=breakpoints_of_rows,
-    convex=True,
-    residual=True,
-    kinked=True,
-    piecewise_linear=True,
+    structure=Structure(
+        estimates=estimates_from_cost,
+        breakpoints=breakpoints_of_rows,
+        convex=True,
+        location=True,
+        kinked=True,
+        piecewise_linear=True,
+    ),
 )
+SOLVERS = [NONSMOOTH]

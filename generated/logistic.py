@@ -23,8 +23,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -158,6 +159,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -213,5 +215,8 @@ MODEL = Model(
     parameters=(),
     support=Support(low=0.0, high=1.0, closed=True, whole=True),
     exact=exact_rows,
-    convex=True,
+    structure=Structure(
+        convex=True,
+    ),
 )
+SOLVERS = [NEWTON]

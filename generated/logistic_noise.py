@@ -22,8 +22,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -165,6 +166,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -270,6 +272,9 @@ MODEL = Model(
     exact=exact_rows,
     left=left_censored_rows,
     right=right_censored_rows,
-    convex=True,
-    residual=True,
+    structure=Structure(
+        convex=True,
+        location=True,
+    ),
 )
+SOLVERS = [NEWTON]

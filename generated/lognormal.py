@@ -26,8 +26,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import mills, mills_gap
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -177,6 +178,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -302,7 +304,10 @@ MODEL = Model(
     left=left_censored_rows,
     right=right_censored_rows,
     constant=constant_terms,
-    least_squares=parabola_of_rows,
-    estimates=estimates_from_cost,
-    convex=True,
+    structure=Structure(
+        least_squares=parabola_of_rows,
+        estimates=estimates_from_cost,
+        convex=True,
+    ),
 )
+SOLVERS = [LEAST_SQUARES, NEWTON]

@@ -26,7 +26,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
 from derive.runtime.transforms.estimation import MaximumLikelihood
@@ -180,10 +181,13 @@ MODEL = Model(
     support=Support(low=0.0, closed=True),
     exact=exact_rows,
     constant=constant_terms,
-    least_squares=parabola_of_rows,
-    estimates=estimates_from_cost,
-    convex=True,
+    structure=Structure(
+        least_squares=parabola_of_rows,
+        estimates=estimates_from_cost,
+        convex=True,
+    ),
 )
+SOLVERS = [LEAST_SQUARES, NEWTON]
 
 TRANSFORM = ClosedFormDensity(
     name="lognormal_to_normal",
@@ -198,5 +202,5 @@ TRANSFORM = ClosedFormDensity(
     quantile=quantile,
     upper_quantile=upper_quantile,
     partition=partition,
-    estimate=MaximumLikelihood(MODEL),
+    estimate=MaximumLikelihood(MODEL, SOLVERS),
 )

@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.numerics.special import log1mexp
 from derive.runtime.transforms.base import FittedTransform
@@ -163,6 +164,7 @@ MODEL = Model(
     exact=exact_rows,
     constant=constant_terms,
 )
+SOLVERS = [NEWTON]
 
 TRANSFORM = ClosedFormDensity(
     name="pareto_to_normal",
@@ -177,5 +179,5 @@ TRANSFORM = ClosedFormDensity(
     quantile=quantile,
     upper_quantile=upper_quantile,
     partition=partition,
-    estimate=MaximumLikelihood(MODEL),
+    estimate=MaximumLikelihood(MODEL, SOLVERS),
 )

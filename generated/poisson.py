@@ -24,8 +24,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,
@@ -157,6 +158,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -217,5 +219,8 @@ MODEL = Model(
     support=Support(low=0.0, closed=True, whole=True),
     exact=exact_rows,
     constant=constant_terms,
-    convex=True,
+    structure=Structure(
+        convex=True,
+    ),
 )
+SOLVERS = [NEWTON]

@@ -22,8 +22,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.gamma_functions import (
     digamma_rise,
     log_rising,
@@ -179,6 +180,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -438,5 +440,8 @@ MODEL = Model(
     exact=exact_rows,
     left=left_censored_rows,
     right=right_censored_rows,
-    residual=True,
+    structure=Structure(
+        location=True,
+    ),
 )
+SOLVERS = [NEWTON]

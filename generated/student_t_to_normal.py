@@ -26,7 +26,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.gamma_functions import (
     digamma_rise,
     log_rising,
@@ -210,8 +211,11 @@ MODEL = Model(
     ),
     support=Support(closed=True),
     exact=exact_rows,
-    residual=True,
+    structure=Structure(
+        location=True,
+    ),
 )
+SOLVERS = [NEWTON]
 
 TRANSFORM = ClosedFormDensity(
     name="student_t_to_normal",
@@ -227,5 +231,5 @@ TRANSFORM = ClosedFormDensity(
     quantile=quantile,
     upper_quantile=upper_quantile,
     partition=partition,
-    estimate=MaximumLikelihood(MODEL),
+    estimate=MaximumLikelihood(MODEL, SOLVERS),
 )

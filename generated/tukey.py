@@ -21,8 +21,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import pow1pm1
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -166,6 +167,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -230,6 +232,9 @@ MODEL = Model(
     ),
     support=Support(),
     exact=exact_rows,
-    breakpoints=breakpoints_of_rows,
-    residual=True,
+    structure=Structure(
+        breakpoints=breakpoints_of_rows,
+        location=True,
+    ),
 )
+SOLVERS = [NEWTON]

@@ -25,7 +25,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.model import Model, Parameter, Support
+from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import log1mexp
 from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
@@ -164,8 +165,11 @@ MODEL = Model(
     ),
     support=Support(low=0.0, closed=True),
     exact=exact_rows,
-    convex=True,
+    structure=Structure(
+        convex=True,
+    ),
 )
+SOLVERS = [NEWTON]
 
 TRANSFORM = ClosedFormDensity(
     name="weibull_to_normal",
@@ -180,5 +184,5 @@ TRANSFORM = ClosedFormDensity(
     quantile=quantile,
     upper_quantile=upper_quantile,
     partition=partition,
-    estimate=MaximumLikelihood(MODEL),
+    estimate=MaximumLikelihood(MODEL, SOLVERS),
 )

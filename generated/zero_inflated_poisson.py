@@ -26,7 +26,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fit import fit_model
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.result import Fit, fit_from_json
@@ -179,6 +180,7 @@ def fit(
     """
     return fit_model(
         MODEL,
+        SOLVERS,
         X,
         y,
         sample_weight=sample_weight,
@@ -258,3 +260,4 @@ MODEL = Model(
     exact=exact_rows,
     constant=constant_terms,
 )
+SOLVERS = [NEWTON]

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
+from derive.runtime.problem.pointwise import PointwiseLoss
 
 # No row has less than this fraction of the mean curvature, since LightGBM infers a leaf's number of rows from
 # its curvature, and will not split off what seems to be none.
@@ -31,7 +31,7 @@ def sample_rows(count: int) -> Any:
 
 
 def _bracket(
-    loss: RowLoss, y: Vector, eta: Vector, slope: Vector, ends: tuple[float, float], steps: int
+    loss: PointwiseLoss, y: Vector, eta: Vector, slope: Vector, ends: tuple[float, float], steps: int
 ) -> tuple[Vector, Vector]:
     """Bisect the logarithm of the distance at which each row's loss stops falling.
 
@@ -46,7 +46,7 @@ def _bracket(
     return low * ratio, last
 
 
-def distances(loss: RowLoss, y: Vector, eta: Vector) -> Vector:
+def distances(loss: PointwiseLoss, y: Vector, eta: Vector) -> Vector:
     """Return how far each score is from the best for its row, or infinity if the loss falls for ever."""
     slope = loss.slope(y, eta)
     away, last = _bracket(loss, y, eta, slope, (1 / _WIDEST, _WIDEST), _SEARCH_STEPS)
@@ -54,16 +54,16 @@ def distances(loss: RowLoss, y: Vector, eta: Vector) -> Vector:
     return np.where(underflows | (away > _WIDEST / 2), np.inf, away)
 
 
-def is_canonical(loss: RowLoss, y: Vector, start: float) -> bool:
+def is_canonical(loss: PointwiseLoss, y: Vector, start: float) -> bool:
     """Tell whether the curvature is positive and free of y, as for least squares, logistic and Poisson."""
     targets = np.unique(np.r_[y[sample_rows(len(y))], y.min(), y.max()])
     _, curvature = loss.slope_and_curvature(targets[:, np.newaxis], start + np.array([-1.0, 0.0, 1.0]))
-    smooth = loss.model.breakpoints is None and not loss.model.kinked
+    smooth = loss.model.structure.breakpoints is None and not loss.model.structure.kinked
     free_of_y = np.allclose(curvature, curvature[0], rtol=_SAME_CURVATURE, atol=0)
     return smooth and bool(np.all(curvature > 0) and free_of_y)
 
 
-def _usual_distance(loss: RowLoss, y: Vector, eta: Vector, slope: Vector, start: float) -> float:
+def _usual_distance(loss: PointwiseLoss, y: Vector, eta: Vector, slope: Vector, start: float) -> float:
     """Return the typical distance from a row's score to its best one."""
     away = distances(loss, y, eta)
     moving = np.isfinite(away) & (slope != 0)
@@ -77,7 +77,7 @@ def _usual_distance(loss: RowLoss, y: Vector, eta: Vector, slope: Vector, start:
 
 
 def safe_curvature(
-    loss: RowLoss, y: Vector, eta: Vector, slope: Vector, exact: Vector, start: float
+    loss: PointwiseLoss, y: Vector, eta: Vector, slope: Vector, exact: Vector, start: float
 ) -> Vector:
     """Return the exact curvature where it is large enough, and otherwise the floor."""
     rows = sample_rows(len(y))

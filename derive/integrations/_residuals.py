@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from scipy import integrate, special
 
-from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.problem.pointwise import PointwiseLoss
 
 _LEVEL = 6  # about 1,000 nodes, for every row: a coarser rule could miss a narrow tail and seem to converge
 _LOG_ZERO = -1e300  # tanhsinh would replace -inf by the value at a neighbouring node
 _SUMMED = 1000  # counts up to this are summed, and those above are integrated
 
 
-def _log_mass(loss: RowLoss, y: Vector, eta: Vector, end: float, side: int) -> Vector:
+def _log_mass(loss: PointwiseLoss, y: Vector, eta: Vector, end: float, side: int) -> Vector:
     """Return the logarithm of the density's integral from each y to an end of the support."""
     y, eta = np.broadcast_arrays(y, eta)
 
@@ -38,7 +38,7 @@ def _log_mass(loss: RowLoss, y: Vector, eta: Vector, end: float, side: int) -> V
     return np.where(found.integral > _LOG_ZERO / 2, found.integral, -np.inf)
 
 
-def _log_tails(loss: RowLoss, y: Vector, eta: Vector) -> tuple[Vector, Vector, Any]:
+def _log_tails(loss: PointwiseLoss, y: Vector, eta: Vector) -> tuple[Vector, Vector, Any]:
     """Return the logarithms of P(Y < y), P(Y > y) and P(Y = y)."""
     low, high = loss.model.support.low, loss.model.support.high
     if not loss.model.support.whole:
@@ -55,7 +55,7 @@ def _log_tails(loss: RowLoss, y: Vector, eta: Vector) -> tuple[Vector, Vector, A
     return below, above, -loss.value(y, eta)
 
 
-def quantile_residuals(loss: RowLoss, y: Vector, eta: Vector, censored: Any = None) -> Vector:
+def quantile_residuals(loss: PointwiseLoss, y: Vector, eta: Vector, censored: Any = None) -> Vector:
     """Return the normal score of each y. A count or a censored row gets a seeded draw from its range."""
     with np.errstate(all="ignore"):
         below, above, at = _log_tails(loss, y, eta)

@@ -8,10 +8,10 @@ import numpy as np
 from derive.errors import require
 from derive.integrations._booster_curvature import distances, is_canonical, safe_curvature, sample_rows
 from derive.integrations.modules import SpecLike, from_toml, model_module
-from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_support
 from derive.runtime.links import LINKS
+from derive.runtime.problem.pointwise import PointwiseLoss
 
 __all__ = ["LightGBMObjective", "XGBoostObjective"]
 
@@ -43,11 +43,13 @@ class _Objective:
         # No leaf need go further than the farthest row. Newton's step on a parabola never does.
         rows = np.r_[sample_rows(len(y)), y.argmin(), y.argmax()]
         away = distances(loss, y[rows], self._first_scores(offset, len(y))[rows])
-        self._max_step = 0.0 if loss.model.least_squares else float(away[np.isfinite(away)].max(initial=0.0))
+        self._max_step = (
+            0.0 if loss.model.structure.least_squares else float(away[np.isfinite(away)].max(initial=0.0))
+        )
 
     @property
-    def _loss(self) -> RowLoss:
-        return RowLoss(from_toml(self._spec).MODEL, self.model_params)
+    def _loss(self) -> PointwiseLoss:
+        return PointwiseLoss(from_toml(self._spec).MODEL, self.model_params)
 
     def _first_scores(self, offset: Any, rows: int) -> Vector:
         if self._has_offset != (offset is not None):
@@ -64,7 +66,7 @@ class _Objective:
         if not self._canonical:
             curvature = safe_curvature(loss, y, eta, slope, curvature, self.start)
         scale = 1.0
-        if not self._canonical or loss.model.least_squares:
+        if not self._canonical or loss.model.structure.least_squares:
             scale = 1 / curvature.mean()  # so that the boosters' leaf settings count rows, in any units
         weight = scale if sample_weight is None else scale * as_vector(sample_weight, "sample_weight", len(y))
         return slope * weight, curvature * weight

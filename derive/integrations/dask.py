@@ -7,6 +7,7 @@ Dask can run it again if a worker dies, and no partition stays in memory between
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from operator import methodcaller
 from typing import Any, TypeAlias
@@ -16,12 +17,15 @@ import numpy as np
 
 from derive.errors import require
 from derive.integrations.modules import SpecLike, model_module
-from derive.runtime.arrays import Vector
-from derive.runtime.data.rows import Block, MemoryRows, Merge, Parts, add_parts, checked_rows, sample_marks
-from derive.runtime.data.validation import check_rows, column_names, is_sparse
-from derive.runtime.fit import fit_rows
+from derive.runtime.arrays import Vector, is_sparse
+from derive.runtime.data.arguments import RowArguments
+from derive.runtime.data.blocks import Block, join_blocks
+from derive.runtime.data.rows import SAMPLING_RATIO, MemoryRows, Merge, Parts, add_parts
+from derive.runtime.data.sampling import sample_marks
+from derive.runtime.data.validation import check_rows, column_names
+from derive.runtime.fitting.fit import fit_rows
+from derive.runtime.fitting.request import FitRequest, named_values
 from derive.runtime.model import Model
-from derive.runtime.request import FitRequest, named_values
 from derive.runtime.result import Fit
 
 __all__ = ["fit"]
@@ -29,6 +33,7 @@ __all__ = ["fit"]
 dask = require("dask", "dask")
 
 Pieces: TypeAlias = Sequence[Any]  # one partition of each argument
+_FAN_IN = 16  # results merged by one task: few tasks, and no worker holds many at once
 
 
 def fit(
@@ -53,7 +58,8 @@ def fit(
 
     X and every other argument with rows is a Dask array, DataFrame or Series. A kinked loss is refused.
     """
-    model = model_module(module).MODEL
+    built = model_module(module)
+    model = built.MODEL
     fixed, regress = named_values(fixed, "fixed"), named_values(regress, "regress")
     request = FitRequest(model, fit_intercept, fixed, tuple(regress), l1, l2, cov, tol, max_iter, callback)
     given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "censored": censored}
@@ -61,7 +67,7 @@ def fit(
     given = {name: values for name, values in given.items() if values is not None or name in ("X", "y")}
     rows = _DaskRows(partial(_open, model, request.regressed, tuple(given)), _partitions(given))
     features = [column_names(design) if _is_table(design) else None for design in (X, *regress.values())]
-    return fit_rows(request, rows, features, offset is not None, rows.is_censored)
+    return fit_rows(request, built.SOLVERS, rows, features)
 
 
 def _is_table(values: Any) -> bool:
@@ -118,17 +124,17 @@ def _open(model: Model, regressed: Sequence[str], names: Sequence[str], pieces: 
     given = dict(zip(names, pieces, strict=True))
     regress = {name: given[f"regress[{name!r}]"] for name in regressed}
     weight, offset, censored = map(given.get, ("sample_weight", "offset", "censored"))
-    return checked_rows(model, given["X"], given["y"], weight, offset, regress, censored)
+    return RowArguments(given["X"], given["y"], weight, offset, censored, regress).checked(model)
 
 
 def _describe(number: int, open_rows: Callable[[Pieces], MemoryRows], pieces: Pieces) -> Parts:
-    """Check every value, and return the rows in use, their weight, the widths, and if any is censored."""
+    """Check every value, and return the rows in use, their weight, the widths and the named columns."""
     try:
         rows = open_rows(pieces)
         rows.check()
     except ValueError as error:
         raise ValueError(f"in partition {number}: {error}") from None
-    return rows.count, rows.total, rows.widths, rows.whole.side is not None
+    return rows.count, rows.total, rows.widths, rows.columns
 
 
 def _merge_all(merge: Merge, *results: Parts) -> Parts:
@@ -136,18 +142,15 @@ def _merge_all(merge: Merge, *results: Parts) -> Parts:
 
 
 def _draw(marks: Vector | None, rows: MemoryRows) -> Block:
-    """Return the rows on which the marks fall, or all, with a weight, an offset and a side for each."""
-    index, hits = (np.arange(rows.count), None) if marks is None else rows.draw(marks)
-    block, zeros = rows.take(index), np.zeros(len(index))
-    offset, side = (zeros if values is None else values for values in (block.offset, block.side))
-    return Block(block.designs, block.y, block.weighted(1.0) if hits is None else hits, offset, side)
+    """Return the rows on which the marks fall, weighted by how many do, or with no marks all rows."""
+    if marks is None:
+        return rows.take(slice(None))
+    index, hits = rows.draw(marks)
+    return replace(rows.take(index), weight=hits)
 
 
 def _work_on(work: Callable[[MemoryRows], Any], *blocks: Block) -> Any:
-    designs = tuple(map(np.vstack, zip(*(block.designs for block in blocks), strict=True)))
-    per_row = zip(*((block.y, block.weight, block.offset, block.side) for block in blocks), strict=True)
-    y, weight, offset, side = map(np.concatenate, per_row)
-    return work(MemoryRows(Block(designs, y, weight, offset, side if side.any() else None)))
+    return work(MemoryRows(join_blocks(blocks)))
 
 
 class _DaskRows:
@@ -157,15 +160,15 @@ class _DaskRows:
 
     def __init__(self, open_rows: Callable[[Pieces], MemoryRows], partitions: list[Any]) -> None:
         tasks = [_delayed(partial(_describe, at, open_rows), pieces) for at, pieces in enumerate(partitions)]
-        counts, totals, widths, censored = zip(*dask.compute(*tasks), strict=True)
-        self.open_rows, self.is_censored = open_rows, any(censored)
+        counts, totals, widths, columns = zip(*dask.compute(*tasks), strict=True)
+        self.open_rows, self.columns = open_rows, frozenset[str]().union(*columns)
         self.partitions = [pieces for pieces, count in zip(partitions, counts, strict=True) if count]
         self.starts = np.cumsum([0.0, *filter(None, totals)])  # the weight before each partition
         self.count, self.total, self.widths = sum(counts), float(self.starts[-1]), widths[0]
 
     def __getstate__(self) -> dict[str, Any]:
         # Tasks refer to their problem, and so to these rows, but need none of the partitions.
-        return {name: getattr(self, name) for name in ("open_rows", "count", "total", "widths")}
+        return {name: getattr(self, name) for name in ("open_rows", "count", "total", "widths", "columns")}
 
     def _on(self, pieces: Any, function: Callable[[MemoryRows], Any]) -> Any:
         return _delayed(lambda pieces: function(self.open_rows(pieces)), pieces)
@@ -175,17 +178,18 @@ class _DaskRows:
         run = methodcaller("reduce", task, merge)
         results = [self._on(pieces, run) for pieces in self.partitions]
         while len(results) > 1:
-            groups = [results[at : at + 16] for at in range(0, len(results), 16)]
+            groups = [results[at : at + _FAN_IN] for at in range(0, len(results), _FAN_IN)]
             results = [_delayed(partial(_merge_all, merge), *group) for group in groups]
         return results[0].compute()
 
     def on_sample(self, size: int, work: Callable[[MemoryRows], Any]) -> Any:
         """Gather a bounded sample on one worker, and bring back only what `work` makes of it."""
         marks = sample_marks(size, self.total)
-        shares = np.split(marks, np.searchsorted(marks, self.starts[1:-1]))
+        is_whole = self.count < SAMPLING_RATIO * size
+        own_marks = np.split(marks, np.searchsorted(marks, self.starts[1:-1]))
         blocks = [
-            self._on(pieces, partial(_draw, None if self.count < 3 * size else share - start))
-            for pieces, share, start in zip(self.partitions, shares, self.starts, strict=False)
+            self._on(pieces, partial(_draw, None if is_whole else own - start))
+            for pieces, own, start in zip(self.partitions, own_marks, self.starts, strict=False)
         ]
         return _delayed(partial(_work_on, work), *blocks).compute()
 

@@ -10,11 +10,11 @@ from scipy import special
 from derive.integrations._figures import new_figure
 from derive.integrations._residuals import quantile_residuals
 from derive.integrations.modules import SpecLike, from_toml, model_module
-from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_domain, check_rows, check_support
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.model import Model
+from derive.runtime.problem.pointwise import PointwiseLoss
 from derive.runtime.result import Fit
 
 __all__ = ["plot_cost", "plot_fit", "plot_fitted", "plot_losses", "plot_residual_qq", "plot_residuals"]
@@ -32,7 +32,7 @@ class _Rows:
 
     fit: Fit
     model: Model
-    density: RowLoss | None  # None for a plain loss, or where the fit has not estimated every parameter
+    density: PointwiseLoss | None  # None for a plain loss, or where the fit has not estimated every parameter
     y: Vector
     eta: Vector
     censored: Any
@@ -78,7 +78,9 @@ def _rows(
         censored = censored[rows]
     params = {**fit.params, **by_row}
     known = model.likelihood and len(params) == len(model.parameters)
-    return _Rows(fit, model, RowLoss(model, params) if known else None, y[rows], eta[rows], censored, note)
+    return _Rows(
+        fit, model, PointwiseLoss(model, params) if known else None, y[rows], eta[rows], censored, note
+    )
 
 
 def _panels(rows: int, columns: int) -> Any:
@@ -202,14 +204,14 @@ def plot_losses(
     for number, entry in enumerate(specs):
         spec, given = entry if isinstance(entry, tuple) else (entry, {})
         model = model_module(spec).MODEL
-        if y is None and not model.residual:
+        if y is None and not model.structure.location:
             raise ValueError(
                 f"{model.name} is no function of y - mu alone; give the target to draw it for, as y=1"
             )
         if y is not None:
             check_support(np.array([float(y)]), model.support)
         values = _values_for(model, given)
-        loss, point = RowLoss(model, values), (across, 0.0) if y is None else (y, across)
+        loss, point = PointwiseLoss(model, values), (across, 0.0) if y is None else (y, across)
         label = ", ".join([model.name, *(f"{name} = {value:g}" for name, value in values.items())])
         dashes = ("-", "--", "-.", ":")[number % 4]  # so that curves which coincide all show
         losses.plot(across, (value := loss.value(*point)) - np.nanmin(value), dashes, label=label)

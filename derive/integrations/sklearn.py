@@ -20,10 +20,10 @@ from derive.integrations.modules import (
     transform_from_json,
     transform_module,
 )
-from derive.integrations.row_loss import RowLoss
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
+from derive.runtime.problem.pointwise import PointwiseLoss
 
 require("sklearn", "sklearn")
 
@@ -189,7 +189,7 @@ class Classifier(base.ClassifierMixin, _Linear):
         model = from_toml(self.fit_.spec).MODEL
         if not model.likelihood and model.predicts.domain == "unit":
             return eta if self.fit_.link == "logit" else special.logit(LINKS[self.fit_.link].inverse(eta))
-        loss = RowLoss(model, self.fit_.params)
+        loss = PointwiseLoss(model, self.fit_.params)
         return loss.value(0.0, eta) - loss.value(1.0, eta)
 
     def predict(self, X: Any) -> Any:

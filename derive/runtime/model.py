@@ -1,10 +1,16 @@
-"""All that a solver may know of a model: its row-wise kernels and the facts derived about them.
+"""All that a solver may know of a model: the loss of one row, and the facts derived about it.
 
-Every row-wise function here ends in the arguments `*others`: the model's other parameters, in the
-order of `Model.parameters`. An estimated parameter is passed on its link scale (log sigma), even when
-`fixed` holds it, and a setting on its natural scale. Each may be one number or one for each row.
-A result may be a bare number where it does not depend on the rows. The caller silences NumPy's
-floating-point warnings, once around a whole pass.
+A model is the loss of one row, as a function of
+
+- data: y, and the columns of `Model.data`, which differ by row and are known;
+- variables: eta, then each estimated parameter, by which the loss is differentiated;
+- settings: parameters with a value.
+
+Every row-wise function here ends in the arguments `*others`: the parameters in the order of
+`Model.parameters`, then the data in the order of `Model.data`. An estimated parameter is passed on its link
+scale (log sigma), even when `fixed` holds it, and a setting on its natural scale. Each may be one number or
+one for each row. A result may be a bare number where it does not depend on the rows. The caller silences
+NumPy's floating-point warnings, once around a whole pass.
 """
 
 from __future__ import annotations
@@ -34,7 +40,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Support:
-    """The values that y may take."""
+    """The values that y, or another data column, may take."""
 
     low: float = float("-inf")
     high: float = float("inf")
@@ -43,27 +49,22 @@ class Support:
 
 
 @dataclass(frozen=True)
-class Model:
-    """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
+class DataColumn:
+    """A name of the formula, besides y, whose value is known for each row."""
 
     name: str
-    title: str
-    spec: str  # TOML that rebuilds this model
-    likelihood: bool  # the loss is a negative log-likelihood
-    predicts: Parameter  # inverse_link(eta)
-    parameters: tuple[Parameter, ...]  # the others
-    support: Support
+    support: Support = Support()
 
-    exact: Kernel
-    # constant(y, *others): the terms free of eta and of every estimated parameter, such as log(y!).
-    constant: Callable[..., Values] | None = None
-    left: Kernel | None = None  # -log P(Y <= y), where the CDF is known
-    right: Kernel | None = None  # -log P(Y > y)
 
-    # Facts about the loss of an exact row as a function of eta. False or None means "not established".
-    # Facts that depend on a setting hold for every value in its domain.
+@dataclass(frozen=True)
+class Structure:
+    """Facts about the loss of an exact row as a function of its first variable, eta. They choose a solver.
+
+    False or None means "not established". A fact holds for every value of the settings.
+    """
+
     convex: bool = False
-    residual: bool = False  # eta enters only through y - eta
+    location: bool = False  # eta enters only through y - eta
     # least_squares(y, *others) -> (target, curvature, floor), none depending on an estimated parameter:
     # a row's term of the objective J is curvature / 2 * (target - eta)**2 + floor.
     least_squares: Callable[..., tuple[Values, ...]] | None = None
@@ -76,3 +77,24 @@ class Model:
     kinked: bool = False  # the first derivative may jump where the formula changes case
     cusped: bool = False  # the second derivative may be unbounded there, as for abs(e)**1.5
     piecewise_linear: bool = False  # linear in eta between the breakpoints, which are then given
+
+
+@dataclass(frozen=True)
+class Model:
+    """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
+
+    name: str
+    title: str
+    spec: str  # TOML that rebuilds this model
+    likelihood: bool  # the loss is a negative log-likelihood
+    predicts: Parameter  # inverse_link(eta)
+    parameters: tuple[Parameter, ...]  # the others
+    support: Support  # of y
+
+    exact: Kernel
+    # constant(y, *others): the terms free of every variable, such as log(y!).
+    constant: Callable[..., Values] | None = None
+    left: Kernel | None = None  # -log P(Y <= y), where the CDF is known
+    right: Kernel | None = None  # -log P(Y > y)
+    data: tuple[DataColumn, ...] = ()
+    structure: Structure = Structure()

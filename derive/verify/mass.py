@@ -9,7 +9,9 @@ import numpy as np
 
 from derive.errors import SpecError
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.data.blocks import Block
 from derive.runtime.links import LINKS
+from derive.runtime.problem.row_loss import RowLoss
 from derive.spec.types import LINK_RANGES, Support
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
@@ -38,12 +40,10 @@ RowFunction = Callable[[Values], Values]
 
 def _log_density(module: ModuleType, probe: Probe) -> RowFunction:
     """The emitted log-density, which the accuracy check ties to the typed one. It is NaN where undefined."""
-    model, others = module.MODEL, np.array(probe.others)
+    loss = RowLoss(module.MODEL, tuple(map(np.float64, probe.others)))
 
     def log_density(y: Values) -> Values:
-        y = np.asarray(y, dtype=float)
-        loss = model.exact(0, y, np.float64(probe.eta), *others)[0]
-        return -loss - (model.constant(y, *others) if model.constant else 0)
+        return -loss.whole(0, Block((), {"y": np.asarray(y, dtype=float)}), [np.float64(probe.eta)]).value
 
     return log_density
 

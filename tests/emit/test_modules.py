@@ -89,3 +89,19 @@ def test_the_runtime_can_share_one_namespace_with_any_emitted_module(root):
     emitted = (names(ast.parse(path.read_bytes())) for path in (root / "generated").glob("*.py"))
     counts.update(set().union(*emitted))
     assert [name for name, count in counts.items() if count > 1] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "solvers"),
+    [
+        ("logistic", {"Newton"}),
+        ("gaussian", {"Newton", "LeastSquares"}),
+        ("quantile", {"Newton", "InteriorPoint", "Hinges", "Breakpoints"}),
+    ],
+)
+def test_a_standalone_file_holds_only_the_solvers_that_its_model_can_reach(name, solvers):
+    source = standalone(artifact(name).source)
+    classes = {node.name for node in ast.parse(source).body if isinstance(node, ast.ClassDef)}
+    assert classes & {"Newton", "LeastSquares", "InteriorPoint", "Hinges", "Breakpoints"} == solvers
+    assert ("def nonsmooth_covariance" in source) == ("Hinges" in solvers)
+    assert ("def least_squares_covariance" in source) == ("LeastSquares" in solvers)

@@ -8,7 +8,7 @@ from scipy import special, stats
 from derive.generated import gaussian, huber, poisson
 from derive.integrations import plots
 from derive.integrations._residuals import quantile_residuals
-from derive.integrations.row_loss import RowLoss
+from derive.runtime.problem.pointwise import PointwiseLoss
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 1))
@@ -21,7 +21,7 @@ def points(ax):
 
 
 def loss_of(name, **params):
-    return RowLoss(import_module(f"derive.generated.{name}").MODEL, params)
+    return PointwiseLoss(import_module(f"derive.generated.{name}").MODEL, params)
 
 
 @pytest.mark.parametrize(

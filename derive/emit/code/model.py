@@ -13,7 +13,7 @@ from derive.emit.templates import render
 from derive.lowering.model import Derivatives, ModelKernel, link_symbol
 from derive.spec.types import ModelSpec, Parameter, Support
 from derive.symbolic.links import ETA
-from derive.symbolic.model import COST
+from derive.symbolic.model import COST, ModelDerivation
 
 _ROW_KINDS = {
     "exact": ("exact_rows", "the loss of each row"),
@@ -51,7 +51,7 @@ class _Textbook:
         return [keyword(parameter) for parameter in self.spec.parameters]
 
     def function(self, expr: sp.Expr, statement: str = "return {}") -> dict[str, Any]:
-        writer = Writer([expr], self.names, (self.spec.y, ETA), self.preferred)
+        writer = Writer([expr], self.names, (*self.spec.per_row, ETA), self.preferred)
         result = writer.expression(expr, wrap=True)
         if not expr.has(ETA):
             result = f"np.full(eta.shape, {result}, dtype=float)"
@@ -92,7 +92,7 @@ class _SolverFunctions:
         if len(set(labels)) < len(labels):  # a parameter called eta, or a_b beside a and b
             labels = [f"{label}_{position}" for position, label in enumerate(labels)]
         outputs = [derivatives.value, *derivatives.first, *derivatives.second]
-        writer = Writer(outputs, self.names, (self.spec.y, ETA), self.preferred, labels)
+        writer = Writer(outputs, self.names, (*self.spec.per_row, ETA), self.preferred, labels)
         lines, exits = [], {1: 0, 1 + len(variables): 1}
         for count, (label, output) in enumerate(zip(labels, outputs, strict=True), 1):
             writer.assign(label, output)
@@ -112,7 +112,7 @@ class _SolverFunctions:
     ) -> dict[str, Any]:
         several = isinstance(outputs, Sequence)
         exprs = (sp.Tuple(*outputs) if several else sp.Tuple(outputs)).xreplace(self.natural).args
-        body = function_body(exprs, self.names, (self.spec.y,), self.preferred)
+        body = function_body(exprs, self.names, self.spec.per_row, self.preferred)
         lines = body.lines + (return_tuple(body.results) if several else [f"return {body.results[0]}"])
         return self.function(
             name, summary, [f"{first}: Values"], lines, "tuple[Values, ...]" if several else "Values"
@@ -135,6 +135,31 @@ def parameter_fields(p: Parameter) -> dict[str, Any]:
     }
 
 
+def _names_of(functions: Mapping[str, dict[str, Any]]) -> dict[str, str]:
+    return {field: function["name"] for field, function in functions.items()}
+
+
+def _fact_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, dict[str, Any]]:
+    """Return the functions of the model's `Structure`, by field."""
+    derivation, functions = kernel.derivation, {}
+    if derivation.least_squares:
+        summary = "Return the target, curvature and floor of a row's term of J, a parabola in eta"
+        functions["least_squares"] = write.values("parabola_of_rows", summary, "y", derivation.least_squares)
+    if derivation.estimates:
+        summary = f"Return the best {derivation.spec.estimated[0].name}, given the minimum of J"
+        functions["estimates"] = write.values("estimates_from_cost", summary, "cost", derivation.estimates)
+    if derivation.breakpoints:
+        summary = "Return the values of eta at which the loss may change case"
+        functions["breakpoints"] = write.values("breakpoints_of_rows", summary, "y", derivation.breakpoints)
+    return functions
+
+
+def _solvers(derivation: ModelDerivation) -> list[str]:
+    """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
+    general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
+    return ["LEAST_SQUARES", general] if derivation.least_squares else [general]
+
+
 def model_definitions(kernel: ModelKernel) -> str:
     """Return the source of the solvers' functions and of `MODEL`, still with placeholders."""
     derivation, spec, write = kernel.derivation, kernel.derivation.spec, _SolverFunctions(kernel)
@@ -146,21 +171,18 @@ def model_definitions(kernel: ModelKernel) -> str:
     if kernel.constant != 0:
         summary = "Return the terms of the loss that `exact_rows` leaves out, since no fit changes them"
         functions["constant"] = write.values("constant_terms", summary, "y", kernel.constant)
-    if derivation.least_squares:
-        summary = "Return the target, curvature and floor of a row's term of J, a parabola in eta"
-        functions["least_squares"] = write.values("parabola_of_rows", summary, "y", derivation.least_squares)
-    if derivation.estimates:
-        summary = f"Return the best {spec.estimated[0].name}, given the minimum of J"
-        functions["estimates"] = write.values("estimates_from_cost", summary, "cost", derivation.estimates)
-    if derivation.breakpoints:
-        summary = "Return the values of eta at which the loss may change case"
-        functions["breakpoints"] = write.values("breakpoints_of_rows", summary, "y", derivation.breakpoints)
-    facts = {name: getattr(derivation, name) for name in ("residual", "kinked", "cusped", "piecewise_linear")}
-    fields = {field: function["name"] for field, function in functions.items()}
+    facts = _fact_functions(kernel, write)
+    flags = {
+        "convex": kernel.convex,
+        "location": derivation.residual,
+        **{name: getattr(derivation, name) for name in ("kinked", "cusped", "piecewise_linear")},
+    }
     return render(
         "python/definitions.py.jinja",
-        functions=list(functions.values()),
-        fields=fields | {name: "True" for name, holds in {"convex": kernel.convex, **facts}.items() if holds},
+        functions=[*functions.values(), *facts.values()],
+        fields=_names_of(functions),
+        structure=_names_of(facts) | {name: "True" for name, holds in flags.items() if holds},
+        solvers=_solvers(derivation),
         name=spec.name,
         title=spec.title,
         toml=spec.toml,

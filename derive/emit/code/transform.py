@@ -113,7 +113,7 @@ def transform_module(
     fields = {function["name"]: function["name"] for function in functions}
     likelihood = lower_likelihood(derivation) if fitting else None
     if likelihood is not None:
-        fields["estimate"] = "MaximumLikelihood(MODEL)"
+        fields["estimate"] = "MaximumLikelihood(MODEL, SOLVERS)"
     family = {"map": "MapFamily", "empirical": "EmpiricalFamily"}.get(spec.form) or (
         "ClosedFormDensity" if derivation.closed_cdf else "QuadratureDensity"
     )

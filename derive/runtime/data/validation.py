@@ -6,14 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Values, Vector, is_sparse
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.model import Parameter, Support
-
-
-def is_sparse(X: Any) -> bool:
-    """Tell a SciPy sparse matrix without importing scipy.sparse."""
-    return hasattr(X, "tocsr")
 
 
 def as_numbers(values: Any, name: str) -> Any:

@@ -3,48 +3,50 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.data.rows import Block, MemoryRows, Parts, Rows
-from derive.runtime.model import Parameter
-from derive.runtime.problem.row_loss import RowLoss, Terms, variable_pairs
-from derive.runtime.problem.standardize import (
-    Frame,
-    column_sums,
-    constant_frame,
-    square_sums,
-    survey,
-    weighted_product,
-)
+from derive.runtime.data.blocks import CENSORING, Block
+from derive.runtime.data.rows import MemoryRows, Parts, Rows
+from derive.runtime.model import Structure
+from derive.runtime.numerics.linalg import column_sums, square_sums, weighted_product
+from derive.runtime.problem.basis import Basis
+from derive.runtime.problem.penalties import Penalty, TotalPenalty
+from derive.runtime.problem.row_loss import Derivatives, RowLoss, Terms, variable_pairs
+from derive.runtime.problem.standardize import OWN_WEIGHTS, standardize
+from derive.runtime.problem.variables import Variable
 
 WIDE = 1000  # beyond this many coordinates, Newton's method does not factor a Hessian at each step
+# Up to these widths, a square matrix is cheap enough to form and factor now and then.
+WIDEST_DENSE, WIDEST_SPARSE = 8000, 2000
+
+Coefficients: TypeAlias = Sequence[tuple[float, Vector]]  # each variable's intercept and coefficients of X
 
 
 def can_factor(rows: Rows, width: int) -> bool:
-    """Tell whether a square matrix of this width is cheap enough to form and factor now and then."""
-    return width <= (2000 if rows.sparse else 8000)
+    """Tell whether a square matrix of this width may be formed."""
+    return width <= (WIDEST_SPARSE if rows.sparse else WIDEST_DENSE)
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
-    """The objective at theta. The value has the whole penalty; the derivatives have only its l2 part."""
+    """The objective at theta. The value has the whole penalty; the derivatives have only its smooth part."""
 
     theta: Vector
     value: float
     gradient: Vector
     hessian: Any = None  # a matrix, or only its diagonal if the problem is wide
-    # Means over the rows, which come with the Hessian and give the problem its natural units:
-    magnitude: float = 0.0  # of |loss|
-    pull: Any = None  # of |first derivative|, for each variable
-    bend: Any = None  # of |second derivative|, for each variable
-    level: float = 0.0  # of |eta|
+    # Means of absolute values over the rows. They come with the Hessian, and give the natural units.
+    loss_size: float = 0.0
+    eta_size: float = 0.0
+    slope_sizes: Sequence[float] = ()  # of the first derivative in each variable
+    curvature_sizes: Sequence[float] = ()  # of the second
 
     @property
     def finite(self) -> bool:
@@ -54,98 +56,135 @@ class Point:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The weighted mean of `terms` plus the penalty. Each variable is a linear predictor in its frame."""
+    """The weighted mean of `terms` over the rows, plus the penalty, as a function of theta.
+
+    theta holds the coordinates of each variable in turn. Nothing here sets one variable above another, but
+    the facts in `structure` are about the first, eta, and so are the solvers that rely on them.
+    """
 
     loss: RowLoss
-    terms: Terms
+    terms: Terms  # the loss itself, or what a solver has put in its place
     rows: Rows
-    frames: tuple[Frame, ...]  # of eta, then of each estimated parameter
-    sources: tuple[int | None, ...]  # the design of each variable, if it has one
-    l1: float = 0.0
-    l2: float = 0.0
-    base: Callable[[Block], Vector] | None = None  # a part of eta that is held, besides the offset
+    variables: tuple[Variable, ...]
 
     @cached_property
     def spans(self) -> list[slice]:
         """Where each variable's coordinates lie in theta."""
-        ends = list(accumulate(frame.size for frame in self.frames))
-        return [slice(end - frame.size, end) for end, frame in zip(ends, self.frames, strict=True)]
+        ends = list(accumulate((variable.basis.size for variable in self.variables), initial=0))
+        return list(map(slice, ends[:-1], ends[1:]))
 
     @cached_property
     def size(self) -> int:
         """The length of theta."""
         return self.spans[-1].stop
 
-    def variables(self) -> Iterator[tuple[Parameter, Frame, int | None, slice]]:
-        """Yield each variable's parameter, frame, design and place in theta."""
-        parameters = (self.loss.model.predicts, *self.loss.free)
-        return zip(parameters, self.frames, self.sources, self.spans, strict=False)
+    @cached_property
+    def penalty(self) -> TotalPenalty:
+        """The penalty as a function of theta."""
+        return TotalPenalty(self.size, ((v.penalty, v.basis, span) for v, span in self.placed()))
 
     @property
-    def penalized(self) -> slice:
-        """Where the coordinates of W lie in theta."""
-        return slice(int(self.frames[0].intercept), self.frames[0].size)
+    def structure(self) -> Structure:
+        """What is known of the loss as a function of eta."""
+        return self.loss.model.structure
 
-    @cached_property
-    def l1_rates(self) -> Vector:
-        """The l1 penalty on a unit of each coordinate."""
-        rates = np.zeros(self.size)
-        rates[self.penalized] = self.l1 / self.frames[0].scale
-        return rates
+    @property
+    def likelihood(self) -> bool:
+        """Whether the loss is a negative log-likelihood, so that a change of 1 means the same on any data."""
+        return self.loss.model.likelihood
 
-    @cached_property
-    def _ridge(self) -> Any:
-        """The Hessian of the l2 penalty in the coordinates of W: a matrix, or its diagonal."""
-        frame = self.frames[0]
-        return self.l2 / frame.scale**2 if frame.basis is None else self.l2 * frame.basis.T @ frame.basis
+    @property
+    def eta(self) -> Variable:
+        """The first variable."""
+        return self.variables[0]
 
-    def ridge_times(self, theta: Vector) -> Vector:
-        """Return the Hessian of the l2 penalty times theta."""
-        product, coef = np.zeros_like(theta), theta[self.penalized]
-        product[self.penalized] = self._ridge * coef if self._ridge.ndim == 1 else self._ridge @ coef
-        return product
+    @property
+    def has_others(self) -> bool:
+        """Whether there are variables besides eta."""
+        return len(self.variables) > 1
 
-    def add_ridge(self, hessian: Any, factor: float = 1.0) -> Any:
-        """Add the Hessian of the l2 penalty to a matrix or a diagonal, in place."""
-        if self.l2 and hessian.ndim == self._ridge.ndim:
-            hessian[(self.penalized,) * hessian.ndim] += factor * self._ridge
-        elif self.l2:
-            np.einsum("ii->i", hessian)[self.penalized] += factor * self._ridge
-        return hessian
+    @property
+    def others(self) -> slice:
+        """Where their coordinates lie in theta."""
+        return slice(self.spans[0].stop, None)
 
-    def penalty(self, theta: Vector) -> float:
-        """Return the whole penalty."""
-        lasso: Any = self.l1_rates @ np.abs(theta) if self.l1 else 0.0
-        return lasso + (theta @ self.ridge_times(theta) / 2 if self.l2 else 0.0)
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the best eta minimizes a sum of squares, whatever the other variables are."""
+        is_plain = CENSORING not in self.rows.columns and all(v.design is None for v in self.variables[1:])
+        return self.structure.least_squares is not None and is_plain
 
-    def slope(self, point: Point, step: Vector, side: int) -> float:
-        """Return the derivative along a step, as it leaves the point (`side` 1) or arrives there (-1)."""
-        if not self.l1:
-            return float(point.gradient @ step)
-        signs = np.where(point.theta == 0, side * np.sign(step), np.sign(point.theta))
-        return float((point.gradient + self.l1_rates * signs) @ step)
+    def placed(self) -> Iterator[tuple[Variable, slice]]:
+        """Yield each variable with its place in theta."""
+        return zip(self.variables, self.spans, strict=True)
+
+    def coefficients(self, theta: Vector) -> Coefficients:
+        """Return theta in the user's units."""
+        return [variable.basis.on_columns(theta[span]) for variable, span in self.placed()]
+
+    def coordinates(self, coefficients: Coefficients) -> Vector:
+        """Undo `coefficients`."""
+        pairs = zip(self.variables, coefficients, strict=True)
+        return np.concatenate([variable.basis.coordinates(*line) for variable, line in pairs])
+
+    def standardized(
+        self, rows: Rows, curvature: float = 1.0, weigh: Callable[[Block], Any] = OWN_WEIGHTS
+    ) -> Problem:
+        """Return the problem with a basis for each design, made from `rows` for a loss of this curvature."""
+
+        def basis_of(variable: Variable) -> Basis:
+            if variable.design is None:
+                return variable.basis
+            penalty, width = variable.penalty, rows.widths[variable.design]
+            # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
+            find_rank = not penalty.l1 and can_factor(rows, width) and not (penalty.l2 and width > WIDE)
+            ridge, intercept = penalty.l2 / curvature, variable.basis.intercept
+            return standardize(
+                rows, variable.design, intercept, ridge=ridge, find_rank=find_rank, weigh=weigh
+            )
+
+        return self.with_bases(map(basis_of, self.variables))
+
+    def with_bases(self, bases: Iterable[Basis]) -> Problem:
+        """Return the problem in other coordinates."""
+        pairs = zip(self.variables, bases, strict=True)
+        return replace(self, variables=tuple(replace(variable, basis=basis) for variable, basis in pairs))
+
+    def with_eta_basis(self, basis: Basis) -> Problem:
+        """Return the problem with other coordinates for eta."""
+        return replace(self, variables=(replace(self.eta, basis=basis), *self.variables[1:]))
+
+    def without_penalty(self) -> Problem:
+        """Return the problem of the mean loss alone."""
+        return replace(self, variables=tuple(replace(v, penalty=Penalty()) for v in self.variables))
+
+    def holding_eta(self, theta: Vector) -> Problem:
+        """Return the problem of the other variables alone, with eta held as in theta."""
+        return replace(self, variables=(self.eta.held_at(theta[self.spans[0]]), *self.variables[1:]))
+
+    def of_eta_alone(self, terms: Terms) -> Problem:
+        """Return the problem of eta alone, for terms that depend on no other variable."""
+        return replace(self, terms=terms, variables=self.variables[:1])
 
     def matrices(self, block: Block, dtype: Any = float) -> list[Any]:
         """Return each variable's matrix for a block."""
-        return [
-            np.empty((len(block.y), 0)) if source is None else frame.matrix(block.designs[source], dtype)
-            for frame, source in zip(self.frames, self.sources, strict=True)
-        ]
+        return [variable.matrix(block, dtype) for variable in self.variables]
 
-    def reader(self, theta: Vector, offset: bool = True) -> Callable[..., list[Values]]:
-        """Return a function from a block, and its matrices if they are at hand, to the variables' values."""
-        lines = [frame.on_matrix(theta[span]) for frame, span in zip(self.frames, self.spans, strict=True)]
+    def reader(self, theta: Vector, offsets: bool = True) -> Callable[..., list[Values]]:
+        """Return a function from a block, and its matrices if they are at hand, to the variables' values.
+
+        eta has a value for each row, so that terms do. Another variable may be one number.
+        """
+        lines = [variable.basis.on_matrix(theta[span]) for variable, span in self.placed()]
 
         def read(block: Block, matrices: list[Any] | None = None) -> list[Values]:
             pairs = zip(matrices or self.matrices(block), lines, strict=True)
             values = [A @ coef + intercept if len(coef) else intercept for A, (intercept, coef) in pairs]
             if not np.ndim(values[0]):
-                values[0] = np.full(len(block.y), values[0])
-            if offset and block.offset is not None:
-                values[0] += block.offset
-            if offset and self.base is not None:
-                values[0] += self.base(block)
-            return values
+                values[0] = np.full(block.count, values[0])
+            if not offsets:
+                return values
+            return [v.with_offsets(block, value) for v, value in zip(self.variables, values, strict=True)]
 
         return read
 
@@ -155,118 +194,103 @@ class Problem:
         sums = self.rows.reduce(lambda block: tuple(map(block.total, task(block, read(block)))))
         return [float(total / self.rows.total) for total in sums]
 
+    def slope(self, point: Point, step: Vector, side: int) -> float:
+        """Return the derivative along a step, as it leaves the point (`side` 1) or arrives there (-1)."""
+        if not self.penalty.has_l1:
+            return float(point.gradient @ step)
+        signs = np.where(point.theta == 0, side * np.sign(step), np.sign(point.theta))
+        return float((point.gradient + self.penalty.l1_rates * signs) @ step)
+
     def evaluate(self, theta: Vector, order: int = 1, matrix: bool = False) -> Point:
         """Make one pass over the rows. With `matrix`, even a wide problem gets its whole Hessian."""
-        read, count = self.reader(theta), len(self.frames)
-        whole = matrix or self.size <= WIDE
+        read, count = self.reader(theta), len(self.variables)
+        is_whole = matrix or self.size <= WIDE
 
         def task(block: Block) -> Parts:
             matrices = self.matrices(block, theta.dtype)
             values = read(block, matrices)
-            loss, *derivatives = map(block.weighted, self.terms(order, block, values))
+            terms = _weighted_terms(block, self.terms(order, block, values), order)
             # The sum of eta shows up NaN and infinity in X, even where a kernel would hide them.
-            sums = [loss.sum() + 0 * values[0].sum(), *map(column_sums, matrices, derivatives[:count])]
-            if order == 2:
-                second = dict(zip(variable_pairs(count), derivatives[count:], strict=True))
-                own = [second[k, k] for k in range(count)]
-                sizes = [loss, block.weighted(values[0]), *derivatives[:count], *own]
-                sums.append(np.abs(sizes).sum(axis=1))
-                sums += _hessian_sums(matrices, second) if whole else _diagonal_sums(matrices, own)
-            return tuple(sums)
+            sums = (terms.value.sum() + 0 * values[0].sum(), *map(column_sums, matrices, terms.first))
+            if order < 2:
+                return sums
+            own = [terms.at(k, k) for k in range(count)]
+            sizes = np.abs([terms.value, block.weighted(values[0]), *terms.first, *own]).sum(axis=1)
+            second = _hessian_sums(matrices, terms) if is_whole else _diagonal_sums(matrices, own)
+            return (*sums, sizes, *second)
 
-        value, *sums = (total / self.rows.total for total in self.rows.reduce(task))
-        gradient = self._pull_back(sums[:count])
-        if self.l2:
-            gradient += self.ridge_times(theta)
+        value, *means = (total / self.rows.total for total in self.rows.reduce(task))
         value += self.penalty(theta)
+        gradient = self._by_theta(means[:count])
+        if self.penalty.has_l2:
+            gradient += self.penalty.ridge_times(theta)
         if order < 2:
             return Point(theta, value, gradient)
-        magnitude, level, *sizes = sums[count].tolist()
-        hessian = self.add_ridge((self._assemble if whole else self._assemble_diagonal)(sums[count + 1 :]))
-        return Point(theta, value, gradient, hessian, magnitude, sizes[:count], sizes[count:], level)
+        loss_size, eta_size, *sizes = means[count].tolist()
+        assemble = self._assemble_hessian if is_whole else self._assemble_diagonal
+        hessian = self.penalty.add_ridge(assemble(means[count + 1 :]))
+        return Point(theta, value, gradient, hessian, loss_size, eta_size, sizes[:count], sizes[count:])
+
+    def hessian(self, theta: Vector) -> Matrix:
+        """Return the whole Hessian, however wide."""
+        return self.evaluate(theta, 2, matrix=True).hessian
 
     def hessian_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
         """Return a function that multiplies by the Hessian at theta, in one pass and without forming it."""
-        read, count = self.reader(theta), len(self.frames)
+        read, count = self.reader(theta), len(self.variables)
         kept: dict[int, list[Vector]] = {}  # each block's curvatures, where the rows are in memory anyway
 
+        def curvatures(block: Block, matrices: list[Any]) -> list[Vector]:
+            if block.start in kept:
+                return kept[block.start]
+            second = list(map(block.weighted, self.terms(2, block, read(block, matrices)).second))
+            if isinstance(self.rows, MemoryRows):
+                kept[block.start] = second
+            return second
+
         def times(vector: Vector) -> Vector:
-            read_move = self.reader(vector, offset=False)
+            read_move = self.reader(vector, offsets=False)
 
             def task(block: Block) -> Parts:
                 matrices = self.matrices(block)
-                second = kept.get(block.start)
-                if second is None:
-                    second = list(
-                        map(block.weighted, self.terms(2, block, read(block, matrices))[1 + count :])
-                    )
-                    if isinstance(self.rows, MemoryRows):
-                        kept[block.start] = second
-                moves, changes = read_move(block, matrices), np.zeros((count, len(block.y)))
-                for (j, k), h in zip(variable_pairs(count), second, strict=True):
-                    changes[j] += h * moves[k]
+                moves, changes = read_move(block, matrices), np.zeros((count, block.count))
+                for (j, k), curvature in zip(variable_pairs(count), curvatures(block, matrices), strict=True):
+                    changes[j] += curvature * moves[k]
                     if j != k:
-                        changes[k] += h * moves[j]
+                        changes[k] += curvature * moves[j]
                 return tuple(map(column_sums, matrices, changes))
 
-            return self._pull_back(self.rows.reduce(task)) / self.rows.total + self.ridge_times(vector)
+            return self._by_theta(self.rows.reduce(task)) / self.rows.total + self.penalty.ridge_times(vector)
 
         return times
 
-    def framed(self, rows: Rows, curvature: float = 1.0, **options: Any) -> Problem:
-        """Return the problem with a frame for each variable, from a survey of `rows`."""
+    def _by_theta(self, sums: Sequence[Vector]) -> Vector:
+        return np.concatenate([v.basis.by_theta(part) for v, part in zip(self.variables, sums, strict=True)])
 
-        def surveyed(frame: Frame, source: int | None) -> Frame:
-            if source is None:
-                return frame
-            l1, l2 = (self.l1, self.l2) if source == 0 else (0.0, 0.0)
-            width = rows.widths[source]
-            # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
-            find_rank = not l1 and can_factor(rows, width) and not (l2 and width > WIDE)
-            return survey(rows, source, frame.intercept, ridge=l2 / curvature, find_rank=find_rank, **options)
-
-        return replace(self, frames=tuple(map(surveyed, self.frames, self.sources)))
-
-    def with_frame(self, frame: Frame) -> Problem:
-        """Return the problem with another frame for W and b."""
-        return replace(self, frames=(frame, *self.frames[1:]))
-
-    def holding_eta(self, theta: Vector) -> Problem:
-        """Return the problem of the other parameters alone, with W and b held as in theta."""
-        frame = self.frames[0]
-        intercept, coef = frame.on_matrix(theta[self.spans[0]])
-
-        def base(block: Block) -> Vector:
-            return frame.matrix(block.designs[0]) @ coef + intercept
-
-        frames, sources = (constant_frame(intercept=False), *self.frames[1:]), (None, *self.sources[1:])
-        return Problem(self.loss, self.terms, self.rows, frames, sources, base=base)
-
-    def holding_others(self, terms: Terms) -> Problem:
-        """Return the problem of W and b alone, for terms that depend on nothing else."""
-        return replace(self, terms=terms, frames=self.frames[:1], sources=self.sources[:1])
-
-    def _pull_back(self, sums: Sequence[Vector]) -> Vector:
-        return np.concatenate([frame.pull_back(part) for frame, part in zip(self.frames, sums, strict=True)])
-
-    def _assemble(self, sums: Sequence[Matrix]) -> Matrix:
+    def _assemble_hessian(self, sums: Sequence[Matrix]) -> Matrix:
         hessian = np.empty((self.size, self.size))
-        for (j, k), part in zip(variable_pairs(len(self.frames)), sums, strict=True):
-            part = self.frames[k].pull_back(self.frames[j].pull_back(part).T)
+        for (j, k), part in zip(variable_pairs(len(self.variables)), sums, strict=True):
+            part = self.variables[k].basis.by_theta(self.variables[j].basis.by_theta(part).T)
             hessian[self.spans[k], self.spans[j]], hessian[self.spans[j], self.spans[k]] = part, part.T
         return hessian
 
     def _assemble_diagonal(self, sums: Sequence[Vector]) -> Vector:
         parts: list[Vector] = []
-        for frame, linear, squares in zip(self.frames, sums[::2], sums[1::2], strict=True):
-            centred = squares - 2 * frame.centre * linear[1:] + frame.centre**2 * linear[0]
-            parts += [linear[: int(frame.intercept)], centred / frame.scale**2]
+        for variable, linear, squares in zip(self.variables, sums[::2], sums[1::2], strict=True):
+            basis = variable.basis
+            centred = squares - 2 * basis.centre * linear[1:] + basis.centre**2 * linear[0]
+            parts += [linear[: basis.first_coef], centred / basis.scale**2]
         return np.concatenate(parts)
 
 
-def _hessian_sums(matrices: list[Any], second: dict[tuple[int, int], Vector]) -> Iterator[Matrix]:
+def _weighted_terms(block: Block, terms: Derivatives, order: int) -> Derivatives:
+    second = list(map(block.weighted, terms.second)) if order == 2 else ()
+    return Derivatives(block.weighted(terms.value), list(map(block.weighted, terms.first)), second)
+
+
+def _hessian_sums(matrices: list[Any], terms: Derivatives) -> Iterator[Matrix]:
     """Yield [1 A].T @ diag(h) @ [1 B] for each pair of variables."""
-    for (j, k), h in second.items():
+    for (j, k), h in zip(variable_pairs(len(matrices)), terms.second, strict=True):
         A, B = matrices[j], matrices[k]
         sums = np.empty((A.shape[1] + 1, B.shape[1] + 1))
         sums[:, 0] = column_sums(A, h)

@@ -1,22 +1,18 @@
-"""A model's loss for each row of a block, with its parameters bound, and the variants that solvers use."""
+"""A model's loss for each row of a block, with its settings and fixed parameters bound."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import compress
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values
-from derive.runtime.data.rows import Block
+from derive.runtime.data.blocks import Block
+from derive.runtime.links import LINKS
 from derive.runtime.model import Model, Parameter
-
-# terms(order, block, values) is laid out like a kernel's result. Its variables are those of `values`:
-# eta, then each parameter that the fit estimates.
-Terms: TypeAlias = Callable[[int, Block, Sequence[Values]], Sequence[Values]]
 
 
 @cache
@@ -25,140 +21,112 @@ def variable_pairs(count: int) -> list[tuple[int, int]]:
     return [(j, k) for j in range(count) for k in range(j, count)]
 
 
+class Derivatives(NamedTuple):
+    """The loss of each row, and its derivatives in the variables up to the order that was asked for."""
+
+    value: Values
+    first: Sequence[Values] = ()
+    second: Sequence[Values] = ()  # the upper triangle, row by row
+
+    @staticmethod
+    def from_flat(flat: Any, count: int) -> Derivatives:
+        """Read the layout of a kernel's result, in `count` variables."""
+        return Derivatives(flat[0], flat[1 : 1 + count], flat[1 + count :])
+
+    def flat(self) -> list[Values]:
+        """Return the layout of a kernel's result."""
+        return [self.value, *self.first, *self.second]
+
+    def at(self, j: int, k: int) -> Values:
+        """Return the second derivative in variables j <= k."""
+        return self.second[j * len(self.first) - j * (j + 1) // 2 + k]
+
+    def with_curvature(self, curvature: Values) -> Derivatives:
+        """Return these with another second derivative in the first variable."""
+        return self._replace(second=[curvature, *self.second[1:]])
+
+
+# terms(order, block, values) gives the derivatives up to `order`, at a value of each variable.
+Terms: TypeAlias = Callable[[int, Block, Sequence[Values]], Derivatives]
+
+
+def with_eta(values: Sequence[Values], eta: Values) -> list[Values]:
+    """Return the variables' values with another for the first."""
+    return [eta, *values[1:]]
+
+
 @dataclass(frozen=True, eq=False)
 class RowLoss:
     """A model with a value for each setting and fixed parameter. Calling it gives `Terms`."""
 
     model: Model
-    held: tuple[float | None, ...]  # as kernels take them; None for a parameter that the fit estimates
+    held: tuple[Values | None, ...]  # as kernels take them; None for a parameter that is a variable
+
+    @staticmethod
+    def holding(model: Model, fixed: Mapping[str, Values]) -> RowLoss:
+        """Bind the settings, and the parameters named in `fixed`, which are on their natural scales."""
+        held = []
+        for parameter in model.parameters:
+            value = fixed.get(parameter.name, parameter.value)
+            link = LINKS[parameter.link if parameter.value is None else "identity"]
+            held.append(None if value is None else link.link(np.asarray(value, dtype=float)[()]))
+        return RowLoss(model, tuple(held))
 
     @cached_property
-    def free(self) -> list[Parameter]:
-        """The parameters that the fit estimates."""
-        return [p for p, value in zip(self.model.parameters, self.held, strict=True) if value is None]
+    def variables(self) -> list[Parameter]:
+        """The parameters by which the loss is differentiated: the regressed one, then those not held."""
+        pairs = zip(self.model.parameters, self.held, strict=True)
+        return [self.model.predicts, *(parameter for parameter, value in pairs if value is None)]
 
     @cached_property
     def _wanted(self) -> list[list[int]]:
         """For each order, the places in a kernel's result that do not belong to fixed parameters."""
-        pairs = zip(self.model.parameters, self.held, strict=True)
-        is_free = [True] + [value is None for parameter, value in pairs if parameter.value is None]
-        flags = [True, *is_free, *(is_free[j] and is_free[k] for j, k in variable_pairs(len(is_free)))]
-        return [list(compress(range(end), flags)) for end in (1, 1 + len(is_free), len(flags))]
+        all_variables = [self.model.predicts, *(p for p in self.model.parameters if p.value is None)]
+        free = [parameter in self.variables for parameter in all_variables]
+        first = [1 + j for j in range(len(free)) if free[j]]
+        pairs = enumerate(variable_pairs(len(free)), 1 + len(free))
+        second = [place for place, (j, k) in pairs if free[j] and free[k]]
+        return [[0], [0, *first], [0, *first, *second]]
 
-    def others(self, values: Sequence[Values]) -> list[Values]:
-        """Return the arguments that follow eta in a kernel."""
-        free = iter(values[1:])
-        return [next(free) if value is None else np.float64(value) for value in self.held]
+    def parameters(self, values: Sequence[Values] | None = None) -> list[Values]:
+        """Return the parameters as kernels take them. With no `values`, each variable is 0."""
+        free = iter(() if values is None else values[1:])
+        return [next(free, np.float64(0.0)) if value is None else value for value in self.held]
 
-    def __call__(self, order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
-        arguments = (block.y, values[0], *self.others(values))
-        if block.side is None:
+    def others(self, block: Block, values: Sequence[Values] | None = None) -> list[Values]:
+        """Return the arguments with which every row-wise function of the model ends."""
+        return [*self.parameters(values), *(block.columns[column.name] for column in self.model.data)]
+
+    def __call__(self, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+        arguments = (block.y, values[0], *self.others(block, values))
+        if block.censoring is None:
             result = self.model.exact(order, *arguments)
-            return [result[place] for place in self._wanted[order]]
-        merged = np.empty((len(self._wanted[order]), len(block.y)))
+            return Derivatives.from_flat([result[place] for place in self._wanted[order]], len(values))
+        merged = np.empty((len(self._wanted[order]), block.count))
         for side, kernel in ((-1, self.model.left), (0, self.model.exact), (1, self.model.right)):
-            index = np.flatnonzero(block.side == side)
+            index = np.flatnonzero(block.censoring == side)
             if kernel is not None and len(index):
                 result = kernel(order, *(a[index] if np.ndim(a) else a for a in arguments))
                 for row, place in zip(merged, self._wanted[order], strict=True):
                     row[index] = result[place]
-        return list(merged)
+        return Derivatives.from_flat(list(merged), len(values))
 
     def constant(self, block: Block) -> Values:
         """Return the terms that kernels leave out."""
         if self.model.constant is None:
             return 0.0
-        terms = self.model.constant(block.y, *self.others(self.zeros))
-        return terms if block.side is None else np.where(block.side == 0, terms, 0.0)
+        terms = self.model.constant(block.y, *self.others(block))
+        return terms if block.censoring is None else np.where(block.censoring == 0, terms, 0.0)
 
-    def squares(self, block: Block) -> Sequence[Values]:
-        """Return the target, the curvature and the floor of a quadratic loss."""
-        assert self.model.least_squares is not None
-        return self.model.least_squares(block.y, *self.others(self.zeros))
-
-    def square_terms(self, order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
-        """Return `Terms` of the objective J of a quadratic loss, less its floor."""
-        target, curvature, _ = self.squares(block)
-        error = values[0] - target
-        slope = curvature * error
-        return (slope * error / 2, slope, curvature)[: order + 1]
-
-    @property
-    def zeros(self) -> list[Values]:
-        """Values of the variables, for functions that do not depend on them."""
-        return [np.float64(0.0)] * (1 + len(self.free))
+    def whole(self, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+        """Return `Terms` whose value includes the constant."""
+        terms = self(order, block, values)
+        return terms._replace(value=terms.value + self.constant(block))
 
     def breakpoints(self, block: Block, values: Sequence[Values]) -> Matrix:
-        """Return (breakpoints, rows), rising down each column, with infinity for one that a row never reaches."""
-        assert self.model.breakpoints is not None
-        breakpoints = np.array(
-            np.broadcast_arrays(block.y, *self.model.breakpoints(block.y, *self.others(values)))[1:]
-        )
-        breakpoints[~np.isfinite(breakpoints)] = np.inf
-        return np.sort(breakpoints, axis=0) if len(breakpoints) > 1 else breakpoints
-
-    def nearest_joint(self, block: Block, values: Sequence[Values]) -> Any:
-        """Return for each row the joint that is nearest to its eta."""
-        breakpoints = self.breakpoints(block, values)
-        return np.take_along_axis(breakpoints, np.abs(breakpoints - values[0]).argmin(axis=0)[None], axis=0)[
-            0
-        ]
-
-
-def bridge_breakpoints(loss: RowLoss, width: float) -> Terms:
-    """Replace the loss within `width` of a joint by a parabola, so that its curvature stays finite."""
-
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
-        result = loss(order, block, values)
-        joint = loss.nearest_joint(block, values)
-        inside = np.flatnonzero(np.abs(values[0] - joint) < width)
-        if not len(inside):
-            return result
-        rest = [value[inside] if np.ndim(value) else value for value in values[1:]]
-        below, above = (
-            np.array(np.broadcast_arrays(*loss(max(order, 1), block.take(inside), [end, *rest])))
-            for end in (joint[inside] - width, joint[inside] + width)
-        )
-        gap = (values[0] - joint)[inside]
-        bridge = below + (above - below) * (gap / width + 1) / 2
-        chord = (above[1] - below[1]) / (2 * width)
-        bridge[0] -= chord * (width**2 - gap**2) / 2
-        if order == 2:
-            bridge[1 + len(values)] = chord
-        merged = np.array(np.broadcast_arrays(*result))
-        merged[:, inside] = bridge[: len(merged)]
-        return list(merged)
-
-    return terms
-
-
-def with_chords(loss: RowLoss, inner: Terms, reach: float) -> Terms:
-    """Raise the curvature of rows within about `reach` of their best eta to that of the chord to it.
-
-    Where most rows have no curvature, or a negative one, Newton's step ignores the bend that they are
-    about to meet. A long reach gives reweighted least squares, and a short one Newton's method again.
-    """
-
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
-        result = list(inner(order, block, values))
-        if order == 2:
-            centre = block.y if loss.model.residual else loss.breakpoints(block, values).mean(axis=0)
-            gap, at = values[0] - centre, 1 + len(values)
-            chord = (result[1] - inner(1, block, [centre, *values[1:]])[1]) / gap
-            extra = (chord - result[at]) * np.minimum(reach / np.abs(gap), 1.0)
-            result[at] = result[at] + np.where(np.isfinite(extra) & (extra > 0), extra, 0.0)
-        return result
-
-    return terms
-
-
-def with_secants(inner: Terms, width: float) -> Terms:
-    """Average the curvature in eta over `width` on either side, which counts the jumps of the slope too."""
-
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Sequence[Values]:
-        result = list(inner(order, block, values))
-        below, above = (inner(1, block, [values[0] + move, *values[1:]])[1] for move in (-width, width))
-        result[1 + len(values)] = (above - below) / (2 * width)
-        return result
-
-    return terms
+        """Return (breakpoints, rows), rising down each column; infinity for one that a row never reaches."""
+        find = self.model.structure.breakpoints
+        assert find is not None
+        points = np.array(np.broadcast_arrays(block.y, *find(block.y, *self.others(block, values)))[1:])
+        points[~np.isfinite(points)] = np.inf
+        return np.sort(points, axis=0) if len(points) > 1 else points

@@ -1,64 +1,93 @@
-"""Why Newton's method stopped, where it was not at a plain optimum."""
+"""Why a fit failed: its likeliest cause, and the words for it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
-from derive.runtime.problem.objective import WIDE, Point, Problem
-from derive.runtime.solvers.convergence import Outcome, Units
-from derive.runtime.solvers.line_search import never_rises
-from derive.runtime.solvers.trust_region import length
+from derive.runtime.numerics.linalg import norm
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.variables import Variable
+from derive.runtime.solvers.outcome import Failure, Outcome
+
+BOTTOMLESS_LOSS = -1e100  # no loss with a lower bound gets here
+SPIKE_LOSS = -300  # a density of 1e130 is a spike
+# A parameter is on its way to a limit once it has moved so far on a link scale, or so many times its start.
+FAR_ON_LINK_SCALE, FAR_FROM_START = 8.0, 1e3
+NOTABLE_DRIFT = 0.2  # a variable is named if it moves by this fraction of the largest move,
+NOTABLE_COLUMN = 0.1  # and a column by this fraction of its variable's
+MOST_NAMED_COLUMNS = 8
+DOMAIN_LIMITS = {"real": ("-infinity", "infinity"), "positive": ("0", "infinity"), "unit": ("0", "1")}
 
 
-def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector) -> Outcome | Point:
-    """Judge a stationary point whose Hessian is not definite, or return a lower point beside a saddle."""
-    model, is_alone = problem.loss.model, len(problem.frames) == 1
-    optimum = Outcome(point.theta, point.value)
-    # A convex loss with cases can have a flat floor, all of whose points are optima.
-    if problem.size > WIDE or problem.l1 or (model.convex and is_alone and model.breakpoints is not None):
-        return optimum if model.convex else Outcome(point.theta, point.value, "flat")
-    hessian = point.hessian * units.each * units.each[:, None]
-    norms = np.sqrt(np.maximum(np.abs(hessian.diagonal()), units.typical))
-    values, vectors = np.linalg.eigh(hessian / norms / norms[:, None])
-    flat = np.linalg.qr(vectors[:, : max((values < 1e-11).sum(), 1)] * (norms.max() / norms[:, None]))[0]
-    noise = 1e-12 * point.magnitude
-    for share in (1.0, -1.0, 0.1, -0.1, 0.01, -0.01) if values[0] < -1e-8 else ():
-        trial = problem.evaluate(point.theta + share * flat[:, 0] * units.each)
-        if trial.finite and trial.value < point.value - noise:
-            return trial
-    # Curvature can underflow on the way to infinity, which then lies further along the way that we came.
-    for origin in () if is_alone and model.residual and not model.convex else (start, 0.0):
-        came = flat @ (flat.T @ ((point.theta - origin) / units.each))
-        behind, ahead = (never_rises(problem, point, k * came * units.each, noise, noise) for k in (-1, 30))
-        if ahead and not behind:
-            return Outcome(point.theta, point.value, "runaway", came)
-    # The Hessian also vanishes at the bottom of a bowl such as e**4.
-    around = (problem.evaluate(point.theta + move * units.each) for move in (*flat.T, *-flat.T))
-    if is_alone and (model.convex or all(other.value > point.value + noise for other in around)):
-        return optimum
-    return Outcome(point.theta, point.value, "flat", np.abs(flat).max(axis=1))
-
-
-def explained(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
+def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
     """Put a failure down to its likeliest cause, such as a parameter that has gone far from its start."""
-    model = problem.loss.model
-    if outcome.failure not in ("budget", "stalled", "flat", "unbounded"):
+    if outcome.failure not in (Failure.BUDGET, Failure.STALLED, Failure.FLAT, Failure.UNBOUNDED):
         return outcome
-    if model.kinked and model.breakpoints is None and outcome.failure in ("stalled", "flat"):
-        return replace(outcome, failure="hidden kink", drift=None)
-    if not problem.loss.free:
-        return replace(outcome, failure="runaway", drift=None) if outcome.value < -1e100 else outcome
-    drift = np.zeros(problem.size)
-    for parameter, _, _, span in list(problem.variables())[1:]:
-        moved = (outcome.theta - start)[span]
-        far = 8.0 if parameter.link != "identity" else 1e3 * length(start[span])
-        drift[span] = moved / length(moved) if length(moved) > far else 0.0
-    if outcome.value < -300:  # a density of 1e130 is a spike
-        return replace(outcome, failure="unbounded", drift=drift)
+    is_stuck = outcome.failure in (Failure.STALLED, Failure.FLAT)
+    if is_stuck and problem.structure.kinked and problem.structure.breakpoints is None:
+        return replace(outcome, failure=Failure.HIDDEN_KINK, drift=None)
+    if not problem.has_others:
+        is_bottomless = outcome.value < BOTTOMLESS_LOSS
+        return replace(outcome, failure=Failure.DIVERGENT, drift=None) if is_bottomless else outcome
+    drift = _far_moves(problem, outcome.theta, start)
+    if outcome.value < SPIKE_LOSS:
+        return replace(outcome, failure=Failure.UNBOUNDED, drift=drift)
     if not drift.any():
         return outcome
-    failure = "lost" if outcome.failure in ("stalled", "flat") else outcome.failure
-    return replace(outcome, failure=failure, drift=drift)
+    return replace(outcome, failure=Failure.ROUNDING if is_stuck else outcome.failure, drift=drift)
+
+
+def _far_moves(problem: Problem, theta: Vector, start: Vector) -> Vector:
+    """Return the direction of each variable after eta that has gone far, and 0 elsewhere."""
+    drift = np.zeros(problem.size)
+    for variable, span in list(problem.placed())[1:]:
+        moved = (theta - start)[span]
+        if norm(moved) > (FAR_ON_LINK_SCALE if variable.is_linked else FAR_FROM_START * norm(start[span])):
+            drift[span] = moved / norm(moved)
+    return drift
+
+
+def explain_failure(problem: Problem, outcome: Outcome, columns: Sequence[Sequence[str]]) -> str:
+    """Return the cause of a failure in the user's terms. `columns` are the names of each design's columns."""
+    assert outcome.failure is not None
+    cause, drift = outcome.failure.value, outcome.drift
+    if drift is None or not drift.any():
+        return cause
+    notable = NOTABLE_DRIFT * np.abs(drift).max()
+    moving = [(v, drift[span]) for v, span in problem.placed() if (np.abs(drift[span]) >= notable).any()]
+    constants = [(v, move) for v, move in moving if v.design is None]
+    growing = [
+        _growing_part(v, move, notable, columns[v.design]) for v, move in moving if v.design is not None
+    ]
+    if outcome.failure is Failure.FLAT:
+        names = [*growing, *(variable.parameter.name for variable, _ in constants)]
+        return f"{cause}: {' and '.join(names)} can change with no effect"
+    if constants:
+        limits = " and ".join(_limit_reached(variable, move[0]) for variable, move in constants)
+        return f"{limits}; {'the likelihood is unbounded' if outcome.failure is Failure.UNBOUNDED else cause}"
+    if outcome.failure is Failure.DIVERGENT:
+        return (
+            f"separation: the objective keeps falling with no bound on {' and '.join(growing)}, "
+            "so no optimum exists. Drop or merge such columns, or add a penalty (l2)"
+        )
+    return f"{cause}; still moving: {' and '.join(growing)}"
+
+
+def _limit_reached(variable: Variable, move: float) -> str:
+    low, high = DOMAIN_LIMITS[variable.parameter.domain]
+    return f"{variable.parameter.name} runs to its limit, {high if move > 0 else low}"
+
+
+def _growing_part(variable: Variable, move: Vector, notable: float, columns: Sequence[str]) -> str:
+    """Name the coefficients of a predictor that move most, or else its intercept."""
+    moves = np.abs(variable.basis.on_columns(move)[1]) * variable.basis.spread
+    chosen = np.flatnonzero(moves >= NOTABLE_COLUMN * max(moves.max(initial=0.0), notable))
+    names = [columns[j] for j in chosen[:MOST_NAMED_COLUMNS]]
+    if len(chosen) > MOST_NAMED_COLUMNS:
+        names.append("...")
+    owner = "" if variable.design == 0 else f" in the predictor of {variable.parameter.name}"
+    return (f"the coefficients of {', '.join(names)}" if names else "the intercept") + owner

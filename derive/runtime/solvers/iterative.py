@@ -1,107 +1,139 @@
-"""The course of an iterative fit: starts from a sample, then the solver that suits the loss."""
+"""The course of an iterative fit: several starts followed on a sample, then the best on all the rows."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
-from derive.runtime.data.rows import Block, MemoryRows, Rows
-from derive.runtime.problem.objective import WIDE, Point, Problem, can_factor
-from derive.runtime.problem.standardize import Frame, survey
-from derive.runtime.solvers.convergence import Budget, Outcome
-from derive.runtime.solvers.diagnosis import explained
-from derive.runtime.solvers.lasso import solve_smooth
-from derive.runtime.solvers.nonsmooth.breakpoints import Breakpoints, examine_breakpoints
-from derive.runtime.solvers.nonsmooth.piecewise import solve_cusped, solve_kinked
-from derive.runtime.solvers.starts import starting_points, tuned_start
+from derive.runtime.data.rows import MemoryRows, Rows
+from derive.runtime.problem.objective import WIDE, Coefficients, Point, Problem
+from derive.runtime.solvers.diagnosis import diagnosed
+from derive.runtime.solvers.outcome import Budget, Failure, Outcome
+from derive.runtime.solvers.smooth import PATIENCE, SmoothMethod
+from derive.runtime.solvers.solution import Solution
+from derive.runtime.solvers.start_search import tuned_start
+from derive.runtime.solvers.starts import starting_points
 
-PATIENCE = 60  # the iterations after which a smooth fit is taken to be in trouble
+# A sample that also supplies Hessians has a twentieth of the rows, within bounds, and many for each column.
+HESSIAN_SAMPLE_DIVISOR, HESSIAN_SAMPLE_ROWS, HESSIAN_ROWS_PER_COLUMN = 20, (10_000, 100_000), 150
+# One that is gathered from other machines is smaller, and bounded in cells.
+GATHERED_ROWS, GATHERED_ROWS_PER_COLUMN, GATHERED_CELLS = 2000, 30, 10**7
+# A start is followed until a step would lower the summed loss by less than this. On a sample, less is lost
+# in the sampling error.
+ROUGH_DECREASE, ROUGH_DECREASE_ON_SAMPLE = 1e-4, 0.1
+# By how much the loss of all rows may exceed that of the sample, relatively, for a start to stand, and for it
+# to need no new search.
+SOUND_START, HOPELESS_START = 0.3, 1e6
+
+# choose(problem, sample, theta) -> the method for a problem, as its sample shows it to be around theta
+MethodChoice: TypeAlias = Callable[[Problem, MemoryRows, Vector], SmoothMethod]
 
 
-def solve_iteratively(problem: Problem, budget: Budget) -> tuple[Problem, Outcome, Breakpoints]:
-    """Return the problem with its frames, where the solver stopped, and what the loss does at its breakpoints."""
+class _Opening(NamedTuple):
+    """What the sample has shown."""
+
+    starts: list[Vector]  # the best first; the last is where the way to it began
+    method: SmoothMethod
+    history: list[float]  # of any iterations that were made on all the rows
+
+
+class _Run(NamedTuple):
+    start: Vector
+    outcome: Outcome
+    history: list[float]
+
+    def rank(self) -> tuple[bool, float]:
+        is_unsound = self.outcome.failure in (Failure.UNBOUNDED, Failure.STALLED, Failure.ROUNDING)
+        return is_unsound, np.nan_to_num(self.outcome.value, nan=np.inf)
+
+
+def _always_smooth(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
+    return SmoothMethod()
+
+
+@dataclass(frozen=True, eq=False)
+class IterativeProblem:
+    """A standardized problem, to be solved by a local method."""
+
+    problem: Problem
+    sample: MemoryRows | None  # where the rows are many, dense and in memory
+    choose: MethodChoice = _always_smooth
+
+    def solve(self, budget: Budget, start: Coefficients | None = None) -> Solution:
+        """Minimize from a start, or from the best of several."""
+        problem, rows = self.problem, self.problem.rows
+        given = None if start is None else problem.coordinates(start)
+        work = partial(_open, problem, self.choose, Budget(budget.tol, budget.max_iter), given)
+        if isinstance(rows, MemoryRows):
+            starts, method, history = work(self.sample or rows)
+        else:
+            width = _total_width(problem)
+            size = max(GATHERED_ROWS, min(GATHERED_ROWS_PER_COLUMN * width, GATHERED_CELLS // width))
+            starts, method, history = rows.on_sample(size, work)
+        for value in history:
+            budget.record(value)
+        point = _safe_start(method.differentiable(problem, starts[0]), starts, self.sample)
+        solution = method.solve(problem, point, budget, self.sample)
+        return replace(solution, outcome=diagnosed(solution.problem, solution.outcome, starts[-1]))
+
+
+def prepare_iterative(problem: Problem) -> IterativeProblem:
+    """Draw the sample, and standardize the problem."""
     rows, sample = problem.rows, None
-    width = sum(rows.widths) + len(problem.frames)
-    if isinstance(rows, MemoryRows) and not rows.sparse:  # the sample will also supply the Hessian
-        drawn = rows.sample(max(min(rows.count // 20, 100_000), 10_000, 150 * width))
+    if isinstance(rows, MemoryRows) and not rows.sparse:
+        fewest, most = HESSIAN_SAMPLE_ROWS
+        size = max(min(rows.count // HESSIAN_SAMPLE_DIVISOR, most), fewest)
+        drawn = rows.sample(max(size, HESSIAN_ROWS_PER_COLUMN * _total_width(problem)))
         sample = None if drawn is rows else drawn
-    problem = problem.framed(sample or rows)
-    if sample and any(frame.keep is not None for frame in problem.frames):
-        problem = problem.framed(rows)  # only all the rows can show that a column is needless
-    if rows.sparse and problem.loss.model.kinked:  # the interior-point method forms standardized rows
-        frame = problem.frames[0]
-        problem = problem.with_frame(replace(frame, centre=0 * frame.centre, gram=None))
-
-    begin = partial(_begin, problem, Budget(budget.tol, budget.max_iter))
-    if isinstance(rows, MemoryRows):
-        starts, breakpoints, history = begin(sample or rows)
-    else:
-        starts, breakpoints, history = rows.on_sample(max(2000, min(30 * width, 10**7 // width)), begin)
-    for value in history:
-        budget.record(value)
-    start = _safe_start(breakpoints.bridged(problem, starts[0]), starts, sample)
-    if breakpoints.shape == "smooth":
-        problem, outcome = _solve_in_fitting_frame(problem, start, budget, sample)
-    else:
-        outcome = _solve_by_shape(problem, start.theta, breakpoints, budget)
-    return problem, explained(problem, outcome, starts[-1]), breakpoints
+    problem = problem.standardized(sample or rows)
+    if sample and any(variable.basis.keep is not None for variable in problem.variables):
+        problem = problem.standardized(rows)  # only all the rows can show that a column is collinear
+    return IterativeProblem(problem, sample)
 
 
-def _solve_by_shape(problem: Problem, theta: Vector, breakpoints: Breakpoints, budget: Budget) -> Outcome:
-    if breakpoints.shape == "kink" and problem.frames[0].size:
-        return solve_kinked(problem, theta, breakpoints, budget)
-    if breakpoints.shape == "cusp":
-        return solve_cusped(problem, theta, breakpoints, budget)
-    return solve_smooth(problem, theta, budget)  # no optimum lies on a crease
+def _total_width(problem: Problem) -> int:
+    return sum(problem.rows.widths) + len(problem.variables)
 
 
-def _begin(problem: Problem, limits: Budget, sample: Any) -> tuple[list[Vector], Breakpoints, list[float]]:
-    """Return starts, the best first, what the breakpoints are, and any iterations made on all the rows."""
-    rows, small = problem.rows, replace(problem, rows=sample)
-    starts = starting_points(small)
-    breakpoints = examine_breakpoints(small, starts[0])
-    is_kinked, is_whole = breakpoints.shape == "kink", sample.count == rows.count
-    refusal = f"the kinked loss of {problem.loss.model.name!r} is not supported"
-    if is_kinked and not isinstance(rows, MemoryRows):
-        raise ValueError(f"{refusal} on distributed data")
-    if is_kinked and not can_factor(rows, rows.widths[0]):
-        raise ValueError(f"{refusal} with as many as {rows.widths[0]} columns")
-    if len(starts) == 1 and (is_whole or is_kinked):
-        return starts, breakpoints, []
+def _open(
+    problem: Problem, choose: MethodChoice, limits: Budget, given: Vector | None, sample: MemoryRows
+) -> _Opening:
+    """Find starts on a sample, and follow each far enough to tell which is the best."""
+    small, is_whole = replace(problem, rows=sample), sample.count == problem.rows.count
+    starts = starting_points(small) if given is None else [given]
+    method = choose(problem, sample, starts[0])
+    if len(starts) == 1 and (is_whole or given is not None or not method.gains_from_sample):
+        return _Opening(starts, method, [])
 
     runs = []
-    for start in starts:  # each is followed only until its steps are lost in the sampling error
-        gain = (1e-4 if is_whole else 0.1) / sample.count
-        budget = Budget(limits.tol, min(limits.max_iter - 1, PATIENCE), gain=gain)
-        runs.append(
-            (explained(small, _solve_by_shape(small, start, breakpoints, budget), start), start, budget)
-        )
-
-    def rank(run: tuple[Outcome, Vector, Budget]) -> tuple[bool, float]:
-        return run[0].failure in ("unbounded", "stalled", "lost"), np.nan_to_num(run[0].value, nan=np.inf)
-
+    for start in starts:
+        decrease = (ROUGH_DECREASE if is_whole else ROUGH_DECREASE_ON_SAMPLE) / sample.count
+        budget = Budget(limits.tol, min(limits.max_iter - 1, PATIENCE), least_decrease=decrease)
+        outcome = diagnosed(small, method.minimize(small, start, budget), start)
+        runs.append(_Run(start, outcome, budget.history))
     # If the most robust start finds the likelihood unbounded, that stands, whatever local optima exist.
-    outcome, start, budget = runs[0] if runs[0][0].failure == "unbounded" else min(runs, key=rank)
-    if is_whole and outcome.failure:
-        return [start], breakpoints, []  # the way there is needed to tell the cause
-    return [outcome.theta, start], breakpoints, budget.history if is_whole else []
+    best = runs[0] if runs[0].outcome.failure is Failure.UNBOUNDED else min(runs, key=_Run.rank)
+    if is_whole and best.outcome.failure:
+        return _Opening([best.start], method, [])  # the way there is needed to tell the cause
+    return _Opening([best.outcome.theta, best.start], method, best.history if is_whole else [])
 
 
 def _safe_start(problem: Problem, starts: list[Vector], sample: Rows | None) -> Point:
     """Return the first start, unless the rows that it was not made from show it to be a poor one."""
     point = problem.evaluate(starts[0], 1 if sample or problem.size > WIDE else 2)
     expected = replace(problem, rows=sample).evaluate(starts[0]).value if sample else point.value
-    if point.finite and point.value <= expected + 0.3 * abs(expected):
+    if point.finite and point.value <= expected + SOUND_START * abs(expected):
         return point
     if not point.finite:
         problem.rows.check()
     points = [point, *map(problem.evaluate, starts[1:])]
     point = min(points, key=lambda point: point.value if point.finite else np.inf)
-    if not point.finite or point.value > 1e6 * (1 + abs(expected)):
+    if not point.finite or point.value > HOPELESS_START * (1 + abs(expected)):
         point = problem.evaluate(tuned_start(problem, point.theta, 1.0))
     if not point.finite:
         raise ValueError(
@@ -109,42 +141,3 @@ def _safe_start(problem: Problem, starts: list[Vector], sample: Rows | None) -> 
             "check that y lies where the formula is defined"
         )
     return point
-
-
-def _solve_in_fitting_frame(
-    problem: Problem, start: Point, budget: Budget, sample: Rows | None
-) -> tuple[Problem, Outcome]:
-    """Run Newton's method and, if it gets into trouble, see whether the frame is the cause."""
-    outcome = solve_smooth(problem, start, replace(budget, max_iter=min(budget.max_iter, PATIENCE)), sample)
-    frame = _curvature_frame(problem, outcome.theta) if outcome.failure and not budget.spent else None
-    if frame is not None:
-        main, others = np.split(outcome.theta, [frame.size])
-        theta = np.r_[frame.coordinates(*problem.frames[0].on_columns(main)), others]
-        trial = Budget(budget.tol, budget.max_iter - len(budget.history))
-        found = solve_smooth(problem.with_frame(frame), theta, trial)
-        # Rows that are separated lose their curvature too, but then there is nothing more to gain.
-        if not found.failure and outcome.value - found.value > 1e-7 * (abs(outcome.value) + abs(start.value)):
-            for value in trial.history:
-                budget.record(value)
-            return problem.with_frame(frame), found
-    if outcome.failure == "budget":
-        outcome = solve_smooth(problem, outcome.theta, budget)
-    return problem, outcome
-
-
-def _curvature_frame(problem: Problem, theta: Vector) -> Frame | None:
-    """Return the frame of the rows that still have curvature, if it is far from the one in use.
-
-    One entry of 1e9 squeezes the rest of its column together, even once its own row is fitted.
-    """
-    frame, read = problem.frames[0], problem.reader(theta)
-    if frame.basis is not None or frame.keep is not None:
-        return None
-
-    def curvature(block: Block) -> Vector:
-        values = read(block)
-        sizes = np.abs(block.weighted(problem.terms(2, block, values)[1 + len(values)]))
-        return np.clip(np.nan_to_num(sizes), 1e-100, 1e100)
-
-    found = survey(problem.rows, 0, frame.intercept, find_rank=False, weigh=curvature)
-    return found if (found.scale < 1e-5 * frame.scale).any() else None

@@ -1,85 +1,186 @@
-"""Least squares: the normal equations in a well-conditioned frame, then iterative refinement."""
+"""Least squares: the normal equations in a well-conditioned basis, then iterative refinement.
+
+See Björck (1996), sections 2.2 and 2.9. Where there is no usable Gram matrix, Newton's method serves.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
-from derive.runtime.data.rows import Block, Parts, Rows
-from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import RowLoss
-from derive.runtime.problem.standardize import EPSILON
-from derive.runtime.solvers.convergence import Budget, Outcome
-from derive.runtime.solvers.trust_region import cholesky_root, length, solve_by_root
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import Parts
+from derive.runtime.links import LINKS
+from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
+from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.problem.row_loss import Derivatives, RowLoss
+from derive.runtime.solvers.newton.method import Newton
+from derive.runtime.solvers.newton.working_set import solve_smooth
+from derive.runtime.solvers.outcome import Budget, Outcome
+from derive.runtime.solvers.solution import Solution
+from derive.runtime.solvers.start_search import tuned_start
+
+# Residuals in extended precision make the answer as good as the data allow. They cost too much past this
+# many operations, where the answer is still as good as that of a QR factorization.
+EXTENDED_PRECISION_WORK = 1e5
+WHITENING_WORK_DIVISOR = 100  # whitening a block adds about size / 100 to the work of each entry
+MOST_REFINEMENTS = 10
+HARMLESS_MAGNIFICATION = 500  # of rounding: it costs no more than the last two or three digits
+NEUTRAL_SEED = 0.1  # on a link scale; not 0, at which a formula may be singular
 
 
-def square_moments(loss: RowLoss, rows: Rows) -> tuple[float, float] | None:
-    """Return the mean curvature and the mean floor of a quadratic loss, or None if a row's is no bowl."""
+@dataclass(frozen=True, eq=False)
+class LeastSquaresSolution(Solution):
+    """Its value is that of the objective J, which is the loss less a constant and over a factor."""
+
+    excess: float  # how far J, without the penalty, lies above its floor
+
+    def floor_and_factor(self) -> tuple[float, float]:
+        """Return the whole loss where J is at its floor, and how fast it rises with J. X is not read."""
+        loss, others = self.problem.loss, self.theta[self.problem.others]
+
+        def task(block: Block) -> Parts:
+            target, curvature, _ = _parabolas(loss, block)
+            terms = loss(2, block, [target, *others])
+            return block.total(terms.value), block.total(terms.at(0, 0)), block.total(curvature)
+
+        floor, whole_curvature, curvature = self.problem.rows.reduce(task)
+        return floor / self.problem.rows.total, whole_curvature / curvature
+
+    def mean_loss(self) -> float:
+        """Return the mean of the model's kernel."""
+        if self.excess == 0 and self.problem.has_others:
+            return -np.inf  # the spread is 0
+        floor, factor = self.floor_and_factor()
+        return floor + factor * self.excess
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares:
+    """A quadratic problem, standardized. J gives W and b, and the other parameters follow."""
+
+    problem: Problem
+    curvature: float  # the means over the rows
+    floor: float
+
+    def solve(self, budget: Budget, start: Coefficients | None = None) -> LeastSquaresSolution:
+        """Minimize. Only an iterative solve has any use for a start."""
+        problem, budget.constant = self.problem, self.floor
+        squares = problem.of_eta_alone(partial(_square_terms, problem.loss))
+        factor = _gram_factor(squares)
+        if factor is not None:
+            main, method = self._solve_normal_equations(squares, factor, budget), "least squares"
+        else:
+            theta = self._mean_start(squares) if start is None else squares.coordinates(start[:1])
+            main, method = solve_smooth(squares, theta, budget), "least squares by Newton's method"
+        if self._is_exact_fit(main):
+            main = replace(main, value=0.0)
+        excess = max(main.value - float(squares.penalty(main.theta)), 0.0)
+        outcome = main.within(np.zeros(problem.size, main.theta.dtype), problem.spans[0])
+        if problem.has_others:
+            outcome = self._with_other_parameters(outcome, excess, budget)
+        return LeastSquaresSolution(problem, outcome, method, excess)
+
+    def _mean_start(self, squares: Problem) -> Vector:
+        theta = np.zeros(squares.size)
+        if squares.eta.basis.intercept:
+            theta[0] = -squares.evaluate(theta).gradient[0] / self.curvature
+        return theta
+
+    def _solve_normal_equations(self, squares: Problem, factor: Matrix, budget: Budget) -> Outcome:
+        basis = squares.eta.basis
+        work: float = squares.rows.count * squares.size
+        magnification = ((1 + (basis.centre / basis.scale) ** 2) / factor.diagonal() ** 2).max(initial=1.0)
+        if basis.whitening is not None:
+            work, magnification = work * (squares.size / WHITENING_WORK_DIVISOR), np.inf
+        precision = np.longdouble if work < EXTENDED_PRECISION_WORK else np.float64
+        theta, last_size = np.zeros(squares.size), np.inf
+        for refinement in range(MOST_REFINEMENTS):
+            point = squares.evaluate(theta)
+            if not point.finite:
+                raise ValueError("y or the offset is too large to square: rescale it")
+            step = -point.gradient.astype(float) / self.curvature
+            step[basis.first_coef :] = cholesky_solve(factor, step[basis.first_coef :])
+            theta, size = theta.astype(precision) + step, norm(step)
+            value = max(float(point.value + point.gradient @ step / 2), 0.0)
+            if refinement == 0 and magnification * point.value <= HARMLESS_MAGNIFICATION * value:
+                break
+            next_is_rounding = size * size <= np.finfo(precision).eps * norm(theta) * last_size < np.inf
+            if next_is_rounding or last_size < 2 * size:
+                break
+            last_size = size
+        budget.record(value)
+        return Outcome(theta, value)
+
+    def _is_exact_fit(self, main: Outcome) -> bool:
+        """Tell whether all that is left of J is the rounding of the terms that make up each row."""
+        basis = self.problem.eta.basis
+        intercept, coef = basis.on_columns(main.theta)
+        terms = norm(main.theta) + abs(intercept) + np.abs(coef) @ basis.spread
+        return main.value <= self.curvature * (EPSILON * terms) ** 2 / 2
+
+    def _with_other_parameters(self, outcome: Outcome, excess: float, budget: Budget) -> Outcome:
+        """Estimate them in closed form if there is one and none is fixed, and else by Newton's method."""
+        problem, loss, estimates = self.problem, self.problem.loss, self.problem.structure.estimates
+        others = loss.variables[1:]
+        if estimates is not None and len(others) == sum(p.value is None for p in loss.model.parameters):
+            values = estimates(np.float64(excess + self.floor), *loss.parameters())
+            outcome.theta[problem.others] = [
+                LINKS[p.link].link(v) for p, v in zip(others, values, strict=True)
+            ]
+            return outcome
+        rest = problem.holding_eta(outcome.theta.astype(float))
+        seed = tuned_start(rest, np.full(rest.size, NEUTRAL_SEED), np.sqrt(2 * excess) or 1.0)
+        found = Newton(rest, budget.inner()).run(seed).within(outcome.theta, problem.others)
+        if found.failure and excess and not outcome.failure:  # an exact fit has converged
+            return replace(found, value=outcome.value)
+        return replace(outcome, theta=found.theta)
+
+
+def prepare_least_squares(problem: Problem) -> LeastSquares | None:
+    """Standardize the problem, or return None unless every row's loss is a parabola that opens upward."""
+    if not problem.is_quadratic:
+        return None
+    loss, rows = problem.loss, problem.rows
 
     def task(block: Block) -> Parts:
-        target, curvature, floor = loss.squares(block)
-        is_bowl = np.isfinite(target + curvature) & (curvature >= 0)
-        return not is_bowl.all(), block.total(curvature), block.total(floor)
+        target, curvature, floor = _parabolas(loss, block)
+        opens_upward = np.isfinite(target + curvature) & (curvature >= 0)
+        return np.count_nonzero(~opens_upward), block.total(curvature), block.total(floor)
 
     faults, curvature, floor = rows.reduce(task)
-    return None if faults or not curvature else (curvature / rows.total, floor / rows.total)
+    if faults or not curvature:
+        return None
+    curvature, floor = curvature / rows.total, floor / rows.total
+    return LeastSquares(problem.standardized(rows, curvature, partial(_row_weights, loss)), curvature, floor)
 
 
-def square_weights(loss: RowLoss, block: Block) -> Any:
-    """Return the weight of each row in the normal equations, up to a factor that all rows share."""
-    curvature = loss.squares(block)[1]
+def _parabolas(loss: RowLoss, block: Block) -> Sequence[Values]:
+    """Return each row's target, curvature and floor."""
+    assert loss.model.structure.least_squares is not None
+    return loss.model.structure.least_squares(block.y, *loss.others(block))
+
+
+def _square_terms(loss: RowLoss, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    """Return `Terms` of the objective J, less its floor."""
+    target, curvature, _ = _parabolas(loss, block)
+    error = values[0] - target
+    slope = curvature * error
+    return Derivatives(slope * error / 2, [slope], [curvature])
+
+
+def _row_weights(loss: RowLoss, block: Block) -> Any:
+    """Return the weight of each row in the normal equations, up to a factor that all rows have in common."""
+    curvature = _parabolas(loss, block)[1]
     return block.weighted(curvature) if np.ndim(curvature) else block.weight
 
 
-def solve_squares(problem: Problem, curvature: float, budget: Budget) -> Outcome | None:
-    """Solve by the frame's Gram matrix, if it has a usable one. `curvature` is the mean over the rows."""
-    frame = problem.frames[0]
-    gram = frame.gram if len(frame.scale) else np.empty((0, 0))
-    root = None if gram is None else cholesky_root(gram)
-    if root is None or problem.l1:
-        return None
-    # Residuals in extended precision make the answer as good as the data allow. They cost too much on
-    # large data, where the answer is still as good as that of a QR factorization.
-    work = problem.rows.count * problem.size * (1 if frame.basis is None else problem.size / 100)
-    precision = np.longdouble if work < 1e5 else np.float64
-    theta, previous = np.zeros(problem.size), np.inf
-    magnification = ((1 + (frame.centre / frame.scale) ** 2) / root.diagonal() ** 2).max(initial=1.0)
-    magnification = magnification if frame.basis is None else np.inf
-    for _ in range(10):
-        point = problem.evaluate(theta)
-        if not point.finite:
-            raise ValueError("y or the offset is too large to square: rescale it")
-        step = -point.gradient.astype(float) / curvature
-        step[problem.penalized] = solve_by_root(root, step[problem.penalized])
-        theta, size = theta.astype(precision) + step, length(step)
-        value = max(float(point.value + point.gradient @ step / 2), 0.0)
-        if previous == np.inf and magnification * point.value <= 500 * value:
-            break  # rounding has cost no more than the last two or three digits
-        if size * size <= np.finfo(precision).eps * length(theta) * previous < np.inf or previous < 2 * size:
-            break
-        previous = size
-    budget.record(value)
-    return Outcome(theta, value)
-
-
-def is_exact_fit(problem: Problem, outcome: Outcome, curvature: float) -> bool:
-    """Tell whether all that is left of J is the rounding of the terms that make up each row."""
-    frame = problem.frames[0]
-    intercept, coef = frame.on_columns(outcome.theta)
-    terms = length(outcome.theta) + abs(intercept) + np.abs(coef) @ frame.spread
-    return outcome.value <= curvature * (EPSILON * terms) ** 2 / 2
-
-
-def whole_loss_of_squares(problem: Problem, theta: Vector) -> tuple[float, float]:
-    """Return the whole loss where J is at its floor, and how fast it rises with J. X is not read."""
-    loss, others = problem.loss, theta[problem.spans[0].stop :]
-
-    def task(block: Block) -> Parts:
-        target, curvature, _ = loss.squares(block)
-        terms = loss(2, block, [target, *others])
-        return block.total(terms[0]), block.total(terms[2 + len(others)]), block.total(curvature)
-
-    floor, bend, curvature = problem.rows.reduce(task)
-    return floor / problem.rows.total, bend / curvature
+def _gram_factor(squares: Problem) -> Matrix | None:
+    basis = squares.eta.basis
+    gram = basis.gram if len(basis.scale) else np.empty((0, 0))
+    return None if gram is None or squares.penalty.has_l1 else cholesky_factor(gram)

@@ -74,9 +74,9 @@ class TransformFamily(ABC):
             values, label = np.array(table[:, j], dtype=float), _column_label("x", j, shape, features)
             check_each(~np.isinf(values), values, f"{label} must be finite or NaN")
             with np.errstate(all="ignore"):
-                column, troubles = self.fit_column(values, held, label)
+                column, failures = self.fit_column(values, held, label)
             columns.append(column)
-            alerts += [ConvergenceWarning(f"{label}: {trouble}") for trouble in troubles]
+            alerts += [ConvergenceWarning(f"{label}: {failure}") for failure in failures]
             alerts += _point_mass(values, label) + _values_at_ends(values, column.support, label)
         for alert in alerts:
             warnings.warn(alert, stacklevel=3)

@@ -3,100 +3,130 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Values, Vector
-from derive.runtime.data.rows import Block, MemoryRows, Parts
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import MemoryRows, Parts
+from derive.runtime.numerics.linalg import EPSILON
+from derive.runtime.numerics.quantiles import typical_residual
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import bridge_breakpoints
-from derive.runtime.problem.standardize import EPSILON
-from derive.runtime.solvers.starts import typical_residual
-from derive.runtime.solvers.trust_region import length
+from derive.runtime.problem.row_loss import RowLoss, with_eta
+
+NEGLIGIBLE_DISTANCE = 1e-10  # from a breakpoint, relative to the typical distance
+BREAKPOINT_ROUNDING = 64 * EPSILON  # relative; a breakpoint is itself computed from y
+LEAST_SLOPE_JUMP = 1e-9  # relative to the slope; less is rounding
+EXAMINED_ROWS = 1000  # of each block
+NEAR_PROBE, FAR_PROBE = 10, 16  # the near probe in clearances, and the far one in near ones
+CUSP_CURVATURE_RATIO = 1.05  # at a cusp the curvature is larger by this at the near probe,
+CUSP_CURVATURE_FLOOR = 1e-6  # and at least this fraction of the secant across the breakpoint
+MOVING_PROBE = 0.1  # the change of the other variables that shows whether a breakpoint follows them
+
+
+class Sharpness(Enum):
+    """What a loss may do at a breakpoint, the hardest to fit first."""
+
+    CUSP = "the curvature is unbounded"
+    KINK = "the slope jumps up"
+    CONCAVE_KINK = "the slope jumps down"
 
 
 @dataclass(frozen=True)
 class Breakpoints:
-    """The sharpest shape at any joint, and the scale on which to look at it.
+    """The sharpest shape at any breakpoint, and the scale on which to look at it."""
 
-    At a "cusp" the curvature is unbounded, at a "kink" the slope jumps up, and at a "crease" it jumps down.
-    """
-
-    shape: str = "smooth"
-    unit: float = 0.0  # the typical distance of eta from a joint
-    moving: bool = False  # whether a joint depends on an estimated parameter
-
-    def width(self, problem: Problem, theta: Vector) -> float:
-        """Return a distance from a joint that is too small to matter."""
-        return 0.0 if self.shape == "smooth" else 1e-9 * self.unit + 1e-13 * length(theta[problem.spans[0]])
-
-    def bridged(self, problem: Problem, theta: Vector) -> Problem:
-        """Return the problem with its derivatives defined on the breakpoints too."""
-        if self.shape == "smooth":
-            return problem
-        return replace(problem, terms=bridge_breakpoints(problem.loss, self.width(problem, theta)))
+    sharpness: Sharpness
+    unit: float  # the typical distance of eta from a breakpoint
+    moving: bool  # whether a breakpoint depends on another variable
 
 
-def clearance(problem: Problem, joint: Any, unit: float) -> Any:
-    """Return a distance from a joint that is negligible, yet beyond the joint's own rounding."""
-    return 1e-10 * unit + 64 * EPSILON * (np.abs(joint) + (not problem.loss.model.residual))
+def clearance(problem: Problem, points: Vector, unit: float) -> Vector:
+    """Return a distance from each breakpoint that is negligible, yet beyond its own rounding."""
+    size = (
+        np.abs(points) if problem.structure.location else np.abs(points) + 1
+    )  # a link's rounding is absolute
+    return NEGLIGIBLE_DISTANCE * unit + BREAKPOINT_ROUNDING * size
 
 
-def either_side(problem: Problem, block: Block, values: Sequence[Values], joint: Vector, gap: Vector) -> Any:
-    """Return the slopes and the curvatures, each (2, rows), at `gap` below and above each row's joint."""
-    sides = [problem.terms(2, block, [joint + move, *values[1:]]) for move in (-gap, gap)]
-    return np.array([[side[at] + np.zeros(len(joint)) for side in sides] for at in (1, 1 + len(values))])
+def either_side(
+    problem: Problem, block: Block, values: Sequence[Values], points: Vector, gap: Vector
+) -> tuple[Matrix, Matrix]:
+    """Return the slopes and the curvatures, each (2, rows), at `gap` below and above each row's point."""
+    sides = [problem.terms(2, block, with_eta(values, points + move)) for move in (-gap, gap)]
+    zeros = np.zeros(block.count)
+    return np.array([s.first[0] + zeros for s in sides]), np.array([s.at(0, 0) + zeros for s in sides])
 
 
-def nearest_breakpoints(problem: Problem, theta: Vector) -> tuple[Vector, Vector]:
-    """Return, for rows in memory, the nearest joint and how far eta lies above it."""
+def nearest_breakpoint(loss: RowLoss, block: Block, values: Sequence[Values]) -> Vector:
+    """Return for each row the breakpoint that is nearest to its eta."""
+    points = loss.breakpoints(block, values)
+    return np.take_along_axis(points, np.abs(points - values[0]).argmin(axis=0)[None], axis=0)[0]
+
+
+def breakpoint_distances(problem: Problem, theta: Vector) -> tuple[Vector, Vector]:
+    """Return, for rows in memory, the nearest breakpoint and how far eta lies above it."""
     read = problem.reader(theta)
     assert isinstance(problem.rows, MemoryRows)
 
     def task(block: Block) -> Any:
         values = read(block)
-        joint = problem.loss.nearest_joint(block, values)
-        return np.c_[joint, values[0] - joint]
+        nearest = nearest_breakpoint(problem.loss, block, values)
+        return np.c_[nearest, values[0] - nearest]
 
-    breakpoints, distances = problem.rows.collect(task).T
-    return breakpoints, distances
+    points, distances = problem.rows.collect(task).T
+    return points, distances
 
 
-def joint_unit(problem: Problem, theta: Vector) -> float:
-    """Return, for rows in memory, the typical distance of eta from a joint."""
+def breakpoint_unit(problem: Problem, theta: Vector) -> float:
+    """Return, for rows in memory, the typical distance of eta from a breakpoint."""
     assert isinstance(problem.rows, MemoryRows)
-    breakpoints, distances = nearest_breakpoints(problem, theta)
-    return typical_residual(distances, breakpoints, problem.rows.weights) or 1.0
+    points, distances = breakpoint_distances(problem, theta)
+    return typical_residual(distances, points, problem.rows.weights) or 1.0
 
 
-def examine_breakpoints(problem: Problem, theta: Vector) -> Breakpoints:
-    """Measure the breakpoints on rows in memory, by how the slope and the curvature change with the distance."""
-    model, rows, read = problem.loss.model, problem.rows, problem.reader(theta)
-    if model.breakpoints is None or not (model.kinked or model.cusped):
-        return Breakpoints()
-    unit = joint_unit(problem, theta)
+def _shapes_at(
+    problem: Problem, block: Block, values: Sequence[Values], points: Vector, unit: float
+) -> list[Sharpness]:
+    """Return the shapes that some row has at its point, by how the slope and the curvature change nearby."""
+    gap = NEAR_PROBE * clearance(problem, points, unit)
+    slopes, curvatures = either_side(problem, block, values, points, gap)
+    far_slopes, far_curvatures = either_side(problem, block, values, points, FAR_PROBE * gap)
+    jump = slopes[1] - slopes[0]
+    smooth_jump = np.ptp(far_slopes, axis=0) / (FAR_PROBE - 1)  # which would grow with the distance
+    is_sharp = np.abs(jump) > np.maximum(LEAST_SLOPE_JUMP * np.abs(slopes[0]), smooth_jump)
+    is_steep = np.abs(curvatures).sum(axis=0) > np.maximum(
+        CUSP_CURVATURE_RATIO * np.abs(far_curvatures).sum(axis=0), CUSP_CURVATURE_FLOOR * np.abs(jump) / gap
+    )
+    rows_with = {
+        Sharpness.CUSP: is_steep & problem.structure.cusped,
+        Sharpness.KINK: jump > 0,
+        Sharpness.CONCAVE_KINK: jump < 0,
+    }
+    return [shape for shape, rows in rows_with.items() if (is_sharp & rows).any()]
+
+
+def examine_breakpoints(problem: Problem, theta: Vector) -> Breakpoints | None:
+    """Measure the breakpoints on rows in memory. Return None if the loss is smooth at all that are known."""
+    if problem.structure.breakpoints is None:
+        return None
+    read, unit = problem.reader(theta), breakpoint_unit(problem, theta)
 
     def task(block: Block) -> Parts:
-        if block.side is not None and not block.side.all():
-            block = block.take(np.flatnonzero(block.side == 0))
-        block = block.take(slice(None, None, max(len(block.y) // 1000, 1)))
-        values, counts = read(block), np.zeros(3)
-        breakpoints = problem.loss.breakpoints(block, values)
-        moved = problem.loss.breakpoints(block, [values[0], *(value + 0.1 for value in values[1:])])
-        for joint in breakpoints:
-            gap = 10 * clearance(problem, joint, unit)
-            slopes, bends = either_side(problem, block, values, joint, gap)
-            far_slopes, far_bends = either_side(problem, block, values, joint, 16 * gap)
-            jump, bend = slopes[1] - slopes[0], np.abs(bends).sum(axis=0)
-            # Across a smooth joint the change of slope grows with the distance, 16 times here.
-            is_sharp = np.abs(jump) > np.maximum(1e-9 * np.abs(slopes[0]), np.ptp(far_slopes, axis=0) / 15)
-            is_steep = bend > np.maximum(1.05 * np.abs(far_bends).sum(axis=0), 1e-6 * np.abs(jump) / gap)
-            counts += np.sum(is_sharp & np.array([is_steep & model.cusped, jump > 0, jump < 0]), axis=1)
-        return counts, not np.array_equal(breakpoints, moved)
+        exact = block.exact_rows()
+        block = exact if exact.count else block
+        block = block.take(slice(None, None, max(block.count // EXAMINED_ROWS, 1)))
+        values = read(block)
+        points = problem.loss.breakpoints(block, values)
+        moved = problem.loss.breakpoints(block, [values[0], *(value + MOVING_PROBE for value in values[1:])])
+        shapes = [shape for each in points for shape in _shapes_at(problem, block, values, each, unit)]
+        return shapes, np.count_nonzero(points != moved)
 
-    counts, moving = rows.reduce(task)
-    if not counts.any() and not (model.cusped and problem.loss.free):  # an estimated power may fall below 2
-        return Breakpoints()
-    return Breakpoints(("cusp", "kink", "crease")[np.argmax(counts > 0)], unit, bool(moving))
+    shapes, moving = problem.rows.reduce(task)
+    if not shapes and problem.structure.cusped and problem.has_others:
+        shapes = [Sharpness.CUSP]  # an estimated power may fall below 2
+    sharpest = next((shape for shape in Sharpness if shape in shapes), None)
+    return None if sharpest is None else Breakpoints(sharpest, unit, moving > 0)

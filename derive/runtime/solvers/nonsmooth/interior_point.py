@@ -1,4 +1,4 @@
-"""An interior-point method for a convex quadratic plus a sum of hinges, which ends on an exact vertex.
+"""An interior-point method for a convex quadratic plus a sum of hinges.
 
 It minimizes  linear @ x + x @ quadratic @ x / 2 + sum(max(r, 0) - tilt * r),  where r = A @ x - target.
 The method is Mehrotra's predictor-corrector on the bounded dual, as in Portnoy and Koenker (1997).
@@ -7,17 +7,32 @@ The method is Mehrotra's predictor-corrector on the bounded dual, as in Portnoy 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.data.validation import is_sparse
-from derive.runtime.problem.standardize import EPSILON, weighted_product
-from derive.runtime.solvers.starts import typical_residual
-from derive.runtime.solvers.trust_region import cholesky_root, length, solve_by_root
+from derive.runtime.numerics.linalg import (
+    cholesky_solve,
+    lifted_cholesky_factor,
+    norm,
+    row_norms,
+    weighted_product,
+)
+from derive.runtime.numerics.quantiles import typical_residual
 
 FAR_HINGE = 1e9  # in typical residuals; a minimizer that moves nearly this far must be solved for again
+FIRST_DUAL_BOUNDS = 0.02, 0.98  # a start must lie well inside (0, 1)
+MOST_INTERIOR_STEPS = 300
+FRACTION_TO_BOUNDARY = 0.9995
+# The duality gap is measured against the sum of the residuals, each capped at so many typical ones.
+RESIDUAL_CAP = 10
+GAP_RESCALING, LEAST_GAP_SCALE = 1e-3, 1e-6  # that sum is taken again once the gap is this small; its floor
+ROUGH_GAP = 1e-4
+LINEAR_GAP = 1e-12  # enough to tell the vertex
+QUADRATIC_GAP = 1e-16  # here the error of x is the square root of the gap
+DUAL_FEASIBILITY = 1e-7  # relative to the sizes of the hinges
+UNBOUNDED_GAP = 1e30  # relative to the first gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +44,7 @@ class HingeProgram:
     tilt: Vector
     linear: Vector
     quadratic: Matrix
+    first_penalty: int = 0  # the row at which the hinges of an l1 penalty begin
 
     def rise(self, start: Vector, end: Vector) -> float:
         """Return the change of the objective between two points, without the rounding of its far rows."""
@@ -43,114 +59,100 @@ def hinge_rise(residual: Vector, change: Vector, tilt: Vector) -> Vector:
     return above - tilt * change
 
 
-def row_norms(A: Any) -> Vector:
-    """Return the length of each row."""
-    return np.sqrt(A.power(2).sum(axis=1) if is_sparse(A) else np.einsum("ij,ij->i", A, A))
+class _Iterate(NamedTuple):
+    """The dual of each hinge is its slope, `up`, and `down` is 1 - up. Its residual is `above - below`."""
+
+    x: Vector
+    up: Vector
+    down: Vector
+    below: Vector
+    above: Vector
+
+    @property
+    def gap(self) -> float:
+        return np.dot(self.up, self.below) + np.dot(self.down, self.above)
 
 
-def solve_hinges(program: HingeProgram, x: Vector, rough: bool = False) -> tuple[Vector, Any] | None:
-    """Return the minimizer, from a start x, and the hinges that it sits on; None if there is no minimum."""
-    A, Q, norms = program.A, program.quadratic, row_norms(program.A)
-    residual = A @ x - program.target
-    # The dual of each hinge is its slope, `up`, in (0, 1). The residual is `above - below`.
-    up = np.clip(program.tilt, 0.02, 0.98)
-    down = 1 - up
-    margin = norms * (typical_residual(residual / norms, program.target / norms) or length(x) or 1.0)
-    residual = np.clip(residual, -FAR_HINGE * margin, FAR_HINGE * margin)  # only its side matters
-    above, below = np.maximum(residual, 0) + margin / 2, np.maximum(-residual, 0) + margin / 2
-    first_gap = unit = np.minimum(np.abs(residual), 10 * margin).sum() + margin.sum()
-    force = program.linear - program.tilt @ A
-    for iteration in range(300):
-        imbalance = force + Q @ x + up @ A
-        gap = up @ below + down @ above
-        if gap < 1e-3 * unit:  # the residuals may have become far smaller than they were at the start
-            unit = max(min(unit, np.minimum(above + below, 10 * margin).sum()), 1e-6 * first_gap)
-        is_balanced = length(imbalance) <= 1e-7 * (norms.sum() + length(force))
-        if is_balanced and gap <= (1e-4 if rough else 1e-16 if Q.any() else 1e-12) * unit:
-            break
-        weight = 1 / (below / up + above / down)
-        root = _nearly_cholesky(weighted_product(A, weight, A) + Q)
-        if root is None or not np.isfinite(gap) or gap > 1e30 * first_gap or iteration == 299:
-            return None
-
-        push_below, push_above, shrink = -below, -above, 1.0
-        for is_corrector in (False, True):
-            pull = weight * (push_below - push_above)
-            move = solve_by_root(root, -imbalance - pull @ A)
-            d_up = weight * (A @ move) + pull
-            rise_up, fall_down = d_up / up, d_up / down
-            d_below, d_above = push_below - below * rise_up, push_above + above * fall_down
-            dual = shrink / max(-rise_up.min(), fall_down.max(), shrink)
-            primal = shrink / max(-(d_below / below).min(), -(d_above / above).min(), shrink)
-            if Q.any():
-                primal = dual = min(primal, dual)
-            new_up, new_down = up + dual * d_up, down - dual * d_up
-            new_below, new_above = below + primal * d_below, above + primal * d_above
-            if not is_corrector:
-                aim = ((new_up @ new_below + new_down @ new_above) / gap) ** 3 * gap / (2 * len(up))
-                push_below = (aim - d_up * d_below) / up - below
-                push_above = (aim + d_up * d_above) / down - above
-                shrink = 0.9995
-        x, up, down, below, above = x + primal * move, new_up, new_down, new_below, new_above
-    if rough:
-        return x, np.arange(0)
-    closeness = (above + below) / (norms * unit / norms.sum()) / np.minimum(up, down)
-    on_hinge = np.flatnonzero(closeness < 1)
-    vertex, active = _to_vertex(program, x, on_hinge[np.argsort(closeness[on_hinge])], norms)
-    allowance = gap + 8 * EPSILON * (norms[active].sum() * length(x) + norms.sum() * length(vertex - x))
-    return (vertex, active) if program.rise(x, vertex) <= allowance else (x, on_hinge)
+class _Direction(NamedTuple):
+    x: Vector
+    up: Vector
+    below: Vector
+    above: Vector
 
 
-def _nearly_cholesky(matrix: Matrix) -> Matrix | None:
-    """Return a Cholesky factor, raising the diagonal where rounding has made the matrix singular."""
-    diagonal = matrix.diagonal().copy()
-    for lift in (0.0, 1e-14, 1e-11, 1e-8):
-        np.fill_diagonal(matrix, diagonal * (1 + lift) + (diagonal == 0) * diagonal.max())
-        root = cholesky_root(matrix, margin=0.0)
-        if root is not None:
-            return root
-    return None
+class InteriorPoint:
+    """One run of the method, from a start x."""
 
+    def __init__(self, program: HingeProgram, x: Vector) -> None:
+        self.program, self.norms = program, row_norms(program.A)
+        self.is_quadratic = bool(program.quadratic.any())
+        self.slope = program.linear - program.tilt @ program.A  # of the objective, below every hinge
+        residual = program.A @ x - program.target
+        typical = typical_residual(residual / self.norms, program.target / self.norms) or norm(x) or 1.0
+        self.margin = margin = self.norms * typical
+        residual = np.clip(residual, -FAR_HINGE * margin, FAR_HINGE * margin)  # only its side matters
+        up = np.clip(program.tilt, *FIRST_DUAL_BOUNDS)
+        below, above = np.maximum(-residual, 0) + margin / 2, np.maximum(residual, 0) + margin / 2
+        self.at = _Iterate(x, up, 1 - up, below, above)
+        self.first_scale = self.scale = (
+            np.minimum(np.abs(residual), RESIDUAL_CAP * margin).sum() + margin.sum()
+        )
 
-def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> tuple[Vector, Any]:
-    """Move onto the active hinges exactly, then along any flat floor to a corner of it."""
-    A, Q, size = program.A, program.quadratic, len(x)
-    chosen, free = active[:0], np.eye(size)  # the columns of `free` span the moves still open
+    @property
+    def x(self) -> Vector:
+        """The present point."""
+        return self.at.x
 
-    def unit_rows(hinges: Any) -> Matrix:
-        return (A[hinges].toarray() if is_sparse(A) else A[hinges]) / norms[hinges, None]
+    def run(self, rough: bool = False) -> bool:
+        """Iterate until the duality gap closes, and tell whether it did: if not, there is no minimum."""
+        A, Q = self.program.A, self.program.quadratic
+        tolerance = ROUGH_GAP if rough else QUADRATIC_GAP if self.is_quadratic else LINEAR_GAP
+        for _ in range(MOST_INTERIOR_STEPS):
+            at, gap = self.at, self.at.gap
+            infeasibility = self.slope + Q @ at.x + at.up @ A
+            self._rescale(gap)
+            is_feasible = norm(infeasibility) <= DUAL_FEASIBILITY * (self.norms.sum() + norm(self.slope))
+            if is_feasible and gap <= tolerance * self.scale:
+                return True
+            weight = 1 / (at.below / at.up + at.above / at.down)
+            factor = lifted_cholesky_factor(weighted_product(A, weight, A) + Q)
+            if factor is None or not gap <= UNBOUNDED_GAP * self.first_scale:
+                return False
+            self._predict_and_correct(factor, weight, infeasibility)
+        return False
 
-    def pin(hinges: Any) -> None:
-        """Close the moves that would leave these hinges, up to the first that earlier ones imply."""
-        nonlocal chosen, free
-        hinges = hinges[: free.shape[1]]
-        basis, root = np.linalg.qr((unit_rows(hinges) @ free).T, mode="complete")
-        count = np.cumprod(np.abs(root.diagonal()) > 1e-9).sum()
-        chosen, free = np.r_[chosen, hinges[:count]], free @ basis[:, count:]
+    def _rescale(self, gap: float) -> None:
+        """The residuals may have become far smaller than they were at the start."""
+        if gap < GAP_RESCALING * self.scale:
+            residuals = np.minimum(self.at.above + self.at.below, RESIDUAL_CAP * self.margin).sum()
+            self.scale = max(min(self.scale, residuals), LEAST_GAP_SCALE * self.first_scale)
 
-    def settled(x: Vector) -> Vector:
-        system = np.vstack([unit_rows(chosen), free.T])
-        for _ in range(2):
-            missing = (program.target[chosen] - A[chosen] @ x) / norms[chosen]
-            x = x + np.linalg.solve(system, np.r_[missing, np.zeros(free.shape[1])])
-        return x
+    def _predict_and_correct(self, factor: Matrix, weight: Vector, infeasibility: Vector) -> None:
+        at, A, gap = self.at, self.program.A, self.at.gap
 
-    waiting = active
-    while len(waiting) and free.shape[1]:
-        pin(waiting)
-        waiting = waiting[1:][row_norms(A[waiting[1:]] @ free) > 2e-9 * norms[waiting[1:]]]
-    x = settled(x)
-    if Q.any():
-        slopes = (A @ x > program.target) - program.tilt
-        slopes[active] = 0.0
-        gradient = free.T @ (program.linear + Q @ x + slopes @ A)
-        return x - free @ np.linalg.lstsq(free.T @ Q @ free, gradient, rcond=1e-13)[0], active
-    while free.shape[1]:
-        speed = A @ free[:, 0]
-        distance = np.where(np.abs(speed) > 2e-9 * norms, (program.target - A @ x) / speed, np.inf)
-        hinge = int(np.argmin(np.abs(distance)))
-        if np.isinf(distance[hinge]):
-            return x, active
-        x, active = x + distance[hinge] * free[:, 0], np.r_[active, hinge]
-        pin(active[-1:])
-    return settled(x), active
+        def direction(to_below: Vector, to_above: Vector) -> _Direction:
+            """Solve Newton's equations, given the change of each slack if its dual were to stay."""
+            shift = weight * (to_below - to_above)
+            move = cholesky_solve(factor, -infeasibility - shift @ A)
+            up = weight * (A @ move) + shift
+            return _Direction(
+                move, up, to_below - at.below * (up / at.up), to_above + at.above * (up / at.down)
+            )
+
+        affine = direction(-at.below, -at.above)
+        barrier = (self._stepped(affine, 1.0).gap / gap) ** 3 * gap / (2 * len(at.up))  # Mehrotra's choice
+        corrected = direction(
+            (barrier - affine.up * affine.below) / at.up - at.below,
+            (barrier + affine.up * affine.above) / at.down - at.above,
+        )
+        self.at = self._stepped(corrected, FRACTION_TO_BOUNDARY)
+
+    def _stepped(self, d: _Direction, fraction: float) -> _Iterate:
+        """Return the iterate after a full step, or after a fraction of the way to the boundary."""
+        at = self.at
+        dual = fraction / max(-(d.up / at.up).min(), (d.up / at.down).max(), fraction)
+        primal = fraction / max(-(d.below / at.below).min(), -(d.above / at.above).min(), fraction)
+        if self.is_quadratic:  # x then enters the dual constraints
+            primal = dual = min(primal, dual)
+        below, above = at.below + primal * d.below, at.above + primal * d.above
+        return _Iterate(at.x + primal * d.x, at.up + dual * d.up, at.down - dual * d.up, below, above)

@@ -1,4 +1,4 @@
-"""The solvers for losses with kinks and cusps."""
+"""Minimizing a kinked loss through a sequence of convex models that keep its kinks exact."""
 
 from __future__ import annotations
 
@@ -7,91 +7,137 @@ from dataclasses import replace
 import numpy as np
 
 from derive.runtime.arrays import Vector
+from derive.runtime.numerics.linalg import EPSILON, norm
 from derive.runtime.problem.objective import Point, Problem
-from derive.runtime.problem.standardize import EPSILON
-from derive.runtime.solvers.convergence import Budget, Outcome
-from derive.runtime.solvers.lasso import solve_smooth
-from derive.runtime.solvers.line_search import runs_away
-from derive.runtime.solvers.newton import Newton
-from derive.runtime.solvers.nonsmooth.breakpoints import Breakpoints, joint_unit, nearest_breakpoints
-from derive.runtime.solvers.nonsmooth.hinges import split_at_kinks
+from derive.runtime.solvers.newton.line_search import diverges
+from derive.runtime.solvers.newton.method import Newton
+from derive.runtime.solvers.newton.stopping import STAGNANT_STEPS, VALUE_NOISE
+from derive.runtime.solvers.newton.units import PREDICTOR_ROUNDING
+from derive.runtime.solvers.nonsmooth.breakpoints import Breakpoints, breakpoint_distances, breakpoint_unit
+from derive.runtime.solvers.nonsmooth.hinges import Hinges, split_at_kinks
 from derive.runtime.solvers.nonsmooth.interior_point import FAR_HINGE
-from derive.runtime.solvers.trust_region import length
+from derive.runtime.solvers.nonsmooth.preprocessing import minimize_hinges
+from derive.runtime.solvers.outcome import Budget, Failure, Outcome
+
+# Lengths here are in typical distances from a kink, and decreases in what the model gains over one of them.
+FIRST_PROXIMAL_WEIGHT, PROXIMAL_DECAY, LEAST_PROXIMAL_WEIGHT = 0.01, 10, 1e-14
+INFINITELY_FAR = 1e12  # a damped model whose minimum lies this far off has followed the loss to infinity
+FADING_MODEL_DECREASE, STEADY_STEP = 1e-7, 1e-4  # a gain that fades while steps do not suggests divergence
+STAGNANT_MODEL_DECREASE = 1e-12
+LONG_STEP = 0.3  # after a longer one, the typical distance is measured again
+RESCALED = 1e-3  # a model is solved again if that distance shrank so much, or the step neared FAR_HINGE
+EXACT_FIT_ROUNDING = 100 * EPSILON  # the mean distance from a kink, relative to eta, if every row is on one
+SUFFICIENT_DECREASE, MOST_STEP_HALVINGS = 1e-4, 30  # of Armijo's rule
 
 
-def solve_kinked(problem: Problem, theta: Vector, breakpoints: Breakpoints, budget: Budget) -> Outcome:
-    """Minimize over W and b with the kinks kept exact, in turn with any other parameters.
+class SequentialHinges:
+    """A proximal Newton method whose nonsmooth part is the kinks, in turn with Newton's for other variables.
 
     One iteration solves a convex piecewise-linear loss. Any other takes a few, as Newton's method would.
+    Where a model has no minimum, though the loss may, a proximal term keeps the step short.
     """
-    main, unit, point = problem.spans[0], breakpoints.unit, problem.evaluate(theta)
-    farthest = 1e12 * (unit + length(theta[main]))
-    verdict = "moving kink" if breakpoints.moving else None
-    solved, damping, idle = None, 0.0, 0
-    while True:
-        hinges = split_at_kinks(problem, point.theta, unit)
-        if solved is not None and hinges.is_like(solved):
-            return Outcome(point.theta, point.value, verdict)
-        if budget.spent:
-            return Outcome(point.theta, point.value, "budget")
-        x, force = point.theta[main], hinges.size.sum() + length(hinges.linear)
-        if damping:
-            stiffness = damping * force / unit
-            quadratic = hinges.quadratic + stiffness * np.eye(len(x))
-            hinges = replace(hinges, linear=hinges.linear - stiffness * x, quadratic=quadratic)
-        found = hinges.minimize(x, is_near=bool(budget.history))
-        if found is None and not damping:  # the model has no minimum, though the loss may
-            damping = 0.01
-            continue
-        if found is None or (damping and length(found) > farthest):
-            return Outcome(point.theta, point.value, "stalled" if found is None else "runaway")
 
-        goal = np.r_[found, point.theta[main.stop :]]
-        promise, size = -hinges.rise(x, found), length(found - x) / unit
-        noise = 1e-13 * (abs(point.value) + force * (unit + length(x)))
-        if hinges.is_curved and promise <= 1e-7 * force * unit and size > 1e-4:
-            drift = np.r_[hinges.unopposed(found - x), 0 * goal[main.stop :]]
-            if length(drift) > 1e-4 * unit and runs_away(problem, point, drift, promise + noise, noise):
-                return Outcome(point.theta, point.value, "runaway", drift / unit)
-        after = _backtrack(problem, point, goal, promise, noise)
+    point: Point
+
+    def __init__(self, problem: Problem, breakpoints: Breakpoints, budget: Budget) -> None:
+        self.problem, self.budget, self.unit = problem, budget, breakpoints.unit
+        self.caveat = Failure.MOVING_KINK if breakpoints.moving else None  # of any point that it stops at
+        self.solved: Hinges | None = None  # the model whose minimum the point is
+        self.proximal_weight, self.stagnant_steps = 0.0, 0
+
+    def run(self, theta: Vector) -> Outcome:
+        """Minimize from a starting point."""
+        self.point = self.problem.evaluate(theta)
+        self.farthest = INFINITELY_FAR * (self.unit + norm(self._eta_coordinates))
+        while True:
+            hinges = split_at_kinks(self.problem, self.point.theta, self.unit)
+            if self.solved is not None and hinges.is_like(self.solved):
+                return self._outcome(self.caveat)
+            if self.budget.spent:
+                return self._outcome(Failure.BUDGET)
+            outcome = self._iterate(hinges)
+            if outcome is not None:
+                return outcome
+
+    @property
+    def _eta_coordinates(self) -> Vector:
+        return self.point.theta[self.problem.spans[0]]
+
+    def _outcome(self, failure: Failure | None, drift: Vector | None = None) -> Outcome:
+        return Outcome(self.point.theta, self.point.value, failure, drift)
+
+    def _iterate(self, hinges: Hinges) -> Outcome | None:
+        """Make one iteration, and return the outcome if it is the last."""
+        x, slope = self._eta_coordinates, hinges.size.sum() + norm(hinges.linear)
+        if self.proximal_weight:
+            hinges = hinges.with_proximal_term(x, self.proximal_weight * slope / self.unit)
+        found = minimize_hinges(hinges, x, is_near=bool(self.budget.history))
+        if found is None:
+            return self._damp()
+        if self.proximal_weight and norm(found) > self.farthest:
+            return self._outcome(Failure.DIVERGENT)
+        decrease, size = -hinges.rise(x, found), norm(found - x) / self.unit
+        outcome = self._move_eta(hinges, found, decrease, slope) or self._move_others(found)
+        if outcome is not None:
+            return outcome
+        self.budget.record(self.point.value)
+        is_stagnant = decrease <= STAGNANT_MODEL_DECREASE * slope * self.unit
+        self.stagnant_steps = self.stagnant_steps + 1 if is_stagnant else 0
+        is_accurate = size <= self.budget.tol + PREDICTOR_ROUNDING * norm(x) / self.unit
+        is_done = len(self.budget.history) > 1 and (is_accurate or self.stagnant_steps >= STAGNANT_STEPS)
+        return self._outcome(self.caveat) if is_done else None
+
+    def _damp(self) -> Outcome | None:
+        if self.proximal_weight:
+            return self._outcome(Failure.STALLED)
+        self.proximal_weight = FIRST_PROXIMAL_WEIGHT
+        return None
+
+    def _move_eta(self, hinges: Hinges, found: Vector, decrease: float, slope: float) -> Outcome | None:
+        """Move towards the model's minimum. Return an outcome if that fails."""
+        x, others, unit = self._eta_coordinates, self.point.theta[self.problem.others], self.unit
+        size = norm(found - x) / unit
+        noise = VALUE_NOISE * (abs(self.point.value) + slope * (unit + norm(x)))
+        if hinges.is_curved and decrease <= FADING_MODEL_DECREASE * slope * unit and size > STEADY_STEP:
+            drift = np.r_[hinges.unopposed(found - x), np.zeros_like(others)]
+            is_steady = norm(drift) > STEADY_STEP * unit
+            if is_steady and diverges(self.problem, self.point, drift, decrease + noise, noise):
+                return self._outcome(Failure.DIVERGENT, drift / unit)
+        goal = np.r_[found, others]
+        after = _backtrack(self.problem, self.point, goal, decrease, noise)
         if after is None:
-            return Outcome(point.theta, point.value, "stalled")
-        solved, damping = hinges if after.theta is goal else None, damping / 10 if damping > 1e-14 else 0.0
+            return self._outcome(Failure.STALLED)
+        self.point, self.solved = after, hinges if after.theta is goal else None
+        is_spent = self.proximal_weight <= LEAST_PROXIMAL_WEIGHT
+        self.proximal_weight = 0.0 if is_spent else self.proximal_weight / PROXIMAL_DECAY
+        if size > LONG_STEP:
+            self.unit = breakpoint_unit(self.problem, after.theta)
+            if not (self.unit > RESCALED * unit and size < RESCALED * FAR_HINGE):
+                self.solved = None  # a start that was very far off spoils the answer
+        return None
 
-        if size > 0.3:  # a start that was very far off spoils the answer
-            former, unit = unit, joint_unit(problem, after.theta)
-            solved = solved if unit > 1e-3 * former and size < 1e-3 * FAR_HINGE else None
+    def _move_others(self, found: Vector) -> Outcome | None:
+        """Minimize over the other variables, with eta held. Return an outcome if that fails."""
+        problem, theta = self.problem, self.point.theta
+        if not problem.has_others:
+            return None
+        if np.abs(breakpoint_distances(problem, theta)[1]).mean() <= EXACT_FIT_ROUNDING * norm(found):
+            return self._outcome(Failure.UNBOUNDED)
+        newton = Newton(problem.holding_eta(theta), self.budget.inner())
+        rest = newton.run(theta[problem.others]).within(theta, problem.others)
+        self.point = problem.evaluate(rest.theta)
+        return (
+            replace(rest, value=self.point.value, failure=self.caveat or rest.failure)
+            if rest.failure
+            else None
+        )
 
-        if problem.loss.free:
-            if np.abs(nearest_breakpoints(problem, after.theta)[1]).mean() <= 100 * EPSILON * length(found):
-                return Outcome(after.theta, after.value, "unbounded")
-            rest = Newton(problem.holding_eta(after.theta), budget.inner()).run(after.theta[main.stop :])
-            rest = rest.within(after.theta, slice(main.stop, None))
-            after = problem.evaluate(rest.theta)
-            if rest.failure:
-                return replace(rest, value=after.value, failure=verdict or rest.failure)
-        point, idle = after, idle + 1 if promise <= 1e-12 * force * unit else 0
-        budget.record(point.value)
-        if len(budget.history) > 1 and (size <= budget.tol + 8 * EPSILON * length(x) / unit or idle >= 4):
-            return Outcome(point.theta, point.value, verdict)
 
-
-def _backtrack(problem: Problem, start: Point, goal: Vector, promise: float, noise: float) -> Point | None:
-    """Halve the way to the goal until the objective keeps a little of its promise."""
-    for _ in range(30):
+def _backtrack(problem: Problem, start: Point, goal: Vector, decrease: float, noise: float) -> Point | None:
+    """Halve the way to the goal until the objective falls by a little of the predicted decrease."""
+    for _ in range(MOST_STEP_HALVINGS):
         point = problem.evaluate(goal)
-        if point.value <= start.value - 1e-4 * promise + noise:
+        if point.value <= start.value - SUFFICIENT_DECREASE * decrease + noise:
             return point
-        goal, promise = (start.theta + goal) / 2, promise / 2
+        goal, decrease = (start.theta + goal) / 2, decrease / 2
     return None
-
-
-def solve_cusped(problem: Problem, theta: Vector, breakpoints: Breakpoints, budget: Budget) -> Outcome:
-    """Minimize by Newton's method, with each cusp rounded off over a width too small to matter."""
-    model = problem.loss.model
-    outcome = solve_smooth(breakpoints.bridged(problem, theta), theta, budget, eta_unit=breakpoints.unit)
-    value = problem.mean(outcome.theta, lambda block, values: problem.terms(0, block, values))[0]
-    value += problem.penalty(outcome.theta)
-    # Rounding it off shows in the objective only if the cusp is steeper than a kink, as in sqrt(abs(e)).
-    is_steep = not model.convex and abs(value - outcome.value) > 1e-8 * (abs(value) + model.likelihood)
-    return replace(outcome, value=value, failure=outcome.failure or ("cusp" if is_steep else None))

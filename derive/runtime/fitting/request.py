@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from derive.runtime.data.blocks import offset_column
+from derive.runtime.data.rows import Rows
 from derive.runtime.data.validation import check_domain
-from derive.runtime.links import LINKS
-from derive.runtime.model import Model
+from derive.runtime.model import Model, Parameter
+from derive.runtime.problem.basis import Basis
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.penalties import Penalty
 from derive.runtime.problem.row_loss import RowLoss
+from derive.runtime.problem.variables import Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +25,15 @@ class FitRequest:
     """What a fit is asked to do. Making one refuses what cannot be done."""
 
     model: Model
-    fit_intercept: bool
-    fixed: Mapping[str, float]
-    regressed: tuple[str, ...]
-    l1: float
-    l2: float
-    cov: str | None
-    tol: float
-    max_iter: int
-    callback: Callable[[int, float], object] | None
+    fit_intercept: bool = True
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    regressed: tuple[str, ...] = ()
+    l1: float = 0.0
+    l2: float = 0.0
+    cov: str | None = "auto"
+    tol: float = 1e-10
+    max_iter: int = 200
+    callback: Callable[[int, float], object] | None = None
 
     def __post_init__(self) -> None:
         for name in ("l1", "l2", "tol"):
@@ -68,15 +73,23 @@ class FitRequest:
                 raise ValueError(f"fixed[{name!r}] must be one number")
             check_domain(value, parameters[name])
 
-    @property
-    def loss(self) -> RowLoss:
-        """The model with its settings and fixed parameters bound."""
-        held = []
-        for parameter in self.model.parameters:
-            value = self.fixed.get(parameter.name, parameter.value)
-            link = LINKS[parameter.link if parameter.value is None else "identity"]
-            held.append(None if value is None else float(link.link(float(value))))
-        return RowLoss(self.model, tuple(held))
+    def problem(self, rows: Rows) -> Problem:
+        """Give each variable of the loss its design, its offset and its penalty."""
+        loss = RowLoss.holding(self.model, self.fixed)
+        designs = {name: place for place, name in enumerate((self.model.predicts.name, *self.regressed))}
+
+        def variable(parameter: Parameter) -> Variable:
+            offset = offset_column(parameter.name)
+            is_on_X = parameter == self.model.predicts
+            return Variable(
+                parameter,
+                Basis.constant(bool(self.fit_intercept) or not is_on_X),
+                design=designs.get(parameter.name),
+                offset=offset if offset in rows.columns else None,
+                penalty=Penalty(float(self.l1), float(self.l2)) if is_on_X else Penalty(),
+            )
+
+        return Problem(loss, loss, rows, tuple(map(variable, loss.variables)))
 
 
 def named_values(argument: Any, name: str) -> dict[str, Any]:

@@ -1,0 +1,72 @@
+"""The arguments of a fit that have rows, checked against each other and the model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.data.blocks import CENSORING, Block, offset_column
+from derive.runtime.data.rows import MemoryRows
+from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows, check_support
+from derive.runtime.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class RowArguments:
+    """The arguments as the user gave them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    offset: Any = None
+    censored: Any = None
+    regress: Mapping[str, Any] = field(default_factory=dict)  # a matrix, by the name of a parameter
+    data: Mapping[str, Any] = field(default_factory=dict)  # a column, by its name in the formula
+
+    def checked(self, model: Model) -> MemoryRows:
+        """Return them as rows, or raise a ValueError that names the argument and its first bad row."""
+        labels = ("X", *(f"regress[{name!r}]" for name in self.regress))
+        designs = tuple(map(as_matrix, (self.X, *self.regress.values()), labels))
+        count = designs[0].shape[0]
+        for design, label in zip(designs, labels, strict=True):
+            check_rows(design, label, count)
+        columns = self._data_columns(model, count)
+        weight = None
+        if self.sample_weight is not None:
+            weight = as_vector(self.sample_weight, "sample_weight", count)
+            check_each(weight >= 0, weight, "sample_weight must not be negative")
+        if self.offset is not None:
+            columns[offset_column(model.predicts.name)] = as_vector(self.offset, "offset", count)
+        if self.censored is not None and (sides := _censored_sides(model, self.censored, count)).any():
+            columns[CENSORING] = sides
+        return MemoryRows(Block(designs, columns, weight), labels)
+
+    def _data_columns(self, model: Model, count: int) -> dict[str, Any]:
+        given = {"y": self.y, **self.data}
+        supports = {"y": model.support, **{column.name: column.support for column in model.data}}
+        columns = {}
+        for name, support in supports.items():
+            columns[name] = as_vector(given[name], name, count)
+            check_support(columns[name], support, name)
+        return columns
+
+
+def _censored_sides(model: Model, censored: Any, count: int) -> Any:
+    """Return -1, 0 or 1 for each row."""
+    words = np.asarray(censored)
+    demand = 'censored must hold "left", "exact" or "right" for each row'
+    if words.dtype.kind in "biuf" and words.size:
+        raise ValueError(f"{demand}; numbers and booleans are refused, since packages read 1 both ways")
+    if words.shape[1:] not in ((), (1,)) or words.ndim == 0:
+        raise ValueError(f"{demand}, but its shape is {words.shape}")
+    check_rows(words, "censored", count)
+    words = words.astype(str).ravel()
+    sides = np.select([words == "left", words == "right"], [-1, 1]).astype(np.int8)
+    check_each((sides != 0) | (words == "exact"), words, demand)
+    if (model.left is None and (sides < 0).any()) or (model.right is None and (sides > 0).any()):
+        reason = "its CDF is not known; give `cdf` in the spec" if model.likelihood else "it is a plain loss"
+        raise ValueError(f"censored rows are not supported for the model {model.name!r}: {reason}")
+    return sides

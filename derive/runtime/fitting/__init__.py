@@ -1,0 +1,1 @@
+"""A fit from its arguments to its result."""

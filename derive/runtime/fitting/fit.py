@@ -1,0 +1,128 @@
+"""The working layer of an emitted model: check the arguments, prepare, solve, and report."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.alerts import FitWarning
+from derive.runtime.covariance.estimators import estimate_covariance
+from derive.runtime.data.arguments import RowArguments
+from derive.runtime.data.rows import Rows
+from derive.runtime.data.validation import column_names
+from derive.runtime.fitting.reporting import Features, criteria_fields, estimate_fields, fit_alerts
+from derive.runtime.fitting.request import FitRequest, named_values
+from derive.runtime.fitting.solvers import Solver
+from derive.runtime.model import Model
+from derive.runtime.problem.objective import Coefficients
+from derive.runtime.result import Fit
+from derive.runtime.solvers.outcome import Budget
+from derive.runtime.solvers.solution import PreparedProblem, Solution
+
+
+def fit_model(
+    model: Model,
+    solvers: Sequence[Solver],
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    fit_intercept: bool = True,
+    fixed: Mapping[str, float] | None = None,
+    regress: Mapping[str, Any] | None = None,
+    censored: Any = None,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    cov: str | None = "auto",
+    tol: float = 1e-10,
+    max_iter: int = 200,
+    callback: Callable[[int, float], object] | None = None,
+) -> Fit:
+    """Minimize the weighted mean of the model's loss, plus the penalty.
+
+    `tol` bounds the error left in the standardized coefficients, relative to the spread of the noise.
+    `callback(iteration, objective)` is called after each iteration.
+    """
+    fixed, regress = named_values(fixed, "fixed"), named_values(regress, "regress")
+    request = FitRequest(model, fit_intercept, fixed, tuple(regress), l1, l2, cov, tol, max_iter, callback)
+    rows = RowArguments(X, y, sample_weight, offset, censored, regress).checked(model)
+    return fit_rows(request, solvers, rows, [column_names(design) for design in (X, *regress.values())])
+
+
+def fit_rows(request: FitRequest, solvers: Sequence[Solver], rows: Rows, features: Features) -> Fit:
+    """Fit checked rows, wherever they are held, and warn of what needs attention."""
+    prepared = prepare_fit(request, solvers, rows)
+    result, alerts = prepared.report(*prepared.solve(), features)
+    for alert in alerts:
+        warnings.warn(alert, stacklevel=4)  # at the line that called the module's fit
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedFit:
+    """A fit with its solver chosen and its columns standardized, to be solved from any number of starts."""
+
+    request: FitRequest
+    solver: Solver
+    prepared: PreparedProblem
+    constant: float  # the mean of the terms that kernels leave out
+
+    @np.errstate(all="ignore")
+    def solve(self, start: Coefficients | None = None) -> tuple[Solution, Budget]:
+        """Return where the solver stops, and the record of its iterations."""
+        request = self.request
+        budget = Budget(float(request.tol), int(request.max_iter), request.callback, constant=self.constant)
+        return self.prepared.solve(budget, start), budget
+
+    @np.errstate(all="ignore")
+    def report(self, solution: Solution, budget: Budget, features: Features) -> tuple[Fit, list[FitWarning]]:
+        """Return the result in the user's terms, and what the user should be warned of."""
+        request, model, eta = self.request, self.request.model, solution.problem.eta
+        alerts = fit_alerts(solution, features)
+        covariance = estimate_covariance(solution, request.cov, self.solver.covariance)
+        result = Fit(
+            **estimate_fields(request, solution, covariance, features),
+            **criteria_fields(solution, self.constant),
+            model=model.name,
+            title=model.title,
+            spec=model.spec,
+            predicts=model.predicts.name,
+            fit_intercept=eta.basis.intercept,
+            has_offset=eta.offset is not None,
+            l1=eta.penalty.l1,
+            l2=eta.penalty.l2,
+            n_obs=solution.problem.rows.total,
+            objective=float(solution.outcome.value + budget.constant),
+            solver=solution.method,
+            converged=solution.outcome.failure is None,
+            n_iter=len(budget.history),
+            history=budget.history,
+            warnings=[str(alert) for alert in alerts],
+        )
+        return result, alerts
+
+
+@np.errstate(all="ignore")
+def prepare_fit(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> PreparedFit:
+    """Do all the work of a fit that does not depend on its start."""
+    if not rows.count:
+        raise ValueError("there are no rows to fit: X is empty, or every sample_weight is zero")
+    problem, constant = request.problem(rows), 0.0
+    if request.cov == "classical" and not problem.is_quadratic:
+        raise ValueError(
+            'cov="classical" is supported only for least squares: '
+            "a quadratic loss, with no censoring and no regress"
+        )
+    if request.model.constant is not None:
+        loss = problem.loss
+        constant = rows.reduce(lambda block: (block.total(loss.constant(block)),))[0] / rows.total
+    for solver in solvers:
+        prepared = solver.prepare(problem)
+        if prepared is not None:
+            return PreparedFit(request, solver, prepared, constant)
+    raise ValueError(f"no solver of the model {request.model.name!r} accepts this problem")

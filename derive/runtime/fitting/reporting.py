@@ -1,0 +1,101 @@
+"""A solution in the user's terms: named estimates, information criteria and warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning
+from derive.runtime.covariance.estimators import Covariance
+from derive.runtime.fitting.request import FitRequest
+from derive.runtime.links import LINKS
+from derive.runtime.result import Predictor
+from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure
+from derive.runtime.solvers.solution import Solution
+
+Features: TypeAlias = Sequence[tuple[str, ...] | None]  # the names of each design's columns, if it has any
+
+
+def _column_labels(solution: Solution, features: Features) -> list[tuple[str, ...]]:
+    pairs = zip(features, solution.problem.rows.widths, strict=True)
+    return [names or tuple(f"x{j}" for j in range(width)) for names, width in pairs]
+
+
+def fit_alerts(solution: Solution, features: Features) -> list[FitWarning]:
+    """Return what the user should be warned of."""
+    columns, alerts = _column_labels(solution, features), list[FitWarning]()
+    for variable in solution.problem.variables:
+        if variable.design is not None and variable.basis.keep is not None:
+            names = [columns[variable.design][j] for j in variable.basis.dropped]
+            alerts.append(_collinearity_alert("X" if variable.design == 0 else "a matrix of regress", names))
+    if solution.outcome.failure:
+        cause = explain_failure(solution.problem, solution.outcome, columns)
+        alerts.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
+    return alerts
+
+
+def _collinearity_alert(where: str, names: list[str]) -> CollinearityWarning:
+    listed = ", ".join(names[:MOST_NAMED_COLUMNS])
+    if len(names) > MOST_NAMED_COLUMNS:
+        listed += f" and {len(names) - MOST_NAMED_COLUMNS} more"
+    return CollinearityWarning(
+        f"{where} has collinear columns: {listed} can be made from earlier columns or the "
+        "intercept. Their coefficients are set to 0; predictions are not affected"
+    )
+
+
+def criteria_fields(solution: Solution, constant: float) -> dict[str, Any]:
+    """Return the summed log-likelihood, AIC and BIC. `constant` is the mean of what kernels leave out."""
+    problem, total = solution.problem, solution.problem.rows.total
+    if not problem.likelihood:
+        return {"loglik": None, "aic": None, "bic": None}
+    loglik = float(-(solution.mean_loss() + constant) * total)
+    count = problem.size - int(np.count_nonzero((solution.theta == 0) & (problem.penalty.l1_rates > 0)))
+    return {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": float(np.log(total)) * count - 2 * loglik}
+
+
+def estimate_fields(
+    request: FitRequest, solution: Solution, covariance: Covariance, features: Features
+) -> dict[str, Any]:
+    """Return the fields of a Fit that hold the estimates and their uncertainty."""
+    model, problem, columns = request.model, solution.problem, _column_labels(solution, features)
+    errors = None if covariance.matrix is None else np.sqrt(np.maximum(covariance.matrix.diagonal(), 0.0))
+    params = {p.name: request.fixed.get(p.name, p.value) for p in model.parameters}
+    names: list[str] = []
+    predictors, params_se = {}, {}
+    lines = problem.coefficients(solution.outcome.theta)
+    for variable, (intercept, coef) in zip(problem.variables, lines, strict=True):
+        parameter, basis = variable.parameter, variable.basis
+        own = None if errors is None else errors[len(names) :][: basis.first_coef + len(coef)]
+        if variable.design is None:
+            names.append(parameter.name)
+            params[parameter.name] = LINKS[parameter.link].inverse(float(intercept))
+            params_se[parameter.name] = np.nan if own is None else float(own[0])
+            continue
+        prefix = "" if parameter == model.predicts else f"{parameter.name}."
+        labels = ("intercept", *columns[variable.design]) if basis.intercept else columns[variable.design]
+        names += [prefix + label for label in labels]
+        coef_se = None if own is None else own[basis.first_coef :]
+        intercept_se = None if own is None or not basis.intercept else float(own[0])
+        predictors[parameter.name] = Predictor(
+            coef.astype(float),
+            float(intercept),
+            coef_se,
+            intercept_se,
+            parameter.link,
+            features[variable.design],
+        )
+    return {
+        **vars(predictors.pop(model.predicts.name)),
+        "params": {name: float(value) for name, value in params.items() if value is not None},
+        "params_se": None if errors is None else params_se,
+        "params_link": {v.parameter.name: v.parameter.link for v in problem.variables[1:]},
+        "predictors": predictors,
+        "names": names,
+        "cov": covariance.matrix,
+        "cov_type": covariance.kind,
+        "cov_note": covariance.note,
+        "df_resid": covariance.df_resid,
+    }

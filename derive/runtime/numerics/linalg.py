@@ -1,0 +1,90 @@
+"""Linear algebra on dense and sparse matrices, with little overhead on small ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from derive.runtime.arrays import Matrix, Vector, is_sparse
+
+EPSILON = float(np.finfo(float).eps)
+PIVOT_MARGIN = 1e-13  # a squared pivot below this fraction of its diagonal entry is only rounding
+# From this size SciPy's LAPACK wakes its own pool of threads, which fights NumPy's during the next pass.
+THREADED_LAPACK_SIZE = 48
+DIAGONAL_LIFTS = (0.0, 1e-14, 1e-11, 1e-8)  # relative; each undoes more rounding than the one before
+
+
+def cholesky_factor(matrix: Matrix, typical: Any = 0.0, margin: float = PIVOT_MARGIN) -> Matrix | None:
+    """Return the upper Cholesky factor, or None unless the matrix is positive definite beyond rounding.
+
+    Each pivot is measured against its diagonal entry, or against `typical` where that is larger.
+    """
+    factor: Any
+    if len(matrix) < THREADED_LAPACK_SIZE:
+        factor, failed = linalg.lapack.dpotrf(matrix)
+        if failed:
+            return None
+    else:
+        try:
+            factor = np.linalg.cholesky(matrix).T
+        except np.linalg.LinAlgError:
+            return None
+    is_definite = (factor.diagonal() ** 2 > margin * np.maximum(matrix.diagonal(), typical)).all()
+    return factor if is_definite else None
+
+
+def lifted_cholesky_factor(matrix: Matrix) -> Matrix | None:
+    """Return a Cholesky factor, raising the diagonal in place where rounding has made the matrix singular."""
+    diagonal = matrix.diagonal().copy()
+    for lift in DIAGONAL_LIFTS:
+        np.fill_diagonal(matrix, np.where(diagonal == 0, diagonal.max(), diagonal * (1 + lift)))
+        factor = cholesky_factor(matrix, margin=0.0)
+        if factor is not None:
+            return factor
+    return None
+
+
+def cholesky_solve(factor: Matrix, rhs: Vector) -> Vector:
+    """Solve a linear system from its upper Cholesky factor."""
+    return linalg.lapack.dpotrs(factor, rhs)[0] if len(factor) else rhs
+
+
+def norm(vector: Vector) -> float:
+    """Return the Euclidean norm, with no overflow in the squares."""
+    return float(linalg.blas.dnrm2(vector)) if len(vector) else 0.0
+
+
+def row_norms(A: Any) -> Vector:
+    """Return the Euclidean norm of each row."""
+    return np.sqrt(A.power(2).sum(axis=1) if is_sparse(A) else np.einsum("ij,ij->i", A, A))
+
+
+def column_sums(A: Any, values: Vector) -> Vector:
+    """Return [1 A].T @ values."""
+    sums = np.empty(A.shape[1] + 1, values.dtype)
+    sums[0], sums[1:] = values.sum(), values @ A
+    return sums
+
+
+def square_sums(A: Any, values: Vector) -> Vector:
+    """Return (A**2).T @ values."""
+    return values @ A.power(2) if is_sparse(A) else np.einsum("ij,ij,i->j", A, A, values)
+
+
+def scale_rows(A: Any, values: Vector) -> Any:
+    """Return A with each row multiplied by its value."""
+    if is_sparse(A):
+        return type(A)((A.data * np.repeat(values, np.diff(A.indptr)), A.indices, A.indptr), shape=A.shape)
+    return A * values[:, None]
+
+
+def weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
+    """Return A.T @ diag(values) @ B as an array."""
+    if values is not None and A is B and values.min() >= 0:
+        A = B = scale_rows(A, np.sqrt(values))  # a symmetric product takes half the work
+    elif values is not None:
+        A = scale_rows(A, values)
+    product = A.T @ B
+    return product.toarray() if is_sparse(product) else product

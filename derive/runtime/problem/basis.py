@@ -1,0 +1,109 @@
+"""The coordinates in which a solver moves one linear predictor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Vector, is_sparse
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The coordinates theta of one linear predictor: an intercept, then standardized columns.
+
+    A block's `matrix` is (X[:, keep] - shift) @ whitening. Each of the three is None unless accuracy calls
+    for it, so usually the matrix is X itself. Centring and scaling are applied to the sums instead.
+    """
+
+    intercept: bool
+    centre: Vector  # of the matrix's columns
+    scale: Vector
+    spread: Vector  # of X's columns
+    keep: Any = None
+    shift: Vector | None = None
+    whitening: Matrix | None = None
+    gram: Matrix | None = None  # of the standardized columns, with the ridge, where it was formed
+
+    @staticmethod
+    def constant(intercept: bool = True) -> Basis:
+        """Return the basis of a predictor with no columns."""
+        return Basis(intercept, np.empty(0), np.empty(0), np.empty(0))
+
+    @cached_property
+    def first_coef(self) -> int:
+        """The place in theta at which the coefficients begin."""
+        return 1 if self.intercept else 0
+
+    @cached_property
+    def size(self) -> int:
+        """The number of coordinates."""
+        return self.first_coef + len(self.scale)
+
+    @property
+    def dropped(self) -> Any:
+        """The columns of X that are left out."""
+        columns = np.arange(len(self.spread))
+        return columns[:0] if self.keep is None else np.delete(columns, self.keep)
+
+    @cached_property
+    def _with_intercept(self) -> tuple[Vector, Vector]:
+        return np.concatenate([[0.0], self.centre]), np.concatenate([[1.0], self.scale])
+
+    def matrix(self, X: Any, dtype: Any = float) -> Any:
+        """Return the matrix of a block of X."""
+        A = X if self.keep is None else X[:, self.keep]
+        A = A.astype(dtype, copy=not (is_sparse(A) or A.flags.aligned))  # BLAS takes only aligned memory
+        if self.shift is not None and is_sparse(A):  # only columns without a zero are shifted
+            A = type(A)((A.data - self.shift[A.indices], A.indices, A.indptr), shape=A.shape)
+        elif self.shift is not None:
+            A = A - self.shift
+        return A if self.whitening is None else A @ self.whitening
+
+    def standardized(self, X: Any) -> Any:
+        """Return the matrix that multiplies theta itself, with its column of ones."""
+        A, ones = self.matrix(X), np.ones((X.shape[0], self.first_coef))
+        if not is_sparse(A):
+            return np.hstack([ones, (A - self.centre) / self.scale])
+        from scipy import sparse
+
+        assert not self.centre.any(), "centring would make the matrix dense"
+        return sparse.hstack([sparse.csr_array(ones), A.multiply(1 / self.scale)], format="csr")
+
+    def on_matrix(self, theta: Any) -> tuple[Any, Any]:
+        """Return the intercept and the coefficients of the matrix. A matrix theta is taken by columns."""
+        coef = (theta[self.first_coef :].T / self.scale).T
+        return theta[0] - self.centre @ coef if self.intercept else np.zeros(theta.shape[1:]), coef
+
+    def on_columns(self, theta: Any) -> tuple[Any, Any]:
+        """Return the intercept and the coefficients of X."""
+        intercept, coef = self.on_matrix(theta)
+        coef = coef if self.whitening is None else self.whitening @ coef
+        intercept = intercept if self.shift is None else intercept - self.shift @ coef
+        if self.keep is None:
+            return intercept, coef
+        padded = np.zeros((len(self.spread), *theta.shape[1:]), coef.dtype)
+        padded[self.keep] = coef
+        return intercept, padded
+
+    def coordinates(self, intercept: float, coef: Vector) -> Vector:
+        """Undo `on_columns`. The coefficients of dropped columns are taken to be 0."""
+        coef = coef if self.keep is None else coef[self.keep]
+        centre = self.centre if self.shift is None else self.centre + self.shift
+        on_matrix = coef if self.whitening is None else np.linalg.solve(self.whitening, coef)
+        scaled = on_matrix * self.scale
+        return np.r_[intercept + centre @ coef, scaled] if self.intercept else scaled
+
+    def by_theta(self, sums: Any) -> Any:
+        """Turn derivatives by the matrix's intercept and coefficients (axis 0) into those by theta."""
+        centres, scales = self._with_intercept
+        result = ((sums.T - sums[0][..., None] * centres) / scales).T
+        return result if self.intercept else result[1:]
+
+    def only(self, columns: Any) -> Basis:
+        """Return the basis of some columns; this one must keep all and have no whitening."""
+        shift = None if self.shift is None else self.shift[columns]
+        return Basis(self.intercept, self.centre[columns], self.scale[columns], self.spread, columns, shift)

@@ -1,0 +1,39 @@
+"""A model's whole loss as a function of y and eta, for what works outside a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Values
+from derive.runtime.data.blocks import Block
+from derive.runtime.model import Model
+from derive.runtime.problem.row_loss import Derivatives, RowLoss
+
+
+class PointwiseLoss:
+    """The loss with every other parameter held. Arguments broadcast, and nothing checks or warns."""
+
+    def __init__(self, model: Model, params: Mapping[str, Values]) -> None:
+        self.model, self._loss = model, RowLoss.holding(model, params)
+
+    def value(self, y: Values, eta: Values) -> Any:
+        """Return the whole loss, with its constant."""
+        return self._terms(0, y, eta).value
+
+    def slope(self, y: Values, eta: Values) -> Any:
+        """Return the derivative in eta."""
+        return self._terms(1, y, eta).first[0]
+
+    def slope_and_curvature(self, y: Values, eta: Values) -> tuple[Any, Any]:
+        """Return the first and the second derivative in eta."""
+        terms = self._terms(2, y, eta)
+        return terms.first[0], terms.at(0, 0)
+
+    @np.errstate(all="ignore")
+    def _terms(self, order: int, y: Values, eta: Values) -> Derivatives:
+        y, eta = np.broadcast_arrays(np.asarray(y, dtype=float), np.asarray(eta, dtype=float))
+        terms = (self._loss.whole if order == 0 else self._loss)(order, Block((), {"y": y}), [eta])
+        return Derivatives.from_flat(np.broadcast_arrays(y, *terms.flat())[1:], 1)

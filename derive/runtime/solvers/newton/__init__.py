@@ -1,0 +1,1 @@
+"""Newton's method: its Hessians, steps, line search and stopping rules."""

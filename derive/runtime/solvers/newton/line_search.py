@@ -1,0 +1,91 @@
+"""Searches along one direction."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from derive.runtime.arrays import Vector
+from derive.runtime.problem.objective import Point, Problem
+
+MOST_LINE_TRIALS = 50
+MOST_LINE_REFINEMENTS = 5  # after a lower point has been found
+# The curvature condition: the fraction of the first slope that may be left at an accepted point.
+FULL_STEP_SLOPE_LEFT = 0.35  # under 1/e, which Newton's step leaves on the steep side of an exponential
+BRACKETED_SLOPE_LEFT = 0.5
+OVERSHOOT_SLOPE = 0.5  # the same, for a slope that has turned upward
+LINE_EXPANSION = 3
+# Where in a bracket the next trial lies: at the secant's root within these bounds, or else early.
+EARLIEST_TRIAL, LATEST_TRIAL, BLIND_TRIAL = 0.1, 0.7, 0.2
+PLATEAU_PROBES = (30, 150)  # in steps: far enough for any minimum ahead to show
+
+
+@dataclass(eq=False)
+class _Bracket:
+    """Step lengths before and past the minimum, with the slopes there."""
+
+    low_slope: float
+    low: float = 0.0
+    high: float = np.inf
+    high_slope: float = np.nan
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(np.isfinite(self.high))
+
+    def narrow(self, step_length: float, slope: float, is_lower: bool) -> None:
+        if is_lower and slope < 0:
+            self.low, self.low_slope = step_length, slope
+        else:
+            self.high, self.high_slope = step_length, slope
+
+    def next_trial(self) -> float:
+        if not self.is_closed:
+            return LINE_EXPANSION * self.low
+        secant = self.low_slope / (self.low_slope - self.high_slope) if self.high_slope > 0 else BLIND_TRIAL
+        return self.low + (self.high - self.low) * min(max(secant, EARLIEST_TRIAL), LATEST_TRIAL)
+
+
+def line_search(
+    problem: Problem, start: Point, step: Vector, noise: float, order: int = 1, longest: float = 1.0
+) -> tuple[Point, float]:
+    """Return a lower point, and the multiple of `step` that reaches it; that is 0 if there is none.
+
+    Close to an optimum, differences of values drown in `noise` long before slopes do, so slopes decide, as
+    in the approximate Wolfe conditions of Hager and Zhang (2005). The first trial is evaluated to `order`.
+    """
+    first_slope = problem.slope(start, step, 1)
+    best, best_length = start, 0.0
+    if not first_slope < 0:
+        return best, best_length
+    bracket, step_length, refinements = _Bracket(first_slope), 1.0, 0
+    slope_left = FULL_STEP_SLOPE_LEFT
+    for _ in range(MOST_LINE_TRIALS):
+        trial = problem.evaluate(start.theta + step_length * step, order)
+        slope = problem.slope(trial, step, -1) if trial.finite else np.nan
+        is_lower = trial.finite and trial.value <= best.value + noise
+        is_just_past = slope <= -OVERSHOOT_SLOPE * first_slope and trial.value <= best.value + noise / 2
+        if is_lower and (slope <= 0 or is_just_past):
+            best, best_length = trial, step_length
+            if slope >= slope_left * first_slope:
+                break
+        bracket.narrow(step_length, slope, is_lower)
+        if best_length > 0:
+            refinements += 1
+        if refinements > MOST_LINE_REFINEMENTS or (not bracket.is_closed and step_length >= longest):
+            break
+        step_length, order = bracket.next_trial(), 1
+        slope_left = BRACKETED_SLOPE_LEFT if bracket.is_closed else 0.0
+    return best, best_length
+
+
+def never_rises(problem: Problem, point: Point, move: Vector, noise: float, slope_noise: float) -> bool:
+    """Tell whether the objective is neither higher nor rising after a long move, as it is past an optimum."""
+    far = problem.evaluate(point.theta + move)
+    return far.value <= point.value + noise and not abs(problem.slope(far, move, -1)) > slope_noise
+
+
+def diverges(problem: Problem, point: Point, step: Vector, decrease: float, noise: float) -> bool:
+    """Tell whether a step that predicts next to no `decrease` points along a plateau that never turns up."""
+    return all(never_rises(problem, point, far * step, noise + decrease, decrease) for far in PLATEAU_PROBES)

@@ -1,0 +1,49 @@
+"""The natural units of a problem, in which a step of 1 changes the fit by about the spread of its noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from derive.runtime.arrays import Vector
+from derive.runtime.numerics.linalg import EPSILON, norm
+from derive.runtime.problem.objective import Point, Problem
+
+PREDICTOR_ROUNDING = 8 * EPSILON  # of a linear predictor, relative to its size
+LEAST_CURVATURE = 1e-290  # keeps a scale positive where every row's curvature has underflowed
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """The change in each coordinate that matters to the fit."""
+
+    each: Vector
+    typical: Vector  # the ordinary curvature of each coordinate, in these units
+    rounding: float  # the size of a step that is only rounding
+
+    def size(self, step: Vector) -> float:
+        """Return the largest coordinate of a step, in these units."""
+        return float(np.abs(step / self.each).max(initial=0.0))
+
+
+def natural_units(problem: Problem, point: Point, eta_unit: float | None = None) -> Units:
+    """Return for each variable the mean |slope| over the mean |curvature|, within plausible bounds.
+
+    Near a cusp the curvature says nothing, so the caller gives `eta_unit` instead.
+    """
+    each, typical, rounding = np.empty(problem.size), np.empty(problem.size), 0.0
+    for k, (variable, span) in enumerate(problem.placed()):
+        if not variable.basis.size:
+            continue
+        slope, curvature = point.slope_sizes[k], point.curvature_sizes[k]
+        size = norm(point.theta[span]) + (point.eta_size if k == 0 else 0.0)
+        widest = 1.0 if variable.is_linked else max(size, 1.0)
+        unit = slope / curvature if slope < widest * curvature else widest
+        if k == 0 and eta_unit:
+            unit = eta_unit
+        resolution = PREDICTOR_ROUNDING * (size + 1 if variable.is_linked else size)
+        each[span] = unit = max(unit, resolution) or widest
+        typical[span] = max(slope * unit, 0.0 if eta_unit else curvature * unit * unit, LEAST_CURVATURE)
+        rounding = max(rounding, resolution / unit)
+    return Units(each, typical, rounding)

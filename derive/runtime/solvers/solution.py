@@ -1,0 +1,39 @@
+"""What a solver is asked, and what it gives back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from derive.runtime.arrays import Vector
+from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.solvers.outcome import Budget, Outcome
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """An outcome, with the problem in whose coordinates it is given."""
+
+    problem: Problem
+    outcome: Outcome
+    method: str  # as a summary names it
+
+    @property
+    def theta(self) -> Vector:
+        """The coordinates at which the solver stopped."""
+        return self.outcome.theta.astype(float)
+
+    def mean_loss(self) -> float:
+        """Return the mean of the model's kernel there, without the penalty."""
+        return self.outcome.value - self.problem.penalty(self.theta)
+
+
+class PreparedProblem(Protocol):
+    """A problem for which a solver has done all the work that does not depend on the start."""
+
+    @property
+    def problem(self) -> Problem:
+        """The problem, in the solver's coordinates."""
+
+    def solve(self, budget: Budget, start: Coefficients | None = None) -> Solution:
+        """Minimize from a start, or from starts of the solver's own."""

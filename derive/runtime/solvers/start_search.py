@@ -1,0 +1,151 @@
+"""Searches over the variables' intercepts for a start, across many orders of magnitude."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import islice, product
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import Parts
+from derive.runtime.links import LINKS
+from derive.runtime.problem.objective import Problem
+
+MOST_SEEDS = 400  # past this many combinations, a seeded sample of them serves
+MOST_SEEDS_EXAMINED = 100  # each costs two passes
+TRIAL_CELLS = 32768  # rows times moves evaluated at once, so that they stay in cache
+SENSITIVITY_STEP = 1e-5  # relative; of the finite difference that tests a seed
+SENSITIVITY_AGREEMENT, SENSITIVITY_NOISE = 0.1, 1e-7  # of that difference with the slope: relative, absolute
+LEAST_SENSITIVITY = 3e-3  # a mean |slope| below this is the plateau near a parameter's limit
+
+RAY_DISTANCES = (0, 0.5, 1.2, 3, 7, 15, 40)  # tried at once along each ray, in its units
+MOST_RAY_SEARCHES = 60
+LEAST_RAY_GAIN = 0.05  # of a log-likelihood, or relative for a plain loss; a smaller gain is Newton's job
+# The rays are stretched while no move makes a row finite, and after a plain loss has fallen all the way.
+STRETCH_TO_FINITE, STRETCH_AFTER_FALL, LONGEST_STRETCH = 50, 20, 1e30
+
+
+def parameter_seeds(problem: Problem, spread: float) -> Matrix:
+    """Return plausible values of the variables after eta on their link scales, with and without y's units."""
+    guesses = {
+        "real": [0.3, -0.3, 2.0, -2.0, spread, -spread, spread / 5, -spread / 5],
+        "positive": [1.5, 5.0, spread, 4 * spread, spread**2, 1 / spread],
+        "unit": [0.4, 0.15, 0.8],
+    }
+    choices = []
+    for k, variable in enumerate(problem.variables[1:]):
+        jitter = 1.01 + 0.03 * k % 0.2  # a formula is often singular or symmetric at round or equal values
+        linked = LINKS[variable.parameter.link].link(np.array(guesses[variable.parameter.domain]) * jitter)
+        choices.append(linked[np.isfinite(linked)])
+    if np.prod([float(len(values)) for values in choices]) <= MOST_SEEDS:
+        return np.array(list(product(*choices)))
+    random = np.random.default_rng(0)
+    return np.array([[values[0], *random.choice(values, MOST_SEEDS)] for values in choices]).T
+
+
+def best_seeds(problem: Problem, theta: Vector, spread: float, count: int) -> list[Vector]:
+    """Return theta with each of the best few seeds as its variables after eta."""
+    seeds = parameter_seeds(problem, spread)
+    if not seeds.size:
+        return [theta]
+    moves = np.c_[np.zeros(len(seeds)), seeds]
+    faults, losses = _losses_after(problem, theta, moves)
+    best = np.lexsort((losses, faults))[:MOST_SEEDS_EXAMINED]
+    ranked = [_moved(problem, theta, moves[at]) for at in best]
+    return list(islice((seed for seed in ranked if _is_sensitive(problem, seed)), count)) or ranked[:1]
+
+
+def _is_sensitive(problem: Problem, theta: Vector) -> bool:
+    """Tell whether each parameter matters here, and the value changes as its slope says.
+
+    Near a parameter's limit the loss is a plateau, and far from the data it may be all rounding, and low.
+    """
+    unequal = np.linspace(1.0, 0.4, len(problem.variables) - 1)  # so that the changes cannot cancel
+    scales = [1.0 if variable.is_linked else np.abs(theta[span]).sum() for variable, span in problem.placed()]
+    here = problem.evaluate(theta, 2)
+    there = problem.evaluate(_moved(problem, theta, SENSITIVITY_STEP * np.r_[0.0, unequal] * scales))
+    expected = (here.gradient + there.gradient) @ (there.theta - theta) / 2
+    change = there.value - here.value
+    agrees = abs(change - expected) <= SENSITIVITY_AGREEMENT * abs(expected) + SENSITIVITY_NOISE
+    return bool(
+        change != 0 and agrees and (np.multiply(here.slope_sizes, scales)[1:] > LEAST_SENSITIVITY).all()
+    )
+
+
+def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
+    """Return theta with a move added to each variable's intercept."""
+    theta = theta.copy()
+    for (variable, span), amount in zip(problem.placed(), move, strict=True):
+        if variable.basis.intercept:
+            theta[span.start] += amount
+    return theta
+
+
+def _losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vector, Vector]:
+    """For each move of the intercepts, return how many rows have no finite loss, and the loss of the rest."""
+    read = problem.reader(theta)
+
+    def task(block: Block) -> Parts:
+        values, count = read(block), block.count
+        bare, faults, losses = replace(block, designs=()), [], []
+        for some in np.array_split(moves, np.ceil(len(moves) / max(TRIAL_CELLS // count, 1))):
+            tiled = bare.take(np.tile(np.arange(count), len(some)))
+            pairs = zip(values, some.T, strict=True)
+            moved = [(np.zeros(count) + value + move[:, None]).ravel() for value, move in pairs]
+            loss = tiled.weighted(problem.terms(0, tiled, moved).value).reshape(len(some), count)
+            finite = np.isfinite(loss)
+            faults.append((~finite).sum(axis=1))
+            losses.append(np.where(finite, loss / problem.rows.total, 0.0).sum(axis=1))
+        return np.concatenate(faults), np.concatenate(losses)
+
+    faults, losses = problem.rows.reduce(task)
+    return faults, losses
+
+
+def _rays(problem: Problem, spread: float) -> Matrix:
+    """Return the moves of one intercept at a time, up and down, in each unit that it may have."""
+    rays = []
+    for k, (variable, axis) in enumerate(zip(problem.variables, np.eye(len(problem.variables)), strict=True)):
+        if not variable.basis.intercept:
+            continue
+        if variable.is_linked:
+            units = [1.0]
+        else:
+            units = [spread] if k == 0 and problem.structure.location else [1.0, spread]
+        rays += [sign * unit * axis for unit in units for sign in (1, -1)]
+    return np.array(rays)
+
+
+def _best_on_rays(faults: Matrix, losses: Matrix, likelihood: bool) -> tuple[int, int]:
+    """Return a ray and a distance along it. The first column of each matrix is the present point."""
+    if faults.min() < faults[0, 0]:
+        return divmod(int(np.lexsort((losses.ravel(), faults.ravel()))[0]), faults.shape[1])
+    # Going on only while each step gains keeps a parameter off the plateau near its limit.
+    least_gain = LEAST_RAY_GAIN if likelihood else LEAST_RAY_GAIN * np.abs(losses[:, 1:])
+    gains = (np.diff(losses) < -least_gain) & (faults[:, 1:] == faults[0, 0])
+    ends = np.count_nonzero(np.logical_and.accumulate(gains, axis=1), axis=1)
+    ray = int(np.argmin(losses[np.arange(len(ends)), ends]))
+    return ray, ends[ray]
+
+
+def tuned_start(problem: Problem, theta: Vector, spread: float) -> Vector:
+    """Move one intercept at a time, by steps of any size, until none is grossly wrong (a pattern search)."""
+    rays, stretch = _rays(problem, spread), 1.0
+    if not len(rays):
+        return theta
+    for _ in range(MOST_RAY_SEARCHES):
+        moves = rays[:, None] * stretch * np.array(RAY_DISTANCES)[:, None]  # (rays, distances, variables)
+        found = _losses_after(problem, theta, moves.reshape(-1, len(problem.variables)))
+        faults, losses = (values.reshape(moves.shape[:2]) for values in found)
+        if faults.min() == faults[0, 0] > 0 and stretch < LONGEST_STRETCH:
+            stretch *= STRETCH_TO_FINITE
+            continue
+        ray, distance = _best_on_rays(faults, losses, problem.likelihood)
+        if distance == 0:
+            break
+        theta = _moved(problem, theta, moves[ray, distance])
+        fell_all_the_way = distance == len(RAY_DISTANCES) - 1 and not problem.likelihood
+        stretch = stretch * STRETCH_AFTER_FALL if fell_all_the_way else 1.0
+    return theta
