@@ -4,12 +4,13 @@ load         path, catalog name or dict  ->  spec
 derive       spec                        ->  derivation: loss, objective and facts, or CDF and inverse
 lower        derivation                  ->  kernel: stable expressions and their derivatives
 steps        kernel                      ->  numbered equations, each with its reason; only on demand
-emit         kernel                      ->  Python source, which cites the equations if it is given them
+emit         kernel                      ->  Python source in one of the styles, which may cite the equations
              steps                       ->  LaTeX, Markdown and text
 verify       source and spec             ->  findings
 """
 
 import linecache
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -17,10 +18,10 @@ from functools import cached_property
 from hashlib import sha256
 from types import ModuleType
 
-from derive.emit.code.bundle import standalone
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
 from derive.emit.documents.explanation import Explanation
+from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning
 from derive.lowering.model import lower_model
 from derive.spec.loading import Source, faults_of, load
@@ -45,10 +46,10 @@ class Artifact:
     """All that one spec yields. The code is there at once; the derivation is written when it is asked for."""
 
     spec: Spec
+    mathematics: Mathematics  # what the emitter of any style takes
     uncited_source: str  # of `module`; its docstrings cite no equations
     module: ModuleType
     check_code: Callable[[bool], list[Finding]]  # quick or in full
-    write_source: Callable[[Mapping[str, int]], str]  # given the number of each labelled equation
     write_steps: Callable[[], Steps]
 
     @cached_property
@@ -58,17 +59,25 @@ class Artifact:
     @cached_property
     def source(self) -> str:
         """The module as it is written to a file: it imports derive.runtime, and cites the derivation."""
-        return self.write_source(self.steps.equations)
+        return self.source_in("linked")
+
+    def source_in(self, style: str) -> str:
+        """Return the file of one style, which cites the derivation."""
+        return style_named(style).source(self.mathematics, self.steps.equations)
+
+    def module_in(self, style: str) -> ModuleType:
+        """Return the module of one style. It cites no equations, so the derivation need not be written."""
+        return _run(self.spec.name, style_named(style).source(self.mathematics, {}))
 
     @property
     def explanation(self) -> Explanation:
         return Explanation(self.steps, self.uncited_source)  # the listing leaves docstrings out
 
-    def files(self) -> dict[str, str]:
+    def files(self, style: str = "standalone") -> dict[str, str]:
         """Return what `derive build` writes, by file name."""
         name, explanation = self.spec.name, self.explanation
         return {
-            f"{name}.py": standalone(self.source),
+            f"{name}.py": self.source_in(style),
             f"{name}.tex": explanation.latex(),
             f"{name}.md": explanation.markdown(),
         }
@@ -81,11 +90,15 @@ class Artifact:
 
 
 def _run(name: str, source: str) -> ModuleType:
-    """Return the module for source that we emitted. It stays out of sys.modules, so builds cannot clash."""
+    """Return the module for source that we emitted. It is not left in sys.modules, so builds cannot clash."""
     module = ModuleType(f"derive.built.{name}")
     filename = module.__file__ = f"<derive {name} {sha256(source.encode()).hexdigest()[:8]}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)  # for tracebacks
-    exec(compile(source, filename, "exec"), module.__dict__)
+    sys.modules[module.__name__] = module  # while it runs: a dataclass looks up the module that defines it
+    try:
+        exec(compile(source, filename, "exec"), module.__dict__)
+    finally:
+        sys.modules.pop(module.__name__, None)
     return module
 
 
@@ -97,10 +110,10 @@ def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
     mass = [check_mass(derivation, module)] if derivation.likelihood else []
     return Artifact(
         spec,
+        kernel,
         source,
         module,
         check_code=lambda quick: mass + check_accuracy(derivation, module, quick),
-        write_source=lambda equations: model_module(kernel, equations),
         write_steps=lambda: model_steps(kernel, symbols),
     )
 
@@ -111,10 +124,10 @@ def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
     module = _run(spec.name, source)
     return Artifact(
         spec,
+        derivation,
         source,
         module,
         check_code=lambda quick: check_transform(derivation, module, quick),
-        write_source=lambda equations: transform_module(derivation, equations),
         write_steps=lambda: transform_steps(derivation, symbols),
     )
 
@@ -135,14 +148,17 @@ def compile_spec(source: Source, symbols: Symbols = None) -> Artifact:
     return replace(artifact, write_steps=write_steps)
 
 
-def build(spec: Source) -> ModuleType:
+def build(spec: Source, style: str | None = None) -> ModuleType:
     """Return the module for a path, a catalog name, or a dict with a spec's keys.
 
+    `style` chooses the form of the code, as `derive build --style` does; the default is "linked".
     Raises SpecError for a faulty spec, and gives an AccuracyWarning where the code loses accuracy.
     """
     artifact = compile_spec(spec)
+    with faults_of(spec):
+        module = artifact.module if style is None else artifact.module_in(style)
     artifact.warn_of_inaccuracy()
-    return artifact.module
+    return module
 
 
 def explain(spec: Source, symbols: Symbols = None) -> Explanation:

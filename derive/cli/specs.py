@@ -46,6 +46,13 @@ def list_catalog(as_json: bool) -> None:
     help="The folder to write to.",
 )
 @click.option(
+    "--style",
+    metavar="STYLE",
+    default="standalone",
+    show_default=True,
+    help="The form of NAME.py: standalone, linked, textbook, torch or jax.",
+)
+@click.option(
     "--check", "only_check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date."
 )
 @_symbol_option
@@ -53,20 +60,23 @@ def list_catalog(as_json: bool) -> None:
 def build(
     specs: tuple[str, ...],
     output: Path,
+    style: str,
     only_check: bool,
     symbol: tuple[str, ...],
     typed: dict[str, Any] | None,
 ) -> None:
-    """Write a standalone module and its derivation.
+    """Write a module and its derivation.
 
     Each SPEC, a TOML file or a catalog name, gives NAME.py, NAME.tex and NAME.md.
 
     \b
     Example:
       derive build student_t my_loss.toml -o out
+      derive build logistic --style textbook -o out
       derive build --loss "abs(e)^p" --param p=1.5 --name power_loss -o out
     """
     from derive.pipeline import compile_spec
+    from derive.spec.loading import faults_of
 
     files: dict[str, str] = {}
     for source in specs if specs and typed is None else [one_spec(specs[0] if specs else None, typed)]:
@@ -74,7 +84,8 @@ def build(
         if f"{artifact.spec.name}.py".casefold() in map(str.casefold, files):
             raise ValueError(f"two specs are named {artifact.spec.name}; give one of them another `name`")
         artifact.warn_of_inaccuracy()
-        files |= artifact.files()
+        with faults_of(source):
+            files |= artifact.files(style)
     if not only_check:
         click.echo("\n".join(f"Wrote {path}" for path in write_emitted(output, files)))
     elif problems := drifted(output, files):
