@@ -6,9 +6,10 @@ Dask can run it again if a worker dies, and no partition stays in memory between
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING, replace
 from functools import partial, reduce
+from inspect import Parameter, Signature, signature
 from operator import methodcaller
 from typing import Any, TypeAlias
 from uuid import uuid4
@@ -24,7 +25,8 @@ from derive.runtime.data.rows import SAMPLING_RATIO, MemoryRows, Merge, Parts, a
 from derive.runtime.data.sampling import sample_marks
 from derive.runtime.data.validation import check_rows, column_names
 from derive.runtime.fitting.fit import fit_rows
-from derive.runtime.fitting.request import FitRequest, named_values
+from derive.runtime.fitting.options import option_fields, split_options
+from derive.runtime.fitting.request import FitRequest
 from derive.runtime.model import Model
 from derive.runtime.result import Fit
 
@@ -36,38 +38,39 @@ Pieces: TypeAlias = Sequence[Any]  # one partition of each argument
 _FAN_IN = 16  # results merged by one task: few tasks, and no worker holds many at once
 
 
-def fit(
-    module: SpecLike,
-    X: Any,
-    y: Any,
-    *,
-    sample_weight: Any = None,
-    offset: Any = None,
-    fit_intercept: bool = True,
-    fixed: Mapping[str, float] | None = None,
-    regress: Mapping[str, Any] | None = None,
-    censored: Any = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
-    cov: str | None = "auto",
-    tol: float = 1e-10,
-    max_iter: int = 200,
-    callback: Callable[[int, float], object] | None = None,
-) -> Fit:
+def fit(module: SpecLike, X: Any, y: Any, **options: Any) -> Fit:
     """Fit as the module's own `fit` does, on the current Dask scheduler.
 
     X and every other argument with rows is a Dask array, DataFrame or Series. A kinked loss is refused.
     """
     built = model_module(module)
-    model = built.MODEL
-    fixed, regress = named_values(fixed, "fixed"), named_values(regress, "regress")
-    request = FitRequest(model, fit_intercept, fixed, tuple(regress), l1, l2, cov, tol, max_iter, callback)
-    given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "censored": censored}
-    given |= {f"regress[{name!r}]": design for name, design in regress.items()}
-    given = {name: values for name, values in given.items() if values is not None or name in ("X", "y")}
-    rows = _DaskRows(partial(_open, model, request.regressed, tuple(given)), _partitions(given))
-    features = [column_names(design) if _is_table(design) else None for design in (X, *regress.values())]
+    request, arguments = split_options(built.MODEL, X, y, options)
+    given = {"X": X, "y": y}
+    labels = arguments.mapped(partial(_set_aside, given))
+    rows = _DaskRows(partial(_open, built.MODEL, labels, tuple(given)), _partitions(given))
+    features = [column_names(design) if _is_table(design) else None for design in arguments.designs]
     return fit_rows(request, built.SOLVERS, rows, features)
+
+
+def _with_keywords(function: Callable[..., Any]) -> Signature:
+    """Return the signature with the keywords of `fit` in place of **options, for help and completion."""
+    keywords = [
+        Parameter(
+            option.name, Parameter.KEYWORD_ONLY, default=None if option.default is MISSING else option.default
+        )
+        for option in option_fields(RowArguments) + option_fields(FitRequest)
+    ]
+    *positional, _ = signature(function).parameters.values()
+    return signature(function).replace(parameters=positional + keywords)
+
+
+fit.__signature__ = _with_keywords(fit)  # type: ignore[attr-defined]
+
+
+def _set_aside(given: dict[str, Any], label: str, values: Any) -> str:
+    """Keep a collection in `given`, and return its label, which tasks carry in its place."""
+    given[label] = values
+    return label
 
 
 def _is_table(values: Any) -> bool:
@@ -119,12 +122,10 @@ def _in_row_chunks(values: Any, name: str, X: Any) -> Any:
     return values.rechunk(chunks)
 
 
-def _open(model: Model, regressed: Sequence[str], names: Sequence[str], pieces: Pieces) -> MemoryRows:
+def _open(model: Model, labels: RowArguments, names: Sequence[str], pieces: Pieces) -> MemoryRows:
     """Return one partition as checked rows."""
     given = dict(zip(names, pieces, strict=True))
-    regress = {name: given[f"regress[{name!r}]"] for name in regressed}
-    weight, offset, censored = map(given.get, ("sample_weight", "offset", "censored"))
-    return RowArguments(given["X"], given["y"], weight, offset, censored, regress).checked(model)
+    return labels.mapped(lambda label, _: given[label]).checked(model)
 
 
 def _describe(number: int, open_rows: Callable[[Pieces], MemoryRows], pieces: Pieces) -> Parts:

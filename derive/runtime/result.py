@@ -100,6 +100,16 @@ class Fit(Predictor):
             raise ValueError("this fit was made with an offset, so predict needs one too")
         return super().predict(X, offset=offset)
 
+    @property
+    def estimates(self) -> dict[str, float]:
+        """The estimate of each of `names`."""
+        return {name: float(each.value) for name, each in zip(self.names, self._estimates(), strict=True)}
+
+    @property
+    def standard_errors(self) -> dict[str, float]:
+        """The standard error of each of `names`: NaN where there is none, and `cov_note` says why."""
+        return {name: float(each.se) for name, each in zip(self.names, self._estimates(), strict=True)}
+
     def conf_int(self, level: float = 0.95) -> Matrix:
         """Return (lower, upper) for each of `names`, made on the link scale and so inside each domain."""
         if not 0 < level < 1:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,25 @@ class RowArguments:
     regress: Mapping[str, Any] = field(default_factory=dict)  # a matrix, by the name of a parameter
     data: Mapping[str, Any] = field(default_factory=dict)  # a column, by its name in the formula
 
+    @property
+    def designs(self) -> tuple[Any, ...]:
+        """X, then the matrix of each other regressed parameter."""
+        return (self.X, *self.regress.values())
+
+    def mapped(self, change: Callable[[str, Any], Any]) -> RowArguments:
+        """Return these with `change(label, values)` in place of each array that was given."""
+
+        def changed(name: str, given: Any) -> Any:
+            if isinstance(given, Mapping):
+                return {key: change(f"{name}[{key!r}]", values) for key, values in given.items()}
+            return None if given is None else change(name, given)
+
+        return RowArguments(**{f.name: changed(f.name, getattr(self, f.name)) for f in fields(self)})
+
     def checked(self, model: Model) -> MemoryRows:
         """Return them as rows, or raise a ValueError that names the argument and its first bad row."""
         labels = ("X", *(f"regress[{name!r}]" for name in self.regress))
-        designs = tuple(map(as_matrix, (self.X, *self.regress.values()), labels))
+        designs = tuple(map(as_matrix, self.designs, labels))
         count = designs[0].shape[0]
         for design, label in zip(designs, labels, strict=True):
             check_rows(design, label, count)

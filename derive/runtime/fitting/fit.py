@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +11,11 @@ import numpy as np
 
 from derive.runtime.alerts import FitWarning
 from derive.runtime.covariance.estimators import estimate_covariance
-from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.rows import Rows
 from derive.runtime.data.validation import column_names
+from derive.runtime.fitting.options import split_options
 from derive.runtime.fitting.reporting import Features, criteria_fields, estimate_fields, fit_alerts
-from derive.runtime.fitting.request import FitRequest, named_values
+from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.model import Model
 from derive.runtime.problem.objective import Coefficients
@@ -24,34 +24,10 @@ from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import PreparedProblem, Solution
 
 
-def fit_model(
-    model: Model,
-    solvers: Sequence[Solver],
-    X: Any,
-    y: Any,
-    *,
-    sample_weight: Any = None,
-    offset: Any = None,
-    fit_intercept: bool = True,
-    fixed: Mapping[str, float] | None = None,
-    regress: Mapping[str, Any] | None = None,
-    censored: Any = None,
-    l1: float = 0.0,
-    l2: float = 0.0,
-    cov: str | None = "auto",
-    tol: float = 1e-10,
-    max_iter: int = 200,
-    callback: Callable[[int, float], object] | None = None,
-) -> Fit:
-    """Minimize the weighted mean of the model's loss, plus the penalty.
-
-    `tol` bounds the error left in the standardized coefficients, relative to the spread of the noise.
-    `callback(iteration, objective)` is called after each iteration.
-    """
-    fixed, regress = named_values(fixed, "fixed"), named_values(regress, "regress")
-    request = FitRequest(model, fit_intercept, fixed, tuple(regress), l1, l2, cov, tol, max_iter, callback)
-    rows = RowArguments(X, y, sample_weight, offset, censored, regress).checked(model)
-    return fit_rows(request, solvers, rows, [column_names(design) for design in (X, *regress.values())])
+def fit_model(model: Model, solvers: Sequence[Solver], X: Any, y: Any, **options: Any) -> Fit:
+    """Minimize the weighted mean of the model's loss, plus the penalty. See `split_options`."""
+    request, arguments = split_options(model, X, y, options)
+    return fit_rows(request, solvers, arguments.checked(model), list(map(column_names, arguments.designs)))
 
 
 def fit_rows(request: FitRequest, solvers: Sequence[Solver], rows: Rows, features: Features) -> Fit:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
@@ -27,11 +26,11 @@ class FitRequest:
     model: Model
     fit_intercept: bool = True
     fixed: Mapping[str, float] = field(default_factory=dict)
-    regressed: tuple[str, ...] = ()
+    regressed: tuple[str, ...] = field(default=(), metadata={"keyword": False})  # the keys of regress
     l1: float = 0.0
     l2: float = 0.0
     cov: str | None = "auto"
-    tol: float = 1e-10
+    tol: float = 1e-10  # of the standardized coefficients, relative to the spread of the noise
     max_iter: int = 200
     callback: Callable[[int, float], object] | None = None
 
@@ -90,10 +89,3 @@ class FitRequest:
             )
 
         return Problem(loss, loss, rows, tuple(map(variable, loss.variables)))
-
-
-def named_values(argument: Any, name: str) -> dict[str, Any]:
-    """Return `fixed` or `regress` as a dict."""
-    if argument is not None and not isinstance(argument, Mapping):
-        raise ValueError(f"{name} must be a dict whose keys are names of parameters")
-    return dict(argument or {})
