@@ -1,7 +1,7 @@
 """Functions that stand for a whole unstable pattern, each with a derivative that is stable too.
 
-`numpy_name` is what emitted code calls (see derive/runtime/numerics/special.py), `plain` the pattern itself,
-and `bounds` the range that `Signs` may assume.
+`plain` is the pattern itself, and `bounds` the range that `Signs` may assume. What emitted code calls each
+one is in derive/emit/code/numpy_names.py.
 """
 
 import math
@@ -17,7 +17,6 @@ NEGATIVE = Interval.between(-math.inf, 0)
 
 
 class Special(RealFunction):
-    numpy_name: ClassVar[str]
     bounds: ClassVar[Interval] = REAL
 
     @staticmethod
@@ -32,10 +31,9 @@ class Special(RealFunction):
         return None if plain is None else plain._eval_evalf(precision)
 
 
-def _special(name: str, numpy_name: str, plain: Any, *slopes: Any, bounds: Interval = REAL) -> Any:
+def _special(name: str, plain: Any, *slopes: Any, bounds: Interval = REAL) -> Any:
     """Define a function by its plain form and its derivative in each argument."""
     members = {
-        "numpy_name": numpy_name,
         "bounds": bounds,
         "plain": staticmethod(plain),
         "fdiff": lambda self, argindex=1: sp.S(slopes[argindex - 1](*self.args)),
@@ -47,151 +45,117 @@ def _special(name: str, numpy_name: str, plain: Any, *slopes: Any, bounds: Inter
 exp, log = sp.exp, sp.log
 
 # y - eta, kept whole so that nothing multiplies it out.
-Error: Any = _special("Error", "", lambda y, eta: y - eta, lambda y, eta: 1, lambda y, eta: -1)
+Error: Any = _special("Error", lambda y, eta: y - eta, lambda y, eta: 1, lambda y, eta: -1)
 # A parameter with a log link. Unlike exp(eta) it is taken to be of moderate size.
-Natural: Any = _special("Natural", "np.exp", exp, lambda t: Natural(t), bounds=POSITIVE)
+Natural: Any = _special("Natural", exp, lambda t: Natural(t), bounds=POSITIVE)
 
-Softplus: Any = _special(
-    "Softplus", "softplus", lambda z: log(1 + exp(z)), lambda z: Expit(z), bounds=POSITIVE
-)
-Expit: Any = _special(
-    "Expit", "expit", lambda z: 1 / (1 + exp(-z)), lambda z: Expit(z) * Expit(-z), bounds=UNIT
-)
+Softplus: Any = _special("Softplus", lambda z: log(1 + exp(z)), lambda z: Expit(z), bounds=POSITIVE)
+Expit: Any = _special("Expit", lambda z: 1 / (1 + exp(-z)), lambda z: Expit(z) * Expit(-z), bounds=UNIT)
 LogAddExp: Any = _special(
     "LogAddExp",
-    "np.logaddexp",
     lambda a, b: log(exp(a) + exp(b)),
     lambda a, b: Expit(a - b),
     lambda a, b: Expit(b - a),
 )
 LogSoftplus: Any = _special(
     "LogSoftplus",
-    "log_softplus",
     lambda z: log(log(1 + exp(z))),
     lambda z: exp(-Softplus(-z) - LogSoftplus(z)),
 )
 
-Tanh: Any = _special("Tanh", "np.tanh", sp.tanh, lambda z: Sech(z) ** 2, bounds=Interval.between(-1, 1))
-Sech: Any = _special("Sech", "sech", lambda z: 1 / sp.cosh(z), lambda z: -Sech(z) * Tanh(z), bounds=POSITIVE)
-LogCosh: Any = _special("LogCosh", "log_cosh", lambda z: log(sp.cosh(z)), Tanh, bounds=NONNEGATIVE)
+Tanh: Any = _special("Tanh", sp.tanh, lambda z: Sech(z) ** 2, bounds=Interval.between(-1, 1))
+Sech: Any = _special("Sech", lambda z: 1 / sp.cosh(z), lambda z: -Sech(z) * Tanh(z), bounds=POSITIVE)
+LogCosh: Any = _special("LogCosh", lambda z: log(sp.cosh(z)), Tanh, bounds=NONNEGATIVE)
 AtanTail: Any = _special(
-    "AtanTail", "atan_tail", lambda z: sp.pi / 2 + sp.atan(z), lambda z: 1 / (1 + z**2), bounds=POSITIVE
+    "AtanTail", lambda z: sp.pi / 2 + sp.atan(z), lambda z: 1 / (1 + z**2), bounds=POSITIVE
 )
-LogAtanExp: Any = _special(
-    "LogAtanExp", "log_atan_exp", lambda z: log(sp.atan(exp(z))), lambda z: AtanExpSlope(z)
-)
+LogAtanExp: Any = _special("LogAtanExp", lambda z: log(sp.atan(exp(z))), lambda z: AtanExpSlope(z))
 AtanExpSlope: Any = _special(
     "AtanExpSlope",
-    "atan_exp_slope",
     lambda z: Sech(z) / (2 * sp.atan(exp(z))),
     lambda z: -AtanExpSlope(z) * (Tanh(z) + AtanExpSlope(z)),
     bounds=UNIT,
 )
 
-LogPhi: Any = _special(
-    "LogPhi", "special.log_ndtr", lambda z: log(Phi(z)), lambda z: Mills(z), bounds=NEGATIVE
-)
+LogPhi: Any = _special("LogPhi", lambda z: log(Phi(z)), lambda z: Mills(z), bounds=NEGATIVE)
 Mills: Any = _special(
-    "Mills", "mills", lambda z: normal_density(z) / Phi(z), lambda z: -Mills(z) * MillsGap(z), bounds=POSITIVE
+    "Mills", lambda z: normal_density(z) / Phi(z), lambda z: -Mills(z) * MillsGap(z), bounds=POSITIVE
 )
-LogMills: Any = _special("LogMills", "log_mills", lambda z: log(Mills(z)), lambda z: -MillsGap(z))
+LogMills: Any = _special("LogMills", lambda z: log(Mills(z)), lambda z: -MillsGap(z))
 MillsGap: Any = _special(
-    "MillsGap", "mills_gap", lambda z: z + Mills(z), lambda z: 1 - Mills(z) * MillsGap(z), bounds=POSITIVE
+    "MillsGap", lambda z: z + Mills(z), lambda z: 1 - Mills(z) * MillsGap(z), bounds=POSITIVE
 )
 
-Log1mExp: Any = _special(
-    "Log1mExp", "log1mexp", lambda z: log(1 - exp(-z)), lambda z: 1 / Expm1(z), bounds=NEGATIVE
-)
+Log1mExp: Any = _special("Log1mExp", lambda z: log(1 - exp(-z)), lambda z: 1 / Expm1(z), bounds=NEGATIVE)
 # The same at z = exp(t), which would underflow.
 LogGompertz: Any = _special(
     "LogGompertz",
-    "log_gompertz",
     lambda t: log(1 - exp(-exp(t))),
     lambda t: GompertzSlope(t),
     bounds=NEGATIVE,
 )
 GompertzSlope: Any = _special(
     "GompertzSlope",
-    "gompertz_slope",
     lambda t: exp(t) / (exp(exp(t)) - 1),
     lambda t: GompertzCurvature(t),
     bounds=UNIT,
 )
 GompertzCurvature: Any = _special(
     "GompertzCurvature",
-    "gompertz_curvature",
     lambda t: GompertzSlope(t) * (1 - exp(t) - GompertzSlope(t)),
     bounds=NEGATIVE,
 )
 
-Expm1MinusX: Any = _special(
-    "Expm1MinusX", "expm1_minus_x", lambda z: exp(z) - 1 - z, lambda z: Expm1(z), bounds=NONNEGATIVE
-)
+Expm1MinusX: Any = _special("Expm1MinusX", lambda z: exp(z) - 1 - z, lambda z: Expm1(z), bounds=NONNEGATIVE)
 XMinusLog1p: Any = _special(
-    "XMinusLog1p", "x_minus_log1p", lambda z: z - log(1 + z), lambda z: z / (1 + z), bounds=NONNEGATIVE
+    "XMinusLog1p", lambda z: z - log(1 + z), lambda z: z / (1 + z), bounds=NONNEGATIVE
 )
 Pow1pm1: Any = _special(
     "Pow1pm1",
-    "pow1pm1",
     lambda z, k: (1 + z) ** k - 1,
     lambda z, k: k * (1 + z) ** (k - 1),
     lambda z, k: (1 + z) ** k * Log1p(z),
 )
-XLogY: Any = _special(
-    "XLogY", "special.xlogy", lambda x, y: x * log(y), lambda x, y: log(y), lambda x, y: x / y
-)
+XLogY: Any = _special("XLogY", lambda x, y: x * log(y), lambda x, y: log(y), lambda x, y: x / y)
 
 # (exp(z) - 1)/z, and its n-th derivative.
-Exprel: Any = _special(
-    "Exprel", "special.exprel", lambda z: (exp(z) - 1) / z, lambda z: ExprelSlope(z, 1), bounds=POSITIVE
-)
+Exprel: Any = _special("Exprel", lambda z: (exp(z) - 1) / z, lambda z: ExprelSlope(z, 1), bounds=POSITIVE)
 ExprelSlope: Any = _special(
     "ExprelSlope",
-    "exprel_slope",
     lambda z, n: sp.hyper([n + 1], [n + 2], z) / (n + 1),
     lambda z, n: ExprelSlope(z, n + 1),
     bounds=POSITIVE,
 )
-LogExprel: Any = _special(
-    "LogExprel", "log_exprel", lambda z: log(Exprel(z)), lambda z: ExprelSlope(z, 1) / Exprel(z)
-)
+LogExprel: Any = _special("LogExprel", lambda z: log(Exprel(z)), lambda z: ExprelSlope(z, 1) / Exprel(z))
 
-LogGamma: Any = _special("LogGamma", "special.gammaln", lambda a: log(abs(sp.gamma(a))), lambda a: Digamma(a))
-Digamma: Any = _special("Digamma", "special.digamma", sp.digamma, lambda a: Trigamma(a))
-Trigamma: Any = _special("Trigamma", "trigamma", sp.trigamma, lambda a: sp.polygamma(2, a), bounds=POSITIVE)
+LogGamma: Any = _special("LogGamma", lambda a: log(abs(sp.gamma(a))), lambda a: Digamma(a))
+Digamma: Any = _special("Digamma", sp.digamma, lambda a: Trigamma(a))
+Trigamma: Any = _special("Trigamma", sp.trigamma, lambda a: sp.polygamma(2, a), bounds=POSITIVE)
 # a * trigamma(a), which stays near 1 where trigamma(a) times a^2 would overflow.
-ScaledTrigamma: Any = _special(
-    "ScaledTrigamma", "scaled_trigamma", lambda a: a * sp.trigamma(a), bounds=POSITIVE
-)
+ScaledTrigamma: Any = _special("ScaledTrigamma", lambda a: a * sp.trigamma(a), bounds=POSITIVE)
 # loggamma(a + k) - loggamma(a), and its derivatives in a.
 LogRising: Any = _special(
     "LogRising",
-    "log_rising",
     lambda a, k: sp.loggamma(a + k) - sp.loggamma(a),
     lambda a, k: DigammaRise(a, k),
     lambda a, k: Digamma(a + k),
 )
 DigammaRise: Any = _special(
     "DigammaRise",
-    "digamma_rise",
     lambda a, k: sp.digamma(a + k) - sp.digamma(a),
     lambda a, k: TrigammaRise(a, k),
     lambda a, k: Trigamma(a + k),
 )
-TrigammaRise: Any = _special(
-    "TrigammaRise", "trigamma_rise", lambda a, k: sp.trigamma(a + k) - sp.trigamma(a)
-)
-ScaledTrigammaRise: Any = _special(
-    "ScaledTrigammaRise", "scaled_trigamma_rise", lambda a, k: a**2 * TrigammaRise(a, k)
-)
+TrigammaRise: Any = _special("TrigammaRise", lambda a, k: sp.trigamma(a + k) - sp.trigamma(a))
+ScaledTrigammaRise: Any = _special("ScaledTrigammaRise", lambda a, k: a**2 * TrigammaRise(a, k))
 
 # Transforms alone use these three, and never differentiate them.
 # (exp(k t) - 1)/k, for a k that is the same in every row.
-Expm1Over: Any = _special("Expm1Over", "expm1_over", lambda k, t: (exp(k * t) - 1) / k)
+Expm1Over: Any = _special("Expm1Over", lambda k, t: (exp(k * t) - 1) / k)
 # 1 - I(p, q, x), which keeps the digits of a small x.
-BetaAbove: Any = _special("BetaAbove", "special.betaincc", lambda p, q, x: BetaI(q, p, 1 - x))
+BetaAbove: Any = _special("BetaAbove", lambda p, q, x: BetaI(q, p, 1 - x))
 # log(new / old), given also new - old.
-LogRatio: Any = _special("LogRatio", "log_ratio", lambda new, old, change: log(new / old))
+LogRatio: Any = _special("LogRatio", lambda new, old, change: log(new / old))
 
 
 class _KeepsSign(Special):
@@ -206,7 +170,6 @@ class _KeepsSign(Special):
 
 
 class Log1p(_KeepsSign):
-    numpy_name = "np.log1p"
     plain = staticmethod(lambda z: log(1 + z))
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
@@ -214,7 +177,6 @@ class Log1p(_KeepsSign):
 
 
 class Expm1(_KeepsSign):
-    numpy_name = "np.expm1"
     bounds = Interval.between(-1, math.inf)
     plain = staticmethod(lambda z: exp(z) - 1)
 
@@ -225,7 +187,6 @@ class Expm1(_KeepsSign):
 class Side(Special):
     """-1 below zero, and otherwise 1."""
 
-    numpy_name = "side_of"
     bounds = Interval.between(-1, 1, closed=True)
     plain = staticmethod(lambda z: sp.Piecewise((-1, z < 0), (1, True)))
 

@@ -19,12 +19,12 @@ class TailResults(Special):
     """All that one call returns: a log tail and its derivatives."""
 
 
-class _GammaResults(TailResults):
-    numpy_name = "log_gamma_tail"
+class GammaResults(TailResults):
+    """Of the incomplete gamma function."""
 
 
-class _BetaResults(TailResults):
-    numpy_name = "log_beta_tail"
+class BetaResults(TailResults):
+    """Of the incomplete beta function."""
 
 
 class LogTail(Special):
@@ -43,11 +43,11 @@ class LogTail(Special):
 
 
 class LogGammaTail(LogTail):
-    results, variables = _GammaResults, 2
+    results, variables = GammaResults, 2
 
 
 class LogBetaTail(LogTail):
-    results, variables = _BetaResults, 3
+    results, variables = BetaResults, 3
 
 
 def with_log_tails(expr: sp.Expr) -> sp.Expr:

@@ -12,8 +12,6 @@ from derive.spec.limits import MAX_DERIVATIVE_NODES
 class LogOrZero(RealFunction):
     """log(b), and 0 at b = 0: the factor in the derivative of b^k by k, where b^k vanishes faster."""
 
-    numpy_name = "log_or_zero"
-
     def fdiff(self, argindex: int = 1) -> sp.Expr:
         return 1 / self.args[0]
 

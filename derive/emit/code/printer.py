@@ -1,34 +1,16 @@
-"""One expression as NumPy source. Only what is listed here can be printed."""
+"""One expression as Python source. A target is a printer with a table of names; the default is NumPy."""
 
 from collections.abc import Collection, Mapping, Sequence
 
 import sympy as sp
 
+from derive.emit.code.numpy_names import NUMPY_NAMES
 from derive.errors import SpecError
 from derive.lowering.functions import Error, Label
 from derive.lowering.incomplete import Entry
 from derive.notation.numerals import one_log
 
-# By the name of the SymPy class. A class may instead have an attribute `numpy_name`.
-NUMPY_NAMES = {
-    **{name: f"np.{name}" for name in ("exp", "log", "sign", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{f"a{name}": f"np.arc{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{
-        name: f"special.{name}" for name in ("erf", "erfc", "erfinv", "erfcinv", "gamma", "beta", "polygamma")
-    },
-    "Abs": "np.abs",
-    "Max": "np.maximum",
-    "Min": "np.minimum",
-    "Phi": "special.ndtr",
-    "loggamma": "special.gammaln",
-}
-_CONSTANTS = {
-    sp.pi: "np.pi",
-    sp.E: "np.e",
-    sp.oo: "np.inf",
-    sp.nan: "np.nan",
-    sp.EulerGamma: "np.euler_gamma",
-}
+_CONSTANTS = (sp.pi, sp.E, sp.oo, sp.nan, sp.EulerGamma)
 COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
 Printed = tuple[str, int]  # the text, and how tightly it binds
 _EXACT_INTEGERS = 10**15  # smaller integers are exact as floats
@@ -40,11 +22,20 @@ _SIMPLE_TERMS = 100  # a coefficient with smaller terms is split, as in 2 * x / 
 class Printer:
     """Prints numbers before arrays within a product, so that NumPy multiplies each array only once."""
 
+    table: Mapping[str, str] = NUMPY_NAMES  # only what is listed can be printed
+    lacking = "NumPy and SciPy do not have"
+
     def __init__(self, names: Mapping[sp.Basic, str], rows: Collection[sp.Symbol] = ()) -> None:
         self.names, self.rows = names, frozenset(rows)
 
     def __call__(self, expr: sp.Basic) -> str:
         return self.printed(expr)[0]
+
+    def spelled(self, function: str) -> str:
+        """Return the target's name for a function or a constant, given that of its SymPy class."""
+        if function not in self.table:
+            raise SpecError(f"this formula leads to `{function}`, which {self.lacking}")
+        return self.table[function]
 
     def within(self, expr: sp.Basic, binding: int) -> str:
         text, own = self.printed(expr)
@@ -57,7 +48,7 @@ class Printer:
         if expr in self.names:
             return self.names[expr], ATOM
         if expr in _CONSTANTS:
-            return _CONSTANTS[expr], ATOM
+            return self.spelled(type(expr).__name__), ATOM
         if expr.is_Number:
             return self.number(expr)
         if (expr.is_Add or expr.is_Mul) and -expr in self.names:
@@ -118,7 +109,7 @@ class Printer:
 
     def power(self, base: sp.Expr, exponent: sp.Expr) -> Printed:
         if exponent == sp.S.Half:
-            return f"np.sqrt({self(base)})", ATOM
+            return f"{self.spelled('sqrt')}({self(base)})", ATOM
         text = self.within(base, ATOM)
         if base.is_Integer and not exponent.is_Rational:
             text += ".0"  # NumPy refuses an integer to a negative integer power
@@ -140,27 +131,23 @@ class Printer:
             operator = " & " if isinstance(expr, sp.And) else " | "
             return operator.join(self.within(part, ATOM) for part in sp.ordered(expr.args)), COMPARISON
         if isinstance(expr, sp.Not):
-            return f"np.logical_not({self(expr.args[0])})", ATOM
+            return f"{self.spelled('Not')}({self(expr.args[0])})", ATOM
         return self.printed(expr.to_nnf()) if isinstance(expr, sp.ITE) else (str(bool(expr)), ATOM)
 
     def cases(self, cases: Sequence[tuple[sp.Expr, sp.Basic]]) -> str:
         if not cases:
-            return "np.nan"
+            return self.spelled("NaN")
         value, condition = cases[0]
         return (
             self(value)
             if condition == sp.true
-            else f"np.where({self(condition)}, {self(value)}, {self.cases(cases[1:])})"
+            else f"{self.spelled('Piecewise')}({self(condition)}, {self(value)}, {self.cases(cases[1:])})"
         )
 
     def call(self, expr: sp.Basic) -> str:
         if isinstance(expr, sp.Piecewise):
             return self.cases(expr.args)
-        name = getattr(expr, "numpy_name", None) or NUMPY_NAMES.get(type(expr).__name__)
-        if name is None:
-            raise SpecError(
-                f"this formula leads to `{type(expr).__name__}`, which NumPy and SciPy do not have"
-            )
+        name = self.spelled(type(expr).__name__)
         if isinstance(expr, sp.Max | sp.Min):
             first, *others = map(self, sp.ordered(expr.args))
             for other in others:

@@ -1,6 +1,5 @@
-"""Expressions to the statements of a function: each shared part is named, and computed once."""
+"""Expressions to the statements of a function: lowering's assignments, named and printed for a target."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import sympy as sp
 
 from derive.emit.code.names import as_settled, suggest_name
 from derive.emit.code.printer import Printer
+from derive.lowering.cse import Assignments
 from derive.lowering.functions import Error, Label
 from derive.lowering.incomplete import Entry
 
@@ -35,29 +35,48 @@ class Body(NamedTuple):
     results: list[str]
 
 
-def _children(expr: sp.Basic) -> Sequence[sp.Basic]:
-    if isinstance(expr, sp.Piecewise):
-        return [part for value, condition in expr.args for part in (condition, value)]
-    return (
-        list(sp.ordered(expr.args))
-        if expr.is_Add or expr.is_Mul or isinstance(expr, sp.Max | sp.Min | sp.And | sp.Or)
-        else expr.args
-    )
+def _text(printer: Printer, expr: sp.Basic) -> str:
+    """Return an expression on one line, or a long sum with a line for each term."""
+    text = printer(expr)
+    if len(as_settled(text)) <= WIDTH or not expr.is_Add:
+        return text
+    return "(\n" + "".join(f"    {term}\n" for term in printer.terms(expr)) + ")"
 
 
-def _core(expr: sp.Basic) -> sp.Basic:
-    """Return the part worth sharing: that of -x, and of 1/x, is x."""
-    if expr.is_Mul and expr.as_coeff_Mul()[0] < 0:
-        return _core(-expr)
-    if expr.is_Pow and expr.exp.is_Rational and expr.exp < 0:
-        return expr.base**-expr.exp
-    return expr
+class _Naming:
+    """Chooses the parts that get a name, and the names, by how the code will read."""
 
+    def __init__(self, printer: Printer, preferred: Mapping[sp.Expr, str], taken: Collection[str]) -> None:
+        self.printer, self.preferred = printer, preferred
+        self.taken = {*map(as_settled, (*taken, *preferred.values())), *_RESERVED}
 
-def _runtime_calls(outputs: Sequence[sp.Expr]) -> set[str]:
-    """Return the functions that the printed outputs call by a bare name, which no variable may hide."""
-    calls = sp.Tuple(*outputs).atoms(sp.Function)
-    return {call.numpy_name for call in calls if hasattr(call, "numpy_name")}
+    def deserves_name(self, expr: sp.Basic, uses: int) -> bool:
+        if expr in self.preferred or isinstance(expr, Error | Label):
+            return True
+        if uses < 2 or isinstance(expr, Entry):
+            return False
+        text = as_settled(self.printer(expr))
+        one_operation = (expr.is_Add or expr.is_Mul) and text.count(" ") <= 2 and "(" not in text
+        if one_operation or not self.printer.per_row(expr):  # cheap: name it only if that reads better
+            return len(text) > (_LONG_THRICE if uses > 2 else _LONG_TWICE)
+        return True
+
+    def name_for(self, expr: sp.Basic) -> str:
+        if expr in self.preferred:
+            return self.preferred[expr]
+        wanted = suggest_name(expr, self.printer.names)
+        name, count = wanted, 1
+        while name in self.taken:
+            count += 1
+            name = f"{wanted}_{count}"
+        self.taken.add(name)
+        return name
+
+    def length(self, expr: sp.Basic) -> int:
+        return len(self.printer(expr))
+
+    def fits_a_line(self, expr: sp.Basic) -> bool:
+        return len(as_settled(self.printer(expr))) <= WIDTH
 
 
 class Writer:
@@ -73,96 +92,49 @@ class Writer:
         rows: Collection[sp.Symbol] = (),
         preferred: Mapping[sp.Expr, str] | None = None,
         output_names: Collection[str] = (),
+        target: type[Printer] = Printer,
     ) -> None:
         self.names: dict[sp.Basic, str] = dict(names.items())
         self.preferred, self.outputs = preferred or {}, output_names
-        self.printer = Printer(self.names, rows)
-        self.taken = {as_settled(n) for n in (*names.values(), *self.preferred.values(), *output_names)}
-        self.taken |= _runtime_calls(outputs)
-        self.lines: list[str] = []
-        self.uses: Counter[sp.Basic] = Counter()
-        for output in outputs:
-            self._count(output)
-
-    def _shared(self, expr: sp.Basic) -> sp.Basic:
-        """Return the core of an expression; of b - a that is a - b, if that came first."""
-        core = _core(expr)
-        return -core if core.is_Add and -core in self.uses else core
-
-    def _count(self, expr: sp.Basic) -> None:
-        expr = self._shared(expr)
-        self.uses[expr] += 1
-        if self.uses[expr] == 1:
-            for child in _children(expr):
-                self._count(child)
-
-    def _fresh(self, wanted: str) -> str:
-        name, count = wanted, 1
-        while name in self.taken or name in _RESERVED:
-            count += 1
-            name = f"{wanted}_{count}"
-        self.taken.add(name)
-        return name
-
-    def _worth_a_name(self, expr: sp.Basic) -> bool:
-        if expr in self.preferred or isinstance(expr, Error | Label):
-            return True
-        if self.uses[expr] < 2 or isinstance(expr, Entry):
-            return False
-        text = as_settled(self.printer(expr))
-        one_operation = (expr.is_Add or expr.is_Mul) and text.count(" ") <= 2 and "(" not in text
-        if one_operation or not self.printer.per_row(expr):  # cheap: name it only if that reads better
-            return len(text) > (_LONG_THRICE if self.uses[expr] > 2 else _LONG_TWICE)
-        return True
-
-    def _prepare(self, expr: sp.Basic) -> None:
-        """Name the shared parts below an expression, and then its longest parts until it fits a line."""
-        for child in map(self._shared, _children(expr)):
-            if child.args and child not in self.names:
-                self._prepare(child)
-                if self._worth_a_name(child):
-                    self._name(child)
-        while len(as_settled(self.printer(expr))) > WIDTH and not expr.is_Add:
-            unnamed = [c for c in map(self._shared, _children(expr)) if c.args and c not in self.names]
-            if not unnamed:
-                break
-            self._name(max(unnamed, key=lambda child: len(self.printer(child))))
-
-    def _text(self, expr: sp.Basic) -> str:
-        text = self.printer(expr)
-        if len(as_settled(text)) <= WIDTH or not expr.is_Add:
-            return text
-        return "(\n" + "".join(f"    {term}\n" for term in self.printer.terms(expr)) + ")"
-
-    def _name(self, expr: sp.Basic, name: str | None = None) -> None:
-        name = name or self.preferred.get(expr) or self._fresh(suggest_name(expr, self.names))
-        self.lines += f"{name} = {self._text(expr)}".split("\n")
-        if expr.args and (self.printer.per_row(expr) or name not in self.outputs):
-            self.names.setdefault(expr, name)
+        self.printer = target(self.names, rows)
+        # No variable may hide a function that is called by a bare name.
+        calls = {target.table.get(type(call).__name__, "") for call in sp.Tuple(*outputs).atoms(sp.Function)}
+        naming = _Naming(self.printer, self.preferred, {*names.values(), *output_names, *calls})
+        self.assignments = Assignments(outputs, self.names, naming)
+        # A line may use only the names that earlier lines have set.
+        self._written = dict(self.names)
+        self._line_printer = target(self._written, rows)
 
     def expression(self, output: sp.Expr, wrap: bool = False) -> str:
         """Return the source of an output, once the statements that it needs are written.
 
         It is one line, unless `wrap` says that it is the last output, and may run over several.
         """
-        core = self._shared(output)
+        core = self.assignments.shared(output)
         if core.args and core not in self.names:
-            self._prepare(core)
-            if not (wrap and core == output) and (self._worth_a_name(core) or "\n" in self._text(core)):
-                self._name(core)
-        return self._text(output) if wrap and output not in self.names else self.printer(output)
+            self.assignments.add_parts(core)
+            stays_in_place = wrap and core == output
+            if not stays_in_place and (
+                self.assignments.deserves_name(core) or "\n" in _text(self.printer, core)
+            ):
+                self.assignments.add(core)
+        return _text(self.printer, output) if wrap and output not in self.names else self.printer(output)
 
     def assign(self, name: str, output: sp.Expr) -> None:
         """Write the statements that leave an output in a variable."""
-        if output != self._shared(output) or output in self.preferred or isinstance(output, Error):
+        if output != self.assignments.shared(output) or output in self.preferred or isinstance(output, Error):
             self.expression(output)
         elif output not in self.names:
-            self._prepare(output)
-        self._name(output, name)
+            self.assignments.add_parts(output)
+        self.assignments.add(output, name, reusable=self.printer.per_row(output) or name not in self.outputs)
 
     def take_lines(self) -> list[str]:
         """Return the statements written since the last call."""
-        lines, self.lines = self.lines, []
+        lines = []
+        for name, value, reused in self.assignments.take():
+            lines += f"{name} = {_text(self._line_printer, value)}".split("\n")
+            if reused:
+                self._written[value] = name
         return lines
 
 
@@ -171,8 +143,9 @@ def function_body(
     names: Mapping[sp.Symbol, str],
     rows: Collection[sp.Symbol] = (),
     preferred: Mapping[sp.Expr, str] | None = None,
+    target: type[Printer] = Printer,
 ) -> Body:
     """Return the statements and one expression for each output. `rows` are the symbols that are arrays."""
-    writer = Writer(outputs, names, rows, preferred)
+    writer = Writer(outputs, names, rows, preferred, target=target)
     results = [writer.expression(output) for output in outputs]
     return Body(writer.take_lines(), results)

@@ -12,7 +12,6 @@ from derive.symbolic.intervals import POSITIVE, REAL, UNIT, Interval
 
 def _function(
     name: str,
-    numpy_name: str,
     symbol: str,
     bounds: Interval,
     precise: Callable[..., Any] | None = None,
@@ -29,7 +28,6 @@ def _function(
         return text if exp is None else f"{text}^{{{exp}}}"
 
     members = {
-        "numpy_name": numpy_name,
         "eval": classmethod(lambda cls, *args: sp.S((ends or {}).get(args[-1]))),
         "fdiff": fdiff,
         "range": lambda self, *arguments: bounds,
@@ -60,7 +58,6 @@ def beta_function(p: sp.Expr, q: sp.Expr) -> sp.Expr:
 
 GammaP = _function(
     "GammaP",
-    "gamma_cdf",
     "P",
     UNIT,
     lambda a, v: mpmath.gammainc(a, 0, v, regularized=True),
@@ -69,7 +66,6 @@ GammaP = _function(
 )
 GammaQ = _function(
     "GammaQ",
-    "special.gammaincc",
     "Q",
     UNIT,
     lambda a, v: mpmath.gammainc(a, v, mpmath.inf, regularized=True),
@@ -78,7 +74,6 @@ GammaQ = _function(
 )
 BetaI = _function(
     "BetaI",
-    "special.betainc",
     "I",
     UNIT,
     _precise_beta,
@@ -87,7 +82,6 @@ BetaI = _function(
 )
 StudentT = _function(
     "StudentT",
-    "student_cdf",
     "T",
     UNIT,
     _precise_t,
@@ -122,7 +116,6 @@ _WHOLE_LINE = {sp.S.Zero: -sp.oo, sp.S.Half: 0, sp.S.One: sp.oo}
 
 GammaPInverse = _function(
     "GammaPInverse",
-    "special.gammaincinv",
     "P^{-1}",
     POSITIVE,
     _inverse(GammaP, mpmath.exp),
@@ -130,7 +123,6 @@ GammaPInverse = _function(
 )
 GammaQInverse = _function(
     "GammaQInverse",
-    "special.gammainccinv",
     "Q^{-1}",
     POSITIVE,
     _inverse(GammaQ, mpmath.exp),
@@ -138,18 +130,16 @@ GammaQInverse = _function(
 )
 BetaIInverse = _function(
     "BetaIInverse",
-    "special.betaincinv",
     "I^{-1}",
     UNIT,
     _inverse(BetaI, mpmath.sigmoid),
     ends={sp.S.Zero: 0, sp.S.One: 1},
 )
 StudentTInverse = _function(
-    "StudentTInverse", "special.stdtrit", "T^{-1}", REAL, _inverse(StudentT, mpmath.sinh), ends=_WHOLE_LINE
+    "StudentTInverse", "T^{-1}", REAL, _inverse(StudentT, mpmath.sinh), ends=_WHOLE_LINE
 )
 Probit: Any = _function(
     "Probit",
-    "special.ndtri",
     r"\Phi^{-1}",
     REAL,
     _inverse(Phi, mpmath.sinh),
