@@ -33,6 +33,10 @@ class SpecError(ValueError):
             lines.append(f"Hint: {self.hint}")
         return "\n".join(lines)
 
+    def _render_traceback_(self) -> list[str]:
+        """Give IPython the message alone: the fault lies in the spec, and not in any frame."""
+        return f"SpecError: {self}".split("\n")
+
 
 class AccuracyWarning(UserWarning):
     """The emitted code loses accuracy somewhere, by comparison with the typed formula."""

@@ -1,8 +1,8 @@
-"""The keys that model and transform specs share: names, parameters and the support."""
+"""The keys that model and transform specs share: names, parameters, data and the support."""
 
 import math
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import sympy as sp
@@ -12,13 +12,14 @@ from derive.spec import limits
 from derive.spec.formula import faults_in, read_formula
 from derive.spec.parser import exact_number, spelled_out
 from derive.spec.tokens import WORDS
-from derive.spec.types import DEFAULT_LINKS, LINK_RANGES, Parameter, Support
+from derive.spec.types import DEFAULT_LINKS, LINK_RANGES, Column, Parameter, Support
 
 _SUPPORTS = {
     "real": (-sp.oo, sp.oo),
     "positive": (sp.S.Zero, sp.oo),
     "unit": (sp.S.Zero, sp.S.One),
     "binary": (sp.S.Zero, sp.S.One),
+    "signed": (sp.S.NegativeOne, sp.S.One),
     "count": (sp.S.Zero, sp.oo),
 }
 _INFINITIES = {"inf": sp.oo, "+inf": sp.oo, "∞": sp.oo, "-inf": -sp.oo, "-∞": -sp.oo}
@@ -40,8 +41,9 @@ def choice(key: str, value: object, allowed: Collection[str]) -> str:
     return value
 
 
-def _move_up(key: str) -> str:
-    return f"move `{key}` above [parameters]: all below that line is a parameter"
+def _move_up(key: str, section: str = "parameters") -> str:
+    member = "a parameter" if section == "parameters" else "a column"
+    return f"move `{key}` above [{section}]: all below that line is {member}"
 
 
 def one_of(table: Mapping[str, Any], keys: Collection[str]) -> str:
@@ -49,9 +51,8 @@ def one_of(table: Mapping[str, Any], keys: Collection[str]) -> str:
     given = [key for key in keys if key in table]
     if len(given) != 1:
         found = " and ".join(f"`{key}`" for key in given) or "none"
-        nested = table.get("parameters")
-        strays = [key for key in keys if isinstance(nested, Mapping) and key in nested]
-        hint = _move_up(strays[0]) if strays else None
+        sections = [name for name in ("parameters", "data") if isinstance(table.get(name), Mapping)]
+        hint = next((_move_up(key, name) for name in sections for key in keys if key in table[name]), None)
         wanted = ", ".join(f"`{key}`" for key in keys)
         raise SpecError(f"a spec needs exactly one of {wanted}; it has {found}", hint=hint)
     return given[0]
@@ -88,7 +89,8 @@ def read_constant(key: str, value: object, symbols: Mapping[str, sp.Expr]) -> sp
     return sp.Rational(number.numerator, number.denominator)
 
 
-def _read_parameter(name: str, entry: object) -> Parameter:
+def read_parameter(name: str, entry: object) -> Parameter:
+    """Return what one entry of [parameters] declares."""
     key = f"parameters.{name}"
     if isinstance(entry, int | float) and not isinstance(entry, bool):
         entry = {"value": entry}
@@ -106,45 +108,107 @@ def _read_parameter(name: str, entry: object) -> Parameter:
     return Parameter(name, domain, link or DEFAULT_LINKS[domain], value)
 
 
-def read_parameters(table: object, variables: Collection[str], spec_keys: Collection[str]) -> list[Parameter]:
-    """Return the declared parameters, in order."""
+def parameter_table(table: object) -> Mapping[str, Any]:
+    """Return the entries of [parameters]."""
     if not isinstance(table, Mapping):
         raise SpecError("must be a table", "parameters", hint='write [parameters], then sigma = "positive"')
     if len(table) > limits.MAX_PARAMETERS:
         raise SpecError(f"{len(table)} are past the limit of {limits.MAX_PARAMETERS}", "parameters")
+    return table
+
+
+def _check_distinct(new: Parameter | Column, others: Iterable[Parameter | Column], key: str) -> None:
+    for other in others:
+        if new.keyword == other.keyword or spelled_out(new.name) == spelled_out(other.name):
+            raise SpecError(f"`{new.name}` cannot be told from `{other.name}`; rename one", key)
+
+
+def _read_free_name(typed: object, key: str, variables: Collection[str]) -> str:
+    name = read_name(typed, key)
+    if spelled_out(name) in variables or name in WORDS:
+        raise SpecError(f"`{name}` has a meaning of its own in this formula; choose another name", key)
+    return name
+
+
+def read_parameters(table: object, variables: Collection[str], spec_keys: Collection[str]) -> list[Parameter]:
+    """Return the declared parameters, in order."""
     parameters: list[Parameter] = []
-    for typed, entry in table.items():
+    for typed, entry in parameter_table(table).items():
         key = f"parameters.{typed}"
-        name = read_name(typed, key)
-        if name in variables or name in WORDS:
-            raise SpecError(f"`{name}` has a meaning of its own in this formula; choose another name", key)
+        name = _read_free_name(typed, key, variables)
         try:
-            parameter = _read_parameter(name, entry)
+            parameter = read_parameter(name, entry)
         except SpecError as error:
             if name in spec_keys:
                 error.hint = _move_up(name)
             raise
-        for other in parameters:
-            if parameter.keyword == other.keyword or spelled_out(name) == spelled_out(other.name):
-                raise SpecError(f"`{name}` cannot be told from `{other.name}`; rename one", key)
+        _check_distinct(parameter, parameters, key)
         parameters.append(parameter)
     return parameters
 
 
-def read_support(value: object, settings: Collection[Parameter]) -> Support:
+def read_support(value: object, settings: Collection[Parameter], key: str = "support") -> Support:
     """Return a named support or an interval, whose ends may name the given settings."""
     if not isinstance(value, list | tuple):
-        kind = choice("support", value, _SUPPORTS)
+        kind = choice(key, value, _SUPPORTS)
         return Support(kind, *_SUPPORTS[kind])
     if len(value) != 2:
-        raise SpecError("an interval has two ends, as in [0, inf]", "support")
+        raise SpecError("an interval has two ends, as in [0, inf]", key)
     symbols = {setting.name: setting.symbol for setting in settings}
     try:
-        low, high = (_INFINITIES.get(str(end)) or read_constant("support", end, symbols) for end in value)
+        low, high = (_INFINITIES.get(str(end)) or read_constant(key, end, symbols) for end in value)
     except SpecError as error:
         error.hint = "an end is a number, inf or -inf; in a transform, also a parameter that has a `value`"
         raise
     defaults = {setting.symbol: setting.value for setting in settings}
     if not low.xreplace(defaults) < high.xreplace(defaults):
-        raise SpecError(f"the lower end, {value[0]}, must be below the upper end, {value[1]}", "support")
+        raise SpecError(f"the lower end, {value[0]}, must be below the upper end, {value[1]}", key)
     return Support("interval", low, high)
+
+
+def variable(name: str, support: Support, closed: bool) -> sp.Symbol:
+    """Return a variable's symbol, with the sign that its support implies."""
+    if support.kind == "signed":
+        return sp.Symbol(name, integer=True, nonzero=True)
+    if support.discrete:
+        return sp.Symbol(name, integer=True, nonnegative=True)
+    if support.low.is_positive or (support.low.is_zero and not closed):
+        return sp.Symbol(name, positive=True)
+    return sp.Symbol(name, nonnegative=True) if support.low.is_zero else sp.Symbol(name, real=True)
+
+
+def data_table(value: object) -> dict[str, Any]:
+    """Return the support of each name in `data`, which is a table or a list of real ones."""
+    if isinstance(value, list | tuple):
+        names = [read_name(name, "data") for name in value]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise SpecError(f"names `{repeated[0]}` twice", "data")
+        value = dict.fromkeys(names, "real")
+    if not isinstance(value, Mapping):
+        hint = 'write data = ["x"], or [data] and then trials = "count"'
+        raise SpecError("must be a list of names, or a table of their supports", "data", hint=hint)
+    if len(value) > limits.MAX_COLUMNS:
+        raise SpecError(f"{len(value)} columns are past the limit of {limits.MAX_COLUMNS}", "data")
+    return dict(value)
+
+
+def read_columns(
+    value: object, variables: Collection[str], parameters: Collection[Parameter], spec_keys: Collection[str]
+) -> list[Column]:
+    """Return the declared data, in order."""
+    columns: list[Column] = []
+    for typed, entry in data_table(value).items():
+        key = f"data.{typed}"
+        name = _read_free_name(typed, key, variables)
+        try:
+            support = read_support(entry, (), key)
+        except SpecError as error:
+            if name in spec_keys:
+                error.hint = _move_up(name, "data")
+            raise
+        column = Column(variable(name, support, support.closed), support)
+        if name in (parameter.name for parameter in parameters):
+            raise SpecError("is declared as a parameter too; a name is either known or estimated", key)
+        _check_distinct(column, [*parameters, *columns], key)
+        columns.append(column)
+    return columns

@@ -124,5 +124,5 @@ def read_formula(key: str, text: object, symbols: Mapping[str, sp.Expr]) -> Form
     if not isinstance(text, str):
         raise SpecError("must be a formula in quotes", key)
     with faults_in(key, text):
-        tree = parse(text, symbols)
+        tree = parse(text, symbols, key)
         return Formula(key, text, tree, to_sympy(tree, symbols))

@@ -8,6 +8,7 @@ MAX_CASES = 16  # uses of if, a comparison, abs, sign, min and max
 MAX_DIGITS = 300  # of the numerator or denominator of a constant, typed or computed
 MAX_EXPONENT = 1_000  # of a constant power, after nested powers are multiplied out
 MAX_PARAMETERS = 12
+MAX_COLUMNS = 12  # of data, besides y
 MAX_BREAKS = 100  # points in a transform's `breaks`
 MAX_NAME = 64
 MAX_TITLE = 200

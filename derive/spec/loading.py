@@ -46,12 +46,22 @@ def parse_toml(text: str, default_name: str = "custom") -> Spec:
     return read_spec(table, default_name)
 
 
+def _not_found_hint(source: str) -> str:
+    is_formula = not source.endswith(".toml") and re.search(r"[(*^+]| [-/] ", source)
+    if is_formula:
+        return (
+            "a formula needs its role: pass {\"loss\": ...}, {\"noise\": ...} or {\"density\": ...}, "
+            "or on the command line --loss, --noise or --density"
+        )
+    return did_you_mean(source, catalog.names()) or "`derive list` shows the catalog"
+
+
 def _read_file(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(limits.MAX_FILE_CHARACTERS + 1)
     except FileNotFoundError:
-        hint = did_you_mean(str(path), catalog.names()) or "`derive list` shows the catalog"
+        hint = _not_found_hint(str(path))
         raise SpecError("no such file, and no such name in the catalog", hint=hint) from None
     except OSError as error:
         raise SpecError(f"cannot be read: {error.strerror}") from None

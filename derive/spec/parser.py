@@ -14,6 +14,7 @@ from itertools import accumulate, pairwise
 from derive.errors import SpecError, did_you_mean
 from derive.spec import limits
 from derive.spec.functions import ALIASES, FUNCTIONS
+from derive.spec.hints import unknown_name_hint
 from derive.spec.syntax import CONDITIONS, Kind, Node
 from derive.spec.tokens import Token, tokenize
 
@@ -21,6 +22,8 @@ _OPERATORS: dict[type, Kind] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.D
 _COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
 _CHAINS = {"+": "+", "-": "+", "*": "*", "/": "*"}
 _EXP_HINT = "write exp(x) for e^x"
+_SHORTHANDS = {"where": 3, "clip": 3, "relu": 1}  # read as cases, max and min; with their arities
+_ARITIES = {1: "one argument", 2: "two arguments", 3: "three arguments", None: "two or more arguments"}
 
 
 def spelled_out(name: str) -> str:
@@ -46,8 +49,8 @@ def exact_number(text: str) -> Fraction:
 class _Reader:
     """Turns the allowed nodes of Python's tree into ours."""
 
-    def __init__(self, tokens: list[Token], names: Collection[str]) -> None:
-        self.tokens, self.names = tokens, names
+    def __init__(self, tokens: list[Token], names: Collection[str], key: str) -> None:
+        self.tokens, self.names, self.key = tokens, names, key
         pieces = ["v" if t.kind in ("name", "number") else t.text.replace("^", "**") for t in tokens]
         self.source = " ".join(pieces)
         self.starts = list(accumulate((len(piece) + 1 for piece in pieces), initial=0))[:-1]
@@ -116,22 +119,27 @@ class _Reader:
         following = self.tokens[self.tokens.index(token) + 1 :]
         if token.text in ("e", "E") and following and following[0].text in ("^", "**"):
             return _EXP_HINT
-        return did_you_mean(token.text, self.names) or (
-            f"declare it under [parameters]; the names known here are {', '.join(self.names)}"
-        )
+        return unknown_name_hint(token.text, self.key, self.names, {other.text for other in self.tokens})
 
     def call(self, token: Token, arguments: list[ast.expr]) -> Node:
         name, column = ALIASES.get(token.text, token.text), token.column
-        if name not in FUNCTIONS:
-            hint = did_you_mean(name, FUNCTIONS) or f"the functions are {', '.join(FUNCTIONS)}"
+        arities = {known: function.arity for known, function in FUNCTIONS.items()} | _SHORTHANDS
+        if name not in arities:
+            hint = did_you_mean(name, arities) or f"the functions are {', '.join(arities)}"
             if name in self.names or spelled_out(name) == "pi":
                 hint = f"write {name}*(...) to multiply"
             raise SpecError(f"unknown function `{name}`", column=column, hint=hint)
-        arity = FUNCTIONS[name].arity
+        arity = arities[name]
         if len(arguments) != arity if arity else len(arguments) < 2:
-            wanted = {1: "one argument", 2: "two arguments", None: "two or more arguments"}[arity]
-            raise SpecError(f"`{token.text}` takes {wanted}, not {len(arguments)}", column=column)
-        return Node("call", column, tuple(map(self.read, arguments)), name)
+            raise SpecError(f"`{token.text}` takes {_ARITIES[arity]}, not {len(arguments)}", column=column)
+        if name == "where":
+            return Node("if", column, (self.condition(arguments[0]), *map(self.read, arguments[1:])))
+        values = tuple(map(self.read, arguments))
+        if name == "relu":
+            return Node("call", column, (Node("number", column, text="0"), *values), "max")
+        if name == "clip":
+            return Node("call", column, (Node("call", column, values[:2], "max"), values[2]), "min")
+        return Node("call", column, values, name)
 
 
 def _check_depth(node: Node, depth: int = 1) -> None:
@@ -159,8 +167,8 @@ def refuse_euler_power(tree: Node) -> None:
             raise SpecError("`e` is the error here, not Euler's number", column=node.column, hint=_EXP_HINT)
 
 
-def parse(text: str, names: Collection[str]) -> Node:
-    """Return the syntax tree of a formula in the given names."""
+def parse(text: str, names: Collection[str], key: str = "") -> Node:
+    """Return the syntax tree of a formula in the given names. Its key in the spec improves the hints."""
     if len(text) > limits.MAX_CHARACTERS:
         raise SpecError(f"{len(text)} characters are past the limit of {limits.MAX_CHARACTERS}")
     tokens = tokenize(text)
@@ -173,7 +181,7 @@ def parse(text: str, names: Collection[str]) -> Node:
     for token, depth in zip(tokens, accumulate(steps), strict=True):
         if depth > limits.MAX_DEPTH:
             raise SpecError(f"nested past the limit of {limits.MAX_DEPTH} levels", column=token.column)
-    reader = _Reader(tokens, names)
+    reader = _Reader(tokens, names, key)
     try:
         body = ast.parse(reader.source, mode="eval").body
     except SyntaxError as error:

@@ -9,29 +9,23 @@ import tomli_w
 
 from derive.errors import SpecError, did_you_mean
 from derive.spec import fields, limits
+from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
+from derive.spec.hints import PREDICTION_HINT
 from derive.spec.parser import refuse_euler_power, spelled_out
-from derive.spec.types import Column, ModelSpec, Parameter, Spec, Support, TransformSpec
+from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
-_MODEL_KEYS = (*_SHARED_KEYS, "noise", "density", "loss", "predicts", "support", "cdf", "parameters")
+_MODEL_KEYS = (*_SHARED_KEYS, "family", *FORMS, "predicts", "support", "cdf", "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, "density", "map", "method", "support", "normalize", "breaks", "parameters")
 
 
-def _variable(name: str, support: Support, closed: bool) -> sp.Symbol:
-    """Return the variable's symbol, with the sign that its support implies."""
-    if support.discrete:
-        return sp.Symbol(name, integer=True, nonnegative=True)
-    if support.low.is_positive or (support.low.is_zero and not closed):
-        return sp.Symbol(name, positive=True)
-    return sp.Symbol(name, nonnegative=True) if support.low.is_zero else sp.Symbol(name, real=True)
-
-
-def _check_used(parameters: Collection[Parameter], used: Collection[sp.Basic], key: str) -> None:
-    for parameter in parameters:
-        if parameter.symbol not in used:
-            raise SpecError(f"is declared, but `{key}` does not depend on it", f"parameters.{parameter.name}")
+def _check_used(declared: Collection[Parameter | Column], used: Collection[sp.Basic], key: str) -> None:
+    for entry in declared:
+        if entry.symbol not in used:
+            section = "data" if isinstance(entry, Column) else "parameters"
+            raise SpecError(f"is declared, but `{key}` does not depend on it", f"{section}.{entry.name}")
 
 
 def _regressed(table: Mapping[str, Any], form: str, parameters: list[Parameter]) -> Parameter:
@@ -40,7 +34,8 @@ def _regressed(table: Mapping[str, Any], form: str, parameters: list[Parameter])
     named = spelled_out(fields.read_name(table["predicts"], "predicts")) if "predicts" in table else None
     if form != "density":
         if named not in (None, "mu"):
-            raise SpecError(f"a `{form}` always predicts `mu`; only a `density` has a choice", "predicts")
+            problem = f"a `{form}` always predicts `mu`; only a `density` has a choice"
+            raise SpecError(problem, "predicts", hint=f"rename `{table['predicts']}`: {PREDICTION_HINT}")
         predicts = by_name.get("mu", Parameter("mu"))
     elif named is not None:
         if named not in by_name:
@@ -65,15 +60,31 @@ def _regressed(table: Mapping[str, Any], form: str, parameters: list[Parameter])
     return predicts
 
 
+def _check_loss(table: Mapping[str, Any], formula: Formula, mu: Parameter, others: Collection[Parameter]) -> None:
+    """Refuse what only a likelihood can have."""
+    for parameter in others:
+        if parameter.value is None:
+            hint = f'write {parameter.name} = {{ domain = "{parameter.domain}", value = ... }}'
+            if not formula.tree.names() & {"e", mu.name}:
+                hint = f"if `{parameter.name}` is what is fitted, rename it: {PREDICTION_HINT}"
+            problem = "needs a `value`: a loss has no likelihood to estimate it from"
+            raise SpecError(problem, f"parameters.{parameter.name}", hint=hint)
+    if "cdf" in table:
+        raise SpecError("a loss has no distribution, so it has no CDF", "cdf")
+
+
 def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
-    form = cast(Literal["noise", "density", "loss"], fields.one_of(table, ("noise", "density", "loss")))
+    form = cast(Literal["noise", "density", "loss"], fields.one_of(table, FORMS))
     variables = ("y",) if form == "density" else ("y", "e")
     declared = fields.read_parameters(table.get("parameters", {}), variables, _MODEL_KEYS)
+    reserved = variables if form == "density" else (*variables, "mu")
+    columns = fields.read_columns(table.get("data", {}), reserved, declared, _MODEL_KEYS)
     support = fields.read_support(table.get("support", "real"), ())
     if form == "noise" and (support.low, support.high) != (-sp.oo, sp.oo):
         raise SpecError("noise lives on the whole line; for a bounded `y`, type its `density`", "support")
-    y, e = _variable("y", support, support.closed), sp.Symbol("e", real=True)
+    y, e = fields.variable("y", support, support.closed), sp.Symbol("e", real=True)
     symbols = {parameter.name: parameter.symbol for parameter in declared}
+    symbols |= {column.name: column.symbol for column in columns}
     if form == "density":
         symbols = {"y": y, **symbols}
         formula = read_formula(form, table[form], symbols)
@@ -87,19 +98,14 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     others = tuple(parameter for parameter in declared if parameter != predicts)
     used = formula.expr.free_symbols
     _check_used([*others, predicts] if form == "density" else others, used, form)
-    if form != "loss" and (e if form == "noise" else y) not in used:
-        raise SpecError(f"must depend on `{'e' if form == 'noise' else 'y'}`", form)
+    _check_used(columns, used, form)
     if form == "loss":
-        for parameter in others:
-            if parameter.value is None:
-                hint = f'write {parameter.name} = {{ domain = "{parameter.domain}", value = ... }}'
-                problem = "needs a `value`: a loss has no likelihood to estimate it from"
-                raise SpecError(problem, f"parameters.{parameter.name}", hint=hint)
-        if "cdf" in table:
-            raise SpecError("a loss has no distribution, so it has no CDF", "cdf")
+        _check_loss(table, formula, predicts, others)
+    elif (e if form == "noise" else y) not in used:
+        raise SpecError(f"must depend on `{'e' if form == 'noise' else 'y'}`", form)
     cdf = read_formula("cdf", table["cdf"], symbols) if "cdf" in table else None
     error = None if form == "density" else e
-    data = (Column(y, support),)
+    data = (Column(y, support), *columns)
     return ModelSpec(name, title, _toml(table, name), form, formula, data, error, predicts, others, cdf)
 
 
@@ -110,7 +116,7 @@ def _read_transform(table: Mapping[str, Any], name: str, title: str) -> Transfor
     support = fields.read_support(table.get("support", "real"), settings)
     if support.discrete:
         raise SpecError("only a continuous feature can be made normal", "support")
-    x = _variable("x", support, closed=False)
+    x = fields.variable("x", support, closed=False)
     symbols = {parameter.name: parameter.symbol for parameter in parameters}
     formula: Formula | None = None
     if key == "method":
@@ -136,7 +142,7 @@ def _read_transform(table: Mapping[str, Any], name: str, title: str) -> Transfor
 
 
 def _toml(table: Mapping[str, Any], name: str) -> str:
-    """Spell a spec's keys in a fixed order, with each parameter on one line."""
+    """Spell a spec's keys in a fixed order, with each column and parameter on one line."""
 
     def spelled(value: object) -> str:
         if isinstance(value, Mapping):
@@ -150,24 +156,38 @@ def _toml(table: Mapping[str, Any], name: str) -> str:
 
     named = {**table, "name": name}
     order = _TRANSFORM_KEYS if table.get("kind") == "transform" else _MODEL_KEYS
-    lines = [line(key, named[key]) for key in order if key in named and key != "parameters"]
-    if table.get("parameters"):
-        lines += ["", "[parameters]", *(line(*item) for item in table["parameters"].items())]
+    sections = {"data": fields.data_table(table.get("data", {})), "parameters": table.get("parameters", {})}
+    lines = [line(key, named[key]) for key in order if key in named and key not in sections]
+    for section, entries in sections.items():
+        if entries:
+            lines += ["", f"[{section}]", *(line(*item) for item in entries.items())]
     return "\n".join(lines) + "\n"
+
+
+def _check_version(version: object) -> None:
+    if version == FORMAT_VERSION:
+        return
+    hint = f"`version` numbers the format, not your spec: write version = {FORMAT_VERSION}, with no quotes"
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        hint = "upgrade derive"
+    problem = f"this release reads specs of version {FORMAT_VERSION}, not {version!r}"
+    raise SpecError(problem, "version", hint=hint)
 
 
 def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     """Check a spec's keys and parse its formulas."""
-    if table.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        problem = f"this release reads specs of version {FORMAT_VERSION}, not {table['version']!r}"
-        raise SpecError(problem, "version", hint="upgrade derive")
+    _check_version(table.get("version", FORMAT_VERSION))
     kind = fields.choice("kind", table.get("kind", "model"), ("model", "transform"))
     try:
         fields.check_keys(table, _TRANSFORM_KEYS if kind == "transform" else _MODEL_KEYS)
     except SpecError as error:
         if error.key in _TRANSFORM_KEYS:
             error.hint = f'`{error.key}` belongs to a transform: add kind = "transform"'
+        elif error.key in _MODEL_KEYS:
+            error.hint = f"`{error.key}` belongs to a model, and this spec is a transform"
         raise
+    if kind == "model":
+        table = with_family(table)
     name = fields.read_name(table.get("name", default_name), "name")
     if keyword.iskeyword(name):
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")

@@ -12,6 +12,11 @@ DEFAULT_LINKS = {"real": "identity", "positive": "log", "unit": "logit"}
 LINK_RANGES = {"identity": "real", "log": "positive", "logit": "unit", "probit": "unit", "cloglog": "unit"}
 # The arguments that emitted functions have of their own.
 _TAKEN = frozenset(["X", "W", "b", "eta", "alpha", "iterations", "seed", "n", "z"])
+_OUTCOMES = {"binary": (0, 1), "signed": (-1, 1)}
+
+
+def _as_keyword(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) or name in _TAKEN else name
 
 
 @dataclass(frozen=True)
@@ -33,20 +38,25 @@ class Parameter:
     @property
     def keyword(self) -> str:
         """The name as a keyword argument of emitted functions."""
-        return f"{self.name}_" if keyword.iskeyword(self.name) or self.name in _TAKEN else self.name
+        return _as_keyword(self.name)
 
 
 @dataclass(frozen=True)
 class Support:
     """Where the variable lives. An end is a rational, an infinity or the symbol of a setting."""
 
-    kind: str  # "real", "positive", "unit", "binary", "count" or "interval"
+    kind: str  # "real", "positive", "unit", "binary", "signed", "count" or "interval"
     low: sp.Expr
     high: sp.Expr
 
     @property
     def discrete(self) -> bool:
-        return self.kind in ("binary", "count")
+        return self.kind in ("binary", "signed", "count")
+
+    @property
+    def outcomes(self) -> tuple[int, ...]:
+        """The codes of the negative and the positive class, where those are the only values."""
+        return _OUTCOMES.get(self.kind, ())
 
     @property
     def closed(self) -> bool:
@@ -61,6 +71,15 @@ class Column:
     symbol: sp.Symbol
     support: Support
     open_ends: bool = False  # its values lie strictly within the support, as a transformed feature's do
+
+    @property
+    def name(self) -> str:
+        return self.symbol.name
+
+    @property
+    def keyword(self) -> str:
+        """The name as a keyword argument of emitted functions."""
+        return _as_keyword(self.name)
 
     @property
     def closed(self) -> bool:
@@ -90,6 +109,11 @@ class ModelSpec:
     @property
     def support(self) -> Support:
         return self.data[0].support
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """The data besides y."""
+        return self.data[1:]
 
     @property
     def per_row(self) -> frozenset[sp.Symbol]:

@@ -99,6 +99,14 @@ def _refuse_jump(spec: ModelSpec, formula: sp.Expr, breakpoints: tuple[sp.Expr, 
         raise SpecError(problem, spec.form, hint="make the cases agree where they meet")
 
 
+def _refuse_ignored_class(spec: ModelSpec, objective: sp.Expr) -> None:
+    """A class whose loss is constant has no say, so the fit would give every row to the other."""
+    for outcome in spec.support.outcomes:
+        if not objective.xreplace({spec.y: sp.Integer(outcome)}).has(spec.predicts.symbol):
+            hint = 'if the classes are -1 and 1, write support = "signed"' if outcome == 0 else None
+            raise SpecError(f"is constant where y = {outcome}, so that class has no say", spec.form, hint=hint)
+
+
 def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr] | tuple[None, None]:
     """Return the CDF and the survival function, which are the likelihoods of censored rows."""
     if spec.cdf is not None:
@@ -110,7 +118,7 @@ def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp
         density, variable, parameters = formula, ERROR, spec.parameters
     else:
         density, variable, parameters = _in_mu(spec, formula), spec.y, (spec.predicts, *spec.parameters)
-    trials = trial_values(parameters, "near", spec.data[1:])
+    trials = trial_values(parameters, "near", spec.columns)
     tails = integrate_tails(density, variable, spec.support, signs, trials)
     return (None, None) if tails is None else (tails.cdf, tails.survival)
 
@@ -130,6 +138,7 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     objective = _in_mu(spec, reduction.objective)
     if not objective.has(mu):
         raise SpecError(f"does not depend on `{spec.predicts.name}`, so there is nothing to fit", spec.form)
+    _refuse_ignored_class(spec, objective)
 
     has_cases = has_breakpoints(objective, mu)
     breakpoints = smoothness.breakpoints_in_eta(objective, spec.predicts)

@@ -32,8 +32,8 @@ _PARAMETER_TURNS = 3  # fewer, since each may cost a quadrature
 def _data_value(column: Column, place: int, turn: int) -> sp.Expr:
     """Return a value within a column's support. `place` is 0 for y."""
     support = column.support
-    if support.kind == "binary":
-        return sp.Integer(_BINARY[place % len(_BINARY)][turn])
+    if support.outcomes:
+        return sp.Integer(support.outcomes[_BINARY[place % len(_BINARY)][turn]])
     if support.discrete:
         return sp.Integer(_COUNTS[turn] + place * _COUNT_GAPS[turn])
 

@@ -43,7 +43,8 @@ def _log_density(module: ModuleType, probe: Probe) -> RowFunction:
     loss = RowLoss(module.MODEL, tuple(map(np.float64, probe.others)))
 
     def log_density(y: Values) -> Values:
-        return -loss.whole(0, Block((), {"y": np.asarray(y, dtype=float)}), [np.float64(probe.eta)]).value
+        columns = {name: np.asarray(values, dtype=float) for name, values in {**probe.row, "y": y}.items()}
+        return -loss.whole(0, Block((), columns), [np.float64(probe.eta)]).value
 
     return log_density
 
@@ -85,7 +86,7 @@ def _tail(log_density: RowFunction, start: float, reach: float) -> Vector:
 
 def _grid(support: Support) -> Vector:
     if support.discrete:
-        return np.arange(2.0 if support.kind == "binary" else _COUNTS)
+        return np.array(support.outcomes or range(_COUNTS), dtype=float)
     low, high = float(support.low), float(support.high)
     if math.isfinite(high - low):
         return np.linspace(low, high, _COUNTS)[1:-1]
@@ -134,7 +135,8 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> str 
     where = ", ".join(f"{k} = {v:.4g}" for k, v in _natural(derivation, probe).items())
     first_counts = grid[:_SIGN_CHECKS] if spec.support.discrete else ()
     for y in (*first_counts, probe.y, *undefined[:: len(undefined) // _SIGN_CHECKS + 1]):
-        if evaluate(spec.formula.tree, named_values(spec, float(y), probe.eta, probe.others)) < 0:
+        values = named_values(spec, {**probe.row, "y": float(y)}, probe.eta, probe.others)
+        if evaluate(spec.formula.tree, values) < 0:
             return f"it is negative at y = {y:.4g}, {where}"
     mass, error = _mass(log_density, spec.support)
     if not math.isfinite(mass):
@@ -149,7 +151,7 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> str 
         return f"its mass could not be computed at {where}"
     if spec.cdf is not None:
         below, error = _mass(log_density, spec.support, probe.y)
-        typed = float(evaluate(spec.cdf.tree, named_values(spec, probe.y, probe.eta, probe.others)))
+        typed = float(evaluate(spec.cdf.tree, named_values(spec, probe.row, probe.eta, probe.others)))
         if not abs(typed - below) <= TOLERANCE + _ERROR_MARGIN * error:
             problem = f"is {typed:.7g} at y = {probe.y:.4g}, {where}, but the mass up to there is {below:.7g}"
             raise SpecError(problem, "cdf")
@@ -167,8 +169,7 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     predicts = spec.predicts
     means = _MEANS[predicts.domain if predicts.link == "identity" else LINK_RANGES[predicts.link]]
     for point, mean in zip(trial_points(spec, "default"), means, strict=True):
-        values = [float(point[p.symbol]) for p in spec.parameters]
-        probe = probe_at(spec, float(point[spec.y]), float(LINKS[predicts.link].link(mean)), values)
+        probe = probe_at(spec, point, float(LINKS[predicts.link].link(mean)))
         with np.errstate(all="ignore"):
             flaws.append(_flaw(derivation, module, probe))
     found = [flaw for flaw in flaws if flaw]

@@ -12,7 +12,7 @@ import numpy as np
 from derive.runtime.links import LINKS
 from derive.spec.types import ModelSpec
 from derive.symbolic.model import ModelDerivation
-from derive.symbolic.probes import trial_points
+from derive.symbolic.probes import Trial, trial_points
 from derive.verify.findings import Finding
 from derive.verify.oracle import differences, named_values, row_loss
 
@@ -30,20 +30,26 @@ _MORE_ETAS = (1e-3, 3.1, -4.3, 11.7, -17.3, 190.0, -190.0, 390.0, -390.0, 650.0,
 class Probe:
     """One row, as a kernel takes it."""
 
-    y: float
+    row: dict[str, float]  # y and the other data, by name
     eta: float
     others: tuple[float, ...]  # estimated parameters on the link scale
-    natural: dict[str, float]  # the same on the natural scale, by keyword
+    natural: dict[str, float]  # the same on the natural scale, and then the other data, by keyword
+
+    @property
+    def y(self) -> float:
+        return self.row["y"]
 
     def __str__(self) -> str:
         return ", ".join(f"{k} = {v:.6g}" for k, v in {"y": self.y, "eta": self.eta, **self.natural}.items())
 
 
-def probe_at(spec: ModelSpec, y: float, eta: float, values: Sequence[float]) -> Probe:
-    """Return the probe for the other parameters' natural values."""
-    pairs = list(zip(spec.parameters, values, strict=True))
+def probe_at(spec: ModelSpec, point: Trial, eta: float) -> Probe:
+    """Return the probe for a row of data and the other parameters' natural values."""
+    pairs = [(p, float(point[p.symbol])) for p in spec.parameters]
     others = (float(LINKS[p.link].link(value)) if p.value is None else value for p, value in pairs)
-    return Probe(y, eta, tuple(others), {p.keyword: value for p, value in pairs})
+    row = {column.name: float(point[column.symbol]) for column in spec.data}
+    natural = {p.keyword: value for p, value in pairs} | {c.keyword: row[c.name] for c in spec.columns}
+    return Probe(row, eta, tuple(others), natural)
 
 
 def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
@@ -52,7 +58,7 @@ def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
         etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 / (1 + abs(eta)) for eta in etas)
     for point in trial_points(spec)[: 2 if quick else None]:
         for eta in dict.fromkeys(etas):
-            yield probe_at(spec, float(point[spec.y]), eta, [float(point[p.symbol]) for p in spec.parameters])
+            yield probe_at(spec, point, eta)
 
 
 def _tolerance(truth: mpmath.mpf) -> mpmath.mpf:
@@ -73,7 +79,7 @@ def _truths(
     def loss(variables: list[mpmath.mpf]) -> mpmath.mpf:
         moved = dict(zip(moving, variables[1:], strict=True))
         others = [moved.get(i, other) for i, other in enumerate(probe.others)]
-        return row_loss(derivation, kind, named_values(spec, probe.y, variables[0], others))
+        return row_loss(derivation, kind, named_values(spec, probe.row, variables[0], others))
 
     # A truth is settled once it agrees with the emitted value, or with itself at fewer digits.
     ladder = _DIGITS if kind == "exact" or spec.cdf else _DIGITS_OF_DERIVED_CDF
@@ -96,7 +102,9 @@ def _truths(
 
 
 def _kernel_values(module: ModuleType, kind: str, probe: Probe) -> list[float]:
-    model, (y, eta, *others) = module.MODEL, map(np.float64, (probe.y, probe.eta, *probe.others))
+    model = module.MODEL
+    data = [probe.row[column.name] for column in model.data]
+    y, eta, *others = map(np.float64, (probe.y, probe.eta, *probe.others, *data))
     with np.errstate(all="ignore"):
         values = [float(value) for value in getattr(model, kind)(2, y, eta, *others)]
         if kind == "exact" and model.constant:
@@ -111,7 +119,8 @@ def _textbook_values(
     value, slope, curvature = truths[0], truths[1], truths[2 + len(spec.estimated)]
     for name, truth in (("loss", value), ("loss_gradient", slope), ("loss_hessian", curvature)):
         yield name, float(getattr(module, name)(probe.y, probe.eta, **probe.natural)), truth
-    point = {spec.y: probe.y, **{p.symbol: probe.natural[p.keyword] for p in spec.parameters}}
+    point = {column.symbol: probe.row[column.name] for column in spec.data}
+    point |= {p.symbol: probe.natural[p.keyword] for p in spec.parameters}
     factor, constant = (part.evalf(30, subs=point) for part in (derivation.factor, derivation.constant))
     problem = ([[1.0]], [probe.y], [probe.eta], 0.0)
     if factor.is_Number and constant.is_Number and constant.is_finite:

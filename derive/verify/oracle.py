@@ -93,9 +93,9 @@ def _value(node: Node, values: Mapping[str, Any]) -> mpf:
     return mpf(result)
 
 
-def named_values(spec: ModelSpec, y: Any, eta: Any, others: Sequence[Any]) -> dict[str, mpf]:
+def named_values(spec: ModelSpec, row: Mapping[str, Any], eta: Any, others: Sequence[Any]) -> dict[str, mpf]:
     """Return the formula's names, from a kernel's arguments: estimated parameters are on the link scale."""
-    values = {"y": mpf(y)}
+    values = {name: mpf(value) for name, value in row.items()}
     for parameter, given in zip((spec.predicts, *spec.parameters), (eta, *others), strict=True):
         inverse = _INVERSE_LINKS[parameter.link if parameter.value is None else "identity"]
         values[parameter.name], values[f"1 - {parameter.name}"] = inverse(mpf(given))

@@ -1,7 +1,7 @@
 """Small concrete data sets on which a derivation's claims are evaluated."""
 
 from collections.abc import Iterator
-from itertools import pairwise, zip_longest
+from itertools import cycle, islice, pairwise, zip_longest
 from typing import Any
 
 import sympy as sp
@@ -40,6 +40,8 @@ def _targets(model: ModelDerivation) -> list[sp.Expr]:
     """Return values of y, among them those that the formula compares it with."""
     support, y = model.spec.support, model.spec.y
     targets = [point[y] for point in trial_points(model.spec, "near")]
+    if support.outcomes:
+        return list(dict.fromkeys(targets))
     for test in sp.ordered(model.formula.atoms(sp.core.relational.Relational)):
         for level in (side for side in test.args if side.is_Rational and test.free_symbols == {y}):
             near = (0, 1, -1) if support.discrete else (_R(1, 97), _R(-1, 97))
@@ -48,28 +50,39 @@ def _targets(model: ModelDerivation) -> list[sp.Expr]:
     return list(dict.fromkeys(targets))
 
 
-def _candidates(model: ModelDerivation, point: Point) -> Iterator[tuple[sp.Expr, sp.Expr]]:
-    """Yield pairs of y and eta: first one within each case, and then unremarkable ones."""
-    targets = _targets(model)
+def _data_rows(model: ModelDerivation) -> list[Point]:
+    """Return values of y and of the other data, all of which differ from row to row."""
+    spec = model.spec
+    points, targets = trial_points(spec, "near"), _targets(model)
+    count = max(len(targets), len(points)) if spec.columns else len(targets)
+    return [
+        {spec.y: y, **{column.symbol: point[column.symbol] for column in spec.columns}}
+        for y, point in islice(zip(cycle(targets), cycle(points)), count)
+    ]
+
+
+def _candidates(model: ModelDerivation, point: Point) -> Iterator[tuple[Point, sp.Expr]]:
+    """Yield pairs of a row's data and its eta: first one within each case, and then unremarkable ones."""
+    rows = _data_rows(model)
     for k in range(len(model.breakpoints or ()) + 1):
-        y = targets[k % len(targets)]
-        found = (value_at(at, {**point, model.spec.y: y}) for at in model.breakpoints or ())
+        row = rows[k % len(rows)]
+        found = (value_at(at, {**point, **row}) for at in model.breakpoints or ())
         breakpoints = sorted({at for at in found if at is not None})
         if breakpoints:
             gaps = list(pairwise([breakpoints[0] - 2, *breakpoints, breakpoints[-1] + 2]))
             low, high = gaps[k % len(gaps)]
-            yield y, low + (high - low) * _R(11, 19)
+            yield row, low + (high - low) * _R(11, 19)
     for shift in range(len(_ETAS)):
-        yield from ((y, _ETAS[(k + shift) % len(_ETAS)]) for k, y in enumerate(targets))
-    yield from ((y, y + eta / 100) for y in targets for eta in _ETAS)  # for a narrow density
+        yield from ((row, _ETAS[(k + shift) % len(_ETAS)]) for k, row in enumerate(rows))
+    yield from ((row, row[model.spec.y] + eta / 100) for row in rows for eta in _ETAS)  # a narrow density
 
 
-def _is_possible(model: ModelDerivation, point: Point, y: sp.Expr, eta: sp.Expr) -> bool:
+def _is_possible(model: ModelDerivation, point: Point, eta: sp.Expr) -> bool:
     spec = model.spec
     mu = precise(INVERSE_LINKS[spec.predicts.link](eta))
     bounds = model.signs.interval(spec.predicts.symbol)
-    values = {"e": precise(y) - mu, "y": precise(y), spec.predicts.name: mu}
-    values |= {p.name: precise(point[p.symbol]) for p in spec.parameters}
+    values = {"e": precise(point[spec.y]) - mu, spec.predicts.name: mu}
+    values |= {symbol.name: precise(value) for symbol, value in point.items()}
     try:
         value = bounds.low.at < mu < bounds.high.at and evaluate(spec.formula.tree, values)
     except (ArithmeticError, ValueError, TypeError):
@@ -84,11 +97,12 @@ def model_examples(model: ModelDerivation) -> Iterator[Scope]:
     count = 0
     for point in trial_points(model.spec, "near"):
         rows: list[Scope] = []
-        for y, eta in _candidates(model, point):
-            if len(rows) < wanted and _is_possible(model, point, y, eta):
+        for row, eta in _candidates(model, point):
+            if len(rows) < wanted and _is_possible(model, {**point, **row}, eta):
                 first = mp.mpf(5 * len(rows) - 8) / 7
                 second = (precise(eta) - b - W[0] * first) / W[1]
-                rows.append({"y": precise(y), "x": mp.matrix([first, second])})
+                data = {parameter_symbol(c).name: precise(row[c.symbol]) for c in model.spec.columns}
+                rows.append({"y": precise(row[model.spec.y]), "x": mp.matrix([first, second]), **data})
         if len(rows) > 2 and (count := count + 1) <= _MOST_EXAMPLES:
             yield {
                 **{parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.parameters},
