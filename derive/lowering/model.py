@@ -58,7 +58,7 @@ class _Lowering:
     def __init__(self, derivation: ModelDerivation) -> None:
         spec = derivation.spec
         self.derivation, self.y = derivation, spec.y
-        self.binary = spec.support.kind == "binary"
+        self.outcomes = spec.support.outcomes
         self.fixed = {*spec.per_row, *(p.symbol for p in spec.parameters if p.value is not None)}
         self.identity = spec.predicts.link == "identity"
         self.signs = derivation.signs.given({ETA: DOMAINS[spec.predicts.domain] if self.identity else REAL})
@@ -68,7 +68,7 @@ class _Lowering:
 
     def row(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr], negative_log: bool = False) -> sp.Expr:
         """Return one of the derivation's expressions, or its negative log, in stable form and in ETA."""
-        if self.identity and not self.binary:
+        if self.identity and not self.outcomes:
             expr = expr.xreplace({ERROR: fn.Error(self.y, ETA)})
         expr = self.derivation.in_eta(as_gammas(expr)).xreplace(values)
 
@@ -77,12 +77,13 @@ class _Lowering:
                 -stable_log(part, self.signs, self.fixed) if negative_log else self.stable(part)
             )
 
-        if not self.binary:
+        if not self.outcomes:
             return lower(expr)
         # Each outcome is lowered alone, since 0 times the other's overflow is not 0.
-        failure, success = (lower(expr.xreplace({self.y: sp.S(outcome)})) for outcome in (0, 1))
+        failure, success = (lower(expr.xreplace({self.y: sp.S(outcome)})) for outcome in self.outcomes)
         if failure == success.xreplace({ETA: -ETA}):
-            return success.xreplace({ETA: fn.Label(self.y) * ETA})
+            sign = self.y if self.outcomes == (-1, 1) else fn.Label(self.y)
+            return success.xreplace({ETA: sign * ETA})
         return sp.Piecewise((success, sp.Eq(self.y, 1)), (failure, True))
 
     def finished(self, expr: sp.Expr) -> sp.Expr:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from derive.errors import did_you_mean
 from derive.notation.tree import Term, symbol
 from derive.spec.parser import spelled_out
-from derive.spec.types import Parameter
+from derive.spec.types import Column, Parameter
 
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon
     phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
@@ -90,8 +90,8 @@ def glyph(name: str) -> Glyph | None:
     return head
 
 
-def parameter_symbol(parameter: Parameter) -> Term:
-    """Return a parameter's symbol. The colon keeps it apart from a symbol of ours with the same name."""
+def parameter_symbol(parameter: Parameter | Column) -> Term:
+    """Return a declared name's symbol. The colon keeps it apart from one of ours with the same name."""
     return symbol(f":{parameter.name}")
 
 
@@ -138,7 +138,9 @@ def _requested(symbols: Mapping[str, str], usual: Mapping[str, Glyph]) -> dict[s
 
 
 def choose_notation(
-    roles: Mapping[str, Sequence[str]], parameters: Iterable[Parameter], symbols: Mapping[str, str] | None
+    roles: Mapping[str, Sequence[str]],
+    parameters: Iterable[Parameter | Column],
+    symbols: Mapping[str, str] | None,
 ) -> dict[str, Glyph]:
     """Return a distinct glyph for every parameter and role. A role lists its choices, the best first."""
     wishes = {**roles, **_SHARED_ROLES}

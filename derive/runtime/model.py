@@ -46,6 +46,7 @@ class Support:
     high: float = float("inf")
     closed: bool = False  # whether y may equal a finite end
     whole: bool = False  # whole numbers only
+    signed: bool = False  # -1 and 1 only
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Structure:
     # a row's term of the objective J is curvature / 2 * (target - eta)**2 + floor.
     least_squares: Callable[..., tuple[Values, ...]] | None = None
     # estimates(J, *others) -> the estimated parameters on the natural scale, where they have a closed
-    # form in the minimum of J (sigma = sqrt(2 J)). Only the settings among `others` are read.
+    # form in the minimum of J (sigma = sqrt(2 J)). It takes no data, and reads only settings.
     estimates: Callable[..., tuple[Values, ...]] | None = None
     # breakpoints(y, *others) -> the values of eta at which the formula changes case, in no order.
     # One may be NaN or infinite for a row that never reaches it. None: no cases, or not solvable for eta.

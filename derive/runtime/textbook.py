@@ -22,14 +22,25 @@ from derive.runtime.data.validation import (
     check_finite,
     check_support,
 )
-from derive.runtime.model import Model
+from derive.runtime.model import DataColumn, Model, Parameter
 
 
-def _checked_parameters(model: Model, values: Sequence[Any]) -> list[Any]:
-    for parameter, value in zip(model.parameters, values, strict=True):
-        if value is not None:
-            check_domain(value, parameter)
-    return [None if value is None else np.asarray(value, dtype=float) for value in values]
+def _checked_keyword(meaning: Parameter | DataColumn, value: Any) -> Any:
+    if value is None:
+        return None
+    numbers = np.asarray(as_numbers(value, meaning.name), dtype=float)
+    if isinstance(meaning, Parameter):
+        check_domain(numbers, meaning)
+    else:
+        check_finite(numbers, meaning.name)
+        check_support(numbers, meaning.support, meaning.name)
+    return numbers
+
+
+def _checked_keywords(model: Model, values: Sequence[Any]) -> dict[str, Any]:
+    """Return the parameters and then the data columns, by name."""
+    meanings: list[Parameter | DataColumn] = [*model.parameters, *model.data]
+    return {each.name: _checked_keyword(each, value) for each, value in zip(meanings, values, strict=True)}
 
 
 def _checked_line(X: Any, W: Any, b: Any) -> tuple[Any, Vector, float]:
@@ -50,17 +61,17 @@ def linear_predictor(X: Any, W: Any, b: Any) -> Vector:
 
 
 def as_problem(model: Model, X: Any, y: Any, W: Any, b: Any, *values: Any) -> tuple[Any, ...]:
-    """Return X, y, W, b and the parameters' values, checked, with y and W flat."""
+    """Return X, y, W, b and the keywords' values, checked, with y and W flat."""
     X, coef, b = _checked_line(X, W, b)
     y = as_vector(y, "y", X.shape[0])
     if not len(y):
         raise ValueError("X has no rows")
     check_support(y, model.support)
-    parameters = [
-        value if value is None or value.ndim == 0 else as_vector(value, parameter.name, len(y))
-        for parameter, value in zip(model.parameters, _checked_parameters(model, values), strict=True)
+    keywords = [
+        value if value is None or value.ndim == 0 else as_vector(value, name, len(y))
+        for name, value in _checked_keywords(model, values).items()
     ]
-    return X, y, coef, b, *parameters
+    return X, y, coef, b, *keywords
 
 
 def as_rows(model: Model, y: Any, eta: Any, *values: Any) -> tuple[Any, ...]:
@@ -69,12 +80,12 @@ def as_rows(model: Model, y: Any, eta: Any, *values: Any) -> tuple[Any, ...]:
     check_finite(y, "y")
     check_support(y, model.support)
     check_each(~np.isnan(eta), eta, "eta must be a number")
-    arrays = [y, eta, *_checked_parameters(model, values)]
+    arrays = [y, eta, *_checked_keywords(model, values).values()]
     per_row = [array for array in arrays if array is not None and array.size != 1]
     if all(array.shape[1:] in ((), (1,)) for array in per_row):
         if len({len(array) for array in per_row}) > 1:
             shapes = " and ".join(str(array.shape) for array in per_row)
-            raise ValueError(f"y, eta and any parameter given by row must have the same rows, not {shapes}")
+            raise ValueError(f"y, eta and any keyword given by row must have the same rows, not {shapes}")
         arrays = [a if a is None or a.size == 1 else a.reshape(per_row[0].shape) for a in arrays]
     shape = np.broadcast_shapes(*(array.shape for array in arrays if array is not None))
     return np.broadcast_to(arrays[0], shape), np.broadcast_to(arrays[1], shape), *arrays[2:]

@@ -10,7 +10,9 @@ _PREDICTION = ("yhat", "ŷ", "ypred", "pred", "preds", "prediction", "predicted"
 _ERROR = ("r", "res", "resid", "residual", "err", "error", "x", "u", "z", "eps", "epsilon", "ε")
 
 PREDICTION_HINT = 'the prediction is called `mu`; for a probability, declare mu = "unit" under [parameters]'
-_TRANSFORM_HINT = 'for the density of a feature `x`, add kind = "transform" (on the command line, --transform)'
+_TRANSFORM_HINT = (
+    'for the density of a feature `x`, add kind = "transform" (on the command line, --transform)'
+)
 
 
 def _missing_variable(name: str, key: str, known: Collection[str], typed: Collection[str]) -> str | None:
@@ -20,7 +22,9 @@ def _missing_variable(name: str, key: str, known: Collection[str], typed: Collec
     if "e" not in known:
         if "y" in typed:
             return None
-        return "the variable of a model's density is called `y`" + (f"; {_TRANSFORM_HINT}" if name == "x" else "")
+        return "the variable of a model's density is called `y`" + (
+            f"; {_TRANSFORM_HINT}" if name == "x" else ""
+        )
     if {"e", "mu", "μ"}.intersection(typed):
         return None
     if key == "noise" or (name in _ERROR and "y" not in typed):

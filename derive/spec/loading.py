@@ -50,7 +50,7 @@ def _not_found_hint(source: str) -> str:
     is_formula = not source.endswith(".toml") and re.search(r"[(*^+]| [-/] ", source)
     if is_formula:
         return (
-            "a formula needs its role: pass {\"loss\": ...}, {\"noise\": ...} or {\"density\": ...}, "
+            'a formula needs its role: pass {"loss": ...}, {"noise": ...} or {"density": ...}, '
             "or on the command line --loss, --noise or --density"
         )
     return did_you_mean(source, catalog.names()) or "`derive list` shows the catalog"

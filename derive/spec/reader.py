@@ -60,7 +60,9 @@ def _regressed(table: Mapping[str, Any], form: str, parameters: list[Parameter])
     return predicts
 
 
-def _check_loss(table: Mapping[str, Any], formula: Formula, mu: Parameter, others: Collection[Parameter]) -> None:
+def _check_loss(
+    table: Mapping[str, Any], formula: Formula, mu: Parameter, others: Collection[Parameter]
+) -> None:
     """Refuse what only a likelihood can have."""
     for parameter in others:
         if parameter.value is None:

@@ -116,6 +116,11 @@ class ModelSpec:
         return self.data[1:]
 
     @property
+    def keywords(self) -> tuple[Parameter | Column, ...]:
+        """What emitted functions take by keyword: the other parameters, and then the columns."""
+        return (*self.parameters, *self.columns)
+
+    @property
     def per_row(self) -> frozenset[sp.Symbol]:
         """The symbols that differ by row whatever the fit: the data."""
         return frozenset(column.symbol for column in self.data)

@@ -12,9 +12,9 @@ from derive.notation.line_breaking import Parts
 from derive.notation.lines import Line
 from derive.notation.numerals import is_decimal
 from derive.notation.symbols import choose_notation, parameter_symbol
-from derive.notation.tree import ZERO, Term, compare, number, symbol
+from derive.notation.tree import ZERO, Term, compare, number, row, symbol
 from derive.spec.parser import spelled_out
-from derive.spec.types import Parameter, Spec
+from derive.spec.types import Column, Parameter, Spec, Support
 from derive.steps.outline import Code, Prose, Reference, Section, Step, Steps
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
@@ -83,7 +83,7 @@ class Writer:
         self,
         spec: Spec,
         roles: Mapping[str, Sequence[str]],
-        parameters: Iterable[Parameter],
+        parameters: Iterable[Parameter | Column],
         symbols: Mapping[str, str] | None,
     ) -> None:
         self.spec = spec
@@ -121,15 +121,39 @@ class Writer:
         letter = parameter_symbol(parameter)
         shown = compare(letter, ">", ZERO) if parameter.domain == "positive" else letter
         notes = [prose("between 0 and 1")] if parameter.domain == "unit" else []
-        name = parameter.name if keyword.iskeyword(parameter.name) else parameter.keyword
-        if spelled_out(self.glyphs[letter.name].text) != spelled_out(name):
-            notes.append(prose("{name} in the code", name=Code(name)))
+        return self._with_notes(parameter, shown, notes)
+
+    def _with_notes(self, declared: Parameter | Column, shown: Term, notes: list[Prose]) -> Prose:
+        name = declared.name if keyword.iskeyword(declared.name) else declared.keyword
+        if spelled_out(self.glyphs[parameter_symbol(declared).name].text) != spelled_out(name):
+            notes = [*notes, prose("{name} in the code", name=Code(name))]
         return prose("{it} ({notes})" if notes else "{it}", it=shown, notes=listed(notes, "; "))
+
+    def describe_data(self, columns: Sequence[Column], show: Display) -> Prose:
+        """Return the sentence that introduces the data columns, with a space before it."""
+        if not columns:
+            return ()
+        each = [
+            self._with_notes(c, row(parameter_symbol(c)), list(filter(None, [self._values(c.support, show)])))
+            for c in columns
+        ]
+        text = " It also has the known value" + only_if(len(columns) > 1, "s") + " {them}."
+        return prose(text, them=listed(each))
 
     def bounds(self, show: Display, end: str = ",") -> Prose:
         """Return the clause that says which values the variable takes, with the mark that closes it."""
-        support = self.spec.support
-        words = {"positive": "positive", "unit": "between 0 and 1", "binary": "0 or 1", "count": "a count"}
+        values = self._values(self.spec.support, show)
+        return prose(f", which is {{values}}{end}", values=values) if values else ()
+
+    def _values(self, support: Support, show: Display) -> Prose:
+        """Return a support in words, or nothing for the whole line."""
+        words = {
+            "positive": "positive",
+            "unit": "between 0 and 1",
+            "binary": "0 or 1",
+            "signed": "{low} or {high}",
+            "count": "a count",
+        }
         ends = {
             (True, True): "between {low} and {high}",
             (True, False): "at least {low}",
@@ -138,9 +162,7 @@ class Writer:
         text = words.get(support.kind) or ends.get(
             (bool(support.low.is_finite), bool(support.high.is_finite))
         )
-        return prose(
-            f", which is {text}{end}" if text else "", low=show(support.low), high=show(support.high)
-        )
+        return prose(text or "", low=show(support.low), high=show(support.high))
 
     def describe(self, parameters: Sequence[Parameter], estimated: str) -> Prose:
         """Return the sentences that introduce the parameters and the settings."""

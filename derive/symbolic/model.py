@@ -104,7 +104,9 @@ def _refuse_ignored_class(spec: ModelSpec, objective: sp.Expr) -> None:
     for outcome in spec.support.outcomes:
         if not objective.xreplace({spec.y: sp.Integer(outcome)}).has(spec.predicts.symbol):
             hint = 'if the classes are -1 and 1, write support = "signed"' if outcome == 0 else None
-            raise SpecError(f"is constant where y = {outcome}, so that class has no say", spec.form, hint=hint)
+            raise SpecError(
+                f"is constant where y = {outcome}, so that class has no say", spec.form, hint=hint
+            )
 
 
 def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr] | tuple[None, None]:

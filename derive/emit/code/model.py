@@ -11,7 +11,7 @@ from derive.emit.code.names import as_settled, placeholder
 from derive.emit.code.statements import Writer, function_body
 from derive.emit.templates import render
 from derive.lowering.model import Derivatives, ModelKernel, link_symbol
-from derive.spec.types import ModelSpec, Parameter, Support
+from derive.spec.types import Column, ModelSpec, Parameter, Support
 from derive.symbolic.links import ETA
 from derive.symbolic.model import COST, ModelDerivation
 
@@ -37,18 +37,19 @@ class _Textbook:
 
     def __init__(self, kernel: ModelKernel) -> None:
         self.spec = spec = kernel.derivation.spec
-        self.names = {spec.y: "y", ETA: "eta", **{p.symbol: placeholder(p) for p in spec.parameters}}
+        self.names = {spec.y: "y", ETA: "eta", **{p.symbol: placeholder(p) for p in spec.keywords}}
         self.preferred = {kernel.prediction: "y_hat"} if kernel.prediction != ETA else {}
 
     def keywords(self, expr: sp.Expr) -> list[str]:
-        """A parameter without a value is required only where the result depends on it."""
+        """A column, or a parameter without a value, is required only where the result depends on it."""
 
-        def keyword(p: Parameter) -> str:
-            if p.value is not None:
+        def keyword(p: Parameter | Column) -> str:
+            if isinstance(p, Parameter) and p.value is not None:
                 return f"{placeholder(p)}: float = {float(p.value)!r}"
-            return f"{placeholder(p)}: float" + ("" if expr.has(p.symbol) else " | None = None")
+            annotated = f"{placeholder(p)}: {'Values' if isinstance(p, Column) else 'float'}"
+            return annotated if expr.has(p.symbol) else f"{annotated} | None = None"
 
-        return [keyword(parameter) for parameter in self.spec.parameters]
+        return [keyword(p) for p in self.spec.keywords]
 
     def function(self, expr: sp.Expr, statement: str = "return {}") -> dict[str, Any]:
         writer = Writer([expr], self.names, (*self.spec.per_row, ETA), self.preferred)
@@ -73,7 +74,9 @@ class _SolverFunctions:
                 others[link_symbol(p)] = f"{p.link}_{p.name}"
                 del others[p.symbol]
             self.arguments.append(f"{others.get(p.symbol) or others[link_symbol(p)]}: Values")
-        self.names = {spec.y: "y", ETA: "eta", COST: "cost", **others}
+        data = {column.symbol: placeholder(column) for column in spec.columns}
+        self.data = [f"{name}: Values" for name in data.values()]
+        self.names = {spec.y: "y", ETA: "eta", COST: "cost", **others, **data}
         self.preferred = {value: placeholder(p) for p, value in kernel.natural.items() if value.args}
         if kernel.prediction != ETA:
             self.preferred[kernel.prediction] = "y_hat"
@@ -82,7 +85,8 @@ class _SolverFunctions:
     def function(
         self, name: str, summary: str, first: list[str], lines: list[str], returns: str
     ) -> dict[str, Any]:
-        arguments = first + self.arguments
+        is_row_wise = "y: Values" in first
+        arguments = first + self.arguments + (self.data if is_row_wise else [])
         return {"name": name, "summary": summary, "arguments": arguments, "lines": lines, "returns": returns}
 
     def rows(self, name: str, meaning: str, derivatives: Derivatives) -> dict[str, Any]:
@@ -122,7 +126,7 @@ class _SolverFunctions:
 def _support(support: Support) -> str:
     fields = {"low": support.low, "high": support.high}
     given = [f"{key}={float(end)!r}" for key, end in fields.items() if end.is_finite]
-    flags = {"closed": support.closed, "whole": support.discrete}
+    flags = {"closed": support.closed, "whole": support.discrete, "signed": support.kind == "signed"}
     return ", ".join(given + [f"{key}=True" for key, flag in flags.items() if flag])
 
 
@@ -190,6 +194,7 @@ def model_definitions(kernel: ModelKernel) -> str:
         predicts=parameter_fields(spec.predicts),
         parameters=[parameter_fields(parameter) for parameter in spec.parameters],
         support=_support(spec.support),
+        columns={column.name: _support(column.support) for column in spec.columns},
     )
 
 
@@ -211,7 +216,7 @@ def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         ("loss_gradient", "Return the derivative of `loss` in eta", kernel.loss.first[0]),
         ("loss_hessian", "Return the second derivative of `loss` in eta", kernel.loss.second[0]),
     ]
-    parameters = [placeholder(parameter) for parameter in spec.parameters]
+    parameters = [placeholder(p) for p in spec.keywords]
     text = render(
         "python/model.py.jinja",
         title=spec.title,

@@ -9,7 +9,7 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.incomplete import TailResults
-from derive.spec.types import Parameter
+from derive.spec.types import Column, Parameter
 
 _MARK = "_user_"
 _LONGEST_NAME = 24  # of one that is made of two others
@@ -33,7 +33,7 @@ _WORDS = {
 }
 
 
-def placeholder(parameter: Parameter) -> str:
+def placeholder(parameter: Parameter | Column) -> str:
     """Return what stands for a parameter until `settle_names`, so that it cannot capture another name."""
     return _MARK + parameter.keyword
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.data.blocks import CENSORING, Block, offset_column
+from derive.runtime.data.columns import data_columns
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows, check_support
 from derive.runtime.model import Model
@@ -48,7 +49,8 @@ class RowArguments:
         count = designs[0].shape[0]
         for design, label in zip(designs, labels, strict=True):
             check_rows(design, label, count)
-        columns = self._data_columns(model, count)
+        columns = {"y": as_vector(self.y, "y", count), **data_columns(model, self.data, count)}
+        check_support(columns["y"], model.support)
         weight = None
         if self.sample_weight is not None:
             weight = as_vector(self.sample_weight, "sample_weight", count)
@@ -58,15 +60,6 @@ class RowArguments:
         if self.censored is not None and (sides := _censored_sides(model, self.censored, count)).any():
             columns[CENSORING] = sides
         return MemoryRows(Block(designs, columns, weight), labels)
-
-    def _data_columns(self, model: Model, count: int) -> dict[str, Any]:
-        given = {"y": self.y, **self.data}
-        supports = {"y": model.support, **{column.name: column.support for column in model.data}}
-        columns = {}
-        for name, support in supports.items():
-            columns[name] = as_vector(given[name], name, count)
-            check_support(columns[name], support, name)
-        return columns
 
 
 def _censored_sides(model: Model, censored: Any, count: int) -> Any:

@@ -109,6 +109,8 @@ def check_each(good: Any, values: Any, demand: str, first_row: int = 0) -> None:
 def check_support(y: Vector, support: Support, name: str = "y", first_row: int = 0) -> None:
     """Refuse a target that the model cannot produce."""
     low, high = support.low, support.high
+    if support.signed:
+        check_each(np.abs(y) == 1, y, f"{name} must be -1 or 1, the model's support", first_row)
     if np.isfinite(low) or np.isfinite(high):
         inside = (y >= low) & (y <= high) if support.closed else (y > low) & (y < high)
         opening = "[" if support.closed and np.isfinite(low) else "("

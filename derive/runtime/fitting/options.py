@@ -39,5 +39,6 @@ def _options_of(holder: Any, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _as_dict(argument: Any, name: str) -> dict[str, Any]:
     if argument is not None and not isinstance(argument, Mapping):
-        raise ValueError(f"{name} must be a dict whose keys are names of parameters")
+        keys = "the formula's data columns" if name == "data" else "parameters"
+        raise ValueError(f"{name} must be a dict whose keys are names of {keys}")
     return dict(argument or {})

@@ -9,15 +9,19 @@ import numpy as np
 
 from derive.runtime.arrays import Values
 from derive.runtime.data.blocks import Block
+from derive.runtime.data.columns import check_data_names
 from derive.runtime.model import Model
 from derive.runtime.problem.row_loss import Derivatives, RowLoss
 
 
 class PointwiseLoss:
-    """The loss with every other parameter held. Arguments broadcast, and nothing checks or warns."""
+    """The loss with the other parameters and the data held. Values broadcast, and are not checked."""
 
-    def __init__(self, model: Model, params: Mapping[str, Values]) -> None:
-        self.model, self._loss = model, RowLoss.holding(model, params)
+    def __init__(
+        self, model: Model, params: Mapping[str, Values], data: Mapping[str, Values] | None = None
+    ) -> None:
+        self.model, self._loss, self.data = model, RowLoss.holding(model, params), dict(data or {})
+        check_data_names(model, self.data)
 
     def value(self, y: Values, eta: Values) -> Any:
         """Return the whole loss, with its constant."""
@@ -34,6 +38,8 @@ class PointwiseLoss:
 
     @np.errstate(all="ignore")
     def _terms(self, order: int, y: Values, eta: Values) -> Derivatives:
-        y, eta = np.broadcast_arrays(np.asarray(y, dtype=float), np.asarray(eta, dtype=float))
-        terms = (self._loss.whole if order == 0 else self._loss)(order, Block((), {"y": y}), [eta])
+        given = (np.asarray(values, dtype=float) for values in (y, eta, *self.data.values()))
+        y, eta, *data = np.broadcast_arrays(*given)
+        block = Block((), {"y": y, **dict(zip(self.data, data, strict=True))})
+        terms = (self._loss.whole if order == 0 else self._loss)(order, block, [eta])
         return Derivatives.from_flat(np.broadcast_arrays(y, *terms.flat())[1:], 1)

@@ -24,12 +24,17 @@ from derive.symbolic.logs import split_log
 from derive.symbolic.model import ERROR
 
 f, L = symbol("f"), symbol("L")
-CONDITIONAL = symbol("p")(row(y), row(x), W, b, separators=("|", ";", ","))
 LOG_LIKELIHOOD = call("log", L(W, b))
 _FIRST_TERMS = {1: "first term is", 2: "first two terms are", 3: "first three terms are"}
 _HIGHEST_POWER = 4  # of a number under a shared logarithm, as in log(16 pi)/2
 # Sizes of terms, past which they are too long to stand in a sentence, in a product, or with e written out.
 _FACTOR_IN_TEXT, _FORMULA_IN_PRODUCT, _SHORT_OBJECTIVE = 12, 20, 4
+
+
+def _conditional(r: Regression) -> Term:
+    """Return the density of a target, given its features and its other data."""
+    separators = ("|", *[","] * len(r.data), ";", ",")
+    return symbol("p")(row(y), row(x), *map(row, r.data), W, b, separators=separators)
 
 
 def _with_code_name(r: Regression, words: str, letter: Term) -> Prose:
@@ -41,12 +46,13 @@ def write_notation(r: Regression) -> None:
     spec = r.model.spec
     r.say(
         "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a target "
-        "{target}{support}. We seek {weights} and {intercept}. {parameters}",
+        "{target}{support}.{data} We seek {weights} and {intercept}. {parameters}",
         weights=_with_code_name(r, "the weights", W),
         intercept=_with_code_name(r, "the intercept", b),
         features=row(x),
         target=row(y),
         support=r.bounds(r.show, end=""),
+        data=r.describe_data(spec.columns, r.show),
         parameters=r.describe(spec.parameters, "estimated along with them"),
     )
 
@@ -98,30 +104,35 @@ def _write_noise(r: Regression) -> None:
     r.step(
         "model", f"The target is {words} plus a random error {{it}}:", equal(row(y), mean + row(e)), it=row(e)
     )
-    r.step("density", "Each error has the density", define(f(row(e)), noise))
+    r.step("density", "Each error has the density", define(f(row(e), *map(row, r.data)), noise))
     r.step("error", "Solved for the error, {@model} reads", define(row(e), row(y) - mean))
     r.step(
         "conditional",
         "Given the features, the target is the error shifted by a constant, so substituting {@error} in "
         "{@density} gives the density of the target:",
-        define(CONDITIONAL, noise.put({row(e): row(y) - mean}), evidence=(f(row(e)), r.typed)),
+        define(
+            _conditional(r),
+            noise.put({row(e): row(y) - mean}),
+            evidence=(f(row(e), *map(row, r.data)), r.typed),
+        ),
     )
 
 
 def _write_density(r: Regression) -> None:
     spec = r.model.spec
     letter, kind = parameter_symbol(spec.predicts), "probability" if spec.support.discrete else "density"
+    head = f(y, letter, *r.data, separators=(";", *[","] * len(r.data)))
     r.step(
         "density",
         f"Given the parameter {{it}}, a target has the {kind}",
-        define(f(y, letter, separators=(";",)), r.display(letter, y=spec.y).typed(spec.formula.tree)),
+        define(head, r.display(letter, y=spec.y).typed(spec.formula.tree)),
         it=r.introduce(spec.predicts),
     )
     _write_prediction(r)
     r.step(
         "conditional",
         f"Substituting {{@prediction}} in {{@density}} gives the {kind} of a target, given its features:",
-        define(CONDITIONAL, indexed(r.formula, r.show), evidence=(f(row(y), row(r.prediction)), r.typed)),
+        define(_conditional(r), indexed(r.formula, r.show), evidence=(f(*map(row, head.args)), r.typed)),
     )
 
 
@@ -184,7 +195,7 @@ def write_likelihood(r: Regression) -> None:
 
     r.section("Likelihood")
     factors = [
-        CONDITIONAL,
+        _conditional(r),
         *(
             [indexed(r.formula, r.show).put(spelled)]
             if r.formula.size < _FORMULA_IN_PRODUCT and r.formula.kind != "cases"
@@ -206,7 +217,7 @@ def write_likelihood(r: Regression) -> None:
     r.step(
         "log-likelihood loss",
         text + only_if(impossible, " (no target lies where the density is 0)") + ":",
-        equal(LOG_LIKELIHOOD, total(call("log", CONDITIONAL)), split.put(spelled), gathered.put(spelled)),
+        equal(LOG_LIKELIHOOD, total(call("log", _conditional(r))), split.put(spelled), gathered.put(spelled)),
     )
     r.section("Objective")
     _write_objective(r, dropped, spelled)

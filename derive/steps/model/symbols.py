@@ -70,8 +70,9 @@ class Regression(Writer):
 
     def __init__(self, model: ModelDerivation, symbols: Mapping[str, str] | None) -> None:
         spec = model.spec
-        super().__init__(spec, _ROLES, (*spec.parameters, spec.predicts), symbols)
+        super().__init__(spec, _ROLES, (*spec.keywords, spec.predicts), symbols)
         self.model, self.mu = model, spec.predicts.symbol
+        self.data = [parameter_symbol(column) for column in spec.columns]
         self.linked = spec.predicts.link != "identity"
         self.error = ERROR if model.residual else spec.y - self.mu
         # The regressed parameter is called y-hat only where it is an estimate of y.
@@ -84,8 +85,8 @@ class Regression(Writer):
     def display(self, prediction: Term, **meanings: sp.Expr) -> Display:
         """Return a display in which the typed `e` and `y` have the given meanings."""
         spec = self.model.spec
-        names = meanings | {p.name: p.symbol for p in (*spec.parameters, spec.predicts)}
-        terms = {p.symbol: parameter_symbol(p) for p in spec.parameters}
+        names = meanings | {p.name: p.symbol for p in (*spec.keywords, spec.predicts)}
+        terms = {p.symbol: parameter_symbol(p) for p in spec.keywords}
         terms |= {spec.y: y, self.mu: prediction, ERROR: e, ETA: eta, ROWS: m}
         per_row = (*sp.ordered(spec.per_row), self.mu, ERROR, ETA)
         return Display(spec.formula.tree, names, terms, per_row, self.model.signs)
@@ -108,9 +109,9 @@ class Regression(Writer):
         """The spec's formula as the checker reads it, which anchors the derivation."""
         spec = self.model.spec
         values = {"e": y - self.prediction, "y": y, spec.predicts.name: self.prediction}
-        return typed_formula(values | {p.name: parameter_symbol(p) for p in spec.parameters})
+        return typed_formula(values | {p.name: parameter_symbol(p) for p in spec.keywords})
 
     @property
     def loss(self) -> Term:
         """One row's term of J, as a function."""
-        return ell(e) if self.model.residual else ell(y, self.prediction)
+        return ell(e, *self.data) if self.model.residual else ell(y, self.prediction, *self.data)
