@@ -143,6 +143,7 @@ def fit(
     X: ArrayLike,
     y: ArrayLike,
     *,
+    data: Mapping[str, ArrayLike] | None = None,
     sample_weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
     fit_intercept: bool = True,
@@ -158,6 +159,7 @@ def fit(
 ) -> Fit:
     """Minimize the weighted mean loss plus l1*|W|_1 + l2/2*|W|^2, and return the fit with its inference.
 
+    data:     gives each data column of the formula, by name; a number stands for a constant column.
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row.
@@ -169,6 +171,7 @@ def fit(
         SOLVERS,
         X,
         y,
+        data=data,
         sample_weight=sample_weight,
         offset=offset,
         fit_intercept=fit_intercept,

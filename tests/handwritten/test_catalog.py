@@ -11,6 +11,7 @@ from tests.formulas import CATALOG_MODELS
 ETA = np.array([-1.5, -0.25, 0.3, 0.9, 2.0])
 REAL, POSITIVE = np.array([-7.0, 0.1, 2.5, 1.0, 9.0]), np.array([0.2, 1.0, 3.5, 0.7, 9.0])
 BINARY, COUNT = np.array([0, 1, 1, 0, 1]), np.array([0, 3, 0, 1, 12])
+TRIALS, SIGNED = np.array([3, 3, 5, 40, 12]), 2 * BINARY - 1
 E, MEAN, SHARE = REAL - ETA, np.exp(ETA), special.expit(ETA)
 
 
@@ -47,6 +48,12 @@ CASES = {
     "lognormal": density(POSITIVE, stats.lognorm(0.5, scale=MEAN), sigma=0.5),
     "weibull": density(POSITIVE, stats.weibull_min(1.5, scale=MEAN), shape=1.5),
     "beta": density(POSITIVE / 10, stats.beta(5 * SHARE, 5 * (1 - SHARE)), phi=5),
+    "binomial": density(COUNT, stats.binom(TRIALS, SHARE), trials=TRIALS),
+    "beta_binomial": density(
+        COUNT, stats.betabinom(TRIALS, 5 * SHARE, 5 * (1 - SHARE)), precision=5, trials=TRIALS
+    ),
+    "hinge": (SIGNED, {}, np.array([0, 1.25, 0.7, 1.9, 0])),
+    "focal": (BINARY, {}, -(special.expit(-SIGNED * ETA) ** 2) * special.log_expit(SIGNED * ETA)),
 }
 
 

@@ -116,8 +116,10 @@ class _SolverFunctions:
     ) -> dict[str, Any]:
         several = isinstance(outputs, Sequence)
         exprs = (sp.Tuple(*outputs) if several else sp.Tuple(outputs)).xreplace(self.natural).args
-        body = function_body(exprs, self.names, self.spec.per_row, self.preferred)
-        lines = body.lines + (return_tuple(body.results) if several else [f"return {body.results[0]}"])
+        writer = Writer(exprs, self.names, self.spec.per_row, self.preferred)
+        results = [writer.expression(expr, wrap=not several) for expr in exprs]
+        lines = writer.take_lines()
+        lines += return_tuple(results) if several else f"return {results[0]}".split("\n")
         return self.function(
             name, summary, [f"{first}: Values"], lines, "tuple[Values, ...]" if several else "Values"
         )
