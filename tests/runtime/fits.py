@@ -45,6 +45,8 @@ def model(name):
 def draw_target(name, eta, rng):
     """Return a y that suits the model, around a linear predictor."""
     rows, support = len(eta), model(name).MODEL.support
+    if support.signed:
+        return np.where(rng.random(rows) < special.expit(eta), 1.0, -1.0)
     if support.high == 1:
         mean = special.expit(eta)
         return (rng.random(rows) < mean) * 1.0 if support.whole else rng.beta(20 * mean, 20 - 20 * mean)

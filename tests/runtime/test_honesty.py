@@ -29,8 +29,9 @@ x = np.arange(1.0, 9.0)
 def test_the_units_and_origin_of_a_feature_do_not_matter(name):
     X, y = simulated(name)
     X[:, 2] = np.round(1000 * X[:, 2])
-    units, plain = np.array([1e7, 1e-7, 1.0]), model(name).fit(X, y)
-    moved = model(name).fit(X * units + [0, 0, 1.7e9], y)
+    data = {column.name: y.max() + np.arange(len(y)) % 5 for column in model(name).MODEL.data}  # trials
+    units, plain = np.array([1e7, 1e-7, 1.0]), model(name).fit(X, y, data=data)
+    moved = model(name).fit(X * units + [0, 0, 1.7e9], y, data=data)
     assert moved.coef * units == pytest.approx(plain.coef, rel=1e-7)
     assert moved.coef_se * units == pytest.approx(plain.coef_se, rel=1e-6)
     assert moved.objective == pytest.approx(plain.objective, rel=1e-11)

@@ -132,7 +132,11 @@ def _write_density(r: Regression) -> None:
     r.step(
         "conditional",
         f"Substituting {{@prediction}} in {{@density}} gives the {kind} of a target, given its features:",
-        define(_conditional(r), indexed(r.formula, r.show), evidence=(f(*map(row, head.args)), r.typed)),
+        define(
+            _conditional(r),
+            indexed(r.formula, r.show),
+            evidence=(f(*map(row, (y, r.prediction, *r.data))), r.typed),
+        ),
     )
 
 
