@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import fields
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,25 +10,13 @@ import click
 
 from derive.cli.options import FILE, assignments, formula_options, held_values, one_spec, table_options
 from derive.cli.output import check_outputs, write_together
-from derive.files import write_text
+from derive.tables.wording import command_line_wording, option
 
 if TYPE_CHECKING:
     from derive.runtime.result import Fit
     from derive.tables.table import Layout
 
-_DESCENT_ONLY = ("iterations", "alpha", "seed")
-_NOT_FOR_DESCENT = (
-    "weights",
-    "offset",
-    "censored",
-    "regress",
-    "no_intercept",
-    "l1",
-    "l2",
-    "cov",
-    "tol",
-    "max_iter",
-)
+_BY_NAME = ("regress", "censor_code")  # options that are repeated as NAME=TEXT
 _BAR_WIDTH = 40  # characters, in the cost curve
 
 
@@ -71,6 +59,19 @@ def _cost_curve(costs: list[float]) -> str:
     return "\n".join(lines)
 
 
+def _keywords(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that were given, as `derive.fit` takes them."""
+    given = {key: value for key, value in options.items() if value not in (None, ()) and value is not False}
+    given |= {key: assignments(option(key), given[key]) for key in _BY_NAME if key in given}
+    if "fixed" in given:
+        given["fixed"] = held_values(given["fixed"])
+    if given.pop("no_intercept", False):
+        given["fit_intercept"] = False
+    if given.get("cov") == "none":
+        given["cov"] = None
+    return given
+
+
 @click.command()
 @click.argument("paths", metavar="SPEC DATA", nargs=-1, required=True)
 @click.option("--target", metavar="COLUMN", help="What to predict.")
@@ -81,7 +82,9 @@ def _cost_curve(costs: list[float]) -> str:
     "--categorical", metavar="A,B", multiple=True, help="Columns of categories, whatever they hold."
 )
 @click.option("--positive", metavar="LABEL", help="Which of the target's two labels counts as 1.")
-@click.option("--weights", metavar="COLUMN", help="A whole-number weight equals repeating the row.")
+@click.option(
+    "--weights", "sample_weight", metavar="COLUMN", help="A whole-number weight equals repeating the row."
+)
 @click.option("--offset", metavar="COLUMN", help='Added to the linear predictor, as in "log(exposure)".')
 @click.option("--censored", metavar="COLUMN", help="Holds left, exact or right for each row.")
 @click.option("--censor-code", metavar="VALUE=SIDE", multiple=True, help="What a code there means: 0=right.")
@@ -105,14 +108,13 @@ def _cost_curve(costs: list[float]) -> str:
 @click.option("--save", type=FILE, help="Save the fit, for `derive predict`.")
 @click.option("--plot", type=FILE, help="Draw the cost curve, the fit and its residuals.")
 @click.option("--drop-missing", is_flag=True, help="Leave out rows that lack a value, and list them.")
+@command_line_wording()
 @table_options
 @formula_options
 def fit(
     paths: tuple[str, ...],
     typed: dict[str, Any] | None,
     layout: "Layout",
-    fixed: tuple[str, ...],
-    solver: str,
     as_json: bool,
     save: Path | None,
     plot: Path | None,
@@ -128,35 +130,22 @@ def fit(
       derive fit poisson claims.csv --formula "claims ~ age + C(district)" --offset "log(holders)"
       derive fit --loss "abs(e)^p" --param p=1.5 houses.csv --target price --json
     """
-    from derive.integrations.modules import model_module
-    from derive.tables.fitting import descend_table, fit_table
-    from derive.tables.reading import read_table
-    from derive.tables.roles import Roles, fit_inputs
-    from derive.tables.saved import saved_fit
+    from derive.tables.table_fit import fit_table
 
     if len(paths) > 2 or (len(paths) == 1 and typed is None):
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
     spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
-    given = {key: value for key, value in options.items() if value not in (None, ()) and value is not False}
-    for key in given.keys() & (_NOT_FOR_DESCENT if solver == "gd" else _DESCENT_ONLY):
-        raise ValueError(
-            f"--{key.replace('_', '-')} {'does not go' if solver == 'gd' else 'goes'} with --solver gd"
-        )
     check_outputs(paths, {"--save": save, "--plot": plot})
-    module, held = model_module(spec), held_values(fixed)
-    roles = {part.name: options.pop(part.name) for part in fields(Roles)}
-    roles["regress"] = assignments("--regress", roles["regress"])
-    roles["censor_code"] = assignments("--censor-code", roles["censor_code"])
-    inputs = fit_inputs(read_table(data, layout), Roles(**roles))
-    settings = {key: None if value == "none" else value for key, value in options.items() if key in given}
-    solve = descend_table if solver == "gd" else fit_table
-    result = solve(module, inputs, held, **settings)
+    warnings.filterwarnings(
+        "ignore", "gradient descent diverged"
+    )  # an error says so, in this command's terms
+    result, inputs = fit_table(spec, data, _keywords(options) | vars(layout))
 
     def draw(path: Path) -> None:
         from derive.integrations.plots import plot_fit
 
-        plot_fit(result, inputs.X, inputs.y, **inputs.arguments).savefig(path, dpi=150)
+        plot_fit(result.encoded, inputs.X, inputs.y, **inputs.arguments).savefig(path, dpi=150)
 
-    write_together({save: lambda path: write_text(path, saved_fit(result, inputs.encoding)), plot: draw})
-    curve = f"\n\n{_cost_curve(result.history)}" if solver == "gd" else ""
+    write_together({save: result.save, plot: draw})
+    curve = f"\n\n{_cost_curve(result.history)}" if options["solver"] == "gd" else ""
     click.echo((_report(result) if as_json else result.summary() + curve).encode())

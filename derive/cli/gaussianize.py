@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from derive.cli.options import FILE, held_values, read_saved, table_options
+from derive.cli.options import FILE, held_values, table_options
 from derive.cli.output import check_outputs, write_together
-from derive.files import write_text
+from derive.files import read_saved, write_text
+from derive.tables.wording import command_line_wording
 
 if TYPE_CHECKING:
     from derive.tables.table import Layout
@@ -39,6 +40,7 @@ def _described(name: str, report: Mapping[str, Any]) -> str:
 @click.option("--plot", type=FILE, help="Draw each column before and after.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--drop-missing", is_flag=True, help="Leave a cell empty where it holds no number.")
+@command_line_wording()
 @table_options
 def gaussianize(
     data: Path,

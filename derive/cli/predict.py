@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from derive.cli.options import FILE, read_saved, table_options
+from derive.cli.options import FILE, table_options
 from derive.cli.output import check_outputs, write_together
+from derive.files import read_saved
+from derive.tables.wording import command_line_wording
 
 if TYPE_CHECKING:
     from derive.tables.table import Layout
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 @click.option("--append", is_flag=True, help="Put the table's own columns before the predictions.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"prediction": [...]}.')
 @click.option("--drop-missing", is_flag=True, help="Leave the prediction empty where a row lacks a value.")
+@command_line_wording()
 @table_options
 def predict(
     file: Path,
@@ -50,10 +53,6 @@ def predict(
     if output:
         check_table_path(output)
     fit, encoding = read_saved(file, read_saved_fit)
-    if fit.has_offset and encoding.offset is None:
-        raise ValueError(
-            f"{file}: this fit was made in Python with an offset, and no column is known to hold it"
-        )
     table = read_table(data, layout, verbatim=append)
     columns = predict_table(fit, encoding, table, drop_missing)
     if append and (taken := [name for name in columns if table.has(name)]):

@@ -3,9 +3,10 @@
 import codecs
 import csv
 import io
-import warnings
+import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -14,8 +15,10 @@ import pandas as pd
 from derive.tables.header import below_header
 from derive.tables.progress import progress_bar
 from derive.tables.table import TOP, Layout, Table
+from derive.tables.wording import option
 
 _SEPARATORS = "\t;,|"  # in order of trust: a file with semicolons may have commas in every row as well
+_SEPARATOR_LINE = re.compile(rb"sep=([\t;,|])(?=[\r\n])")  # a first line that Excel obeys
 _CHUNK = 50_000  # rows
 _LARGE = 1_000_000  # bytes; a smaller file is read quickly enough as text
 _SAMPLE = 1000  # rows of a large file, which show its columns of numbers
@@ -27,16 +30,19 @@ def _decode(path: Path, layout: Layout) -> tuple[bytes, str]:
     try:
         text = path.read_bytes().decode(encoding)
     except LookupError:
-        raise ValueError(f"--encoding: there is no text encoding called {encoding!r}") from None
+        raise ValueError(
+            f"{option('encoding')} is wrong: there is no text encoding called {encoding!r}"
+        ) from None
     except UnicodeDecodeError as error:
         lines = (error.object[: error.start].decode(encoding, "replace") + "?").splitlines()
         column = max(map(lines[-1].count, layout.separator or _SEPARATORS)) + 1
         raise ValueError(
             f"{path}, row {len(lines)}, column {column}: the text is not in the {encoding} encoding. "
-            "Name the file's with --encoding, such as cp1252 (Excel's CSV on Windows) or utf-16"
+            f"Name the file's with {option('encoding')}, such as cp1252 (Excel's CSV on Windows) or utf-16"
         ) from None
     if "\0" in text:
-        raise ValueError(f"{path} has zero bytes: it is no text, or needs --encoding utf-16-le or the like")
+        needs = option("encoding", "utf-16-le")
+        raise ValueError(f"{path} has zero bytes: it is no text, or needs {needs} or the like")
     marked = text.startswith("\ufeff") and codecs.lookup(encoding).name == "utf-8"
     return text.removeprefix("\ufeff").encode(), "utf-8-sig" if marked else encoding
 
@@ -66,6 +72,9 @@ def read_text(path: Path, layout: Layout, verbatim: bool) -> Table:
     """Read a text file. Unless `verbatim`, a large one's numbers may come without their spelling."""
     csv.field_size_limit(2**31 - 1)
     content, encoding = _decode(path, layout)
+    if stated := _SEPARATOR_LINE.match(content):
+        layout = replace(layout, separator=layout.separator or stated[1].decode())
+        content = content[stated.end() :]  # an empty line is left, so rows keep their numbers
     top = list(islice(_lines(content), (layout.header_row or 1) + TOP))
     separator = layout.separator or _choose_separator(top, layout)
     layout = replace(layout, separator=separator, encoding=encoding)
@@ -74,9 +83,14 @@ def read_text(path: Path, layout: Layout, verbatim: bool) -> Table:
     )
     if len(content) > _LARGE and not verbatim and not spaced and layout.last_row is None:
         sample = replace(layout, last_row=(layout.header_row or 1) + _SAMPLE)
-        with suppress(ValueError, UserWarning), warnings.catch_warnings(action="error", category=UserWarning):
-            return replace(_read_regular(content, _read_cells(path, content, sample, spaced)), layout=layout)
-    return _read_cells(path, content, layout, spaced)
+        with suppress(ValueError):
+            grid, widths = _read_cells(path, content, sample, spaced)
+            if widths[widths > 0].loc[layout.header_row :].nunique() == 1:
+                return replace(
+                    _read_regular(content, below_header(path, grid, sample, widths)), layout=layout
+                )
+    grid, widths = _read_cells(path, content, layout, spaced)
+    return below_header(path, grid, layout, widths)
 
 
 def _read_regular(content: bytes, sample: Table) -> Table:
@@ -95,17 +109,16 @@ def _read_regular(content: bytes, sample: Table) -> Table:
         and not (may_group_thousands and sample.text(column).str.fullmatch(r"-?\d*(\.\d{3})?").all())
     ]
     exact = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}  # since then, the default
+    content = content.rstrip(b"\r\n")
+    shape = {"sep": layout.separator, "header": None, "skiprows": first - 1, "skip_blank_lines": False}
     reader = pd.read_csv(
-        stream := io.BytesIO(content := content.rstrip(b"\r\n")),
-        sep=layout.separator,
+        stream := io.BytesIO(content),
         decimal=layout.decimal or ".",
-        header=None,
-        skiprows=first - 1,
-        skip_blank_lines=False,
         dtype={column: float if column in numeric else str for column in range(width)},
         keep_default_na=False,
         na_values={column: [""] for column in numeric},
         chunksize=_CHUNK,
+        **shape,
         **exact,
     )
     chunks = []
@@ -120,11 +133,17 @@ def _read_regular(content: bytes, sample: Table) -> Table:
     may_be_short = empty.iloc[:, -1].any() and (b'"' in content or separators != lines * (width - 1))
     if cells.shape != (lines - first + 1, width) or may_be_short or empty.all(axis=1).any():
         raise ValueError("the file is not regular")
-    return Table(sample.source, sample.header, cells, layout)
+
+    @cache
+    def spelling(column: int) -> pd.Series:
+        text = pd.read_csv(io.BytesIO(content), usecols=[column], dtype=str, na_filter=False, **shape)
+        return text[column].set_axis(cells.index)
+
+    return Table(sample.source, sample.header, cells, layout, spelling=spelling)
 
 
-def _read_cells(path: Path, content: bytes, layout: Layout, spaced: bool) -> Table:
-    """Read each cell as text. The csv module, unlike pandas, tells a short row from one with empty cells."""
+def _read_cells(path: Path, content: bytes, layout: Layout, spaced: bool) -> tuple[pd.DataFrame, pd.Series]:
+    """Return each cell as text, and each row's length: pandas cannot tell a short row from empty cells."""
     stream = _lines(content)
     reader = csv.reader(stream, delimiter=str(layout.separator), strict=True, skipinitialspace=spaced)
     rows, widths, chunks = islice(reader, layout.last_row), list[int](), list[pd.DataFrame]()
@@ -144,4 +163,4 @@ def _read_cells(path: Path, content: bytes, layout: Layout, spaced: bool) -> Tab
             chunks.append(pd.DataFrame(padded, dtype="string"))
             bar.update(stream.buffer.tell() - bar.n)
     grid = pd.concat(chunks).astype("string").fillna("").set_axis(range(1, len(widths) + 1))
-    return below_header(path, grid, layout, pd.Series(widths, grid.index))
+    return grid, pd.Series(widths, grid.index)

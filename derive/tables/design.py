@@ -15,12 +15,16 @@ from formulaic.parser import types as parsed
 
 from derive.tables.factors import Factor, State, as_categories, column_factor, columns_of, parse_factor
 from derive.tables.formula import Side
-from derive.tables.table import Table, listed
+from derive.tables.table import Table, listed, name_key
+from derive.tables.wording import option
 
+ARRAY_OFFSET = "<offset>"  # the column that an offset given as an array becomes
 MAX_LEVELS = 2000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000  # 4 GB of floats
 _FEW_LEVELS = 20  # so many labels pass as categories, even in a short table
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # left by copying from a terminal
+_ORDERED_CONTRASTS = ("poly", "helmert", "diff")  # whose meaning depends on the order of the levels
 
 
 @dataclass(eq=False)
@@ -40,6 +44,9 @@ class Design:
             label: parse_factor(label) if kind == "expression" else column_factor(label, kind == "category")
             for label, kind in self.kinds.items()
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "factors"}  # they are parsed again
 
     def reads(self, table: Table) -> set[int]:
         """Return the columns that the terms read."""
@@ -95,7 +102,7 @@ class Design:
         if not factor.categorical:
             return values
         if self.columns is None:
-            self.levels[label] = _levels(label, values)
+            self.levels[label] = _in_order(label, factor, _levels(label, values), table)
         levels = self.levels.get(label, [])
         if (unseen := ~values.isin(levels)).any():
             row = unseen.idxmax()
@@ -129,16 +136,40 @@ def plain_state(state: Any) -> Any:
     return {key: plain_state(part) for key, part in state.items()}
 
 
+def _label_key(label: str) -> str:
+    """Return what mistyped forms of a label share, whatever their case, spacing, width or final stop."""
+    return name_key(_COLOUR_CODE.sub("", label)).rstrip(".,;:").replace(" ", "")
+
+
 def _levels(label: str, labels: pd.Series) -> list[str]:
-    """Return the distinct labels: in numeric order if all are numbers, and otherwise in alphabetical."""
+    """Return the distinct labels, in alphabetical order."""
     levels = sorted(labels.unique())
     if len(levels) > MAX_LEVELS:
         raise ValueError(f"{label} has {len(levels):,} categories, past the limit of {MAX_LEVELS:,}")
     spellings: dict[str, str] = {}
     for level in levels:
-        if (other := spellings.setdefault(level.casefold(), level)) != level:
+        if (other := spellings.setdefault(_label_key(level), level)) != level:
             warnings.warn(f"{label}: {other!r} and {level!r} count as different categories", stacklevel=2)
-    return sorted(levels, key=float) if all(re.fullmatch(r"-?\d+(\.\d+)?", v) for v in levels) else levels
+    return levels
+
+
+def _in_order(label: str, factor: Factor, levels: list[str], table: Table) -> list[str]:
+    """Order the levels as the formula or the column's type declares, or else as numbers if they are."""
+    if factor.order and (unlisted := [level for level in levels if level not in factor.order]):
+        raise ValueError(f"{table.source}: the levels of {label} lack {listed(map(repr, unlisted))}")
+    by_type = (table.categories.get(table.find(name), []) for name in factor.labelled)
+    for declared in (factor.order, *by_type):
+        if set(levels) <= set(declared):
+            return sorted(levels, key=declared.index)
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", level) for level in levels):
+        return sorted(levels, key=float)
+    if factor.contrast in _ORDERED_CONTRASTS and len(levels) > 2:
+        warnings.warn(
+            f"{label} takes its levels in alphabetical order: {listed(levels)}. "
+            "Give their order with levels=[...] inside C(...)",
+            stacklevel=2,
+        )
+    return levels
 
 
 def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
@@ -146,22 +177,24 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
     if column in categorical:
         return "category"
     name = table.names[column]
-    if table.is_numeric(column):
+    is_text = table.in_memory and pd.api.types.infer_dtype(table.cells[column]) == "string"
+    if not is_text and table.is_numeric(column):
         if len(words := table.words(column)):
             raise ValueError(
                 f"{table.place(words.index[0], column)}: {words.iloc[0][:40]!r} is no plain number, like "
-                f"most of the column. Save it as bare numbers, or pass --categorical {name!r}"
+                f"most of the column. Save it as bare numbers, or pass {option('categorical', [name])}"
             )
         return "number"
     labels = table.labels(column)
     count = labels[labels != ""].nunique()
     if count == 0:
-        raise ValueError(f"{table.source}: column {name!r} is empty; leave it out with --exclude {name!r}")
+        advice = f"leave it out with {option('exclude', [name])}"
+        raise ValueError(f"{table.source}: column {name!r} is empty; {advice}")
     if count == len(labels) > 2 or count > max(_FEW_LEVELS, len(labels) / 2):
         raise ValueError(
             f"{table.source}: column {name!r} is text with {count} different values in {len(labels)} rows, "
             f"such as {labels.iloc[0][:40]!r} in row {labels.index[0]}. Leave it out with "
-            f"--exclude {name!r} or --features, or name it in --categorical"
+            f"{option('exclude', [name])} or {option('features')}, or name it in {option('categorical')}"
         )
     return "category"
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS, ContrastsRegistry
 
-from derive.tables.table import Table, as_labels, listed
+from derive.tables.table import Table, as_labels, label_of, listed
 
 MAX_BASIS = 100  # the degree of a polynomial, and the df of a spline
 QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")
@@ -63,6 +63,7 @@ class Factor:
     contrast: str = "treatment"
     reference: str | None = None
     learning: Mapping[str, str] = field(default_factory=dict)  # the function of each call that has a state
+    order: tuple[str, ...] = ()  # of the levels, where the formula gives it
 
 
 def column_factor(name: str, categorical: bool) -> Factor:
@@ -109,12 +110,25 @@ class _Parser:
             return Factor(
                 self.numbers(node), tuple(self.numeric), tuple(self.labelled), learning=self.learning
             )
-        if len(node.args) > 2 or node.keywords:
-            raise ValueError('C takes a column and perhaps a contrast, as in C(group, Treatment("b"))')
+        keywords = {keyword.arg: _literal(keyword.value) for keyword in node.keywords}
+        levels = keywords.pop("levels", [])
+        if len(node.args) > 2 or keywords or not isinstance(levels, list | tuple):
+            raise ValueError(
+                'C takes a column, and perhaps a contrast and levels, as in C(group, Treatment("b")) or '
+                'C(dose, Poly, levels=["low", "high"])'
+            )
+        order = tuple(map(label_of, levels))
         compute = self.labels(node.args[0])
         contrast, reference = self.contrast(node.args[1]) if node.args[1:] else ("treatment", None)
         return Factor(
-            compute, tuple(self.numeric), tuple(self.labelled), True, contrast, reference, self.learning
+            compute,
+            tuple(self.numeric),
+            tuple(self.labelled),
+            True,
+            contrast,
+            reference,
+            self.learning,
+            order,
         )
 
     def name(self, node: ast.expr) -> str | None:
@@ -131,7 +145,7 @@ class _Parser:
         most_arguments = 1 if kind == "treatment" else 0
         if kind not in _CONTRASTS.values() or len(given) > most_arguments:
             raise ValueError(f'the contrasts are {listed(_CONTRASTS)}, and Treatment("reference level")')
-        return kind, _label(given[0]) if given else None
+        return kind, label_of(given[0]) if given else None
 
     def labels(self, node: ast.expr) -> Compute:
         if name := self.name(node):
@@ -158,7 +172,7 @@ class _Parser:
             case ast.BinOp() if type(node.op) in _ARITHMETIC:
                 return self.apply(_ARITHMETIC[type(node.op)], node.left, node.right)
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(value=str() as text)]):
-                labels, label, equal = self.labels(node.left), _label(text), isinstance(node.ops[0], ast.Eq)
+                labels, label, equal = self.labels(node.left), label_of(text), isinstance(node.ops[0], ast.Eq)
                 return lambda table, state: ((labels(table, state) == label) == equal).to_numpy(float)
             case ast.Compare(ops=[operator], comparators=[right]) if type(operator) in _COMPARISONS:
                 test = _COMPARISONS[type(operator)]
@@ -209,10 +223,6 @@ def _literal(node: ast.expr) -> Any:
         raise ValueError(
             f"{ast.unparse(node)[:60]} must be a number, a quoted word or a list of numbers"
         ) from None
-
-
-def _label(value: object) -> str:
-    return str(as_labels(pd.Series([str(value).strip()], dtype=str)).iloc[0])
 
 
 def columns_of(values: Any) -> Iterator[Any]:

@@ -13,35 +13,34 @@ from derive.runtime.alerts import ConvergenceWarning
 from derive.runtime.result import Fit
 from derive.tables.progress import progress_bar
 from derive.tables.roles import FitInputs
+from derive.tables.wording import option, worded
 
+DESCENT_OPTIONS = ("iterations", "alpha", "seed")
+_COST_ROUNDING = 1e-9  # relative; a descent whose cost rises by more has diverged
 _GRADIENT_TOLERANCE = 1e-6  # of a converged descent, relative to the gradient at W = 0 and b = 0
 
 
-def fit_table(module: ModuleType, inputs: FitInputs, fixed: Mapping[str, float], **options: Any) -> Fit:
+def solve(module: ModuleType, inputs: FitInputs, **options: Any) -> Fit:
     """Call a module's `fit`, with any other of its options. Its errors name the table's rows and columns."""
     with _naming_the_table(inputs), progress_bar("Fitting", unit=" iterations") as bar:
-        return module.fit(
-            inputs.X,
-            inputs.y,
-            fit_intercept=inputs.encoding.features.intercept,
-            fixed=fixed,
-            callback=lambda *_: bar.update(),
-            **inputs.arguments,
-            **options,
-        )
+        options = {"callback": lambda *_: bar.update(), **options}
+        intercept = inputs.encoding.features.intercept
+        return module.fit(inputs.X, inputs.y, fit_intercept=intercept, **inputs.arguments, **options)
 
 
-def descend_table(module: ModuleType, inputs: FitInputs, fixed: Mapping[str, float], **options: Any) -> Fit:
-    """Call a module's `train`, with any of `iterations`, `alpha` and `seed`, and report it as a fit."""
+def descend(
+    module: ModuleType, inputs: FitInputs, fixed: Mapping[str, float] | None = None, **options: Any
+) -> Fit:
+    """Call a module's `train`, with any of `DESCENT_OPTIONS`, and report it as a fit."""
     with _naming_the_table(inputs):
         if inputs.arguments or not inputs.encoding.features.intercept:
-            raise ValueError("--solver gd always fits an intercept, and takes no offset")
-        return _descend(module, inputs, fixed, **options)
+            raise ValueError(f"{option('solver', 'gd')} always fits an intercept, and takes no offset")
+        return _descend(module, inputs, fixed or {}, **options)
 
 
 def _naming_the_table(inputs: FitInputs) -> AbstractContextManager[None]:
-    target = f"the target {inputs.encoding.target!r}"
-    return inputs.rows.in_its_terms({"y": target, "sample_weight": "--weights", "fixed": "--fixed"})
+    options = {key: worded(command_line=option(key), python=key) for key in (*inputs.arguments, "fixed")}
+    return inputs.rows.in_its_terms({"y": f"the target {inputs.encoding.target!r}", **options})
 
 
 def _held_parameters(
@@ -51,7 +50,7 @@ def _held_parameters(
     model = module.MODEL
     if unknown := fixed.keys() - {parameter.name for parameter in model.parameters}:
         known = ", ".join(parameter.name for parameter in model.parameters) or "none"
-        raise ValueError(f"--fixed: {model.name} has no parameter {min(unknown)!r} to hold; it has {known}")
+        raise ValueError(f"{model.name} has no parameter {min(unknown)!r} to hold; it has {known}")
     params = {p.name: p.value for p in model.parameters if p.value is not None} | dict(fixed)
     slots = [s for s in inspect.signature(module.train).parameters.values() if s.kind is s.KEYWORD_ONLY]
     keywords = {}
@@ -59,7 +58,8 @@ def _held_parameters(
         if parameter.name in params:
             keywords[slot.name] = params[parameter.name]
         elif slot.default is slot.empty:
-            raise ValueError(f"--solver gd moves only W and b, so it needs --fixed {parameter.name}=VALUE")
+            needs = option("fixed", {parameter.name: "VALUE"})
+            raise ValueError(f"{option('solver', 'gd')} moves only W and b, so it needs {needs}")
     return params, keywords
 
 
@@ -77,21 +77,18 @@ def _descend(
     X = inputs.X.to_numpy()
     centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
     Z = (X - centre) / scale
-    with warnings.catch_warnings(action="error", category=ConvergenceWarning):
-        try:
-            W, b, costs = module.train(Z, inputs.y, iterations, alpha, seed, **keywords)
-        except ConvergenceWarning:
-            problem = f"gradient descent diverged with steps of {alpha:g}"
-            raise ValueError(f"{problem}; take a smaller --alpha, or leave out --solver gd") from None
+    W, b, costs = module.train(Z, inputs.y, iterations, alpha, seed, **keywords)
+    if not costs[-1] <= costs[0] + _COST_ROUNDING * abs(costs[0]):
+        advice = f"take a smaller {option('alpha')}, or leave out {option('solver', 'gd')}"
+        raise ValueError(f"gradient descent diverged with steps of {alpha:g}; {advice}")
     last, first = (
         float(np.abs(np.r_[module.gradient(Z, inputs.y, *point, **keywords)]).max())
         for point in ((W, b), (0 * W, 0.0))
     )
     alerts = []
     if not last <= _GRADIENT_TOLERANCE * first:
-        alerts = [
-            f"the gradient is still {last:.2g} after {iterations} steps; raise --iterations for the optimum"
-        ]
+        advice = f"raise {option('iterations')} for the optimum"
+        alerts = [f"the gradient is still {last:.2g} after {iterations} steps; {advice}"]
         warnings.warn(alerts[0], ConvergenceWarning, stacklevel=2)
     return Fit(
         coef=W / scale,

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from derive.tables.table import TOP, Layout, Table, listed
+from derive.tables.wording import option
 
 _NUMBER = re.compile(r"[-+]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?")
 
@@ -24,15 +25,15 @@ def _check_header(path: Path, top: pd.DataFrame) -> None:
         if len(names) < len(cells) == widest and not any(map(_NUMBER.fullmatch, cells)):
             raise ValueError(
                 f"{path}: row {first} ({listed(names, 3)[:60]!r}) looks like a title above the header. Pass "
-                f"--header-row {row} if row {row} names the columns, "
-                f"or --header-row {first} if row {first} does"
+                f"{option('header_row', row)} if row {row} names the columns, "
+                f"or {option('header_row', first)} if row {first} does"
             )
         if len(cells) == widest:
             break
     if all(map(_NUMBER.fullmatch, names)):
         raise ValueError(
             f"{path}: row {first} holds numbers where the columns' names should be. Add a header, or pass "
-            f"--header-row {first} if those are the names"
+            f"{option('header_row', first)} if those are the names"
         )
 
 
@@ -46,7 +47,7 @@ def below_header(path: Path, grid: pd.DataFrame, layout: Layout, widths: pd.Seri
             break
     grid = grid.drop(blank)
     if layout.header_row is not None and layout.header_row not in grid.index:
-        raise ValueError(f"{path}: row {layout.header_row}, which --header-row names, is empty")
+        raise ValueError(f"{path}: row {layout.header_row}, which {option('header_row')} names, is empty")
     if grid.empty:
         raise ValueError(f"{path} is empty")
     if layout.header_row is None:
@@ -68,11 +69,13 @@ def _check_widths(path: Path, grid: pd.DataFrame, widths: pd.Series, layout: Lay
             row = extra.idxmax()
             hint = ""
             if layout.separator == ",":
-                hint = " With a decimal comma, save it with semicolons and pass --decimal , too."
+                hint = (
+                    f" With a decimal comma, save it with semicolons and pass {option('decimal', ',')} too."
+                )
             raise ValueError(
                 f"{path}: row {row} has {widths[row]} cells, but the header (row {grid.index[0]}) "
                 f"names {named}. A cell that holds {layout.separator!r} needs quotes."
-                f"{hint} --header-row and --separator say how to read the file"
+                f"{hint} {option('header_row')} and {option('separator')} say how to read the file"
             )
     short = widths.index[widths < named]
     if len(short):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from derive.runtime.arrays import Vector
+from derive.tables.wording import option
 
 TRUTH = {"true": 1.0, "false": 0.0}
 _SIGNS = "$€£¥₹%"
@@ -54,10 +55,10 @@ def reading_advice(cells: pd.Series) -> str:
             if np.isnan(parse_numbers(sample, decimal, thousands)).any():
                 continue
             if thousands is None:
-                ways.append(f"--decimal {decimal} for {meaning}")
+                ways.append(f"{option('decimal', decimal)} for {meaning}")
             else:
-                typed = thousands if thousands in ".," else repr(thousands)
-                ways.append(f"--decimal {decimal} --thousands {typed} for {meaning} and thousands")
+                both = f"{option('decimal', decimal)} {option('thousands', thousands)}"
+                ways.append(f"{both} for {meaning} and thousands")
             break
     if not ways:
         return "Save the column as bare numbers, with - before negative ones"

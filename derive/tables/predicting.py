@@ -1,20 +1,56 @@
 """A fit applied to the rows of a table."""
 
+from typing import Any
+
 import pandas as pd
 
-from derive.runtime.result import Fit
-from derive.tables.design import Encoding, complete_rows
+from derive.runtime.result import Fit, Predictor
+from derive.tables.column_options import GrowingTable, sum_design
+from derive.tables.design import ARRAY_OFFSET, Design, Encoding, complete_rows
 from derive.tables.table import Table
+from derive.tables.wording import worded
 
 
 def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool) -> dict[str, pd.Series]:
     """Return a column for each regressed parameter, with NaN in the rows that were dropped."""
+    table, offset = _with_offset(encoding, table, None)
     rows = complete_rows(table, encoding.designs, drop_missing)
-    offset = encoding.offset.vector(rows) if encoding.offset else None
-    columns = {"prediction": fit.predict(encoding.features.matrix(rows), offset=offset)}
+    columns = {"prediction": _predict(fit, encoding.features, rows, offset)}
     for name, design in encoding.regress.items():
-        columns[f"predicted_{name}"] = fit.predictors[name].predict(design.matrix(rows))
-    return {
-        name: pd.Series(values, rows.cells.index).reindex(table.cells.index)
-        for name, values in columns.items()
-    }
+        columns[f"predicted_{name}"] = _predict(fit.predictors[name], design, rows, None)
+    return {name: values.reindex(table.cells.index) for name, values in columns.items()}
+
+
+def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> pd.Series:
+    """Return the main parameter alone, so that the columns of the others need not be there."""
+    table, design = _with_offset(encoding, table, offset)
+    rows = complete_rows(table, filter(None, [encoding.features, design]), drop_missing)
+    return _predict(fit, encoding.features, rows, design).reindex(table.cells.index)
+
+
+def _with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, Design | None]:
+    """Return the table and the design of the whole offset, with `given` for the part that no column holds."""
+    terms = [label for (label,) in encoding.offset.terms] if encoding.offset else []
+    is_needed = ARRAY_OFFSET in terms
+    if given is None:
+        if is_needed:
+            raise ValueError(
+                worded(
+                    command_line="this fit was made in Python with an offset that no column is known to hold",
+                    python="this fit was given its offset as an array, so predict needs offset= too",
+                )
+            )
+        return table, encoding.offset
+    if terms and not is_needed:
+        raise ValueError(f"this fit reads its offset, {' + '.join(terms)}, from the table: leave out offset=")
+    growing = GrowingTable(table)
+    name = growing.name("offset", given)
+    design = sum_design(growing.table, [name, *(label for label in terms if label != ARRAY_OFFSET)])
+    if encoding.offset:
+        design.state = dict(encoding.offset.state)
+    return growing.table, design
+
+
+def _predict(predictor: Predictor, design: Design, rows: Table, offset: Design | None) -> pd.Series:
+    X, shift = design.matrix(rows), offset.vector(rows) if offset else None
+    return pd.Series(predictor.predict(X, offset=shift), rows.cells.index)

@@ -2,36 +2,39 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from derive.runtime.arrays import Vector
+from derive.tables.column_options import COLUMN_OPTIONS, GrowingTable, Reading, map_parts, sum_design
 from derive.tables.design import Design, Encoding, complete_rows, plan
 from derive.tables.formula import Side, parse_side, split_formula
-from derive.tables.table import Table, as_labels, listed
-
-_SIDES = ("left", "exact", "right")
+from derive.tables.table import Table, label_of, listed
+from derive.tables.wording import option, worded
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Which columns do what, by name. An entry of a sequence may be a list with commas."""
+    """The options that settle the target and the Encoding. A name in a list may be a list with commas."""
 
-    target: str | None = None
+    target: Any = None  # a column, an expression in columns, or an array
     formula: str | None = None
-    features: Sequence[str] = ()
-    exclude: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    positive: str | None = None
-    weights: str | None = None
-    offset: str | None = None
-    censored: str | None = None
-    censor_code: Mapping[str, str] = field(default_factory=dict)  # the side that each code means
-    regress: Mapping[str, str] = field(default_factory=dict)  # columns or terms, for each parameter
-    no_intercept: bool = False
+    features: str | Sequence[str] | None = None
+    exclude: str | Sequence[str] = ()
+    categorical: str | Sequence[str] = ()
+    positive: object = None
+    offset: Any = None  # as the target
+    regress: Mapping[str, Any] | None = None  # terms, names of columns or a matrix, for each parameter
+    fit_intercept: bool = True
     drop_missing: bool = False
+
+
+ROLE_OPTIONS = tuple(part.name for part in fields(Roles))
+# What `fit_inputs` reads. Any other option goes to the module's `fit` as it is.
+TABLE_OPTIONS = (*ROLE_OPTIONS, *COLUMN_OPTIONS, "censor_code")
 
 
 @dataclass(frozen=True)
@@ -42,13 +45,128 @@ class FitInputs:
     encoding: Encoding
     X: pd.DataFrame
     y: Vector
-    arguments: dict[str, Any]  # sample_weight, offset, censored and regress, where they were asked for
+    arguments: dict[str, Any]  # offset, regress and those of COLUMN_OPTIONS, where they were asked for
 
 
-def _sum_of(table: Table, texts: Sequence[str]) -> Design:
-    """Return the design of numbers that are each a column, or an expression such as log(exposure)."""
-    expressions = frozenset(t for t in texts if not table.has(t) and any(sign in t for sign in "(`*/^+"))
-    return plan(Side(tuple((text,) for text in texts), expressions, False), table, None)
+def fit_inputs(table: Table, options: Mapping[str, Any]) -> FitInputs:
+    """Read the columns in their roles."""
+    if options.get("censor_code") and "censored" not in options:
+        raise ValueError(f"{option('censor_code')} goes with {option('censored')}")
+    growing = GrowingTable(table)
+    roles = _with_names(Roles(**{key: options[key] for key in ROLE_OPTIONS if key in options}), growing)
+    named = {key: map_parts(growing.name, key, options[key]) for key in COLUMN_OPTIONS if key in options}
+    table = growing.table
+
+    target, terms = _target_and_terms(roles)
+    response = _response(table, target, roles.positive)
+    readings: dict[str, Reading] = {}  # by the label of each part of an option
+
+    def plan_part(key: str, label: str, text: str) -> None:
+        readings[label] = COLUMN_OPTIONS[key](table, text, options)
+
+    for key, value in named.items():
+        map_parts(partial(plan_part, key), key, value)
+    parts = [response, *readings.values()]
+    used = growing.added.union(*(part.columns(table) for part in parts))
+    categorical = {*table.find_all(roles.categorical), *table.categories}
+    encoding = _encoding(table, roles, target, terms, used, categorical)
+
+    designs = [*encoding.designs, *(design for part in parts for design in part.designs)]
+    labelled = [column for part in parts for column in part.labelled]
+    rows = complete_rows(table, designs, roles.drop_missing, categorical, *labelled)
+    y = response.values(rows)
+    arguments = {
+        key: map_parts(lambda label, _: readings[label].values(rows), key, value)
+        for key, value in named.items()
+    }
+    if encoding.offset:
+        arguments["offset"] = encoding.offset.vector(rows)
+    if encoding.regress:
+        arguments["regress"] = {name: design.matrix(rows) for name, design in encoding.regress.items()}
+    return FitInputs(rows, encoding, encoding.features.matrix(rows), y, arguments)
+
+
+def _with_names(roles: Roles, growing: GrowingTable) -> Roles:
+    """Return the roles with a name in place of each array."""
+    if not isinstance(roles.regress, Mapping | None):
+        raise ValueError("regress must be a dict whose keys are names of parameters")
+    target, offset = (
+        None if value is None else growing.name(label, value)
+        for label, value in (("target", roles.target), ("offset", roles.offset))
+    )
+    regress = {
+        name: value if isinstance(value, str) else growing.names(name, value)
+        for name, value in (roles.regress or {}).items()
+    }
+    return replace(roles, target=target, offset=offset, regress=regress)
+
+
+def _target_and_terms(roles: Roles) -> tuple[str, str | None]:
+    """Return the target, and the right side of the formula if there is one. Refuse roles that conflict."""
+    if not isinstance(roles.formula, str | None):
+        raise TypeError('the formula must be text, such as "y ~ log(x) + group"')
+    left, right = split_formula(roles.formula or "")
+    target = left or roles.target
+    if not target or (left and roles.target):
+        formula = worded(command_line="--formula", python="the formula")
+        raise ValueError(
+            f"name the target once: with {option('target', 'COLUMN')}, or left of the ~ in {formula}"
+        )
+    if roles.formula is not None and roles.features is not None:
+        both = f"{option('formula')} and {option('features')}"
+        raise ValueError(f"{both} both choose the features; give one of them")
+    return target, None if roles.formula is None else right
+
+
+def _response(table: Table, target: str, positive: object) -> Reading:
+    """Return the reading of y: numbers, or two labels of which one counts as 1."""
+    if positive is not None:
+        column = table.find(target)
+        return Reading(lambda rows: _zero_or_one(rows, column, label_of(positive)), labelled=[column])
+    if table.has(target):
+        _refuse_two_labels(table, table.find(target))
+    design = sum_design(table, [target])
+    return Reading(design.vector, designs=[design])
+
+
+def _refuse_two_labels(table: Table, column: int) -> None:
+    if not table.is_numeric(column) and len(labels := set(table.labels(column)) - {""}) == 2:
+        raise ValueError(
+            f"{table.source}: the target {table.names[column]!r} holds {listed(map(repr, sorted(labels)))}, "
+            f"not numbers. Say which of them counts as 1 with {option('positive', 'LABEL')}"
+        )
+
+
+def _zero_or_one(table: Table, column: int, positive: str) -> Vector:
+    labels = table.labels(column)
+    found = sorted(labels.unique())
+    if len(found) > 2 or positive not in found:
+        raise ValueError(
+            f"{table.source}: {option('positive')} needs two labels in column {table.names[column]!r}, "
+            f"of which one is {positive!r}, but it holds {listed(found)}"
+        )
+    return (labels == positive).to_numpy(float)
+
+
+def _encoding(
+    table: Table, roles: Roles, target: str, terms: str | None, used: set[int], categorical: set[int]
+) -> Encoding:
+    """Plan all that a prediction needs. The columns that are `used` in other roles enter only if named."""
+    offsets = [roles.offset] if roles.offset else []
+    if terms is not None:
+        offsets += parse_side(terms, table.names).offsets
+    offset = sum_design(table, offsets) if offsets else None
+    used = used | offset.reads(table) if offset else used
+    features = plan(_feature_side(table, roles, terms, used), table, categorical)
+    if table.has(target) and table.find(target) in features.reads(table):
+        raise ValueError(f"the target {target!r} cannot also be a feature")
+    regress = {
+        name: plan(_regress_side(table, name, given, features), table, categorical)
+        for name, given in (roles.regress or {}).items()
+    }
+    return Encoding(
+        table.names[table.find(target)] if table.has(target) else target, features, offset, regress
+    )
 
 
 def _columns(table: Table, columns: Sequence[int]) -> Side:
@@ -66,115 +184,31 @@ def _other_columns(table: Table, used: set[int]) -> list[int]:
     return [column for column in others if table.names[column]]
 
 
-def _refuse_two_labels(table: Table, column: int) -> None:
-    if not table.is_numeric(column) and len(labels := set(table.labels(column)) - {""}) == 2:
-        raise ValueError(
-            f"{table.source}: the target {table.names[column]!r} holds {listed(map(repr, sorted(labels)))}, "
-            "not numbers. Say which of them counts as 1 with --positive LABEL"
-        )
-
-
-def _zero_or_one(table: Table, column: int, positive: str) -> Vector:
-    labels, one = table.labels(column), as_labels(pd.Series([positive.strip()], dtype=str))[0]
-    found = sorted(labels.unique())
-    if len(found) > 2 or one not in found:
-        raise ValueError(
-            f"{table.source}: --positive needs two labels in column {table.names[column]!r}, of which one is "
-            f"{positive!r}, but it holds {listed(found)}"
-        )
-    return (labels == one).to_numpy(float)
-
-
-def _censoring(table: Table, column: int, codes: Mapping[str, str]) -> Any:
-    if wrong := set(codes.values()) - set(_SIDES):
-        raise ValueError(f"--censor-code takes VALUE=left, VALUE=exact or VALUE=right, not {listed(wrong)}")
-    meanings = {side: side for side in _SIDES} | {code.lower(): side for code, side in codes.items()}
-    sides = table.labels(column).str.lower().map(meanings)
-    if sides.isna().any():
-        row = sides.isna().idxmax()
-        raise ValueError(
-            f"{table.place(row, column)}: {table.text(column)[row]!r} is not left, exact or right. "
-            "Say what each code means, as in --censor-code 1=exact --censor-code 0=right"
-        )
-    return sides.to_numpy(str)
-
-
-def _target_and_terms(roles: Roles) -> tuple[str, str | None]:
-    """Return the target, and the right side of the formula if there is one. Refuse roles that conflict."""
-    left, right = split_formula(roles.formula or "")
-    target = left or roles.target
-    if not target or (left and roles.target):
-        raise ValueError("name the target once: with --target COLUMN, or left of the ~ in --formula")
-    if roles.formula is not None and roles.features:
-        raise ValueError("--formula and --features both choose the features; give one of them")
-    if roles.censor_code and roles.censored is None:
-        raise ValueError("--censor-code goes with --censored COLUMN")
-    return target, None if roles.formula is None else right
-
-
-def _offset_design(table: Table, roles: Roles, terms: str | None) -> Design | None:
-    offsets = [roles.offset] if roles.offset else []
-    if terms is not None:
-        offsets += parse_side(terms, table.names).offsets
-    return _sum_of(table, offsets) if offsets else None
-
-
 def _feature_side(table: Table, roles: Roles, terms: str | None, used: set[int]) -> Side:
-    """Return the terms of X. The columns that are `used` in other roles enter only where they are named."""
+    """Return the terms of X."""
+    if roles.fit_intercept not in (True, False):
+        raise ValueError(f"fit_intercept must be True or False, not {roles.fit_intercept!r}")
     excluded = set(table.find_all(roles.exclude))
     unavailable = used | excluded
     if terms is not None:
         side = parse_side(
             terms, [name for j, name in enumerate(table.names) if name and j not in unavailable]
         )
-    elif roles.features:
+    elif roles.features is not None:
         side = _columns(
             table, [column for column in table.find_all(roles.features) if column not in excluded]
         )
     else:
         side = _columns(table, _other_columns(table, unavailable))
-    return replace(side, intercept=side.intercept and not roles.no_intercept)
+    return replace(side, intercept=side.intercept and bool(roles.fit_intercept))
 
 
-def _regress_side(table: Table, name: str, text: str, features: Design) -> Side:
+def _regress_side(table: Table, name: str, given: str | list[str], features: Design) -> Side:
     """Return the terms of another parameter, from a list of columns or the right side of a formula."""
-    if all(map(table.has, text.split(","))) or table.has(text):
-        return _columns(table, table.find_all([text]))
-    side = parse_side(text, [*features.kinds])
+    if not isinstance(given, str) or all(map(table.has, given.split(","))) or table.has(given):
+        return _columns(table, table.find_all(given))
+    side = parse_side(given.strip().removeprefix("~"), [*features.kinds])
     if side.offsets or not side.intercept:
-        raise ValueError(f"--regress {name}: its predictor always has an intercept, and takes no offset")
+        regress = option("regress", {name: given})
+        raise ValueError(f"{regress}: its predictor always has an intercept, and takes no offset")
     return side
-
-
-def fit_inputs(table: Table, roles: Roles) -> FitInputs:
-    """Read the columns in their roles."""
-    target, terms = _target_and_terms(roles)
-    response = _sum_of(table, [target])
-    outcome = table.find(target) if table.has(target) or roles.positive is not None else None
-    if outcome is not None and roles.positive is None:
-        _refuse_two_labels(table, outcome)
-    weights = _sum_of(table, [roles.weights]) if roles.weights else None
-    status = table.find_all([roles.censored]) if roles.censored else []
-    offset = _offset_design(table, roles, terms)
-
-    categorical = table.find_all(roles.categorical)
-    used = set(status).union(*(design.reads(table) for design in (response, weights, offset) if design))
-    features = plan(_feature_side(table, roles, terms, used), table, categorical)
-    if outcome in features.reads(table):
-        raise ValueError(f"the target {target!r} cannot also be a feature")
-    regress = {
-        name: plan(_regress_side(table, name, text, features), table, categorical)
-        for name, text in roles.regress.items()
-    }
-    encoding = Encoding(listed(response.kinds), features, offset, regress)
-
-    binary = [outcome] if roles.positive is not None and outcome is not None else []
-    designs = [*encoding.designs, *filter(None, [weights, None if binary else response])]
-    rows = complete_rows(table, designs, roles.drop_missing, categorical, *status, *binary)
-    y = _zero_or_one(rows, binary[0], str(roles.positive)) if binary else response.vector(rows)
-    arguments = {name: d.vector(rows) for name, d in (("sample_weight", weights), ("offset", offset)) if d}
-    if status:
-        arguments["censored"] = _censoring(rows, status[0], roles.censor_code)
-    if regress:
-        arguments["regress"] = {name: design.matrix(rows) for name, design in regress.items()}
-    return FitInputs(rows, encoding, features.matrix(rows), y, arguments)

@@ -26,7 +26,7 @@ from derive.runtime.saving.schema import (
     check_saved,
 )
 from derive.runtime.transforms.base import FittedTransform
-from derive.tables.design import Design, Encoding, plain_state
+from derive.tables.design import ARRAY_OFFSET, Design, Encoding, plain_state
 
 _DESIGN_V1 = Record(
     {
@@ -102,7 +102,8 @@ def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
     fit, saved = read_fit(text), json.loads(text)
     if "table" not in saved:
         regress = {name: _named_columns(predictor) for name, predictor in fit.predictors.items()}
-        return fit, Encoding(None, _named_columns(fit), None, regress)
+        offset = _number_columns([ARRAY_OFFSET]) if fit.has_offset else None
+        return fit, Encoding(None, _named_columns(fit), offset, regress)
     table = _ENCODING.read(saved["table"], "table")
     with _ENCODING.reporting_damage():
         offset, demand = table["offset"], "an object if 'has_offset' is true, and otherwise null"
@@ -118,9 +119,13 @@ def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
 
 
 def _named_columns(predictor: Predictor) -> Design:
-    if predictor.features is None:
+    if predictor.features is None and len(predictor.coef):
         raise ValueError("this fit was made on columns without names, so no table can be matched to it")
-    return Design([[name] for name in predictor.features], dict.fromkeys(predictor.features, "number"))
+    return _number_columns(list(predictor.features or ()))
+
+
+def _number_columns(names: list[str]) -> Design:
+    return Design([[name] for name in names], dict.fromkeys(names, "number"), columns=names)
 
 
 def _read_design(saved: dict[str, Any], key: str, predictor: Predictor | None = None) -> Design:
@@ -134,7 +139,9 @@ def _read_design(saved: dict[str, Any], key: str, predictor: Predictor | None = 
     design.state = _state_schema(design).read(saved["state"], f"{key}.state")
     if predictor is not None:
         columns = tuple(saved["columns"])
-        check_saved(columns == predictor.features, f"{key}.columns", "the fit's 'features'", saved["columns"])
+        check_saved(
+            columns == (predictor.features or ()), f"{key}.columns", "the fit's 'features'", saved["columns"]
+        )
     return design
 
 

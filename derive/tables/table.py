@@ -3,19 +3,23 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from derive.errors import did_you_mean
 from derive.tables.numerals import DIGITS, TRUTH, in_ascii, is_formatted, parse_numbers, reading_advice
+from derive.tables.wording import option
 
 TOP = 30  # rows in which to look for the header
-NO_VALUE = ("na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null")  # as a label, each may also be a real one
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+NO_VALUE = ("na", "n/a", "n.a.", "<na>", "nan", "null", *_SHEET_ERRORS)  # as a label, each may be a real one
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|average|mean", re.IGNORECASE)
 _TOTAL_TOLERANCE = 1e-4  # relative, since a total and its parts may be saved rounded
 # A short or a narrow table may add up by chance, as 0, 1, 2, 3 does. Sums count from so many rows:
@@ -33,6 +37,20 @@ class Layout:
     header_row: int | None = None
     last_row: int | None = None
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for key, marks in (("decimal", (".", ",")), ("thousands", (",", ".", " ", "'"))):
+            if getattr(self, key) not in (None, *marks):
+                raise ValueError(f"{option(key)} takes {' or '.join(map(repr, marks))}")
+        if self.thousands == (self.decimal or "."):
+            raise ValueError(f"{option('thousands')} and {option('decimal')} must differ")
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"{option('separator')} takes one character, not {self.separator!r}")
+        for key in ("header_row", "last_row"):
+            if (row := getattr(self, key)) is not None and not (isinstance(row, Integral) and int(row) >= 1):
+                raise ValueError(f"{option(key)} takes the number of a row, from 1, not {row!r}")
+        if not isinstance(self.sheet, str | None):
+            raise ValueError(f"{option('sheet')} takes the name of a sheet, not {self.sheet!r}")
 
 
 def name_key(name: str) -> str:
@@ -54,6 +72,20 @@ def as_labels(text: pd.Series) -> pd.Series:
     return text.map(dict(zip(distinct, spelled, strict=True)))
 
 
+def label_of(value: object) -> str:
+    """Return one value as `as_labels` spells it."""
+    return str(as_labels(pd.Series([str(value).strip()], dtype=str)).iloc[0])
+
+
+def declared_levels(cells: pd.DataFrame) -> dict[int, list[str]]:
+    """Return the levels, in their order, of each column that has pandas' type for categories."""
+    return {
+        column: as_labels(pd.Series([str(level).strip() for level in dtype.categories], dtype=str)).tolist()
+        for column, dtype in cells.dtypes.items()
+        if isinstance(dtype, pd.CategoricalDtype)
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """The rows below a header. Columns are known by position, and rows by their number in the file."""
@@ -62,7 +94,11 @@ class Table:
     header: tuple[str, ...]  # as saved
     cells: pd.DataFrame  # text from a text file; the file's own types from the others
     layout: Layout = field(default_factory=Layout)
-    number_formats: Mapping[int, str] = field(default_factory=dict)  # of a workbook's columns
+    categories: Mapping[int, list[str]] = field(default_factory=dict)  # declared so, with any order of levels
+    in_memory: bool = False  # so it has no rows of titles or totals, and its text is meant as text
+    number_formats: pd.DataFrame = field(default_factory=pd.DataFrame)  # of a workbook's cells
+    pandas_types: Mapping[int, Any] = field(default_factory=dict)  # what a Parquet file tells pandas
+    spelling: Callable[[int], pd.Series] | None = None  # a text file's column, where `cells` has only floats
     _numbers: dict[int, pd.Series] = field(default_factory=dict)
 
     @cached_property
@@ -84,11 +120,11 @@ class Table:
     def find(self, name: str) -> int:
         """Return the column of this name. Letter case counts only where two names differ in nothing else."""
         if not self.has(name):
-            for row, cells in self.cells.head(TOP).iterrows():
+            for row, cells in self.cells.head(0 if self.in_memory else TOP).iterrows():
                 if name.strip() and name_key(name) in (name_key(str(cell)) for cell in cells):
                     raise ValueError(
                         f"{self.source}: the header has no column {name!r}, but row {row} has that name. "
-                        f"If that row is the header, pass --header-row {row}"
+                        f"If that row is the header, pass {option('header_row', row)}"
                     )
             hint = did_you_mean(name, self.names) or f"its columns are {listed(filter(None, self.names))}"
             raise ValueError(f"{self.source} has no column {name!r}; {hint}")
@@ -99,9 +135,10 @@ class Table:
             raise ValueError(f"{self.source}: columns {places} are both named {name!r}; rename one")
         return found[0]
 
-    def find_all(self, lists: Sequence[str]) -> list[int]:
+    def find_all(self, lists: str | Iterable[object]) -> list[int]:
         """Return the columns named by a repeated option, each use of which may be a list with commas."""
-        names = [name for text in lists for name in ([text] if self.has(text) else text.split(","))]
+        texts = [lists] if isinstance(lists, str) else map(str, lists)
+        names = [name for text in texts for name in ([text] if self.has(text) else text.split(","))]
         return list(dict.fromkeys(self.find(name) for name in names if name.strip()))
 
     def text(self, column: int) -> pd.Series:
@@ -117,6 +154,8 @@ class Table:
 
     def labels(self, column: int) -> pd.Series:
         """Return a column as categories."""
+        if self.spelling is not None and self.cells[column].dtype == float:  # 1.1 and 1.10 are two labels
+            return as_labels(self.spelling(column).loc[self.cells.index].str.strip())
         return as_labels(self.text(column))
 
     def numbers(self, column: int) -> pd.Series:
@@ -176,10 +215,10 @@ class Table:
             if absent.any() and not drop_missing:
                 row = absent.idxmax()
                 problem = f"{labels[row]!r} may mean no value" if labels[row] else "the cell is empty"
-                keep = ", or name the column in --categorical if it is a category" if labels[row] else ""
-                raise ValueError(
-                    f"{self.place(row, column)}: {problem}. Pass --drop-missing to leave such rows out{keep}"
-                )
+                advice = f"Pass {option('drop_missing', True)} to leave such rows out"
+                if labels[row]:
+                    advice += f", or name the column in {option('categorical')} if it is a category"
+                raise ValueError(f"{self.place(row, column)}: {problem}. {advice}")
             lacking |= absent
         if not lacking.any():
             return self
@@ -202,9 +241,8 @@ class Table:
         formatted = text[is_formatted(text)]
         if len(formatted):  # dropping these would drop all large values, or all negative ones
             row, cell = formatted.index[0], formatted.iloc[0]
-            raise ValueError(
-                f"{self.place(row, column)}: {cell!r} is not a plain number. {reading_advice(formatted)}"
-            )
+            advice = "Convert the column to numbers" if self.in_memory else reading_advice(formatted)
+            raise ValueError(f"{self.place(row, column)}: {cell!r} is not a plain number. {advice}")
         refused = text[~text.str.lower().isin(passing)]
         if len(refused) and (absent.all() or not drop_missing):
             row, cell = refused.index[0], refused.iloc[0]
@@ -214,7 +252,7 @@ class Table:
             others = f" ({len(refused) - 1} more such cells follow)" if len(refused) > 1 else ""
             raise ValueError(
                 f"{self.place(row, column)}: {problem}{others}. "
-                "Mend it, or pass --drop-missing to leave it out"
+                f"Mend it, or pass {option('drop_missing', True)} to leave it out"
             )
         return absent
 
@@ -227,13 +265,14 @@ class Table:
             row = grouped.idxmax()
             warnings.warn(
                 f"{self.place(row, column)}: the point in {text[row]} is read as a decimal point. If it "
-                "groups thousands, pass --decimal , --thousands . (and if not, --decimal .)",
+                f"groups thousands, pass {option('decimal', ',')} {option('thousands', '.')} "
+                f"(and if not, {option('decimal', '.')})",
                 stacklevel=2,
             )
 
     def refuse_totals(self, numeric: Collection[int]) -> None:
         """Refuse a last row that sums up the others, unless the user has said where the data end."""
-        if self.layout.last_row is not None or len(self.cells) < 3 or not numeric:
+        if self.in_memory or self.layout.last_row is not None or len(self.cells) < 3 or not numeric:
             return
         columns = [self.numbers(column).to_numpy() for column in numeric]
         sums = [(np.nansum(values[:-1]), values[-1]) for values in columns if abs(values[-1]) > 1]
@@ -244,10 +283,10 @@ class Table:
             for column, cell in self.cells.iloc[-1].items()
         )
         if named or (adds_up and len(self.cells) >= fewest_rows):
-            before, last = self.cells.index[-2:]
+            before, last = self.cells.index[-2:].tolist()
             raise ValueError(
-                f"{self.source}: row {last} looks like a row of totals. Pass --last-row {before} to leave "
-                f"it out, or --last-row {last} if it is data"
+                f"{self.source}: row {last} looks like a row of totals. Pass {option('last_row', before)} "
+                f"to leave it out, or {option('last_row', last)} if it is data"
             )
 
     @contextmanager

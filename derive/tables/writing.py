@@ -3,22 +3,20 @@
 import csv
 import datetime
 import decimal
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
 import pandas as pd
 
 from derive.errors import require
+from derive.tables.parquet import write_parquet
 from derive.tables.progress import progress_bar
 from derive.tables.reading import PARQUET
 from derive.tables.table import Table
+from derive.tables.workbooks import EXACT_DIGITS, write_workbook
 
-_SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
-_EXACT_DIGITS = 15  # a float, and so a spreadsheet, keeps this many
 _CHUNK = 50_000  # rows
 
 
@@ -37,18 +35,23 @@ def with_columns(table: Table, columns: Mapping[Any, pd.Series]) -> Table:
     for key, values in columns.items():
         cells[key if isinstance(key, int) else len(header)] = values  # NaN in the rows that it lacks
         header += [key] if isinstance(key, str) else []
-    formats = {column: form for column, form in table.number_formats.items() if column not in columns}
-    return Table(table.source, tuple(header), cells, table.layout, formats)
+    return Table(
+        table.source,
+        tuple(header),
+        cells,
+        table.layout,
+        number_formats=table.number_formats.drop(columns=list(columns), errors="ignore"),
+        pandas_types={column: kind for column, kind in table.pandas_types.items() if column not in columns},
+    )
 
 
 def write_table(table: Table, path: Path) -> None:
     """Write in the format that the suffix names. Text keeps its separator, marks and encoding."""
     suffix, layout = path.suffix.lower(), table.layout
     if suffix == ".xlsx":
-        _write_workbook(table, path)
+        write_workbook(table, [_values(_typed(table, column)) for column in table.cells], path)
     elif suffix in PARQUET:
-        columns = {column: _for_parquet(table, column) for column in table.cells}
-        pd.DataFrame(columns).set_axis(table.header, axis=1).to_parquet(path, index=False)
+        write_parquet(table, [_typed(table, column) for column in table.cells], path)
     else:
         if suffix == ".tsv" or (suffix == ".csv" and layout.separator == "\t"):
             layout = replace(layout, separator="\t" if suffix == ".tsv" else None)
@@ -56,11 +59,21 @@ def write_table(table: Table, path: Path) -> None:
             write_delimited(replace(table, layout=layout), file)
 
 
+class _LineFeeds:
+    """Ends rows in LF for a csv writer that ends them in CRLF, since it quotes only what is in its ending."""
+
+    def __init__(self, file: TextIO) -> None:
+        self.file = file
+
+    def write(self, row: str) -> int:
+        return self.file.write(row.removesuffix("\r\n") + "\n")
+
+
 def write_delimited(table: Table, file: TextIO) -> None:
     """Write text, with each float in the fewest digits that read back exactly."""
     mark = table.layout.decimal or "."
     separator = table.layout.separator or (";" if mark == "," else ",")
-    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    writer = csv.writer(_LineFeeds(file), delimiter=separator, lineterminator="\r\n")
     writer.writerow(table.header)
     with progress_bar("Writing", total=len(table.cells), unit=" rows", unit_scale=True) as bar:
         for start in range(0, len(table.cells), _CHUNK):
@@ -92,62 +105,4 @@ def _typed(table: Table, column: int) -> pd.Series:
     digits = text.str.contains("[0-9]") & numbers.notna()
     if not digits.any() or not (digits | (text == "")).all() or table.is_identifier(column):
         return cells
-    return numbers.astype("Int64") if text.str.fullmatch(f"-?[0-9]{{0,{_EXACT_DIGITS}}}").all() else numbers
-
-
-def _for_parquet(table: Table, column: int) -> pd.Series:
-    cells = _typed(table, column)
-    if cells.dtype != object:
-        return cells
-    cells = cells.where(cells != "", None)  # a workbook's column, which may mix types as Parquet's cannot
-    if pd.api.types.infer_dtype(cells) in ("mixed", "mixed-integer"):
-        return cells.map(str, na_action="ignore")
-    return cells
-
-
-def _write_workbook(table: Table, path: Path) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
-    if len(table.cells) >= _SHEET_ROWS or len(table.header) > _SHEET_COLUMNS:
-        raise ValueError(
-            f"a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; write CSV or Parquet"
-        )
-    columns = [[name, *map(_for_sheet, _values(_typed(table, j)))] for j, name in enumerate(table.header)]
-    for column, values in enumerate(columns):
-        for row, value in zip([table.cells.index[0] - 1, *table.cells.index], values, strict=True):
-            if isinstance(value, str) and (
-                len(value) > _CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value)
-            ):
-                raise ValueError(
-                    f"{table.place(row, column)}: xlsx cannot hold control characters, or more than "
-                    f"{_CELL_CHARACTERS:,} characters in a cell; write CSV or Parquet"
-                )
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet(table.layout.sheet or "Sheet1")
-
-    def as_cell(column: int, value: Any) -> Any:
-        cell = WriteOnlyCell(sheet, None if value == "" else value)
-        if isinstance(cell.value, str):
-            cell.data_type = "s"  # else =1+1 would be a formula, and #N/A an error
-        if column in table.number_formats:
-            cell.number_format = table.number_formats[column]
-        return cell
-
-    with progress_bar(
-        "Writing", iterable=zip(*columns, strict=True), total=len(columns[0]), unit=" rows"
-    ) as rows:
-        for values in rows:
-            sheet.append([as_cell(column, value) for column, value in enumerate(values)])
-    book.save(path)
-
-
-def _for_sheet(value: Any) -> Any:
-    """Return the value if a spreadsheet can hold it, and otherwise its text."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    if isinstance(value, int | np.integer | decimal.Decimal):
-        return value if len([*filter(str.isdigit, str(value))]) <= _EXACT_DIGITS else str(value)
-    is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-    return value if is_time and getattr(value, "tzinfo", None) is None else str(value)
+    return numbers.astype("Int64") if text.str.fullmatch(f"-?[0-9]{{0,{EXACT_DIGITS}}}").all() else numbers

@@ -1,0 +1,116 @@
+"""The options of `fit` that hold a value for each row, and how each is read from a table's columns.
+
+To let one more of them name columns, give it a line in `COLUMN_OPTIONS`. It may then be a name or an array,
+or a dict or a tuple of those; None and single numbers pass as they are.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import pandas as pd
+
+from derive.tables.design import Design, plan
+from derive.tables.formula import Side
+from derive.tables.frames import with_array
+from derive.tables.table import Table, label_of, listed
+from derive.tables.wording import option
+
+_SIDES = ("left", "exact", "right")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to get one array from a table's complete rows, and the columns that it needs."""
+
+    values: Callable[[Table], Any]
+    designs: Sequence[Design] = ()  # whose columns are read as their factors say
+    labelled: Sequence[int] = ()  # columns that are read as labels
+
+    def columns(self, table: Table) -> set[int]:
+        """Return all the columns that it reads."""
+        return set(self.labelled).union(*(design.reads(table) for design in self.designs))
+
+
+def sum_design(table: Table, texts: Sequence[str]) -> Design:
+    """Return the design of numbers that are each a column, or an expression such as log(exposure)."""
+    expressions = frozenset(t for t in texts if not table.has(t) and any(sign in t for sign in "(`*/^+"))
+    return plan(Side(tuple((text,) for text in texts), expressions, False), table, None)
+
+
+def as_numbers(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
+    """Read a column of numbers, or an expression in columns."""
+    design = sum_design(table, [text])
+    return Reading(design.vector, designs=[design])
+
+
+def as_groups(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
+    """Read a column of labels, as a number for each distinct one."""
+    column = table.find(text)
+    return Reading(lambda rows: pd.factorize(rows.labels(column))[0], labelled=[column])
+
+
+def as_censored_sides(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
+    """Read a column of the words left, exact and right, or of the codes that `censor_code` explains."""
+    column, codes = table.find(text), options.get("censor_code", {})
+    if wrong := set(codes.values()) - set(_SIDES):
+        raise ValueError(f"{option('censor_code')} gives each code left, exact or right, not {listed(wrong)}")
+    meanings = {side: side for side in _SIDES} | {label_of(code).lower(): codes[code] for code in codes}
+
+    def sides(rows: Table) -> Any:
+        found = rows.labels(column).str.lower().map(meanings)
+        if found.isna().any():
+            row = found.isna().idxmax()
+            raise ValueError(
+                f"{rows.place(row, column)}: {rows.text(column)[row]!r} is not left, exact or right. "
+                f"Say what each code means, as in {option('censor_code', {1: 'exact', 0: 'right'})}"
+            )
+        return found.to_numpy(str)
+
+    return Reading(sides, labelled=[column])
+
+
+# The offset and `regress` are not here: a prediction needs them too, so they are part of the Encoding.
+COLUMN_OPTIONS: dict[str, Callable[[Table, str, Mapping[str, Any]], Reading]] = {
+    "sample_weight": as_numbers,
+    "censored": as_censored_sides,
+    "cluster": as_groups,
+}
+
+
+def map_parts(change: Callable[[str, Any], Any], label: str, value: Any) -> Any:
+    """Return an option's value with `change(label, part)` in place of each part that stands for a column."""
+    if isinstance(value, Mapping):
+        return {key: map_parts(change, f"{label}[{key!r}]", part) for key, part in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map_parts(change, f"{label}[{at}]", part) for at, part in enumerate(value))
+    return value if value is None or isinstance(value, Real) else change(label, value)
+
+
+class GrowingTable:
+    """A table that takes in the arrays given as options, so that afterwards every option is a name."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self._own_width = table, len(table.header)
+
+    @property
+    def added(self) -> set[int]:
+        """The columns that came from arrays."""
+        return set(range(self._own_width, len(self.table.header)))
+
+    def names(self, label: str, value: Any) -> list[str]:
+        """Return the names of the columns that a list of names or a matrix stands for."""
+        if isinstance(value, list | tuple) and all(isinstance(part, str) for part in value):
+            return list(value)
+        self.table, names = with_array(self.table, value, label)
+        return names
+
+    def name(self, label: str, value: Any) -> str:
+        """Return the name, or the expression, that stands for one column."""
+        if isinstance(value, str):
+            return value
+        self.table, names = with_array(self.table, value, label)
+        if len(names) != 1:
+            raise ValueError(f"{label} must be one column, not {len(names)}")
+        return names[0]

@@ -1,0 +1,126 @@
+"""`derive.fit` and `derive.load`: a model fitted to a table, which remembers how to encode new rows."""
+
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from derive.errors import did_you_mean
+from derive.files import read_saved, write_text
+from derive.integrations.modules import SpecLike, model_module
+from derive.runtime.arrays import Vector
+from derive.runtime.result import Fit, read_fit
+from derive.tables.design import Encoding
+from derive.tables.fitting import DESCENT_OPTIONS, descend, solve
+from derive.tables.frames import as_table
+from derive.tables.predicting import predict_main
+from derive.tables.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
+from derive.tables.saved import read_saved_fit, saved_fit
+from derive.tables.table import Layout
+from derive.tables.wording import option
+
+_LAYOUT_OPTIONS = tuple(part.name for part in fields(Layout))
+_NO_DESCENT = ("offset", "regress")  # of the roles
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TableFit(Fit):
+    """A fit that takes tables, and encodes them as it did the rows that it was fitted to."""
+
+    encoding: Encoding = field(kw_only=True)
+
+    @staticmethod
+    def of(fit: Fit, encoding: Encoding) -> "TableFit":
+        """Join a fit to the encoding of its columns."""
+        return TableFit(**{part.name: getattr(fit, part.name) for part in fields(Fit)}, encoding=encoding)
+
+    @property
+    def encoded(self) -> Fit:
+        """The same fit, which takes the matrix that the terms make."""
+        return Fit(**{part.name: getattr(self, part.name) for part in fields(Fit)})
+
+    def predict(
+        self, X: Any = None, *, offset: Any = None, drop_missing: bool = False, **layout: Any
+    ) -> Vector:
+        """Return the regressed parameter for each row of a table, or of a file that `layout` describes.
+
+        `offset`, a column's name or an array, stands for the offset that the fit was given as an array.
+        With `drop_missing`, a row that lacks a value gets NaN.
+        """
+        if X is None and not any(design.terms for design in self.encoding.designs):
+            return self.encoded.predict(None, offset=offset)
+        table = as_table(X, Layout(**layout))
+        return predict_main(self.encoded, self.encoding, table, offset, drop_missing).to_numpy(copy=True)
+
+    def to_json(self) -> str:
+        """Return the fit and its encoding as strict JSON."""
+        return saved_fit(self.encoded, self.encoding)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file that `derive.load` and `derive predict` read."""
+        write_text(Path(path), self.to_json())
+
+
+def fit(
+    spec: SpecLike, table: Any, formula: str | None = None, *, target: Any = None, **options: Any
+) -> TableFit:
+    """Fit a model to a pandas or polars DataFrame, or to a CSV, TSV, xlsx or Parquet file.
+
+    spec:     a catalog name, a path, a dict with a spec's keys, or a module.
+    formula:  the target and the features in R's notation, as in "y ~ log(x) + group".
+    target:   what to predict, if no formula says. The features are then all other columns, or `features`.
+    options:  those of a module's `fit`, where any with a value for each row may name a column, and
+              features, exclude, categorical, positive, censor_code, drop_missing and solver. For a file,
+              also separator, decimal, thousands, encoding, header_row, last_row and sheet.
+    """
+    return fit_table(spec, table, {"formula": formula, "target": target, **options})[0]
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a saved fit. Nothing in it is executed. One that was made on unnamed columns takes arrays."""
+    return read_saved(Path(path), _from_json)
+
+
+def _from_json(text: str) -> Fit:
+    plain = read_fit(text)
+    if any(part.features is None and len(part.coef) for part in (plain, *plain.predictors.values())):
+        return plain
+    return TableFit.of(*read_saved_fit(text))
+
+
+def fit_table(spec: SpecLike, source: Any, options: Mapping[str, Any]) -> tuple[TableFit, FitInputs]:
+    """Do what `fit` does, and also return the arrays that were fitted."""
+    module = model_module(spec)
+    own = (*TABLE_OPTIONS, *_LAYOUT_OPTIONS, "solver")
+    given = {key: value for key, value in options.items() if key in own and value is not None}
+    settings = {key: value for key, value in options.items() if key not in own}
+    solver = given.pop("solver", "auto")
+    _check_options(module, solver, given, settings)
+    table = as_table(source, Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS}))
+    inputs = fit_inputs(table, given)
+    result = (descend if solver == "gd" else solve)(module, inputs, **settings)
+    return TableFit.of(result, inputs.encoding), inputs
+
+
+def _check_options(
+    module: ModuleType, solver: str, given: Mapping[str, Any], settings: Mapping[str, Any]
+) -> None:
+    """Refuse an option that is unknown, or that the solver would ignore, before the table is read."""
+    if solver not in ("auto", "gd"):
+        raise ValueError(f'solver must be "auto" or "gd", not {solver!r}')
+    parameters = inspect.signature(module.fit).parameters.values()
+    keywords = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    known = {*keywords, *DESCENT_OPTIONS, *TABLE_OPTIONS, *_LAYOUT_OPTIONS}
+    for key in settings:
+        if key not in known:
+            hint = did_you_mean(key, known) or f"the options are {', '.join(sorted(known))}"
+            raise TypeError(f"derive.fit has no option {key!r}; {hint}")
+        if solver != "gd" and key in DESCENT_OPTIONS:
+            raise ValueError(f"{option(key)} goes with {option('solver', 'gd')}")
+    if solver == "gd":
+        usable = {*DESCENT_OPTIONS, "fixed", *ROLE_OPTIONS, *_LAYOUT_OPTIONS}.difference(_NO_DESCENT)
+        if unusable := [key for key in (*given, *settings) if key not in usable]:
+            raise ValueError(f"{option(unusable[0])} does not go with {option('solver', 'gd')}")
