@@ -1,6 +1,8 @@
 """The command line. Commands import SymPy and pandas only when they run, so that --help is quick."""
 
 import gc
+import io
+import sys
 import warnings
 from typing import Any
 
@@ -22,6 +24,11 @@ class Mistake(click.ClickException):
 
 
 class _Group(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the console cannot spell is no failure
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)

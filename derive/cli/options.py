@@ -1,5 +1,7 @@
 """The options that several commands share: a formula in place of a spec, and how to read a table."""
 
+import inspect
+import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
@@ -10,12 +12,17 @@ import click
 Saved = TypeVar("Saved")
 FILE = click.Path(dir_okay=False, path_type=Path)
 _DOMAINS = ("real", "positive", "unit")
+_SUPPORTS = (*_DOMAINS, "binary", "signed", "count")
+_INTERVAL = r"\[?\s*[-+]?([\d.]|inf)[^,]*,[^,]+"
+_FORMULAS = {"loss", "noise", "density", "family", "map"}
 _FORMULA_OPTIONS = {
     "loss": ("FORMULA", "A loss in e = y - mu, or in y and mu."),
     "noise": ("FORMULA", "The density of the error e."),
     "density": ("FORMULA", "The density or mass function of y."),
+    "family": ("NAME", "A catalog model, to change with --param and --data."),
+    "map": ("FORMULA", "An increasing map of a feature x: a transform."),
     "predicts": ("NAME", "The parameter of --density that is regressed."),
-    "support": ("SUPPORT", "Of y: real, positive, unit, binary, count or LOW,HIGH."),
+    "support": ("SUPPORT", "Of y: real, positive, unit, binary, signed, count or LOW,HIGH."),
     "name": ("NAME", "The name of the typed formula's module.  [default: custom]"),
 }
 _ROW = click.IntRange(min=1)
@@ -59,31 +66,99 @@ def _parameter(text: str) -> dict[str, str]:
     return {"domain": text} if text.isalpha() and text != "pi" else {"value": text}
 
 
+def _support(text: str) -> str | list[str]:
+    return [end.strip() for end in text.strip("[]").split(",")] if "," in text else text
+
+
+def _data_column(item: str, is_typed: bool) -> tuple[str, str | None, str | None]:
+    """Return the name, the support and the table's column from NAME=SUPPORT:COLUMN, or a part of that."""
+    name, _, rest = (part.strip() for part in item.partition("="))
+    support, _, column = (part.strip() for part in rest.partition(":"))
+    if is_typed and (support in _SUPPORTS or re.fullmatch(_INTERVAL, support)):
+        return name, support, column or None
+    return name, None, rest or None
+
+
+def _data_keys(items: Sequence[str], is_typed: bool) -> tuple[Any, dict[str, str]]:
+    """Return a typed spec's `data`, and the table's column for each name that was given one."""
+    parts = [_data_column(item, is_typed) for item in items]
+    names = [name for name, _, _ in parts]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"--data gives {repeated[0]} twice")
+    columns = {name: column or name for name, _, column in parts if column or not is_typed}
+    if not any(support for _, support, _ in parts):
+        return names, columns
+    return {name: _support(support or "real") for name, support, _ in parts}, columns
+
+
+def _typed_spec(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Take the formula's options, except --data, out of a command's arguments."""
+    typed: dict[str, Any] = {
+        key: text for key in _FORMULA_OPTIONS if (text := arguments.pop(key)) is not None
+    }
+    if "support" in typed:
+        typed["support"] = _support(typed["support"])
+    if arguments.pop("normalize"):
+        typed["normalize"] = True
+    if parameters := assignments("--param", arguments.pop("param")):
+        typed["parameters"] = {name: _parameter(text) for name, text in parameters.items()}
+    if arguments.pop("transform") or "map" in typed:
+        typed["kind"] = "transform"
+    if typed and not typed.keys() & _FORMULAS:
+        key = next(iter(typed))
+        option = {"parameters": "param", "kind": "transform"}.get(key, key)
+        raise ValueError(f"--{option} goes with --loss, --noise or --density, not with a SPEC")
+    return typed
+
+
 def formula_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options to a command, which gets them as `typed`: a dict with a spec's keys, or None."""
+    """Add the options to a command, which gets them as `typed`: a dict with a spec's keys, or None.
+
+    A command that reads a table has an argument `data_columns`, for the columns that --data names.
+    """
+    reads_table = "data_columns" in inspect.signature(command).parameters
 
     @wraps(command)
-    def with_typed(param: Sequence[str], **arguments: Any) -> None:
-        typed: dict[str, Any] = {
-            key: text for key in _FORMULA_OPTIONS if (text := arguments.pop(key)) is not None
-        }
-        if "," in typed.get("support", ""):
-            typed["support"] = [end.strip() for end in typed["support"].strip("[]").split(",")]
-        if param:
-            typed["parameters"] = {
-                name: _parameter(text) for name, text in assignments("--param", param).items()
-            }
-        if typed and not typed.keys() & {"loss", "noise", "density"}:
-            option = next(iter(typed)).replace("parameters", "param")
-            raise ValueError(f"--{option} goes with --loss, --noise or --density, not with a SPEC")
+    def with_typed(data_items: Sequence[str], **arguments: Any) -> None:
+        typed = _typed_spec(arguments)
+        declared, columns = _data_keys(data_items, bool(typed))
+        if typed and declared:
+            typed["data"] = declared
+        if reads_table:
+            arguments["data_columns"] = columns
+        elif columns and typed:
+            supports = f"{', '.join(_SUPPORTS)} or LOW,HIGH"
+            raise ValueError(f"--data takes NAME or NAME=SUPPORT here, where SUPPORT is {supports}")
+        elif columns:
+            raise ValueError("--data goes with --loss, --noise, --density or --family, not with a SPEC")
         command(typed=typed or None, **arguments)
 
-    meaning = (
+    setting = (
         f"A setting (p=1.5, or p=positive:1.5), or the domain of what is estimated ({', '.join(_DOMAINS)})."
     )
-    decorated = click.option("--param", metavar="NAME=VALUE", multiple=True, help=meaning)(with_typed)
-    for key, (metavar, meaning) in reversed(_FORMULA_OPTIONS.items()):
-        decorated = click.option(f"--{key}", metavar=metavar, help=meaning)(decorated)
+    known = "A name that is known for each row, with its support: sigma=positive."
+    if reads_table:
+        known += " Its column, if that has another name: trials=litter, or sigma=positive:se."
+    options = [
+        *(
+            click.option(f"--{key}", metavar=word, help=text)
+            for key, (word, text) in _FORMULA_OPTIONS.items()
+        ),
+        click.option("--param", metavar="NAME=VALUE", multiple=True, help=setting),
+        click.option("--data", "data_items", metavar="NAME[=...]", multiple=True, help=known),
+        click.option(
+            "--transform",
+            is_flag=True,
+            hidden=reads_table,
+            help="--density is that of a feature x, to make normal.",
+        ),
+        click.option(
+            "--normalize", is_flag=True, hidden=reads_table, help="Divide that density by its mass."
+        ),
+    ]
+    decorated: Callable[..., None] = with_typed
+    for option in reversed(options):
+        decorated = option(decorated)
     return decorated
 
 

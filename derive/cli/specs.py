@@ -12,6 +12,7 @@ from derive.cli.output import drifted, write_emitted
 from derive.files import replacing, write_text
 
 _FORMATS = ("text", "tex", "md", "pdf")
+_OTHER_SUFFIXES = {"txt": "text", "log": "text", "out": "text", "markdown": "md", "latex": "tex"}
 _symbol_option = click.option(
     "--symbol", metavar="OLD=NEW", multiple=True, help="Rename a symbol of the derivation, as in W=theta."
 )
@@ -128,6 +129,12 @@ def explain(
     from derive import pipeline
 
     suffix = output.suffix[1:].lower() if output else ""
+    suffix = _OTHER_SUFFIXES.get(suffix, suffix)
+    if form is None and suffix not in (*_FORMATS, ""):
+        raise ValueError(
+            f"explain cannot write .{suffix}: the formats are {', '.join(_FORMATS)}. "
+            "Name the file to match, or choose with --format"
+        )
     form = form or (suffix if suffix in _FORMATS else None) or ("tex" if fragment else "text")
     if fragment and form not in ("tex", "md"):
         raise ValueError(f"--fragment goes with --format tex, not {form}")

@@ -43,8 +43,8 @@ def _log_tails(loss: PointwiseLoss, y: Vector, eta: Vector) -> tuple[Vector, Vec
     low, high = loss.model.support.low, loss.model.support.high
     if not loss.model.support.whole:
         return _log_mass(loss, y, eta, low, -1), _log_mass(loss, y, eta, high, 1), -np.inf
-    counts = np.arange(low, min(high, _SUMMED) + 1)[:, np.newaxis]
-    masses = -loss.value(counts, eta)
+    counts = np.arange(low, min(high, _SUMMED) + 1, 2 if loss.model.support.signed else 1)[:, np.newaxis]
+    masses = np.fmax(-loss.value(counts, eta), -np.inf)  # a count past the trials may have no value
     below, above = (
         special.logsumexp(np.where(part, masses, -np.inf), axis=0) for part in (counts < y, counts > y)
     )

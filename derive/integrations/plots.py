@@ -11,6 +11,7 @@ from derive.integrations._figures import new_figure
 from derive.integrations._residuals import quantile_residuals
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.runtime.arrays import Vector
+from derive.runtime.data.columns import data_columns
 from derive.runtime.data.validation import as_vector, check_domain, check_rows, check_support
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.model import Model
@@ -59,6 +60,7 @@ def _rows(
     offset: Any = None,
     regress: Mapping[str, Any] | None = None,
     censored: Any = None,
+    data: Mapping[str, Any] | None = None,
 ) -> _Rows:
     if missing := fit.predictors.keys() - (regress or {}).keys():
         raise ValueError(f"this fit regresses {min(missing)}, so the plot needs `regress` as the fit had it")
@@ -78,9 +80,11 @@ def _rows(
         censored = censored[rows]
     params = {**fit.params, **by_row}
     known = model.likelihood and len(params) == len(model.parameters)
-    return _Rows(
-        fit, model, PointwiseLoss(model, params) if known else None, y[rows], eta[rows], censored, note
-    )
+    density = None
+    if known:
+        columns = data_columns(model, data or {}, len(y))
+        density = PointwiseLoss(model, params, {name: values[rows] for name, values in columns.items()})
+    return _Rows(fit, model, density, y[rows], eta[rows], censored, note)
 
 
 def _panels(rows: int, columns: int) -> Any:
@@ -141,7 +145,7 @@ def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
 
 
 def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
-    """Draw y against the regressed parameter. `data` is as in `plot_fit`."""
+    """Draw y against the regressed parameter. The keywords are as in `plot_fit`."""
     _draw_fitted(ax := ax or _panels(1, 1), _rows(fit, X, y, **data))
     return ax.figure
 
@@ -163,8 +167,8 @@ def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -
 def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     """Draw the cost curve, observed against fitted, the residuals and their Q-Q plot.
 
-    `data` takes the fit's `offset`, `regress`, `censored` and `sample_weight`. Rows of weight zero are left
-    out, and all others are drawn alike.
+    The keywords are the fit's `data`, `offset`, `regress`, `censored` and `sample_weight`. Rows of weight
+    zero are left out, and all others are drawn alike.
     """
     (cost, fitted), (scatter, qq) = _panels(2, 2)
     rows = _rows(fit, X, y, **data)
@@ -178,8 +182,12 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
 
 
 def _values_for(model: Model, given: Mapping[str, float]) -> dict[str, float]:
-    """Return each parameter's given value, else its setting, else the middle of its domain."""
-    if unknown := given.keys() - {parameter.name for parameter in model.parameters}:
+    """Return each parameter's given value, else its setting, else the middle of its domain; and the data."""
+    names = [column.name for column in model.data]
+    if missing := [name for name in names if name not in given]:
+        raise ValueError(f"{model.name} needs a value of {missing[0]}: pass (spec, {{{missing[0]!r}: ...}})")
+    data = data_columns(model, {name: given[name] for name in names}, 1)
+    if unknown := given.keys() - {parameter.name for parameter in model.parameters} - data.keys():
         raise ValueError(f"{model.name} has no parameter {min(unknown)!r}")
     values = {}
     for parameter in model.parameters:
@@ -188,7 +196,7 @@ def _values_for(model: Model, given: Mapping[str, float]) -> dict[str, float]:
             parameter.name, usual if parameter.value is None else parameter.value
         )
         check_domain(values[parameter.name], parameter)
-    return values
+    return values | {name: float(column[0]) for name, column in data.items()}
 
 
 def plot_losses(
@@ -211,7 +219,8 @@ def plot_losses(
         if y is not None:
             check_support(np.array([float(y)]), model.support)
         values = _values_for(model, given)
-        loss, point = PointwiseLoss(model, values), (across, 0.0) if y is None else (y, across)
+        loss = PointwiseLoss(model, values, {column.name: values[column.name] for column in model.data})
+        point = (across, 0.0) if y is None else (y, across)
         label = ", ".join([model.name, *(f"{name} = {value:g}" for name, value in values.items())])
         dashes = ("-", "--", "-.", ":")[number % 4]  # so that curves which coincide all show
         losses.plot(across, (value := loss.value(*point)) - np.nanmin(value), dashes, label=label)

@@ -20,6 +20,7 @@ from derive.integrations.modules import (
     transform_from_json,
     transform_module,
 )
+from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
@@ -73,11 +74,15 @@ class _Linear(_Derived):
         tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, data: Any = None) -> None:
         if isinstance(sample_weight, int | float):
             sample_weight = np.full(len(y), sample_weight)
         keys = ("fixed", "l1", "l2", "fit_intercept", "cov", "tol", "max_iter")
         options = {key: getattr(self, key) for key in keys}
+        if data is not None:
+            options["data"] = (
+                {name: data[name] for name in data.columns} if hasattr(data, "columns") else data
+            )
         self.fit_ = model_module(self.spec).fit(self._named(X), y, sample_weight=sample_weight, **options)
         self.params_, self.n_iter_ = self.fit_.params, max(self.fit_.n_iter, 1)
 
@@ -104,10 +109,13 @@ class Regressor(base.RegressorMixin, _Linear):
     fit_ : the whole `Fit`, with `summary()`
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. A whole-number weight equals repeating the row."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, data: Any = None) -> Self:
+        """Fit the model. A whole-number weight equals repeating the row.
+
+        `data` holds the formula's data columns: a dict, or a DataFrame, which cross-validation can split.
+        """
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS, y_numeric=True)
-        self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight, data)
         self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
         return self
 
@@ -141,8 +149,9 @@ def _has_probabilities(estimator: _Linear) -> bool:
 class Classifier(base.ClassifierMixin, _Linear):
     """A binary linear classifier under any likelihood or loss; by default, logistic regression.
 
-    The spec sees y = 1 for `classes_[1]` and y = 0 for `classes_[0]`. Parameters and attributes are
-    `Regressor`'s, but `l2` is small and not zero, so that separable data has an answer.
+    The spec sees y = 1 for `classes_[1]` and y = 0 for `classes_[0]`, or -1 if its support is "signed".
+    Parameters and attributes are `Regressor`'s, but `l2` is small and not zero, so that separable data has
+    an answer.
     """
 
     def __init__(
@@ -166,7 +175,12 @@ class Classifier(base.ClassifierMixin, _Linear):
         model = model_module(self.spec).MODEL
         if model.likelihood and not (model.support.whole and model.support.high == 1):
             raise ValueError(
-                f'Classifier needs a loss, or a density with support = "binary", not {model.name}'
+                f'Classifier needs a loss, or a density with support = "binary" or "signed", not {model.name}'
+            )
+        if model.data:
+            raise ValueError(
+                f"Classifier does not support data columns, and {model.name} has {model.data[0].name!r}: "
+                "use sample_weight, or the module's own fit"
             )
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS)
         multiclass.check_classification_targets(y)
@@ -178,19 +192,22 @@ class Classifier(base.ClassifierMixin, _Linear):
             )
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]}, and two are needed")
-        self._fit(X, codes, sample_weight)
+        check_both_classes_count(model, self.fixed)
+        self._fit(X, np.take(class_codes(model), codes), sample_weight)
         self.classes_ = classes
         self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.array([self.fit_.intercept])
         return self
 
     def decision_function(self, X: Any) -> Vector:
-        """Return the log-odds of `classes_[1]`; without probabilities, how much lower its loss is."""
+        """Return `classes_[1]`'s log-odds; a signed loss's score; or how much lower its loss is."""
         eta = self._eta(X)
         model = from_toml(self.fit_.spec).MODEL
         if not model.likelihood and model.predicts.domain == "unit":
             return eta if self.fit_.link == "logit" else special.logit(LINKS[self.fit_.link].inverse(eta))
-        loss = PointwiseLoss(model, self.fit_.params)
-        return loss.value(0.0, eta) - loss.value(1.0, eta)
+        if not model.likelihood and model.support.signed and model.predicts.domain == "real":
+            return eta
+        loss, (negative, positive) = PointwiseLoss(model, self.fit_.params), class_codes(model)
+        return loss.value(negative, eta) - loss.value(positive, eta)
 
     def predict(self, X: Any) -> Any:
         """Return the class of each row."""

@@ -20,6 +20,18 @@ class Estimate(NamedTuple):
     parameter: str | None = None  # its name, if it is a parameter
 
 
+class SummaryText(str):
+    """Text that a console or a notebook shows as it prints, with no quotes or escaped line breaks."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
 @dataclass(frozen=True)
 class Report:
     """What a summary shows. The table's first row is its header, and its first column names the rows."""
@@ -29,14 +41,16 @@ class Report:
     table: list[list[str]]
 
     def text(self) -> str:
-        """Return aligned plain text."""
+        """Return aligned plain text, which a notebook shows as tables."""
         indent = max(len(label) for label, _ in self.facts) + 1
         lines = [self.title, *(f"{label + ':':<{indent}} {fact}" for label, fact in self.facts), ""]
         first, *widths = (max(map(len, column)) for column in zip(*self.table, strict=True))
         for name, *cells in self.table:
             padded = (cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
             lines.append("  ".join([name.ljust(first), *padded]))
-        return "\n".join(lines)
+        text = SummaryText("\n".join(lines))
+        text.html = self.html()
+        return text
 
     def html(self) -> str:
         """Return two tables, with all text escaped."""

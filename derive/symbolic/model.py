@@ -8,7 +8,7 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.spec.types import ModelSpec
 from derive.symbolic import smoothness
-from derive.symbolic.breakpoints import has_breakpoints
+from derive.symbolic.breakpoints import boundaries, has_breakpoints
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.cdf import integrate_tails
 from derive.symbolic.intervals import Signs
@@ -109,6 +109,13 @@ def _refuse_ignored_class(spec: ModelSpec, objective: sp.Expr) -> None:
             )
 
 
+def _cases_turn_on_data(density: sp.Expr, variable: sp.Symbol, spec: ModelSpec, signs: Signs) -> bool:
+    """Whether data decides which case holds along the variable. A few trial rows could not show that."""
+    edges = (edge for column in spec.columns for edge in boundaries(density, column.symbol))
+    slopes = (derivative(edge, variable) for edge in edges if edge.has(*(c.symbol for c in spec.columns)))
+    return not all(signs.positive(slope) or signs.positive(-slope) for slope in slopes)
+
+
 def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp.Expr] | tuple[None, None]:
     """Return the CDF and the survival function, which are the likelihoods of censored rows."""
     if spec.cdf is not None:
@@ -120,6 +127,8 @@ def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp
         density, variable, parameters = formula, ERROR, spec.parameters
     else:
         density, variable, parameters = _in_mu(spec, formula), spec.y, (spec.predicts, *spec.parameters)
+    if _cases_turn_on_data(density, variable, spec, signs):
+        return None, None
     trials = trial_values(parameters, "near", spec.columns)
     tails = integrate_tails(density, variable, spec.support, signs, trials)
     return (None, None) if tails is None else (tails.cdf, tails.survival)

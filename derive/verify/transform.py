@@ -118,7 +118,8 @@ def _density_errors(formula: Formula, family: Any, params: dict[str, float], qui
     yield "density", x, np.abs(gaps - np.median(gaps))
     z = column.forward(x)
     if not quick:
-        z, emitted = _true_scores(formula, column, x), z
+        scale = mpmath.exp(np.median(gaps) - column.log_mass)  # the tolerances are for a mass of about 1
+        z, emitted = _true_scores(lambda at: scale * formula(at), column, x), z
         yield "transform", x, np.abs(emitted - z)
         log_slopes = log_typed + np.median(gaps) - column.log_mass + z**2 / 2 + np.log(2 * np.pi) / 2
         yield "log-Jacobian", x, np.abs(column.log_slope(x) - log_slopes)

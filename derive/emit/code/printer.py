@@ -1,5 +1,6 @@
 """One expression as Python source. A target is a printer with a table of names; the default is NumPy."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 import sympy as sp
@@ -13,10 +14,27 @@ from derive.notation.numerals import one_log
 _CONSTANTS = (sp.pi, sp.E, sp.oo, sp.nan, sp.EulerGamma)
 COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
 Printed = tuple[str, int]  # the text, and how tightly it binds
+_DIGITS_OF_A_DOUBLE = 20  # with some to spare
 _EXACT_INTEGERS = 10**15  # smaller integers are exact as floats
 _LONGEST_DECIMAL = 12  # in characters; a longer one is printed as a fraction, if that has short terms
 _SHORT_TERMS = 10**6
 _SIMPLE_TERMS = 100  # a coefficient with smaller terms is split, as in 2 * x / 3
+
+
+def _is_past_doubles(expr: sp.Expr) -> bool:
+    """Whether a constant holds a number that would overflow or underflow."""
+    sizes = (abs(number) for number in expr.atoms(sp.Rational, sp.Float) if not number.is_zero)
+    return any(not 0 < float(size) < math.inf for size in sizes)
+
+
+def _within_doubles(constant: sp.Expr) -> sp.Expr:
+    """Return a constant as it is, or else its value, which may fit as that of log(10^400) does."""
+    if not _is_past_doubles(constant):
+        return constant
+    value = constant.evalf(_DIGITS_OF_A_DOUBLE)
+    if _is_past_doubles(value):
+        raise SpecError(f"this formula leads to the constant {value.evalf(3)}, which no double can hold")
+    return value
 
 
 class Printer:
@@ -49,8 +67,8 @@ class Printer:
             return self.names[expr], ATOM
         if expr in _CONSTANTS:
             return self.spelled(type(expr).__name__), ATOM
-        if expr.is_Number:
-            return self.number(expr)
+        if expr.is_Number or (expr.is_number and _is_past_doubles(expr)):
+            return self.number(_within_doubles(expr))
         if (expr.is_Add or expr.is_Mul) and -expr in self.names:
             return f"-{self.names[-expr]}", SUM
         if expr.is_Add:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,9 @@ class RowArguments:
 
         def changed(name: str, given: Any) -> Any:
             if isinstance(given, Mapping):
-                return {key: change(f"{name}[{key!r}]", values) for key, values in given.items()}
+                return {key: changed(f"{name}[{key!r}]", values) for key, values in given.items()}
+            if name.startswith("data[") and isinstance(given, Real):  # a constant column
+                return given
             return None if given is None else change(name, given)
 
         return RowArguments(**{f.name: changed(f.name, getattr(self, f.name)) for f in fields(self)})

@@ -29,6 +29,7 @@ _MOST_ROWS = 10
 _MOST_EXAMPLES = 2
 _DENSITY_RANGE = 1000  # further below its peak, a density leaves too few digits in a tail probability
 _LARGEST_VALUE = 1e30  # of a map; a larger one would swamp the other rows of a sum
+_BESIDE_A_PEAK = 1e-3  # relative; a step that stays on a peak which holds only one of the usual points
 _SAME_POINT = 1e-12  # a break point this near an end of the support is that end
 
 
@@ -140,6 +141,8 @@ def _feature_values(derivation: TransformDerivation, trial: Trial, break_points:
 
     usable = [[x for x, y in group if is_usable(x, y)] for group in groups]
     in_turn = [x for turn in zip_longest(*usable) for x in turn if x is not None]
+    if len(in_turn) == 1:  # a narrow peak
+        in_turn += [in_turn[0] * (1 + side * _BESIDE_A_PEAK) for side in (-1, 1)]
     return in_turn[: min(_MOST_ROWS, max(3, len(groups)))]
 
 
