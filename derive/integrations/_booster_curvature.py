@@ -18,7 +18,7 @@ from derive.runtime.problem.pointwise import PointwiseLoss
 _LEAST_FRACTION = 0.5
 _SAMPLE = 2048  # rows; enough for a median
 _WIDEST = np.exp(70.0)  # distances from 1e-30 to 1e30 are searched, which covers any units
-_SEARCH_STEPS = 16  # they find a distance to 0.2%
+_SEARCH_STEPS = 30  # they find a distance as closely as float32 holds it, so that units change no split
 _UNDERFLOW_RATIO = 1e-100  # a slope that has fallen so far vanished by underflow, not at a minimum
 _SAME_CURVATURE = 1e-9  # relative; a smaller difference is rounding
 # Each row's own distance is sought between these multiples of the usual one, to within a factor of 2.

@@ -1,5 +1,6 @@
 """Any model as a custom objective for XGBoost or LightGBM. The trees take the place of X @ W + b."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from derive.errors import require
 from derive.integrations._booster_curvature import distances, is_canonical, safe_curvature, sample_rows
+from derive.integrations._booster_rows import TrainingRows, equal_as_singles
 from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_support
 from derive.runtime.links import LINKS
@@ -15,8 +18,17 @@ from derive.runtime.problem.pointwise import PointwiseLoss
 
 __all__ = ["LightGBMObjective", "XGBoostObjective"]
 
+# XGBoost makes no split that gains less than 1e-6. With residuals of this size, that is 1% of a row's loss.
+_SMALL_RESIDUAL = 1e-2
+_LARGEST_ROW_WEIGHT = 2.0**90  # a sum of them must stay within float32
+
 
 class _Objective:
+    _margin: str  # the library's name for the scores that its trees add to
+    # The defaults serve objectives that were pickled without them.
+    _training = TrainingRows()
+    row_weight = 1.0
+
     def __init__(
         self,
         spec: SpecLike,
@@ -42,10 +54,26 @@ class _Objective:
         self._canonical = is_canonical(loss, y, self.start)
         # No leaf need go further than the farthest row. Newton's step on a parabola never does.
         rows = np.r_[sample_rows(len(y)), y.argmin(), y.argmax()]
-        away = distances(loss, y[rows], self._first_scores(offset, len(y))[rows])
+        first = self._first_scores(offset, len(y))
+        away = distances(loss, y[rows], first[rows])
         self._max_step = (
             0.0 if loss.model.structure.least_squares else float(away[np.isfinite(away)].max(initial=0.0))
         )
+        weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight")
+        self._training = TrainingRows.of(y, weight, first, loss.model.support)
+        # Tied targets count once, lest a mass of zeros at the start pass for small units.
+        distinct = away[np.unique(y[rows], return_index=True)[1]]
+        if self._counts_rows and np.isfinite(distinct).any():
+            self.row_weight = self._row_weight_for(float(np.median(distinct[np.isfinite(distinct)])))
+
+    def _row_weight_for(self, residual: float) -> float:
+        """Return the curvature of an average row, given the size of a typical residual."""
+        return 1.0
+
+    @property
+    def _counts_rows(self) -> bool:
+        """Whether the curvature is scaled, so that the boosters' leaf settings count rows in any units."""
+        return not self._canonical or self._loss.model.structure.least_squares
 
     @property
     def _loss(self) -> PointwiseLoss:
@@ -58,24 +86,43 @@ class _Objective:
 
     def derivatives(self, y: Any, eta: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
         """Return the weighted slope and a positive curvature of each row, at scores on the link scale."""
-        loss, y, eta = self._loss, as_vector(y, "y"), as_vector(eta, "eta")
-        check_support(y, loss.model.support)
+        loss, y, eta = self._loss, self._targets(y), as_vector(eta, "eta")
+        if self._training.weighted and sample_weight is None:
+            problem = "the objective was made with sample_weight, but the booster's data has no weights"
+            warnings.warn(f"{problem}, so the trees ignore them: give it the same ones", FitWarning, 2)
         slope, curvature = loss.slope_and_curvature(y, eta)
         if not np.isfinite(slope).all():
             raise ValueError(f"the slope of {self.name} has overflowed: take a smaller learning rate")
         if not self._canonical:
             curvature = safe_curvature(loss, y, eta, slope, curvature, self.start)
-        scale = 1.0
-        if not self._canonical or loss.model.structure.least_squares:
-            scale = 1 / curvature.mean()  # so that the boosters' leaf settings count rows, in any units
+        scale = self.row_weight / curvature.mean() if self._counts_rows else 1.0
         weight = scale if sample_weight is None else scale * as_vector(sample_weight, "sample_weight", len(y))
         return slope * weight, curvature * weight
 
     def mean_loss(self, y: Any, eta: Any, sample_weight: Any = None) -> float:
         """Return the weighted mean of the model's whole loss, at scores on the link scale."""
-        loss, y = self._loss, as_vector(y, "y")
-        check_support(y, loss.model.support)
+        loss, y = self._loss, self._targets(y)
         return float(np.average(loss.value(y, as_vector(eta, "eta", len(y))), weights=sample_weight))
+
+    def _targets(self, labels: Any) -> Vector:
+        support = self._loss.model.support
+        y = as_vector(self._training.targets(labels, support), "y")
+        check_support(y, support)
+        return y
+
+    def _check_margin(self, margin: Vector | None, labels: Any) -> None:
+        """Refuse first scores other than those that `predict` will add the trees to."""
+        demand = f"the booster's data needs {self._margin}=objective.start + offset"
+        if not self._has_offset:
+            if margin is not None and not equal_as_singles(margin, self.start):
+                raise ValueError(
+                    f"the booster's data has its own {self._margin}, which predict would not know of: "
+                    f"make the objective with offset=, and then {demand}"
+                )
+        elif margin is None:
+            raise ValueError(f"with an offset, {demand}")
+        elif self._training.are(labels) and not self._training.start_at(margin):
+            raise ValueError(f"with an offset, {demand}, but its {self._margin} is something else")
 
     def _prediction(self, eta: Vector) -> Vector:
         with np.errstate(over="ignore"):
@@ -90,19 +137,33 @@ class XGBoostObjective(_Objective):
         objective.predict(booster, X)
 
     `start` is the best constant score, and `model_params` holds the model's other parameters. With an
-    offset, give each DMatrix `base_margin=objective.start + offset`.
+    offset, give each DMatrix `base_margin=objective.start + offset`. For a target in small units, a row
+    counts as `row_weight` towards `min_child_weight` and `reg_lambda`.
     """
+
+    _margin = "base_margin"
+
+    def _row_weight_for(self, residual: float) -> float:
+        """Return a power of 4 that lifts the gains of splits to what they are in units of the residual."""
+        if residual >= _SMALL_RESIDUAL:
+            return 1.0
+        return min(4.0 ** round(-np.log2(residual)), _LARGEST_ROW_WEIGHT)
 
     @property
     def params(self) -> dict[str, Any]:
         """The starting score and the leaf settings, to merge with your own."""
-        return {
+        params = {
             "base_score": self.start,
             "max_delta_step": self._max_step,
             "disable_default_eval_metric": True,
         }
+        if self.row_weight != 1:  # XGBoost's defaults are one row each
+            params |= {"min_child_weight": self.row_weight, "reg_lambda": self.row_weight}
+        return params
 
-    def __call__(self, scores: Any, data: Any) -> tuple[Vector, Vector]:
+    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        if _is_from_estimator(data):
+            return self.derivatives(scores, data, sample_weight)
         return self.derivatives(*self._rows(scores, data))
 
     def metric(self, scores: Any, data: Any) -> tuple[str, float]:
@@ -111,17 +172,35 @@ class XGBoostObjective(_Objective):
         return f"loss_{self.name}", self.mean_loss(*self._rows(scores, data))
 
     def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
-        """Return the regressed parameter of each row. `options` go to the booster's own `predict`."""
-        data = require("xgboost", "xgboost").DMatrix(X, enable_categorical=True)
-        first = self._first_scores(offset, data.num_row())
-        if offset is not None:
-            data.set_base_margin(first)
-        return self._prediction(booster.predict(data, output_margin=True, **options).astype(float))
+        """Return the regressed parameter of each row, at the best round if training was stopped early.
+
+        `booster` may be an XGBRegressor, and X a DMatrix. `options` go to the booster's own `predict`.
+        """
+        xgboost = require("xgboost", "xgboost")
+        missing = getattr(booster, "missing", None)
+        if isinstance(booster, xgboost.XGBModel):
+            booster = booster.get_booster()
+        if booster.attr("best_iteration") is not None:
+            options.setdefault("iteration_range", (0, booster.best_iteration + 1))
+        if not isinstance(X, xgboost.DMatrix):
+            X = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
+        own_margin = X.get_base_margin()
+        if offset is None and len(own_margin):
+            self._check_margin(own_margin, X.get_label())
+        else:
+            first = self._first_scores(offset, X.num_row())
+            if offset is not None:
+                X.set_base_margin(first)
+        try:
+            return self._prediction(booster.predict(X, output_margin=True, **options).astype(float))
+        finally:
+            if offset is not None:
+                X.set_base_margin(own_margin)  # the DMatrix may be the caller's
 
     def _rows(self, scores: Any, data: Any) -> tuple[Any, ...]:
-        if self._has_offset and not len(data.get_base_margin()):
-            raise ValueError("with an offset, each DMatrix needs base_margin=objective.start + offset")
-        return data.get_label(), scores, data.get_weight() if len(data.get_weight()) else None
+        labels, margin, weight = data.get_label(), data.get_base_margin(), data.get_weight()
+        self._check_margin(margin if len(margin) else None, labels)
+        return labels, scores, weight if len(weight) else None
 
 
 class LightGBMObjective(_Objective):
@@ -136,26 +215,74 @@ class LightGBMObjective(_Objective):
     an offset, give each Dataset `init_score=objective.start + offset`.
     """
 
+    _margin = "init_score"
+
     @property
     def params(self) -> dict[str, Any]:
         """The objective itself and the leaf settings, to merge with your own."""
         return {"objective": self, "max_delta_step": self._max_step, "metric": "None"}
 
-    def __call__(self, scores: Any, data: Any) -> tuple[Vector, Vector]:
-        return self.derivatives(*self._rows(scores, data))
+    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        labels, eta, weight = self._rows(scores, data, sample_weight)
+        if _is_from_estimator(data) or _is_continued(data):
+            self._warn_of_miscounted_start(labels, eta, weight)
+        return self.derivatives(labels, eta, weight)
 
-    def metric(self, scores: Any, data: Any) -> tuple[str, float, bool]:
-        """The mean loss, for `feval`. Lower is better."""
-        return f"loss_{self.name}", self.mean_loss(*self._rows(scores, data)), False
+    def metric(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[str, float, bool]:
+        """The mean loss, for `feval` or an LGBMRegressor's `eval_metric`. Lower is better."""
+        return f"loss_{self.name}", self.mean_loss(*self._rows(scores, data, sample_weight)), False
 
     def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
         """Return the regressed parameter of each row. `options` go to the booster's own `predict`."""
         scores = booster.predict(X, raw_score=True, **options)
         return self._prediction(scores + self._first_scores(offset, len(scores)))
 
-    def _rows(self, scores: Any, data: Any) -> tuple[Any, ...]:
-        if data.get_init_score() is None:
+    def _rows(self, scores: Any, data: Any, sample_weight: Any) -> tuple[Any, ...]:
+        """Return the labels, the scores with the start in them once, and the weights."""
+        if _is_from_estimator(data):
+            return scores, self._estimator_scores(scores, data), sample_weight
+        labels, margin = data.get_label(), data.get_init_score()
+        if _is_continued(data):
             if self._has_offset:
-                raise ValueError("with an offset, each Dataset needs init_score=objective.start + offset")
-            scores = scores + self.start
-        return data.get_label(), scores, data.get_weight()
+                raise ValueError(
+                    "LightGBM replaces init_score by the predictions of init_model, which loses the offset: "
+                    "train with keep_training_booster=True, and go on by booster.update(fobj=objective)"
+                )
+            margin = None
+        elif margin is not None and not self._has_offset and not margin.any():
+            margin = None  # as an earlier init_model leaves it
+        self._check_margin(margin, labels)
+        return labels, scores + self.start if margin is None else scores, data.get_weight()
+
+    def _estimator_scores(self, labels: Any, scores: Vector) -> Vector:
+        """Return eta from an LGBMRegressor's scores. Its init_score shows only before the first tree."""
+        if self._has_offset:
+            if not scores.any() and self._training.are(labels) and not self._training.start_at(scores):
+                self._check_margin(None, labels)
+            return scores
+        if self.start != 0 and equal_as_singles(scores, self.start):
+            raise ValueError("with objective.params, an LGBMRegressor needs no init_score: leave it out")
+        return scores + self.start
+
+    def _warn_of_miscounted_start(self, labels: Any, eta: Vector, weight: Any) -> None:
+        """Warn of scores that are worse than a constant, and better with one start more or less."""
+        loss = self.mean_loss(labels, eta, weight)
+        if loss <= self.mean_loss(labels, np.full(len(eta), self.start), weight):
+            return
+        if any(self.mean_loss(labels, eta + shift, weight) < loss for shift in (-self.start, self.start)):
+            warnings.warn(
+                "the scores are off by objective.start: an init_model must have been trained with this "
+                "objective, and an init_score must be objective.start + offset",
+                FitWarning,
+                stacklevel=2,
+            )
+
+
+def _is_from_estimator(data: Any) -> bool:
+    """The libraries' scikit-learn estimators pass (labels, scores), where `train` passes (scores, data)."""
+    return isinstance(data, np.ndarray)
+
+
+def _is_continued(dataset: Any) -> bool:
+    """Tell whether LightGBM has put an init_model's predictions in init_score. Nothing public says so."""
+    return dataset._predictor is not None
