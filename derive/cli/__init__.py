@@ -30,17 +30,19 @@ class _Group(click.Group):
         return super().main(*arguments, **options)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
-            try:
-                return super().invoke(ctx)
-            except BrokenPipeError:
-                raise  # click ends quietly, as `derive list | head` expects
-            except OSError as error:
-                named = f"{error.filename2 or error.filename}: {error.strerror}"
-                raise Mistake(named if error.filename else str(error)) from error
-            except (ValueError, MissingExtra) as error:
-                raise Mistake(str(error)) from error
+        usual = warnings.showwarning
+        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly, as `derive list | head` expects
+        except OSError as error:
+            named = f"{error.filename2 or error.filename}: {error.strerror}"
+            raise Mistake(named if error.filename else str(error)) from error
+        except (ValueError, MissingExtra) as error:
+            raise Mistake(str(error)) from error
+        finally:
+            warnings.showwarning = usual
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -136,9 +135,6 @@ def fit(
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
     spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
     check_outputs(paths, {"--save": save, "--plot": plot})
-    warnings.filterwarnings(
-        "ignore", "gradient descent diverged"
-    )  # an error says so, in this command's terms
     result, inputs = fit_table(spec, data, _keywords(options) | vars(layout))
 
     def draw(path: Path) -> None:

@@ -1,6 +1,5 @@
 """Choosing a column's transform by normality on held-out rows, and finding where a transform is steep."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
@@ -11,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from derive import catalog
-from derive.runtime.alerts import FitWarning
+from derive.integrations.modules import transform_module
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_numbers, check_each, column_names
 from derive.runtime.transforms.base import FittedTransform, observed_values
@@ -22,6 +21,7 @@ FEWEST_ROWS = 12  # so that four are held out
 STEEP = 5.0  # times the median slope
 _SECANT_COUNTS = (4, 40)  # the least and the most; between them, the square root of the number of rows
 _SHOWN_DIGITS = 4  # of a range's width
+_NEXT_STEP = 1.5  # times the least gap between values: one step of their rounding, and not two
 
 
 class Trial(NamedTuple):
@@ -87,16 +87,35 @@ def _one_column(x: Any) -> tuple[Vector, str]:
     return observed_values(values.ravel(), label), label
 
 
-def _held_out(module: ModuleType, values: Vector, splits: list[Any]) -> tuple[Vector, str]:
-    """Return the distance in each split, and a note. Raise ValueError if the candidate does not apply."""
-    distances, converged = [], True
+class _HeldOut(NamedTuple):
+    distances: Vector  # in each split
+    ends: list[float]  # finite values that get an infinite score
+    doubt: str  # why it should be chosen only for want of another
+
+
+def _held_out(module: ModuleType, values: Vector, splits: list[Any]) -> _HeldOut:
+    """Try a candidate on each split. Raise ValueError if it does not apply."""
+    family, distances, converged = transform_module(module).TRANSFORM, [], True
     for held, kept in splits:
-        fitted = module.fit(values[kept])
-        if not np.isfinite(fitted.transform([values.min(), values.max()])).all():
+        fitted, _ = family.fit_quietly(values[kept])
+        if not np.isfinite(fitted.scores([values.min(), values.max()])).all():
             raise ValueError("a value lies at an end of its support")
-        distances.append(normal_distance(fitted.transform(values[held])))
+        distances.append(normal_distance(fitted.scores(values[held])))
         converged &= fitted.converged
-    return np.array(distances), "" if converged else "the fit did not converge"
+    support = fitted.columns[0].support
+    ends = [end for end in (support.low, support.high) if np.isfinite(end) and np.isinf(fitted.scores(end))]
+    doubt = _end_in_reach(values, ends) if converged else "the fit did not converge"
+    return _HeldOut(np.array(distances), ends, doubt)
+
+
+def _end_in_reach(values: Vector, ends: list[float]) -> str:
+    """Say if the values are rounded, and one more step would reach an end, as for counts from 1."""
+    distinct = np.unique(values)
+    if len(distinct) < len(values):
+        for end in ends:
+            if np.abs(distinct - end).min() < _NEXT_STEP * np.diff(distinct).min():
+                return f"a new row may well hold {end:g}, whose score is infinite"
+    return ""
 
 
 def _splits(values: Vector) -> list[Any]:
@@ -108,38 +127,52 @@ def _splits(values: Vector) -> list[Any]:
     return [split for split in splits if np.ptp(values[split[1]]) > 0] or [[everything, everything]]
 
 
-def _compare(candidates: Mapping[str, ModuleType], values: Vector) -> tuple[list[Trial], dict[str, Vector]]:
-    """Return the trials, best first, and the distances in each split of the candidates that apply."""
-    splits, distances, trials = _splits(values), {}, []
-    with warnings.catch_warnings(action="ignore", category=FitWarning):
-        for name, module in candidates.items():
-            try:
-                distances[name], note = _held_out(module, values, splits)
-                trials.append(Trial(name, float(distances[name].mean()), note))
-            except ValueError as error:
-                trials.append(Trial(name, None, f"does not apply: {str(error).split(', but row')[0]}"))
+def _compare(candidates: Mapping[str, ModuleType], values: Vector) -> tuple[list[Trial], dict[str, _HeldOut]]:
+    """Return the trials, best first, and the details of the candidates that apply."""
+    splits, results, trials = _splits(values), {}, []
+    for name, module in candidates.items():
+        try:
+            results[name] = result = _held_out(module, values, splits)
+            trials.append(Trial(name, float(result.distances.mean()), result.doubt))
+        except ValueError as error:
+            trials.append(Trial(name, None, f"does not apply: {str(error).split(', but row')[0]}"))
     trials.sort(key=lambda trial: np.inf if trial.distance is None else trial.distance)
-    return trials, distances
+    return trials, results
+
+
+def _reason(chosen: _HeldOut, best: _HeldOut) -> str:
+    """Return the note on the chosen candidate."""
+    notes = [chosen.doubt] if chosen.doubt else []
+    if chosen is not best:
+        merit = "finite for any value" if best.ends and not chosen.ends else "simpler"
+        notes.append(f"as good as the best, within its noise, and {merit}")
+    if chosen.ends:
+        notes.append(f"no finite score at or past {' and '.join(f'{end:g}' for end in chosen.ends)}")
+    return "; ".join(notes)
 
 
 def choose(x: Any, candidates: Mapping[str, ModuleType] | None = None) -> Choice:
-    """Fit the simplest candidate whose distance from normal is within one standard error of the least."""
+    """Fit a candidate whose distance from normal is within one standard error of the least.
+
+    A formula is preferred; then one that gives every value a finite score; then the simplest.
+    """
     candidates = fitted_catalog() if candidates is None else candidates
     values, label = _one_column(x)
     if len(values) < FEWEST_ROWS:
         raise ValueError(f"{label} has {len(values)} values, too few to hold any out; name a method")
-    trials, distances = _compare(candidates, values)
-    if not distances:
+    trials, results = _compare(candidates, values)
+    if not results:
         raise ValueError(
             f"no candidate applies to {label}: " + "; ".join(f"{t.name} {t.note}" for t in trials)
         )
     sound = [trial.name for trial in trials if not trial.note] or [trials[0].name]
-    best = distances[sound[0]]
-    near = [name for name in sound if distances[name].mean() <= best.mean() + best.std() / np.sqrt(len(best))]
-    name = min(near, key=lambda name: _flexibility(candidates[name]))
-    if name != sound[0]:
-        note = "as good as the best, within its noise, and simpler"
-        trials = [trial._replace(note=note) if trial.name == name else trial for trial in trials]
+    best = results[sound[0]]
+    limit = best.distances.mean() + best.distances.std() / np.sqrt(len(best.distances))
+    near = [name for name in sound if results[name].distances.mean() <= limit]
+    formulas = [name for name in near if np.isfinite(_flexibility(candidates[name]))]
+    name = min(formulas or near, key=lambda name: (bool(results[name].ends), _flexibility(candidates[name])))
+    note = _reason(results[name], best)
+    trials = [trial._replace(note=note) if trial.name == name else trial for trial in trials]
     return Choice(name, candidates[name].fit(x), tuple(trials))
 
 
@@ -149,7 +182,7 @@ def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
     It is taken over secants at equal steps of the score: between two neighbours it is mostly chance.
     """
     values = np.sort(_one_column(x)[0])
-    values = values[np.isfinite(fitted.transform(values))]
+    values = values[np.isfinite(fitted.scores(values))]
     if len(values) == 0 or values[0] == values[-1]:
         return []
     largest_score = special.ndtri(1 - 0.5 / len(values))

@@ -17,6 +17,7 @@ from uuid import uuid4
 import numpy as np
 
 from derive.errors import require
+from derive.integrations._dask_alignment import cut_alike, refuse_separate_shuffles
 from derive.integrations.modules import SpecLike, model_module
 from derive.runtime.arrays import Vector, is_sparse
 from derive.runtime.data.arguments import RowArguments
@@ -94,19 +95,41 @@ def _partitions(given: dict[str, Any]) -> list[Any]:
                 f"{name} must be a Dask array, DataFrame or Series, not {type(values).__name__}; "
                 "for data in memory, call the module's own fit"
             )
-    X = given["X"]
-    aligned = [
-        values if _is_table(values) else _in_row_chunks(values, name, X) for name, values in given.items()
-    ]
-    for name, values in zip(given, aligned, strict=True):
-        if values.npartitions != aligned[0].npartitions:
-            counts = f"{values.npartitions} partitions, but X has {aligned[0].npartitions}"
-            raise ValueError(f"{name} has {counts}: split them alike")
-    if all(map(_is_table, aligned)):  # one task then reads all of a partition, so none of it has to move
-        options = {"meta": X._meta, "enforce_metadata": False, "align_dataframes": False}
-        return X.map_partitions(lambda *pieces: pieces, *aligned[1:], **options).to_delayed()
-    pieces = (values.to_delayed() if _is_table(values) else values.to_delayed().flat for values in aligned)
-    return [list(partition) for partition in zip(*pieces, strict=True)]
+    if all(map(_is_table, given.values())):
+        return _table_partitions(given)
+    X, pieces = given["X"], {}
+    for name, values in given.items():
+        if _is_table(values):
+            pieces[name] = values.to_delayed()
+        else:
+            pieces[name] = list(_in_row_chunks(values, name, X).to_delayed().flat)
+    # A table's partitions share one graph. Rechunking would only add to an array's.
+    refuse_separate_shuffles({name: pieces[name][0] if _is_table(v) else v for name, v in given.items()})
+    if any(_may_be_recut(values, pieces[name]) for name, values in given.items()):
+        pieces = cut_alike(pieces)
+    _check_counts({name: len(own) for name, own in pieces.items()})
+    return [list(partition) for partition in zip(*pieces.values(), strict=True)]
+
+
+def _may_be_recut(values: Any, pieces: Pieces) -> bool:
+    """Dask joins the small partitions of a file, the more of them the fewer columns are read."""
+    return len(pieces) != values.npartitions if _is_table(values) else bool(np.isnan(values.shape[0]))
+
+
+def _check_counts(counts: dict[str, int]) -> None:
+    for name, count in counts.items():
+        if count != counts["X"]:
+            raise ValueError(f"{name} has {count} partitions, but X has {counts['X']}: split them alike")
+
+
+def _table_partitions(given: dict[str, Any]) -> list[Any]:
+    """Optimize the tables together. One task then reads all of a partition, so none of it has to move."""
+    _check_counts({name: values.npartitions for name, values in given.items()})
+    X, *others = given.values()
+    options = {"meta": X._meta, "enforce_metadata": False, "align_dataframes": False}
+    joined = X.map_partitions(lambda *pieces: pieces, *others, **options).optimize(fuse=False)
+    refuse_separate_shuffles(dict(zip(given, joined.expr.dependencies(), strict=True)), together=True)
+    return joined.to_delayed()
 
 
 def _in_row_chunks(values: Any, name: str, X: Any) -> Any:

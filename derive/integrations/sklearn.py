@@ -5,6 +5,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Real
 from types import ModuleType
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from derive.errors import require
+from derive.integrations._chosen_columns import ChosenColumns
 from derive.integrations.modules import (
     SpecLike,
     from_toml,
@@ -22,18 +24,24 @@ from derive.integrations.modules import (
 )
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.data.validation import as_vector, check_each, check_support
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.problem.pointwise import PointwiseLoss
+from derive.runtime.transforms.base import FittedTransform
 
 require("sklearn", "sklearn")
 
-from sklearn import base  # noqa: E402
+from sklearn import base, pipeline  # noqa: E402
 from sklearn.utils import metaestimators, multiclass, validation  # noqa: E402
 
-__all__ = ["Classifier", "Gaussianizer", "Regressor"]
+__all__ = ["Classifier", "Gaussianizer", "Regressor", "negative_loss"]
 
 _FLOATS = [np.float64, np.float32]
+
+
+def _by_name(data: Any) -> Any:
+    return {name: data[name] for name in data.columns} if hasattr(data, "columns") else data
 
 
 class _Derived(base.BaseEstimator):
@@ -74,15 +82,20 @@ class _Linear(_Derived):
         tags.input_tags.sparse = True
         return tags
 
+    @property
+    def penalty(self) -> str | None:
+        """The kind of penalty. From "l1", SelectFromModel learns to keep every coefficient that is not 0."""
+        if self.l1 > 0:
+            return "l1"
+        return "l2" if self.l2 > 0 else None
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, data: Any = None) -> None:
-        if isinstance(sample_weight, int | float):
+        if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)
         keys = ("fixed", "l1", "l2", "fit_intercept", "cov", "tol", "max_iter")
         options = {key: getattr(self, key) for key in keys}
         if data is not None:
-            options["data"] = (
-                {name: data[name] for name in data.columns} if hasattr(data, "columns") else data
-            )
+            options["data"] = _by_name(data)
         self.fit_ = model_module(self.spec).fit(self._named(X), y, sample_weight=sample_weight, **options)
         self.params_, self.n_iter_ = self.fit_.params, max(self.fit_.n_iter, 1)
 
@@ -231,18 +244,44 @@ class Classifier(base.ClassifierMixin, _Linear):
         return tags
 
 
+def negative_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None, data: Any = None) -> float:
+    """Return minus the mean of the model's own loss, with no penalty: a value for `scoring`.
+
+    `estimator` is a Regressor or a Classifier, a pipeline that ends in one, or a search over one.
+    """
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    if isinstance(estimator, pipeline.Pipeline):
+        features = estimator[:-1].transform(X) if len(estimator) > 1 else X
+        return negative_loss(estimator[-1], features, y, sample_weight, data)
+    if not isinstance(estimator, _Linear):
+        raise TypeError(f"negative_loss scores a Regressor or a Classifier, not {type(estimator).__name__}")
+    eta, model = estimator._eta(X), from_toml(estimator.fit_.spec).MODEL
+    if isinstance(estimator, Classifier):
+        y = np.ravel(y)
+        check_each(np.isin(y, estimator.classes_), y.astype(str), "y must hold the classes of the fit")
+        negative, positive = class_codes(model)
+        y = np.where(y == estimator.classes_[1], positive, negative)
+    y = as_vector(y, "y", len(eta))
+    check_support(y, model.support)
+    loss = PointwiseLoss(model, estimator.params_, _by_name(data))
+    return -float(np.average(loss.value(y, eta), weights=sample_weight))
+
+
 class Gaussianizer(base.OneToOneFeatureMixin, base.TransformerMixin, _Derived):
     """An increasing map of each column to N(0, 1); by default, the empirical one. NaN passes through.
 
     Parameters
     ----------
-    spec : a transform's catalog name, a path, a dict with a spec's keys, or a generated module
+    spec : a transform's catalog name, a path, a dict with a spec's keys, or a generated module; or "auto",
+        which chooses for each column
     fixed : holds a parameter or changes a setting, with one number or one for each column
 
     Attributes
     ----------
     params_ : each parameter, with one value for each column
     transform_ : the fitted transform, with `log_jacobian` and `to_json`
+
+    Under "auto", `params_` is a list of dicts, and `transform_.columns` holds each column's fitted transform.
     """
 
     def __init__(self, spec: SpecLike = "empirical", *, fixed: Mapping[str, Any] | None = None) -> None:
@@ -253,7 +292,12 @@ class Gaussianizer(base.OneToOneFeatureMixin, base.TransformerMixin, _Derived):
         X = validation.validate_data(
             self, X, dtype=_FLOATS, ensure_all_finite="allow-nan", ensure_min_samples=2
         )
-        self.transform_ = transform_module(self.spec).fit(self._named(X), fixed=self.fixed)
+        if self.spec != "auto":
+            self.transform_ = transform_module(self.spec).fit(self._named(X), fixed=self.fixed)
+        elif self.fixed:
+            raise ValueError('`fixed` needs a named transform, and "auto" chooses among several')
+        else:
+            self.transform_ = ChosenColumns.fit(self._named(X))
         self.params_ = self.transform_.params
         return self
 
@@ -271,13 +315,13 @@ class Gaussianizer(base.OneToOneFeatureMixin, base.TransformerMixin, _Derived):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        if "transform_" in state:  # it holds its module's functions
+        if isinstance(state.get("transform_"), FittedTransform):  # it holds its module's functions
             state["transform_"] = self.transform_.to_json()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "transform_" in state:
+        if isinstance(state.get("transform_"), str):
             self.transform_ = transform_from_json(state["transform_"])
 
     def __sklearn_tags__(self) -> Any:

@@ -58,7 +58,7 @@ def _draw_before(ax: "Axes", fitted: FittedTransform, x: Vector, title: str = "B
     _histogram(ax, x, _span(x))
     if fitted.params or not hasattr(fitted.columns[0], "knots"):  # the density that the transform assumes
         with np.errstate(all="ignore"):
-            density = np.exp(fitted.log_jacobian(grid) - fitted.transform(grid) ** 2 / 2) / np.sqrt(2 * np.pi)
+            density = np.exp(fitted.log_jacobian(grid) - fitted.scores(grid) ** 2 / 2) / np.sqrt(2 * np.pi)
         top = 1.3 * ax.get_ylim()[1]
         ax.plot(grid, density, color=_BLUE)
         ax.set_ylim(0, top)
@@ -84,7 +84,7 @@ def _draw_curves(axes: Any, fitted: FittedTransform, x: Vector) -> None:
     grid = np.unique(
         np.r_[np.linspace(low, high, 300), np.quantile(x, np.linspace(0, 1, 41)).clip(low, high)]
     )
-    z = fitted.transform(grid)
+    z = fitted.scores(grid)
     axes[0].plot(grid, special.ndtr(z), color=_BLUE)
     _label(axes[0], "The CDF", "x", "F(x)")
     axes[1].plot(grid, z, color=_BLUE)
@@ -110,7 +110,7 @@ def plot_transform(fitted: FittedTransform, x: Any, title: str | None = None) ->
     """Draw one column before and after, the CDF, the transform, its slope and the Q-Q plot."""
     figure, axes = _figure(2, 3)
     values = _sorted_values(x)
-    z = fitted.transform(values)
+    z = fitted.scores(values)
     _draw_before(axes[0, 0], fitted, values)
     _draw_curves([axes[0, 1], axes[1, 0], axes[1, 1]], fitted, values)
     _draw_after(axes[0, 2], z)
@@ -125,7 +125,7 @@ def plot_columns(columns: Mapping[str, tuple[FittedTransform, Any]]) -> "Figure"
     figure, rows = _figure(len(columns), 6, width=2.9)
     for axes, (name, (fitted, x)) in zip(rows, columns.items(), strict=True):
         values = _sorted_values(x)
-        z = fitted.transform(values)
+        z = fitted.scores(values)
         _draw_before(axes[0], fitted, values, str(name))
         _draw_curves(axes[1:4], fitted, values)
         _draw_after(axes[4], z, f"After {fitted.name}")
@@ -138,7 +138,7 @@ def plot_counter_example(fitted: FittedTransform, x: Any) -> "Figure":
     figure, axes = _figure(1, 2, width=4.4)
     values = _sorted_values(x)
     signs = np.random.default_rng(1).choice([-1, 1], len(values))
-    _draw_after(axes[0, 0], fitted.transform(values), "g(x) keeps the order")
+    _draw_after(axes[0, 0], fitted.scores(values), "g(x) keeps the order")
     _draw_after(axes[0, 1], signs * 1.6 * np.log10(values), "±1.6 log10(x) scrambles it")
     return figure
 

@@ -99,14 +99,19 @@ def start_descent(X: Any, y: Any, iterations: int, alpha: float, seed: int | Non
     return X, as_vector(y, "y", X.shape[0]), np.random.default_rng(seed).standard_normal(X.shape[1]), 0.1
 
 
-def warn_if_diverged(costs: Sequence[float], alpha: float) -> None:
-    """Warn unless a descent ended near its lowest cost. Around a kink it always hops a little."""
+def has_diverged(costs: Sequence[float]) -> bool:
+    """Tell whether a descent ended far from its lowest cost. Around a kink it always hops a little."""
     first, lowest, last = costs[0], min(costs), costs[-1]
     rising = len(costs) > 10 and bool(np.all(np.diff(costs[-10:]) > 1e-6 * abs(last)))
     slack = 0.1 * (first - lowest) + 1e-9 * abs(first)
-    if not np.isfinite(last) or rising or last > lowest + slack:
+    return bool(not np.isfinite(last) or rising or last > lowest + slack)
+
+
+def warn_if_diverged(costs: Sequence[float], alpha: float) -> None:
+    """Warn of a descent that diverged."""
+    if has_diverged(costs):
         warnings.warn(
-            f"gradient descent diverged: the cost went from {first:.6g} to {last:.6g} "
+            f"gradient descent diverged: the cost went from {costs[0]:.6g} to {costs[-1]:.6g} "
             f"in {len(costs) - 1} steps of alpha = {alpha:g}. "
             "Standardize the features, take a smaller alpha, or use fit.",
             ConvergenceWarning,

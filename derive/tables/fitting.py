@@ -11,12 +11,12 @@ import numpy as np
 
 from derive.runtime.alerts import ConvergenceWarning
 from derive.runtime.result import Fit
+from derive.runtime.textbook import has_diverged, start_descent
 from derive.tables.progress import progress_bar
 from derive.tables.roles import FitInputs
 from derive.tables.wording import option, worded
 
 DESCENT_OPTIONS = ("iterations", "alpha", "seed")
-_COST_ROUNDING = 1e-9  # relative; a descent whose cost rises by more has diverged
 _GRADIENT_TOLERANCE = 1e-6  # of a converged descent, relative to the gradient at W = 0 and b = 0
 
 
@@ -63,6 +63,23 @@ def _held_parameters(
     return params, keywords
 
 
+@np.errstate(all="ignore")
+def _train(
+    module: ModuleType, X: Any, y: Any, iterations: int, alpha: float, seed: int, keywords: Mapping[str, Any]
+) -> tuple[Any, float, Any]:
+    """Return what the module's `train` does, but refuse a descent of which that would only warn."""
+    X, y, W, b = start_descent(X, y, iterations, alpha, seed)
+    costs = [module.cost_function(X, y, W, b, **keywords)]
+    while len(costs) <= iterations and np.isfinite(costs[-1]):
+        W, b = module.gradient_descent(X, y, W, b, alpha, **keywords)
+        finite = np.isfinite(np.r_[W, b]).all()
+        costs.append(module.cost_function(X, y, W, b, **keywords) if finite else np.inf)
+    if has_diverged(costs):
+        advice = f"take a smaller {option('alpha')}, or leave out {option('solver', 'gd')}"
+        raise ValueError(f"gradient descent diverged with steps of {alpha:g}; {advice}")
+    return W, b, np.array(costs[1:])
+
+
 def _descend(
     module: ModuleType,
     inputs: FitInputs,
@@ -77,10 +94,7 @@ def _descend(
     X = inputs.X.to_numpy()
     centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
     Z = (X - centre) / scale
-    W, b, costs = module.train(Z, inputs.y, iterations, alpha, seed, **keywords)
-    if not costs[-1] <= costs[0] + _COST_ROUNDING * abs(costs[0]):
-        advice = f"take a smaller {option('alpha')}, or leave out {option('solver', 'gd')}"
-        raise ValueError(f"gradient descent diverged with steps of {alpha:g}; {advice}")
+    W, b, costs = _train(module, Z, inputs.y, iterations, alpha, seed, keywords)
     last, first = (
         float(np.abs(np.r_[module.gradient(Z, inputs.y, *point, **keywords)]).max())
         for point in ((W, b), (0 * W, 0.0))

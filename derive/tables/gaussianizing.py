@@ -123,7 +123,7 @@ def _fit_column(
 
 def _applied(fitted: FittedTransform, x: pd.Series, inverse: bool) -> pd.Series:
     """Return a column transformed or inverted, and warn of each row that leaves the finite numbers."""
-    result = pd.Series(fitted.inverse(x) if inverse else fitted.transform(x), x.index)
+    result = pd.Series(fitted.inverse(x) if inverse else fitted.scores(x), x.index)
     if not inverse and len(ends := x.index[np.isinf(result)]):
         problem = f"row {listed(ends)} lies at an end of the support, so its score is infinite"
         warnings.warn(f"column {x.name!r}: {problem}", stacklevel=2)

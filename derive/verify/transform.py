@@ -1,6 +1,5 @@
 """An emitted transform against its typed formula, in mpmath."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise, takewhile
@@ -147,8 +146,8 @@ def _map_errors(formula: Formula, family: Any, params: dict[str, float], quick: 
 def _check_empirical(module: ModuleType) -> list[Finding]:
     x = np.array([3.0, -1.0, 3.0, 8.0, 0.5])
     exact = [float(mpmath.sqrt(2) * mpmath.erfinv(2 * (rank - 0.5) / 5 - 1)) for rank in (3.5, 1, 3.5, 5, 2)]
-    with warnings.catch_warnings(action="ignore"):
-        error = np.abs(module.fit(x).transform(x) - exact).max()
+    fitted, _ = module.TRANSFORM.fit_quietly(x)
+    error = np.abs(fitted.transform(x) - exact).max()
     return [
         Finding(
             "transform",

@@ -1,4 +1,4 @@
-"""Continued training, early stopping, small units and the estimators, against the plain way to each result."""
+"""Continued training, early stopping, small units and the estimators, against the plain way to each."""
 
 import lightgbm
 import numpy as np
@@ -99,7 +99,7 @@ def test_the_same_fit_in_small_units(kind, train, spec):
     expected = predictions(1)
     assert expected.std() > 1
     for unit in (1e-3, 1e-6, 1e-12):
-        assert np.abs(predictions(unit) - expected).mean() < 0.1  # of noise whose deviation is 1
+        assert np.abs(predictions(unit) - expected).mean() < 0.1  # a tie may flip a split; the noise is 1
 
 
 def test_xgboost_predicts_at_the_best_round():

@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from derive.generated import box_cox, empirical, linear_to_normal, yeo_johnson
+from derive.generated import box_cox, empirical, gamma_to_normal, linear_to_normal, yeo_johnson
 from derive.integrations.choosing import choose, slope_report, steep_ranges
+from derive.runtime.alerts import FitWarning
 
 RANDOM = np.random.default_rng(0)
 
@@ -43,3 +44,24 @@ def test_the_worked_example_is_steep_at_both_ends():
 def test_normal_data_is_steep_nowhere():
     x = RANDOM.normal(size=2000)
     assert steep_ranges(yeo_johnson.fit(x), x) == []
+
+
+def test_rounded_values_next_to_an_end_get_a_transform_that_is_finite_there():
+    x = np.random.default_rng(1).gamma(2, 5, 300).round().clip(1)
+    choice = choose(x, {"gamma": gamma_to_normal, "box_cox": box_cox, "yeo_johnson": yeo_johnson})
+    assert np.isfinite(choice.fitted.transform(0.0))
+    assert "may well hold 0" in {trial.name: trial.note for trial in choice.trials}["gamma"]
+
+
+def test_of_equally_good_candidates_the_finite_one_wins():
+    x = np.random.default_rng(1).normal(1000, 50, 200)
+    assert choose(x, {"box_cox": box_cox, "yeo_johnson": yeo_johnson}).name == "yeo_johnson"
+
+
+def test_an_infinite_score_is_announced():
+    choice = choose(
+        pd.Series(np.random.default_rng(1).gamma(2, size=50), name="rain"), {"g": gamma_to_normal}
+    )
+    assert "no finite score at or past 0" in choice.table()
+    with pytest.warns(FitWarning, match=r"'rain': 1 value\(s\) get an infinite score.*row 1 holds 0"):
+        assert choice.fitted.transform([1, 0, np.inf])[1] == -np.inf

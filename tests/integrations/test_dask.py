@@ -145,3 +145,12 @@ def test_killing_a_worker_changes_nothing(client):
     found = fit(logistic, chunked(X, 6), chunked(y, 6), callback=kill_once)
     assert victim not in client.nthreads()
     assert found.to_json() == undisturbed.to_json()
+
+
+def test_rows_stay_paired_after_a_merge_between_peers(client):
+    keys = pd.DataFrame({"k": np.arange(600)})
+    left, right = keys.assign(a=np.sin(keys.k)), keys.assign(y=2 * np.sin(keys.k) + keys.k % 2 / 1000)[::-1]
+    table = dd.from_pandas(left, 3).merge(dd.from_pandas(right, 3, sort=False), on="k")
+    assert fit(gaussian, table[["a"]], table.y, cov=None).coef == pytest.approx([2], abs=1e-3)
+    with pytest.raises(ValueError, match="shuffled apart"):
+        fit(gaussian, table[["a"]].values, table.y.values)

@@ -38,6 +38,9 @@ def assert_keeps(old, new):
     if isinstance(old, dict):
         for key in old.keys() - {"version"}:
             assert_keeps(old[key], new[key])
+    elif isinstance(old, list):
+        for old_entry, new_entry in zip(old, new, strict=True):
+            assert_keeps(old_entry, new_entry)
     else:
         assert new == old
 

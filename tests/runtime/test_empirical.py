@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
+from scipy import sparse, special, stats
 
-from derive.generated import empirical
+from derive.generated import box_cox, empirical, gamma_to_normal
 from derive.runtime.alerts import FitWarning
 from derive.runtime.numerics.roots import EdgeIndex
 
@@ -22,7 +22,16 @@ def test_ties_stay_out_of_the_far_tail_and_unseen_values_keep_their_order():
     x = [-1e9, -1, 20, 25, 2000]
     z = fitted.transform(x)
     assert np.isfinite(z).all() and (np.diff(z) > 0).all()
-    np.testing.assert_allclose(fitted.inverse(z), x, rtol=1e-13)
+    np.testing.assert_allclose(fitted.inverse(z), [0, 0, 20, 25, 2000], rtol=1e-13)  # 0 is an atom
+
+
+@pytest.mark.filterwarnings("ignore:.*point mass")
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_inverse_stops_at_a_tied_end(side):
+    fitted = empirical.fit(side * np.r_[np.zeros(80), np.arange(100, 2001, 100)])
+    for transform in (fitted, empirical.from_json(fitted.to_json())):
+        assert transform.inverse(side * np.array([-1, -9, -np.inf])).tolist() == [0, 0, 0]
+        assert transform.inverse(transform.transform(side * 1e9)) == pytest.approx(side * 1e9)
 
 
 def test_small_samples_are_exact():
@@ -65,3 +74,16 @@ def test_the_index_agrees_with_searchsorted():
     edges = np.unique(RANDOM.standard_cauchy(700) ** 3)
     x = np.r_[edges, np.nextafter(edges, -np.inf), RANDOM.normal(size=3000), -np.inf, np.inf]
     np.testing.assert_array_equal(EdgeIndex(edges).locate(x), np.searchsorted(edges, x, side="right"))
+
+
+@pytest.mark.parametrize("module", [empirical, gamma_to_normal, box_cox])
+def test_sparse_and_empty_input(module):
+    table = np.random.default_rng(1).gamma(3, size=(30, 2))
+    fitted = module.fit(table)
+    for function in (module.fit, fitted.transform, fitted.inverse, fitted.log_jacobian):
+        with pytest.raises(ValueError, match=r"is a sparse matrix.*toarray\(\)"):
+            function(sparse.csr_array(table))
+    for nothing in ([], np.empty((0, 2))):
+        with pytest.raises(ValueError, match="x is empty"):
+            module.fit(nothing)
+        assert fitted.transform(nothing).shape == fitted.inverse(nothing).shape == np.shape(nothing)

@@ -95,7 +95,7 @@ def test_bad_input(call, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "a newer release is needed"),
+        ({"version": 3}, "a newer release is needed"),
         ({"format": "derive-fit"}, "not a saved transform"),
         ({"spec": yeo_johnson.SPEC, "name": "yeo_johnson"}, "of 'yeo_johnson', not of 'box_cox'"),
         ({"columns": [{"params": {}, "centre": 1}]}, "damaged: it lacks 'lam'"),

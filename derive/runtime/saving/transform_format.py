@@ -32,7 +32,23 @@ TRANSFORM_V1 = Record(
         "columns": ListOf(OBJECT),  # each as `column_schema` says
     }
 )
-TRANSFORM_FORMAT = SavedFormat("derive-transform", "transform", (FormatVersion(TRANSFORM_V1),))
+_ATOMS = ("low_atom", "high_atom")  # of an empirical column, since version 2
+
+
+def _without_atoms(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 did not record ties, so its inverse goes on past both ends."""
+    untied = dict.fromkeys(_ATOMS, False)
+    return {
+        **old,
+        "columns": [{**state, **untied} if "knots" in state else state for state in old["columns"]],
+    }
+
+
+TRANSFORM_FORMAT = SavedFormat(
+    "derive-transform",
+    "transform",
+    (FormatVersion(TRANSFORM_V1), FormatVersion(TRANSFORM_V1, _without_atoms)),
+)
 
 
 def column_schema(spec: str, parameters: Iterable[str]) -> Record:
@@ -42,7 +58,8 @@ def column_schema(spec: str, parameters: Iterable[str]) -> Record:
         return Record({"params": params})
     if "map" in keys:
         return Record({"params": params, **dict.fromkeys(("centre", "mean", "scale"), FINITE_NUMBER)})
-    return Record({"knots": VectorOf(FINITE_NUMBER), "scores": VectorOf(FINITE_NUMBER)})
+    line = dict.fromkeys(("knots", "scores"), VectorOf(FINITE_NUMBER))
+    return Record({**line, **dict.fromkeys(_ATOMS, BOOLEAN)})
 
 
 def read_transform_keys(text: str | bytes) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.alerts import ConvergenceWarning, FitWarning
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.validation import as_numbers, check_domain, check_each, column_names
 from derive.runtime.model import Parameter, Support
 from derive.runtime.saving.schema import ListOf, Record, formula_keys
@@ -64,9 +64,20 @@ class TransformFamily(ABC):
 
     def fit(self, x: Any, fixed: Mapping[str, Any] | None = None) -> FittedTransform:
         """Fit each column of x, leaving out NaN."""
+        fitted, alerts = self.fit_quietly(x, fixed)
+        for alert in alerts:
+            warnings.warn(alert, stacklevel=3)
+        return fitted
+
+    def fit_quietly(
+        self, x: Any, fixed: Mapping[str, Any] | None = None
+    ) -> tuple[FittedTransform, list[Warning]]:
+        """Return what `fit` does, and the warnings that it would give."""
         table, shape = _as_table(x, "x")
         if table.shape[1] == 0:
             raise ValueError("x has no columns")
+        if len(table) == 0:
+            raise ValueError("x is empty, so it has no values to fit")
         features = column_names(x)
         settings = {p.name: p.value for p in self.parameters if p.value is not None}
         columns, alerts = [], list[Warning]()
@@ -78,11 +89,9 @@ class TransformFamily(ABC):
             columns.append(column)
             alerts += [ConvergenceWarning(f"{label}: {failure}") for failure in failures]
             alerts += _point_mass(values, label) + _values_at_ends(values, column.support, label)
-        for alert in alerts:
-            warnings.warn(alert, stacklevel=3)
         converged = not any(isinstance(alert, ConvergenceWarning) for alert in alerts)
         texts = tuple(map(str, alerts))
-        return FittedTransform(self, tuple(columns), len(shape) < 2, features, converged, texts)
+        return FittedTransform(self, tuple(columns), len(shape) < 2, features, converged, texts), alerts
 
     def by_column(self, given: Mapping[str, Any], count: int) -> list[dict[str, float]]:
         """Check values of parameters, each one number or one for each column, and deal them out."""
@@ -138,6 +147,7 @@ class FittedTransform:
     features: tuple[str, ...] | None = None  # the columns' names, where they had any
     converged: bool = True
     warnings: tuple[str, ...] = ()
+    from_data: bool = True  # and not from given parameters, by a caller who knows the support
 
     @property
     def name(self) -> str:
@@ -155,7 +165,23 @@ class FittedTransform:
         return {name: np.array([c.params[name] for c in self.columns]) for name in self.columns[0].params}
 
     def transform(self, x: Any) -> Values:
-        """Return the normal scores of x."""
+        """Return the normal scores of x, and warn where a finite value gets an infinite one."""
+        z = self.scores(x)
+        if self.from_data and np.isinf(z).any():
+            table, shape, order = self._matched(x, "x")
+            lost = np.isinf(np.reshape(z, table.shape)) & np.isfinite(table)
+            for j in np.flatnonzero(lost.any(axis=0)):
+                label, row = _column_label("x", order[j], shape, self.features), lost[:, j].argmax()
+                warnings.warn(
+                    f"{label}: {lost[:, j].sum()} value(s) get an infinite score, since {self.name} ends "
+                    f"there (row {row} holds {table[row, j]:g}); yeo_johnson and empirical have no end",
+                    FitWarning,
+                    stacklevel=2,
+                )
+        return z
+
+    def scores(self, x: Any) -> Values:
+        """Return what `transform` does, with no warning."""
         return self.apply(x, lambda column, values: column.forward(values))
 
     def log_jacobian(self, x: Any) -> Values:
@@ -209,6 +235,8 @@ class FittedTransform:
     def _matched(self, x: Any, name: str) -> tuple[Matrix, tuple[int, ...], Sequence[int]]:
         """Return x as a table, its shape, and which fitted column each of its columns is."""
         table, shape = _as_table(x, name)
+        if shape == (0,):  # no rows, and so no columns to count
+            return np.empty((0, len(self.columns))), shape, range(len(self.columns))
         if table.shape[1] != len(self.columns):
             raise ValueError(f"{name} has {table.shape[1]} column(s), but the fit has {len(self.columns)}")
         given = column_names(x)
@@ -221,6 +249,10 @@ class FittedTransform:
 
 
 def _as_table(x: Any, name: str) -> tuple[Matrix, tuple[int, ...]]:
+    if is_sparse(x):
+        raise ValueError(
+            f"{name} is a sparse matrix, but a transform does not keep zeros: pass {name}.toarray()"
+        )
     array = as_numbers(x, name)
     if array.ndim > 2:
         raise ValueError(

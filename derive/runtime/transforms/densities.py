@@ -192,7 +192,7 @@ class DensityFamily(TransformFamily):
         count = np.shape(like)[1] if np.ndim(like) == 2 else 1
         given = {parameter.name: value for parameter, value in zip(self.parameters, values, strict=True)}
         columns = tuple(_density_column(self, *params.items()) for params in self.by_column(given, count))
-        return FittedTransform(self, columns, np.ndim(like) < 2)
+        return FittedTransform(self, columns, np.ndim(like) < 2, from_data=False)
 
     def pdf(self, x: Any, *values: Any) -> Values:
         """Return the density of each column, at these parameters."""

@@ -32,12 +32,13 @@ class PiecewiseLinear:
 
 
 class EmpiricalColumn(ColumnTransform):
-    """Straight lines between knots and their scores."""
+    """Straight lines between knots and their scores. An outer knot that several rows hold is an atom."""
 
-    def __init__(self, knots: Vector, scores: Vector) -> None:
+    def __init__(self, knots: Vector, scores: Vector, low_atom: bool, high_atom: bool) -> None:
         if knots.shape != scores.shape or len(knots) < 2 or not np.all(np.diff([knots, scores]) > 0):
             raise ValueError("its knots and their scores must rise")
         self.params, self.support, self.knots, self.scores = {}, Support(), knots, scores
+        self.low_atom, self.high_atom = low_atom, high_atom
         first = min(int(np.searchsorted(scores, scores[0] + _TAIL_SPAN)), len(scores) - 1)
         last = max(int(np.searchsorted(scores, scores[-1] - _TAIL_SPAN)) - 1, 0)
         runs, rises = (values[[first, -1]] - values[[0, last]] for values in (knots, scores))
@@ -49,8 +50,10 @@ class EmpiricalColumn(ColumnTransform):
         return self.line(x)
 
     def backward(self, z: Vector) -> Vector:
-        """Return the values that have these scores."""
-        return self.inverse_line(z)
+        """Return the values that have these scores. An atom has all the scores of its tail."""
+        low = self.knots[0] if self.low_atom else -np.inf
+        high = self.knots[-1] if self.high_atom else np.inf
+        return np.clip(self.inverse_line(z), low, high)
 
     def log_slope(self, x: Vector) -> Vector:
         """Return log dz/dx, which at a knot is that of the line to its right."""
@@ -59,7 +62,8 @@ class EmpiricalColumn(ColumnTransform):
 
     def state(self) -> dict[str, Any]:
         """Return what is saved of the column."""
-        return {"knots": self.knots.tolist(), "scores": self.scores.tolist()}
+        atoms = {"low_atom": self.low_atom, "high_atom": self.high_atom}
+        return {"knots": self.knots.tolist(), "scores": self.scores.tolist(), **atoms}
 
 
 def _thinned_knots(firsts: Any, counts: Any, n: int) -> Any:
@@ -89,7 +93,8 @@ class EmpiricalFamily(TransformFamily):
 
     def column(self, **state: Any) -> EmpiricalColumn:
         """Return the transform of a column, given its saved state."""
-        return EmpiricalColumn(np.array(state["knots"], dtype=float), np.array(state["scores"], dtype=float))
+        knots, scores = (np.array(state[key], dtype=float) for key in ("knots", "scores"))
+        return EmpiricalColumn(knots, scores, state["low_atom"], state["high_atom"])
 
     def fit_column(self, x: Vector, held: dict[str, float], label: str) -> tuple[EmpiricalColumn, list[str]]:
         """Score each knot by its midrank, counted from the nearer end to keep the digits of both tails."""
@@ -97,4 +102,5 @@ class EmpiricalFamily(TransformFamily):
         knots, below = _knots_and_ranks(values)
         above = len(values) - below
         scores = np.copysign(special.ndtri(np.minimum(below, above) / len(values)), below - above)
-        return self.column(knots=knots, scores=scores), []
+        low_atom, high_atom = (bool(np.count_nonzero(values == end) > 1) for end in knots[[0, -1]])
+        return EmpiricalColumn(knots, scores, low_atom, high_atom), []
