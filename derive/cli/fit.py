@@ -113,6 +113,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 def fit(
     paths: tuple[str, ...],
     typed: dict[str, Any] | None,
+    data_columns: dict[str, str | float],
     layout: "Layout",
     as_json: bool,
     save: Path | None,
@@ -127,6 +128,7 @@ def fit(
     Example:
       derive fit gaussian houses.csv --target price --save fit.json
       derive fit poisson claims.csv --formula "claims ~ age + C(district)" --offset "log(holders)"
+      derive fit binomial litters.csv --target dead --data trials=litter
       derive fit --loss "abs(e)^p" --param p=1.5 houses.csv --target price --json
     """
     from derive.tables.table_fit import fit_table
@@ -135,7 +137,7 @@ def fit(
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
     spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
     check_outputs(paths, {"--save": save, "--plot": plot})
-    result, inputs = fit_table(spec, data, _keywords(options) | vars(layout))
+    result, inputs = fit_table(spec, data, _keywords(options | {"data": data_columns or None}) | vars(layout))
 
     def draw(path: Path) -> None:
         from derive.integrations.plots import plot_fit

@@ -14,6 +14,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 _DOMAINS = ("real", "positive", "unit")
 _SUPPORTS = (*_DOMAINS, "binary", "signed", "count")
 _INTERVAL = r"\[?\s*[-+]?([\d.]|inf)[^,]*,[^,]+"
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _FORMULAS = {"loss", "noise", "density", "family", "map"}
 _FORMULA_OPTIONS = {
     "loss": ("FORMULA", "A loss in e = y - mu, or in y and mu."),
@@ -91,6 +92,10 @@ def _data_keys(items: Sequence[str], is_typed: bool) -> tuple[Any, dict[str, str
     return {name: _support(support or "real") for name, support, _ in parts}, columns
 
 
+def _number_or_text(text: str) -> float | str:
+    return float(text) if re.fullmatch(_NUMBER, text) else text
+
+
 def _typed_spec(arguments: dict[str, Any]) -> dict[str, Any]:
     """Take the formula's options, except --data, out of a command's arguments."""
     typed: dict[str, Any] = {
@@ -125,7 +130,7 @@ def formula_options(command: Callable[..., None]) -> Callable[..., None]:
         if typed and declared:
             typed["data"] = declared
         if reads_table:
-            arguments["data_columns"] = columns
+            arguments["data_columns"] = {name: _number_or_text(text) for name, text in columns.items()}
         elif columns and typed:
             supports = f"{', '.join(_SUPPORTS)} or LOW,HIGH"
             raise ValueError(f"--data takes NAME or NAME=SUPPORT here, where SUPPORT is {supports}")

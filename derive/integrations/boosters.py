@@ -43,6 +43,12 @@ class _Objective:
         `spec` is a catalog name, a path, a dict with a spec's keys, or a generated module. `fixed` holds a
         parameter or changes a setting. Give the booster the same weights.
         """
+        model = model_module(spec).MODEL
+        if model.data:
+            raise ValueError(
+                f"the boosters do not support data columns, and {model.name} has {model.data[0].name!r}: "
+                "a booster passes its objective only the label and the weight of a row"
+            )
         y = as_vector(y, "y")
         options = {"sample_weight": sample_weight, "offset": offset, "fixed": fixed, "cov": None}
         constant = model_module(spec).fit(np.empty((len(y), 0)), y, **options)

@@ -73,6 +73,7 @@ def as_censored_sides(table: Table, text: str, options: Mapping[str, Any]) -> Re
 
 # The offset and `regress` are not here: a prediction needs them too, so they are part of the Encoding.
 COLUMN_OPTIONS: dict[str, Callable[[Table, str, Mapping[str, Any]], Reading]] = {
+    "data": as_numbers,
     "sample_weight": as_numbers,
     "censored": as_censored_sides,
     "cluster": as_groups,

@@ -33,7 +33,7 @@ def descend(
 ) -> Fit:
     """Call a module's `train`, with any of `DESCENT_OPTIONS`, and report it as a fit."""
     with _naming_the_table(inputs):
-        if inputs.arguments or not inputs.encoding.features.intercept:
+        if inputs.arguments.keys() - {"data"} or not inputs.encoding.features.intercept:
             raise ValueError(f"{option('solver', 'gd')} always fits an intercept, and takes no offset")
         return _descend(module, inputs, fixed or {}, **options)
 
@@ -44,19 +44,19 @@ def _naming_the_table(inputs: FitInputs) -> AbstractContextManager[None]:
 
 
 def _held_parameters(
-    module: ModuleType, fixed: Mapping[str, float]
-) -> tuple[dict[str, float], dict[str, float]]:
-    """Return the values that a descent holds: by their typed names, and by the keywords of `train`."""
+    module: ModuleType, fixed: Mapping[str, float], data: Mapping[str, Any]
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """Return the values that a descent holds by their typed names, and all the keywords of `train`."""
     model = module.MODEL
     if unknown := fixed.keys() - {parameter.name for parameter in model.parameters}:
         known = ", ".join(parameter.name for parameter in model.parameters) or "none"
         raise ValueError(f"{model.name} has no parameter {min(unknown)!r} to hold; it has {known}")
     params = {p.name: p.value for p in model.parameters if p.value is not None} | dict(fixed)
     slots = [s for s in inspect.signature(module.train).parameters.values() if s.kind is s.KEYWORD_ONLY]
-    keywords = {}
-    for parameter, slot in zip(model.parameters, slots, strict=True):
-        if parameter.name in params:
-            keywords[slot.name] = params[parameter.name]
+    values, keywords = {**params, **data}, {}
+    for parameter, slot in zip((*model.parameters, *model.data), slots, strict=True):
+        if parameter.name in values:
+            keywords[slot.name] = values[parameter.name]
         elif slot.default is slot.empty:
             needs = option("fixed", {parameter.name: "VALUE"})
             raise ValueError(f"{option('solver', 'gd')} moves only W and b, so it needs {needs}")
@@ -90,7 +90,7 @@ def _descend(
 ) -> Fit:
     """Descend on standardized features, as the textbook does; return coefficients in the table's units."""
     model = module.MODEL
-    params, keywords = _held_parameters(module, fixed)
+    params, keywords = _held_parameters(module, fixed, inputs.arguments.get("data", {}))
     X = inputs.X.to_numpy()
     centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
     Z = (X - centre) / scale

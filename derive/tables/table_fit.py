@@ -3,15 +3,20 @@
 import inspect
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from derive.errors import did_you_mean
 from derive.files import read_saved, write_text
 from derive.integrations.modules import SpecLike, model_module
+from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Vector
+from derive.runtime.data.columns import check_data_names
+from derive.runtime.model import Model
 from derive.runtime.result import Fit, read_fit
 from derive.tables.design import Encoding
 from derive.tables.fitting import DESCENT_OPTIONS, descend, solve
@@ -19,7 +24,7 @@ from derive.tables.frames import as_table
 from derive.tables.predicting import predict_main
 from derive.tables.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
 from derive.tables.saved import read_saved_fit, saved_fit
-from derive.tables.table import Layout
+from derive.tables.table import Layout, Table
 from derive.tables.wording import option
 
 _LAYOUT_OPTIONS = tuple(part.name for part in fields(Layout))
@@ -100,9 +105,35 @@ def fit_table(spec: SpecLike, source: Any, options: Mapping[str, Any]) -> tuple[
     solver = given.pop("solver", "auto")
     _check_options(module, solver, given, settings)
     table = as_table(source, Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS}))
+    if module.MODEL.data or "data" in given:
+        given["data"] = _data_by_name(module.MODEL, table, given.get("data", {}))
     inputs = fit_inputs(table, given)
+    if "positive" in given:
+        inputs = _with_class_codes(module.MODEL, inputs, settings.get("fixed"))
     result = (descend if solver == "gd" else solve)(module, inputs, **settings)
     return TableFit.of(result, inputs.encoding), inputs
+
+
+def _data_by_name(model: Model, table: Table, given: Any) -> dict[str, Any]:
+    """Return what stands for each data column: what was given, or else the table's column of that name."""
+    if not isinstance(given, Mapping):
+        raise ValueError("data must be a dict whose keys are names of the formula's data columns")
+    data = {column.name: column.name for column in model.data} | dict(given)
+    check_data_names(model, data)
+    for name in data:
+        if name not in given and not table.has(name):
+            raise ValueError(
+                f"{model.name} needs {name} for each row, and {table.source} has no column of that name; "
+                f"say which holds it with {option('data', {name: 'COLUMN'})}"
+            )
+    return data
+
+
+def _with_class_codes(model: Model, inputs: FitInputs, fixed: Mapping[str, float] | None) -> FitInputs:
+    """Return the inputs with the model's own numbers for the two labels."""
+    check_both_classes_count(model, fixed, inputs.arguments.get("data"))
+    negative, positive = class_codes(model)
+    return replace(inputs, y=np.where(inputs.y == 1, positive, negative))
 
 
 def _check_options(
@@ -121,6 +152,6 @@ def _check_options(
         if solver != "gd" and key in DESCENT_OPTIONS:
             raise ValueError(f"{option(key)} goes with {option('solver', 'gd')}")
     if solver == "gd":
-        usable = {*DESCENT_OPTIONS, "fixed", *ROLE_OPTIONS, *_LAYOUT_OPTIONS}.difference(_NO_DESCENT)
+        usable = {*DESCENT_OPTIONS, "fixed", "data", *ROLE_OPTIONS, *_LAYOUT_OPTIONS}.difference(_NO_DESCENT)
         if unusable := [key for key in (*given, *settings) if key not in usable]:
             raise ValueError(f"{option(unusable[0])} does not go with {option('solver', 'gd')}")
