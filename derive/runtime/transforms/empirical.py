@@ -31,6 +31,13 @@ class PiecewiseLinear:
         return self.y[cell] + (x - self.x[cell]) / self.runs[cell] * self.rises[cell]
 
 
+def tail_anchors(scores: Vector) -> tuple[int, int]:
+    """Return the inner knots of the secants that the two tails continue."""
+    first = min(int(np.searchsorted(scores, scores[0] + _TAIL_SPAN)), len(scores) - 1)
+    last = max(int(np.searchsorted(scores, scores[-1] - _TAIL_SPAN)) - 1, 0)
+    return first, last
+
+
 class EmpiricalColumn(ColumnTransform):
     """Straight lines between knots and their scores. An outer knot that several rows hold is an atom."""
 
@@ -39,8 +46,7 @@ class EmpiricalColumn(ColumnTransform):
             raise ValueError("its knots and their scores must rise")
         self.params, self.support, self.knots, self.scores = {}, Support(), knots, scores
         self.low_atom, self.high_atom = low_atom, high_atom
-        first = min(int(np.searchsorted(scores, scores[0] + _TAIL_SPAN)), len(scores) - 1)
-        last = max(int(np.searchsorted(scores, scores[-1] - _TAIL_SPAN)) - 1, 0)
+        first, last = tail_anchors(scores)
         runs, rises = (values[[first, -1]] - values[[0, last]] for values in (knots, scores))
         self.line = PiecewiseLinear(knots, scores, runs, rises)
         self.inverse_line = PiecewiseLinear(scores, knots, rises, runs)

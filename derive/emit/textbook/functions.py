@@ -1,0 +1,63 @@
+"""What the functions of models and of transforms share: their keywords, and how they are printed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.emit.code.model import citation
+from derive.emit.code.names import placeholder
+from derive.emit.code.numpy_names import NUMPY_NAMES
+from derive.emit.code.printer import Printer
+from derive.lowering import functions as fn
+from derive.spec.types import Parameter
+
+# These give no floating-point warning at any finite argument.
+_QUIET = (sp.Piecewise, sp.Abs, sp.sign, fn.Error, fn.Side, fn.Softplus, fn.Expit, fn.Tanh, fn.LogPhi)
+
+
+class TextbookPrinter(Printer):
+    """Prints a library's own function where that is as accurate as the runtime's faster one."""
+
+    table = {**NUMPY_NAMES, "Expit": "special.expit", "Softplus": "np.logaddexp"}
+
+    def call(self, expr: sp.Basic) -> str:
+        if isinstance(expr, fn.Softplus):
+            return f"np.logaddexp(0, {self(expr.args[0])})"
+        return super().call(expr)
+
+
+class Keywords(NamedTuple):
+    """The keyword arguments of a function."""
+
+    declared: list[str]  # in its signature
+    passed: str  # in a call of it, after the other arguments
+
+
+def keywords_of(
+    exprs: Iterable[sp.Expr], parameters: Iterable[Parameter], columns: Iterable[Parameter] = ()
+) -> Keywords:
+    """Return the keywords on which some results depend: data columns, and then parameters."""
+    used = {symbol.name for symbol in sp.Tuple(*exprs).free_symbols}
+    kinds = {placeholder(column): "Vector" for column in columns if column.name in used}
+    for parameter in parameters:
+        if parameter.name in used:
+            default = "" if parameter.value is None else f" = {float(parameter.value)!r}"
+            kinds[placeholder(parameter)] = f"float{default}"
+    declared = [f"{name}: {kind}" for name, kind in kinds.items()]
+    return Keywords(declared, "".join(f", {name}={name}" for name in kinds))
+
+
+def may_warn(expr: sp.Expr) -> bool:
+    """Whether NumPy may warn though the result is right, as of a case that is computed and not taken."""
+    calls = expr.atoms(sp.Function)
+    if all(isinstance(call, sp.exp) and not call.args[0].has(sp.Function) for call in calls):
+        return any(power.base.has(sp.exp) for power in expr.atoms(sp.Pow))  # else the result overflows too
+    has_root = expr.has(sp.Piecewise) and any(not p.exp.is_Integer or p.exp < 0 for p in expr.atoms(sp.Pow))
+    return has_root or not all(isinstance(call, _QUIET) for call in calls)
+
+
+def citations(equations: Mapping[str, int]) -> Mapping[str, str]:
+    """Return the clause that cites each label's equation, which is empty if there is none."""
+    return defaultdict(str, {label: citation(equations, label) for label in equations})
