@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint generate docs bench install-test
+.PHONY: demo test lint generate docs bench install-test floor-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
@@ -28,6 +28,9 @@ bench: $(VENV)/.with-bench
 
 install-test:
 	PYTHON=$(PYTHON) bash .ci/installs
+
+floor-test:
+	PYTHON=$(PYTHON) bash .ci/floors
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -23,7 +23,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.fitting.solvers import NEWTON
@@ -33,7 +32,7 @@ from derive.runtime.numerics.gamma_functions import (
     log_rising,
     trigamma_rise,
 )
-from derive.runtime.numerics.incomplete import student_cdf
+from derive.runtime.numerics.incomplete import student_cdf, student_quantile
 from derive.runtime.numerics.special import softplus
 from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.closed_form_densities import ClosedFormDensity
@@ -76,12 +75,12 @@ def log_survival(x: Values, mu: Values, sigma: Values, nu: Values) -> Values:
 
 def quantile(u: Values, mu: Values, sigma: Values, nu: Values) -> Values:
     """Return the x that has the probability u below it."""
-    return sigma * special.stdtrit(nu, u) + mu
+    return sigma * student_quantile(nu, u) + mu
 
 
 def upper_quantile(v: Values, mu: Values, sigma: Values, nu: Values) -> Values:
     """Return the x that has the probability v above it."""
-    return mu - sigma * special.stdtrit(nu, v)
+    return mu - sigma * student_quantile(nu, v)
 
 
 def partition(mu: Values, sigma: Values, nu: Values) -> tuple[Values, ...]:

@@ -14,6 +14,7 @@ from derive.spec.types import TransformSpec
 from derive.symbolic.probes import Trial, number_at, trial_values
 from derive.symbolic.transform import TransformDerivation
 from derive.verify.oracle import evaluate
+from derive.verify.portable_inverses import replace_inverses
 
 _SCORES = np.r_[-20, -12, np.linspace(-8.2, 8.2, 42), 12, 20]
 _LARGEST_SCORE = 21  # a score beyond those asked for comes from an x that was rounded to an end
@@ -61,6 +62,7 @@ def _family(derivation: TransformDerivation) -> Any:
     """Emit and run the functions that a derivation leads to."""
     namespace: dict[str, Any] = {}
     exec(transform_module(derivation, {}, fitting=False), namespace)
+    replace_inverses(namespace)
     return namespace["TRANSFORM"]
 
 

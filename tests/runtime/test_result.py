@@ -26,7 +26,8 @@ def test_columns_are_matched_by_name(table):
     X, y = table
     fit = gaussian.fit(X, y, regress={"sigma": X[["age"]]})
     assert fit.names == ["intercept", *X.columns, "sigma.intercept", "sigma.age"]
-    assert (fit.predict(X.iloc[:, ::-1].assign(note="text")) == fit.predict(X)).all()
+    # The columns' layout in memory, which is pandas's choice, decides the order of the sum.
+    assert fit.predict(X.iloc[:, ::-1].assign(note="text")) == pytest.approx(fit.predict(X), abs=1e-14)
     with pytest.raises(ValueError, match="one column named 'age'"):
         fit.predict(X.rename(columns={"age": "years"}))
     with pytest.raises(ValueError, match="X has 2 columns, but the fit has 3"):

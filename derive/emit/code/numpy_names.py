@@ -70,6 +70,6 @@ NUMPY_NAMES = {
     "GammaPInverse": "special.gammaincinv",
     "GammaQInverse": "special.gammainccinv",
     "BetaIInverse": "special.betaincinv",
-    "StudentTInverse": "special.stdtrit",
+    "StudentTInverse": "student_quantile",
     "Probit": "special.ndtri",
 }

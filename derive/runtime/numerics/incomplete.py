@@ -1,4 +1,4 @@
-"""The incomplete gamma and beta functions: their logs with derivatives in every argument, and two CDFs.
+"""The incomplete gamma and beta functions: their logs with derivatives in every argument, and some CDFs.
 
 SciPy has no derivatives in the shapes. In s = log(x) or logit(x) both densities are log-concave, so the
 tail that lies away from the mode is an easy integral, and the derivatives of its log are moments under it.
@@ -35,6 +35,7 @@ _GRID_START, _GRID_LENGTH = -3.75, 8
 _TEMME_FROM_SHAPE = 5e4  # SciPy's series runs out of terms for larger shapes
 _TEMME_FROM_DEVIATIONS = 4  # nearer to the mean, SciPy has a uniform expansion of its own
 _STUDENT_CENTRAL = 0.02  # within this distance of 0, SciPy's CDF loses digits
+_LOG_STUDENT_FAR = -40.0  # of nu/(nu + t**2); below it the tail is a pure power, to rounding
 
 
 def _tail_nodes(
@@ -153,3 +154,14 @@ def student_cdf(nu: Values, t: Values) -> Values:
         return 0.5 + np.copysign(special.betainc(0.5, nu / 2, t**2 / (nu + t**2)), t) / 2
 
     return lazy_where(special.stdtr(nu, t), np.abs(t) < _STUDENT_CENTRAL, central, nu, t)
+
+
+@np.errstate(all="ignore")
+def student_quantile(nu: Values, u: Values) -> Values:
+    """Invert `student_cdf`. SciPy's inverse keeps half its digits, or overflows, as its releases have it."""
+    a, both_tails = nu / 2, 2 * np.minimum(u, 1 - u)  # which is I(a, 1/2, w), for w = nu/(nu + t**2)
+    w = special.betaincinv(a, 0.5, both_tails)
+    rest = lazy_where(1 - w, w > 0.5, special.betainccinv, 0.5, a, both_tails)
+    log_w = (np.log(both_tails) + np.log(a) + special.betaln(a, 0.5)) / a  # far out, where w may underflow
+    ratio = np.where(log_w < _LOG_STUDENT_FAR, np.exp(-log_w / 2), np.sqrt(rest / w))
+    return np.copysign(np.sqrt(nu) * ratio, u - 0.5)
