@@ -52,12 +52,11 @@ def with_family(table: Mapping[str, Any]) -> dict[str, Any]:
     family = _catalog_model(table.get("family", _FAMILY_OF_A_CURVE))
     parameters, data = family.get("parameters", {}), fields.data_table(family.get("data", {}))
 
-    own_data = table.get("data", {})
-    for name, support in fields.data_table(own_data).items():
-        if replaced := _same_name(name, parameters):  # now known for each row
-            domain = fields.read_parameter(replaced, parameters.pop(replaced)).domain
-            data[replaced] = support if isinstance(own_data, Mapping) else domain
-        elif isinstance(own_data, Mapping) or name not in data:
+    for typed_name, support in fields.data_table(table.get("data", {})).items():
+        name = _same_name(typed_name, parameters | data) or typed_name
+        if name in parameters:  # it is now known for each row
+            data[name] = fields.read_parameter(name, parameters.pop(name)).domain
+        if support != "real" or name not in data:  # a bare name keeps the family's support
             data[name] = support
 
     for name, entry in fields.parameter_table(table.get("parameters", {})).items():
