@@ -11,7 +11,7 @@ from derive.emit.code.names import as_settled, placeholder
 from derive.emit.code.statements import Writer, function_body
 from derive.emit.templates import render
 from derive.lowering.model import Derivatives, ModelKernel, link_symbol
-from derive.spec.types import Column, ModelSpec, Parameter, Support
+from derive.spec.types import LINK_RANGES, Column, ModelSpec, Parameter, Support
 from derive.symbolic.links import ETA
 from derive.symbolic.model import COST, ModelDerivation
 
@@ -163,7 +163,15 @@ def _fact_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, d
 def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
-    return ["LEAST_SQUARES", general] if derivation.least_squares else [general]
+    names = ["LEAST_SQUARES", general] if derivation.least_squares else [general]
+    variables = (derivation.spec.predicts, *derivation.spec.estimated)
+    return [f"CONSTRAINED_{name}" for name in names] if any(map(_can_leave_domain, variables)) else names
+
+
+def _can_leave_domain(parameter: Parameter) -> bool:
+    """Tell whether a link has values outside its parameter's domain, as log has for a probability."""
+    widening = ["unit", "positive", "real"]
+    return widening.index(LINK_RANGES[parameter.link]) > widening.index(parameter.domain)
 
 
 def model_definitions(kernel: ModelKernel) -> str:

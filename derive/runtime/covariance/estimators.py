@@ -39,6 +39,8 @@ def estimate_covariance(
         return Covariance("none were asked for (cov=None)")
     if solution.outcome.failure:
         return Covariance("none, since the fit did not converge")
+    if solution.outcome.edge is not None:
+        return Covariance("none, since the optimum lies on the edge of the model's domain")
     if problem.penalty.has_l1:
         return Covariance("none, since no estimator is valid after an l1 penalty has selected the columns")
     if not can_factor(problem.rows, max(problem.rows.widths)):

@@ -19,6 +19,7 @@ from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.model import Model
 from derive.runtime.problem.objective import Coefficients
+from derive.runtime.problem.undefined_rows import mean_constant
 from derive.runtime.result import Fit
 from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import PreparedProblem, Solution
@@ -74,7 +75,7 @@ class PreparedFit:
             l2=eta.penalty.l2,
             n_obs=solution.problem.rows.total,
             objective=float(solution.outcome.value + budget.constant),
-            solver=solution.method,
+            solver=solution.description,
             converged=solution.outcome.failure is None,
             n_iter=len(budget.history),
             history=budget.history,
@@ -88,15 +89,13 @@ def prepare_fit(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> P
     """Do all the work of a fit that does not depend on its start."""
     if not rows.count:
         raise ValueError("there are no rows to fit: X is empty, or every sample_weight is zero")
-    problem, constant = request.problem(rows), 0.0
+    problem = request.problem(rows)
     if request.cov == "classical" and not problem.is_quadratic:
         raise ValueError(
             'cov="classical" is supported only for least squares: '
             "a quadratic loss, with no censoring and no regress"
         )
-    if request.model.constant is not None:
-        loss = problem.loss
-        constant = rows.reduce(lambda block: (block.total(loss.constant(block)),))[0] / rows.total
+    constant = mean_constant(problem)
     for solver in solvers:
         prepared = solver.prepare(problem)
         if prepared is not None:

@@ -12,7 +12,7 @@ from derive.runtime.covariance.estimators import Covariance
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.links import LINKS
 from derive.runtime.result import Predictor
-from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure
+from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure, explain_optimum
 from derive.runtime.solvers.solution import Solution
 
 Features: TypeAlias = Sequence[tuple[str, ...] | None]  # the names of each design's columns, if it has any
@@ -33,6 +33,8 @@ def fit_alerts(solution: Solution, features: Features) -> list[FitWarning]:
     if solution.outcome.failure:
         cause = explain_failure(solution.problem, solution.outcome, columns)
         alerts.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
+    else:
+        alerts += map(FitWarning, explain_optimum(solution.outcome))
     return alerts
 
 
@@ -65,7 +67,7 @@ def estimate_fields(
     params = {p.name: request.fixed.get(p.name, p.value) for p in model.parameters}
     names: list[str] = []
     predictors, params_se = {}, {}
-    lines = problem.coefficients(solution.outcome.theta)
+    lines = solution.coefficients()
     for variable, (intercept, coef) in zip(problem.variables, lines, strict=True):
         parameter, basis = variable.parameter, variable.basis
         own = None if errors is None else errors[len(names) :][: basis.first_coef + len(coef)]

@@ -63,7 +63,7 @@ def row_norms(A: Any) -> Vector:
 
 def column_sums(A: Any, values: Vector) -> Vector:
     """Return [1 A].T @ values."""
-    sums = np.empty(A.shape[1] + 1, values.dtype)
+    sums = np.empty(A.shape[1] + 1)
     sums[0], sums[1:] = values.sum(), values @ A
     return sums
 

@@ -53,10 +53,10 @@ class Basis:
     def _with_intercept(self) -> tuple[Vector, Vector]:
         return np.concatenate([[0.0], self.centre]), np.concatenate([[1.0], self.scale])
 
-    def matrix(self, X: Any, dtype: Any = float) -> Any:
+    def matrix(self, X: Any) -> Any:
         """Return the matrix of a block of X."""
         A = X if self.keep is None else X[:, self.keep]
-        A = A.astype(dtype, copy=not (is_sparse(A) or A.flags.aligned))  # BLAS takes only aligned memory
+        A = A.astype(float, copy=not (is_sparse(A) or A.flags.aligned))  # BLAS takes only aligned memory
         if self.shift is not None and is_sparse(A):  # only columns without a zero are shifted
             A = type(A)((A.data - self.shift[A.indices], A.indices, A.indptr), shape=A.shape)
         elif self.shift is not None:
@@ -85,7 +85,7 @@ class Basis:
         intercept = intercept if self.shift is None else intercept - self.shift @ coef
         if self.keep is None:
             return intercept, coef
-        padded = np.zeros((len(self.spread), *theta.shape[1:]), coef.dtype)
+        padded = np.zeros((len(self.spread), *theta.shape[1:]))
         padded[self.keep] = coef
         return intercept, padded
 
@@ -102,6 +102,13 @@ class Basis:
         centres, scales = self._with_intercept
         result = ((sums.T - sums[0][..., None] * centres) / scales).T
         return result if self.intercept else result[1:]
+
+    def columns_by_theta(self, sums: Vector) -> Vector:
+        """Turn derivatives by the intercept and the coefficients of X into those by theta."""
+        by_coef = sums[1:] if self.keep is None else sums[1:][self.keep]
+        by_coef = by_coef if self.shift is None else by_coef - sums[0] * self.shift
+        by_coef = by_coef if self.whitening is None else by_coef @ self.whitening
+        return self.by_theta(np.concatenate([sums[:1], by_coef]))
 
     def only(self, columns: Any) -> Basis:
         """Return the basis of some columns; this one must keep all and have no whitening."""

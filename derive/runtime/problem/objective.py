@@ -166,9 +166,9 @@ class Problem:
         """Return the problem of eta alone, for terms that depend on no other variable."""
         return replace(self, terms=terms, variables=self.variables[:1])
 
-    def matrices(self, block: Block, dtype: Any = float) -> list[Any]:
+    def matrices(self, block: Block) -> list[Any]:
         """Return each variable's matrix for a block."""
-        return [variable.matrix(block, dtype) for variable in self.variables]
+        return [variable.matrix(block) for variable in self.variables]
 
     def reader(self, theta: Vector, offsets: bool = True) -> Callable[..., list[Values]]:
         """Return a function from a block, and its matrices if they are at hand, to the variables' values.
@@ -207,7 +207,7 @@ class Problem:
         is_whole = matrix or self.size <= WIDE
 
         def task(block: Block) -> Parts:
-            matrices = self.matrices(block, theta.dtype)
+            matrices = self.matrices(block)
             values = read(block, matrices)
             terms = _weighted_terms(block, self.terms(order, block, values), order)
             # The sum of eta shows up NaN and infinity in X, even where a kernel would hide them.

@@ -31,11 +31,11 @@ class Variable:
         """Whether it is on a log or a logit scale, where 1 is a large change whatever the data."""
         return self.parameter.link != "identity"
 
-    def matrix(self, block: Block, dtype: Any = float) -> Any:
+    def matrix(self, block: Block) -> Any:
         """Return the matrix of its predictor, for a block."""
         if self.design is None:
             return np.empty((block.count, 0))
-        return self.basis.matrix(block.designs[self.design], dtype)
+        return self.basis.matrix(block.designs[self.design])
 
     def with_offsets(self, block: Block, value: Values) -> Values:
         """Add the known parts of the predictor to the part that theta gives."""

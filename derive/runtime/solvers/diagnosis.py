@@ -77,6 +77,22 @@ def explain_failure(problem: Problem, outcome: Outcome, columns: Sequence[Sequen
     return f"{cause}; still moving: {' and '.join(growing)}"
 
 
+def explain_optimum(outcome: Outcome) -> list[str]:
+    """Return what the user should know of an optimum that is not an ordinary one."""
+    notes, optima = [], outcome.optima
+    if outcome.edge is not None:
+        notes.append(
+            f"the optimum lies on the edge of the model's domain: {outcome.edge}. The usual standard errors "
+            "do not hold there, and predictions for new rows may leave the domain"
+        )
+    if optima.is_doubtful:
+        notes.append(
+            f"the loss has many local optima: {optima.runs} runs found {optima.distinct}, and only "
+            f"{optima.hits} reached the best, which is returned. A better one may exist"
+        )
+    return notes
+
+
 def _limit_reached(variable: Variable, move: float) -> str:
     low, high = DOMAIN_LIMITS[variable.parameter.domain]
     return f"{variable.parameter.name} runs to its limit, {high if move > 0 else low}"

@@ -12,10 +12,12 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import MemoryRows, Rows
 from derive.runtime.problem.objective import WIDE, Coefficients, Point, Problem
+from derive.runtime.problem.undefined_rows import no_start_error
 from derive.runtime.solvers.diagnosis import diagnosed
-from derive.runtime.solvers.outcome import Budget, Failure, Outcome
-from derive.runtime.solvers.smooth import PATIENCE, SmoothMethod
-from derive.runtime.solvers.solution import Solution
+from derive.runtime.solvers.multistart import Multistart, may_have_several_optima
+from derive.runtime.solvers.outcome import Budget, Optima
+from derive.runtime.solvers.smooth import SmoothMethod
+from derive.runtime.solvers.solution import Minimizer, Solution
 from derive.runtime.solvers.start_search import tuned_start
 from derive.runtime.solvers.starts import starting_points
 
@@ -23,9 +25,6 @@ from derive.runtime.solvers.starts import starting_points
 HESSIAN_SAMPLE_DIVISOR, HESSIAN_SAMPLE_ROWS, HESSIAN_ROWS_PER_COLUMN = 20, (10_000, 100_000), 150
 # One that is gathered from other machines is smaller, and bounded in cells.
 GATHERED_ROWS, GATHERED_ROWS_PER_COLUMN, GATHERED_CELLS = 2000, 30, 10**7
-# A start is followed until a step would lower the summed loss by less than this. On a sample, less is lost
-# in the sampling error.
-ROUGH_DECREASE, ROUGH_DECREASE_ON_SAMPLE = 1e-4, 0.1
 # By how much the loss of all rows may exceed that of the sample, relatively, for a start to stand, and for it
 # to need no new search.
 SOUND_START, HOPELESS_START = 0.3, 1e6
@@ -40,16 +39,7 @@ class _Opening(NamedTuple):
     starts: list[Vector]  # the best first; the last is where the way to it began
     method: SmoothMethod
     history: list[float]  # of any iterations that were made on all the rows
-
-
-class _Run(NamedTuple):
-    start: Vector
-    outcome: Outcome
-    history: list[float]
-
-    def rank(self) -> tuple[bool, float]:
-        is_unsound = self.outcome.failure in (Failure.UNBOUNDED, Failure.STALLED, Failure.ROUNDING)
-        return is_unsound, np.nan_to_num(self.outcome.value, nan=np.inf)
+    optima: Optima = Optima()
 
 
 def _always_smooth(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
@@ -70,16 +60,22 @@ class IterativeProblem:
         given = None if start is None else problem.coordinates(start)
         work = partial(_open, problem, self.choose, Budget(budget.tol, budget.max_iter), given)
         if isinstance(rows, MemoryRows):
-            starts, method, history = work(self.sample or rows)
+            starts, method, history, optima = work(self.sample or rows)
         else:
             width = _total_width(problem)
             size = max(GATHERED_ROWS, min(GATHERED_ROWS_PER_COLUMN * width, GATHERED_CELLS // width))
-            starts, method, history = rows.on_sample(size, work)
+            starts, method, history, optima = rows.on_sample(size, work)
         for value in history:
             budget.record(value)
         point = _safe_start(method.differentiable(problem, starts[0]), starts, self.sample)
         solution = method.solve(problem, point, budget, self.sample)
-        return replace(solution, outcome=diagnosed(solution.problem, solution.outcome, starts[-1]))
+        outcome = diagnosed(solution.problem, solution.outcome, starts[-1])
+        return replace(solution, outcome=replace(outcome, optima=optima))
+
+    def solve_by(self, minimize: Minimizer, name: str, theta: Vector, budget: Budget) -> Solution:
+        """Minimize by another method."""
+        outcome = minimize(self.problem, theta, budget)
+        return Solution(self.problem, diagnosed(self.problem, outcome, theta), name)
 
 
 def prepare_iterative(problem: Problem) -> IterativeProblem:
@@ -107,20 +103,20 @@ def _open(
     small, is_whole = replace(problem, rows=sample), sample.count == problem.rows.count
     starts = starting_points(small) if given is None else [given]
     method = choose(problem, sample, starts[0])
-    if len(starts) == 1 and (is_whole or given is not None or not method.gains_from_sample):
+    is_searched = given is None and may_have_several_optima(problem)
+    if (
+        len(starts) == 1
+        and not is_searched
+        and (is_whole or given is not None or not method.gains_from_sample)
+    ):
         return _Opening(starts, method, [])
 
-    runs = []
-    for start in starts:
-        decrease = (ROUGH_DECREASE if is_whole else ROUGH_DECREASE_ON_SAMPLE) / sample.count
-        budget = Budget(limits.tol, min(limits.max_iter - 1, PATIENCE), least_decrease=decrease)
-        outcome = diagnosed(small, method.minimize(small, start, budget), start)
-        runs.append(_Run(start, outcome, budget.history))
-    # If the most robust start finds the likelihood unbounded, that stands, whatever local optima exist.
-    best = runs[0] if runs[0].outcome.failure is Failure.UNBOUNDED else min(runs, key=_Run.rank)
+    search = Multistart(small, method, limits, is_whole)
+    best = search.search(starts)
     if is_whole and best.outcome.failure:
         return _Opening([best.start], method, [])  # the way there is needed to tell the cause
-    return _Opening([best.outcome.theta, best.start], method, best.history if is_whole else [])
+    history = best.history if is_whole else []
+    return _Opening([best.outcome.theta, best.start], method, history, search.optima(best))
 
 
 def _safe_start(problem: Problem, starts: list[Vector], sample: Rows | None) -> Point:
@@ -136,8 +132,5 @@ def _safe_start(problem: Problem, starts: list[Vector], sample: Rows | None) -> 
     if not point.finite or point.value > HOPELESS_START * (1 + abs(expected)):
         point = problem.evaluate(tuned_start(problem, point.theta, 1.0))
     if not point.finite:
-        raise ValueError(
-            "no starting values were found at which the loss and its gradient are finite in every row: "
-            "check that y lies where the formula is defined"
-        )
+        raise no_start_error(problem, point.theta)
     return point

@@ -22,14 +22,13 @@ from derive.runtime.problem.row_loss import Derivatives, RowLoss
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.outcome import Budget, Outcome
-from derive.runtime.solvers.solution import Solution
+from derive.runtime.solvers.refinement import Refined, refine_in_double_double, refine_in_doubles
+from derive.runtime.solvers.solution import Minimizer, Solution
 from derive.runtime.solvers.start_search import tuned_start
 
-# Residuals in extended precision make the answer as good as the data allow. They cost too much past this
-# many operations, where the answer is still as good as that of a QR factorization.
-EXTENDED_PRECISION_WORK = 1e5
-WHITENING_WORK_DIVISOR = 100  # whitening a block adds about size / 100 to the work of each entry
-MOST_REFINEMENTS = 10
+# Double-double residuals make the answer as good as the data allow. They cost too much past this many cells
+# of X, where the answer is still as good as that of a QR factorization.
+MOST_DOUBLE_DOUBLE_CELLS = 1e5
 HARMLESS_MAGNIFICATION = 500  # of rounding: it costs no more than the last two or three digits
 NEUTRAL_SEED = 0.1  # on a link scale; not 0, at which a formula may be singular
 
@@ -39,6 +38,12 @@ class LeastSquaresSolution(Solution):
     """Its value is that of the objective J, which is the loss less a constant and over a factor."""
 
     excess: float  # how far J, without the penalty, lies above its floor
+    line: tuple[float, Vector] | None = None  # b and W, where they are known more exactly than from theta
+
+    def coefficients(self) -> Coefficients:
+        """Return the estimates in the user's units."""
+        main, *others = super().coefficients()
+        return [self.line or main, *others]
 
     def floor_and_factor(self) -> tuple[float, float]:
         """Return the whole loss where J is at its floor, and how fast it rises with J. X is not read."""
@@ -68,20 +73,34 @@ class LeastSquares:
     curvature: float  # the means over the rows
     floor: float
 
+    @property
+    def _squares(self) -> Problem:
+        return self.problem.of_eta_alone(partial(_square_terms, self.problem.loss))
+
     def solve(self, budget: Budget, start: Coefficients | None = None) -> LeastSquaresSolution:
         """Minimize. Only an iterative solve has any use for a start."""
-        problem, budget.constant = self.problem, self.floor
-        squares = problem.of_eta_alone(partial(_square_terms, problem.loss))
+        squares, budget.constant = self._squares, self.floor
         factor = _gram_factor(squares)
-        if factor is not None:
-            main, method = self._solve_normal_equations(squares, factor, budget), "least squares"
-        else:
+        if factor is None:
             theta = self._mean_start(squares) if start is None else squares.coordinates(start[:1])
-            main, method = solve_smooth(squares, theta, budget), "least squares by Newton's method"
+            main = solve_smooth(squares, theta, budget)
+            return self._completed(main, "least squares by Newton's method", budget)
+        theta, value, line = self._solve_normal_equations(squares, factor)
+        budget.record(value)
+        return replace(self._completed(Outcome(theta, value), "least squares", budget), line=line)
+
+    def solve_by(self, minimize: Minimizer, name: str, theta: Vector, budget: Budget) -> LeastSquaresSolution:
+        """Minimize J by another method."""
+        budget.constant = self.floor
+        return self._completed(minimize(self._squares, theta[self.problem.spans[0]], budget), name, budget)
+
+    def _completed(self, main: Outcome, method: str, budget: Budget) -> LeastSquaresSolution:
+        """Return the solution of the whole problem, given the minimum of J."""
+        problem = self.problem
         if self._is_exact_fit(main):
             main = replace(main, value=0.0)
-        excess = max(main.value - float(squares.penalty(main.theta)), 0.0)
-        outcome = main.within(np.zeros(problem.size, main.theta.dtype), problem.spans[0])
+        outcome = main.within(np.zeros(problem.size), problem.spans[0])
+        excess = max(main.value - float(problem.penalty(outcome.theta)), 0.0)
         if problem.has_others:
             outcome = self._with_other_parameters(outcome, excess, budget)
         return LeastSquaresSolution(problem, outcome, method, excess)
@@ -92,30 +111,25 @@ class LeastSquares:
             theta[0] = -squares.evaluate(theta).gradient[0] / self.curvature
         return theta
 
-    def _solve_normal_equations(self, squares: Problem, factor: Matrix, budget: Budget) -> Outcome:
+    def _solve_normal_equations(self, squares: Problem, factor: Matrix) -> Refined:
         basis = squares.eta.basis
-        work: float = squares.rows.count * squares.size
-        magnification = ((1 + (basis.centre / basis.scale) ** 2) / factor.diagonal() ** 2).max(initial=1.0)
-        if basis.whitening is not None:
-            work, magnification = work * (squares.size / WHITENING_WORK_DIVISOR), np.inf
-        precision = np.longdouble if work < EXTENDED_PRECISION_WORK else np.float64
-        theta, last_size = np.zeros(squares.size), np.inf
-        for refinement in range(MOST_REFINEMENTS):
-            point = squares.evaluate(theta)
-            if not point.finite:
-                raise ValueError("y or the offset is too large to square: rescale it")
-            step = -point.gradient.astype(float) / self.curvature
+
+        def correction(gradient: Vector) -> Vector:
+            step = -gradient / self.curvature
             step[basis.first_coef :] = cholesky_solve(factor, step[basis.first_coef :])
-            theta, size = theta.astype(precision) + step, norm(step)
-            value = max(float(point.value + point.gradient @ step / 2), 0.0)
-            if refinement == 0 and magnification * point.value <= HARMLESS_MAGNIFICATION * value:
-                break
-            next_is_rounding = size * size <= np.finfo(precision).eps * norm(theta) * last_size < np.inf
-            if next_is_rounding or last_size < 2 * size:
-                break
-            last_size = size
-        budget.record(value)
-        return Outcome(theta, value)
+            return step
+
+        point = squares.evaluate(np.zeros(squares.size))
+        if not point.finite:
+            raise ValueError("y or the offset is too large to square: rescale it")
+        theta = correction(point.gradient)
+        value = max(float(point.value + point.gradient @ theta / 2), 0.0)
+        magnification = ((1 + (basis.centre / basis.scale) ** 2) / factor.diagonal() ** 2).max(initial=1.0)
+        if basis.whitening is None and magnification * point.value <= HARMLESS_MAGNIFICATION * value:
+            return Refined(theta, value)
+        if squares.rows.count * (1 + len(basis.spread)) < MOST_DOUBLE_DOUBLE_CELLS:
+            return refine_in_double_double(squares, partial(_parabolas, squares.loss), correction, theta)
+        return refine_in_doubles(squares, correction, theta)
 
     def _is_exact_fit(self, main: Outcome) -> bool:
         """Tell whether all that is left of J is the rounding of the terms that make up each row."""
@@ -134,7 +148,7 @@ class LeastSquares:
                 LINKS[p.link].link(v) for p, v in zip(others, values, strict=True)
             ]
             return outcome
-        rest = problem.holding_eta(outcome.theta.astype(float))
+        rest = problem.holding_eta(outcome.theta)
         seed = tuned_start(rest, np.full(rest.size, NEUTRAL_SEED), np.sqrt(2 * excess) or 1.0)
         found = Newton(rest, budget.inner()).run(seed).within(outcome.theta, problem.others)
         if found.failure and excess and not outcome.failure:  # an exact fit has converged

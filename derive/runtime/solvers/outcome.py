@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
 
 INNER_ITERATIONS = 200  # for a solve that is one part of an iteration
+MANY_OPTIMA, RARE_HITS = 4, 0.25  # the best of so many is in doubt if a smaller share of the runs reach it
 
 
 class Failure(Enum):
@@ -61,6 +62,19 @@ class Budget:
             self.callback(len(self.history), self.history[-1])
 
 
+class Optima(NamedTuple):
+    """What a search from several starts has met."""
+
+    distinct: int = 1  # local optima
+    runs: int = 1  # that reached any
+    hits: int = 1  # that reached the best
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether a longer search might well find a better one."""
+        return self.distinct >= MANY_OPTIMA and self.hits < RARE_HITS * self.runs
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """Where a method stopped. `failure` is None at an optimum."""
@@ -69,6 +83,8 @@ class Outcome:
     value: float
     failure: Failure | None = None
     drift: Vector | None = None  # the direction in which it diverged or is flat, in natural units
+    edge: str | None = None  # the constraints that hold it back, and their rows, in words
+    optima: Optima = Optima()
 
     def within(self, theta: Vector, place: Any) -> Outcome:
         """Return this outcome for some coordinates as one for all of theta."""
@@ -76,4 +92,4 @@ class Outcome:
         theta[place] = self.theta
         if self.drift is not None:
             drift[place] = self.drift
-        return Outcome(theta, self.value, self.failure, drift)
+        return replace(self, theta=theta, drift=drift)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from derive.runtime.arrays import Vector
 from derive.runtime.problem.objective import Coefficients, Problem
 from derive.runtime.solvers.outcome import Budget, Outcome
+
+Minimizer: TypeAlias = Callable[[Problem, Vector, Budget], Outcome]  # from a start
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +24,17 @@ class Solution:
     @property
     def theta(self) -> Vector:
         """The coordinates at which the solver stopped."""
-        return self.outcome.theta.astype(float)
+        return self.outcome.theta
+
+    @property
+    def description(self) -> str:
+        """The method, and how many optima it met if there were several."""
+        count = self.outcome.optima.distinct
+        return self.method if count == 1 else f"{self.method} (best of {count} local optima)"
+
+    def coefficients(self) -> Coefficients:
+        """Return the estimates in the user's units."""
+        return self.problem.coefficients(self.theta)
 
     def mean_loss(self) -> float:
         """Return the mean of the model's kernel there, without the penalty."""
@@ -37,3 +50,6 @@ class PreparedProblem(Protocol):
 
     def solve(self, budget: Budget, start: Coefficients | None = None) -> Solution:
         """Minimize from a start, or from starts of the solver's own."""
+
+    def solve_by(self, minimize: Minimizer, name: str, theta: Vector, budget: Budget) -> Solution:
+        """Minimize the same objective by another method, which has this name."""

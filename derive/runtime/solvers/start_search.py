@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, product
 
@@ -27,33 +28,40 @@ LEAST_RAY_GAIN = 0.05  # of a log-likelihood, or relative for a plain loss; a sm
 STRETCH_TO_FINITE, STRETCH_AFTER_FALL, LONGEST_STRETCH = 50, 20, 1e30
 
 
-def parameter_seeds(problem: Problem, spread: float) -> Matrix:
-    """Return plausible values of the variables after eta on their link scales, with and without y's units."""
+def parameter_seeds(problem: Problem, spread: float, held: Sequence[int] = ()) -> Matrix:
+    """Return plausible values of the variables after eta on their link scales, with and without y's units.
+
+    The variables at the places `held` get 0.
+    """
     guesses = {
         "real": [0.3, -0.3, 2.0, -2.0, spread, -spread, spread / 5, -spread / 5],
-        "positive": [1.5, 5.0, spread, 4 * spread, spread**2, 1 / spread],
+        "positive": [1.5, 5.0, spread, 4 * spread, spread * spread, 1 / spread],
         "unit": [0.4, 0.15, 0.8],
     }
     choices = []
     for k, variable in enumerate(problem.variables[1:]):
         jitter = 1.01 + 0.03 * k % 0.2  # a formula is often singular or symmetric at round or equal values
         linked = LINKS[variable.parameter.link].link(np.array(guesses[variable.parameter.domain]) * jitter)
-        choices.append(linked[np.isfinite(linked)])
+        choices.append(np.zeros(1) if k + 1 in held else linked[np.isfinite(linked)])
     if np.prod([float(len(values)) for values in choices]) <= MOST_SEEDS:
         return np.array(list(product(*choices)))
     random = np.random.default_rng(0)
     return np.array([[values[0], *random.choice(values, MOST_SEEDS)] for values in choices]).T
 
 
-def best_seeds(problem: Problem, theta: Vector, spread: float, count: int) -> list[Vector]:
-    """Return theta with each of the best few seeds as its variables after eta."""
-    seeds = parameter_seeds(problem, spread)
+def best_seeds(
+    problem: Problem, theta: Vector, spread: float, count: int, held: Sequence[int] = ()
+) -> list[Vector]:
+    """Return theta with each of the best few seeds added to its variables after eta, but for those `held`."""
+    seeds = parameter_seeds(problem, spread, held)
     if not seeds.size:
         return [theta]
     moves = np.c_[np.zeros(len(seeds)), seeds]
-    faults, losses = _losses_after(problem, theta, moves)
+    faults, losses = losses_after(problem, theta, moves)
     best = np.lexsort((losses, faults))[:MOST_SEEDS_EXAMINED]
     ranked = [_moved(problem, theta, moves[at]) for at in best]
+    if held:  # they lie among the data, so the best seed is on no plateau
+        return ranked[:count]
     return list(islice((seed for seed in ranked if _is_sensitive(problem, seed)), count)) or ranked[:1]
 
 
@@ -83,7 +91,7 @@ def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
     return theta
 
 
-def _losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vector, Vector]:
+def losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vector, Vector]:
     """For each move of the intercepts, return how many rows have no finite loss, and the loss of the rest."""
     read = problem.reader(theta)
 
@@ -104,11 +112,11 @@ def _losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vecto
     return faults, losses
 
 
-def _rays(problem: Problem, spread: float) -> Matrix:
+def _rays(problem: Problem, spread: float, held: Sequence[int]) -> Matrix:
     """Return the moves of one intercept at a time, up and down, in each unit that it may have."""
     rays = []
     for k, (variable, axis) in enumerate(zip(problem.variables, np.eye(len(problem.variables)), strict=True)):
-        if not variable.basis.intercept:
+        if not variable.basis.intercept or k in held:
             continue
         if variable.is_linked:
             units = [1.0]
@@ -130,14 +138,14 @@ def _best_on_rays(faults: Matrix, losses: Matrix, likelihood: bool) -> tuple[int
     return ray, ends[ray]
 
 
-def tuned_start(problem: Problem, theta: Vector, spread: float) -> Vector:
+def tuned_start(problem: Problem, theta: Vector, spread: float, held: Sequence[int] = ()) -> Vector:
     """Move one intercept at a time, by steps of any size, until none is grossly wrong (a pattern search)."""
-    rays, stretch = _rays(problem, spread), 1.0
+    rays, stretch = _rays(problem, spread, held), 1.0
     if not len(rays):
         return theta
     for _ in range(MOST_RAY_SEARCHES):
         moves = rays[:, None] * stretch * np.array(RAY_DISTANCES)[:, None]  # (rays, distances, variables)
-        found = _losses_after(problem, theta, moves.reshape(-1, len(problem.variables)))
+        found = losses_after(problem, theta, moves.reshape(-1, len(problem.variables)))
         faults, losses = (values.reshape(moves.shape[:2]) for values in found)
         if faults.min() == faults[0, 0] > 0 and stretch < LONGEST_STRETCH:
             stretch *= STRETCH_TO_FINITE

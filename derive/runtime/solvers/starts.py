@@ -22,7 +22,9 @@ from derive.runtime.numerics.quantiles import robust_size
 from derive.runtime.problem.objective import WIDE, Problem
 from derive.runtime.problem.row_loss import Derivatives
 from derive.runtime.solvers.newton.curvature import DenseCurvature
+from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.trust_region import trust_region_step
+from derive.runtime.solvers.outcome import INNER_ITERATIONS, Budget
 from derive.runtime.solvers.start_search import best_seeds, parameter_seeds, tuned_start
 
 Response: TypeAlias = Callable[[Vector], Vector]
@@ -41,6 +43,7 @@ SETTLED_STEP, SETTLED_SPREAD = 0.02, 0.95  # a step relative to the spread; a sp
 EXACT_RESPONSE_FIT = 1e-15  # a spread this small beside the response is rounding
 DISTINCT_FITS = 0.2  # in spreads; fits that differ by less make one start
 NO_TRUST_REGION = 1e300
+MINIMAX_POWERS, MINIMAX_TOLERANCE = (4, 16, 64, 256, 1024), 1e-3  # these norms approach the largest residual
 
 
 def starting_points(problem: Problem) -> list[Vector]:
@@ -70,7 +73,7 @@ def _mean_start(problem: Problem) -> Vector:
 def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector]:
     """Return starts and their objectives. The most robust fit of eta is tried with `seed_count` seeds."""
     assert isinstance(problem.rows, MemoryRows)
-    small = replace(problem, rows=_judging_rows(problem.rows))
+    small = replace(problem, rows=judging_rows(problem.rows))
     response = _working_response(small)
     fits = _response_fits(problem, response)
     if not problem.structure.location:
@@ -85,6 +88,9 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
     if not values[0] < MISSED_OUTLIER * expected:
         starts[0] = tuned_start(problem, starts[0], _residual_size(small, fits[0], response))
         values[0] = _nan_as_inf(problem.evaluate(starts[0]).value)
+    if problem.structure.location and values.min() == np.inf:  # the noise may be bounded
+        starts[0] = tuned_start(problem, _minimax_fit(problem, starts[0]), spread)
+        values[0] = _nan_as_inf(problem.evaluate(starts[0]).value)
     return starts, values
 
 
@@ -92,7 +98,7 @@ def _nan_as_inf(values: Any) -> Any:
     return np.where(np.isnan(values), np.inf, values)
 
 
-def _judging_rows(rows: MemoryRows) -> MemoryRows:
+def judging_rows(rows: MemoryRows) -> MemoryRows:
     """Return rows enough to judge a start by."""
     if rows.count > MOST_JUDGING_ROWS:
         index, hits = rows.draw(sample_marks(JUDGING_ROWS, rows.total))
@@ -127,10 +133,21 @@ def _working_response(problem: Problem) -> Response:
     return options[np.argmin(_nan_as_inf(losses))]
 
 
-def _residual_size(problem: Problem, theta: Vector, response: Response) -> float:
+def residuals_from(problem: Problem, theta: Vector, response: Response) -> Vector:
+    """Return the response less eta, for rows in memory."""
     rows, read = problem.rows, problem.reader(theta)
     assert isinstance(rows, MemoryRows)
-    return robust_size(rows.collect(lambda block: response(block.y) - read(block)[0]), rows.weights) or 1.0
+    return rows.collect(lambda block: response(block.y) - read(block)[0])
+
+
+def _residual_size(problem: Problem, theta: Vector, response: Response) -> float:
+    assert isinstance(problem.rows, MemoryRows)
+    return robust_size(residuals_from(problem, theta, response), problem.rows.weights) or 1.0
+
+
+def residual_spread(problem: Problem, theta: Vector) -> float:
+    """Return a change of eta that matters: a typical residual, or else 1 on a link scale."""
+    return 1.0 if problem.eta.is_linked else _residual_size(problem, theta, np.asarray)
 
 
 def _huber_problem(problem: Problem, response: Response, spread: float) -> Problem:
@@ -145,6 +162,22 @@ def _huber_problem(problem: Problem, response: Response, spread: float) -> Probl
     if basis.size > WIDE or (is_penalized and ROWS_PER_COEFFICIENT * basis.size > problem.rows.total):
         basis = basis.only(np.arange(0))
     return problem.of_eta_alone(terms).without_penalty().with_eta_basis(basis)
+
+
+def _minimax_fit(problem: Problem, theta: Vector) -> Vector:
+    """Return theta with eta moved until the largest residual is nearly as small as it can be."""
+
+    def terms(power: int, scale: float, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+        error = (values[0] - block.y) / scale
+        even = error ** (power - 2)
+        return Derivatives(even * error**2 / power, [even * error / scale], [(power - 1) * even / scale**2])
+
+    for power in MINIMAX_POWERS:
+        scale = np.abs(residuals_from(problem, theta, np.asarray)).max() or 1.0
+        norms = problem.of_eta_alone(partial(terms, power, scale)).without_penalty()
+        found = Newton(norms, Budget(MINIMAX_TOLERANCE, INNER_ITERATIONS)).run(theta[problem.spans[0]])
+        theta = found.within(theta, problem.spans[0]).theta
+    return theta
 
 
 def _response_fits(problem: Problem, response: Response) -> list[Vector]:

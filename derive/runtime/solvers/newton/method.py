@@ -106,7 +106,7 @@ class Newton:
 
     def _update_hessian(self) -> Units:
         self.point = self.hessians.with_hessian(self.point)
-        return natural_units(self.problem, self.point, self.eta_unit)
+        return natural_units(self.problem, self.point, self.eta_unit, self.start.theta)
 
     def _breakdown(self, units: Units) -> Failure | None:
         if units.rounding > COLLAPSED_SPREAD and self.problem.has_others:

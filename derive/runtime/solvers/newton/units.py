@@ -27,10 +27,13 @@ class Units:
         return float(np.abs(step / self.each).max(initial=0.0))
 
 
-def natural_units(problem: Problem, point: Point, eta_unit: float | None = None) -> Units:
+def natural_units(
+    problem: Problem, point: Point, eta_unit: float | None = None, start: Vector | None = None
+) -> Units:
     """Return for each variable the mean |slope| over the mean |curvature|, within plausible bounds.
 
-    Near a cusp the curvature says nothing, so the caller gives `eta_unit` instead.
+    Near a cusp the curvature says nothing, so the caller gives `eta_unit` instead. An exact fit at eta = 0
+    has no size of its own, and is reached once eta is rounding beside its `start`.
     """
     each, typical, rounding = np.empty(problem.size), np.empty(problem.size), 0.0
     for k, (variable, span) in enumerate(problem.placed()):
@@ -38,6 +41,8 @@ def natural_units(problem: Problem, point: Point, eta_unit: float | None = None)
             continue
         slope, curvature = point.slope_sizes[k], point.curvature_sizes[k]
         size = norm(point.theta[span]) + (point.eta_size if k == 0 else 0.0)
+        if k == 0 and start is not None:
+            size = max(size, EPSILON * norm(start[span]))
         widest = 1.0 if variable.is_linked else max(size, 1.0)
         unit = slope / curvature if slope < widest * curvature else widest
         if k == 0 and eta_unit:

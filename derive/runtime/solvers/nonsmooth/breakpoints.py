@@ -25,6 +25,7 @@ NEAR_PROBE, FAR_PROBE = 10, 16  # the near probe in clearances, and the far one 
 CUSP_CURVATURE_RATIO = 1.05  # at a cusp the curvature is larger by this at the near probe,
 CUSP_CURVATURE_FLOOR = 1e-6  # and at least this fraction of the secant across the breakpoint
 MOVING_PROBE = 0.1  # the change of the other variables that shows whether a breakpoint follows them
+ON_BREAKPOINT = 1e-5  # of the typical distance; a solver that a kink has stopped gets nearer than this
 
 
 class Sharpness(Enum):
@@ -41,7 +42,6 @@ class Breakpoints:
 
     sharpness: Sharpness
     unit: float  # the typical distance of eta from a breakpoint
-    moving: bool  # whether a breakpoint depends on another variable
 
 
 def clearance(problem: Problem, points: Vector, unit: float) -> Vector:
@@ -88,6 +88,21 @@ def breakpoint_unit(problem: Problem, theta: Vector) -> float:
     return typical_residual(distances, points, problem.rows.weights) or 1.0
 
 
+def rests_on_moving_breakpoint(problem: Problem, theta: Vector, unit: float) -> bool:
+    """Tell whether some row's eta lies on a breakpoint that depends on another variable."""
+    read, find = problem.reader(theta), problem.structure.breakpoints
+    assert find is not None
+
+    def task(block: Block) -> Parts:
+        values = read(block)
+        moved = [values[0], *(value + MOVING_PROBE for value in values[1:])]
+        here, there = (find(block.y, *problem.loss.others(block, each)) for each in (values, moved))
+        pairs = zip(here, there, strict=True)
+        return (sum(np.sum((a != b) & (np.abs(values[0] - a) < ON_BREAKPOINT * unit)) for a, b in pairs),)
+
+    return problem.has_others and problem.rows.reduce(task)[0] > 0
+
+
 def _shapes_at(
     problem: Problem, block: Block, values: Sequence[Values], points: Vector, unit: float
 ) -> list[Sharpness]:
@@ -121,12 +136,10 @@ def examine_breakpoints(problem: Problem, theta: Vector) -> Breakpoints | None:
         block = block.take(slice(None, None, max(block.count // EXAMINED_ROWS, 1)))
         values = read(block)
         points = problem.loss.breakpoints(block, values)
-        moved = problem.loss.breakpoints(block, [values[0], *(value + MOVING_PROBE for value in values[1:])])
-        shapes = [shape for each in points for shape in _shapes_at(problem, block, values, each, unit)]
-        return shapes, np.count_nonzero(points != moved)
+        return ([shape for each in points for shape in _shapes_at(problem, block, values, each, unit)],)
 
-    shapes, moving = problem.rows.reduce(task)
+    shapes = problem.rows.reduce(task)[0]
     if not shapes and problem.structure.cusped and problem.has_others:
         shapes = [Sharpness.CUSP]  # an estimated power may fall below 2
     sharpest = next((shape for shape in Sharpness if shape in shapes), None)
-    return None if sharpest is None else Breakpoints(sharpest, unit, moving > 0)
+    return None if sharpest is None else Breakpoints(sharpest, unit)

@@ -13,7 +13,12 @@ from derive.runtime.solvers.newton.line_search import diverges
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.stopping import STAGNANT_STEPS, VALUE_NOISE
 from derive.runtime.solvers.newton.units import PREDICTOR_ROUNDING
-from derive.runtime.solvers.nonsmooth.breakpoints import Breakpoints, breakpoint_distances, breakpoint_unit
+from derive.runtime.solvers.nonsmooth.breakpoints import (
+    Breakpoints,
+    breakpoint_distances,
+    breakpoint_unit,
+    rests_on_moving_breakpoint,
+)
 from derive.runtime.solvers.nonsmooth.hinges import Hinges, split_at_kinks
 from derive.runtime.solvers.nonsmooth.interior_point import FAR_HINGE
 from derive.runtime.solvers.nonsmooth.preprocessing import minimize_hinges
@@ -41,7 +46,6 @@ class SequentialHinges:
 
     def __init__(self, problem: Problem, breakpoints: Breakpoints, budget: Budget) -> None:
         self.problem, self.budget, self.unit = problem, budget, breakpoints.unit
-        self.caveat = Failure.MOVING_KINK if breakpoints.moving else None  # of any point that it stops at
         self.solved: Hinges | None = None  # the model whose minimum the point is
         self.proximal_weight, self.stagnant_steps = 0.0, 0
 
@@ -62,6 +66,12 @@ class SequentialHinges:
     @property
     def _eta_coordinates(self) -> Vector:
         return self.point.theta[self.problem.spans[0]]
+
+    @property
+    def caveat(self) -> Failure | None:
+        """Taking turns can stop short on a kink that moves. One that no row rests on does no harm."""
+        is_caught = rests_on_moving_breakpoint(self.problem, self.point.theta, self.unit)
+        return Failure.MOVING_KINK if is_caught else None
 
     def _outcome(self, failure: Failure | None, drift: Vector | None = None) -> Outcome:
         return Outcome(self.point.theta, self.point.value, failure, drift)

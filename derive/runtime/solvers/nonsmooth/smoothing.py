@@ -13,7 +13,7 @@ from derive.runtime.numerics.linalg import norm
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.row_loss import Derivatives, RowLoss, Terms
 from derive.runtime.solvers.newton.working_set import solve_smooth
-from derive.runtime.solvers.nonsmooth.breakpoints import nearest_breakpoint
+from derive.runtime.solvers.nonsmooth.breakpoints import EXAMINED_ROWS, breakpoint_unit, nearest_breakpoint
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 
 SMOOTHING_WIDTH = 1e-9  # of the typical distance from a breakpoint,
@@ -29,6 +29,17 @@ def smoothing_width(problem: Problem, theta: Vector, unit: float) -> float:
 def smoothed(problem: Problem, theta: Vector, unit: float) -> Problem:
     """Return the problem with its derivatives defined on the breakpoints too."""
     return replace(problem, terms=_smoothed_terms(problem.loss, smoothing_width(problem, theta, unit)))
+
+
+def softened(problem: Problem, theta: Vector, fraction: float) -> Problem:
+    """Return the problem with its breakpoints rounded off over a fraction of a typical residual."""
+    if problem.structure.breakpoints is None:
+        return problem
+    unit = problem.rows.on_sample(
+        EXAMINED_ROWS, lambda rows: breakpoint_unit(replace(problem, rows=rows), theta)
+    )
+    width = fraction * unit + smoothing_width(problem, theta, unit)
+    return replace(problem, terms=_smoothed_terms(problem.loss, width))
 
 
 def _stacked(terms: Derivatives) -> Matrix:

@@ -1,0 +1,172 @@
+"""The search among local optima, on rows in memory: runs from several starts, then hops from the best.
+
+Hopping is the monotonic basin hopping of Leary (2000). It is kept for losses that prove to be rugged.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from derive.runtime.arrays import Vector
+from derive.runtime.problem.objective import Problem
+from derive.runtime.solvers.diagnosis import diagnosed
+from derive.runtime.solvers.locations import placed_starts
+from derive.runtime.solvers.outcome import Budget, Failure, Optima, Outcome
+from derive.runtime.solvers.smooth import PATIENCE, SmoothMethod
+from derive.runtime.solvers.start_search import losses_after, tuned_start
+from derive.runtime.solvers.starts import residual_spread
+from derive.runtime.solvers.trimmed_start import trimmed_starts
+
+# A start is followed until a step would lower the summed loss by less than this. On a sample, less is lost
+# in the sampling error.
+ROUGH_DECREASE, ROUGH_DECREASE_ON_SAMPLE = 1e-4, 0.1
+DISTINCT_LOSS, DISTINCT_LOSS_ON_SAMPLE = 0.1, 5.0  # optima whose summed losses differ by less count as one
+CONFIRMING_HITS = 3  # if so many starts among the data reach one optimum, no others are tried
+HOP_LENGTHS = (0.1, 0.3, 1.0)  # taken in turn, in residuals or on a link scale
+FRUITLESS_HOPS, MOST_HOPS = 12, 60  # the search ends after so many in a row, or in all
+HOP_CELLS = 3e5  # rows times coordinates, summed over the hops
+LEAP_LENGTH = 4.0  # on a link scale: past any ridge between an optimum and a limit
+SCAN_MOVES = np.linspace(-1.0, 1.0, 41)  # of eta's intercept, in residuals
+SCANNED_ROWS = 3000  # with more, local optima are too shallow for the scan to show
+SCAN_NOISE = 1e-10  # relative to the range of the scanned losses
+
+
+class Run(NamedTuple):
+    """Where a start led."""
+
+    start: Vector
+    outcome: Outcome
+    history: list[float]
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether it reached an optimum or a plateau. A bold start easily finds a spike instead."""
+        return self.outcome.failure in (None, Failure.DIVERGENT, Failure.FLAT)
+
+    def rank(self) -> tuple[bool, float]:
+        """Return a key by which the better run is the smaller."""
+        is_unsound = self.outcome.failure in (Failure.UNBOUNDED, Failure.STALLED, Failure.ROUNDING)
+        return is_unsound, np.nan_to_num(self.outcome.value, nan=np.inf)
+
+
+def may_have_several_optima(problem: Problem) -> bool:
+    """Tell whether to search widely. A loss that is convex in eta may not be so in two more variables."""
+    return not problem.structure.convex or len(problem.variables) > 2
+
+
+@dataclass(eq=False)
+class Multistart:
+    """One search. `is_whole` tells whether the problem has all the rows, or a sample."""
+
+    problem: Problem
+    method: SmoothMethod
+    limits: Budget
+    is_whole: bool
+    runs: list[Run] = field(default_factory=list)
+
+    def search(self, starts: list[Vector]) -> Run:
+        """Return the best run from these starts, the most robust first, and from any that a search adds."""
+        problem, is_wide = self.problem, may_have_several_optima(self.problem)
+        if is_wide and (placed := placed_starts(problem, starts[0])):
+            return self._search_mixture(placed, starts)
+        usual = [self._follow(start) for start in starts]
+        # If the most robust start finds the likelihood unbounded, that stands, whatever local optima exist.
+        if usual[0].outcome.failure is Failure.UNBOUNDED:
+            return usual[0]
+        best = min(usual, key=Run.rank)
+        if not is_wide:
+            return best
+        if not problem.structure.convex:
+            for start in trimmed_starts(problem, best.outcome.theta):
+                best = self._better(best, self._follow(start))
+        if best.outcome.failure or not self._is_rugged(best):
+            return best
+        return self._leap(self._hop(best))
+
+    def optima(self, best: Run) -> Optima:
+        """Count the distinct optima that were met, and the runs that ended at the best."""
+        values = np.sort([run.outcome.value for run in self.runs if not run.outcome.failure])
+        if best.outcome.failure or len(values) < 2:
+            return Optima()
+        gap, count, last = self._distinct_gap(best), 0, -np.inf
+        for value in values:
+            if value > last + gap:
+                count, last = count + 1, value
+        return Optima(count, len(values), int(np.count_nonzero(values <= best.outcome.value + gap)))
+
+    def _search_mixture(self, placed: list[Vector], usual: list[Vector]) -> Run:
+        """A mixture is unbounded where a component shrinks onto a row, so a local optimum is its answer."""
+        for starts in (placed, usual):
+            for start in starts:
+                self._follow(start)
+            best = min([run for run in self.runs if run.is_settled] or self.runs, key=Run.rank)
+            if self.optima(best).hits >= CONFIRMING_HITS:
+                break
+        return best
+
+    def _follow(self, start: Vector) -> Run:
+        decrease = (ROUGH_DECREASE if self.is_whole else ROUGH_DECREASE_ON_SAMPLE) / self.problem.rows.count
+        budget = Budget(self.limits.tol, min(self.limits.max_iter - 1, PATIENCE), least_decrease=decrease)
+        outcome = diagnosed(self.problem, self.method.minimize(self.problem, start, budget), start)
+        self.runs.append(Run(start, outcome, budget.history))
+        return self.runs[-1]
+
+    def _better(self, best: Run, other: Run) -> Run:
+        return other if other.is_settled and other.rank() < best.rank() else best
+
+    def _distinct_gap(self, best: Run) -> float:
+        unit = 1.0 if self.problem.likelihood else abs(best.outcome.value)
+        return (DISTINCT_LOSS if self.is_whole else DISTINCT_LOSS_ON_SAMPLE) * unit / self.problem.rows.count
+
+    def _is_rugged(self, best: Run) -> bool:
+        """Tell whether runs disagree, the loss is sharp, or it has several minima along eta's intercept."""
+        problem, theta = self.problem, best.outcome.theta
+        if problem.structure.kinked or problem.structure.cusped or self.optima(best).distinct > 1:
+            return True
+        if not problem.structure.location or problem.rows.count > SCANNED_ROWS:
+            return False
+        moves = np.outer(SCAN_MOVES * residual_spread(problem, theta), np.eye(len(problem.variables))[0])
+        faults, losses = losses_after(problem, theta, moves)
+        rises = np.diff(losses[faults == 0])
+        signs = np.sign(rises[np.abs(rises) > SCAN_NOISE * np.ptp(losses)])
+        return np.count_nonzero(np.diff(signs)) > 1
+
+    @property
+    def _affordable_runs(self) -> int:
+        return int(HOP_CELLS / (self.problem.rows.count * self.problem.size))
+
+    def _leap(self, best: Run) -> Run:
+        """Run from far up each linked variable, whose limit may be better than any optimum."""
+        problem = self.problem
+        shapes = [k for k, variable in enumerate(problem.variables) if k > 0 and variable.is_linked]
+        for k in shapes[: self._affordable_runs] if len(shapes) > 1 else []:  # one alone is a scale
+            start = best.outcome.theta.copy()
+            start[problem.spans[k].start] += LEAP_LENGTH
+            run = self._follow(tuned_start(problem, start, residual_spread(problem, start), held=[k]))
+            if run.outcome.value < best.outcome.value - self._distinct_gap(best):
+                best = run
+        return best
+
+    def _hop(self, best: Run) -> Run:
+        """Run again from random points around the best, for as long as that finds better optima."""
+        problem, random, fruitless = self.problem, np.random.default_rng(0), 0
+        for hop in range(min(MOST_HOPS, self._affordable_runs)):
+            theta = best.outcome.theta
+            spread = residual_spread(problem, theta)
+            units = [
+                np.full(v.basis.size, (1.0 if v.is_linked else spread) / np.sqrt(max(v.basis.size, 1)))
+                for v in problem.variables
+            ]
+            length = HOP_LENGTHS[hop % len(HOP_LENGTHS)]
+            start = theta + length * np.concatenate(units) * random.standard_normal(problem.size)
+            if not np.isfinite(problem.evaluate(start).value):
+                start = tuned_start(problem, start, spread)
+            last, best = best, self._better(best, self._follow(start))
+            is_fruitful = best.outcome.value < last.outcome.value - self._distinct_gap(last)
+            fruitless = 0 if is_fruitful else fruitless + 1
+            if fruitless >= FRUITLESS_HOPS:
+                break
+        return best
