@@ -7,18 +7,23 @@ from derive.errors import AccuracyWarning, SpecError
 
 if TYPE_CHECKING:
     from derive.pipeline import build, explain
+    from derive.tables.table_fit import fit, load
 
 # Python started in a checkout finds this folder first, and must still see the installed
 # derive.generated and derive.templates, whose sources lie outside it.
 __path__ = extend_path(__path__, __name__)
 __version__ = "0.1.0"
-__all__ = ["AccuracyWarning", "SpecError", "build", "explain"]
+__all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "load"]
 
 
 def __getattr__(name: str) -> Any:
-    # Deferred, so that importing derive.generated never loads SymPy.
+    # Deferred, so that importing derive.generated loads neither SymPy nor pandas.
     if name in ("build", "explain"):
         from derive import pipeline
 
         return getattr(pipeline, name)
+    if name in ("fit", "load"):
+        from derive.tables import table_fit
+
+        return getattr(table_fit, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

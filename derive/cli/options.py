@@ -5,11 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-Saved = TypeVar("Saved")
 FILE = click.Path(dir_okay=False, path_type=Path)
 _DOMAINS = ("real", "positive", "unit")
 _SUPPORTS = (*_DOMAINS, "binary", "signed", "count")
@@ -198,13 +197,3 @@ def table_options(command: Callable[..., None]) -> Callable[..., None]:
             decorated
         )
     return decorated
-
-
-def read_saved(path: Path, read: Callable[[str], Saved]) -> Saved:
-    """Return what `read` makes of a saved fit or transform, or say which file is at fault."""
-    try:
-        return read(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} was not saved by derive: it is not JSON in UTF-8") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None

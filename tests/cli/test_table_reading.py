@@ -30,6 +30,7 @@ SAME = {
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
+    "a line that names the separator": "sep=;\r\n" + CLEAN.replace(",", ";"),
     "a comma in a name": CLEAN.replace(",", ";").replace("x;", "x, in m;"),
     "empty rows": "\n" + CLEAN.replace("\n4,", "\n\n  \n,,\n4,") + ",,\n\n",
     "spaces and case": CLEAN.replace("x,kind,y", " X ,Kind\xa0, Y"),
@@ -182,3 +183,18 @@ def test_a_large_file_reads_as_a_small_one_does(tmp_path, monkeypatch, last):
         pd.testing.assert_series_equal(quick.numbers(column), slow.numbers(column), check_exact=True)
     for column in (1, 2):
         assert quick.labels(column).tolist() == slow.labels(column).tolist()
+
+
+@pytest.mark.parametrize("options", ["--target y --categorical v", "--formula y~C(v)"])
+def test_a_large_file_keeps_the_spelling_of_its_labels(shell, monkeypatch, options):
+    monkeypatch.setattr("derive.tables.delimited._LARGE", 0)
+    shell.write("data.csv", "v,y\n1.1,\n" + "1.1,1\n1.10,3\n" * 600)
+    fit = shell.json(f"fit gaussian data.csv {options} --drop-missing --save fit.json")
+    assert list(fit["coef"].values()) == pytest.approx([2])
+    assert shell.json("predict fit.json data.csv")["prediction"][:3] == pytest.approx([1, 1, 3])
+
+
+@pytest.mark.parametrize("typed", ["NORTH", "north.", "ｎｏｒｔｈ", "nor th", "\x1b[31mnorth\x1b[0m"])
+def test_a_label_that_is_nearly_another_is_warned_of(shell, typed):
+    shell.write("data.csv", f"g,y\n{typed},1\n" + "north,2\nsouth,4\n" * 3)
+    assert "count as different categories" in shell.run(FIT).stderr

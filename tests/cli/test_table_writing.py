@@ -1,0 +1,112 @@
+"""Columns that only pass through stay as they were, and a write that fails harms nothing."""
+
+import csv
+import datetime
+import errno
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from derive.files import replacing
+
+PASS = "--columns x --method empirical"
+
+
+def save_workbook(**columns):
+    book = openpyxl.Workbook()
+    for row in [list(columns), *zip(*columns.values(), strict=True)]:
+        book.active.append(row)
+    book.save("data.xlsx")
+
+
+def test_each_cell_of_a_workbook_keeps_its_value(shell):
+    day = datetime.datetime(2024, 1, 2)
+    save_workbook(when=[day, 5, 2.5], ratio=[1, "#DIV/0!", "#REF!"], x=[1, 5, 2])
+    shell.run(f"gaussianize data.xlsx -o out.xlsx {PASS}")
+    sheet = openpyxl.load_workbook("out.xlsx").active
+    assert [row[:2] for row in sheet.values][1:] == [(day, 1), (5, "#DIV/0!"), (2.5, "#REF!")]
+    assert sheet["B3"].data_type == "e"
+
+
+def test_a_workbook_keeps_17_digits(shell):
+    shell.write("data.csv", "v,x\n0.30000000000000004,1\n1.7976931348623157e308,5\n2,3\n")
+    shell.run(f"gaussianize data.csv -o out.xlsx {PASS}")
+    shell.run(f"gaussianize out.xlsx -o out.csv {PASS}")
+    assert pd.read_csv("out.csv", dtype=str).v.map(float).tolist() == [0.1 + 0.2, sys.float_info.max, 2]
+
+
+def test_a_formula_with_no_saved_value_is_named(shell):
+    save_workbook(twice=[2, "=B3*2", None], x=[1, 5, 2])
+    assert (
+        "the formula in A3 has no saved value" in shell.run(f"gaussianize data.xlsx -o o.csv {PASS}").stderr
+    )
+
+
+def test_a_bare_carriage_return_stays_in_its_cell(shell):
+    shell.write("data.csv", 'note,x\n"a\rb",1\n"c\r\n",5\nd,2\n')
+    shell.run(f"gaussianize data.csv -o out.csv {PASS}")
+    with open("out.csv", newline="") as file:
+        assert [row[0] for row in csv.reader(file)] == ["note", "a\rb", "c\r\n", "d"]
+    assert Path("out.csv").read_bytes().startswith(b"note,x\n")
+
+
+def test_pandas_reads_written_parquet_back_with_its_types(shell):
+    frame = pd.DataFrame(
+        {
+            "dose": pd.Categorical(["low", "high", None], ["low", "mid", "high"], ordered=True),
+            "tags": [[1], [], [2, 3]],
+            "point": [{"a": 1}, {"a": 2}, {"a": 3}],
+            "month": pd.period_range("2024-01", periods=3, freq="M"),
+            "band": pd.interval_range(0, 3),
+            "count": pd.array([1, None, 3], "Int64"),
+            "plain": [1, 2, 3],
+            "x": [1, 5, 2],
+        }
+    )
+    frame.to_parquet("data.parquet")
+    shell.run(f"gaussianize data.parquet -o out.parquet {PASS}")
+    found = pd.read_parquet("out.parquet")
+    pd.testing.assert_frame_equal(found.drop(columns="x"), frame.drop(columns="x"))
+    assert found.x.dtype == float
+    shell.run(f"gaussianize data.parquet -o out.csv {PASS}")
+    assert pd.read_csv("out.csv").month.tolist() == ["2024-01", "2024-02", "2024-03"]
+
+
+@pytest.mark.parametrize(("writer", "name"), [("write_table", "out.csv"), ("saved_transforms", "t.json")])
+def test_a_failed_write_names_its_file(shell, monkeypatch, writer, name):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    shell.write("data.csv", "x\n1\n5\n2\n")
+    shell.write("out.csv", "old")
+    monkeypatch.setattr(f"derive.tables.{'writing' if name == 'out.csv' else 'saved'}.{writer}", fail)
+    message = shell.refusal(f"gaussianize data.csv -o out.csv --save t.json {PASS}")
+    assert f"{name}: cannot be written: No space left on device. Free some space" in message
+
+
+def test_a_nested_write_names_the_users_file(tmp_path):
+    path = tmp_path / "fit.json"
+    with pytest.raises(PermissionError) as error, replacing(path) as outer, replacing(outer) as inner:
+        raise OSError(errno.EACCES, "Permission denied", str(inner))
+    assert (error.value.filename, error.value.strerror) == (str(path), "cannot be written: Permission denied")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows ends a process without a signal")
+def test_termination_during_a_write_leaves_nothing_behind(shell):
+    script = """
+import signal
+from pathlib import Path
+from derive.files import replacing
+with replacing(Path("a.txt")) as first, replacing(Path("b.txt")):
+    first.write_text("new")
+    signal.raise_signal(signal.SIGTERM)
+"""
+    shell.write("a.txt", "old")
+    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == -signal.SIGTERM
+    assert os.listdir() == ["a.txt"] and Path("a.txt").read_text() == "old"
