@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
+from derive.emit.autodiff.module import model_source, transform_source
 from derive.emit.code.bundle import standalone
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
@@ -33,6 +35,8 @@ STYLES = {
         transform=lambda derivation, equations: standalone(transform_module(derivation, equations)),
     ),
     "linked": Style(model_module, transform_module),
+    "torch": Style(partial(model_source, "torch"), partial(transform_source, "torch")),
+    "jax": Style(partial(model_source, "jax"), partial(transform_source, "jax")),
 }
 
 

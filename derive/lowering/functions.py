@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import sympy as sp
 
 from derive.spec.functions import Phi, RealFunction, normal_density
-from derive.symbolic.distribution.functions import BetaI
+from derive.symbolic.distribution.functions import BetaI, Probit
 from derive.symbolic.intervals import NONNEGATIVE, POSITIVE, REAL, UNIT, Interval
 
 NEGATIVE = Interval.between(-math.inf, 0)
@@ -149,13 +149,24 @@ DigammaRise: Any = _special(
 TrigammaRise: Any = _special("TrigammaRise", lambda a, k: sp.trigamma(a + k) - sp.trigamma(a))
 ScaledTrigammaRise: Any = _special("ScaledTrigammaRise", lambda a, k: a**2 * TrigammaRise(a, k))
 
-# Transforms alone use these three, and never differentiate them.
+# Transforms alone use these two, and never differentiate them.
 # (exp(k t) - 1)/k, for a k that is the same in every row.
 Expm1Over: Any = _special("Expm1Over", lambda k, t: (exp(k * t) - 1) / k)
 # 1 - I(p, q, x), which keeps the digits of a small x.
 BetaAbove: Any = _special("BetaAbove", lambda p, q, x: BetaI(q, p, 1 - x))
+
 # log(new / old), given also new - old.
-LogRatio: Any = _special("LogRatio", lambda new, old, change: log(new / old))
+LogRatio: Any = _special(
+    "LogRatio",
+    lambda new, old, change: log(new / old),
+    lambda new, old, change: 1 / new,
+    lambda new, old, change: -1 / old,
+    lambda new, old, change: 0,
+)
+# The normal score of a probability, from its logarithm.
+NormalScore: Any = _special("NormalScore", lambda t: Probit(exp(t)), lambda t: 1 / Mills(NormalScore(t)))
+# c exp(z), which is finite for a small c even where exp(z) is not. It is put in after differentiation.
+TimesExp: Any = _special("TimesExp", lambda c, z: c * exp(z))
 
 
 class _KeepsSign(Special):

@@ -1,6 +1,6 @@
 """A model's derivation to its kernel: stable expressions for every value that emitted code computes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, permutations
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from derive.lowering.rules.products import zero_times_overflow
 from derive.lowering.rules.sums import close_exponentials
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
-from derive.symbolic.intervals import DOMAINS, REAL
+from derive.symbolic.intervals import DOMAINS, REAL, Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -54,7 +54,15 @@ def link_symbol(parameter: Parameter) -> sp.Symbol:
     return sp.Symbol(f"<{parameter.link} {parameter.name}>", real=True)
 
 
-class _Lowering:
+def finished(expr: sp.Expr, signs: Signs, fixed: Collection[sp.Symbol]) -> sp.Expr:
+    """Apply the rules whose results must not be differentiated."""
+    at = Context(signs, [close_exponentials, zero_times_overflow], fixed=fixed)
+    return sharing_results(at.rewrite(plain_signs(expr)))
+
+
+class RowLowering:
+    """Writes a derivation's expressions for one row in stable form."""
+
     def __init__(self, derivation: ModelDerivation) -> None:
         spec = derivation.spec
         self.derivation, self.y = derivation, spec.y
@@ -87,8 +95,7 @@ class _Lowering:
         return sp.Piecewise((success, sp.Eq(self.y, 1)), (failure, True))
 
     def finished(self, expr: sp.Expr) -> sp.Expr:
-        at = Context(self.signs, [close_exponentials, zero_times_overflow], fixed=self.fixed)
-        return sharing_results(at.rewrite(plain_signs(expr)))
+        return finished(expr, self.signs, self.fixed)
 
     def derivatives(self, value: sp.Expr, variables: Sequence[sp.Symbol], order: int = 2) -> Derivatives:
         first = {x: derivative(value, x) for x in variables}
@@ -122,7 +129,7 @@ def _censored(own: sp.Expr, other: sp.Expr) -> sp.Expr:
 
 def lower_model(derivation: ModelDerivation) -> ModelKernel:
     """Rewrite the loss into its stable form, and only then differentiate it."""
-    spec, lowering = derivation.spec, _Lowering(derivation)
+    spec, lowering = derivation.spec, RowLowering(derivation)
     natural = {
         p: fn.Natural(link_symbol(p)) if p.link == "log" else INVERSE_LINKS[p.link](link_symbol(p))
         for p in spec.estimated

@@ -57,6 +57,8 @@ NUMPY_NAMES = {
     "Expm1Over": "expm1_over",
     "BetaAbove": "special.betaincc",
     "LogRatio": "log_ratio",
+    "NormalScore": "special.ndtri_exp",
+    "TimesExp": "times_exp",
     "Log1p": "np.log1p",
     "Expm1": "np.expm1",
     "Side": "side_of",

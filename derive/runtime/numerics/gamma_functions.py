@@ -18,17 +18,21 @@ _TRIGAMMA_IS_RECIPROCAL = 1e20  # from here on, trigamma(a) is 1/a to the last d
 _RISE_IS_LEADING_TERM = 1e100  # from here on the rise is -k / a**2, which is soon to underflow
 
 
-def trigamma(a: Values) -> Values:
-    """Return the second derivative of loggamma. This is several times faster than SciPy's polygamma.
-
-    The recurrence trigamma(a) = 1/a**2 + trigamma(a + 1) leads to the asymptotic series, and the reflection
-    formula serves below 0.
-    """
+def _trigamma_above_zero(a: Values) -> Values:
+    """Step up to the asymptotic series, by the recurrence trigamma(a) = 1/a**2 + trigamma(a + 1)."""
     inverse = 1.0 / (a + _TRIGAMMA_SHIFT)
     series = np.polyval(_BERNOULLI[::-1], inverse**2)
     shifted = inverse * (1 + inverse * (0.5 + inverse * series))
-    value = shifted + sum(1 / np.square(a + k) for k in range(_TRIGAMMA_SHIFT))
-    return lazy_where(value, a < 0, lambda a: (np.pi / np.sin(np.pi * a)) ** 2 - trigamma(1 - a), a)
+    return shifted + sum(1 / np.square(a + k) for k in range(_TRIGAMMA_SHIFT))
+
+
+def trigamma(a: Values) -> Values:
+    """Return the second derivative of loggamma. This is several times faster than SciPy's polygamma."""
+
+    def reflected(a: Values) -> Values:
+        return (np.pi / np.sin(np.pi * a)) ** 2 - _trigamma_above_zero(1 - a)
+
+    return lazy_where(_trigamma_above_zero(a), a < 0, reflected, a)
 
 
 def scaled_trigamma(a: Values) -> Values:
@@ -45,10 +49,10 @@ def log_rising(a: Values, k: Values) -> Values:
     """Return loggamma(a + k) - loggamma(a)."""
 
     def stirling(a: Values, k: Values) -> Values:
-        series = sum(
-            b / (2 * j * (2 * j - 1)) * _power_rise(a, k, 2 * j - 1) for j, b in enumerate(_BERNOULLI, 1)
-        )
-        return (a - 0.5) * np.log1p(k / a) - k + k * np.log(a + k) + series
+        series = [b / (2 * j * (2 * j - 1)) for j, b in enumerate(_BERNOULLI, 1)][::-1]
+        end = a + k
+        remainder = np.polyval(series, (1 / end) ** 2) / end - np.polyval(series, (1 / a) ** 2) / a
+        return (a - 0.5) * np.log1p(k / a) - k + k * np.log(end) + remainder
 
     plain = special.gammaln(a + k) - special.gammaln(a)
     return lazy_where(plain, np.minimum(a, a + k) > _STIRLING_FROM, stirling, a, k)
@@ -58,8 +62,10 @@ def digamma_rise(a: Values, k: Values) -> Values:
     """Return digamma(a + k) - digamma(a)."""
 
     def stirling(a: Values, k: Values) -> Values:
-        series = sum(b / (2 * j) * _power_rise(a, k, 2 * j) for j, b in enumerate(_BERNOULLI, 1))
-        return np.log1p(k / a) - _power_rise(a, k, 1) / 2 - series
+        series = [0.0, *(b / (2 * j) for j, b in enumerate(_BERNOULLI, 1))][::-1]
+        ratio, end = k / a, a + k
+        remainder = np.polyval(series, (1 / end) ** 2) - np.polyval(series, (1 / a) ** 2)
+        return np.log1p(ratio) + ratio / (2 * end) - remainder
 
     plain = special.digamma(a + k) - special.digamma(a)
     return lazy_where(plain, np.minimum(a, a + k) > _STIRLING_FROM, stirling, a, k)

@@ -1,6 +1,10 @@
 """Functions that keep their accuracy where the plain formula overflows or cancels.
 
 Each works on numbers and arrays alike. The caller silences NumPy's floating-point warnings.
+
+These definitions, and those of gamma_functions.py, are also ported to PyTorch and JAX, name by name
+(derive/emit/autodiff/porting.py). So they neither branch on values nor call themselves, and the first
+argument of each call is an array. A threshold that depends on the precision has a second value there.
 """
 
 from __future__ import annotations
@@ -49,6 +53,12 @@ def expit(z: Values) -> Values:
     return 1.0 / (1.0 + np.exp(-z))
 
 
+def times_exp(c: Values, z: Values) -> Values:
+    """Return c * exp(z), which may be finite where exp(z) is not."""
+    root = np.exp(z / 2)
+    return c * root * root
+
+
 def log_softplus(z: Values) -> Values:
     """Return log(log(1 + exp(z)))."""
     return np.where(z < -_EXP_NEGLIGIBLE, z, np.log(softplus(z)))
@@ -68,7 +78,7 @@ def log_cosh(z: Values) -> Values:
 
 def atan_tail(z: Values) -> Values:
     """Return pi/2 + atan(z)."""
-    return np.arctan2(1.0, -z)
+    return np.arctan2(np.ones_like(z), -z)
 
 
 def log_atan_exp(z: Values) -> Values:
@@ -83,7 +93,7 @@ def atan_exp_slope(z: Values) -> Values:
 
 def side_of(z: Values) -> Values:
     """Return -1 below zero, and otherwise 1."""
-    return np.where(z < 0, -1.0, 1.0)
+    return np.where(z < 0, -1.0, np.ones_like(z))
 
 
 def log_or_zero(z: Values) -> Values:
@@ -153,7 +163,7 @@ def x_minus_log1p(z: Values) -> Values:
 def pow1pm1(z: Values, k: Values) -> Values:
     """Return (1 + z)**k - 1."""
     if isinstance(k, int) and k > 0:  # where 1 + z may be negative
-        return z * np.polyval(np.ones(k), 1 + z)
+        return z * np.polyval([1.0] * k, 1 + z)
     return np.expm1(k * np.log1p(z))
 
 

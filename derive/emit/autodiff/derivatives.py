@@ -1,0 +1,60 @@
+"""A function and its derivatives as Python functions, with the table that leads from each to its own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sympy as sp
+
+from derive.emit.autodiff.printer import TensorPrinter
+from derive.emit.code.names import as_settled
+from derive.emit.code.statements import Writer
+from derive.lowering.elementwise import HIGHEST_ORDER, Elementwise
+
+
+@dataclass(frozen=True)
+class Written:
+    """One emitted function."""
+
+    name: str
+    arguments: list[str]
+    lines: list[str]
+    derivatives: list[str]  # a function for each argument, "None" for a discrete one; empty at the last order
+
+
+def _lines(expr: sp.Expr, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]) -> list[str]:
+    if expr.is_number:
+        return [f"return {target(names).tensor(expr, sp.Tuple(next(iter(names))))}"]
+    writer = Writer([expr], names, names, target=target)
+    result = writer.expression(expr, wrap=True)
+    return [*writer.take_lines(), *f"return {result}".split("\n")]
+
+
+def refuse_missing_functions(function: Elementwise, target: type[TensorPrinter]) -> None:
+    """Name what the library lacks. This comes first, since such a function may have no derivative either."""
+    _lines(function.value, {argument: "x" for argument in function.arguments}, target)
+
+
+def written_functions(
+    name: str, function: Elementwise, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]
+) -> list[Written]:
+    """Return the function, then its derivatives. Those that are equal are written once."""
+    names = {argument: names[argument] for argument in function.arguments}
+    arguments, derivatives = list(names.values()), function.derivatives()
+    called: dict[sp.Expr, str] = {}
+    first_key: dict[sp.Expr, tuple[int, ...]] = {}
+    for key, expr in derivatives.items():
+        if expr not in called:
+            wanted = "_".join(["", name, *(f"d{as_settled(arguments[i])}" for i in key)])
+            called[expr] = f"{wanted}_{len(called)}" if wanted in called.values() else wanted
+            first_key[expr] = key
+
+    def next_order(key: tuple[int, ...]) -> list[str]:
+        if len(key) == HIGHEST_ORDER:
+            return []
+        keys = [tuple(sorted((*key, i))) for i in range(len(arguments))]
+        return [called[derivatives[key]] if key in derivatives else "None" for key in keys]
+
+    return [
+        Written(called[expr], arguments, _lines(expr, names, target), next_order(key))
+        for expr, key in first_key.items()
+    ]

@@ -1,0 +1,60 @@
+"""What each library calls the NumPy and SciPy functions that it has. All else is substituted or refused."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from derive.emit.code.header import Import
+
+_SAME_NAME = (
+    *("exp", "expm1", "log", "log1p", "logaddexp", "sqrt", "square", "abs", "sign", "copysign"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "arctan2"),
+    *("arcsinh", "arccosh", "arctanh", "where", "clip", "isinf", "logical_not"),
+    *("ones_like", "full_like", "pi", "e", "inf", "nan"),
+)
+# Not ndtr, which PyTorch rounds to 0 from z = -6, nor erfcx and log_ndtr: JAX's lose all or most of their
+# digits over short ranges, and PyTorch's are slow.
+_SAME_SPECIAL = ("erf", "erfc", "erfinv", "gammaln", "digamma", "polygamma", "ndtri", "xlogy", "gammaincc")
+
+
+@dataclass(frozen=True)
+class Library:
+    style: str
+    title: str
+    array: str  # the type, in annotations
+    names: Mapping[str, str]  # by the name in NumPy code; a bare one replaces a function of the runtime
+    imports: Mapping[str, Import]  # by the name that each binds
+
+
+TORCH = Library(
+    style="torch",
+    title="PyTorch",
+    array="Tensor",
+    names={
+        **{f"np.{name}": f"torch.{name}" for name in _SAME_NAME},
+        **{f"special.{name}": f"torch.special.{name}" for name in _SAME_SPECIAL},
+        "np.maximum": "torch.clamp_min",  # which takes a number or a tensor
+        "np.minimum": "torch.clamp_max",
+        "expit": "torch.sigmoid",
+        "gamma_cdf": "torch.special.gammainc",
+    },
+    imports={"torch": ("torch", None), "Tensor": ("torch", "Tensor")},
+)
+JAX = Library(
+    style="jax",
+    title="JAX",
+    array="Array",
+    names={
+        **{f"np.{name}": f"jnp.{name}" for name in (*_SAME_NAME, "maximum", "minimum")},
+        **{f"special.{name}": f"special.{name}" for name in (*_SAME_SPECIAL, "betainc")},
+        "gamma_cdf": "special.gammainc",
+    },
+    imports={
+        "jax": ("jax", None),
+        "jnp": ("jax.numpy as jnp", None),
+        "special": ("jax.scipy", "special"),
+        "Array": ("jax", "Array"),
+        "ArrayLike": ("jax.typing", "ArrayLike"),
+        "SymbolicZero": ("jax.custom_derivatives", "SymbolicZero"),
+    },
+)
+LIBRARIES = {library.style: library for library in (TORCH, JAX)}

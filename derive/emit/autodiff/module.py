@@ -1,0 +1,150 @@
+"""A model or a transform to the source of its file for PyTorch or JAX."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.autodiff.derivatives import refuse_missing_functions, written_functions
+from derive.emit.autodiff.libraries import LIBRARIES, Library
+from derive.emit.autodiff.porting import ported_definitions
+from derive.emit.autodiff.printer import printer_for
+from derive.emit.code.header import Import, assemble
+from derive.emit.code.model import citation
+from derive.emit.code.names import placeholder, settle_names
+from derive.emit.code.scopes import defined_names, global_names
+from derive.emit.code.statements import function_body
+from derive.emit.templates import render
+from derive.errors import SpecError
+from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_normalizing_map
+from derive.lowering.model import ModelKernel, link_symbol
+from derive.spec.types import Column, Parameter, Spec
+from derive.symbolic.links import ETA
+from derive.symbolic.transform import TransformDerivation
+
+_STANDARD_IMPORTS: dict[str, Import] = {
+    "math": ("math", None),
+    "Any": ("typing", "Any"),
+    "partial": ("functools", "partial"),
+    **{name: ("collections.abc", name) for name in ("Callable", "Sequence")},
+}
+_EXPORTS = {"loss", "inverse_link", "Loss", "transform", "inverse", "log_jacobian"}
+_START_OFF_ZERO = 0.1  # for a parameter by which the loss divides
+
+
+@dataclass(frozen=True)
+class Public:
+    """A function that users call."""
+
+    name: str
+    summary: str
+    positional: list[str]
+    keywords: Mapping[str, float | None]  # with their defaults
+    conditions: list[str]  # outside which the result is NaN
+
+
+def _in_support(column: Column, names: Mapping[sp.Symbol, str], closed: bool) -> list[str]:
+    name, support = names[column.symbol], column.support
+    if support.outcomes:
+        return [f"({name} == {support.low}) | ({name} == {support.high})"]
+    above, below = (">=", "<=") if closed else (">", "<")
+    ends = ((above, support.low), (below, support.high))
+    return [f"{name} {relation} {names.get(end) or float(end)}" for relation, end in ends if end.is_finite]
+
+
+def _in_domain(parameters: Sequence[Parameter]) -> list[str]:
+    """The ends count as inside, since a network's output may round to one."""
+    bounds = {"real": [], "positive": [">= 0"], "unit": [">= 0", "<= 1"]}
+    return [f"{placeholder(p)} {bound}" for p in parameters for bound in bounds[p.domain]]
+
+
+def _defaults(parameters: Sequence[Parameter]) -> dict[str, float | None]:
+    return {placeholder(p): None if p.value is None else float(p.value) for p in parameters}
+
+
+def _source(
+    library: Library,
+    spec: Spec,
+    functions: Mapping[str, Elementwise],
+    names: Mapping[sp.Symbol, str],
+    **context: Any,
+) -> str:
+    """Render the file, add the stable functions that it calls, and write its imports."""
+    target = printer_for(library.style)
+    for function in functions.values():
+        refuse_missing_functions(function, target)
+    written = [w for name, f in functions.items() for w in written_functions(name, f, names, target)]
+    context |= {"library": library, "title": spec.title, "toml": spec.toml, "functions": written}
+    template = f"python/autodiff/{library.style}.py.jinja"
+    stable = ported_definitions(global_names(render(template, stable="", **context)), library)
+    source = settle_names(render(template, stable=stable, **context))
+    lines, tree = source.split("\n"), ast.parse(source)
+    known = {**_STANDARD_IMPORTS, **library.imports}
+    imports = [known[name] for name in global_names(source) if name in known]
+    exports = _EXPORTS.intersection(name for statement in tree.body for name in defined_names(statement))
+    end = tree.body[0].end_lineno
+    return assemble("\n".join(lines[:end]), imports, exports, "\n".join(lines[end:]))
+
+
+def _estimated(kernel: ModelKernel, library: Library) -> list[dict[str, Any]]:
+    """Return how `Loss` holds each estimated parameter: on its link scale, and at first 0."""
+    held = []
+    for parameter, natural in kernel.natural.items():
+        attribute, variable = f"{parameter.link}_{parameter.name}", link_symbol(parameter)
+        value = function_body([natural], {variable: f"self.{attribute}"}, target=printer_for(library.style))
+        at_zero = kernel.derivation.loss.xreplace({parameter.symbol: natural.xreplace({variable: sp.S.Zero})})
+        start = _START_OFF_ZERO if at_zero.has(sp.nan, sp.zoo) else 0.0
+        held.append(
+            {"keyword": parameter.keyword, "attribute": attribute, "value": value.results[0], "start": start}
+        )
+    return held
+
+
+def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) -> str:
+    """Return the file that holds `loss` and `inverse_link`."""
+    library, spec = LIBRARIES[style], kernel.derivation.spec
+    names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in spec.keywords}}
+    conditions = [test for column in spec.data for test in _in_support(column, names, column.closed)]
+    whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
+    public = [
+        Public(
+            "loss",
+            f"Return each element's {whole}{citation(equations, 'loss')}",
+            ["y", "eta"],
+            _defaults(spec.parameters) | dict.fromkeys(map(placeholder, spec.columns)),
+            conditions + _in_domain(spec.parameters),
+        ),
+        Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, []),
+    ]
+    link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
+    return _source(
+        library,
+        spec,
+        lower_loss(kernel),
+        names,
+        summary=f"A loss for {library.title}. A network's output eta gives {spec.predicts.name}{link}.",
+        public=public,
+        module={"keywords": [k.keyword for k in spec.keywords], "estimated": _estimated(kernel, library)},
+    )
+
+
+def transform_source(style: str, derivation: TransformDerivation, equations: Mapping[str, int]) -> str:
+    """Return the file that holds `transform`, `inverse` and `log_jacobian`."""
+    library, spec = LIBRARIES[style], derivation.spec
+    if not derivation.closed_inverse:
+        problem = f"the {style} style needs a density whose CDF and inverse are in closed form"
+        raise SpecError(f"{problem}. {derivation.method}", hint="use the standalone style")
+    names = {spec.x: "x", SCORE: "z", **{p.symbol: placeholder(p) for p in spec.parameters}}
+    keywords, in_domain = _defaults(spec.parameters), _in_domain(spec.parameters)
+    in_support = _in_support(spec.feature, names, closed=True) + in_domain
+    cite = {label: citation(equations, label) for label in ("transform", "inverse", "slope")}
+    public = [
+        Public("transform", f"Return z = Phi^-1(F(x)){cite['transform']}", ["x"], keywords, in_support),
+        Public("inverse", f"Return x = F^-1(Phi(z)){cite['inverse']}", ["z"], keywords, in_domain),
+        Public("log_jacobian", f"Return log dz/dx{cite['slope']}", ["x"], keywords, in_support),
+    ]
+    summary = f"A transform for {library.title}, which takes a feature with this density to N(0, 1)."
+    functions = lower_normalizing_map(derivation)
+    return _source(library, spec, functions, names, summary=summary, public=public, module=None)

@@ -1,0 +1,119 @@
+"""A loss or a transform as functions of tensors, for a library that applies the chain rule itself.
+
+Such a library may ask for a derivative in any argument, on its natural scale, and in single precision.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import sympy as sp
+
+from derive.lowering import functions as fn
+from derive.lowering.context import Context
+from derive.lowering.model import ModelKernel, RowLowering, finished
+from derive.lowering.rewrite import stabilize, stable_log
+from derive.lowering.rules.factoring import plain_signs, tidy
+from derive.lowering.transform import lower_transform
+from derive.spec.functions import Phi
+from derive.symbolic.calculus import derivative
+from derive.symbolic.distribution.functions import Probit
+from derive.symbolic.intervals import REAL, Signs
+from derive.symbolic.links import ETA
+from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
+
+SCORE = sp.Symbol("<z>", real=True)
+HIGHEST_ORDER = 2
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """A stable expression in some arguments."""
+
+    value: sp.Expr
+    arguments: tuple[sp.Symbol, ...]
+    signs: Signs
+    fixed: frozenset[sp.Symbol] = frozenset()  # as the rewrite rules take it
+    discrete: frozenset[sp.Symbol] = frozenset()  # the arguments in which there is no derivative
+    data: frozenset[sp.Symbol] = frozenset()  # the arguments that may be of any size
+
+    def derivatives(self) -> Mapping[tuple[int, ...], sp.Expr]:
+        """Return the value and its derivatives, by the sorted positions of the arguments that they are in."""
+        variables = [i for i, argument in enumerate(self.arguments) if argument not in self.discrete]
+        raw: dict[tuple[int, ...], sp.Expr] = {(): self.value}
+        stable = dict(raw)
+        for order in range(1, HIGHEST_ORDER + 1):
+            for key in combinations_with_replacement(variables, order):
+                raw[key] = derivative(raw[key[:-1]], self.arguments[key[-1]])
+                stable[key] = stabilize(tidy(raw[key], self.signs), self.signs, self.fixed)
+        narrow = Context(self.signs, [_data_times_exponential], fixed=self.data)
+        return {key: narrow.rewrite(finished(expr, self.signs, self.fixed)) for key, expr in stable.items()}
+
+
+def _data_times_exponential(expr: sp.Expr, at: Context) -> sp.Expr | None:
+    """Keep y exp(z) finite for a small y. In single precision, exp alone overflows from z = 89."""
+    if not expr.is_Mul:
+        return None
+    growing = [factor for factor in expr.args if isinstance(factor, sp.exp) and at.overflows(factor)]
+    data = [factor for factor in expr.args if factor.free_symbols and not at.moves(factor)]
+    if len(growing) != 1 or not data:
+        return None
+    others = [factor for factor in expr.args if factor not in (*growing, *data)]
+    return sp.Mul(*others, fn.TimesExp(sp.Mul(*data), growing[0].args[0]))
+
+
+def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
+    """Return `loss`, in y, eta, the parameters and the other data, and `inverse_link`."""
+    derivation, spec = kernel.derivation, kernel.derivation.spec
+    lowering = RowLowering(derivation)
+    loss = Elementwise(
+        value=lowering.row(derivation.formula, {}, derivation.likelihood),
+        arguments=(spec.y, ETA, *(keyword.symbol for keyword in spec.keywords)),
+        signs=lowering.signs,
+        fixed=frozenset(lowering.fixed),
+        discrete=frozenset(column.symbol for column in spec.data if column.support.discrete),
+        data=spec.per_row,
+    )
+    return {"loss": loss, "inverse_link": Elementwise(kernel.prediction, (ETA,), lowering.signs)}
+
+
+def _normal_score(log_tail: sp.Expr) -> sp.Expr:
+    return log_tail.args[0] if isinstance(log_tail, fn.LogPhi) else fn.NormalScore(log_tail)
+
+
+def _inverse(quantiles: Mapping[str, sp.Expr], signs: Signs) -> sp.Expr:
+    """Return x at the score z, from the smaller tail."""
+
+    def of_score(quantile: sp.Expr) -> sp.Expr:
+        quantile = quantile.xreplace({BELOW: Phi(SCORE), ABOVE: Phi(-SCORE)})
+        quantile = quantile.replace(Probit, lambda u: u.args[0] if isinstance(u, Phi) else Probit(u))
+        return stabilize(quantile.replace(fn.Log1p, lambda u: sp.log(1 + u)), signs)
+
+    lower, upper = of_score(quantiles["quantile"]), of_score(quantiles["upper_quantile"])
+    return sp.Piecewise((lower, SCORE < 0), (upper, True))
+
+
+def lower_normalizing_map(derivation: TransformDerivation) -> dict[str, Elementwise]:
+    """Return `transform`, `inverse` and `log_jacobian`, for a density whose quantiles have closed forms."""
+    spec, kernel = derivation.spec, lower_transform(derivation)
+    signs = derivation.signs.given({SCORE: REAL})
+    functions = {name: expr.xreplace(kernel.distances) for name, expr in kernel.functions.items()}
+    log_density, log_cdf, log_survival = (functions[f"log_{name}"] for name in ("density", "cdf", "survival"))
+    lower, upper = _normal_score(log_cdf), -_normal_score(log_survival)
+    if not lower.has(fn.NormalScore):  # Phi and its inverse have cancelled
+        score, log_slope = lower, stable_log(derivative(lower, spec.x), signs)
+    else:
+        # f / phi(z) is (f / tail) / (phi(z) / tail), and neither ratio is tiny where the tail is.
+        below_median = sp.Lt(log_cdf, -sp.log(2), evaluate=False)
+        score = sp.Piecewise((lower, below_median), (upper, True), evaluate=False)
+        log_slope = sp.Piecewise(
+            (plain_signs(log_density - log_cdf) - fn.LogMills(lower), below_median),
+            (plain_signs(log_density - log_survival) - fn.LogMills(-upper), True),
+            evaluate=False,
+        )
+    parameters = [parameter.symbol for parameter in spec.parameters]
+    return {
+        "transform": Elementwise(score, (spec.x, *parameters), signs),
+        "inverse": Elementwise(_inverse(functions, signs), (SCORE, *parameters), signs),
+        "log_jacobian": Elementwise(log_slope, (spec.x, *parameters), signs),
+    }

@@ -1,0 +1,192 @@
+"""A file for PyTorch or JAX against mpmath: values, and the derivatives that the library itself returns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations_with_replacement
+from types import ModuleType
+from typing import Any
+
+import mpmath
+import numpy as np
+import sympy as sp
+from mpmath import mpf
+
+from derive.runtime.arrays import Matrix
+from derive.symbolic.model import ModelDerivation
+from derive.symbolic.probes import number_at, trial_points, trial_values
+from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
+from derive.verify.findings import Finding
+from derive.verify.oracle import differences, named_values, row_loss
+
+TOLERANCES = {"float32": (1e-4, 1e-6), "float64": (1e-8, 1e-12)}  # relative, and absolute
+_ETAS = (1e-3, 0.13, 0.75, 1.9, 4.3, 9.2, 17.3, 40.0, 63.0, 87.0, 100.0)  # each with both signs
+_SCORES = (-4.6, -1.9, -0.3, 0.2, 1.3, 4.6)  # further out, float32 cannot tell x from a finite end
+_DIGITS = (110, 220, 450, 900)  # a truth is settled once it is the same at two of these
+_SETTLED = 1e-11  # relative
+_NEGLIGIBLE = 1e-15  # a difference far below every absolute tolerance
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One emitted function, with the points at which to try it."""
+
+    name: str
+    arguments: list[str]  # those after the positional ones are passed by keyword
+    positional: int
+    variables: list[int]  # the positions of the arguments in which it has derivatives
+    points: Matrix  # (points, arguments), exact in float32, so that one truth serves both precisions
+    truth: Callable[[list[mpf]], mpf]
+
+    def call(self, module: ModuleType, *values: Any) -> Any:
+        keywords = dict(zip(self.arguments[self.positional :], values[self.positional :], strict=True))
+        return getattr(module, self.name)(*values[: self.positional], **keywords)
+
+    def labels(self) -> list[str]:
+        names = [self.arguments[i] for i in self.variables]
+        pairs = combinations_with_replacement(names, 2)
+        return ["value", *(f"d/d {v}" for v in names), *(f"d2/d {u} d {v}" for u, v in pairs)]
+
+
+def _in_single(points: Sequence[Sequence[Any]]) -> Matrix:
+    return np.array(points, dtype=float).astype(np.float32).astype(float)
+
+
+def _loss_subject(derivation: ModelDerivation) -> Subject:
+    spec = derivation.spec
+    etas = [side * eta for eta in _ETAS for side in (1, -1)]
+    if spec.predicts.link == "identity" and spec.predicts.domain != "real":
+        etas = [eta if spec.predicts.domain == "positive" else 1 / (1 + eta) for eta in _ETAS]
+    points = [[p[spec.y], eta, *(p[k.symbol] for k in spec.keywords)] for p in trial_points(spec) for eta in etas]
+    # The oracle takes a setting on its natural scale, which is how `loss` takes every parameter.
+    natural = replace(spec, parameters=tuple(replace(p, value=sp.S.One) for p in spec.parameters))
+
+    def truth(values: list[mpf]) -> mpf:
+        y, eta, *others = values
+        count = len(spec.parameters)
+        row = {"y": y, **{c.name: value for c, value in zip(spec.columns, others[count:], strict=True)}}
+        return row_loss(derivation, "exact", named_values(natural, row, eta, others[:count]))
+
+    arguments = ["y", "eta", *(keyword.keyword for keyword in spec.keywords)]
+    discrete = {column.keyword for column in spec.data if column.support.discrete}
+    variables = [i for i, name in enumerate(arguments) if name not in discrete]
+    return Subject("loss", arguments, 2, variables, _in_single(points), truth)
+
+
+def _transform_subjects(derivation: TransformDerivation) -> Iterator[Subject]:
+    """The closed forms serve as the truth, since `check_transform` holds them against the typed density."""
+    spec = derivation.spec
+    symbols = [parameter.symbol for parameter in spec.parameters]
+
+    def at(expr: sp.Expr, variable: sp.Symbol, values: Sequence[Any]) -> mpf:
+        point = {s: sp.Float(v, mpmath.mp.dps) for s, v in zip((variable, *symbols), values, strict=True)}
+        value = number_at(expr, point, mpmath.mp.dps)
+        return mpf(value) if value.is_finite else mpmath.nan
+
+    def transform(values: list[mpf]) -> mpf:
+        below = at(derivation.cdf, spec.x, values)
+        return mpmath.sqrt(2) * mpmath.erfinv(2 * below - 1) if 0 < below < 1 else mpmath.nan
+
+    def log_jacobian(values: list[mpf]) -> mpf:
+        density = at(derivation.density, spec.x, values)
+        return mpmath.log(density / mpmath.npdf(transform(values))) if density > 0 else mpmath.nan
+
+    def inverse(values: list[mpf]) -> mpf:
+        z, *others = values
+        quantile, tail = (derivation.quantile, BELOW) if z < 0 else (derivation.upper_quantile, ABOVE)
+        return at(quantile, tail, [mpmath.ncdf(-abs(z)), *others])
+
+    trials = [[float(trial[symbol]) for symbol in symbols] for trial in trial_values(spec.parameters)]
+    scores = _in_single([[z, *trial] for trial in trials for z in _SCORES])
+    features = _in_single([[inverse(list(point)), *point[1:]] for point in scores])
+    keywords, variables = [p.keyword for p in spec.parameters], list(range(1 + len(symbols)))
+    yield Subject("transform", ["x", *keywords], 1, variables, features, transform)
+    yield Subject("inverse", ["z", *keywords], 1, variables, scores, inverse)
+    yield Subject("log_jacobian", ["x", *keywords], 1, variables, features, log_jacobian)
+
+
+def _truths_at(subject: Subject, point: Sequence[float]) -> list[float]:
+    """Return the true value and derivatives, or NaN where no precision settles one."""
+
+    def moved(variables: list[mpf]) -> mpf:
+        values = dict(enumerate(map(mpf, point))) | dict(zip(subject.variables, variables, strict=True))
+        return subject.truth(list(values.values()))
+
+    previous = [mpmath.nan] * len(subject.labels())
+    for digits in _DIGITS:
+        with mpmath.workdps(digits):
+            truths = differences(moved, [point[i] for i in subject.variables])
+        settled = [abs(a - b) <= _SETTLED * abs(a) + _NEGLIGIBLE for a, b in zip(truths, previous, strict=True)]
+        if all(settled):
+            break
+        previous = truths
+    # Beside a value that overflows by far, a small derivative is lost at every precision alike.
+    resolved = settled[0] and abs(truths[0]) < np.finfo(float).max
+    return [float(t) if done and resolved else np.nan for t, done in zip(truths, settled, strict=True)]
+
+
+def _by_torch(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:
+    torch = module.torch
+    columns = [torch.tensor(column, dtype=getattr(torch, dtype)) for column in subject.points.T]
+    variables = [columns[i].requires_grad_() for i in subject.variables]
+
+    def slope(value: Any, variable: Any) -> Any:
+        return torch.autograd.grad(value.sum(), variable, create_graph=True)[0]
+
+    value = subject.call(module, *columns)
+    first = [slope(value, variable) for variable in variables]
+    pairs = combinations_with_replacement(range(len(variables)), 2)
+    second = [slope(first[i], variables[j]) for i, j in pairs]
+    return [result.detach().numpy() for result in (value, *first, *second)]
+
+
+def _by_jax(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:
+    jax = module.jax
+
+    def derivatives(*point: Any) -> list[Any]:
+        value = partial(subject.call, module)
+        first = {i: jax.grad(value, i) for i in subject.variables}
+        second = [jax.grad(first[i], j) for i, j in combinations_with_replacement(subject.variables, 2)]
+        return [function(*point) for function in (value, *first.values(), *second)]
+
+    with jax.enable_x64(dtype == "float64"):
+        return [np.asarray(r) for r in jax.jit(jax.vmap(derivatives))(*subject.points.T.astype(dtype))]
+
+
+EVALUATORS = {"torch": _by_torch, "jax": _by_jax}
+
+
+def _finding(subject: Subject, dtype: str, values: Matrix, truths: Matrix) -> Finding:
+    """Compare wherever the truth fits the type. Both matrices are (points, value and derivatives)."""
+    relative, absolute = TOLERANCES[dtype]
+    fits = np.abs(truths) <= float(np.finfo(dtype).max)
+    with np.errstate(invalid="ignore"):
+        wrong = np.argwhere(fits & ~(np.abs(values - truths) <= relative * np.abs(truths) + absolute))
+    check, compared = f"{subject.name} in {dtype}", int(fits.sum())
+    if len(wrong):
+        row, column = wrong[np.argmin(wrong[:, 1])]
+        point = zip(subject.arguments, subject.points[row], strict=True)
+        place = ", ".join(f"{name} = {value:.6g}" for name, value in point)
+        example = f"{subject.labels()[column]} is {values[row, column]:.9g} at {place}"
+        detail = f"{len(wrong)} of {compared} values are off; {example}, and should be {truths[row, column]:.9g}"
+        return Finding(check, False, detail)
+    rest = "" if fits.all() else f" ({fits.size - compared} more overflow or are undefined)"
+    return Finding(check, compared > 0, f"{compared} values are within {relative:g} of mpmath{rest}")
+
+
+def with_truths(derivation: ModelDerivation | TransformDerivation) -> list[tuple[Subject, Matrix]]:
+    """Return each function to be checked, with its true values and derivatives. They serve any library."""
+    if isinstance(derivation, ModelDerivation):
+        subjects = [_loss_subject(derivation)]
+    else:
+        subjects = list(_transform_subjects(derivation))
+    return [(s, np.array([_truths_at(s, point) for point in s.points])) for s in subjects]
+
+
+def check_autodiff(subjects: Sequence[tuple[Subject, Matrix]], style: str, module: ModuleType) -> list[Finding]:
+    """Compare every value, first and second derivative, in single and in double precision."""
+    return [
+        _finding(subject, dtype, np.array(EVALUATORS[style](module, subject, dtype), dtype=float).T, truths)
+        for subject, truths in subjects
+        for dtype in TOLERANCES
+    ]
