@@ -22,7 +22,8 @@ from derive.verify.oracle import differences, named_values, row_loss
 TOLERANCES = {"float32": (1e-4, 1e-6), "float64": (1e-8, 1e-12)}  # relative, and absolute
 _ETAS = (1e-3, 0.13, 0.75, 1.9, 4.3, 9.2, 17.3, 40.0, 63.0, 87.0, 100.0)  # each with both signs
 _SCORES = (-4.6, -1.9, -0.3, 0.2, 1.3, 4.6)  # further out, float32 cannot tell x from a finite end
-_DIGITS = (110, 220, 450, 900)  # a truth is settled once it is the same at two of these
+_DIGITS = (70, 100, 200, 450)  # a truth is settled once it is the same at two of these
+_DIGITS_LOST = 45  # in a second difference, to the square of the oracle's step
 _SETTLED = 1e-11  # relative
 _NEGLIGIBLE = 1e-15  # a difference far below every absolute tolerance
 
@@ -116,13 +117,15 @@ def _truths_at(subject: Subject, point: Sequence[float]) -> list[float]:
     for digits in _DIGITS:
         with mpmath.workdps(digits):
             truths = differences(moved, [point[i] for i in subject.variables])
-        settled = [abs(a - b) <= _SETTLED * abs(a) + _NEGLIGIBLE for a, b in zip(truths, previous, strict=True)]
+        noise = abs(truths[0]) * mpf(10) ** (_DIGITS_LOST - digits)
+        settled = [
+            abs(truth - before) + noise <= _SETTLED * abs(truth) + _NEGLIGIBLE
+            for truth, before in zip(truths, previous, strict=True)
+        ]
         if all(settled):
             break
         previous = truths
-    # Beside a value that overflows by far, a small derivative is lost at every precision alike.
-    resolved = settled[0] and abs(truths[0]) < np.finfo(float).max
-    return [float(t) if done and resolved else np.nan for t, done in zip(truths, settled, strict=True)]
+    return [float(t) if done and settled[0] else np.nan for t, done in zip(truths, settled, strict=True)]
 
 
 def _by_torch(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:
