@@ -18,11 +18,12 @@ from functools import cached_property
 from hashlib import sha256
 from types import ModuleType
 
+from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import Mathematics, style_named
-from derive.errors import AccuracyWarning
+from derive.errors import AccuracyWarning, require
 from derive.lowering.model import lower_model
 from derive.spec.loading import Source, faults_of, load
 from derive.spec.types import ModelSpec, Spec, TransformSpec
@@ -31,6 +32,7 @@ from derive.steps.outline import Steps
 from derive.steps.transform.density import transform_steps
 from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
+from derive.verify.autodiff import check_autodiff, with_truths
 from derive.verify.closed_forms import settle
 from derive.verify.findings import Finding
 from derive.verify.mass import check_mass
@@ -67,7 +69,10 @@ class Artifact:
 
     def module_in(self, style: str) -> ModuleType:
         """Return the module of one style. It cites no equations, so the derivation need not be written."""
-        return _run(self.spec.name, style_named(style).source(self.mathematics, {}))
+        source = style_named(style).source(self.mathematics, {})
+        if style in LIBRARIES:
+            require(style, extra=style)
+        return _run(self.spec.name, source)
 
     @property
     def explanation(self) -> Explanation:
@@ -166,7 +171,17 @@ def explain(spec: Source, symbols: Symbols = None) -> Explanation:
     return compile_spec(spec, symbols).explanation
 
 
-def check(spec: Source) -> list[Finding]:
-    """Hold the emitted code and every step of the derivation against the typed formula."""
+def check(spec: Source, style: str | None = None) -> list[Finding]:
+    """Hold the emitted code and every step of the derivation against the typed formula.
+
+    With the `style` "torch" or "jax", that library's file is checked too, in float32 and in float64.
+    """
+    if style not in (None, "standalone", "linked", *LIBRARIES):
+        raise ValueError(f"the style {style!r} has no check; choose from standalone, linked, torch, jax")
     artifact = compile_spec(spec)
-    return artifact.check_code(False) + check_steps(artifact.steps)
+    in_style = []
+    if style in LIBRARIES:
+        with faults_of(spec):
+            module = artifact.module_in(style)
+        in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
+    return artifact.check_code(False) + check_steps(artifact.steps) + in_style

@@ -161,8 +161,11 @@ def explain(
 
 @click.command()
 @click.argument("spec", required=False)
+@click.option(
+    "--style", metavar="STYLE", help="Also check the file for torch or jax, in float32 and float64."
+)
 @formula_options
-def check(spec: str | None, typed: dict[str, Any] | None) -> None:
+def check(spec: str | None, style: str | None, typed: dict[str, Any] | None) -> None:
     """Check the emitted code and the derivation.
 
     Both are held against high-precision values of the typed formula. Exits with 1 if a check fails.
@@ -170,11 +173,12 @@ def check(spec: str | None, typed: dict[str, Any] | None) -> None:
     \b
     Example:
       derive check probit
+      derive check student_t --style torch
       derive check --loss "log(cosh(e/c))" --param c=2
     """
     from derive import pipeline
 
-    findings = pipeline.check(one_spec(spec, typed))
+    findings = pipeline.check(one_spec(spec, typed), style)
     click.echo("\n".join(map(str, findings)))
     if not all(finding.passed for finding in findings):
         raise click.exceptions.Exit(1)

@@ -12,6 +12,7 @@ import numpy as np
 import sympy as sp
 from mpmath import mpf
 
+from derive.lowering.model import ModelKernel
 from derive.runtime.arrays import Matrix
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import number_at, trial_points, trial_values
@@ -58,7 +59,9 @@ def _loss_subject(derivation: ModelDerivation) -> Subject:
     etas = [side * eta for eta in _ETAS for side in (1, -1)]
     if spec.predicts.link == "identity" and spec.predicts.domain != "real":
         etas = [eta if spec.predicts.domain == "positive" else 1 / (1 + eta) for eta in _ETAS]
-    points = [[p[spec.y], eta, *(p[k.symbol] for k in spec.keywords)] for p in trial_points(spec) for eta in etas]
+    points = [
+        [p[spec.y], eta, *(p[k.symbol] for k in spec.keywords)] for p in trial_points(spec) for eta in etas
+    ]
     # The oracle takes a setting on its natural scale, which is how `loss` takes every parameter.
     natural = replace(spec, parameters=tuple(replace(p, value=sp.S.One) for p in spec.parameters))
 
@@ -171,22 +174,26 @@ def _finding(subject: Subject, dtype: str, values: Matrix, truths: Matrix) -> Fi
         point = zip(subject.arguments, subject.points[row], strict=True)
         place = ", ".join(f"{name} = {value:.6g}" for name, value in point)
         example = f"{subject.labels()[column]} is {values[row, column]:.9g} at {place}"
-        detail = f"{len(wrong)} of {compared} values are off; {example}, and should be {truths[row, column]:.9g}"
+        detail = (
+            f"{len(wrong)} of {compared} values are off; {example}, and should be {truths[row, column]:.9g}"
+        )
         return Finding(check, False, detail)
     rest = "" if fits.all() else f" ({fits.size - compared} more overflow or are undefined)"
     return Finding(check, compared > 0, f"{compared} values are within {relative:g} of mpmath{rest}")
 
 
-def with_truths(derivation: ModelDerivation | TransformDerivation) -> list[tuple[Subject, Matrix]]:
+def with_truths(mathematics: ModelKernel | TransformDerivation) -> list[tuple[Subject, Matrix]]:
     """Return each function to be checked, with its true values and derivatives. They serve any library."""
-    if isinstance(derivation, ModelDerivation):
-        subjects = [_loss_subject(derivation)]
+    if isinstance(mathematics, ModelKernel):
+        subjects = [_loss_subject(mathematics.derivation)]
     else:
-        subjects = list(_transform_subjects(derivation))
+        subjects = list(_transform_subjects(mathematics))
     return [(s, np.array([_truths_at(s, point) for point in s.points])) for s in subjects]
 
 
-def check_autodiff(subjects: Sequence[tuple[Subject, Matrix]], style: str, module: ModuleType) -> list[Finding]:
+def check_autodiff(
+    subjects: Sequence[tuple[Subject, Matrix]], style: str, module: ModuleType
+) -> list[Finding]:
     """Compare every value, first and second derivative, in single and in double precision."""
     return [
         _finding(subject, dtype, np.array(EVALUATORS[style](module, subject, dtype), dtype=float).T, truths)

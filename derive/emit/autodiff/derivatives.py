@@ -31,7 +31,7 @@ def _lines(expr: sp.Expr, names: Mapping[sp.Symbol, str], target: type[TensorPri
 
 def refuse_missing_functions(function: Elementwise, target: type[TensorPrinter]) -> None:
     """Name what the library lacks. This comes first, since such a function may have no derivative either."""
-    _lines(function.value, {argument: "x" for argument in function.arguments}, target)
+    _lines(function.value, dict.fromkeys(function.arguments, "x"), target)
 
 
 def written_functions(
