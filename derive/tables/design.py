@@ -16,6 +16,7 @@ from formulaic.parser import types as parsed
 from derive.tables.factors import Factor, State, as_categories, column_factor, columns_of, parse_factor
 from derive.tables.formula import Side
 from derive.tables.table import Table, listed, name_key
+from derive.tables.totals import refuse_totals
 from derive.tables.wording import option
 
 ARRAY_OFFSET = "<offset>"  # the column that an offset given as an array becomes
@@ -184,6 +185,11 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
                 f"{table.place(words.index[0], column)}: {words.iloc[0][:40]!r} is no plain number, like "
                 f"most of the column. Save it as bare numbers, or pass {option('categorical', [name])}"
             )
+        if isinstance(table.cells[column].dtype, pd.ArrowDtype) and table.cells[column].dtype.kind == "U":
+            advice = f"if it holds categories, pass {option('categorical', [name])}"
+            warnings.warn(
+                f"{table.source}: the text in column {name!r} is read as numbers; {advice}", stacklevel=2
+            )
         return "number"
     labels = table.labels(column)
     count = labels[labels != ""].nunique()
@@ -229,4 +235,5 @@ def complete_rows(
                     table.labels(column).unique() if column in categorical else design.levels.get(label, ())
                 )
                 labelled.setdefault(column, set()).update(real)
+    refuse_totals(table, numeric)
     return table.complete(numeric, labelled, drop_missing)

@@ -28,7 +28,9 @@ def as_table(source: Any, layout: Layout) -> Table:
         )
     cells = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
     header = tuple(map(str, frame.columns))
-    return Table("the table", header, cells, categories=declared_levels(cells), in_memory=True)
+    return Table(
+        "the table", header, cells, categories=declared_levels(cells), in_memory=True, row_labels=frame.index
+    )
 
 
 def _as_frame(source: Any) -> pd.DataFrame | None:
@@ -51,6 +53,10 @@ def _from_polars(series: Any) -> pd.Series:
     return pd.Series(series.to_numpy() if series.dtype.is_numeric() else series.to_list())
 
 
+def _is_reordered(index: pd.Index, own: pd.Index | None) -> bool:
+    return own is not None and not index.equals(own) and bool(index.isin(own).all() and own.isin(index).all())
+
+
 def with_array(table: Table, values: Any, label: str) -> tuple[Table, list[str]]:
     """Return the table with an array's columns after its own, and the names that they get.
 
@@ -63,6 +69,11 @@ def with_array(table: Table, values: Any, label: str) -> tuple[Table, list[str]]
         frame = pd.DataFrame(values if isinstance(values, pd.Series) else np.asarray(values))
     if len(frame) != len(table.cells):
         raise ValueError(f"{label} has {len(frame)} rows, but {table.source} has {len(table.cells)}")
+    if isinstance(values, pd.Series | pd.DataFrame) and _is_reordered(values.index, table.row_labels):
+        raise ValueError(
+            f"{label} has the index of the table in another order, but rows are matched by position. "
+            "Reorder it with .loc[table.index], or pass its .to_numpy()"
+        )
     first, width = len(table.header), frame.shape[1]
     names = [f"<{label}>"] if width == 1 else [f"<{label}[{j}]>" for j in range(width)]
     added = frame.set_axis(range(first, first + width), axis=1).set_axis(table.cells.index)

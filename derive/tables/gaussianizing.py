@@ -15,6 +15,7 @@ from derive.integrations.modules import transform_module
 from derive.runtime.transforms.base import FittedTransform
 from derive.tables.progress import progress_bar
 from derive.tables.table import Table, listed
+from derive.tables.totals import refuse_totals
 
 _NO_VALUE = ("", "nan")
 _ENDS = {"inf": np.inf, "-inf": -np.inf}  # the scores of the ends of a support
@@ -39,7 +40,7 @@ def fit_transforms(
 ) -> dict[int, MappedColumn]:
     """Fit and transform each column: with the module, or with the best method on held-out rows."""
     values = {column: _read_column(table, column, drop_missing, scores=False) for column in columns}
-    table.refuse_totals(columns)
+    refuse_totals(table, columns)
     mapped = {}
     with table.in_its_terms(), progress_bar("Transforming", iterable=values.items(), unit=" columns") as each:
         for column, x in each:

@@ -20,10 +20,6 @@ from derive.tables.wording import option
 TOP = 30  # rows in which to look for the header
 _SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 NO_VALUE = ("na", "n/a", "n.a.", "<na>", "nan", "null", *_SHEET_ERRORS)  # as a label, each may be a real one
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum|summe|gesamt|average|mean", re.IGNORECASE)
-_TOTAL_TOLERANCE = 1e-4  # relative, since a total and its parts may be saved rounded
-# A short or a narrow table may add up by chance, as 0, 1, 2, 3 does. Sums count from so many rows:
-_ROWS_FOR_ONE_SUM, _ROWS_FOR_SEVERAL_SUMS = 20, 6
 
 
 @dataclass(frozen=True)
@@ -96,6 +92,7 @@ class Table:
     layout: Layout = field(default_factory=Layout)
     categories: Mapping[int, list[str]] = field(default_factory=dict)  # declared so, with any order of levels
     in_memory: bool = False  # so it has no rows of titles or totals, and its text is meant as text
+    row_labels: pd.Index | None = None  # the index of a pandas DataFrame
     number_formats: pd.DataFrame = field(default_factory=pd.DataFrame)  # of a workbook's cells
     pandas_types: Mapping[int, Any] = field(default_factory=dict)  # what a Parquet file tells pandas
     spelling: Callable[[int], pd.Series] | None = None  # a text file's column, where `cells` has only floats
@@ -205,7 +202,6 @@ class Table:
 
         `labelled` gives for each column of categories the labels that are known to be real ones.
         """
-        self.refuse_totals(numeric)
         lacking = pd.Series(False, self.cells.index)
         for column in sorted(numeric):
             lacking |= self.unreadable(column, drop_missing)
@@ -268,25 +264,6 @@ class Table:
                 f"groups thousands, pass {option('decimal', ',')} {option('thousands', '.')} "
                 f"(and if not, {option('decimal', '.')})",
                 stacklevel=2,
-            )
-
-    def refuse_totals(self, numeric: Collection[int]) -> None:
-        """Refuse a last row that sums up the others, unless the user has said where the data end."""
-        if self.in_memory or self.layout.last_row is not None or len(self.cells) < 3 or not numeric:
-            return
-        columns = [self.numbers(column).to_numpy() for column in numeric]
-        sums = [(np.nansum(values[:-1]), values[-1]) for values in columns if abs(values[-1]) > 1]
-        fewest_rows = _ROWS_FOR_SEVERAL_SUMS if len(sums) > 1 else _ROWS_FOR_ONE_SUM
-        adds_up = sums and all(np.isclose(total, last, rtol=_TOTAL_TOLERANCE) for total, last in sums)
-        named = any(
-            _TOTAL.fullmatch(str(cell).strip()) and not (self.cells[column].iloc[:-1] == cell).any()
-            for column, cell in self.cells.iloc[-1].items()
-        )
-        if named or (adds_up and len(self.cells) >= fewest_rows):
-            before, last = self.cells.index[-2:].tolist()
-            raise ValueError(
-                f"{self.source}: row {last} looks like a row of totals. Pass {option('last_row', before)} "
-                f"to leave it out, or {option('last_row', last)} if it is data"
             )
 
     @contextmanager
