@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, column_names
+from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.saving.fit_format import FIT_FORMAT, read_fit_keys
 from derive.runtime.saving.schema import formula_keys
-from derive.runtime.summary import Estimate, summarize_fit
+from derive.runtime.summary import summarize_fit
 
 PREDICTION_BLOCK = 16384  # rows at a time, lest a float32 X be copied whole
 
@@ -72,7 +72,7 @@ class Fit(Predictor):
     has_offset: bool
     l1: float
     l2: float
-    n_obs: float  # the sum of the weights
+    n_obs: float  # the sum of frequency weights, or else the number of rows
 
     params: dict[str, float]  # every parameter that has one value: estimated, fixed or a setting
     params_se: dict[str, float] | None  # of the estimated ones
@@ -80,7 +80,7 @@ class Fit(Predictor):
     predictors: dict[str, Predictor]
     names: list[str]  # the intercept, the coefficients, then the other estimated parameters
     cov: Matrix | None
-    cov_type: str | None  # "classical", "observed", "robust", or at a kink "scores" or "kernel"
+    cov_type: str | None  # "classical", "observed", "robust", "HC1", "HC3", "cluster", "scores" or "kernel"
     cov_note: str  # the estimator in words, or why there is none
     df_resid: float | None  # the degrees of freedom of t intervals; None for normal ones
 
@@ -93,6 +93,8 @@ class Fit(Predictor):
     n_iter: int
     history: list[float]  # the objective after each iteration
     warnings: list[str] = field(default_factory=list)
+    weight_type: str = "frequency"
+    correction: Correction | None = None  # of the intervals, where few rows carry an estimate
 
     def predict(self, X: Any, *, offset: Any = None) -> Vector:
         """Return the regressed parameter for each row, which need not be the mean of y."""
@@ -116,15 +118,11 @@ class Fit(Predictor):
             raise ValueError(f"level must be strictly between 0 and 1, not {level}")
         if self.cov is None:
             raise ValueError(f"this fit has no standard errors: {self.cov_note}")
-        tail = (1 - level) / 2
-        quantile = special.ndtri(tail) if self.df_resid is None else special.stdtrit(self.df_resid, tail)
-        bounds = []
         with np.errstate(all="ignore"):
-            for value, se, parameter in self._estimates():
-                link = LINKS[self.params_link[parameter] if parameter else "identity"]
-                centre = link.link(value)
-                half = np.array([quantile, -quantile]) * se / link.slope(centre)
-                bounds.append(link.inverse(centre + half) if se != 0 else [value, value])
+            bounds = [
+                each.interval(level, self.params_link[each.parameter] if each.parameter else "identity")
+                for each in self._estimates()
+            ]
         return np.array(bounds).reshape(-1, 2)
 
     def summary(self) -> str:
@@ -152,13 +150,19 @@ class Fit(Predictor):
                 estimates += self.predictors[name]._coefficients(has_intercept=True)
             else:
                 estimates.append(Estimate(self.params[name], (self.params_se or {}).get(name, np.nan), name))
-        return estimates
+        if self.correction is None:
+            return [each._replace(df=self.df_resid or np.inf) for each in estimates]
+        parts = zip(
+            estimates, self.correction.df, self.correction.stretch, self.correction.shift, strict=True
+        )
+        return [each._replace(df=df, stretch=stretch, shift=shift) for each, df, stretch, shift in parts]
 
 
 def read_fit(text: str | bytes) -> Fit:
     """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
     saved = read_fit_keys(text)
     saved["predictors"] = {name: Predictor(**keys) for name, keys in saved["predictors"].items()}
+    saved["correction"] = saved["correction"] and Correction(**saved["correction"])
     return Fit(**saved)
 
 

@@ -4,20 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from scipy import special
+from derive.runtime.intervals import Estimate
 
 if TYPE_CHECKING:
     from derive.runtime.result import Fit
-
-
-class Estimate(NamedTuple):
-    """A coefficient, or a parameter on its natural scale."""
-
-    value: float
-    se: float  # NaN where there is none
-    parameter: str | None = None  # its name, if it is a parameter
 
 
 class SummaryText(str):
@@ -78,6 +70,8 @@ def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
     held = [f"{name} = {value:g}" for name, value in fit.params.items() if name not in fit.params_link]
     if held:
         facts.append(("Held fixed", ", ".join(held)))
+    if fit.weight_type != "frequency":
+        facts.append(("Weights", fit.weight_type))
     if fit.l1 or fit.l2:
         facts.append(("Penalty", f"l1 = {fit.l1:g}, l2 = {fit.l2:g}"))
     state = "converged" if fit.converged else "NOT CONVERGED"
@@ -98,17 +92,16 @@ def _summary_table(fit: Fit, estimates: list[Estimate]) -> list[list[str]]:
         for cells, estimate, (lower, upper) in zip(rows, estimates, fit.conf_int(), strict=True):
             cells += [
                 f"{estimate.se:.7g}",
-                *_wald_cells(estimate, fit.df_resid),
+                *_wald_cells(estimate),
                 f"{lower:.5g}",
                 f"{upper:.5g}",
             ]
     return [header, *rows]
 
 
-def _wald_cells(estimate: Estimate, df_resid: float | None) -> tuple[str, str]:
+def _wald_cells(estimate: Estimate) -> tuple[str, str]:
     """Return the statistic and the two-sided p-value of the Wald test that a coefficient is zero."""
     if estimate.parameter is not None or not estimate.se > 0:
         return "", ""  # zero is no natural hypothesis for a scale or a shape
-    statistic = estimate.value / estimate.se
-    tail = special.ndtr(-abs(statistic)) if df_resid is None else special.stdtr(df_resid, -abs(statistic))
-    return f"{statistic:.2f}", f"{2 * tail:.3g}"
+    statistic, p_value = estimate.wald_test()
+    return f"{statistic:.2f}", f"{p_value:.3g}"

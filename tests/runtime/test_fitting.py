@@ -214,7 +214,7 @@ def with_value(values, row, value):
         ("gaussian", {"fixed": {"mu": 1}}, "regressed on X"),
         ("quantile", {"fixed": {"tau": 1}}, "tau must be strictly between 0 and 1"),
         ("huber", {"cov": "observed"}, "no likelihood"),
-        ("huber", {"cov": "HC3"}, "cov must be"),
+        ("huber", {"cov": "HC9"}, "cov must be"),
         ("huber", {"l1": -1}, "l1 must be"),
         ("huber", {"max_iter": 0}, "max_iter must be"),
     ],

@@ -98,7 +98,7 @@ def test_a_narrow_valley_is_followed_to_its_end():
 @pytest.mark.parametrize("name", ["huber", "pseudo_huber", "log_cosh"])
 def test_a_loss_converges_where_almost_no_row_has_curvature(name):
     X, y = simulated(name)
-    fit = model(name).fit(X, 1e6 * y)
+    fit = model(name).fit(X, 1e6 * y, cov=None)  # the errors would warn that delta is out of scale
     slopes = model(name).loss_gradient(1e6 * y, fit.predict(X))
     assert np.abs(np.c_[np.ones(len(y)), X].T @ slopes).max() < 1e-6
 

@@ -1,4 +1,4 @@
-"""Covariance from exact derivatives: the observed information and the sandwich."""
+"""Covariance from exact derivatives: the observed information and the sandwich, reviewed for few rows."""
 
 from __future__ import annotations
 
@@ -7,35 +7,49 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.data.blocks import Block
-from derive.runtime.links import LINKS
-from derive.runtime.numerics.linalg import cholesky_factor
-from derive.runtime.problem.objective import Problem, can_factor
-from derive.runtime.problem.row_loss import Derivatives, variable_pairs, with_eta
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.covariance.expansion import Expansion, in_users_terms, named_places, on_users_columns
+from derive.runtime.covariance.meat import cluster_products, score_products
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, Doubt
+from derive.runtime.covariance.small_samples import (
+    FEW_OBSERVATIONS,
+    bias_shift,
+    residual_df,
+    review_rows,
+    scale_is_biased,
+)
+from derive.runtime.intervals import Correction
+from derive.runtime.problem.objective import can_factor
 from derive.runtime.solvers.solution import Solution
 
 OBSERVED_NOTE = "observed information (inverse of the exact Hessian, normal intervals)"
-ROBUST_NOTE = "robust (sandwich, HC0, normal intervals)"
 SINGULAR_NOTE = "none, since the Hessian at the estimate is not positive definite"
+NO_RESIDUALS_NOTE = "none, since no degrees of freedom are left for the residuals"
+FULL_LEVERAGE_NOTE = "none, since HC3 is not defined where a row has a leverage of 1"
+POOLED_NOTE = "robust (sandwich, with the pooled variance where few rows carry an estimate, normal intervals)"
+CORRECTED_INTERVALS = "intervals and p-values corrected for few rows"
+TOLERATED_STRETCH = 1.25  # the default errors are replaced if they are too small by more than this
+MISLEADING_STRETCH = 2.0  # errors that were asked for by name are kept, but past this they are warned of
 
 
 @dataclass(frozen=True, eq=False)
-class Covariance:
-    """A covariance matrix in the order of a fit's names, or the reason for having none."""
+class Estimator:
+    """A covariance of theta."""
 
+    inner: Matrix
+    kind: str
     note: str
-    matrix: Matrix | None = None
-    kind: str | None = None
-    df_resid: float | None = None
+    df: float | None = None
 
 
 def estimate_covariance(
-    solution: Solution, kind: str | None, estimator: Callable[[Solution, str], Covariance]
+    solution: Solution,
+    request: CovarianceRequest,
+    estimator: Callable[[Solution, CovarianceRequest], Covariance],
 ) -> Covariance:
     """Return the covariance that was asked for, by the solver's estimator, or the reason for having none."""
     problem = solution.problem
-    if kind is None:
+    if request.kind is None:
         return Covariance("none were asked for (cov=None)")
     if solution.outcome.failure:
         return Covariance("none, since the fit did not converge")
@@ -45,75 +59,154 @@ def estimate_covariance(
         return Covariance("none, since no estimator is valid after an l1 penalty has selected the columns")
     if not can_factor(problem.rows, max(problem.rows.widths)):
         return Covariance("none, since the covariance matrix of so many columns would be too large")
-    found = estimator(solution, kind)
+    found = estimator(solution, request)
     if problem.penalty.has_l2 and found.matrix is not None:
         return replace(found, note=f"{found.note}; they leave out the bias of the l2 penalty")
     return found
 
 
-def is_robust(solution: Solution, kind: str) -> bool:
+def expand(solution: Solution, request: CovarianceRequest) -> Expansion:
+    """Return the exact expansion of the loss at a solution."""
+    return Expansion(solution.problem, solution.theta, request.weight_type == "frequency")
+
+
+def is_robust(solution: Solution, request: CovarianceRequest) -> bool:
     """Tell whether a sandwich is wanted, as it always is for a loss with no likelihood."""
-    return kind == "robust" or not solution.problem.likelihood
+    return request.needs_sandwich or not solution.problem.likelihood
 
 
-def smooth_covariance(solution: Solution, kind: str) -> Covariance:
-    """Return the observed or the robust covariance of a smooth loss."""
-    loss = solution.problem.without_penalty()
-    hessian = loss.hessian(solution.theta)
-    if is_robust(solution, kind):
-        return covariance_from(solution, hessian, score_products(loss, solution.theta), "robust", ROBUST_NOTE)
-    return covariance_from(solution, hessian, None, "observed", OBSERVED_NOTE)
+def inverse_information(expansion: Expansion, information: Matrix) -> Matrix | None:
+    """Return the covariance of theta if the scores vary as the information says."""
+    bread = expansion.bread_of(information)
+    if bread is None:
+        return None
+    return (bread @ information @ bread if expansion.problem.penalty.has_l2 else bread) / expansion.size
 
 
-def covariance_from(
-    solution: Solution, information: Matrix, meat: Matrix | None, kind: str, note: str
+def information_covariance(
+    expansion: Expansion, request: CovarianceRequest, information: Matrix, kind: str, note: str
 ) -> Covariance:
-    """Return the sandwich of two means over the rows. With no `meat`, the information serves for it too."""
-    problem = solution.problem
-    if meat is None and problem.penalty.has_l2:
-        meat = information
-    inner = sandwich(problem.penalty.add_ridge(information.copy()), meat)
+    """Return the inverse of a likelihood's information."""
+    inner, problem = inverse_information(expansion, information), expansion.problem
     if inner is None:
         return Covariance(SINGULAR_NOTE)
-    return Covariance(note, in_users_terms(problem, solution.theta, inner / problem.rows.total), kind)
+    estimator = Estimator(inner, kind, note)
+    # Few rows do no harm to normal noise, and for counts they make an interval too wide if anything.
+    is_safe = problem.is_quadratic or problem.loss.model.support.whole
+    review = None if is_safe else review_rows(expansion, inner, is_sandwich=False)
+    if review is None:
+        return finished(expansion, request, estimator)
+    stretch = _stretch(expansion, inner, review.inner)
+    return finished(expansion, request, estimator, stretch, review.df, review.doubts)
 
 
-def score_products(problem: Problem, theta: Vector, moves: Sequence[float] = (0.0,)) -> Matrix:
-    """Return the mean outer product of each row's gradient, averaged over some moves of eta."""
+def sandwich_covariance(
+    expansion: Expansion,
+    request: CovarianceRequest,
+    doubts: Sequence[Doubt] = (),
+    safer: Expansion | None = None,
+) -> Covariance:
+    """Return the sandwich that was asked for. `safer` has a better curvature, where that is needed."""
+    usual = _sandwich(expansion, request)
+    if isinstance(usual, str):
+        return Covariance(usual)
+    trusted, inner = expansion, usual.inner
+    if safer is not None and isinstance(other := _sandwich(safer, request), Estimator):
+        trusted, inner = safer, other.inner
+    review = review_rows(trusted, inner, is_sandwich=True)
+    if review is None and trusted is expansion:
+        return finished(expansion, request, usual, doubts=doubts)
+    df = None
+    if review is not None:
+        inner, df, doubts = review.inner, review.df, doubts or review.doubts
+    stretch = _stretch(expansion, usual.inner, inner)
+    if request == CovarianceRequest() and trusted is not expansion:
+        note = POOLED_NOTE if review else "robust (sandwich, normal intervals)"
+        usual = Estimator(inner, "kernel", note.replace("sandwich", "sandwich with averaged curvature"))
+    elif request == CovarianceRequest() and stretch.max() > TOLERATED_STRETCH:
+        usual = Estimator(inner, "robust", POOLED_NOTE)
+    if usual.inner is inner:
+        return finished(expansion, request, usual, None, df, doubts)
+    if not doubts and (places := np.flatnonzero(stretch > MISLEADING_STRETCH).tolist()):
+        reason = "so few rows carry each that they are under half of what is needed; intervals are widened"
+        doubts = [Doubt(reason, places)]
+    return finished(expansion, request, usual, np.maximum(stretch, 1.0), df, doubts)
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-        scores = [problem.terms(1, block, with_eta(values, values[0] + move)).first for move in moves]
-        products = [sum(s[j] * s[k] for s in scores) / len(scores) for j, k in variable_pairs(len(values))]
-        return Derivatives(0.0, scores[0], products)
 
-    return replace(problem, terms=terms).hessian(theta)
+def _sandwich(expansion: Expansion, request: CovarianceRequest) -> Estimator | str:
+    """Return bread @ meat @ bread, or the reason for having none."""
+    size, spare, bread = expansion.size, expansion.size - expansion.coefficient_count, expansion.bread
+    if spare <= 0:
+        return NO_RESIDUALS_NOTE
+    if bread is None:
+        return SINGULAR_NOTE
+    if request.clustered:
+        meat, clusters = cluster_products(expansion)
+        if clusters < 2:
+            raise ValueError("cluster must hold at least two different labels, in rows that have weight")
+        meat *= clusters / (clusters - 1)
+        if request.kind == "HC1" or expansion.problem.is_quadratic:
+            meat *= (size - 1) / spare
+        note = f"clustered (sandwich over {clusters} clusters, t intervals)"
+        return Estimator(bread @ meat @ bread / size, "cluster", note, clusters - 1.0)
+    meat = score_products(expansion, leave_out=request.kind == "HC3")
+    if request.kind == "HC3" and np.isnan(meat).any():
+        return FULL_LEVERAGE_NOTE
+    kind = request.kind if request.kind in ("HC1", "HC3") else "robust"
+    note = f"robust (sandwich, {'HC0' if kind == 'robust' else kind}, normal intervals)"
+    return Estimator(bread @ meat @ bread / (spare if kind == "HC1" else size), kind, note)
 
 
-def sandwich(hessian: Matrix, meat: Matrix | None) -> Matrix | None:
-    """Return bread @ meat @ bread, where the bread is the inverse Hessian; with no meat, the bread alone."""
-    if cholesky_factor(hessian) is None:
-        return None
-    norms = np.sqrt(hessian.diagonal())
-    bread = np.linalg.inv(hessian / norms / norms[:, None]) / norms / norms[:, None]
-    return bread if meat is None else bread @ meat @ bread
+def _stretch(expansion: Expansion, given: Matrix, needed: Matrix) -> Vector:
+    """Return by what factor each standard error falls short."""
+    problem = expansion.problem
+    have, need = (
+        on_users_columns(problem, on_users_columns(problem, m).T).diagonal() for m in (given, needed)
+    )
+    return np.sqrt(np.where(need > 0, need / np.maximum(have, np.finfo(float).eps * need), 1.0))
 
 
-def in_users_terms(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
-    """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method)."""
+def finished(
+    expansion: Expansion,
+    request: CovarianceRequest,
+    estimator: Estimator,
+    stretch: Vector | None = None,
+    df: Vector | None = None,
+    doubts: Sequence[Doubt] = (),
+) -> Covariance:
+    """Return a covariance in the user's terms, with the correction that its intervals need."""
+    matrix = in_users_terms(expansion.problem, expansion.theta, estimator.inner)
+    ones, usual_df = np.ones(len(matrix)), estimator.df or np.inf
+    few_rows = Correction(
+        usual_df * ones if df is None else np.minimum(df, usual_df),
+        ones if stretch is None else stretch,
+        0 * ones,
+    )
+    correction = _for_estimated_scale(expansion, request, estimator, few_rows)
+    if correction is few_rows and stretch is None and df is None:
+        return Covariance(estimator.note, matrix, estimator.kind, estimator.df, None, tuple(doubts))
+    note = estimator.note
+    if estimator.kind != "classical":
+        note = note.replace("t intervals", CORRECTED_INTERVALS).replace(
+            "normal intervals", CORRECTED_INTERVALS
+        )
+    return Covariance(note, matrix, estimator.kind, estimator.df, correction, tuple(doubts))
 
-    def carried(matrix: Matrix) -> Matrix:
-        parts = []
-        for variable, span in problem.placed():
-            intercept, coef = variable.basis.on_columns(matrix[span])
-            if variable.design is None:
-                intercept = intercept * LINKS[variable.parameter.link].slope(theta[span])
-            parts += [intercept[None], coef] if variable.basis.intercept else [coef]
-        return np.vstack(parts)
 
-    matrix = carried(carried(inner).T)
-    matrix, first = (matrix + matrix.T) / 2, 0
-    for basis in (variable.basis for variable in problem.variables):
-        dropped = first + basis.first_coef + basis.dropped
-        matrix[dropped] = matrix[:, dropped] = np.nan
-        first += basis.first_coef + len(basis.spread)
-    return matrix
+def _for_estimated_scale(
+    expansion: Expansion, request: CovarianceRequest, estimator: Estimator, correction: Correction
+) -> Correction:
+    """Allow for the degrees of freedom that eta takes from a likelihood's other parameters, if it matters."""
+    problem = expansion.problem
+    if not (problem.likelihood and problem.has_others):
+        return correction
+    df, fitted = residual_df(expansion), problem.eta.basis.size
+    is_small = df + fitted < FEW_OBSERVATIONS and request.kind != "observed"
+    if not (is_small or scale_is_biased(expansion, df)):
+        return correction
+    stretch, dfs = correction.stretch * np.sqrt(1 + fitted / df), np.minimum(correction.df, df)
+    if estimator.kind not in ("observed", "scores"):  # the errors of eta do not come from the scale
+        own = named_places(problem)[0]
+        stretch[own], dfs[own] = correction.stretch[own], correction.df[own]
+    bread = estimator.inner * expansion.size if estimator.kind == "scores" else expansion.bread
+    return Correction(dfs, stretch, correction.shift if bread is None else bias_shift(expansion, bread, df))

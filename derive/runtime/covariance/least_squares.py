@@ -2,43 +2,55 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from derive.runtime.covariance.estimators import (
+    NO_RESIDUALS_NOTE,
     OBSERVED_NOTE,
-    ROBUST_NOTE,
     SINGULAR_NOTE,
-    Covariance,
-    in_users_terms,
-    sandwich,
-    score_products,
+    Estimator,
+    expand,
+    finished,
+    information_covariance,
+    inverse_information,
+    sandwich_covariance,
 )
+from derive.runtime.covariance.expansion import in_users_terms
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.solvers.least_squares import LeastSquaresSolution
 from derive.runtime.solvers.solution import Solution
 
 CLASSICAL_NOTE = "classical (residual variance on n - p degrees of freedom, t intervals)"
+KNOWN_NOISE_NOTE = "observed information (from the known level of the noise, normal intervals)"
+EXACT_FIT_NOTE = "zero, since the fit is exact"
 
 
-def least_squares_covariance(solution: Solution, kind: str) -> Covariance:
-    """Return the classical covariance, or the observed or robust one if that is asked for."""
+def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
+    """Return the classical covariance, unless another is asked for or the level of the noise is known."""
     assert isinstance(solution, LeastSquaresSolution)
-    problem, theta, kind = solution.problem, solution.theta, "classical" if kind == "auto" else kind
-    total, main, others = problem.rows.total, problem.spans[0], problem.others
-    df_resid = total - problem.eta.basis.size if kind == "classical" else None
-    if df_resid is not None and df_resid <= 0:
-        return Covariance("none, since no degrees of freedom are left for the residuals")
-    inner = np.zeros((problem.size, problem.size))
-    if solution.excess or not problem.has_others:  # otherwise the spread is 0, and so is every error
-        loss = problem.without_penalty()
-        hessian = loss.hessian(theta)
-        hessian[main, others] = hessian[others, main] = 0.0  # W and b do not depend on the other parameters
-        factor = solution.floor_and_factor()[1]  # the penalty was added to J, which is the loss over this
-        meat = score_products(loss, theta) if kind == "robust" else hessian
-        found = sandwich(problem.penalty.add_ridge(hessian.copy(), factor), meat)
-        if found is None:
-            return Covariance(SINGULAR_NOTE)
-        inner = found / total
-        if df_resid is not None:
-            inner[main, main] *= factor * 2 * solution.excess * total / df_resid
-    note = {"classical": CLASSICAL_NOTE, "observed": OBSERVED_NOTE, "robust": ROBUST_NOTE}[kind]
-    return Covariance(note, in_users_terms(problem, theta, inner), kind, df_resid)
+    problem, expansion = solution.problem, replace(expand(solution, request), separable=True)
+    is_known = problem.likelihood and not problem.has_others
+    kind = "robust" if request.needs_sandwich else request.kind
+    if kind == "auto":
+        kind = "observed" if is_known else "classical"
+    df_resid = expansion.size - problem.eta.basis.size
+    if df_resid <= 0 and not (is_known and kind == "observed"):
+        return Covariance(NO_RESIDUALS_NOTE)
+    if problem.has_others and not solution.excess:  # the spread is 0, and so is every error
+        zeros = in_users_terms(problem, solution.theta, np.zeros((problem.size, problem.size)))
+        return Covariance(EXACT_FIT_NOTE, zeros, kind, df_resid if kind == "classical" else None)
+
+    factor = solution.floor_and_factor()[1]
+    expansion = replace(expansion, ridge_factor=factor)
+    if kind == "robust":
+        return sandwich_covariance(expansion, request)
+    if kind == "observed":
+        note = KNOWN_NOISE_NOTE if is_known else OBSERVED_NOTE
+        return information_covariance(expansion, request, expansion.information, kind, note)
+    inner, main = inverse_information(expansion, expansion.information), problem.spans[0]
+    if inner is None:
+        return Covariance(SINGULAR_NOTE)
+    inner[main, main] *= factor * 2 * solution.excess * expansion.size / df_resid
+    return finished(expansion, request, Estimator(inner, "classical", CLASSICAL_NOTE, df_resid))

@@ -2,82 +2,95 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import special
 
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Vector
+from derive.runtime.covariance.curvature import LEVEL_BOUNDS, averaged, hall_sheather_band
+from derive.runtime.covariance.doubts import lopsided_scores
+from derive.runtime.covariance.effective_rows import RowBalance, row_balance
 from derive.runtime.covariance.estimators import (
-    OBSERVED_NOTE,
-    ROBUST_NOTE,
-    Covariance,
-    covariance_from,
+    expand,
+    information_covariance,
     is_robust,
-    score_products,
-    smooth_covariance,
+    sandwich_covariance,
 )
+from derive.runtime.covariance.expansion import Expansion
+from derive.runtime.covariance.meat import score_products
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, Doubt
+from derive.runtime.covariance.smooth import hessian_covariance, smooth_covariance
 from derive.runtime.data.blocks import Block
-from derive.runtime.data.rows import MemoryRows
+from derive.runtime.data.rows import MemoryRows, Parts
 from derive.runtime.numerics.quantiles import typical_residual, weighted_quantile
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import Derivatives, Terms, with_eta
 from derive.runtime.solvers.iterative import GATHERED_ROWS
-from derive.runtime.solvers.nonsmooth.breakpoints import Sharpness, breakpoint_distances
+from derive.runtime.solvers.nonsmooth.breakpoints import Sharpness, breakpoint_distances, nearest_breakpoint
 from derive.runtime.solvers.nonsmooth.method import NonsmoothSolution
 from derive.runtime.solvers.nonsmooth.smoothing import smoothed, smoothing_width
 from derive.runtime.solvers.solution import Solution
 
 SCORES_NOTE = "information from the outer product of the scores (BHHH, normal intervals)"
-KERNEL_NOTE = "robust (Powell's kernel sandwich, Hall-Sheather bandwidth, normal intervals)"
+KERNEL_SANDWICH = "Powell's kernel sandwich, Hall-Sheather bandwidth"
 BANDWIDTH_ROWS = 20_000  # enough for the quartiles of the residuals
 MILD_CUSP = 1.25  # up to this multiple of the averaged curvature, no row beside a cusp swamps the Hessian
-NORMAL_IQR, NORMAL_95 = 1.34, 1.96  # in standard deviations
+NORMAL_IQR = 1.34  # in standard deviations
 TIED_SPREAD = 1e-6  # a spread below this fraction of the typical distance means that most rows are tied
-ON_BREAKPOINT = 1e-9  # in spreads
-LEVEL_BOUNDS = 0.001, 0.999
-BAND_WITHIN_TAIL = 0.9  # the band of levels takes at most this fraction of the smaller tail
+NO_SIDE = 1e-9  # in spreads; a nearer row is on the breakpoint
 
 
-def nonsmooth_covariance(solution: Solution, kind: str) -> Covariance:
+def nonsmooth_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
     """Return Powell's sandwich, or for a likelihood the outer product of the scores.
 
     A loss that turned out smooth, or whose cusps are mild, has the usual estimators.
     """
     if not isinstance(solution, NonsmoothSolution):
-        return smooth_covariance(solution, kind)
-    problem, theta, robust = solution.problem, solution.theta, is_robust(solution, kind)
+        return smooth_covariance(solution, request)
+    problem, theta, robust = solution.problem, solution.theta, is_robust(solution, request)
+    exact = expand(solution, request)
     size = BANDWIDTH_ROWS if isinstance(problem.rows, MemoryRows) else GATHERED_ROWS
-    bandwidth = problem.rows.on_sample(size, partial(_bandwidth, problem, theta))
-    loss = smoothed(problem.without_penalty(), theta, bandwidth)
-    averaged = replace(loss, terms=_averaged_curvature(loss.terms, bandwidth)).hessian(theta)
-    beside = 2 * smoothing_width(problem, theta, bandwidth)  # a row on a kink has the score of either side
-    meat = score_products(loss, theta, (-beside, beside))
+    bandwidth = problem.rows.on_sample(size, partial(_bandwidth, problem, theta, exact.size))
+    beside = 2 * smoothing_width(problem, theta, bandwidth)
+    rounded = replace(exact, problem=smoothed(problem, theta, bandwidth), moves=(-beside, beside))
+    expansion = averaged(rounded, bandwidth)
     if solution.breakpoints.sharpness is Sharpness.CUSP:
-        hessian = loss.hessian(theta)
-        is_mild = (hessian.diagonal() <= MILD_CUSP * np.abs(averaged.diagonal())).all()
-        if is_mild and robust:
-            return covariance_from(solution, hessian, meat, "robust", ROBUST_NOTE)
-        if is_mild:
-            return covariance_from(solution, hessian, None, "observed", OBSERVED_NOTE)
-    if robust:
-        return covariance_from(solution, averaged, meat, "kernel", KERNEL_NOTE)
-    return covariance_from(solution, meat, None, "scores", SCORES_NOTE)
+        own, mean = rounded.information.diagonal(), expansion.information.diagonal()
+        if (own <= MILD_CUSP * np.abs(mean)).all():
+            return hessian_covariance(rounded, request, robust)
+    balance = row_balance(expansion)
+    doubts = [*_ties(expansion, balance, beside)] or [*lopsided_scores(expansion, balance)]
+    if not robust:
+        found = information_covariance(expansion, request, score_products(expansion), "scores", SCORES_NOTE)
+        return found if found.matrix is None else replace(found, doubts=tuple(doubts) or found.doubts)
+    found = sandwich_covariance(expansion, request, doubts)
+    note = found.note.replace("sandwich, HC0", "sandwich").replace("sandwich", KERNEL_SANDWICH)
+    return replace(found, note=note, kind="kernel" if found.kind == "robust" else found.kind)
 
 
-def _averaged_curvature(inner: Terms, width: float) -> Terms:
-    """Average the curvature in eta over `width` on either side, which counts the jumps of the slope too."""
+def _ties(expansion: Expansion, balance: RowBalance, width: float) -> Iterator[Doubt]:
+    """Doubt a fit that passes through so many rows that another sample would leave it there, or jump."""
+    problem, read = expansion.problem, expansion.problem.reader(expansion.theta)
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-        below, above = (inner(1, block, with_eta(values, values[0] + move)) for move in (-width, width))
-        return inner(order, block, values).with_curvature((above.first[0] - below.first[0]) / (2 * width))
+    def task(block: Block) -> Parts:
+        exact = block.exact_rows()
+        values = read(exact)
+        return (
+            np.count_nonzero(np.abs(values[0] - nearest_breakpoint(problem.loss, exact, values)) < width),
+        )
 
-    return terms
+    tied, count = problem.rows.reduce(task)[0], problem.rows.count
+    by_chance = np.sqrt(count * balance.rarer_side * (1 - balance.rarer_side))  # the rows that change sides
+    if tied > 2 * problem.eta.basis.size + by_chance:  # a vertex has one row for each coefficient
+        yield Doubt(
+            f"the fit passes through {tied} tied rows, so the estimate moves in jumps and is far from "
+            "normal. A smooth loss, or a model for counts, suits such data"
+        )
 
 
-def _bandwidth(problem: Problem, theta: Vector, sample: MemoryRows) -> float:
+def _bandwidth(problem: Problem, theta: Vector, size: float, sample: MemoryRows) -> float:
     """Return the bandwidth of Hall and Sheather (1988), on the scale of eta as in Koenker (2005)."""
     points, distance = breakpoint_distances(replace(problem, rows=sample), theta)
     weight = sample.weights
@@ -88,11 +101,7 @@ def _bandwidth(problem: Problem, theta: Vector, sample: MemoryRows) -> float:
     deviation = np.sqrt(np.average((distance - np.average(distance, weights=weight)) ** 2, weights=weight))
     spread = min(deviation, (upper - lower) / NORMAL_IQR)
     spread = spread if spread > TIED_SPREAD * typical else typical
-    sides = np.where(np.abs(distance) > ON_BREAKPOINT * spread, np.sign(distance), 0.0)
+    sides = np.where(np.abs(distance) > NO_SIDE * spread, np.sign(distance), 0.0)
     level = np.clip(np.average(1 + sides, weights=weight) / 2, *LEVEL_BOUNDS)
-    z = special.ndtri(level)
-    band = (1.5 * NORMAL_95**2 * np.exp(-z * z) / (2 * np.pi) / (2 * z * z + 1) / problem.rows.total) ** (
-        1 / 3
-    )
-    band = min(band, BAND_WITHIN_TAIL * min(level, 1 - level))
+    band = hall_sheather_band(level, size)
     return spread * (special.ndtri(level + band) - special.ndtri(level - band))

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.data.blocks import CENSORING, Block, offset_column
+from derive.runtime.data.blocks import CENSORING, CLUSTER, Block, offset_column
+from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.columns import data_columns
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows, check_support
@@ -27,6 +28,7 @@ class RowArguments:
     censored: Any = None
     regress: Mapping[str, Any] = field(default_factory=dict)  # a matrix, by the name of a parameter
     data: Mapping[str, Any] = field(default_factory=dict)  # a column, by its name in the formula
+    cluster: Any = None  # a label for each row
 
     @property
     def designs(self) -> tuple[Any, ...]:
@@ -62,6 +64,8 @@ class RowArguments:
             columns[offset_column(model.predicts.name)] = as_vector(self.offset, "offset", count)
         if self.censored is not None and (sides := _censored_sides(model, self.censored, count)).any():
             columns[CENSORING] = sides
+        if self.cluster is not None:
+            columns[CLUSTER] = cluster_labels(self.cluster, count)
         return MemoryRows(Block(designs, columns, weight), labels)
 
 

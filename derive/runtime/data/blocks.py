@@ -12,6 +12,7 @@ from derive.runtime.arrays import Vector
 
 # The brackets keep the fit's own columns apart from those that a formula names.
 CENSORING = "<censoring>"  # -1 where y is left-censored, 0 where it is exact, 1 where it is right-censored
+CLUSTER = "<cluster>"  # labels, as numbers or text
 
 
 def offset_column(variable: str) -> str:

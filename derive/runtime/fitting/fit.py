@@ -14,7 +14,13 @@ from derive.runtime.covariance.estimators import estimate_covariance
 from derive.runtime.data.rows import Rows
 from derive.runtime.data.validation import column_names
 from derive.runtime.fitting.options import split_options
-from derive.runtime.fitting.reporting import Features, criteria_fields, estimate_fields, fit_alerts
+from derive.runtime.fitting.reporting import (
+    Features,
+    criteria_fields,
+    error_alerts,
+    estimate_fields,
+    fit_alerts,
+)
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.model import Model
@@ -54,17 +60,26 @@ class PreparedFit:
         """Return where the solver stops, and the record of its iterations."""
         request = self.request
         budget = Budget(float(request.tol), int(request.max_iter), request.callback, constant=self.constant)
-        return self.prepared.solve(budget, start), budget
+        solution = self.prepared.solve(budget, start)
+        if request.weight_type == "precision" and self.solver.precision is not None:
+            solution = self.solver.precision(self.prepared, solution, budget)
+        return solution, budget
 
     @np.errstate(all="ignore")
     def report(self, solution: Solution, budget: Budget, features: Features) -> tuple[Fit, list[FitWarning]]:
         """Return the result in the user's terms, and what the user should be warned of."""
         request, model, eta = self.request, self.request.model, solution.problem.eta
-        alerts = fit_alerts(solution, features)
-        covariance = estimate_covariance(solution, request.cov, self.solver.covariance)
+        rows = solution.problem.rows
+        asked = request.covariance(rows)
+        size = rows.total if asked.weight_type == "frequency" else float(rows.count)
+        covariance = estimate_covariance(solution, asked, self.solver.covariance)
+        estimates = estimate_fields(request, solution, covariance, features)
+        alerts = fit_alerts(solution, features) + error_alerts(
+            request, solution, covariance, estimates["names"]
+        )
         result = Fit(
-            **estimate_fields(request, solution, covariance, features),
-            **criteria_fields(solution, self.constant),
+            **estimates,
+            **criteria_fields(solution, self.constant, size),
             model=model.name,
             title=model.title,
             spec=model.spec,
@@ -73,7 +88,8 @@ class PreparedFit:
             has_offset=eta.offset is not None,
             l1=eta.penalty.l1,
             l2=eta.penalty.l2,
-            n_obs=solution.problem.rows.total,
+            n_obs=size,
+            weight_type=asked.weight_type,
             objective=float(solution.outcome.value + budget.constant),
             solver=solution.description,
             converged=solution.outcome.failure is None,
@@ -95,9 +111,15 @@ def prepare_fit(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> P
             'cov="classical" is supported only for least squares: '
             "a quadratic loss, with no censoring and no regress"
         )
+    request.covariance(rows)  # refuses what cannot be done before any work is
     constant = mean_constant(problem)
     for solver in solvers:
         prepared = solver.prepare(problem)
+        if prepared is not None and request.weight_type == "precision" and solver.precision is None:
+            raise ValueError(
+                'weight_type="precision" is supported only for least squares: a quadratic loss, with no '
+                'censoring and no regress. "sampling" gives the same estimates, with errors that hold'
+            )
         if prepared is not None:
             return PreparedFit(request, solver, prepared, constant)
     raise ValueError(f"no solver of the model {request.model.name!r} accepts this problem")

@@ -8,7 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning
-from derive.runtime.covariance.estimators import Covariance
+from derive.runtime.covariance.estimators import NO_RESIDUALS_NOTE
+from derive.runtime.covariance.outcome import Covariance
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.links import LINKS
 from derive.runtime.result import Predictor
@@ -38,19 +41,48 @@ def fit_alerts(solution: Solution, features: Features) -> list[FitWarning]:
     return alerts
 
 
-def _collinearity_alert(where: str, names: list[str]) -> CollinearityWarning:
+def error_alerts(
+    request: FitRequest, solution: Solution, covariance: Covariance, names: list[str]
+) -> list[FitWarning]:
+    """Return the warnings about the standard errors."""
+    alerts = list[FitWarning]()
+    for reason, places in covariance.doubts:
+        which = f" of {_some_names([names[place] for place in places])}" if places else ""
+        alerts.append(FitWarning(f"the standard errors{which} may mislead: {reason}"))
+    is_attempted = covariance.matrix is not None or covariance.note == NO_RESIDUALS_NOTE
+    if request.weight_type is None and is_attempted and solution.problem.rows.reduce(_fractional_weights)[0]:
+        alerts.append(
+            FitWarning(
+                "some weights are not whole numbers, yet the standard errors take them for counts of rows. "
+                'Say what they are with weight_type: "precision" for inverse variances, "sampling" for '
+                'survey weights, or "frequency"'
+            )
+        )
+    return alerts
+
+
+def _fractional_weights(block: Block) -> Parts:
+    return (0 if block.weight is None else np.count_nonzero(block.weight != np.floor(block.weight)),)
+
+
+def _some_names(names: list[str]) -> str:
     listed = ", ".join(names[:MOST_NAMED_COLUMNS])
     if len(names) > MOST_NAMED_COLUMNS:
         listed += f" and {len(names) - MOST_NAMED_COLUMNS} more"
+    return listed
+
+
+def _collinearity_alert(where: str, names: list[str]) -> CollinearityWarning:
+    listed = _some_names(names)
     return CollinearityWarning(
         f"{where} has collinear columns: {listed} can be made from earlier columns or the "
         "intercept. Their coefficients are set to 0; predictions are not affected"
     )
 
 
-def criteria_fields(solution: Solution, constant: float) -> dict[str, Any]:
-    """Return the summed log-likelihood, AIC and BIC. `constant` is the mean of what kernels leave out."""
-    problem, total = solution.problem, solution.problem.rows.total
+def criteria_fields(solution: Solution, constant: float, total: float) -> dict[str, Any]:
+    """Return the log-likelihood of `total` rows, AIC and BIC. Kernels leave out the mean `constant`."""
+    problem = solution.problem
     if not problem.likelihood:
         return {"loglik": None, "aic": None, "bic": None}
     loglik = float(-(solution.mean_loss() + constant) * total)
@@ -100,4 +132,5 @@ def estimate_fields(
         "cov_type": covariance.kind,
         "cov_note": covariance.note,
         "df_resid": covariance.df_resid,
+        "correction": covariance.correction,
     }

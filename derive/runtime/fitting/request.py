@@ -8,7 +8,8 @@ from numbers import Integral, Real
 
 import numpy as np
 
-from derive.runtime.data.blocks import offset_column
+from derive.runtime.covariance.outcome import SANDWICH_KINDS, WEIGHT_TYPES, CovarianceRequest
+from derive.runtime.data.blocks import CLUSTER, offset_column
 from derive.runtime.data.rows import Rows
 from derive.runtime.data.validation import check_domain
 from derive.runtime.model import Model, Parameter
@@ -30,6 +31,7 @@ class FitRequest:
     l1: float = 0.0
     l2: float = 0.0
     cov: str | None = "auto"
+    weight_type: str | None = None  # None is "frequency", with a warning if that looks like a mistake
     tol: float = 1e-10  # of the standardized coefficients, relative to the spread of the noise
     max_iter: int = 200
     callback: Callable[[int, float], object] | None = None
@@ -45,13 +47,32 @@ class FitRequest:
             raise ValueError(f"fit_intercept must be True or False, not {self.fit_intercept!r}")
         if self.callback is not None and not callable(self.callback):
             raise ValueError("callback must be a function of the iteration and the objective, or None")
-        if self.cov not in ("auto", "classical", "observed", "robust", None):
+        self._check_covariance()
+        self._check_names()
+
+    def _check_covariance(self) -> None:
+        if self.cov not in ("auto", "classical", "observed", *SANDWICH_KINDS, None):
             raise ValueError(
-                f'cov must be "auto", "classical", "observed", "robust" or None, not {self.cov!r}'
+                'cov must be "auto", "classical", "observed", "robust", "HC1", "HC3" or None, '
+                f"not {self.cov!r}"
             )
         if self.cov == "observed" and not self.model.likelihood:
             raise ValueError('cov="observed" is not supported for a loss with no likelihood: use "robust"')
-        self._check_names()
+        if self.weight_type not in (*WEIGHT_TYPES, None):
+            raise ValueError(
+                f'weight_type must be "frequency", "precision" or "sampling", not {self.weight_type!r}'
+            )
+        if self.weight_type == "sampling" and self.cov in ("classical", "observed"):
+            raise ValueError(
+                f'cov="{self.cov}" is not supported with weight_type="sampling", which needs a sandwich'
+            )
+
+    def covariance(self, rows: Rows) -> CovarianceRequest:
+        """Return what is asked of the standard errors of these rows."""
+        is_clustered = CLUSTER in rows.columns
+        if is_clustered and self.cov in ("classical", "observed", "HC3"):
+            raise ValueError(f'cov="{self.cov}" is not supported with cluster: use "auto" or "HC1"')
+        return CovarianceRequest(self.cov, self.weight_type or "frequency", is_clustered)
 
     def _check_names(self) -> None:
         parameters = {parameter.name: parameter for parameter in self.model.parameters}

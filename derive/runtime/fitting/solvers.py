@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from derive.runtime.covariance.estimators import Covariance, smooth_covariance
 from derive.runtime.covariance.least_squares import least_squares_covariance
 from derive.runtime.covariance.nonsmooth import nonsmooth_covariance
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
+from derive.runtime.covariance.smooth import smooth_covariance
+from derive.runtime.fitting.precision import with_precision_weights
 from derive.runtime.problem.objective import Problem
 from derive.runtime.solvers.iterative import prepare_iterative
 from derive.runtime.solvers.least_squares import prepare_least_squares
 from derive.runtime.solvers.nonsmooth.method import prepare_nonsmooth
+from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import PreparedProblem, Solution
 
 
@@ -20,9 +23,11 @@ class Solver:
     """A way to minimize, with the covariance that suits it. A fit takes the first that accepts it."""
 
     prepare: Callable[[Problem], PreparedProblem | None]  # None: the facts that it needs are not established
-    covariance: Callable[[Solution, str], Covariance]
+    covariance: Callable[[Solution, CovarianceRequest], Covariance]
+    # Reads a solution's weights as precisions, where the solver can.
+    precision: Callable[[PreparedProblem, Solution, Budget], Solution] | None = None
 
 
-LEAST_SQUARES = Solver(prepare_least_squares, least_squares_covariance)
+LEAST_SQUARES = Solver(prepare_least_squares, least_squares_covariance, with_precision_weights)
 NONSMOOTH = Solver(prepare_nonsmooth, nonsmooth_covariance)
 NEWTON = Solver(prepare_iterative, smooth_covariance)

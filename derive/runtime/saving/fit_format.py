@@ -66,7 +66,21 @@ FIT_V1 = Record(
         "warnings": ListOf(TEXT),
     }
 )
-FIT_FORMAT = SavedFormat("derive-fit", "fit", (FormatVersion(FIT_V1),))
+FIT_V2 = Record(
+    {
+        **FIT_V1.keys,
+        "weight_type": OneOf(("frequency", "precision", "sampling")),
+        "correction": Nullable(Record(dict.fromkeys(("df", "stretch", "shift"), VectorOf(NUMBER)))),
+    }
+)
+# What a fit of version 1 has for each key that came with version 2.
+FIT_V2_DEFAULTS = {
+    "weight_type": "frequency",
+    "correction": None,
+}
+FIT_FORMAT = SavedFormat(
+    "derive-fit", "fit", (FormatVersion(FIT_V1), FormatVersion(FIT_V2, lambda old: FIT_V2_DEFAULTS | old))
+)
 
 
 def read_fit_keys(text: str | bytes) -> dict[str, Any]:
@@ -114,5 +128,7 @@ def _check_saved_estimates(saved: Mapping[str, Any]) -> None:
     if len(saved["names"]) != count:
         problem = f"'coef', 'params_link' and 'predictors' make {count} estimates"
         raise ValueError(f"'names' has length {len(saved['names'])}, but {problem}")
+    for key, values in (saved["correction"] or {}).items():
+        check_saved(len(values) == count, f"correction.{key}", f"of length {count}", values.tolist())
     if saved["cov"] is not None:
         check_saved(saved["cov"].shape == (count, count), "cov", f"{count} by {count}", saved["cov"].shape)

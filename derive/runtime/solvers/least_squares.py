@@ -102,7 +102,7 @@ class LeastSquares:
         outcome = main.within(np.zeros(problem.size), problem.spans[0])
         excess = max(main.value - float(problem.penalty(outcome.theta)), 0.0)
         if problem.has_others:
-            outcome = self._with_other_parameters(outcome, excess, budget)
+            outcome = self.with_other_parameters(outcome, excess, budget)
         return LeastSquaresSolution(problem, outcome, method, excess)
 
     def _mean_start(self, squares: Problem) -> Vector:
@@ -138,7 +138,7 @@ class LeastSquares:
         terms = norm(main.theta) + abs(intercept) + np.abs(coef) @ basis.spread
         return main.value <= self.curvature * (EPSILON * terms) ** 2 / 2
 
-    def _with_other_parameters(self, outcome: Outcome, excess: float, budget: Budget) -> Outcome:
+    def with_other_parameters(self, outcome: Outcome, excess: float, budget: Budget) -> Outcome:
         """Estimate them in closed form if there is one and none is fixed, and else by Newton's method."""
         problem, loss, estimates = self.problem, self.problem.loss, self.problem.structure.estimates
         others = loss.variables[1:]

@@ -1,0 +1,51 @@
+"""Signs, in the rows' scores and curvatures, that no estimator can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from derive.runtime.covariance.curvature import CONCAVE_SHARE
+from derive.runtime.covariance.effective_rows import RowBalance
+from derive.runtime.covariance.expansion import Expansion
+from derive.runtime.covariance.outcome import Doubt
+from derive.runtime.numerics.linalg import norm
+
+# The limits come from tests/calibration.
+LOPSIDED_SHARE = 0.2  # rows on one side of the fit are few only if they are also under this share of all
+TAIL_ROWS, TAIL_ROWS_PER_COEFFICIENT = 5, 3  # added up: what a quantile needs beyond it
+OUT_OF_SCALE_SHARE = 0.1  # Huber's loss bends in so few rows when delta is an eighth of the noise
+REDESCENDING_SHARE = 0.3  # a loss that is concave in places has rival optima if it bends in fewer,
+REDESCENDING_ROWS_PER_COEFFICIENT = 25  # unless there are so many of them
+RESIDUAL_ROUNDING = 1e-13  # of the coefficients' size; the signs of smaller residuals mean nothing
+
+
+def lopsided_scores(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt]:
+    """Doubt a fit that has almost all rows on one side, as a far quantile has."""
+    count = balance.rarer_side * expansion.size
+    needed = TAIL_ROWS + TAIL_ROWS_PER_COEFFICIENT * expansion.problem.eta.basis.size
+    rounding = RESIDUAL_ROUNDING * balance.curvature * norm(expansion.theta)
+    if balance.score_variance**0.5 > rounding and balance.rarer_side < LOPSIDED_SHARE and count < needed:
+        yield Doubt(
+            f"only {count:.0f} of {expansion.size:.0f} rows lie on one side of the fit, and about {needed} "
+            "are needed, as when a quantile is too far out for the data"
+        )
+
+
+def concentrated_curvature(expansion: Expansion, balance: RowBalance, is_widened: bool) -> Iterator[Doubt]:
+    """Doubt a smooth loss that bends in few rows, and name the settings that may be in other units than y."""
+    problem, share = expansion.problem, balance.curved_share
+    is_few = share * expansion.size < REDESCENDING_ROWS_PER_COEFFICIENT * problem.eta.basis.size
+    has_rivals = balance.concave_share > CONCAVE_SHARE and share < REDESCENDING_SHARE and is_few
+    settings = ", ".join(p.name for p in problem.loss.model.parameters if p.value is not None)
+    # Averaging mends the errors, but a setting in the wrong units still gives another fit than was meant.
+    is_out_of_scale = share < OUT_OF_SCALE_SHARE and bool(
+        settings if is_widened else problem.structure.location
+    )
+    if problem.structure.cusped or not (has_rivals or is_out_of_scale):  # a cusp is alike at any scale
+        return
+    remedy = f"set {settings} in the units of y, with `fixed`" if settings else "rescale y"
+    averaging = "; the curvature was averaged over more rows" if is_widened else ""
+    yield Doubt(
+        f"the loss is out of scale with the residuals, so that {share:.1%} of the rows carry its "
+        f"curvature{averaging}. To use them all, {remedy}"
+    )

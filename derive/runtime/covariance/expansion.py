@@ -1,0 +1,144 @@
+"""The loss to second order around an estimate, from which every covariance is made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.data.blocks import CLUSTER, Block
+from derive.runtime.data.rows import MemoryRows
+from derive.runtime.links import LINKS
+from derive.runtime.numerics.linalg import cholesky_factor
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.row_loss import Derivatives, variable_pairs, with_eta
+from derive.runtime.problem.variables import Variable
+
+SCREENING_ROWS, SCREENING_ROWS_PER_COLUMN = 10_000, 30  # of a sample that shows whether rows are few
+PROJECTED_COLUMNS = 64  # at a time, so that a wide sparse block is never made dense whole
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """A problem at its optimum. Its terms give the curvature that the covariance is to use."""
+
+    problem: Problem
+    theta: Vector
+    weights_are_counts: bool = True
+    moves: Sequence[float] = (0.0,)  # of eta, over which scores are averaged: a row on a kink has two
+    ridge_factor: float = 1.0  # the loss over the objective to which the penalty was added
+    separable: bool = False  # whether the best eta is the same whatever the other variables are
+    stands_for: float | None = None  # the size of the data, if these rows are a sample
+
+    @property
+    def size(self) -> float:
+        """The number of observations."""
+        rows = self.problem.rows
+        return self.stands_for or (rows.total if self.weights_are_counts else rows.count)
+
+    @property
+    def coefficient_count(self) -> int:
+        """The number of coordinates in linear predictors."""
+        return sum(variable.basis.size for variable in self.problem.variables if variable.design is not None)
+
+    def importance(self, block: Block) -> Values:
+        """Return the weight of one observation of each row, relative to the mean."""
+        if self.weights_are_counts or block.weight is None:
+            return 1.0
+        return block.weight * (self.problem.rows.count / self.problem.rows.total)
+
+    @cached_property
+    def information(self) -> Matrix:
+        """The mean Hessian of the loss."""
+        problem = self.problem
+        hessian = problem.without_penalty().hessian(self.theta)
+        if self.separable:
+            hessian[problem.spans[0], problem.others] = hessian[problem.others, problem.spans[0]] = 0.0
+        return hessian
+
+    @cached_property
+    def bread(self) -> Matrix | None:
+        """The inverse Hessian of the penalized loss."""
+        return self.bread_of(self.information)
+
+    def bread_of(self, information: Matrix) -> Matrix | None:
+        """Return the inverse of some information with the penalty's, unless it is not positive definite."""
+        return definite_inverse(self.problem.penalty.add_ridge(information.copy(), self.ridge_factor))
+
+    def scores(self, block: Block, values: Sequence[Values]) -> list[Sequence[Values]]:
+        """Return each row's first derivatives, for each of the moves."""
+        return [self.problem.terms(1, block, with_eta(values, values[0] + move)).first for move in self.moves]
+
+    def mean_products(self, factors: Callable[[Block, Sequence[Values]], Sequence[Values]]) -> Matrix:
+        """Return what the mean Hessian would be if each row had these second derivatives."""
+
+        def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+            return Derivatives(0.0, [0.0] * len(values), factors(block, values))
+
+        return replace(self.problem.without_penalty(), terms=terms).hessian(self.theta)
+
+    def mean_own_products(self, factors: Callable[[Block, Sequence[Values]], Sequence[Values]]) -> Matrix:
+        """Return `mean_products` for one factor of each variable, and nothing between variables."""
+
+        def with_zeros(block: Block, values: Sequence[Values]) -> list[Values]:
+            own = factors(block, values)
+            return [own[j] if j == k else 0.0 for j, k in variable_pairs(len(values))]
+
+        return self.mean_products(with_zeros)
+
+    def on_screening_sample(self) -> Expansion:
+        """Return this on a sample that has the rows of rare dummies, or itself if none can stand for it."""
+        rows = self.problem.rows
+        is_plain = self.weights_are_counts and CLUSTER not in rows.columns
+        if not (isinstance(rows, MemoryRows) and is_plain) or rows.sparse:
+            return self
+        sample = rows.sample(max(SCREENING_ROWS, SCREENING_ROWS_PER_COLUMN * self.problem.size))
+        if sample is rows:
+            return self
+        return replace(self, problem=replace(self.problem, rows=sample), stands_for=self.size)
+
+
+def definite_inverse(matrix: Matrix) -> Matrix | None:
+    """Return the inverse, or None unless the matrix is positive definite."""
+    if cholesky_factor(matrix) is None:
+        return None
+    norms = np.sqrt(matrix.diagonal())
+    return np.linalg.inv(matrix / norms / norms[:, None]) / norms / norms[:, None]
+
+
+def projections(variable: Variable, block: Block, directions: Matrix) -> Iterator[Matrix]:
+    """Yield how a variable's predictor moves along directions in its coordinates: (rows, some directions)."""
+    A = variable.matrix(block)
+    for first in range(0, directions.shape[1], PROJECTED_COLUMNS):
+        intercept, coef = variable.basis.on_matrix(directions[:, first : first + PROJECTED_COLUMNS])
+        yield A @ coef + intercept
+
+
+def on_users_columns(problem: Problem, coordinates: Matrix) -> Matrix:
+    """Turn rows for theta into rows for a fit's names, each still on its link scale."""
+    parts = []
+    for variable, span in problem.placed():
+        intercept, coef = variable.basis.on_columns(coordinates[span])
+        parts += [intercept[None], coef] if variable.basis.intercept else [coef]
+    return np.vstack(parts)
+
+
+def named_places(problem: Problem) -> list[Any]:
+    """Return where each variable's estimates lie among a fit's names."""
+    counts = [variable.basis.first_coef + len(variable.basis.spread) for variable in problem.variables]
+    return np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+
+
+def in_users_terms(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
+    """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method)."""
+    matrix = on_users_columns(problem, on_users_columns(problem, inner).T)
+    matrix, slopes = (matrix + matrix.T) / 2, np.ones(len(matrix))
+    for (variable, span), places in zip(problem.placed(), named_places(problem), strict=True):
+        if variable.design is None:
+            slopes[places] = LINKS[variable.parameter.link].slope(theta[span])
+        slopes[places[variable.basis.first_coef + variable.basis.dropped]] = np.nan
+    return matrix * np.outer(slopes, slopes)

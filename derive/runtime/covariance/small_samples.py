@@ -1,0 +1,143 @@
+"""What intervals need where few rows or clusters carry an estimate. tests/calibration sets the limits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.covariance.effective_rows import Influence, rows_are_alike
+from derive.runtime.covariance.expansion import Expansion, named_places, on_users_columns
+from derive.runtime.covariance.outcome import Doubt
+from derive.runtime.data.blocks import CENSORING, CLUSTER, Block
+from derive.runtime.numerics.linalg import cholesky_factor
+
+ENOUGH_UNITS = 20  # with so many effective rows or clusters, a normal interval covers about 93%
+AMPLE_ROWS_PER_COEFFICIENT = (
+    12  # with so many that carry curvature, fitting shrinks the scores by under a tenth
+)
+POOLED_DF = 4  # what the pooled variance adds to the degrees of freedom of an estimate's own rows
+FEWEST_ROWS = 0.6  # one row with normal noise has more; a median of one or two rows has less
+FEWEST_CLUSTERS = 1.5  # one cluster cannot show its own variance
+SPARE_ROWS = 1.5  # the least ratio of the rows that carry curvature to the coefficients that they determine
+HARMLESS_BIAS = 0.5  # of a scale, in standard errors: its interval still covers over 90%
+FEW_OBSERVATIONS = 40  # with fewer, an estimated scale calls for a t interval
+PARAMETER_STEP = 1e-4  # of a variable's natural unit, for a difference quotient of the curvature
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """A covariance of theta that allows for few rows, and the degrees of freedom of each name."""
+
+    inner: Matrix
+    df: Vector
+    doubts: tuple[Doubt, ...] = ()
+
+
+def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Review | None:
+    """Return a safer covariance than `inner`, or None if enough rows carry every estimate.
+
+    Few rows cannot show their own variance, since the fit follows them. So an estimate that rests on few
+    takes at least the variance that pooling all rows gives, and a t interval.
+    """
+    sample = expansion.on_screening_sample()
+    screened = None if sample is expansion else Influence.of(sample)
+    if screened is not None and _is_ample(screened, _carrying_units(screened), is_sandwich):
+        return None
+    influence = Influence.of(expansion)
+    if influence is None or _is_ample(influence, units := _carrying_units(influence), is_sandwich):
+        return None
+
+    problem, size = expansion.problem, expansion.size
+    main, weak, inner = problem.spans[0], units < ENOUGH_UNITS, inner.copy()
+    carrying, fitted = _carrying_rows(influence), problem.eta.basis.size
+    if is_sandwich or rows_are_alike(problem):
+        gradients = on_users_columns(problem, np.eye(problem.size))[:, main]
+        own = named_places(problem)[0]
+        inner[main, main] = _at_least(
+            inner[main, main], influence.pooled_covariance(), gradients[own[weak[own]]]
+        )
+    if is_sandwich:
+        inner[main, main] /= 1 - min(fitted / carrying, 1 / SPARE_ROWS)
+    if CLUSTER in problem.rows.columns:
+        df, too_few = np.maximum(units - 1, 1.0), units < FEWEST_CLUSTERS
+        reason = "hardly more than one cluster carries each, and it cannot show its own variance"
+    else:
+        df, too_few = np.minimum(units + POOLED_DF, max(size - fitted, 1.0)), units < FEWEST_ROWS
+        reason = (
+            "too few rows carry each, as with a rare category or a row of high leverage; merge or drop them"
+        )
+    doubts = (Doubt(reason, np.flatnonzero(too_few).tolist()),) if too_few.any() else ()
+    return Review(inner, np.where(weak, df, np.inf), doubts)
+
+
+def _carrying_rows(influence: Influence) -> float:
+    """Return how many rows carry the curvature, where it is chance that picks them."""
+    expansion = influence.expansion
+    return expansion.size * (influence.balance.curved_share if rows_are_alike(expansion.problem) else 1.0)
+
+
+def _carrying_units(influence: Influence) -> Vector:
+    """Return the effective rows, or clusters, that carry the curvature of each name."""
+    expansion, units = influence.expansion, influence.effective_units()
+    if CLUSTER not in expansion.problem.rows.columns:
+        units[named_places(expansion.problem)[0]] *= _carrying_rows(influence) / expansion.size
+    return units
+
+
+def _is_ample(influence: Influence, units: Vector, is_sandwich: bool) -> bool:
+    needed = AMPLE_ROWS_PER_COEFFICIENT * influence.expansion.problem.eta.basis.size if is_sandwich else 0
+    return bool((units >= ENOUGH_UNITS).all()) and _carrying_rows(influence) >= needed
+
+
+def _at_least(covariance: Matrix, floor: Matrix, combinations: Matrix) -> Matrix:
+    """Raise a covariance until no mix of some combinations of theta varies less than under `floor`."""
+    upper = cholesky_factor(floor) if len(combinations) else None
+    if upper is None:
+        return covariance
+    whitened = upper @ combinations.T
+    basis = np.linalg.qr(whitened / np.abs(whitened).max(axis=0))[0]  # orthonormal where the floor is I
+    back = np.linalg.solve(upper, basis)
+    ratios, axes = np.linalg.eigh(back.T @ covariance @ back)
+    lift = upper.T @ basis @ axes * np.sqrt(np.maximum(1 - ratios, 0.0))
+    return covariance + lift @ lift.T
+
+
+def residual_df(expansion: Expansion) -> float:
+    """Return the observations that are not censored, less the coefficients of eta."""
+    rows, size = expansion.problem.rows, expansion.size
+    if CENSORING in rows.columns:
+        size *= rows.reduce(lambda block: (block.exact_rows().total(1.0),))[0] / rows.total
+    return max(size - expansion.problem.eta.basis.size, 1.0)
+
+
+def scale_is_biased(expansion: Expansion, df: float) -> bool:
+    """Tell whether fitting eta moves a scale far: by about (p + 1) / sqrt(2 n) of its standard errors."""
+    fitted = expansion.problem.eta.basis.size
+    return fitted + 1 > HARMLESS_BIAS * np.sqrt(2 * (df + fitted))
+
+
+def bias_shift(expansion: Expansion, bread: Matrix, df: float) -> Vector:
+    """Return for each name the step to the optimum of the adjusted likelihood of Cox and Reid (1987).
+
+    That adds half the log-determinant of eta's information, taken here as p times the log of its mean
+    curvature. For a normal scale, the step leads from the divisor n to n - p.
+    """
+    problem, fitted = expansion.problem, expansion.problem.eta.basis.size
+    others = list(enumerate(problem.spans))[1:]
+    steps = [PARAMETER_STEP * np.sqrt(bread[span.start, span.start]) for _, span in others]
+
+    def curvatures(block: Block, values: list[Values]) -> list[Values]:
+        moved = (
+            [*values[:k], values[k] + step, *values[k + 1 :]]
+            for (k, _), step in zip(others, steps, strict=True)
+        )
+        return [problem.terms(2, block, each).at(0, 0) for each in (values, *moved)]
+
+    here, *moved = np.log(problem.mean(expansion.theta, curvatures))
+    gradient = np.zeros(problem.size)
+    gradient[[span.start for _, span in others]] = (np.array(moved) - here) / steps
+    step = -bread @ gradient * np.log1p(fitted / df) / 2
+    step[problem.spans[0]] = 0.0
+    return np.nan_to_num(on_users_columns(problem, step[:, None])[:, 0])

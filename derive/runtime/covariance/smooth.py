@@ -1,0 +1,35 @@
+"""Covariance for a smooth loss."""
+
+from __future__ import annotations
+
+from derive.runtime.covariance.curvature import widened
+from derive.runtime.covariance.doubts import concentrated_curvature, lopsided_scores
+from derive.runtime.covariance.effective_rows import row_balance
+from derive.runtime.covariance.estimators import (
+    OBSERVED_NOTE,
+    expand,
+    information_covariance,
+    is_robust,
+    sandwich_covariance,
+)
+from derive.runtime.covariance.expansion import Expansion
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
+from derive.runtime.solvers.solution import Solution
+
+
+def smooth_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
+    """Return the observed or the robust covariance."""
+    return hessian_covariance(expand(solution, request), request, is_robust(solution, request))
+
+
+def hessian_covariance(expansion: Expansion, request: CovarianceRequest, robust: bool) -> Covariance:
+    """Return the inverse Hessian, or a sandwich in it."""
+    if not robust:
+        return information_covariance(expansion, request, expansion.information, "observed", OBSERVED_NOTE)
+    if expansion.problem.likelihood:  # which has its scale from the data
+        return sandwich_covariance(expansion, request)
+    balance = row_balance(expansion)
+    safer = widened(expansion, balance)
+    is_widened = safer is not expansion
+    doubts = [*concentrated_curvature(expansion, balance, is_widened), *lopsided_scores(expansion, balance)]
+    return sandwich_covariance(expansion, request, doubts, safer if is_widened else None)
