@@ -67,10 +67,10 @@ def gaussianize(
       derive gaussianize normal_test.csv -o restored.csv --load transforms.json --inverse
     """
     from derive.integrations.modules import transform_module
+    from derive.tables.formats.reading import read_table
+    from derive.tables.formats.writing import check_table_path, with_columns, write_table
     from derive.tables.gaussianizing import apply_transforms, fit_transforms, measured_columns
-    from derive.tables.reading import read_table
     from derive.tables.saved import read_saved_transforms, saved_transforms
-    from derive.tables.writing import check_table_path, with_columns, write_table
 
     if load and (method or fixed or save):
         raise ValueError("--load fits nothing, so it does not go with --method, --fixed or --save")

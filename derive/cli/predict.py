@@ -43,11 +43,11 @@ def predict(
     Example:
       derive predict fit.json new_houses.csv --append -o priced.csv
     """
+    from derive.tables.formats.reading import read_table
+    from derive.tables.formats.writing import check_table_path, with_columns, write_delimited, write_table
     from derive.tables.predicting import predict_table
-    from derive.tables.reading import read_table
     from derive.tables.saved import read_saved_fit
     from derive.tables.table import Table
-    from derive.tables.writing import check_table_path, with_columns, write_delimited, write_table
 
     check_outputs([file, data], {"--output": output})
     if output:

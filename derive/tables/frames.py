@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from derive.tables.reading import read_table
+from derive.tables.formats.reading import read_table
 from derive.tables.table import Layout, Table, declared_levels
 from derive.tables.wording import option
 

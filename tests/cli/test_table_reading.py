@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from derive.tables.reading import read_table
+from derive.tables.formats.reading import read_table
 from derive.tables.table import Layout
 
 CLEAN = "x,kind,y\n1.5,a,1200.5\n2.25,é,2300.25\n-3.5,a,900\n4,é,4100.75\n5.125,a,5000\n6,é,6400.5\n"
@@ -175,7 +175,7 @@ def test_a_large_file_reads_as_a_small_one_does(tmp_path, monkeypatch, last):
     path = tmp_path / "large.csv"
     path.write_text("x,code,y\n" + "".join(f"{v!r},00{i % 9},{i}\n" for i, v in enumerate(values)) + last)
     slow = read_table(path, Layout())
-    monkeypatch.setattr("derive.tables.delimited._LARGE", 0)
+    monkeypatch.setattr("derive.tables.formats.delimited._LARGE", 0)
     quick = read_table(path, Layout())
     assert (quick.cells[0].dtype == float) == (last in ("", ",007,1", "1,007,"))
     assert quick.numbers(0).tolist()[:1500] == values
@@ -187,7 +187,7 @@ def test_a_large_file_reads_as_a_small_one_does(tmp_path, monkeypatch, last):
 
 @pytest.mark.parametrize("options", ["--target y --categorical v", "--formula y~C(v)"])
 def test_a_large_file_keeps_the_spelling_of_its_labels(shell, monkeypatch, options):
-    monkeypatch.setattr("derive.tables.delimited._LARGE", 0)
+    monkeypatch.setattr("derive.tables.formats.delimited._LARGE", 0)
     shell.write("data.csv", "v,y\n1.1,\n" + "1.1,1\n1.10,3\n" * 600)
     fit = shell.json(f"fit gaussian data.csv {options} --drop-missing --save fit.json")
     assert list(fit["coef"].values()) == pytest.approx([2])

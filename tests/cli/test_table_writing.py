@@ -85,7 +85,7 @@ def test_a_failed_write_names_its_file(shell, monkeypatch, writer, name):
 
     shell.write("data.csv", "x\n1\n5\n2\n")
     shell.write("out.csv", "old")
-    monkeypatch.setattr(f"derive.tables.{'writing' if name == 'out.csv' else 'saved'}.{writer}", fail)
+    monkeypatch.setattr(f"derive.tables.{'formats.writing' if name == 'out.csv' else 'saved'}.{writer}", fail)
     message = shell.refusal(f"gaussianize data.csv -o out.csv --save t.json {PASS}")
     assert f"{name}: cannot be written: No space left on device. Free some space" in message
 

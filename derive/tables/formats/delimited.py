@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from derive.tables.header import below_header
+from derive.tables.formats.header import below_header
 from derive.tables.progress import progress_bar
 from derive.tables.table import TOP, Layout, Table
 from derive.tables.wording import option

@@ -11,11 +11,11 @@ from typing import Any, TextIO
 import pandas as pd
 
 from derive.errors import require
-from derive.tables.parquet import write_parquet
+from derive.tables.formats.parquet import write_parquet
+from derive.tables.formats.reading import PARQUET
+from derive.tables.formats.workbooks import EXACT_DIGITS, write_workbook
 from derive.tables.progress import progress_bar
-from derive.tables.reading import PARQUET
 from derive.tables.table import Table
-from derive.tables.workbooks import EXACT_DIGITS, write_workbook
 
 _CHUNK = 50_000  # rows
 

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from derive.tables.delimited import read_text
-from derive.tables.parquet import read_parquet
+from derive.tables.formats.delimited import read_text
+from derive.tables.formats.parquet import read_parquet
+from derive.tables.formats.workbooks import read_workbook
 from derive.tables.table import Layout, Table
-from derive.tables.workbooks import read_workbook
 
 PARQUET, WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".gz", ".bz2", ".xz", ".feather")

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from derive.errors import require
-from derive.tables.header import below_header
+from derive.tables.formats.header import below_header
 from derive.tables.progress import progress_bar
 from derive.tables.table import TOP, Layout, Table, listed
 from derive.tables.wording import option
