@@ -79,7 +79,7 @@ class _Objective:
     @property
     def _counts_rows(self) -> bool:
         """Whether the curvature is scaled, so that the boosters' leaf settings count rows in any units."""
-        return not self._canonical or self._loss.model.structure.least_squares
+        return not self._canonical or bool(self._loss.model.structure.least_squares)
 
     @property
     def _loss(self) -> PointwiseLoss:

@@ -11,7 +11,7 @@ from scipy import special
 
 from derive import catalog
 from derive.integrations.modules import transform_module
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Vector, is_sparse
 from derive.runtime.data.validation import as_numbers, check_each, column_names
 from derive.runtime.transforms.base import FittedTransform, observed_values
 
@@ -79,6 +79,8 @@ def normal_distance(z: Vector) -> float:
 
 
 def _one_column(x: Any) -> tuple[Vector, str]:
+    if is_sparse(x):
+        raise ValueError("x is a sparse matrix, but a transform does not keep zeros: pass x.toarray()")
     values, names = np.asarray(as_numbers(x, "x"), dtype=float), column_names(x)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(f"x must be flat or one column, but its shape is {values.shape}")

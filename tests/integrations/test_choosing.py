@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from derive.generated import box_cox, empirical, gamma_to_normal, linear_to_normal, yeo_johnson
 from derive.integrations.choosing import choose, slope_report, steep_ranges
@@ -65,3 +66,8 @@ def test_an_infinite_score_is_announced():
     assert "no finite score at or past 0" in choice.table()
     with pytest.warns(FitWarning, match=r"'rain': 1 value\(s\) get an infinite score.*row 1 holds 0"):
         assert choice.fitted.transform([1, 0, np.inf])[1] == -np.inf
+
+
+def test_a_sparse_column_is_refused():
+    with pytest.raises(ValueError, match="sparse matrix"):
+        choose(sparse.csr_array(np.arange(20.0)[:, None]))

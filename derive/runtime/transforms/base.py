@@ -170,7 +170,7 @@ class FittedTransform:
         if self.from_data and np.isinf(z).any():
             table, shape, order = self._matched(x, "x")
             lost = np.isinf(np.reshape(z, table.shape)) & np.isfinite(table)
-            for j in np.flatnonzero(lost.any(axis=0)):
+            for j in np.flatnonzero(lost.any(axis=0)).tolist():
                 label, row = _column_label("x", order[j], shape, self.features), lost[:, j].argmax()
                 warnings.warn(
                     f"{label}: {lost[:, j].sum()} value(s) get an infinite score, since {self.name} ends "
