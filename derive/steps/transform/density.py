@@ -250,7 +250,8 @@ def _write_from_ranks(w: Feature) -> None:
     w.section("Inverse and slope")
     w.say(
         "{method} The lines go on past the smallest and the largest value, so {g} is strictly increasing and "
-        "invertible everywhere. A large sample keeps only some of its values as knots.",
+        "invertible everywhere. The inverse stops at an extreme that several rows hold, which is an atom. "
+        "A large sample keeps only some of its values as knots.",
         method=w.derivation.method,
     )
     w.write_warning()
