@@ -76,7 +76,7 @@ class Artifact:
 
     @property
     def explanation(self) -> Explanation:
-        return Explanation(self.steps, self.uncited_source)  # the listing leaves docstrings out
+        return Explanation(self.steps, self.source_in("textbook"))
 
     def files(self, style: str = "standalone") -> dict[str, str]:
         """Return what `derive build` writes, by file name."""

@@ -38,7 +38,8 @@ def demo(output: Path) -> None:
     from derive.pipeline import compile_spec
 
     model, transform = compile_spec("gaussian"), compile_spec("box_cox")
-    written = write_emitted(output, model.files() | transform.files())
+    textbook = {"gaussian_textbook.py": model.source_in("textbook")}
+    written = write_emitted(output, textbook | model.files() | transform.files())
     with files("derive.cli").joinpath("engel.csv").open() as file:
         engel = pd.read_csv(file, float_precision="round_trip")
 
@@ -66,5 +67,6 @@ def demo(output: Path) -> None:
 
     _heading("5. The files")
     click.echo("\n".join(f"  {path.resolve()}" for path in written))
-    click.echo("\nEach .py file needs only NumPy and SciPy. Now try a loss of your own:")
+    click.echo("\nRead gaussian_textbook.py first: it is the code above. gaussian.py adds `fit`.")
+    click.echo("Each .py file needs only NumPy and SciPy. Now try a loss of your own:")
     click.echo('  derive explain --loss "abs(e)^p" --param p=1.5')

@@ -63,11 +63,11 @@ class Section:
 
 @dataclass(frozen=True)
 class Steps:
-    """A whole derivation. The module's `functions` are listed at its end."""
+    """A whole derivation."""
 
     glyphs: Mapping[str, Glyph]
     sections: tuple[Section, ...]
-    functions: tuple[str, ...]
+    code_names: Mapping[str, str]  # what the code calls each symbol, whatever letter shows it
     derivation: ModelDerivation | TransformDerivation  # tells the checker where the formula changes case
 
     @property

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from derive.emit.code.names import placeholder
 from derive.lowering.functions import Error
 from derive.lowering.model import ModelKernel
 from derive.steps.model.code_names import code_names
@@ -33,10 +34,14 @@ def slope_of_rows(kernel: ModelKernel) -> Slope:
     return Slope(names["g"], in_eta, "eta", "")
 
 
+def prediction_name(kernel: ModelKernel) -> str:
+    """Return y_hat where the regressed parameter estimates y, and otherwise that parameter's placeholder."""
+    return code_names(kernel.derivation).get("y_hat") or placeholder(kernel.derivation.spec.predicts)
+
+
 def named_quantities(kernel: ModelKernel) -> dict[sp.Expr, str]:
     """Return the names of the error and of the prediction, by their expressions."""
-    names = code_names(kernel.derivation)
-    named = {Error(kernel.derivation.spec.y, ETA): names["e"]}
+    named = {Error(kernel.derivation.spec.y, ETA): code_names(kernel.derivation)["e"]}
     if kernel.prediction != ETA:
-        named[kernel.prediction] = names["prediction"]
+        named[kernel.prediction] = prediction_name(kernel)
     return named

@@ -1,34 +1,48 @@
 """A worked derivation as a document."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from derive.emit.documents.escaping import ascii_code, latex_text, markdown_text
 from derive.emit.documents.formats import COLUMNS, Format, LatexFormat, MarkdownFormat, TextFormat
-from derive.emit.documents.listing import excerpt, narrowed
+from derive.emit.documents.listing import listing, narrowed
 from derive.emit.documents.pdf import compile_pdf
 from derive.emit.templates import render
+from derive.notation.symbols import glyph
+from derive.notation.tree import symbol
 from derive.spec.types import ModelSpec, Spec
-from derive.steps.outline import Steps
-from derive.steps.writer import prose
+from derive.steps.outline import Code, Prose, Steps
+from derive.steps.writer import listed, prose
 
 _CODE_COLUMNS = 78  # what a page of LaTeX's article class holds, in small type
-_CODE_LEAD = "The emitted module computes these formulas, rearranged where they would lose digits."
+_CODE_LEAD = "This code computes the formulas above, rearranged where they would lose digits."
+
+
+def _lead(steps: Steps, code: str) -> Prose:
+    """Return what introduces the code, with its name for each quantity that the text shows otherwise."""
+    words = set(re.findall(r"\w+", code))
+    renamed = [
+        prose("{letter} is {name}", letter=symbol(role), name=Code(name))
+        for role, name in steps.code_names.items()
+        if name in words and steps.glyphs[role] != glyph(name)
+    ]
+    return prose(f"{_CODE_LEAD} In it, {{names}}." if renamed else _CODE_LEAD, names=listed(renamed))
 
 
 class Explanation:
     """A worked derivation. It prints as text, and shows as typeset mathematics in a notebook."""
 
-    def __init__(self, steps: Steps, module_source: str) -> None:
+    def __init__(self, steps: Steps, textbook_source: str) -> None:
         self._steps = steps
-        self._code = excerpt(module_source, steps.functions)
+        self._code = listing(textbook_source)
 
     def _render(self, template: str, style: Format, **context: Any) -> str:
         sections = [
             {"title": section.title, "steps": [style.blocks(step) for step in section.steps]}
             for section in self._steps.sections
         ]
-        lead = style.sentence(prose(_CODE_LEAD))
+        lead = style.sentence(_lead(self._steps, self._code))
         return render(template, sections=sections, lead=lead, **context)
 
     def latex(self, fragment: bool = False) -> str:

@@ -1,49 +1,96 @@
-"""The lines of an emitted module that a derivation ends with."""
+"""The code that a derivation ends with, and its lines broken to fit a page."""
 
 import ast
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator
+from itertools import accumulate
 
-_MOST_LINES = 40  # of one function
+_INDENT = "    "
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_ASSIGNMENT = re.compile(r"(return |[\w, ]+ [-+]?= )(.*)")
 
 
-def excerpt(source: str, names: Sequence[str]) -> str:
-    """Return some functions of a module, less their decorators, annotations and docstrings."""
-    lines = source.split("\n")
-    functions = {node.name: node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
-    quoted = []
-    for function in (functions[name] for name in names if name in functions):
-        for argument in (*function.args.args, *function.args.kwonlyargs):
-            argument.annotation = None
-        start = function.body[0].end_lineno if ast.get_docstring(function) else function.body[0].lineno - 1
-        body = lines[start : function.end_lineno]
-        if len(body) > _MOST_LINES:
-            body = [f"    ...  # {len(body)} lines: see the module"]
-        quoted.append("\n".join([f"def {function.name}({ast.unparse(function.args)}):", *body]))
-    return "\n\n".join(quoted)
+def listing(source: str) -> str:
+    """Return a file from its imports on: its head only repeats the spec, and speaks to linters."""
+    first_import = ast.parse(source).body[1]
+    return "\n".join(source.split("\n")[first_import.lineno - 1 :]).rstrip("\n")
+
+
+def _depths(code: str) -> list[int]:
+    """Return the number of open brackets after each character."""
+    bare = _STRING.sub(lambda found: "_" * len(found[0]), code)
+    return list(accumulate((c in "([{") - (c in ")]}") for c in bare))
+
+
+def _folded(code: str, indent: str, columns: int) -> Iterator[str]:
+    """Break code that stands within brackets: after a comma or before an operator, as far out as it can."""
+    while len(indent + code) > columns:
+        bare, depths = _STRING.sub(lambda found: "_" * len(found[0]), code), _depths(code)
+        room = columns - len(indent)
+        gaps = [k for k in range(1, min(room + 1, len(code))) if bare[k] == " " or bare[k - 1] in "(["]
+        if not gaps:
+            break
+        late = [k for k in gaps if k > room // 3] or gaps
+        cut = min(late, key=lambda k: (depths[k - 1], code[k - 1] != ",", code[k + 1 : k + 2] not in "+-", -k))
+        yield indent + code[:cut]
+        code = code[cut:].lstrip()
+    yield indent + code
+
+
+def _widest_bracket(code: str) -> tuple[int, int] | None:
+    """Return where the outermost bracket with the most text in it opens and closes."""
+    spans, start = [], 0
+    depths = _depths(code)
+    for place, (before, after) in enumerate(zip([0, *depths], depths, strict=False)):
+        if (before, after) == (0, 1):
+            start = place
+        elif (before, after) == (1, 0):
+            spans.append((start, place))
+    return max(spans, key=lambda span: span[1] - span[0], default=None)
+
+
+def _broken(statement: str, indent: str, columns: int, in_brackets: bool) -> list[str]:
+    """Return a long line of code as several."""
+    if in_brackets:
+        return list(_folded(statement, indent, columns))
+    bracket, assignment = _widest_bracket(statement), _ASSIGNMENT.fullmatch(statement)
+    is_one_call = bracket and bracket[1] == len(statement) - 1 and bracket[0] < columns // 2
+    if assignment and not is_one_call:
+        head, inside, tail = f"{assignment[1]}(", assignment[2], ")"
+    elif bracket:
+        start, end = bracket
+        head, inside, tail = statement[: start + 1], statement[start + 1 : end], statement[end:]
+    else:
+        return [indent + statement]
+    return [indent + head, *_folded(inside, indent + _INDENT, columns), indent + tail]
+
+
+def _wrapped(text: str, indent: str, columns: int) -> list[str]:
+    wrapper = textwrap.TextWrapper(columns, indent, indent, break_long_words=False, break_on_hyphens=False)
+    return wrapper.wrap(text)
 
 
 def narrowed(code: str, columns: int) -> str:
-    """Return the same Python with no line past a column."""
-    result, depth = [], 0
+    """Return the same Python with no line past a column. Only the line ends of its docstrings change."""
+    result: list[str] = []
+    depth, in_docstring = 0, False
     for line in code.split("\n"):
-        indent = " " * (len(line) - len(line.lstrip()))
-        statement, _, comment = line.partition("  # ")
-        pieces = [line]
-        if len(line) > columns:
-            result += textwrap.wrap(
-                comment, columns, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# "
-            )
-            pieces = textwrap.wrap(
-                statement,
-                columns - 2,
-                subsequent_indent=indent + "    ",
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-        for place, piece in enumerate(pieces, 1):
-            depth += sum(map(piece.partition("#")[0].count, "([")) - sum(
-                map(piece.partition("#")[0].count, ")]")
-            )
-            result.append(piece + (" \\" if place < len(pieces) and depth == 0 else ""))
+        text = line.lstrip()
+        indent = line.removesuffix(text)
+        if in_docstring or text.startswith('"""'):
+            in_docstring ^= text.count('"""') == 1
+            result += _wrapped(text, indent, columns) if len(line) > columns else [line]
+            continue
+        statement, _, comment = f"  {text}".partition("  # ")
+        statement = statement.strip()
+        if len(line) <= columns:
+            result.append(line)
+        else:
+            result += _wrapped(comment, f"{indent}# ", columns)
+            if len(indent + statement) > columns:
+                result += _broken(statement, indent, columns, in_brackets=depth > 0)
+            elif statement:
+                result.append(indent + statement)
+        depth += _depths(statement)[-1] if statement else 0
     return "\n".join(result)

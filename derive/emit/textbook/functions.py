@@ -11,7 +11,7 @@ from derive.emit.code.names import placeholder
 from derive.emit.code.numpy_names import NUMPY_NAMES
 from derive.emit.code.printer import Printer
 from derive.lowering import functions as fn
-from derive.spec.types import Parameter
+from derive.spec.types import Column, Parameter
 
 # These give no floating-point warning at any finite argument.
 _QUIET = (sp.Piecewise, sp.Abs, sp.sign, fn.Error, fn.Side, fn.Softplus, fn.Expit, fn.Tanh, fn.LogPhi)
@@ -35,16 +35,16 @@ class Keywords(NamedTuple):
     passed: str  # in a call of it, after the other arguments
 
 
-def keywords_of(
-    exprs: Iterable[sp.Expr], parameters: Iterable[Parameter], columns: Iterable[Parameter] = ()
-) -> Keywords:
-    """Return the keywords on which some results depend: data columns, and then parameters."""
-    used = {symbol.name for symbol in sp.Tuple(*exprs).free_symbols}
-    kinds = {placeholder(column): "Vector" for column in columns if column.name in used}
-    for parameter in parameters:
-        if parameter.name in used:
-            default = "" if parameter.value is None else f" = {float(parameter.value)!r}"
-            kinds[placeholder(parameter)] = f"float{default}"
+def _annotation(name: Parameter | Column) -> str:
+    if isinstance(name, Column):
+        return "Vector"
+    return "float" if name.value is None else f"float = {float(name.value)!r}"
+
+
+def keywords_of(exprs: Iterable[sp.Expr], names: Iterable[Parameter | Column]) -> Keywords:
+    """Return as keywords just those names on which some results depend."""
+    used = sp.Tuple(*exprs).free_symbols
+    kinds = {placeholder(name): _annotation(name) for name in names if name.symbol in used}
     declared = [f"{name}: {kind}" for name, kind in kinds.items()]
     return Keywords(declared, "".join(f", {name}={name}" for name in kinds))
 

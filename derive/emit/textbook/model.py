@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.letters import named_quantities, slope_of_rows
-from derive.emit.code.names import placeholder
+from derive.emit.code.letters import named_quantities, prediction_name, slope_of_rows
+from derive.emit.code.names import as_settled, placeholder
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
 from derive.emit.textbook.functions import Keywords, TextbookPrinter, citations, keywords_of, may_warn
 from derive.lowering.functions import Error
 from derive.lowering.model import ModelKernel
-from derive.spec.types import Parameter
-from derive.steps.model.code_names import code_names
 from derive.symbolic.links import ETA
 
 
@@ -32,25 +30,23 @@ class _Rows:
 
     def __init__(self, kernel: ModelKernel) -> None:
         self.kernel, self.spec = kernel, kernel.derivation.spec
-        self.letters = code_names(kernel.derivation)
+        self.quantities = named_quantities(kernel)
         self.error = Error(self.spec.y, ETA)
-        self.columns = {column.symbol: Parameter(column.symbol.name) for column in self.spec.data[1:]}
-        typed = self.columns | {parameter.symbol: parameter for parameter in self.spec.parameters}
-        self.names = {self.spec.y: "y", **{symbol: placeholder(p) for symbol, p in typed.items()}}
-        self.names[ETA] = self.letters["prediction"] if kernel.prediction == ETA else "eta"
+        self.names = {self.spec.y: "y", **{p.symbol: placeholder(p) for p in self.spec.keywords}}
+        self.names[ETA] = prediction_name(kernel) if kernel.prediction == ETA else "eta"
 
     def keywords(self, *exprs: sp.Expr) -> Keywords:
-        return keywords_of(exprs, self.spec.parameters, self.columns.values())
+        return keywords_of(exprs, self.spec.keywords)
 
     def _inputs(self, expr: sp.Expr) -> tuple[list[str], dict[sp.Expr, str]]:
         """Return the statements that give each input of an expression the shape (m,), and their names."""
-        columns = [self.names[symbol] for symbol in self.columns if expr.has(symbol)]
+        columns = [placeholder(column) for column in self.spec.data[1:] if expr.has(column.symbol)]
         lines = [f"{name} = flat({name})" for name in columns]
         linear = "flat(prediction(X, W, b))" if self.kernel.prediction == ETA else "flat(X @ W + b)"
         besides_error = expr.xreplace({self.error: sp.Dummy()})
         if expr.has(self.error) and not besides_error.has(self.spec.y, ETA):
-            lines.append(f"{self.letters['e']} = flat(y) - {linear}  # (m,)")
-            return lines, self.names | {self.error: self.letters["e"]}
+            lines.append(f"{self.quantities[self.error]} = flat(y) - {linear}  # (m,)")
+            return lines, self.names | {self.error: self.quantities[self.error]}
         lines.append(f"y, {self.names[ETA]} = flat(y), {linear}  # (m,) each")
         return lines, self.names
 
@@ -58,8 +54,7 @@ class _Rows:
         lines, names = self._inputs(expr)
         if expr in names and expr.has(ETA):
             return RowFunction(lines, names[expr], self.keywords(expr), may_warn=False)
-        rows, preferred = (*self.spec.per_row, ETA), named_quantities(self.kernel)
-        writer = Writer([expr], names, rows, preferred, [name], TextbookPrinter)
+        writer = Writer([expr], names, (*self.spec.per_row, ETA), self.quantities, [name], TextbookPrinter)
         value = writer.expression(expr, wrap=True)
         if not expr.has(self.spec.y, ETA):
             value = f"np.full(len(y), {value}, dtype=float)"
@@ -75,7 +70,7 @@ def textbook_model(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         title=spec.title,
         toml=spec.toml,
         cite=citations(equations),
-        predicted=rows.letters["prediction"],
+        predicted=as_settled(prediction_name(kernel)),
         prediction=TextbookPrinter({ETA: "eta"}, [ETA])(kernel.prediction),
         prediction_may_warn=may_warn(kernel.prediction),
         cost=rows.function(kernel.objective.value, "losses"),

@@ -11,6 +11,7 @@ from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import ONE, Term, column, estimate, partial, row, symbol, transpose
 from derive.spec.types import Parameter
 from derive.steps.likelihood_terms import ROWS, indexed, one_sum, split_sum
+from derive.steps.model.code_names import code_names
 from derive.steps.model.gradient import ONES, Gradient
 from derive.steps.model.kinks import write_kinks
 from derive.steps.model.likelihood import LOG_LIKELIHOOD, write_likelihood, write_loss, write_notation
@@ -19,8 +20,6 @@ from derive.steps.outline import Steps, define, equal
 from derive.steps.writer import only_if, prose
 from derive.symbolic.calculus import derivative
 from derive.symbolic.model import COST, LeastSquares, ModelDerivation
-
-_FUNCTIONS = ("prediction", "cost_function", "gradient", "gradient_descent")
 
 
 def _convexity(model: ModelDerivation, convex: bool | None) -> str:
@@ -156,4 +155,4 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -
     if model.least_squares is not None:
         _write_normal_equations(r, model.least_squares, gradient.curvature)
     r.say(_solver(model, kernel.convex))
-    return r.finish(_FUNCTIONS, model)
+    return r.finish(code_names(model), model)

@@ -33,11 +33,6 @@ from derive.symbolic.equations import is_small_polynomial
 from derive.symbolic.probes import number_at
 from derive.symbolic.transform import TransformDerivation
 
-_FUNCTIONS = {
-    "density": ("log_density", "log_cdf", "log_survival", "quantile", "transform"),
-    "map": ("curve", "log_slope"),
-    "empirical": ("fit",),
-}
 _SHORT_INTEGRAND, _SHORT_CDF = 12, 30  # sizes below which a formula is repeated within another
 _TELLING = 0.001  # an example shows little if its probability is this near 0, 1/2 or 1
 
@@ -261,4 +256,4 @@ def transform_steps(derivation: TransformDerivation, symbols: Mapping[str, str] 
     """Return the worked derivation of a transform. `symbols` renames, as in {"g": "h"}."""
     w, form = Feature(derivation, symbols), derivation.spec.form
     {"density": _write_from_density, "map": write_map, "empirical": _write_from_ranks}[form](w)
-    return w.finish(_FUNCTIONS[form], derivation)
+    return w.finish({role: role for role in ("x", "z", "u", "mu", "sigma")}, derivation)
