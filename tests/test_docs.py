@@ -65,4 +65,4 @@ def test_the_specs_page_has_every_function_and_limit():
 
 def test_the_readme_quotes_the_code_that_its_spec_gives():
     texts = {kind: text for kind, _, text in blocks(ROOT / "README.md")}
-    assert texts["py"] in compile_spec(parse_toml(texts["toml"])).source
+    assert texts["py"] in compile_spec(parse_toml(texts["toml"])).source_in("textbook")

@@ -8,6 +8,8 @@ from derive.emit.autodiff.module import model_source, transform_source
 from derive.emit.code.bundle import standalone
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
+from derive.emit.textbook.model import textbook_model
+from derive.emit.textbook.transform import textbook_transform
 from derive.errors import did_you_mean
 from derive.lowering.model import ModelKernel
 from derive.symbolic.transform import TransformDerivation
@@ -35,6 +37,7 @@ STYLES = {
         transform=lambda derivation, equations: standalone(transform_module(derivation, equations)),
     ),
     "linked": Style(model_module, transform_module),
+    "textbook": Style(textbook_model, textbook_transform),
     "torch": Style(partial(model_source, "torch"), partial(transform_source, "torch")),
     "jax": Style(partial(model_source, "jax"), partial(transform_source, "jax")),
 }

@@ -185,6 +185,8 @@ class Writer:
             sentences.append(prose(text, them=listed(defaults)))
         return listed(sentences, " ", " ")
 
-    def finish(self, code_names: Mapping[str, str], derivation: ModelDerivation | TransformDerivation) -> Steps:
+    def finish(
+        self, code_names: Mapping[str, str], derivation: ModelDerivation | TransformDerivation
+    ) -> Steps:
         sections = tuple(Section(title, tuple(steps)) for title, steps in self._sections.items() if steps)
         return Steps(self.glyphs, sections, code_names, derivation)

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 from markdown_it import MarkdownIt
@@ -115,16 +116,34 @@ def test_a_title_stays_text():
     assert explanation("clashing").text().startswith(TITLE)
 
 
+def program(code):
+    """Return the syntax tree of some code, in which it does not matter where a docstring's lines end."""
+    tree = ast.parse(code)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node):
+            node.body[0].value.value = " ".join(ast.get_docstring(node).split())
+    return ast.dump(tree)
+
+
 @pytest.mark.parametrize("name", NAMES)
-def test_the_listing_is_the_modules_own_code(name):
-    source, steps = artifact(name).source, explanation(name)
+def test_the_listing_is_the_textbook_file_and_runs_when_pasted(name):
+    steps = explanation(name)
     listing = steps.markdown().partition("```python\n")[2].partition("\n```")[0]
-    lines = [line for line in listing.splitlines() if line.startswith(" ") and "see the module" not in line]
-    assert lines and set(lines) <= set(source.splitlines())
+    assert artifact(name).source_in("textbook").endswith(f"\n{listing}\n")
+    text = re.search(r"^    (from|import) .*", steps.text().partition("\nIn NumPy\n")[2], re.DOTALL | re.M)[0]
+    narrow = re.search(r"begin\{verbatim\}\n(.*)\n\\end\{verbatim", steps.latex(), re.DOTALL)[1]
+    for code in (listing, textwrap.dedent(text), narrow):
+        exec(code, pasted := {})
+        assert "gradient" in pasted or "inverse" in pasted
+    assert program(textwrap.dedent(text)) == program(listing)
     if listing.isascii():
-        narrow = re.search(r"begin\{verbatim\}\n(.*)\n\\end\{verbatim", steps.latex(), re.DOTALL)[1]
-        assert ast.dump(ast.parse(narrow)) == ast.dump(ast.parse(listing))
+        assert program(narrow) == program(listing)
     assert max(len(line.replace("\u0302", "")) for line in steps.text().splitlines()) <= COLUMNS
+
+
+def test_the_listing_says_which_symbols_were_renamed():
+    assert "In it, θ is `W`." in " ".join(derive.explain("gaussian", {"W": "theta"}).text().split())
+    assert "In it," not in explanation("gaussian").text()
 
 
 def test_a_notebook_shows_markdown_and_a_console_shows_text():

@@ -25,7 +25,7 @@ def _lead(steps: Steps, code: str) -> Prose:
     renamed = [
         prose("{letter} is {name}", letter=symbol(role), name=Code(name))
         for role, name in steps.code_names.items()
-        if name in words and steps.glyphs[role] != glyph(name)
+        if name in words and role in steps.glyphs and steps.glyphs[role] != glyph(name)
     ]
     return prose(f"{_CODE_LEAD} In it, {{names}}." if renamed else _CODE_LEAD, names=listed(renamed))
 

@@ -32,7 +32,9 @@ def _folded(code: str, indent: str, columns: int) -> Iterator[str]:
         if not gaps:
             break
         late = [k for k in gaps if k > room // 3] or gaps
-        cut = min(late, key=lambda k: (depths[k - 1], code[k - 1] != ",", code[k + 1 : k + 2] not in "+-", -k))
+        cut = min(
+            late, key=lambda k: (depths[k - 1], code[k - 1] != ",", code[k + 1 : k + 2] not in "+-", -k)
+        )
         yield indent + code[:cut]
         code = code[cut:].lstrip()
     yield indent + code
