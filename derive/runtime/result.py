@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from derive.runtime.alerts import CollinearityWarning
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, column_names
 from derive.runtime.intervals import Correction, Estimate
@@ -18,6 +20,8 @@ from derive.runtime.saving.schema import formula_keys
 from derive.runtime.summary import summarize_fit
 
 PREDICTION_BLOCK = 16384  # rows at a time, lest a float32 X be copied whole
+RELATION_ROUNDING = 1e-13  # of the terms of a relation among columns, which may be as large as timestamps
+MOST_NAMED_ROWS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +34,19 @@ class Predictor:
     intercept_se: float | None
     link: str
     features: tuple[str, ...] | None  # the columns' names, where they had any
+    # Where columns were collinear, |[1, x] @ null_vector| <= 1 for each row x that the data can predict.
+    null_vector: Vector | None = field(default=None, kw_only=True)
 
-    def predict(self, X: Any, *, offset: Any = None) -> Vector:
-        """Return the parameter for each row, on its natural scale. Named columns are matched by name."""
-        given = column_names(X) if hasattr(X, "columns") else None
-        if self.features is not None and given is not None and given != self.features:
-            for name in self.features:
-                if given.count(name) != 1:
-                    raise ValueError(f"X must have one column named {name!r}, as it had in the fit")
-            X = X[[X.columns[given.index(name)] for name in self.features]]
-        X = as_matrix(X)
-        if X.shape[1] != len(self.coef):
-            raise ValueError(f"X has {X.shape[1]} columns, but the fit has {len(self.coef)}")
+    def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
+        """Return the parameter for each row, on its natural scale. Named columns are matched by name.
+
+        With no features, X may be None: there is then one value, or one for each offset.
+        """
+        if X is None:
+            X = np.empty((1 if offset is None else np.size(offset), 0))
+        X = self._matrix(X)
+        if len(outside := self.rows_outside_span(X)):
+            warnings.warn(outside_span_alert(outside), stacklevel=2)
         eta = np.empty(X.shape[0])
         with np.errstate(all="ignore"):
             for start in range(0, len(eta), PREDICTION_BLOCK):
@@ -53,11 +58,54 @@ class Predictor:
                 eta += as_vector(offset, "offset", len(eta))
             return LINKS[self.link].inverse(eta)
 
+    def rows_outside_span(self, X: Any) -> Any:
+        """Return the rows of a matrix whose prediction depends on which collinear column was dropped."""
+        if self.null_vector is None:
+            return np.empty(0, int)
+        constant, direction, found = self.null_vector[0], self.null_vector[1:], [np.empty(0, int)]
+        with np.errstate(all="ignore"):
+            for start in range(0, X.shape[0], PREDICTION_BLOCK):
+                block = X[start : start + PREDICTION_BLOCK]
+                rounding = RELATION_ROUNDING * (abs(block) @ np.abs(direction))
+                found.append(start + np.flatnonzero(np.abs(block @ direction + constant) > 1 + rounding))
+        return np.concatenate(found)
+
+    def _matrix(self, X: Any) -> Any:
+        """Return the columns of the fit, in its order."""
+        given = column_names(X) if hasattr(X, "columns") else None
+        if self.features is not None and given is not None and given != self.features:
+            for name in self.features:
+                if given.count(name) != 1:
+                    raise ValueError(f"X must have one column named {name!r}, as it had in the fit")
+            X = X[[X.columns[given.index(name)] for name in self.features]]
+        is_series = given is None and hasattr(X, "iloc")
+        if is_series and self.features and all(name in X.index for name in self.features):
+            raise ValueError("X is one row of a table, which would be read as a column: pass X.iloc[[i]]")
+        matrix = as_matrix(X)
+        if matrix.shape[1] != len(self.coef):
+            is_one_row = np.ndim(X) == 1 and matrix.shape[0] == len(self.coef)
+            hint = (
+                ". A flat array is one column; for one row, pass [row] or X.iloc[[i]]" if is_one_row else ""
+            )
+            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}{hint}")
+        return matrix
+
     def _coefficients(self, has_intercept: bool) -> Iterator[Estimate]:
         if has_intercept:
             yield Estimate(self.intercept, np.nan if self.intercept_se is None else self.intercept_se)
         errors = np.full(len(self.coef), np.nan) if self.coef_se is None else self.coef_se
         yield from map(Estimate, self.coef, errors)
+
+
+def outside_span_alert(rows: Any) -> CollinearityWarning:
+    """Return the warning for these rows, which a collinear fit cannot predict."""
+    listed = ", ".join(map(str, rows[:MOST_NAMED_ROWS]))
+    if len(rows) > MOST_NAMED_ROWS:
+        listed += f" and {len(rows) - MOST_NAMED_ROWS} more"
+    return CollinearityWarning(
+        f"the data do not determine the prediction for row {listed}: the fit had collinear columns, and "
+        "no combination of its rows gives these values. The result is arbitrary there"
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,7 +144,7 @@ class Fit(Predictor):
     weight_type: str = "frequency"
     correction: Correction | None = None  # of the intervals, where few rows carry an estimate
 
-    def predict(self, X: Any, *, offset: Any = None) -> Vector:
+    def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
         """Return the regressed parameter for each row, which need not be the mean of y."""
         if self.has_offset and offset is None:
             raise ValueError("this fit was made with an offset, so predict needs one too")

@@ -10,6 +10,10 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.alerts import ConvergenceWarning
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import MemoryRows
+from derive.runtime.fitting.span import null_vector
+from derive.runtime.problem.standardize import standardize
 from derive.runtime.result import Fit
 from derive.runtime.textbook import has_diverged, start_descent
 from derive.tables.progress import progress_bar
@@ -104,7 +108,9 @@ def _descend(
         advice = f"raise {option('iterations')} for the optimum"
         alerts = [f"the gradient is still {last:.2g} after {iterations} steps; {advice}"]
         warnings.warn(alerts[0], ConvergenceWarning, stacklevel=2)
+    rows = MemoryRows(Block((X,), {"y": inputs.y}))
     return Fit(
+        null_vector=null_vector(rows, 0, standardize(rows, 0, intercept=True)),
         coef=W / scale,
         intercept=float(b - W @ (centre / scale)),
         link=model.predicts.link,

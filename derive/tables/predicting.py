@@ -1,10 +1,12 @@
 """A fit applied to the rows of a table."""
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from derive.runtime.result import Fit, Predictor
+from derive.runtime.result import Fit, Predictor, outside_span_alert
 from derive.tables.column_options import GrowingTable, sum_design
 from derive.tables.design import ARRAY_OFFSET, Design, Encoding, complete_rows
 from derive.tables.table import Table
@@ -53,4 +55,6 @@ def _with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, D
 
 def _predict(predictor: Predictor, design: Design, rows: Table, offset: Design | None) -> pd.Series:
     X, shift = design.matrix(rows), offset.vector(rows) if offset else None
-    return pd.Series(predictor.predict(X, offset=shift), rows.cells.index)
+    if len(outside := predictor.rows_outside_span(X.to_numpy())):  # named as the table numbers them
+        warnings.warn(outside_span_alert(rows.cells.index[outside]), stacklevel=4)
+    return pd.Series(replace(predictor, null_vector=None).predict(X, offset=shift), rows.cells.index)

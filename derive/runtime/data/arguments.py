@@ -50,7 +50,8 @@ class RowArguments:
     def checked(self, model: Model) -> MemoryRows:
         """Return them as rows, or raise a ValueError that names the argument and its first bad row."""
         labels = ("X", *(f"regress[{name!r}]" for name in self.regress))
-        designs = tuple(map(as_matrix, self.designs, labels))
+        X = np.empty((len(np.atleast_1d(self.y)), 0)) if self.X is None else self.X
+        designs = tuple(map(as_matrix, (X, *self.regress.values()), labels))
         count = designs[0].shape[0]
         for design, label in zip(designs, labels, strict=True):
             check_rows(design, label, count)

@@ -10,11 +10,17 @@ from derive.runtime.arrays import Values, Vector, is_sparse
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.model import Parameter, Support
 
+PROPORTION_ADVICE = (
+    "for proportions, give the successes as a row of 1 and the failures as a row of 0, with their counts "
+    'as weights, or take a model whose support is "unit"'
+)
+ENCODING_ADVICE = "derive.fit encodes the categories of a table; otherwise make dummy columns of them"
+
 
 def as_numbers(values: Any, name: str) -> Any:
     """Return an array of booleans, integers or floats: the caller's own, where it is one."""
     if hasattr(values, "columns") and hasattr(values, "dtypes"):
-        kinds = [getattr(dtype, "kind", "f") for dtype in values.dtypes]
+        kinds = [getattr(dtype, "kind", "O") for dtype in values.dtypes]  # polars' types have none
         for column, kind in zip(values.columns, kinds, strict=True):
             if kind not in "biuf":
                 as_numbers(values[column], f"column {column!r} of {name}")
@@ -39,12 +45,14 @@ def as_numbers(values: Any, name: str) -> Any:
             numbers[place] = float(cell)
         except (TypeError, ValueError, OverflowError):
             found = f"row {place[0]} holds" if place else "it is"
-            raise ValueError(f"{name} must hold numbers, but {found} {str(cell)!r}") from None
+            hint = f". {ENCODING_ADVICE}" if isinstance(cell, str) and name.startswith("column") else ""
+            raise ValueError(f"{name} must hold numbers, but {found} {str(cell)!r}{hint}") from None
     return numbers
 
 
 def as_matrix(X: Any, name: str = "X") -> Any:
     """Return a matrix of numbers, CSR if sparse; a flat array is one column. See also `check_finite`."""
+    _refuse_categories(X, name)
     X = X if is_sparse(X) else as_numbers(X, name)
     if X.ndim == 1:
         X = X.reshape(-1, 1)
@@ -60,6 +68,16 @@ def as_matrix(X: Any, name: str = "X") -> Any:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _refuse_categories(X: Any, name: str) -> None:
+    """Refuse a pandas category, whose labels would get one slope. One of 0 and 1 is its own dummy."""
+    if not hasattr(X, "dtypes"):
+        return
+    typed = zip(X.columns, X.dtypes, strict=True) if hasattr(X, "columns") else [(X.name, X.dtype)]
+    for column, dtype in typed:
+        if str(dtype) == "category" and not set(dtype.categories) <= {0, 1}:
+            raise ValueError(f"column {column!r} of {name} holds categories, not numbers. {ENCODING_ADVICE}")
 
 
 def as_vector(values: Any, name: str, rows: int | None = None) -> Vector:
@@ -117,7 +135,14 @@ def check_support(y: Vector, support: Support, name: str = "y", first_row: int =
         closing = "]" if support.closed and np.isfinite(high) else ")"
         interval = f"{opening}{low:g}, {high:g}{closing}"
         check_each(inside, y, f"{name} must lie in the model's support, {interval}", first_row)
-    if support.whole:
+    if support.whole and (low, high) == (0, 1):
+        check_each(
+            y == np.floor(y),
+            y,
+            f"{name} must be 0 or 1, the model's support ({PROPORTION_ADVICE})",
+            first_row,
+        )
+    elif support.whole:
         check_each(y == np.floor(y), y, f"{name} must be whole numbers, the model's support", first_row)
 
 

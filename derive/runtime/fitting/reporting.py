@@ -13,6 +13,7 @@ from derive.runtime.covariance.outcome import Covariance
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.request import FitRequest
+from derive.runtime.fitting.span import null_vector
 from derive.runtime.links import LINKS
 from derive.runtime.result import Predictor
 from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure, explain_optimum
@@ -76,7 +77,7 @@ def _collinearity_alert(where: str, names: list[str]) -> CollinearityWarning:
     listed = _some_names(names)
     return CollinearityWarning(
         f"{where} has collinear columns: {listed} can be made from earlier columns or the "
-        "intercept. Their coefficients are set to 0; predictions are not affected"
+        "intercept. Their coefficients are set to 0; predict warns of any row that this affects"
     )
 
 
@@ -120,6 +121,7 @@ def estimate_fields(
             intercept_se,
             parameter.link,
             features[variable.design],
+            null_vector=null_vector(problem.rows, variable.design, basis),
         )
     return {
         **vars(predictors.pop(model.predicts.name)),

@@ -66,21 +66,31 @@ FIT_V1 = Record(
         "warnings": ListOf(TEXT),
     }
 )
+PREDICTOR_V2 = Record({**PREDICTOR_V1.keys, "null_vector": Nullable(VectorOf(NUMBER))})
 FIT_V2 = Record(
     {
         **FIT_V1.keys,
+        **PREDICTOR_V2.keys,
+        "predictors": ByName(PREDICTOR_V2),
         "weight_type": OneOf(("frequency", "precision", "sampling")),
         "correction": Nullable(Record(dict.fromkeys(("df", "stretch", "shift"), VectorOf(NUMBER)))),
     }
 )
 # What a fit of version 1 has for each key that came with version 2.
+PREDICTOR_V2_DEFAULTS = {"null_vector": None}
 FIT_V2_DEFAULTS = {
+    **PREDICTOR_V2_DEFAULTS,
     "weight_type": "frequency",
     "correction": None,
 }
-FIT_FORMAT = SavedFormat(
-    "derive-fit", "fit", (FormatVersion(FIT_V1), FormatVersion(FIT_V2, lambda old: FIT_V2_DEFAULTS | old))
-)
+
+
+def _fit_from_v1(old: dict[str, Any]) -> dict[str, Any]:
+    predictors = {name: {**PREDICTOR_V2_DEFAULTS, **keys} for name, keys in old["predictors"].items()}
+    return {**FIT_V2_DEFAULTS, **old, "predictors": predictors}
+
+
+FIT_FORMAT = SavedFormat("derive-fit", "fit", (FormatVersion(FIT_V1), FormatVersion(FIT_V2, _fit_from_v1)))
 
 
 def read_fit_keys(text: str | bytes) -> dict[str, Any]:
@@ -112,6 +122,8 @@ def _check_saved_predictor(saved: Mapping[str, Any], prefix: str, cov: Any, has_
             raise ValueError(
                 f"{prefix + key!r} has length {len(saved[key])}, but {prefix + 'coef'!r} {count}"
             )
+    if (vector := saved["null_vector"]) is not None:
+        check_saved(len(vector) == count + 1, prefix + "null_vector", f"{count + 1} numbers", vector.tolist())
 
 
 def _check_saved_estimates(saved: Mapping[str, Any]) -> None:
