@@ -37,6 +37,10 @@ class TensorPrinter(Printer):
             return self.number(expr.evalf(17))
         return super().printed(expr)
 
+    def term_order(self, negative: bool, term: sp.Expr) -> tuple[bool, ...]:
+        """Add up the scalars first, since each later term costs a pass over the rows."""
+        return self.per_row(term), negative, term.is_number
+
     def number(self, number: sp.Expr) -> Printed:
         return super().number(sp.Float(number) if number > _LARGEST_INTEGER else number)
 

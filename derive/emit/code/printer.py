@@ -97,11 +97,14 @@ class Printer:
             return f"{number.p} / {number.q}", PRODUCT
         return decimal, ATOM
 
+    def term_order(self, negative: bool, term: sp.Expr) -> tuple[bool, ...]:
+        return negative, not self.per_row(term), term.is_number
+
     def terms(self, expr: sp.Expr) -> list[str]:
-        """Return the terms of a sum, each but the first with its sign, and a positive one in front."""
+        """Return the terms of a sum, each but the first with its sign. Positive ones come first."""
         terms = one_log(expr.as_ordered_terms(), highest_power=1)
         signed = [(term.as_coeff_Mul()[0] < 0, term) for term in terms]
-        signed.sort(key=lambda item: (bool(item[0]), not self.per_row(item[1]), item[1].is_number))
+        signed.sort(key=lambda item: self.term_order(bool(item[0]), item[1]))
         pieces = [
             f"{'-' if negative else '+'} {self.within(-term if negative else term, PRODUCT)}"
             for negative, term in signed
