@@ -3,13 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint generate docs bench install-test floor-test
+.PHONY: demo test autodiff-test lint generate docs bench install-test floor-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --ignore tests/autodiff
+
+# Apart from `test`, since a plain install of PyTorch takes gigabytes.
+autodiff-test: $(VENV)/.with-autodiff-test
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 tests/autodiff
 
 lint: $(VENV)/.with-test
 	$(BIN)/ruff check .

@@ -72,6 +72,7 @@ class Artifact:
         source = style_named(style).source(self.mathematics, {})
         if style in LIBRARIES:
             require(style, extra=style)
+            return _importable(self.spec.name, source)
         return _run(self.spec.name, source)
 
     @property
@@ -105,6 +106,15 @@ def _run(name: str, source: str) -> ModuleType:
     finally:
         sys.modules.pop(module.__name__, None)
     return module
+
+
+def _importable(name: str, source: str) -> ModuleType:
+    """Return a module that stays in sys.modules, where torch.compile looks it up. Its name tells its source."""
+    name = f"{name}_{sha256(source.encode()).hexdigest()[:16]}"
+    qualified = f"derive.built.{name}"
+    if qualified not in sys.modules:
+        sys.modules[qualified] = _run(name, source)
+    return sys.modules[qualified]
 
 
 def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:

@@ -22,7 +22,9 @@ def in_double(module):
 def test_values_and_derivatives_match_mpmath(name):
     modules = {style: built(name, style) for style in STYLES}
     truths = with_truths(artifact(name).mathematics)
-    findings = [(style, f) for style, module in modules.items() for f in check_autodiff(truths, style, module)]
+    findings = [
+        (style, f) for style, module in modules.items() for f in check_autodiff(truths, style, module)
+    ]
     assert [f"{style}: {finding}" for style, finding in findings if not finding.passed] == []
 
 
@@ -32,7 +34,9 @@ def test_a_model_agrees_with_numpy(name, style):
     module, linked = built(name, style), artifact(name).module
     y, eta, keywords = arguments(name)
     with in_double(module):
-        np.testing.assert_allclose(module.loss(y, eta, **keywords), linked.loss(y, eta, **keywords), rtol=1e-11)
+        np.testing.assert_allclose(
+            module.loss(y, eta, **keywords), linked.loss(y, eta, **keywords), rtol=1e-11
+        )
         np.testing.assert_allclose(module.inverse_link(eta), linked.prediction(eta[:, None], [1.0], 0.0))
 
 

@@ -32,7 +32,9 @@ def test_the_dtype_is_kept_and_half_is_computed_in_single(dtype):
     with jax.enable_x64():
         value = built("cauchy", "jax").loss(jnp.array([0]), jnp.array([1024.0], dtype), scale=1.0)
     assert value.dtype == dtype
-    assert float(value[0]) == pytest.approx(math.log(math.pi * (1 + 1024**2)), rel=float(jnp.finfo(dtype).eps))
+    assert float(value[0]) == pytest.approx(
+        math.log(math.pi * (1 + 1024**2)), rel=float(jnp.finfo(dtype).eps)
+    )
 
 
 def test_no_nan_comes_from_the_case_that_is_not_taken():

@@ -60,7 +60,9 @@ def test_a_transform_compiles_and_maps():
 def test_broadcast_arguments_pass_gradcheck():
     shapes = [(2, 1, 3), (4, 1), (3,), ()]
     generator = torch.Generator().manual_seed(0)
-    inputs = [(0.5 + torch.rand(s, dtype=torch.float64, generator=generator)).requires_grad_() for s in shapes]
+    inputs = [
+        (0.5 + torch.rand(s, dtype=torch.float64, generator=generator)).requires_grad_() for s in shapes
+    ]
 
     def loss(y, eta, sigma, nu):
         return built("student_t", "torch").loss(y, eta, sigma=sigma, nu=nu)

@@ -60,7 +60,11 @@ def plain_formula(derivation, xp, special):
         """Take the scalars of a sum or a product first, as a careful hand does."""
         if expr.is_Add or expr.is_Mul:
             return sorted(expr.args, key=lambda part: part.has(ETA, *spec.per_row))
-        return sorted(expr.args, key=lambda part: part.is_number) if isinstance(expr, sp.Max | sp.Min) else expr.args
+        return (
+            sorted(expr.args, key=lambda part: part.is_number)
+            if isinstance(expr, sp.Max | sp.Min)
+            else expr.args
+        )
 
     expr = derivation.in_eta(derivation.loss)
 
@@ -88,7 +92,9 @@ def torch_time(loss, y, eta, learned, held):
 
 
 def jax_time(loss, y, eta, learned, held):
-    step = jax.jit(jax.value_and_grad(lambda eta, learned, y, held: loss(y, eta, **learned, **held).sum(), (0, 1)))
+    step = jax.jit(
+        jax.value_and_grad(lambda eta, learned, y, held: loss(y, eta, **learned, **held).sum(), (0, 1))
+    )
     arguments = jax.device_put((eta, learned, y, held))
     return cpu_time(lambda: jax.block_until_ready(step(*arguments)))
 
