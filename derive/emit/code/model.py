@@ -7,6 +7,7 @@ from typing import Any
 import sympy as sp
 
 from derive.emit.code.imports import finish
+from derive.emit.code.letters import named_quantities, slope_of_rows
 from derive.emit.code.names import as_settled, placeholder
 from derive.emit.code.statements import Writer, function_body
 from derive.emit.templates import render
@@ -38,7 +39,7 @@ class _Textbook:
     def __init__(self, kernel: ModelKernel) -> None:
         self.spec = spec = kernel.derivation.spec
         self.names = {spec.y: "y", ETA: "eta", **{p.symbol: placeholder(p) for p in spec.keywords}}
-        self.preferred = {kernel.prediction: "y_hat"} if kernel.prediction != ETA else {}
+        self.preferred = named_quantities(kernel)
 
     def keywords(self, expr: sp.Expr) -> list[str]:
         """A column, or a parameter without a value, is required only where the result depends on it."""
@@ -78,8 +79,7 @@ class _SolverFunctions:
         self.data = [f"{name}: Values" for name in data.values()]
         self.names = {spec.y: "y", ETA: "eta", COST: "cost", **others, **data}
         self.preferred = {value: placeholder(p) for p, value in kernel.natural.items() if value.args}
-        if kernel.prediction != ETA:
-            self.preferred[kernel.prediction] = "y_hat"
+        self.preferred |= named_quantities(kernel)
         self.natural = {p.symbol: value for p, value in kernel.natural.items()}
 
     def function(
@@ -226,7 +226,7 @@ def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         ("loss_gradient", "Return the derivative of `loss` in eta", kernel.loss.first[0]),
         ("loss_hessian", "Return the second derivative of `loss` in eta", kernel.loss.second[0]),
     ]
-    parameters = [placeholder(p) for p in spec.keywords]
+    parameters, slope = [placeholder(p) for p in spec.keywords], slope_of_rows(kernel)
     text = render(
         "python/model.py.jinja",
         title=spec.title,
@@ -238,7 +238,8 @@ def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         forwarded="".join(f", {name}={name}" for name in parameters),
         prediction=function_body([kernel.prediction], {ETA: "eta"}, (ETA,)).results[0],
         cost=textbook.function(kernel.objective.value, "terms = {}"),
-        gradient=textbook.function(kernel.objective.first[0], "slope = {}"),
+        gradient=textbook.function(slope.value, slope.name + " = {}"),
+        slope={"name": slope.name, "variable": slope.variable, "sign": slope.sign},
         pointwise=[
             {"name": n, "summary": summary, **textbook.function(expr)} for n, summary, expr in pointwise
         ],

@@ -73,7 +73,7 @@ def textbook_model(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         predicted=as_settled(prediction_name(kernel)),
         prediction=TextbookPrinter({ETA: "eta"}, [ETA])(kernel.prediction),
         prediction_may_warn=may_warn(kernel.prediction),
-        cost=rows.function(kernel.objective.value, "losses"),
+        cost=rows.function(kernel.objective.value, "terms"),
         gradient=rows.function(slope.value, slope.name),
         sign=slope.sign,
         train=rows.keywords(kernel.objective.value, slope.value),
