@@ -25,6 +25,7 @@ nav:
   - transforms.md
   - Derivations:
       - using-derivations.md
+      - styles.md
       - derivations/index.md
   - Integrations:
       - tables.md

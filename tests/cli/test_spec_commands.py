@@ -19,7 +19,7 @@ def test_demo(derive, tmp_path):
     # R's lm(foodexp ~ income, engel), and MASS::boxcox on income.
     assert "foodexp = 147.4754 + 0.485178 * income" in result.stdout
     assert "lam = -0.3745" in result.stdout
-    for name in ("gaussian.py", "gaussian.tex", "gaussian.md"):
+    for name in ("gaussian_textbook.py", "gaussian.py", "gaussian.tex", "gaussian.md"):
         assert (tmp_path / "out" / name).is_file() and str(tmp_path / "out" / name) in result.stdout
 
 

@@ -33,7 +33,7 @@ TYPED = {
         "support": "count",
         "parameters": {"mu": POSITIVE},
     },
-    "tweedie": {
+    "typed_tweedie": {
         "loss": "-y*mu^(1-p)/(1-p) + mu^(2-p)/(2-p)",
         "support": [0, "inf"],
         "parameters": {"mu": POSITIVE, "p": 1.5},
@@ -46,7 +46,7 @@ TYPED = {
     },
     "spike": {"kind": "transform", "density": "x^(-0.99)/100", "support": "unit"},
     "relative": {"loss": "(e/y)^2", "support": POSITIVE},
-    "hinge": {"loss": "max(0, 1 - (2*y - 1)*mu)", "support": "binary"},
+    "typed_hinge": {"loss": "max(0, 1 - (2*y - 1)*mu)", "support": "binary"},
     "long": {"loss": " + ".join(f"{k}*log(1 + (e/{k + 1})^2)" for k in range(1, 19))},
     "sinh_arcsinh": {
         "kind": "transform",
