@@ -14,7 +14,7 @@ from derive.lowering.context import Context
 from derive.lowering.model import ModelKernel, RowLowering, finished
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
-from derive.lowering.transform import lower_transform
+from derive.lowering.transform import FROM_LOW, TO_HIGH, lower_transform
 from derive.spec.functions import Phi
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import Probit
@@ -36,6 +36,11 @@ class Elementwise:
     fixed: frozenset[sp.Symbol] = frozenset()  # as the rewrite rules take it
     discrete: frozenset[sp.Symbol] = frozenset()  # the arguments in which there is no derivative
     data: frozenset[sp.Symbol] = frozenset()  # the arguments that may be of any size
+
+    @property
+    def rows(self) -> frozenset[sp.Symbol]:
+        """The arguments that are expected to be large arrays. A parameter may be one too."""
+        return self.data | {self.arguments[0], ETA}
 
     def derivatives(self) -> Mapping[tuple[int, ...], sp.Expr]:
         """Return the value and its derivatives, by the sorted positions of the arguments that they are in."""
@@ -97,7 +102,8 @@ def lower_normalizing_map(derivation: TransformDerivation) -> dict[str, Elementw
     """Return `transform`, `inverse` and `log_jacobian`, for a density whose quantiles have closed forms."""
     spec, kernel = derivation.spec, lower_transform(derivation)
     signs = derivation.signs.given({SCORE: REAL})
-    functions = {name: expr.xreplace(kernel.distances) for name, expr in kernel.functions.items()}
+    whole = {FROM_LOW: fn.Error(spec.x, spec.support.low), TO_HIGH: fn.Error(spec.support.high, spec.x)}
+    functions = {name: expr.xreplace(whole) for name, expr in kernel.functions.items()}
     log_density, log_cdf, log_survival = (functions[f"log_{name}"] for name in ("density", "cdf", "survival"))
     lower, upper = _normal_score(log_cdf), -_normal_score(log_survival)
     if not lower.has(fn.NormalScore):  # Phi and its inverse have cancelled

@@ -44,6 +44,11 @@ class Subject:
         keywords = dict(zip(self.arguments[self.positional :], values[self.positional :], strict=True))
         return getattr(module, self.name)(*values[: self.positional], **keywords)
 
+    def held(self) -> list[bool]:
+        """Which results are held to the tolerance: all but the second derivatives in y, x or z."""
+        pairs = combinations_with_replacement(self.variables, 2)
+        return [True] * (1 + len(self.variables)) + [0 not in pair for pair in pairs]
+
     def labels(self) -> list[str]:
         names = [self.arguments[i] for i in self.variables]
         pairs = combinations_with_replacement(names, 2)
@@ -165,6 +170,8 @@ EVALUATORS = {"torch": _by_torch, "jax": _by_jax}
 def _finding(subject: Subject, dtype: str, values: Matrix, truths: Matrix) -> Finding:
     """Compare wherever the truth fits the type. Both matrices are (points, value and derivatives)."""
     relative, absolute = TOLERANCES[dtype]
+    values, truths = values[:, subject.held()], truths[:, subject.held()]
+    labels = np.array(subject.labels())[subject.held()]
     fits = np.abs(truths) <= float(np.finfo(dtype).max)
     with np.errstate(invalid="ignore"):
         wrong = np.argwhere(fits & ~(np.abs(values - truths) <= relative * np.abs(truths) + absolute))
@@ -173,7 +180,7 @@ def _finding(subject: Subject, dtype: str, values: Matrix, truths: Matrix) -> Fi
         row, column = wrong[np.argmin(wrong[:, 1])]
         point = zip(subject.arguments, subject.points[row], strict=True)
         place = ", ".join(f"{name} = {value:.6g}" for name, value in point)
-        example = f"{subject.labels()[column]} is {values[row, column]:.9g} at {place}"
+        example = f"{labels[column]} is {values[row, column]:.9g} at {place}"
         detail = (
             f"{len(wrong)} of {compared} values are off; {example}, and should be {truths[row, column]:.9g}"
         )

@@ -1,12 +1,13 @@
+import math
+
 import pytest
 
-from tests.pages import NETWORK_PAGE, run_examples
+from tests.test_docs import NETWORKS_PAGE, run_examples
 
 
 def test_the_manuals_networks_train_where_the_naive_ones_fail(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     pytest.importorskip("jax")
-    results = run_examples(NETWORK_PAGE, tmp_path, monkeypatch)
-    for library in ("torch", "jax"):
-        derived, naive = results[f"{library}_costs"]
-        assert derived < 0.45 and naive != naive  # NaN
+    results = run_examples(NETWORKS_PAGE, tmp_path, monkeypatch)
+    for derived, naive in (results["torch_costs"], results["jax_costs"]):
+        assert derived < 0.4 and math.isnan(naive)

@@ -21,17 +21,17 @@ class Written:
     derivatives: list[str]  # a function for each argument, "None" for a discrete one; empty at the last order
 
 
-def _lines(expr: sp.Expr, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]) -> list[str]:
+def _lines(expr: sp.Expr, function: Elementwise, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]) -> list[str]:
     if expr.is_number:
-        return [f"return {target(names).tensor(expr, sp.Tuple(next(iter(names))))}"]
-    writer = Writer([expr], names, names, target=target)
+        return [f"return {target(names).tensor(expr, function.arguments[0])}"]
+    writer = Writer([expr], names, function.rows, target=target)
     result = writer.expression(expr, wrap=True)
     return [*writer.take_lines(), *f"return {result}".split("\n")]
 
 
 def refuse_missing_functions(function: Elementwise, target: type[TensorPrinter]) -> None:
     """Name what the library lacks. This comes first, since such a function may have no derivative either."""
-    _lines(function.value, dict.fromkeys(function.arguments, "x"), target)
+    _lines(function.value, function, dict.fromkeys(function.arguments, "x"), target)
 
 
 def written_functions(
@@ -55,6 +55,6 @@ def written_functions(
         return [called[derivatives[key]] if key in derivatives else "None" for key in keys]
 
     return [
-        Written(called[expr], arguments, _lines(expr, names, target), next_order(key))
+        Written(called[expr], arguments, _lines(expr, function, names, target), next_order(key))
         for expr, key in first_key.items()
     ]

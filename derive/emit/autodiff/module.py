@@ -42,22 +42,27 @@ class Public:
     summary: str
     positional: list[str]
     keywords: Mapping[str, float | None]  # with their defaults
-    conditions: list[str]  # outside which the result is NaN
+    conditions: Mapping[str, str]  # by argument, which becomes NaN where its condition fails
+    labels: Sequence[str] = ()  # arguments that only choose a case, so that their NaN must be passed on
 
 
-def _in_support(column: Column, names: Mapping[sp.Symbol, str], closed: bool) -> list[str]:
+def _both(tests: Sequence[str]) -> str:
+    return " & ".join(f"({test})" for test in tests) if len(tests) > 1 else "".join(tests)
+
+
+def _in_support(column: Column, names: Mapping[sp.Symbol, str], closed: bool) -> str:
     name, support = names[column.symbol], column.support
     if support.outcomes:
-        return [f"({name} == {support.low}) | ({name} == {support.high})"]
+        return " | ".join(f"({name} == {outcome})" for outcome in support.outcomes)
     above, below = (">=", "<=") if closed else (">", "<")
-    ends = ((above, support.low), (below, support.high))
-    return [f"{name} {relation} {names.get(end) or float(end)}" for relation, end in ends if end.is_finite]
+    ends = [(relation, end) for relation, end in ((above, support.low), (below, support.high)) if end.is_finite]
+    return _both([f"{name} {relation} {names.get(end) or float(end)}" for relation, end in ends])
 
 
-def _in_domain(parameters: Sequence[Parameter]) -> list[str]:
+def _in_domain(parameters: Sequence[Parameter]) -> dict[str, str]:
     """The ends count as inside, since a network's output may round to one."""
     bounds = {"real": [], "positive": [">= 0"], "unit": [">= 0", "<= 1"]}
-    return [f"{placeholder(p)} {bound}" for p in parameters for bound in bounds[p.domain]]
+    return {placeholder(p): _both([f"{placeholder(p)} {bound}" for bound in bounds[p.domain]]) for p in parameters}
 
 
 def _defaults(parameters: Sequence[Parameter]) -> dict[str, float | None]:
@@ -106,7 +111,9 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
     """Return the file that holds `loss` and `inverse_link`."""
     library, spec = LIBRARIES[style], kernel.derivation.spec
     names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in spec.keywords}}
-    conditions = [test for column in spec.data for test in _in_support(column, names, column.closed)]
+    conditions = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.data}
+    functions = lower_loss(kernel)
+    by_case = functions["loss"].value.has(sp.Piecewise)
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
     public = [
         Public(
@@ -114,15 +121,16 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
             f"Return each element's {whole}{citation(equations, 'loss')}",
             ["y", "eta"],
             _defaults(spec.parameters) | dict.fromkeys(map(placeholder, spec.columns)),
-            conditions + _in_domain(spec.parameters),
+            conditions | _in_domain(spec.parameters),
+            [names[column.symbol] for column in spec.data if column.support.outcomes and by_case],
         ),
-        Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, []),
+        Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, {}),
     ]
     link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
     return _source(
         library,
         spec,
-        lower_loss(kernel),
+        functions,
         names,
         summary=f"A loss for {library.title}. A network's output eta gives {spec.predicts.name}{link}.",
         public=public,
@@ -138,7 +146,7 @@ def transform_source(style: str, derivation: TransformDerivation, equations: Map
         raise SpecError(f"{problem}. {derivation.method}", hint="use the standalone style")
     names = {spec.x: "x", SCORE: "z", **{p.symbol: placeholder(p) for p in spec.parameters}}
     keywords, in_domain = _defaults(spec.parameters), _in_domain(spec.parameters)
-    in_support = _in_support(spec.feature, names, closed=True) + in_domain
+    in_support = {"x": _in_support(spec.feature, names, closed=True)} | in_domain
     cite = {label: citation(equations, label) for label in ("transform", "inverse", "slope")}
     public = [
         Public("transform", f"Return z = Phi^-1(F(x)){cite['transform']}", ["x"], keywords, in_support),

@@ -55,8 +55,9 @@ def erfcx(x: Values) -> Values:
 
 def log_ndtr(z: Values) -> Values:
     """Return the logarithm of the normal CDF, as a term for each side of 0."""
-    below = np.minimum(z, 0.0) * -math.sqrt(0.5)
-    return np.log(erfcx(below)) - below**2 + np.log1p(-ndtr(-np.maximum(z, 0.0)))
+    x = z * math.sqrt(0.5)
+    below, above = -np.minimum(x, 0.0), np.maximum(x, 0.0)
+    return np.log(erfcx(below)) - below**2 + np.log1p(special.erfc(above) * -0.5)
 
 
 def ndtri_exp(t: Values) -> Values:
