@@ -15,6 +15,7 @@ from derive.spec.functions import FUNCTIONS
 from derive.spec.loading import parse_toml
 
 ROOT = Path(__file__).resolve().parent.parent
+NETWORKS_PAGE = ROOT / "docs" / "networks.md"  # needs PyTorch and JAX, so tests/autodiff runs it
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
@@ -33,8 +34,8 @@ PAGES = [
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def run_examples(page, tmp_path, monkeypatch):
+    """Run a page's examples in order, and return the names that they set."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
@@ -50,6 +51,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
                     main, shlex.split(line, comments=True)[1:], catch_exceptions=False
                 )
                 assert result.exit_code == 0, f"{line}\n{result.output}"
+    return namespace
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page != NETWORKS_PAGE], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    run_examples(page, tmp_path, monkeypatch)
 
 
 def test_the_catalog_page_has_every_entry():

@@ -21,7 +21,9 @@ class Written:
     derivatives: list[str]  # a function for each argument, "None" for a discrete one; empty at the last order
 
 
-def _lines(expr: sp.Expr, function: Elementwise, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]) -> list[str]:
+def _lines(
+    expr: sp.Expr, function: Elementwise, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]
+) -> list[str]:
     if expr.is_number:
         return [f"return {target(names).tensor(expr, function.arguments[0])}"]
     writer = Writer([expr], names, function.rows, target=target)

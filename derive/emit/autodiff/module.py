@@ -55,14 +55,18 @@ def _in_support(column: Column, names: Mapping[sp.Symbol, str], closed: bool) ->
     if support.outcomes:
         return " | ".join(f"({name} == {outcome})" for outcome in support.outcomes)
     above, below = (">=", "<=") if closed else (">", "<")
-    ends = [(relation, end) for relation, end in ((above, support.low), (below, support.high)) if end.is_finite]
+    ends = [
+        (relation, end) for relation, end in ((above, support.low), (below, support.high)) if end.is_finite
+    ]
     return _both([f"{name} {relation} {names.get(end) or float(end)}" for relation, end in ends])
 
 
 def _in_domain(parameters: Sequence[Parameter]) -> dict[str, str]:
     """The ends count as inside, since a network's output may round to one."""
     bounds = {"real": [], "positive": [">= 0"], "unit": [">= 0", "<= 1"]}
-    return {placeholder(p): _both([f"{placeholder(p)} {bound}" for bound in bounds[p.domain]]) for p in parameters}
+    return {
+        placeholder(p): _both([f"{placeholder(p)} {bound}" for bound in bounds[p.domain]]) for p in parameters
+    }
 
 
 def _defaults(parameters: Sequence[Parameter]) -> dict[str, float | None]:
