@@ -39,7 +39,7 @@ def _unwinding_on_termination() -> Iterator[None]:
     finally:
         for number in taken:
             signal.signal(number, signal.SIG_DFL)
-        if received in taken:
+        if received is not None and received in taken:
             signal.raise_signal(received)
 
 

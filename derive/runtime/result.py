@@ -42,11 +42,14 @@ class Predictor:
 
         With no features, X may be None: there is then one value, or one for each offset.
         """
+        return self._predict(X, offset)
+
+    def _predict(self, X: Any, offset: Any) -> Vector:
         if X is None:
             X = np.empty((1 if offset is None else np.size(offset), 0))
         X = self._matrix(X)
         if len(outside := self.rows_outside_span(X)):
-            warnings.warn(outside_span_alert(outside), stacklevel=2)
+            warnings.warn(outside_span_alert(outside), stacklevel=3)  # at the line that called predict
         eta = np.empty(X.shape[0])
         with np.errstate(all="ignore"):
             for start in range(0, len(eta), PREDICTION_BLOCK):
@@ -148,7 +151,7 @@ class Fit(Predictor):
         """Return the regressed parameter for each row, which need not be the mean of y."""
         if self.has_offset and offset is None:
             raise ValueError("this fit was made with an offset, so predict needs one too")
-        return super().predict(X, offset=offset)
+        return self._predict(X, offset)
 
     @property
     def estimates(self) -> dict[str, float]:

@@ -6,7 +6,7 @@ or a dict or a tuple of those; None and single numbers pass as they are.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import pandas as pd
@@ -111,6 +111,8 @@ class GrowingTable:
         """Return the name, or the expression, that stands for one column."""
         if isinstance(value, str):
             return value
+        if isinstance(value, Integral) and self.table.has(str(value)):  # pandas numbers unnamed columns
+            return str(value)
         self.table, names = with_array(self.table, value, label)
         if len(names) != 1:
             raise ValueError(f"{label} must be one column, not {len(names)}")

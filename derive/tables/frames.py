@@ -22,9 +22,11 @@ def as_table(source: Any, layout: Layout) -> Table:
         raise ValueError(f"{option(given[0])} says how to read a file, but this table is already in memory")
     frame = _as_frame(source)
     if frame is None:
+        hints = {"Series": "; for one row, pass table.iloc[[i]]", "LazyFrame": "; call its collect() first"}
+        kind = type(source).__name__
         raise TypeError(
             "the table must be a pandas or polars DataFrame, a dict of columns or a path, "
-            f"not {type(source).__name__}"
+            f"not {kind}{hints.get(kind, '')}"
         )
     cells = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
     header = tuple(map(str, frame.columns))

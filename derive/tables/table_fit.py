@@ -58,6 +58,8 @@ class TableFit(Fit):
         if X is None and not any(design.terms for design in self.encoding.designs):
             return self.encoded.predict(None, offset=offset)
         table = as_table(X, Layout(**layout))
+        if not len(table.cells):
+            return np.empty(0)
         return predict_main(self.encoded, self.encoding, table, offset, drop_missing).to_numpy(copy=True)
 
     def to_json(self) -> str:
@@ -105,6 +107,8 @@ def fit_table(spec: SpecLike, source: Any, options: Mapping[str, Any]) -> tuple[
     solver = given.pop("solver", "auto")
     _check_options(module, solver, given, settings)
     table = as_table(source, Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS}))
+    if not len(table.cells):
+        raise ValueError(f"{table.source} has no rows")
     if module.MODEL.data or "data" in given:
         given["data"] = _data_by_name(module.MODEL, table, given.get("data", {}))
     inputs = fit_inputs(table, given)

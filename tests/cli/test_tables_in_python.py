@@ -210,6 +210,16 @@ def test_a_file_is_read_as_the_options_say(shell):
         derive.fit("gaussian", np.ones((3, 2)), "y ~ 1")
 
 
+def test_tables_with_no_rows_one_row_or_numbered_columns():
+    fit = derive.fit("gaussian", pd.DataFrame(DATA[["y", "x"]].to_numpy()), target=0)
+    assert fit.coef == pytest.approx(np.polyfit(DATA.x, DATA.y, 1)[:1])
+    assert fit.predict({1: []}).shape == (0,)
+    with pytest.raises(TypeError, match="for one row"):
+        fit.predict(DATA.iloc[0])
+    with pytest.raises(ValueError, match="the table has no rows"):
+        derive.fit("gaussian", DATA.head(0), "y ~ x")
+
+
 def test_importing_derive_stays_light():
     script = "import sys, derive; print([m for m in ('numpy', 'pandas', 'sympy') if m in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60).strip() == "[]"
