@@ -17,7 +17,7 @@ from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import trial_points, value_at
 
-_ROLES = {
+ROLES = {
     "y": ("y",),
     "x": ("x", "u", "z"),
     "W": ("W", "w", "theta"),
@@ -62,6 +62,11 @@ def _is_best_at_the_target(model: ModelDerivation) -> bool:
     return all(value is not None and abs(value) < _ROUNDING for value in values)
 
 
+def estimates_y(model: ModelDerivation) -> bool:
+    """Whether the regressed parameter is an estimate of y, and so is called y-hat."""
+    return model.spec.form != "density" or model.residual or _is_best_at_the_target(model)
+
+
 class Regression(Writer):
     """A model's derivation in the making.
 
@@ -70,14 +75,12 @@ class Regression(Writer):
 
     def __init__(self, model: ModelDerivation, symbols: Mapping[str, str] | None) -> None:
         spec = model.spec
-        super().__init__(spec, _ROLES, (*spec.keywords, spec.predicts), symbols)
+        super().__init__(spec, ROLES, (*spec.keywords, spec.predicts), symbols)
         self.model, self.mu = model, spec.predicts.symbol
         self.data = [parameter_symbol(column) for column in spec.columns]
         self.linked = spec.predicts.link != "identity"
         self.error = ERROR if model.residual else spec.y - self.mu
-        # The regressed parameter is called y-hat only where it is an estimate of y.
-        estimates_y = spec.form != "density" or model.residual or _is_best_at_the_target(model)
-        self.prediction = symbol("y_hat") if estimates_y else parameter_symbol(spec.predicts)
+        self.prediction = symbol("y_hat") if estimates_y(model) else parameter_symbol(spec.predicts)
         self.show = self.display(self.prediction, e=self.error, y=self.error + self.mu)
         self.objective = self.own(model.objective)
         self.constant = self.own(model.constant.xreplace({sp.oo: sp.S.Zero}))  # on the rows that can occur
