@@ -93,7 +93,13 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--l1", type=float, help="The penalty l1 * |W|_1.")
 @click.option("--l2", type=float, help="The penalty l2/2 * |W|^2.")
 @click.option(
-    "--cov", type=click.Choice(["auto", "classical", "observed", "robust", "none"]), help="Std. errors."
+    "--cov",
+    type=click.Choice(["auto", "classical", "observed", "robust", "HC1", "HC3", "none"]),
+    help="Std. errors.",
+)
+@click.option("--cluster", metavar="COLUMN", help="Rows of one label may depend on each other.")
+@click.option(
+    "--weight-type", type=click.Choice(["frequency", "precision", "sampling"]), help="What --weights holds."
 )
 @click.option("--tol", type=float, help="The solver's tolerance.")
 @click.option("--max-iter", type=int, help="The solver's budget of iterations.")
@@ -142,7 +148,8 @@ def fit(
     def draw(path: Path) -> None:
         from derive.integrations.plots import plot_fit
 
-        plot_fit(result.encoded, inputs.X, inputs.y, **inputs.arguments).savefig(path, dpi=150)
+        drawn = {key: value for key, value in inputs.arguments.items() if key != "cluster"}
+        plot_fit(result.encoded, inputs.X, inputs.y, **drawn).savefig(path, dpi=150)
 
     write_together({save: result.save, plot: draw})
     curve = f"\n\n{_cost_curve(result.history)}" if options["solver"] == "gd" else ""

@@ -71,11 +71,13 @@ class _Linear(_Derived):
         l2: float = 0.0,
         fit_intercept: bool = True,
         cov: str | None = None,
+        weight_type: str | None = None,
         tol: float = 1e-10,
         max_iter: int = 200,
     ) -> None:
         self.spec, self.fixed, self.l1, self.l2 = spec, fixed, l1, l2
         self.fit_intercept, self.cov, self.tol, self.max_iter = fit_intercept, cov, tol, max_iter
+        self.weight_type = weight_type
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,11 +91,15 @@ class _Linear(_Derived):
             return "l1"
         return "l2" if self.l2 > 0 else None
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, data: Any = None) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, data: Any = None, cluster: Any = None) -> None:
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)
         keys = ("fixed", "l1", "l2", "fit_intercept", "cov", "tol", "max_iter")
         options = {key: getattr(self, key) for key in keys}
+        if self.weight_type is not None:
+            options["weight_type"] = self.weight_type
+        if cluster is not None:
+            options["cluster"] = cluster
         if data is not None:
             options["data"] = _by_name(data)
         self.fit_ = model_module(self.spec).fit(self._named(X), y, sample_weight=sample_weight, **options)
@@ -113,7 +119,7 @@ class Regressor(base.RegressorMixin, _Linear):
     spec : a catalog name, a path, a dict with a spec's keys, or a generated module
     fixed : holds a parameter or changes a setting, as in {"nu": 4}
     l1, l2 : the penalty l1*|W|_1 + l2/2*|W|^2 on the weighted mean loss
-    fit_intercept, cov, tol, max_iter : as in the module's `fit`; standard errors need cov="auto"
+    fit_intercept, cov, weight_type, tol, max_iter : as in the module's `fit`; standard errors need cov="auto"
 
     Attributes
     ----------
@@ -122,13 +128,14 @@ class Regressor(base.RegressorMixin, _Linear):
     fit_ : the whole `Fit`, with `summary()`
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, data: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, data: Any = None, cluster: Any = None) -> Self:
         """Fit the model. A whole-number weight equals repeating the row.
 
         `data` holds the formula's data columns: a dict, or a DataFrame, which cross-validation can split.
+        `cluster` has a label for each row, for the standard errors.
         """
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS, y_numeric=True)
-        self._fit(X, y, sample_weight, data)
+        self._fit(X, y, sample_weight, data, cluster)
         self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
         return self
 
@@ -176,14 +183,16 @@ class Classifier(base.ClassifierMixin, _Linear):
         l2: float = 1e-4,
         fit_intercept: bool = True,
         cov: str | None = None,
+        weight_type: str | None = None,
         tol: float = 1e-10,
         max_iter: int = 200,
     ) -> None:
         super().__init__(
             spec, fixed=fixed, l1=l1, l2=l2, fit_intercept=fit_intercept, cov=cov, tol=tol, max_iter=max_iter
         )
+        self.weight_type = weight_type
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Fit the model to any two labels."""
         model = model_module(self.spec).MODEL
         if model.likelihood and not (model.support.whole and model.support.high == 1):
@@ -206,7 +215,7 @@ class Classifier(base.ClassifierMixin, _Linear):
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]}, and two are needed")
         check_both_classes_count(model, self.fixed)
-        self._fit(X, np.take(class_codes(model), codes), sample_weight)
+        self._fit(X, np.take(class_codes(model), codes), sample_weight, cluster=cluster)
         self.classes_ = classes
         self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.array([self.fit_.intercept])
         return self

@@ -84,9 +84,14 @@ def inverse_information(expansion: Expansion, information: Matrix) -> Matrix | N
 
 
 def information_covariance(
-    expansion: Expansion, request: CovarianceRequest, information: Matrix, kind: str, note: str
+    expansion: Expansion,
+    request: CovarianceRequest,
+    information: Matrix,
+    kind: str,
+    note: str,
+    least_stretch: float = 1.0,
 ) -> Covariance:
-    """Return the inverse of a likelihood's information."""
+    """Return the inverse of a likelihood's information. `least_stretch` widens the intervals of eta."""
     inner, problem = inverse_information(expansion, information), expansion.problem
     if inner is None:
         return Covariance(SINGULAR_NOTE)
@@ -94,9 +99,11 @@ def information_covariance(
     # Few rows do no harm to normal noise, and for counts they make an interval too wide if anything.
     is_safe = problem.is_quadratic or problem.loss.model.support.whole
     review = None if is_safe else review_rows(expansion, inner, is_sandwich=False)
+    places = named_places(problem)
+    least = np.concatenate([np.full(len(places[0]), least_stretch), *(np.ones(len(p)) for p in places[1:])])
     if review is None:
-        return finished(expansion, request, estimator)
-    stretch = _stretch(expansion, inner, review.inner)
+        return finished(expansion, request, estimator, None if least_stretch == 1 else least)
+    stretch = np.maximum(_stretch(expansion, inner, review.inner), least)
     return finished(expansion, request, estimator, stretch, review.df, review.doubts)
 
 

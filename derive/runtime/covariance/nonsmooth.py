@@ -37,6 +37,9 @@ SCORES_NOTE = "information from the outer product of the scores (BHHH, normal in
 KERNEL_SANDWICH = "Powell's kernel sandwich, Hall-Sheather bandwidth"
 BANDWIDTH_ROWS = 20_000  # enough for the quartiles of the residuals
 MILD_CUSP = 1.25  # up to this multiple of the averaged curvature, no row beside a cusp swamps the Hessian
+# Where the density has a kink, the variance nears its limit slowly: it exceeds it by about this many times
+# sqrt(p / n), as simulated for Laplace noise. A smaller excess costs under 2% of coverage.
+KINK_EXCESS, HARMLESS_EXCESS = 2.5, 0.17
 NORMAL_IQR = 1.34  # in standard deviations
 TIED_SPREAD = 1e-6  # a spread below this fraction of the typical distance means that most rows are tied
 NO_SIDE = 1e-9  # in spreads; a nearer row is on the breakpoint
@@ -63,7 +66,10 @@ def nonsmooth_covariance(solution: Solution, request: CovarianceRequest) -> Cova
     balance = row_balance(expansion)
     doubts = [*_ties(expansion, balance, beside)] or [*lopsided_scores(expansion, balance)]
     if not robust:
-        found = information_covariance(expansion, request, score_products(expansion), "scores", SCORES_NOTE)
+        excess = KINK_EXCESS * np.sqrt(problem.eta.basis.size / expansion.size)
+        stretch = np.sqrt(1 + excess) if excess > HARMLESS_EXCESS else 1.0
+        scores = score_products(expansion)
+        found = information_covariance(expansion, request, scores, "scores", SCORES_NOTE, stretch)
         return found if found.matrix is None else replace(found, doubts=tuple(doubts) or found.doubts)
     found = sandwich_covariance(expansion, request, doubts)
     note = found.note.replace("sandwich, HC0", "sandwich").replace("sandwich", KERNEL_SANDWICH)

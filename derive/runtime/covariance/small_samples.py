@@ -58,8 +58,10 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
         inner[main, main] = _at_least(
             inner[main, main], influence.pooled_covariance(), gradients[own[weak[own]]]
         )
-    if is_sandwich:
-        inner[main, main] /= 1 - min(fitted / carrying, 1 / SPARE_ROWS)
+    if len(expansion.moves) == 1:  # at a kink, fitting does not shrink the scores
+        left = 1 - min(fitted / carrying, 1 / SPARE_ROWS)
+        # A likelihood's scale is corrected for n - p afterwards.
+        inner[main, main] /= left if is_sandwich else min(left * size / max(size - fitted, 1.0), 1.0)
     if CLUSTER in problem.rows.columns:
         df, too_few = np.maximum(units - 1, 1.0), units < FEWEST_CLUSTERS
         reason = "hardly more than one cluster carries each, and it cannot show its own variance"

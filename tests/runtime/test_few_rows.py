@@ -1,0 +1,100 @@
+"""Where few rows carry an estimate, its error holds, or a warning says why it may not."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from derive.generated import gaussian, huber, laplace, quantile, tukey
+from derive.runtime.alerts import FitWarning
+from tests.calibration.coverage import measure
+from tests.calibration.scenarios import SCENARIOS, module_of
+from tests.runtime.fits import simulated
+
+
+def linear(rows=500, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 3))
+    return X, X @ [1, 0.5, 0] + rng.normal(size=rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "units"), [("huber", 100), ("huber", 1000), ("log_cosh", 100), ("typed soft l1", 1e6)]
+)
+@pytest.mark.filterwarnings("ignore:.*set delta in the units of y")
+def test_a_loss_far_out_of_scale_has_the_errors_of_the_median(name, units):
+    found = [module_of(name).fit(X, units * y).coef_se for X, y in (linear(seed=seed) for seed in range(4))]
+    assert np.mean(found) == pytest.approx(units * np.sqrt(np.pi / 2 / 500), rel=0.15)
+
+
+@pytest.mark.parametrize(("module", "units", "setting"), [(huber, 100, "delta"), (tukey, 20, "c")])
+def test_a_setting_out_of_scale_is_named(module, units, setting):
+    X, y = linear()
+    with pytest.warns(FitWarning, match=f"set {setting} in the units of y"):
+        module.fit(X, units * y)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("huber", 100), ("huber", 40_000), ("expectile", 100)])
+def test_a_dummy_in_one_row_has_the_error_of_one_row(name, rows):
+    y = np.random.default_rng(0).normal(size=rows)
+    fit = module_of(name).fit(np.arange(rows) == 7, y)
+    assert fit.coef_se[0] == pytest.approx(1, abs=0.15) and not fit.warnings
+
+
+def test_a_sandwich_asked_for_by_name_is_kept_and_warned_of():
+    dummy, y = np.arange(100) == 7, np.random.default_rng(0).normal(size=100)
+    with pytest.warns(FitWarning, match="errors of x0 may mislead"):
+        fit = gaussian.fit(dummy, y, cov="robust")
+    assert fit.coef_se[0] == pytest.approx(np.delete(y, 7).std() / np.sqrt(99))
+    assert np.ptp(fit.conf_int()[1]) > 2 * 1.96 * y.std()
+    assert "leverage of 1" in gaussian.fit(dummy, y, cov="HC3").cov_note
+
+
+@pytest.mark.filterwarnings("ignore:.*collinear")
+@pytest.mark.parametrize("module", [huber, quantile])
+def test_more_columns_than_rows_give_no_errors(module):
+    rng = np.random.default_rng(0)
+    fit = module.fit(rng.normal(size=(5, 20)), rng.normal(size=5))
+    assert fit.cov is None and "no degrees of freedom" in fit.cov_note
+
+
+@pytest.mark.parametrize("rows", [40, 500])
+def test_a_quantile_with_few_rows_beyond_it_warns(rows):
+    with pytest.warns(FitWarning, match="too far out"):
+        quantile.fit(*linear(rows), fixed={"tau": 0.99})
+
+
+@pytest.mark.parametrize("name", ["quantile", "laplace", "lopsided"])
+def test_a_fit_among_ties_warns(name):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (500, 2))
+    with pytest.warns(FitWarning, match="tied rows"):
+        module_of(name).fit(X, np.round(X @ [0.5, 1] + 2 * rng.normal(size=500)))
+
+
+@pytest.mark.parametrize("module", [quantile, laplace])
+def test_the_median_of_zeros_and_an_outlier_warns(module):
+    with pytest.warns(FitWarning, match="9 tied rows"):
+        module.fit(np.empty((10, 0)), [0] * 9 + [1e6])
+
+
+def test_the_interval_of_sigma_allows_for_many_columns():
+    rng = np.random.default_rng(0)
+    fit = gaussian.fit(rng.normal(size=(200, 99)), rng.normal(size=200))
+    exact = fit.params["sigma"] * np.sqrt(200 / stats.chi2.ppf([0.975, 0.025], 100))
+    assert fit.conf_int()[-1] == pytest.approx(exact, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["huber", "log_cosh", "tukey", "quantile", "gamma", "student_t", "poisson"])
+def test_a_sound_fit_keeps_the_usual_intervals(name):
+    fit = module_of(name).fit(*simulated(name, 1000))
+    assert fit.correction is None and "pooled" not in fit.cov_note and not fit.warnings
+
+
+QUICK = ["huber 25 rows", "huber dummy in 4", "log_cosh y times 100", "gaussian 40 clusters", "gamma 25 rows"]
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_intervals_cover(name):
+    [scenario] = [each for each in SCENARIOS if f"{each.model} {each.condition}" == name]
+    found = measure(scenario, 40)
+    assert 0.9 <= found.hits.mean() < 1 and found.warned < 0.05
