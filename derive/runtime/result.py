@@ -13,6 +13,7 @@ from derive.runtime.alerts import CollinearityWarning
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, column_names
 from derive.runtime.intervals import Correction, Estimate
+from derive.runtime.domains import declared_domain, warn_outside_domain
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.saving.fit_format import FIT_FORMAT, read_fit_keys
@@ -34,6 +35,7 @@ class Predictor:
     intercept_se: float | None
     link: str
     features: tuple[str, ...] | None  # the columns' names, where they had any
+    domain: str = field(default="real", kw_only=True)  # of the parameter; a saved fit has it in its spec
     # Where columns were collinear, |[1, x] @ null_vector| <= 1 for each row x that the data can predict.
     null_vector: Vector | None = field(default=None, kw_only=True)
 
@@ -59,7 +61,9 @@ class Predictor:
                 eta[rows] = block @ self.coef + self.intercept
             if offset is not None:
                 eta += as_vector(offset, "offset", len(eta))
-            return LINKS[self.link].inverse(eta)
+            values = LINKS[self.link].inverse(eta)
+        warn_outside_domain(values, self.domain, stacklevel=3 if isinstance(self, Fit) else 2)
+        return values
 
     def rows_outside_span(self, X: Any) -> Any:
         """Return the rows of a matrix whose prediction depends on which collinear column was dropped."""
@@ -212,9 +216,12 @@ class Fit(Predictor):
 def read_fit(text: str | bytes) -> Fit:
     """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
     saved = read_fit_keys(text)
-    saved["predictors"] = {name: Predictor(**keys) for name, keys in saved["predictors"].items()}
+    saved["predictors"] = {
+        name: Predictor(**keys, domain=declared_domain(saved["spec"], name))
+        for name, keys in saved["predictors"].items()
+    }
     saved["correction"] = saved["correction"] and Correction(**saved["correction"])
-    return Fit(**saved)
+    return Fit(**saved, domain=declared_domain(saved["spec"], saved["predicts"]))
 
 
 def fit_from_json(model: Model, text: str | bytes) -> Fit:

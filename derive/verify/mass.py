@@ -167,7 +167,10 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     """Raise SpecError for a density that is not one. The finding fails if it is one for only some values."""
     spec, flaws = derivation.spec, []
     predicts = spec.predicts
-    means = _MEANS[predicts.domain if predicts.link == "identity" else LINK_RANGES[predicts.link]]
+    reached = (predicts.domain, LINK_RANGES[predicts.link])
+    means = _MEANS[
+        next(domain for domain in ("unit", "positive", "real") if domain in reached)
+    ]  # the narrower
     for point, mean in zip(trial_points(spec, "default"), means, strict=True):
         probe = probe_at(spec, point, float(LINKS[predicts.link].link(mean)))
         with np.errstate(all="ignore"):

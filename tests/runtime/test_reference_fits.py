@@ -149,5 +149,4 @@ def test_nist_linear_problems(reference):
     assert len(coefficients) == 11
     assert coefficients.min() >= 7
     assert errors.min() >= 6
-    if np.finfo(np.longdouble).eps < np.finfo(float).eps:
-        assert coefficients.mean() >= 12
+    assert coefficients.mean() >= 13.3

@@ -12,8 +12,9 @@ import numpy as np
 from derive.runtime.data.blocks import CENSORING, CLUSTER, Block, offset_column
 from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.columns import data_columns
+from derive.runtime.data.idle_rows import checked_offset, checked_target_weights
 from derive.runtime.data.rows import MemoryRows
-from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows, check_support
+from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows
 from derive.runtime.model import Model
 
 
@@ -56,15 +57,15 @@ class RowArguments:
         for design, label in zip(designs, labels, strict=True):
             check_rows(design, label, count)
         columns = {"y": as_vector(self.y, "y", count), **data_columns(model, self.data, count)}
-        check_support(columns["y"], model.support)
         weight = None
         if self.sample_weight is not None:
             weight = as_vector(self.sample_weight, "sample_weight", count)
             check_each(weight >= 0, weight, "sample_weight must not be negative")
-        if self.offset is not None:
-            columns[offset_column(model.predicts.name)] = as_vector(self.offset, "offset", count)
         if self.censored is not None and (sides := _censored_sides(model, self.censored, count)).any():
             columns[CENSORING] = sides
+        weight = checked_target_weights(columns["y"], model.support, weight, columns.get(CENSORING))
+        if self.offset is not None:
+            columns[offset_column(model.predicts.name)] = checked_offset(self.offset, weight, count)
         if self.cluster is not None:
             columns[CLUSTER] = cluster_labels(self.cluster, count)
         return MemoryRows(Block(designs, columns, weight), labels)

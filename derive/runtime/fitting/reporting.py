@@ -121,6 +121,7 @@ def estimate_fields(
             intercept_se,
             parameter.link,
             features[variable.design],
+            domain=parameter.domain,
             null_vector=null_vector(problem.rows, variable.design, basis),
         )
     return {

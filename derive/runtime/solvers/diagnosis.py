@@ -25,6 +25,8 @@ DOMAIN_LIMITS = {"real": ("-infinity", "infinity"), "positive": ("0", "infinity"
 
 def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
     """Put a failure down to its likeliest cause, such as a parameter that has gone far from its start."""
+    if outcome.failure is None and not np.isfinite(outcome.value):
+        outcome = replace(outcome, failure=Failure.UNBOUNDED if outcome.value < 0 else Failure.STALLED)
     if outcome.failure not in (Failure.BUDGET, Failure.STALLED, Failure.FLAT, Failure.UNBOUNDED):
         return outcome
     is_stuck = outcome.failure in (Failure.STALLED, Failure.FLAT)

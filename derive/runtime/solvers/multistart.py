@@ -146,7 +146,8 @@ class Multistart:
             start = best.outcome.theta.copy()
             start[problem.spans[k].start] += LEAP_LENGTH
             run = self._follow(tuned_start(problem, start, residual_spread(problem, start), held=[k]))
-            if run.outcome.value < best.outcome.value - self._distinct_gap(best):
+            is_lower = -np.inf < run.outcome.value < best.outcome.value - self._distinct_gap(best)
+            if is_lower and run.outcome.failure is not Failure.CUSP:  # which any exact fit of a row makes
                 best = run
         return best
 

@@ -74,6 +74,6 @@ def solve_cusped(problem: Problem, theta: Vector, unit: float, budget: Budget) -
     outcome = solve_smooth(smoothed(problem, theta, unit), theta, budget, eta_unit=unit)
     value = problem.mean(outcome.theta, lambda block, values: [problem.terms(0, block, values).value])[0]
     value += problem.penalty(outcome.theta)
-    scale = abs(value) + (1.0 if problem.likelihood else 0.0)
+    scale = abs(outcome.value) + (1.0 if problem.likelihood else 0.0)
     is_steep = not problem.structure.convex and abs(value - outcome.value) > VISIBLE_SMOOTHING * scale
     return replace(outcome, value=value, failure=outcome.failure or (Failure.CUSP if is_steep else None))
