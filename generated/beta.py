@@ -68,11 +68,11 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> f
     """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
-    y_hat = expit(eta)
+    mu = expit(eta)
     terms = (
-        phi * (np.log1p(-y) - np.log(y)) * y_hat
+        phi * (np.log1p(-y) - np.log(y)) * mu
         + special.gammaln(phi * expit(-eta) + 1)
-        + special.gammaln(phi * y_hat + 1)
+        + special.gammaln(phi * mu + 1)
         + softplus(-eta)
         + softplus(eta)
         - 2 * np.log(phi)
@@ -85,17 +85,17 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> tuple[
     """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
-    y_hat = expit(eta)
+    mu = expit(eta)
     complement = expit(-eta)
-    slope = (
-        phi * (np.log1p(-y) - np.log(y)) * complement * y_hat
-        + phi * special.digamma(phi * y_hat + 1) * complement * y_hat
-        + y_hat
-        - phi * special.digamma(phi * complement + 1) * complement * y_hat
+    g = (
+        phi * (np.log1p(-y) - np.log(y)) * complement * mu
+        + phi * special.digamma(phi * mu + 1) * complement * mu
+        + mu
+        - phi * special.digamma(phi * complement + 1) * complement * mu
         - complement
     )
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(g.mean())
 
 
 def gradient_descent(
@@ -141,15 +141,15 @@ def train(
 def loss(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
-    y_hat = expit(eta)
+    mu = expit(eta)
     product = phi * expit(-eta)
     return (
         special.gammaln(product + 1)
-        + special.gammaln(phi * y_hat + 1)
+        + special.gammaln(phi * mu + 1)
         + softplus(-eta)
         + softplus(eta)
         - (product - 1) * np.log1p(-y)
-        - (phi * y_hat - 1) * np.log(y)
+        - (phi * mu - 1) * np.log(y)
         - special.gammaln(phi)
         - 2 * np.log(phi)
     )
@@ -159,14 +159,14 @@ def loss(y: Vector, eta: Vector, *, phi: float) -> Vector:
 def loss_gradient(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
-    y_hat = expit(eta)
+    mu = expit(eta)
     complement = expit(-eta)
     return (
-        phi * special.digamma(phi * y_hat + 1) * complement * y_hat
-        + phi * complement * y_hat * np.log1p(-y)
-        + y_hat
-        - phi * special.digamma(phi * complement + 1) * complement * y_hat
-        - phi * complement * y_hat * np.log(y)
+        phi * special.digamma(phi * mu + 1) * complement * mu
+        + phi * complement * mu * np.log1p(-y)
+        + mu
+        - phi * special.digamma(phi * complement + 1) * complement * mu
+        - phi * complement * mu * np.log(y)
         - complement
     )
 
@@ -175,32 +175,32 @@ def loss_gradient(y: Vector, eta: Vector, *, phi: float) -> Vector:
 def loss_hessian(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
-    y_hat = expit(eta)
+    mu = expit(eta)
     complement = expit(-eta)
     log_y = np.log(y)
     log1p_minus_y = np.log1p(-y)
-    total = phi * y_hat + 1
+    total = phi * mu + 1
     digamma_total = special.digamma(total)
     total_2 = phi * complement + 1
     digamma_total_2 = special.digamma(total_2)
     gap = (
-        phi**2 * complement * y_hat * trigamma(total_2)
-        + phi**2 * complement * y_hat * trigamma(total)
-        + phi * digamma_total_2 * y_hat
+        phi**2 * complement * mu * trigamma(total_2)
+        + phi**2 * complement * mu * trigamma(total)
+        + phi * digamma_total_2 * mu
         + phi * digamma_total * complement
         + phi * complement * log1p_minus_y
-        + phi * y_hat * log_y
+        + phi * mu * log_y
         + 2
         - phi * digamma_total_2 * complement
-        - phi * digamma_total * y_hat
+        - phi * digamma_total * mu
         - phi * complement * log_y
-        - phi * y_hat * log1p_minus_y
+        - phi * mu * log1p_minus_y
     )
-    return gap * complement * y_hat
+    return gap * complement * mu
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,
@@ -213,6 +213,8 @@ def fit(
     l1: float = 0.0,
     l2: float = 0.0,
     cov: str | None = "auto",
+    cluster: ArrayLike | None = None,
+    weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
@@ -223,7 +225,9 @@ def fit(
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row.
-    cov:      "auto", "classical", "observed", "robust", or None to skip the standard errors.
+    cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
+    cluster:  a label for each row; rows of one label may depend on each other.
+    weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
     return fit_model(
@@ -241,6 +245,8 @@ def fit(
         l1=l1,
         l2=l2,
         cov=cov,
+        cluster=cluster,
+        weight_type=weight_type,
         tol=tol,
         max_iter=max_iter,
         callback=callback,
@@ -255,8 +261,8 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     phi = np.exp(log_phi)
-    y_hat = expit(eta)
-    total = phi * y_hat + 1
+    mu = expit(eta)
+    total = phi * mu + 1
     complement = expit(-eta)
     total_2 = phi * complement + 1
     log_y = np.log(y)
@@ -267,7 +273,7 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
         + softplus(-eta)
         + softplus(eta)
         - (phi * complement - 1) * log1p_minus_y
-        - (phi * y_hat - 1) * log_y
+        - (phi * mu - 1) * log_y
         - 2 * log_phi
         - special.gammaln(phi)
     )
@@ -276,16 +282,16 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     digamma_total = special.digamma(total)
     digamma_total_2 = special.digamma(total_2)
     d_eta = (
-        phi * digamma_total * complement * y_hat
-        + phi * complement * y_hat * log1p_minus_y
-        + y_hat
-        - phi * digamma_total_2 * complement * y_hat
-        - phi * complement * y_hat * log_y
+        phi * digamma_total * complement * mu
+        + phi * complement * mu * log1p_minus_y
+        + mu
+        - phi * digamma_total_2 * complement * mu
+        - phi * complement * mu * log_y
         - complement
     )
-    product = phi * y_hat * log_y
+    product = phi * mu * log_y
     product_2 = phi * complement * log1p_minus_y
-    product_3 = phi * digamma_total * y_hat
+    product_3 = phi * digamma_total * mu
     product_4 = phi * digamma_total_2 * complement
     d_phi = product_4 + product_3 - product_2 - product - special.digamma(phi) * phi - 2
     if order == 1:
@@ -293,35 +299,35 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     trigamma_total = trigamma(total)
     trigamma_total_2 = trigamma(total_2)
     gap = (
-        phi * digamma_total_2 * y_hat
+        phi * digamma_total_2 * mu
         + phi * digamma_total * complement
-        + phi**2 * complement * y_hat * trigamma_total_2
-        + phi**2 * complement * y_hat * trigamma_total
+        + phi**2 * complement * mu * trigamma_total_2
+        + phi**2 * complement * mu * trigamma_total
         + product_2
         + product
         + 2
         - product_4
         - product_3
         - phi * complement * log_y
-        - phi * y_hat * log1p_minus_y
+        - phi * mu * log1p_minus_y
     )
-    d_eta_eta = gap * complement * y_hat
+    d_eta_eta = gap * complement * mu
     gap_2 = (
         digamma_total
-        + phi * y_hat * trigamma_total
+        + phi * mu * trigamma_total
         + log1p_minus_y
         - digamma_total_2
         - phi * complement * trigamma_total_2
         - log_y
     )
-    d_eta_phi = phi * gap_2 * complement * y_hat
+    d_eta_phi = phi * gap_2 * complement * mu
     gap_3 = (
         digamma_total_2 * complement
-        + digamma_total * y_hat
+        + digamma_total * mu
         + phi * complement**2 * trigamma_total_2
-        + phi * y_hat**2 * trigamma_total
+        + phi * mu**2 * trigamma_total
         - complement * log1p_minus_y
-        - y_hat * log_y
+        - mu * log_y
         - special.digamma(phi)
         - phi * trigamma(phi)
     )
@@ -331,32 +337,31 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
 
 def left_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Values, ...]:
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
-    y_hat = expit(eta)
+    mu = expit(eta)
     phi = np.exp(log_phi)
     complement = expit(-eta)
-    tail = log_beta_tail(phi * y_hat, phi * complement, np.log(y) - np.log1p(-y))
+    tail = log_beta_tail(phi * mu, phi * complement, np.log(y) - np.log1p(-y))
     value = -tail[0]
     if order == 0:
         return (value,)
-    d_eta = phi * (tail[2] - tail[1]) * complement * y_hat
-    product = tail[1] * y_hat
-    product_2 = tail[2] * complement
-    d_phi = -phi * (product + product_2)
+    d_eta = phi * (tail[2] - tail[1]) * complement * mu
+    product = tail[2] * complement
+    d_phi = -phi * (tail[1] * mu + product)
     if order == 1:
         return value, d_eta, d_phi
     gap = (
-        phi * (tail[5] - tail[7]) * complement * y_hat
+        phi * (tail[5] - tail[7]) * complement * mu
+        + tail[1] * mu
         + product
-        + product_2
-        - phi * (tail[4] - tail[5]) * complement * y_hat
+        - phi * (tail[4] - tail[5]) * complement * mu
         - tail[1] * complement
-        - tail[2] * y_hat
+        - tail[2] * mu
     )
-    d_eta_eta = phi * gap * complement * y_hat
-    total = tail[5] * y_hat + tail[7] * complement
-    total_2 = tail[4] * y_hat + tail[5] * complement
-    d_eta_phi = phi * (phi * total + tail[2] - phi * total_2 - tail[1]) * complement * y_hat
-    total_3 = phi * total_2 * y_hat + phi * total * complement + product + product_2
+    d_eta_eta = phi * gap * complement * mu
+    total = tail[5] * mu + tail[7] * complement
+    total_2 = tail[4] * mu + tail[5] * complement
+    d_eta_phi = phi * (phi * total + tail[2] - phi * total_2 - tail[1]) * complement * mu
+    total_3 = phi * total_2 * mu + phi * total * complement + tail[1] * mu + product
     d_phi_phi = -phi * total_3
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 
@@ -365,31 +370,30 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> 
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     phi = np.exp(log_phi)
     expit_minus_eta = expit(-eta)
-    y_hat = expit(eta)
-    tail = log_beta_tail(phi * expit_minus_eta, phi * y_hat, np.log1p(-y) - np.log(y))
+    mu = expit(eta)
+    tail = log_beta_tail(phi * expit_minus_eta, phi * mu, np.log1p(-y) - np.log(y))
     value = -tail[0]
     if order == 0:
         return (value,)
-    d_eta = phi * (tail[1] - tail[2]) * expit_minus_eta * y_hat
-    product = tail[2] * y_hat
-    product_2 = tail[1] * expit_minus_eta
-    d_phi = -phi * (product_2 + product)
+    d_eta = phi * (tail[1] - tail[2]) * expit_minus_eta * mu
+    product = tail[1] * expit_minus_eta
+    d_phi = -phi * (product + tail[2] * mu)
     if order == 1:
         return value, d_eta, d_phi
     gap = (
-        phi * (tail[5] - tail[4]) * expit_minus_eta * y_hat
-        + product_2
+        phi * (tail[5] - tail[4]) * expit_minus_eta * mu
         + product
-        - phi * (tail[7] - tail[5]) * expit_minus_eta * y_hat
-        - tail[1] * y_hat
+        + tail[2] * mu
+        - phi * (tail[7] - tail[5]) * expit_minus_eta * mu
+        - tail[1] * mu
         - tail[2] * expit_minus_eta
     )
-    d_eta_eta = phi * gap * expit_minus_eta * y_hat
-    total = tail[4] * expit_minus_eta + tail[5] * y_hat
-    total_2 = tail[5] * expit_minus_eta + tail[7] * y_hat
+    d_eta_eta = phi * gap * expit_minus_eta * mu
+    total = tail[4] * expit_minus_eta + tail[5] * mu
+    total_2 = tail[5] * expit_minus_eta + tail[7] * mu
     gap_2 = phi * total + tail[1] - phi * total_2 - tail[2]
-    d_eta_phi = phi * gap_2 * expit_minus_eta * y_hat
-    total_3 = phi * total * expit_minus_eta + phi * total_2 * y_hat + product_2 + product
+    d_eta_phi = phi * gap_2 * expit_minus_eta * mu
+    total_3 = phi * total * expit_minus_eta + phi * total_2 * mu + product + tail[2] * mu
     d_phi_phi = -phi * total_3
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 

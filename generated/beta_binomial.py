@@ -76,12 +76,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, precision: float
     """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, precision, trials = as_problem(MODEL, X, y, W, b, precision, trials)
     eta = X @ coef + b  # (m,)
-    y_hat = expit(eta)
-    gap = (
-        softplus(-eta)
-        - log_rising(precision * y_hat + 1, y - 1)
-        - np.log(precision)
-    )
+    p = expit(eta)
+    gap = softplus(-eta) - log_rising(precision * p + 1, y - 1) - np.log(precision)
     gap_2 = (
         softplus(eta)
         - log_rising(precision * expit(-eta) + 1, trials - y - 1)
@@ -105,14 +101,16 @@ def gradient(
     X, y, coef, b, precision, trials = as_problem(MODEL, X, y, W, b, precision, trials)
     eta = X @ coef + b  # (m,)
     expit_minus_eta = expit(-eta)
-    y_hat = expit(eta)
-    digamma_rise_value = digamma_rise(precision * y_hat + 1, y - 1)
-    gap = -precision * digamma_rise_value * expit_minus_eta * y_hat - expit_minus_eta
-    digamma_rise_value_2 = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
-    total = precision * digamma_rise_value_2 * expit_minus_eta * y_hat + y_hat
-    slope = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, total)
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    p = expit(eta)
+    gap = (
+        -precision * digamma_rise(precision * p + 1, y - 1) * expit_minus_eta * p
+        - expit_minus_eta
+    )
+    digamma_rise_value = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
+    total = precision * digamma_rise_value * expit_minus_eta * p + p
+    g = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, total)
+    dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(g.mean())
 
 
 def gradient_descent(
@@ -160,12 +158,8 @@ def train(
 def loss(y: Vector, eta: Vector, *, precision: float, trials: Values) -> Vector:
     """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, precision, trials = as_rows(MODEL, y, eta, precision, trials)
-    y_hat = expit(eta)
-    gap = (
-        softplus(-eta)
-        - log_rising(precision * y_hat + 1, y - 1)
-        - np.log(precision)
-    )
+    p = expit(eta)
+    gap = softplus(-eta) - log_rising(precision * p + 1, y - 1) - np.log(precision)
     gap_2 = (
         softplus(eta)
         - log_rising(precision * expit(-eta) + 1, trials - y - 1)
@@ -186,11 +180,13 @@ def loss_gradient(y: Vector, eta: Vector, *, precision: float, trials: Values) -
     """Return the derivative of `loss` in eta."""
     y, eta, precision, trials = as_rows(MODEL, y, eta, precision, trials)
     expit_minus_eta = expit(-eta)
-    y_hat = expit(eta)
-    digamma_rise_value = digamma_rise(precision * y_hat + 1, y - 1)
-    gap = -precision * digamma_rise_value * expit_minus_eta * y_hat - expit_minus_eta
-    digamma_rise_value_2 = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
-    total = precision * digamma_rise_value_2 * expit_minus_eta * y_hat + y_hat
+    p = expit(eta)
+    gap = (
+        -precision * digamma_rise(precision * p + 1, y - 1) * expit_minus_eta * p
+        - expit_minus_eta
+    )
+    digamma_rise_value = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
+    total = precision * digamma_rise_value * expit_minus_eta * p + p
     return np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, total)
 
 
@@ -198,34 +194,33 @@ def loss_gradient(y: Vector, eta: Vector, *, precision: float, trials: Values) -
 def loss_hessian(y: Vector, eta: Vector, *, precision: float, trials: Values) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, precision, trials = as_rows(MODEL, y, eta, precision, trials)
-    y_hat = expit(eta)
+    p = expit(eta)
     complement = expit(-eta)
-    y_hat_squared = y_hat**2
-    total = precision * y_hat + 1
+    p_squared = p**2
+    total = precision * p + 1
     digamma_rise_value = digamma_rise(total, y - 1)
     complement_squared = complement**2
-    trigamma_rise_value = trigamma_rise(total, y - 1)
     gap = (
-        precision * digamma_rise_value * complement * y_hat_squared
-        + complement * y_hat
-        - precision**2 * complement_squared * y_hat_squared * trigamma_rise_value
-        - precision * digamma_rise_value * complement_squared * y_hat
+        precision * digamma_rise_value * complement * p_squared
+        + complement * p
+        - precision**2 * complement_squared * p_squared * trigamma_rise(total, y - 1)
+        - precision * digamma_rise_value * complement_squared * p
     )
     total_2 = precision * complement + 1
     gap_2 = trials - y - 1
     digamma_rise_value_2 = digamma_rise(total_2, gap_2)
-    trigamma_rise_value_2 = trigamma_rise(total_2, gap_2)
+    trigamma_rise_value = trigamma_rise(total_2, gap_2)
     gap_3 = (
-        precision * digamma_rise_value_2 * complement_squared * y_hat
-        + complement * y_hat
-        - precision**2 * complement_squared * y_hat_squared * trigamma_rise_value_2
-        - precision * digamma_rise_value_2 * complement * y_hat_squared
+        precision * digamma_rise_value_2 * complement_squared * p
+        + complement * p
+        - precision**2 * complement_squared * p_squared * trigamma_rise_value
+        - precision * digamma_rise_value_2 * complement * p_squared
     )
     return np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, gap_3)
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,
@@ -238,6 +233,8 @@ def fit(
     l1: float = 0.0,
     l2: float = 0.0,
     cov: str | None = "auto",
+    cluster: ArrayLike | None = None,
+    weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
@@ -248,7 +245,9 @@ def fit(
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row.
-    cov:      "auto", "classical", "observed", "robust", or None to skip the standard errors.
+    cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
+    cluster:  a label for each row; rows of one label may depend on each other.
+    weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
     return fit_model(
@@ -266,6 +265,8 @@ def fit(
         l1=l1,
         l2=l2,
         cov=cov,
+        cluster=cluster,
+        weight_type=weight_type,
         tol=tol,
         max_iter=max_iter,
         callback=callback,
@@ -287,8 +288,8 @@ def exact_rows(
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     precision = np.exp(log_precision)
     case = y == 0
-    y_hat = expit(eta)
-    total = precision * y_hat + 1
+    p = expit(eta)
+    total = precision * p + 1
     case_2 = trials - y == 0
     complement = expit(-eta)
     total_2 = precision * complement + 1
@@ -302,15 +303,15 @@ def exact_rows(
     if order == 0:
         return (value,)
     digamma_rise_value = digamma_rise(total, y - 1)
-    product = precision * digamma_rise_value * complement * y_hat
+    product = precision * digamma_rise_value * complement * p
     digamma_rise_value_2 = digamma_rise(total_2, gap)
-    product_2 = precision * digamma_rise_value_2 * complement * y_hat
+    product_2 = precision * digamma_rise_value_2 * complement * p
     d_eta = (
         np.where(case, 0, -product - complement)
-        + np.where(case_2, 0, product_2 + y_hat)
+        + np.where(case_2, 0, product_2 + p)
     )
     product_3 = precision * digamma_rise(precision, trials)
-    product_4 = precision * digamma_rise_value * y_hat
+    product_4 = precision * digamma_rise_value * p
     product_5 = precision * digamma_rise_value_2 * complement
     d_precision = (
         product_3
@@ -319,30 +320,27 @@ def exact_rows(
     )
     if order == 1:
         return value, d_eta, d_precision
-    y_hat_squared = y_hat**2
+    p_squared = p**2
     complement_squared = complement**2
     trigamma_rise_value = trigamma_rise(total, y - 1)
     gap_3 = (
-        precision * digamma_rise_value * complement * y_hat_squared
-        + complement * y_hat
-        - precision * digamma_rise_value * complement_squared * y_hat
-        - precision**2 * complement_squared * y_hat_squared * trigamma_rise_value
+        precision * digamma_rise_value * complement * p_squared
+        + complement * p
+        - precision * digamma_rise_value * complement_squared * p
+        - precision**2 * complement_squared * p_squared * trigamma_rise_value
     )
     trigamma_rise_value_2 = trigamma_rise(total_2, gap)
     gap_4 = (
-        precision * digamma_rise_value_2 * complement_squared * y_hat
-        + complement * y_hat
-        - precision * digamma_rise_value_2 * complement * y_hat_squared
-        - precision**2 * complement_squared * y_hat_squared * trigamma_rise_value_2
+        precision * digamma_rise_value_2 * complement_squared * p
+        + complement * p
+        - precision * digamma_rise_value_2 * complement * p_squared
+        - precision**2 * complement_squared * p_squared * trigamma_rise_value_2
     )
     d_eta_eta = np.where(case, 0, gap_3) + np.where(case_2, 0, gap_4)
-    gap_5 = -product - precision**2 * complement * y_hat_squared * trigamma_rise_value
-    total_3 = (
-        product_2
-        + precision**2 * complement_squared * y_hat * trigamma_rise_value_2
-    )
+    gap_5 = -product - precision**2 * complement * p_squared * trigamma_rise_value
+    total_3 = product_2 + precision**2 * complement_squared * p * trigamma_rise_value_2
     d_eta_precision = np.where(case, 0, gap_5) + np.where(case_2, 0, total_3)
-    gap_6 = -product_4 - precision**2 * y_hat_squared * trigamma_rise_value
+    gap_6 = -product_4 - precision**2 * p_squared * trigamma_rise_value
     gap_7 = -product_5 - precision**2 * complement_squared * trigamma_rise_value_2
     d_precision_precision = (
         product_3

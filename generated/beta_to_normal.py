@@ -129,13 +129,13 @@ def from_json(text: str) -> FittedTransform:
 def exact_rows(order: int, y: Values, eta: Values, log_q: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     q = np.exp(log_q)
-    y_hat = np.exp(eta)
+    p = np.exp(eta)
     log_y = np.log(y)
-    total = y_hat + q + 1
+    total = p + q + 1
     log1p_minus_y = np.log1p(-y)
     value = (
         np.logaddexp(log_q, eta)
-        + special.gammaln(y_hat + 1)
+        + special.gammaln(p + 1)
         + special.gammaln(q)
         - eta
         - (q - 1) * log1p_minus_y
@@ -144,10 +144,10 @@ def exact_rows(order: int, y: Values, eta: Values, log_q: Values) -> tuple[Value
     )
     if order == 0:
         return (value,)
-    product = special.digamma(y_hat + 1) * y_hat
+    product = special.digamma(p + 1) * p
     sigmoid = expit(log_q - eta)
     digamma_total = special.digamma(total)
-    d_eta = product - digamma_total * y_hat - sigmoid - y_hat * log_y
+    d_eta = product - digamma_total * p - sigmoid - p * log_y
     d_q = sigmoid + special.digamma(q) * q - q * digamma_total - q * log1p_minus_y
     if order == 1:
         return value, d_eta, d_q
@@ -157,10 +157,10 @@ def exact_rows(order: int, y: Values, eta: Values, log_q: Values) -> tuple[Value
     d_eta_eta = (
         product
         + product_2
-        + scaled_trigamma(y_hat + 1) * np.exp(2 * eta - softplus(eta))
-        - digamma_total * y_hat
+        + scaled_trigamma(p + 1) * np.exp(2 * eta - softplus(eta))
+        - digamma_total * p
         - scaled_trigamma_total * np.exp(2 * eta - log_total)
-        - y_hat * log_y
+        - p * log_y
     )
     d_eta_q = -product_2 - q * expit(eta - softplus(log_q)) * scaled_trigamma_total
     d_q_q = (

@@ -76,10 +76,10 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, trials: Values) -> tu
     """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, trials = as_problem(MODEL, X, y, W, b, trials)
     eta = X @ coef + b  # (m,)
-    y_hat = expit(eta)
-    slope = trials * y_hat - y
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    p = expit(eta)
+    g = trials * p - y
+    dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(g.mean())
 
 
 def gradient_descent(
@@ -138,20 +138,20 @@ def loss(y: Vector, eta: Vector, *, trials: Values) -> Vector:
 def loss_gradient(y: Vector, eta: Vector, *, trials: Values) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, trials = as_rows(MODEL, y, eta, trials)
-    y_hat = expit(eta)
-    return trials * y_hat - y
+    p = expit(eta)
+    return trials * p - y
 
 
 @np.errstate(all="ignore")
 def loss_hessian(y: Vector, eta: Vector, *, trials: Values) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, trials = as_rows(MODEL, y, eta, trials)
-    y_hat = expit(eta)
-    return trials * expit(-eta) * y_hat
+    p = expit(eta)
+    return trials * expit(-eta) * p
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,
@@ -164,6 +164,8 @@ def fit(
     l1: float = 0.0,
     l2: float = 0.0,
     cov: str | None = "auto",
+    cluster: ArrayLike | None = None,
+    weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
@@ -174,7 +176,9 @@ def fit(
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row.
-    cov:      "auto", "classical", "observed", "robust", or None to skip the standard errors.
+    cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
+    cluster:  a label for each row; rows of one label may depend on each other.
+    weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
     return fit_model(
@@ -192,6 +196,8 @@ def fit(
         l1=l1,
         l2=l2,
         cov=cov,
+        cluster=cluster,
+        weight_type=weight_type,
         tol=tol,
         max_iter=max_iter,
         callback=callback,
@@ -208,11 +214,11 @@ def exact_rows(order: int, y: Values, eta: Values, trials: Values) -> tuple[Valu
     value = trials * softplus(eta) - eta * y
     if order == 0:
         return (value,)
-    y_hat = expit(eta)
-    d_eta = trials * y_hat - y
+    p = expit(eta)
+    d_eta = trials * p - y
     if order == 1:
         return value, d_eta
-    d_eta_eta = trials * expit(-eta) * y_hat
+    d_eta_eta = trials * expit(-eta) * p
     return value, d_eta, d_eta_eta
 
 

@@ -76,9 +76,9 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
     """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
-    slope = np.where(y == 1, -gompertz_slope(eta), np.exp(eta))
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    g = np.where(y == 1, -gompertz_slope(eta), np.exp(eta))
+    dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(g.mean())
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
@@ -132,7 +132,7 @@ def loss_hessian(y: Vector, eta: Vector) -> Vector:
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,
@@ -145,6 +145,8 @@ def fit(
     l1: float = 0.0,
     l2: float = 0.0,
     cov: str | None = "auto",
+    cluster: ArrayLike | None = None,
+    weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
@@ -155,7 +157,9 @@ def fit(
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row.
-    cov:      "auto", "classical", "observed", "robust", or None to skip the standard errors.
+    cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
+    cluster:  a label for each row; rows of one label may depend on each other.
+    weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
     return fit_model(
@@ -173,6 +177,8 @@ def fit(
         l1=l1,
         l2=l2,
         cov=cov,
+        cluster=cluster,
+        weight_type=weight_type,
         tol=tol,
         max_iter=max_iter,
         callback=callback,

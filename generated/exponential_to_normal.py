@@ -119,14 +119,14 @@ def from_json(text: str) -> FittedTransform:
 
 def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
-    y_hat = np.exp(eta)
-    value = y * y_hat - eta
+    rate = np.exp(eta)
+    value = y * rate - eta
     if order == 0:
         return (value,)
-    d_eta = y * y_hat - 1
+    d_eta = y * rate - 1
     if order == 1:
         return value, d_eta
-    d_eta_eta = y * y_hat
+    d_eta_eta = y * rate
     return value, d_eta, d_eta_eta
 
 

@@ -78,10 +78,9 @@ def gradient(
     """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
     X, y, coef, b, sigma = as_problem(MODEL, X, y, W, b, sigma)
     eta = X @ coef + b  # (m,)
-    e = y - eta
-    slope = -e
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    g = y - eta
+    dW = -(X.T @ g) / len(y)  # g is each row's slope in e: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(-g.mean())
 
 
 def gradient_descent(
@@ -147,7 +146,7 @@ def loss_hessian(y: Vector, eta: Vector, *, sigma: float) -> Vector:
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,

@@ -70,9 +70,9 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, delta: float = 1.345)
     X, y, coef, b, delta = as_problem(MODEL, X, y, W, b, delta)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = np.where(np.abs(e) <= delta, -e, -delta * np.sign(e))
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    g = np.where(np.abs(e) <= delta, e, delta * np.sign(e))
+    dW = -(X.T @ g) / len(y)  # g is each row's slope in e: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(-g.mean())
 
 
 def gradient_descent(
@@ -140,7 +140,7 @@ def loss_hessian(y: Vector, eta: Vector, *, delta: float = 1.345) -> Vector:
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,

@@ -70,9 +70,9 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, a: float = 1.0) -> tu
     X, y, coef, b, a = as_problem(MODEL, X, y, W, b, a)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = -a * np.expm1(a * e)
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    g = a * np.expm1(a * e)
+    dW = -(X.T @ g) / len(y)  # g is each row's slope in e: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(-g.mean())
 
 
 def gradient_descent(
@@ -139,7 +139,7 @@ def loss_hessian(y: Vector, eta: Vector, *, a: float = 1.0) -> Vector:
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,
@@ -152,6 +152,8 @@ def fit(
     l1: float = 0.0,
     l2: float = 0.0,
     cov: str | None = "auto",
+    cluster: ArrayLike | None = None,
+    weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
@@ -162,7 +164,9 @@ def fit(
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row.
-    cov:      "auto", "classical", "observed", "robust", or None to skip the standard errors.
+    cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
+    cluster:  a label for each row; rows of one label may depend on each other.
+    weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
     return fit_model(
@@ -180,6 +184,8 @@ def fit(
         l1=l1,
         l2=l2,
         cov=cov,
+        cluster=cluster,
+        weight_type=weight_type,
         tol=tol,
         max_iter=max_iter,
         callback=callback,

@@ -122,15 +122,15 @@ def from_json(text: str) -> FittedTransform:
 
 def exact_rows(order: int, y: Values, eta: Values, minimum: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
-    y_hat = np.exp(eta)
+    shape = np.exp(eta)
     gap = np.log(minimum) - np.log(y)
-    value = -eta - gap * y_hat
+    value = -eta - gap * shape
     if order == 0:
         return (value,)
-    d_eta = -gap * y_hat - 1
+    d_eta = -gap * shape - 1
     if order == 1:
         return value, d_eta
-    d_eta_eta = (-gap) * y_hat
+    d_eta_eta = (-gap) * shape
     return value, d_eta, d_eta_eta
 
 

@@ -74,9 +74,9 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
-    slope = y_hat - y
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    g = y_hat - y
+    dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(g.mean())
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
@@ -132,7 +132,7 @@ def loss_hessian(y: Vector, eta: Vector) -> Vector:
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,

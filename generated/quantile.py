@@ -69,9 +69,9 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, tau: float = 0.5) -> 
     X, y, coef, b, tau = as_problem(MODEL, X, y, W, b, tau)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    slope = np.where(e >= 0, -tau, 1 - tau)
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    g = np.where(e >= 0, tau, tau - 1)
+    dW = -(X.T @ g) / len(y)  # g is each row's slope in e: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(-g.mean())
 
 
 def gradient_descent(
@@ -137,7 +137,7 @@ def loss_hessian(y: Vector, eta: Vector, *, tau: float = 0.5) -> Vector:
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,

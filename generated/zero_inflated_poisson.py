@@ -66,9 +66,9 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -
     """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
     eta = X @ coef + b  # (m,)
-    y_hat = np.exp(eta)
-    log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - y_hat)
-    terms = np.where(y == 0, -log_total, y_hat - eta * y)
+    mu = np.exp(eta)
+    log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
+    terms = np.where(y == 0, -log_total, mu - eta * y)
     return float(terms.mean())
 
 
@@ -77,11 +77,11 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -> tup
     """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
     eta = X @ coef + b  # (m,)
-    y_hat = np.exp(eta)
-    exponential = np.exp(eta - softplus(y_hat + np.log(p_zero) - np.log1p(-p_zero)))
-    slope = np.where(y == 0, exponential, y_hat - y)
-    dW = X.T @ slope / len(y)  # slope is each row's derivative in eta: (n, m) @ (m,) = (n,)
-    return dW.reshape(np.shape(W)), float(slope.mean())
+    mu = np.exp(eta)
+    exponential = np.exp(eta - softplus(mu + np.log(p_zero) - np.log1p(-p_zero)))
+    g = np.where(y == 0, exponential, mu - y)
+    dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
+    return dW.reshape(np.shape(W)), float(g.mean())
 
 
 def gradient_descent(
@@ -127,9 +127,9 @@ def train(
 def loss(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
     """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
-    y_hat = np.exp(eta)
-    log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - y_hat)
-    gap = special.gammaln(y + 1) + y_hat - eta * y - np.log1p(-p_zero)
+    mu = np.exp(eta)
+    log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
+    gap = special.gammaln(y + 1) + mu - eta * y - np.log1p(-p_zero)
     return np.where(y == 0, -log_total, gap)
 
 
@@ -137,24 +137,24 @@ def loss(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
 def loss_gradient(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
     """Return the derivative of `loss` in eta."""
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
-    y_hat = np.exp(eta)
-    exponential = np.exp(eta - softplus(y_hat + np.log(p_zero) - np.log1p(-p_zero)))
-    return np.where(y == 0, exponential, y_hat - y)
+    mu = np.exp(eta)
+    exponential = np.exp(eta - softplus(mu + np.log(p_zero) - np.log1p(-p_zero)))
+    return np.where(y == 0, exponential, mu - y)
 
 
 @np.errstate(all="ignore")
 def loss_hessian(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
-    y_hat = np.exp(eta)
-    gap = y_hat + np.log(p_zero) - np.log1p(-p_zero)
+    mu = np.exp(eta)
+    gap = mu + np.log(p_zero) - np.log1p(-p_zero)
     softplus_gap = softplus(gap)
     gap_2 = np.exp(eta - softplus_gap) - np.exp(2 * eta - softplus_gap - softplus(-gap))
-    return np.where(y == 0, gap_2, y_hat)
+    return np.where(y == 0, gap_2, mu)
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,
@@ -167,6 +167,8 @@ def fit(
     l1: float = 0.0,
     l2: float = 0.0,
     cov: str | None = "auto",
+    cluster: ArrayLike | None = None,
+    weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
@@ -177,7 +179,9 @@ def fit(
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row.
-    cov:      "auto", "classical", "observed", "robust", or None to skip the standard errors.
+    cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
+    cluster:  a label for each row; rows of one label may depend on each other.
+    weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
     return fit_model(
@@ -195,6 +199,8 @@ def fit(
         l1=l1,
         l2=l2,
         cov=cov,
+        cluster=cluster,
+        weight_type=weight_type,
         tol=tol,
         max_iter=max_iter,
         callback=callback,
@@ -209,24 +215,24 @@ def from_json(text: str) -> Fit:
 def exact_rows(order: int, y: Values, eta: Values, logit_p_zero: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     case = y == 0
-    y_hat = np.exp(eta)
-    log_total = np.logaddexp(-y_hat - softplus(logit_p_zero), -softplus(-logit_p_zero))
-    value = np.where(case, -log_total, y_hat + softplus(logit_p_zero) - eta * y)
+    mu = np.exp(eta)
+    log_total = np.logaddexp(-mu - softplus(logit_p_zero), -softplus(-logit_p_zero))
+    value = np.where(case, -log_total, mu + softplus(logit_p_zero) - eta * y)
     if order == 0:
         return (value,)
-    logit_p_zero_plus_y_hat = y_hat + logit_p_zero
-    softplus_value = softplus(logit_p_zero_plus_y_hat)
+    logit_p_zero_plus_mu = mu + logit_p_zero
+    softplus_value = softplus(logit_p_zero_plus_mu)
     exponential = np.exp(eta - softplus_value)
-    d_eta = np.where(case, exponential, y_hat - y)
-    sigmoid = expit(logit_p_zero_plus_y_hat)
+    d_eta = np.where(case, exponential, mu - y)
+    sigmoid = expit(logit_p_zero_plus_mu)
     p_zero = expit(logit_p_zero)
-    complement = expit(-logit_p_zero_plus_y_hat)
+    complement = expit(-logit_p_zero_plus_mu)
     d_p_zero = np.where(case, p_zero * complement - expit(-logit_p_zero) * sigmoid, p_zero)
     if order == 1:
         return value, d_eta, d_p_zero
-    softplus_value_2 = softplus(-logit_p_zero_plus_y_hat)
+    softplus_value_2 = softplus(-logit_p_zero_plus_mu)
     gap = exponential - np.exp(2 * eta - softplus_value_2 - softplus_value)
-    d_eta_eta = np.where(case, gap, y_hat)
+    d_eta_eta = np.where(case, gap, mu)
     d_eta_p_zero = np.where(case, -np.exp(eta - softplus_value_2 - softplus_value), 0)
     product = expit(-logit_p_zero) * p_zero
     d_p_zero_p_zero = np.where(case, product - complement * sigmoid, product)
