@@ -12,8 +12,8 @@ import numpy as np
 from derive.runtime.alerts import CollinearityWarning
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, column_names
-from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.domains import declared_domain, warn_outside_domain
+from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.saving.fit_format import FIT_FORMAT, read_fit_keys
@@ -62,7 +62,7 @@ class Predictor:
             if offset is not None:
                 eta += as_vector(offset, "offset", len(eta))
             values = LINKS[self.link].inverse(eta)
-        warn_outside_domain(values, self.domain, stacklevel=3 if isinstance(self, Fit) else 2)
+        warn_outside_domain(values, self.domain, stacklevel=3)
         return values
 
     def rows_outside_span(self, X: Any) -> Any:

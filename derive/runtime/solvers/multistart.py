@@ -132,7 +132,7 @@ class Multistart:
         faults, losses = losses_after(problem, theta, moves)
         rises = np.diff(losses[faults == 0])
         signs = np.sign(rises[np.abs(rises) > SCAN_NOISE * np.ptp(losses)])
-        return np.count_nonzero(np.diff(signs)) > 1
+        return bool(np.count_nonzero(np.diff(signs)) > 1)
 
     @property
     def _affordable_runs(self) -> int:
