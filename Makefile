@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test autodiff-test lint generate docs bench install-test floor-test
+.PHONY: demo test autodiff-test lint generate docs bench calibration install-test floor-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
@@ -26,6 +26,9 @@ generate: $(VENV)/.with-base
 
 docs: $(VENV)/.with-docs
 	$(BIN)/mkdocs build --strict
+
+calibration: $(VENV)/.with-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.calibration
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m tests.benchmarks $(JOBS)

@@ -22,6 +22,7 @@ nav:
       - catalog.md
       - specs.md
       - fitting.md
+      - standard-errors.md
   - transforms.md
   - Derivations:
       - using-derivations.md

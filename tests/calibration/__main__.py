@@ -28,6 +28,7 @@ def main(samples="100", word=""):
             if len(found.hits) and found.hits.mean(axis=0).min() < LEAST_COVERAGE:
                 found = measure(scenario, CLOSER_LOOK * int(samples), seed)
             cells[scenario.label][scenario.condition] = cell(found)
+            print(f"{scenario.model}, {scenario.condition}: {cell(found)}", file=sys.stderr)
             if found.falls_short():
                 short.append(f"{scenario.model}, {scenario.condition}")
     print("| Model | 25 rows | 200 rows | Other conditions |\n| --- | --- | --- | --- |")

@@ -8,6 +8,7 @@ import numpy as np
 from derive.runtime.alerts import FitWarning
 
 LEAST_COVERAGE = 0.88
+ALWAYS_WARNS = 20  # after so many samples that all warn, more would show nothing
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Coverage:
 
 def measure(scenario, samples, seed=0):
     rng, hits = np.random.default_rng(seed), []
-    for _ in range(samples):
+    for done in range(samples):
+        if done == ALWAYS_WARNS and not hits:
+            return Coverage(done, np.array(hits))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)
             fit, truth = scenario.fit(rng)

@@ -40,6 +40,7 @@ MILD_CUSP = 1.25  # up to this multiple of the averaged curvature, no row beside
 # Where the density has a kink, the variance nears its limit slowly: it exceeds it by about this many times
 # sqrt(p / n), as simulated for Laplace noise. A smaller excess costs under 2% of coverage.
 KINK_EXCESS, HARMLESS_EXCESS = 2.5, 0.17
+DENSITY_BIAS = 0.05  # the most by which the band may overstate a normal density
 NORMAL_IQR = 1.34  # in standard deviations
 TIED_SPREAD = 1e-6  # a spread below this fraction of the typical distance means that most rows are tied
 NO_SIDE = 1e-9  # in spreads; a nearer row is on the breakpoint
@@ -110,4 +111,7 @@ def _bandwidth(problem: Problem, theta: Vector, size: float, sample: MemoryRows)
     sides = np.where(np.abs(distance) > NO_SIDE * spread, np.sign(distance), 0.0)
     level = np.clip(np.average(1 + sides, weights=weight) / 2, *LEVEL_BOUNDS)
     band = hall_sheather_band(level, size)
-    return spread * (special.ndtri(level + band) - special.ndtri(level - band))
+    width = special.ndtri(level + band) - special.ndtri(level - band)
+    # A density is convex in its tails, so a wide average overstates it: by this times width^2, if normal.
+    convexity = (special.ndtri(level) ** 2 - 1) / 6
+    return spread * (min(width, np.sqrt(DENSITY_BIAS / convexity)) if convexity > 0 else width)
