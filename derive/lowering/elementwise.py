@@ -51,7 +51,7 @@ class Elementwise:
             for key in combinations_with_replacement(variables, order):
                 raw[key] = derivative(raw[key[:-1]], self.arguments[key[-1]])
                 stable[key] = stabilize(tidy(raw[key], self.signs), self.signs, self.fixed)
-        narrow = Context(self.signs, [_data_times_exponential], fixed=self.data)
+        narrow = Context(self.signs, [_data_times_exponential, _opposite_sigmoids], fixed=self.data)
         return {key: narrow.rewrite(finished(expr, self.signs, self.fixed)) for key, expr in stable.items()}
 
 
@@ -65,6 +65,14 @@ def _data_times_exponential(expr: sp.Expr, at: Context) -> sp.Expr | None:
         return None
     others = [factor for factor in expr.args if factor not in (*growing, *data)]
     return sp.Mul(*others, fn.TimesExp(sp.Mul(*data), growing[0].args[0]))
+
+
+def _opposite_sigmoids(expr: sp.Expr, at: Context) -> sp.Expr | None:
+    """Write expit(z) - expit(-z) as tanh(z/2), which keeps its digits near 0."""
+    for term in expr.args if expr.is_Add else ():
+        if isinstance(term, fn.Expit) and (opposite := -fn.Expit(-term.args[0])) in expr.args:
+            return expr - term - opposite + fn.Tanh(term.args[0] / 2)
+    return None
 
 
 def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:

@@ -45,9 +45,12 @@ class Subject:
         return getattr(module, self.name)(*values[: self.positional], **keywords)
 
     def held(self) -> list[bool]:
-        """Which results are held to the tolerance: all but the second derivatives in y, x or z."""
+        """Which results are held to the tolerance: all but the second derivatives that cancel.
+
+        Those are the ones in y, x or z, and those of a log-Jacobian, which are third derivatives of the map.
+        """
         pairs = combinations_with_replacement(self.variables, 2)
-        return [True] * (1 + len(self.variables)) + [0 not in pair for pair in pairs]
+        return [True] * (1 + len(self.variables)) + [0 not in pair and self.name != "log_jacobian" for pair in pairs]
 
     def labels(self) -> list[str]:
         names = [self.arguments[i] for i in self.variables]

@@ -47,6 +47,13 @@ def test_the_module_trains_under_the_default_compiler():
     torch.testing.assert_close(criterion.log_sigma.grad, torch.tensor(-1.5))  # mean of 1 - 5 e^2 / (4 + e^2)
 
 
+def test_it_compiles_for_inference_and_around_torch_func():
+    loss, y, eta = built("cloglog", "torch").loss, torch.tensor([1.0, 0.0]), torch.tensor([100.0, 0.0])
+    for function in (loss, torch.func.vmap(torch.func.grad(loss, argnums=1))):
+        torch.compiler.reset()
+        assert torch.compile(function, fullgraph=True, backend="aot_eager")(y, eta).tolist() == [0.0, 1.0]
+
+
 def test_a_transform_compiles_and_maps():
     module, x = built("weibull_to_normal", "torch"), torch.tensor([0.2, 1.0, 4.0])
 
