@@ -112,6 +112,7 @@ def lower_normalizing_map(derivation: TransformDerivation) -> dict[str, Elementw
     signs = derivation.signs.given({SCORE: REAL})
     whole = {FROM_LOW: fn.Error(spec.x, spec.support.low), TO_HIGH: fn.Error(spec.support.high, spec.x)}
     functions = {name: expr.xreplace(whole) for name, expr in kernel.functions.items()}
+    functions = {name: expr.replace(fn.Log1mExp, fn.LogTailMass) for name, expr in functions.items()}
     log_density, log_cdf, log_survival = (functions[f"log_{name}"] for name in ("density", "cdf", "survival"))
     lower, upper = _normal_score(log_cdf), -_normal_score(log_survival)
     if not lower.has(fn.NormalScore):  # Phi and its inverse have cancelled

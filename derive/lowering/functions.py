@@ -87,7 +87,12 @@ MillsGap: Any = _special(
 )
 
 Log1mExp: Any = _special("Log1mExp", lambda z: log(1 - exp(-z)), lambda z: 1 / Expm1(z), bounds=NEGATIVE)
-# The same at z = exp(t), which would underflow.
+# The same with a slope that is kept whole, for a tail probability, whose z comes very close to 0.
+LogTailMass: Any = _special("LogTailMass", Log1mExp.plain, lambda z: TailOdds(z), bounds=NEGATIVE)
+TailOdds: Any = _special(
+    "TailOdds", lambda z: 1 / (exp(z) - 1), lambda z: -TailOdds(z) * (1 + TailOdds(z)), bounds=POSITIVE
+)
+# Log1mExp at z = exp(t), which would underflow.
 LogGompertz: Any = _special(
     "LogGompertz",
     lambda t: log(1 - exp(-exp(t))),

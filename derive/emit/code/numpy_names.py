@@ -58,6 +58,8 @@ NUMPY_NAMES = {
     "BetaAbove": "special.betaincc",
     "LogRatio": "log_ratio",
     "NormalScore": "special.ndtri_exp",
+    "LogTailMass": "log1mexp",
+    "TailOdds": "log1mexp_slope",
     "TimesExp": "times_exp",
     "Log1p": "np.log1p",
     "Expm1": "np.expm1",

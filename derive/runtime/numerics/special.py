@@ -130,6 +130,11 @@ def log1mexp(z: Values) -> Values:
     return np.where(z < math.log(2), np.log(-np.expm1(-z)), np.log1p(-np.exp(-z)))
 
 
+def log1mexp_slope(z: Values) -> Values:
+    """Return the derivative of `log1mexp`."""
+    return 1.0 / np.expm1(z)
+
+
 def log_gompertz(t: Values) -> Values:
     """Return log(1 - exp(-exp(t)))."""
     return np.where(t < -_EXP_NEGLIGIBLE, t, log1mexp(np.exp(t)))
