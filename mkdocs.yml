@@ -32,6 +32,7 @@ nav:
       - tables.md
       - scikit-learn.md
       - boosters.md
+      - networks.md
       - dask.md
       - plots.md
   - Reference:
