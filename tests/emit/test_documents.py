@@ -9,6 +9,7 @@ import subprocess
 import sys
 import textwrap
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
@@ -139,6 +140,20 @@ def test_the_listing_is_the_textbook_file_and_runs_when_pasted(name):
     if listing.isascii():
         assert program(narrow) == program(listing)
     assert max(len(line.replace("\u0302", "")) for line in steps.text().splitlines()) <= COLUMNS
+
+
+@needs_tex
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not installed")
+@pytest.mark.parametrize("name", ["linex", "gamma_to_normal"])
+def test_the_listing_runs_when_copied_from_the_pdf(name):
+    copied = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=explanation(name).pdf())
+    text = copied.decode().partition("In NumPy")[2].replace("\f", "")
+    exec(re.search(r"^(from|import) .*", text, re.DOTALL | re.MULTILINE)[0], pasted := {})
+    if name == "linex":
+        one = np.ones((1, 1))
+        assert pasted["cost_function"](one, 3 * one, one, 0.0) == pytest.approx(np.exp(2) - 3)
+    else:
+        assert pasted["transform"](np.log(2), shape=1.0, scale=1.0) == pytest.approx(0)
 
 
 def test_the_listing_says_which_symbols_were_renamed():

@@ -6,7 +6,7 @@ from typing import Any
 
 from derive.emit.documents.escaping import ascii_code, latex_text, markdown_text
 from derive.emit.documents.formats import COLUMNS, Format, LatexFormat, MarkdownFormat, TextFormat
-from derive.emit.documents.listing import listing, narrowed
+from derive.emit.documents.listing import in_solid_blocks, listing, narrowed
 from derive.emit.documents.pdf import compile_pdf
 from derive.emit.templates import render
 from derive.notation.symbols import glyph
@@ -51,7 +51,7 @@ class Explanation:
             f"latex/{'fragment' if fragment else 'document'}.tex.jinja",
             LatexFormat(self._steps),
             title=latex_text(self._steps.spec.title),
-            code=narrowed(ascii_code(self._code), _CODE_COLUMNS),
+            code=narrowed(in_solid_blocks(ascii_code(self._code)), _CODE_COLUMNS),
         )
 
     def markdown(self) -> str:

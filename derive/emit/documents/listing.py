@@ -17,6 +17,11 @@ def listing(source: str) -> str:
     return "\n".join(source.split("\n")[first_import.lineno - 1 :]).rstrip("\n")
 
 
+def in_solid_blocks(code: str) -> str:
+    """Drop the blank lines within functions. A PDF reader guesses the indent anew after each gap."""
+    return re.sub(r"\n\n+(?= )", "\n", code)
+
+
 def _depths(code: str) -> list[int]:
     """Return the number of open brackets after each character."""
     bare = _STRING.sub(lambda found: "_" * len(found[0]), code)
