@@ -133,7 +133,7 @@ def loss_hessian(y: Vector, eta: Vector) -> Vector:
 
 
 def fit(
-    X: ArrayLike,
+    X: ArrayLike | None,
     y: ArrayLike,
     *,
     data: Mapping[str, ArrayLike] | None = None,
