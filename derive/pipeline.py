@@ -19,14 +19,17 @@ from hashlib import sha256
 from types import ModuleType
 
 from derive.emit.autodiff.libraries import LIBRARIES
+from derive.emit.code.curve import curve_module
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning, require
+from derive.lowering.curve import CurveKernel, lower_curve
 from derive.lowering.model import lower_model
 from derive.spec.loading import Source, faults_of, load
 from derive.spec.types import ModelSpec, Spec, TransformSpec
+from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import model_steps
 from derive.steps.outline import Steps
 from derive.steps.transform.density import transform_steps
@@ -34,6 +37,7 @@ from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
 from derive.verify.autodiff import check_autodiff, with_truths
 from derive.verify.closed_forms import settle
+from derive.verify.curve import check_curve
 from derive.verify.findings import Finding
 from derive.verify.mass import check_mass
 from derive.verify.model import check_accuracy
@@ -120,6 +124,8 @@ def _importable(name: str, source: str) -> ModuleType:
 def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
     derivation = derive_model(spec)
     kernel = lower_model(derivation)
+    if spec.curve is not None:
+        return _compile_curve(lower_curve(kernel), symbols)
     source = model_module(kernel, {})
     module = _run(spec.name, source)
     mass = [check_mass(derivation, module)] if derivation.likelihood else []
@@ -131,6 +137,17 @@ def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
         check_code=lambda quick: mass + check_accuracy(derivation, module, quick),
         write_steps=lambda: model_steps(kernel, symbols),
     )
+
+
+def _compile_curve(kernel: CurveKernel, symbols: Symbols) -> Artifact:
+    derivation, source = kernel.family.derivation, curve_module(kernel, {})
+    module = _run(derivation.spec.name, source)
+    mass = [check_mass(derivation, module)] if derivation.likelihood else []
+
+    def check_code(quick: bool) -> list[Finding]:
+        return [*mass, *check_accuracy(derivation, module, quick), check_curve(kernel.curve, module, quick)]
+
+    return Artifact(derivation.spec, kernel, source, module, check_code, lambda: curve_steps(kernel, symbols))
 
 
 def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:

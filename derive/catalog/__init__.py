@@ -17,4 +17,5 @@ def text(name: str) -> str:
 def listing() -> list[dict[str, str]]:
     """Return the name, kind and title of each entry."""
     tables = {name: tomllib.loads(text(name)) for name in names()}
-    return [{"name": name, "kind": t.get("kind", "model"), "title": t["title"]} for name, t in tables.items()]
+    kinds = {name: "curve" if "curve" in t else t.get("kind", "model") for name, t in tables.items()}
+    return [{"name": name, "kind": kinds[name], "title": t["title"]} for name, t in tables.items()]

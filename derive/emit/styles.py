@@ -4,18 +4,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from derive.emit.autodiff.module import model_source, transform_source
+from derive.emit.autodiff.module import curve_source, model_source, transform_source
 from derive.emit.code.bundle import standalone
+from derive.emit.code.curve import curve_module
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
+from derive.emit.textbook.curve import textbook_curve
 from derive.emit.textbook.model import textbook_model
 from derive.emit.textbook.transform import textbook_transform
 from derive.errors import did_you_mean
+from derive.lowering.curve import CurveKernel
 from derive.lowering.model import ModelKernel
 from derive.symbolic.transform import TransformDerivation
 
 Equations = Mapping[str, int]  # the number of each labelled equation of the derivation
-Mathematics = ModelKernel | TransformDerivation
+Mathematics = ModelKernel | CurveKernel | TransformDerivation
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,13 @@ class Style:
 
     model: Callable[[ModelKernel, Equations], str]
     transform: Callable[[TransformDerivation, Equations], str]
+    curve: Callable[[CurveKernel, Equations], str]
 
     def source(self, mathematics: Mathematics, equations: Equations) -> str:
         if isinstance(mathematics, ModelKernel):
             return self.model(mathematics, equations)
+        if isinstance(mathematics, CurveKernel):
+            return self.curve(mathematics, equations)
         return self.transform(mathematics, equations)
 
 
@@ -35,11 +41,16 @@ STYLES = {
     "standalone": Style(
         model=lambda kernel, equations: standalone(model_module(kernel, equations)),
         transform=lambda derivation, equations: standalone(transform_module(derivation, equations)),
+        curve=lambda kernel, equations: standalone(curve_module(kernel, equations)),
     ),
-    "linked": Style(model_module, transform_module),
-    "textbook": Style(textbook_model, textbook_transform),
-    "torch": Style(partial(model_source, "torch"), partial(transform_source, "torch")),
-    "jax": Style(partial(model_source, "jax"), partial(transform_source, "jax")),
+    "linked": Style(model_module, transform_module, curve_module),
+    "textbook": Style(textbook_model, textbook_transform, textbook_curve),
+    "torch": Style(
+        partial(model_source, "torch"), partial(transform_source, "torch"), partial(curve_source, "torch")
+    ),
+    "jax": Style(
+        partial(model_source, "jax"), partial(transform_source, "jax"), partial(curve_source, "jax")
+    ),
 }
 
 

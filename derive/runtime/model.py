@@ -81,6 +81,19 @@ class Structure:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """A formula that gives eta in place of a linear predictor. Coefficients are on their natural scales."""
+
+    formula: str
+    columns: tuple[DataColumn, ...]
+    coefficients: tuple[Parameter, ...]
+    kernel: Kernel  # kernel(order, *columns, *coefficients), differentiated by those that are estimated
+    propose: Callable[..., None]  # propose(draws, y, *columns, *settings) draws those that are not linear
+    linear: tuple[str, ...] = ()  # the coefficients in which the curve is jointly linear
+    kinks: tuple[str, ...] = ()  # those that decide which case of it a row falls in
+
+
+@dataclass(frozen=True)
 class Model:
     """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
 
@@ -99,3 +112,4 @@ class Model:
     right: Kernel | None = None  # -log P(Y > y)
     data: tuple[DataColumn, ...] = ()
     structure: Structure = Structure()
+    curve: Curve | None = None

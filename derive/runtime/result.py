@@ -227,7 +227,7 @@ def read_fit(text: str | bytes) -> Fit:
 def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
     result = read_fit(text)
-    forms = ("noise", "density", "loss", "data")
+    forms = ("curve", "noise", "density", "loss", "data")
     same_formula = formula_keys(result.spec, forms) == formula_keys(model.spec, forms)
     if not same_formula or (result.predicts, result.link) != (model.predicts.name, model.predicts.link):
         other = repr(result.model) if result.model != model.name else "another formula of the same name"

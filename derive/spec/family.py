@@ -23,7 +23,7 @@ def _catalog_model(name: object) -> dict[str, Any]:
         hint = did_you_mean(str(name), models) or "`derive list` shows the catalog"
         raise SpecError(f"the catalog has no model {name!r}", "family", hint=hint)
     if name not in models:
-        raise SpecError(f"`{name}` is a transform, where a model is needed", "family")
+        raise SpecError(f"`{name}` is a {kinds[name]}, where a model is needed", "family")
     return with_family(tomllib.loads(catalog.text(name)))
 
 

@@ -9,6 +9,7 @@ MAX_DIGITS = 300  # of the numerator or denominator of a constant, typed or comp
 MAX_EXPONENT = 1_000  # of a constant power, after nested powers are multiplied out
 MAX_PARAMETERS = 12
 MAX_COLUMNS = 12  # of data, besides y
+MAX_COEFFICIENTS = 24  # of a curve
 MAX_BREAKS = 100  # points in a transform's `breaks`
 MAX_NAME = 64
 MAX_TITLE = 200

@@ -2,6 +2,7 @@
 
 import keyword
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Literal, cast
 
 import sympy as sp
@@ -9,6 +10,7 @@ import tomli_w
 
 from derive.errors import SpecError, did_you_mean
 from derive.spec import fields, limits
+from derive.spec.curve import split_curve, with_curve_family
 from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.hints import PREDICTION_HINT
@@ -17,7 +19,7 @@ from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
-_MODEL_KEYS = (*_SHARED_KEYS, "family", *FORMS, "predicts", "support", "cdf", "data", "parameters")
+_MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *FORMS, "predicts", "support", "cdf", "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, "density", "map", "method", "support", "normalize", "breaks", "parameters")
 
 
@@ -111,6 +113,13 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     return ModelSpec(name, title, _toml(table, name), form, formula, data, error, predicts, others, cdf)
 
 
+def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
+    curve, family_table = split_curve(table, _MODEL_KEYS)
+    family = _read_model(family_table, name, title)
+    predicts = replace(family.predicts, link="identity")  # the curve is the parameter itself
+    return replace(family, toml=_toml(table, name), predicts=predicts, curve=curve)
+
+
 def _read_transform(table: Mapping[str, Any], name: str, title: str) -> TransformSpec:
     key = fields.one_of(table, ("density", "map", "method"))
     parameters = tuple(fields.read_parameters(table.get("parameters", {}), ("x",), _TRANSFORM_KEYS))
@@ -189,9 +198,11 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
             error.hint = f"`{error.key}` belongs to a model, and this spec is a transform"
         raise
     if kind == "model":
-        table = with_family(table)
+        table = (with_curve_family if "curve" in table else with_family)(table)
     name = fields.read_name(table.get("name", default_name), "name")
     if keyword.iskeyword(name):
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")
     title = fields.read_title(table.get("title", name))
+    if "curve" in table:
+        return _read_curve(table, name, title)
     return (_read_transform if kind == "transform" else _read_model)(table, name, title)

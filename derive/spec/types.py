@@ -88,6 +88,24 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """The predicted parameter on its natural scale, as a formula in data columns and coefficients."""
+
+    formula: Formula
+    columns: tuple[Column, ...]
+    coefficients: tuple[Parameter, ...]  # in the order of the formula
+
+    @property
+    def names(self) -> tuple[Column | Parameter, ...]:
+        """All that the formula names: the columns, and then the coefficients."""
+        return (*self.columns, *self.coefficients)
+
+    @property
+    def estimated(self) -> tuple[Parameter, ...]:
+        return tuple(parameter for parameter in self.coefficients if parameter.value is None)
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     """A noise density in `e`, a density in `y`, or a loss in `e`, `y` and `mu`."""
 
@@ -101,6 +119,7 @@ class ModelSpec:
     predicts: Parameter
     parameters: tuple[Parameter, ...]  # the others, as declared
     cdf: Formula | None
+    curve: Curve | None = None  # in place of the linear predictor and its link
 
     @property
     def y(self) -> sp.Symbol:

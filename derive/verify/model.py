@@ -119,6 +119,8 @@ def _textbook_values(
     value, slope, curvature = truths[0], truths[1], truths[2 + len(spec.estimated)]
     for name, truth in (("loss", value), ("loss_gradient", slope), ("loss_hessian", curvature)):
         yield name, float(getattr(module, name)(probe.y, probe.eta, **probe.natural)), truth
+    if spec.curve is not None:  # its objective has no linear predictor through which to set eta
+        return
     point = {column.symbol: probe.row[column.name] for column in spec.data}
     point |= {p.symbol: probe.natural[p.keyword] for p in spec.parameters}
     factor, constant = (part.evalf(30, subs=point) for part in (derivation.factor, derivation.constant))

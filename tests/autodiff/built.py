@@ -7,7 +7,7 @@ import pytest
 
 from derive import catalog
 from derive.symbolic.probes import trial_points
-from tests.formulas import CATALOG_MODELS, artifact
+from tests.formulas import artifact
 
 STYLES = ["torch", "jax"]
 # The transforms that neither library can hold, each with the reason that is given.
@@ -17,7 +17,11 @@ REFUSED = {
     "student_t_to_normal": "`student_cdf`",
     **dict.fromkeys(["box_cox", "yeo_johnson", "empirical"], "closed form"),
 }
-CLOSED_FORM_TRANSFORMS = [name for name in catalog.names() if name not in (*CATALOG_MODELS, *REFUSED)]
+CLOSED_FORM_TRANSFORMS = [
+    entry["name"]
+    for entry in catalog.listing()
+    if entry["kind"] == "transform" and entry["name"] not in REFUSED
+]
 
 
 @cache

@@ -18,6 +18,7 @@ from derive.emit.code.scopes import defined_names, global_names
 from derive.emit.code.statements import function_body
 from derive.emit.templates import render
 from derive.errors import SpecError
+from derive.lowering.curve import CurveKernel
 from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_normalizing_map
 from derive.lowering.model import ModelKernel, link_symbol
 from derive.spec.types import Column, Parameter, Spec
@@ -140,6 +141,11 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
         public=public,
         module={"keywords": [k.keyword for k in spec.keywords], "estimated": _estimated(kernel, library)},
     )
+
+
+def curve_source(style: str, kernel: CurveKernel, equations: Mapping[str, int]) -> str:
+    """Return the file of the curve's family. The curve stands where a network would."""
+    return model_source(style, kernel.family, equations)
 
 
 def transform_source(style: str, derivation: TransformDerivation, equations: Mapping[str, int]) -> str:

@@ -19,7 +19,7 @@ from derive.emit.code.scopes import defined_names, first_line, global_names, loc
 
 _RULE = "# " + "-" * 100
 _EMITTED = "the emitted module"
-_RESULT_CLASSES = {"Fit", "FittedTransform"}
+_RESULT_CLASSES = {"Fit", "CurveFit", "FittedTransform"}
 Globals = dict[str, Import]  # the origin of each global name in some code
 
 

@@ -19,6 +19,7 @@ _COMMON: dict[str, Import] = {
 PUBLIC = {
     *("SPEC", "fit", "from_json"),
     *("prediction", "cost_function", "gradient", "gradient_descent", "train"),
+    *("jacobian", "gauss_newton"),
     *("loss", "loss_gradient", "loss_hessian"),
     *("transform", "inverse", "log_jacobian", "pdf", "cdf", "sample", "mass"),
 }

@@ -33,6 +33,22 @@ def return_tuple(items: Sequence[str]) -> list[str]:
     return [line] if len(as_settled(line)) <= 100 else ["return (", *(f"    {item}," for item in items), ")"]
 
 
+def kernel_lines(
+    writer: Writer, labels: Sequence[str], outputs: Sequence[sp.Expr], variables: int
+) -> list[str]:
+    """Return the body of a kernel, which leaves early once it has the derivatives up to `order`."""
+    lines, exits = [], {1: 0, 1 + variables: 1}
+    for count, (label, output) in enumerate(zip(labels, outputs, strict=True), 1):
+        writer.assign(label, output)
+        lines += writer.take_lines()
+        if count in exits:
+            lines += [
+                f"if order == {exits[count]}:",
+                *(f"    {line}" for line in return_tuple(labels[:count])),
+            ]
+    return lines + return_tuple(labels)
+
+
 class _Textbook:
     """The pieces of the functions that read like the derivation's last lines."""
 
@@ -97,19 +113,11 @@ class _SolverFunctions:
             labels = [f"{label}_{position}" for position, label in enumerate(labels)]
         outputs = [derivatives.value, *derivatives.first, *derivatives.second]
         writer = Writer(outputs, self.names, (*self.spec.per_row, ETA), self.preferred, labels)
-        lines, exits = [], {1: 0, 1 + len(variables): 1}
-        for count, (label, output) in enumerate(zip(labels, outputs, strict=True), 1):
-            writer.assign(label, output)
-            lines += writer.take_lines()
-            if count in exits:
-                lines += [
-                    f"if order == {exits[count]}:",
-                    *(f"    {line}" for line in return_tuple(labels[:count])),
-                ]
+        lines = kernel_lines(writer, labels, outputs, len(variables))
         summary = f"Return {meaning}, with its derivatives up to `order`"
         summary += ", on the link scale" if self.spec.estimated else ""
         first = ["order: int", "y: Values", "eta: Values"]
-        return self.function(name, summary, first, lines + return_tuple(labels), "tuple[Values, ...]")
+        return self.function(name, summary, first, lines, "tuple[Values, ...]")
 
     def values(
         self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr
@@ -125,7 +133,7 @@ class _SolverFunctions:
         )
 
 
-def _support(support: Support) -> str:
+def support_fields(support: Support) -> str:
     fields = {"low": support.low, "high": support.high}
     given = [f"{key}={float(end)!r}" for key, end in fields.items() if end.is_finite]
     flags = {"closed": support.closed, "whole": support.discrete, "signed": support.kind == "signed"}
@@ -164,6 +172,8 @@ def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
     names = ["LEAST_SQUARES", general] if derivation.least_squares else [general]
+    if derivation.spec.curve is not None:  # its own solver keeps it within the domain
+        return names
     variables = (derivation.spec.predicts, *derivation.spec.estimated)
     return [f"CONSTRAINED_{name}" for name in names] if any(map(_can_leave_domain, variables)) else names
 
@@ -174,7 +184,7 @@ def _can_leave_domain(parameter: Parameter) -> bool:
     return widening.index(LINK_RANGES[parameter.link]) > widening.index(parameter.domain)
 
 
-def model_definitions(kernel: ModelKernel) -> str:
+def model_definitions(kernel: ModelKernel, curve: Mapping[str, Any] | None = None) -> str:
     """Return the source of the solvers' functions and of `MODEL`, still with placeholders."""
     derivation, spec, write = kernel.derivation, kernel.derivation.spec, _SolverFunctions(kernel)
     functions = {
@@ -193,7 +203,8 @@ def model_definitions(kernel: ModelKernel) -> str:
     }
     return render(
         "python/definitions.py.jinja",
-        functions=[*functions.values(), *facts.values()],
+        functions=[*(curve["functions"] if curve else ()), *functions.values(), *facts.values()],
+        curve=curve,
         fields=_names_of(functions),
         structure=_names_of(facts) | {name: "True" for name, holds in flags.items() if holds},
         solvers=_solvers(derivation),
@@ -203,8 +214,8 @@ def model_definitions(kernel: ModelKernel) -> str:
         likelihood=derivation.likelihood,
         predicts=parameter_fields(spec.predicts),
         parameters=[parameter_fields(parameter) for parameter in spec.parameters],
-        support=_support(spec.support),
-        columns={column.name: _support(column.support) for column in spec.columns},
+        support=support_fields(spec.support),
+        columns={column.name: support_fields(column.support) for column in spec.columns},
     )
 
 
@@ -217,8 +228,13 @@ def _summary(spec: ModelSpec) -> str:
     )
 
 
-def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
-    """Return the module's source. `equations` gives the derivation's equation numbers, by label."""
+def model_module(
+    kernel: ModelKernel, equations: Mapping[str, int], curve: Mapping[str, Any] | None = None
+) -> str:
+    """Return the module's source. `equations` gives the derivation's equation numbers, by label.
+
+    `curve` has the parts that take the place of those of a linear predictor.
+    """
     spec, textbook = kernel.derivation.spec, _Textbook(kernel)
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
     pointwise = [
@@ -230,7 +246,8 @@ def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
     text = render(
         "python/model.py.jinja",
         title=spec.title,
-        summary=_summary(spec),
+        summary=curve["summary"] if curve else _summary(spec),
+        curve=curve,
         toml=spec.toml,
         predicts=spec.predicts.name,
         cite={label: citation(equations, label) for label in ("prediction", "cost", "gradient", "update")},
@@ -243,6 +260,6 @@ def model_module(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         pointwise=[
             {"name": n, "summary": summary, **textbook.function(expr)} for n, summary, expr in pointwise
         ],
-        definitions=model_definitions(kernel),
+        definitions=model_definitions(kernel, curve),
     )
     return finish(text)

@@ -64,6 +64,7 @@ NUMPY_NAMES = {
     "Log1p": "np.log1p",
     "Expm1": "np.expm1",
     "Side": "side_of",
+    "LimitAtZero": "limit_at_zero",
     "LogOrZero": "log_or_zero",
     "GammaResults": "log_gamma_tail",
     "BetaResults": "log_beta_tail",

@@ -37,6 +37,8 @@ class FitRequest:
     callback: Callable[[int, float], object] | None = None
 
     def __post_init__(self) -> None:
+        if self.model.curve is not None:
+            raise ValueError(f"{self.model.name} is a curve, which is not supported here: use its own fit")
         for name in ("l1", "l2", "tol"):
             value = getattr(self, name)
             if not (isinstance(value, Real) and 0 <= float(value) < np.inf):

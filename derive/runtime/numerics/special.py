@@ -96,6 +96,12 @@ def side_of(z: Values) -> Values:
     return np.where(z < 0, -1.0, np.ones_like(z))
 
 
+def limit_at_zero(base: Values, term: Values) -> Values:
+    """Return a term of a derivative, and 0 where a power or a log of 0 makes it 0 times infinity."""
+    is_zero = base == 0
+    return np.where(is_zero & np.isnan(term), 0.0, term) if np.any(is_zero) else term
+
+
 def log_or_zero(z: Values) -> Values:
     """Return log(z), and 0 at 0, where it stands beside a power of z that vanishes faster."""
     return np.log(np.where(z == 0, 1.0, z))

@@ -144,7 +144,7 @@ def _with_one_log(expr: sp.Expr, r: Regression) -> Term:
     return r.show(sp.Add(*one_log(sp.Add.make_args(expr), _HIGHEST_POWER)))
 
 
-def _dropped(r: Regression) -> Term:
+def dropped_terms(r: Regression) -> Term:
     """Return the terms of the log-likelihood that are free of W and b, with the typed constant kept whole."""
     constant = -r.constant
     same = constant.as_independent(*r.show.variables, as_Add=True)[0]
@@ -214,7 +214,7 @@ def write_likelihood(r: Regression) -> None:
     logs = r.in_own_variables(typed_log(model.spec.formula.tree, r.show), -model.loss)
     impossible = model.constant.has(sp.oo)
     split = summed(logs.put({-INFINITY: ZERO}) if impossible else logs, r.show)
-    dropped = _dropped(r)
+    dropped = dropped_terms(r)
     gathered = dropped + one_sum(r.objective, r.show, -r.own(model.factor))
     text = "The logarithm is increasing, so it keeps the maximum in place, and it turns products into sums"
     text += only_if(dropped != ZERO, ", in which we gather the terms that are free of {W} and {b}")

@@ -39,6 +39,7 @@ ROLES = {
     "alpha": ("alpha", "gamma", "rho"),
     "T": ("T", "top"),
 }
+_CURVE_ROLES = {"G": ("G", "F", "D"), "Q": ("Q", "S", "R"), "Delta": ("Delta", "delta", "d")}
 y, x, W, b, n, X, e, eta, J, ell, g, h = map(
     symbol, ("y", "x", "W", "b", "n", "X", "e", "eta", "J", "ell", "g", "h")
 )
@@ -75,7 +76,10 @@ class Regression(Writer):
 
     def __init__(self, model: ModelDerivation, symbols: Mapping[str, str] | None) -> None:
         spec = model.spec
-        super().__init__(spec, ROLES, (*spec.keywords, spec.predicts), symbols)
+        roles, declared = ROLES, (*spec.keywords, spec.predicts)
+        if spec.curve is not None:
+            roles, declared = ROLES | _CURVE_ROLES, (*spec.curve.columns, *spec.curve.coefficients, *declared)
+        super().__init__(spec, roles, declared, symbols)
         self.model, self.mu = model, spec.predicts.symbol
         self.data = [parameter_symbol(column) for column in spec.columns]
         self.linked = spec.predicts.link != "identity"

@@ -12,6 +12,7 @@ from derive.notation.tree import Term, partial
 from derive.steps.outline import Steps
 from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
+from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
 from derive.verify.steps.examples import model_examples, transform_examples
 
@@ -22,7 +23,7 @@ _QUADRATURE_TOLERANCE = 1e-9
 _SMALLEST_SCALE = 0.01  # sides that are both near zero are compared on this scale
 _DECREASE_TOLERANCE = 1e-6  # relative to the decrease that the gradient predicts
 _DIGITS_KEPT = 0.8  # the fraction of the working digits that a value of the objective keeps
-_SAME_IN_EVERY_ROW = ("J", "L", "W", "b", "X", "m", "alpha", "pi", "mu", "sigma", "Z")
+_SAME_IN_EVERY_ROW = ("J", "L", "W", "b", "X", "m", "alpha", "pi", "mu", "sigma", "Z", "G", "Q", "Delta")
 
 
 def _size(value: Any) -> Any:
@@ -107,7 +108,9 @@ def step_findings(steps: Steps) -> Iterator[Finding]:
     value = Evaluator(lines, formula.tree if formula else None)
     checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
     with mp.workdps(_DIGITS[0]):
-        if isinstance(derivation, ModelDerivation):
+        if isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
+            examples = list(curve_examples(derivation, derivation.spec.curve))
+        elif isinstance(derivation, ModelDerivation):
             examples = list(model_examples(derivation))
         else:
             examples = list(transform_examples(derivation))

@@ -71,7 +71,9 @@ class Evaluator:
         return mp.inf
 
     def _symbol(self, term: Term, scope: Scope) -> Any:
-        return scope[term.name] if term.name in scope else self(self.definitions[term.name][1], scope)
+        if term.name not in scope:
+            return self(self.definitions[term.name][1], scope)
+        return scope[term.name](scope) if callable(scope[term.name]) else scope[term.name]
 
     def _row(self, term: Term, scope: Scope) -> Any:
         return self(term.args[0], scope)

@@ -51,7 +51,7 @@ def _targets(model: ModelDerivation) -> list[sp.Expr]:
     return list(dict.fromkeys(targets))
 
 
-def _data_rows(model: ModelDerivation) -> list[Point]:
+def data_rows(model: ModelDerivation) -> list[Point]:
     """Return values of y and of the other data, all of which differ from row to row."""
     spec = model.spec
     points, targets = trial_points(spec, "near"), _targets(model)
@@ -64,7 +64,7 @@ def _data_rows(model: ModelDerivation) -> list[Point]:
 
 def _candidates(model: ModelDerivation, point: Point) -> Iterator[tuple[Point, sp.Expr]]:
     """Yield pairs of a row's data and its eta: first one within each case, and then unremarkable ones."""
-    rows = _data_rows(model)
+    rows = data_rows(model)
     for k in range(len(model.breakpoints or ()) + 1):
         row = rows[k % len(rows)]
         found = (value_at(at, {**point, **row}) for at in model.breakpoints or ())
@@ -78,7 +78,7 @@ def _candidates(model: ModelDerivation, point: Point) -> Iterator[tuple[Point, s
     yield from ((row, row[model.spec.y] + eta / 100) for row in rows for eta in _ETAS)  # a narrow density
 
 
-def _is_possible(model: ModelDerivation, point: Point, eta: sp.Expr) -> bool:
+def is_possible(model: ModelDerivation, point: Point, eta: sp.Expr) -> bool:
     spec = model.spec
     mu = precise(INVERSE_LINKS[spec.predicts.link](eta))
     bounds = model.signs.interval(spec.predicts.symbol)
@@ -99,7 +99,7 @@ def model_examples(model: ModelDerivation) -> Iterator[Scope]:
     for point in trial_points(model.spec, "near"):
         rows: list[Scope] = []
         for row, eta in _candidates(model, point):
-            if len(rows) < wanted and _is_possible(model, {**point, **row}, eta):
+            if len(rows) < wanted and is_possible(model, {**point, **row}, eta):
                 first = mp.mpf(5 * len(rows) - 8) / 7
                 second = (precise(eta) - b - W[0] * first) / W[1]
                 data = {parameter_symbol(c).name: precise(row[c.symbol]) for c in model.spec.columns}

@@ -1,0 +1,89 @@
+"""A curve to its kernel: stable expressions for its value, its Jacobian and its second derivatives."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import sympy as sp
+
+from derive.lowering.context import Context
+from derive.lowering.incomplete import sharing_results
+from derive.lowering.model import Derivatives, ModelKernel
+from derive.lowering.rewrite import stabilize
+from derive.lowering.rules.factoring import plain_signs
+from derive.lowering.rules.sums import close_exponentials
+from derive.spec.functions import RealFunction
+from derive.spec.types import Curve, Parameter
+from derive.symbolic.calculus import check_size, derivative, size
+from derive.symbolic.curve.dimensions import Scale, coefficient_scales
+from derive.symbolic.curve.structure import corner_coefficients, linear_coefficients, refuse_moving_jump
+from derive.symbolic.intervals import Signs
+from derive.symbolic.logs import as_gammas
+
+
+class LimitAtZero(RealFunction):
+    """LimitAtZero(base, term) is the term, but 0 where the base is 0 and the term is 0 times infinity.
+
+    At a dose of 0, a power or a logarithm of the dose is the same whatever the coefficients are.
+    """
+
+
+@dataclass(frozen=True)
+class CurveKernel:
+    """A curve, in its coefficients on their natural scales, and the model whose parameter it gives."""
+
+    family: ModelKernel
+    curve: Curve
+    values: Derivatives  # in the estimated coefficients
+    linear: tuple[Parameter, ...]
+    corners: tuple[Parameter, ...]
+    scales: tuple[Scale, ...]
+
+
+def _vanishing(term: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> Iterator[sp.Expr]:
+    """Yield what may be exactly 0 in a row, under a fractional power or a logarithm in a term."""
+    powers = [power.base for power in term.atoms(sp.Pow) if not power.exp.is_Integer]
+    for base in (*powers, *(logarithm.args[0] for logarithm in term.atoms(sp.log))):
+        for factor in (part.as_base_exp()[0] for part in sp.Mul.make_args(base)):
+            is_floored = isinstance(factor, sp.Max | sp.Abs | sp.Piecewise)
+            if (factor in columns or is_floored) and not signs.positive(factor):
+                yield factor
+
+
+def _with_limits(slope: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> sp.Expr:
+    groups = sp.sift(sp.Add.make_args(slope), lambda term: frozenset(_vanishing(term, columns, signs)))
+    terms = []
+    for bases, group in groups.items():
+        term = sp.Add(*group)
+        for base in sp.ordered(bases):
+            term = LimitAtZero(base, term)
+        terms.append(term)
+    return sp.Add(*terms)
+
+
+def lower_curve(family: ModelKernel) -> CurveKernel:
+    """Rewrite the curve into its stable form, and only then differentiate it."""
+    spec = family.derivation.spec
+    assert spec.curve is not None
+    curve, expr = spec.curve, spec.curve.formula.expr
+    refuse_moving_jump(curve)
+    signs, columns = Signs.of(curve.columns, curve.coefficients), [column.symbol for column in curve.columns]
+    fixed = {*columns, *(p.symbol for p in curve.coefficients if p.value is not None)}
+
+    def finished(part: sp.Expr) -> sp.Expr:
+        at = Context(signs, [close_exponentials], fixed=fixed)
+        return sharing_results(at.rewrite(plain_signs(stabilize(part, signs, fixed))))
+
+    value = stabilize(as_gammas(expr), signs, fixed)
+    first = {parameter.symbol: derivative(value, parameter.symbol) for parameter in curve.estimated}
+    second = [derivative(first[a], b) for a, b in combinations_with_replacement(first, 2)]
+    check_size(sum(map(size, (*first.values(), *second))))
+    first_done, second_done = (
+        tuple(_with_limits(finished(part), columns, signs) for part in group)
+        for group in (first.values(), second)
+    )
+    linear = linear_coefficients(expr, curve.estimated)
+    nonlinear = [parameter for parameter in curve.estimated if parameter not in linear]
+    scales = coefficient_scales(expr, nonlinear, linear, spec.y, columns)
+    values = Derivatives(finished(value), first_done, second_done)
+    return CurveKernel(family, curve, values, linear, corner_coefficients(curve), scales)

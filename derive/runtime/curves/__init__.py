@@ -1,0 +1,1 @@
+"""Fitting a curve: the search for a start, the local methods, and the result."""

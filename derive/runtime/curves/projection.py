@@ -1,0 +1,171 @@
+"""Least squares for many candidates at once, with the linear coefficients solved for at every trial.
+
+This is variable projection (Golub and Pereyra, 1973) with Kaufman's (1975) Jacobian. Candidates are the rows
+of a matrix, with a column for each free coefficient on its natural scale.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.curves.terms import BoundCurve
+from derive.runtime.links import LINKS
+
+BATCH_CELLS = 16384  # candidates times rows at once, so that the kernel's temporaries stay in cache
+PROJECTION_RIDGE = 1e-13  # on a unit diagonal; it lets collinear columns be solved
+BACK_INSIDE = 0.01  # a linear coefficient that leaves its domain is put this fraction as far inside
+# The damping of Levenberg and Marquardt, relative to the largest curvature met: its start, its factors after
+# a success and a failure, and the value at which a candidate is given up.
+FIRST_BATCH_DAMPING, BATCH_RELAXING, BATCH_TIGHTENING, MOST_BATCH_DAMPING = 1e-2, 0.2, 8.0, 1e6
+SETTLED_COST = 1e-8  # a relative gain below this ends a candidate's descent
+LONGEST_LINKED_STEP = 3.0  # on a log or logit scale, where a longer one lands on a plateau
+ROBUST_ROUNDS = 4  # of reweighting, each of which moves least squares towards least absolute errors
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """The weighted fit of a curve to a target, on few rows."""
+
+    curve: BoundCurve
+    columns: Sequence[Vector]
+    target: Vector
+    weight: Vector
+    corner: float | None = None  # if given, errors beyond it count by their size and not by its square
+
+    @cached_property
+    def linear(self) -> list[int]:
+        """The places of the coefficients that are solved for."""
+        return [j for j, p in enumerate(self.curve.free) if p.name in self.curve.curve.linear]
+
+    @cached_property
+    def nonlinear(self) -> list[int]:
+        """The places of those that are searched for."""
+        return [j for j in range(len(self.curve.free)) if j not in self.linear]
+
+    def project(self, candidates: Matrix) -> tuple[Matrix, Vector]:
+        """Return the candidates with their best linear coefficients, and their costs."""
+        found = []
+        for batch in np.array_split(candidates, -(-len(candidates) * len(self.target) // BATCH_CELLS)):
+            base, columns = self._linear_parts(batch)
+            residual = self.target - np.median(self.target)
+            for _ in range(1 if self.corner is None else ROBUST_ROUNDS):
+                batch, residual = self._solve(batch, base, columns, self._weights(residual))
+            found.append((batch, self._costs(residual)))
+        solved, costs = map(np.concatenate, zip(*found, strict=True))
+        return solved, costs
+
+    def polish(self, candidates: Matrix, iterations: int) -> tuple[Matrix, Vector]:
+        """Return the candidates after a descent by Levenberg-Marquardt steps, and their costs."""
+        candidates = candidates.copy()
+        residual = self.target - self.curve.inside(self.derivatives(candidates, [])[0])
+        costs, damping = self._costs(residual), np.full(len(candidates), FIRST_BATCH_DAMPING)
+        sizes = np.zeros((len(candidates), len(self.nonlinear)))
+        moving = np.flatnonzero(np.isfinite(costs))
+        for _ in range(iterations if self.nonlinear else 0):
+            if not len(moving):
+                break
+            weights = self._weights(residual[moving])
+            trial, sizes[moving] = self._step(candidates[moving], weights, damping[moving], sizes[moving])
+            trial, trial_residual = self._solve(trial, *self._linear_parts(trial), weights)
+            trial_costs = self._costs(trial_residual)
+            gain = 1 - trial_costs / costs[moving]
+            better = moving[gain > 0]
+            candidates[better], residual[better] = trial[gain > 0], trial_residual[gain > 0]
+            costs[better] = trial_costs[gain > 0]
+            damping[moving] *= np.where(gain > 0, BATCH_RELAXING, BATCH_TIGHTENING)
+            is_settled = (np.abs(gain) < SETTLED_COST) | (damping[moving] > MOST_BATCH_DAMPING)
+            moving = moving[~is_settled]
+        return candidates, costs
+
+    def derivatives(self, candidates: Matrix, places: Sequence[int]) -> tuple[Matrix, Any]:
+        """Return the curves (candidates, rows), and their slopes (candidates, places, rows)."""
+        found = self.curve.natural(1 if places else 0, self.columns, list(candidates.T[:, :, None]))
+        slopes = np.empty((len(candidates), len(places), len(self.target)))
+        for at, place in enumerate(places):
+            slopes[:, at] = found.first[place]
+        return np.broadcast_to(found.value, (len(candidates), len(self.target))), slopes
+
+    def _weights(self, residual: Values) -> Values:
+        return self.weight if self.corner is None else self.weight / np.hypot(residual / self.corner, 1.0)
+
+    def _costs(self, residual: Matrix) -> Vector:
+        terms = residual**2 if self.corner is None else np.hypot(residual, self.corner) - self.corner
+        costs = terms @ self.weight
+        return np.where(np.isnan(costs), np.inf, costs)
+
+    def _linear_parts(self, candidates: Matrix) -> tuple[Matrix, Any]:
+        """Return the curves with their linear coefficients at 0, and the columns that those multiply."""
+        candidates = candidates.copy()
+        candidates[:, self.linear] = 0.0
+        return self.derivatives(candidates, self.linear)
+
+    def _solve(
+        self, candidates: Matrix, base: Matrix, columns: Any, weights: Values
+    ) -> tuple[Matrix, Matrix]:
+        """Return the candidates with their linear coefficients solved for, and their residuals."""
+        if not self.linear:
+            return candidates, self.target - self.curve.inside(base)
+        gram, right, norms = _unit_normal_equations(columns, self.target - base, weights)
+        candidates = candidates.copy()
+        candidates[:, self.linear] = _solve_each(gram, right[:, :, None])[:, :, 0] / norms
+        for j in self.linear:
+            candidates[:, j] = _back_inside(candidates[:, j], self.curve.free[j].domain)
+        fitted = base + (candidates[:, None, self.linear] @ columns)[:, 0]
+        return candidates, self.target - self.curve.inside(fitted)
+
+    def _step(
+        self, candidates: Matrix, weights: Values, damping: Vector, sizes: Matrix
+    ) -> tuple[Matrix, Matrix]:
+        """Return the candidates after a damped step, and the largest size yet of each projected column."""
+        fitted, slopes = self.derivatives(candidates, self.linear + self.nonlinear)
+        gram, right, norms = _unit_normal_equations(slopes, self.target - fitted, weights)
+        split, links = len(self.linear), [self.curve.free[j].link for j in self.nonlinear]
+        explained = _solve_each(gram[:, :split, :split], gram[:, :split, split:])
+        reduced = gram[:, split:, split:] - gram[:, split:, :split] @ explained
+        linked = [LINKS[link].link(candidates[:, j]) for link, j in zip(links, self.nonlinear, strict=True)]
+        rates = np.transpose([LINKS[link].slope(t) for link, t in zip(links, linked, strict=True)])
+        norms, diagonal = norms[:, split:] * rates, np.einsum("bii->bi", reduced)
+        sizes = np.fmax(
+            sizes, np.sqrt(np.abs(diagonal)) * norms
+        )  # as in Moré (1978): no leap along a plateau
+        diagonal += damping[:, None] * (sizes / norms) ** 2
+        steps = _solve_each(reduced, right[:, split:, None])[:, :, 0] / norms
+        moved = candidates.copy()
+        for j, link, t, step in zip(self.nonlinear, links, linked, steps.T, strict=True):
+            longest = np.inf if link == "identity" else LONGEST_LINKED_STEP
+            moved[:, j] = LINKS[link].inverse(t + np.clip(step, -longest, longest))
+        return moved, sizes
+
+
+def _unit_normal_equations(columns: Any, residual: Matrix, weights: Values) -> tuple[Any, Matrix, Matrix]:
+    """Return each candidate's normal equations in columns of unit length, and the columns' lengths."""
+    largest = np.abs(columns).max(axis=2)  # divided out first, since exp(k*x) may be too large to square
+    largest[largest == 0] = 1.0
+    scaled = columns / largest[:, :, None]
+    weighted = scaled * np.expand_dims(weights, -2)
+    gram, right = weighted @ scaled.transpose(0, 2, 1), (weighted @ residual[:, :, None])[:, :, 0]
+    norms = np.sqrt(np.einsum("bii->bi", gram))
+    norms[norms == 0] = 1.0
+    return gram / norms[:, :, None] / norms[:, None, :], right / norms, norms * largest
+
+
+def _solve_each(matrices: Any, right: Any) -> Any:
+    """Solve a stack of positive semidefinite systems. One that is not finite gets NaN."""
+    identity, is_finite = np.eye(matrices.shape[1]), np.isfinite(matrices).all(axis=(1, 2), keepdims=True)
+    lifted = np.where(is_finite, matrices + PROJECTION_RIDGE * identity, identity)
+    try:
+        return np.where(is_finite, np.linalg.solve(lifted, right), np.nan)
+    except np.linalg.LinAlgError:  # rounding has cancelled the ridge
+        return np.where(is_finite, np.linalg.pinv(lifted) @ right, np.nan)
+
+
+def _back_inside(values: Vector, domain: str) -> Vector:
+    if domain == "unit":
+        return np.clip(values, BACK_INSIDE, 1 - BACK_INSIDE)
+    return np.where(values > 0, values, -BACK_INSIDE * values) if domain == "positive" else values

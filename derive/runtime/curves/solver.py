@@ -1,0 +1,187 @@
+"""The course of a curve's fit: starts, a local method for each on a sample, then the best on all the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from derive.runtime.arrays import Vector
+from derive.runtime.curves.diagnosis import diagnose_curve
+from derive.runtime.curves.least_squares import LevenbergMarquardt
+from derive.runtime.curves.linearization import RepeatedLinearization
+from derive.runtime.curves.problem import CurveProblem
+from derive.runtime.curves.starts import curve_starts, undefined_row
+from derive.runtime.fitting.solvers import Solver
+from derive.runtime.links import LINKS
+from derive.runtime.solvers.diagnosis import diagnosed
+from derive.runtime.solvers.newton.working_set import solve_smooth
+from derive.runtime.solvers.outcome import Budget, Failure, Outcome
+from derive.runtime.solvers.starts import starting_points
+
+RIVALRY_ROWS = 8000  # enough to tell starts apart, and to bring the best close to the optimum of all rows
+SAMPLE_TOLERANCE = 1e-4  # well below the sampling error
+SAME_OBJECTIVE = 1e-9  # relative; among descents that end so close, the first that converged is taken
+KINK_PROBE = 1e-7  # the move of a kink, relative to its place, over which the objective must rise
+
+
+class _Descent(NamedTuple):
+    outcome: Outcome
+    origin: Vector  # where the way to it began
+    history: list[float]
+
+
+@dataclass(frozen=True, eq=False)
+class CurveSolver:
+    """Minimizes over a curve. `start` holds natural values, by name, for any of the variables."""
+
+    problem: CurveProblem
+    solvers: Sequence[Solver]  # of the family
+    start: Mapping[str, float]
+
+    @property
+    def is_nonsmooth(self) -> bool:
+        """Whether the family's loss may have kinks or cusps."""
+        structure = self.problem.family.structure
+        return structure.kinked or structure.cusped
+
+    @property
+    def method(self) -> str:
+        """The name under which a summary shows the local method."""
+        if self.problem.family.is_quadratic:
+            return "Levenberg-Marquardt"
+        return "repeated linearization" if self.is_nonsmooth else "Newton's method"
+
+    def solve(self, budget: Budget) -> Outcome:
+        """Return the optimum that a full start leads to. With none, or if it leads to none, search."""
+        names, descents = [parameter.name for parameter in self.problem.curve.free], []
+        if all(name in self.start for name in names):
+            theta = self.problem.coordinates(np.array([self.start[name] for name in names]))
+            self._check_defined(theta, "at the start" if names else "at these coefficients")
+            descents.append(self._descend(self.problem, self._completed(self.problem, theta), theta, budget))
+        if not descents or (names and descents[0].outcome.failure):
+            descents += self._search(budget)
+        if not descents:
+            self._refuse_undefined()
+        best = _best_descent(descents)
+        if not np.isfinite(best.outcome.value) and best.outcome.failure is not Failure.UNBOUNDED:
+            self._check_defined(best.outcome.theta, "at the best coefficients that were found")
+        for value in best.history:
+            budget.record(value)
+        return best.outcome
+
+    def _search(self, limits: Budget) -> list[_Descent]:
+        problem = self.problem
+        sample = problem.on(problem.rows.sample(RIVALRY_ROWS))
+        is_whole = sample.rows is problem.rows
+        budget = limits if is_whole else replace(limits, tol=max(limits.tol, SAMPLE_TOLERANCE))
+        descents = []
+        for minimum in curve_starts(problem, self.start):
+            theta, origin = problem.coordinates(minimum.coefficients), problem.coordinates(minimum.origin)
+            descent = self._descend(sample, self._completed(sample, theta), origin, budget)
+            if descent.outcome.failure and not problem.family.is_quadratic:  # least squares may have run away
+                descents.append(self._descend(sample, self._completed(sample, origin), origin, budget))
+            descents.append(descent)
+        if is_whole or not descents:
+            return descents
+        best = _best_descent(descents)
+        theta = self._completed(sample, best.origin) if best.outcome.failure else best.outcome.theta
+        return [self._descend(problem, theta, best.origin, limits)]
+
+    def _completed(self, problem: CurveProblem, theta: Vector) -> Vector:
+        """Return theta with a start for the family's parameters, which least squares has no need of."""
+        if not problem.family.has_others or problem.family.is_quadratic:
+            return theta
+        held = problem.on(problem.rows.sample(RIVALRY_ROWS)).holding_curve(theta)
+        others = starting_points(held)[0]
+        for variable, span in list(held.placed())[1:]:
+            if variable.parameter.name in self.start:
+                others[span.start] = LINKS[variable.parameter.link].link(self.start[variable.parameter.name])
+        return np.r_[theta[: problem.size], others]
+
+    def _descend(self, problem: CurveProblem, theta: Vector, origin: Vector, limits: Budget) -> _Descent:
+        budget = Budget(limits.tol, limits.max_iter)
+        outcome = self._minimize(problem, theta, budget)
+        if outcome.failure in (Failure.STALLED, Failure.BUDGET) and problem.curve.curve.kinks:
+            outcome = self._at_kink(problem, outcome, limits)
+        named = diagnose_curve(problem, outcome, origin)
+        if named is outcome and not problem.family.is_quadratic:
+            named = diagnosed(
+                problem.joint, outcome, np.r_[outcome.theta[: problem.size], theta[problem.size :]]
+            )
+        return _Descent(named, origin, budget.history)
+
+    def _minimize(self, problem: CurveProblem, theta: Vector, budget: Budget) -> Outcome:
+        if problem.family.is_quadratic:
+            return LevenbergMarquardt(problem, budget).run(theta)
+        if not problem.joint.evaluate(theta).finite:
+            return Outcome(theta, np.inf, Failure.STALLED)
+        if self.is_nonsmooth:
+            return RepeatedLinearization(problem, self.solvers, budget).run(theta)
+        return solve_smooth(problem.joint, theta, budget)
+
+    def _at_kink(self, problem: CurveProblem, stuck: Outcome, limits: Budget) -> Outcome:
+        """A curve's corner may settle on a row, where no gradient vanishes. Hold it, and try either side."""
+        kinks = problem.curve.curve.kinks
+
+        def best_with_kinks_at(theta: Vector) -> Outcome:
+            held, remaining = problem.holding(theta, kinks)
+            return self._minimize(held, theta[remaining], limits.inner()).within(theta, remaining)
+
+        found = best_with_kinks_at(stuck.theta)
+        for at in np.flatnonzero(~problem.holding(stuck.theta, kinks)[1]):
+            for side in (1, -1):
+                theta = found.theta.copy()
+                theta[at] += side * KINK_PROBE * (abs(theta[at]) or 1.0)
+                if found.failure or best_with_kinks_at(theta).value < found.value:
+                    return stuck
+        return found
+
+    def _row_number(self, place: int) -> str:
+        """Return a row as the user counts it, with its columns."""
+        rows, curve = self.problem.rows, self.problem.curve
+        values = zip(curve.curve.columns, curve.columns(rows.take([place])), strict=True)
+        where = ", ".join(f"{column.name} = {value[0]:g}" for column, value in values)
+        return f"row {place if rows.used is None else rows.used[place]} ({where})"
+
+    def _check_defined(self, theta: Vector, when: str) -> None:
+        """Refuse, by its number, the first row in which the curve, a slope or the loss is not finite."""
+        problem, block = self.problem, self.problem.rows.take(slice(None))
+        eta, jacobian = problem.tangent(theta, block)
+        predicts = problem.family.eta.parameter
+        values = problem.joint.reader(theta)(block)
+        demands = {
+            "the curve is undefined": np.isfinite(eta),
+            "the curve has no finite slope": np.isfinite(jacobian).all(axis=0),
+            f"the curve leaves the {predicts.domain} domain of {predicts.name}": ~np.isnan(
+                problem.curve.inside(eta)
+            ),
+        }
+        if problem.curve.domain != "real":
+            demands["the curve makes y impossible"] = problem.joint.terms(0, block, values).value != np.inf
+        for fault, is_good in demands.items():
+            if not is_good.all():
+                raise ValueError(f"{fault} in {self._row_number(int(is_good.argmin()))}, {when}")
+
+    def _refuse_undefined(self) -> None:
+        place = undefined_row(self.problem, self.start)
+        if place is not None:
+            raise ValueError(
+                f"the curve is undefined in {self._row_number(place)}, whatever its coefficients"
+            )
+        predicts = self.problem.family.eta.parameter
+        raise ValueError(
+            f"no coefficients were found at which the curve is a {predicts.domain} value of {predicts.name} "
+            "in every row: check the formula, or give `start`"
+        )
+
+
+def _best_descent(descents: Sequence[_Descent]) -> _Descent:
+    """Return the lowest. A spike in the likelihood is no optimum, and counts only as a last resort."""
+    sound = [descent for descent in descents if descent.outcome.failure is not Failure.UNBOUNDED] or descents
+    values = np.nan_to_num([descent.outcome.value for descent in sound], nan=np.inf, posinf=np.inf)
+    limit = values.min() + SAME_OBJECTIVE * abs(values.min())
+    lowest = [descent for descent, value in zip(sound, values, strict=True) if not value > limit]
+    return min(lowest, key=lambda descent: descent.outcome.failure is not None)

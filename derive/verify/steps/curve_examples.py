@@ -1,0 +1,70 @@
+"""Small concrete data sets on which the derivation of a curve is evaluated."""
+
+import random
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import sympy as sp
+from mpmath import mp
+
+from derive.notation.symbols import parameter_symbol
+from derive.spec.types import Curve
+from derive.symbolic.model import ModelDerivation
+from derive.symbolic.probes import Point, trial_points
+from derive.verify.curve import coefficient_value, column_value
+from derive.verify.oracle import evaluate
+from derive.verify.steps.evaluate import Scope
+from derive.verify.steps.examples import data_rows, is_possible, precise
+
+_CURVE_ROWS, _CURVE_EXAMPLES = 3, 2
+_TRIES = 200  # of coefficients, to find some at which the curve is a possible value of the parameter
+
+
+def _component(place: int) -> Callable[[Scope], mp.mpf]:
+    """A coefficient is an entry of W, so that a derivative in W moves it."""
+    return lambda scope: scope["W"][place]
+
+
+def _rows(
+    model: ModelDerivation, curve: Curve, point: Point, values: Scope, seeded: random.Random
+) -> list[Scope]:
+    """Return the rows, of a few that are tried, at which the curve and the loss both have a value."""
+    rows = []
+    for data in (data_rows(model) * _CURVE_ROWS)[: 2 * _CURVE_ROWS]:
+        columns = {c.symbol: data.get(c.symbol, sp.Rational(column_value(c, seeded))) for c in curve.columns}
+        row = {symbol.name: precise(value) for symbol, value in {**data, **columns}.items()}
+        eta = evaluate(curve.formula.tree, {**row, **values})
+        if mp.isfinite(eta) and is_possible(model, {**point, **data}, sp.Float(eta, mp.dps)):
+            rows.append({name if name == "y" else f":{name}": value for name, value in row.items()})
+    return rows[:_CURVE_ROWS]
+
+
+def _examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
+    seeded, points, count = random.Random(0), trial_points(model.spec, "near"), len(curve.estimated)
+    for attempt in range(_TRIES):
+        point = points[attempt % len(points)]
+        values = {
+            p.name: mp.mpf(coefficient_value(p, seeded)) if p.value is None else precise(p.value)
+            for p in curve.coefficients
+        }
+        rows = _rows(model, curve, point, values, seeded)
+        if len(rows) == _CURVE_ROWS:
+            yield {
+                **{parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.parameters},
+                **{parameter_symbol(p).name: values[p.name] for p in curve.coefficients},
+                **{parameter_symbol(p).name: _component(place) for place, p in enumerate(curve.estimated)},
+                "W": mp.matrix([values[p.name] for p in curve.estimated]),
+                "Delta": mp.matrix([seeded.uniform(-1, 1) for _ in range(count)]),
+                **{
+                    "m": mp.mpf(len(rows)),
+                    "n": count,
+                    "rows": rows,
+                    "pi": +mp.pi,
+                    "alpha": mp.mpf(10) ** -25,
+                },
+            }
+
+
+def curve_examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
+    """Yield up to two data sets, each with its own coefficients."""
+    return islice(_examples(model, curve), _CURVE_EXAMPLES)
