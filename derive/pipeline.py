@@ -113,7 +113,7 @@ def _run(name: str, source: str) -> ModuleType:
 
 
 def _importable(name: str, source: str) -> ModuleType:
-    """Return a module that stays in sys.modules, where torch.compile looks it up. Its name tells its source."""
+    """Return a module that stays in sys.modules, for torch.compile. Its name tells its source."""
     name = f"{name}_{sha256(source.encode()).hexdigest()[:16]}"
     qualified = f"derive.built.{name}"
     if qualified not in sys.modules:
