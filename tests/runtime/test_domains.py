@@ -11,6 +11,7 @@ from scipy import optimize, stats
 import derive
 from derive.emit.code.bundle import standalone
 from derive.generated import logistic, poisson, weibull
+from derive.pipeline import compile_spec
 from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
@@ -40,7 +41,7 @@ x, counts = np.arange(8.0), np.array([0, 0, 0, 1, 2, 4, 6, 9])
 
 @cache
 def built(name):
-    return derive.build(SPECS[name])
+    return compile_spec(SPECS[name]).module
 
 
 def on_edge(name, edge, X, y, **options):
@@ -66,6 +67,11 @@ def test_a_probability_stops_at_one():
 def test_a_rate_stops_at_zero(origin, factor):
     fit = on_edge("additive", "mu = 0 in row 0", x + origin, factor * counts)
     assert fit.predict(x + origin) / factor == pytest.approx(x * 22 / 28, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_density_is_checked_only_inside_its_domain():
+    assert derive.build(SPECS["risk_ratio"]).MODEL.predicts.link == "log"
 
 
 def test_an_edge_under_a_penalty():

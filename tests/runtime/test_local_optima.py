@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-import derive
 from derive.generated import student_t, tukey
+from derive.pipeline import compile_spec
 from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from tests.runtime.fits import P, estimates, model
 
@@ -38,7 +38,7 @@ SPECS = {
 
 @cache
 def built(name):
-    return derive.build(SPECS[name])
+    return compile_spec(SPECS[name]).module
 
 
 def plane(seed):
@@ -79,7 +79,6 @@ def test_outliers_with_leverage_do_not_capture_the_fit():
     assert estimates(tukey.fit(X, 3 * y)) == pytest.approx([0, 3, 6], abs=0.3)
 
 
-@pytest.mark.filterwarnings("ignore:.*its mass is infinite")  # the check cannot integrate a pole at k < 1
 def test_a_rugged_likelihood_is_searched_and_reported():
     X, mean, rng = plane(5)
     noise = stats.dweibull.rvs(1.5, size=200, random_state=rng)
@@ -88,7 +87,7 @@ def test_a_rugged_likelihood_is_searched_and_reported():
     assert fit.converged and fit.loglik > stats.dweibull.logpdf(noise, 1.5).sum()
 
 
-@pytest.mark.filterwarnings("ignore:.*its mass is infinite", "ignore:.*many local optima")
+@pytest.mark.filterwarnings("ignore:.*many local optima")
 def test_a_pole_is_not_taken_for_an_optimum():
     X, mean, rng = plane(1)
     fit = built("double_weibull").fit(X, mean + stats.dweibull.rvs(3, size=200, random_state=rng), cov=None)

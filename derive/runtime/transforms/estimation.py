@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -38,7 +39,10 @@ class MaximumLikelihood:
         request = FitRequest(model, fit_intercept=offset is None, fixed=fixed, cov=None)
         rows = RowArguments(np.empty((len(x), 0)), x, offset=offset).checked(model)
         prepared = prepare_fit(request, self.solvers, rows)
-        result, _ = prepared.report(*prepared.solve(), [None])
+        result, alerts = prepared.report(*prepared.solve(), [None])
+        if result.converged:
+            for alert in alerts:  # such as an optimum that is one of many
+                warnings.warn(alert, stacklevel=5)  # at the line that called the module's fit
         found = {**result.params, predicts: float(link.inverse(result.intercept))}
         estimates = {p.name: found[p.name] for p in family.parameters if p.name not in held}
         return estimates, [] if result.converged else list(result.warnings)
