@@ -51,7 +51,9 @@ class Subject:
         Those are the ones in y, x or z, and those of a log-Jacobian, which are third derivatives of the map.
         """
         pairs = combinations_with_replacement(self.variables, 2)
-        return [True] * (1 + len(self.variables)) + [0 not in pair and self.name != "log_jacobian" for pair in pairs]
+        return [True] * (1 + len(self.variables)) + [
+            0 not in pair and self.name != "log_jacobian" for pair in pairs
+        ]
 
     def labels(self) -> list[str]:
         names = [self.arguments[i] for i in self.variables]

@@ -14,6 +14,12 @@ from derive.runtime.numerics import special as stable
 from tests.autodiff.built import STYLES, built
 
 SIZES = np.geomspace(1e-6, 100, 400).astype(np.float32).astype(float)
+LOGS_THROUGH_ZERO = {
+    "log_exprel",
+    "log_softplus",
+    "log_mills",
+    "log_atan_exp",
+}  # of a number that rounds to 1
 POSITIVE_ONLY = {"log1mexp", "x_minus_log1p", "pow1pm1", "log_or_zero", "gamma", *vars(gamma_functions)}
 
 
@@ -44,5 +50,6 @@ def test_a_ported_function_keeps_its_digits(style, name, dtype, tolerance):
             value = scope["jax"].jit(lambda z: scope[name](z, *given[1:]))(given[0])
     value = np.asarray(value)
     in_range = (np.abs(expected) < 1e35) & (np.abs(expected) > 1e-30)
+    floor = 2 * np.finfo(dtype).eps if name in LOGS_THROUGH_ZERO else 0
     assert value.dtype == dtype
-    np.testing.assert_allclose(value[in_range], expected[in_range], rtol=tolerance)
+    np.testing.assert_allclose(value[in_range], expected[in_range], rtol=tolerance, atol=floor)

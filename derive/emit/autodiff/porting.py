@@ -25,6 +25,7 @@ SINGLE_PRECISION = {
     "_ERFC_UNDERFLOWS": 7.0,
 }
 _PORTABLE_MODULES = ("numerics.special", "numerics.gamma_functions")
+_BRANCHING = {"expm1_over"}  # on the value of a parameter, for the speed of NumPy's maps
 _NAME = re.compile(r"(?<![\w.])(?:(?:np|special)\.)?[A-Za-z_]\w*")
 _DOCSTRING_OR_COMMENT = re.compile(r'(""".*?"""|#[^\n]*)', re.DOTALL)
 
@@ -51,7 +52,9 @@ def translated(name: str, library: Library) -> str | None:
         return library.names[name]
     bare = name.rpartition(".")[2]
     definition = _definitions().get(bare)
-    if definition is None or not all(translated(call, library) for call in _calls(definition)):
+    if definition is None or bare in _BRANCHING:
+        return None
+    if not all(translated(call, library) for call in _calls(definition)):
         return None
     return bare
 

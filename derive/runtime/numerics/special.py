@@ -3,8 +3,8 @@
 Each works on numbers and arrays alike. The caller silences NumPy's floating-point warnings.
 
 These definitions, and those of gamma_functions.py, are also ported to PyTorch and JAX, name by name
-(derive/emit/autodiff/porting.py). So they neither branch on values nor call themselves, and the first
-argument of each call is an array. A threshold that depends on the precision has a second value there.
+(derive/emit/autodiff/porting.py). So they do not call themselves, and the first argument of each call is an
+array. That file lists those that branch on values, and the thresholds that depend on the precision.
 """
 
 from __future__ import annotations
