@@ -1,0 +1,241 @@
+"""The probability of an interval from the density alone, with its derivatives in every variable.
+
+For a row's loss l, let L = -log of the integral, or the sum, of exp(-l). Under the density cut down to the
+interval, dL is the mean of dl, and d2L is the mean of d2l less the covariance of dl.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import special
+
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.links import LINKS
+from derive.runtime.model import Model
+from derive.runtime.numerics.row_quadrature import RowNodes, adaptive_nodes, log_sums_by_row
+from derive.runtime.numerics.row_sums import summation_nodes
+
+_ROWS_AT_ONCE = 512  # each has some hundred nodes
+_LOG_NEGLIGIBLE = -45.0  # a node with this share of the mass adds nothing to a moment
+# A piece is integrated in u, where sinh(u) is the log of a distance from its ends. These are the first panels.
+_STRETCHED_EDGES = np.array([-10.0, -3.5, -1.5, 0.0, 1.5, 3.5, 10.0])
+# Nearer than this to an end of the support, floats are too coarse, and the density is continued as a power.
+_NEAR_END, _NEAR_ZERO, _POWER_RATIO = 2.0**-32, 2.0**-900, 4.0
+_DIFFERENCE_STEP = 1e-5  # in standard deviations of the score: truncation and quadrature errors balance there
+
+
+@dataclass(frozen=True, eq=False)
+class RowKernels:
+    """A model at each row's values of eta and of `*others`. Results are (outputs of a kernel, rows)."""
+
+    model: Model
+    arguments: Sequence[Values]  # each is one number, or has one for each row
+
+    @property
+    def variable_places(self) -> list[int]:
+        """Where the variables lie among the arguments."""
+        return [0, *(place for place, p in enumerate(self.model.parameters, 1) if p.value is None)]
+
+    def outputs(self, order: int) -> int:
+        """Return the length of a kernel's result."""
+        count = len(self.variable_places)
+        return (1, 1 + count, 1 + count + count * (count + 1) // 2)[order]
+
+    def take(self, index: Any) -> RowKernels:
+        """Return these for some of the rows."""
+        return RowKernels(self.model, [a[index] if np.ndim(a) else a for a in self.arguments])
+
+    def call(self, kernel: Any, order: int, y: Values) -> Matrix:
+        """Return a kernel's result as one array."""
+        result = np.empty((self.outputs(order), *np.shape(y)))
+        for place, values in enumerate(kernel(order, y, *self.arguments)):
+            result[place] = values
+        return result
+
+    def exact(self, order: int, y: Values) -> Matrix:
+        """Return the whole loss of exact rows, with its derivatives."""
+        result = self.call(self.model.exact, order, y)
+        if self.model.constant is not None:
+            result[0] += self.model.constant(y, *self.arguments[1:])
+        if self.model.support.signed:
+            result[0][y == 0] = np.inf
+        return result
+
+    def centres(self, count: int) -> Vector:
+        """Return the regressed parameter, near which the mass or a kink often lies."""
+        return np.broadcast_to(LINKS[self.model.predicts.link].inverse(self.arguments[0]), count)
+
+
+class _Points(NamedTuple):
+    """Values of y, each as a step from an origin, so that its distance from an end is not rounded."""
+
+    origins: Values
+    steps: Values
+    log_distances: Values  # of the steps, which may underflow
+    log_slopes: Values  # of y in u
+
+
+# place(low, high, u) maps u to the values of y in a piece.
+_Placement: TypeAlias = Callable[[Values, Values, Values], _Points]
+
+
+def _evenly(low: Values, high: Values, u: Values) -> _Points:
+    steps = (high - low) * u
+    return _Points(low, steps, np.log(steps), np.log(high - low))
+
+
+def _between(low: Values, high: Values, u: Values) -> _Points:
+    t = np.sinh(u)
+    log_far = special.log_expit(np.abs(t))
+    log_distances = np.log(high - low) + log_far - np.abs(t)
+    steps = np.copysign(np.exp(log_distances), -t)
+    origins = np.where(np.signbit(t), low, high)
+    return _Points(origins, steps, log_distances, log_distances + log_far + np.log(np.cosh(u)))
+
+
+def _beyond(low: Values, high: Values, u: Values) -> _Points:
+    origins, signs = np.where(np.isinf(high), low, high), np.where(np.isinf(high), 1.0, -1.0)
+    log_distances = np.sinh(u) + np.log(np.where(origins == 0, 1.0, np.abs(origins)))
+    return _Points(origins, signs * np.exp(log_distances), log_distances, log_distances + np.log(np.cosh(u)))
+
+
+def _exact_at(kernels: RowKernels, rows: Any, order: int, points: _Points) -> Matrix:
+    """Return the whole loss at some points, which may lie nearer to an end than floats do."""
+    y, support = points.origins + points.steps, kernels.model.support
+    result = kernels.take(rows).exact(order, y)
+    for end, inward in ((support.low, 1.0), (support.high, -1.0)):
+        if np.isinf(end):
+            continue
+        nearest = max(abs(end) * _NEAR_END, _NEAR_ZERO)
+        distances = np.abs(points.origins - end + points.steps)
+        if not (near := distances < nearest).any():
+            continue
+        is_from_end = np.broadcast_to(points.origins == end, y.shape)[near]
+        log_distances = np.where(is_from_end, points.log_distances[near], np.log(distances[near]))
+        own = kernels.take(np.broadcast_to(rows, y.shape)[near])
+        first, second = (
+            own.exact(order, np.full(len(log_distances), end + inward * nearest * ratio))
+            for ratio in (1.0, _POWER_RATIO)
+        )
+        result[:, near] = first + (second - first) * (log_distances - np.log(nearest)) / np.log(_POWER_RATIO)
+    return result
+
+
+def _log_density(losses: Values) -> Values:
+    """A formula that overflows, or has no value, has no mass there."""
+    return np.where(np.isfinite(losses), -losses, -np.inf)
+
+
+class _Rule(NamedTuple):
+    """The nodes of some rows, and a function from an order and some of the nodes to the loss there."""
+
+    nodes: RowNodes
+    terms: Callable[[int, Any], Matrix]
+
+
+def _piece_rule(kernels: RowKernels, place: _Placement, rows: Any, low: Vector, high: Vector) -> _Rule:
+    def log_integrand(pieces: Any, u: Matrix) -> Matrix:
+        points = place(low[pieces], high[pieces], u)
+        return _log_density(_exact_at(kernels, rows[pieces], 0, points)[0]) + points.log_slopes
+
+    edges = np.array([0.0, 1.0]) if place is _evenly else _STRETCHED_EDGES
+    nodes = adaptive_nodes(log_integrand, len(rows), edges)
+
+    def terms(order: int, index: Any) -> Matrix:
+        pieces = nodes.rows[index]
+        return _exact_at(kernels, rows[pieces], order, place(low[pieces], high[pieces], nodes.points[index]))
+
+    return _Rule(nodes._replace(rows=rows[nodes.rows]), terms)
+
+
+def _integral_rules(kernels: RowKernels, low: Vector, high: Vector) -> list[_Rule]:
+    """Cut each interval at the row's centre, and integrate each piece in the variable that suits it."""
+    support, centres = kernels.model.support, kernels.centres(len(low))
+    low, high = np.maximum(low, support.low), np.minimum(high, support.high)
+    is_cut = (low < centres) & (centres < high)
+    rows = np.r_[np.arange(len(low)), np.flatnonzero(is_cut)]
+    low, high = np.r_[low, centres[is_cut]], np.r_[np.where(is_cut, centres, high), high[is_cut]]
+    is_endless = np.isinf(high - low)
+    is_inner = high - low < np.minimum(low - support.low, support.high - high)  # far from any singular end
+    kinds = ((_beyond, is_endless), (_evenly, is_inner), (_between, ~is_endless & ~is_inner))
+    return [_piece_rule(kernels, place, rows[own], low[own], high[own]) for place, own in kinds if own.any()]
+
+
+def _sum_rules(kernels: RowKernels, low: Vector, high: Vector) -> list[_Rule]:
+    support = kernels.model.support
+    first, last = np.maximum(np.floor(low) + 1, support.low), np.minimum(np.floor(high), support.high)
+    nodes = summation_nodes(
+        lambda rows, y: _log_density(kernels.take(rows).exact(0, y)[0]), first, np.maximum(last, first - 1)
+    )
+    return [_Rule(nodes, lambda order, at: kernels.take(nodes.rows[at]).exact(order, nodes.points[at]))]
+
+
+def _moments(kernels: RowKernels, order: int, low: Vector, high: Vector) -> tuple[Matrix, Matrix]:
+    """Return -log of the mass with its derivatives, and the mean square of each variable's score."""
+    count, variables = len(low), len(kernels.variable_places)
+    rules = (_sum_rules if kernels.model.support.whole else _integral_rules)(kernels, low, high)
+    totals = np.logaddexp.reduce([log_sums_by_row(r.nodes.rows, r.nodes.log_masses, count) for r in rules])
+    if order == 0:
+        return -totals[np.newaxis], np.empty((0, count))
+    parts = []
+    for nodes, terms in rules:
+        log_shares = nodes.log_masses - totals[nodes.rows]
+        index = np.flatnonzero(log_shares > _LOG_NEGLIGIBLE)
+        parts.append((nodes.rows[index], np.exp(log_shares[index]), terms(order, index)[1:]))
+    rows, shares, derivatives = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+    shares /= np.bincount(rows, shares, count)[rows]  # far out, the logarithms are rounded
+
+    def means(values: Any) -> Matrix:
+        return np.array([np.bincount(rows, shares * each, count) for each in values]).reshape(-1, count)
+
+    first = means(derivatives[:variables])
+    if order == 1:
+        return np.vstack([-totals, first]), means(derivatives[:variables] ** 2)
+    centred, (j, k) = derivatives[:variables] - first[:, rows], np.triu_indices(variables)
+    second = means(derivatives[variables:] - centred[j] * centred[k])
+    return np.vstack([-totals, first, second]), np.empty((0, count))
+
+
+def _with_differences(kernels: RowKernels, low: Vector, high: Vector) -> Matrix:
+    """Difference the gradient. A kink puts a point mass into d2l, which no rule would see."""
+    result, squares = _moments(kernels, 1, low, high)
+    columns = []
+    for place, square in zip(kernels.variable_places, squares, strict=True):
+        step, slopes = _DIFFERENCE_STEP / np.sqrt(np.where(square > 0, square, 1.0)), []
+        if place and kernels.model.parameters[place - 1].link != "identity":
+            step = np.minimum(step, _DIFFERENCE_STEP)
+        for side in (1, -1):
+            moved = list(kernels.arguments)
+            moved[place] = moved[place] + side * step
+            slopes.append(_moments(replace(kernels, arguments=moved), 1, low, high)[0][1:])
+        columns.append((slopes[0] - slopes[1]) / (2 * step))
+    return np.vstack([result, np.array(columns)[np.triu_indices(len(columns))]])
+
+
+def _distinct_rows(columns: Sequence[Vector]) -> tuple[Any, Any]:
+    """Return one row of each kind, and each row's place among those."""
+    order = np.lexsort(columns)
+    is_new = np.r_[True, np.any([column[order][1:] != column[order][:-1] for column in columns], axis=0)]
+    places = np.empty(len(order), np.intp)
+    places[order] = np.cumsum(is_new) - 1
+    return order[is_new], places
+
+
+def numeric_interval_loss(kernels: RowKernels, order: int, low: Vector, high: Vector) -> Matrix:
+    """Return -log P(low < Y <= high) with its derivatives, by quadrature or summation."""
+    if not len(low):
+        return np.empty((kernels.outputs(order), 0))
+    distinct, places = _distinct_rows([low, high, *filter(np.ndim, kernels.arguments)])
+    structure, parts = kernels.model.structure, []
+    has_kinks = (structure.kinked or structure.cusped) and not kernels.model.support.whole
+    for start in range(0, len(distinct), _ROWS_AT_ONCE):
+        rows = distinct[start : start + _ROWS_AT_ONCE]
+        if order == 2 and has_kinks:
+            parts.append(_with_differences(kernels.take(rows), low[rows], high[rows]))
+        else:
+            parts.append(_moments(kernels.take(rows), order, low[rows], high[rows])[0])
+    return np.hstack(parts)[:, places]
