@@ -63,10 +63,8 @@ def test_what_a_sample_would_miss_is_still_found():
 
 def test_the_same_input_gives_the_same_bits():
     X, y, weight = awkward("poisson", "unequal weights")
-    assert (
-        len({poisson.fit(X, y, sample_weight=weight, weight_type="sampling").to_json() for _ in range(2)})
-        == 1
-    )
+    fits = [poisson.fit(X, y, sample_weight=weight, weight_type="frequency") for _ in range(2)]
+    assert len({fit.to_json() for fit in fits}) == 1
 
 
 def optimality_gap(name, X, y, fit):
