@@ -57,6 +57,17 @@ def check_model(spec, short, full, values):
     np.testing.assert_allclose(np.r_[own], np.r_[expected], rtol=1e-10)
 
 
+def check_curve(spec, short, full, values):
+    y, weights = column_in(spec.support), np.linspace(0.5, 1.5, len(spec.curve.coefficients))
+    columns = np.abs(X[:, : len(spec.curve.columns)])
+    np.testing.assert_allclose(short.prediction(columns, weights), full.prediction(columns, weights), 1e-12)
+    for name in ("cost_function", "gradient"):
+        expected = call(getattr(full, name), columns, y, weights, **values)
+        for target in (y, y[:, np.newaxis]):
+            own = call(getattr(short, name), columns, target, weights, **values)
+            np.testing.assert_allclose(own, expected, rtol=1e-10)
+
+
 def check_transform(spec, short, full, values):
     z = np.array([-4.0, -0.5, 0.3, 4.0])
     if spec.form == "density":
@@ -78,7 +89,9 @@ def check_transform(spec, short, full, values):
 def test_it_agrees_with_the_linked_style(name):
     spec = artifact(name).spec
     values = {p.keyword: VALUES[p.domain] for p in spec.parameters if p.value is None}
-    check = check_model if hasattr(spec, "predicts") else check_transform
+    check = check_transform
+    if hasattr(spec, "predicts"):
+        check = check_curve if spec.curve else check_model
     check(spec, textbook(name), artifact(name).module, values)
 
 
