@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from derive.tables.table import Layout
 
 
+def _or_null(value: object) -> object:
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
 @click.command()
 @click.argument("file", type=FILE)
 @click.argument("data", type=FILE)
@@ -38,6 +42,7 @@ def predict(
     """Apply a saved fit to a table.
 
     Columns are matched by name. The prediction is the regressed parameter, which need not be the mean.
+    For classes it is the likeliest one, and the probability of each follows.
 
     \b
     Example:
@@ -60,9 +65,7 @@ def predict(
     result = with_columns(table if append else Table(table.source, (), table.cells[[]]), columns)
     write_together({output: lambda path: write_table(result, path)})
     if as_json:
-        click.echo(
-            json.dumps({name: [v if math.isfinite(v) else None for v in c] for name, c in columns.items()})
-        )
+        click.echo(json.dumps({name: list(map(_or_null, column)) for name, column in columns.items()}))
     elif output is None:
         write_delimited(result, text := io.StringIO())
         click.echo(text.getvalue().encode(), nl=False)  # as UTF-8, whatever a redirected console would choose

@@ -47,6 +47,8 @@ class Support:
     closed: bool = False  # whether y may equal a finite end
     whole: bool = False  # whole numbers only
     signed: bool = False  # -1 and 1 only
+    # Not None where y is a label. A fit fills in the data's classes, and its rows hold places among them.
+    classes: tuple[object, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,7 @@ class Fit(Predictor):
     warnings: list[str] = field(default_factory=list)
     weight_type: str = "frequency"
     correction: Correction | None = None  # of the intervals, where few rows carry an estimate
+    classes: Any = None  # where y is a label, the array of its classes, in the order of `predict`'s columns
 
     def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
         """Return the regressed parameter for each row, which need not be the mean of y."""

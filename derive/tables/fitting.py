@@ -39,6 +39,8 @@ def descend(
     with _naming_the_table(inputs):
         if inputs.arguments.keys() - {"data"} or not inputs.encoding.features.intercept:
             raise ValueError(f"{option('solver', 'gd')} always fits an intercept, and takes no offset")
+        if module.MODEL.support.classes is not None:
+            raise ValueError(f"{option('solver', 'gd')} is not supported for a model of classes")
         return _descend(module, inputs, fixed or {}, **options)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from derive.runtime.result import Fit, Predictor, outside_span_alert
+from derive.tables.classes import probability_columns
 from derive.tables.column_options import GrowingTable, sum_design
 from derive.tables.design import ARRAY_OFFSET, Design, Encoding, complete_rows
 from derive.tables.table import Table
@@ -17,13 +18,14 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
     """Return a column for each regressed parameter, with NaN in the rows that were dropped."""
     table, offset = _with_offset(encoding, table, None)
     rows = complete_rows(table, encoding.designs, drop_missing)
-    columns = {"prediction": _predict(fit, encoding.features, rows, offset)}
+    main = _predict(fit, encoding.features, rows, offset)
+    columns = {"prediction": main} if fit.classes is None else probability_columns(fit.classes.tolist(), main)
     for name, design in encoding.regress.items():
         columns[f"predicted_{name}"] = _predict(fit.predictors[name], design, rows, None)
     return {name: values.reindex(table.cells.index) for name, values in columns.items()}
 
 
-def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> pd.Series:
+def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> Any:
     """Return the main parameter alone, so that the columns of the others need not be there."""
     table, design = _with_offset(encoding, table, offset)
     rows = complete_rows(table, filter(None, [encoding.features, design]), drop_missing)
@@ -53,8 +55,10 @@ def _with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, D
     return growing.table, design
 
 
-def _predict(predictor: Predictor, design: Design, rows: Table, offset: Design | None) -> pd.Series:
+def _predict(predictor: Predictor, design: Design, rows: Table, offset: Design | None) -> Any:
+    """Return a Series, or for classes a DataFrame with a column for each."""
     X, shift = design.matrix(rows), offset.vector(rows) if offset else None
     if len(outside := predictor.rows_outside_span(X.to_numpy())):  # named as the table numbers them
         warnings.warn(outside_span_alert(rows.cells.index[outside]), stacklevel=4)
-    return pd.Series(replace(predictor, null_vector=None).predict(X, offset=shift), rows.cells.index)
+    values = replace(predictor, null_vector=None).predict(X, offset=shift)
+    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, rows.cells.index)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from derive.runtime.arrays import Vector
+from derive.tables.classes import as_classes
 from derive.tables.column_options import COLUMN_OPTIONS, GrowingTable, Reading, map_parts, sum_design
 from derive.tables.design import Design, Encoding, complete_rows, plan
 from derive.tables.formula import Side, parse_side, split_formula
@@ -48,8 +49,8 @@ class FitInputs:
     arguments: dict[str, Any]  # offset, regress and those of COLUMN_OPTIONS, where they were asked for
 
 
-def fit_inputs(table: Table, options: Mapping[str, Any]) -> FitInputs:
-    """Read the columns in their roles."""
+def fit_inputs(table: Table, options: Mapping[str, Any], has_classes: bool = False) -> FitInputs:
+    """Read the columns in their roles. With `has_classes`, the target holds labels."""
     if options.get("censor_code") and "censored" not in options:
         raise ValueError(f"{option('censor_code')} goes with {option('censored')}")
     growing = GrowingTable(table)
@@ -58,7 +59,9 @@ def fit_inputs(table: Table, options: Mapping[str, Any]) -> FitInputs:
     table = growing.table
 
     target, terms = _target_and_terms(roles)
-    response = _response(table, target, roles.positive)
+    if has_classes and roles.positive is not None:
+        raise ValueError(f"{option('positive')} does not go with a model of classes, which takes any labels")
+    response = as_classes(table, target) if has_classes else _response(table, target, roles.positive)
     readings: dict[str, Reading] = {}  # by the label of each part of an option
 
     def plan_part(key: str, label: str, text: str) -> None:

@@ -59,7 +59,7 @@ class TableFit(Fit):
             return self.encoded.predict(None, offset=offset)
         table = as_table(X, Layout(**layout))
         if not len(table.cells):
-            return np.empty(0)
+            return np.empty(0 if self.classes is None else (0, len(self.classes)))
         return predict_main(self.encoded, self.encoding, table, offset, drop_missing).to_numpy(copy=True)
 
     def to_json(self) -> str:
@@ -111,7 +111,7 @@ def fit_table(spec: SpecLike, source: Any, options: Mapping[str, Any]) -> tuple[
         raise ValueError(f"{table.source} has no rows")
     if module.MODEL.data or "data" in given:
         given["data"] = _data_by_name(module.MODEL, table, given.get("data", {}))
-    inputs = fit_inputs(table, given)
+    inputs = fit_inputs(table, given, has_classes=module.MODEL.support.classes is not None)
     if "positive" in given:
         inputs = _with_class_codes(module.MODEL, inputs, settings.get("fixed"))
     result = (descend if solver == "gd" else solve)(module, inputs, **settings)

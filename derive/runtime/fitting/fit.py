@@ -88,6 +88,7 @@ class PreparedFit:
             has_offset=eta.offset is not None,
             l1=eta.penalty.l1,
             l2=eta.penalty.l2,
+            classes=None if model.support.classes is None else np.array(model.support.classes),
             n_obs=size,
             weight_type=asked.weight_type,
             objective=float(solution.outcome.value + budget.constant),

@@ -203,8 +203,14 @@ class Problem:
 
     def evaluate(self, theta: Vector, order: int = 1, matrix: bool = False) -> Point:
         """Make one pass over the rows. With `matrix`, even a wide problem gets its whole Hessian."""
+        point = self.evaluate_loss(theta, order, matrix or self.size <= WIDE)
+        gradient = point.gradient + self.penalty.ridge_times(theta) if self.penalty.has_l2 else point.gradient
+        hessian = None if order < 2 else self.penalty.add_ridge(point.hessian)
+        return replace(point, value=point.value + self.penalty(theta), gradient=gradient, hessian=hessian)
+
+    def evaluate_loss(self, theta: Vector, order: int, is_whole: bool) -> Point:
+        """Return the mean loss alone, with its whole Hessian or only the diagonal."""
         read, count = self.reader(theta), len(self.variables)
-        is_whole = matrix or self.size <= WIDE
 
         def task(block: Block) -> Parts:
             matrices = self.matrices(block)
@@ -220,15 +226,12 @@ class Problem:
             return (*sums, sizes, *second)
 
         value, *means = (total / self.rows.total for total in self.rows.reduce(task))
-        value += self.penalty(theta)
         gradient = self._by_theta(means[:count])
-        if self.penalty.has_l2:
-            gradient += self.penalty.ridge_times(theta)
         if order < 2:
             return Point(theta, value, gradient)
         loss_size, eta_size, *sizes = means[count].tolist()
         assemble = self._assemble_hessian if is_whole else self._assemble_diagonal
-        hessian = self.penalty.add_ridge(assemble(means[count + 1 :]))
+        hessian = assemble(means[count + 1 :])
         return Point(theta, value, gradient, hessian, loss_size, eta_size, sizes[:count], sizes[count:])
 
     def hessian(self, theta: Vector) -> Matrix:
@@ -237,6 +240,11 @@ class Problem:
 
     def hessian_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
         """Return a function that multiplies by the Hessian at theta, in one pass and without forming it."""
+        loss_times = self.loss_operator(theta)
+        return lambda vector: loss_times(vector) + self.penalty.ridge_times(vector)
+
+    def loss_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
+        """Return the same for the mean loss alone."""
         read, count = self.reader(theta), len(self.variables)
         kept: dict[int, list[Vector]] = {}  # each block's curvatures, where the rows are in memory anyway
 
@@ -260,7 +268,7 @@ class Problem:
                         changes[k] += curvature * moves[j]
                 return tuple(map(column_sums, matrices, changes))
 
-            return self._by_theta(self.rows.reduce(task)) / self.rows.total + self.penalty.ridge_times(vector)
+            return self._by_theta(self.rows.reduce(task)) / self.rows.total
 
         return times
 

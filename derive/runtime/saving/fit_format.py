@@ -13,6 +13,7 @@ from derive.runtime.saving.schema import (
     TEXT,
     ByName,
     FormatVersion,
+    Labels,
     ListOf,
     MatrixOf,
     Nullable,
@@ -72,6 +73,7 @@ FIT_V2 = Record(
         **FIT_V1.keys,
         **PREDICTOR_V2.keys,
         "predictors": ByName(PREDICTOR_V2),
+        "classes": Nullable(Labels()),
         "weight_type": OneOf(("frequency", "precision", "sampling")),
         "correction": Nullable(Record(dict.fromkeys(("df", "stretch", "shift"), VectorOf(NUMBER)))),
     }
@@ -82,6 +84,7 @@ FIT_V2_DEFAULTS = {
     **PREDICTOR_V2_DEFAULTS,
     "weight_type": "frequency",
     "correction": None,
+    "classes": None,
 }
 
 

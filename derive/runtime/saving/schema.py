@@ -74,6 +74,20 @@ class TomlText(JsonType):
         return value
 
 
+class Labels(JsonType):
+    """The classes of a target, as an array."""
+
+    def read(self, value: Any, key: str) -> Any:
+        kinds = set(map(type, value)) if isinstance(value, list) else set()
+        is_plain = kinds in ({str}, {bool}, {int}, {float}, {int, float})
+        demand = "two or more distinct labels of one type"
+        check_saved(is_plain and len(set(value)) == len(value) > 1, key, demand, value)
+        return np.array(value)
+
+    def write(self, value: Any) -> list[Any]:
+        return np.asarray(value).tolist()
+
+
 @dataclass(frozen=True)
 class JsonNumber(JsonType):
     """A float."""
