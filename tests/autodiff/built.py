@@ -12,7 +12,7 @@ from tests.formulas import artifact
 STYLES = ["torch", "jax"]
 # The transforms that neither library can hold, each with the reason that is given.
 REFUSED = {
-    "beta_to_normal": "`betainc(inv)?`",
+    "beta_to_normal": "`betaincc?`",
     "gamma_to_normal": "`gammaincinv`",
     "student_t_to_normal": "`student_cdf`",
     **dict.fromkeys(["box_cox", "yeo_johnson", "empirical"], "closed form"),

@@ -12,10 +12,10 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Values
-from derive.runtime.numerics.special import LARGEST_EXPONENT, mills
+from derive.runtime.numerics.special import LARGEST_EXPONENT
 
 _ERFC_UNDERFLOWS = 25.0  # erfc(x) is about to, and four terms of its continued fraction suffice
-_SCORE_ITERATIONS = 4  # each multiplies the error by 2 / z**2, where z**2 > 150
+_SCORE_ITERATIONS = 3  # each divides the error by z**2, where z**2 > 150
 
 
 def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arguments: Values) -> Values:
@@ -61,8 +61,10 @@ def log_ndtr(z: Values) -> Values:
 
 
 def ndtri_exp(t: Values) -> Values:
-    """Return the z at which log Phi(z) = t. Where exp(t) underflows, iterate on phi(z) = exp(t) mills(z)."""
-    z = -np.sqrt(-2 * t)
+    """Return the z at which log Phi(z) = t. Where exp(t) underflows, solve the asymptotic series for z**2."""
+    leading = -2 * t - math.log(2 * math.pi)
+    square = leading - np.log(leading)
+    rest = (5 / square - 2) / square  # the higher terms barely change as z**2 is refined
     for _ in range(_SCORE_ITERATIONS):
-        z = -np.sqrt(-2 * (t + np.log(mills(z))) - math.log(2 * math.pi))
-    return np.where((t < -LARGEST_EXPONENT) & (t > -np.inf), z, special.ndtri(np.exp(t)))
+        square = leading - np.log(square) + rest
+    return np.where((t < -LARGEST_EXPONENT) & (t > -np.inf), -np.sqrt(square), special.ndtri(np.exp(t)))
