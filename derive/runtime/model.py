@@ -96,6 +96,16 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Censoring:
+    """What censored and truncated rows need. A model names it only if it can have them."""
+
+    # columns(support, count, y, censored, event, truncated) -> a block's columns, and the certain rows
+    columns: Callable[..., tuple[dict[str, Values], Values]]
+    # terms(model, order, block, (eta, *others)) -> a kernel's result for a block that has those columns
+    terms: Callable[..., Values]
+
+
+@dataclass(frozen=True)
 class Model:
     """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
 
@@ -110,8 +120,9 @@ class Model:
     exact: Kernel
     # constant(y, *others): the terms free of every variable, such as log(y!).
     constant: Callable[..., Values] | None = None
-    left: Kernel | None = None  # -log P(Y <= y), where the CDF is known
+    left: Kernel | None = None  # -log P(Y <= y), where the CDF has a closed form
     right: Kernel | None = None  # -log P(Y > y)
     data: tuple[DataColumn, ...] = ()
     structure: Structure = Structure()
+    censoring: Censoring | None = None
     curve: Curve | None = None

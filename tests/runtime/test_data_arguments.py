@@ -88,8 +88,10 @@ def test_a_column_has_its_row_s_superscript_and_stays_in_the_objective():
 def test_no_cdf_is_guessed_where_data_chooses_the_case():
     density = "r*exp(-r*y) if age < 65 else 2*r*exp(-2*r*y)"
     spec = {"density": density, "support": "positive", "data": ["age"], "parameters": {"r": "positive"}}
-    with pytest.raises(ValueError, match="give `cdf` in the spec"):
-        derive.build(spec).fit(x, y, data={"age": 10 * x}, censored=["exact"] * 7 + ["right"])
+    module = derive.build(spec)
+    assert module.MODEL.left is None
+    fit = module.fit(None, y, data={"age": 10 * x}, censored=["exact"] * 7 + ["right"])
+    assert fit.predict()[0] == pytest.approx(7 / np.dot(np.where(10 * x < 65, 1, 2), y), rel=1e-9)
 
 
 def test_successes_out_of_trials_are_repeated_rows():

@@ -184,7 +184,14 @@ def _can_leave_domain(parameter: Parameter) -> bool:
     return widening.index(LINK_RANGES[parameter.link]) > widening.index(parameter.domain)
 
 
-def model_definitions(kernel: ModelKernel, curve: Mapping[str, Any] | None = None) -> str:
+def _can_be_censored(derivation: ModelDerivation) -> bool:
+    """Two classes have no ranges to speak of, unless the spec gives them a CDF."""
+    return derivation.likelihood and (derivation.cdf is not None or not derivation.spec.support.outcomes)
+
+
+def model_definitions(
+    kernel: ModelKernel, curve: Mapping[str, Any] | None = None, censoring: bool = False
+) -> str:
     """Return the source of the solvers' functions and of `MODEL`, still with placeholders."""
     derivation, spec, write = kernel.derivation, kernel.derivation.spec, _SolverFunctions(kernel)
     functions = {
@@ -205,7 +212,7 @@ def model_definitions(kernel: ModelKernel, curve: Mapping[str, Any] | None = Non
         "python/definitions.py.jinja",
         functions=[*(curve["functions"] if curve else ()), *functions.values(), *facts.values()],
         curve=curve,
-        fields=_names_of(functions),
+        fields=_names_of(functions) | ({"censoring": "CENSORED_ROWS"} if censoring else {}),
         structure=_names_of(facts) | {name: "True" for name, holds in flags.items() if holds},
         solvers=_solvers(derivation),
         name=spec.name,
@@ -260,6 +267,6 @@ def model_module(
         pointwise=[
             {"name": n, "summary": summary, **textbook.function(expr)} for n, summary, expr in pointwise
         ],
-        definitions=model_definitions(kernel, curve),
+        definitions=model_definitions(kernel, curve, censoring=_can_be_censored(kernel.derivation)),
     )
     return finish(text)

@@ -10,7 +10,7 @@ from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.covariance.effective_rows import Influence, rows_are_alike
 from derive.runtime.covariance.expansion import Expansion, named_places, on_users_columns
 from derive.runtime.covariance.outcome import Doubt
-from derive.runtime.data.blocks import CENSORING, CLUSTER, Block
+from derive.runtime.data.blocks import CENSORING, CLUSTER, ONE_SIDED, Block
 from derive.runtime.numerics.linalg import cholesky_factor
 
 ENOUGH_UNITS = 20  # with so many effective rows or clusters, a normal interval covers about 93%
@@ -107,10 +107,10 @@ def _at_least(covariance: Matrix, floor: Matrix, combinations: Matrix) -> Matrix
 
 
 def residual_df(expansion: Expansion) -> float:
-    """Return the observations that are not censored, less the coefficients of eta."""
+    """Return the observations that are exact or bounded on both sides, less the coefficients of eta."""
     rows, size = expansion.problem.rows, expansion.size
     if CENSORING in rows.columns:
-        size *= rows.reduce(lambda block: (block.exact_rows().total(1.0),))[0] / rows.total
+        size *= rows.reduce(lambda block: (block.total(block.censoring != ONE_SIDED),))[0] / rows.total
     return max(size - expansion.problem.eta.basis.size, 1.0)
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.data.blocks import CENSORING, CLUSTER, Block, offset_column
+from derive.runtime.data.blocks import CLUSTER, Block, offset_column
 from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.columns import data_columns
-from derive.runtime.data.idle_rows import checked_offset, checked_target_weights
+from derive.runtime.data.idle_rows import checked_offset
 from derive.runtime.data.rows import MemoryRows
-from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows
+from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows, check_support
 from derive.runtime.model import Model
 
 
@@ -30,6 +30,8 @@ class RowArguments:
     regress: Mapping[str, Any] = field(default_factory=dict)  # a matrix, by the name of a parameter
     data: Mapping[str, Any] = field(default_factory=dict)  # a column, by its name in the formula
     cluster: Any = None  # a label for each row
+    event: Any = None  # true where y is exact, and false where it is right-censored
+    truncated: Any = None  # (low, high)
 
     @property
     def designs(self) -> tuple[Any, ...]:
@@ -42,7 +44,10 @@ class RowArguments:
         def changed(name: str, given: Any) -> Any:
             if isinstance(given, Mapping):
                 return {key: changed(f"{name}[{key!r}]", values) for key, values in given.items()}
-            if name.startswith("data[") and isinstance(given, Real):  # a constant column
+            if name == "truncated" and isinstance(given, tuple | list):
+                return tuple(changed(f"{name}[{place}]", values) for place, values in enumerate(given))
+            is_constant = name.startswith(("data[", "truncated[")) and isinstance(given, Real)
+            if is_constant or (name == "censored" and isinstance(given, str)):
                 return given
             return None if given is None else change(name, given)
 
@@ -56,34 +61,31 @@ class RowArguments:
         count = designs[0].shape[0]
         for design, label in zip(designs, labels, strict=True):
             check_rows(design, label, count)
-        columns = {"y": as_vector(self.y, "y", count), **data_columns(model, self.data, count)}
+        columns, is_certain = self._target_columns(model, count)
+        columns |= data_columns(model, self.data, count)
         weight = None
         if self.sample_weight is not None:
             weight = as_vector(self.sample_weight, "sample_weight", count)
             check_each(weight >= 0, weight, "sample_weight must not be negative")
-        if self.censored is not None and (sides := _censored_sides(model, self.censored, count)).any():
-            columns[CENSORING] = sides
-        weight = checked_target_weights(columns["y"], model.support, weight, columns.get(CENSORING))
+        if np.any(is_certain):  # such a row says nothing, as "after time 0" does
+            weight = np.where(is_certain, 0.0, 1.0 if weight is None else weight)
         if self.offset is not None:
             columns[offset_column(model.predicts.name)] = checked_offset(self.offset, weight, count)
         if self.cluster is not None:
             columns[CLUSTER] = cluster_labels(self.cluster, count)
         return MemoryRows(Block(designs, columns, weight), labels)
 
-
-def _censored_sides(model: Model, censored: Any, count: int) -> Any:
-    """Return -1, 0 or 1 for each row."""
-    words = np.asarray(censored)
-    demand = 'censored must hold "left", "exact" or "right" for each row'
-    if words.dtype.kind in "biuf" and words.size:
-        raise ValueError(f"{demand}; numbers and booleans are refused, since packages read 1 both ways")
-    if words.shape[1:] not in ((), (1,)) or words.ndim == 0:
-        raise ValueError(f"{demand}, but its shape is {words.shape}")
-    check_rows(words, "censored", count)
-    words = words.astype(str).ravel()
-    sides = np.select([words == "left", words == "right"], [-1, 1]).astype(np.int8)
-    check_each((sides != 0) | (words == "exact"), words, demand)
-    if (model.left is None and (sides < 0).any()) or (model.right is None and (sides > 0).any()):
-        reason = "its CDF is not known; give `cdf` in the spec" if model.likelihood else "it is a plain loss"
-        raise ValueError(f"censored rows are not supported for the model {model.name!r}: {reason}")
-    return sides
+    def _target_columns(self, model: Model, count: int) -> tuple[dict[str, Any], Any]:
+        """Return y with the columns of any censoring and truncation, and which rows are certain."""
+        given = [name for name in ("censored", "event", "truncated") if getattr(self, name) is not None]
+        if given and model.censoring is not None:
+            return model.censoring.columns(
+                model.support, count, self.y, self.censored, self.event, self.truncated
+            )
+        if given and not (given == ["censored"] and np.array_equal(self.censored, ["exact"] * count)):
+            kind = "truncated" if given == ["truncated"] else "censored"
+            reason = "its target is a class" if model.likelihood else "it is a plain loss"
+            raise ValueError(f"{kind} rows are not supported for the model {model.name!r}: {reason}")
+        y = as_vector(self.y, "y", count)
+        check_support(y, model.support)
+        return {"y": y}, False

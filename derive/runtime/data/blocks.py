@@ -11,7 +11,8 @@ import numpy as np
 from derive.runtime.arrays import Vector
 
 # The brackets keep the fit's own columns apart from those that a formula names.
-CENSORING = "<censoring>"  # -1 where y is left-censored, 0 where it is exact, 1 where it is right-censored
+CENSORING = "<censoring>"  # 0 where y is exact, ONE_SIDED where it is censored, TWO_SIDED in an interval
+ONE_SIDED, TWO_SIDED = 1, 2
 CLUSTER = "<cluster>"  # labels, as numbers or text
 
 
@@ -25,7 +26,7 @@ class Block:
     """Some rows. All columns are cut and joined alike, whatever they mean."""
 
     designs: tuple[Any, ...]  # X, then the matrix of each other regressed parameter
-    columns: Mapping[str, Any]  # y, the formula's other data, offsets, and CENSORING unless all are exact
+    columns: Mapping[str, Any]  # y, the formula's other data, offsets, and CENSORING unless all are plain
     weight: Vector | None = None
     start: int = 0  # the place of the first row, which tells the blocks of one pass apart
 
@@ -56,7 +57,7 @@ class Block:
         return Block(designs, columns, None if self.weight is None else self.weight[index], start)
 
     def exact_rows(self) -> Block:
-        """Return the rows that are not censored."""
+        """Return the rows that are not censored, with any truncation ignored."""
         if self.censoring is None:
             return self
         exact = self.take(np.flatnonzero(self.censoring == 0))

@@ -21,7 +21,7 @@ from derive.runtime.numerics.row_sums import summation_nodes
 
 _ROWS_AT_ONCE = 512  # each has some hundred nodes
 _LOG_NEGLIGIBLE = -45.0  # a node with this share of the mass adds nothing to a moment
-# A piece is integrated in u, where sinh(u) is the log of a distance from its ends. These are the first panels.
+# A piece is integrated in u, where sinh(u) is the log of a distance from its ends. The first panels:
 _STRETCHED_EDGES = np.array([-10.0, -3.5, -1.5, 0.0, 1.5, 3.5, 10.0])
 # Nearer than this to an end of the support, floats are too coarse, and the density is continued as a power.
 _NEAR_END, _NEAR_ZERO, _POWER_RATIO = 2.0**-32, 2.0**-900, 4.0

@@ -13,6 +13,7 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import CENSORING, Block
+from derive.runtime.data.ranges import SEEN_ABOVE
 from derive.runtime.data.rows import MemoryRows, Parts, Rows
 from derive.runtime.model import Structure
 from derive.runtime.numerics.linalg import column_sums, square_sums, weighted_product
@@ -85,8 +86,9 @@ class Problem:
 
     @property
     def structure(self) -> Structure:
-        """What is known of the loss as a function of eta."""
-        return self.loss.model.structure
+        """What is known of the loss as a function of eta. Truncation subtracts a term from it."""
+        structure = self.loss.model.structure
+        return replace(structure, convex=False) if SEEN_ABOVE in self.rows.columns else structure
 
     @property
     def likelihood(self) -> bool:

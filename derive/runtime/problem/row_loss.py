@@ -98,18 +98,13 @@ class RowLoss:
         return [*self.parameters(values), *(block.columns[column.name] for column in self.model.data)]
 
     def __call__(self, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-        arguments = (block.y, values[0], *self.others(block, values))
+        arguments = (values[0], *self.others(block, values))
         if block.censoring is None:
-            result = self.model.exact(order, *arguments)
-            return Derivatives.from_flat([result[place] for place in self._wanted[order]], len(values))
-        merged = np.empty((len(self._wanted[order]), block.count))
-        for side, kernel in ((-1, self.model.left), (0, self.model.exact), (1, self.model.right)):
-            index = np.flatnonzero(block.censoring == side)
-            if kernel is not None and len(index):
-                result = kernel(order, *(a[index] if np.ndim(a) else a for a in arguments))
-                for row, place in zip(merged, self._wanted[order], strict=True):
-                    row[index] = result[place]
-        return Derivatives.from_flat(list(merged), len(values))
+            result = self.model.exact(order, block.y, *arguments)
+        else:
+            assert self.model.censoring is not None
+            result = self.model.censoring.terms(self.model, order, block, arguments)
+        return Derivatives.from_flat([result[place] for place in self._wanted[order]], len(values))
 
     def constant(self, block: Block) -> Values:
         """Return the terms that kernels leave out."""
