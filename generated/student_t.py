@@ -31,6 +31,7 @@ from derive.runtime.numerics.gamma_functions import (
     trigamma_rise,
 )
 from derive.runtime.numerics.incomplete import log_beta_tail
+from derive.runtime.problem.censoring import CENSORED_ROWS
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,
@@ -164,6 +165,8 @@ def fit(
     fixed: Mapping[str, float] | None = None,
     regress: Mapping[str, ArrayLike] | None = None,
     censored: ArrayLike | None = None,
+    event: ArrayLike | None = None,
+    truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
     cov: str | None = "auto",
@@ -178,7 +181,9 @@ def fit(
     data:     gives each data column of the formula, by name; a number stands for a constant column.
     fixed:    holds a parameter or changes a setting, by name.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
-    censored: "left", "exact" or "right" for each row.
+    censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
+    event:    true for an exact row, and false for a right-censored one.
+    truncated: (low, high), where a row was seen only because y lies in (low, high].
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -196,6 +201,8 @@ def fit(
         fixed=fixed,
         regress=regress,
         censored=censored,
+        event=event,
+        truncated=truncated,
         l1=l1,
         l2=l2,
         cov=cov,
@@ -449,6 +456,7 @@ MODEL = Model(
     exact=exact_rows,
     left=left_censored_rows,
     right=right_censored_rows,
+    censoring=CENSORED_ROWS,
     structure=Structure(
         location=True,
     ),
