@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from derive.errors import AccuracyWarning, SpecError
 
 if TYPE_CHECKING:
+    from derive.integrations.profiles import profile_intervals
     from derive.pipeline import build, explain
     from derive.tables.table_fit import fit, load
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 # derive.generated and derive.templates, whose sources lie outside it.
 __path__ = extend_path(__path__, __name__)
 __version__ = "0.1.0"
-__all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "load"]
+__all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "load", "profile_intervals"]
 
 
 def __getattr__(name: str) -> Any:
@@ -26,4 +27,8 @@ def __getattr__(name: str) -> Any:
         from derive.tables import table_fit
 
         return getattr(table_fit, name)
+    if name == "profile_intervals":
+        from derive.integrations import profiles
+
+        return profiles.profile_intervals
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

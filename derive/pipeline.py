@@ -9,14 +9,16 @@ emit         kernel                      ->  Python source in one of the styles,
 verify       source and spec             ->  findings
 """
 
+import copyreg
 import linecache
 import sys
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from types import ModuleType
+from typing import Any
 
 from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.code.curve import curve_module
@@ -27,7 +29,10 @@ from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning, require
 from derive.lowering.curve import CurveKernel, lower_curve
 from derive.lowering.model import lower_model
-from derive.spec.loading import Source, faults_of, load
+from derive.runtime.curves.result import CurveFit
+from derive.runtime.model import Curve
+from derive.runtime.result import Fit
+from derive.spec.loading import Source, faults_of, load, parse_toml
 from derive.spec.types import ModelSpec, Spec, TransformSpec
 from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import model_steps
@@ -191,6 +196,23 @@ def build(spec: Source, style: str | None = None) -> ModuleType:
         module = artifact.module if style is None else artifact.module_in(style)
     artifact.warn_of_inaccuracy()
     return module
+
+
+@lru_cache
+def _curve_of(spec: str) -> Curve:
+    return compile_spec(parse_toml(spec)).module.MODEL.curve
+
+
+def _restored_fit(record: Fit) -> CurveFit:
+    return CurveFit.of(record, _curve_of(record.spec))
+
+
+def _reduce_fit(fit: CurveFit) -> tuple[Any, ...]:
+    """A built curve's functions cannot be imported, so its fit is pickled without them, and built again."""
+    return _restored_fit, (Fit(**{part.name: getattr(fit, part.name) for part in fields(Fit)}),)
+
+
+copyreg.pickle(CurveFit, _reduce_fit)
 
 
 def explain(spec: Source, symbols: Symbols = None) -> Explanation:

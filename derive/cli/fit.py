@@ -14,12 +14,25 @@ from derive.tables.wording import command_line_wording, option
 if TYPE_CHECKING:
     from derive.runtime.result import Fit
     from derive.tables.table import Layout
+    from derive.tables.table_fit import TableFit
 
 _BY_NAME = ("regress", "censor_code")  # options that are repeated as NAME=TEXT
 _BAR_WIDTH = 40  # characters, in the cost curve
 
 
-def _report(result: "Fit") -> str:
+def _curve_columns(result: "TableFit") -> dict[str, str]:
+    """Return what was taken from the table for each column of a curve."""
+    curve = getattr(result.encoded, "curve", None)
+    names = [] if curve is None else [column.name for column in curve.columns]
+    return dict(zip(names, result.encoding.features.columns or (), strict=False))
+
+
+def _heading(taken: dict[str, str]) -> str:
+    parts = [name if name == column else f"{name} = {column}" for name, column in taken.items()]
+    return f"Data columns of the curve: {', '.join(parts)}\n\n" if taken else ""
+
+
+def _report(result: "Fit", curve_columns: dict[str, str]) -> str:
     """Return strict JSON, with coefficients by name, and null for a number that is not finite."""
 
     def plain(value: Any) -> Any:
@@ -31,7 +44,9 @@ def _report(result: "Fit") -> str:
 
     def line(predictor: Any) -> dict[str, Any]:
         def by_name(values: Any) -> dict[str, float] | None:
-            return None if values is None else dict(zip(predictor.features, values.tolist(), strict=True))
+            return (
+                None if values is None else dict(zip(predictor.features or (), values.tolist(), strict=True))
+            )
 
         estimates = {
             "intercept": predictor.intercept,
@@ -42,6 +57,12 @@ def _report(result: "Fit") -> str:
 
     keys = "params params_se cov_type n_obs loglik aic bic objective solver converged n_iter history warnings"
     report = {"model": result.model, "predicts": result.predicts, **line(result)}
+    if curve_columns:
+        report |= {
+            "data": curve_columns,
+            "estimates": result.estimates,
+            "standard_errors": result.standard_errors,
+        }
     report["predictors"] = {name: line(predictor) for name, predictor in result.predictors.items()}
     return json.dumps(plain(report | {key: getattr(result, key) for key in keys.split()}), indent=2)
 
@@ -62,8 +83,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
     """Return the options that were given, as `derive.fit` takes them."""
     given = {key: value for key, value in options.items() if value not in (None, ()) and value is not False}
     given |= {key: assignments(option(key), given[key]) for key in _BY_NAME if key in given}
-    if "fixed" in given:
-        given["fixed"] = held_values(given["fixed"])
+    given |= {key: held_values(given[key], option(key)) for key in ("fixed", "start") if key in given}
     if given.pop("no_intercept", False):
         given["fit_intercept"] = False
     if given.get("cov") == "none":
@@ -88,6 +108,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--censored", metavar="COLUMN", help="Holds left, exact or right for each row.")
 @click.option("--censor-code", metavar="VALUE=SIDE", multiple=True, help="What a code there means: 0=right.")
 @click.option("--fixed", metavar="NAME=VALUE", multiple=True, help="Hold a parameter, or change a setting.")
+@click.option("--start", metavar="NAME=VALUE", multiple=True, help="A hint for a curve, which needs none.")
 @click.option("--regress", metavar="NAME=TERMS", multiple=True, help="Regress another parameter: sigma=x.")
 @click.option("--no-intercept", is_flag=True, help="Fit no intercept.")
 @click.option("--l1", type=float, help="The penalty l1 * |W|_1.")
@@ -128,13 +149,15 @@ def fit(
 ) -> None:
     """Fit a model to a CSV, TSV, xlsx or Parquet file.
 
-    SPEC is a TOML file or a catalog name. Leave it out to type a formula with --loss, --noise or --density.
+    SPEC is a TOML file or a catalog name. Leave it out to type a formula with --loss, --noise, --density or
+    --curve. The names in a curve that are columns of DATA are its data, and the others its coefficients.
 
     \b
     Example:
       derive fit gaussian houses.csv --target price --save fit.json
       derive fit poisson claims.csv --formula "claims ~ age + C(district)" --offset "log(holders)"
       derive fit binomial litters.csv --target dead --data trials=litter
+      derive fit --curve "Vmax*conc/(K + conc)" kinetics.csv --target rate
       derive fit --loss "abs(e)^p" --param p=1.5 houses.csv --target price --json
     """
     from derive.tables.table_fit import fit_table
@@ -143,7 +166,9 @@ def fit(
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
     spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
     check_outputs(paths, {"--save": save, "--plot": plot})
-    result, inputs = fit_table(spec, data, _keywords(options | {"data": data_columns or None}) | vars(layout))
+    keywords = _keywords(options | {"data": data_columns or None}) | vars(layout)
+    result, inputs = fit_table(spec, data, keywords, match_names=True)
+    taken = _curve_columns(result)
 
     def draw(path: Path) -> None:
         from derive.integrations.plots import plot_fit
@@ -153,4 +178,4 @@ def fit(
 
     write_together({save: result.save, plot: draw})
     curve = f"\n\n{_cost_curve(result.history)}" if options["solver"] == "gd" else ""
-    click.echo((_report(result) if as_json else result.summary() + curve).encode())
+    click.echo((_report(result, taken) if as_json else _heading(taken) + result.summary() + curve).encode())

@@ -14,12 +14,13 @@ _DOMAINS = ("real", "positive", "unit")
 _SUPPORTS = (*_DOMAINS, "binary", "signed", "count")
 _INTERVAL = r"\[?\s*[-+]?([\d.]|inf)[^,]*,[^,]+"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_FORMULAS = {"loss", "noise", "density", "family", "map"}
+_FORMULAS = {"curve", "loss", "noise", "density", "family", "map"}
 _FORMULA_OPTIONS = {
     "loss": ("FORMULA", "A loss in e = y - mu, or in y and mu."),
     "noise": ("FORMULA", "The density of the error e."),
     "density": ("FORMULA", "The density or mass function of y."),
     "family": ("NAME", "A catalog model, to change with --param and --data."),
+    "curve": ("FORMULA", "The prediction, in columns and coefficients. The noise is Gaussian by default."),
     "map": ("FORMULA", "An increasing map of a feature x: a transform."),
     "predicts": ("NAME", "The parameter of --density that is regressed."),
     "support": ("SUPPORT", "Of y: real, positive, unit, binary, signed, count or LOW,HIGH."),
@@ -50,13 +51,13 @@ def assignments(option: str, items: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def held_values(items: Sequence[str]) -> dict[str, float]:
-    """Return the numbers that --fixed gives."""
-    texts = assignments("--fixed", items)
+def held_values(items: Sequence[str], option: str = "--fixed") -> dict[str, float]:
+    """Return the numbers that --fixed or --start gives."""
+    texts = assignments(option, items)
     try:
         return {name: float(text) for name, text in texts.items()}
     except ValueError:
-        raise ValueError(f"--fixed takes NAME=NUMBER, not {' '.join(items)!r}") from None
+        raise ValueError(f"{option} takes NAME=NUMBER, not {' '.join(items)!r}") from None
 
 
 def _parameter(text: str) -> dict[str, str]:

@@ -44,6 +44,8 @@ class _Objective:
         parameter or changes a setting. Give the booster the same weights.
         """
         model = model_module(spec).MODEL
+        if model.curve is not None:
+            raise ValueError(f"{model.name} is a curve, which boosters do not support: give them its family")
         if model.data:
             raise ValueError(
                 f"the boosters do not support data columns, and {model.name} has {model.data[0].name!r}: "

@@ -13,7 +13,9 @@ from typing import Any, TypeAlias
 
 import derive
 from derive import catalog
+from derive.runtime.curves.result import CurveFit, with_its_curve
 from derive.runtime.model import Model
+from derive.runtime.result import Fit
 from derive.runtime.transforms.base import FittedTransform, TransformFamily, saved_spec
 
 SpecLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | ModuleType
@@ -77,6 +79,13 @@ def model_module(spec: SpecLike) -> ModuleType:
     if hasattr(module, "TRANSFORM"):
         raise ValueError(f"{module.TRANSFORM.name} is a transform, where a model is needed")
     return module
+
+
+def with_curve(fit: Fit) -> Fit:
+    """Return a fit that can predict. One of a curve needs its code, which is built from its spec."""
+    if isinstance(fit, CurveFit) or "curve" not in tomllib.loads(fit.spec):
+        return fit
+    return with_its_curve(fit, from_toml(fit.spec).MODEL)
 
 
 def transform_module(spec: SpecLike) -> ModuleType:

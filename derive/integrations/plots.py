@@ -9,8 +9,11 @@ from scipy import special
 
 from derive.integrations._figures import new_figure
 from derive.integrations._residuals import quantile_residuals
-from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.integrations.curve_plots import plot_curve
+from derive.integrations.modules import SpecLike, from_toml, model_module, with_curve
 from derive.runtime.arrays import Vector
+from derive.runtime.curves.columns import family_columns
+from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.columns import data_columns
 from derive.runtime.data.validation import as_vector, check_domain, check_rows, check_support
 from derive.runtime.links import DOMAIN_ENDS, LINKS
@@ -18,7 +21,15 @@ from derive.runtime.model import Model
 from derive.runtime.problem.pointwise import PointwiseLoss
 from derive.runtime.result import Fit
 
-__all__ = ["plot_cost", "plot_fit", "plot_fitted", "plot_losses", "plot_residual_qq", "plot_residuals"]
+__all__ = [
+    "plot_cost",
+    "plot_curve",
+    "plot_fit",
+    "plot_fitted",
+    "plot_losses",
+    "plot_residual_qq",
+    "plot_residuals",
+]
 
 _MOST_POINTS = 3000  # more would only hide each other
 _DENSE_FROM = 500  # points, which are then drawn smaller and paler
@@ -64,8 +75,11 @@ def _rows(
 ) -> _Rows:
     if missing := fit.predictors.keys() - (regress or {}).keys():
         raise ValueError(f"this fit regresses {min(missing)}, so the plot needs `regress` as the fit had it")
-    model = from_toml(fit.spec).MODEL
-    eta = replace(fit, link="identity").predict(X, offset=offset)
+    model, fit = from_toml(fit.spec).MODEL, with_curve(fit)
+    if isinstance(fit, CurveFit):
+        eta, data = fit.predict(X, regress=regress), {**family_columns(model, X), **(data or {})}
+    else:
+        eta = replace(fit, link="identity").predict(X, offset=offset)
     y = as_vector(y, "y", len(eta))
     check_support(y, model.support)
     rows = np.flatnonzero(
@@ -79,7 +93,7 @@ def _rows(
         check_rows(censored := np.ravel(censored), "censored", len(y))
         censored = censored[rows]
     params = {**fit.params, **by_row}
-    known = model.likelihood and len(params) == len(model.parameters)
+    known = model.likelihood and all(parameter.name in params for parameter in model.parameters)
     density = None
     if known:
         columns = data_columns(model, data or {}, len(y))
@@ -165,7 +179,7 @@ def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -
 
 
 def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
-    """Draw the cost curve, observed against fitted, the residuals and their Q-Q plot.
+    """Draw the cost, or a curve with its band; observed against fitted; the residuals; their Q-Q plot.
 
     The keywords are the fit's `data`, `offset`, `regress`, `censored` and `sample_weight`. Rows of weight
     zero are left out, and all others are drawn alike.
@@ -173,7 +187,10 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     (cost, fitted), (scatter, qq) = _panels(2, 2)
     rows = _rows(fit, X, y, **data)
     residuals = rows.residuals()
-    plot_cost(fit, ax=cost)
+    if isinstance(rows.fit, CurveFit):
+        plot_curve(fit, X, y, ax=cost, **data)
+    else:
+        plot_cost(fit, ax=cost)
     _draw_fitted(fitted, rows)
     _draw_residuals(scatter, rows, *residuals)
     _draw_qq(qq, rows, *residuals)

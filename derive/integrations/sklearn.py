@@ -24,9 +24,10 @@ from derive.integrations.modules import (
 )
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.validation import as_vector, check_each, check_support
 from derive.runtime.links import LINKS
-from derive.runtime.model import Model
+from derive.runtime.model import Curve, Model
 from derive.runtime.problem.pointwise import PointwiseLoss
 from derive.runtime.transforms.base import FittedTransform
 
@@ -102,17 +103,26 @@ class _Linear(_Derived):
             options["cluster"] = cluster
         if data is not None:
             options["data"] = _by_name(data)
-        self.fit_ = model_module(self.spec).fit(self._named(X), y, sample_weight=sample_weight, **options)
+        module = model_module(self.spec)
+        X = self._named(X) if module.MODEL.curve is None else self._for_curve(X, module.MODEL.curve)
+        self.fit_ = module.fit(X, y, sample_weight=sample_weight, **options)
         self.params_, self.n_iter_ = self.fit_.params, max(self.fit_.n_iter, 1)
+
+    def _for_curve(self, X: Any, curve: Curve) -> Any:
+        """Return the columns by name if the fit had any of the curve's names, and otherwise in order."""
+        names = set(getattr(self, "feature_names_in_", ()))
+        return self._named(X) if any(column.name in names for column in curve.columns) else X
 
     def _eta(self, X: Any) -> Vector:
         validation.check_is_fitted(self)
         X = validation.validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
+        if isinstance(self.fit_, CurveFit):
+            return self.fit_.predict(self._for_curve(X, self.fit_.curve))
         return replace(self.fit_, link="identity").predict(X)
 
 
 class Regressor(base.RegressorMixin, _Linear):
-    """A linear model under any loss or likelihood; by default, least squares.
+    """A linear model or a curve, under any loss or likelihood; by default, least squares.
 
     Parameters
     ----------
@@ -123,7 +133,7 @@ class Regressor(base.RegressorMixin, _Linear):
 
     Attributes
     ----------
-    coef_, intercept_ : on the link scale
+    coef_, intercept_ : on the link scale; for a curve, its coefficients in the formula's order, and 0
     params_ : the other parameters, by name
     fit_ : the whole `Fit`, with `summary()`
     """
@@ -137,6 +147,10 @@ class Regressor(base.RegressorMixin, _Linear):
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS, y_numeric=True)
         self._fit(X, y, sample_weight, data, cluster)
         self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
+        if isinstance(self.fit_, CurveFit):
+            self.coef_ = np.array(
+                [self.params_[parameter.name] for parameter in self.fit_.curve.coefficients]
+            )
         return self
 
     def predict(self, X: Any) -> Vector:
@@ -199,6 +213,8 @@ class Classifier(base.ClassifierMixin, _Linear):
             raise ValueError(
                 f'Classifier needs a loss, or a density with support = "binary" or "signed", not {model.name}'
             )
+        if model.curve is not None:
+            raise ValueError(f"Classifier does not support curves, and {model.name} is one: use Regressor")
         if model.data:
             raise ValueError(
                 f"Classifier does not support data columns, and {model.name} has {model.data[0].name!r}: "

@@ -72,6 +72,10 @@ def with_curve_family(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[Curve, dict[str, Any]]:
     """Return the curve, and the keys of the model without it."""
+    if table.get("support") in ("classes", "ordered"):
+        raise SpecError(f'is not supported with support = "{table["support"]}"', "curve")
+    if "prior" in table:
+        raise SpecError("is not supported with a `prior`: its coefficients have no common scale", "curve")
     names, form = typed_names("curve", table["curve"]), fields.one_of(table, FORMS)
     family_names = [name for name in typed_names(form, str(table[form])) if name != "e" or form == "density"]
     own, others = _partition(fields.parameter_table(table.get("parameters", {})), names)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from derive.runtime.curves.result import CurveFit
 from derive.runtime.result import Fit, Predictor, outside_span_alert
 from derive.tables.classes import probability_columns
 from derive.tables.column_options import GrowingTable, sum_design
@@ -18,7 +19,7 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
     """Return a column for each regressed parameter, with NaN in the rows that were dropped."""
     table, offset = _with_offset(encoding, table, None)
     rows = complete_rows(table, encoding.designs, drop_missing)
-    main = _predict(fit, encoding.features, rows, offset)
+    main = _predict_main(fit, encoding, rows, offset)
     columns = {"prediction": main} if fit.classes is None else probability_columns(fit.classes.tolist(), main)
     for name, design in encoding.regress.items():
         columns[f"predicted_{name}"] = _predict(fit.predictors[name], design, rows, None)
@@ -28,8 +29,25 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
 def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> Any:
     """Return the main parameter alone, so that the columns of the others need not be there."""
     table, design = _with_offset(encoding, table, offset)
-    rows = complete_rows(table, filter(None, [encoding.features, design]), drop_missing)
-    return _predict(fit, encoding.features, rows, design).reindex(table.cells.index)
+    rows = complete_rows(
+        table, filter(None, [encoding.features, design, *_of_curve(fit, encoding).values()]), drop_missing
+    )
+    return _predict_main(fit, encoding, rows, design).reindex(table.cells.index)
+
+
+def _of_curve(fit: Fit, encoding: Encoding) -> dict[str, Design]:
+    """Return the designs of a curve's regressed coefficients, on which its prediction depends."""
+    names = [parameter.name for parameter in fit.curve.coefficients] if isinstance(fit, CurveFit) else []
+    return {name: design for name, design in encoding.regress.items() if name in names}
+
+
+def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | None) -> Any:
+    if not isinstance(fit, CurveFit):
+        return _predict(fit, encoding.features, rows, offset)
+    X = encoding.features.matrix(rows).to_numpy()
+    regress = {name: design.matrix(rows) for name, design in _of_curve(fit, encoding).items()}
+    with rows.in_its_terms({}):
+        return pd.Series(fit.predict(X, offset=offset, regress=regress), rows.cells.index)
 
 
 def _with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, Design | None]:

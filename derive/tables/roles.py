@@ -49,8 +49,13 @@ class FitInputs:
     arguments: dict[str, Any]  # offset, regress and those of COLUMN_OPTIONS, where they were asked for
 
 
-def fit_inputs(table: Table, options: Mapping[str, Any], has_classes: bool = False) -> FitInputs:
-    """Read the columns in their roles. With `has_classes`, the target holds labels."""
+def fit_inputs(
+    table: Table, options: Mapping[str, Any], has_classes: bool = False, curve: Sequence[str] = ()
+) -> FitInputs:
+    """Read the columns in their roles.
+
+    With `has_classes`, the target holds labels. `curve` has the columns of a curve, which are the features.
+    """
     if options.get("censor_code") and "censored" not in options:
         raise ValueError(f"{option('censor_code')} goes with {option('censored')}")
     growing = GrowingTable(table)
@@ -72,7 +77,7 @@ def fit_inputs(table: Table, options: Mapping[str, Any], has_classes: bool = Fal
     parts = [response, *readings.values()]
     used = growing.added.union(*(part.columns(table) for part in parts))
     categorical = {*table.find_all(roles.categorical), *table.categories}
-    encoding = _encoding(table, roles, target, terms, used, categorical)
+    encoding = _encoding(table, roles, target, terms, used, categorical, curve)
 
     designs = [*encoding.designs, *(design for part in parts for design in part.designs)]
     labelled = [column for part in parts for column in part.labelled]
@@ -152,7 +157,13 @@ def _zero_or_one(table: Table, column: int, positive: str) -> Vector:
 
 
 def _encoding(
-    table: Table, roles: Roles, target: str, terms: str | None, used: set[int], categorical: set[int]
+    table: Table,
+    roles: Roles,
+    target: str,
+    terms: str | None,
+    used: set[int],
+    categorical: set[int],
+    curve: Sequence[str],
 ) -> Encoding:
     """Plan all that a prediction needs. The columns that are `used` in other roles enter only if named."""
     offsets = [roles.offset] if roles.offset else []
@@ -160,7 +171,11 @@ def _encoding(
         offsets += parse_side(terms, table.names).offsets
     offset = sum_design(table, offsets) if offsets else None
     used = used | offset.reads(table) if offset else used
-    features = plan(_feature_side(table, roles, terms, used), table, categorical)
+    features = (
+        sum_design(table, curve)
+        if curve
+        else plan(_feature_side(table, roles, terms, used), table, categorical)
+    )
     if table.has(target) and table.find(target) in features.reads(table):
         raise ValueError(f"the target {target!r} cannot also be a feature")
     regress = {

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from derive.integrations.modules import transform_from_json
+from derive.integrations.modules import transform_from_json, with_curve
+from derive.runtime.curves.result import CurveFit
 from derive.runtime.result import Fit, Predictor, read_fit
 from derive.runtime.saving.fit_format import FIT_FORMAT
 from derive.runtime.saving.schema import (
@@ -99,11 +100,12 @@ def _design_keys(design: Design) -> dict[str, Any]:
 
 def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
     """Read what `saved_fit` wrote, or what `Fit.to_json` wrote after a fit to a DataFrame."""
-    fit, saved = read_fit(text), json.loads(text)
+    fit, saved = with_curve(read_fit(text)), json.loads(text)
+    curve = [column.name for column in fit.curve.columns] if isinstance(fit, CurveFit) else []
     if "table" not in saved:
         regress = {name: _named_columns(predictor) for name, predictor in fit.predictors.items()}
         offset = _number_columns([ARRAY_OFFSET]) if fit.has_offset else None
-        return fit, Encoding(None, _named_columns(fit), offset, regress)
+        return fit, Encoding(None, _number_columns(curve) if curve else _named_columns(fit), offset, regress)
     table = _ENCODING.read(saved["table"], "table")
     with _ENCODING.reporting_damage():
         offset, demand = table["offset"], "an object if 'has_offset' is true, and otherwise null"
@@ -113,7 +115,7 @@ def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
             name: _read_design(designs[name], f"table.regress.{name}", predictor)
             for name, predictor in fit.predictors.items()
         }
-        features = _read_design(table["features"], "table.features", fit)
+        features = _read_design(table["features"], "table.features", None if curve else fit)
         offset = None if offset is None else _read_design(offset, "table.offset")
     return fit, Encoding(table["target"], features, offset, regress)
 

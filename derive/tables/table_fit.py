@@ -1,6 +1,7 @@
 """`derive.fit` and `derive.load`: a model fitted to a table, which remembers how to encode new rows."""
 
 import inspect
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -12,12 +13,14 @@ import numpy as np
 
 from derive.errors import did_you_mean
 from derive.files import read_saved, write_text
-from derive.integrations.modules import SpecLike, model_module
+from derive.integrations.modules import SpecLike, model_module, with_curve
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Vector
+from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.columns import check_data_names
 from derive.runtime.model import Model
 from derive.runtime.result import Fit, read_fit
+from derive.tables.curves import curve_sources, with_matching_data
 from derive.tables.design import Encoding
 from derive.tables.fitting import DESCENT_OPTIONS, descend, solve
 from derive.tables.frames import as_table
@@ -45,7 +48,7 @@ class TableFit(Fit):
     @property
     def encoded(self) -> Fit:
         """The same fit, which takes the matrix that the terms make."""
-        return Fit(**{part.name: getattr(self, part.name) for part in fields(Fit)})
+        return with_curve(Fit(**{part.name: getattr(self, part.name) for part in fields(Fit)}))
 
     def predict(
         self, X: Any = None, *, offset: Any = None, drop_missing: bool = False, **layout: Any
@@ -92,36 +95,59 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 
 def _from_json(text: str) -> Fit:
-    plain = read_fit(text)
+    plain = with_curve(read_fit(text))
+    if isinstance(plain, CurveFit) and "table" not in json.loads(text):
+        return plain  # which takes tables and arrays alike
     if any(part.features is None and len(part.coef) for part in (plain, *plain.predictors.values())):
         return plain
     return TableFit.of(*read_saved_fit(text))
 
 
-def fit_table(spec: SpecLike, source: Any, options: Mapping[str, Any]) -> tuple[TableFit, FitInputs]:
-    """Do what `fit` does, and also return the arrays that were fitted."""
-    module = model_module(spec)
+def fit_table(
+    spec: SpecLike, source: Any, options: Mapping[str, Any], match_names: bool = False
+) -> tuple[TableFit, FitInputs]:
+    """Do what `fit` does, and also return the arrays that were fitted.
+
+    The names of a typed curve that are columns become its data, if it declares none or with `match_names`.
+    """
     own = (*TABLE_OPTIONS, *_LAYOUT_OPTIONS, "solver")
     given = {key: value for key, value in options.items() if key in own and value is not None}
     settings = {key: value for key, value in options.items() if key not in own}
     solver = given.pop("solver", "auto")
+    layout, table = Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS}), None
+    if isinstance(spec, Mapping) and "curve" in spec and (match_names or "data" not in spec):
+        table = as_table(source, layout)
+        spec = with_matching_data(spec, table, given)
+    module = model_module(spec)
     _check_options(module, solver, given, settings)
-    table = as_table(source, Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS}))
+    table = as_table(source, layout) if table is None else table
     if not len(table.cells):
         raise ValueError(f"{table.source} has no rows")
-    if module.MODEL.data or "data" in given:
-        given["data"] = _data_by_name(module.MODEL, table, given.get("data", {}))
-    inputs = fit_inputs(table, given, has_classes=module.MODEL.support.classes is not None)
+    inputs = _inputs(module.MODEL, table, given)
     if "positive" in given:
         inputs = _with_class_codes(module.MODEL, inputs, settings.get("fixed"))
     result = (descend if solver == "gd" else solve)(module, inputs, **settings)
     return TableFit.of(result, inputs.encoding), inputs
 
 
-def _data_by_name(model: Model, table: Table, given: Any) -> dict[str, Any]:
-    """Return what stands for each data column: what was given, or else the table's column of that name."""
-    if not isinstance(given, Mapping):
+def _inputs(model: Model, table: Table, given: dict[str, Any]) -> FitInputs:
+    """Read the columns that a model needs. Those of a curve are its X, under the curve's own names."""
+    if not isinstance(given.get("data", {}), Mapping):
         raise ValueError("data must be a dict whose keys are names of the formula's data columns")
+    names = [] if model.curve is None else [column.name for column in model.curve.columns]
+    sources = [] if model.curve is None else curve_sources(model.curve, table, given)
+    data = {name: value for name, value in given.pop("data", {}).items() if name not in names}
+    model = replace(model, data=tuple(column for column in model.data if column.name not in names))
+    if model.data or data:
+        given["data"] = _data_by_name(model, table, data)
+    inputs = fit_inputs(table, given, model.support.classes is not None, sources)
+    if names and inputs.X.shape[1] != len(names):
+        raise ValueError(f"the curve needs one column of numbers for each of {', '.join(names)}")
+    return replace(inputs, X=inputs.X.set_axis(names, axis=1)) if names else inputs
+
+
+def _data_by_name(model: Model, table: Table, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what stands for each data column: what was given, or else the table's column of that name."""
     data = {column.name: column.name for column in model.data} | dict(given)
     check_data_names(model, data)
     for name in data:
@@ -146,8 +172,11 @@ def _check_options(
     """Refuse an option that is unknown, or that the solver would ignore, before the table is read."""
     if solver not in ("auto", "gd"):
         raise ValueError(f'solver must be "auto" or "gd", not {solver!r}')
-    parameters = inspect.signature(module.fit).parameters.values()
-    keywords = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    if solver == "gd" and module.MODEL.curve is not None:
+        raise ValueError(f"{option('solver', 'gd')} is not supported for a curve")
+    keywords = [name for name in inspect.signature(module.fit).parameters if name not in ("X", "y")]
+    if "start" in settings and "start" not in keywords:
+        raise ValueError(f"{option('start')} goes with a curve")
     known = {*keywords, *DESCENT_OPTIONS, *TABLE_OPTIONS, *_LAYOUT_OPTIONS}
     for key in settings:
         if key not in known:

@@ -44,6 +44,15 @@ def curve_columns(curve: Curve, X: Any) -> list[Vector]:
     return columns
 
 
+def family_columns(model: Model, X: Any) -> dict[str, Any]:
+    """Return the data columns of a curve's family that X holds too."""
+    assert model.curve is not None
+    held = {name: X[key] for name, key in (named_columns(X) or {}).items()}
+    if not held:
+        held = dict(zip((column.name for column in model.curve.columns), as_matrix(X).T, strict=False))
+    return {column.name: held[column.name] for column in model.data if column.name in held}
+
+
 def curve_matrix(model: Model, X: Any) -> Matrix:
     """Return those columns side by side, for the textbook functions."""
     assert model.curve is not None

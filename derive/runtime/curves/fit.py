@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from derive.runtime.alerts import FitWarning
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
-from derive.runtime.curves.columns import curve_columns, named_columns
+from derive.runtime.curves.columns import curve_columns, family_columns
 from derive.runtime.curves.inference import CurveSolution, TangentFit
 from derive.runtime.curves.problem import CurveProblem
 from derive.runtime.curves.result import CurveFit
@@ -22,18 +22,19 @@ from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import check_domain, column_names
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
 from derive.runtime.fitting.options import split_options
+from derive.runtime.fitting.reporting import Features
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.model import Model
+from derive.runtime.problem.objective import Coefficients
 from derive.runtime.result import Fit
-from derive.runtime.solvers.outcome import Budget, Outcome
+from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import Solution
 
 CURVE_NAME = "<curve>"  # of the predicted parameter during a fit, since a coefficient may be called mu too
 # The options of a linear predictor, each with the value that leaves it unused and what a curve has instead.
 LINEAR_OPTIONS = {
     "offset": (None, "add a data column to the curve"),
-    "fit_intercept": (True, "the curve has just the terms that were typed"),
     "l1": (0, "its coefficients have no common scale to penalize"),
     "l2": (0, "its coefficients have no common scale to penalize"),
     "penalty_factor": (None, "its coefficients have no common scale to penalize"),
@@ -46,23 +47,70 @@ def fit_curve(
 ) -> CurveFit:
     """Minimize the weighted mean of the model's loss at its curve. `solvers` are those of the family."""
     assert model.curve is not None
-    request, arguments = _split_curve_options(model, X, y, options)
-    rows = arguments.checked(request.model)
-    with np.errstate(all="ignore"):
-        family = prepare_fit(_family_request(request, model), solvers, rows)
-        solver = CurveSolver(
-            _curve_problem(model, request, family, rows), solvers, _checked_start(request, start)
-        )
-        budget = Budget(float(request.tol), int(request.max_iter), request.callback)
-        budget.constant = solver.problem.floor() if solver.problem.family.is_quadratic else family.constant
-        outcome = solver.solve(budget)
-        result, alerts = _report(request, family, solver, outcome, budget, arguments)
+    request, arguments = split_curve_options(model, X, y, options)
+    prepared = prepare_curve(model, request, solvers, arguments.checked(request.model), start)
+    result, alerts = prepared.report(*prepared.solve(), list(map(column_names, arguments.designs)))
     for alert in alerts:
         warnings.warn(alert, stacklevel=3)  # at the line that called the module's fit
     return CurveFit.of(replace(result, predicts=model.predicts.name), model.curve)
 
 
-def _split_curve_options(
+@dataclass(frozen=True, eq=False)
+class PreparedCurve:
+    """What `PreparedFit` is to a linear model."""
+
+    request: FitRequest  # of the model that has the coefficients among its parameters
+    family: PreparedFit
+    solver: CurveSolver
+
+    @np.errstate(all="ignore")
+    def solve(self, start: Coefficients | None = None) -> tuple[CurveSolution, Budget]:
+        """Return where the solver stops, and its iterations. A start here rules out a search."""
+        request, solver, problem = self.request, self.solver, self.solver.problem
+        budget = Budget(float(request.tol), int(request.max_iter), request.callback)
+        budget.constant = problem.floor() if problem.family.is_quadratic else self.family.constant
+        outcome = (
+            solver.solve(budget) if start is None else solver.follow(problem.joint.coordinates(start), budget)
+        )
+        if not problem.family.is_quadratic or not np.isfinite(outcome.value):
+            return CurveSolution(problem.joint, outcome, solver.method, outcome.value), budget
+        # Least squares leaves the family's parameters to the family's own solver.
+        tangent = TangentFit(problem, self.family, solver.solvers, outcome)
+        found = tangent.solution
+        outcome = replace(
+            outcome, theta=np.r_[outcome.theta[: problem.size], found.theta[found.problem.others]]
+        )
+        return CurveSolution(problem.joint, outcome, solver.method, found.mean_loss(), tangent), budget
+
+    def report(self, solution: Solution, budget: Budget, features: Features) -> tuple[Fit, list[FitWarning]]:
+        """Return the result in the user's terms, and what the user should be warned of."""
+        solver = replace(self.family.solver, covariance=self._covariance)
+        return replace(self.family, request=self.request, solver=solver).report(solution, budget, features)
+
+    def _covariance(self, solution: Solution, wanted: CovarianceRequest) -> Covariance:
+        """Least squares, like R's nls, and a kinked loss leave out the curve's bending; others are exact."""
+        assert isinstance(solution, CurveSolution)
+        solver = self.solver
+        tangent = solution.tangent or TangentFit(
+            solver.problem, self.family, solver.solvers, solution.outcome
+        )
+        is_exact = (
+            wanted.kind == "observed" if solver.problem.family.is_quadratic else not solver.is_nonsmooth
+        )
+        return tangent.covariance(wanted, is_exact)
+
+
+@np.errstate(all="ignore")
+def prepare_curve(
+    model: Model, request: FitRequest, solvers: Sequence[Solver], rows: MemoryRows, start: Any = None
+) -> PreparedCurve:
+    """Do the work that does not depend on a start, for a request from `split_curve_options`."""
+    family = prepare_fit(_family_request(request, model), solvers, rows)
+    problem = _curve_problem(model, request, family, rows)
+    return PreparedCurve(request, family, CurveSolver(problem, solvers, _checked_start(request, start)))
+
+
+def split_curve_options(
     model: Model, X: Any, y: Any, options: Mapping[str, Any]
 ) -> tuple[FitRequest, RowArguments]:
     """Return the request for a model that has the coefficients among its parameters, and no features."""
@@ -85,8 +133,7 @@ def _split_curve_options(
     )
     if repeated := [name for name in arguments.data if name in data]:
         raise ValueError(f"data names {repeated[0]!r}, which the curve uses: X holds it")
-    keys = named_columns(X) or {}
-    data |= {column.name: X[keys[column.name]] for column in model.data if column.name in keys}
+    data |= family_columns(model, X)
     # The family's designs come first, so that they have the same places without the curve's.
     coefficients = {parameter.name for parameter in curve.coefficients}
     regress = dict(sorted(arguments.regress.items(), key=lambda item: item[0] in coefficients))
@@ -130,28 +177,3 @@ def _checked_start(request: FitRequest, start: Any) -> dict[str, float]:
             raise ValueError(f"start[{name!r}] must be one number")
         check_domain(value, estimated[name])
     return {name: float(value) for name, value in (start or {}).items() if name not in request.fixed}
-
-
-def _report(
-    request: FitRequest,
-    family: PreparedFit,
-    solver: CurveSolver,
-    outcome: Outcome,
-    budget: Budget,
-    arguments: RowArguments,
-) -> tuple[Fit, list[FitWarning]]:
-    problem, loss = solver.problem, outcome.value
-    is_quadratic = problem.family.is_quadratic
-
-    def covariance(solution: Solution, wanted: CovarianceRequest) -> Covariance:
-        is_exact = request.cov == "observed" if is_quadratic else not solver.is_nonsmooth
-        return (tangent or TangentFit(problem, family, solver.solvers, outcome)).covariance(wanted, is_exact)
-
-    tangent = TangentFit(problem, family, solver.solvers, outcome) if is_quadratic else None
-    if tangent is not None:  # least squares leaves the family's parameters to the family's own solver
-        found = tangent.solution
-        theta = np.r_[outcome.theta[: problem.size], found.theta[found.problem.others]]
-        outcome, loss = replace(outcome, theta=theta), found.mean_loss()
-    reporter = replace(family, request=request, solver=replace(family.solver, covariance=covariance))
-    solution = CurveSolution(problem.joint, outcome, solver.method, loss)
-    return reporter.report(solution, budget, list(map(column_names, arguments.designs)))

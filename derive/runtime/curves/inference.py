@@ -111,6 +111,7 @@ class CurveSolution(Solution):
     """The value of a least-squares fit is that of J, so the mean loss is kept beside it."""
 
     loss: float
+    tangent: TangentFit | None = None  # where it has been made already
 
     def mean_loss(self) -> float:
         """Return the mean of the family's kernel."""

@@ -75,6 +75,8 @@ class LevenbergMarquardt:
         point = self._evaluate(theta)
         if point.size == np.inf:
             return Outcome(theta, np.inf, Failure.STALLED)
+        if not self.problem.size:
+            return self._outcome(point, None)
         self.widths, last_offset = np.zeros(self.problem.size), np.inf
         self.damping = 0.0 if point.offset < NEAR_MINIMUM * point.size else FIRST_DAMPING
         while (offset := point.offset) > self.budget.tol * point.size + point.rounding:

@@ -12,6 +12,7 @@ from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curves.columns import curve_columns
 from derive.runtime.curves.terms import BoundCurve
 from derive.runtime.data.validation import as_matrix, check_rows
+from derive.runtime.domains import warn_outside_domain
 from derive.runtime.links import LINKS
 from derive.runtime.model import Curve, Model
 from derive.runtime.result import Fit, Predictor, fit_from_json
@@ -34,7 +35,9 @@ class CurveFit(Fit):
         """Return the curve at each row. `regress` has the matrix of each coefficient that was regressed."""
         if offset is not None:
             raise ValueError("offset is not supported for a curve")
-        return self._evaluated(0, X, regress or {})[0]
+        values = self._evaluated(0, X, regress or {})[0]
+        warn_outside_domain(values, self.domain, stacklevel=2)
+        return values
 
     def linearize(self, X: Any, *, regress: Mapping[str, Any] | None = None) -> tuple[Vector, Matrix]:
         """Return the curve at each row, which is the family's eta, and its gradient (rows, names)."""
@@ -91,8 +94,12 @@ def _in_fitted_order(predictor: Predictor, Z: Any) -> Matrix:
 
 def curve_from_json(model: Model, text: str | bytes) -> CurveFit:
     """Read a saved fit of a curve, and refuse one of another model."""
+    return with_its_curve(fit_from_json(model, text), model)
+
+
+def with_its_curve(fit: Fit, model: Model) -> CurveFit:
+    """Return a saved fit of a model together with that model's curve."""
     assert model.curve is not None
-    fit = fit_from_json(model, text)
     for parameter in model.curve.coefficients:
         if parameter.name not in fit.params and parameter.name not in fit.predictors:
             raise ValueError(f"this fit has no value for the curve's coefficient {parameter.name!r}")

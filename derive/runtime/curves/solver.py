@@ -72,6 +72,10 @@ class CurveSolver:
             budget.record(value)
         return best.outcome
 
+    def follow(self, theta: Vector, limits: Budget) -> Outcome:
+        """Return the optimum that a start in all of theta leads to, or why there is none."""
+        return self._descend(self.problem, theta, theta, limits).outcome
+
     def _search(self, limits: Budget) -> list[_Descent]:
         problem = self.problem
         sample = problem.on(problem.rows.sample(RIVALRY_ROWS))

@@ -1,0 +1,138 @@
+"""The picture of a fitted curve: the data, the curve, and its confidence band."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from derive.integrations._figures import new_figure
+from derive.integrations.modules import with_curve
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.curves.columns import curve_columns
+from derive.runtime.curves.result import CurveFit
+from derive.runtime.data.validation import as_vector
+from derive.runtime.links import DOMAIN_ENDS
+from derive.runtime.result import Fit
+
+_GRID_POINTS = 400
+_MOST_ROWS_DRAWN = 3000  # more would only hide each other
+_LOG_SPACED = (
+    30  # a column whose median is this many times closer to one end than the other is spaced by ratios
+)
+
+
+def _half_widths(fit: CurveFit, gradient: Matrix, level: float) -> Vector:
+    """Return the delta method's half-width of the band at each row."""
+    assert fit.cov is not None
+    quantile = (
+        special.ndtri((1 + level) / 2)
+        if fit.df_resid is None
+        else special.stdtrit(fit.df_resid, (1 + level) / 2)
+    )
+    errors = np.sqrt(np.nan_to_num(fit.cov.diagonal()))  # a dropped column has NaN, and no effect
+    scale = np.where(errors > 0, errors, 1.0)
+    correlation = np.nan_to_num(fit.cov) / scale / scale[:, None]
+    scaled = gradient * errors * (1.0 if fit.correction is None else fit.correction.stretch)
+    return quantile * np.sqrt(np.maximum(np.einsum("ij,jk,ik->i", scaled, correlation, scaled), 0.0))
+
+
+def _grid(ax: Any, x: Vector) -> Vector:
+    """Return points across the data, and give doses that rise by ratios a logarithmic axis."""
+    distinct = np.unique(x[x > 0])
+    if x.min() < 0 or not len(distinct) or distinct[-1] < _LOG_SPACED * np.median(distinct) / 2:
+        return np.linspace(x.min(), x.max(), _GRID_POINTS)
+    grid = np.geomspace(distinct[0], distinct[-1], _GRID_POINTS)
+    if x.min() > 0:
+        ax.set_xscale("log")
+        return grid
+    ax.set_xscale("symlog", linthresh=distinct[0], linscale=0.5)
+    return np.r_[np.linspace(0.0, distinct[0], _GRID_POINTS // 10), grid]
+
+
+def _draw_rows(ax: Any, x: Vector, y: Vector, censored: Any) -> None:
+    style = {
+        "s": 18 if len(x) < _GRID_POINTS else 6,
+        "color": "0.25",
+        "alpha": 0.7,
+        "linewidths": 0,
+        "zorder": 3,
+    }
+    sides = np.full(len(x), "exact") if censored is None else censored
+    for side, marker in (("exact", "o"), ("left", "v"), ("right", "^")):
+        if (chosen := sides == side).any():
+            label = "data" if side == "exact" else f"{side}-censored"
+            ax.scatter(x[chosen], y[chosen], marker=marker, label=label, **style)
+
+
+def _draw_band(
+    ax: Any, fit: CurveFit, x: Vector, tangent: tuple[Vector, Matrix], level: float, is_line: bool
+) -> None:
+    values, gradient = tangent
+    ax.plot(x, values, "-" if is_line else "_", color="C0", label="fitted curve")
+    if fit.cov is not None:
+        half, ends = _half_widths(fit, gradient, level), DOMAIN_ENDS[fit.domain]
+        draw = ax.fill_between if is_line else ax.vlines
+        label = f"{100 * level:g}% confidence band"
+        draw(
+            x,
+            np.clip(values - half, *ends),
+            np.clip(values + half, *ends),
+            color="C0",
+            alpha=0.25,
+            lw=0 if is_line else 3,
+            label=label,
+        )
+
+
+def plot_curve(
+    fit: Fit,
+    X: Any,
+    y: Any,
+    *,
+    level: float = 0.95,
+    along: str | None = None,
+    ax: Any = None,
+    regress: Mapping[str, Any] | None = None,
+    censored: Any = None,
+    sample_weight: Any = None,
+    data: Mapping[str, Any] | None = None,
+) -> Any:
+    """Draw y and the curve against the column `along`, by default the first, with a pointwise band.
+
+    Where the curve depends on more than that column, it is drawn at each row, and not as a line. The other
+    keywords are the fit's own. For a binomial, y is drawn as a share of its data column.
+    """
+    fit = with_curve(fit)
+    if not isinstance(fit, CurveFit):
+        raise ValueError(f"plot_curve needs the fit of a curve, and {fit.model} is none: use plot_fit")
+    if not 0 < level < 1:
+        raise ValueError(f"level must be strictly between 0 and 1, not {level}")
+    names, columns = [column.name for column in fit.curve.columns], curve_columns(fit.curve, X)
+    if along is not None and along not in names:
+        raise ValueError(f"along must be one of the curve's columns, {', '.join(names)}, not {along!r}")
+    x, label = columns[names.index(along or names[0])], getattr(y, "name", None) or "y"
+    y = as_vector(y, "y", len(x))
+    if fit.domain == "unit" and y.max() > 1 and len(data or {}) == 1:
+        ((name, trials),) = (data or {}).items()
+        y, label = y / np.asarray(trials, dtype=float), f"{label} / {name}"
+    rows = (
+        np.arange(len(x))
+        if sample_weight is None
+        else np.flatnonzero(as_vector(sample_weight, "weights", len(x)))
+    )
+    if len(rows) > _MOST_ROWS_DRAWN:
+        rows = np.random.default_rng(0).choice(rows, _MOST_ROWS_DRAWN, replace=False)
+    ax = ax or new_figure(6, 4).subplots()
+    _draw_rows(ax, x[rows], y[rows], None if censored is None else np.ravel(censored)[rows])
+    grid = _grid(ax, x[rows])
+    if len(names) == 1 and not any(p.name in fit.predictors for p in fit.curve.coefficients):
+        _draw_band(ax, fit, grid, fit.linearize(grid), level, is_line=True)
+    else:
+        values, gradient = fit.linearize(X, regress=regress)
+        _draw_band(ax, fit, x[rows], (values[rows], gradient[rows]), level, is_line=False)
+    ax.set_title(fit.curve.formula, parse_math=False, wrap=True)
+    ax.set_xlabel(along or names[0], parse_math=False)
+    ax.set_ylabel(str(label), parse_math=False)
+    ax.legend(frameon=False)
+    return ax.figure
