@@ -166,8 +166,9 @@ def _by_jax(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:
         second = [jax.grad(first[i], j) for i, j in combinations_with_replacement(subject.variables, 2)]
         return [function(*point) for function in (value, *first.values(), *second)]
 
+    # Not under jit: XLA can take minutes to compile all the second derivatives at once.
     with jax.enable_x64(dtype == "float64"):
-        return [np.asarray(r) for r in jax.jit(jax.vmap(derivatives))(*subject.points.T.astype(dtype))]
+        return [np.asarray(r) for r in jax.vmap(derivatives)(*subject.points.T.astype(dtype))]
 
 
 EVALUATORS = {"torch": _by_torch, "jax": _by_jax}
