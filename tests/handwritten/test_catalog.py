@@ -47,6 +47,9 @@ CASES = {
     "inverse_gaussian": density(POSITIVE, stats.invgauss(MEAN / 3, scale=3), lam=3),
     "lognormal": density(POSITIVE, stats.lognorm(0.5, scale=MEAN), sigma=0.5),
     "weibull": density(POSITIVE, stats.weibull_min(1.5, scale=MEAN), shape=1.5),
+    "exponential": density(COUNT / 2, stats.expon(scale=MEAN)),
+    "log_logistic": density(POSITIVE, stats.fisk(2.5, scale=MEAN), shape=2.5),
+    "tweedie": (COUNT, {}, 4 * (np.sqrt(COUNT) - np.sqrt(MEAN)) ** 2 / np.sqrt(MEAN)),
     "beta": density(POSITIVE / 10, stats.beta(5 * SHARE, 5 * (1 - SHARE)), phi=5),
     "binomial": density(COUNT, stats.binom(TRIALS, SHARE), trials=TRIALS),
     "beta_binomial": density(

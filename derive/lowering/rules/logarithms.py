@@ -18,7 +18,8 @@ _MOST_FOLDED_CASES = 3  # folding multiplies their numbers of branches
 def _log_one_minus_exp(z: sp.Expr, at: Context) -> sp.Expr:
     """Return log(1 - exp(-z))."""
     vanishes = at.is_exponential(z) or any(isinstance(f, fn.Softplus) for f in sp.Mul.make_args(z))
-    if vanishes and (at.signs.positive(z) or (z.is_Add and all(map(at.is_exponential, z.args)))):
+    has_log = at.signs.positive(z) or at.has_smooth_log(z)
+    if vanishes and (has_log or (z.is_Add and all(map(at.is_exponential, z.args)))):
         return fn.LogGompertz(at.log(z))
     return fn.Log1mExp(z)
 
