@@ -28,7 +28,7 @@ class BetaResults(TailResults):
 
 
 class LogTail(Special):
-    """The k-th result of a function in the runtime's incomplete.py, with k as the first argument."""
+    """The k-th result of a runtime function that has derivatives, with k as the first argument."""
 
     results: ClassVar[type[Special]]
     variables: ClassVar[int]  # how many of the last arguments it has derivatives in

@@ -17,8 +17,8 @@ from derive.lowering.rules.products import zero_times_overflow
 from derive.lowering.rules.sums import close_exponentials
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
-from derive.symbolic.intervals import DOMAINS, REAL, Signs
-from derive.symbolic.links import ETA, INVERSE_LINKS
+from derive.symbolic.intervals import REAL, Signs
+from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
 from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR, ModelDerivation
 
@@ -69,7 +69,9 @@ class RowLowering:
         self.outcomes = spec.support.outcomes
         self.fixed = {*spec.per_row, *(p.symbol for p in spec.parameters if p.value is not None)}
         self.identity = spec.predicts.link == "identity"
-        self.signs = derivation.signs.given({ETA: DOMAINS[spec.predicts.domain] if self.identity else REAL})
+        predictor = derivation.signs.interval(LINKS[spec.predicts.link](spec.predicts.symbol))
+        is_held_inside = spec.predicts.link in ("identity", "inverse")
+        self.signs = derivation.signs.given({ETA: predictor if is_held_inside else REAL})
 
     def stable(self, expr: sp.Expr) -> sp.Expr:
         return stabilize(expr, self.signs, self.fixed)

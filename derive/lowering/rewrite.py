@@ -6,7 +6,7 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.context import Context, Rule
-from derive.lowering.rules import logarithms, products, sums
+from derive.lowering.rules import higher_functions, logarithms, products, sums
 from derive.spec.functions import Abs, loggamma, sign
 from derive.symbolic.calculus import LogOrZero
 from derive.symbolic.intervals import Signs
@@ -61,6 +61,8 @@ def _log_gamma(expr: sp.Expr, at: Context) -> sp.Expr | None:
 RULES: tuple[Rule, ...] = (
     _own_functions,
     _known_target,
+    higher_functions.by_logarithm,
+    higher_functions.other_tail,
     products.power_by_log,
     products.relative_expm1,
     products.fuse,

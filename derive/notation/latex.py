@@ -14,6 +14,7 @@ TIMES = "\1"  # the same, between two factors
 _MARKS = Marks(
     relations={"<": "<", "<=": r"\le", ">": ">", ">=": r"\ge", "==": "=", "!=": r"\ne"},
     primes={1: "'", 2: "''"},
+    orders="^{{({})}}",
     minus="-",
     times=r"\times",
     inverse="^{-1}",

@@ -10,6 +10,7 @@ from derive.notation.typesetter import OPEN_ENDED, Marks, Typesetter, takes_bare
 _MARKS = Marks(
     relations={"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "≠"},
     primes={1: "′", 2: "″"},
+    orders="^({})",
     minus="−",
     times="×",
     inverse="⁻¹",

@@ -19,6 +19,7 @@ class Marks(NamedTuple):
 
     relations: Mapping[str, str]
     primes: Mapping[int, str]  # by the order of the derivative
+    orders: str  # a template for the orders of a partial derivative, by argument
     minus: str
     times: str
     inverse: str
@@ -80,6 +81,10 @@ class Typesetter(ABC):
         """Return the name of a called or applied function."""
         if term.name in _DIGAMMA_DERIVATIVES:
             return self.letter("digamma") + self.marks.primes[_DIGAMMA_DERIVATIVES[term.name]]
+        family, _, orders = term.name.partition("_")
+        if term.kind == "call" and orders.isdigit():
+            several = self.marks.orders.format(",".join(orders))
+            return self.operator(family) + (several if orders[1:] else self.marks.primes[int(orders)])
         return self.letter(term.name) if term.name in self.glyphs else self.operator(term.name)
 
     def separated(self, term: Term, arguments: Iterable[str]) -> str:

@@ -28,6 +28,7 @@ LINKS = {
     "cloglog": Link(
         lambda p: np.log(-np.log1p(-p)), lambda t: -np.expm1(-np.exp(t)), lambda t: np.exp(t - np.exp(t))
     ),
+    "inverse": Link(lambda value: np.divide(1.0, value), lambda t: np.divide(1.0, t), lambda t: -1 / t**2),
 }
 
 DOMAIN_ENDS = {"real": (-np.inf, np.inf), "positive": (0.0, np.inf), "unit": (0.0, 1.0)}

@@ -98,7 +98,8 @@ def read_parameter(name: str, entry: object) -> Parameter:
         entry = {"domain": choice(key, entry, DEFAULT_LINKS)}
     check_keys(entry, ("domain", "link", "value"), f"{key}.")
     link = choice(f"{key}.link", entry["link"], LINK_RANGES) if "link" in entry else None
-    domain = choice(f"{key}.domain", entry.get("domain", LINK_RANGES[link or "identity"]), DEFAULT_LINKS)
+    usual = "positive" if link == "inverse" else LINK_RANGES[link or "identity"]  # one side of its pole
+    domain = choice(f"{key}.domain", entry.get("domain", usual), DEFAULT_LINKS)
     if "value" not in entry:
         return Parameter(name, domain, link or DEFAULT_LINKS[domain])
     value = read_constant(f"{key}.value", entry["value"], {})

@@ -7,6 +7,8 @@ from typing import Any
 import mpmath
 import sympy as sp
 
+from derive.spec import higher_functions as higher
+
 _SMALL_GAMMA_ARGUMENT = 20  # below it, gamma of a whole number fits a 64-bit integer
 
 
@@ -104,6 +106,7 @@ class Function:
     symbolic: Callable[..., sp.Expr]
     precise: Callable[..., Any]
     arity: int | None = 1  # None: two or more
+    optional: int = 0  # how many of the last arguments may be left out
 
 
 FUNCTIONS: dict[str, Function] = {
@@ -142,6 +145,11 @@ FUNCTIONS: dict[str, Function] = {
     "beta": Function(sp.beta, mpmath.beta, 2),
     "factorial": Function(sp.factorial, mpmath.factorial),
     "binomial": Function(sp.binomial, mpmath.binomial, 2),
+    "gammainc": Function(higher.gammainc, higher.precise_gammainc, 2),
+    "gammaincc": Function(higher.gammaincc, higher.precise_gammaincc, 2),
+    "besseli": Function(higher.besseli, higher.precise_besseli, 2),
+    "besselk": Function(higher.besselk, higher.precise_besselk, 2),
+    "zeta": Function(higher.zeta, higher.precise_zeta, 2, optional=1),
 }
 
 # Other spellings of a called function.
@@ -161,6 +169,9 @@ ALIASES = {
     "gammaln": "loggamma",
     "lgamma": "loggamma",
     "Gamma": "gamma",
+    "iv": "besseli",
+    "kv": "besselk",
+    "ζ": "zeta",
     "Γ": "gamma",
     "φ": "phi",
     "Φ": "Phi",

@@ -130,7 +130,8 @@ class _Reader:
                 hint = f"write {name}*(...) to multiply"
             raise SpecError(f"unknown function `{name}`", column=column, hint=hint)
         arity = arities[name]
-        if len(arguments) != arity if arity else len(arguments) < 2:
+        optional = FUNCTIONS[name].optional if name in FUNCTIONS else 0
+        if not arity - optional <= len(arguments) <= arity if arity else len(arguments) < 2:
             raise SpecError(f"`{token.text}` takes {_ARITIES[arity]}, not {len(arguments)}", column=column)
         if name == "where":
             return Node("if", column, (self.condition(arguments[0]), *map(self.read, arguments[1:])))

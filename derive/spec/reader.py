@@ -185,6 +185,14 @@ def _check_version(version: object) -> None:
     raise SpecError(problem, "version", hint=hint)
 
 
+def _check_links(spec: Spec) -> None:
+    coefficients = spec.curve.coefficients if isinstance(spec, ModelSpec) and spec.curve else ()
+    for parameter in (*spec.parameters, *coefficients):
+        if parameter.link == "inverse":
+            problem = "the inverse link is supported only for the parameter that is regressed on X"
+            raise SpecError(problem, f"parameters.{parameter.name}.link")
+
+
 def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     """Check a spec's keys and parse its formulas."""
     _check_version(table.get("version", FORMAT_VERSION))
@@ -203,6 +211,7 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     if keyword.iskeyword(name):
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")
     title = fields.read_title(table.get("title", name))
-    if "curve" in table:
-        return _read_curve(table, name, title)
-    return (_read_transform if kind == "transform" else _read_model)(table, name, title)
+    reader = _read_curve if "curve" in table else _read_transform if kind == "transform" else _read_model
+    spec = reader(table, name, title)
+    _check_links(spec)
+    return spec

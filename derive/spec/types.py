@@ -9,7 +9,14 @@ import sympy as sp
 from derive.spec.formula import Formula
 
 DEFAULT_LINKS = {"real": "identity", "positive": "log", "unit": "logit"}
-LINK_RANGES = {"identity": "real", "log": "positive", "logit": "unit", "probit": "unit", "cloglog": "unit"}
+LINK_RANGES = {
+    "identity": "real",
+    "log": "positive",
+    "logit": "unit",
+    "probit": "unit",
+    "cloglog": "unit",
+    "inverse": "real",
+}
 # The arguments that emitted functions have of their own.
 _TAKEN = frozenset(["X", "W", "b", "eta", "alpha", "iterations", "seed", "n", "z"])
 _OUTCOMES = {"binary": (0, 1), "signed": (-1, 1)}

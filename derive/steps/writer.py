@@ -32,6 +32,12 @@ _LEGENDS = {
     "GammaQ": "{GammaQ} is the regularized upper incomplete gamma function",
     "BetaI": "{BetaI} is the regularized incomplete beta function, whose limit is its last argument",
     "StudentT": "{StudentT} is Student's distribution function, with the degrees of freedom first",
+    "besseli": "besseli is the modified Bessel function of the first kind, with its order first",
+    "besselk": "besselk is the modified Bessel function of the second kind, with its order first",
+    "zeta": "zeta is the zeta function, Riemann's of one argument and Hurwitz's of two",
+    "gammainc": "gammainc is the regularized lower incomplete gamma function",
+    "gammaincc": "gammaincc is the regularized upper incomplete gamma function",
+    "partials": "a pair of numbers above a function counts its derivatives in each argument",
     "indicator": "an indicator such as {bracket} is 1 if its condition holds and 0 if not",
 }
 
@@ -106,6 +112,7 @@ class Writer:
         names = {
             part.name.replace("trigamma", "digamma") if part.kind == "call" else part.kind for part in used
         }
+        names |= {"partials" for name in names if re.search(r"_\d\d$", name)}
         example = next((part for part in used if part.kind == "indicator"), ZERO)
         new = [name for name in self._unexplained if name in names]
         legend = listed(prose(self._unexplained.pop(name), bracket=example) for name in new)

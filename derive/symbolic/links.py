@@ -16,6 +16,7 @@ INVERSE_LINKS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "logit": lambda eta: 1 / (1 + sp.exp(-eta)),
     "probit": Phi,
     "cloglog": lambda eta: 1 - sp.exp(-sp.exp(eta)),
+    "inverse": lambda eta: 1 / eta,
 }
 LINKS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "identity": lambda mu: mu,
@@ -23,4 +24,5 @@ LINKS: dict[str, Callable[[sp.Expr], sp.Expr]] = {
     "logit": lambda mu: sp.log(mu / (1 - mu)),
     "probit": Probit,
     "cloglog": lambda mu: sp.log(-sp.log(1 - mu)),
+    "inverse": lambda mu: 1 / mu,
 }

@@ -70,6 +70,8 @@ def _loss_subject(derivation: ModelDerivation) -> Subject:
     etas = [side * eta for eta in _ETAS for side in (1, -1)]
     if spec.predicts.link == "identity" and spec.predicts.domain != "real":
         etas = [eta if spec.predicts.domain == "positive" else 1 / (1 + eta) for eta in _ETAS]
+    if spec.predicts.link == "inverse" and spec.predicts.domain != "real":
+        etas = [eta if spec.predicts.domain == "positive" else 1 + eta for eta in _ETAS]
     points = [
         [p[spec.y], eta, *(p[k.symbol] for k in spec.keywords)] for p in trial_points(spec) for eta in etas
     ]

@@ -56,6 +56,8 @@ def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
     etas: tuple[float, ...] = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
     if spec.predicts.link == "identity" and spec.predicts.domain != "real":
         etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 / (1 + abs(eta)) for eta in etas)
+    if spec.predicts.link == "inverse" and spec.predicts.domain != "real":
+        etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 + abs(eta) for eta in etas)
     for point in trial_points(spec)[: 2 if quick else None]:
         for eta in dict.fromkeys(etas):
             yield probe_at(spec, point, eta)

@@ -46,6 +46,7 @@ _INVERSE_LINKS: dict[str, Callable[[mpf], tuple[mpf, mpf]]] = {
     "logit": lambda t: (mpmath.sigmoid(t), mpmath.sigmoid(-t)),
     "probit": lambda t: (mpmath.ncdf(t), mpmath.ncdf(-t)),
     "cloglog": lambda t: (-mpmath.expm1(-mpmath.exp(t)), mpmath.exp(-mpmath.exp(t))),
+    "inverse": lambda t: (1 / t, 1 - 1 / t),
 }
 _STEP = mpf(2) ** -70  # exact in binary, and its square is far below any tolerance
 # SymPy's evalf has no guard against towers of exponentials or endless series.

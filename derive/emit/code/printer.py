@@ -8,7 +8,7 @@ import sympy as sp
 from derive.emit.code.numpy_names import NUMPY_NAMES
 from derive.errors import SpecError
 from derive.lowering.functions import Error, Label
-from derive.lowering.incomplete import Entry
+from derive.lowering.incomplete import Entry, LogTail, sharing_results
 from derive.notation.numerals import one_log
 
 _CONSTANTS = (sp.pi, sp.E, sp.oo, sp.nan, sp.EulerGamma)
@@ -168,6 +168,8 @@ class Printer:
     def call(self, expr: sp.Basic) -> str:
         if isinstance(expr, sp.Piecewise):
             return self.cases(expr.args)
+        if isinstance(expr, LogTail):
+            return self(sharing_results(expr))
         name = self.spelled(type(expr).__name__)
         if isinstance(expr, sp.Max | sp.Min):
             first, *others = map(self, sp.ordered(expr.args))

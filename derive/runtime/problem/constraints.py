@@ -41,11 +41,13 @@ def domain_constraints(problem: Problem) -> list[Constraint]:
     """Return a constraint for each end of a variable's domain that its link can pass."""
     constraints = []
     for k, parameter in enumerate(variable.parameter for variable in problem.variables):
-        link = LINKS[parameter.link]
-        lowest, highest = link.inverse(np.array([-np.inf, np.inf]))
-        for sign, end in zip((1.0, -1.0), DOMAIN_ENDS[parameter.domain], strict=True):
-            if lowest < end < highest:
-                slack = partial(_distance_from_bound, k, sign, float(link.link(end)))
+        link, ends = LINKS[parameter.link], DOMAIN_ENDS[parameter.domain]
+        direction = float(np.sign(link.slope(np.float64(1.0))))
+        with np.errstate(all="ignore"):
+            bounds = link.link(np.array(ends))
+        for sign, end, bound in zip((direction, -direction), ends, bounds, strict=True):
+            if np.isfinite(bound) and parameter.domain != "real":
+                slack = partial(_distance_from_bound, k, sign, float(bound))
                 constraints.append(Constraint(slack, f"{parameter.name} = {end:g}"))
     return constraints
 

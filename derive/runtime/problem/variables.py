@@ -29,7 +29,7 @@ class Variable:
     @property
     def is_linked(self) -> bool:
         """Whether it is on a log or a logit scale, where 1 is a large change whatever the data."""
-        return self.parameter.link != "identity"
+        return self.parameter.link not in ("identity", "inverse")
 
     def matrix(self, block: Block) -> Any:
         """Return the matrix of its predictor, for a block."""

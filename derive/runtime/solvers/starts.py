@@ -147,7 +147,11 @@ def _residual_size(problem: Problem, theta: Vector, response: Response) -> float
 
 def residual_spread(problem: Problem, theta: Vector) -> float:
     """Return a change of eta that matters: a typical residual, or else 1 on a link scale."""
-    return 1.0 if problem.eta.is_linked else _residual_size(problem, theta, np.asarray)
+    return (
+        1.0
+        if problem.eta.is_linked
+        else _residual_size(problem, theta, LINKS[problem.eta.parameter.link].link)
+    )
 
 
 def _huber_problem(problem: Problem, response: Response, spread: float) -> Problem:

@@ -35,7 +35,13 @@ _TOO_LONG = "too long to be worth printing, so we only name it:"
 def _link_slope(r: Regression) -> sp.Expr:
     """Return d mu / d eta, in mu as far as it can be written so."""
     link, mu = r.model.spec.predicts.link, r.mu
-    in_mu = {"identity": sp.S.One, "log": mu, "logit": mu * (1 - mu), "cloglog": (1 - mu) * sp.exp(ETA)}
+    in_mu = {
+        "identity": sp.S.One,
+        "log": mu,
+        "logit": mu * (1 - mu),
+        "cloglog": (1 - mu) * sp.exp(ETA),
+        "inverse": -(mu**2),
+    }
     return in_mu.get(link) or derivative(r.show.lettered(INVERSE_LINKS[link](ETA)), ETA)
 
 

@@ -75,7 +75,8 @@ def _write_prediction(r: Regression) -> None:
     if r.linked:
         link = "complementary log-log" if predicts.link == "cloglog" else predicts.link
         kept = "positive" if predicts.link == "log" else "between 0 and 1"
-        verb = f"is tied to a linear predictor {{predictor}} by the {link} link, and so stays {kept}"
+        verb = f"is tied to a linear predictor {{predictor}} by the {link} link"
+        verb += only_if(predicts.link != "inverse", f", and so stays {kept}")
     else:
         verb = "is linear in the features"
     if r.model.residual:

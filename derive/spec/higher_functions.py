@@ -1,0 +1,149 @@
+"""The Bessel, zeta and incomplete gamma functions of real arguments, with a derivative in every argument."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, ClassVar
+
+import mpmath
+import sympy as sp
+
+_MOST_DIGITS_OF_BESSEL = 150  # past them, mpmath takes seconds for a whole order
+_LARGEST_SHAPE = 1e4  # of an order or a shape; past it, mpmath's series may not end
+
+
+def _within_reach(shape: Any) -> None:
+    if abs(shape) > _LARGEST_SHAPE:
+        raise OverflowError
+
+
+def precise_besseli(order: Any, x: Any) -> Any:
+    _within_reach(order)
+    return mpmath.besseli(abs(order) if mpmath.isint(order) else order, x)
+
+
+def precise_besselk(order: Any, x: Any) -> Any:
+    _within_reach(order)
+    if mpmath.mp.dps > _MOST_DIGITS_OF_BESSEL and 1 / _LARGEST_SHAPE < x < _LARGEST_SHAPE:
+        raise OverflowError
+    return mpmath.besselk(order, x)
+
+
+def precise_zeta(s: Any, q: Any = 1) -> Any:
+    """Return the sum of (q + k)^-s. Its continuation to s <= 1 is no sum, and normalizes nothing."""
+    if s <= 1 or q <= 0:
+        raise ValueError("the series of zeta diverges")
+    _within_reach(s)
+    if q == 1:
+        return mpmath.zeta(s)
+    _within_reach(q)
+    with mpmath.extradps(int(s * max(mpmath.log10(q), 0))):  # mpmath holds it to an absolute error
+        return mpmath.zeta(s, q)
+
+
+def precise_gammainc(a: Any, x: Any) -> Any:
+    _within_reach(a)
+    return mpmath.gammainc(a, 0, x, regularized=True)
+
+
+def precise_gammaincc(a: Any, x: Any) -> Any:
+    _within_reach(a)
+    return mpmath.gammainc(a, x, mpmath.inf, regularized=True)
+
+
+class HigherFunction(sp.Function):
+    """A function of which some derivatives have no closed form. `orders` counts them, by argument."""
+
+    is_real = True
+    is_extended_real = True
+    is_finite = True
+    precise: ClassVar[Callable[..., Any]]
+    orders: ClassVar[tuple[int, ...]] = (0, 0)
+    family: ClassVar[str]  # the typed name of the function that this is, or is a derivative of
+
+    def slope_in_x(self, first: sp.Expr, x: sp.Expr) -> sp.Expr | None:
+        """Return the derivative in the second argument, if it has a closed form."""
+        return None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        if argindex == 2 and (closed := self.slope_in_x(*self.args)) is not None:
+            return closed
+        orders = tuple(order + (1 if place == argindex else 0) for place, order in enumerate(self.orders, 1))
+        return _derivative(self.family, type(self).precise, orders[: len(self.args)])(*self.args)
+
+    def _eval_mpmath(self) -> tuple[Callable[..., Any], tuple[sp.Expr, ...]]:
+        function = type(self).precise
+
+        def value(*point: Any) -> Any:
+            try:
+                return mpmath.diff(function, point, self.orders) if any(self.orders) else function(*point)
+            except (ArithmeticError, ValueError):
+                return mpmath.nan
+
+        return value, self.args
+
+
+@cache
+def _derivative(family: str, precise: Callable[..., Any], orders: tuple[int, ...]) -> Any:
+    """Return a partial derivative, named as besseli_10 is for the first in the order."""
+    members = {"precise": precise, "orders": orders, "family": family, "__module__": __name__}
+    return sp.FunctionClass(f"{family}_{''.join(map(str, orders))}", (HigherFunction,), members)
+
+
+class besseli(HigherFunction):
+    """The modified Bessel function of the first kind, of an order and an argument."""
+
+    family, precise = "besseli", precise_besseli
+
+    def slope_in_x(self, order: sp.Expr, x: sp.Expr) -> sp.Expr:
+        return besseli(order + 1, x) + order / x * self
+
+    def _eval_is_positive(self) -> bool | None:
+        order, x = self.args
+        return True if order == 0 or x.is_positive else None
+
+    def _eval_is_nonnegative(self) -> bool | None:
+        order, x = self.args
+        return True if x.is_nonnegative or not order.is_odd else None
+
+
+class besselk(HigherFunction):
+    """The modified Bessel function of the second kind."""
+
+    family, precise = "besselk", precise_besselk
+    is_positive = True
+
+    def slope_in_x(self, order: sp.Expr, x: sp.Expr) -> sp.Expr:
+        return order / x * self - besselk(order + 1, x)
+
+
+class zeta(HigherFunction):
+    """Riemann's zeta function of s, or Hurwitz's of s and q."""
+
+    family, precise = "zeta", precise_zeta
+    is_positive = True
+
+    def slope_in_x(self, s: sp.Expr, q: sp.Expr) -> sp.Expr:
+        return -s * zeta(s + 1, q)
+
+
+class gammainc(HigherFunction):
+    """The regularized lower incomplete gamma function, of a shape and a limit."""
+
+    family, precise = "gammainc", precise_gammainc
+    is_nonnegative = True
+
+    def slope_in_x(self, a: sp.Expr, x: sp.Expr) -> sp.Expr:
+        return x ** (a - 1) * sp.exp(-x) / sp.gamma(a)
+
+    def _eval_is_positive(self) -> bool | None:
+        return self.args[1].is_positive or None
+
+
+class gammaincc(HigherFunction):
+    """1 - gammainc."""
+
+    family, precise = "gammaincc", precise_gammaincc
+    is_positive = True
+
+    def slope_in_x(self, a: sp.Expr, x: sp.Expr) -> sp.Expr:
+        return -(x ** (a - 1)) * sp.exp(-x) / sp.gamma(a)
