@@ -14,7 +14,7 @@ from derive.integrations.modules import model_module
 
 rng = np.random.default_rng(5)
 x = rng.normal(size=120)
-time = np.exp(1 + x / 2) * rng.weibull(1.5, 120)
+time = 0.3 + np.exp(1 + x / 2) * rng.weibull(1.5, 120)
 counts = rng.poisson(np.exp(1 + x / 2)).astype(float)
 PUBLISHED = [
     "interval_weibull_bcdeter",
@@ -71,7 +71,7 @@ def test_every_kind_of_row_under_truncation(module):
     kind = np.arange(120) % 4
     low = np.choose(kind, [time, np.floor(time), -np.inf, time * 0.7])
     high = np.choose(kind, [time, np.floor(time) + 1, time * 1.5, np.inf])
-    above, up_to = np.where(x > 1, time.min() / 2, 0), np.where(x > 0, 40, np.inf)
+    above, up_to = np.where(x > 1, 0.25, 0), np.where(x > 0, 40, np.inf)
     fit = module.fit(x, np.c_[low, high], censored="interval", truncated=(above, up_to))
     assert_maximizes(fit, LAWS[module], low, high, above, up_to)
 
