@@ -106,6 +106,15 @@ class Censoring:
 
 
 @dataclass(frozen=True)
+class Prior:
+    """The density of each coefficient w. Its functions end in `*parameters`, of which they read settings."""
+
+    terms: Kernel  # terms(order, w, *parameters): -log prior(w), differentiated by w
+    rate: Callable[..., Values] | None = None  # half the jump of that slope at w = 0, if it has a kink
+    elastic: bool = False  # -log prior(w) is a constant, plus multiples of |w| and w^2
+
+
+@dataclass(frozen=True)
 class Model:
     """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
 
@@ -126,3 +135,4 @@ class Model:
     structure: Structure = Structure()
     censoring: Censoring | None = None
     curve: Curve | None = None
+    prior: Prior | None = None

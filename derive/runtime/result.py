@@ -150,6 +150,8 @@ class Fit(Predictor):
     warnings: list[str] = field(default_factory=list)
     weight_type: str = "frequency"
     correction: Correction | None = None  # of the intervals, where few rows carry an estimate
+    penalty_factor: Vector | None = None  # for each column, unless all are 1
+    bounds: Matrix | None = None  # (2, columns): the lower and the upper limits, if there were any
     classes: Any = None  # where y is a label, the array of its classes, in the order of `predict`'s columns
 
     def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
@@ -228,7 +230,7 @@ def read_fit(text: str | bytes) -> Fit:
 def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
     result = read_fit(text)
-    forms = ("curve", "noise", "density", "loss", "data")
+    forms = ("curve", "noise", "density", "loss", "prior", "data")
     same_formula = formula_keys(result.spec, forms) == formula_keys(model.spec, forms)
     if not same_formula or (result.predicts, result.link) != (model.predicts.name, model.predicts.link):
         other = repr(result.model) if result.model != model.name else "another formula of the same name"

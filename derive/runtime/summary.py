@@ -7,6 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from derive.runtime.intervals import Estimate
+from derive.runtime.saving.schema import formula_keys
 
 if TYPE_CHECKING:
     from derive.runtime.result import Fit
@@ -74,6 +75,7 @@ def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
         facts.append(("Weights", fit.weight_type))
     if fit.l1 or fit.l2:
         facts.append(("Penalty", f"l1 = {fit.l1:g}, l2 = {fit.l2:g}"))
+    facts += _coefficient_facts(fit)
     state = "converged" if fit.converged else "NOT CONVERGED"
     steps = "1 iteration" if fit.n_iter == 1 else f"{fit.n_iter} iterations"
     facts += [("Solver", f"{fit.solver}, {state} after {steps}"), ("Objective", f"{fit.objective:.8g}")]
@@ -81,6 +83,18 @@ def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
         facts += [("Log-likelihood", f"{fit.loglik:.8g}"), ("AIC, BIC", f"{fit.aic:.8g}, {fit.bic:.8g}")]
     facts.append(("Standard errors", fit.cov_note))
     return facts + [("Warning", text) for text in fit.warnings]
+
+
+def _coefficient_facts(fit: Fit) -> list[tuple[str, str]]:
+    facts = [("Prior", text) for text in formula_keys(fit.spec, ["prior"]).values()]
+    if fit.penalty_factor is not None:
+        facts.append(
+            ("Penalty factors", f"from {fit.penalty_factor.min():g} to {fit.penalty_factor.max():g}")
+        )
+    if fit.bounds is not None:
+        reached = (fit.bounds[0] == fit.coef.T) | (fit.bounds[1] == fit.coef.T)
+        facts.append(("Bounds", f"reached by {reached.sum()} of {reached.size} coefficients"))
+    return facts
 
 
 def _summary_table(fit: Fit, estimates: list[Estimate]) -> list[list[str]]:

@@ -57,11 +57,14 @@ def estimate_covariance(
         return Covariance("none, since the optimum lies on the edge of the model's domain")
     if problem.penalty.has_l1:
         return Covariance("none, since no estimator is valid after an l1 penalty has selected the columns")
+    if problem.penalty.is_on_bound(solution.theta).any():
+        return Covariance("none, since a coefficient lies on one of its bounds")
     if not can_factor(problem.rows, max(problem.rows.widths)):
         return Covariance("none, since the covariance matrix of so many columns would be too large")
     found = estimator(solution, request)
-    if problem.penalty.has_l2 and found.matrix is not None:
-        return replace(found, note=f"{found.note}; they leave out the bias of the l2 penalty")
+    if problem.penalty.has_smooth_part and found.matrix is not None:
+        cause = "l2 penalty" if problem.eta.penalty.prior is None else "prior"
+        return replace(found, note=f"{found.note}; they leave out the bias of the {cause}")
     return found
 
 
@@ -80,7 +83,8 @@ def inverse_information(expansion: Expansion, information: Matrix) -> Matrix | N
     bread = expansion.bread_of(information)
     if bread is None:
         return None
-    return (bread @ information @ bread if expansion.problem.penalty.has_l2 else bread) / expansion.size
+    is_shrunk = expansion.problem.penalty.has_smooth_part
+    return (bread @ information @ bread if is_shrunk else bread) / expansion.size
 
 
 def information_covariance(

@@ -67,7 +67,8 @@ class Expansion:
 
     def bread_of(self, information: Matrix) -> Matrix | None:
         """Return the inverse of some information with the penalty's, unless it is not positive definite."""
-        return definite_inverse(self.problem.penalty.add_ridge(information.copy(), self.ridge_factor))
+        penalty = self.problem.penalty
+        return definite_inverse(penalty.add_curvature(self.theta, information.copy(), self.ridge_factor))
 
     def scores(self, block: Block, values: Sequence[Values]) -> list[Sequence[Values]]:
         """Return each row's first derivatives, for each of the moves."""

@@ -39,7 +39,9 @@ def score_products(expansion: Expansion, leave_out: bool = False) -> Matrix:
 def _bread_factors(expansion: Expansion) -> list[Matrix]:
     """Return for each variable a factor F of the inverse of its own part of the Hessian, F @ F.T."""
     problem = expansion.problem
-    hessian = problem.penalty.add_ridge(expansion.information.copy(), expansion.ridge_factor)
+    hessian = problem.penalty.add_curvature(
+        expansion.theta, expansion.information.copy(), expansion.ridge_factor
+    )
     return [np.linalg.inv(np.linalg.cholesky(hessian[span, span])).T for span in problem.spans]
 
 

@@ -14,6 +14,7 @@ from derive.runtime.covariance.estimators import estimate_covariance
 from derive.runtime.data.rows import Rows
 from derive.runtime.data.validation import column_names
 from derive.runtime.fitting.options import split_options
+from derive.runtime.fitting.penalty_options import penalty_fields
 from derive.runtime.fitting.reporting import (
     Features,
     criteria_fields,
@@ -59,7 +60,8 @@ class PreparedFit:
     def solve(self, start: Coefficients | None = None) -> tuple[Solution, Budget]:
         """Return where the solver stops, and the record of its iterations."""
         request = self.request
-        budget = Budget(float(request.tol), int(request.max_iter), request.callback, constant=self.constant)
+        constant = self.constant + self.prepared.problem.penalty.constant
+        budget = Budget(float(request.tol), int(request.max_iter), request.callback, constant=constant)
         solution = self.prepared.solve(budget, start)
         if request.weight_type == "precision" and self.solver.precision is not None:
             solution = self.solver.precision(self.prepared, solution, budget)
@@ -88,6 +90,7 @@ class PreparedFit:
             has_offset=eta.offset is not None,
             l1=eta.penalty.l1,
             l2=eta.penalty.l2,
+            **penalty_fields(eta.penalty, rows.widths[0]),
             classes=None if model.support.classes is None else np.array(model.support.classes),
             n_obs=size,
             weight_type=asked.weight_type,

@@ -7,6 +7,7 @@ from dataclasses import MISSING, Field, fields
 from typing import Any
 
 from derive.runtime.data.arguments import RowArguments
+from derive.runtime.data.validation import column_names
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.model import Model
 
@@ -26,7 +27,8 @@ def split_options(
         if name not in for_rows and name not in for_request:
             raise TypeError(f"fit() got an unexpected keyword argument {name!r}")
     arguments = RowArguments(X, y, **for_rows)
-    return FitRequest(model, regressed=tuple(arguments.regress), **for_request), arguments
+    request = FitRequest(model, regressed=tuple(arguments.regress), features=column_names(X), **for_request)
+    return request, arguments
 
 
 def _options_of(holder: Any, options: Mapping[str, Any]) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def criteria_fields(solution: Solution, constant: float, total: float) -> dict[s
     if not problem.likelihood:
         return {"loglik": None, "aic": None, "bic": None}
     loglik = float(-(solution.mean_loss() + constant) * total)
-    count = problem.size - int(np.count_nonzero((solution.theta == 0) & (problem.penalty.l1_rates > 0)))
+    count = problem.size - int(np.count_nonzero(problem.penalty.is_pinned(solution.theta)))
     return {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": float(np.log(total)) * count - 2 * loglik}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from derive.runtime.covariance.outcome import SANDWICH_KINDS, WEIGHT_TYPES, Cova
 from derive.runtime.data.blocks import CLUSTER, offset_column
 from derive.runtime.data.rows import Rows
 from derive.runtime.data.validation import check_domain
+from derive.runtime.fitting.penalty_options import checked_bounds, checked_factor, prior_penalty
 from derive.runtime.model import Model, Parameter
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Problem
@@ -30,6 +32,11 @@ class FitRequest:
     regressed: tuple[str, ...] = field(default=(), metadata={"keyword": False})  # the keys of regress
     l1: float = 0.0
     l2: float = 0.0
+    penalty_factor: Any = None
+    bounds: Any = None
+    features: tuple[str, ...] | None = field(
+        default=None, metadata={"keyword": False}
+    )  # which those may name
     cov: str | None = "auto"
     weight_type: str | None = None  # None is "frequency", with a warning if that looks like a mistake
     tol: float = 1e-10  # of the standardized coefficients, relative to the spread of the noise
@@ -95,6 +102,17 @@ class FitRequest:
                 raise ValueError(f"fixed[{name!r}] must be one number")
             check_domain(value, parameters[name])
 
+    def penalty(self, rows: Rows) -> Penalty:
+        """Return the penalty on the coefficients of X."""
+        width, size = rows.widths[0], rows.count if self.weight_type == "sampling" else rows.total
+        return Penalty(
+            float(self.l1),
+            float(self.l2),
+            checked_factor(self.penalty_factor, self.features, width),
+            *checked_bounds(self.bounds, self.features, width),
+            prior_penalty(RowLoss.holding(self.model, self.fixed), size),
+        )
+
     def problem(self, rows: Rows) -> Problem:
         """Give each variable of the loss its design, its offset and its penalty."""
         loss = RowLoss.holding(self.model, self.fixed)
@@ -108,7 +126,7 @@ class FitRequest:
                 Basis.constant(bool(self.fit_intercept) or not is_on_X),
                 design=designs.get(parameter.name),
                 offset=offset if offset in rows.columns else None,
-                penalty=Penalty(float(self.l1), float(self.l2)) if is_on_X else Penalty(),
+                penalty=self.penalty(rows) if is_on_X else Penalty(),
             )
 
         return Problem(loss, loss, rows, tuple(map(variable, loss.variables)))

@@ -114,7 +114,7 @@ class Problem:
     def is_quadratic(self) -> bool:
         """Whether the best eta minimizes a sum of squares, whatever the other variables are."""
         is_plain = CENSORING not in self.rows.columns and all(v.design is None for v in self.variables[1:])
-        return self.structure.least_squares is not None and is_plain
+        return self.structure.least_squares is not None and is_plain and not self.eta.penalty.has_remainder
 
     def placed(self) -> Iterator[tuple[Variable, slice]]:
         """Yield each variable with its place in theta."""
@@ -122,7 +122,8 @@ class Problem:
 
     def coefficients(self, theta: Vector) -> Coefficients:
         """Return theta in the user's units."""
-        return [variable.basis.on_columns(theta[span]) for variable, span in self.placed()]
+        lines = [(v.penalty, *v.basis.on_columns(theta[span])) for v, span in self.placed()]
+        return [(intercept, penalty.within_bounds(coef)) for penalty, intercept, coef in lines]
 
     def coordinates(self, coefficients: Coefficients) -> Vector:
         """Undo `coefficients`."""
@@ -139,8 +140,8 @@ class Problem:
                 return variable.basis
             penalty, width = variable.penalty, rows.widths[variable.design]
             # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
-            find_rank = not penalty.l1 and can_factor(rows, width) and not (penalty.l2 and width > WIDE)
-            ridge, intercept = penalty.l2 / curvature, variable.basis.intercept
+            ridge, intercept = penalty.ridges / curvature, variable.basis.intercept
+            find_rank = penalty.is_ridge and can_factor(rows, width) and not (np.all(ridge) and width > WIDE)
             return standardize(
                 rows, variable.design, intercept, ridge=ridge, find_rank=find_rank, weigh=weigh
             )
@@ -157,8 +158,11 @@ class Problem:
         return replace(self, variables=(replace(self.eta, basis=basis), *self.variables[1:]))
 
     def without_penalty(self) -> Problem:
-        """Return the problem of the mean loss alone."""
-        return replace(self, variables=tuple(replace(v, penalty=Penalty()) for v in self.variables))
+        """Return the problem of the mean loss alone, within the same bounds."""
+        variables = (
+            replace(v, penalty=Penalty(low=v.penalty.low, high=v.penalty.high)) for v in self.variables
+        )
+        return replace(self, variables=tuple(variables))
 
     def holding_eta(self, theta: Vector) -> Problem:
         """Return the problem of the other variables alone, with eta held as in theta."""
@@ -206,8 +210,10 @@ class Problem:
     def evaluate(self, theta: Vector, order: int = 1, matrix: bool = False) -> Point:
         """Make one pass over the rows. With `matrix`, even a wide problem gets its whole Hessian."""
         point = self.evaluate_loss(theta, order, matrix or self.size <= WIDE)
-        gradient = point.gradient + self.penalty.ridge_times(theta) if self.penalty.has_l2 else point.gradient
-        hessian = None if order < 2 else self.penalty.add_ridge(point.hessian)
+        gradient = point.gradient
+        if self.penalty.has_smooth_part:
+            gradient = gradient + self.penalty.gradient(theta)
+        hessian = None if order < 2 else self.penalty.add_curvature(theta, point.hessian)
         return replace(point, value=point.value + self.penalty(theta), gradient=gradient, hessian=hessian)
 
     def evaluate_loss(self, theta: Vector, order: int, is_whole: bool) -> Point:
@@ -243,7 +249,7 @@ class Problem:
     def hessian_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
         """Return a function that multiplies by the Hessian at theta, in one pass and without forming it."""
         loss_times = self.loss_operator(theta)
-        return lambda vector: loss_times(vector) + self.penalty.ridge_times(vector)
+        return lambda vector: loss_times(vector) + self.penalty.curvature_times(theta, vector)
 
     def loss_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
         """Return the same for the mean loss alone."""

@@ -1,23 +1,109 @@
-"""Penalties on coefficients: a smooth part, and an l1 rate for each coordinate."""
+"""Penalties on coefficients: a smooth part, and an l1 rate and bounds for each coordinate."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Values, Vector
+from derive.runtime.model import Prior
 from derive.runtime.problem.basis import Basis
+
+BESIDE_ZERO = 1e-100  # stands for 0, so that a kernel takes the case on its right; its cube is still a double
+ON_BOUND = 1e-13  # relative; a coefficient this near its bound differs from it by the rounding of its scale
+
+
+@dataclass(frozen=True, eq=False)
+class PriorPenalty:
+    """-log prior(w) / m, as constant + rate*|w| + ridge/2*w^2, or with a smooth remainder for the ridge."""
+
+    prior: Prior
+    parameters: Sequence[Values]
+    size: float  # m
+
+    @cached_property
+    def at_zero(self) -> tuple[float, ...]:
+        """The value, the slope and the curvature, just to the right of 0."""
+        terms = self.prior.terms(2, np.float64(BESIDE_ZERO), *self.parameters)
+        return tuple(float(term) / self.size for term in terms)
+
+    @cached_property
+    def rate(self) -> float:
+        """Half the jump of the slope at 0."""
+        return 0.0 if self.prior.rate is None else float(self.prior.rate(*self.parameters)) / self.size
+
+    @property
+    def ridge(self) -> float:
+        """The curvature, if that is all that is left beside the rate."""
+        return self.at_zero[2] if self.prior.elastic else 0.0
+
+    def remainder(self, w: Vector) -> tuple[Vector, Vector, Vector]:
+        """Return what the constant and the rate leave, with its two derivatives."""
+        w = np.where(w == 0, BESIDE_ZERO, w)
+        value, slope, curvature = (term / self.size for term in self.prior.terms(2, w, *self.parameters))
+        rest = value - self.at_zero[0] - self.rate * np.abs(w)
+        return rest, slope - self.rate * np.sign(w), curvature + np.zeros_like(w)
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """l1*|W|_1 + l2/2*|W|^2, on the coefficients of one variable in the user's units."""
+    """The sum of factor * (l1*|w| + l2/2*w^2 + the prior's) over one variable's coefficients, within bounds.
+
+    It is in the user's units. The factor and each bound are one number, or one for each column of the design.
+    """
 
     l1: float = 0.0
     l2: float = 0.0
+    factor: Values = 1.0
+    low: Values = -np.inf
+    high: Values = np.inf
+    prior: PriorPenalty | None = None
+
+    @property
+    def rates(self) -> Values:
+        """The multiplier of each |w|."""
+        return self.factor * (self.l1 + (self.prior.rate if self.prior else 0.0))
+
+    @property
+    def ridges(self) -> Values:
+        """The multiplier of each w^2/2."""
+        return self.factor * (self.l2 + (self.prior.ridge if self.prior else 0.0))
+
+    @property
+    def has_l1(self) -> bool:
+        """Whether any coefficient can be held at 0."""
+        return bool(np.any(self.rates))
+
+    @property
+    def has_bounds(self) -> bool:
+        """Whether any coefficient has a limit."""
+        return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+
+    @property
+    def has_remainder(self) -> bool:
+        """Whether its smooth part is other than a ridge."""
+        return self.prior is not None and not self.prior.prior.elastic
+
+    @property
+    def is_ridge(self) -> bool:
+        """Whether it is a quadratic, which can be carried into coordinates that mix the columns."""
+        return not (self.has_l1 or self.has_bounds or self.has_remainder)
+
+    def within_bounds(self, coef: Vector) -> Vector:
+        """Return coefficients that rounding has left beside a bound, on it."""
+        if not self.has_bounds:
+            return coef
+        for bound in (self.low, self.high):
+            coef = np.where(np.isclose(coef, bound, rtol=ON_BOUND, atol=0.0), bound, coef)
+        return coef
+
+
+def _of_kept_columns(values: Values, basis: Basis) -> Values:
+    return values[basis.keep] if np.ndim(values) and basis.keep is not None else values
 
 
 class TotalPenalty:
@@ -25,36 +111,83 @@ class TotalPenalty:
 
     def __init__(self, size: int, parts: Iterable[tuple[Penalty, Basis, slice]]) -> None:
         self.l1_rates = np.zeros(size)  # the l1 penalty on a unit of each coordinate
+        self.low, self.high = np.full(size, -np.inf), np.full(size, np.inf)
+        self.constant = 0.0  # its value at theta = 0, which solvers do not see
+        self.has_l1 = self.has_bounds = False
         self._ridges: list[tuple[slice, Any]] = []  # each l2 penalty's Hessian: a matrix, or its diagonal
-        self.has_l1 = False
+        self._remainders: list[tuple[slice, PriorPenalty, Values, Vector]] = []  # with factors and scales
         for penalty, basis, span in parts:
-            coefs, whitening = slice(span.start + basis.first_coef, span.stop), basis.whitening
-            if penalty.l1:
-                self.l1_rates[coefs], self.has_l1 = penalty.l1 / basis.scale, True
-            if penalty.l2 and whitening is None:
-                self._ridges.append((coefs, penalty.l2 / basis.scale**2))
-            elif penalty.l2 and whitening is not None:
-                self._ridges.append((coefs, penalty.l2 * whitening.T @ whitening))
-        self.has_l2 = bool(self._ridges)
+            if len(basis.scale):
+                self._add(penalty, basis, slice(span.start + basis.first_coef, span.stop))
+        self.has_remainder = bool(self._remainders)
+        self.has_smooth_part = bool(self._ridges or self._remainders)
+        self.is_nonsmooth = self.has_l1 or self.has_bounds
+
+    def _add(self, penalty: Penalty, basis: Basis, coefs: slice) -> None:
+        scale, whitening = basis.scale, basis.whitening
+        if penalty.has_l1:
+            self.l1_rates[coefs], self.has_l1 = _of_kept_columns(penalty.rates, basis) / scale, True
+        if penalty.has_bounds:
+            self.low[coefs] = _of_kept_columns(penalty.low, basis) * scale
+            self.high[coefs], self.has_bounds = _of_kept_columns(penalty.high, basis) * scale, True
+        if np.any(ridges := _of_kept_columns(penalty.ridges, basis)):
+            hessian = ridges / scale**2 if whitening is None else (ridges * whitening.T) @ whitening
+            self._ridges.append((coefs, hessian))
+        if penalty.prior is not None:
+            self.constant += penalty.prior.at_zero[0] * np.sum(penalty.factor * np.ones_like(basis.spread))
+        if penalty.prior is not None and penalty.has_remainder:
+            self._remainders.append((coefs, penalty.prior, _of_kept_columns(penalty.factor, basis), scale))
 
     def __call__(self, theta: Vector) -> float:
-        """Return the whole penalty."""
-        lasso: Any = self.l1_rates @ np.abs(theta) if self.has_l1 else 0.0
-        return lasso + (theta @ self.ridge_times(theta) / 2 if self.has_l2 else 0.0)
+        """Return the whole penalty, less `constant`. The bounds play no part."""
+        value: Any = self.l1_rates @ np.abs(theta) if self.has_l1 else 0.0
+        if self._ridges:
+            value += theta @ self._ridge_times(theta) / 2
+        return value + self._remainder(theta, 0).sum() if self._remainders else value
 
-    def ridge_times(self, vector: Vector) -> Vector:
-        """Return the Hessian of the smooth part times a vector; at theta, that is its gradient."""
-        product = np.zeros_like(vector)
-        for coefs, ridge in self._ridges:
-            product[coefs] = ridge * vector[coefs] if ridge.ndim == 1 else ridge @ vector[coefs]
-        return product
+    def clipped(self, theta: Vector) -> Vector:
+        """Return the nearest point within the bounds."""
+        return np.clip(theta, self.low, self.high) if self.has_bounds else theta
 
-    def add_ridge(self, hessian: Any, factor: float = 1.0) -> Any:
-        """Add the Hessian of the smooth part to a matrix or a diagonal, in place."""
+    def is_on_bound(self, theta: Vector) -> Any:
+        """Tell for each coordinate whether it lies on a bound."""
+        margin = ON_BOUND * np.abs(theta)
+        return (theta - margin <= self.low) | (theta + margin >= self.high)
+
+    def is_pinned(self, theta: Vector) -> Any:
+        """Tell for each coordinate whether the kink at 0 or a bound holds it."""
+        return ((theta == 0) & (self.l1_rates > 0)) | self.is_on_bound(theta)
+
+    def gradient(self, theta: Vector) -> Vector:
+        """Return the gradient of the smooth part."""
+        return self._ridge_times(theta) + (self._remainder(theta, 1) if self._remainders else 0.0)
+
+    def curvature_times(self, theta: Vector, vector: Vector) -> Vector:
+        """Return the Hessian of the smooth part at theta, times a vector."""
+        product = self._ridge_times(vector)
+        return product + self._remainder(theta, 2) * vector if self._remainders else product
+
+    def add_curvature(self, theta: Vector, hessian: Any, factor: float = 1.0) -> Any:
+        """Add the Hessian of the smooth part at theta to a matrix or a diagonal, in place."""
         diagonal = hessian if hessian.ndim == 1 else np.einsum("ii->i", hessian)
         for coefs, ridge in self._ridges:
             if hessian.ndim == ridge.ndim == 2:
                 hessian[coefs, coefs] += factor * ridge
             else:
                 diagonal[coefs] += factor * (ridge if ridge.ndim == 1 else ridge.diagonal())
+        if self._remainders:
+            diagonal += factor * self._remainder(theta, 2)
         return hessian
+
+    def _ridge_times(self, vector: Vector) -> Vector:
+        product = np.zeros_like(vector)
+        for coefs, ridge in self._ridges:
+            product[coefs] = ridge * vector[coefs] if ridge.ndim == 1 else ridge @ vector[coefs]
+        return product
+
+    def _remainder(self, theta: Vector, order: int) -> Vector:
+        """Return one derivative of the priors' remainders, for each coordinate."""
+        terms = np.zeros_like(theta)
+        for coefs, prior, factor, scale in self._remainders:
+            terms[coefs] = factor * prior.remainder(theta[coefs] / scale)[order] / scale**order
+        return terms

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts, Rows
 from derive.runtime.numerics.linalg import (
@@ -89,7 +89,7 @@ def standardize(
     index: int,
     intercept: bool,
     *,
-    ridge: float = 0.0,
+    ridge: Values = 0.0,
     find_rank: bool = True,
     weigh: Callable[[Block], Any] = OWN_WEIGHTS,
 ) -> Basis:
@@ -113,8 +113,13 @@ def standardize(
         return replace(basis, gram=gram)
     is_sparse_design = np.ndim(stored) > 0  # only then are entries counted by column
     if is_sparse_design or width > WIDEST_FOR_QR:
-        return basis if ridge else _rank_from_gram(basis, gram)
+        return basis if np.all(ridge) else _rank_from_gram(basis, gram)
     return _rank_from_qr(basis, design.triangular_factor(basis), size, ridge)
+
+
+def gram_matrix(rows: Rows, index: int, basis: Basis, ridge: Values, weigh: Callable[[Block], Any]) -> Matrix:
+    """Return the Gram matrix of a basis that was made without one, with the same weights."""
+    return _standardized_gram(_Design(rows, index, weigh).moments(basis, cross=True)[1], basis, ridge)
 
 
 def _centred_and_scaled(basis: Basis, mean: Vector, squares: Vector) -> tuple[Basis, Vector]:
@@ -126,7 +131,7 @@ def _centred_and_scaled(basis: Basis, mean: Vector, squares: Vector) -> tuple[Ba
     return replace(basis, centre=centre, scale=scale, spread=spread), size
 
 
-def _standardized_gram(products: Matrix, basis: Basis, ridge: float) -> Matrix:
+def _standardized_gram(products: Matrix, basis: Basis, ridge: Values) -> Matrix:
     """Turn the mean products of the columns into the Gram matrix, in place."""
     products -= basis.centre * basis.centre[:, None]
     products /= basis.scale
@@ -153,9 +158,9 @@ def _rank_from_gram(basis: Basis, gram: Matrix) -> Basis:
     return replace(basis.only(keep), gram=gram[np.ix_(keep, keep)])
 
 
-def _rank_from_qr(basis: Basis, factor: Any, size: Vector, ridge: float) -> Basis:
+def _rank_from_qr(basis: Basis, factor: Any, size: Vector, ridge: Values) -> Basis:
     """Drop collinear columns, and whiten the rest if they are ill-conditioned."""
-    if ridge:
+    if np.any(ridge):
         factor = np.linalg.qr(np.vstack([factor, np.diag(np.sqrt(ridge) / basis.scale)]), mode="r")
     keep, factor = _independent_columns(factor, QR_COLUMN_NOISE * np.maximum(size / basis.scale, 1.0))
     kept = basis.only(keep) if len(keep) < len(size) else basis

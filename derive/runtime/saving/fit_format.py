@@ -74,6 +74,8 @@ FIT_V2 = Record(
         **PREDICTOR_V2.keys,
         "predictors": ByName(PREDICTOR_V2),
         "classes": Nullable(Labels()),
+        "penalty_factor": Nullable(VectorOf(NUMBER)),
+        "bounds": Nullable(MatrixOf(NUMBER)),
         "weight_type": OneOf(("frequency", "precision", "sampling")),
         "correction": Nullable(Record(dict.fromkeys(("df", "stretch", "shift"), VectorOf(NUMBER)))),
     }
@@ -84,6 +86,8 @@ FIT_V2_DEFAULTS = {
     **PREDICTOR_V2_DEFAULTS,
     "weight_type": "frequency",
     "correction": None,
+    "penalty_factor": None,
+    "bounds": None,
     "classes": None,
 }
 
@@ -106,6 +110,9 @@ def read_fit_keys(text: str | bytes) -> dict[str, Any]:
         for name, predictor in saved["predictors"].items():
             _check_saved_predictor(predictor, f"predictors.{name}.", saved["cov"], has_intercept=True)
         _check_saved_estimates(saved)
+        for key, shape in (("penalty_factor", (len(saved["coef"]),)), ("bounds", (2, len(saved["coef"])))):
+            if saved[key] is not None:
+                check_saved(saved[key].shape == shape, key, f"of shape {shape}", saved[key].shape)
     return saved
 
 

@@ -19,6 +19,7 @@ from derive.runtime.links import LINKS
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
 from derive.runtime.problem.objective import Coefficients, Problem
 from derive.runtime.problem.row_loss import Derivatives, RowLoss
+from derive.runtime.solvers.gram_lasso import minimize_on_gram
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.outcome import Budget, Outcome
@@ -79,10 +80,15 @@ class LeastSquares:
 
     def solve(self, budget: Budget, start: Coefficients | None = None) -> LeastSquaresSolution:
         """Minimize. Only an iterative solve has any use for a start."""
-        squares, budget.constant = self._squares, self.floor
+        squares, budget.constant = self._squares, self.floor + self.problem.penalty.constant
         factor = _gram_factor(squares)
         if factor is None:
             theta = self._mean_start(squares) if start is None else squares.coordinates(start[:1])
+            main = minimize_on_gram(
+                squares, theta, self.curvature, partial(_row_weights, squares.loss), budget
+            )
+            if main is not None:
+                return self._completed(main, "least squares by active sets", budget)
             main = solve_smooth(squares, theta, budget)
             return self._completed(main, "least squares by Newton's method", budget)
         theta, value, line = self._solve_normal_equations(squares, factor)
@@ -91,7 +97,7 @@ class LeastSquares:
 
     def solve_by(self, minimize: Minimizer, name: str, theta: Vector, budget: Budget) -> LeastSquaresSolution:
         """Minimize J by another method."""
-        budget.constant = self.floor
+        budget.constant = self.floor + self.problem.penalty.constant
         return self._completed(minimize(self._squares, theta[self.problem.spans[0]], budget), name, budget)
 
     def _completed(self, main: Outcome, method: str, budget: Budget) -> LeastSquaresSolution:
@@ -197,4 +203,4 @@ def _row_weights(loss: RowLoss, block: Block) -> Any:
 def _gram_factor(squares: Problem) -> Matrix | None:
     basis = squares.eta.basis
     gram = basis.gram if len(basis.scale) else np.empty((0, 0))
-    return None if gram is None or squares.penalty.has_l1 else cholesky_factor(gram)
+    return None if gram is None or squares.penalty.is_nonsmooth else cholesky_factor(gram)

@@ -52,7 +52,7 @@ def refine_in_double_double(
     theta: Vector,
 ) -> Refined:
     """Refine theta. `parabolas` gives each row's target and curvature, and `correction` a gradient's step."""
-    basis, l2, total = squares.eta.basis, squares.eta.penalty.l2, squares.rows.total
+    basis, l2, total = squares.eta.basis, squares.eta.penalty.ridges, squares.rows.total
     high, last_size = np.hstack(basis.on_columns(theta)), norm(theta)
     low = np.zeros_like(high)
     for _ in range(MOST_REFINEMENTS):
@@ -61,7 +61,7 @@ def refine_in_double_double(
         slopes[1:] += l2 * high[1:]
         gradient = basis.columns_by_theta(slopes)
         step = correction(gradient)
-        value = summed / total + l2 * (high[1:] @ high[1:]) / 2 + gradient @ step / 2
+        value = summed / total + (l2 * high[1:]) @ high[1:] / 2 + gradient @ step / 2
         change, size = np.hstack(basis.on_columns(step)), norm(step)
         theta, (high, low) = theta + step, two_sum(high, low + change)
         next_is_rounding = (np.abs(change) * size <= EPSILON * np.abs(high) * last_size).all()

@@ -49,7 +49,7 @@ class SmoothMethod:
 
 def newton_name(problem: Problem) -> str:
     """Return the name under which a summary shows Newton's method."""
-    return "proximal Newton" if problem.penalty.has_l1 else "Newton's method"
+    return "proximal Newton" if problem.penalty.is_nonsmooth else "Newton's method"
 
 
 def _retry_restandardized(

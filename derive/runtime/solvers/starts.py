@@ -76,8 +76,9 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
     small = replace(problem, rows=judging_rows(problem.rows))
     response = _working_response(small)
     fits = _response_fits(problem, response)
-    if not problem.structure.location:
+    if not problem.structure.location or problem.penalty.has_remainder:  # a prior may have a mode near 0
         fits.append(np.zeros(problem.size))
+    fits = list(map(problem.penalty.clipped, fits))
     starts = []
     for fit in fits:
         spread = _residual_size(small, fit, response)
@@ -162,7 +163,7 @@ def _huber_problem(problem: Problem, response: Response, spread: float) -> Probl
         weight = 1.0 if spread == np.inf else 1 / np.maximum(HUBER_NARROWING * np.abs(error) / spread, 1.0)
         return Derivatives(0.0, [weight * error], [weight])
 
-    basis, is_penalized = problem.eta.basis, problem.penalty.has_l1 or problem.penalty.has_l2
+    basis, is_penalized = problem.eta.basis, problem.penalty.is_nonsmooth or problem.penalty.has_smooth_part
     if basis.size > WIDE or (is_penalized and ROWS_PER_COEFFICIENT * basis.size > problem.rows.total):
         basis = basis.only(np.arange(0))
     return problem.of_eta_alone(terms).without_penalty().with_eta_basis(basis)

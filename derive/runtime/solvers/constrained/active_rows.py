@@ -75,7 +75,7 @@ def _gap_problem(
 def _null_space_step(lagrangian: Problem, gaps: Problem, theta: Vector) -> Vector | None:
     """Return a step onto the edge and along it, or None unless the loss curves upward along it."""
     rates = lagrangian.penalty.l1_rates
-    free = np.flatnonzero((rates == 0) | (theta != 0))
+    free = np.flatnonzero(~lagrangian.penalty.is_pinned(theta))
     point, gap = lagrangian.evaluate(theta, 2), gaps.evaluate(theta, 2)
     gradient, hessian = (point.gradient + rates * np.sign(theta))[free], point.hessian[np.ix_(free, free)]
     if not np.isfinite(hessian + gradient).all() or not gap.finite or not len(free):
@@ -91,4 +91,6 @@ def _null_space_step(lagrangian: Problem, gaps: Problem, theta: Vector) -> Vecto
         move -= along @ cholesky_solve(factor, (gradient + hessian @ move) @ along)
     step = np.zeros_like(theta)
     step[free] = move
-    return step
+    return (
+        step if np.array_equal(lagrangian.penalty.clipped(theta + step)[free], (theta + step)[free]) else None
+    )

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.numerics.linalg import PIVOT_MARGIN, cholesky_factor, cholesky_solve
+from derive.runtime.solvers.newton.active_factor import ActiveFactor
 
 MOST_CONJUGATE_GRADIENT_STEPS = 500  # each is a pass over the rows, and an inexact step still descends
 
@@ -20,6 +21,9 @@ class DenseCurvature:
 
     matrix: Matrix
     typical: Vector  # a curvature that counts as ordinary, for each coordinate
+    _factors: dict[float, ActiveFactor] = field(
+        default_factory=dict
+    )  # the last of `free` ones, by its damping
 
     def times(self, vector: Vector) -> Vector:
         """Return the Hessian times a vector."""
@@ -27,11 +31,18 @@ class DenseCurvature:
 
     def solve(self, rhs: Vector, damping: float, free: Any = None) -> Vector | None:
         """Solve with the damped Hessian of the `free` coordinates, or return None if it is not definite."""
-        matrix = self.matrix if free is None else self.matrix[np.ix_(free, free)]
-        if damping:
-            matrix = matrix + damping * np.eye(len(rhs))
-        factor = cholesky_factor(matrix, self.typical if free is None else self.typical[free])
+        if free is not None:
+            if damping not in self._factors:
+                self._factors.clear()
+                self._factors[damping] = ActiveFactor(self.matrix, self.typical, damping)
+            return self._factors[damping].solve(rhs, free)
+        matrix = self.matrix + damping * np.eye(len(rhs)) if damping else self.matrix
+        factor = cholesky_factor(matrix, self.typical)
         return None if factor is None else cholesky_solve(factor, rhs)
+
+    def least_pivot(self) -> float:
+        """Return the least pivot of the coordinates that were last free."""
+        return min((np.abs(f.pivots).min(initial=np.inf) for f in self._factors.values()), default=np.inf)
 
 
 @dataclass(eq=False)

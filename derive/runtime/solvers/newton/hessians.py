@@ -73,7 +73,7 @@ class HessianSource:
     def step(self, point: Point, units: Units, radius: float, last_size: float) -> tuple[Vector, bool]:
         """Return a step within `radius`, and whether it is Newton's own."""
         penalty, each = self.problem.penalty, units.each
-        l1 = L1Term(point.theta / each, penalty.l1_rates * each) if penalty.has_l1 else None
+        l1 = L1Term.of(penalty, point.theta, each) if penalty.is_nonsmooth else None
         curvature = self._curvature(point, units, last_size)
         scaled, is_newton = trust_region_step(curvature, point.gradient * each, radius, l1)
         if isinstance(curvature, ImplicitCurvature):
@@ -103,7 +103,7 @@ class HessianSource:
             self.preconditioner = self._gram_preconditioner(point)
             return
         is_slow = self.products > max(problem.size / COORDINATES_PER_PRODUCT, FEWEST_PRODUCTS_TO_REFACTOR)
-        if is_slow and can_factor(problem.rows, problem.size) and not problem.penalty.has_l1:
+        if is_slow and can_factor(problem.rows, problem.size) and not problem.penalty.is_nonsmooth:
             factor = cholesky_factor(self._curved.hessian(point.theta))
             self.preconditioner = self.preconditioner if factor is None else factor
 

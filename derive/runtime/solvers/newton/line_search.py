@@ -88,4 +88,8 @@ def never_rises(problem: Problem, point: Point, move: Vector, noise: float, slop
 
 def diverges(problem: Problem, point: Point, step: Vector, decrease: float, noise: float) -> bool:
     """Tell whether a step that predicts next to no `decrease` points along a plateau that never turns up."""
+    if problem.penalty.has_bounds:  # only what no bound will stop can go on for ever
+        step = np.where(np.isinf(np.where(step > 0, problem.penalty.high, problem.penalty.low)), step, 0.0)
+        if not problem.slope(point, step, 1) < -decrease / 2:
+            return False
     return all(never_rises(problem, point, far * step, noise + decrease, decrease) for far in PLATEAU_PROBES)

@@ -38,8 +38,8 @@ BFGS_NEAR_STEP, BFGS_LATE_ITERATION = 0.1, 8
 class Newton:
     """One run of Newton's method, with a trust region and a line search (Nocedal and Wright, 2006).
 
-    With an l1 penalty it is the proximal Newton method (Lee, Sun and Saunders, 2014). On many rows the
-    Hessian comes from a sample, and is carried on by BFGS updates while that works. The gradient, and so
+    With an l1 penalty or bounds it is the proximal Newton method (Lee, Sun and Saunders, 2014). On many rows
+    the Hessian comes from a sample, and is carried on by BFGS updates while that works. The gradient, and so
     convergence, always comes from all the rows.
     """
 
@@ -50,7 +50,7 @@ class Newton:
     ) -> None:
         self.problem, self.budget, self.eta_unit = problem, budget, eta_unit
         structure, rows = problem.structure, problem.rows
-        is_plain = problem.size <= WIDE and not problem.penalty.has_l1
+        is_plain = problem.size <= WIDE and not problem.penalty.is_nonsmooth
         is_costly = sample is not None or rows.count * problem.size**2 > COSTLY_HESSIAN
         self.hessians = HessianSource(problem, sample if is_plain else None)
         self.stopping = StoppingRule(problem, budget)
@@ -64,6 +64,8 @@ class Newton:
     def run(self, start: Vector | Point) -> Outcome:
         """Minimize from a starting point at which the objective is finite."""
         order = 1 if self.hessians.sample else 2
+        if self.problem.penalty.has_bounds:
+            start = self.problem.penalty.clipped(start.theta if isinstance(start, Point) else start)
         self.point = self.start = start if isinstance(start, Point) else self.problem.evaluate(start, order)
         if not self.problem.size:
             return self._outcome()
@@ -164,7 +166,7 @@ class Newton:
         linked = step.vector[problem.others][self.stopping.is_linked[problem.others]]
         room = LONGEST_LINKED_MOVE / max(np.abs(linked).max(initial=0.0), SHORTEST_LINKED_MOVE)
         is_far = step.decrease > DECREASE_WORTH_EXPANDING * step.value_scale
-        may_expand = is_far and self._is_trusted(step) and not problem.penalty.has_l1
+        may_expand = is_far and self._is_trusted(step) and not problem.penalty.is_nonsmooth
         longest = min(LONGEST_STEP_LENGTH, room / LINE_EXPANSION) if may_expand else 1.0
         # The first trial usually stands, so it brings the next Hessian along, unless that would be wasted.
         order = 1 if self.uses_bfgs or self.hessians.reweighting or problem.size > WIDE else 2

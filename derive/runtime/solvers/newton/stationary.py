@@ -22,7 +22,7 @@ def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector
     optimum = Outcome(point.theta, point.value)
     # A convex loss with cases can have a flat floor, all of whose points are optima.
     may_have_floor = structure.convex and is_alone and structure.breakpoints is not None
-    if may_have_floor or problem.size > WIDE or problem.penalty.has_l1:
+    if may_have_floor or problem.size > WIDE or problem.penalty.is_nonsmooth:
         return optimum if structure.convex else Outcome(point.theta, point.value, Failure.FLAT)
     least, flat = _flat_directions(point, units)
     noise = STATIONARY_VALUE_NOISE * point.loss_size

@@ -12,7 +12,7 @@ import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.problem.objective import Point, Problem
-from derive.runtime.solvers.newton.lasso import least_subgradient
+from derive.runtime.solvers.newton.lasso import L1Term
 from derive.runtime.solvers.newton.line_search import diverges
 from derive.runtime.solvers.newton.units import Units
 from derive.runtime.solvers.outcome import Budget
@@ -94,7 +94,7 @@ class StoppingRule:
 
     def is_stationary(self, point: Point, units: Units) -> bool:
         """Tell whether the gradient has cancelled to rounding."""
-        gradient = least_subgradient(point.gradient, point.theta, self.problem.penalty.l1_rates) * units.each
+        gradient = L1Term.of(self.problem.penalty, point.theta).least_subgradient(point.gradient) * units.each
         is_stagnant = self.stagnant_steps >= STAGNANT_STEPS - 1
         limit = STAGNANT_GRADIENT if is_stagnant else ZERO_GRADIENT + units.rounding
         return bool((np.abs(gradient) <= limit * units.typical).all())

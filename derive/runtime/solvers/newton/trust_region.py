@@ -10,7 +10,7 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.numerics.linalg import norm
 from derive.runtime.solvers.newton.curvature import Curvature, DenseCurvature
-from derive.runtime.solvers.newton.lasso import L1Term, lasso_step, least_subgradient
+from derive.runtime.solvers.newton.lasso import L1Term, lasso_step
 
 # These two are relative to the typical curvature.
 L1_DAMPING = 1e-11  # lets the l1 penalty pick a point where the Hessian is singular, as in wide data
@@ -26,7 +26,7 @@ def trust_region_step(
 ) -> tuple[Vector, bool]:
     """Return a step downhill within about `radius`, and whether it is Newton's own, with no damping."""
     is_dense, typical = isinstance(curvature, DenseCurvature), curvature.typical.min()
-    slope = norm(gradient if l1 is None else least_subgradient(gradient, l1.position, l1.rates))
+    slope = norm(gradient if l1 is None else l1.least_subgradient(gradient))
     first_damping = (
         (CHEAP_DAMPING_START if is_dense and l1 is None else COSTLY_DAMPING_START) * slope / radius
     )

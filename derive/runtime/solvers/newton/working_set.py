@@ -13,6 +13,7 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import Rows
 from derive.runtime.problem.objective import Point, Problem
+from derive.runtime.problem.penalties import TotalPenalty
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 
@@ -31,17 +32,19 @@ def solve_smooth(
     eta_unit: float | None = None,
 ) -> Outcome:
     """Minimize a smooth objective. With l1 and many columns, each iteration solves one working set."""
-    if sum(v.basis.size for v in problem.variables if v.penalty.l1) <= WIDEST_WITHOUT_WORKING_SET:
+    if sum(v.basis.size for v in problem.variables if v.penalty.has_l1) <= WIDEST_WITHOUT_WORKING_SET:
         return Newton(problem, budget, sample, eta_unit).run(start)
-    point = start if isinstance(start, Point) else problem.evaluate(start)
-    rates, tol = problem.penalty.l1_rates, max(budget.tol, ROUGH_TOLERANCE)
+    penalty = problem.penalty
+    if not isinstance(start, Point) or penalty.has_bounds:
+        start = problem.evaluate(penalty.clipped(start.theta if isinstance(start, Point) else start))
+    point, rates, tol = start, penalty.l1_rates, max(budget.tol, ROUGH_TOLERANCE)
     while not budget.spent:
-        working = _working_set(point, rates)
+        working = _working_set(point, penalty)
         newton = Newton(_restricted(problem, working), replace(budget.inner(), tol=tol), None, eta_unit)
         outcome = newton.run(point.theta[working]).within(np.zeros(problem.size), working)
         point = problem.evaluate(outcome.theta)
         budget.record(point.value)
-        is_settled = (np.abs(point.gradient) - rates <= OPTIMALITY_SLACK * rates)[~working].all()
+        is_settled = (_violations(point, penalty) <= OPTIMALITY_SLACK * rates)[~working].all()
         if outcome.failure or (is_settled and tol == budget.tol):
             return outcome
         if is_settled:
@@ -49,10 +52,19 @@ def solve_smooth(
     return Outcome(point.theta, point.value, Failure.BUDGET)
 
 
-def _working_set(point: Point, rates: Vector) -> Any:
+def _violations(point: Point, penalty: TotalPenalty) -> Vector:
+    """Return by how much the pull on a coordinate at zero exceeds its rate, where no bound is in the way."""
+    up, down = (
+        np.where(penalty.high > 0, -point.gradient, 0.0),
+        np.where(penalty.low < 0, point.gradient, 0.0),
+    )
+    return np.maximum(up, down) - penalty.l1_rates
+
+
+def _working_set(point: Point, penalty: TotalPenalty) -> Any:
     """Tell for each coordinate whether it is free, away from zero, or among the likeliest to leave it."""
+    rates, violation = penalty.l1_rates, _violations(point, penalty)
     working = (rates == 0) | (point.theta != 0)
-    violation = np.abs(point.gradient) - rates
     entering = np.argsort(np.where(working, np.inf, -violation))[: max(FEWEST_NEW_COLUMNS, working.sum())]
     working[entering[violation[entering] > -NEARLY_ACTIVE * rates[entering]]] = True
     return working
@@ -61,6 +73,6 @@ def _working_set(point: Point, rates: Vector) -> Any:
 def _restricted(problem: Problem, working: Any) -> Problem:
     """Return the problem of the working coordinates alone."""
     return problem.with_bases(
-        v.basis.only(np.flatnonzero(working[span][v.basis.first_coef :])) if v.penalty.l1 else v.basis
+        v.basis.only(np.flatnonzero(working[span][v.basis.first_coef :])) if v.penalty.has_l1 else v.basis
         for v, span in problem.placed()
     )

@@ -151,7 +151,9 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
     )
     is_curved = any(np.any(terms.at(0, 0)) for terms in remainders.values())
     point = smooth.evaluate(x, 2 if is_curved else 1, matrix=True)
-    quadratic = point.hessian if is_curved else smooth.penalty.add_ridge(np.zeros((len(x), len(x))))
+    quadratic = point.hessian if is_curved else smooth.penalty.add_curvature(x, np.zeros((len(x), len(x))))
     if is_curved and not problem.structure.convex:
         quadratic = _convexified(quadratic, point.curvature_sizes[0])
+    elif smooth.penalty.has_remainder and not is_curved:
+        quadratic = np.abs(quadratic)  # it is diagonal
     return Hinges(smooth, row, size, target, tilt, point.gradient - quadratic @ x, quadratic, is_curved)

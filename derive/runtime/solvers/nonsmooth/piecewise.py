@@ -51,7 +51,7 @@ class SequentialHinges:
 
     def run(self, theta: Vector) -> Outcome:
         """Minimize from a starting point."""
-        self.point = self.problem.evaluate(theta)
+        self.point = self.problem.evaluate(self.problem.penalty.clipped(theta))
         self.farthest = INFINITELY_FAR * (self.unit + norm(self._eta_coordinates))
         while True:
             hinges = split_at_kinks(self.problem, self.point.theta, self.unit)

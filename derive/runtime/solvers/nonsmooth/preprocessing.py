@@ -22,6 +22,7 @@ BANDS_WORTH_MERGING = 3  # with fewer hinges than so many bands, one whole solve
 MOST_BAND_REPAIRS = 4  # hinges found on the wrong side rejoin the band so often, before it doubles,
 MOST_WRONG_IN_BAND = 1 / 4  # and only while they are no more than this fraction of it
 TARGET_SIDE_ROUNDING = 16 * EPSILON  # a hinge within this of its target is on either side
+BOUND_STIFFNESS = 10  # a bound is a hinge, so many times as steep as all else could pull on a coordinate
 
 
 def minimize_hinges(hinges: Hinges, x: Vector, is_near: bool) -> Vector | None:
@@ -102,15 +103,35 @@ def _solve_program(hinges: Hinges, program: HingeProgram, x: Vector, rough: bool
     """Return the minimizer, with exact zeros where the l1 penalty holds a coordinate."""
     used = np.flatnonzero(row_norms(program.A))
     if not len(used):
-        return x - np.linalg.lstsq(program.quadratic, program.linear + program.quadratic @ x)[0]
+        step = np.linalg.lstsq(program.quadratic, program.linear + program.quadratic @ x)[0]
+        return hinges.problem.penalty.clipped(x - step)
     if len(used) < len(program.tilt):
         program = replace(program, A=program.A[used], target=program.target[used], tilt=program.tilt[used])
+    penalty = hinges.problem.penalty
+    ends = np.r_[penalty.low, penalty.high]
+    bounds = np.flatnonzero(np.isfinite(ends))
+    if len(bounds):
+        program = _with_bounds(program, x, ends, bounds)
     method = InteriorPoint(program, x)
     if not method.run(rough):
         return None
     if rough:
-        return method.x
+        return penalty.clipped(method.x)
     x, active = purified(method)
-    penalized = np.flatnonzero(hinges.problem.penalty.l1_rates)
+    reached, active = bounds[active[active < len(bounds)]], active[active >= len(bounds)] - len(bounds)
+    penalized = np.flatnonzero(penalty.l1_rates)
     x[penalized[np.isin(program.first_penalty + np.arange(len(penalized)), used[active])]] = 0.0
-    return x
+    x[reached % len(x)] = ends[reached]
+    return penalty.clipped(x)
+
+
+def _with_bounds(program: HingeProgram, x: Vector, ends: Vector, bounds: Any) -> HingeProgram:
+    """Put an exact penalty first, for each of some `bounds` among the lower and then the upper `ends`."""
+    pull = np.asarray(abs(program.A).sum(axis=0)).ravel() + np.abs(program.linear)
+    stiffness = BOUND_STIFFNESS * (pull + np.abs(program.quadratic) @ np.abs(x)).max()
+    return replace(
+        program,
+        A=_below(stiffness * np.eye(len(x))[bounds % len(x)], program.A),
+        target=np.r_[stiffness * ends[bounds], program.target],
+        tilt=np.r_[np.where(bounds < len(x), 1.0, 0.0), program.tilt],
+    )

@@ -1,0 +1,81 @@
+"""The Cholesky factor of the active part of a matrix, updated as coordinates enter and leave.
+
+See Golub and Van Loan (2013), section 6.5. A change of c among k coordinates costs c k^2, and not k^3.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.numerics.linalg import PIVOT_MARGIN
+
+REFLECTOR_BLOCK = 16  # columns, in LAPACK's update of a triangular factor
+
+
+class ActiveFactor:
+    """R, with R.T @ R the damped matrix of the coordinates in `order`, which is that of their entry."""
+
+    def __init__(self, matrix: Matrix, typical: Vector, damping: float) -> None:
+        self.matrix, self.damping = matrix, damping
+        self.least_pivots = PIVOT_MARGIN * np.maximum(matrix.diagonal() + damping, typical)  # squared
+        self.order: Any = np.arange(0)
+        self._room = np.zeros(matrix.shape, order="F")  # R is its leading block, which LAPACK reads in place
+
+    @property
+    def pivots(self) -> Vector:
+        """The diagonal of R, up to signs."""
+        return self._room.diagonal()[: len(self.order)]
+
+    def solve(self, rhs: Vector, free: Any) -> Vector | None:
+        """Solve for the `free` coordinates, or return None if their matrix is not definite."""
+        is_free, is_new = np.zeros((2, len(self.matrix)), bool)
+        is_free[free] = is_new[free] = True
+        is_new[self.order] = False
+        self._remove(~is_free[self.order])
+        if not self._append(free[is_new[free]]):
+            return None
+        padded = np.zeros(len(self.matrix))
+        padded[free] = rhs
+        padded[self.order] = self._divide(self._divide(padded[self.order], transposed=1), transposed=0)
+        return padded[free]
+
+    def _divide(self, rhs: Any, transposed: int) -> Any:
+        if not len(self.order):
+            return rhs
+        return linalg.lapack.dtrtrs(self._room[:, : len(self.order)], rhs, trans=transposed)[0]
+
+    def _remove(self, is_leaving: Any) -> None:
+        """Drop columns of R, and reflect the rows that have lost their pivots into those below."""
+        if not is_leaving.any():
+            return
+        first, size, room = int(np.argmax(is_leaving)), len(self.order), self._room
+        later = first + np.flatnonzero(~is_leaving[first:])
+        self.order = self.order[~is_leaving]
+        if not len(later):
+            return
+        columns, end = room.T[later, :size], len(self.order)  # each row here is a column of R
+        block = min(REFLECTOR_BLOCK, len(later))
+        triangle, orphans = columns.take(later, axis=1).T, columns[:, is_leaving].T
+        room[first:end, first:end] = linalg.lapack.dtpqrt(0, block, triangle, orphans, overwrite_a=1)[0]
+        room[:first, first:end] = columns[:, :first].T
+
+    def _append(self, new: Any) -> bool:
+        """Border R with new columns, and tell whether the matrix is still definite."""
+        if not len(new):
+            return True
+        rows, size = self.matrix[new], len(self.order)
+        border, complement = self._divide(rows.take(self.order, axis=1).T, transposed=1), rows[:, new]
+        complement.flat[:: len(new) + 1] += self.damping
+        if size:
+            complement = linalg.blas.dsyrk(-1.0, border, beta=1.0, c=complement, trans=1)
+        corner, failed = linalg.lapack.dpotrf(complement)
+        if failed or not (corner.diagonal() ** 2 > self.least_pivots[new]).all():
+            return False
+        added = slice(size, size + len(new))
+        self._room[:size, added], self._room[added, added] = border, corner
+        self.order = np.concatenate([self.order, new])
+        return True
