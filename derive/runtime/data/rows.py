@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, Protocol, TypeAlias
@@ -13,6 +14,7 @@ from derive.runtime.arrays import Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.sampling import RareValues, sample_marks
 from derive.runtime.data.validation import check_finite
+from derive.runtime.threads import parallel_reduce
 
 Parts: TypeAlias = tuple[Any, ...]  # what a task makes of a block
 Merge: TypeAlias = Callable[[Parts, Parts], Parts]
@@ -21,6 +23,7 @@ BLOCK_CELLS = 250_000  # a block stays in cache between its two products, X @ W 
 FEWEST_BLOCK_ROWS = 2048  # with fewer, Python's overhead for each block shows
 MOST_DENSE_BLOCK_ROWS = 16384  # with more, a kernel's temporaries leave the cache
 MOST_SPARSE_BLOCK_ROWS = 65536  # a sparse product has a larger overhead for each block
+WIDEST_FOR_THREADS = 512  # a wider block is mostly large products, which the BLAS spreads over threads itself
 SAMPLING_RATIO = 3  # a sample saves little unless there are this many times as many rows
 
 
@@ -46,6 +49,11 @@ class Rows(Protocol):
 
     def check(self) -> None:
         """Raise ValueError if a design is not finite. Solvers call this when their sums are not."""
+
+
+def is_narrow(rows: Rows) -> bool:
+    """Tell whether threads should work on whole blocks, and not inside the BLAS."""
+    return sum(rows.widths) <= WIDEST_FOR_THREADS
 
 
 class MemoryRows:
@@ -75,19 +83,27 @@ class MemoryRows:
         weight = self.whole.weight
         return weight if self.used is None or weight is None else weight[self.used]
 
-    def _cut(self) -> Iterator[Block]:
-        for start in range(0, self.count, self.block_rows):
-            yield self.take(slice(start, start + self.block_rows), start)
+    def _cut(self, start: int) -> Block:
+        return self.take(slice(start, start + self.block_rows), start)
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        return [self.whole] if self.used is None and self.count <= self.block_rows else list(self._cut())
+        if self.used is None and self.count <= self.block_rows:
+            return [self.whole]
+        return list(map(self._cut, range(0, self.count, self.block_rows)))
 
     def reduce(self, task: Callable[[Block], Parts], merge: Merge = add_parts) -> Parts:
-        """Run `task` on each block and merge the results, in order."""
+        """Run `task` on each block, perhaps on several threads, and merge the results in order."""
         # Slices of arrays are free to keep, and those of sparse matrices slow to make again.
-        blocks = self._blocks if self.used is None or self.sparse else self._cut()
-        return reduce(merge, map(task, blocks))
+        kept = self._blocks if self.used is None or self.sparse else None
+
+        def on_block(number: int) -> Parts:
+            return task(kept[number] if kept else self._cut(number * self.block_rows))
+
+        count = max(math.ceil(self.count / self.block_rows), 1)
+        if count == 1 or not is_narrow(self):
+            return reduce(merge, map(on_block, range(count)))
+        return parallel_reduce(merge, on_block, count)
 
     def collect(self, task: Callable[[Block], Any]) -> Any:
         """Return, for all rows, what `task` gives for each row of a block."""

@@ -61,10 +61,19 @@ def row_norms(A: Any) -> Vector:
     return np.sqrt(A.power(2).sum(axis=1) if is_sparse(A) else np.einsum("ij,ij->i", A, A))
 
 
+def matrix_product(A: Any, B: Any) -> Any:
+    """Return A @ B, and let other threads run meanwhile.
+
+    `@` holds the interpreter's lock if its result is small. np.dot never does, but it copies strided arrays.
+    """
+    is_contiguous = all(isinstance(part, np.ndarray) and part.flags.forc for part in (A, B))
+    return np.dot(A, B) if is_contiguous else A @ B
+
+
 def column_sums(A: Any, values: Vector) -> Vector:
     """Return [1 A].T @ values."""
     sums = np.empty(A.shape[1] + 1)
-    sums[0], sums[1:] = values.sum(), values @ A
+    sums[0], sums[1:] = values.sum(), matrix_product(values, A)
     return sums
 
 
@@ -86,5 +95,5 @@ def weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
         A = B = scale_rows(A, np.sqrt(values))  # a symmetric product takes half the work
     elif values is not None:
         A = scale_rows(A, values)
-    product = A.T @ B
+    product = matrix_product(A.T, B)
     return product.toarray() if is_sparse(product) else product
