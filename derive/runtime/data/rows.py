@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, Protocol, TypeAlias
@@ -14,7 +15,7 @@ from derive.runtime.arrays import Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.sampling import RareValues, sample_marks
 from derive.runtime.data.validation import check_finite
-from derive.runtime.threads import parallel_reduce
+from derive.runtime.threads import borrowed_threads, parallel_reduce
 
 Parts: TypeAlias = tuple[Any, ...]  # what a task makes of a block
 Merge: TypeAlias = Callable[[Parts, Parts], Parts]
@@ -51,9 +52,14 @@ class Rows(Protocol):
         """Raise ValueError if a design is not finite. Solvers call this when their sums are not."""
 
 
-def is_narrow(rows: Rows) -> bool:
+def _is_narrow(rows: Rows) -> bool:
     """Tell whether threads should work on whole blocks, and not inside the BLAS."""
     return sum(rows.widths) <= WIDEST_FOR_THREADS
+
+
+def threads_for(rows: Rows) -> AbstractContextManager[object]:
+    """Return a context for a whole fit, in which no sum outside a pass depends on the BLAS's threads."""
+    return borrowed_threads() if _is_narrow(rows) else nullcontext()
 
 
 class MemoryRows:
@@ -101,7 +107,7 @@ class MemoryRows:
             return task(kept[number] if kept else self._cut(number * self.block_rows))
 
         count = max(math.ceil(self.count / self.block_rows), 1)
-        if count == 1 or not is_narrow(self):
+        if count == 1 or not _is_narrow(self):
             return reduce(merge, map(on_block, range(count)))
         return parallel_reduce(merge, on_block, count)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from derive.runtime.alerts import FitWarning
 from derive.runtime.covariance.estimators import estimate_covariance
-from derive.runtime.data.rows import Rows
+from derive.runtime.data.rows import Rows, threads_for
 from derive.runtime.data.validation import column_names
 from derive.runtime.fitting.options import split_options
 from derive.runtime.fitting.penalty_options import penalty_fields
@@ -40,8 +40,9 @@ def fit_model(model: Model, solvers: Sequence[Solver], X: Any, y: Any, **options
 
 def fit_rows(request: FitRequest, solvers: Sequence[Solver], rows: Rows, features: Features) -> Fit:
     """Fit checked rows, wherever they are held, and warn of what needs attention."""
-    prepared = prepare_fit(request, solvers, rows)
-    result, alerts = prepared.report(*prepared.solve(), features)
+    with threads_for(rows):
+        prepared = prepare_fit(request, solvers, rows)
+        result, alerts = prepared.report(*prepared.solve(), features)
     for alert in alerts:
         warnings.warn(alert, stacklevel=4)  # at the line that called the module's fit
     return result

@@ -1,0 +1,87 @@
+"""Passes over the rows on several threads."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from derive.generated import logistic
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import MemoryRows
+from derive.runtime.threads import borrowed_threads, parallel_map
+from tests.runtime.fits import model, simulated
+
+
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+
+def threads_of_a_pass():
+    rows = MemoryRows(Block((np.zeros((200_000, 1)),), {"y": np.zeros(200_000)}))
+    return set(rows.reduce(lambda block: ([threading.current_thread().name],))[0])
+
+
+@pytest.fixture
+def three_threads():
+    with threadpool_limits(3):
+        with borrowed_threads() as count:
+            if count == 1:
+                pytest.skip("this BLAS does not lend its threads")
+        yield
+
+
+@pytest.mark.parametrize("name", ["gaussian", "logistic", "student_t", "quantile"])
+def test_a_fit_is_the_same_to_the_last_bit_on_any_number_of_threads(name):
+    X, y = simulated(name, rows=40_000, columns=30)
+    saved = set()
+    for count in (1, 2, 3):
+        with threadpool_limits(count):
+            saved.add(model(name).fit(X, y).to_json())
+    assert len(saved) == 1
+
+
+def test_passes_use_threads_within_the_usual_limit_and_give_them_back(three_threads):
+    before, names = blas_threads(), threads_of_a_pass()
+    assert len(names) <= 3 and all(name.startswith("derive") for name in names)
+    assert blas_threads() == before
+    assert not any(thread.name in names for thread in threading.enumerate())
+    with threadpool_limits(1):
+        assert threads_of_a_pass() == {threading.current_thread().name}
+
+
+def test_the_first_error_is_raised_and_the_threads_are_given_back(three_threads):
+    def task(number):
+        if number >= 5:
+            raise ValueError(f"item {number}")
+
+    before = blas_threads()
+    with pytest.raises(ValueError, match="item 5"):
+        parallel_map(task, range(40))
+    assert blas_threads() == before
+
+
+def test_workers_keep_the_callers_floating_point_settings(three_threads):
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError):
+        parallel_map(np.exp, [1.0, 1000.0])
+
+
+def test_fits_on_the_users_own_threads_agree(three_threads):
+    X, y = simulated("logistic", rows=40_000, columns=10)
+    before = blas_threads()
+    with ThreadPoolExecutor(4) as pool:
+        saved = set(pool.map(lambda _: logistic.fit(X, y).to_json(), range(4)))
+    assert saved == {logistic.fit(X, y).to_json()} and blas_threads() == before
+
+
+def saved_logistic_fit():
+    return logistic.fit(*simulated("logistic", rows=40_000, columns=10)).to_json()
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")
+def test_a_forked_child_can_fit(three_threads):
+    expected = saved_logistic_fit()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(saved_logistic_fit).get(timeout=120) == expected
