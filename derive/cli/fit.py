@@ -1,5 +1,6 @@
 """`derive fit`: a model, fitted to a table."""
 
+import csv
 import json
 import math
 from pathlib import Path
@@ -79,11 +80,30 @@ def _cost_curve(costs: list[float]) -> str:
     return "\n".join(lines)
 
 
+def _limits(text: str) -> tuple[str | float | None, ...]:
+    """Return both limits of truncation. One alone is the lower."""
+
+    def limit(part: str) -> str | float | None:
+        try:
+            return float(part)
+        except ValueError:
+            return None if part.lower() in ("", "none") else part
+
+    parts = [part.strip() for part in next(csv.reader([text]), [])]
+    if len(parts) not in (1, 2):
+        raise ValueError(f"--truncated takes LOW,HIGH, of which either may be empty, not {text!r}")
+    return tuple(map(limit, [*parts, ""][:2]))
+
+
 def _keywords(options: dict[str, Any]) -> dict[str, Any]:
     """Return the options that were given, as `derive.fit` takes them."""
     given = {key: value for key, value in options.items() if value not in (None, ()) and value is not False}
     given |= {key: assignments(option(key), given[key]) for key in _BY_NAME if key in given}
     given |= {key: held_values(given[key], option(key)) for key in ("fixed", "start") if key in given}
+    if "truncated" in given:
+        given["truncated"] = _limits(given["truncated"])
+    if "levels" in given:
+        given["levels"] = [level.strip() for level in next(csv.reader([given["levels"]]))]
     if given.pop("no_intercept", False):
         given["fit_intercept"] = False
     if given.get("cov") == "none":
@@ -105,7 +125,18 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
     "--weights", "sample_weight", metavar="COLUMN", help="A whole-number weight equals repeating the row."
 )
 @click.option("--offset", metavar="COLUMN", help='Added to the linear predictor, as in "log(exposure)".')
-@click.option("--censored", metavar="COLUMN", help="Holds left, exact or right for each row.")
+@click.option(
+    "--censored",
+    metavar="COLUMN",
+    help="Holds left, exact or right for each row. Or the word interval, with --target LOW,HIGH.",
+)
+@click.option("--event", metavar="COLUMN", help="Holds 1 for an exact row, and 0 for a right-censored one.")
+@click.option(
+    "--truncated",
+    metavar="LOW,HIGH",
+    help="Rows were seen only in (LOW, HIGH]. Each is a number, a column or empty, as in `entry,`.",
+)
+@click.option("--levels", metavar="A,B,C", help="Ordered classes, from the lowest to the highest.")
 @click.option("--censor-code", metavar="VALUE=SIDE", multiple=True, help="What a code there means: 0=right.")
 @click.option("--fixed", metavar="NAME=VALUE", multiple=True, help="Hold a parameter, or change a setting.")
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="A hint for a curve, which needs none.")

@@ -14,10 +14,12 @@ import pandas as pd
 from derive.tables.design import Design, plan
 from derive.tables.formula import Side
 from derive.tables.frames import with_array
+from derive.tables.ranges import limit_values
 from derive.tables.table import Table, label_of, listed
 from derive.tables.wording import option
 
 _SIDES = ("left", "exact", "right")
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,11 @@ class Reading:
     values: Callable[[Table], Any]
     designs: Sequence[Design] = ()  # whose columns are read as their factors say
     labelled: Sequence[int] = ()  # columns that are read as labels
+    unchecked: Sequence[int] = ()  # columns whose empty cells and infinities `values` deals with
 
     def columns(self, table: Table) -> set[int]:
         """Return all the columns that it reads."""
-        return set(self.labelled).union(*(design.reads(table) for design in self.designs))
+        return {*self.labelled, *self.unchecked}.union(*(design.reads(table) for design in self.designs))
 
 
 def sum_design(table: Table, texts: Sequence[str]) -> Design:
@@ -71,11 +74,40 @@ def as_censored_sides(table: Table, text: str, options: Mapping[str, Any]) -> Re
     return Reading(sides, labelled=[column])
 
 
+def as_flags(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
+    """Read a column of 1 and 0, true and false or yes and no, or an expression such as I(status - 1)."""
+    if not table.has(text):
+        return as_numbers(table, text, options)
+    column = table.find(text)
+
+    def flags(rows: Table) -> Any:
+        found = rows.labels(column).str.lower().map(_FLAGS)
+        if found.isna().any():
+            row = found.isna().idxmax()
+            raise ValueError(
+                f"{rows.place(row, column)}: {rows.text(column)[row]!r} is not 1 or 0, true or false. "
+                f"For other codes, use {option('censored')} with {option('censor_code')}"
+            )
+        return found.to_numpy(bool)
+
+    return Reading(flags, labelled=[column])
+
+
+def as_limits(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
+    """Read a column of numbers that may be infinite, or an expression in columns."""
+    if not table.has(text):
+        return as_numbers(table, text, options)
+    column = table.find(text)
+    return Reading(lambda rows: limit_values(rows, column), labelled=[column])
+
+
 # The offset and `regress` are not here: a prediction needs them too, so they are part of the Encoding.
 COLUMN_OPTIONS: dict[str, Callable[[Table, str, Mapping[str, Any]], Reading]] = {
     "data": as_numbers,
     "sample_weight": as_numbers,
     "censored": as_censored_sides,
+    "event": as_flags,
+    "truncated": as_limits,
     "cluster": as_groups,
 }
 

@@ -13,6 +13,7 @@ from derive.tables.classes import as_classes
 from derive.tables.column_options import COLUMN_OPTIONS, GrowingTable, Reading, map_parts, sum_design
 from derive.tables.design import Design, Encoding, complete_rows, plan
 from derive.tables.formula import Side, parse_side, split_formula
+from derive.tables.ranges import end_names, interval_reader
 from derive.tables.table import Table, label_of, listed
 from derive.tables.wording import option, worded
 
@@ -59,6 +60,7 @@ def fit_inputs(
     if options.get("censor_code") and "censored" not in options:
         raise ValueError(f"{option('censor_code')} goes with {option('censored')}")
     growing = GrowingTable(table)
+    options, has_intervals = _with_ranges(options, growing)
     roles = _with_names(Roles(**{key: options[key] for key in ROLE_OPTIONS if key in options}), growing)
     named = {key: map_parts(growing.name, key, options[key]) for key in COLUMN_OPTIONS if key in options}
     table = growing.table
@@ -66,7 +68,10 @@ def fit_inputs(
     target, terms = _target_and_terms(roles)
     if has_classes and roles.positive is not None:
         raise ValueError(f"{option('positive')} does not go with a model of classes, which takes any labels")
-    response = as_classes(table, target) if has_classes else _response(table, target, roles.positive)
+    if has_intervals:
+        response = _intervals(table, target)
+    else:
+        response = as_classes(table, target) if has_classes else _response(table, target, roles.positive)
     readings: dict[str, Reading] = {}  # by the label of each part of an option
 
     def plan_part(key: str, label: str, text: str) -> None:
@@ -87,11 +92,39 @@ def fit_inputs(
         key: map_parts(lambda label, _: readings[label].values(rows), key, value)
         for key, value in named.items()
     }
+    if has_intervals:
+        arguments["censored"] = "interval"
     if encoding.offset:
         arguments["offset"] = encoding.offset.vector(rows)
     if encoding.regress:
         arguments["regress"] = {name: design.matrix(rows) for name, design in encoding.regress.items()}
     return FitInputs(rows, encoding, encoding.features.matrix(rows), y, arguments)
+
+
+def _with_ranges(options: Mapping[str, Any], growing: GrowingTable) -> tuple[dict[str, Any], bool]:
+    """Return the options with one text for a target of two columns, and whether those hold intervals."""
+    options, target = dict(options), options.get("target")
+    if isinstance(options.get("truncated"), list):
+        options["truncated"] = tuple(options["truncated"])
+    if not (isinstance(options.get("censored"), str) and options["censored"] == "interval"):
+        return options, False
+    if not isinstance(target, str | None):
+        options["target"] = ", ".join(f"`{name}`" for name in growing.names("target", target))
+    left = split_formula(str(options.get("formula") or ""))[0] or options.get("target") or ""
+    if growing.table.has("interval") and len(end_names(growing.table, left)) != 2:  # a column of sides
+        return dict(options, target=target), False
+    del options["censored"]
+    return options, True
+
+
+def _intervals(table: Table, target: str) -> Reading:
+    """Return the reading of a y that has two columns."""
+    names = end_names(table, target)
+    if len(names) != 2:
+        both = worded(command_line="--target LOW,HIGH", python='target=("low", "high")')
+        raise ValueError(f"{option('censored', 'interval')} needs the columns of both ends, as in {both}")
+    columns = [table.find(name) for name in names]
+    return Reading(interval_reader(*columns), unchecked=columns)
 
 
 def _with_names(roles: Roles, growing: GrowingTable) -> Roles:
