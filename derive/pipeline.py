@@ -28,7 +28,7 @@ from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning, require
 from derive.lowering.curve import CurveKernel, lower_curve
-from derive.lowering.model import lower_model
+from derive.lowering.model import ModelKernel, lower_model
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.model import Curve
 from derive.runtime.result import Fit
@@ -38,6 +38,7 @@ from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import model_steps
 from derive.steps.outline import Steps
 from derive.steps.transform.density import transform_steps
+from derive.symbolic.closed_forms import with_summaries
 from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
 from derive.verify.autodiff import check_autodiff, with_truths
@@ -47,6 +48,7 @@ from derive.verify.findings import Finding
 from derive.verify.mass import check_mass
 from derive.verify.model import check_accuracy
 from derive.verify.steps.claims import check_steps
+from derive.verify.summaries import check_summaries, without_wrong_summaries
 from derive.verify.transform import check_transform
 
 Symbols = Mapping[str, str] | None
@@ -127,8 +129,22 @@ def _importable(name: str, source: str) -> ModuleType:
 
 
 def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
-    derivation = derive_model(spec)
-    kernel = lower_model(derivation)
+    """Closed forms are checked through their code, so a wrong one means emitting once more without it."""
+    kernel = lower_model(with_summaries(derive_model(spec)))
+    artifact = _compile_kernel(kernel, symbols)
+    confirmed = without_wrong_summaries(kernel.derivation, artifact.module)
+    if confirmed is not kernel.derivation:
+        artifact = _compile_kernel(replace(kernel, derivation=confirmed), symbols)
+
+    def check_code(quick: bool) -> list[Finding]:
+        closed_forms = {} if quick else check_summaries(confirmed, artifact.module)
+        return [*artifact.check_code(quick), *closed_forms.values()]
+
+    return replace(artifact, check_code=check_code)
+
+
+def _compile_kernel(kernel: ModelKernel, symbols: Symbols) -> Artifact:
+    derivation, spec = kernel.derivation, kernel.derivation.spec
     if spec.curve is not None:
         return _compile_curve(lower_curve(kernel), symbols)
     source = model_module(kernel, {})

@@ -230,9 +230,14 @@ def read_fit(text: str | bytes) -> Fit:
 def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
     result = read_fit(text)
+    check_fit_is_of(model, result)
+    return result
+
+
+def check_fit_is_of(model: Model, result: Fit) -> None:
+    """Refuse a fit of another formula or link."""
     forms = ("curve", "noise", "density", "loss", "prior", "data")
     same_formula = formula_keys(result.spec, forms) == formula_keys(model.spec, forms)
     if not same_formula or (result.predicts, result.link) != (model.predicts.name, model.predicts.link):
         other = repr(result.model) if result.model != model.name else "another formula of the same name"
         raise ValueError(f"this is a fit of {other}, not of the model {model.name!r}")
-    return result

@@ -11,6 +11,7 @@ from derive.symbolic import smoothness
 from derive.symbolic.breakpoints import boundaries, has_breakpoints
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.cdf import integrate_tails
+from derive.symbolic.distribution.summaries import Summaries
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
@@ -53,6 +54,7 @@ class ModelDerivation:
     kinked: bool  # the slope may jump at a breakpoint
     cusped: bool  # the curvature may be unbounded at a breakpoint
     piecewise_linear: bool
+    summaries: Summaries = Summaries()  # the mean, the variance and the quantiles
 
     @property
     def likelihood(self) -> bool:

@@ -12,7 +12,7 @@ from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.links import LINKS
 from derive.runtime.problem.row_loss import RowLoss
-from derive.spec.types import LINK_RANGES, Support
+from derive.spec.types import LINK_RANGES, ModelSpec, Support
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding
@@ -163,16 +163,18 @@ def _natural(derivation: ModelDerivation, probe: Probe) -> dict[str, float]:
     return {predicts.name: float(LINKS[predicts.link].inverse(probe.eta)), **probe.natural}
 
 
+def trial_etas(spec: ModelSpec) -> list[float]:
+    """Return an unremarkable eta for each trial point, within both the link's range and the domain."""
+    reached = (spec.predicts.domain, LINK_RANGES[spec.predicts.link])
+    narrower = next(domain for domain in ("unit", "positive", "real") if domain in reached)
+    return [float(LINKS[spec.predicts.link].link(mean)) for mean in _MEANS[narrower]]
+
+
 def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     """Raise SpecError for a density that is not one. The finding fails if it is one for only some values."""
     spec, flaws = derivation.spec, []
-    predicts = spec.predicts
-    reached = (predicts.domain, LINK_RANGES[predicts.link])
-    means = _MEANS[
-        next(domain for domain in ("unit", "positive", "real") if domain in reached)
-    ]  # the narrower
-    for point, mean in zip(trial_points(spec, "default"), means, strict=True):
-        probe = probe_at(spec, point, float(LINKS[predicts.link].link(mean)))
+    for point, eta in zip(trial_points(spec, "default"), trial_etas(spec), strict=True):
+        probe = probe_at(spec, point, eta)
         with np.errstate(all="ignore"):
             flaws.append(_flaw(derivation, module, probe))
     found = [flaw for flaw in flaws if flaw]

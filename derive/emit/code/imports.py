@@ -17,7 +17,7 @@ _COMMON: dict[str, Import] = {
 }
 # What docs/reference.md and docs/transforms.md list. A module exports those of them that it defines.
 PUBLIC = {
-    *("SPEC", "fit", "from_json"),
+    *("SPEC", "fit", "from_json", "distribution"),
     *("prediction", "cost_function", "gradient", "gradient_descent", "train"),
     *("jacobian", "gauss_newton"),
     *("loss", "loss_gradient", "loss_hessian"),

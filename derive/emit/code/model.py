@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy as sp
 
+from derive.emit.code.distribution import distribution_parts
 from derive.emit.code.imports import finish
 from derive.emit.code.letters import named_quantities, slope_of_rows
 from derive.emit.code.names import as_settled, placeholder
@@ -267,6 +268,7 @@ def model_module(
         pointwise=[
             {"name": n, "summary": summary, **textbook.function(expr)} for n, summary, expr in pointwise
         ],
+        distribution=distribution_parts(kernel.derivation),
         definitions=model_definitions(kernel, curve, censoring=_can_be_censored(kernel.derivation)),
     )
     return finish(text)

@@ -27,6 +27,7 @@ from derive.steps.likelihood_terms import ROWS, indexed, m, one_sum, summed
 from derive.steps.model.gradient import Gradient
 from derive.steps.model.kinks import write_kinks
 from derive.steps.model.likelihood import dropped_terms
+from derive.steps.model.moments import write_moments
 from derive.steps.model.symbols import J, Regression, W, e, g, h, n, stacks, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.writer import listed, only_if, prose
@@ -257,4 +258,5 @@ def curve_steps(kernel: CurveKernel, symbols: Mapping[str, str] | None = None) -
         _write_gauss_newton(r, model.least_squares)
     r.section("Solver")
     _write_solver(r, kernel)
+    write_moments(r)
     return r.finish(_CODE_NAMES | {r.prediction.name: "y_hat"}, model)

@@ -15,6 +15,7 @@ from derive.steps.model.code_names import code_names
 from derive.steps.model.gradient import ONES, Gradient
 from derive.steps.model.kinks import write_kinks
 from derive.steps.model.likelihood import LOG_LIKELIHOOD, write_likelihood, write_loss, write_notation
+from derive.steps.model.moments import write_moments
 from derive.steps.model.symbols import J, Regression, W, X, b, h, stacks, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.writer import only_if, prose
@@ -155,4 +156,5 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -
     if model.least_squares is not None:
         _write_normal_equations(r, model.least_squares, gradient.curvature)
     r.say(_solver(model, kernel.convex))
+    write_moments(r)
     return r.finish(code_names(model), model)

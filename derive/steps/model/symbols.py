@@ -38,6 +38,8 @@ ROLES = {
     "t": ("t", "z", "v"),
     "alpha": ("alpha", "gamma", "rho"),
     "T": ("T", "top"),
+    "E": ("E", "M"),
+    "V": ("V", "S"),
 }
 _CURVE_ROLES = {"G": ("G", "F", "D"), "Q": ("Q", "S", "R"), "Delta": ("Delta", "delta", "d")}
 y, x, W, b, n, X, e, eta, J, ell, g, h = map(

@@ -1,0 +1,54 @@
+"""The part of a model's module that gives the fitted distribution."""
+
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.code.names import placeholder
+from derive.emit.code.statements import Writer
+from derive.emit.templates import render
+from derive.lowering.summaries import lower_summaries
+from derive.symbolic.closed_forms import has_distribution
+from derive.symbolic.distribution.summaries import TAIL
+from derive.symbolic.links import ETA
+from derive.symbolic.model import ModelDerivation
+
+_MEANINGS = {
+    "mean": "the mean of y",
+    "variance": "the variance of y",
+    "quantile": "the value of y that has the probability `tail` below it",
+    "upper_quantile": "the value of y that has the probability `tail` above it",
+}
+_WHERE_NAN = "; or NaN where the formula fails or loses digits, for numerics to take over"
+
+
+def _functions(derivation: ModelDerivation) -> list[dict[str, Any]]:
+    spec, functions = derivation.spec, []
+    others = {each.symbol: placeholder(each) for each in spec.keywords}
+    tail = "tail_" if "tail" in (each.name for each in spec.keywords) else "tail"
+    for field, expr in lower_summaries(derivation).items():
+        names = {**({TAIL: tail} if field.endswith("quantile") else {}), ETA: "eta", **others}
+        writer = Writer([expr], names, (*spec.per_row, ETA, TAIL))
+        result = writer.expression(expr, wrap=True)
+        functions.append(
+            {
+                "field": field,
+                "meaning": _MEANINGS[field] + (_WHERE_NAN if expr.has(sp.nan) else ""),
+                "arguments": [f"{name}: Values" for name in names.values()],
+                "lines": writer.take_lines() + f"return {result}".split("\n"),
+            }
+        )
+    return functions
+
+
+def distribution_parts(derivation: ModelDerivation) -> dict[str, Any]:
+    """Return what a module's template needs. A model with no distribution gets a refusal, and no runtime."""
+    is_defined = has_distribution(derivation)
+    functions = _functions(derivation) if is_defined else []
+    source = render(
+        "python/distribution.py.jinja",
+        is_defined=is_defined,
+        likelihood=derivation.likelihood,
+        functions=functions,
+    )
+    return {"functions": source, "is_defined": is_defined, "closed_forms": [f["field"] for f in functions]}

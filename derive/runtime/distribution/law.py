@@ -1,0 +1,86 @@
+"""A likelihood at each row's parameters, as a distribution of y. NumPy's warnings must be off."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from derive.runtime.arrays import Values, Vector
+from derive.runtime.links import LINKS
+from derive.runtime.problem.numeric_mass import RowKernels
+from derive.runtime.problem.tails import tail_losses
+
+
+@dataclass(frozen=True)
+class ClosedForms:
+    """What was derived of a distribution. Each gives NaN where it does not hold, and numerics take over.
+
+    They end in the arguments (eta, *parameters, *data), with the parameters on their natural scales.
+    """
+
+    mean: Callable[..., Values] | None = None
+    variance: Callable[..., Values] | None = None
+    quantile: Callable[..., Values] | None = None  # of the probability below, which comes first
+    upper_quantile: Callable[..., Values] | None = None  # of the probability above
+
+
+@dataclass(frozen=True, eq=False)
+class RowLaw:
+    """The distributions of `count` rows. Its methods take and return one value for each."""
+
+    kernels: RowKernels
+    closed_forms: ClosedForms
+    count: int
+
+    def take(self, rows: Any) -> RowLaw:
+        """Return the distributions of the rows with these numbers."""
+        return replace(self, kernels=self.kernels.take(rows), count=len(rows))
+
+    def at(self, arguments: list[Values], count: int) -> RowLaw:
+        """Return the distributions at other values of a kernel's arguments."""
+        return replace(self, kernels=replace(self.kernels, arguments=arguments), count=count)
+
+    def ends(self) -> tuple[Vector, Vector]:
+        """Return the ends of each row's support."""
+        support = self.kernels.model.support
+        return np.full(self.count, support.low), np.full(self.count, support.high)
+
+    def closed_form(self, function: Callable[..., Values] | None, *first: Vector) -> Vector:
+        """Return the values of one of the closed forms, which are all NaN if there is none."""
+        if function is None:
+            return np.full(self.count, np.nan)
+        natural = list(self.kernels.arguments)
+        for place, parameter in enumerate(self.kernels.model.parameters, 1):
+            if parameter.value is None:
+                natural[place] = LINKS[parameter.link].inverse(natural[place])
+        return np.array(np.broadcast_to(function(*first, *natural), self.count), dtype=float)
+
+    def log_density(self, y: Vector) -> Vector:
+        """Return the log of the density, or of the mass of a count, at any y."""
+        low, high = self.ends()
+        logs = -self.kernels.exact(0, y)[0]
+        is_outside = (y < low) | (y > high) | np.isinf(y)
+        if self.kernels.model.support.whole:
+            is_outside |= y != np.floor(y)
+        elif len(rows := np.flatnonzero(np.isnan(logs) & ((y == low) | (y == high)))):
+            inward = np.nextafter(y, np.where(y == low, high, low))[rows]  # the limit, as for y^0 at 0
+            logs[rows] = -self.kernels.take(rows).exact(0, inward)[0]
+        return np.where(np.isnan(y), np.nan, np.where(is_outside | np.isnan(logs), -np.inf, logs))
+
+    def log_tail(self, y: Vector, side: int) -> Vector:
+        """Return log P(Y <= y) for the side -1, and log P(Y > y) for the side 1."""
+        return np.minimum(-tail_losses(self.kernels, 0, y, (side,))[0][0], 0.0)
+
+    def log_tails(self, y: Vector) -> tuple[Vector, Vector]:
+        """Return the logs of both tails."""
+        below, above = tail_losses(self.kernels, 0, y, (-1, 1))
+        return np.minimum(-below[0], 0.0), np.minimum(-above[0], 0.0)
+
+
+def score_of_tails(log_below: Vector, log_above: Vector) -> Vector:
+    """Return the normal score Phi^-1(F), from whichever tail is the smaller."""
+    return np.where(log_below < log_above, 1.0, -1.0) * special.ndtri_exp(np.minimum(log_below, log_above))

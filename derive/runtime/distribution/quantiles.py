@@ -1,0 +1,165 @@
+"""The quantile of each row, by Newton's method within a bracket.
+
+A probability is given as its normal score z = Phi^-1(q), which holds the digits of both tails.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from derive.runtime.arrays import Vector
+from derive.runtime.distribution.interpolation import across_rows
+from derive.runtime.distribution.law import RowLaw, score_of_tails
+from derive.runtime.numerics.roots import bisect_increasing
+
+_NEWTON_ROUNDS = 40  # a root that needs more lies at an atom or beside a gap, and is left to bisection
+_SCORE_TOLERANCE = 1e-8  # convergence is quadratic, so the step from this near leaves only rounding
+_COUNT_ROUNDS = 1000  # enough to reach the largest float and to halve the bracket from there
+_COUNT_GROWTH = 16.0  # of a count that is too small, while none is known to be too large
+_NEWTON_TURNS = 3  # of so many steps among counts, one is a bisection, lest Newton's method creep
+_NEAR_SCORE = 3.0  # further from its target, the mass of one count says little of the way there
+_TIE = 1e-11  # a tail this near the probability has reached it, so that ppf(cdf(k)) is k
+_GUESS_SLACK = 0.02  # in counts; a guess that falls in the right count is confirmed by one tail
+
+
+def _log_score_slope(log_density: Vector, score: Vector) -> Vector:
+    return log_density + (score**2 + np.log(2 * np.pi)) / 2
+
+
+class _Stretch:
+    """Maps each row's support onto the line, by the log of the distance to each finite end."""
+
+    def __init__(self, law: RowLaw, centres: Vector) -> None:
+        self.low, self.high = law.ends()
+        widths = np.exp(-law.log_density(centres))
+        self.centres, self.widths = centres, np.where(np.isfinite(np.log(widths)), widths, 1.0)
+
+    def move(self, rows: Any, y: Vector, step: Vector) -> Vector:
+        """Return where a step in the stretched variable leads."""
+        low, high, centres, widths = (a[rows] for a in (self.low, self.high, self.centres, self.widths))
+        logit = np.log(y - low) - np.log(high - y) + step
+        share = (high - low) * special.expit(-np.abs(logit))
+        return np.select(
+            [np.isfinite(high - low), np.isfinite(low), np.isfinite(high)],
+            [
+                np.where(logit < 0, low + share, high - share),
+                low + (y - low) * np.exp(step),
+                high - (high - y) * np.exp(-step),
+            ],
+            centres + widths * np.sinh(np.arcsinh((y - centres) / widths) + step),
+        )
+
+    def slope(self, rows: Any, y: Vector) -> Vector:
+        """Return the derivative of y in the stretched variable."""
+        nearness = 1 / (y - self.low[rows]) + 1 / (self.high[rows] - y)
+        return np.where(nearness > 0, 1 / nearness, np.hypot(self.widths[rows], y - self.centres[rows]))
+
+
+def _inner_points(law: RowLaw) -> Vector:
+    """Return a point inside each row's support: the regressed parameter, if it is one."""
+    (low, high), centres = law.ends(), law.kernels.centres(law.count)
+    inside = np.select(
+        [np.isfinite(high - low), np.isfinite(low)],
+        [(low + high) / 2, low + 1 + np.abs(low)],
+        high - 1 - np.abs(high),
+    )
+    return np.where((low < centres) & (centres < high), centres, inside)
+
+
+def closed_quantiles(law: RowLaw, z: Vector) -> Vector:
+    """Return the quantiles by the closed form of the smaller tail, or NaN."""
+    forms, tail = law.closed_forms, special.ndtr(-np.abs(z))
+    return np.where(
+        z <= 0, law.closed_form(forms.quantile, tail), law.closed_form(forms.upper_quantile, tail)
+    )
+
+
+def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
+    """A closed form is only the start, since it stands only if it gives its score back."""
+    (low, high), centres, y = law.ends(), _inner_points(law), closed_quantiles(law, z)
+    y = np.where((low < y) & (y < high), y, centres)
+    stretch, rows, result = _Stretch(law, centres), np.arange(law.count), np.empty(law.count)
+    reach = np.ones(law.count)  # the longest step; it doubles when it binds, and halves on an overshoot
+    for _ in range(_NEWTON_ROUNDS):
+        own, target = law.take(rows), z[rows]
+        score = score_of_tails(*own.log_tails(y))
+        low[rows], high[rows] = (
+            np.where(score < target, y, low[rows]),
+            np.where(score >= target, y, high[rows]),
+        )
+        run = np.exp(-_log_score_slope(own.log_density(y), score))  # of y, for a unit of the score
+        result[rows] = y + (target - score) * run
+        is_near = np.abs(score - target) < _SCORE_TOLERANCE
+        is_done = (is_near | (result[rows] == y)) & np.isfinite(result[rows]) & (run > 0)
+        # In asinh of the score, a light tail is about linear in the stretched variable.
+        step = (np.arcsinh(target) - np.arcsinh(score)) * np.hypot(1, score) * run / stretch.slope(rows, y)
+        is_long = ~(np.abs(step) < reach[rows]) | (step == 0)
+        moved = stretch.move(rows, y, np.where(is_long, np.sign(target - score) * reach[rows], step))
+        is_inside = (low[rows] < moved) & (moved < high[rows])
+        reach[rows] *= np.where(is_inside, np.where(is_long, 2.0, 1.0), 0.5)
+        middle = low[rows] / 2 + high[rows] / 2
+        y, rows = (
+            np.where(is_inside, moved, np.where(np.isfinite(middle), middle, y))[~is_done],
+            rows[~is_done],
+        )
+        if not len(rows):
+            return result
+    own, below = law.take(rows), np.nextafter(low[rows], -np.inf)  # an end may hold an atom
+    result[rows] = bisect_increasing(
+        lambda at: score_of_tails(*own.log_tails(at)), z[rows], below, high[rows]
+    )
+    return result
+
+
+def _count_places(law: RowLaw, z: Vector, start: Vector | None = None) -> Vector:
+    """Return the quantiles of Y - U, for a uniform U. They are nearly smooth, and round up to those of Y."""
+    low, high = law.ends()  # the quantile lies between these, or on one
+    rows, result = np.arange(law.count), np.full(law.count, np.inf)
+    guess = np.fmax(law.closed_form(law.closed_forms.mean), low) if start is None else start
+    for turn in range(1, _COUNT_ROUNDS):
+        own, target, k = law.take(rows), z[rows], np.clip(np.ceil(guess), low[rows], high[rows])
+        (below, above), log_mass, log_tail = (
+            own.log_tails(k),
+            own.log_density(k),
+            special.log_ndtr(-np.abs(target)),
+        )
+        surplus = np.where(target <= 0, np.expm1(below - log_tail), -np.expm1(above - log_tail)) + _TIE
+        back = surplus * np.exp(log_tail - log_mass)  # how far below k the quantile of Y - U lies
+        is_short = surplus < 0
+        is_done = ~is_short & ((back < 1) | (k <= low[rows])) | (low[rows] >= high[rows]) | np.isnan(surplus)
+        result[rows[is_done]] = (k - np.fmin(np.fmax(back, 0.0), 1 - _GUESS_SLACK) + 0 * np.sign(surplus))[
+            is_done
+        ]
+        low[rows] = np.where(is_short, np.fmax(k + 1, np.nextafter(k, np.inf)), low[rows])
+        has_margin = (back > 1 + _GUESS_SLACK) & (surplus > _SCORE_TOLERANCE * (1 + surplus - surplus / back))
+        high[rows] = np.where(is_short, high[rows], np.where(has_margin, k - 1, k))
+
+        score = score_of_tails(below, above)
+        newton = np.ceil(k + (target - score) * np.exp(-_log_score_slope(log_mass, score)))
+        newton = np.where(is_short, np.maximum(newton, k + 1), np.minimum(newton, k - 1))
+        is_usable = (np.abs(target - score) < _NEAR_SCORE) & (low[rows] <= newton) & (newton <= high[rows])
+        middle = np.floor(low[rows] / 2 + high[rows] / 2)
+        halved = np.where(np.isfinite(middle), middle, _COUNT_GROWTH * (np.abs(k) + 1))
+        guess = np.where(is_usable & (turn % _NEWTON_TURNS > 0), newton, halved)
+        guess, rows = guess[~is_done], rows[~is_done]
+        if not len(rows):
+            break
+    return result
+
+
+def row_quantiles(law: RowLaw, z: Vector) -> Vector:
+    """Return the least y at which each row's score reaches z. An infinite score gives an end."""
+    result = np.where(np.isnan(z), np.nan, np.where(z < 0, *law.ends()))
+    rows = np.flatnonzero(np.isfinite(z))
+    if not len(rows):
+        return result
+    law, z = law.take(rows), z[rows]
+    if law.kernels.model.support.whole:
+        guesses = across_rows(_count_places, law, [z], _GUESS_SLACK)
+        result[rows] = np.ceil(_count_places(law, z, guesses)) + 0.0  # adding 0 turns -0 into 0
+    else:
+        result[rows] = np.clip(across_rows(_continuous_quantiles, law, [z]), *law.ends())
+    return result

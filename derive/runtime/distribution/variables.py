@@ -1,0 +1,139 @@
+"""A fit at given rows: the value of each variable of the loss, and their covariance by the delta method."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
+from derive.runtime.data.columns import data_columns
+from derive.runtime.data.validation import check_rows
+from derive.runtime.domains import warn_outside_domain
+from derive.runtime.links import DOMAIN_ENDS, LINKS
+from derive.runtime.model import Model, Parameter
+from derive.runtime.result import PREDICTION_BLOCK, Fit, Predictor
+
+_USER_LEVEL = 4  # from here, the line that called a module's `distribution`
+
+
+def _on_link_scale(predictor: Predictor, X: Any, offset: Any = None) -> Vector:
+    parts = {name: getattr(predictor, name) for name in ("coef", "intercept", "coef_se", "intercept_se")}
+    linear = Predictor(
+        **parts, link="identity", features=predictor.features, null_vector=predictor.null_vector
+    )
+    return linear.predict(X, offset=offset)
+
+
+def _within_domain(values: Vector, parameter: Parameter) -> Vector:
+    """Return values on the link scale, with NaN where the parameter has left its domain."""
+    natural, (low, high) = LINKS[parameter.link].inverse(values), DOMAIN_ENDS[parameter.domain]
+    warn_outside_domain(natural, parameter.domain, stacklevel=_USER_LEVEL + 2)
+    return np.where((natural < low) | (natural > high), np.nan, values)
+
+
+class FittedRows:
+    """The variables are eta and then each parameter that the model can estimate, on the link scale."""
+
+    def __init__(
+        self, model: Model, fit: Any, X: Any, offset: Any, regress: Mapping[str, Any], data: Mapping[str, Any]
+    ) -> None:
+        self.model, self.fit = model, fit
+        for name in sorted(regress.keys() ^ fit.predictors.keys()):
+            if name in regress:
+                raise ValueError(f"regress names {name!r}, which this fit did not regress")
+            raise ValueError(f"{name!r} was regressed, so its matrix is needed: regress={{{name!r}: Z}}")
+        if model.curve is None:
+            eta, self.design = self._linear(X, offset, regress, data)
+        else:
+            if offset is not None:
+                raise ValueError("offset is not supported for a curve")
+            eta, self.design = fit.linearize(X, regress=regress)
+            data = {**self._data_of_curve(X), **data}
+        self.count = len(eta)
+        self.regress = {name: fit.predictors[name]._matrix(Z) for name, Z in regress.items()}
+        self.arguments: list[Values] = [_within_domain(eta, model.predicts)]
+        self.arguments += map(self._value, model.parameters)
+        self.arguments += data_columns(model, data, self.count).values()
+
+    def _linear(
+        self, X: Any, offset: Any, regress: Mapping[str, Any], data: Mapping[str, Any]
+    ) -> tuple[Vector, Any]:
+        """Return eta and the features. Without X, there are as many rows as the other arguments have."""
+        if self.fit.has_offset and offset is None:
+            raise ValueError("this fit was made with an offset, so its distribution needs one too")
+        if X is None:
+            shapes = [np.shape(part) for part in (offset, *regress.values(), *data.values())]
+            X = np.empty((max((shape[0] for shape in shapes if shape), default=1), 0))
+        return _on_link_scale(self.fit, X, offset), self.fit._matrix(X)
+
+    def _data_of_curve(self, X: Any) -> dict[str, Any]:
+        """Return the columns of the likelihood that X holds, as it may in a curve's `fit`."""
+        assert self.model.curve is not None
+        names = list(X) if isinstance(X, Mapping) else list(getattr(X, "columns", ()))
+        if not any(isinstance(name, str) for name in names):
+            names = [column.name for column in self.model.curve.columns]
+            X = dict(zip(names, np.reshape(np.asarray(X), (-1, len(names))).T, strict=True))
+        return {column.name: X[column.name] for column in self.model.data if column.name in names}
+
+    def _value(self, parameter: Parameter) -> Values:
+        """Return a parameter as kernels take it."""
+        name = parameter.name
+        if name in self.fit.predictors:
+            values = _on_link_scale(self.fit.predictors[name], self.regress[name])
+            check_rows(values, f"regress[{name!r}]", self.count)
+            return _within_domain(values, parameter)
+        if name not in self.fit.params:
+            raise ValueError(f"this fit has no value of {name}, so it gives no distribution")
+        value = np.float64(self.fit.params[name])
+        return LINKS[parameter.link].link(value) if parameter.value is None else value
+
+    @cached_property
+    def places(self) -> list[int]:
+        """Where the variables that this fit estimated lie among `arguments`."""
+        parameters = enumerate(self.model.parameters, 1)
+        return [0, *(place for place, parameter in parameters if parameter.name in self.fit.params_link)]
+
+    @cached_property
+    def covariance(self) -> Matrix:
+        """The covariance of those variables in each row: (variables, variables, rows)."""
+        if self.fit.cov is None:
+            raise ValueError(f"this fit has no standard errors: {self.fit.cov_note}")
+        is_dropped = np.isnan(self.fit.cov.diagonal()) & (np.array([*self.fit.estimates.values()]) == 0)
+        cov = np.where(is_dropped | is_dropped[:, np.newaxis], 0.0, self.fit.cov)
+        result = np.empty((len(self.places), len(self.places), self.count))
+        for start in range(0, self.count, PREDICTION_BLOCK):
+            rows = slice(start, min(start + PREDICTION_BLOCK, self.count))
+            slopes = [self._slopes(place, rows) for place in self.places]
+            for j, k in zip(*np.triu_indices(len(slopes)), strict=True):
+                (left_names, left), (right_names, right) = slopes[j], slopes[k]
+                products = (left @ cov[left_names, right_names]) * right
+                result[j, k, rows] = result[k, j, rows] = products.sum(axis=1)
+        return result
+
+    def _slopes(self, place: int, rows: slice) -> tuple[slice, Matrix]:
+        """Return the run of the fit's `names` on which a variable depends, and its derivatives in them."""
+        fit, ones = self.fit, np.ones((rows.stop - rows.start, 1))
+        if place == 0:
+            start, slopes = 0, _dense(self.design[rows])
+            slopes = np.c_[ones, slopes] if fit.fit_intercept else slopes
+        else:
+            parameter = self.model.parameters[place - 1]
+            start = _first_name(fit, parameter.name)
+            if parameter.name in self.regress:
+                slopes = np.c_[ones, _dense(self.regress[parameter.name][rows])]
+            else:  # its entry of the covariance is on the natural scale
+                slopes = ones / LINKS[parameter.link].slope(self.arguments[place])
+        return slice(start, start + slopes.shape[1]), slopes
+
+
+def _dense(block: Any) -> Matrix:
+    return np.asarray(block.toarray() if is_sparse(block) else block, dtype=float)
+
+
+def _first_name(fit: Fit, parameter: str) -> int:
+    """Return where the estimates of a parameter begin among the fit's `names`."""
+    later = list(fit.params_link)[list(fit.params_link).index(parameter) :]
+    return len(fit.names) - sum(1 + len(fit.predictors[n].coef) if n in fit.predictors else 1 for n in later)

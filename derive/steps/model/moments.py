@@ -1,0 +1,43 @@
+"""The mean and the variance of the target, where they have closed forms."""
+
+from collections.abc import Sequence
+
+import sympy as sp
+
+from derive.notation.symbols import parameter_symbol
+from derive.notation.tree import ZERO, Term, compare, symbol
+from derive.steps.model.symbols import Regression, y
+from derive.steps.outline import define
+from derive.steps.writer import listed, only_if, prose
+
+
+def _derived(r: Regression, moment: sp.Expr) -> Term:
+    """Return the expression itself, for the checker. The code made from it is held against quadrature."""
+    keywords = r.model.spec.keywords
+    function = sp.Lambda((r.mu, *(each.symbol for each in keywords)), moment)
+    return Term("call", (r.prediction, *map(parameter_symbol, keywords)), "moment", function)
+
+
+def _condition(r: Regression, need: sp.Expr) -> Term:
+    bound, rest = need.as_coeff_Add()
+    return compare(r.show(rest), ">", r.show(-bound) if bound else ZERO)
+
+
+def _write_moment(r: Regression, label: str, letter: str, moment: sp.Expr, needs: Sequence[sp.Expr]) -> None:
+    conditions = listed(_condition(r, need) for need in needs)
+    r.step(
+        label,
+        "Under the model{proviso} a target has the mean" if label == "mean" else "Its variance{proviso} is",
+        define(symbol(letter)(y), r.show(r.show.lettered(moment)), evidence=(_derived(r, moment),)),
+        proviso=prose(", provided that {it},", it=conditions) if needs else only_if(label == "mean", ","),
+    )
+
+
+def write_moments(r: Regression) -> None:
+    """Write the section on the fitted distribution, which is empty without a closed mean."""
+    found = r.model.summaries
+    r.section("Mean and variance" if found.variance is not None else "Mean")
+    if found.mean is not None:
+        _write_moment(r, "mean", "E", found.mean, found.mean_needs)
+        if found.variance is not None:
+            _write_moment(r, "variance", "V", found.variance, found.variance_needs)
