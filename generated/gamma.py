@@ -20,12 +20,15 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -44,6 +47,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -169,6 +173,8 @@ def fit(
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
+    penalty_factor: ArrayLike | Mapping[str, float] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
@@ -184,6 +190,8 @@ def fit(
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
+    penalty_factor: a multiplier of the penalty, for each coefficient.
+    bounds:   (low, high); each is None, a number, or a number for each coefficient.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -205,6 +213,8 @@ def fit(
         truncated=truncated,
         l1=l1,
         l2=l2,
+        penalty_factor=penalty_factor,
+        bounds=bounds,
         cov=cov,
         cluster=cluster,
         weight_type=weight_type,
@@ -217,6 +227,38 @@ def fit(
 def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
     return fit_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values, shape: Values) -> Values:
+    """Return the mean of y."""
+    return np.exp(eta)
+
+
+def variance_of_rows(eta: Values, shape: Values) -> Values:
+    """Return the variance of y."""
+    return np.exp(2 * eta) / shape
+
+
+def quantile_of_rows(tail: Values, eta: Values, shape: Values) -> Values:
+    """Return the value of y that has the probability `tail` below it."""
+    return special.gammaincinv(shape, tail) * np.exp(eta) / shape
+
+
+def upper_quantile_of_rows(tail: Values, eta: Values, shape: Values) -> Values:
+    """Return the value of y that has the probability `tail` above it."""
+    return special.gammainccinv(shape, tail) * np.exp(eta) / shape
 
 
 def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[Values, ...]:
@@ -328,3 +370,9 @@ MODEL = Model(
     ),
 )
 SOLVERS = [NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+    quantile=quantile_of_rows,
+    upper_quantile=upper_quantile_of_rows,
+)

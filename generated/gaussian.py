@@ -24,6 +24,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -41,6 +43,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -218,6 +221,38 @@ def from_json(text: str) -> Fit:
     return fit_from_json(MODEL, text)
 
 
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values, sigma: Values) -> Values:
+    """Return the mean of y."""
+    return eta
+
+
+def variance_of_rows(eta: Values, sigma: Values) -> Values:
+    """Return the variance of y."""
+    return sigma**2
+
+
+def quantile_of_rows(tail: Values, eta: Values, sigma: Values) -> Values:
+    """Return the value of y that has the probability `tail` below it."""
+    return eta + sigma * special.ndtri(tail)
+
+
+def upper_quantile_of_rows(tail: Values, eta: Values, sigma: Values) -> Values:
+    """Return the value of y that has the probability `tail` above it."""
+    return eta - sigma * special.ndtri(tail)
+
+
 def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     sigma = np.exp(log_sigma)
@@ -318,3 +353,9 @@ MODEL = Model(
     ),
 )
 SOLVERS = [LEAST_SQUARES, NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+    quantile=quantile_of_rows,
+    upper_quantile=upper_quantile_of_rows,
+)

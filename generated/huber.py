@@ -37,6 +37,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -209,6 +210,18 @@ def fit(
 def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
     return fit_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> None:
+    """Refuse, since only a likelihood says how y is distributed."""
+    raise ValueError(f"{MODEL.name} is a plain loss, so it has no distribution: fit a noise or a density")
 
 
 def exact_rows(order: int, y: Values, eta: Values, delta: Values) -> tuple[Values, ...]:

@@ -21,11 +21,15 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -43,6 +47,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -158,6 +163,8 @@ def fit(
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
+    penalty_factor: ArrayLike | Mapping[str, float] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
@@ -173,6 +180,8 @@ def fit(
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
+    penalty_factor: a multiplier of the penalty, for each coefficient.
+    bounds:   (low, high); each is None, a number, or a number for each coefficient.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -194,6 +203,8 @@ def fit(
         truncated=truncated,
         l1=l1,
         l2=l2,
+        penalty_factor=penalty_factor,
+        bounds=bounds,
         cov=cov,
         cluster=cluster,
         weight_type=weight_type,
@@ -206,6 +217,46 @@ def fit(
 def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
     return fit_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values, shape: Values) -> Values:
+    """Return the mean of y; or NaN where the formula fails or loses digits, for numerics to take over."""
+    product = special.gamma(1 - 1 / shape) * special.gamma(1 / shape + 1) * np.exp(eta)
+    return np.where(shape > 1, product, np.nan)
+
+
+def variance_of_rows(eta: Values, shape: Values) -> Values:
+    """Return the variance of y; or NaN where the formula fails or loses digits, for numerics to take over."""
+    gamma_value = special.gamma(2 / shape + 1)
+    gamma_value_2 = special.gamma(1 - 2 / shape)
+    gap = (
+        gamma_value_2 * gamma_value
+        - special.gamma(1 - 1 / shape) ** 2 * special.gamma(1 / shape + 1) ** 2
+    )
+    case = 100000 * np.abs(gap) - np.abs(gamma_value_2) * gamma_value > 0
+    return np.where((shape > 2) & case, gap * np.exp(2 * eta), np.nan)
+
+
+def quantile_of_rows(tail: Values, eta: Values, shape: Values) -> Values:
+    """Return the value of y that has the probability `tail` below it."""
+    return (1 / tail - 1) ** (-1 / shape) * np.exp(eta)
+
+
+def upper_quantile_of_rows(tail: Values, eta: Values, shape: Values) -> Values:
+    """Return the value of y that has the probability `tail` above it."""
+    return (1 / (1 - tail) - 1) ** (-1 / shape) * np.exp(eta)
 
 
 def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[Values, ...]:
@@ -313,3 +364,9 @@ MODEL = Model(
     ),
 )
 SOLVERS = [NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+    quantile=quantile_of_rows,
+    upper_quantile=upper_quantile_of_rows,
+)

@@ -24,6 +24,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -40,6 +42,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -204,6 +207,28 @@ def from_json(text: str) -> Fit:
     return fit_from_json(MODEL, text)
 
 
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values) -> Values:
+    """Return the mean of y."""
+    return expit(eta)
+
+
+def variance_of_rows(eta: Values) -> Values:
+    """Return the variance of y."""
+    return expit(-eta) * expit(eta)
+
+
 def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
     sign = 2 * y - 1
@@ -242,3 +267,7 @@ MODEL = Model(
     ),
 )
 SOLVERS = [NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+)

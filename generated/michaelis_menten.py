@@ -23,6 +23,7 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,15 +34,19 @@ from derive.runtime.curves.columns import curve_coefficients, curve_matrix, curv
 from derive.runtime.curves.draws import Draws
 from derive.runtime.curves.fit import fit_curve
 from derive.runtime.curves.result import CurveFit, curve_from_json
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Curve, DataColumn, Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import mills, mills_gap
 from derive.runtime.problem.censoring import CENSORED_ROWS
+from derive.runtime.result import Fit
 from derive.runtime.textbook import as_rows
 
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gauss_newton",
@@ -170,6 +175,8 @@ def fit(
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
+    penalty_factor: ArrayLike | Mapping[str, float] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
@@ -188,6 +195,8 @@ def fit(
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
+    penalty_factor: a multiplier of the penalty, for each coefficient.
+    bounds:   (low, high); each is None, a number, or a number for each coefficient.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -210,6 +219,8 @@ def fit(
         truncated=truncated,
         l1=l1,
         l2=l2,
+        penalty_factor=penalty_factor,
+        bounds=bounds,
         cov=cov,
         cluster=cluster,
         weight_type=weight_type,
@@ -222,6 +233,38 @@ def fit(
 def from_json(text: str) -> CurveFit:
     """Read back what `Fit.to_json` wrote."""
     return curve_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values, sigma: Values) -> Values:
+    """Return the mean of y."""
+    return eta
+
+
+def variance_of_rows(eta: Values, sigma: Values) -> Values:
+    """Return the variance of y."""
+    return sigma**2
+
+
+def quantile_of_rows(tail: Values, eta: Values, sigma: Values) -> Values:
+    """Return the value of y that has the probability `tail` below it."""
+    return eta + sigma * special.ndtri(tail)
+
+
+def upper_quantile_of_rows(tail: Values, eta: Values, sigma: Values) -> Values:
+    """Return the value of y that has the probability `tail` above it."""
+    return eta - sigma * special.ndtri(tail)
 
 
 def curve_of_rows(order: int, conc: Values, Vmax: Values, K: Values) -> tuple[Values, ...]:
@@ -363,3 +406,9 @@ MODEL = Model(
     ),
 )
 SOLVERS = [LEAST_SQUARES, NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+    quantile=quantile_of_rows,
+    upper_quantile=upper_quantile_of_rows,
+)

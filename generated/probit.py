@@ -18,12 +18,15 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -40,6 +43,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -148,6 +152,8 @@ def fit(
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
+    penalty_factor: ArrayLike | Mapping[str, float] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
@@ -163,6 +169,8 @@ def fit(
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
+    penalty_factor: a multiplier of the penalty, for each coefficient.
+    bounds:   (low, high); each is None, a number, or a number for each coefficient.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -184,6 +192,8 @@ def fit(
         truncated=truncated,
         l1=l1,
         l2=l2,
+        penalty_factor=penalty_factor,
+        bounds=bounds,
         cov=cov,
         cluster=cluster,
         weight_type=weight_type,
@@ -196,6 +206,28 @@ def fit(
 def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
     return fit_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values) -> Values:
+    """Return the mean of y."""
+    return special.ndtr(eta)
+
+
+def variance_of_rows(eta: Values) -> Values:
+    """Return the variance of y."""
+    return special.ndtr(-eta) * special.ndtr(eta)
 
 
 def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
@@ -236,3 +268,7 @@ MODEL = Model(
     ),
 )
 SOLVERS = [NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+)

@@ -23,6 +23,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -31,7 +33,7 @@ from derive.runtime.numerics.gamma_functions import (
     log_rising,
     trigamma_rise,
 )
-from derive.runtime.numerics.incomplete import log_beta_tail
+from derive.runtime.numerics.incomplete import log_beta_tail, student_quantile
 from derive.runtime.problem.censoring import CENSORED_ROWS
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
@@ -45,6 +47,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -224,6 +227,38 @@ def fit(
 def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
     return fit_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values, sigma: Values, nu: Values) -> Values:
+    """Return the mean of y; or NaN where the formula fails or loses digits, for numerics to take over."""
+    return np.where(nu > 1, eta, np.nan)
+
+
+def variance_of_rows(eta: Values, sigma: Values, nu: Values) -> Values:
+    """Return the variance of y; or NaN where the formula fails or loses digits, for numerics to take over."""
+    return np.where(nu > 2, nu * sigma**2 / (nu - 2), np.nan)
+
+
+def quantile_of_rows(tail: Values, eta: Values, sigma: Values, nu: Values) -> Values:
+    """Return the value of y that has the probability `tail` below it."""
+    return eta + sigma * student_quantile(nu, tail)
+
+
+def upper_quantile_of_rows(tail: Values, eta: Values, sigma: Values, nu: Values) -> Values:
+    """Return the value of y that has the probability `tail` above it."""
+    return eta - sigma * student_quantile(nu, tail)
 
 
 def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values, log_nu: Values) -> tuple[Values, ...]:
@@ -469,3 +504,9 @@ MODEL = Model(
     ),
 )
 SOLVERS = [NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+    quantile=quantile_of_rows,
+    upper_quantile=upper_quantile_of_rows,
+)

@@ -21,11 +21,15 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -47,6 +51,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -161,6 +166,8 @@ def fit(
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
+    penalty_factor: ArrayLike | Mapping[str, float] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
@@ -176,6 +183,8 @@ def fit(
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
+    penalty_factor: a multiplier of the penalty, for each coefficient.
+    bounds:   (low, high); each is None, a number, or a number for each coefficient.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -197,6 +206,8 @@ def fit(
         truncated=truncated,
         l1=l1,
         l2=l2,
+        penalty_factor=penalty_factor,
+        bounds=bounds,
         cov=cov,
         cluster=cluster,
         weight_type=weight_type,
@@ -209,6 +220,41 @@ def fit(
 def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
     return fit_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values, shape: Values) -> Values:
+    """Return the mean of y."""
+    return special.gamma(1 / shape + 1) * np.exp(eta)
+
+
+def variance_of_rows(eta: Values, shape: Values) -> Values:
+    """Return the variance of y; or NaN where the formula fails or loses digits, for numerics to take over."""
+    gamma_value = special.gamma(2 / shape + 1)
+    gap = special.gamma(1 / shape + 1) ** 2 - gamma_value
+    case = 100000 * np.abs(gap) - gamma_value > 0
+    return np.where(case, (-gap) * np.exp(2 * eta), np.nan)
+
+
+def quantile_of_rows(tail: Values, eta: Values, shape: Values) -> Values:
+    """Return the value of y that has the probability `tail` below it."""
+    return (-np.log1p(-tail)) ** (1 / shape) * np.exp(eta)
+
+
+def upper_quantile_of_rows(tail: Values, eta: Values, shape: Values) -> Values:
+    """Return the value of y that has the probability `tail` above it."""
+    return (-np.log(tail)) ** (1 / shape) * np.exp(eta)
 
 
 def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[Values, ...]:
@@ -300,3 +346,9 @@ MODEL = Model(
     ),
 )
 SOLVERS = [NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+    quantile=quantile_of_rows,
+    upper_quantile=upper_quantile_of_rows,
+)

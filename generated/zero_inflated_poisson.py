@@ -20,12 +20,15 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.distribution.fitted import FittedDistribution
+from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Support
@@ -43,6 +46,7 @@ from derive.runtime.textbook import (
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -169,6 +173,8 @@ def fit(
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
+    penalty_factor: ArrayLike | Mapping[str, float] | None = None,
+    bounds: tuple[Any, Any] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
@@ -184,6 +190,8 @@ def fit(
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
+    penalty_factor: a multiplier of the penalty, for each coefficient.
+    bounds:   (low, high); each is None, a number, or a number for each coefficient.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -205,6 +213,8 @@ def fit(
         truncated=truncated,
         l1=l1,
         l2=l2,
+        penalty_factor=penalty_factor,
+        bounds=bounds,
         cov=cov,
         cluster=cluster,
         weight_type=weight_type,
@@ -217,6 +227,29 @@ def fit(
 def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
     return fit_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> FittedDistribution:
+    """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
+    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+
+
+def mean_of_rows(eta: Values, p_zero: Values) -> Values:
+    """Return the mean of y."""
+    return (1 - p_zero) * np.exp(eta)
+
+
+def variance_of_rows(eta: Values, p_zero: Values) -> Values:
+    """Return the variance of y."""
+    exp_eta = np.exp(eta)
+    return (1 - p_zero) * (p_zero * exp_eta + 1) * exp_eta
 
 
 def exact_rows(order: int, y: Values, eta: Values, logit_p_zero: Values) -> tuple[Values, ...]:
@@ -278,3 +311,7 @@ MODEL = Model(
     censoring=CENSORED_ROWS,
 )
 SOLVERS = [NEWTON]
+CLOSED_FORMS = ClosedForms(
+    mean=mean_of_rows,
+    variance=variance_of_rows,
+)
