@@ -100,6 +100,14 @@ class Latex(Typesetter):
     def _row(self, term: Term) -> str:
         return f"{self(term.args[0])}^{{({self.letter('i')})}}"
 
+    def _subscript(self, term: Term) -> str:
+        vector, place = term.args
+        return f"{{{self(vector)}}}_{{{self.flat(place)}}}"
+
+    def _series(self, term: Term) -> str:
+        body, variable, low, high = term.args
+        return rf"\sum_{{{self(variable)}={self.flat(low)}}}^{{{self.flat(high)}}} {self.grouped(body)}"
+
     def _entry(self, term: Term) -> str:
         vector = term.args[0]
         name = self(vector.args[0] if vector.kind == "row" else vector)

@@ -154,6 +154,11 @@ def choose_notation(
     return _assign(chosen, wishes)
 
 
+def with_roles(glyphs: Mapping[str, Glyph], roles: Mapping[str, Sequence[str]]) -> dict[str, Glyph]:
+    """Return some glyphs, and a distinct one for each further role."""
+    return _assign(dict(glyphs), roles)
+
+
 def part_glyph(glyphs: Mapping[str, Glyph]) -> Glyph:
     """Return the next free name for a part of a long formula."""
     taken = {g.text for g in glyphs.values()}

@@ -22,7 +22,7 @@ _MARKS = Marks(
 _ARROWS = {0: "→", 1: "↓", -1: "↑"}
 _RAISED = dict(zip("0123456789-inrtkjmT", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁱⁿʳᵗᵏʲᵐᵀ", strict=True))
 _LOWERED = dict(zip("ijklnrt", "ᵢⱼₖₗₙᵣₜ", strict=True))
-_ATOMS = ("symbol", "number", "row", "entry", "estimate", "column", "ones", "infinity")
+_ATOMS = ("symbol", "number", "row", "entry", "subscript", "estimate", "column", "ones", "infinity")
 _OPEN_ENDED = (*OPEN_ENDED, "partial")
 
 
@@ -63,6 +63,13 @@ class Plain(Typesetter):
     def _row(self, term: Term) -> str:
         index = self.letter("i")
         return self(term.args[0]) + (f"⁽{_RAISED[index]}⁾" if index in _RAISED else f"^({index})")
+
+    def _subscript(self, term: Term) -> str:
+        return "{}[{}]".format(*map(self, term.args))
+
+    def _series(self, term: Term) -> str:
+        body, variable, low, high = term.args
+        return f"Σ[{self(variable)} = {self(low)}, {self(high)}] {self.grouped(body)}"
 
     def _entry(self, term: Term) -> str:
         vector, below = term.args[0], _script(self.letter("j"), _LOWERED, "_")

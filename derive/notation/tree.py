@@ -14,6 +14,7 @@ Kind = Literal[
     "symbol",  # name: a key of the notation
     "row",  # a symbol with the superscript (i)
     "entry",  # a vector with the subscript j
+    "subscript",  # args: a vector, and the place of one of its entries
     "estimate",  # a symbol with a hat
     "sum",
     "negative",
@@ -29,6 +30,7 @@ Kind = Literal[
     "cases",  # args: a value, its condition, the next value, ...
     "over_rows",  # name: "sum" or "product"; args: the body, and any condition on the rows
     "integral",  # args: body, variable, low, high
+    "series",  # a sum over whole numbers; args as for an integral
     "apply",  # name: a function that the derivation defines; value: the separators of its arguments
     "prime",  # the derivative of an "apply" by its first argument; value: the order
     "inverse",  # the inverse of an increasing "apply" or "call", at its argument
@@ -201,6 +203,10 @@ def row(term: Term) -> Term:
 
 def entry(term: Term) -> Term:
     return Term("entry", (term,))
+
+
+def subscript(vector: Term, place: Term) -> Term:
+    return Term("subscript", (vector, place))
 
 
 def estimate(term: Term) -> Term:

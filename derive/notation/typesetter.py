@@ -10,7 +10,7 @@ from derive.notation.symbols import Glyph, hatted
 from derive.notation.tree import Term
 
 # Kinds that reach as far to the right as they can.
-OPEN_ENDED = ("over_rows", "integral", "limit", "extremum")
+OPEN_ENDED = ("over_rows", "integral", "series", "limit", "extremum")
 _DIGAMMA_DERIVATIVES = {"trigamma": 1, "tetragamma": 2}
 
 

@@ -134,5 +134,6 @@ class Model:
     data: tuple[DataColumn, ...] = ()
     structure: Structure = Structure()
     censoring: Censoring | None = None
+    ordered: bool = False  # the kernels are those of a latent variable, whose class alone is seen
     curve: Curve | None = None
     prior: Prior | None = None

@@ -14,6 +14,7 @@ from derive.spec.curve import split_curve, with_curve_family
 from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.hints import PREDICTION_HINT
+from derive.spec.ordered import check_latent, latent_table
 from derive.spec.parser import refuse_euler_power, spelled_out
 from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
@@ -120,6 +121,12 @@ def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     return replace(family, toml=_toml(table, name), predicts=predicts, curve=curve)
 
 
+def _read_ordered(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
+    latent = _read_model(latent_table(table), name, title)
+    check_latent(latent)
+    return replace(latent, toml=_toml(table, name), ordered=True)
+
+
 def _read_transform(table: Mapping[str, Any], name: str, title: str) -> TransformSpec:
     key = fields.one_of(table, ("density", "map", "method"))
     parameters = tuple(fields.read_parameters(table.get("parameters", {}), ("x",), _TRANSFORM_KEYS))
@@ -212,6 +219,8 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")
     title = fields.read_title(table.get("title", name))
     reader = _read_curve if "curve" in table else _read_transform if kind == "transform" else _read_model
+    if kind == "model" and table.get("support") == "ordered":
+        reader = _read_ordered
     spec = reader(table, name, title)
     _check_links(spec)
     return spec

@@ -50,6 +50,12 @@ class Derivatives(NamedTuple):
 Terms: TypeAlias = Callable[[int, Block, Sequence[Values]], Derivatives]
 
 
+def refuse_ordered(model: Model) -> None:
+    """Refuse a latent variable's model, whose kernels would take the classes for numbers."""
+    if model.ordered:
+        raise ValueError(f"this is not supported for ordered classes, as {model.name} has: use its own fit")
+
+
 def with_eta(values: Sequence[Values], eta: Values) -> list[Values]:
     """Return the variables' values with another for the first."""
     return [eta, *values[1:]]
@@ -65,6 +71,7 @@ class RowLoss:
     @staticmethod
     def holding(model: Model, fixed: Mapping[str, Values]) -> RowLoss:
         """Bind the settings, and the parameters named in `fixed`, which are on their natural scales."""
+        refuse_ordered(model)
         held = []
         for parameter in model.parameters:
             value = fixed.get(parameter.name, parameter.value)

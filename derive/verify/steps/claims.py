@@ -1,6 +1,6 @@
 """Holds every line of a worked derivation against high-precision values on small data sets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -100,15 +100,20 @@ class _Checker:
         return found
 
 
-def step_findings(steps: Steps) -> Iterator[Finding]:
-    """Yield one finding for each step that makes a claim, in the order of the derivation."""
+def step_findings(
+    steps: Steps, own_examples: Callable[[], Iterable[Scope]] | None = None, number: int = 0
+) -> Iterator[Finding]:
+    """Yield one finding for each step that makes a claim. `number` is that of the equation before them."""
     derivation, formula = steps.derivation, steps.spec.formula
     lines = [line for step in steps for line in step.claims()]
-    integrals = any(part.kind == "integral" for line in lines for term in line.terms for part in term.walk())
+    kinds = {part.kind for line in lines for term in line.terms for part in term.walk()}
+    integrals = "integral" in kinds or "series" in kinds
     value = Evaluator(lines, formula.tree if formula else None)
     checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
     with mp.workdps(_DIGITS[0]):
-        if isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
+        if own_examples is not None:
+            examples = list(own_examples())
+        elif isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
             examples = list(curve_examples(derivation, derivation.spec.curve))
         elif isinstance(derivation, ModelDerivation):
             examples = list(model_examples(derivation))
@@ -118,7 +123,6 @@ def step_findings(steps: Steps) -> Iterator[Finding]:
         yield Finding("derivation", False, "no data set was found on which the formula has a value")
         return
     held = f"holds on {len(examples)} small data {'sets' if len(examples) > 1 else 'set'}"
-    number = 0
     for step in steps:
         if step.lines:
             number += 1

@@ -16,7 +16,7 @@ from derive.spec.functions import FUNCTIONS
 from derive.spec.syntax import Node
 from derive.symbolic.distribution.functions import INVERSES
 from derive.verify.oracle import OPERATIONS, evaluate
-from derive.verify.steps.integrals import Antiderivative
+from derive.verify.steps.integrals import Antiderivative, series_sum
 
 Scope = dict[str, Any]  # the value of each free symbol, and under "rows" the values that each row brings
 _FREE = Term("symbol", name="argument")
@@ -82,6 +82,15 @@ class Evaluator:
 
     def _entry(self, term: Term, scope: Scope) -> Any:
         return self(term.args[0], scope)[scope["j"]]
+
+    def _subscript(self, term: Term, scope: Scope) -> Any:
+        vector, place = self.each(term.args, scope)
+        return list(vector)[int(place)]
+
+    def _series(self, term: Term, scope: Scope) -> Any:
+        body, variable, low, high = term.args
+        first, last = self.each((low, high), scope)
+        return series_sum(lambda at: self(body, {**scope, variable.name: at}), first, last)
 
     def _sum(self, term: Term, scope: Scope) -> Any:
         parts = self.each(term.args, scope)

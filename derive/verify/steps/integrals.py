@@ -12,6 +12,7 @@ _PANELS = (0, 1, 2, 4, 7, 11, 16, 24, 40, 70, 130, 250, 500, 1000, 2000, 4000)  
 _TOLERANCE = 1e-12  # of one panel; near the best that quadrature in doubles can do
 _NEGLIGIBLE = 1e-14  # relative to the integral so far
 _LEAST_DEPTH = 24  # in log distance: mass may hide this close to a finite end
+_MOST_TERMS = 500  # after so many, the formula's first correction leaves twelve digits
 _TINY_STEP = 1e-9  # over which the midpoint rule is better than doubles
 
 
@@ -32,6 +33,19 @@ def _towards(f: Integrand, start: Any, end: Any) -> Any:
         if part <= _NEGLIGIBLE * whole and (low >= _LEAST_DEPTH or (whole and mp.isinf(end))):
             break
     return mp.mpf(whole)
+
+
+def series_sum(f: Integrand, first: Any, last: Any) -> Any:
+    """Sum over whole numbers. An endless sum that is slow to settle is finished by Euler-Maclaurin."""
+    if mp.isfinite(last):
+        return mp.fsum(f(first + k) for k in range(int(last - first) + 1))
+    whole = mp.zero
+    for k in range(_MOST_TERMS):
+        whole += (term := f(first + k))
+        if term < _NEGLIGIBLE**2 * whole:
+            return whole
+    middle = first + _MOST_TERMS - mp.mpf(1) / 2
+    return whole + _towards(f, middle, mp.inf) + (f(middle + 0.5) - term) / 24
 
 
 class Antiderivative:
