@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test autodiff-test lint generate docs bench calibration install-test floor-test
+.PHONY: demo test autodiff-test lint generate docs bench calibration nist install-test floor-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
@@ -29,6 +29,9 @@ docs: $(VENV)/.with-docs
 
 calibration: $(VENV)/.with-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.calibration
+
+nist: $(VENV)/.with-test
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.curves.nist
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m tests.benchmarks $(JOBS)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import tomllib
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
@@ -65,8 +67,16 @@ def summarize_fit(fit: Fit, estimates: list[Estimate]) -> Report:
     return Report(fit.title, _summary_facts(fit), _summary_table(fit, estimates))
 
 
+def _curve_of(fit: Fit) -> str:
+    return str(tomllib.loads(fit.spec).get("curve", ""))
+
+
 def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
-    facts = [("Predicts", f"{fit.predicts} ({fit.link} link)"), ("Observations", f"{fit.n_obs:.10g}")]
+    curve = " ".join(_curve_of(fit).split())
+    facts = [
+        ("Predicts", f"{fit.predicts} = {curve}" if curve else f"{fit.predicts} ({fit.link} link)"),
+        ("Observations", f"{fit.n_obs:.10g}"),
+    ]
     facts += [("Also predicts", f"{name} ({other.link} link)") for name, other in fit.predictors.items()]
     held = [f"{name} = {value:g}" for name, value in fit.params.items() if name not in fit.params_link]
     if held:
@@ -101,21 +111,25 @@ def _summary_table(fit: Fit, estimates: list[Estimate]) -> list[list[str]]:
     header = ["", "estimate"]
     rows = [[name, f"{estimate.value:.7g}"] for name, estimate in zip(fit.names, estimates, strict=True)]
     if fit.cov is not None:
+        signed = {n for n in re.findall(r"\w+", _curve_of(fit)) if fit.params_link.get(n) == "identity"}
         statistic = "z" if fit.df_resid is None else "t"
         header += ["std. error", statistic, f"P>|{statistic}|", "2.5%", "97.5%"]
         for cells, estimate, (lower, upper) in zip(rows, estimates, fit.conf_int(), strict=True):
             cells += [
                 f"{estimate.se:.7g}",
-                *_wald_cells(estimate),
+                *_wald_cells(estimate, signed),
                 f"{lower:.5g}",
                 f"{upper:.5g}",
             ]
     return [header, *rows]
 
 
-def _wald_cells(estimate: Estimate) -> tuple[str, str]:
-    """Return the statistic and the two-sided p-value of the Wald test that a coefficient is zero."""
-    if estimate.parameter is not None or not estimate.se > 0:
+def _wald_cells(estimate: Estimate, signed: set[str]) -> tuple[str, str]:
+    """Return the statistic and the two-sided p-value of the Wald test that a coefficient is zero.
+
+    `signed` names the real coefficients of a curve.
+    """
+    if estimate.parameter not in (None, *signed) or not estimate.se > 0:
         return "", ""  # zero is no natural hypothesis for a scale or a shape
     statistic, p_value = estimate.wald_test()
     return f"{statistic:.2f}", f"{p_value:.3g}"

@@ -11,6 +11,7 @@ import numpy as np
 
 from derive.runtime.alerts import FitWarning
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
+from derive.runtime.curves.cautions import curve_cautions
 from derive.runtime.curves.columns import curve_columns, family_columns
 from derive.runtime.curves.inference import CurveSolution, TangentFit
 from derive.runtime.curves.problem import CurveProblem
@@ -82,10 +83,15 @@ class PreparedCurve:
         )
         return CurveSolution(problem.joint, outcome, solver.method, found.mean_loss(), tangent), budget
 
+    @np.errstate(all="ignore")
     def report(self, solution: Solution, budget: Budget, features: Features) -> tuple[Fit, list[FitWarning]]:
         """Return the result in the user's terms, and what the user should be warned of."""
         solver = replace(self.family.solver, covariance=self._covariance)
-        return replace(self.family, request=self.request, solver=solver).report(solution, budget, features)
+        result, alerts = replace(self.family, request=self.request, solver=solver).report(
+            solution, budget, features
+        )
+        cautions = curve_cautions(self.solver.problem, solution.outcome)
+        return replace(result, warnings=result.warnings + cautions), [*alerts, *map(FitWarning, cautions)]
 
     def _covariance(self, solution: Solution, wanted: CovarianceRequest) -> Covariance:
         """Least squares, like R's nls, and a kinked loss leave out the curve's bending; others are exact."""

@@ -14,6 +14,7 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curves.problem import CurveProblem
+from derive.runtime.curves.projection import LONGEST_LINKED_STEP
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
@@ -24,12 +25,13 @@ GRAM_ACCURACY = 1e-6  # with a smaller squared pivot, a Gram matrix loses too mu
 NULL_SINGULAR_VALUE = 1e-13  # of a Jacobian with unit columns; no step is taken along such a direction
 CURVE_ROUNDING = 4 * EPSILON  # of a row's residual, relative to the terms that make it up
 # The damping, relative to the largest curvature met: its least value but 0, its factors, and its limit.
-LEAST_DAMPING, DAMPING_RELAXING, DAMPING_TIGHTENING, MOST_DAMPING = 1e-18, 5.0, 4.0, 1e12
+LEAST_MARQUARDT_DAMPING, DAMPING_RELAXING, DAMPING_TIGHTENING, MOST_DAMPING = 1e-18, 5.0, 4.0, 1e12
 FIRST_DAMPING = 1e-3  # taken where an undamped step has failed, or the start is far from any minimum
 GOOD_GAIN, POOR_GAIN = 0.75, 0.25  # of the decrease that was predicted
 NEAR_MINIMUM = 0.1  # the relative offset below which a step is tried undamped, and may be Newton's
 SLOW_GAUSS_NEWTON = 0.05  # the ratio of successive offsets above which Newton's step is worth its Hessian
-ACCEPTABLE_OFFSET = 1e-6  # where rounding stops the descent, a relative offset below this is a minimum
+ACCEPTABLE_OFFSET = 1e-6  # where rounding stops the descent, a relative offset below this is a minimum,
+STALLED_ROUNDINGS = 30  # and so is one of this many roundings, since a kernel may lose a digit of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +63,9 @@ class LevenbergMarquardt:
 
     def __init__(self, problem: CurveProblem, budget: Budget) -> None:
         self.problem, self.budget = problem, budget
-        self.linear = np.zeros(problem.size, bool)
+        self.linear, self.linked = np.zeros((2, problem.size), bool)
         for variable, span in problem.placed():
+            self.linked[span] = variable.is_linked
             self.linear[span] = (
                 variable.parameter.name in problem.curve.curve.linear and not variable.is_linked
             )
@@ -85,9 +88,8 @@ class LevenbergMarquardt:
             is_slow = SLOW_GAUSS_NEWTON * last_offset < offset < NEAR_MINIMUM * point.size
             after = (self._newton_step(point) if is_slow else None) or self._damped_step(point)
             if after is None:
-                return self._outcome(
-                    point, None if offset < ACCEPTABLE_OFFSET * point.size else Failure.STALLED
-                )
+                is_minimum = offset < ACCEPTABLE_OFFSET * point.size + STALLED_ROUNDINGS * point.rounding
+                return self._outcome(point, None if is_minimum else Failure.STALLED)
             point, last_offset = after, offset
             self.budget.record(point.size**2 / 2)
         residuals, steps = point.decomposed()  # the last step is too short to need another pass
@@ -133,6 +135,7 @@ class LevenbergMarquardt:
         self.widths = np.maximum(self.widths, np.linalg.norm(point.factor, axis=0))
         while self.damping < MOST_DAMPING:
             step = self._solve_damped(point)
+            step /= np.abs(step / self.sizes / LONGEST_LINKED_STEP)[self.linked].max(initial=1.0)
             change = point.factor @ step
             predicted = change @ (2 * point.projected - change)
             trial = self._evaluate(self._moved(point.theta, step))
@@ -141,7 +144,9 @@ class LevenbergMarquardt:
             gain = point.size**2 - trial.size**2
             if self._is_better(trial, point):
                 if gain > GOOD_GAIN * predicted:
-                    self.damping = self.damping / DAMPING_RELAXING if self.damping > LEAST_DAMPING else 0.0
+                    self.damping = (
+                        self.damping / DAMPING_RELAXING if self.damping > LEAST_MARQUARDT_DAMPING else 0.0
+                    )
                 elif point.size * point.rounding < gain < POOR_GAIN * predicted:
                     self.damping *= 2
                 return trial

@@ -54,6 +54,12 @@ class CurveProblem:
         """Return each coefficient with its place in theta."""
         return list(self.joint.placed())[1 : 1 + len(self.coefficients)]
 
+    def describe_row(self, place: Any) -> str:
+        """Return one of the rows in use as the user counts it, with the curve's columns."""
+        values = zip(self.curve.curve.columns, self.curve.columns(self.rows.take([place])), strict=True)
+        where = ", ".join(f"{column.name} = {value[0]:g}" for column, value in values)
+        return f"row {place if self.rows.used is None else self.rows.used[place]} ({where})"
+
     def on(self, rows: MemoryRows) -> CurveProblem:
         """Return the problem of other rows."""
         return replace(self, family=replace(self.family, rows=rows))

@@ -19,6 +19,7 @@ from derive.runtime.links import LINKS
 
 BATCH_CELLS = 16384  # candidates times rows at once, so that the kernel's temporaries stay in cache
 PROJECTION_RIDGE = 1e-13  # on a unit diagonal; it lets collinear columns be solved
+EXPLAINED_COLUMN = 1e-12  # if the linear columns leave less of one, its step would be all rounding
 BACK_INSIDE = 0.01  # a linear coefficient that leaves its domain is put this fraction as far inside
 # The damping of Levenberg and Marquardt, relative to the largest curvature met: its start, its factors after
 # a success and a failure, and the value at which a candidate is given up.
@@ -134,6 +135,7 @@ class Projection:
         sizes = np.fmax(
             sizes, np.sqrt(np.abs(diagonal)) * norms
         )  # as in Moré (1978): no leap along a plateau
+        right[:, split:][diagonal < EXPLAINED_COLUMN] = 0.0
         diagonal += damping[:, None] * (sizes / norms) ** 2
         steps = _solve_each(reduced, right[:, split:, None])[:, :, 0] / norms
         moved = candidates.copy()

@@ -143,13 +143,6 @@ class CurveSolver:
                     return stuck
         return found
 
-    def _row_number(self, place: int) -> str:
-        """Return a row as the user counts it, with its columns."""
-        rows, curve = self.problem.rows, self.problem.curve
-        values = zip(curve.curve.columns, curve.columns(rows.take([place])), strict=True)
-        where = ", ".join(f"{column.name} = {value[0]:g}" for column, value in values)
-        return f"row {place if rows.used is None else rows.used[place]} ({where})"
-
     def _check_defined(self, theta: Vector, when: str) -> None:
         """Refuse, by its number, the first row in which the curve, a slope or the loss is not finite."""
         problem, block = self.problem, self.problem.rows.take(slice(None))
@@ -167,14 +160,13 @@ class CurveSolver:
             demands["the curve makes y impossible"] = problem.joint.terms(0, block, values).value != np.inf
         for fault, is_good in demands.items():
             if not is_good.all():
-                raise ValueError(f"{fault} in {self._row_number(int(is_good.argmin()))}, {when}")
+                raise ValueError(f"{fault} in {problem.describe_row(is_good.argmin())}, {when}")
 
     def _refuse_undefined(self) -> None:
         place = undefined_row(self.problem, self.start)
         if place is not None:
-            raise ValueError(
-                f"the curve is undefined in {self._row_number(place)}, whatever its coefficients"
-            )
+            row = self.problem.describe_row(place)
+            raise ValueError(f"the curve is undefined in {row}, whatever its coefficients")
         predicts = self.problem.family.eta.parameter
         raise ValueError(
             f"no coefficients were found at which the curve is a {predicts.domain} value of {predicts.name} "

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Any
 
 import sympy as sp
 from mpmath import mp
@@ -20,9 +21,14 @@ _CURVE_ROWS, _CURVE_EXAMPLES = 3, 2
 _TRIES = 200  # of coefficients, to find some at which the curve is a possible value of the parameter
 
 
+def _vector(values: list[mp.mpf]) -> Any:
+    """A vector of one entry is a number, as the product of a row and a column is."""
+    return mp.matrix(values) if len(values) > 1 else values[0]
+
+
 def _component(place: int) -> Callable[[Scope], mp.mpf]:
     """A coefficient is an entry of W, so that a derivative in W moves it."""
-    return lambda scope: scope["W"][place]
+    return lambda scope: scope["W"][place] if isinstance(scope["W"], mp.matrix) else scope["W"]
 
 
 def _rows(
@@ -53,8 +59,8 @@ def _examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
                 **{parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.parameters},
                 **{parameter_symbol(p).name: values[p.name] for p in curve.coefficients},
                 **{parameter_symbol(p).name: _component(place) for place, p in enumerate(curve.estimated)},
-                "W": mp.matrix([values[p.name] for p in curve.estimated]),
-                "Delta": mp.matrix([seeded.uniform(-1, 1) for _ in range(count)]),
+                "W": _vector([values[p.name] for p in curve.estimated]),
+                "Delta": _vector([mp.mpf(seeded.uniform(-1, 1)) for _ in range(count)]),
                 **{
                     "m": mp.mpf(len(rows)),
                     "n": count,

@@ -230,6 +230,8 @@ class Evaluator:
 
     def _shape(self, term: Term, scope: Scope) -> Any:
         matrix, rows, columns = self.each(term.args, scope)
+        if not isinstance(matrix, mp.matrix) and (rows, columns) == (1, 1):
+            return mp.zero
         if (matrix.rows, matrix.cols) != (rows, columns):
             raise ValueError(f"a matrix is {matrix.rows} by {matrix.cols}, not as stated")
         return mp.zeros(matrix.rows, matrix.cols)
