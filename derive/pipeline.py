@@ -23,19 +23,24 @@ from typing import Any
 from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.code.curve import curve_module
 from derive.emit.code.model import model_module
+from derive.emit.code.ordered import ordered_module
 from derive.emit.code.transform import transform_module
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning, require
 from derive.lowering.curve import CurveKernel, lower_curve
 from derive.lowering.model import ModelKernel, lower_model
+from derive.lowering.ordered import lower_ordered
 from derive.runtime.curves.result import CurveFit
-from derive.runtime.model import Curve
+from derive.runtime.model import Curve, Model
+from derive.runtime.ordered.fit import OrderedFit
 from derive.runtime.result import Fit
 from derive.spec.loading import Source, faults_of, load, parse_toml
 from derive.spec.types import ModelSpec, Spec, TransformSpec
+from derive.steps.model.censoring import can_show_censoring, with_censoring
 from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import model_steps
+from derive.steps.model.ordered import ordered_steps
 from derive.steps.outline import Steps
 from derive.steps.transform.density import transform_steps
 from derive.symbolic.closed_forms import with_summaries
@@ -47,7 +52,9 @@ from derive.verify.curve import check_curve
 from derive.verify.findings import Finding
 from derive.verify.mass import check_mass
 from derive.verify.model import check_accuracy
+from derive.verify.ordered import check_ordered
 from derive.verify.steps.claims import check_steps
+from derive.verify.steps.ranges import check_censored_steps, check_ordered_steps
 from derive.verify.summaries import check_summaries, without_wrong_summaries
 from derive.verify.transform import check_transform
 
@@ -145,6 +152,8 @@ def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
 
 def _compile_kernel(kernel: ModelKernel, symbols: Symbols) -> Artifact:
     derivation, spec = kernel.derivation, kernel.derivation.spec
+    if spec.ordered:
+        return _compile_ordered(kernel, symbols)
     if spec.curve is not None:
         return _compile_curve(lower_curve(kernel), symbols)
     source = model_module(kernel, {})
@@ -169,6 +178,21 @@ def _compile_curve(kernel: CurveKernel, symbols: Symbols) -> Artifact:
         return [*mass, *check_accuracy(derivation, module, quick), check_curve(kernel.curve, module, quick)]
 
     return Artifact(derivation.spec, kernel, source, module, check_code, lambda: curve_steps(kernel, symbols))
+
+
+def _compile_ordered(latent: ModelKernel, symbols: Symbols) -> Artifact:
+    kernel, spec = lower_ordered(latent), latent.derivation.spec
+    source = ordered_module(kernel, {})
+    module = _run(spec.name, source)
+
+    def check_code(quick: bool) -> list[Finding]:
+        """The noise is checked as the model that it would be if its value were seen."""
+        seen = replace(latent.derivation, spec=replace(spec, ordered=False))
+        noise = _run(spec.name, model_module(replace(latent, derivation=seen), {}))
+        classes = [] if quick else [check_ordered(seen, module)]
+        return [check_mass(seen, noise), *check_accuracy(seen, noise, quick), *classes]
+
+    return Artifact(spec, kernel, source, module, check_code, lambda: ordered_steps(kernel, symbols))
 
 
 def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
@@ -231,9 +255,38 @@ def _reduce_fit(fit: CurveFit) -> tuple[Any, ...]:
 copyreg.pickle(CurveFit, _reduce_fit)
 
 
-def explain(spec: Source, symbols: Symbols = None) -> Explanation:
-    """Return the worked derivation. `symbols` renames its letters, as in {"W": "theta", "m": "n"}."""
-    return compile_spec(spec, symbols).explanation
+@lru_cache
+def _latent_of(spec: str) -> Model:
+    return compile_spec(parse_toml(spec)).module.MODEL
+
+
+def _restored_ordered_fit(record: Fit) -> OrderedFit:
+    return OrderedFit.of(record, _latent_of(record.spec))
+
+
+def _reduce_ordered_fit(fit: OrderedFit) -> tuple[Any, ...]:
+    """The same holds for the functions of a built noise."""
+    return _restored_ordered_fit, (Fit(**{part.name: getattr(fit, part.name) for part in fields(Fit)}),)
+
+
+copyreg.pickle(OrderedFit, _reduce_ordered_fit)
+
+
+def explain(spec: Source, symbols: Symbols = None, *, censoring: bool = False) -> Explanation:
+    """Return the worked derivation. `symbols` renames its letters, as in {"W": "theta", "m": "n"}.
+
+    With `censoring`, a last section gives the terms of censored and truncated rows.
+    """
+    artifact = compile_spec(spec, symbols)
+    steps = with_censoring(artifact.steps) if censoring else artifact.steps
+    return Explanation(steps, artifact.source_in("textbook"))
+
+
+def _check_derivation(steps: Steps) -> list[Finding]:
+    if isinstance(steps.spec, ModelSpec) and steps.spec.ordered:
+        return check_ordered_steps(steps)
+    censored = check_censored_steps(with_censoring(steps)) if can_show_censoring(steps) else []
+    return check_steps(steps) + censored
 
 
 def check(spec: Source, style: str | None = None) -> list[Finding]:
@@ -249,4 +302,4 @@ def check(spec: Source, style: str | None = None) -> list[Finding]:
         with faults_of(spec):
             module = artifact.module_in(style)
         in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
-    return artifact.check_code(False) + check_steps(artifact.steps) + in_style
+    return artifact.check_code(False) + _check_derivation(artifact.steps) + in_style

@@ -32,6 +32,8 @@ __all__ = [
     "lognormal_to_normal",
     "michaelis_menten",
     "negative_binomial",
+    "ordered_logit",
+    "ordered_probit",
     "pareto_to_normal",
     "poisson",
     "probit",

@@ -101,6 +101,7 @@ def build(
 @click.option(
     "--format", "form", type=click.Choice(_FORMATS), help="[default: by the suffix of FILE, or text]"
 )
+@click.option("--censoring", is_flag=True, help="Add the terms of censored and truncated rows.")
 @click.option("--fragment", is_flag=True, help="LaTeX for \\input, with no preamble.")
 @click.option(
     "-o",
@@ -115,6 +116,7 @@ def explain(
     spec: str | None,
     form: str | None,
     fragment: bool,
+    censoring: bool,
     output: Path | None,
     symbol: tuple[str, ...],
     typed: dict[str, Any] | None,
@@ -140,7 +142,9 @@ def explain(
         raise ValueError(f"--fragment goes with --format tex, not {form}")
     if form == "pdf" and output is None:
         raise ValueError("a PDF needs a file: add -o FILE")
-    explanation = pipeline.explain(one_spec(spec, typed), assignments("--symbol", symbol))
+    explanation = pipeline.explain(
+        one_spec(spec, typed), assignments("--symbol", symbol), censoring=censoring
+    )
     if form == "pdf" and output:
         document = explanation.pdf()
         with replacing(output) as scratch:

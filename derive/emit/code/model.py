@@ -171,6 +171,8 @@ def _fact_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, d
 
 def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
+    if derivation.spec.ordered:  # a class's probability is smooth, whatever the density
+        return ["NEWTON"]
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
     names = ["LEAST_SQUARES", general] if derivation.least_squares else [general]
     if derivation.spec.curve is not None:  # its own solver keeps it within the domain
@@ -204,6 +206,7 @@ def model_definitions(
         summary = "Return the terms of the loss that `exact_rows` leaves out, since no fit changes them"
         functions["constant"] = write.values("constant_terms", summary, "y", kernel.constant)
     facts = _fact_functions(kernel, write)
+    fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
     flags = {
         "convex": kernel.convex,
         "location": derivation.residual,
@@ -213,7 +216,7 @@ def model_definitions(
         "python/definitions.py.jinja",
         functions=[*(curve["functions"] if curve else ()), *functions.values(), *facts.values()],
         curve=curve,
-        fields=_names_of(functions) | ({"censoring": "CENSORED_ROWS"} if censoring else {}),
+        fields=fields | ({"censoring": "CENSORED_ROWS"} if censoring else {}),
         structure=_names_of(facts) | {name: "True" for name, holds in flags.items() if holds},
         solvers=_solvers(derivation),
         name=spec.name,
@@ -222,7 +225,7 @@ def model_definitions(
         likelihood=derivation.likelihood,
         predicts=parameter_fields(spec.predicts),
         parameters=[parameter_fields(parameter) for parameter in spec.parameters],
-        support=support_fields(spec.support),
+        support="classes=()" if spec.ordered else support_fields(spec.support),
         columns={column.name: support_fields(column.support) for column in spec.columns},
     )
 

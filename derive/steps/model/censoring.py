@@ -1,0 +1,101 @@
+"""The terms of censored and truncated samples, as a last section of a likelihood's derivation."""
+
+from dataclasses import replace
+
+from derive.notation.shortest import LONGEST
+from derive.notation.symbols import parameter_symbol, with_roles
+from derive.notation.tree import ONE, Term, call, compare, integral, symbol
+from derive.steps.model.symbols import Regression, y
+from derive.steps.outline import Steps, define, equal
+from derive.symbolic.model import ERROR, ModelDerivation
+
+TITLE = "Censored and truncated samples"
+CENSORING_ROLES = {
+    "F": ("F", "G", "H"),
+    "low": ("l", "a", "A"),
+    "high": ("u", "v", "U"),
+    "above": ("r", "s", "R"),
+    "up_to": ("s", "S", "V"),
+}
+F, p, t, low, high, above, up_to = map(symbol, ("F", "p", "t", "low", "high", "above", "up_to"))
+
+
+def _minus_log(probability: Term) -> Term:
+    return -call("log", probability)
+
+
+def _write_censoring(r: Regression) -> None:
+    """Write the term of each kind of sample. The section defines all that it uses."""
+    model, spec = r.model, r.model.spec
+    mu, is_count = parameter_symbol(spec.predicts), spec.support.discrete
+    show = r.display(mu, e=spec.y - r.mu, y=spec.y)
+    start, end = show(spec.support.low), show(spec.support.high)
+
+    def of(function: Term, value: Term) -> Term:
+        return function(value, mu, separators=(";",))
+
+    def mass(first: Term, last: Term) -> Term:
+        return Term("series", (of(p, t), t, first, last)) if is_count else integral(of(p, t), t, first, last)
+
+    def after(value: Term) -> Term:
+        return value + ONE if is_count else value
+
+    closed = [] if model.cdf is None else [show(show.lettered(model.cdf.xreplace({ERROR: spec.y - r.mu})))]
+    r.section(TITLE)
+    r.step(
+        "censored-cdf",
+        f"Given a sample's own {{it}}, its target has the {'probability' if is_count else 'density'} and the "
+        "distribution function",
+        define(of(p, y), show.typed(spec.formula.tree)),
+        define(of(F, y), mass(start, y), *(form for form in closed if form.size <= LONGEST)),
+        it=mu,
+    )
+    between = of(F, high) - of(F, low)
+    r.step(
+        "interval-censored",
+        "An exact sample adds {exact} to the negative log-likelihood. One that is only known to lie above "
+        "{low} and not above {high} adds the same of that event's probability:",
+        equal(_minus_log(mass(after(low), high)), _minus_log(between)),
+        exact=_minus_log(of(p, y)),
+    )
+    r.step(
+        "one-sided",
+        "A left-censored sample has no lower end, and so adds {left}. A right-censored one has no upper end:",
+        equal(_minus_log(mass(after(low), end)), _minus_log(ONE - of(F, low))),
+        left=_minus_log(of(F, high)),
+    )
+    seen = of(F, up_to) - of(F, above)
+    r.step(
+        "truncated",
+        "A truncated sample was seen only because {lower} and {upper}. Its likelihood is conditional on "
+        "that, so it is divided by the chance of being seen. An exact sample, and one whose interval lies "
+        "within those limits, then add",
+        *(
+            equal(_minus_log(own / mass(after(above), up_to)), _minus_log(own) + call("log", seen))
+            for own in (of(p, y), between)
+        ),
+        lower=compare(y, ">", above),
+        upper=compare(y, "<=", up_to),
+    )
+
+
+def can_show_censoring(steps: Steps) -> bool:
+    """Tell whether a derivation is that of a density of numbers."""
+    model = steps.derivation
+    if not isinstance(model, ModelDerivation) or not model.likelihood or model.spec.ordered:
+        return False
+    return model.spec.support.kind in ("real", "positive", "unit", "count", "interval")
+
+
+def with_censoring(steps: Steps) -> Steps:
+    """Return a derivation with that section at its end."""
+    if not can_show_censoring(steps):
+        raise ValueError(
+            f"{steps.spec.name} has no censored or truncated rows: they need a density of numbers"
+        )
+    assert isinstance(steps.derivation, ModelDerivation)
+    r = Regression(steps.derivation, None)
+    r.glyphs.update(with_roles(steps.glyphs, CENSORING_ROLES))
+    _write_censoring(r)
+    added = r.finish(steps.code_names, steps.derivation)
+    return replace(steps, glyphs=added.glyphs, sections=(*steps.sections, *added.sections))

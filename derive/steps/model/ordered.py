@@ -1,0 +1,164 @@
+"""The worked derivation of ordered classes: a latent variable, cut into intervals."""
+
+from collections.abc import Mapping
+
+from derive.lowering.ordered import OrderedKernel
+from derive.notation.lines import Line
+from derive.notation.shortest import LONGEST
+from derive.notation.symbols import choose_notation
+from derive.notation.tree import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Term,
+    call,
+    column,
+    compare,
+    entry,
+    integral,
+    partial,
+    row,
+    subscript,
+    symbol,
+    total,
+    transpose,
+)
+from derive.steps.likelihood_terms import m
+from derive.steps.model.symbols import ROLES, J, Regression, W, X, e, g, x, y
+from derive.steps.outline import Steps, define, equal
+from derive.steps.writer import only_if
+
+ORDERED_ROLES = {
+    **ROLES,
+    "cuts": ("c", "theta", "kappa"),
+    "h": ("h", "kappa"),
+    "F": ("F", "G", "H"),
+    "K": ("K", "C"),
+    "latent": ("z", "s", "zeta"),
+    "upper": ("u", "U"),
+    "lower": ("v", "V"),
+}
+c, f, F, K, L, p, t, j = map(symbol, ("cuts", "f", "F", "K", "L", "p", "t", "j"))
+latent, upper, lower = map(symbol, ("latent", "upper", "lower"))
+_SCORE = transpose(W) * row(x)
+
+
+def _write_model(r: Regression) -> None:
+    model = r.model
+    r.say(
+        "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a class "
+        "{target}, one of {K} that are numbered in their order from 0. We seek the weights {W} and the "
+        "increasing cut points {cuts}, which take the place of an intercept. {parameters}",
+        features=row(x),
+        target=row(y),
+        parameters=r.describe(model.spec.parameters, "estimated along with them"),
+    )
+    r.step(
+        "density",
+        "Behind each class lies a value that is not seen, {it}. Its error has the density",
+        define(f(e), r.formula),
+        it=row(latent),
+    )
+    closed = [] if model.cdf is None else [r.show(r.own(model.cdf)).put({e: t})]
+    closed = [form for form in closed if form.size <= LONGEST]
+    r.step(
+        "cdf",
+        "and the distribution function" + only_if(model.cdf is None, ", which is computed by quadrature,"),
+        define(F(t), integral(f(e), e, -INFINITY, t), *closed),
+    )
+    r.step(
+        "model",
+        "The unseen value is a linear function of the features plus that error:",
+        define(row(latent), _SCORE + row(e)),
+    )
+    r.step(
+        "ends",
+        "The class is the interval between two cut points in which that value falls. The lowest class has "
+        "no lower cut, {first}, and the highest no upper one, {last}. So the error lies between",
+        define(row(lower), subscript(c, row(y) - ONE) - _SCORE),
+        define(row(upper), subscript(c, row(y)) - _SCORE),
+        first=compare(subscript(c, -ONE), "==", -INFINITY),
+        last=compare(subscript(c, K - ONE), "==", INFINITY),
+    )
+    r.step(
+        "prediction",
+        "and the probability of the sample's class is the mass between them:",
+        define(row(p), integral(f(e), e, row(lower), row(upper)), F(row(upper)) - F(row(lower))),
+    )
+
+
+def _write_objective(r: Regression) -> None:
+    r.step(
+        "likelihood",
+        "The samples are independent, so the likelihood of all the classes is a product:",
+        define(L(W, c), Term("over_rows", (row(p),), "product")),
+    )
+    r.step(
+        "cost",
+        "The logarithm keeps the maximum in place, and a change of sign and a division by {m} turn it into "
+        "the minimum of a mean:",
+        define(
+            J(W, c),
+            -ONE / m * call("log", L(W, c)),
+            -ONE / m * total(call("log", F(row(upper)) - F(row(lower)))),
+        ),
+    )
+
+
+def _write_gradient(r: Regression) -> None:
+    at_upper, at_lower = (f(row(end)) / row(p) for end in (upper, lower))
+    r.step(
+        "slope",
+        "The slope of {F} is {f}, and raising {score} lowers both ends in {@ends} alike. So the slope of one "
+        "sample's term of {@cost} in {score} is",
+        define(row(g), (f(row(upper)) - f(row(lower))) / row(p)),
+        score=_SCORE,
+    )
+    r.step(
+        "gradient",
+        "Let {X} be the matrix whose rows are the {features}, and {vector} the column of all the {each}. "
+        "A cut point is the upper end of one class and the lower end of the next, so the chain rule "
+        "gives",
+        equal(partial(J, W), ONE / m * transpose(X) * column(g)),
+        equal(
+            partial(J, entry(c)),
+            ONE / m * total(at_lower, compare(row(y), "==", j + ONE))
+            - ONE / m * total(at_upper, compare(row(y), "==", j)),
+        ),
+        features=transpose(row(x)),
+        vector=column(g),
+        each=row(g),
+    )
+
+
+def ordered_steps(kernel: OrderedKernel, symbols: Mapping[str, str] | None = None) -> Steps:
+    """Return the worked derivation. `symbols` renames, as in {"cuts": "theta"}."""
+    model, alpha = kernel.latent.derivation, symbol("alpha")
+    r = Regression(model, None)
+    r.glyphs.update(choose_notation(ORDERED_ROLES, (*model.spec.keywords, model.spec.predicts), symbols))
+    r.section("Model")
+    _write_model(r)
+    r.section("Objective")
+    _write_objective(r)
+    r.section("Gradient")
+    _write_gradient(r)
+    r.section("Gradient descent")
+    r.step(
+        "update",
+        "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
+        "learning rate {rate}:",
+        *(Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in (W, c)),
+        rate=compare(alpha, ">", ZERO),
+    )
+    r.section("Solver")
+    r.say(
+        "`fit` needs no learning rate: it finds {W} and {cuts}"
+        + only_if(model.spec.estimated, ", and the other parameters with them,")
+        + " by a safeguarded Newton method, from the cut points that are best with no features. "
+        + (
+            "The density is log-concave, so {J} is convex in {W} and {cuts}."
+            if kernel.latent.convex
+            else "The minimum that it finds may be a local one."
+        )
+    )
+    return r.finish({name: name for name in ("X", "y", "W", "cuts", "e", "alpha")}, model)

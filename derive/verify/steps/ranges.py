@@ -1,0 +1,95 @@
+"""Examples for the derivations that speak of intervals: ordered classes, and censored samples."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+
+import sympy as sp
+from mpmath import mp
+
+from derive.notation.symbols import parameter_symbol
+from derive.steps.model.censoring import TITLE
+from derive.steps.outline import Steps
+from derive.symbolic.breakpoints import find_split_points
+from derive.symbolic.links import INVERSE_LINKS
+from derive.symbolic.model import ERROR, ModelDerivation
+from derive.symbolic.probes import Point, trial_points, value_at
+from derive.verify.findings import Finding
+from derive.verify.steps.claims import step_findings
+from derive.verify.steps.evaluate import Scope
+from derive.verify.steps.examples import precise
+
+_R = sp.Rational
+_ETA = _R(5, 19)
+_CUTS = (-2, 1, 4, -5)  # sevenths; the last stands below the first, where the index -1 finds it
+_CLASSES = (0, 1, 2, 1)
+_FRACTIONS = (_R(1, 7), _R(2, 7), _R(3, 7), _R(4, 7), _R(6, 7))  # of a stretch of the support
+
+
+def _break_points(model: ModelDerivation, variable: sp.Symbol, point: Point) -> list[sp.Expr]:
+    formula = (
+        model.formula
+        if variable == ERROR
+        else model.formula.xreplace({ERROR: variable - model.spec.predicts.symbol})
+    )
+    found = (value_at(at, point) for at in find_split_points(formula, variable))
+    return [at for at in found if at is not None]
+
+
+def _named(model: ModelDerivation, point: Point) -> Scope:
+    values = {parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.keywords}
+    return {**values, "pi": +mp.pi}
+
+
+def _ordered_examples(model: ModelDerivation) -> Iterator[Scope]:
+    """The outer cuts are finite here, which no identity minds."""
+    for place, point in enumerate(islice(trial_points(model.spec, "near"), 2)):
+        features = [mp.matrix([mp.mpf(2 * k - 3) / 17, mp.mpf(k * k - 4) / 23]) for k in range(len(_CLASSES))]
+        rows = [
+            {"y": mp.mpf(y), "x": x, "e": mp.mpf(y - 2) / 5, "t": mp.mpf(2 * y - 1) / 5}
+            for y, x in zip(_CLASSES, features, strict=True)
+        ]
+        yield {
+            **_named(model, point),
+            **{
+                "W": mp.matrix([7, -6]) / 9,
+                "cuts": mp.matrix(_CUTS) / 7,
+                "X": mp.matrix(list(map(list, features))),
+            },
+            **{"m": mp.mpf(len(rows)), "j": place, "rows": rows, "alpha": mp.mpf(10) ** -25},
+            "break_points": list(map(precise, [sp.S.Zero, *_break_points(model, ERROR, point)])),
+        }
+
+
+def check_ordered_steps(steps: Steps) -> list[Finding]:
+    """Check the derivation of ordered classes."""
+    assert isinstance(steps.derivation, ModelDerivation)
+    model = steps.derivation
+    return list(step_findings(steps, lambda: _ordered_examples(model)))
+
+
+def _censored_example(model: ModelDerivation) -> Iterator[Scope]:
+    spec, support = model.spec, model.spec.support
+    mu = INVERSE_LINKS[spec.predicts.link](_ETA)
+    point = {**trial_points(spec, "near")[0], spec.predicts.symbol: mu}
+    start = support.low if support.low.is_finite else min(support.high - 2, sp.S.NegativeOne)
+    width = min(support.high - start, sp.Integer(2))
+    values = map(sp.Integer, (0, 1, 2, 3, 4)) if support.discrete else (start + width * f for f in _FRACTIONS)
+    ends = dict(zip(("above", "low", "y", "high", "up_to"), map(precise, values), strict=True))
+    inner = [] if support.discrete else _break_points(model, spec.y, point)
+    breaks = list(map(precise, [support.low, *inner, support.high]))
+    yield {
+        **_named(model, point),
+        parameter_symbol(spec.predicts).name: precise(mu),
+        **ends,
+        "rows": [{}],
+        "break_points": breaks,
+    }
+
+
+def check_censored_steps(steps: Steps) -> list[Finding]:
+    """Check the section on censored samples, which is the last and stands alone."""
+    assert isinstance(steps.derivation, ModelDerivation) and steps.sections[-1].title == TITLE
+    model, before = steps.derivation, replace(steps, sections=steps.sections[:-1])
+    section = replace(steps, sections=steps.sections[-1:])
+    return list(step_findings(section, lambda: _censored_example(model), max(before.equations.values())))
