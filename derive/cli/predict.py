@@ -16,6 +16,20 @@ from derive.tables.wording import command_line_wording
 if TYPE_CHECKING:
     from derive.tables.table import Layout
 
+_PROBABILITY = click.FloatRange(0, 1, min_open=True, max_open=True)
+
+
+def _data_sources(items: tuple[str, ...]) -> dict[str, str | float]:
+    """Return the column, or the number, that each --data gives."""
+    sources: dict[str, str | float] = {}
+    for item in items:
+        name, _, source = (part.strip() for part in item.partition("="))
+        try:
+            sources[name] = float(source)
+        except ValueError:
+            sources[name] = source or name
+    return sources
+
 
 def _or_null(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -28,6 +42,24 @@ def _or_null(value: object) -> object:
 @click.option("--append", is_flag=True, help="Put the table's own columns before the predictions.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"prediction": [...]}.')
 @click.option("--drop-missing", is_flag=True, help="Leave the prediction empty where a row lacks a value.")
+@click.option("--mean", is_flag=True, help="Add the mean of the target.")
+@click.option(
+    "--quantile", metavar="Q", type=_PROBABILITY, multiple=True, help="Add a quantile, such as 0.5."
+)
+@click.option(
+    "--interval",
+    metavar="LEVEL",
+    type=_PROBABILITY,
+    multiple=True,
+    help="Add a prediction interval, such as 0.95.",
+)
+@click.option(
+    "--data",
+    "data_items",
+    metavar="NAME=COLUMN",
+    multiple=True,
+    help="For those three, a data column of the formula, or a number.  [default: as in the fit]",
+)
 @command_line_wording()
 @table_options
 def predict(
@@ -37,6 +69,10 @@ def predict(
     append: bool,
     as_json: bool,
     drop_missing: bool,
+    mean: bool,
+    quantile: tuple[float, ...],
+    interval: tuple[float, ...],
+    data_items: tuple[str, ...],
     layout: "Layout",
 ) -> None:
     """Apply a saved fit to a table.
@@ -47,7 +83,9 @@ def predict(
     \b
     Example:
       derive predict fit.json new_houses.csv --append -o priced.csv
+      derive predict fit.json new_houses.csv --mean --quantile 0.5 --interval 0.9
     """
+    from derive.tables.distributions import Answers, answer_columns, table_distribution
     from derive.tables.formats.reading import read_table
     from derive.tables.formats.writing import check_table_path, with_columns, write_delimited, write_table
     from derive.tables.predicting import predict_table
@@ -60,6 +98,12 @@ def predict(
     fit, encoding = read_saved(file, read_saved_fit)
     table = read_table(data, layout, verbatim=append)
     columns = predict_table(fit, encoding, table, drop_missing)
+    if any(asked := Answers(mean, quantile, interval)):
+        found, rows = table_distribution(fit, encoding, table, None, _data_sources(data_items), drop_missing)
+        answers = answer_columns(found, rows, asked)
+        columns |= {name: values.reindex(table.cells.index) for name, values in answers.items()}
+    elif data_items:
+        raise ValueError("--data goes with --mean, --quantile or --interval")
     if append and (taken := [name for name in columns if table.has(name)]):
         raise ValueError(f"{data} already has a column {taken[0]!r}; rename it, or leave out --append")
     result = with_columns(table if append else Table(table.source, (), table.cells[[]]), columns)

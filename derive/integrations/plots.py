@@ -8,14 +8,14 @@ import numpy as np
 from scipy import special
 
 from derive.integrations._figures import new_figure
-from derive.integrations._residuals import quantile_residuals
 from derive.integrations.curve_plots import plot_curve
 from derive.integrations.modules import SpecLike, from_toml, model_module, with_curve
 from derive.runtime.arrays import Vector
-from derive.runtime.curves.columns import family_columns
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.columns import data_columns
 from derive.runtime.data.validation import as_vector, check_domain, check_rows, check_support
+from derive.runtime.distribution.law import RowLaw
+from derive.runtime.distribution.residuals import quantile_residuals
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.model import Model
 from derive.runtime.problem.pointwise import PointwiseLoss
@@ -44,7 +44,7 @@ class _Rows:
 
     fit: Fit
     model: Model
-    density: PointwiseLoss | None  # None for a plain loss, or where the fit has not estimated every parameter
+    density: RowLaw | None  # None for a plain loss, or where the fit has not estimated every parameter
     y: Vector
     eta: Vector
     censored: Any
@@ -58,7 +58,7 @@ class _Rows:
     def residuals(self) -> tuple[Vector, str]:
         """Return the residuals, and the name of their kind."""
         if self.density:
-            return quantile_residuals(self.density, self.y, self.eta, self.censored), "quantile residual"
+            return quantile_residuals(self.density, self.y, self.censored), "quantile residual"
         return self.y - self.fitted, "residual"
 
 
@@ -75,11 +75,12 @@ def _rows(
 ) -> _Rows:
     if missing := fit.predictors.keys() - (regress or {}).keys():
         raise ValueError(f"this fit regresses {min(missing)}, so the plot needs `regress` as the fit had it")
-    model, fit = from_toml(fit.spec).MODEL, with_curve(fit)
+    module = from_toml(fit.spec)
+    model, fit = module.MODEL, with_curve(fit)
     if isinstance(fit, CurveFit):
-        eta, data = fit.predict(X, regress=regress), {**family_columns(model, X), **(data or {})}
+        eta = fit.predict(X, regress=regress)
     else:
-        eta = replace(fit, link="identity").predict(X, offset=offset)
+        eta = replace(fit, link="identity", domain="real").predict(X, offset=offset)
     y = as_vector(y, "y", len(eta))
     check_support(y, model.support)
     rows = np.flatnonzero(
@@ -88,16 +89,12 @@ def _rows(
     note = f" ({_MOST_POINTS:,} of {len(rows):,} rows)" if len(rows) > _MOST_POINTS else ""
     if note:
         rows = np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
-    by_row = {name: part.predict((regress or {})[name])[rows] for name, part in fit.predictors.items()}
     if censored is not None:
         check_rows(censored := np.ravel(censored), "censored", len(y))
         censored = censored[rows]
-    params = {**fit.params, **by_row}
-    known = model.likelihood and all(parameter.name in params for parameter in model.parameters)
-    density = None
-    if known:
-        columns = data_columns(model, data or {}, len(y))
-        density = PointwiseLoss(model, params, {name: values[rows] for name, values in columns.items()})
+    density, known = None, {*fit.params, *fit.predictors}
+    if model.likelihood and all(parameter.name in known for parameter in model.parameters):
+        density = module.distribution(fit, X, offset=offset, regress=regress, data=data).law.take(rows)
     return _Rows(fit, model, density, y[rows], eta[rows], censored, note)
 
 

@@ -122,6 +122,7 @@ class Encoding:
     features: Design
     offset: Design | None
     regress: dict[str, Design]
+    data: dict[str, Design] = field(default_factory=dict)  # which only the fitted distribution needs
 
     @property
     def designs(self) -> list[Design]:

@@ -17,7 +17,7 @@ from derive.tables.wording import worded
 
 def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool) -> dict[str, pd.Series]:
     """Return a column for each regressed parameter, with NaN in the rows that were dropped."""
-    table, offset = _with_offset(encoding, table, None)
+    table, offset = with_offset(encoding, table, None)
     rows = complete_rows(table, encoding.designs, drop_missing)
     main = _predict_main(fit, encoding, rows, offset)
     columns = {"prediction": main} if fit.classes is None else probability_columns(fit.classes.tolist(), main)
@@ -28,7 +28,7 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
 
 def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> Any:
     """Return the main parameter alone, so that the columns of the others need not be there."""
-    table, design = _with_offset(encoding, table, offset)
+    table, design = with_offset(encoding, table, offset)
     rows = complete_rows(
         table, filter(None, [encoding.features, design, *_of_curve(fit, encoding).values()]), drop_missing
     )
@@ -50,7 +50,7 @@ def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | No
         return pd.Series(fit.predict(X, offset=offset, regress=regress), rows.cells.index)
 
 
-def _with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, Design | None]:
+def with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, Design | None]:
     """Return the table and the design of the whole offset, with `given` for the part that no column holds."""
     terms = [label for (label,) in encoding.offset.terms] if encoding.offset else []
     is_needed = ARRAY_OFFSET in terms

@@ -98,6 +98,9 @@ def fit_inputs(
         arguments["offset"] = encoding.offset.vector(rows)
     if encoding.regress:
         arguments["regress"] = {name: design.matrix(rows) for name, design in encoding.regress.items()}
+    data = map_parts(lambda label, _: readings[label].designs[0], "data", named.get("data", {}))
+    in_table = {k: d for k, d in data.items() if isinstance(d, Design) and not d.reads(table) & growing.added}
+    encoding = replace(encoding, data=in_table)  # a number or an array says nothing of other tables
     return FitInputs(rows, encoding, encoding.features.matrix(rows), y, arguments)
 
 

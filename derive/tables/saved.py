@@ -47,8 +47,13 @@ _ENCODING_V1 = Record(
         "regress": ByName(_DESIGN_V1),
     }
 )
+_ENCODING_V2 = Record({**_ENCODING_V1.keys, "data": ByName(_DESIGN_V1)})
 # It lies under the key "table" of a fit, with a version of its own.
-_ENCODING = SavedFormat(FIT_FORMAT.name, "fit", (FormatVersion(_ENCODING_V1),))
+_ENCODING = SavedFormat(
+    FIT_FORMAT.name,
+    "fit",
+    (FormatVersion(_ENCODING_V1), FormatVersion(_ENCODING_V2, lambda saved: {**saved, "data": {}})),
+)
 
 _VECTOR = VectorOf(FINITE_NUMBER)
 _BOUNDS = {"lower_bound": FINITE_NUMBER, "upper_bound": FINITE_NUMBER}
@@ -79,6 +84,7 @@ def saved_fit(fit: Fit, encoding: Encoding) -> str:
         "features": _design_keys(encoding.features),
         "offset": None if encoding.offset is None else _design_keys(encoding.offset),
         "regress": {name: _design_keys(design) for name, design in encoding.regress.items()},
+        "data": {name: _design_keys(design) for name, design in encoding.data.items()},
     }
     return json.dumps({**json.loads(fit.to_json()), "table": _ENCODING.write(table)}, allow_nan=False) + "\n"
 
@@ -117,7 +123,8 @@ def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
         }
         features = _read_design(table["features"], "table.features", None if curve else fit)
         offset = None if offset is None else _read_design(offset, "table.offset")
-    return fit, Encoding(table["target"], features, offset, regress)
+        data = {name: _read_design(keys, f"table.data.{name}") for name, keys in table["data"].items()}
+    return fit, Encoding(table["target"], features, offset, regress, data)
 
 
 def _named_columns(predictor: Predictor) -> Design:

@@ -13,15 +13,17 @@ import numpy as np
 
 from derive.errors import did_you_mean
 from derive.files import read_saved, write_text
-from derive.integrations.modules import SpecLike, model_module, with_curve
+from derive.integrations.modules import SpecLike, from_toml, model_module, with_curve
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Vector
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.columns import check_data_names
+from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
 from derive.runtime.result import Fit, read_fit
 from derive.tables.curves import curve_sources, with_matching_data
 from derive.tables.design import Encoding
+from derive.tables.distributions import table_distribution, with_distribution
 from derive.tables.fitting import DESCENT_OPTIONS, descend, solve
 from derive.tables.frames import as_table
 from derive.tables.predicting import predict_main
@@ -65,6 +67,19 @@ class TableFit(Fit):
             return np.empty(0 if self.classes is None else (0, len(self.classes)))
         return predict_main(self.encoded, self.encoding, table, offset, drop_missing).to_numpy(copy=True)
 
+    def distribution(
+        self, X: Any = None, *, offset: Any = None, data: Mapping[str, Any] | None = None, **layout: Any
+    ) -> FittedDistribution:
+        """Return the distribution of the target for each row of a table, with arguments as for `predict`.
+
+        `data` gives a data column of the formula anew, as a column's name, a number or an array.
+        """
+        if X is None and not any(design.terms for design in self.encoding.designs):
+            found: FittedDistribution = from_toml(self.spec).distribution(self, offset=offset, data=data)
+            return found
+        table = as_table(X, Layout(**layout))
+        return table_distribution(self.encoded, self.encoding, table, offset, data or {}, False)[0]
+
     def to_json(self) -> str:
         """Return the fit and its encoding as strict JSON."""
         return saved_fit(self.encoded, self.encoding)
@@ -97,9 +112,9 @@ def load(path: str | os.PathLike[str]) -> Fit:
 def _from_json(text: str) -> Fit:
     plain = with_curve(read_fit(text))
     if isinstance(plain, CurveFit) and "table" not in json.loads(text):
-        return plain  # which takes tables and arrays alike
+        return with_distribution(plain)  # which takes tables and arrays alike
     if any(part.features is None and len(part.coef) for part in (plain, *plain.predictors.values())):
-        return plain
+        return with_distribution(plain)
     return TableFit.of(*read_saved_fit(text))
 
 

@@ -7,8 +7,9 @@ from scipy import special, stats
 
 from derive.generated import gaussian, huber, poisson
 from derive.integrations import plots
-from derive.integrations._residuals import quantile_residuals
-from derive.runtime.problem.pointwise import PointwiseLoss
+from derive.runtime.distribution.residuals import quantile_residuals
+from derive.runtime.links import LINKS
+from tests.distribution.laws import distribution_at
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 1))
@@ -20,8 +21,9 @@ def points(ax):
     return np.asarray(ax.collections[0].get_offsets()).T
 
 
-def loss_of(name, **params):
-    return PointwiseLoss(import_module(f"derive.generated.{name}").MODEL, params)
+def law_of(name, eta, **params):
+    module = import_module(f"derive.generated.{name}")
+    return distribution_at(module, LINKS[module.MODEL.predicts.link].inverse(eta), params).law
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,7 @@ def loss_of(name, **params):
     ],
 )
 def test_quantile_residuals_are_the_normal_scores_of_the_cdf(name, params, eta, law):
-    found = quantile_residuals(loss_of(name, **params), law.ppf(PROBABILITIES), np.full(5, eta))
+    found = quantile_residuals(law_of(name, np.full(5, eta), **params), law.ppf(PROBABILITIES))
     np.testing.assert_allclose(found, stats.norm.ppf(PROBABILITIES), atol=3e-3)
 
 
@@ -45,7 +47,7 @@ def test_quantile_residuals_are_the_normal_scores_of_the_cdf(name, params, eta, 
 def test_a_counts_residual_lies_within_its_step_of_the_cdf(mean):
     law = stats.poisson(mean)
     y = law.ppf(PROBABILITIES)
-    found = quantile_residuals(loss_of("poisson"), y, np.full(5, np.log(mean)))
+    found = quantile_residuals(law_of("poisson", np.full(5, np.log(mean))), y)
     assert np.all(found > stats.norm.ppf(law.cdf(y - 1)) - 3e-3)
     assert np.all(found < stats.norm.ppf(law.cdf(y)) + 3e-3)
 
@@ -53,7 +55,7 @@ def test_a_counts_residual_lies_within_its_step_of_the_cdf(mean):
 def test_censored_residuals_are_normal():
     y = np.random.default_rng(1).normal(size=600)
     sides = np.select([y < -0.5, y > 0.2], ["left", "right"], "exact")
-    found = quantile_residuals(loss_of("gaussian", sigma=1), y.clip(-0.5, 0.2), np.zeros(600), sides)
+    found = quantile_residuals(law_of("gaussian", np.zeros(600), sigma=1), y.clip(-0.5, 0.2), sides)
     assert stats.kstest(found, "norm").pvalue > 0.05
 
 

@@ -49,6 +49,7 @@ def distribution_parts(derivation: ModelDerivation) -> dict[str, Any]:
         "python/distribution.py.jinja",
         is_defined=is_defined,
         likelihood=derivation.likelihood,
+        shares_columns=derivation.spec.curve is not None and bool(derivation.spec.columns),
         functions=functions,
     )
     return {"functions": source, "is_defined": is_defined, "closed_forms": [f["field"] for f in functions]}

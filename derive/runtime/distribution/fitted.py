@@ -48,22 +48,22 @@ class FittedDistribution:
         check_fit_is_of(model, fit)
         self._model, self._fit = model, fit
         self._rows = FittedRows(model, fit, X, offset, regress or {}, data or {})
-        self._law = RowLaw(RowKernels(model, self._rows.arguments), closed_forms, self._rows.count)
+        self.law = RowLaw(RowKernels(model, self._rows.arguments), closed_forms, self._rows.count)
 
     def __repr__(self) -> str:
-        return f"<Distribution of {self._model.name} for {self._law.count} rows>"
+        return f"<Distribution of {self._model.name} for {self.law.count} rows>"
 
     def mean(self) -> Vector:
         """Return the mean. Where it does not exist, it is NaN or infinite, with a warning."""
-        return _warned(_by_row(row_means, self._law), "mean")
+        return _warned(_by_row(row_means, self.law), "mean")
 
     def std(self) -> Vector:
         """Return the standard deviation, likewise."""
-        return _warned(np.sqrt(_by_row(row_variances, self._law)), "standard deviation")
+        return _warned(np.sqrt(_by_row(row_variances, self.law)), "standard deviation")
 
     def logpdf(self, y: Values) -> Vector:
         """Return the log of the density, or of the mass for counts."""
-        return _by_row(RowLaw.log_density, self._law, _floats(y, "y"))
+        return _by_row(RowLaw.log_density, self.law, _floats(y, "y"))
 
     @np.errstate(all="ignore")
     def pdf(self, y: Values) -> Vector:
@@ -72,19 +72,19 @@ class FittedDistribution:
 
     def cdf(self, y: Values) -> Vector:
         """Return P(Y <= y)."""
-        return _by_row(lambda law, at: _tail(law, at, -1), self._law, _floats(y, "y"))
+        return _by_row(lambda law, at: _tail(law, at, -1), self.law, _floats(y, "y"))
 
     def sf(self, y: Values) -> Vector:
         """Return P(Y > y), the survival function, which keeps its digits where it is small."""
-        return _by_row(lambda law, at: _tail(law, at, 1), self._law, _floats(y, "y"))
+        return _by_row(lambda law, at: _tail(law, at, 1), self.law, _floats(y, "y"))
 
     def ppf(self, q: Values) -> Vector:
         """Return the quantile: the least y for which P(Y <= y) reaches q."""
-        return _by_row(row_quantiles, self._law, self._scores(q))
+        return _by_row(row_quantiles, self.law, self._scores(q))
 
     def sample(self, seed: Any = None) -> Vector:
         """Return one draw for each row. The estimates are taken as the truth."""
-        return _by_row(row_quantiles, self._law, np.random.default_rng(seed).standard_normal(self._law.count))
+        return _by_row(row_quantiles, self.law, np.random.default_rng(seed).standard_normal(self.law.count))
 
     def mean_se(self) -> Vector:
         """Return the standard error of the mean, by the delta method."""
@@ -103,8 +103,8 @@ class FittedDistribution:
         error = _warned(self._standard_error(gradient), "mean")
         errors = np.sqrt(np.einsum("jji->ji", self._rows.covariance))
         if np.any(np.abs(gradient[1:]) * errors[1:] > _NO_SHARE * error):
-            mean = _by_row(row_means, self._law)
-            ends = np.clip([mean - reach * error, mean + reach * error], *self._law.ends())
+            mean = _by_row(row_means, self.law)
+            ends = np.clip([mean - reach * error, mean + reach * error], *self.law.ends())
         else:
             ends = np.array([self._mean_at(side * reach * errors[0], gradient[0]) for side in (-1, 1)])
         return ends.min(axis=0), ends.max(axis=0)
@@ -113,7 +113,7 @@ class FittedDistribution:
     def prediction_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
         """Return an interval for a new y: exact for least squares, and otherwise between two quantiles."""
         reach = self._exact_reach(level) if self._is_least_squares() else _critical_value(level)
-        low, high = (_by_row(row_quantiles, self._law, side * reach) for side in (-1, 1))
+        low, high = (_by_row(row_quantiles, self.law, side * reach) for side in (-1, 1))
         return low, high
 
     def _is_least_squares(self) -> bool:
@@ -127,7 +127,7 @@ class FittedDistribution:
 
     def _exact_reach(self, level: float) -> Vector:
         """Return the score at which the interval ends, once eta and the variance are seen to be estimates."""
-        fit, law = self._fit, self._law
+        fit, law = self._fit, self.law
         variables = len(law.kernels.variable_places)
         precision = law.kernels.exact(2, _by_row(row_quantiles, law, 0.0))[1 + variables]  # the curvature
         eta_variance = self._rows.covariance[0, 0] * precision
@@ -148,7 +148,7 @@ class FittedDistribution:
     def _moved(self, place: int, step: Values) -> RowLaw:
         arguments = list(self._rows.arguments)
         arguments[place] = arguments[place] + step
-        return self._law.at(arguments, self._law.count)
+        return self.law.at(arguments, self.law.count)
 
     def _mean_at(self, step: Vector, slope: Vector) -> Vector:
         """Return the mean once eta has moved; an end of the support, if the parameter left its domain."""

@@ -51,7 +51,6 @@ class FittedRows:
             if offset is not None:
                 raise ValueError("offset is not supported for a curve")
             eta, self.design = fit.linearize(X, regress=regress)
-            data = {**self._data_of_curve(X), **data}
         self.count = len(eta)
         self.regress = {name: fit.predictors[name]._matrix(Z) for name, Z in regress.items()}
         self.arguments: list[Values] = [_within_domain(eta, model.predicts)]
@@ -68,15 +67,6 @@ class FittedRows:
             shapes = [np.shape(part) for part in (offset, *regress.values(), *data.values())]
             X = np.empty((max((shape[0] for shape in shapes if shape), default=1), 0))
         return _on_link_scale(self.fit, X, offset), self.fit._matrix(X)
-
-    def _data_of_curve(self, X: Any) -> dict[str, Any]:
-        """Return the columns of the likelihood that X holds, as it may in a curve's `fit`."""
-        assert self.model.curve is not None
-        names = list(X) if isinstance(X, Mapping) else list(getattr(X, "columns", ()))
-        if not any(isinstance(name, str) for name in names):
-            names = [column.name for column in self.model.curve.columns]
-            X = dict(zip(names, np.reshape(np.asarray(X), (-1, len(names))).T, strict=True))
-        return {column.name: X[column.name] for column in self.model.data if column.name in names}
 
     def _value(self, parameter: Parameter) -> Values:
         """Return a parameter as kernels take it."""
