@@ -17,9 +17,8 @@ from derive.runtime.result import Fit
 
 _GRID_POINTS = 400
 _MOST_ROWS_DRAWN = 3000  # more would only hide each other
-_LOG_SPACED = (
-    30  # a column whose median is this many times closer to one end than the other is spaced by ratios
-)
+# A column is spaced by ratios if its largest value is so many times its least, and so many times its median.
+_LOG_RANGE, _LOG_SKEW = 100, 8
 
 
 def _half_widths(fit: CurveFit, gradient: Matrix, level: float) -> Vector:
@@ -40,7 +39,11 @@ def _half_widths(fit: CurveFit, gradient: Matrix, level: float) -> Vector:
 def _grid(ax: Any, x: Vector) -> Vector:
     """Return points across the data, and give doses that rise by ratios a logarithmic axis."""
     distinct = np.unique(x[x > 0])
-    if x.min() < 0 or not len(distinct) or distinct[-1] < _LOG_SPACED * np.median(distinct) / 2:
+    if (
+        x.min() < 0
+        or not len(distinct)
+        or distinct[-1] < max(_LOG_RANGE * distinct[0], _LOG_SKEW * np.median(distinct))
+    ):
         return np.linspace(x.min(), x.max(), _GRID_POINTS)
     grid = np.geomspace(distinct[0], distinct[-1], _GRID_POINTS)
     if x.min() > 0:
