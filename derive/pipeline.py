@@ -53,6 +53,7 @@ from derive.verify.findings import Finding
 from derive.verify.mass import check_mass
 from derive.verify.model import check_accuracy
 from derive.verify.ordered import check_ordered
+from derive.verify.prior import check_prior
 from derive.verify.steps.claims import check_steps
 from derive.verify.steps.ranges import check_censored_steps, check_ordered_steps
 from derive.verify.summaries import check_summaries, without_wrong_summaries
@@ -164,7 +165,11 @@ def _compile_kernel(kernel: ModelKernel, symbols: Symbols) -> Artifact:
         kernel,
         source,
         module,
-        check_code=lambda quick: mass + check_accuracy(derivation, module, quick),
+        check_code=lambda quick: [
+            *mass,
+            *check_accuracy(derivation, module, quick),
+            *check_prior(derivation, module, quick),
+        ],
         write_steps=lambda: model_steps(kernel, symbols),
     )
 

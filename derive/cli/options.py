@@ -21,6 +21,7 @@ _FORMULA_OPTIONS = {
     "density": ("FORMULA", "The density or mass function of y."),
     "family": ("NAME", "A catalog model, to change with --param and --data."),
     "curve": ("FORMULA", "The prediction, in columns and coefficients. The noise is Gaussian by default."),
+    "prior": ("FORMULA", "The density of each coefficient w, up to a constant."),
     "map": ("FORMULA", "An increasing map of a feature x: a transform."),
     "predicts": ("NAME", "The parameter of --density that is regressed."),
     "support": ("SUPPORT", "Of y: real, positive, unit, binary, signed, count or LOW,HIGH."),

@@ -46,6 +46,10 @@ class _Objective:
         model = model_module(spec).MODEL
         if model.curve is not None:
             raise ValueError(f"{model.name} is a curve, which boosters do not support: give them its family")
+        if model.prior is not None:
+            raise ValueError(
+                f"{model.name} has a prior, which boosters do not support: trees have no weights"
+            )
         if model.data:
             raise ValueError(
                 f"the boosters do not support data columns, and {model.name} has {model.data[0].name!r}: "

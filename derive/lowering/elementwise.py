@@ -16,10 +16,12 @@ from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.transform import FROM_LOW, TO_HIGH, lower_transform
 from derive.spec.functions import Phi
+from derive.spec.prior import COEFFICIENT, prior_settings
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import Probit
 from derive.symbolic.intervals import REAL, Signs
 from derive.symbolic.links import ETA
+from derive.symbolic.logs import as_gammas
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
 SCORE = sp.Symbol("<z>", real=True)
@@ -76,7 +78,7 @@ def _opposite_sigmoids(expr: sp.Expr, at: Context) -> sp.Expr | None:
 
 
 def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
-    """Return `loss`, in y, eta, the parameters and the other data, and `inverse_link`."""
+    """Return `loss`, in y, eta, the parameters and the other data, `inverse_link`, and any `penalty`."""
     derivation, spec = kernel.derivation, kernel.derivation.spec
     lowering = RowLowering(derivation)
     loss = Elementwise(
@@ -87,7 +89,12 @@ def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
         discrete=frozenset(column.symbol for column in spec.data if column.support.discrete),
         data=spec.per_row,
     )
-    return {"loss": loss, "inverse_link": Elementwise(kernel.prediction, (ETA,), lowering.signs)}
+    functions = {"loss": loss, "inverse_link": Elementwise(kernel.prediction, (ETA,), lowering.signs)}
+    if spec.prior is not None:
+        penalty = -stable_log(as_gammas(spec.prior.expr), lowering.signs, lowering.fixed)
+        arguments = (COEFFICIENT, *(setting.symbol for setting in prior_settings(spec)))
+        functions["penalty"] = Elementwise(penalty, arguments, lowering.signs, frozenset(lowering.fixed))
+    return functions
 
 
 def _normal_score(log_tail: sp.Expr) -> sp.Expr:

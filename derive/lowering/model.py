@@ -15,6 +15,7 @@ from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.rules.products import zero_times_overflow
 from derive.lowering.rules.sums import close_exponentials
+from derive.spec.prior import COEFFICIENT
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
 from derive.symbolic.intervals import REAL, Signs
@@ -31,6 +32,13 @@ class Derivatives(NamedTuple):
     second: tuple[sp.Expr, ...]  # the upper triangle, row by row
 
 
+class PriorKernel(NamedTuple):
+    """A prior's stable expressions, differentiated by the coefficient."""
+
+    whole: Derivatives  # -log prior
+    objective: Derivatives  # what it adds to m times J
+
+
 @dataclass(frozen=True)
 class ModelKernel:
     """The textbook layer is in the parameters' own symbols; the solver's rows are on the link scale."""
@@ -45,6 +53,7 @@ class ModelKernel:
     left: Derivatives | None
     right: Derivatives | None
     natural: Mapping[Parameter, sp.Expr]  # each estimated parameter, in its `link_symbol`
+    prior: PriorKernel | None = None
 
 
 def link_symbol(parameter: Parameter) -> sp.Symbol:
@@ -129,6 +138,17 @@ def _censored(own: sp.Expr, other: sp.Expr) -> sp.Expr:
     return own
 
 
+def _lower_prior(lowering: RowLowering) -> PriorKernel | None:
+    derivation, typed = lowering.derivation, lowering.derivation.spec.prior
+    if typed is None or derivation.prior is None:
+        return None
+    whole = plain_signs(-stable_log(as_gammas(typed.expr), lowering.signs, lowering.fixed))
+    objective = plain_signs(lowering.stable(derivation.prior.penalty / derivation.factor))
+    return PriorKernel(
+        lowering.derivatives(whole, [COEFFICIENT]), lowering.derivatives(objective, [COEFFICIENT], order=1)
+    )
+
+
 def lower_model(derivation: ModelDerivation) -> ModelKernel:
     """Rewrite the loss into its stable form, and only then differentiate it."""
     spec, lowering = derivation.spec, RowLowering(derivation)
@@ -167,4 +187,5 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
         left=left,
         right=right,
         natural={parameter: lowering.stable(value) for parameter, value in natural.items()},
+        prior=_lower_prior(lowering),
     )

@@ -231,11 +231,9 @@ class Latex(Typesetter):
 
     def _over_rows(self, term: Term) -> str:
         body, *condition = term.args
-        index = self.letter("i")
+        index, count = map(self.letter, "jn" if term.value == "entries" else "im")
         limits = (
-            rf"_{{{index} \,:\, {self.flat(condition[0])}}}"
-            if condition
-            else f"_{{{index}=1}}^{{{self.letter('m')}}}"
+            rf"_{{{index} \,:\, {self.flat(condition[0])}}}" if condition else f"_{{{index}=1}}^{{{count}}}"
         )
         shown = self(body)
         if body.kind in ("sum", "negative"):

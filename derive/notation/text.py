@@ -140,7 +140,7 @@ class Plain(Typesetter):
 
     def _over_rows(self, term: Term) -> str:
         body, *condition = term.args
-        index = self.letter("i")
+        index = self.letter("j" if term.value == "entries" else "i")
         below = f"_{{{index}: {self(condition[0])}}}" if condition else _script(index, _LOWERED, "_")
         return f"{'Σ' if term.name == 'sum' else '∏'}{below} {self.grouped(body)}"
 

@@ -29,6 +29,7 @@ Kind = Literal[
     "indicator",
     "cases",  # args: a value, its condition, the next value, ...
     "over_rows",  # name: "sum" or "product"; args: the body, and any condition on the rows
+    #               With the value "entries", it runs over the entries j of the weights instead
     "integral",  # args: body, variable, low, high
     "series",  # a sum over whole numbers; args as for an integral
     "apply",  # name: a function that the derivation defines; value: the separators of its arguments
@@ -229,6 +230,11 @@ def transpose(term: Term) -> Term:
 def total(body: Term, *condition: Term) -> Term:
     """Return the sum over the rows, or over those that meet a condition."""
     return Term("over_rows", (body, *condition), "sum")
+
+
+def over_entries(body: Term, operation: str = "sum") -> Term:
+    """Return the sum, or the product, over the entries of the weights."""
+    return Term("over_rows", (body,), operation, "entries")
 
 
 def partial(body: Term, *variables: Term) -> Term:

@@ -16,11 +16,13 @@ from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.hints import PREDICTION_HINT
 from derive.spec.ordered import check_latent, latent_table
 from derive.spec.parser import refuse_euler_power, spelled_out
+from derive.spec.prior import read_prior
 from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
-_MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *FORMS, "predicts", "support", "cdf", "data", "parameters")
+_FORMULA_KEYS = (*FORMS, "prior", "predicts", "support", "cdf")
+_MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, "density", "map", "method", "support", "normalize", "breaks", "parameters")
 
 
@@ -101,7 +103,8 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
         with faults_in(form, formula.text):
             refuse_euler_power(formula.tree)
     others = tuple(parameter for parameter in declared if parameter != predicts)
-    used = formula.expr.free_symbols
+    prior = read_prior(table["prior"], declared) if "prior" in table else None
+    used = formula.expr.free_symbols | (prior.expr.free_symbols if prior else set())
     _check_used([*others, predicts] if form == "density" else others, used, form)
     _check_used(columns, used, form)
     if form == "loss":
@@ -111,7 +114,8 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     cdf = read_formula("cdf", table["cdf"], symbols) if "cdf" in table else None
     error = None if form == "density" else e
     data = (Column(y, support), *columns)
-    return ModelSpec(name, title, _toml(table, name), form, formula, data, error, predicts, others, cdf)
+    toml = _toml(table, name)
+    return ModelSpec(name, title, toml, form, formula, data, error, predicts, others, cdf, prior=prior)
 
 
 def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:

@@ -127,6 +127,7 @@ class ModelSpec:
     parameters: tuple[Parameter, ...]  # the others, as declared
     cdf: Formula | None
     curve: Curve | None = None  # in place of the linear predictor and its link
+    prior: Formula | None = None  # the density of each coefficient
     ordered: bool = False  # y is latent, and only the class into which cut points put it is seen
 
     @property

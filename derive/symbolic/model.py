@@ -16,6 +16,7 @@ from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
+from derive.symbolic.prior import PriorDerivation, derive_prior
 from derive.symbolic.probes import trial_values
 
 ERROR = sp.Symbol("<e>", real=True)  # y - mu
@@ -54,6 +55,7 @@ class ModelDerivation:
     kinked: bool  # the slope may jump at a breakpoint
     cusped: bool  # the curvature may be unbounded at a breakpoint
     piecewise_linear: bool
+    prior: PriorDerivation | None = None
     summaries: Summaries = Summaries()  # the mean, the variance and the quantiles
 
     @property
@@ -187,4 +189,5 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         kinked=kinked,
         cusped=any(k < 2 for k in exponents),
         piecewise_linear=bool(breakpoints) and smoothness.is_piecewise_linear(objective, spec.predicts),
+        prior=derive_prior(spec, signs),
     )

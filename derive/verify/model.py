@@ -128,7 +128,9 @@ def _textbook_values(
     factor, constant = (part.evalf(30, subs=point) for part in (derivation.factor, derivation.constant))
     problem = ([[1.0]], [probe.y], [probe.eta], 0.0)
     if factor.is_Number and constant.is_Number and constant.is_finite:
-        yield "cost_function", module.cost_function(*problem, **probe.natural), (value - constant) / factor
+        if spec.prior is None:  # which has a check of its own
+            cost = module.cost_function(*problem, **probe.natural)
+            yield "cost_function", cost, (value - constant) / factor
         yield "gradient", module.gradient(*problem, **probe.natural)[1], slope / factor
 
 

@@ -23,6 +23,8 @@ def density(y, distribution, **parameters):
 CASES = {
     "gaussian": density(REAL, stats.norm(ETA, 2), sigma=2),
     "student_t": density(REAL, stats.t(3, ETA, 2), sigma=2, nu=3),
+    "ridge": density(REAL, stats.norm(ETA, 2), sigma=2),
+    "lasso": density(REAL, stats.norm(ETA, 1)),
     "laplace": density(REAL, stats.laplace(ETA, 2), scale=2),
     "cauchy": density(REAL, stats.cauchy(ETA, 2), scale=2),
     "logistic_noise": density(REAL, stats.logistic(ETA, 2), scale=2),

@@ -21,6 +21,7 @@ from derive.errors import SpecError
 from derive.lowering.curve import CurveKernel
 from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_normalizing_map
 from derive.lowering.model import ModelKernel, link_symbol
+from derive.spec.prior import COEFFICIENT, prior_settings
 from derive.spec.types import Column, Parameter, Spec
 from derive.symbolic.links import ETA
 from derive.symbolic.transform import TransformDerivation
@@ -31,7 +32,7 @@ _STANDARD_IMPORTS: dict[str, Import] = {
     "partial": ("functools", "partial"),
     **{name: ("collections.abc", name) for name in ("Callable", "Sequence")},
 }
-_EXPORTS = {"loss", "inverse_link", "Loss", "transform", "inverse", "log_jacobian"}
+_EXPORTS = {"loss", "inverse_link", "penalty", "Loss", "transform", "inverse", "log_jacobian"}
 _START_OFF_ZERO = 0.1  # for a parameter by which the loss divides
 
 
@@ -131,6 +132,12 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
         ),
         Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, {}),
     ]
+    if spec.prior is not None:
+        names[COEFFICIENT], settings = "w", prior_settings(spec)
+        summary = (
+            "Return -log prior of each weight. `loss` leaves it out: add its sum to the sum of the losses"
+        )
+        public.append(Public("penalty", summary, ["w"], _defaults(settings), _in_domain(settings)))
     link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
     return _source(
         library,

@@ -10,9 +10,11 @@ from derive.emit.code.distribution import distribution_parts
 from derive.emit.code.imports import finish
 from derive.emit.code.letters import named_quantities, slope_of_rows
 from derive.emit.code.names import as_settled, placeholder
+from derive.emit.code.prior import penalized_equations, penalty_context, penalty_of, solver_parabola
 from derive.emit.code.statements import Writer, function_body
 from derive.emit.templates import render
 from derive.lowering.model import Derivatives, ModelKernel, link_symbol
+from derive.spec.prior import COEFFICIENT
 from derive.spec.types import LINK_RANGES, Column, ModelSpec, Parameter, Support
 from derive.symbolic.links import ETA
 from derive.symbolic.model import COST, ModelDerivation
@@ -69,7 +71,9 @@ class _Textbook:
 
         return [keyword(p) for p in self.spec.keywords]
 
-    def function(self, expr: sp.Expr, statement: str = "return {}") -> dict[str, Any]:
+    def function(
+        self, expr: sp.Expr, statement: str = "return {}", penalty: sp.Expr = sp.S.Zero
+    ) -> dict[str, Any]:
         writer = Writer([expr], self.names, (*self.spec.per_row, ETA), self.preferred)
         result = writer.expression(expr, wrap=True)
         if not expr.has(ETA):
@@ -77,7 +81,7 @@ class _Textbook:
         elif isinstance(expr, sp.Piecewise) and all(value.is_Integer for value, _ in expr.args):
             result += ".astype(float)"
         lines = writer.take_lines() + statement.format(result).split("\n")
-        return {"keywords": self.keywords(expr), "lines": lines}
+        return {"keywords": self.keywords(sp.Tuple(expr, penalty)), "lines": lines}
 
 
 class _SolverFunctions:
@@ -157,10 +161,11 @@ def _names_of(functions: Mapping[str, dict[str, Any]]) -> dict[str, str]:
 def _fact_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, dict[str, Any]]:
     """Return the functions of the model's `Structure`, by field."""
     derivation, functions = kernel.derivation, {}
-    if derivation.least_squares:
-        summary = "Return the target, curvature and floor of a row's term of J, a parabola in eta"
-        functions["least_squares"] = write.values("parabola_of_rows", summary, "y", derivation.least_squares)
-    if derivation.estimates:
+    if parabola := solver_parabola(derivation):
+        term = "term of J" if derivation.prior is None else "loss"
+        summary = f"Return the target, curvature and floor of a row's {term}, a parabola in eta"
+        functions["least_squares"] = write.values("parabola_of_rows", summary, "y", parabola)
+    if derivation.estimates and derivation.prior is None:
         summary = f"Return the best {derivation.spec.estimated[0].name}, given the minimum of J"
         functions["estimates"] = write.values("estimates_from_cost", summary, "cost", derivation.estimates)
     if derivation.breakpoints:
@@ -169,12 +174,29 @@ def _fact_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, d
     return functions
 
 
+def _prior_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, dict[str, Any]]:
+    """Return the functions of the model's `Prior`, by field."""
+    if kernel.prior is None or kernel.derivation.prior is None:
+        return {}
+    whole, rate = kernel.prior.whole, kernel.derivation.prior.rate
+    labels, outputs = ["value", "d_w", "d_w_w"], [whole.value, *whole.first, *whole.second]
+    writer = Writer(outputs, {**write.names, COEFFICIENT: "w"}, [COEFFICIENT], None, labels)
+    summary, first = "Return -log prior(w), with its derivatives up to `order`", ["order: int", "w: Values"]
+    lines = kernel_lines(writer, labels, outputs, 1)
+    functions = {"terms": write.function("prior_terms", summary, first, lines, "tuple[Values, ...]")}
+    if rate != 0:
+        body, summary = function_body([rate], write.names), "Return half the jump of that slope at w = 0"
+        lines = [*body.lines, f"return {body.results[0]}"]
+        functions["rate"] = write.function("prior_rate", summary, [], lines, "Values")
+    return functions
+
+
 def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
     if derivation.spec.ordered:  # a class's probability is smooth, whatever the density
         return ["NEWTON"]
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
-    names = ["LEAST_SQUARES", general] if derivation.least_squares else [general]
+    names = ["LEAST_SQUARES", general] if solver_parabola(derivation) else [general]
     if derivation.spec.curve is not None:  # its own solver keeps it within the domain
         return names
     variables = (derivation.spec.predicts, *derivation.spec.estimated)
@@ -205,16 +227,23 @@ def model_definitions(
     if kernel.constant != 0:
         summary = "Return the terms of the loss that `exact_rows` leaves out, since no fit changes them"
         functions["constant"] = write.values("constant_terms", summary, "y", kernel.constant)
-    facts = _fact_functions(kernel, write)
+    facts, prior = _fact_functions(kernel, write), _prior_functions(kernel, write)
+    is_elastic = derivation.prior is not None and derivation.prior.ridge is not None
     fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
     flags = {
-        "convex": kernel.convex,
+        "convex": kernel.convex and (derivation.prior is None or derivation.prior.convex),
         "location": derivation.residual,
         **{name: getattr(derivation, name) for name in ("kinked", "cusped", "piecewise_linear")},
     }
     return render(
         "python/definitions.py.jinja",
-        functions=[*(curve["functions"] if curve else ()), *functions.values(), *facts.values()],
+        functions=[
+            *(curve["functions"] if curve else ()),
+            *functions.values(),
+            *facts.values(),
+            *prior.values(),
+        ],
+        prior=_names_of(prior) | ({"elastic": "True"} if is_elastic else {}),
         curve=curve,
         fields=fields | ({"censoring": "CENSORED_ROWS"} if censoring else {}),
         structure=_names_of(facts) | {name: "True" for name, holds in flags.items() if holds},
@@ -261,12 +290,16 @@ def model_module(
         curve=curve,
         toml=spec.toml,
         predicts=spec.predicts.name,
-        cite={label: citation(equations, label) for label in ("prediction", "cost", "gradient", "update")},
+        cite={
+            label: citation(penalized_equations(equations), label)
+            for label in ("prediction", "cost", "gradient", "update")
+        },
         passed="".join(f", {name}" for name in parameters),
         forwarded="".join(f", {name}={name}" for name in parameters),
         prediction=function_body([kernel.prediction], {ETA: "eta"}, (ETA,)).results[0],
-        cost=textbook.function(kernel.objective.value, "terms = {}"),
-        gradient=textbook.function(slope.value, slope.name + " = {}"),
+        cost=textbook.function(kernel.objective.value, "terms = {}", penalty_of(kernel)),
+        gradient=textbook.function(slope.value, slope.name + " = {}", penalty_of(kernel)),
+        penalty=penalty_context(kernel),
         slope={"name": slope.name, "variable": slope.variable, "sign": slope.sign},
         pointwise=[
             {"name": n, "summary": summary, **textbook.function(expr)} for n, summary, expr in pointwise

@@ -7,6 +7,7 @@ import sympy as sp
 
 from derive.emit.code.letters import named_quantities, prediction_name, slope_of_rows
 from derive.emit.code.names import as_settled, placeholder
+from derive.emit.code.prior import penalized_equations, penalty_context, penalty_of
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
@@ -36,7 +37,7 @@ class _Rows:
         self.names[ETA] = prediction_name(kernel) if kernel.prediction == ETA else "eta"
 
     def keywords(self, *exprs: sp.Expr) -> Keywords:
-        return keywords_of(exprs, self.spec.keywords)
+        return keywords_of([*exprs, penalty_of(self.kernel)], self.spec.keywords)
 
     def _inputs(self, expr: sp.Expr) -> tuple[list[str], dict[sp.Expr, str]]:
         """Return the statements that give each input of an expression the shape (m,), and their names."""
@@ -69,7 +70,8 @@ def textbook_model(kernel: ModelKernel, equations: Mapping[str, int]) -> str:
         "textbook/model.py.jinja",
         title=spec.title,
         toml=spec.toml,
-        cite=citations(equations),
+        cite=citations(penalized_equations(equations)),
+        penalty=penalty_context(kernel, TextbookPrinter),
         predicted=as_settled(prediction_name(kernel)),
         prediction=TextbookPrinter({ETA: "eta"}, [ETA])(kernel.prediction),
         prediction_may_warn=may_warn(kernel.prediction),

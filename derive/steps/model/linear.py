@@ -16,6 +16,8 @@ from derive.steps.model.gradient import ONES, Gradient
 from derive.steps.model.kinks import write_kinks
 from derive.steps.model.likelihood import LOG_LIKELIHOOD, write_likelihood, write_loss, write_notation
 from derive.steps.model.moments import write_moments
+from derive.steps.model.prior import write_penalty
+from derive.steps.model.shrinkage import write_shrinkage
 from derive.steps.model.symbols import J, Regression, W, X, b, h, stacks, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.writer import only_if, prose
@@ -146,13 +148,17 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -
     r.section("Curvature")
     gradient.write_curvature()
     r.say(_convexity(model, kernel.convex), it=gradient.variable)
+    penalized = None if model.prior is None else write_penalty(r)
     r.section("Gradient descent")
-    gradient.write_update()
+    (penalized or gradient).write_update()
 
     r.section("The other parameter" + only_if(len(model.spec.estimated) > 1, "s"))
     for place, parameter in enumerate(model.spec.estimated, 1):
         _write_score(r, parameter, f"score-{place}")
     r.section("Solver")
+    if penalized is not None:
+        write_shrinkage(penalized, gradient.curvature, bool(kernel.convex) and penalized.prior.convex)
+        return r.finish(code_names(model), model)
     if model.least_squares is not None:
         _write_normal_equations(r, model.least_squares, gradient.curvature)
     r.say(_solver(model, kernel.convex))

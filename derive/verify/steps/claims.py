@@ -12,6 +12,7 @@ from derive.notation.tree import Term, partial
 from derive.steps.outline import Steps
 from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
+from derive.verify.prior import with_prior_truths
 from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
 from derive.verify.steps.examples import model_examples, transform_examples
@@ -116,7 +117,7 @@ def step_findings(
         elif isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
             examples = list(curve_examples(derivation, derivation.spec.curve))
         elif isinstance(derivation, ModelDerivation):
-            examples = list(model_examples(derivation))
+            examples = [with_prior_truths(derivation, example) for example in model_examples(derivation)]
         else:
             examples = list(transform_examples(derivation))
     if not examples:

@@ -112,7 +112,8 @@ class Evaluator:
         return operator.truediv(*self.each(term.args, scope))
 
     def _power(self, term: Term, scope: Scope) -> Any:
-        return operator.pow(*self.each(term.args, scope))
+        base, exponent = self.each(term.args, scope)
+        return base ** (int(exponent) if isinstance(base, mp.matrix) else exponent)
 
     def _call(self, term: Term, scope: Scope) -> Any:
         values = self.each(term.args, scope)
@@ -140,7 +141,8 @@ class Evaluator:
 
     def _over_rows(self, term: Term, scope: Scope) -> Any:
         body, *condition = term.args
-        rows = [{**scope, **row} for row in scope["rows"]]
+        places = [{"j": j} for j in range(scope["n"])] if term.value == "entries" else scope["rows"]
+        rows = [{**scope, **place} for place in places]
         values = [self(body, row) for row in rows if all(self.each(condition, row))]
         return mp.fsum(values) if term.name == "sum" else mp.fprod(values)
 

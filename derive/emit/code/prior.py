@@ -1,0 +1,63 @@
+"""A prior in emitted code: its part of the textbook functions, and what it changes for the solvers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.code.names import placeholder
+from derive.emit.code.printer import Printer
+from derive.emit.code.statements import Writer
+from derive.emit.templates import render
+from derive.lowering.model import ModelKernel
+from derive.spec.prior import COEFFICIENT
+from derive.symbolic.model import LeastSquares, ModelDerivation
+
+_PENALIZED = "penalized-"  # the labels of the equations that take the place of those of J
+
+
+def solver_parabola(derivation: ModelDerivation) -> LeastSquares | None:
+    """Return the parabola that solvers minimize. A prior is added to the whole loss, and not to J."""
+    squares, factor = derivation.least_squares, derivation.factor
+    if squares is None or derivation.prior is None:
+        return squares
+    if derivation.spec.estimated:  # they change the prior's strength, and so cannot be left until last
+        return None
+    return LeastSquares(
+        squares.target, factor * squares.curvature, factor * squares.floor + derivation.constant
+    )
+
+
+def penalized_equations(equations: Mapping[str, int]) -> Mapping[str, int]:
+    """Return the equations' numbers, with those that include a prior's penalty under the usual labels."""
+    own = {
+        label.removeprefix(_PENALIZED): n for label, n in equations.items() if label.startswith(_PENALIZED)
+    }
+    return {**equations, **own}
+
+
+def penalty_of(kernel: ModelKernel) -> sp.Expr:
+    """Return one coefficient's term of m times the objective, whose names the textbook functions need."""
+    return sp.S.Zero if kernel.prior is None else kernel.prior.objective.value
+
+
+def penalty_context(kernel: ModelKernel, printer: type[Printer] = Printer) -> dict[str, Any] | None:
+    """Return the source of `penalty` and `penalty_gradient`, and the keywords that a call passes to each."""
+    if kernel.prior is None:
+        return None
+    parameters, objective = kernel.derivation.spec.parameters, kernel.prior.objective
+    names = {COEFFICIENT: "W", **{p.symbol: placeholder(p) for p in parameters}}
+
+    def function(expr: sp.Expr, result: str) -> dict[str, Any]:
+        writer, used = Writer([expr], names, [COEFFICIENT], None, [result, "m"], printer), expr.free_symbols
+        statement = f"{result} = {writer.expression(expr, wrap=True)}"
+        keywords = [placeholder(p) for p in parameters if p.symbol in used]
+        return {
+            "lines": writer.take_lines() + statement.split("\n"),
+            "declared": [f"{name}: float" for name in keywords],
+            "passed": "".join(f", {name}={name}" for name in keywords),
+        }
+
+    value, slope = function(objective.value, "terms"), function(objective.first[0], "slopes")
+    source = render("python/penalty.py.jinja", value=value, slope=slope)
+    return {"source": source.strip(), "to_value": value["passed"], "to_slope": slope["passed"]}

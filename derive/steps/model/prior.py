@@ -1,0 +1,211 @@
+"""From a prior, through the posterior, to the penalty, its strength and its gradient."""
+
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.notation.from_sympy import Display
+from derive.notation.lines import Line
+from derive.notation.shortest import LONGEST, slope_of, tidy
+from derive.notation.symbols import parameter_symbol
+from derive.notation.tree import (
+    ONE,
+    TWO,
+    ZERO,
+    Term,
+    add,
+    call,
+    compare,
+    entry,
+    over_entries,
+    partial,
+    prime,
+    symbol,
+)
+from derive.spec.prior import COEFFICIENT
+from derive.steps.likelihood_terms import ROWS, m
+from derive.steps.model.likelihood import LOG_LIKELIHOOD, L, dropped_terms
+from derive.steps.model.symbols import J, Regression, W, b, n
+from derive.steps.outline import define, equal
+from derive.steps.writer import only_if, prose
+
+w, q, P, Q, rho, ALPHA = map(symbol, ("w", "q", "P", "Q", "rho", "alpha"))
+WEIGHT = entry(W)
+
+
+class Strengths(NamedTuple):
+    """The letters that multiply |W_j| and W_j^2/2 in the objective; ZERO where there is no such term."""
+
+    l1: Term
+    l2: Term
+
+
+class Penalized:
+    """Writes the objective Q, which is J plus the penalty."""
+
+    def __init__(self, r: Regression) -> None:
+        spec, prior = r.model.spec, r.model.prior
+        assert spec.prior is not None and prior is not None
+        self.r, self.prior, self.tree = r, prior, spec.prior.tree
+        names = {"w": COEFFICIENT, **{p.name: p.symbol for p in spec.parameters}}
+        terms = {COEFFICIENT: w, ROWS: m, **{p.symbol: parameter_symbol(p) for p in spec.parameters}}
+        self.show = Display(self.tree, names, terms, [COEFFICIENT], r.model.signs)
+        self.scale = 1 / (ROWS * r.own(r.model.factor))  # of the penalty, beside J
+        self.is_elastic, self.is_kinked = prior.ridge is not None, prior.rate != 0
+        has_ridge = self.is_elastic and prior.ridge != 0
+        letters = ("lambda_1", "lambda_2") if self.is_kinked and has_ridge else ("lambda", "lambda")
+        self.strengths = Strengths(
+            symbol(letters[0]) if self.is_kinked else ZERO, symbol(letters[1]) if has_ridge else ZERO
+        )
+
+    def write_prior(self) -> None:
+        r, show, constant = self.r, self.show, self.prior.constant
+        r.step(
+            "prior",
+            "Before any data are seen, the weights are independent, and the intercept has no prior. Up to a "
+            "constant factor, each weight {w} has the density",
+            define(q(w), show.typed(self.tree), evidence=(symbol("typed_prior"),)),
+        )
+        r.step(
+            "penalty",
+            f"Its negative logarithm{only_if(constant != 0, ', less what is free of {w},')} is the penalty "
+            "on one weight:",
+            define(rho(w), -call("log", q(w)) + show(-constant), show(show.lettered(self.prior.penalty))),
+        )
+
+    def write_posterior(self) -> None:
+        r, penalties = self.r, over_entries(rho(WEIGHT))
+        if not r.model.likelihood:
+            r.say(
+                "Read the summed loss {summed} as a negative log-likelihood. By Bayes' rule, the negative "
+                "logarithm of the posterior is then that sum plus {penalties}, up to a constant.",
+                summed=m * J(W, b),
+                penalties=penalties,
+            )
+            return
+        r.step(
+            "posterior",
+            "By Bayes' rule, the posterior density is the likelihood {@likelihood} times the prior, up to a "
+            "factor that is free of {W} and {b}:",
+            define(P(W, b), L(W, b) * over_entries(q(WEIGHT), "product")),
+        )
+        constant = ZERO if self.prior.constant == 0 else n * self.show(-self.prior.constant)
+        log_posterior, factor, dropped = call("log", P(W, b)), r.show(1 / self.scale), dropped_terms(r)
+        r.step(
+            "log-posterior",
+            "With {@log-likelihood}, {@cost} and {@penalty}, its logarithm is",
+            equal(
+                log_posterior,
+                LOG_LIKELIHOOD + over_entries(call("log", q(WEIGHT))),
+                dropped + constant - factor * J(W, b) - penalties,
+            ),
+        )
+        whole = J(W, b) + r.show(self.scale) * penalties
+        best = Term("extremum", (log_posterior, W, b), "max"), Term("extremum", (whole, W, b), "min")
+        r.step(
+            "mode",
+            "We seek its maximum, the MAP estimate. As before, we drop what is free of {W} and {b}, change "
+            "the sign, and divide by the positive factor {factor}:",
+            Line(best, "optimum", (dropped + constant, factor)),
+            factor=factor,
+        )
+
+    def _strength(self, letter: Term, multiplier: sp.Expr | None) -> list[Line]:
+        if letter == ZERO or multiplier is None:
+            return []
+        return [define(letter, self.show(self.scale * multiplier))]
+
+    def write_objective(self) -> None:
+        r, (l1, l2) = self.r, self.strengths
+        general = J(W, b) + r.show(self.scale) * over_entries(rho(WEIGHT))
+        if not self.is_elastic:
+            r.step("penalized-cost", "So the objective gains a penalty:", define(Q(W, b), general))
+            return
+        parts, kinds = [], []
+        if l1 != ZERO:
+            parts, kinds = [l1 * over_entries(call("abs", WEIGHT))], ["absolute values"]
+        if l2 != ZERO:
+            parts, kinds = [*parts, l2 / TWO * over_entries(WEIGHT**TWO)], [*kinds, "squares"]
+        name = "the elastic net" if len(parts) == 2 else "the lasso" if self.is_kinked else "ridge regression"
+        r.step(
+            "penalized-cost",
+            f"So the objective gains a penalty on the {' and the '.join(kinds)} of the weights, that of {name}:",
+            define(Q(W, b), add(J(W, b), *parts), evidence=(general,)),
+        )
+        r.step(
+            "strength",
+            "Its strength comes from the model, and falls as the samples grow in number:",
+            *self._strength(l1, self.prior.rate),
+            *self._strength(l2, self.prior.ridge),
+        )
+
+    def write_gradient(self) -> None:
+        r, (l1, l2) = self.r, self.strengths
+        away = only_if(self.is_kinked, ", wherever the weight is not 0")
+        by_weight, lines = (partial(Q, WEIGHT), partial(J, WEIGHT)), []
+        if self.is_elastic:
+            pull = add(*(k * term for k, term in ((l1, call("sign", WEIGHT)), (l2, WEIGHT)) if k != ZERO))
+        else:
+            pull = r.show(self.scale) * prime(rho(WEIGHT))
+            slope = slope_of(self.show.lettered(self.prior.penalty), COEFFICIENT, self.show)
+            shown = self.show(tidy(slope, self.show))
+            lines = [equal(prime(rho(w)), shown)] if shown.size <= LONGEST else []
+        r.step(
+            "penalized-gradient",
+            f"The penalty adds its own slope to {{@chain-rule}}{away}, and leaves the intercept alone:",
+            equal(by_weight[0], by_weight[1] + pull),
+            *lines,
+            equal(partial(Q, b), partial(J, b)),
+        )
+        if self.is_kinked:
+            self._write_kink()
+        if not self.prior.convex:
+            r.say("The penalty is not known to be convex, so {Q} may have more than one local minimum.")
+
+    def _write_kink(self) -> None:
+        r, (below, above) = self.r, self.prior.slopes
+        limits = [Term("limit", (prime(rho(w)), w, ZERO), value=side) for side in (-1, 1)]
+        l1, slope = self.strengths.l1, partial(J, WEIGHT)
+        r.step(
+            "prior-kink",
+            "At 0 the penalty has a kink, where its slope jumps:",
+            *(equal(limit, self.show(side)) for limit, side in zip(limits, (below, above), strict=True)),
+        )
+        low, high = (self.show(-self.scale * side) for side in (above, below))
+        if self.is_elastic:
+            held = prose("{it}", it=compare(call("abs", slope), "<=", l1))
+        else:
+            held = prose("{it} lies between {low} and {high}", it=slope, low=low, high=high)
+        r.say(
+            "So a weight at 0 stays there if {held}: a move to either side then costs more penalty than it "
+            "saves loss. That is why some weights are exactly zero.",
+            held=held,
+        )
+
+    def write_update(self) -> None:
+        self.r.step(
+            "penalized-update",
+            "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
+            "learning rate {rate}:",
+            *(Line((v, v - ALPHA * partial(Q, v)), "update", (Q,)) for v in (W, b)),
+            rate=compare(ALPHA, ">", ZERO),
+        )
+        if self.is_kinked:
+            self.r.say("Such steps hop around the kink, and so leave small weights where `fit` finds zeros.")
+        elif self.is_elastic:
+            self.r.say(
+                "Each step thus shrinks the weights by the factor {decay}, which is called weight decay.",
+                decay=ONE - ALPHA * self.strengths.l2,
+            )
+
+
+def write_penalty(r: Regression) -> Penalized:
+    """Write the sections from the prior to the gradient of the penalized objective."""
+    penalized = Penalized(r)
+    r.section("Prior and posterior")
+    penalized.write_prior()
+    penalized.write_posterior()
+    r.section("Penalty")
+    penalized.write_objective()
+    penalized.write_gradient()
+    return penalized

@@ -1,0 +1,141 @@
+"""A prior's emitted functions against mpmath on the typed formula, and the truths that its steps need."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from mpmath import mp
+
+from derive.notation.symbols import parameter_symbol
+from derive.spec.types import ModelSpec
+from derive.symbolic.model import ModelDerivation
+from derive.symbolic.probes import trial_points
+from derive.verify.findings import Finding
+from derive.verify.model import ABSOLUTE, RELATIVE, probe_at
+from derive.verify.oracle import differences, evaluate, named_values, row_loss
+from derive.verify.steps.evaluate import Scope
+
+_COEFFICIENTS = [side * size for size in (0.7, 3.3, 1e-3, 41.0, 2e4) for side in (1, -1)]
+_QUICK_COEFFICIENTS, _DIGITS = 4, 100
+_BESIDE_ZERO = 1e-15  # far beyond the step of the differences, and too near for the slope to have changed
+_TRIAL_ETA = 0.75
+
+
+def _penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> Any:
+    assert spec.prior is not None
+    return -mp.log(evaluate(spec.prior.tree, {**settings, "w": w}))
+
+
+def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: int | None) -> Iterator[Any]:
+    """Yield a label, an emitted value and its truth, at some values of the parameters."""
+    spec, prior, probe = model.spec, module.MODEL.prior, probe_at(model.spec, point, _TRIAL_ETA)
+    assert model.prior is not None
+    values, others = (
+        named_values(spec, probe.row, probe.eta, probe.others),
+        list(map(np.float64, probe.others)),
+    )
+
+    def truths(w: float) -> list[Any]:
+        return differences(lambda at: _penalty(spec, at[0], values), [w])
+
+    rate = (truths(_BESIDE_ZERO)[1] - truths(-_BESIDE_ZERO)[1]) / 2
+    yield "the kink", prior.rate(*others) if prior.rate else 0.0, rate
+    factor, dropped = (e.evalf(30, subs=point) for e in (model.factor, model.constant + model.prior.constant))
+    loss = row_loss(model, "exact", values) if spec.support.kind not in ("classes", "ordered") else mp.nan
+    for w in _COEFFICIENTS[:count]:
+        true, emitted = truths(w), prior.terms(2, np.float64(w), *others)
+        yield from zip(
+            (f"{d} at w = {w:g}" for d in ("value", "slope", "curvature")), emitted, true, strict=True
+        )
+        if prior.elastic:
+            yield f"the constancy of the curvature at w = {w:g}", emitted[2], truths(_BESIDE_ZERO)[2]
+        if mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
+            problem = ([[0.0]], [probe.y], [w], probe.eta)
+            cost, slope = (f(*problem, **probe.natural) for f in (module.cost_function, module.gradient))
+            yield f"cost_function at w = {w:g}", cost, (loss + true[0] - dropped) / factor
+            yield f"gradient at w = {w:g}", slope[0][0], true[1] / factor
+
+
+@np.errstate(all="ignore")
+def check_prior(model: ModelDerivation, module: ModuleType, quick: bool = False) -> list[Finding]:
+    """Compare the prior's kernel, its kink, and its part of the textbook functions."""
+    if model.prior is None:
+        return []
+    points, count = (1, _QUICK_COEFFICIENTS) if quick else (None, None)
+    with mp.workdps(_DIGITS):
+        found = [
+            c
+            for p in trial_points(model.spec, "near")[:points]
+            for c in _comparisons(model, module, p, count)
+        ]
+    found = [
+        (label, float(value), float(truth)) for label, value, truth in found if np.isfinite(float(truth))
+    ]
+    wrong = [
+        f"{label} is {value!r}, and should be {truth!r}"
+        for label, value, truth in found
+        if not abs(value - truth) <= RELATIVE * abs(truth) + ABSOLUTE
+    ]
+    detail = f"{len(wrong)} of {len(found)} values are off; {wrong[0]}" if wrong else None
+    right = f"{len(found)} values are within {RELATIVE:g} of mpmath"
+    return [Finding("accuracy of the prior", bool(found) and not wrong, detail or right)]
+
+
+def _posterior_loss(model: ModelDerivation, example: Scope) -> Callable[[Any, Any], Any]:
+    """Return the negative log-posterior of W and b, from the typed formulas alone."""
+    spec = model.spec
+    settings = {p.name: example[parameter_symbol(p).name] for p in spec.parameters}
+
+    def loss(row: Scope, eta: Any) -> Any:
+        data = {"y": row["y"], **{c.name: row[parameter_symbol(c).name] for c in spec.columns}}
+        values = named_values(spec, data, eta, [0] * len(settings)) | settings
+        return row_loss(model, "exact", {**values, **{f"1 - {name}": 1 - v for name, v in settings.items()}})
+
+    def total(W: Any, b: Any) -> Any:
+        losses = [loss(row, (W.T * row["x"])[0] + b) for row in example["rows"]]
+        return mp.fsum([*losses, *(_penalty(spec, w, settings) for w in W)])
+
+    return total
+
+
+def _vertex(function: Callable[..., Any], centre: list[Any]) -> Any:
+    """Return the stationary point of a quadratic, from its values within 1 of a point."""
+    count = len(centre)
+
+    def at(*moves: tuple[int, int]) -> Any:
+        return function(*(x + sum(s for j, s in moves if j == k) / mp.mpf(4) for k, x in enumerate(centre)))
+
+    def curvature(j: int, k: int) -> Any:
+        return 4 * sum(s * t * at((j, s), (k, t)) for s in (1, -1) for t in (1, -1))
+
+    gradient = mp.matrix([2 * (at((j, 1)) - at((j, -1))) for j in range(count)])
+    hessian = mp.matrix([[curvature(j, k) for k in range(count)] for j in range(count)])
+    return mp.matrix(centre) - mp.lu_solve(hessian, gradient)
+
+
+def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
+    """Add to an example the typed prior, and the minima of a posterior that is quadratic but for a kink."""
+    if model.prior is None:
+        return example
+    spec, W, b, j = model.spec, example["W"], example["b"], example["j"]
+    total = _posterior_loss(model, example)
+
+    def typed_prior(scope: Scope) -> Any:
+        settings = {p.name: scope[parameter_symbol(p).name] for p in spec.parameters}
+        return mp.exp(-_penalty(spec, scope["w"], settings))
+
+    def along(w: Any) -> Any:
+        return total(mp.matrix([w if k == j else W[k] for k in range(W.rows)]), b)
+
+    @cache
+    def best_weight() -> Any:
+        return min([mp.zero, *(_vertex(along, [mp.mpf(side)])[0] for side in (-1, 1))], key=along)
+
+    @cache
+    def best_weights() -> Any:
+        return _vertex(lambda *theta: total(mp.matrix(theta[1:]), theta[0]), [b, *W])[1:, 0]
+
+    truths = {"best_weight": lambda _: best_weight(), "best_weights": lambda _: best_weights()}
+    return {**example, **truths, "typed_prior": typed_prior, "w": W[j], "I": mp.eye(W.rows)}
