@@ -5,7 +5,10 @@ from functools import cache
 from derive import catalog
 from derive.pipeline import compile_spec
 
-CATALOG_MODELS = [entry["name"] for entry in catalog.listing() if entry["kind"] == "model"]
+ORDERED = [name for name in catalog.names() if 'support = "ordered"' in catalog.text(name)]
+CATALOG_MODELS = [
+    entry["name"] for entry in catalog.listing() if entry["kind"] == "model" and entry["name"] not in ORDERED
+]
 
 
 def _density(formula, support, predicts, **parameters):

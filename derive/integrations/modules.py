@@ -15,6 +15,7 @@ import derive
 from derive import catalog
 from derive.runtime.curves.result import CurveFit, with_its_curve
 from derive.runtime.model import Model
+from derive.runtime.ordered.fit import OrderedFit, with_its_noise
 from derive.runtime.result import Fit
 from derive.runtime.transforms.base import FittedTransform, TransformFamily, saved_spec
 
@@ -82,7 +83,9 @@ def model_module(spec: SpecLike) -> ModuleType:
 
 
 def with_curve(fit: Fit) -> Fit:
-    """Return a fit that can predict. One of a curve needs its code, which is built from its spec."""
+    """Return a fit that can predict. A curve or a latent noise needs code, which is built from the spec."""
+    if not isinstance(fit, OrderedFit) and tomllib.loads(fit.spec).get("support") == "ordered":
+        return with_its_noise(fit, from_toml(fit.spec).MODEL)
     if isinstance(fit, CurveFit) or "curve" not in tomllib.loads(fit.spec):
         return fit
     return with_its_curve(fit, from_toml(fit.spec).MODEL)

@@ -68,6 +68,14 @@ def check_curve(spec, short, full, values):
             np.testing.assert_allclose(own, expected, rtol=1e-10)
 
 
+def check_ordered(spec, short, full, values):
+    problem = (X, np.array([0, 1, 2, 3, 1, 0]), W, np.array([-1.0, 0.2, 3.0]))
+    np.testing.assert_allclose(short.prediction(X, *problem[2:]), full.prediction(X, *problem[2:]), 1e-12)
+    np.testing.assert_allclose(np.r_[short.gradient(*problem)], np.r_[full.gradient(*problem)], 1e-10)
+    own, expected = (module.train(*problem[:2], 3, 0.1, 0) for module in (short, full))
+    np.testing.assert_allclose(np.r_[own], np.r_[expected], rtol=1e-10)
+
+
 def check_transform(spec, short, full, values):
     z = np.array([-4.0, -0.5, 0.3, 4.0])
     if spec.form == "density":
@@ -92,6 +100,8 @@ def test_it_agrees_with_the_linked_style(name):
     check = check_transform
     if hasattr(spec, "predicts"):
         check = check_curve if spec.curve else check_model
+    if getattr(spec, "ordered", False):
+        check = check_ordered
     check(spec, textbook(name), artifact(name).module, values)
 
 

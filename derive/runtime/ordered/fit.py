@@ -135,7 +135,11 @@ def fit_ordered(
 
 def ordered_from_json(latent: Model, text: str | bytes) -> OrderedFit:
     """Read a saved fit, and refuse one of another model."""
-    fit = fit_from_json(latent, text)
+    return with_its_noise(fit_from_json(latent, text), latent)
+
+
+def with_its_noise(fit: Fit, latent: Model) -> OrderedFit:
+    """Return a fit that was read as one that can predict, and refuse one that lacks a part."""
     if fit.classes is None:
         raise ValueError(f"this is a fit of {fit.model!r}, which has no ordered classes")
     names = cut_names(len(fit.classes))

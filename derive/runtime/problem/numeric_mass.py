@@ -40,6 +40,12 @@ class RowKernels:
         """Where the variables lie among the arguments."""
         return [0, *(place for place, p in enumerate(self.model.parameters, 1) if p.value is None)]
 
+    @property
+    def has_kinks(self) -> bool:
+        """Whether a score may jump, or be steep without bound, between two values of y."""
+        structure = self.model.structure
+        return (structure.kinked or structure.cusped) and not self.model.support.whole
+
     def outputs(self, order: int) -> int:
         """Return the length of a kernel's result."""
         count = len(self.variable_places)
@@ -137,10 +143,20 @@ class _Rule(NamedTuple):
     terms: Callable[[int, Any], Matrix]
 
 
-def _piece_rule(kernels: RowKernels, place: _Placement, rows: Any, low: Vector, high: Vector) -> _Rule:
+def _piece_rule(
+    kernels: RowKernels, place: _Placement, rows: Any, low: Vector, high: Vector, units: Matrix | None
+) -> _Rule:
+    """With `units`, the size of each score by row, the panels also close in on any jump of a score."""
+
+    def tilt(pieces: Any, terms: Matrix) -> Values:
+        if units is None:
+            return 0.0
+        return np.nan_to_num(np.arctan(terms[1:] / units[:, rows[pieces]])).sum(axis=0) / np.pi
+
     def log_integrand(pieces: Any, u: Matrix) -> Matrix:
         points = place(low[pieces], high[pieces], u)
-        return _log_density(_exact_at(kernels, rows[pieces], 0, points)[0]) + points.log_slopes
+        terms = _exact_at(kernels, rows[pieces], 0 if units is None else 1, points)
+        return _log_density(terms[0]) + points.log_slopes + tilt(pieces, terms)
 
     edges = np.array([0.0, 1.0]) if place is _evenly else _STRETCHED_EDGES
     nodes = adaptive_nodes(log_integrand, len(rows), edges)
@@ -149,10 +165,11 @@ def _piece_rule(kernels: RowKernels, place: _Placement, rows: Any, low: Vector, 
         pieces = nodes.rows[index]
         return _exact_at(kernels, rows[pieces], order, place(low[pieces], high[pieces], nodes.points[index]))
 
-    return _Rule(nodes._replace(rows=rows[nodes.rows]), terms)
+    log_masses = nodes.log_masses - (0.0 if units is None else tilt(nodes.rows, terms(1, slice(None))))
+    return _Rule(RowNodes(rows[nodes.rows], nodes.points, log_masses), terms)
 
 
-def _integral_rules(kernels: RowKernels, low: Vector, high: Vector) -> list[_Rule]:
+def _integral_rules(kernels: RowKernels, low: Vector, high: Vector, units: Matrix | None) -> list[_Rule]:
     """Cut each interval at the row's centre, and integrate each piece in the variable that suits it."""
     support, centres = kernels.model.support, kernels.centres(len(low))
     low, high = np.maximum(low, support.low), np.minimum(high, support.high)
@@ -161,8 +178,13 @@ def _integral_rules(kernels: RowKernels, low: Vector, high: Vector) -> list[_Rul
     low, high = np.r_[low, centres[is_cut]], np.r_[np.where(is_cut, centres, high), high[is_cut]]
     is_endless = np.isinf(high - low)
     is_inner = high - low < np.minimum(low - support.low, support.high - high)  # far from any singular end
+    is_inner &= ~(is_cut[rows] & kernels.has_kinks)  # a node on the kink would have the slope of one side
     kinds = ((_beyond, is_endless), (_evenly, is_inner), (_between, ~is_endless & ~is_inner))
-    return [_piece_rule(kernels, place, rows[own], low[own], high[own]) for place, own in kinds if own.any()]
+    return [
+        _piece_rule(kernels, place, rows[own], low[own], high[own], units)
+        for place, own in kinds
+        if own.any()
+    ]
 
 
 def _sum_rules(kernels: RowKernels, low: Vector, high: Vector) -> list[_Rule]:
@@ -174,10 +196,13 @@ def _sum_rules(kernels: RowKernels, low: Vector, high: Vector) -> list[_Rule]:
     return [_Rule(nodes, lambda order, at: kernels.take(nodes.rows[at]).exact(order, nodes.points[at]))]
 
 
-def _moments(kernels: RowKernels, order: int, low: Vector, high: Vector) -> tuple[Matrix, Matrix]:
+def _moments(
+    kernels: RowKernels, order: int, low: Vector, high: Vector, units: Matrix | None = None
+) -> tuple[Matrix, Matrix]:
     """Return -log of the mass with its derivatives, and the mean square of each variable's score."""
     count, variables = len(low), len(kernels.variable_places)
-    rules = (_sum_rules if kernels.model.support.whole else _integral_rules)(kernels, low, high)
+    is_count = kernels.model.support.whole
+    rules = _sum_rules(kernels, low, high) if is_count else _integral_rules(kernels, low, high, units)
     totals = np.logaddexp.reduce([log_sums_by_row(r.nodes.rows, r.nodes.log_masses, count) for r in rules])
     if order == 0:
         return -totals[np.newaxis], np.empty((0, count))
@@ -200,18 +225,22 @@ def _moments(kernels: RowKernels, order: int, low: Vector, high: Vector) -> tupl
     return np.vstack([-totals, first, second]), np.empty((0, count))
 
 
-def _with_differences(kernels: RowKernels, low: Vector, high: Vector) -> Matrix:
-    """Difference the gradient. A kink puts a point mass into d2l, which no rule would see."""
-    result, squares = _moments(kernels, 1, low, high)
+def _across_kinks(kernels: RowKernels, order: int, low: Vector, high: Vector) -> Matrix:
+    """Resolve the scores too, and difference the gradient: a kink puts a point mass into d2l."""
+    squares = _moments(kernels, 1, low, high)[1]
+    units = np.sqrt(np.where(squares > 0, squares, 1.0))
+    result = _moments(kernels, 1, low, high, units)[0]
+    if order == 1:
+        return result
     columns = []
-    for place, square in zip(kernels.variable_places, squares, strict=True):
-        step, slopes = _DIFFERENCE_STEP / np.sqrt(np.where(square > 0, square, 1.0)), []
-        if place and kernels.model.parameters[place - 1].link != "identity":
+    for place, unit in zip(kernels.variable_places, units, strict=True):
+        step, slopes = _DIFFERENCE_STEP / unit, []
+        if (kernels.model.predicts, *kernels.model.parameters)[place].link in ("log", "logit"):
             step = np.minimum(step, _DIFFERENCE_STEP)
         for side in (1, -1):
             moved = list(kernels.arguments)
             moved[place] = moved[place] + side * step
-            slopes.append(_moments(replace(kernels, arguments=moved), 1, low, high)[0][1:])
+            slopes.append(_moments(replace(kernels, arguments=moved), 1, low, high, units)[0][1:])
         columns.append((slopes[0] - slopes[1]) / (2 * step))
     return np.vstack([result, np.array(columns)[np.triu_indices(len(columns))]])
 
@@ -230,12 +259,11 @@ def numeric_interval_loss(kernels: RowKernels, order: int, low: Vector, high: Ve
     if not len(low):
         return np.empty((kernels.outputs(order), 0))
     distinct, places = _distinct_rows([low, high, *filter(np.ndim, kernels.arguments)])
-    structure, parts = kernels.model.structure, []
-    has_kinks = (structure.kinked or structure.cusped) and not kernels.model.support.whole
+    parts = []
     for start in range(0, len(distinct), _ROWS_AT_ONCE):
         rows = distinct[start : start + _ROWS_AT_ONCE]
-        if order == 2 and has_kinks:
-            parts.append(_with_differences(kernels.take(rows), low[rows], high[rows]))
+        if order and kernels.has_kinks:
+            parts.append(_across_kinks(kernels.take(rows), order, low[rows], high[rows]))
         else:
             parts.append(_moments(kernels.take(rows), order, low[rows], high[rows])[0])
     return np.hstack(parts)[:, places]
