@@ -54,8 +54,7 @@ from derive.verify.mass import check_mass
 from derive.verify.model import check_accuracy
 from derive.verify.ordered import check_ordered
 from derive.verify.prior import check_prior
-from derive.verify.steps.claims import check_steps
-from derive.verify.steps.ranges import check_censored_steps, check_ordered_steps
+from derive.verify.steps.claims import check_censored_steps, check_steps
 from derive.verify.summaries import check_summaries, without_wrong_summaries
 from derive.verify.transform import check_transform
 
@@ -288,8 +287,6 @@ def explain(spec: Source, symbols: Symbols = None, *, censoring: bool = False) -
 
 
 def _check_derivation(steps: Steps) -> list[Finding]:
-    if isinstance(steps.spec, ModelSpec) and steps.spec.ordered:
-        return check_ordered_steps(steps)
     censored = check_censored_steps(with_censoring(steps)) if can_show_censoring(steps) else []
     return check_steps(steps) + censored
 

@@ -1,7 +1,7 @@
 """Holds every line of a worked derivation against high-precision values on small data sets."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -9,6 +9,7 @@ from mpmath import mp
 
 from derive.notation.lines import Line
 from derive.notation.tree import Term, partial
+from derive.steps.model.censoring import TITLE
 from derive.steps.outline import Steps
 from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
@@ -16,6 +17,7 @@ from derive.verify.prior import with_prior_truths
 from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
 from derive.verify.steps.examples import model_examples, transform_examples
+from derive.verify.steps.ranges import censored_example, ordered_examples
 
 # Finite differences keep a third of the digits. A gap that more digits close was only their error.
 _DIGITS = (80, 240)
@@ -114,6 +116,8 @@ def step_findings(
     with mp.workdps(_DIGITS[0]):
         if own_examples is not None:
             examples = list(own_examples())
+        elif isinstance(derivation, ModelDerivation) and derivation.spec.ordered:
+            examples = list(ordered_examples(derivation))
         elif isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
             examples = list(curve_examples(derivation, derivation.spec.curve))
         elif isinstance(derivation, ModelDerivation):
@@ -136,3 +140,11 @@ def step_findings(
 def check_steps(steps: Steps) -> list[Finding]:
     """Check the whole derivation."""
     return list(step_findings(steps))
+
+
+def check_censored_steps(steps: Steps) -> list[Finding]:
+    """Check the section on censored samples, which is the last and stands alone."""
+    assert isinstance(steps.derivation, ModelDerivation) and steps.sections[-1].title == TITLE
+    model, before = steps.derivation, replace(steps, sections=steps.sections[:-1])
+    section = replace(steps, sections=steps.sections[-1:])
+    return list(step_findings(section, lambda: censored_example(model), max(before.equations.values())))

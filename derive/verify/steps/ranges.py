@@ -1,21 +1,16 @@
 """Examples for the derivations that speak of intervals: ordered classes, and censored samples."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 
 import sympy as sp
 from mpmath import mp
 
 from derive.notation.symbols import parameter_symbol
-from derive.steps.model.censoring import TITLE
-from derive.steps.outline import Steps
 from derive.symbolic.breakpoints import find_split_points
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import Point, trial_points, value_at
-from derive.verify.findings import Finding
-from derive.verify.steps.claims import step_findings
 from derive.verify.steps.evaluate import Scope
 from derive.verify.steps.examples import precise
 
@@ -41,8 +36,8 @@ def _named(model: ModelDerivation, point: Point) -> Scope:
     return {**values, "pi": +mp.pi}
 
 
-def _ordered_examples(model: ModelDerivation) -> Iterator[Scope]:
-    """The outer cuts are finite here, which no identity minds."""
+def ordered_examples(model: ModelDerivation) -> Iterator[Scope]:
+    """Yield data sets of three classes. The outer cuts are finite here, which no identity minds."""
     for place, point in enumerate(islice(trial_points(model.spec, "near"), 2)):
         features = [mp.matrix([mp.mpf(2 * k - 3) / 17, mp.mpf(k * k - 4) / 23]) for k in range(len(_CLASSES))]
         rows = [
@@ -61,14 +56,8 @@ def _ordered_examples(model: ModelDerivation) -> Iterator[Scope]:
         }
 
 
-def check_ordered_steps(steps: Steps) -> list[Finding]:
-    """Check the derivation of ordered classes."""
-    assert isinstance(steps.derivation, ModelDerivation)
-    model = steps.derivation
-    return list(step_findings(steps, lambda: _ordered_examples(model)))
-
-
-def _censored_example(model: ModelDerivation) -> Iterator[Scope]:
+def censored_example(model: ModelDerivation) -> Iterator[Scope]:
+    """Yield one sample, within an interval that lies within the limits of truncation."""
     spec, support = model.spec, model.spec.support
     mu = INVERSE_LINKS[spec.predicts.link](_ETA)
     point = {**trial_points(spec, "near")[0], spec.predicts.symbol: mu}
@@ -85,11 +74,3 @@ def _censored_example(model: ModelDerivation) -> Iterator[Scope]:
         "rows": [{}],
         "break_points": breaks,
     }
-
-
-def check_censored_steps(steps: Steps) -> list[Finding]:
-    """Check the section on censored samples, which is the last and stands alone."""
-    assert isinstance(steps.derivation, ModelDerivation) and steps.sections[-1].title == TITLE
-    model, before = steps.derivation, replace(steps, sections=steps.sections[:-1])
-    section = replace(steps, sections=steps.sections[-1:])
-    return list(step_findings(section, lambda: _censored_example(model), max(before.equations.values())))
