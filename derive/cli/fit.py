@@ -202,10 +202,13 @@ def fit(
     taken = _curve_columns(result)
 
     def draw(path: Path) -> None:
+        import pandas as pd
+
         from derive.integrations.plots import plot_fit
 
         drawn = {key: value for key, value in inputs.arguments.items() if key != "cluster"}
-        plot_fit(result.encoded, inputs.X, inputs.y, **drawn).savefig(path, dpi=150)
+        y = pd.Series(inputs.y, name=inputs.encoding.target) if taken else inputs.y  # for the axis
+        plot_fit(result.encoded, inputs.X, y, **drawn).savefig(path, dpi=150)
 
     write_together({save: result.save, plot: draw})
     curve = f"\n\n{_cost_curve(result.history)}" if options["solver"] == "gd" else ""

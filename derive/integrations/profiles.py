@@ -1,5 +1,6 @@
 """Profile-likelihood intervals: the values of an estimate that a likelihood-ratio test does not reject."""
 
+import tomllib
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -72,7 +73,7 @@ class _Profile:
         elif target.column is not None:
             lines[target.variable] = intercept, np.delete(coef, target.column)
         self.solved: dict[float, Coefficients] = {self.centre: lines}
-        self.deviances = {self.centre: 0.0}
+        self.deviances: dict[float, float] = {}
 
     def _holding(self, value: float) -> tuple[FitRequest, MemoryRows]:
         name, design, column = self.variable.parameter.name, self.variable.design, self.target.column
@@ -143,10 +144,14 @@ def _targets(problem: Problem) -> Iterator[_Target]:
         yield from (_Target(place, column) for column in range(len(variable.basis.spread)))
 
 
-def _refuse_without_likelihood(request: FitRequest, options: dict[str, Any]) -> None:
+def _refuse_unsupported(request: FitRequest, options: dict[str, Any]) -> None:
     if not request.model.likelihood:
         raise ValueError(f"profile intervals need a likelihood, and {request.model.name} is a plain loss")
+    if request.model.support.classes is not None:
+        raise ValueError("profile intervals are not supported for a model of classes")
     reasons = {
+        "a prior": "prior" in tomllib.loads(request.model.spec),
+        "bounds": options.get("bounds") is not None,
         "a penalty": bool(request.l1 or request.l2),
         "cluster": options.get("cluster") is not None,
         'weight_type="sampling"': options.get("weight_type") == "sampling",
@@ -160,6 +165,8 @@ def _refuse_without_likelihood(request: FitRequest, options: dict[str, Any]) -> 
 def _interval(profile: _Profile, name: str, cutoff: float, error: float) -> tuple[float, float]:
     if profile.target.column in profile.variable.basis.dropped:
         return -np.inf, np.inf  # other columns can stand in for it
+    if not abs(profile.deviance(profile.centre)) < _DEVIANCE_NOISE:
+        raise ValueError(f"{name} cannot be profiled: holding it at its estimate does not give the fit back")
     error /= float(profile.link.slope(profile.centre))
     step = cutoff * error if 0 < error < np.inf else _STEP_WITHOUT_ERROR * (abs(profile.centre) or 1.0)
     interval = profile.end(cutoff, -step), profile.end(cutoff, step)
@@ -188,7 +195,7 @@ def profile_intervals(
             return prepare_fit(request, solvers, rows)
         return prepare_curve(model, request, solvers, rows, start)
 
-    _refuse_without_likelihood(request, options)
+    _refuse_unsupported(request, options)
     rows = arguments.checked(request.model)
     prepared = prepare(request, rows)
     best, budget = prepared.solve()
