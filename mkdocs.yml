@@ -22,6 +22,7 @@ nav:
       - catalog.md
       - specs.md
       - fitting.md
+      - classes.md
       - curves.md
       - standard-errors.md
   - transforms.md

@@ -21,6 +21,7 @@ from types import ModuleType
 from typing import Any
 
 from derive.emit.autodiff.libraries import LIBRARIES
+from derive.emit.code.classes import class_module
 from derive.emit.code.curve import curve_module
 from derive.emit.code.model import model_module
 from derive.emit.code.ordered import ordered_module
@@ -28,6 +29,7 @@ from derive.emit.code.transform import transform_module
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning, require
+from derive.lowering.classes import ClassKernel, lower_classes
 from derive.lowering.curve import CurveKernel, lower_curve
 from derive.lowering.model import ModelKernel, lower_model
 from derive.lowering.ordered import lower_ordered
@@ -38,6 +40,7 @@ from derive.runtime.result import Fit
 from derive.spec.loading import Source, faults_of, load, parse_toml
 from derive.spec.types import ModelSpec, Spec, TransformSpec
 from derive.steps.model.censoring import can_show_censoring, with_censoring
+from derive.steps.model.classes import class_steps
 from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import model_steps
 from derive.steps.model.ordered import ordered_steps
@@ -47,6 +50,7 @@ from derive.symbolic.closed_forms import with_summaries
 from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
 from derive.verify.autodiff import check_autodiff, with_truths
+from derive.verify.classes import check_class_accuracy, check_class_autodiff, check_class_mass
 from derive.verify.closed_forms import settle
 from derive.verify.curve import check_curve
 from derive.verify.findings import Finding
@@ -199,6 +203,21 @@ def _compile_ordered(latent: ModelKernel, symbols: Symbols) -> Artifact:
     return Artifact(spec, kernel, source, module, check_code, lambda: ordered_steps(kernel, symbols))
 
 
+def _compile_classes(spec: ModelSpec, symbols: Symbols) -> Artifact:
+    kernel = lower_classes(spec)
+    mass = [check_class_mass(spec)] if spec.form == "density" else []
+    source = class_module(kernel, {})
+    module = _run(spec.name, source)
+    return Artifact(
+        spec,
+        kernel,
+        source,
+        module,
+        check_code=lambda quick: [*mass, check_class_accuracy(spec, module, quick)],
+        write_steps=lambda: class_steps(kernel, symbols),
+    )
+
+
 def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
     derivation = settle(derive_transform(spec))
     source = transform_module(derivation, {})
@@ -217,7 +236,9 @@ def compile_spec(source: Source, symbols: Symbols = None) -> Artifact:
     """Run the stages that lead to code. The steps and the accuracy check wait until they are asked for."""
     spec = load(source)
     with faults_of(source):
-        if isinstance(spec, ModelSpec):
+        if isinstance(spec, ModelSpec) and spec.support.kind == "classes":
+            artifact = _compile_classes(spec, symbols)
+        elif isinstance(spec, ModelSpec):
             artifact = _compile_model(spec, symbols)
         else:
             artifact = _compile_transform(spec, symbols)
@@ -303,5 +324,8 @@ def check(spec: Source, style: str | None = None) -> list[Finding]:
     if style in LIBRARIES:
         with faults_of(spec):
             module = artifact.module_in(style)
-        in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
+        if isinstance(artifact.mathematics, ClassKernel):
+            in_style = check_class_autodiff(artifact.mathematics.spec, style, module)
+        else:
+            in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
     return artifact.check_code(False) + _check_derivation(artifact.steps) + in_style

@@ -41,6 +41,7 @@ __all__ = [
     "pseudo_huber",
     "quantile",
     "ridge",
+    "softmax",
     "student_t",
     "student_t_to_normal",
     "tukey",

@@ -6,8 +6,9 @@ from derive import catalog
 from derive.pipeline import compile_spec
 
 ORDERED = [name for name in catalog.names() if 'support = "ordered"' in catalog.text(name)]
+_OF_CLASSES = [*ORDERED, *(name for name in catalog.names() if 'support = "classes"' in catalog.text(name))]
 CATALOG_MODELS = [
-    entry["name"] for entry in catalog.listing() if entry["kind"] == "model" and entry["name"] not in ORDERED
+    e["name"] for e in catalog.listing() if e["kind"] == "model" and e["name"] not in _OF_CLASSES
 ]
 
 

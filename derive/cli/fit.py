@@ -37,6 +37,7 @@ def _report(result: "Fit", curve_columns: dict[str, str]) -> str:
     """Return strict JSON, with coefficients by name, and null for a number that is not finite."""
 
     def plain(value: Any) -> Any:
+        value = value.tolist() if hasattr(value, "tolist") else value
         if isinstance(value, dict):
             return {key: plain(part) for key, part in value.items()}
         if isinstance(value, list):
@@ -58,6 +59,8 @@ def _report(result: "Fit", curve_columns: dict[str, str]) -> str:
 
     keys = "params params_se cov_type n_obs loglik aic bic objective solver converged n_iter history warnings"
     report = {"model": result.model, "predicts": result.predicts, **line(result)}
+    if result.classes is not None:
+        report["classes"] = result.classes
     if curve_columns:
         report |= {
             "data": curve_columns,

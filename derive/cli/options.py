@@ -24,7 +24,7 @@ _FORMULA_OPTIONS = {
     "prior": ("FORMULA", "The density of each coefficient w, up to a constant."),
     "map": ("FORMULA", "An increasing map of a feature x: a transform."),
     "predicts": ("NAME", "The parameter of --density that is regressed."),
-    "support": ("SUPPORT", "Of y: real, positive, unit, binary, signed, count or LOW,HIGH."),
+    "support": ("SUPPORT", "Of y: real, positive, unit, binary, signed, count, classes or LOW,HIGH."),
     "name": ("NAME", "The name of the typed formula's module.  [default: custom]"),
 }
 _ROW = click.IntRange(min=1)

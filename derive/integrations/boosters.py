@@ -1,4 +1,7 @@
-"""Any model as a custom objective for XGBoost or LightGBM. The trees take the place of X @ W + b."""
+"""Any model as a custom objective for XGBoost or LightGBM. The trees take the place of X @ W + b.
+
+For a model of classes, give the booster `objective.labels(y)`. `predict` then returns (m, K) probabilities.
+"""
 
 import warnings
 from collections.abc import Mapping
@@ -7,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from derive.errors import require
+from derive.integrations._booster_classes import ClassScores
 from derive.integrations._booster_curvature import distances, is_canonical, safe_curvature, sample_rows
 from derive.integrations._booster_rows import TrainingRows, equal_as_singles
-from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.integrations.modules import SpecLike, from_toml, has_class_scores, model_module
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_support
@@ -28,6 +32,10 @@ class _Objective:
     # The defaults serve objectives that were pickled without them.
     _training = TrainingRows()
     row_weight = 1.0
+
+    def __new__(cls, spec: SpecLike | None = None, *arguments: Any, **options: Any) -> Any:
+        has_classes = spec is not None and has_class_scores(model_module(spec).MODEL)  # None: it is unpickled
+        return super().__new__(_FOR_CLASSES.get(cls, cls) if has_classes else cls)
 
     def __init__(
         self,
@@ -188,14 +196,7 @@ class XGBoostObjective(_Objective):
 
         `booster` may be an XGBRegressor, and X a DMatrix. `options` go to the booster's own `predict`.
         """
-        xgboost = require("xgboost", "xgboost")
-        missing = getattr(booster, "missing", None)
-        if isinstance(booster, xgboost.XGBModel):
-            booster = booster.get_booster()
-        if booster.attr("best_iteration") is not None:
-            options.setdefault("iteration_range", (0, booster.best_iteration + 1))
-        if not isinstance(X, xgboost.DMatrix):
-            X = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
+        booster, X = _booster_and_matrix(booster, X, options)
         own_margin = X.get_base_margin()
         if offset is None and len(own_margin):
             self._check_margin(own_margin, X.get_label())
@@ -288,6 +289,66 @@ class LightGBMObjective(_Objective):
                 FitWarning,
                 stacklevel=2,
             )
+
+
+class _XGBoostClasses(ClassScores, XGBoostObjective):
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"num_class": len(self.classes), "base_score": 0.0, "disable_default_eval_metric": True}
+
+    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        if _is_from_estimator(data):
+            raise ValueError(
+                "XGBClassifier is not supported, as it would predict without the start: use train"
+            )
+        return self.derivatives(*self._rows(scores, data))
+
+    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
+        booster, X = _booster_and_matrix(booster, X, options)
+        scores = booster.predict(X, output_margin=True, **options)
+        return self._probabilities(scores, X.get_base_margin() if offset is None else offset)
+
+    def _rows(self, scores: Any, data: Any) -> tuple[Any, ...]:
+        weight = data.get_weight()
+        return (
+            data.get_label(),
+            self._with_start(scores, data.get_base_margin()),
+            weight if len(weight) else None,
+        )
+
+
+class _LightGBMClasses(ClassScores, LightGBMObjective):
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"objective": self, "num_class": len(self.classes), "metric": "None"}
+
+    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        return self.derivatives(*self._rows(scores, data, sample_weight))
+
+    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
+        return self._probabilities(booster.predict(X, raw_score=True, **options), offset)
+
+    def _rows(self, scores: Any, data: Any, sample_weight: Any) -> tuple[Any, ...]:
+        if _is_from_estimator(data):
+            return scores, self._with_start(data), sample_weight
+        margin = None if _is_continued(data) else data.get_init_score()
+        return data.get_label(), self._with_start(scores, margin), data.get_weight()
+
+
+_FOR_CLASSES: dict[type, type] = {XGBoostObjective: _XGBoostClasses, LightGBMObjective: _LightGBMClasses}
+
+
+def _booster_and_matrix(booster: Any, X: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Return XGBoost's own types, and put the best round of an early stop among the options of `predict`."""
+    xgboost = require("xgboost", "xgboost")
+    missing = getattr(booster, "missing", None)
+    if isinstance(booster, xgboost.XGBModel):
+        booster = booster.get_booster()
+    if booster.attr("best_iteration") is not None:
+        options.setdefault("iteration_range", (0, booster.best_iteration + 1))
+    if not isinstance(X, xgboost.DMatrix):
+        X = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
+    return booster, X
 
 
 def _is_from_estimator(data: Any) -> bool:

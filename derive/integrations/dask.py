@@ -18,10 +18,12 @@ import numpy as np
 
 from derive.errors import require
 from derive.integrations._dask_alignment import cut_alike, refuse_separate_shuffles
-from derive.integrations.modules import SpecLike, model_module
+from derive.integrations.modules import SpecLike, has_class_scores, model_module
 from derive.runtime.arrays import Vector, is_sparse
+from derive.runtime.classes.fit import refuse_other_options, weighted_labels, with_classes
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.blocks import Block, join_blocks
+from derive.runtime.data.labels import label_column, label_places, sorted_classes
 from derive.runtime.data.rows import SAMPLING_RATIO, MemoryRows, Merge, Parts, add_parts
 from derive.runtime.data.sampling import sample_marks
 from derive.runtime.data.validation import check_rows, column_names
@@ -48,7 +50,11 @@ def fit(module: SpecLike, X: Any, y: Any, **options: Any) -> Fit:
     request, arguments = split_options(built.MODEL, X, y, options)
     given = {"X": X, "y": y}
     labels = arguments.mapped(partial(_set_aside, given))
-    rows = _DaskRows(partial(_open, built.MODEL, labels, tuple(given)), _partitions(given))
+    partitions = _partitions(given)
+    if has_class_scores(built.MODEL):
+        refuse_other_options(options)
+        request = replace(request, model=with_classes(built.MODEL, _classes(tuple(given), partitions)))
+    rows = _DaskRows(partial(_open, request.model, labels, tuple(given)), partitions)
     features = [column_names(design) if _is_table(design) else None for design in arguments.designs]
     return fit_rows(request, built.SOLVERS, rows, features)
 
@@ -148,7 +154,22 @@ def _in_row_chunks(values: Any, name: str, X: Any) -> Any:
 def _open(model: Model, labels: RowArguments, names: Sequence[str], pieces: Pieces) -> MemoryRows:
     """Return one partition as checked rows."""
     given = dict(zip(names, pieces, strict=True))
+    if model.support.classes:
+        y, is_idle = weighted_labels(given["y"], given.get("sample_weight"))
+        given["y"] = label_places(y, model.support.classes, is_idle)
     return labels.mapped(lambda label, _: given[label]).checked(model)
+
+
+def _classes(names: Sequence[str], partitions: list[Any]) -> tuple[Any, ...]:
+    """Return the classes of all the partitions, in one pass."""
+
+    def distinct(pieces: Pieces) -> list[Any]:
+        given = dict(zip(names, pieces, strict=True))
+        y, is_idle = weighted_labels(given["y"], given.get("sample_weight"))
+        return np.unique(y[~is_idle]).tolist()
+
+    found = dask.compute(*(_delayed(distinct, pieces) for pieces in partitions))
+    return sorted_classes(label_column([label for own in found for label in own]))
 
 
 def _describe(number: int, open_rows: Callable[[Pieces], MemoryRows], pieces: Pieces) -> Parts:

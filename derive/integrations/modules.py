@@ -4,6 +4,7 @@ Python cannot pickle a module, and a built one cannot be imported either. A spec
 process needs to get the same module from here.
 """
 
+import json
 import os
 import tomllib
 from collections.abc import Mapping
@@ -13,10 +14,11 @@ from typing import Any, TypeAlias
 
 import derive
 from derive import catalog
+from derive.runtime.classes.result import CLASS_FIT_FORMAT, read_class_fit
 from derive.runtime.curves.result import CurveFit, with_its_curve
 from derive.runtime.model import Model
 from derive.runtime.ordered.fit import OrderedFit, with_its_noise
-from derive.runtime.result import Fit
+from derive.runtime.result import Fit, read_fit
 from derive.runtime.transforms.base import FittedTransform, TransformFamily, saved_spec
 
 SpecLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | ModuleType
@@ -91,12 +93,26 @@ def with_curve(fit: Fit) -> Fit:
     return with_its_curve(fit, from_toml(fit.spec).MODEL)
 
 
+def read_any_fit(text: str) -> Fit:
+    """Read a saved fit of any kind, which can then predict."""
+    try:
+        is_of_classes = json.loads(text)["format"] == CLASS_FIT_FORMAT.name
+    except (ValueError, RecursionError, TypeError, KeyError):
+        is_of_classes = False  # the usual reader says what is wrong
+    return read_class_fit(text) if is_of_classes else with_curve(read_fit(text))
+
+
 def transform_module(spec: SpecLike) -> ModuleType:
     """Return the module of a transform, named in any of the same ways."""
     module = _module(spec)
     if not hasattr(module, "TRANSFORM"):
         raise ValueError(f"{module.MODEL.name} is a model, where a transform is needed")
     return module
+
+
+def has_class_scores(model: Model) -> bool:
+    """Tell whether a model has a score for each class, where others have one linear predictor."""
+    return model.predicts.link == "softmax"
 
 
 def transform_from_json(text: str) -> FittedTransform:

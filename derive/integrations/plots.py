@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
+from derive.integrations._class_plots import class_rows_to_draw, draw_calibration, draw_confusion
 from derive.integrations._figures import new_figure
 from derive.integrations.curve_plots import plot_curve
 from derive.integrations.modules import SpecLike, from_toml, model_module, with_curve
@@ -73,6 +74,8 @@ def _rows(
     censored: Any = None,
     data: Mapping[str, Any] | None = None,
 ) -> _Rows:
+    if fit.classes is not None:
+        raise ValueError("plots of residuals are not supported for classes: use plot_fit or plot_fitted")
     if missing := fit.predictors.keys() - (regress or {}).keys():
         raise ValueError(f"this fit regresses {min(missing)}, so the plot needs `regress` as the fit had it")
     module = from_toml(fit.spec)
@@ -157,7 +160,11 @@ def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
 
 def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
     """Draw y against the regressed parameter. The keywords are as in `plot_fit`."""
-    _draw_fitted(ax := ax or _panels(1, 1), _rows(fit, X, y, **data))
+    ax = ax or _panels(1, 1)
+    if fit.classes is None:
+        _draw_fitted(ax, _rows(fit, X, y, **data))
+    else:
+        draw_calibration(ax, fit, *class_rows_to_draw(fit, X, y, data))
     return ax.figure
 
 
@@ -179,8 +186,11 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     """Draw the cost, or a curve with its band; observed against fitted; the residuals; their Q-Q plot.
 
     The keywords are the fit's `data`, `offset`, `regress`, `censored` and `sample_weight`. Rows of weight
-    zero are left out, and all others are drawn alike.
+    zero are left out, and all others are drawn alike. For classes, draw the cost, the observed shares against
+    the fitted probabilities, and the confusion matrix.
     """
+    if fit.classes is not None:
+        return _plot_classes(fit, X, y, data)
     (cost, fitted), (scatter, qq) = _panels(2, 2)
     rows = _rows(fit, X, y, **data)
     residuals = rows.residuals()
@@ -191,6 +201,15 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     _draw_fitted(fitted, rows)
     _draw_residuals(scatter, rows, *residuals)
     _draw_qq(qq, rows, *residuals)
+    cost.figure.suptitle(fit.title, parse_math=False)
+    return cost.figure
+
+
+def _plot_classes(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> Any:
+    (cost, calibration, confusion), rows = _panels(1, 3), class_rows_to_draw(fit, X, y, given)
+    plot_cost(fit, ax=cost)
+    draw_calibration(calibration, fit, *rows)
+    draw_confusion(confusion, fit, *rows)
     cost.figure.suptitle(fit.title, parse_math=False)
     return cost.figure
 
@@ -226,6 +245,8 @@ def plot_losses(
     for number, entry in enumerate(specs):
         spec, given = entry if isinstance(entry, tuple) else (entry, {})
         model = model_module(spec).MODEL
+        if model.support.classes is not None:
+            raise ValueError(f"plot_losses is not supported for {model.name}, a model of classes")
         if y is None and not model.structure.location:
             raise ValueError(
                 f"{model.name} is no function of y - mu alone; give the target to draw it for, as y=1"

@@ -17,6 +17,7 @@ from derive.integrations._chosen_columns import ChosenColumns
 from derive.integrations.modules import (
     SpecLike,
     from_toml,
+    has_class_scores,
     model_module,
     portable,
     transform_from_json,
@@ -24,7 +25,10 @@ from derive.integrations.modules import (
 )
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.classes.result import ClassFit
+from derive.runtime.classes.textbook import class_rows
 from derive.runtime.curves.result import CurveFit
+from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, check_each, check_support
 from derive.runtime.links import LINKS
 from derive.runtime.model import Curve, Model
@@ -118,6 +122,8 @@ class _Linear(_Derived):
         X = validation.validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, reset=False)
         if isinstance(self.fit_, CurveFit):
             return self.fit_.predict(self._for_curve(X, self.fit_.curve))
+        if isinstance(self.fit_, ClassFit):
+            return self.fit_.scores(X)
         return replace(self.fit_, link="identity").predict(X)
 
 
@@ -144,6 +150,8 @@ class Regressor(base.RegressorMixin, _Linear):
         `data` holds the formula's data columns: a dict, or a DataFrame, which cross-validation can split.
         `cluster` has a label for each row, for the standard errors.
         """
+        if has_class_scores(model := model_module(self.spec).MODEL):
+            raise ValueError(f"{model.name} is a model of classes: use Classifier")
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS, y_numeric=True)
         self._fit(X, y, sample_weight, data, cluster)
         self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
@@ -181,9 +189,10 @@ def _has_probabilities(estimator: _Linear) -> bool:
 
 
 class Classifier(base.ClassifierMixin, _Linear):
-    """A binary linear classifier under any likelihood or loss; by default, logistic regression.
+    """A linear classifier under any likelihood or loss; by default, logistic regression.
 
     The spec sees y = 1 for `classes_[1]` and y = 0 for `classes_[0]`, or -1 if its support is "signed".
+    A spec with support = "classes", such as "softmax", takes any number of classes.
     Parameters and attributes are `Regressor`'s, but `l2` is small and not zero, so that separable data has
     an answer.
     """
@@ -207,9 +216,10 @@ class Classifier(base.ClassifierMixin, _Linear):
         self.weight_type = weight_type
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
-        """Fit the model to any two labels."""
+        """Fit the model to any two labels, or a model of classes to two or more."""
         model = model_module(self.spec).MODEL
-        if model.likelihood and not (model.support.whole and model.support.high == 1):
+        is_binary = model.support.whole and model.support.high == 1
+        if model.likelihood and not (is_binary or has_class_scores(model)):
             raise ValueError(
                 f'Classifier needs a loss, or a density with support = "binary" or "signed", not {model.name}'
             )
@@ -222,11 +232,13 @@ class Classifier(base.ClassifierMixin, _Linear):
             )
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS)
         multiclass.check_classification_targets(y)
+        if has_class_scores(model):
+            return self._fit_classes(X, y, sample_weight, cluster)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) > 2:
             raise ValueError(
-                f"Only binary classification is supported. y has {len(classes)} classes: wrap this "
-                "estimator in OneVsRestClassifier"
+                f"Only binary classification is supported. y has {len(classes)} classes: take the spec "
+                '"softmax", or wrap this estimator in OneVsRestClassifier'
             )
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]}, and two are needed")
@@ -236,9 +248,24 @@ class Classifier(base.ClassifierMixin, _Linear):
         self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.array([self.fit_.intercept])
         return self
 
+    def _fit_classes(self, X: Any, y: Any, sample_weight: Any, cluster: Any) -> Self:
+        self._fit(X, y, sample_weight, cluster=cluster)
+        self.classes_ = self.fit_.classes.astype(y.dtype)
+        self.coef_, self.intercept_ = self.fit_.coef.T, self.fit_.intercept
+        if (
+            len(self.classes_) == 2
+        ):  # scikit-learn then has one score, that of the second class over the first
+            self.coef_, self.intercept_ = np.diff(self.coef_, axis=0), np.diff(self.intercept_)
+        return self
+
     def decision_function(self, X: Any) -> Vector:
-        """Return `classes_[1]`'s log-odds; a signed loss's score; or how much lower its loss is."""
+        """Return `classes_[1]`'s log-odds; a signed loss's score; or how much lower its loss is.
+
+        With more than two classes, return the score of each.
+        """
         eta = self._eta(X)
+        if eta.ndim == 2:
+            return eta if eta.shape[1] > 2 else eta[:, 1] - eta[:, 0]
         model = from_toml(self.fit_.spec).MODEL
         if not model.likelihood and model.predicts.domain == "unit":
             return eta if self.fit_.link == "logit" else special.logit(LINKS[self.fit_.link].inverse(eta))
@@ -249,13 +276,16 @@ class Classifier(base.ClassifierMixin, _Linear):
 
     def predict(self, X: Any) -> Any:
         """Return the class of each row."""
-        chosen = self.decision_function(X) > 0
-        return self.classes_[chosen.astype(int)]
+        scores = self.decision_function(X)
+        return self.classes_[scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)]
 
     @metaestimators.available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Matrix:
         """Return the probability of each class."""
-        return special.expit(np.outer(self.decision_function(X), [-1, 1]))
+        scores = self.decision_function(X)
+        return (
+            special.softmax(scores, axis=1) if scores.ndim == 2 else special.expit(np.outer(scores, [-1, 1]))
+        )
 
     @metaestimators.available_if(_has_probabilities)
     def predict_log_proba(self, X: Any) -> Matrix:
@@ -265,7 +295,8 @@ class Classifier(base.ClassifierMixin, _Linear):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        model = _model_if_known(self)
+        tags.classifier_tags.multi_class = model is not None and has_class_scores(model)
         return tags
 
 
@@ -281,6 +312,10 @@ def negative_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None, dat
     if not isinstance(estimator, _Linear):
         raise TypeError(f"negative_loss scores a Regressor or a Classifier, not {type(estimator).__name__}")
     eta, model = estimator._eta(X), from_toml(estimator.fit_.spec).MODEL
+    if has_class_scores(model):
+        places = label_places(label_column(y), estimator.fit_.classes.tolist())
+        losses = class_rows(model, 0, places, eta, *(estimator.params_[p.name] for p in model.parameters))
+        return -float(np.average(losses, weights=sample_weight))
     if isinstance(estimator, Classifier):
         y = np.ravel(y)
         check_each(np.isin(y, estimator.classes_), y.astype(str), "y must hold the classes of the fit")

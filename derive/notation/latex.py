@@ -32,11 +32,19 @@ _OPERATORS = {
     "log10": r"\log_{10}",
 }
 # The kinds that may be broken, each with the room, in em, that its front takes from its first line.
-_BREAKABLE = {"sum": 1.3, "negative": 1.5, "product": 2.5, "over_rows": 4.5, "extremum": 3.5}
+_BREAKABLE = {
+    "sum": 1.3,
+    "negative": 1.5,
+    "product": 2.5,
+    "over_rows": 4.5,
+    "over_classes": 2.5,
+    "extremum": 3.5,
+}
 _NESTED = re.compile(r"(?<!\^\{)\(")  # a bracket, other than that of a superscript (i)
 _TALL = re.compile(r"\\(d?frac|sum|prod|int|begin|left)(?![a-z])")
 # Kinds that need no brackets as the base of a power.
-_CLOSED = ("symbol", "number", "estimate", "column", "ones", "apply", "indicator")
+_CLOSED = ("symbol", "of_class", "number", "estimate", "column", "ones", "apply", "indicator")
+_SUMS = ("over_rows", "over_classes")
 _SLASHED_IN_CASES = 7  # a smaller fraction among cases is written with a slash
 
 
@@ -88,7 +96,7 @@ class Latex(Typesetter):
         """Print a term, in brackets if it is a sum, a negative, cases or of one of the given kinds."""
         if term.kind not in ("sum", "negative", "cases", *kinds):
             return self(term)
-        return bracket(self(term), *("[]" if any(part.kind == "over_rows" for part in term.walk()) else "()"))
+        return bracket(self(term), *("[]" if any(part.kind in _SUMS for part in term.walk()) else "()"))
 
     def _number(self, term: Term) -> str:
         digits, exponent = numeral(term.value)
@@ -115,6 +123,10 @@ class Latex(Typesetter):
         index = self.letter("j")
         below = index if len(index) == 1 else f"{{{index}}}"
         return f"{name}_{below}" + (f"^{{({self.letter('i')})}}" if vector.kind == "row" else "")
+
+    def _of_class(self, term: Term) -> str:
+        name, *indices = map(self, term.args)
+        return (f"{{{name}}}" if "_" in name else name) + f"_{{{' '.join(indices)}}}"
 
     def _sum(self, term: Term) -> str:
         mark = "" if self.room is None else BREAK
@@ -154,7 +166,7 @@ class Latex(Typesetter):
 
     def needs_air(self, before: Term, factor: Term) -> bool:
         """Whether two factors would run together, or read as a function and its argument."""
-        if factor.kind == "over_rows" or (factor.kind == "call" and factor.name in _OPERATORS):
+        if factor.kind in _SUMS or (factor.kind == "call" and factor.name in _OPERATORS):
             return False
         words = (
             any(self.unbroken(t).startswith(r"\mathit") for t in (before, factor)) and before.kind != "number"
@@ -230,11 +242,18 @@ class Latex(Typesetter):
         return rf"\begin{{cases}} {gap.join(rows)} \end{{cases}}"
 
     def _over_rows(self, term: Term) -> str:
-        body, *condition = term.args
+        condition = term.args[1:]
         index, count = map(self.letter, "jn" if term.value == "entries" else "im")
         limits = (
             rf"_{{{index} \,:\, {self.flat(condition[0])}}}" if condition else f"_{{{index}=1}}^{{{count}}}"
         )
+        return self._iterated(term, limits)
+
+    def _over_classes(self, term: Term) -> str:
+        return self._iterated(term, f"_{{{self(term.args[1])}=1}}^{{{self.letter('K')}}}")
+
+    def _iterated(self, term: Term, limits: str) -> str:
+        body = term.args[0]
         shown = self(body)
         if body.kind in ("sum", "negative"):
             shown = bracket(shown, *("[]" if _NESTED.search(shown) else "()"))

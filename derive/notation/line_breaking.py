@@ -20,7 +20,7 @@ _EQUATION_NUMBER = 3  # em
 _NAME, _WORTH_NAMING = 3, 4  # em: the width of a part's name, and of the narrowest part that gets one
 _NAMEABLE = ("sum", "product", "fraction", "power", "call", "cases", "indicator")
 # These stay in sight, as they are what a step is about.
-_UNNAMEABLE = ("over_rows", "integral", "series", "partial")
+_UNNAMEABLE = ("over_rows", "over_classes", "integral", "series", "partial")
 
 
 def relation(line: Line, place: int) -> tuple[str, float]:

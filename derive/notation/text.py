@@ -22,7 +22,18 @@ _MARKS = Marks(
 _ARROWS = {0: "→", 1: "↓", -1: "↑"}
 _RAISED = dict(zip("0123456789-inrtkjmT", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁱⁿʳᵗᵏʲᵐᵀ", strict=True))
 _LOWERED = dict(zip("ijklnrt", "ᵢⱼₖₗₙᵣₜ", strict=True))
-_ATOMS = ("symbol", "number", "row", "entry", "subscript", "estimate", "column", "ones", "infinity")
+_ATOMS = (
+    "symbol",
+    "number",
+    "row",
+    "entry",
+    "subscript",
+    "of_class",
+    "estimate",
+    "column",
+    "ones",
+    "infinity",
+)
 _OPEN_ENDED = (*OPEN_ENDED, "partial")
 
 
@@ -75,6 +86,9 @@ class Plain(Typesetter):
         vector, below = term.args[0], _script(self.letter("j"), _LOWERED, "_")
         name = self(vector.args[0] if vector.kind == "row" else vector)
         return name + below + self(vector).removeprefix(name)
+
+    def _of_class(self, term: Term) -> str:
+        return self(term.args[0]) + _script("".join(map(self, term.args[1:])), _LOWERED, "_")
 
     def _sum(self, term: Term) -> str:
         later = (f" − {self.grouped(-t)}" if t.kind == "negative" else f" + {self(t)}" for t in term.args[1:])
@@ -143,6 +157,10 @@ class Plain(Typesetter):
         index = self.letter("j" if term.value == "entries" else "i")
         below = f"_{{{index}: {self(condition[0])}}}" if condition else _script(index, _LOWERED, "_")
         return f"{'Σ' if term.name == 'sum' else '∏'}{below} {self.grouped(body)}"
+
+    def _over_classes(self, term: Term) -> str:
+        below = _script(self(term.args[1]), _LOWERED, "_")
+        return f"{'Σ' if term.name == 'sum' else '∏'}{below} {self.grouped(term.args[0])}"
 
     def _integral(self, term: Term) -> str:
         body, variable, low, high = term.args

@@ -15,6 +15,7 @@ Kind = Literal[
     "row",  # a symbol with the superscript (i)
     "entry",  # a vector with the subscript j
     "subscript",  # args: a vector, and the place of one of its entries
+    "of_class",  # args: a symbol, and the indices of one or two classes
     "estimate",  # a symbol with a hat
     "sum",
     "negative",
@@ -30,6 +31,7 @@ Kind = Literal[
     "cases",  # args: a value, its condition, the next value, ...
     "over_rows",  # name: "sum" or "product"; args: the body, and any condition on the rows
     #               With the value "entries", it runs over the entries j of the weights instead
+    "over_classes",  # name: "sum" or "product"; args: the body, and its index
     "integral",  # args: body, variable, low, high
     "series",  # a sum over whole numbers; args as for an integral
     "apply",  # name: a function that the derivation defines; value: the separators of its arguments
@@ -41,6 +43,7 @@ Kind = Literal[
     "probability",  # args: a comparison, and then, not shown, its random variable and the CDF of that
     "transpose",
     "column",  # the vector of a symbol's values in all rows
+    "matrix",  # args: its letter, and then, not shown, its entry for a row and the class k
     "ones",
     "diagonal",
     "shape",  # args: a matrix, its rows, its columns; only the last two are shown
@@ -101,7 +104,7 @@ class Term:
     def _shown_args(self) -> tuple["Term", ...]:
         if self.kind == "shape":
             return self.args[1:]
-        return self.args[:1] if self.kind == "probability" else self.args
+        return self.args[:1] if self.kind in ("probability", "matrix") else self.args
 
     def has(self, *parts: "Term") -> bool:
         return any(term in parts for term in self.walk())
@@ -110,7 +113,8 @@ class Term:
     def size(self) -> int:
         """A measure of how much there is to read."""
         marks = ("product", "negative", "power", "row")
-        return sum(term.kind not in marks for term in self.walk())
+        indices = sum(len(term.args) for term in self.walk() if term.kind == "of_class")
+        return sum(term.kind not in marks for term in self.walk()) - indices
 
     def put(self, changes: Mapping["Term", "Term"]) -> "Term":
         """Return this term with some of its parts replaced."""
@@ -208,6 +212,14 @@ def entry(term: Term) -> Term:
 
 def subscript(vector: Term, place: Term) -> Term:
     return Term("subscript", (vector, place))
+
+
+def of_class(term: Term, *indices: Term) -> Term:
+    return Term("of_class", (term, *indices))
+
+
+def over_classes(body: Term, index: Term, operation: str = "sum") -> Term:
+    return Term("over_classes", (body, index), operation)
 
 
 def estimate(term: Term) -> Term:

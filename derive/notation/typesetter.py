@@ -10,7 +10,7 @@ from derive.notation.symbols import Glyph, hatted
 from derive.notation.tree import Term
 
 # Kinds that reach as far to the right as they can.
-OPEN_ENDED = ("over_rows", "integral", "series", "limit", "extremum")
+OPEN_ENDED = ("over_rows", "over_classes", "integral", "series", "limit", "extremum")
 _DIGAMMA_DERIVATIVES = {"trigamma": 1, "tetragamma": 2}
 
 
@@ -38,7 +38,16 @@ def takes_bare_argument(term: Term) -> bool:
         return inner.name not in ("factorial", "sqrt")
     if inner.kind == "power":
         return inner.args[0].kind == "estimate"
-    return inner.kind in ("symbol", "number", "row", "apply", "prime", "over_rows")
+    return inner.kind in (
+        "symbol",
+        "number",
+        "row",
+        "apply",
+        "prime",
+        "over_rows",
+        "over_classes",
+        "of_class",
+    )
 
 
 def _is_interval(term: Term) -> bool:
@@ -107,6 +116,8 @@ class Typesetter(ABC):
 
     def _column(self, term: Term) -> str:
         return self(term.args[0])
+
+    _matrix = _column
 
     def _shape(self, term: Term) -> str:
         return f"[{self(term.args[1])} {self.marks.times} {self(term.args[2])}]"

@@ -80,6 +80,8 @@ class Structure:
     kinked: bool = False  # the first derivative may jump where the formula changes case
     cusped: bool = False  # the second derivative may be unbounded there, as for abs(e)**1.5
     piecewise_linear: bool = False  # linear in eta between the breakpoints, which are then given
+    # log_linear(y, *others) -> c, where the loss is -c times the logarithm of the regressed parameter.
+    log_linear: Callable[..., Values] | None = None
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _checked_keyword(meaning: Parameter | DataColumn, value: Any) -> Any:
     return numbers
 
 
-def _checked_keywords(model: Model, values: Sequence[Any]) -> dict[str, Any]:
+def checked_keywords(model: Model, values: Sequence[Any]) -> dict[str, Any]:
     """Return the parameters and then the data columns, by name."""
     meanings: list[Parameter | DataColumn] = [*model.parameters, *model.data]
     return {each.name: _checked_keyword(each, value) for each, value in zip(meanings, values, strict=True)}
@@ -69,7 +69,7 @@ def as_problem(model: Model, X: Any, y: Any, W: Any, b: Any, *values: Any) -> tu
     check_support(y, model.support)
     keywords = [
         value if value is None or value.ndim == 0 else as_vector(value, name, len(y))
-        for name, value in _checked_keywords(model, values).items()
+        for name, value in checked_keywords(model, values).items()
     ]
     return X, y, coef, b, *keywords
 
@@ -80,7 +80,7 @@ def as_rows(model: Model, y: Any, eta: Any, *values: Any) -> tuple[Any, ...]:
     check_finite(y, "y")
     check_support(y, model.support)
     check_each(~np.isnan(eta), eta, "eta must be a number")
-    arrays = [y, eta, *_checked_keywords(model, values).values()]
+    arrays = [y, eta, *checked_keywords(model, values).values()]
     per_row = [array for array in arrays if array is not None and array.size != 1]
     if all(array.shape[1:] in ((), (1,)) for array in per_row):
         if len({len(array) for array in per_row}) > 1:
@@ -91,10 +91,15 @@ def as_rows(model: Model, y: Any, eta: Any, *values: Any) -> tuple[Any, ...]:
     return np.broadcast_to(arrays[0], shape), np.broadcast_to(arrays[1], shape), *arrays[2:]
 
 
-def start_descent(X: Any, y: Any, iterations: int, alpha: float, seed: int | None) -> tuple[Any, ...]:
-    """Return X and y as arrays, and the textbook's start: W standard normal, and b = 0.1."""
+def check_descent(iterations: int, alpha: float) -> None:
+    """Refuse a descent that cannot be made."""
     if iterations < 0 or not 0 < alpha < np.inf:
         raise ValueError(f"iterations must be 0 or more and alpha positive, not {iterations} and {alpha}")
+
+
+def start_descent(X: Any, y: Any, iterations: int, alpha: float, seed: int | None) -> tuple[Any, ...]:
+    """Return X and y as arrays, and the textbook's start: W standard normal, and b = 0.1."""
+    check_descent(iterations, alpha)
     X = as_matrix(X)
     return X, as_vector(y, "y", X.shape[0]), np.random.default_rng(seed).standard_normal(X.shape[1]), 0.1
 

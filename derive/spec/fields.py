@@ -33,6 +33,14 @@ def check_keys(table: Mapping[str, Any], known: Collection[str], prefix: str = "
             raise SpecError("unknown key", f"{prefix}{key}", hint=hint)
 
 
+def check_used(declared: Collection[Parameter | Column], used: Collection[sp.Basic], key: str) -> None:
+    """Refuse a declared name on which the formula under `key` does not depend."""
+    for entry in declared:
+        if entry.symbol not in used:
+            section = "data" if isinstance(entry, Column) else "parameters"
+            raise SpecError(f"is declared, but `{key}` does not depend on it", f"{section}.{entry.name}")
+
+
 def choice(key: str, value: object, allowed: Collection[str]) -> str:
     """Return a value that must be one of some words."""
     if not isinstance(value, str) or value not in allowed:

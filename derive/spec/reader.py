@@ -10,6 +10,7 @@ import tomli_w
 
 from derive.errors import SpecError, did_you_mean
 from derive.spec import fields, limits
+from derive.spec.classes import has_classes, read_classes
 from derive.spec.curve import split_curve, with_curve_family
 from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
@@ -24,13 +25,6 @@ _SHARED_KEYS = ("version", "kind", "name", "title")
 _FORMULA_KEYS = (*FORMS, "prior", "predicts", "support", "cdf")
 _MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, "density", "map", "method", "support", "normalize", "breaks", "parameters")
-
-
-def _check_used(declared: Collection[Parameter | Column], used: Collection[sp.Basic], key: str) -> None:
-    for entry in declared:
-        if entry.symbol not in used:
-            section = "data" if isinstance(entry, Column) else "parameters"
-            raise SpecError(f"is declared, but `{key}` does not depend on it", f"{section}.{entry.name}")
 
 
 def _regressed(table: Mapping[str, Any], form: str, parameters: list[Parameter]) -> Parameter:
@@ -105,8 +99,8 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     others = tuple(parameter for parameter in declared if parameter != predicts)
     prior = read_prior(table["prior"], declared) if "prior" in table else None
     used = formula.expr.free_symbols | (prior.expr.free_symbols if prior else set())
-    _check_used([*others, predicts] if form == "density" else others, used, form)
-    _check_used(columns, used, form)
+    fields.check_used([*others, predicts] if form == "density" else others, used, form)
+    fields.check_used(columns, used, form)
     if form == "loss":
         _check_loss(table, formula, predicts, others)
     elif (e if form == "noise" else y) not in used:
@@ -150,7 +144,7 @@ def _read_transform(table: Mapping[str, Any], name: str, title: str) -> Transfor
         if other in table:
             raise SpecError(f"has no meaning beside `{key}`", other)
     if formula is not None:
-        _check_used(parameters, sp.Tuple(formula.expr, support.low, support.high).free_symbols, key)
+        fields.check_used(parameters, sp.Tuple(formula.expr, support.low, support.high).free_symbols, key)
     normalize, points = table.get("normalize", False), table.get("breaks", [])
     if not isinstance(normalize, bool):
         raise SpecError("must be true or false", "normalize")
@@ -222,6 +216,8 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     if keyword.iskeyword(name):
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")
     title = fields.read_title(table.get("title", name))
+    if kind == "model" and has_classes(table):
+        return read_classes(table, name, title, _toml(table, name))
     reader = _read_curve if "curve" in table else _read_transform if kind == "transform" else _read_model
     if kind == "model" and table.get("support") == "ordered":
         reader = _read_ordered

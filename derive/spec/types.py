@@ -19,7 +19,7 @@ LINK_RANGES = {
 }
 # The arguments that emitted functions have of their own.
 _TAKEN = frozenset(["X", "W", "b", "eta", "alpha", "iterations", "seed", "n", "z"])
-_OUTCOMES = {"binary": (0, 1), "signed": (-1, 1)}
+_OUTCOMES = {"binary": (0, 1), "signed": (-1, 1), "classes": (0, 1)}
 
 
 def _as_keyword(name: str) -> str:
@@ -52,13 +52,13 @@ class Parameter:
 class Support:
     """Where the variable lives. An end is a rational, an infinity or the symbol of a setting."""
 
-    kind: str  # "real", "positive", "unit", "binary", "signed", "count" or "interval"
+    kind: str  # "real", "positive", "unit", "binary", "signed", "count", "classes" or "interval"
     low: sp.Expr
     high: sp.Expr
 
     @property
     def discrete(self) -> bool:
-        return self.kind in ("binary", "signed", "count")
+        return self.kind in ("binary", "signed", "count", "classes")
 
     @property
     def outcomes(self) -> tuple[int, ...]:

@@ -105,6 +105,8 @@ def _refuse_jump(spec: ModelSpec, formula: sp.Expr, breakpoints: tuple[sp.Expr, 
 
 def _refuse_ignored_class(spec: ModelSpec, objective: sp.Expr) -> None:
     """A class whose loss is constant has no say, so the fit would give every row to the other."""
+    if spec.support.kind == "classes":  # where y = 0, another class's term speaks for the row
+        return
     for outcome in spec.support.outcomes:
         if not objective.xreplace({spec.y: sp.Integer(outcome)}).has(spec.predicts.symbol):
             hint = 'if the classes are -1 and 1, write support = "signed"' if outcome == 0 else None

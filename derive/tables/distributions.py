@@ -44,6 +44,8 @@ class ArrayCurveFit(CurveFit, ArrayFit):
 
 def with_distribution(fit: Fit) -> Fit:
     """Return a fit that can give its distribution without its module at hand."""
+    if fit.classes is not None:  # which have none
+        return fit
     kind = ArrayCurveFit if isinstance(fit, CurveFit) else ArrayFit
     return kind(**{part.name: getattr(fit, part.name) for part in fields(fit)})
 

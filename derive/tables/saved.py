@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from derive.integrations.modules import transform_from_json, with_curve
+from derive.integrations.modules import read_any_fit, transform_from_json
 from derive.runtime.curves.result import CurveFit
-from derive.runtime.result import Fit, Predictor, read_fit
+from derive.runtime.result import Fit, Predictor
 from derive.runtime.saving.fit_format import FIT_FORMAT
 from derive.runtime.saving.schema import (
     BOOLEAN,
@@ -106,7 +106,7 @@ def _design_keys(design: Design) -> dict[str, Any]:
 
 def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
     """Read what `saved_fit` wrote, or what `Fit.to_json` wrote after a fit to a DataFrame."""
-    fit, saved = with_curve(read_fit(text)), json.loads(text)
+    fit, saved = read_any_fit(text), json.loads(text)
     curve = [column.name for column in fit.curve.columns] if isinstance(fit, CurveFit) else []
     if "table" not in saved:
         regress = {name: _named_columns(predictor) for name, predictor in fit.predictors.items()}

@@ -13,14 +13,15 @@ import numpy as np
 
 from derive.errors import did_you_mean
 from derive.files import read_saved, write_text
-from derive.integrations.modules import SpecLike, from_toml, model_module, with_curve
+from derive.integrations.modules import SpecLike, from_toml, model_module, read_any_fit, with_curve
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Vector
+from derive.runtime.classes.result import ClassFit
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.columns import check_data_names
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
-from derive.runtime.result import Fit, read_fit
+from derive.runtime.result import Fit
 from derive.tables.curves import curve_sources, with_matching_data
 from derive.tables.design import Encoding
 from derive.tables.distributions import table_distribution, with_distribution
@@ -45,12 +46,14 @@ class TableFit(Fit):
     @staticmethod
     def of(fit: Fit, encoding: Encoding) -> "TableFit":
         """Join a fit to the encoding of its columns."""
-        return TableFit(**{part.name: getattr(fit, part.name) for part in fields(Fit)}, encoding=encoding)
+        kind = TableClassFit if isinstance(fit, ClassFit) else TableFit
+        return kind(**{part.name: getattr(fit, part.name) for part in fields(Fit)}, encoding=encoding)
 
     @property
     def encoded(self) -> Fit:
         """The same fit, which takes the matrix that the terms make."""
-        return with_curve(Fit(**{part.name: getattr(self, part.name) for part in fields(Fit)}))
+        kind = ClassFit if isinstance(self, ClassFit) else Fit
+        return with_curve(kind(**{part.name: getattr(self, part.name) for part in fields(Fit)}))
 
     def predict(
         self, X: Any = None, *, offset: Any = None, drop_missing: bool = False, **layout: Any
@@ -89,6 +92,11 @@ class TableFit(Fit):
         write_text(Path(path), self.to_json())
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class TableClassFit(TableFit, ClassFit):
+    """The same for classes: `predict` gives (m, K) probabilities."""
+
+
 def fit(
     spec: SpecLike, table: Any, formula: str | None = None, *, target: Any = None, **options: Any
 ) -> TableFit:
@@ -110,7 +118,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 
 def _from_json(text: str) -> Fit:
-    plain = with_curve(read_fit(text))
+    plain = read_any_fit(text)
     if isinstance(plain, CurveFit) and "table" not in json.loads(text):
         return with_distribution(plain)  # which takes tables and arrays alike
     if any(part.features is None and len(part.coef) for part in (plain, *plain.predictors.values())):

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy as sp
@@ -18,9 +18,11 @@ from derive.emit.code.scopes import defined_names, global_names
 from derive.emit.code.statements import function_body
 from derive.emit.templates import render
 from derive.errors import SpecError
+from derive.lowering.classes import ClassKernel
 from derive.lowering.curve import CurveKernel
 from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_normalizing_map
 from derive.lowering.model import ModelKernel, link_symbol
+from derive.spec.classes import CLASS_COUNT
 from derive.spec.prior import COEFFICIENT, prior_settings
 from derive.spec.types import Column, Parameter, Spec
 from derive.symbolic.links import ETA
@@ -147,6 +149,29 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
         summary=f"A loss for {library.title}. A network's output eta gives {spec.predicts.name}{link}.",
         public=public,
         module={"keywords": [k.keyword for k in spec.keywords], "estimated": _estimated(kernel, library)},
+    )
+
+
+def classes_source(style: str, kernel: ClassKernel, equations: Mapping[str, int]) -> str:
+    """Return the file whose `loss` sums the derived term over the classes."""
+    library, spec, term = LIBRARIES[style], kernel.spec, lower_loss(kernel.term)["loss"]
+    keywords = kernel.term.derivation.spec.keywords  # with the number of classes last
+    names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in keywords}}
+    in_support = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.columns}
+    whole = "negative log-likelihood" if spec.form == "density" else "loss"
+    return _source(
+        library,
+        spec,
+        {"term": replace(term, discrete=term.discrete | {CLASS_COUNT.symbol})},
+        names,
+        summary=f"A loss for {library.title}. A network's outputs eta are the scores of the classes.",
+        public=[],
+        module={"keywords": [k.keyword for k in spec.keywords], "estimated": []},
+        classes={
+            "summary": f"Return each row's {whole}{citation(equations, 'loss')}",
+            "keywords": _defaults(spec.parameters) | dict.fromkeys(in_support),
+            "conditions": _in_domain(spec.parameters) | in_support,
+        },
     )
 
 

@@ -84,7 +84,7 @@ class _Textbook:
         return {"keywords": self.keywords(sp.Tuple(expr, penalty)), "lines": lines}
 
 
-class _SolverFunctions:
+class SolverFunctions:
     """The row-wise functions that MODEL hands to the solvers."""
 
     def __init__(self, kernel: ModelKernel) -> None:
@@ -158,7 +158,7 @@ def _names_of(functions: Mapping[str, dict[str, Any]]) -> dict[str, str]:
     return {field: function["name"] for field, function in functions.items()}
 
 
-def _fact_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, dict[str, Any]]:
+def _fact_functions(kernel: ModelKernel, write: SolverFunctions) -> dict[str, dict[str, Any]]:
     """Return the functions of the model's `Structure`, by field."""
     derivation, functions = kernel.derivation, {}
     if parabola := solver_parabola(derivation):
@@ -174,7 +174,7 @@ def _fact_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, d
     return functions
 
 
-def _prior_functions(kernel: ModelKernel, write: _SolverFunctions) -> dict[str, dict[str, Any]]:
+def _prior_functions(kernel: ModelKernel, write: SolverFunctions) -> dict[str, dict[str, Any]]:
     """Return the functions of the model's `Prior`, by field."""
     if kernel.prior is None or kernel.derivation.prior is None:
         return {}
@@ -218,7 +218,7 @@ def model_definitions(
     kernel: ModelKernel, curve: Mapping[str, Any] | None = None, censoring: bool = False
 ) -> str:
     """Return the source of the solvers' functions and of `MODEL`, still with placeholders."""
-    derivation, spec, write = kernel.derivation, kernel.derivation.spec, _SolverFunctions(kernel)
+    derivation, spec, write = kernel.derivation, kernel.derivation.spec, SolverFunctions(kernel)
     functions = {
         field: write.rows(name, meaning, derivatives)
         for field, (name, meaning) in _ROW_KINDS.items()
@@ -287,6 +287,7 @@ def model_module(
         "python/model.py.jinja",
         title=spec.title,
         summary=curve["summary"] if curve else _summary(spec),
+        classes=None,
         curve=curve,
         toml=spec.toml,
         predicts=spec.predicts.name,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -145,8 +146,16 @@ def sandwich_covariance(
 
 
 def _sandwich(expansion: Expansion, request: CovarianceRequest) -> Estimator | str:
-    """Return bread @ meat @ bread, or the reason for having none."""
-    size, spare, bread = expansion.size, expansion.size - expansion.coefficient_count, expansion.bread
+    return sandwich_estimator(
+        expansion, request, partial(score_products, expansion), expansion.coefficient_count
+    )
+
+
+def sandwich_estimator(
+    expansion: Expansion, request: CovarianceRequest, products: Callable[[bool], Matrix], coefficients: int
+) -> Estimator | str:
+    """Return bread @ meat @ bread, or the reason for having none. `products` is as `score_products`."""
+    size, spare, bread = expansion.size, expansion.size - coefficients, expansion.bread
     if spare <= 0:
         return NO_RESIDUALS_NOTE
     if bread is None:
@@ -160,7 +169,7 @@ def _sandwich(expansion: Expansion, request: CovarianceRequest) -> Estimator | s
             meat *= (size - 1) / spare
         note = f"clustered (sandwich over {clusters} clusters, t intervals)"
         return Estimator(bread @ meat @ bread / size, "cluster", note, clusters - 1.0)
-    meat = score_products(expansion, leave_out=request.kind == "HC3")
+    meat = products(request.kind == "HC3")
     if request.kind == "HC3" and np.isnan(meat).any():
         return FULL_LEVERAGE_NOTE
     kind = request.kind if request.kind in ("HC1", "HC3") else "robust"

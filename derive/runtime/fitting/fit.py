@@ -19,7 +19,6 @@ from derive.runtime.fitting.reporting import (
     Features,
     criteria_fields,
     error_alerts,
-    estimate_fields,
     fit_alerts,
 )
 from derive.runtime.fitting.request import FitRequest
@@ -76,11 +75,11 @@ class PreparedFit:
         asked = request.covariance(rows)
         size = rows.total if asked.weight_type == "frequency" else float(rows.count)
         covariance = estimate_covariance(solution, asked, self.solver.covariance)
-        estimates = estimate_fields(request, solution, covariance, features)
+        estimates = self.solver.estimates(request, solution, covariance, features)
         alerts = fit_alerts(solution, features) + error_alerts(
             request, solution, covariance, estimates["names"]
         )
-        result = Fit(
+        result = self.solver.result(
             **estimates,
             **criteria_fields(solution, self.constant, size),
             model=model.name,

@@ -22,15 +22,16 @@ from derive.runtime.solvers.solution import Solution
 Features: TypeAlias = Sequence[tuple[str, ...] | None]  # the names of each design's columns, if it has any
 
 
-def _column_labels(solution: Solution, features: Features) -> list[tuple[str, ...]]:
+def column_labels(solution: Solution, features: Features) -> list[tuple[str, ...]]:
+    """Return the names of each design's columns, made up where it has none."""
     pairs = zip(features, solution.problem.rows.widths, strict=True)
     return [names or tuple(f"x{j}" for j in range(width)) for names, width in pairs]
 
 
 def fit_alerts(solution: Solution, features: Features) -> list[FitWarning]:
     """Return what the user should be warned of."""
-    columns, alerts = _column_labels(solution, features), list[FitWarning]()
-    for variable in solution.problem.variables:
+    columns, alerts = column_labels(solution, features), list[FitWarning]()
+    for variable in {each.design: each for each in solution.problem.variables}.values():
         if variable.design is not None and variable.basis.keep is not None:
             names = [columns[variable.design][j] for j in variable.basis.dropped]
             alerts.append(_collinearity_alert("X" if variable.design == 0 else "a matrix of regress", names))
@@ -87,7 +88,7 @@ def criteria_fields(solution: Solution, constant: float, total: float) -> dict[s
     if not problem.likelihood:
         return {"loglik": None, "aic": None, "bic": None}
     loglik = float(-(solution.mean_loss() + constant) * total)
-    count = problem.size - int(np.count_nonzero(problem.penalty.is_pinned(solution.theta)))
+    count = solution.parameter_count()
     return {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": float(np.log(total)) * count - 2 * loglik}
 
 
@@ -95,7 +96,7 @@ def estimate_fields(
     request: FitRequest, solution: Solution, covariance: Covariance, features: Features
 ) -> dict[str, Any]:
     """Return the fields of a Fit that hold the estimates and their uncertainty."""
-    model, problem, columns = request.model, solution.problem, _column_labels(solution, features)
+    model, problem, columns = request.model, solution.problem, column_labels(solution, features)
     errors = None if covariance.matrix is None else np.sqrt(np.maximum(covariance.matrix.diagonal(), 0.0))
     params = {p.name: request.fixed.get(p.name, p.value) for p in model.parameters}
     names: list[str] = []

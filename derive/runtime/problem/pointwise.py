@@ -10,6 +10,7 @@ import numpy as np
 from derive.runtime.arrays import Values
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.columns import check_data_names
+from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.problem.row_loss import Derivatives, RowLoss
 
@@ -20,6 +21,8 @@ class PointwiseLoss:
     def __init__(
         self, model: Model, params: Mapping[str, Values], data: Mapping[str, Values] | None = None
     ) -> None:
+        if model.predicts.link not in LINKS:
+            raise ValueError(f"{model.name} has a score for each class, which is not supported here")
         self.model, self._loss, self.data = model, RowLoss.holding(model, params), dict(data or {})
         check_data_names(model, self.data)
 

@@ -63,8 +63,12 @@ def explain_failure(problem: Problem, outcome: Outcome, columns: Sequence[Sequen
     moving = [(v, drift[span]) for v, span in problem.placed() if (np.abs(drift[span]) >= notable).any()]
     constants = [(v, move) for v, move in moving if v.design is None]
     growing = [
-        _growing_part(v, move, notable, columns[v.design]) for v, move in moving if v.design is not None
+        _growing_part(v, move, notable, columns[v.design]) + _owner(problem, v)
+        for v, move in moving
+        if v.design is not None
     ]
+    if len(growing) > MOST_NAMED_COLUMNS:
+        growing[MOST_NAMED_COLUMNS:] = [f"those of {len(growing) - MOST_NAMED_COLUMNS} more predictors"]
     if outcome.failure is Failure.FLAT:
         names = [*growing, *(variable.parameter.name for variable, _ in constants)]
         return f"{cause}: {' and '.join(names)} can change with no effect"
@@ -107,5 +111,9 @@ def _growing_part(variable: Variable, move: Vector, notable: float, columns: Seq
     names = [columns[j] for j in chosen[:MOST_NAMED_COLUMNS]]
     if len(chosen) > MOST_NAMED_COLUMNS:
         names.append("...")
-    owner = "" if variable.design == 0 else f" in the predictor of {variable.parameter.name}"
-    return (f"the coefficients of {', '.join(names)}" if names else "the intercept") + owner
+    return f"the coefficients of {', '.join(names)}" if names else "the intercept"
+
+
+def _owner(problem: Problem, variable: Variable) -> str:
+    is_main = variable.parameter == problem.loss.model.predicts
+    return "" if is_main else f" in the predictor of {variable.parameter.name}"

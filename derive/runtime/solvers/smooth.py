@@ -41,7 +41,7 @@ class SmoothMethod:
             problem, start, replace(budget, max_iter=min(budget.max_iter, PATIENCE)), sample
         )
         if outcome.failure and not budget.spent:
-            problem, outcome = _retry_restandardized(problem, outcome, start, budget)
+            problem, outcome = retry_restandardized(problem, outcome, start, budget)
         if outcome.failure is Failure.BUDGET:
             outcome = solve_smooth(problem, outcome.theta, budget)
         return Solution(problem, outcome, newton_name(problem))
@@ -52,7 +52,7 @@ def newton_name(problem: Problem) -> str:
     return "proximal Newton" if problem.penalty.is_nonsmooth else "Newton's method"
 
 
-def _retry_restandardized(
+def retry_restandardized(
     problem: Problem, failed: Outcome, start: Point, budget: Budget
 ) -> tuple[Problem, Outcome]:
     """Go on in a better basis, if there is one and it leads lower; otherwise return what was given."""
@@ -60,8 +60,7 @@ def _retry_restandardized(
     if basis is None:
         return problem, failed
     restandardized = problem.with_eta_basis(basis)
-    main, others = np.split(failed.theta, [basis.size])
-    theta = np.r_[basis.coordinates(*problem.eta.basis.on_columns(main)), others]
+    theta = restandardized.coordinates(problem.coefficients(failed.theta))
     trial = Budget(budget.tol, budget.max_iter - len(budget.history))
     found = solve_smooth(restandardized, theta, trial)
     is_lower = failed.value - found.value > REAL_IMPROVEMENT * (abs(failed.value) + abs(start.value))

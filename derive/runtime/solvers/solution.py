@@ -36,6 +36,10 @@ class Solution:
         """Return the estimates in the user's units."""
         return self.problem.coefficients(self.theta)
 
+    def parameter_count(self) -> int:
+        """Return the number of estimates, less those that an l1 penalty or a bound holds."""
+        return self.problem.size - int(self.problem.penalty.is_pinned(self.theta).sum())
+
     def mean_loss(self) -> float:
         """Return the mean of the model's kernel there, without the penalty."""
         return self.outcome.value - self.problem.penalty(self.theta)

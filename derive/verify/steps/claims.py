@@ -14,6 +14,7 @@ from derive.steps.outline import Steps
 from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
 from derive.verify.prior import with_prior_truths
+from derive.verify.steps.classes import ClassEvaluator, class_examples
 from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
 from derive.verify.steps.examples import model_examples, transform_examples
@@ -35,9 +36,10 @@ def _size(value: Any) -> Any:
 
 def _depends_on_row(term: Term) -> bool:
     """Whether a term may have another value in another row."""
-    if term.kind in ("over_rows", "column", "shape") or term.name in _SAME_IN_EVERY_ROW:
+    if term.kind in ("over_rows", "column", "matrix", "shape") or term.name in _SAME_IN_EVERY_ROW:
         return False
-    return term.kind == "symbol" or any(map(_depends_on_row, term.args))
+    parts = term.args[:1] if term.kind == "of_class" else term.args
+    return term.kind == "symbol" or any(map(_depends_on_row, parts))
 
 
 @dataclass(frozen=True)
@@ -111,13 +113,16 @@ def step_findings(
     lines = [line for step in steps for line in step.claims()]
     kinds = {part.kind for line in lines for term in line.terms for part in term.walk()}
     integrals = "integral" in kinds or "series" in kinds
-    value = Evaluator(lines, formula.tree if formula else None)
+    has_classes = steps.spec.support.kind == "classes"
+    value = (ClassEvaluator if has_classes else Evaluator)(lines, formula.tree if formula else None)
     checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
     with mp.workdps(_DIGITS[0]):
         if own_examples is not None:
             examples = list(own_examples())
         elif isinstance(derivation, ModelDerivation) and derivation.spec.ordered:
             examples = list(ordered_examples(derivation))
+        elif isinstance(derivation, ModelDerivation) and has_classes:
+            examples = list(class_examples(derivation))
         elif isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
             examples = list(curve_examples(derivation, derivation.spec.curve))
         elif isinstance(derivation, ModelDerivation):

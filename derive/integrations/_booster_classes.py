@@ -1,0 +1,92 @@
+"""What a booster's objective does otherwise for a model of classes, where each class has trees of its own."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.classes.chain_rule import class_derivatives
+from derive.runtime.data.labels import label_column, label_places
+from derive.runtime.data.validation import as_vector, check_each
+from derive.runtime.problem.row_loss import Derivatives, RowLoss
+from derive.runtime.problem.shared_design import LowRank
+
+_LEAST_CURVATURE = 1e-16  # as XGBoost's own softmax has
+
+
+class ClassScores:
+    """Scores are (m, K), in the order of `classes`. The trees add to `start`, which no booster holds."""
+
+    def __init__(
+        self,
+        spec: SpecLike,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        fixed: Mapping[str, float] | None = None,
+    ) -> None:
+        module = model_module(spec)
+        if module.MODEL.data:
+            raise ValueError(
+                f"the boosters do not support data columns, such as {module.MODEL.data[0].name!r}"
+            )
+        constant = module.fit(None, y, sample_weight=sample_weight, offset=offset, fixed=fixed, cov=None)
+        self._spec, self.name, self.classes = constant.spec, constant.model, constant.classes
+        self.start: Any = constant.intercept - constant.intercept.mean()
+        self.model_params: dict[str, float] = constant.params
+
+    def labels(self, y: Any) -> Any:
+        """Return the labels to give the booster: the place of each row's class in `classes`."""
+        return label_places(label_column(y), self.classes.tolist()).astype(int)
+
+    def derivatives(self, y: Any, eta: Any, sample_weight: Any = None) -> tuple[Any, Any]:
+        """Return the weighted slope and a positive curvature of each row and class, given `labels(y)`."""
+        terms, count = self._terms(2, y, eta), len(self.classes)
+        assert isinstance(terms.second, LowRank)
+        slope, curvature = np.transpose(terms.first), terms.second.diagonal.T
+        if not np.isfinite(slope).all():
+            raise ValueError(f"the slope of {self.name} has overflowed: take a smaller learning rate")
+        if from_toml(self._spec).MODEL.structure.log_linear is None:  # it may be concave: no leaf passes 1
+            curvature = np.maximum(curvature, np.abs(slope))
+        # All the classes step at once, and each by its own curvature alone would overshoot (Friedman, 2001).
+        curvature = np.maximum(curvature * count / (count - 1), _LEAST_CURVATURE)
+        weight = (
+            1.0 if sample_weight is None else as_vector(sample_weight, "sample_weight", len(slope))[:, None]
+        )
+        return slope * weight, curvature * weight
+
+    def mean_loss(self, y: Any, eta: Any, sample_weight: Any = None) -> float:
+        """Return the weighted mean of the model's loss, given `labels(y)`."""
+        return float(np.average(self._terms(0, y, eta).value, weights=sample_weight))
+
+    @np.errstate(all="ignore")
+    def _terms(self, order: int, y: Any, eta: Any) -> Derivatives:
+        model, places, count = from_toml(self._spec).MODEL, self._places(y), len(self.classes)
+        if np.shape(eta) != (len(places), count):
+            raise ValueError(f"the scores must be ({len(places)}, {count}), not {np.shape(eta)}")
+        settings = RowLoss.holding(model, self.model_params).parameters()
+        return class_derivatives(
+            model, order, places, np.array(np.transpose(eta), float, order="C"), settings
+        )
+
+    def _places(self, y: Any) -> Vector:
+        places, count = as_vector(y, "y"), len(self.classes)
+        demand = f"the booster's labels must be objective.labels(y), from 0 to {count - 1}"
+        check_each(np.isin(places, np.arange(count)), places, demand)
+        return places
+
+    def _with_start(self, scores: Any, margin: Any = None) -> Matrix:
+        if margin is not None and np.size(margin):
+            raise ValueError(
+                "offsets are not supported for classes: give the data no base_margin or init_score"
+            )
+        if np.shape(scores)[1:] != self.start.shape:
+            raise ValueError(f"the booster needs num_class={len(self.start)}, as objective.params has")
+        return scores + self.start
+
+    def _probabilities(self, scores: Any, offset: Any) -> Matrix:
+        return special.softmax(self._with_start(scores, offset), axis=1)

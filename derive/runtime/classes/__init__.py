@@ -1,0 +1,1 @@
+"""Models of unordered classes: a score for each, and the softmax."""

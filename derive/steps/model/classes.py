@@ -1,0 +1,330 @@
+"""The worked derivation of a model of classes, for any number K of them."""
+
+from collections.abc import Mapping
+
+import sympy as sp
+
+from derive.lowering.classes import ClassKernel
+from derive.notation.from_sympy import Display
+from derive.notation.lines import Line
+from derive.notation.shortest import LONGEST, slope_of, tidy
+from derive.notation.symbols import parameter_symbol
+from derive.notation.tree import (
+    ONE,
+    TWO,
+    ZERO,
+    Term,
+    call,
+    compare,
+    dotted,
+    of_class,
+    over_classes,
+    partial,
+    row,
+    symbol,
+    total,
+    transpose,
+    typed_formula,
+)
+from derive.spec.classes import CLASS_COUNT
+from derive.steps.likelihood_terms import indexed, m, typed_log
+from derive.steps.model.symbols import ROLES, J, W, X, b, ell, g, h, n, x, y
+from derive.steps.outline import Steps, define, equal
+from derive.steps.writer import Writer, only_if
+
+_OWN_ROLES = {
+    "K": ("K",),
+    "k": ("k", "r", "t"),
+    "l": ("l", "s", "t"),
+    "c": ("c", "t", "o"),
+    "z": ("z", "eta", "zeta"),
+    "term": ("rho", "tau", "xi"),
+    "u": ("u", "upsilon", "s"),
+    "v": ("v", "nu", "w"),
+    "a": ("a", "d", "omega"),
+    "P": ("P", "Pi"),
+    "Y": ("Y", "Upsilon"),
+    "G": ("G", "D"),
+    "u_sum": ("U", "S"),
+    "v_sum": ("V", "R"),
+}
+_SHARED = ("y", "x", "W", "b", "n", "X", "L", "J", "ell", "g", "h", "alpha", "T")
+CLASS_ROLES = {role: ROLES[role] for role in _SHARED} | _OWN_ROLES
+K, k, other, c = map(symbol, ("K", "k", "l", "c"))
+z, rho, u, v, a, L, U, V = map(symbol, ("z", "term", "u", "v", "a", "L", "u_sum", "v_sum"))
+_SAME = Term("indicator", (compare(k, "==", other),))
+
+
+def _summed(body: Term, index: Term = k) -> Term:
+    """Return a sum over the classes, with its sign in front."""
+    return -over_classes(-body, index) if body.kind == "negative" else over_classes(body, index)
+
+
+def _mean(body: Term) -> Term:
+    return -_mean(-body) if body.kind == "negative" else ONE / m * total(body)
+
+
+def _stacked(letter: str, entry: Term) -> Term:
+    return Term("matrix", (symbol(letter), entry))
+
+
+class _Classes(Writer):
+    """Expressions are shown for the class k."""
+
+    def __init__(self, kernel: ClassKernel, symbols: Mapping[str, str] | None) -> None:
+        spec, derivation = kernel.spec, kernel.term.derivation
+        super().__init__(spec, CLASS_ROLES, (*spec.keywords, spec.predicts), symbols)
+        self.kernel, self.model, self.mu = kernel, derivation, spec.predicts.symbol
+        self.is_plain = kernel.weight == spec.y
+        shown = {each.symbol: parameter_symbol(each) for each in spec.keywords}
+        shown |= {spec.y: of_class(y, k), self.mu: self.p(k), CLASS_COUNT.symbol: K}
+        names = {each.name: each for each in shown} | ({} if spec.e is None else {"e": spec.y - self.mu})
+        self.show = Display(
+            spec.formula.tree, names, shown, (*sp.ordered(spec.per_row), self.mu), derivation.signs
+        )
+        self.formula = self.show.typed(spec.formula.tree)
+        self.typed = typed_formula({name: self.show(meaning) for name, meaning in names.items()})
+        self.slope = self._in_log_p(self.show.lettered(kernel.loss))
+        self.curvature = self._in_log_p(self.slope)
+
+    def p(self, index: Term) -> Term:
+        return of_class(parameter_symbol(self.kernel.spec.predicts), index)
+
+    def _in_log_p(self, expr: sp.Expr) -> sp.Expr:
+        slope = slope_of(expr, self.mu, self.show)
+        return tidy(self.mu * slope, self.show, sp.expand_mul(self.mu * slope, deep=False))
+
+    def _written(self, expr: sp.Expr) -> list[Term]:
+        return [shown] if (shown := self.show(expr)).size <= LONGEST else []
+
+    def write_model(self) -> None:
+        spec = self.kernel.spec
+        self.say(
+            "There are {m} samples and {K} classes. Sample {i} has a column vector {features} of {n} "
+            "features and belongs to one class: its target {target} is 1 if that is class {k}, and 0 if not."
+            "{data} For each class we seek a column {weights} of the matrix of weights {W}, and an "
+            "intercept {intercept}. {settings}",
+            features=row(x),
+            target=row(of_class(y, k)),
+            data=self.describe_data(spec.columns, self.show),
+            weights=of_class(W, k),
+            intercept=of_class(b, k),
+            settings=self.describe(spec.parameters, ""),
+        )
+        score = transpose(of_class(W, k)) * row(x) + of_class(b, k)
+        self.step(
+            "scores",
+            "Each class has a score that is linear in the features:",
+            define(row(of_class(z, k)), score),
+        )
+        softmax = call("exp", row(of_class(z, k))) / _summed(call("exp", row(of_class(z, c))), c)
+        self.step(
+            "prediction",
+            "The softmax turns the scores into probabilities, which are positive and have {sum}:",
+            define(row(self.p(k)), softmax),
+            sum=equal(_summed(row(self.p(k))), ONE),
+        )
+
+    def write_likelihood(self) -> Term:
+        """Write as far as J, and return one class's term of a sample's loss."""
+        factor, logs = indexed(self.formula, self.show), typed_log(self.kernel.spec.formula.tree, self.show)
+        product = Term("over_rows", (over_classes(factor, k, "product"),), "product")
+        typed = Term("over_rows", (over_classes(self.typed, k, "product"),), "product")
+        self.step(
+            "likelihood",
+            "The probability of a sample's target is a product with one factor for each class"
+            + only_if(self.is_plain, ", in which only that of its own class differs from 1")
+            + ". The samples are independent, so the likelihood of all the targets is",
+            define(L(W, b), product, evidence=(typed,)),
+        )
+        log_likelihood, each = call("log", L(W, b)), _summed(indexed(logs, self.show))
+        self.step(
+            "log-likelihood",
+            "The logarithm is increasing, so it keeps the maximum in place, and it turns products into sums:",
+            equal(log_likelihood, total(each)),
+        )
+        self.section("Objective")
+        self.step(
+            "cost",
+            "A change of sign turns the maximum into a minimum, which dividing by {m} does not move. That "
+            "gives the objective" + only_if(self.is_plain, ", the mean cross-entropy") + ":",
+            define(J(W, b), -(ONE / m * log_likelihood), -_mean(each)),
+        )
+        return -logs
+
+    def write_loss(self) -> Term:
+        each = _summed(indexed(self.formula, self.show))
+        self.step(
+            "cost",
+            "A sample's loss has one term for each class, and the objective is the mean loss:",
+            define(J(W, b), _mean(each), evidence=(_mean(_summed(self.typed)),)),
+        )
+        return self.formula
+
+    def write_jacobian(self) -> None:
+        log_p, z_l = call("log", self.p(k)), of_class(z, other)
+        self.step(
+            "log-softmax",
+            "Leaving off the superscript, the logarithm of {@prediction} is",
+            equal(log_p, of_class(z, k) - call("log", _summed(call("exp", of_class(z, c)), c))),
+        )
+        self.step(
+            "jacobian",
+            "The slope of its second term in {score} is {share}, so the softmax has the Jacobian",
+            equal(partial(log_p, z_l), _SAME - self.p(other)),
+            equal(partial(self.p(k), z_l), self.p(k) * (_SAME - self.p(other))),
+            score=z_l,
+            share=self.p(other),
+        )
+
+    def write_slope(self, term: Term) -> None:
+        rho_k, u_k, log_p = of_class(rho, k), of_class(u, k), call("log", self.p(k))
+        self.step(
+            "loss",
+            "One sample's part of {@cost} is its loss {ell}, a sum over the classes:",
+            define(ell, _summed(rho_k)),
+            define(rho_k, term),
+        )
+        self.step(
+            "term-slope",
+            "A class's term depends on the scores only through {log}, in which its slope is",
+            define(u_k, partial(rho_k, log_p), *self._written(self.slope)),
+            log=log_p,
+        )
+        z_l, p_l = of_class(z, other), self.p(other)
+        forms = [_summed(dotted(u_k, partial(log_p, z_l))), of_class(u, other) - p_l * _summed(u_k)]
+        text = "By the chain rule and {@jacobian}, the slope of the loss in a score is"
+        if self.is_plain:
+            forms.append(p_l - of_class(y, other))
+            text = "By the chain rule and {@jacobian}, and since {one}, the slope of the loss in a score is"
+        one = equal(_summed(of_class(y, k)), ONE)
+        self.step("slope", text, define(of_class(g, other), partial(ell, z_l), *forms), one=one)
+
+    def write_gradient(self) -> None:
+        W_k, b_k, z_k = (of_class(letter, k) for letter in (W, b, z))
+        each, stacked = row(of_class(g, k)), _stacked("G", of_class(g, k))
+        words = "{G} be the matrix of all the {slopes}"
+        if self.is_plain:
+            each = row(self.p(k)) - row(of_class(y, k))
+            stacked = _stacked("P", self.p(k)) - _stacked("Y", of_class(y, k))
+            words = "{P} and {Y} be the matrices of all the {shares} and {targets}"
+        self.step(
+            "chain-rule",
+            "The weights and the intercept of class {k} enter only its own score, for which {weights} and "
+            "{intercept}, so",
+            equal(partial(J, W_k), _mean(each * row(x))),
+            equal(partial(J, b_k), _mean(each)),
+            weights=equal(partial(row(z_k), W_k), row(x)),
+            intercept=equal(partial(row(z_k), b_k), ONE),
+        )
+        shapes = [Term("shape", t) for t in ((transpose(X), n, m), (stacked, m, K), (partial(J, W), n, K))]
+        self.step(
+            "gradient",
+            f"Let {{X}} be the matrix whose rows are the {{features}}, and let {words}, with a row for each "
+            "sample; then the sums for all the classes are one matrix product, with the shapes {shapes}:",
+            equal(partial(J, W), ONE / m * transpose(X) * stacked),
+            features=transpose(row(x)),
+            slopes=each,
+            shares=row(self.p(k)),
+            targets=row(of_class(y, k)),
+            shapes=equal(shapes[0] * shapes[1], shapes[2]),
+        )
+
+    def _row_curvature(self) -> tuple[str, Term]:
+        """Write what the second derivative of a sample's loss needs; return its reason and its value."""
+        p_k, p_l = self.p(k), self.p(other)
+        jacobian, u_sum = p_k * (_SAME - p_l), _summed(of_class(u, c), c)
+        if self.is_plain:
+            return "Differentiating {@slope} by {@jacobian} gives the curvature of the loss:", jacobian
+        if self.curvature == 0:
+            reason = "No {slope} depends on the scores, so differentiating {@slope} by {@jacobian} gives"
+            return reason, -(jacobian * u_sum)
+        self.step(
+            "term-curvature",
+            "The curvature of a class's term in {log} is",
+            define(of_class(v, k), partial(of_class(u, k), call("log", p_k)), *self._written(self.curvature)),
+            log=call("log", p_k),
+        )
+        self.step(
+            "sums", "Over all the classes, let", define(U, u_sum), define(V, _summed(of_class(v, c), c))
+        )
+        own = of_class(v, k) * (_SAME - p_l) - p_k * (of_class(v, other) - p_l * V)
+        return "Differentiating {@slope} by {@jacobian} gives the curvature of the loss:", own - U * jacobian
+
+    def write_curvature(self) -> None:
+        reason, value = self._row_curvature()
+        h_kl, second = of_class(h, k, other), partial(ell, of_class(z, k), of_class(z, other))
+        self.step("curvature", reason, define(h_kl, second, value), slope=of_class(u, k))
+        W_k, W_l, b_k, b_l = (of_class(letter, index) for letter in (W, b) for index in (k, other))
+        self.step(
+            "hessian",
+            "Differentiating {@chain-rule} once more gives the Hessian, with a block for each two classes:",
+            equal(partial(J, W_k, transpose(W_l)), _mean(row(h_kl) * row(x) * transpose(row(x)))),
+            equal(partial(J, W_k, b_l), _mean(row(h_kl) * row(x))),
+            equal(partial(J, b_k, b_l), _mean(row(h_kl))),
+        )
+
+    def write_convexity(self) -> None:
+        if not self.kernel.convex:
+            self.say(
+                "It has not been established whether the loss is convex in the scores, so {J} may have more "
+                "than one local minimum."
+            )
+            return
+        a_k, a_c = of_class(a, k), of_class(a, c)
+        form = _summed(_summed(a_k * of_class(h, k, other) * of_class(a, other), other))
+        variance = _summed(self.p(k) * (a_k - _summed(self.p(c) * a_c, c)) ** TWO)
+        if not self.is_plain:
+            variance = dotted(-_summed(of_class(u, c), c), variance)
+        self.step(
+            "convexity",
+            "Along any direction {a} of the scores, the curvature is "
+            + ("a variance:" if self.is_plain else "a variance times a factor that is not negative:"),
+            equal(form, variance),
+        )
+        self.say(
+            "That is never negative, and the scores are affine in {W} and {b}, so {J} is convex in them: "
+            "every local minimum is a global one."
+        )
+
+    def write_update(self) -> None:
+        alpha = symbol("alpha")
+        self.step(
+            "update",
+            "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
+            "learning rate {rate}:",
+            *(Line((each, each - alpha * partial(J, each)), "update", (J,)) for each in (W, b)),
+            rate=compare(alpha, ">", ZERO),
+        )
+
+    def write_solver(self) -> None:
+        self.say(
+            "Adding one number to all the scores leaves {@prediction} as it is, so {shift}, and the minimum "
+            "is not unique. `fit` holds the weights and the intercept of the first class at 0; with a "
+            "penalty, which settles the weights, it treats all the classes alike. It needs no learning "
+            "rate: it uses a safeguarded Newton method, from the gradient {@gradient} and the Hessian "
+            "{@hessian}." + only_if(not self.kernel.convex, " The minimum that it finds may be a local one."),
+            shift=equal(_summed(of_class(g, k)), ZERO),
+        )
+
+
+def class_steps(kernel: ClassKernel, symbols: Mapping[str, str] | None = None) -> Steps:
+    """Return the worked derivation. `symbols` renames, as in {"W": "theta"}."""
+    r = _Classes(kernel, symbols)
+    r.section("Model")
+    r.write_model()
+    r.section("Likelihood" if r.model.likelihood else "Objective")
+    term = r.write_likelihood() if r.model.likelihood else r.write_loss()
+    r.section("The softmax's Jacobian")
+    r.write_jacobian()
+    r.section("Gradient")
+    r.write_slope(term)
+    r.write_gradient()
+    r.section("Curvature")
+    r.write_curvature()
+    r.write_convexity()
+    r.section("Gradient descent")
+    r.write_update()
+    r.section("Solver")
+    r.write_solver()
+    return r.finish({role: role for role in ("X", "Y", "P", "G", "W", "b", "alpha")}, r.model)
