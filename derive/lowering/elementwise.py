@@ -5,6 +5,7 @@ Such a library may ask for a derivative in any argument, on its natural scale, a
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import sympy as sp
@@ -14,6 +15,7 @@ from derive.lowering.context import Context
 from derive.lowering.model import ModelKernel, RowLowering, finished
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
+from derive.lowering.rules.single_precision import NARROW_RULES
 from derive.lowering.transform import FROM_LOW, TO_HIGH, lower_transform
 from derive.spec.functions import Phi
 from derive.spec.prior import COEFFICIENT, prior_settings
@@ -44,8 +46,9 @@ class Elementwise:
         """The arguments that are expected to be large arrays. A parameter may be one too."""
         return self.data | {self.arguments[0], ETA}
 
+    @cached_property
     def derivatives(self) -> Mapping[tuple[int, ...], sp.Expr]:
-        """Return the value and its derivatives, by the sorted positions of the arguments that they are in."""
+        """The value and its derivatives, by the sorted positions of the arguments that they are in."""
         variables = [i for i, argument in enumerate(self.arguments) if argument not in self.discrete]
         raw: dict[tuple[int, ...], sp.Expr] = {(): self.value}
         stable = dict(raw)
@@ -53,28 +56,8 @@ class Elementwise:
             for key in combinations_with_replacement(variables, order):
                 raw[key] = derivative(raw[key[:-1]], self.arguments[key[-1]])
                 stable[key] = stabilize(tidy(raw[key], self.signs), self.signs, self.fixed)
-        narrow = Context(self.signs, [_data_times_exponential, _opposite_sigmoids], fixed=self.data)
+        narrow = Context(self.signs, NARROW_RULES, fixed=self.data)
         return {key: narrow.rewrite(finished(expr, self.signs, self.fixed)) for key, expr in stable.items()}
-
-
-def _data_times_exponential(expr: sp.Expr, at: Context) -> sp.Expr | None:
-    """Keep y exp(z) finite for a small y. In single precision, exp alone overflows from z = 89."""
-    if not expr.is_Mul:
-        return None
-    growing = [factor for factor in expr.args if isinstance(factor, sp.exp) and at.overflows(factor)]
-    data = [factor for factor in expr.args if factor.free_symbols and not at.moves(factor)]
-    if len(growing) != 1 or not data:
-        return None
-    others = [factor for factor in expr.args if factor not in (*growing, *data)]
-    return sp.Mul(*others, fn.TimesExp(sp.Mul(*data), growing[0].args[0]))
-
-
-def _opposite_sigmoids(expr: sp.Expr, at: Context) -> sp.Expr | None:
-    """Write expit(z) - expit(-z) as tanh(z/2), which keeps its digits near 0."""
-    for term in expr.args if expr.is_Add else ():
-        if isinstance(term, fn.Expit) and (opposite := -fn.Expit(-term.args[0])) in expr.args:
-            return expr - term - opposite + fn.Tanh(term.args[0] / 2)
-    return None
 
 
 def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 from itertools import combinations_with_replacement
 from types import ModuleType
 from typing import Any
@@ -15,6 +15,7 @@ from mpmath import mpf
 from derive.lowering.curve import CurveKernel
 from derive.lowering.model import ModelKernel
 from derive.runtime.arrays import Matrix
+from derive.spec.functions import Phi
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import number_at, trial_points, trial_values
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
@@ -28,6 +29,15 @@ _DIGITS = (70, 100, 200, 450)  # a truth is settled once it is the same at two o
 _DIGITS_LOST = 45  # in a second difference, to the square of the oracle's step
 _SETTLED = 1e-11  # relative
 _NEGLIGIBLE = 1e-15  # a difference far below every absolute tolerance
+_ELEMENTARY: dict[type, Callable[..., Any]] = {
+    sp.Add: lambda *terms: mpmath.fsum(terms),
+    sp.Mul: lambda *factors: mpmath.fprod(factors),
+    sp.Pow: mpmath.power,
+    sp.exp: mpmath.exp,
+    sp.log: mpmath.log,
+    sp.erf: mpmath.erf,
+    Phi: mpmath.ncdf,
+}
 
 
 @dataclass(frozen=True)
@@ -90,19 +100,39 @@ def _loss_subject(derivation: ModelDerivation) -> Subject:
     return Subject("loss", arguments, 2, variables, _in_single(points), truth)
 
 
+def _precise(expr: sp.Expr, values: dict[sp.Symbol, mpf]) -> mpf:
+    """Return a real, finite value, or else NaN. SymPy, which is far slower, takes only the rarer functions."""
+    if expr in values:
+        return values[expr]
+    if expr.is_Rational:
+        return mpf(expr.p) / expr.q
+    if expr.func in _ELEMENTARY:
+        try:
+            value = _ELEMENTARY[expr.func](*(_precise(part, values) for part in expr.args))
+        except ZeroDivisionError:
+            return mpmath.nan
+        return value if isinstance(value, mpf) and mpmath.isfinite(value) else mpmath.nan
+    digits = mpmath.mp.dps
+    number = number_at(
+        expr, {symbol: sp.Float(values[symbol], digits) for symbol in expr.free_symbols}, digits
+    )
+    return mpf(number) if number.is_finite else mpmath.nan
+
+
 def _transform_subjects(derivation: TransformDerivation) -> Iterator[Subject]:
     """The closed forms serve as the truth, since `check_transform` holds them against the typed density."""
     spec = derivation.spec
     symbols = [parameter.symbol for parameter in spec.parameters]
 
     def at(expr: sp.Expr, variable: sp.Symbol, values: Sequence[Any]) -> mpf:
-        point = {s: sp.Float(v, mpmath.mp.dps) for s, v in zip((variable, *symbols), values, strict=True)}
-        value = number_at(expr, point, mpmath.mp.dps)
-        return mpf(value) if value.is_finite else mpmath.nan
+        return _precise(expr, dict(zip((variable, *symbols), map(mpf, values), strict=True)))
+
+    @cache
+    def score(below: mpf, digits: int) -> mpf:
+        return mpmath.sqrt(2) * mpmath.erfinv(2 * below - 1) if 0 < below < 1 else mpmath.nan
 
     def transform(values: list[mpf]) -> mpf:
-        below = at(derivation.cdf, spec.x, values)
-        return mpmath.sqrt(2) * mpmath.erfinv(2 * below - 1) if 0 < below < 1 else mpmath.nan
+        return score(at(derivation.cdf, spec.x, values), mpmath.mp.dps)
 
     def log_jacobian(values: list[mpf]) -> mpf:
         density = at(derivation.density, spec.x, values)
@@ -162,15 +192,17 @@ def _by_torch(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:
 def _by_jax(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:
     jax = module.jax
 
-    def derivatives(*point: Any) -> list[Any]:
-        value = partial(subject.call, module)
-        first = {i: jax.grad(value, i) for i in subject.variables}
-        second = [jax.grad(first[i], j) for i, j in combinations_with_replacement(subject.variables, 2)]
-        return [function(*point) for function in (value, *first.values(), *second)]
+    def slope(function: Callable[..., Any], position: int) -> Callable[..., Any]:
+        return jax.grad(lambda *columns: function(*columns).sum(), position)
 
-    # Not under jit: XLA can take minutes to compile all the second derivatives at once.
+    def value(*columns: Any) -> Any:
+        return subject.call(module, *columns)
+
+    first = {i: slope(value, i) for i in subject.variables}
+    second = [slope(first[i], j) for i, j in combinations_with_replacement(subject.variables, 2)]
     with jax.enable_x64(dtype == "float64"):
-        return [np.asarray(r) for r in jax.vmap(derivatives)(*subject.points.T.astype(dtype))]
+        columns = [jax.numpy.asarray(column, dtype) for column in subject.points.T]
+        return [np.asarray(function(*columns)) for function in (value, *first.values(), *second)]
 
 
 EVALUATORS = {"torch": _by_torch, "jax": _by_jax}

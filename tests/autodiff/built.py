@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from derive import catalog
+from derive.pipeline import compile_spec
 from derive.symbolic.probes import trial_points
-from tests.formulas import artifact
+from tests import formulas
+from tests.autodiff.network_losses import NETWORK_LOSSES
 
 STYLES = ["torch", "jax"]
 # The transforms that neither library can hold, each with the reason that is given.
@@ -22,6 +24,17 @@ CLOSED_FORM_TRANSFORMS = [
     for entry in catalog.listing()
     if entry["kind"] == "transform" and entry["name"] not in REFUSED
 ]
+
+
+@cache
+def artifact(name):
+    """A catalog entry, or a formula for a name like "typed gumbel". Some formulas share an entry's name."""
+    kind, _, short = name.rpartition(" ")
+    if kind == "typed":
+        return formulas.artifact(short)
+    if kind == "network":
+        return compile_spec({"name": short, **NETWORK_LOSSES[short]})
+    return compile_spec(name) if name in formulas.TYPED else formulas.artifact(name)
 
 
 @cache

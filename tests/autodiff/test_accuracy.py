@@ -8,10 +8,15 @@ from click.testing import CliRunner
 
 from derive.cli import main
 from derive.verify.autodiff import check_autodiff, with_truths
-from tests.autodiff.built import CLOSED_FORM_TRANSFORMS, STYLES, arguments, built
-from tests.formulas import CATALOG_MODELS, artifact
+from tests.autodiff.built import CLOSED_FORM_TRANSFORMS, STYLES, arguments, artifact, built
+from tests.autodiff.network_losses import NETWORK_LOSSES
+from tests.formulas import CATALOG_MODELS
 
-TYPED = ["gumbel", "mixture", "log_logistic", "three_exponentials", "truncated_poisson", "insensitive"]
+TYPED = [
+    *(f"typed {name}" for name in ("gumbel", "mixture", "three_exponentials", "truncated_poisson")),
+    *(f"typed {name}" for name in ("insensitive", "gompertz", "gompertz_by_rate", "beta_binomial")),
+    *(f"network {name}" for name in NETWORK_LOSSES),
+]
 
 
 def in_double(module):
@@ -26,8 +31,6 @@ def test_values_and_derivatives_match_mpmath(name):
         (style, f) for style, module in modules.items() for f in check_autodiff(truths, style, module)
     ]
     failed = [(style, finding) for style, finding in findings if not finding.passed]
-    if name == "beta_binomial" and {finding.check for _, finding in failed} == {"loss in float32"}:
-        pytest.xfail("near 0 this loss is a difference of log-gammas, which float32 holds to about 2e-6")
     assert [f"{style}: {finding}" for style, finding in failed] == []
 
 

@@ -5,19 +5,43 @@ import math
 import numpy as np
 import pytest
 
-from tests.autodiff.built import arguments, built
-from tests.formulas import CATALOG_MODELS, artifact
+from tests.autodiff.built import CLOSED_FORM_TRANSFORMS, arguments, artifact, built
+from tests.formulas import CATALOG_MODELS
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
 
 
 @pytest.mark.parametrize("name", CATALOG_MODELS)
-def test_the_jitted_hessian_is_numpys(name):
+def test_jit_vmap_grad_and_hessian_give_numpys_derivatives(name):
+    def of_row(y, eta, keywords):
+        def loss(eta):
+            return built(name, "jax").loss(y, eta, **keywords)
+
+        return jax.grad(loss)(eta), jax.hessian(loss)(eta)
+
     y, eta, keywords = arguments(name)
-    hessian = jax.jit(jax.hessian(lambda eta: built(name, "jax").loss(y, eta, **keywords).sum()))(eta)
-    expected = artifact(name).module.loss_hessian(y, eta, **keywords)
-    np.testing.assert_allclose(hessian, np.diag(expected), rtol=1e-4, atol=1e-6)
+    slope, curvature = jax.jit(jax.vmap(of_row))(y, eta, keywords)
+    linked = artifact(name).module
+    np.testing.assert_allclose(slope, linked.loss_gradient(y, eta, **keywords), rtol=1e-4, atol=1e-6)
+    np.testing.assert_allclose(curvature, linked.loss_hessian(y, eta, **keywords), rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", CLOSED_FORM_TRANSFORMS)
+def test_the_jitted_log_jacobian_is_the_log_of_the_slope(name):
+    module = built(name, "jax")
+    params = {p.keyword: 1.7 for p in artifact(name).spec.parameters}
+
+    def at(z):
+        x = module.inverse(z, **params)
+        return jax.grad(module.transform)(x, **params), module.log_jacobian(x, **params)
+
+    slope, log_jacobian = jax.jit(jax.vmap(at))(jnp.linspace(-2, 2, 5))
+    np.testing.assert_allclose(jnp.exp(log_jacobian), slope, rtol=1e-4)
+    assert jax.eval_shape(jax.hessian(lambda z: module.inverse(z, **params).sum()), jnp.ones(3)).shape == (
+        3,
+        3,
+    )
 
 
 def test_gradients_are_summed_over_broadcast_axes():

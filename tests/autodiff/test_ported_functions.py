@@ -37,9 +37,9 @@ def test_a_ported_function_keeps_its_digits(style, name, dtype, tolerance):
     z = z[(z < -0.7) if name == "ndtri_exp" else slice(None)]  # it is given the smaller tail
     count = original.nin if isinstance(original, np.ufunc) else len(inspect.signature(original).parameters)
     others = (2,) * (count - 1)
-    if name in ("log_ratio", "times_exp"):
+    if name in ("log_ratio", "times_exp", "times_expm1"):
         others = (np.full_like(z, 3.0), z - 3)[: count - 1]
-        z = z if name == "times_exp" else np.abs(z)
+        z = np.abs(z) if name == "log_ratio" else z
     with np.errstate(all="ignore"):
         expected = original(z, *others)
     given = [a.astype(dtype) if isinstance(a, np.ndarray) else a for a in (z, *others)]

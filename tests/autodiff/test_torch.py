@@ -85,6 +85,40 @@ def test_the_hessian_is_finite_where_the_other_case_overflows():
     torch.testing.assert_close(hessian, torch.tensor([[0.0, 0.0], [0.0, 1.0]]))
 
 
+@pytest.mark.parametrize("outer", [torch.func.jacfwd, torch.func.jacrev])
+@pytest.mark.parametrize("inner", [torch.func.jacfwd, torch.func.jacrev])
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_second_derivatives_are_right_in_any_two_modes(outer, inner, is_mapped):
+    y = torch.tensor([1.0, 2.0])
+
+    def cost(point):
+        def ours(y):
+            return built("gaussian", "torch").loss(y, point[0] ** 2, sigma=point[1])
+
+        return (torch.func.vmap(ours) if is_mapped else ours)(y).sum()
+
+    def plain(point):
+        return (((y - point[0] ** 2) / point[1]) ** 2 / 2 + point[1].log()).sum()
+
+    point = torch.tensor([0.3, 2.0])
+    torch.testing.assert_close(outer(inner(cost))(point), torch.func.hessian(plain)(point))
+
+
+def test_a_mapped_axis_is_kept_apart_from_those_that_broadcast():
+    loss, y, eta = built("laplace", "torch").loss, torch.arange(6.0).reshape(2, 3), torch.ones(3, 2)
+    mapped = torch.func.vmap(lambda eta, scale: loss(y, eta, scale=scale), in_dims=(1, 0))
+    expected = [(y - 1).abs() / scale + math.log(2 * scale) for scale in (1.0, 4.0)]
+    torch.testing.assert_close(mapped(eta, torch.tensor([1.0, 4.0])), torch.stack(expected))
+
+
+def test_the_losses_may_be_weighted_in_place():
+    eta = torch.tensor([0.0, 1.0], requires_grad=True)
+    values = built("poisson", "torch").loss(torch.tensor([3.0, 0.0]), eta)
+    values *= 2
+    values.sum().backward()
+    torch.testing.assert_close(eta.grad, torch.tensor([-4.0, 2 * math.e]))
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_is_computed_in_single(dtype):
     value = built("cauchy", "torch").loss(torch.tensor([0]), torch.tensor([1024.0], dtype=dtype), scale=1.0)

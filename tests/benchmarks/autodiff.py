@@ -15,9 +15,10 @@ import torch
 
 from derive.symbolic.links import ETA
 from derive.symbolic.probes import trial_points
-from tests.formulas import CATALOG_MODELS, artifact
+from tests.autodiff.built import artifact
+from tests.formulas import CATALOG_MODELS
 
-VALUES, REPEATS, TARGET = 1_000_000, 9, 1.5
+VALUES, REPEATS, TARGET = 1_000_000, 7, 1.5
 OPERATORS = {
     "Add": operator.add,
     "Mul": operator.mul,

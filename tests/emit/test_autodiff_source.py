@@ -10,8 +10,8 @@ from derive import SpecError
 from derive.emit.code.scopes import global_names
 from derive.emit.styles import STYLES
 from derive.pipeline import compile_spec
-from tests.autodiff.built import CLOSED_FORM_TRANSFORMS, REFUSED
-from tests.formulas import CATALOG_MODELS, artifact
+from tests.autodiff.built import CLOSED_FORM_TRANSFORMS, REFUSED, artifact
+from tests.formulas import CATALOG_MODELS
 
 
 def source(compiled, style):

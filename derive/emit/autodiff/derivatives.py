@@ -36,12 +36,28 @@ def refuse_missing_functions(function: Elementwise, target: type[TensorPrinter])
     _lines(function.value, function, dict.fromkeys(function.arguments, "x"), target)
 
 
+def value_then_slopes(
+    function: Elementwise, count: int, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]
+) -> Written:
+    """Return a generator of the value, and then of the slopes in `count` arguments from the second on."""
+    names = {argument: names[argument] for argument in function.arguments}
+    results = [function.derivatives[key] for key in [(), *((i,) for i in range(1, 1 + count))]]
+    writer, lines = Writer(results, names, function.rows, target=target), []
+    for result in results:
+        if result.is_number:
+            text = target(names).tensor(result, function.arguments[0])
+        else:
+            text = writer.expression(result, wrap=True)
+        lines += [*writer.take_lines(), *f"yield {text}".split("\n")]
+    return Written("", list(names.values()), lines, [])
+
+
 def written_functions(
     name: str, function: Elementwise, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]
 ) -> list[Written]:
     """Return the function, then its derivatives. Those that are equal are written once."""
     names = {argument: names[argument] for argument in function.arguments}
-    arguments, derivatives = list(names.values()), function.derivatives()
+    arguments, derivatives = list(names.values()), function.derivatives
     called: dict[sp.Expr, str] = {}
     first_key: dict[sp.Expr, tuple[int, ...]] = {}
     for key, expr in derivatives.items():

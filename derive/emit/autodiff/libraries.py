@@ -21,6 +21,7 @@ class Library:
     style: str
     title: str
     array: str  # the type, in annotations
+    is_eager: bool  # it has no compiler at hand to find what a value and its slopes have in common
     names: Mapping[str, str]  # by the name in NumPy code; a bare one replaces a function of the runtime
     imports: Mapping[str, Import]  # by the name that each binds
 
@@ -29,6 +30,7 @@ TORCH = Library(
     style="torch",
     title="PyTorch",
     array="Tensor",
+    is_eager=True,
     names={
         **{f"np.{name}": f"torch.{name}" for name in _SAME_NAME},
         **{f"special.{name}": f"torch.special.{name}" for name in _SAME_SPECIAL},
@@ -43,6 +45,7 @@ JAX = Library(
     style="jax",
     title="JAX",
     array="Array",
+    is_eager=False,
     names={
         **{f"np.{name}": f"jnp.{name}" for name in (*_SAME_NAME, "maximum", "minimum")},
         **{f"special.{name}": f"special.{name}" for name in (*_SAME_SPECIAL, "betainc")},

@@ -7,7 +7,7 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.autodiff.derivatives import refuse_missing_functions, written_functions
+from derive.emit.autodiff.derivatives import refuse_missing_functions, value_then_slopes, written_functions
 from derive.emit.autodiff.libraries import LIBRARIES, Library
 from derive.emit.autodiff.porting import ported_definitions
 from derive.emit.autodiff.printer import printer_for
@@ -32,7 +32,8 @@ _STANDARD_IMPORTS: dict[str, Import] = {
     "math": ("math", None),
     "Any": ("typing", "Any"),
     "partial": ("functools", "partial"),
-    **{name: ("collections.abc", name) for name in ("Callable", "Sequence")},
+    **{name: ("collections.abc", name) for name in ("Callable", "Iterator", "Sequence")},
+    **{name: ("itertools", name) for name in ("islice", "takewhile")},
 }
 _EXPORTS = {"loss", "inverse_link", "penalty", "Loss", "transform", "inverse", "log_jacobian"}
 _START_OFF_ZERO = 0.1  # for a parameter by which the loss divides
@@ -90,6 +91,10 @@ def _source(
         refuse_missing_functions(function, target)
     written = [w for name, f in functions.items() for w in written_functions(name, f, names, target)]
     context |= {"library": library, "title": spec.title, "toml": spec.toml, "functions": written}
+    context["in_turn"] = None
+    if "loss" in functions and library.is_eager:
+        count = 1 + len(spec.parameters)  # with eta
+        context["in_turn"] = value_then_slopes(functions["loss"], count, names, target)
     template = f"python/autodiff/{library.style}.py.jinja"
     stable = ported_definitions(global_names(render(template, stable="", **context)), library)
     source = settle_names(render(template, stable=stable, **context))

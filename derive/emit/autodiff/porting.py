@@ -23,6 +23,8 @@ SINGLE_PRECISION = {
     "_TRIGAMMA_IS_RECIPROCAL": 1e8,
     "_RISE_IS_LEADING_TERM": 1e15,
     "_ERFC_UNDERFLOWS": 7.0,
+    "_LARGEST_FLOAT": 3.4e38,
+    "_STIRLING_SHIFT": 3,
 }
 _PORTABLE_MODULES = ("numerics.special", "numerics.gamma_functions")
 _BRANCHING = {"expm1_over"}  # on the value of a parameter, for the speed of NumPy's maps

@@ -1,6 +1,7 @@
-"""NumPy and SciPy functions that PyTorch or JAX lacks, or has only with too few digits.
+"""Functions that PyTorch or JAX lacks or has with too few digits, and stable ones that would be slow there.
 
 They are written in NumPy, under the rules of derive/runtime/numerics/special.py, and are ported with it.
+These libraries compute both cases of a `where` for every row, so one formula for all rows is quicker.
 """
 
 from __future__ import annotations
@@ -12,10 +13,13 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Values
-from derive.runtime.numerics.special import LARGEST_EXPONENT
+from derive.runtime.numerics.gamma_functions import _BERNOULLI
+from derive.runtime.numerics.special import _EXP_NEGLIGIBLE, LARGEST_EXPONENT
 
 _ERFC_UNDERFLOWS = 25.0  # erfc(x) is about to, and four terms of its continued fraction suffice
 _SCORE_ITERATIONS = 3  # each divides the error by z**2, where z**2 > 150
+_LARGEST_FLOAT = 1.79e308
+_STIRLING_SHIFT = 12  # steps of the recurrence, after which Stirling's series has full precision
 
 
 def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arguments: Values) -> Values:
@@ -46,18 +50,67 @@ def ndtr(z: Values) -> Values:
     return special.erfc(z * -math.sqrt(0.5)) / 2
 
 
+def times_exp(c: Values, z: Values) -> Values:
+    """Return c * exp(z), which may be finite where exp(z) is not. It is 0 wherever c is."""
+    root = np.minimum(np.exp(z / 2), _LARGEST_FLOAT)
+    return c * root * root
+
+
+def _log_probability(p: Values, q: Values) -> Values:
+    """Return log(p), given also q = 1 - p. The last term puts back what a p near 1 lost in rounding."""
+    return np.log(p) + p * (1 - p - q)
+
+
+def log1mexp(z: Values) -> Values:
+    """Return log(1 - exp(-z)), for z > 0."""
+    exponent = -z
+    return _log_probability(-np.expm1(exponent), np.exp(exponent))
+
+
+def log_gompertz(t: Values) -> Values:
+    """Return log(1 - exp(-exp(t)))."""
+    capped = np.maximum(t, -_EXP_NEGLIGIBLE)  # below this, the function is linear
+    return log1mexp(np.exp(capped)) + np.minimum(t + _EXP_NEGLIGIBLE, 0.0)
+
+
+def _erfc_fraction(x: Values) -> Values:
+    """Return exp(-x**2) / (sqrt(pi) * erfc(x)) for a large x, by Laplace's continued fraction."""
+    return x + 0.5 / (x + 1 / (x + 1.5 / (x + 2 / x)))
+
+
 def erfcx(x: Values) -> Values:
-    """Return exp(x**2) * erfc(x), by Laplace's continued fraction for a large x."""
-    fraction = x + 0.5 / (x + 1 / (x + 1.5 / (x + 2 / x)))
+    """Return exp(x**2) * erfc(x)."""
     plain = np.exp(x**2) * special.erfc(x)
-    return np.where(x > _ERFC_UNDERFLOWS, math.sqrt(1 / math.pi) / fraction, plain)
+    return np.where(x > _ERFC_UNDERFLOWS, math.sqrt(1 / math.pi) / _erfc_fraction(x), plain)
 
 
 def log_ndtr(z: Values) -> Values:
-    """Return the logarithm of the normal CDF, as a term for each side of 0."""
-    x = z * math.sqrt(0.5)
-    below, above = -np.minimum(x, 0.0), np.maximum(x, 0.0)
-    return np.log(erfcx(below)) - below**2 + np.log1p(special.erfc(above) * -0.5)
+    """Return the logarithm of the normal CDF."""
+    x = z * -math.sqrt(0.5)
+    plain = _log_probability(special.erfc(x) / 2, special.erfc(-x) / 2)
+    far = -math.log(4 * math.pi) / 2 - x**2 - np.log(_erfc_fraction(x))
+    return np.where(x > _ERFC_UNDERFLOWS, far, plain)
+
+
+def log_rising(a: Values, k: Values) -> Values:
+    """Return loggamma(a + k) - loggamma(a), for positive a and a + k: step up to Stirling's series."""
+    series = [b / (2 * j * (2 * j - 1)) for j, b in enumerate(_BERNOULLI, 1)][::-1]
+    steps = sum(np.log1p(k / (a + j)) for j in range(_STIRLING_SHIFT))
+    start = a + _STIRLING_SHIFT
+    end = start + k
+    remainder = np.polyval(series, end**-2) / end - np.polyval(series, start**-2) / start
+    return (start - 0.5) * np.log1p(k / start) + k * (np.log(end) - 1) + remainder - steps
+
+
+def digamma_rise(a: Values, k: Values) -> Values:
+    """Return digamma(a + k) - digamma(a), for positive a and a + k: step up to Stirling's series."""
+    series = [0.0, *(b / (2 * j) for j, b in enumerate(_BERNOULLI, 1))][::-1]
+    total = a + k
+    steps = sum(k / (total + j) / (a + j) for j in range(_STIRLING_SHIFT))
+    start = a + _STIRLING_SHIFT
+    ratio, end = k / start, start + k
+    remainder = np.polyval(series, end**-2) - np.polyval(series, start**-2)
+    return np.log1p(ratio) + ratio / (2 * end) - remainder + steps
 
 
 def ndtri_exp(t: Values) -> Values:
