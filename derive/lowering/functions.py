@@ -172,6 +172,7 @@ LogRatio: Any = _special(
 NormalScore: Any = _special("NormalScore", lambda t: Probit(exp(t)), lambda t: 1 / Mills(NormalScore(t)))
 # c exp(z), which is finite for a small c even where exp(z) is not. It is put in after differentiation.
 TimesExp: Any = _special("TimesExp", lambda c, z: c * exp(z))
+TimesExpm1: Any = _special("TimesExpm1", lambda c, z: c * (exp(z) - 1))
 
 
 class _KeepsSign(Special):

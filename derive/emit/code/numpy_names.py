@@ -61,6 +61,7 @@ NUMPY_NAMES = {
     "LogTailMass": "log1mexp",
     "TailOdds": "log1mexp_slope",
     "TimesExp": "times_exp",
+    "TimesExpm1": "times_expm1",
     "Log1p": "np.log1p",
     "Expm1": "np.expm1",
     "Side": "side_of",

@@ -25,13 +25,15 @@ def _times_exponential(expr: sp.Expr, at: Context) -> sp.Expr | None:
     """Keep c exp(z) finite for a small c. A bare parameter stays outside, so that the rest can be shared."""
     if not expr.is_Mul:
         return None
-    growing = [factor for factor in expr.args if isinstance(factor, sp.exp) and at.overflows(factor)]
+    growing = [f for f in expr.args if isinstance(f, sp.exp | fn.Expm1) and at.overflows(f)]
+    growing = [f for f in growing if isinstance(f, sp.exp)] or growing
     others = [factor for factor in expr.args if factor.free_symbols and factor not in growing]
     if len(growing) != 1 or not others:
         return None
     inside = [factor for factor in others if not (factor.is_Symbol and at.moves(factor))] or others
     outside = [factor for factor in expr.args if factor not in (*growing, *inside)]
-    return sp.Mul(*outside, fn.TimesExp(sp.Mul(*inside), growing[0].args[0]))
+    times = fn.TimesExp if isinstance(growing[0], sp.exp) else fn.TimesExpm1
+    return sp.Mul(*outside, times(sp.Mul(*inside), growing[0].args[0]))
 
 
 def _common_exponential(expr: sp.Expr, at: Context) -> sp.Expr | None:

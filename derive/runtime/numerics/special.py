@@ -59,6 +59,12 @@ def times_exp(c: Values, z: Values) -> Values:
     return c * root * root
 
 
+def times_expm1(c: Values, z: Values) -> Values:
+    """Return c * (exp(z) - 1), which may be finite where exp(z) is not."""
+    half = np.expm1(z / 2)
+    return c * half * (half + 2)
+
+
 def log_softplus(z: Values) -> Values:
     """Return log(log(1 + exp(z)))."""
     return np.where(z < -_EXP_NEGLIGIBLE, z, np.log(softplus(z)))
