@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from derive.runtime.links import LINKS
-from derive.runtime.result import Fit
+from derive.runtime.result import Fit, Predictor
 
 TAILS = np.array([1e-12, 1e-7, 1e-3, 0.11, 0.47])[:, np.newaxis]
 TOLERANCE = 1e-8
@@ -71,6 +71,8 @@ def distribution_at(module, regressed, others):
     """Return the distribution of rows that have these parameters and data, as if a fit had found them."""
     model = module.MODEL
     data = {column.name: others[column.name] for column in model.data}
+    by_row = [p for p in model.parameters if np.ndim(others.get(p.name))]
+    regress = {p.name: LINKS[p.link].link(others[p.name])[:, np.newaxis] for p in by_row}
     blank = Fit(**dict.fromkeys(name for name, part in Fit.__dataclass_fields__.items() if not part.kw_only))
     fit = replace(
         blank,
@@ -80,10 +82,10 @@ def distribution_at(module, regressed, others):
         spec=model.spec,
         predicts=model.predicts.name,
         params={p.name: others.get(p.name, p.value) for p in model.parameters},
-        predictors={},
+        predictors={p.name: Predictor(np.ones(1), 0.0, None, None, p.link, None) for p in by_row},
     )
     eta = LINKS[model.predicts.link].link(np.asarray(regressed, dtype=float))
-    return module.distribution(fit, eta[:, np.newaxis], data=data)
+    return module.distribution(fit, eta[:, np.newaxis], regress=regress, data=data)
 
 
 def close(found, expected):

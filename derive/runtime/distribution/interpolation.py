@@ -15,7 +15,7 @@ from numpy.polynomial import chebyshev
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.distribution.law import RowLaw
 
-_GRID_SIDES = (1, 17, 17, 11, 7, 5)  # by the number of axes; with more, no grid is worth its cost
+_GRID_SIDES = (1, 17, 17, 13, 9, 6)  # by the number of axes; with more, no grid is worth its cost
 _ROWS_PER_NODE = 2  # a box with fewer is cheaper row by row
 _FEW_ROWS = 200
 _SERIES_TOLERANCE = 2e-11  # of the last coefficients, relative to the values; quadrature's noise is below it

@@ -84,3 +84,8 @@ class RowLaw:
 def score_of_tails(log_below: Vector, log_above: Vector) -> Vector:
     """Return the normal score Phi^-1(F), from whichever tail is the smaller."""
     return np.where(log_below < log_above, 1.0, -1.0) * special.ndtri_exp(np.minimum(log_below, log_above))
+
+
+def log_score_slope(log_density: Vector, score: Vector) -> Vector:
+    """Return the log of the score's derivative in y, which is f(y) / phi(score)."""
+    return log_density + (score**2 + np.log(2 * np.pi)) / 2

@@ -11,22 +11,13 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Vector
+from derive.runtime.distribution.count_quantiles import count_quantiles
 from derive.runtime.distribution.interpolation import across_rows
-from derive.runtime.distribution.law import RowLaw, score_of_tails
+from derive.runtime.distribution.law import RowLaw, log_score_slope, score_of_tails
 from derive.runtime.numerics.roots import bisect_increasing
 
 _NEWTON_ROUNDS = 40  # a root that needs more lies at an atom or beside a gap, and is left to bisection
 _SCORE_TOLERANCE = 1e-8  # convergence is quadratic, so the step from this near leaves only rounding
-_COUNT_ROUNDS = 1000  # enough to reach the largest float and to halve the bracket from there
-_COUNT_GROWTH = 16.0  # of a count that is too small, while none is known to be too large
-_NEWTON_TURNS = 3  # of so many steps among counts, one is a bisection, lest Newton's method creep
-_NEAR_SCORE = 3.0  # further from its target, the mass of one count says little of the way there
-_TIE = 1e-11  # a tail this near the probability has reached it, so that ppf(cdf(k)) is k
-_GUESS_SLACK = 0.02  # in counts; a guess that falls in the right count is confirmed by one tail
-
-
-def _log_score_slope(log_density: Vector, score: Vector) -> Vector:
-    return log_density + (score**2 + np.log(2 * np.pi)) / 2
 
 
 class _Stretch:
@@ -90,7 +81,7 @@ def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
             np.where(score < target, y, low[rows]),
             np.where(score >= target, y, high[rows]),
         )
-        run = np.exp(-_log_score_slope(own.log_density(y), score))  # of y, for a unit of the score
+        run = np.exp(-log_score_slope(own.log_density(y), score))  # of y, for a unit of the score
         result[rows] = y + (target - score) * run
         is_near = np.abs(score - target) < _SCORE_TOLERANCE
         is_done = (is_near | (result[rows] == y)) & np.isfinite(result[rows]) & (run > 0)
@@ -114,42 +105,6 @@ def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
     return result
 
 
-def _count_places(law: RowLaw, z: Vector, start: Vector | None = None) -> Vector:
-    """Return the quantiles of Y - U, for a uniform U. They are nearly smooth, and round up to those of Y."""
-    low, high = law.ends()  # the quantile lies between these, or on one
-    rows, result = np.arange(law.count), np.full(law.count, np.inf)
-    guess = np.fmax(law.closed_form(law.closed_forms.mean), low) if start is None else start
-    for turn in range(1, _COUNT_ROUNDS):
-        own, target, k = law.take(rows), z[rows], np.clip(np.ceil(guess), low[rows], high[rows])
-        (below, above), log_mass, log_tail = (
-            own.log_tails(k),
-            own.log_density(k),
-            special.log_ndtr(-np.abs(target)),
-        )
-        surplus = np.where(target <= 0, np.expm1(below - log_tail), -np.expm1(above - log_tail)) + _TIE
-        back = surplus * np.exp(log_tail - log_mass)  # how far below k the quantile of Y - U lies
-        is_short = surplus < 0
-        is_done = ~is_short & ((back < 1) | (k <= low[rows])) | (low[rows] >= high[rows]) | np.isnan(surplus)
-        result[rows[is_done]] = (k - np.fmin(np.fmax(back, 0.0), 1 - _GUESS_SLACK) + 0 * np.sign(surplus))[
-            is_done
-        ]
-        low[rows] = np.where(is_short, np.fmax(k + 1, np.nextafter(k, np.inf)), low[rows])
-        has_margin = (back > 1 + _GUESS_SLACK) & (surplus > _SCORE_TOLERANCE * (1 + surplus - surplus / back))
-        high[rows] = np.where(is_short, high[rows], np.where(has_margin, k - 1, k))
-
-        score = score_of_tails(below, above)
-        newton = np.ceil(k + (target - score) * np.exp(-_log_score_slope(log_mass, score)))
-        newton = np.where(is_short, np.maximum(newton, k + 1), np.minimum(newton, k - 1))
-        is_usable = (np.abs(target - score) < _NEAR_SCORE) & (low[rows] <= newton) & (newton <= high[rows])
-        middle = np.floor(low[rows] / 2 + high[rows] / 2)
-        halved = np.where(np.isfinite(middle), middle, _COUNT_GROWTH * (np.abs(k) + 1))
-        guess = np.where(is_usable & (turn % _NEWTON_TURNS > 0), newton, halved)
-        guess, rows = guess[~is_done], rows[~is_done]
-        if not len(rows):
-            break
-    return result
-
-
 def row_quantiles(law: RowLaw, z: Vector) -> Vector:
     """Return the least y at which each row's score reaches z. An infinite score gives an end."""
     result = np.where(np.isnan(z), np.nan, np.where(z < 0, *law.ends()))
@@ -158,8 +113,7 @@ def row_quantiles(law: RowLaw, z: Vector) -> Vector:
         return result
     law, z = law.take(rows), z[rows]
     if law.kernels.model.support.whole:
-        guesses = across_rows(_count_places, law, [z], _GUESS_SLACK)
-        result[rows] = np.ceil(_count_places(law, z, guesses)) + 0.0  # adding 0 turns -0 into 0
+        result[rows] = count_quantiles(law, z)
     else:
         result[rows] = np.clip(across_rows(_continuous_quantiles, law, [z]), *law.ends())
     return result

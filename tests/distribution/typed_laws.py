@@ -1,0 +1,13 @@
+"""Twenty typed likelihoods against scipy.stats. Each is built, so they run under `make distribution-test`."""
+
+import pytest
+
+import derive
+from tests.distribution.laws import assert_agrees
+from tests.distribution.typed import TYPED
+
+
+@pytest.mark.parametrize("name", TYPED)
+def test_methods_agree_with_scipy(name):
+    spec, *case = TYPED[name]
+    assert_agrees(derive.build(spec), *case)
