@@ -31,6 +31,7 @@ from derive.runtime.fitting.fit import fit_rows
 from derive.runtime.fitting.options import option_fields, split_options
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.model import Model
+from derive.runtime.problem.row_loss import refuse_ordered
 from derive.runtime.result import Fit
 
 __all__ = ["fit"]
@@ -47,6 +48,7 @@ def fit(module: SpecLike, X: Any, y: Any, **options: Any) -> Fit:
     X and every other argument with rows is a Dask array, DataFrame or Series. A kinked loss is refused.
     """
     built = model_module(module)
+    refuse_ordered(built.MODEL)
     request, arguments = split_options(built.MODEL, X, y, options)
     given = {"X": X, "y": y}
     labels = arguments.mapped(partial(_set_aside, given))

@@ -13,8 +13,10 @@ from derive.integrations.curve_plots import plot_curve
 from derive.integrations.modules import SpecLike, from_toml, model_module, with_curve
 from derive.runtime.arrays import Vector
 from derive.runtime.curves.result import CurveFit
+from derive.runtime.data.blocks import CENSORING
 from derive.runtime.data.columns import data_columns
-from derive.runtime.data.validation import as_vector, check_domain, check_rows, check_support
+from derive.runtime.data.ranges import range_columns
+from derive.runtime.data.validation import as_vector, check_domain, check_support
 from derive.runtime.distribution.law import RowLaw
 from derive.runtime.distribution.residuals import quantile_residuals
 from derive.runtime.links import DOMAIN_ENDS, LINKS
@@ -46,10 +48,14 @@ class _Rows:
     fit: Fit
     model: Model
     density: RowLaw | None  # None for a plain loss, or where the fit has not estimated every parameter
-    y: Vector
+    columns: dict[str, Any]  # y, and the ranges of censored and truncated rows
     eta: Vector
-    censored: Any
     note: str  # says if they are a sample
+
+    @property
+    def y(self) -> Vector:
+        """The target, or for a censored row a value that stands for its range."""
+        return self.columns["y"]
 
     @property
     def fitted(self) -> Vector:
@@ -59,7 +65,7 @@ class _Rows:
     def residuals(self) -> tuple[Vector, str]:
         """Return the residuals, and the name of their kind."""
         if self.density:
-            return quantile_residuals(self.density, self.y, self.censored), "quantile residual"
+            return quantile_residuals(self.density, self.columns), "quantile residual"
         return self.y - self.fitted, "residual"
 
 
@@ -72,6 +78,8 @@ def _rows(
     offset: Any = None,
     regress: Mapping[str, Any] | None = None,
     censored: Any = None,
+    event: Any = None,
+    truncated: Any = None,
     data: Mapping[str, Any] | None = None,
 ) -> _Rows:
     if fit.classes is not None:
@@ -84,21 +92,20 @@ def _rows(
         eta = fit.predict(X, regress=regress)
     else:
         eta = replace(fit, link="identity", domain="real").predict(X, offset=offset)
-    y = as_vector(y, "y", len(eta))
-    check_support(y, model.support)
+    columns, _ = range_columns(model.support, len(eta), y, censored, event, truncated)
+    y = columns["y"]
     rows = np.flatnonzero(
         np.ones(len(y)) if sample_weight is None else as_vector(sample_weight, "weights", len(y))
     )
     note = f" ({_MOST_POINTS:,} of {len(rows):,} rows)" if len(rows) > _MOST_POINTS else ""
     if note:
         rows = np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
-    if censored is not None:
-        check_rows(censored := np.ravel(censored), "censored", len(y))
-        censored = censored[rows]
     density, known = None, {*fit.params, *fit.predictors}
     if model.likelihood and all(parameter.name in known for parameter in model.parameters):
         density = module.distribution(fit, X, offset=offset, regress=regress, data=data).law.take(rows)
-    return _Rows(fit, model, density, y[rows], eta[rows], censored, note)
+    return _Rows(
+        fit, model, density, {name: values[rows] for name, values in columns.items()}, eta[rows], note
+    )
 
 
 def _panels(rows: int, columns: int) -> Any:
@@ -108,7 +115,7 @@ def _panels(rows: int, columns: int) -> Any:
 def _dots(ax: Any, x: Vector, y: Vector, rows: _Rows) -> None:
     size, opacity = (16, 0.7) if len(x) < _DENSE_FROM else (6, 0.4)
     style = {"s": size, "alpha": opacity, "linewidths": 0}
-    exact = np.full(len(x), True) if rows.censored is None else rows.censored == "exact"
+    exact = rows.columns.get(CENSORING, np.zeros(len(x))) == 0
     ax.scatter(x[exact], y[exact], **style)
     if not exact.all():
         ax.scatter(x[~exact], y[~exact], marker="^", label="censored", **style)
@@ -185,7 +192,7 @@ def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -
 def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     """Draw the cost, or a curve with its band; observed against fitted; the residuals; their Q-Q plot.
 
-    The keywords are the fit's `data`, `offset`, `regress`, `censored` and `sample_weight`. Rows of weight
+    The keywords are those of the fit that have rows, such as `censored` and `sample_weight`. Rows of weight
     zero are left out, and all others are drawn alike. For classes, draw the cost, the observed shares against
     the fitted probabilities, and the confusion matrix.
     """

@@ -32,6 +32,7 @@ from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, check_each, check_support
 from derive.runtime.links import LINKS
 from derive.runtime.model import Curve, Model
+from derive.runtime.ordered.fit import OrderedFit
 from derive.runtime.problem.pointwise import PointwiseLoss
 from derive.runtime.transforms.base import FittedTransform
 
@@ -124,6 +125,8 @@ class _Linear(_Derived):
             return self.fit_.predict(self._for_curve(X, self.fit_.curve))
         if isinstance(self.fit_, ClassFit):
             return self.fit_.scores(X)
+        if isinstance(self.fit_, OrderedFit):  # scikit-learn's metrics take the columns in sorted order
+            return self.fit_.log_probabilities(X)[:, np.argsort(self.fit_.classes)]
         return replace(self.fit_, link="identity").predict(X)
 
 
@@ -150,7 +153,7 @@ class Regressor(base.RegressorMixin, _Linear):
         `data` holds the formula's data columns: a dict, or a DataFrame, which cross-validation can split.
         `cluster` has a label for each row, for the standard errors.
         """
-        if has_class_scores(model := model_module(self.spec).MODEL):
+        if (model := model_module(self.spec).MODEL).support.classes is not None:
             raise ValueError(f"{model.name} is a model of classes: use Classifier")
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS, y_numeric=True)
         self._fit(X, y, sample_weight, data, cluster)
@@ -192,7 +195,7 @@ class Classifier(base.ClassifierMixin, _Linear):
     """A linear classifier under any likelihood or loss; by default, logistic regression.
 
     The spec sees y = 1 for `classes_[1]` and y = 0 for `classes_[0]`, or -1 if its support is "signed".
-    A spec with support = "classes", such as "softmax", takes any number of classes.
+    A spec with support = "classes", such as "softmax", or "ordered" takes any number of classes.
     Parameters and attributes are `Regressor`'s, but `l2` is small and not zero, so that separable data has
     an answer.
     """
@@ -219,7 +222,7 @@ class Classifier(base.ClassifierMixin, _Linear):
         """Fit the model to any two labels, or a model of classes to two or more."""
         model = model_module(self.spec).MODEL
         is_binary = model.support.whole and model.support.high == 1
-        if model.likelihood and not (is_binary or has_class_scores(model)):
+        if model.likelihood and not (is_binary or model.support.classes is not None):
             raise ValueError(
                 f'Classifier needs a loss, or a density with support = "binary" or "signed", not {model.name}'
             )
@@ -230,8 +233,14 @@ class Classifier(base.ClassifierMixin, _Linear):
                 f"Classifier does not support data columns, and {model.name} has {model.data[0].name!r}: "
                 "use sample_weight, or the module's own fit"
             )
+        declared = y if hasattr(y, "dtype") else None  # its type may give the order of its classes
         X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=_FLOATS)
         multiclass.check_classification_targets(y)
+        if model.ordered:
+            self._fit(X, y if declared is None else declared, sample_weight, cluster=cluster)
+            self.classes_ = np.sort(self.fit_.classes).astype(y.dtype)
+            self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.zeros(1)
+            return self
         if has_class_scores(model):
             return self._fit_classes(X, y, sample_weight, cluster)
         classes, codes = np.unique(y, return_inverse=True)
@@ -296,7 +305,7 @@ class Classifier(base.ClassifierMixin, _Linear):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         model = _model_if_known(self)
-        tags.classifier_tags.multi_class = model is not None and has_class_scores(model)
+        tags.classifier_tags.multi_class = model is not None and model.support.classes is not None
         return tags
 
 
@@ -312,6 +321,9 @@ def negative_loss(estimator: Any, X: Any, y: Any, sample_weight: Any = None, dat
     if not isinstance(estimator, _Linear):
         raise TypeError(f"negative_loss scores a Regressor or a Classifier, not {type(estimator).__name__}")
     eta, model = estimator._eta(X), from_toml(estimator.fit_.spec).MODEL
+    if model.ordered:
+        places = label_places(label_column(y), np.sort(estimator.fit_.classes).tolist()).astype(int)
+        return float(np.average(eta[np.arange(len(eta)), places], weights=sample_weight))
     if has_class_scores(model):
         places = label_places(label_column(y), estimator.fit_.classes.tolist())
         losses = class_rows(model, 0, places, eta, *(estimator.params_[p.name] for p in model.parameters))

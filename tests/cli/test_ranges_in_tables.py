@@ -58,6 +58,15 @@ def test_events_on_the_command_line(tmp_path):
     assert found["loglik"] == pytest.approx(expected.loglik)
 
 
+def test_a_plot_of_intervals(tmp_path):
+    fitted(
+        tmp_path,
+        TABLE,
+        f"--target low,high --censored interval --truncated entry --plot {tmp_path / 'a.png'}",
+    )
+    assert (tmp_path / "a.png").stat().st_size > 10_000
+
+
 def test_one_column_is_no_interval():
     with pytest.raises(ValueError, match="columns of both ends"):
         derive.fit("weibull", TABLE, target="low", censored="interval")

@@ -7,8 +7,10 @@ from scipy import special, stats
 
 from derive.generated import gaussian, huber, poisson
 from derive.integrations import plots
+from derive.runtime.data.ranges import range_columns
 from derive.runtime.distribution.residuals import quantile_residuals
 from derive.runtime.links import LINKS
+from derive.runtime.model import Support
 from tests.distribution.laws import distribution_at
 
 RANDOM = np.random.default_rng(0)
@@ -39,7 +41,7 @@ def law_of(name, eta, **params):
     ],
 )
 def test_quantile_residuals_are_the_normal_scores_of_the_cdf(name, params, eta, law):
-    found = quantile_residuals(law_of(name, np.full(5, eta), **params), law.ppf(PROBABILITIES))
+    found = quantile_residuals(law_of(name, np.full(5, eta), **params), {"y": law.ppf(PROBABILITIES)})
     np.testing.assert_allclose(found, stats.norm.ppf(PROBABILITIES), atol=3e-3)
 
 
@@ -47,15 +49,23 @@ def test_quantile_residuals_are_the_normal_scores_of_the_cdf(name, params, eta, 
 def test_a_counts_residual_lies_within_its_step_of_the_cdf(mean):
     law = stats.poisson(mean)
     y = law.ppf(PROBABILITIES)
-    found = quantile_residuals(law_of("poisson", np.full(5, np.log(mean))), y)
+    found = quantile_residuals(law_of("poisson", np.full(5, np.log(mean))), {"y": y})
     assert np.all(found > stats.norm.ppf(law.cdf(y - 1)) - 3e-3)
     assert np.all(found < stats.norm.ppf(law.cdf(y)) + 3e-3)
+
+
+def test_truncated_residuals_are_scores_of_the_truncated_law():
+    y = np.array([8.01, 8.2, 8.9])
+    columns, _ = range_columns(Support(), 3, y, None, None, (8, 9))
+    found = quantile_residuals(law_of("gaussian", np.zeros(3), sigma=1), columns)
+    assert found == pytest.approx(stats.norm.ppf(stats.truncnorm(8, 9).cdf(y)), rel=1e-8)
 
 
 def test_censored_residuals_are_normal():
     y = np.random.default_rng(1).normal(size=600)
     sides = np.select([y < -0.5, y > 0.2], ["left", "right"], "exact")
-    found = quantile_residuals(law_of("gaussian", np.zeros(600), sigma=1), y.clip(-0.5, 0.2), sides)
+    columns, _ = range_columns(Support(), 600, y.clip(-0.5, 0.2), sides, None, None)
+    found = quantile_residuals(law_of("gaussian", np.zeros(600), sigma=1), columns)
     assert stats.kstest(found, "norm").pvalue > 0.05
 
 

@@ -48,9 +48,13 @@ class OrderedFit(Fit):
 
     def predict(self, X: Any = None, *, offset: Any = None) -> Matrix:
         """Return the probability of each of `classes`, for each row."""
+        return np.exp(self.log_probabilities(X, offset=offset))
+
+    def log_probabilities(self, X: Any = None, *, offset: Any = None) -> Matrix:
+        """Return the logarithms of `predict`, which do not underflow."""
         cuts = np.array([self.params[name] for name in cut_names(len(self.classes))])
         others = noise_parameters(self.latent, *(self.params[p.name] for p in self.latent.parameters))
-        return np.exp(log_class_probabilities(self.latent, super().predict(X, offset=offset), cuts, others))
+        return log_class_probabilities(self.latent, super().predict(X, offset=offset), cuts, others)
 
 
 def _marginal_start(latent: Model, problem: Problem, class_count: int) -> Coefficients:

@@ -63,7 +63,9 @@ def _write_model(r: Regression) -> None:
     closed = [form for form in closed if form.size <= LONGEST]
     r.step(
         "cdf",
-        "and the distribution function" + only_if(model.cdf is None, ", which is computed by quadrature,"),
+        "Its distribution function"
+        + only_if(model.cdf is None, ", which is computed by quadrature,")
+        + " is",
         define(F(t), integral(f(e), e, -INFINITY, t), *closed),
     )
     r.step(
@@ -74,7 +76,7 @@ def _write_model(r: Regression) -> None:
     r.step(
         "ends",
         "The class is the interval between two cut points in which that value falls. The lowest class has "
-        "no lower cut, {first}, and the highest no upper one, {last}. So the error lies between",
+        "no lower cut, {first}, and the highest no upper one, {last}. So the error lies between the ends",
         define(row(lower), subscript(c, row(y) - ONE) - _SCORE),
         define(row(upper), subscript(c, row(y)) - _SCORE),
         first=compare(subscript(c, -ONE), "==", -INFINITY),
@@ -82,7 +84,7 @@ def _write_model(r: Regression) -> None:
     )
     r.step(
         "prediction",
-        "and the probability of the sample's class is the mass between them:",
+        "The probability of the sample's class is the mass between them:",
         define(row(p), integral(f(e), e, row(lower), row(upper)), F(row(upper)) - F(row(lower))),
     )
 
