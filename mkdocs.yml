@@ -24,6 +24,8 @@ nav:
       - fitting.md
       - classes.md
       - curves.md
+      - censoring.md
+      - ordered.md
       - standard-errors.md
   - transforms.md
   - Derivations:
