@@ -7,6 +7,7 @@ from derive.errors import AccuracyWarning, SpecError
 
 if TYPE_CHECKING:
     from derive.integrations.profiles import profile_intervals
+    from derive.paths.path import fit_path
     from derive.pipeline import build, explain
     from derive.tables.table_fit import fit, load
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 # derive.generated and derive.templates, whose sources lie outside it.
 __path__ = extend_path(__path__, __name__)
 __version__ = "0.1.0"
-__all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "load", "profile_intervals"]
+__all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "fit_path", "load", "profile_intervals"]
 
 
 def __getattr__(name: str) -> Any:
@@ -27,6 +28,10 @@ def __getattr__(name: str) -> Any:
         from derive.tables import table_fit
 
         return getattr(table_fit, name)
+    if name == "fit_path":
+        from derive.paths import path
+
+        return path.fit_path
     if name == "profile_intervals":
         from derive.integrations import profiles
 

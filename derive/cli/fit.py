@@ -10,10 +10,10 @@ import click
 
 from derive.cli.options import FILE, assignments, formula_options, held_values, one_spec, table_options
 from derive.cli.output import check_outputs, write_together
+from derive.cli.penalties import path_report, penalty_keywords, penalty_options
 from derive.tables.wording import command_line_wording, option
 
 if TYPE_CHECKING:
-    from derive.runtime.result import Fit
     from derive.tables.table import Layout
     from derive.tables.table_fit import TableFit
 
@@ -33,7 +33,7 @@ def _heading(taken: dict[str, str]) -> str:
     return f"Data columns of the curve: {', '.join(parts)}\n\n" if taken else ""
 
 
-def _report(result: "Fit", curve_columns: dict[str, str]) -> str:
+def _report(result: "TableFit", curve_columns: dict[str, str]) -> str:
     """Return strict JSON, with coefficients by name, and null for a number that is not finite."""
 
     def plain(value: Any) -> Any:
@@ -68,6 +68,8 @@ def _report(result: "Fit", curve_columns: dict[str, str]) -> str:
             "standard_errors": result.standard_errors,
         }
     report["predictors"] = {name: line(predictor) for name, predictor in result.predictors.items()}
+    if result.path is not None:
+        report |= {"l1": result.l1, "l2": result.l2, "path": path_report(result.path)}
     return json.dumps(plain(report | {key: getattr(result, key) for key in keys.split()}), indent=2)
 
 
@@ -111,7 +113,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
         given["fit_intercept"] = False
     if given.get("cov") == "none":
         given["cov"] = None
-    return given
+    return given | penalty_keywords(given)
 
 
 @click.command()
@@ -145,8 +147,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="A hint for a curve, which needs none.")
 @click.option("--regress", metavar="NAME=TERMS", multiple=True, help="Regress another parameter: sigma=x.")
 @click.option("--no-intercept", is_flag=True, help="Fit no intercept.")
-@click.option("--l1", type=float, help="The penalty l1 * |W|_1.")
-@click.option("--l2", type=float, help="The penalty l2/2 * |W|^2.")
+@penalty_options
 @click.option(
     "--cov",
     type=click.Choice(["auto", "classical", "observed", "robust", "HC1", "HC3", "none"]),
@@ -163,10 +164,12 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 )
 @click.option("--iterations", type=click.IntRange(1, 10**7), metavar="N", help="Steps of gd.  [default: 200]")
 @click.option("--alpha", type=float, help="The size of gd's steps.  [default: 0.2]")
-@click.option("--seed", type=click.IntRange(0), metavar="N", help="Of gd's random start.  [default: 0]")
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="Of gd's start, or the folds.  [default: 0]"
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the fit as JSON.")
 @click.option("--save", type=FILE, help="Save the fit, for `derive predict`.")
-@click.option("--plot", type=FILE, help="Draw the cost curve, the fit and its residuals.")
+@click.option("--plot", type=FILE, help="Draw the cost curve, the fit and its residuals; or --cv's path.")
 @click.option("--drop-missing", is_flag=True, help="Leave out rows that lack a value, and list them.")
 @command_line_wording()
 @table_options
@@ -190,6 +193,7 @@ def fit(
     Example:
       derive fit gaussian houses.csv --target price --save fit.json
       derive fit poisson claims.csv --formula "claims ~ age + C(district)" --offset "log(holders)"
+      derive fit logistic patients.csv --target sick --cv --plot path.png
       derive fit binomial litters.csv --target dead --data trials=litter
       derive fit --curve "Vmax*conc/(K + conc)" kinetics.csv --target rate
       derive fit --loss "abs(e)^p" --param p=1.5 houses.csv --target price --json
@@ -209,10 +213,15 @@ def fit(
 
         from derive.integrations.plots import plot_fit
 
+        if result.path is not None:
+            result.path.plot().savefig(path, dpi=150)
+            return
         drawn = {key: value for key, value in inputs.arguments.items() if key != "cluster"}
         y = pd.Series(inputs.y, name=inputs.encoding.target) if taken else inputs.y  # for the axis
         plot_fit(result.encoded, inputs.X, y, **drawn).savefig(path, dpi=150)
 
     write_together({save: result.save, plot: draw})
     curve = f"\n\n{_cost_curve(result.history)}" if options["solver"] == "gd" else ""
+    if result.path is not None and not as_json:
+        click.echo(f"{result.path.summary()}\n".encode())
     click.echo((_report(result, taken) if as_json else _heading(taken) + result.summary() + curve).encode())

@@ -109,6 +109,7 @@ COLUMN_OPTIONS: dict[str, Callable[[Table, str, Mapping[str, Any]], Reading]] = 
     "event": as_flags,
     "truncated": as_limits,
     "cluster": as_groups,
+    "cv": as_groups,
 }
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from derive.paths.path import fit_path
+from derive.paths.result import PenaltyPath
 from derive.runtime.alerts import ConvergenceWarning
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
@@ -21,6 +23,7 @@ from derive.tables.roles import FitInputs
 from derive.tables.wording import option, worded
 
 DESCENT_OPTIONS = ("iterations", "alpha", "seed")
+_DEFAULT_FOLDS = 5
 _GRADIENT_TOLERANCE = 1e-6  # of a converged descent, relative to the gradient at W = 0 and b = 0
 
 
@@ -30,6 +33,20 @@ def solve(module: ModuleType, inputs: FitInputs, **options: Any) -> Fit:
         options = {"callback": lambda *_: bar.update(), **options}
         intercept = inputs.encoding.features.intercept
         return module.fit(inputs.X, inputs.y, fit_intercept=intercept, **inputs.arguments, **options)
+
+
+def cross_validate(module: ModuleType, inputs: FitInputs, **options: Any) -> PenaltyPath:
+    """Follow a path of penalties over the folds that the option `cv` gives."""
+    arguments = dict(inputs.arguments)
+    folds = _DEFAULT_FOLDS if (given := arguments.pop("cv")) is True else given
+    with _naming_the_table(inputs), progress_bar("Cross-validating", unit=" fits") as bar:
+
+        def advance(made: int, total: int) -> None:
+            bar.total = total
+            bar.update(made - bar.n)
+
+        options = {"progress": advance, "fit_intercept": inputs.encoding.features.intercept, **options}
+        return fit_path(module, inputs.X, inputs.y, folds=folds, **arguments, **options)
 
 
 def descend(

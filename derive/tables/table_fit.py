@@ -15,6 +15,7 @@ from derive.errors import did_you_mean
 from derive.files import read_saved, write_text
 from derive.integrations.modules import SpecLike, from_toml, model_module, read_any_fit, with_curve
 from derive.integrations.two_classes import check_both_classes_count, class_codes
+from derive.paths.result import PenaltyPath
 from derive.runtime.arrays import Vector
 from derive.runtime.classes.result import ClassFit
 from derive.runtime.curves.result import CurveFit
@@ -25,7 +26,7 @@ from derive.runtime.result import Fit
 from derive.tables.curves import curve_sources, with_matching_data
 from derive.tables.design import Encoding
 from derive.tables.distributions import table_distribution, with_distribution
-from derive.tables.fitting import DESCENT_OPTIONS, descend, solve
+from derive.tables.fitting import DESCENT_OPTIONS, cross_validate, descend, solve
 from derive.tables.frames import as_table
 from derive.tables.predicting import predict_main
 from derive.tables.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
@@ -42,6 +43,7 @@ class TableFit(Fit):
     """A fit that takes tables, and encodes them as it did the rows that it was fitted to."""
 
     encoding: Encoding = field(kw_only=True)
+    path: PenaltyPath | None = field(default=None, kw_only=True)  # that `cv` followed; it is not saved
 
     @staticmethod
     def of(fit: Fit, encoding: Encoding) -> "TableFit":
@@ -106,7 +108,7 @@ def fit(
     formula:  the target and the features in R's notation, as in "y ~ log(x) + group".
     target:   what to predict, if no formula says. The features are then all other columns, or `features`.
     options:  those of a module's `fit`, where any with a value for each row may name a column, and
-              features, exclude, categorical, positive, censor_code, drop_missing and solver. For a file,
+              features, exclude, categorical, positive, censor_code, drop_missing, solver and cv. For a file,
               also separator, decimal, thousands, encoding, header_row, last_row and sheet.
     """
     return fit_table(spec, table, {"formula": formula, "target": target, **options})[0]
@@ -137,6 +139,8 @@ def fit_table(
     given = {key: value for key, value in options.items() if key in own and value is not None}
     settings = {key: value for key, value in options.items() if key not in own}
     solver = given.pop("solver", "auto")
+    if given.get("cv") is False:
+        del given["cv"]
     layout, table = Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS}), None
     if isinstance(spec, Mapping) and "curve" in spec and (match_names or "data" not in spec):
         table = as_table(source, layout)
@@ -149,6 +153,10 @@ def fit_table(
     inputs = _inputs(module.MODEL, table, given)
     if "positive" in given:
         inputs = _with_class_codes(module.MODEL, inputs, settings.get("fixed"))
+    if "cv" in given:
+        path = cross_validate(module, inputs, **settings)
+        assert path.best is not None
+        return replace(TableFit.of(path.best, inputs.encoding), path=path), inputs
     result = (descend if solver == "gd" else solve)(module, inputs, **settings)
     return TableFit.of(result, inputs.encoding), inputs
 
@@ -205,7 +213,9 @@ def _check_options(
         if key not in known:
             hint = did_you_mean(key, known) or f"the options are {', '.join(sorted(known))}"
             raise TypeError(f"derive.fit has no option {key!r}; {hint}")
-        if solver != "gd" and key in DESCENT_OPTIONS:
+        if key in ("l1", "l2") and np.ndim(settings[key]) and "cv" not in given:
+            raise ValueError(f"a list of {option(key)} goes with {option('cv')}, which picks the best")
+        if solver != "gd" and key in DESCENT_OPTIONS and not (key == "seed" and "cv" in given):
             raise ValueError(f"{option(key)} goes with {option('solver', 'gd')}")
     if solver == "gd":
         usable = {*DESCENT_OPTIONS, "fixed", "data", *ROLE_OPTIONS, *_LAYOUT_OPTIONS}.difference(_NO_DESCENT)

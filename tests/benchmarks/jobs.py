@@ -8,7 +8,7 @@ from importlib import import_module
 
 import numpy as np
 from scipy import optimize, stats
-from sklearn import linear_model, preprocessing
+from sklearn import linear_model, model_selection, preprocessing
 
 import derive
 from tests.benchmarks.data import correlated_features, regression, sorted_with_rare_dummies
@@ -134,6 +134,19 @@ def lasso():
     )
 
 
+def lasso_path(rows, columns, target):
+    X, y = regression("normal", rows, columns)
+    folds = np.arange(rows) % 5
+    # Both run from the least penalty that zeroes every coefficient down to 1e-4 of it.
+    peer = linear_model.LassoCV(alphas=50, eps=1e-4, cv=model_selection.PredefinedSplit(folds), tol=1e-8)
+
+    def run():
+        best = derive.fit_path(module("gaussian"), X, y, folds=folds).best
+        return np.r_[best.intercept, best.coef]
+
+    return Race(X, run, {"LassoCV": partial(estimator, peer, X, y)}, target, agreement=1e-5)
+
+
 def empirical():
     X = np.exp(correlated_features(1_000_000, 10))
     peer = preprocessing.QuantileTransformer(output_distribution="normal", random_state=0)
@@ -170,6 +183,8 @@ JOBS = {
     "typed_loss": typed_loss,
     "wide_ridge": wide_ridge,
     "lasso": lasso,
+    "lasso_path": lambda: lasso_path(100_000, 200, target=5),
+    "wide_lasso_path": lambda: lasso_path(3_000, 1_200, target=1),
     "empirical": empirical,
     "yeo_johnson": yeo_johnson,
     "linear_to_normal": linear_to_normal,

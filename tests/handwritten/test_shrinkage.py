@@ -23,7 +23,9 @@ def test_ridge_solution(m, n):
     assert fit.objective == pytest.approx((-loglik + W @ W / (2 * 0.2**2)) / m, rel=1e-12)
 
     W, e = W + 1, y - X @ (W + 1) - b
-    assert ridge.cost_function(X, y, W, b, **SETTINGS) == pytest.approx(e @ e / (2 * m) + strength / 2 * W @ W)
+    assert ridge.cost_function(X, y, W, b, **SETTINGS) == pytest.approx(
+        e @ e / (2 * m) + strength / 2 * W @ W
+    )
     np.testing.assert_allclose(ridge.gradient(X, y, W, b, **SETTINGS)[0], -X.T @ e / m + strength * W)
 
 

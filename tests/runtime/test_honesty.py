@@ -23,9 +23,10 @@ from tests.runtime.fits import estimates, model, simulated
 
 pytestmark = pytest.mark.filterwarnings("error::derive.runtime.alerts.FitWarning")
 x = np.arange(1.0, 9.0)
+WITHOUT_PRIOR = [name for name in CATALOG_MODELS if not model(name).MODEL.prior]  # a prior has units
 
 
-@pytest.mark.parametrize("name", [*CATALOG_MODELS, "power", "curved_kink"])
+@pytest.mark.parametrize("name", [*WITHOUT_PRIOR, "power", "curved_kink"])
 def test_the_units_and_origin_of_a_feature_do_not_matter(name):
     X, y = simulated(name)
     X[:, 2] = np.round(1000 * X[:, 2])

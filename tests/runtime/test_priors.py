@@ -25,7 +25,9 @@ SPECS = {
 }
 # The negative log-posterior at eta, W and any other parameters, and whether the prior has a kink.
 POSTERIORS = {
-    "cauchy": lambda eta, W: -special.log_expit(np.sign(Y) * eta).sum() + np.log(np.pi * (1 + 4 * W**2)).sum(),
+    "cauchy": lambda eta, W: (
+        -special.log_expit(np.sign(Y) * eta).sum() + np.log(np.pi * (1 + 4 * W**2)).sum()
+    ),
     "net": lambda eta, W, s: -stats.norm.logpdf(Y, eta, s).sum() + (12 * abs(W) + 3 * W**2 + np.log(7)).sum(),
     "log": lambda eta, W: ((Y - eta) ** 2).sum() / 2 + 8 * np.log1p(2 * abs(W)).sum(),
     "median": lambda eta, W: abs(Y - eta).sum() + 6 * np.log1p(W**2).sum(),

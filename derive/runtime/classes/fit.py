@@ -13,6 +13,7 @@ from derive.runtime.classes.covariance import class_covariance
 from derive.runtime.classes.result import ClassFit
 from derive.runtime.classes.solver import ClassSolution, prepare_classes
 from derive.runtime.covariance.outcome import Covariance
+from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.labels import label_column, label_places, sorted_classes
 from derive.runtime.data.validation import as_vector, column_names
 from derive.runtime.fitting.fit import fit_rows
@@ -32,15 +33,22 @@ CLASS_OPTIONS = (
 
 def fit_classes(model: Model, solvers: Sequence[Solver], X: Any, y: Any, **options: Any) -> ClassFit:
     """Find the classes among the labels, and fit as any model is fitted."""
+    request, arguments = class_request(model, X, y, options)
+    features = list(map(column_names, arguments.designs))
+    return cast(ClassFit, fit_rows(request, solvers, arguments.checked(request.model), features))
+
+
+def class_request(
+    model: Model, X: Any, y: Any, options: Mapping[str, Any]
+) -> tuple[FitRequest, RowArguments]:
+    """Return a fit of the model of the labels' classes, in whose rows y is a place among those."""
     refuse_other_options(options)
     labels, is_idle = weighted_labels(y, options.get("sample_weight"))
     if len(labels) and is_idle.all():
         raise ValueError("there are no rows to fit: every sample_weight is zero")
     classes = sorted_classes(labels[~is_idle])
     model = with_classes(model, classes)
-    request, arguments = split_options(model, X, label_places(labels, classes, is_idle), options)
-    features = list(map(column_names, arguments.designs))
-    return cast(ClassFit, fit_rows(request, solvers, arguments.checked(model), features))
+    return split_options(model, X, label_places(labels, classes, is_idle), options)
 
 
 def refuse_other_options(options: Mapping[str, Any]) -> None:

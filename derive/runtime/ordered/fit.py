@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Matrix
+from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, column_names
 from derive.runtime.fitting.fit import prepare_fit
 from derive.runtime.fitting.options import split_options
+from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.intervals import Correction
 from derive.runtime.model import Model
@@ -57,7 +60,7 @@ class OrderedFit(Fit):
         return log_class_probabilities(self.latent, super().predict(X, offset=offset), cuts, others)
 
 
-def _marginal_start(latent: Model, problem: Problem, class_count: int) -> Coefficients:
+def marginal_start(latent: Model, problem: Problem, class_count: int) -> Coefficients:
     """Return the optimum with no features: each cut is a quantile of the noise."""
     origin = np.zeros(problem.size)
 
@@ -115,10 +118,10 @@ def _refuse_options(options: dict[str, Any]) -> None:
         raise ValueError(f"fixed is not supported for a cut point, such as {held[0]!r}")
 
 
-def fit_ordered(
-    latent: Model, solvers: Sequence[Solver], X: Any, y: Any, levels: Any = None, **options: Any
-) -> OrderedFit:
-    """Maximize the likelihood of ordered labels. The cuts stand for the intercept, whatever was asked."""
+def ordered_request(
+    latent: Model, X: Any, y: Any, levels: Any = None, **options: Any
+) -> tuple[FitRequest, RowArguments, list[FitWarning]]:
+    """Return a fit of the classes' places. The cuts stand for the intercept, whatever was asked."""
     _refuse_options(options)
     labels, weight = label_column(y), options.get("sample_weight")
     is_idle = np.full(len(labels), False)
@@ -127,14 +130,25 @@ def fit_ordered(
     classes, alerts = ordered_classes(y, labels[~is_idle], levels)
     model = with_cuts(latent, classes)
     places = label_places(labels, classes, is_idle)
-    request, arguments = split_options(model, X, places, {**options, "fit_intercept": True})
+    return *split_options(model, X, places, {**options, "fit_intercept": True}), list(alerts)
+
+
+def as_ordered_fit(fit: Fit, latent: Model, alerts: Sequence[FitWarning]) -> OrderedFit:
+    """Return a solver's report in terms of the cuts, with the warnings about the labels."""
+    return OrderedFit.of(replace(_with_free_cuts(fit), warnings=[*map(str, alerts), *fit.warnings]), latent)
+
+
+def fit_ordered(latent: Model, solvers: Sequence[Solver], X: Any, y: Any, **options: Any) -> OrderedFit:
+    """Maximize the likelihood of ordered labels."""
+    request, arguments, alerts = ordered_request(latent, X, y, **options)
+    model, classes = request.model, request.model.support.classes or ()
     prepared = prepare_fit(request, solvers, arguments.checked(model))
     with np.errstate(all="ignore"):
-        start = _marginal_start(latent, prepared.prepared.problem, len(classes))
+        start = marginal_start(latent, prepared.prepared.problem, len(classes))
     fit, more = prepared.report(*prepared.solve(start), [column_names(X)])
     for alert in (*alerts, *more):
         warnings.warn(alert, stacklevel=3)  # at the line that called the module's fit
-    return OrderedFit.of(replace(_with_free_cuts(fit), warnings=[*map(str, alerts), *fit.warnings]), latent)
+    return as_ordered_fit(fit, latent, alerts)
 
 
 def ordered_from_json(latent: Model, text: str | bytes) -> OrderedFit:

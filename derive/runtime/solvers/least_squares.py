@@ -76,7 +76,7 @@ class LeastSquares:
 
     @property
     def _squares(self) -> Problem:
-        return self.problem.of_eta_alone(partial(_square_terms, self.problem.loss))
+        return self.problem.of_eta_alone(partial(square_terms, self.problem.loss))
 
     def solve(self, budget: Budget, start: Coefficients | None = None) -> LeastSquaresSolution:
         """Minimize. Only an iterative solve has any use for a start."""
@@ -186,7 +186,7 @@ def _parabolas(loss: RowLoss, block: Block) -> Sequence[Values]:
     return loss.model.structure.least_squares(block.y, *loss.others(block))
 
 
-def _square_terms(loss: RowLoss, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+def square_terms(loss: RowLoss, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
     """Return `Terms` of the objective J, less its floor."""
     target, curvature, _ = _parabolas(loss, block)
     error = values[0] - target

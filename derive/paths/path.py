@@ -1,0 +1,153 @@
+"""`derive.fit_path`: a model fitted down a list of penalties, of which cross-validation picks one."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from derive.integrations.modules import SpecLike, model_module
+from derive.paths.arguments import Setup, set_up
+from derive.paths.folds import assign_folds, folds_of_all_rows
+from derive.paths.moments import IllConditioned, fold_moments
+from derive.paths.result import PenaltyPath
+from derive.paths.tracing import Tracer
+from derive.paths.warm_starts import WarmStarts
+from derive.runtime.alerts import ConvergenceWarning, FitWarning
+from derive.runtime.arrays import Vector
+from derive.runtime.data.rows import threads_for
+
+DEFAULT_LENGTH = 50
+# The last l1 over the first. With no more rows than columns, a smaller one only interpolates.
+DEPTH, WIDE_DEPTH = 1e-4, 1e-2
+
+
+def fit_path(
+    module: SpecLike,
+    X: Any,
+    y: Any,
+    l1: Any = None,
+    l2: Any = 0.0,
+    folds: Any = 5,
+    *,
+    seed: int = 0,
+    progress: Callable[[int, int], object] | None = None,
+    **options: Any,
+) -> PenaltyPath:
+    """Fit a model at each of a list of penalties, and score each by its loss on held-out rows.
+
+    l1, l2:   a number or a list. By default l1 is 50 values, from the least that zeroes every coefficient,
+              or 0 if l2 is a list. Two lists are taken in pairs.
+    folds:    a count, a label for each row, or None. A count deals rows at random, from `seed`, by class if
+              y is one, and keeps each `cluster` together.
+    progress: is called with the fits made so far, and their number in all.
+    options:  those of the module's `fit`.
+    """
+    firsts, seconds = None if l1 is None else _checked(l1, "l1"), _checked(l2, "l2")
+    if firsts is None and np.ndim(l2):
+        firsts = np.zeros(1)
+    if firsts is not None and len({len(firsts), len(seconds)} - {1}) > 1:
+        raise ValueError(
+            f"l1 has {len(firsts)} values and l2 has {len(seconds)}; two lists are taken in pairs"
+        )
+    setup = set_up(model_module(module), X, y, options)
+    rows = setup.rows
+    numbers = None if folds is None else assign_folds(folds, rows, setup.request.model.support, seed)
+    with threads_for(rows), np.errstate(all="ignore"):
+        path, alerts = _Plan(setup, firsts, seconds, numbers, progress).traced()
+    for alert in alerts:
+        warnings.warn(alert, stacklevel=2)
+    return path
+
+
+def _checked(given: Any, name: str) -> Vector:
+    demand = f"{name} must be a finite number that is not negative, or a list of them"
+    try:
+        values = np.array(given, dtype=float, ndmin=1)
+    except (TypeError, ValueError):
+        raise ValueError(demand) from None
+    if values.ndim > 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(demand)
+    return values
+
+
+def _pooled(losses: Any, sizes: Vector) -> tuple[Vector, Vector]:
+    """Return the mean over all rows of (folds, penalties) mean losses, and its standard error."""
+    shares = sizes / sizes.sum()
+    mean = shares @ losses
+    return mean, np.sqrt(shares @ (losses - mean) ** 2 / (len(sizes) - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    setup: Setup
+    l1: Vector | None
+    l2: Vector
+    folds: Any  # of each row in use, or None
+    progress: Callable[[int, int], object] | None
+
+    def traced(self) -> tuple[PenaltyPath, list[FitWarning]]:
+        setup = self.setup
+        setup.request.covariance(setup.rows)  # refuses what cannot be done before any work is
+        moments = fold_moments(setup, np.zeros(setup.rows.count, int) if self.folds is None else self.folds)
+        if moments is not None:
+            with suppress(IllConditioned):
+                return self._traced_by(moments)
+        setup.rows.check()  # so that a message counts rows as the user does, and not within a fold
+        return self._traced_by(WarmStarts(setup, self.folds))
+
+    def _default_l1(self, tracer: Tracer) -> Vector:
+        first, rows = tracer.zeroing_l1(float(self.l2[0])), self.setup.rows
+        if not 0 < first < np.inf:
+            raise ValueError(
+                "there is no default list of l1, since no penalized coefficient leaves 0 at any value of it: "
+                "check that y varies, and check penalty_factor and bounds"
+            )
+        return first * np.geomspace(1, DEPTH if rows.count > rows.widths[0] else WIDE_DEPTH, DEFAULT_LENGTH)
+
+    def _traced_by(self, tracer: Tracer) -> tuple[PenaltyPath, list[FitWarning]]:
+        setup, rows = self.setup, self.setup.rows
+        l1, l2 = map(
+            np.array, np.broadcast_arrays(self._default_l1(tracer) if self.l1 is None else self.l1, self.l2)
+        )
+        order = np.lexsort((-l2, -l1))  # the strongest first, where the solution is simplest
+        strengths, asked = list(zip(l1[order].tolist(), l2[order].tolist(), strict=True)), np.argsort(order)
+        fold_count, made = 0 if self.folds is None else int(self.folds.max()) + 1, count(1)
+
+        def tick() -> None:
+            if self.progress is not None:
+                self.progress(next(made), (fold_count + 1) * len(strengths))
+
+        held = [tracer.held_out(fold, strengths, tick) for fold in range(fold_count)]
+        loss = error = best = None
+        if held:
+            losses = np.array([each for each, _ in held])[:, asked]
+            loss, error = _pooled(losses, np.bincount(self.folds, rows.weights))
+            if np.isposinf(loss).all():
+                raise ValueError("at every penalty, some held-out row has an infinite loss, so none is best")
+            best = int(asked[np.argmin(loss)])
+        traced = tracer.whole(strengths, best, tick)
+        intercept, coef = (np.array(part)[asked] for part in zip(*traced.lines, strict=True))
+        path = PenaltyPath(
+            *(l1, l2, coef, intercept, np.array(traced.converged)[asked], loss, error, traced.best),
+            folds=None if self.folds is None else folds_of_all_rows(self.folds, rows),
+            title=setup.request.model.title,
+            features=setup.features[0] or tuple(f"x{j}" for j in range(rows.widths[0])),
+        )
+        return path, [*setup.alerts, *_failure_alerts(path, sum(n for _, n in held)), *traced.alerts]
+
+
+def _failure_alerts(path: PenaltyPath, in_folds: int) -> list[FitWarning]:
+    failed = np.flatnonzero(~path.converged)
+    parts = [f"{in_folds} that left out a fold, whose held-out losses count all the same"] if in_folds else []
+    if len(failed):
+        first = f"l1 = {path.l1[failed[0]]:.6g}, l2 = {path.l2[failed[0]]:.6g}"
+        parts.insert(0, f"{len(failed)} of all the rows (`fit` at {first} tells why)")
+    return (
+        [ConvergenceWarning(f"some fits of the path did not converge: {', and '.join(parts)}")]
+        if parts
+        else []
+    )
