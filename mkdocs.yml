@@ -21,6 +21,7 @@ nav:
       - your-own-loss.md
       - catalog.md
       - specs.md
+      - densities.md
       - fitting.md
       - classes.md
       - curves.md

@@ -18,6 +18,8 @@ __all__ = [
     "gamma",
     "gamma_to_normal",
     "gaussian",
+    "generalized_pareto",
+    "gev",
     "hinge",
     "huber",
     "inverse_gaussian",

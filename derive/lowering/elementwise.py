@@ -65,7 +65,7 @@ def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
     derivation, spec = kernel.derivation, kernel.derivation.spec
     lowering = RowLowering(derivation)
     loss = Elementwise(
-        value=lowering.row(derivation.formula, {}, derivation.likelihood),
+        value=lowering.loss({}),
         arguments=(spec.y, ETA, *(keyword.symbol for keyword in spec.keywords)),
         signs=lowering.signs,
         fixed=frozenset(lowering.fixed),

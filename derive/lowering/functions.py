@@ -133,6 +133,29 @@ ExprelSlope: Any = _special(
 )
 LogExprel: Any = _special("LogExprel", lambda z: log(Exprel(z)), lambda z: ExprelSlope(z, 1) / Exprel(z))
 
+# The n-th derivative in k of log(1 + k z)/k, which passes smoothly through k = 0.
+Log1pOver: Any = _special(
+    "Log1pOver",
+    lambda z, k, n: log(1 + k * z) / k if n == 0 else None,
+    lambda z, k, n: sp.factorial(n) * (-z) ** n / (1 + k * z) ** (n + 1),
+    lambda z, k, n: Log1pOver(z, k, n + 1),
+)
+# The same at z = c exp(t), which may overflow, and its derivative in t.
+Log1pOverExp: Any = _special(
+    "Log1pOverExp",
+    lambda c, t, k, n: Log1pOver.plain(c * exp(t), k, n),
+    lambda c, t, k, n: sp.factorial(n) * (-Saturation(c, t, k)) ** n / (exp(-t) + k * c),
+    lambda c, t, k, n: -sp.factorial(n) * (-Saturation(c, t, k)) ** (n + 1),
+    lambda c, t, k, n: Log1pOverExp(c, t, k, n + 1),
+)
+Saturation: Any = _special(
+    "Saturation",
+    lambda c, t, k: c / (exp(-t) + k * c),
+    lambda c, t, k: 1 / ((exp(-t) + k * c) * (1 + k * c * exp(t))),
+    lambda c, t, k: Saturation(c, t, k) * (1 - k * Saturation(c, t, k)),
+    lambda c, t, k: -(Saturation(c, t, k) ** 2),
+)
+
 LogGamma: Any = _special("LogGamma", lambda a: log(abs(sp.gamma(a))), lambda a: Digamma(a))
 Digamma: Any = _special("Digamma", sp.digamma, lambda a: Trigamma(a))
 Trigamma: Any = _special("Trigamma", sp.trigamma, lambda a: sp.polygamma(2, a), bounds=POSITIVE)

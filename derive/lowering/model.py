@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement, permutations
 from typing import NamedTuple
 
@@ -15,10 +16,12 @@ from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.rules.products import zero_times_overflow
 from derive.lowering.rules.sums import close_exponentials
+from derive.lowering.rules.through_zero import through_zero
+from derive.lowering.support import edge_sides, is_possible
 from derive.spec.prior import COEFFICIENT
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
-from derive.symbolic.intervals import REAL, Signs
+from derive.symbolic.intervals import POSITIVE, REAL, Interval, Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
 from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -54,6 +57,7 @@ class ModelKernel:
     right: Derivatives | None
     natural: Mapping[Parameter, sp.Expr]  # each estimated parameter, in its `link_symbol`
     prior: PriorKernel | None = None
+    slacks: tuple[Derivatives, ...] = ()  # of the edges of a support that moves
 
 
 def link_symbol(parameter: Parameter) -> sp.Symbol:
@@ -81,15 +85,56 @@ class RowLowering:
         predictor = derivation.signs.interval(LINKS[spec.predicts.link](spec.predicts.symbol))
         is_held_inside = spec.predicts.link in ("identity", "inverse")
         self.signs = derivation.signs.given({ETA: predictor if is_held_inside else REAL})
+        self.edges = derivation.parts.edges if derivation.parts else ()
+        self.signs = self._signs_inside()
+
+    def _signs_inside(self) -> Signs:
+        """Return what is known of the rows for which the continuous part of the density is used."""
+        spec, parts = self.derivation.spec, self.derivation.parts
+        if parts is None:
+            return self.signs
+        linked = {p.symbol: fn.Natural(link_symbol(p)) for p in spec.estimated if p.link == "log"}
+        slacks = zip(self.edges * 2, (*self.slacks({}), *self.slacks(linked)), strict=True)
+        gaps = [slack for edge, slack in slacks if edge.rise.is_number]
+        known = dict.fromkeys(gaps, POSITIVE) | {-gap: fn.NEGATIVE for gap in gaps}
+        if any(atom.place == spec.support.low for atom in parts.atoms):
+            low, high = self.signs.interval(spec.y)
+            known[spec.y] = Interval(low._replace(reached=False), high)
+        return self.signs.given(known)
+
+    def substituted(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr]) -> sp.Expr:
+        """Return an expression in ETA, and in the values given for the other parameters."""
+        if self.identity and not self.outcomes:
+            if self.edges:
+                expr = self.derivation.with_error(expr)
+            expr = expr.xreplace({ERROR: fn.Error(self.y, ETA)})
+        return self.derivation.in_eta(as_gammas(expr)).xreplace(values)
+
+    def confined(self, loss: sp.Expr, values: Mapping[sp.Expr, sp.Expr]) -> sp.Expr:
+        """Return a lowered loss, made infinite beyond the edges of the support."""
+        if self.derivation.parts is None:
+            return loss
+        substituted = partial(self.substituted, values=values)
+        return sp.Piecewise(
+            (loss, is_possible(self.derivation.parts, self.y, substituted, self.signs)), (sp.oo, True)
+        )
+
+    def loss(self, values: Mapping[sp.Expr, sp.Expr]) -> sp.Expr:
+        """Return the whole loss of an exact row."""
+        return self.confined(self.row(self.derivation.possible, values, self.derivation.likelihood), values)
+
+    def slacks(self, values: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
+        sides = (
+            edge_sides(edge, partial(self.substituted, values=values), self.signs) for edge in self.edges
+        )
+        return [greater - lesser for greater, lesser in sides]
 
     def stable(self, expr: sp.Expr) -> sp.Expr:
         return stabilize(expr, self.signs, self.fixed)
 
     def row(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr], negative_log: bool = False) -> sp.Expr:
         """Return one of the derivation's expressions, or its negative log, in stable form and in ETA."""
-        if self.identity and not self.outcomes:
-            expr = expr.xreplace({ERROR: fn.Error(self.y, ETA)})
-        expr = self.derivation.in_eta(as_gammas(expr)).xreplace(values)
+        expr = through_zero(self.substituted(expr, values), self.signs)
 
         def lower(part: sp.Expr) -> sp.Expr:
             return plain_signs(
@@ -159,12 +204,14 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
     linked = {parameter.symbol: value for parameter, value in natural.items()}
     variables = [ETA, *map(link_symbol, spec.estimated)]
 
-    whole = lowering.row(derivation.formula, {}, derivation.likelihood)
+    whole = lowering.loss({})
     loss = lowering.derivatives(whole, [ETA])
     objective = loss
     if derivation.likelihood:
-        objective = lowering.derivatives(lowering.row(derivation.objective, {}), [ETA], order=1)
-    exact = lowering.row(derivation.formula, linked, derivation.likelihood) if linked else whole
+        objective = lowering.derivatives(
+            lowering.confined(lowering.row(derivation.objective, {}), {}), [ETA], order=1
+        )
+    exact = lowering.loss(linked) if linked else whole
     constant, exact = _split_constant(exact, variables)
     if not constant.has(*spec.per_row):  # only a term that costs a pass over the rows is worth keeping apart
         constant, exact = sp.S.Zero, exact + constant
@@ -178,7 +225,7 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
         )
     return ModelKernel(
         derivation=derivation,
-        convex=is_convex(derivation, loss.second[0], lowering.signs),
+        convex=None if derivation.support_moves else is_convex(derivation, loss.second[0], lowering.signs),
         prediction=lowering.stable(INVERSE_LINKS[spec.predicts.link](ETA)),
         loss=loss,
         objective=objective,
@@ -188,4 +235,5 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
         right=right,
         natural={parameter: lowering.stable(value) for parameter, value in natural.items()},
         prior=_lower_prior(lowering),
+        slacks=tuple(lowering.derivatives(slack, variables) for slack in lowering.slacks(linked)),
     )

@@ -6,6 +6,7 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.model import ModelKernel, RowLowering
+from derive.lowering.rules.through_zero import through_zero
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR
 
@@ -26,7 +27,9 @@ def lower_ordered(latent: ModelKernel) -> OrderedKernel:
     lowering = RowLowering(derivation)
 
     def stable(expr: sp.Expr | None) -> sp.Expr | None:
-        return None if expr is None else lowering.finished(lowering.stable(expr))
+        return (
+            None if expr is None else lowering.finished(lowering.stable(through_zero(expr, lowering.signs)))
+        )
 
     in_error = {fn.Error(derivation.spec.y, ETA): ERROR, derivation.spec.y: ERROR, ETA: sp.S.Zero}
     density = sp.exp(-latent.loss.value.xreplace(in_error), evaluate=False)

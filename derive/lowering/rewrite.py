@@ -6,7 +6,7 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.context import Context, Rule
-from derive.lowering.rules import higher_functions, logarithms, products, sums
+from derive.lowering.rules import higher_functions, logarithms, products, sums, through_zero
 from derive.spec.functions import Abs, loggamma, sign
 from derive.symbolic.calculus import LogOrZero
 from derive.symbolic.intervals import Signs
@@ -73,6 +73,7 @@ RULES: tuple[Rule, ...] = (
     sums.rising_factorial,
 )
 LOG_RULES: tuple[Rule, ...] = (
+    through_zero.log_of_lower_tail,
     logarithms.log_of_function,
     logarithms.log_of_cases,
     logarithms.log_of_interval,

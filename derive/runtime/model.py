@@ -117,6 +117,17 @@ class Prior:
 
 
 @dataclass(frozen=True)
+class SupportEdge:
+    """An end of the support of y that depends on the parameters or the data. Beyond it the density is 0."""
+
+    text: str  # for messages: "y = minimum"
+    slack: Kernel  # positive inside, and finite outside
+    # end(eta, *others) -> the value of y there, and a rise: positive at a lower end, negative at an upper one
+    end: Callable[..., tuple[Values, ...]]
+    moves_with: tuple[str, ...]  # the names of the variables on which it depends
+
+
+@dataclass(frozen=True)
 class Model:
     """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
 
@@ -136,6 +147,9 @@ class Model:
     data: tuple[DataColumn, ...] = ()
     structure: Structure = Structure()
     censoring: Censoring | None = None
+    edges: tuple[SupportEdge, ...] = ()
+    # atoms(eta, *others) -> the values of a continuous y at which `exact` gives a probability, not a density
+    atoms: Callable[..., tuple[Values, ...]] | None = None
     ordered: bool = False  # the kernels are those of a latent variable, whose class alone is seen
     curve: Curve | None = None
     prior: Prior | None = None

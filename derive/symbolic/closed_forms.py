@@ -64,7 +64,7 @@ def _inverse(tail: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
 
 def _quantile(derivation: ModelDerivation, tail: sp.Expr | None) -> sp.Expr | None:
     spec = derivation.spec
-    if tail is None or spec.support.discrete:
+    if tail is None or spec.support.discrete or derivation.parts is not None:
         return None
     if tail.has(spec.y):
         return _inverse(tail.xreplace({ERROR: spec.y - spec.predicts.symbol}), spec.y)

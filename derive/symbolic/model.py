@@ -18,6 +18,9 @@ from derive.symbolic.logs import split_log
 from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
 from derive.symbolic.prior import PriorDerivation, derive_prior
 from derive.symbolic.probes import trial_values
+from derive.symbolic.support.edges import within_edges
+from derive.symbolic.support.parts import Parts, moving_symbols, split_density, without_limits
+from derive.symbolic.support.tails import beyond_edges, inside_tails, with_atoms
 
 ERROR = sp.Symbol("<e>", real=True)  # y - mu
 COST = sp.Symbol("<J>", positive=True)  # the minimum of the objective
@@ -55,6 +58,8 @@ class ModelDerivation:
     kinked: bool  # the slope may jump at a breakpoint
     cusped: bool  # the curvature may be unbounded at a breakpoint
     piecewise_linear: bool
+    parts: Parts | None  # where the density has point masses, or a support that moves
+    possible: sp.Expr  # `formula` on the rows that can occur; `loss` and all that follows are of this
     prior: PriorDerivation | None = None
     summaries: Summaries = Summaries()  # the mean, the variance and the quantiles
 
@@ -62,9 +67,22 @@ class ModelDerivation:
     def likelihood(self) -> bool:
         return self.spec.form != "loss"
 
+    @property
+    def support_moves(self) -> bool:
+        """Whether an edge of the support moves with the estimates."""
+        return _support_moves(self.spec, self.parts)
+
+    def with_error(self, expr: sp.Expr) -> sp.Expr:
+        """Write an expression in ERROR, if it depends on y and mu through their difference."""
+        return _with_error(self.spec, expr)
+
     def in_eta(self, expr: sp.Expr) -> sp.Expr:
         """Substitute the error and the link."""
         return _in_eta(self.spec, expr)
+
+
+def _support_moves(spec: ModelSpec, parts: Parts | None) -> bool:
+    return parts is not None and any(edge.slack.has(*moving_symbols(spec)) for edge in parts.edges)
 
 
 def _in_mu(spec: ModelSpec, expr: sp.Expr) -> sp.Expr:
@@ -140,11 +158,44 @@ def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp
     return (None, None) if tails is None else (tails.cdf, tails.survival)
 
 
+def _tails_of_parts(
+    spec: ModelSpec, parts: Parts, signs: Signs
+) -> tuple[sp.Expr, sp.Expr] | tuple[None, None]:
+    """Return the same for a density that has point masses or edges."""
+    mass = 1 - sp.Add(*(atom.mass for atom in parts.atoms))
+    tails: tuple[sp.Expr, sp.Expr] | None = None
+    if spec.cdf is not None:
+        cdf = _in_mu(spec, _with_error(spec, spec.cdf.expr))
+        cdf = cdf if parts.atoms else within_edges(without_limits(spec, cdf), parts.edges)
+        tails = cdf, sp.piecewise_fold(1 - cdf)
+    elif not _cases_turn_on_data(parts.inside, spec.y, spec, signs):
+        trials = trial_values((spec.predicts, *spec.parameters), "near", spec.columns)
+        tails = inside_tails(parts, spec.y, spec.support, signs, trials)
+    if tails is None:
+        return None, None
+    if spec.cdf is None or not parts.atoms:  # a typed CDF has its atoms already
+        tails = with_atoms(beyond_edges(tails, parts.edges, mass), parts, spec.y, spec.support)
+    return _with_error(spec, tails[0]), _with_error(spec, tails[1])
+
+
+def _refuse_constant(spec: ModelSpec, objective: sp.Expr, parts: Parts | None) -> None:
+    name, mu = spec.predicts.name, spec.predicts.symbol
+    if objective.has(mu):
+        return
+    if parts is not None and any(edge.slack.has(mu) for edge in parts.edges):
+        problem = f"depends on `{name}` only through the ends of its support, which is not supported"
+        hint = "type a `density` whose `predicts` changes its height too, as each end of a uniform law does"
+        raise SpecError(problem, spec.form, hint=hint)
+    raise SpecError(f"does not depend on `{name}`, so there is nothing to fit", spec.form)
+
+
 def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     """Derive the loss, the objective and their facts from the typed formula alone."""
     y, mu = spec.y, spec.predicts.symbol
     signs = Signs.of(spec.data, (spec.predicts, *spec.parameters))
-    formula = _with_error(spec, spec.formula.expr)
+    typed = _with_error(spec, spec.formula.expr)
+    parts = split_density(spec, _in_mu(spec, typed), signs)
+    formula = typed if parts is None else _with_error(spec, parts.possible(y))
     if spec.form == "loss":
         loss, reduction = formula, Reduction(sp.S.One, formula, sp.S.Zero)
     elif signs.nonnegative(-formula):
@@ -153,8 +204,7 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         loss = -split_log(formula, signs)
         reduction = reduce_loss(loss, (mu, ERROR), spec.per_row, signs)
     objective = _in_mu(spec, reduction.objective)
-    if not objective.has(mu):
-        raise SpecError(f"does not depend on `{spec.predicts.name}`, so there is nothing to fit", spec.form)
+    _refuse_constant(spec, objective, parts)
     _refuse_ignored_class(spec, objective)
 
     has_cases = has_breakpoints(objective, mu)
@@ -170,14 +220,19 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         or any(smoothness.jumps(slope, breakpoints, spec))
     )
 
-    cdf, survival = _tails(spec, formula, signs) if censoring else (None, None)
+    cdf = survival = None
+    if censoring:
+        cdf, survival = _tails(spec, formula, signs) if parts is None else _tails_of_parts(spec, parts, signs)
+    is_whole = parts is None  # no closed form heeds an edge, or rows at a point mass
     estimate = None
-    if len(spec.estimated) == 1:
+    if len(spec.estimated) == 1 and is_whole:
         estimate = closed_form_estimate(reduction, spec.estimated[0].symbol, COST, spec.per_row)
     return ModelDerivation(
         spec=spec,
         signs=signs,
-        formula=formula,
+        formula=typed,
+        parts=parts,
+        possible=formula,
         cdf=cdf,
         survival=survival,
         loss=loss,
@@ -185,8 +240,8 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         objective=reduction.objective,
         constant=reduction.constant,
         estimates=None if estimate is None else (estimate,),
-        residual=spec.predicts.link == "identity" and not formula.has(y, mu),
-        least_squares=None if has_cases else _least_squares(spec, reduction.objective, signs),
+        residual=spec.predicts.link == "identity" and not typed.has(y, mu),
+        least_squares=None if has_cases or not is_whole else _least_squares(spec, reduction.objective, signs),
         breakpoints=breakpoints,
         kinked=kinked,
         cusped=any(k < 2 for k in exponents),

@@ -6,6 +6,7 @@ from itertools import pairwise
 from types import ModuleType
 
 import numpy as np
+import sympy as sp
 
 from derive.errors import SpecError
 from derive.runtime.arrays import Values, Vector
@@ -16,6 +17,7 @@ from derive.spec.types import LINK_RANGES, ModelSpec, Support
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding
+from derive.verify.landmarks import Landmarks, landmarks_at, split_points
 from derive.verify.model import Probe, probe_at
 from derive.verify.oracle import evaluate, named_values
 
@@ -29,12 +31,17 @@ _EXTRAPOLATION_ERROR = 1e-3  # relative, of the mass of a power-law tail
 _TAIL_START = 1e7  # beyond the grid, and so beyond every mode that was found
 _TAIL_REACH = 40  # in log(y)
 _COUNT_TAIL_REACH = 6  # much further out, a difference of log-gammas would be rounding alone
+_POLE_WIDTH = (
+    1e-2  # within this distance of a pole, or half of that to the next landmark, steps are geometric
+)
+_NEAREST_TO_POLE, _NEAREST_TO_ZERO = 1e-11, 1e-100  # relative, and absolute; y keeps five digits of the first
 _MOST_MODES = 6
 _ZOOMS, _ZOOM = 6, 100  # a mode is placed to 1e-12 of the grid's spacing
 _LEAST_DROP = 0.01  # in the log-density; a cut nearer to a mode gains nothing
 _SIGN_CHECKS = 12  # points of each kind that are evaluated in mpmath, which is slow
 _COUNTS = 20_000  # summed term by term; the rest is integrated
 _MEANS = {"real": (0.3, -1.7, 2.9, 6.1), "positive": (1.7, 0.6, 3.9, 2.3), "unit": (0.37, 0.8, 0.15, 0.55)}
+_EMPTY = "its support is empty"
 RowFunction = Callable[[Values], Values]
 
 
@@ -84,6 +91,31 @@ def _tail(log_density: RowFunction, start: float, reach: float) -> Vector:
     return _quad(in_t, (0, 2, reach)) + np.array([rest, _EXTRAPOLATION_ERROR * rest])
 
 
+def _beside_pole(log_density: RowFunction, pole: float, width: float) -> Vector | None:
+    """Integrate from a point to a signed distance from it, or return None if the density is bounded there."""
+    reach = math.log(abs(width) / max(_NEAREST_TO_POLE * abs(pole), _NEAREST_TO_ZERO))
+
+    def in_t(t: float) -> float:
+        return math.log(abs(width)) - t + _defined(log_density, pole + width * math.exp(-t))
+
+    last, rate = np.exp(in_t(reach)), in_t(reach - 1) - in_t(reach)
+    if not (reach > 2 and last > 0 and rate < 1 - _LEAST_DROP):
+        return None
+    rest = last / rate if rate > _SLOWEST_DECAY else np.inf
+    bend = abs(in_t(reach - 2) - in_t(reach - 1) - rate) / rate**2  # by which it is not quite a power law
+    return _quad(in_t, (0, 2, reach)) + np.array([rest, bend * rest])
+
+
+def _between(log_density: RowFunction, low: float, high: float, cuts: list[float]) -> Vector:
+    """Integrate between two landmarks, at either of which the density may be infinite."""
+    total, width, ends = np.zeros(2), min(_POLE_WIDTH, (high - low) / 2), []
+    for end, inward in ((low, width), (high, -width)):
+        near = _beside_pole(log_density, end, inward)
+        total += 0.0 if near is None else near
+        ends.append(end if near is None else end + inward)
+    return total + _quad(log_density, [ends[0], *(cut for cut in cuts if ends[0] < cut < ends[1]), ends[1]])
+
+
 def _grid(support: Support) -> Vector:
     if support.discrete:
         return np.array(support.outcomes or range(_COUNTS), dtype=float)
@@ -109,7 +141,7 @@ def _cuts_around_modes(log_density: RowFunction, grid: Vector) -> Iterator[float
         yield from [mode, *cuts[_defined(log_density, cuts) < log_density(mode) - _LEAST_DROP]]
 
 
-def _mass(log_density: RowFunction, support: Support, upto: float = math.inf) -> Vector:
+def _mass(log_density: RowFunction, support: Support, marks: Landmarks, upto: float = math.inf) -> Vector:
     """Return the mass up to a point, and its error."""
     grid = _grid(support)
     if support.discrete:
@@ -120,14 +152,17 @@ def _mass(log_density: RowFunction, support: Support, upto: float = math.inf) ->
     low, high = float(support.low), min(float(support.high), upto)
     far = _TAIL_START + 2 * max((abs(end) for end in (low, high) if math.isfinite(end)), default=0)
     start, stop = max(low, -far), min(high, far)
-    cuts = [*grid[:: _COUNTS // 10][1:], *_cuts_around_modes(log_density, grid)]
+    cuts = sorted({*grid[:: _COUNTS // 10][1:], *_cuts_around_modes(log_density, grid)})
     tails = [
         _tail(log_density, edge, _TAIL_REACH) for edge, end in ((start, low), (stop, high)) if edge != end
     ]
-    return sum(tails, _quad(log_density, sorted({start, stop, *(cut for cut in cuts if start < cut < stop)})))
+    ends = [start, *(mark for mark in marks.cuts if start < mark < stop), stop]
+    pieces = [_between(log_density, a, b, cuts) for a, b in pairwise(ends) if a < b]
+    atoms = sum(np.exp(log_density(atom)) for atom in marks.atoms if atom <= upto)
+    return sum([*tails, *pieces], np.array([atoms, 0.0]))
 
 
-def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> str | None:
+def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points: list[sp.Expr]) -> str | None:
     """Say why these parameter values give no density at all. Raise if they give one of the wrong mass."""
     spec, log_density = derivation.spec, _log_density(module, probe)
     grid = _grid(spec.support)
@@ -138,7 +173,11 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> str 
         values = named_values(spec, {**probe.row, "y": float(y)}, probe.eta, probe.others)
         if evaluate(spec.formula.tree, values) < 0:
             return f"it is negative at y = {y:.4g}, {where}"
-    mass, error = _mass(log_density, spec.support)
+    named = named_values(spec, probe.row, probe.eta, probe.others)
+    marks = landmarks_at(derivation, points, named)
+    mass, error = _mass(log_density, spec.support, marks)
+    if mass == 0 and derivation.parts is not None:
+        return f"{_EMPTY} at {where}"
     if not math.isfinite(mass):
         return f"its mass is infinite at {where}"
     if abs(mass - 1) > TOLERANCE + _ERROR_MARGIN * error:
@@ -146,12 +185,16 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> str 
             y = undefined[len(undefined) // 2]
             return f"it is undefined at y = {y:.4g}, {where}, and its mass is {mass:.6g}"
         hint = "check the normalizing constant and `support`; a formula that is not a density is a `loss`"
+        if spec.support.kind in ("positive", "unit") and any(
+            n.kind == "compare" for n in spec.formula.tree.walk()
+        ):
+            hint += ". A point mass at an end needs a support that includes it, as in [0, inf]"
         raise SpecError(f"is not a density: its mass is {mass:.7g}, not 1, at {where}", spec.form, hint=hint)
     if error > _LARGEST_ERROR:
         return f"its mass could not be computed at {where}"
-    if spec.cdf is not None:
-        below, error = _mass(log_density, spec.support, probe.y)
-        typed = float(evaluate(spec.cdf.tree, named_values(spec, probe.row, probe.eta, probe.others)))
+    if spec.cdf is not None and (derivation.parts is None or np.isfinite(log_density(probe.y))):
+        below, error = _mass(log_density, spec.support, marks, probe.y)
+        typed = float(evaluate(spec.cdf.tree, named))
         if not abs(typed - below) <= TOLERANCE + _ERROR_MARGIN * error:
             problem = f"is {typed:.7g} at y = {probe.y:.4g}, {where}, but the mass up to there is {below:.7g}"
             raise SpecError(problem, "cdf")
@@ -172,14 +215,16 @@ def trial_etas(spec: ModelSpec) -> list[float]:
 
 def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     """Raise SpecError for a density that is not one. The finding fails if it is one for only some values."""
-    spec, flaws = derivation.spec, []
+    spec, flaws, points = derivation.spec, [], split_points(derivation)
     for point, eta in zip(trial_points(spec, "default"), trial_etas(spec), strict=True):
         probe = probe_at(spec, point, eta)
         with np.errstate(all="ignore"):
-            flaws.append(_flaw(derivation, module, probe))
+            flaws.append(_flaw(derivation, module, probe, points))
     found = [flaw for flaw in flaws if flaw]
     if len(found) == len(flaws):
         raise SpecError(f"is not a density: {found[0]}", spec.form, hint="check the formula and `support`")
+    # The ends of a support may pass each other, but then no row is possible and no fit goes there.
+    found = [flaw for flaw in found if not flaw.startswith(_EMPTY)]
     if found:
         return Finding("mass", False, f"the formula is a density for only some parameter values: {found[0]}")
     return Finding("mass", True, f"1 to within {TOLERANCE:g}, at {len(flaws)} sets of parameter values")

@@ -149,10 +149,12 @@ def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool 
     variables = ["eta", *(parameter.name for parameter in spec.estimated)]
     pairs = combinations_with_replacement(variables, 2)
     labels = ["value", *(f"d/d {v}" for v in variables), *(f"d2/d {u} d {v}" for u, v in pairs)]
-    findings = []
+    findings, probes = [], list(_probes(spec, quick))
+    if derivation.parts is not None:  # the rows within the support come first
+        probes.sort(key=lambda probe: not math.isfinite(_kernel_values(module, "exact", probe)[0]))
     for kind in ("exact", "left", "right") if derivation.cdf is not None else ("exact",):
         compared, unsettled, wrong = 0, 0, []
-        for probe in islice(_probes(spec, quick), 2 if quick and kind != "exact" else None):
+        for probe in islice(probes, 2 if quick and kind != "exact" else None):
             emitted = _kernel_values(module, kind, probe)
             truths = _truths(derivation, kind, probe, emitted)
             rows = list(zip(labels, emitted, truths, strict=True))

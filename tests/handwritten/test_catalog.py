@@ -52,6 +52,8 @@ CASES = {
     "exponential": density(COUNT / 2, stats.expon(scale=MEAN)),
     "log_logistic": density(POSITIVE, stats.fisk(2.5, scale=MEAN), shape=2.5),
     "tweedie": (COUNT, {}, 4 * (np.sqrt(COUNT) - np.sqrt(MEAN)) ** 2 / np.sqrt(MEAN)),
+    "gev": density(REAL, stats.genextreme(-0.2, ETA, 2), scale=2, shape=0.2),
+    "generalized_pareto": density(POSITIVE, stats.genpareto(-0.3, scale=MEAN), shape=-0.3),
     "beta": density(POSITIVE / 10, stats.beta(5 * SHARE, 5 * (1 - SHARE)), phi=5),
     "binomial": density(COUNT, stats.binom(TRIALS, SHARE), trials=TRIALS),
     "beta_binomial": density(

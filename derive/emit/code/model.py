@@ -106,7 +106,7 @@ class SolverFunctions:
     def function(
         self, name: str, summary: str, first: list[str], lines: list[str], returns: str
     ) -> dict[str, Any]:
-        is_row_wise = "y: Values" in first
+        is_row_wise = "y: Values" in first or "eta: Values" in first
         arguments = first + self.arguments + (self.data if is_row_wise else [])
         return {"name": name, "summary": summary, "arguments": arguments, "lines": lines, "returns": returns}
 
@@ -191,6 +191,27 @@ def _prior_functions(kernel: ModelKernel, write: SolverFunctions) -> dict[str, d
     return functions
 
 
+def _edges(kernel: ModelKernel, write: SolverFunctions) -> tuple[list[Any], list[Any]]:
+    """Return the fields of each edge of a support that moves, and the functions that they name."""
+    derivation, spec = kernel.derivation, kernel.derivation.spec
+    summary = "Return y at an edge of the support, and a rise that is positive if that is its lower end"
+    edges, functions = [], list[Any]()
+    for place, edge in enumerate(derivation.parts.edges if derivation.parts else ()):
+        suffix, outputs = (
+            f"_{place + 1}" if place else "",
+            list(map(derivation.in_eta, (edge.end, edge.rise))),
+        )
+        own = {
+            "slack": write.rows(f"slack_of_rows{suffix}", "the slack of y at an edge", kernel.slacks[place]),
+            "end": write.values(f"edge_of_rows{suffix}", summary, "eta", outputs),
+        }
+        text = f"y = {edge.end}".replace("**", "^")
+        moves_with = [p.name for p in (spec.predicts, *spec.estimated) if edge.slack.has(p.symbol)]
+        edges.append({"text": text, "moves_with": moves_with, **_names_of(own)})
+        functions += own.values()
+    return edges, functions
+
+
 def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
     if derivation.spec.ordered:  # a class's probability is smooth, whatever the density
@@ -199,6 +220,8 @@ def _solvers(derivation: ModelDerivation) -> list[str]:
     names = ["LEAST_SQUARES", general] if solver_parabola(derivation) else [general]
     if derivation.spec.curve is not None:  # its own solver keeps it within the domain
         return names
+    if derivation.support_moves:
+        return [f"{general}_WITHIN_SUPPORT"]
     variables = (derivation.spec.predicts, *derivation.spec.estimated)
     return [f"CONSTRAINED_{name}" for name in names] if any(map(_can_leave_domain, variables)) else names
 
@@ -227,9 +250,13 @@ def model_definitions(
     if kernel.constant != 0:
         summary = "Return the terms of the loss that `exact_rows` leaves out, since no fit changes them"
         functions["constant"] = write.values("constant_terms", summary, "y", kernel.constant)
+    if derivation.parts and (places := [atom.place for atom in derivation.parts.atoms]):
+        summary = "Return the values of y that have a point mass"
+        functions["atoms"] = write.values("atoms_of_rows", summary, "eta", places)
     facts, prior = _fact_functions(kernel, write), _prior_functions(kernel, write)
     is_elastic = derivation.prior is not None and derivation.prior.ridge is not None
     fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
+    edges, edge_functions = _edges(kernel, write)
     flags = {
         "convex": kernel.convex and (derivation.prior is None or derivation.prior.convex),
         "location": derivation.residual,
@@ -240,12 +267,14 @@ def model_definitions(
         functions=[
             *(curve["functions"] if curve else ()),
             *functions.values(),
+            *edge_functions,
             *facts.values(),
             *prior.values(),
         ],
         prior=_names_of(prior) | ({"elastic": "True"} if is_elastic else {}),
         curve=curve,
         fields=fields | ({"censoring": "CENSORED_ROWS"} if censoring else {}),
+        edges=edges,
         structure=_names_of(facts) | {name: "True" for name, holds in flags.items() if holds},
         solvers=_solvers(derivation),
         name=spec.name,

@@ -46,8 +46,10 @@ class RowLaw:
 
     def ends(self) -> tuple[Vector, Vector]:
         """Return the ends of each row's support."""
-        support = self.kernels.model.support
-        return np.full(self.count, support.low), np.full(self.count, support.high)
+        low, high = self.kernels.density_ends()
+        for place in self.kernels.atoms():
+            low, high = np.minimum(low, place), np.maximum(high, place)
+        return np.full(self.count, low), np.full(self.count, high)
 
     def closed_form(self, function: Callable[..., Values] | None, *first: Vector) -> Vector:
         """Return the values of one of the closed forms, which are all NaN if there is none."""

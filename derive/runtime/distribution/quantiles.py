@@ -108,7 +108,12 @@ def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
 def row_quantiles(law: RowLaw, z: Vector) -> Vector:
     """Return the least y at which each row's score reaches z. An infinite score gives an end."""
     result = np.where(np.isnan(z), np.nan, np.where(z < 0, *law.ends()))
-    rows = np.flatnonzero(np.isfinite(z))
+    is_open = np.isfinite(z)
+    for place in (np.full(law.count, atom, dtype=float) for atom in law.kernels.atoms()):
+        before, at = (score_of_tails(*law.log_tails(y)) for y in (np.nextafter(place, -np.inf), place))
+        is_in_jump = (before < z) & (z <= at)
+        result, is_open = np.where(is_in_jump, place, result), is_open & ~is_in_jump
+    rows = np.flatnonzero(is_open)
     if not len(rows):
         return result
     law, z = law.take(rows), z[rows]

@@ -31,6 +31,8 @@ _TAYLOR_BELOW = 1e-3  # nearer to 0, removing the linear term cancels more than 
 _TAYLOR_DEGREE = 7  # enough for full precision there
 _EXPREL_TAYLOR_BELOW = 0.5  # wider, since each derivative divides by z once more
 _EXPREL_TAYLOR_DEGREE = 15
+_LOG1P_TAYLOR_BELOW = 0.2  # likewise
+_LOG1P_TAYLOR_DEGREE = 23
 
 
 def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arguments: Values) -> Values:
@@ -196,6 +198,48 @@ def exprel_slope(z: Values, n: int) -> Values:
 def log_exprel(z: Values) -> Values:
     """Return log((exp(z) - 1) / z)."""
     return np.maximum(z, 0.0) + np.log(special.exprel(-np.abs(z)))
+
+
+def _log1p_over_by_recurrence(log: Values, slope: Values, k: Values, n: int) -> Values:
+    """Return the n-th derivative of log/k in k, for a logarithm of what is linear in k, given its slope."""
+    value = log / k
+    for j in range(1, n + 1):
+        value = (-math.factorial(j - 1) * (-slope) ** j - j * value) / k
+    return value
+
+
+def log1p_over(z: Values, k: Values, n: int) -> Values:
+    """Return the n-th derivative in k of log(1 + k z) / k, which is z at k = 0."""
+    series = [(-1) ** j * math.perm(j, n) / (j + 1) for j in range(n + _LOG1P_TAYLOR_DEGREE, n - 1, -1)]
+    u = k * z
+    plain = _log1p_over_by_recurrence(np.log1p(u), z / (1 + u), k, n)
+    is_small = np.abs(u) < _LOG1P_TAYLOR_BELOW
+    return lazy_where(plain, is_small, lambda z, u: z ** (n + 1) * np.polyval(series, u), z, u)
+
+
+def log1p_over_exp(c: Values, t: Values, k: Values, n: int) -> Values:
+    """Return `log1p_over` at z = c exp(t), which may overflow."""
+
+    def far(c: Values, t: Values, k: Values) -> Values:
+        return _log1p_over_by_recurrence(np.log(k * c) + t, 1 / k, k, n)
+
+    z = times_exp(c, t)
+    return lazy_where(log1p_over(z, k, n), np.isinf(k * z), far, c, t, k)
+
+
+def saturation(c: Values, t: Values, k: Values) -> Values:
+    """Return z / (1 + k z) at z = c exp(t), which may overflow."""
+    return c / (np.exp(-t) + k * c)
+
+
+def log_of_log1p_over(k: Values, t: Values) -> tuple[Values, ...]:
+    """Return the logarithm of `log1p_over` at z = exp(t), with its gradient and Hessian in k and t."""
+    floored = np.maximum(t, -LARGEST_EXPONENT / 2)  # further down it is t, and its derivatives are constant
+    value, by_k, by_k_twice = (log1p_over_exp(1.0, floored, k, n) for n in range(3))
+    by_t = saturation(1.0, floored, k)
+    d_k, d_t = by_k / value, by_t / value
+    second = by_k_twice / value - d_k**2, -d_t * (by_t + d_k), d_t * (1 - k * by_t - d_t)
+    return np.log(value) + (t - floored), d_k, d_t, *second
 
 
 def log_ratio(new: Values, old: Values, change: Values) -> Values:

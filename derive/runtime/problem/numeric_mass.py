@@ -71,6 +71,22 @@ class RowKernels:
             result[0][y == 0] = np.inf
         return result
 
+    def density_ends(self) -> tuple[Values, Values]:
+        """Return where the continuous part begins and ends: for all rows, or for each."""
+        low: Values = self.model.support.low
+        high: Values = self.model.support.high
+        for edge in self.model.edges:
+            end, rise = edge.end(*self.arguments)
+            low, high = (
+                np.where(rise > 0, np.maximum(low, end), low),
+                np.where(rise < 0, np.minimum(high, end), high),
+            )
+        return low, high
+
+    def atoms(self) -> Sequence[Values]:
+        """Return the places of any point masses."""
+        return self.model.atoms(*self.arguments) if self.model.atoms else ()
+
     def centres(self, count: int) -> Vector:
         """Return the regressed parameter, near which the mass or a kink often lies."""
         return np.broadcast_to(LINKS[self.model.predicts.link].inverse(self.arguments[0]), count)
@@ -111,22 +127,20 @@ def _beyond(low: Values, high: Values, u: Values) -> _Points:
 
 def _exact_at(kernels: RowKernels, rows: Any, order: int, points: _Points) -> Matrix:
     """Return the whole loss at some points, which may lie nearer to an end than floats do."""
-    y, support = points.origins + points.steps, kernels.model.support
-    result = kernels.take(rows).exact(order, y)
-    for end, inward in ((support.low, 1.0), (support.high, -1.0)):
-        if np.isinf(end):
+    y, of_rows = points.origins + points.steps, kernels.take(rows)
+    result = of_rows.exact(order, y)
+    for end, inward in zip(of_rows.density_ends(), (1.0, -1.0), strict=True):
+        if np.all(np.isinf(end)):
             continue
-        nearest = max(abs(end) * _NEAR_END, _NEAR_ZERO)
+        nearest = np.maximum(np.abs(end) * _NEAR_END, _NEAR_ZERO)
         distances = np.abs(points.origins - end + points.steps)
         if not (near := distances < nearest).any():
             continue
         is_from_end = np.broadcast_to(points.origins == end, y.shape)[near]
         log_distances = np.where(is_from_end, points.log_distances[near], np.log(distances[near]))
         own = kernels.take(np.broadcast_to(rows, y.shape)[near])
-        first, second = (
-            own.exact(order, np.full(len(log_distances), end + inward * nearest * ratio))
-            for ratio in (1.0, _POWER_RATIO)
-        )
+        end, nearest = (np.broadcast_to(values, y.shape)[near] for values in (end, nearest))
+        first, second = (own.exact(order, end + inward * nearest * ratio) for ratio in (1.0, _POWER_RATIO))
         result[:, near] = first + (second - first) * (log_distances - np.log(nearest)) / np.log(_POWER_RATIO)
     return result
 
@@ -169,20 +183,36 @@ def _piece_rule(
     return _Rule(RowNodes(rows[nodes.rows], nodes.points, log_masses), terms)
 
 
+def _atom_rule(kernels: RowKernels, low: Vector, high: Vector) -> _Rule:
+    """Return a node for each point mass within a row's interval."""
+    places = np.reshape([np.broadcast_to(place, len(low)) for place in kernels.atoms()], (-1, len(low)))
+    is_within = (low < places) & (places <= high)
+    rows, points = np.nonzero(is_within)[1], places[is_within]
+
+    def terms(order: int, index: Any) -> Matrix:
+        if not len(rows):
+            return np.empty((kernels.outputs(order), 0))
+        return kernels.take(rows[index]).exact(order, points[index])
+
+    return _Rule(RowNodes(rows, points, _log_density(terms(0, slice(None))[0])), terms)
+
+
 def _integral_rules(kernels: RowKernels, low: Vector, high: Vector, units: Matrix | None) -> list[_Rule]:
     """Cut each interval at the row's centre, and integrate each piece in the variable that suits it."""
-    support, centres = kernels.model.support, kernels.centres(len(low))
-    low, high = np.maximum(low, support.low), np.minimum(high, support.high)
+    centres, atoms = kernels.centres(len(low)), _atom_rule(kernels, low, high)
+    first, last = (np.broadcast_to(end, len(low)) for end in kernels.density_ends())
+    low, high = np.maximum(low, first), np.minimum(high, last)
     is_cut = (low < centres) & (centres < high)
     rows = np.r_[np.arange(len(low)), np.flatnonzero(is_cut)]
     low, high = np.r_[low, centres[is_cut]], np.r_[np.where(is_cut, centres, high), high[is_cut]]
     is_endless = np.isinf(high - low)
-    is_inner = high - low < np.minimum(low - support.low, support.high - high)  # far from any singular end
+    is_inner = high - low < np.minimum(low - first[rows], last[rows] - high)  # far from any singular end
     is_inner &= ~(is_cut[rows] & kernels.has_kinks)  # a node on the kink would have the slope of one side
     kinds = ((_beyond, is_endless), (_evenly, is_inner), (_between, ~is_endless & ~is_inner))
-    return [
+    filled = [(place, own & (low < high)) for place, own in kinds]
+    return [atoms] + [
         _piece_rule(kernels, place, rows[own], low[own], high[own], units)
-        for place, own in kinds
+        for place, own in filled
         if own.any()
     ]
 

@@ -60,7 +60,7 @@ def _numeric_tails(kernels: RowKernels, order: int, y: Vector) -> tuple[Matrix, 
 def _is_below_support(model: Model, y: Vector) -> Any:
     """A closed lower end may hold an atom, which only a sum or a typed CDF knows of."""
     support = model.support
-    may_have_atom = support.whole or (support.closed and model.left is not None)
+    may_have_atom = support.whole or (support.closed and (model.left or model.atoms) is not None)
     return (y < support.low) | (y == -np.inf) | ((y == support.low) & (not may_have_atom))
 
 

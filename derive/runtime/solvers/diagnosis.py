@@ -57,6 +57,8 @@ def explain_failure(problem: Problem, outcome: Outcome, columns: Sequence[Sequen
     """Return the cause of a failure in the user's terms. `columns` are the names of each design's columns."""
     assert outcome.failure is not None
     cause, drift = outcome.failure.value, outcome.drift
+    if outcome.failure is Failure.UNBOUNDED and problem.loss.model.edges:
+        cause += ", or an end of the support closes on a row where the density is infinite"
     if drift is None or not drift.any():
         return cause
     notable = NOTABLE_DRIFT * np.abs(drift).max()

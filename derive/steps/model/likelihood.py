@@ -16,6 +16,7 @@ from derive.steps.likelihood_terms import (
     summed,
     typed_log,
 )
+from derive.steps.model.support import possible_case, write_support
 from derive.steps.model.symbols import LINEAR, J, Regression, W, b, e, eta, x, y
 from derive.steps.outline import Prose, define, equal
 from derive.steps.writer import listed, only_if, prose
@@ -149,7 +150,7 @@ def dropped_terms(r: Regression) -> Term:
     """Return the terms of the log-likelihood that are free of W and b, with the typed constant kept whole."""
     constant = -r.constant
     same = constant.as_independent(*r.show.variables, as_Add=True)[0]
-    typed, value = log_of_constant(r.model.spec.formula.tree, r.show)
+    typed, value = log_of_constant(possible_case(r), r.show)
     rest = sp.expand_log(same - split_log(value, r.model.signs))
     forms = positive_first(typed + _with_one_log(rest, r)), _with_one_log(same, r)
     return split_sum(constant, r.show, forms[0] if rest == 0 else min(forms, key=lambda form: form.size))
@@ -212,7 +213,8 @@ def write_likelihood(r: Regression) -> None:
         "The samples are independent, so the likelihood of all the targets is a product:",
         define(L(W, b), *(Term("over_rows", (factor,), "product") for factor in factors)),
     )
-    logs = r.in_own_variables(typed_log(model.spec.formula.tree, r.show), -model.loss)
+    write_support(r)
+    logs = r.in_own_variables(typed_log(possible_case(r), r.show), -model.loss)
     impossible = model.constant.has(sp.oo)
     split = summed(logs.put({-INFINITY: ZERO}) if impossible else logs, r.show)
     dropped = dropped_terms(r)

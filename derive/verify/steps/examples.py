@@ -84,6 +84,9 @@ def is_possible(model: ModelDerivation, point: Point, eta: sp.Expr) -> bool:
     bounds = model.signs.interval(spec.predicts.symbol)
     values = {"e": precise(point[spec.y]) - mu, spec.predicts.name: mu}
     values |= {symbol.name: precise(value) for symbol, value in point.items()}
+    there = {**point, spec.predicts.symbol: INVERSE_LINKS[spec.predicts.link](eta)}
+    if model.parts and any(edge.slack.xreplace(there) == 0 for edge in model.parts.edges):
+        return False  # a difference quotient would step over the edge
     try:
         value = bounds.low.at < mu < bounds.high.at and evaluate(spec.formula.tree, values)
     except (ArithmeticError, ValueError, TypeError):

@@ -24,7 +24,7 @@ _WIDEST_STEP, _STEP_IN_DEVIATIONS = 0.2, 0.55  # either leaves the rule an error
 
 
 @cache
-def _debye_terms() -> tuple[Vector, Vector, Vector]:
+def _debye_terms() -> tuple[Vector, Values, Values]:
     """Return c, j and k, for which the expansion is the sum of c p^j / R^k, with p = nu/R."""
     p = np.polynomial.Polynomial([0.0, 1.0])
     u, terms = p**0, []
@@ -41,7 +41,7 @@ def _debye_tables(side: int) -> Matrix:
     c, j, k = _debye_terms()
     c, m = c * float(side) ** k, j + k + 0.5  # a term is c nu^j / R^m
     by_nu = [(-1, j), (1, -m)]
-    polynomials = [
+    polynomials: list[list[tuple[int, Values]]] = [
         [(0, 1)],
         [(0, m)],
         [(0, m * m)],

@@ -1,0 +1,80 @@
+"""The edges of a support that moves with the estimates, as constraints on each row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from derive.runtime.arrays import Values, Vector
+from derive.runtime.data.blocks import CENSORING, Block
+from derive.runtime.data.ranges import HIGH_END, LOW_END
+from derive.runtime.model import SupportEdge
+from derive.runtime.problem.constraints import Constraint, domain_constraints
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.row_loss import Derivatives, RowLoss
+from derive.runtime.problem.undefined_rows import name_rows
+
+# The power with which a density vanishes is read at these fractions of a row's distance from the edge.
+_NEAR_EDGE_FRACTIONS = 1e-4, 1e-6
+
+
+def _moving_edges(problem: Problem) -> list[SupportEdge]:
+    free = {variable.parameter.name for variable in problem.variables}
+    return [edge for edge in problem.loss.model.edges if free.intersection(edge.moves_with)]
+
+
+def abrupt_edges(problem: Problem, theta: Vector) -> list[SupportEdge]:
+    """Return the moving edges at which the density vanishes more slowly than the distance does.
+
+    The Fisher information about such an edge is infinite, and its estimate is not asymptotically normal.
+    """
+    model, (far, near) = problem.loss.model, _NEAR_EDGE_FRACTIONS
+
+    def is_abrupt(edge: SupportEdge, block: Block, values: list[Values]) -> list[Values]:
+        arguments = (values[0], *problem.loss.others(block, values))
+        end = edge.end(*arguments)[0]
+        outer, inner = (model.exact(0, end + part * (block.y - end), *arguments)[0] for part in (far, near))
+        return [(inner - outer < np.log(far / near)) & (model.support.low < end) & (end < model.support.high)]
+
+    return [edge for edge in _moving_edges(problem) if problem.mean(theta, partial(is_abrupt, edge))[0] > 0]
+
+
+def support_constraints(problem: Problem) -> list[Constraint]:
+    """Return the constraints of the variables' domains, and one for each edge that a variable moves."""
+    loss, edges = problem.loss, _moving_edges(problem)
+    # Quadrature differentiates under the integral, and so would miss the movement of its limit.
+    if edges and loss.model.left is None and name_rows(problem.rows, lambda b: b.censoring is not None):
+        raise ValueError(
+            "censored and truncated rows are not supported where the support moves with the estimates and "
+            "the CDF has no closed form: type it in the spec, as `cdf`"
+        )
+    constraints = [
+        Constraint(
+            partial(_edge_slack, edge, replace(loss, model=replace(loss.model, exact=edge.slack))), edge.text
+        )
+        for edge in edges
+    ]
+    return [*domain_constraints(problem), *constraints]
+
+
+def _edge_slack(
+    edge: SupportEdge, slack: RowLoss, order: int, block: Block, values: Sequence[Values]
+) -> Derivatives:
+    """A censored row needs only some of its range inside, and a row at a point mass needs nothing."""
+    y, arguments, atoms = block.y, (values[0], *slack.others(block, values)), slack.model.atoms
+    if block.censoring is None and atoms is None:
+        return slack(order, block, values)
+    columns = {name: column for name, column in block.columns.items() if name != CENSORING}
+    low, high = y, y
+    if block.censoring is not None:
+        low, high = (np.where(block.censoring == 0, y, columns[end]) for end in (LOW_END, HIGH_END))
+        y = np.where(edge.end(*arguments)[1] > 0, high, low)
+    is_free = np.isinf(y)
+    for place in atoms(*arguments) if atoms else ():
+        is_free |= (place == high) | ((low < place) & (place < high))
+    value, *slopes = slack(order, replace(block, columns=columns | {"y": y}), values).flat()
+    flat = [np.where(is_free, 1.0, value), *(np.where(is_free, 0.0, slope) for slope in slopes)]
+    return Derivatives.from_flat(flat, len(values))
