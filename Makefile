@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test autodiff-test lint generate docs bench calibration nist install-test floor-test
+.PHONY: demo test autodiff-test distribution-test lint generate docs bench calibration nist install-test floor-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
@@ -14,6 +14,10 @@ test: $(VENV)/.with-test
 # Apart from `test`, since a plain install of PyTorch takes gigabytes.
 autodiff-test: $(VENV)/.with-autodiff-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 tests/autodiff
+
+distribution-test: $(VENV)/.with-test
+	$(BIN)/python -m pytest tests/distribution/typed_laws.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.distribution.speed
 
 lint: $(VENV)/.with-test
 	$(BIN)/ruff check .

@@ -28,6 +28,7 @@ nav:
       - censoring.md
       - ordered.md
       - standard-errors.md
+      - distribution.md
   - transforms.md
   - Derivations:
       - using-derivations.md

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -60,5 +61,6 @@ def check_summaries(derivation: ModelDerivation, module: ModuleType) -> dict[str
 
 def without_wrong_summaries(derivation: ModelDerivation, module: ModuleType) -> ModelDerivation:
     """Return the derivation less the closed forms that fail their check."""
-    wrong = {name: None for name, found in check_summaries(derivation, module).items() if not found.passed}
+    findings = check_summaries(derivation, module)
+    wrong: dict[str, Any] = {name: None for name, finding in findings.items() if not finding.passed}
     return replace(derivation, summaries=replace(derivation.summaries, **wrong)) if wrong else derivation

@@ -52,7 +52,7 @@ def test_draws_follow_each_rows_law_and_their_seed():
     assert stats.kstest(stats.t(3, SPREAD, 2).cdf(found.sample(1)), "uniform").pvalue > 0.01
     np.testing.assert_array_equal(found.sample(1), found.sample(1))
     trials = RANDOM.integers(0, 9, len(SPREAD))
-    draws = distribution_at(
-        beta_binomial, np.full(len(trials), 0.3), {"precision": 4, "trials": trials}
-    ).sample(1)
+    counts = distribution_at(beta_binomial, np.full(len(trials), 0.3), {"precision": 4, "trials": trials})
+    draws = counts.sample(1)
+    np.testing.assert_array_equal(counts.ppf(1), trials)
     assert np.all(draws <= trials) and abs(draws.sum() / trials.sum() - 0.3) < 0.02

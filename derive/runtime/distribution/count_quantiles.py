@@ -12,7 +12,9 @@ from scipy import special
 from derive.runtime.arrays import Vector
 from derive.runtime.distribution.interpolation import across_rows
 from derive.runtime.distribution.law import RowLaw, log_score_slope, score_of_tails
+from derive.runtime.numerics.roots import bisect_increasing
 
+_HUGE_COUNT = 2.0**52  # a law with mass here has no largest count
 _ADDED_COUNTS, _COUNTS_AT_ONCE = 256, 8
 _ADDED_SCORES = (-30.0, 3.5)  # beyond these, a running sum underflows, or is too near 1 for its digits
 _TIE = 1e-12  # a tail this near the probability has reached it, so that ppf(cdf(k)) is k
@@ -110,3 +112,17 @@ def count_quantiles(law: RowLaw, z: Vector) -> Vector:
     if len(rows := np.flatnonzero(np.isnan(result))):
         result[rows] = _by_search(law.take(rows), z[rows])
     return result
+
+
+def last_counts(law: RowLaw) -> Vector:
+    """Return each row's largest possible count, which data may decide, as a binomial's trials do."""
+    last = law.ends()[1]
+    rows = np.flatnonzero(np.isinf(last) & np.isneginf(law.log_density(np.full(law.count, _HUGE_COUNT))))
+    if len(rows):
+        own, zeros = law.take(rows), np.zeros(len(rows))
+
+        def past_the_end(y: Vector) -> Vector:
+            return np.where(np.isneginf(own.log_density(np.floor(y))), 1.0, -1.0)
+
+        last[rows] = bisect_increasing(past_the_end, zeros, count_quantiles(own, zeros), _HUGE_COUNT) - 1
+    return last

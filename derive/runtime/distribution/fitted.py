@@ -96,11 +96,14 @@ class FittedDistribution:
             raise ValueError("ppf_se is not supported for counts, whose quantiles move in steps")
         return self._standard_error(self._gradient(row_quantiles, self._scores(q)))
 
-    @np.errstate(all="ignore")
     def mean_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
         """Return a confidence interval for the mean; on the link scale, if eta alone decides the mean."""
         reach, gradient = _critical_value(level, self._fit.df_resid), self._gradient(row_means)
         error = _warned(self._standard_error(gradient), "mean")
+        return self._mean_ends(reach, gradient, error)
+
+    @np.errstate(all="ignore")
+    def _mean_ends(self, reach: float, gradient: Any, error: Vector) -> tuple[Vector, Vector]:
         errors = np.sqrt(np.einsum("jji->ji", self._rows.covariance))
         if np.any(np.abs(gradient[1:]) * errors[1:] > _NO_SHARE * error):
             mean = _by_row(row_means, self.law)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Vector
-from derive.runtime.distribution.count_quantiles import count_quantiles
+from derive.runtime.distribution.count_quantiles import count_quantiles, last_counts
 from derive.runtime.distribution.interpolation import across_rows
 from derive.runtime.distribution.law import RowLaw, log_score_slope, score_of_tails
 from derive.runtime.numerics.roots import bisect_increasing
@@ -108,6 +108,8 @@ def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
 def row_quantiles(law: RowLaw, z: Vector) -> Vector:
     """Return the least y at which each row's score reaches z. An infinite score gives an end."""
     result = np.where(np.isnan(z), np.nan, np.where(z < 0, *law.ends()))
+    if law.kernels.model.support.whole and len(rows := np.flatnonzero(np.isposinf(z))):
+        result[rows] = last_counts(law.take(rows))
     is_open = np.isfinite(z)
     for place in (np.full(law.count, atom, dtype=float) for atom in law.kernels.atoms()):
         before, at = (score_of_tails(*law.log_tails(y)) for y in (np.nextafter(place, -np.inf), place))
