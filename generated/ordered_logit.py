@@ -27,10 +27,12 @@ from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.ordered.fit import OrderedFit, fit_ordered, ordered_from_json
 from derive.runtime.ordered.textbook import ordered_cost, ordered_probabilities
+from derive.runtime.result import Fit
 
 __all__ = [
     "SPEC",
     "cost_function",
+    "distribution",
     "fit",
     "from_json",
     "gradient",
@@ -127,6 +129,18 @@ def fit(
 def from_json(text: str) -> OrderedFit:
     """Read back what `Fit.to_json` wrote."""
     return ordered_from_json(MODEL, text)
+
+
+def distribution(
+    fit: Fit,
+    X: Any = None,
+    *,
+    offset: ArrayLike | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
+) -> None:
+    """Refuse, since classes have no mean or quantiles."""
+    raise ValueError(f"{MODEL.name} has classes and no distribution of numbers: predict gives their shares")
 
 
 def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:

@@ -30,6 +30,7 @@ def ordered_module(kernel: OrderedKernel, equations: Mapping[str, int]) -> str:
         "python/ordered.py.jinja",
         **_shared(kernel, equations),
         passed="".join(f", {placeholder(p)}" for p in parameters),
+        distribution=render("python/distribution.py.jinja", is_defined=False, likelihood=True),
         definitions=model_definitions(kernel.latent),
     )
     return finish(text)
