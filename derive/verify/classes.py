@@ -134,25 +134,40 @@ def check_class_mass(spec: ModelSpec) -> Finding:
     return Finding("mass", True, f"1 to within {_MASS_TOLERANCE:g}, at 3 sets of scores")
 
 
-def _by_torch(module: ModuleType, dtype: str, case: _Case) -> list[Any]:
-    torch = module.torch
-    loss = partial(module.loss, torch.tensor(case.label), **case.keywords)
-    eta, functional = torch.tensor(case.scores, dtype=getattr(torch, dtype)), torch.autograd.functional
-    return [loss(eta).numpy(), functional.jacobian(loss, eta).numpy(), functional.hessian(loss, eta).numpy()]
+def _by_torch(module: ModuleType, dtype: str) -> Callable[[_Case], list[Any]]:
+    torch, functional = module.torch, module.torch.autograd.functional
+
+    def run(case: _Case) -> list[Any]:
+        loss = partial(module.loss, torch.tensor(case.label), **case.keywords)
+        eta = torch.tensor(case.scores, dtype=getattr(torch, dtype))
+        return [
+            part.numpy()
+            for part in (loss(eta), functional.jacobian(loss, eta), functional.hessian(loss, eta))
+        ]
+
+    return run
 
 
-def _by_jax(module: ModuleType, dtype: str, case: _Case) -> list[Any]:
-    jax, loss = module.jax, partial(module.loss, case.label, **case.keywords)
-    with jax.enable_x64(dtype == "float64"):
-        eta = jax.numpy.array(case.scores, dtype=dtype)
-        return [np.asarray(function(eta)) for function in (loss, jax.grad(loss), jax.hessian(loss))]
+def _by_jax(module: ModuleType, dtype: str) -> Callable[[_Case], list[Any]]:
+    jax = module.jax
+
+    @jax.jit  # once for each number of classes; uncompiled, every operation would be compiled alone
+    def derivatives(label: Any, eta: Any, keywords: dict[str, float]) -> list[Any]:
+        loss = partial(module.loss, label, **keywords)
+        return [loss(eta), jax.grad(loss)(eta), jax.hessian(loss)(eta)]
+
+    def run(case: _Case) -> list[Any]:
+        with jax.enable_x64(dtype == "float64"):
+            return list(map(np.asarray, derivatives(case.label, np.array(case.scores, dtype), case.keywords)))
+
+    return run
 
 
 def check_class_autodiff(spec: ModelSpec, style: str, module: ModuleType) -> list[Finding]:
     """Compare the loss and the derivatives that the library returns, in single and in double precision."""
-    cases, run = list(_cases(spec, quick=False)), {"torch": _by_torch, "jax": _by_jax}[style]
+    cases, runner = list(_cases(spec, quick=False)), {"torch": _by_torch, "jax": _by_jax}[style]
 
-    def results(dtype: str, case: _Case) -> dict[str, tuple[int, Any]]:
-        return dict(zip(("loss", "gradient", "Hessian"), enumerate(run(module, dtype, case)), strict=True))
+    def results(run: Callable[[_Case], list[Any]], case: _Case) -> dict[str, tuple[int, Any]]:
+        return dict(zip(("loss", "gradient", "Hessian"), enumerate(run(case)), strict=True))
 
-    return [_finding(f"loss in {dtype}", cases, partial(results, dtype), dtype) for dtype in TOLERANCES]
+    return [_finding(f"loss in {t}", cases, partial(results, runner(module, t)), t) for t in TOLERANCES]

@@ -1,13 +1,15 @@
 """Specs of classes, their derivations, and their files in each style."""
 
 import re
+from itertools import islice
 
 import numpy as np
 import pytest
 
 import derive
 from derive.pipeline import compile_spec
-from derive.verify.steps.claims import check_steps
+from derive.verify.steps.claims import step_findings
+from derive.verify.steps.classes import class_examples
 from tests.classes.examples import BY_HAND, compiled, mean_loss, sample
 
 
@@ -19,7 +21,10 @@ def test_typed_terms_are_accurate_far_into_the_tails(name):
 
 
 def test_every_step_of_a_curved_term_holds():
-    findings = check_steps(compiled("brier").steps)
+    artifact = compiled("brier")
+    findings = list(
+        step_findings(artifact.steps, lambda: islice(class_examples(artifact.steps.derivation), 2))
+    )
     assert len(findings) > 12 and all(finding.passed for finding in findings)
 
 

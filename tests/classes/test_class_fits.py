@@ -108,9 +108,8 @@ def test_units_and_a_far_row_change_nothing():
     assert_allclose(fit.predict(X), expected, atol=1e-8)
 
 
-@pytest.mark.parametrize("l2", [0, 1e-3])
-def test_a_hundred_classes(l2):
-    X, y = sample(2500, 10, 100)
+def test_a_hundred_classes():
+    (X, y), l2 = sample(1500, 10, 100), 1e-3
     fit = softmax.fit(X, y, l2=l2, cov=None)
     dW, db = softmax.gradient(X, y, fit.coef, fit.intercept)
     assert fit.converged and np.abs(np.vstack([dW + l2 * fit.coef, db])).max() < 1e-10

@@ -13,11 +13,12 @@ from derive.runtime.arrays import Matrix
 def softmax_parts(scores: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     """Return log p, p and 1 - p."""
     gaps = scores - scores.max(axis=0)
-    powers, is_top = np.exp(gaps), gaps == 0
-    lesser = powers - is_top
-    rest = lesser.sum(axis=0) + (is_top.sum(axis=0) - 1)  # the sum of the powers, less one of the largest
-    total = 1 + rest
-    return gaps - np.log1p(rest), powers / total, (rest - lesser + ~is_top) / total
+    powers = np.exp(gaps)
+    top = np.floor(powers)  # 1 for the largest score, and for any that ties with it
+    lesser = powers - top
+    rest = lesser.sum(axis=0) + (top.sum(axis=0) - 1)  # the sum of the powers, less one of the largest
+    share = 1 / (1 + rest)
+    return gaps - np.log1p(rest), powers * share, (rest - lesser + (1 - top)) * share
 
 
 class ClassOdds(NamedTuple):
@@ -44,10 +45,11 @@ def class_odds(scores: Matrix) -> ClassOdds:
 
 
 def slopes_through_odds(odds: ClassOdds, slopes: Matrix) -> Matrix:
-    """Turn the slope of each class's term in its own log odds into the slope of their sum in each score.
+    """Turn each term's slope in its log odds into their sum's in each score.
 
-    With u the slope in log p, that is u - p * sum(u). But u divides by 1 - p, which for the top class may
-    underflow. So its term stays in its log odds, which fall with each other score as `among_others` says.
+    With u the slope in log p, that is u - p * sum(u). But u divides by 1 - p,
+    which for the top class may underflow. So its term stays in its log odds,
+    which fall with each other score as `among_others` says.
     """
     in_log_p = np.where(odds.is_top, 0.0, slopes) / np.where(odds.is_top, 1.0, 1 - odds.p)
     of_top = np.where(odds.is_top, slopes, 0.0).sum(axis=0)

@@ -11,7 +11,7 @@ from derive.runtime.classes.chain_rule import ScoreTerms
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts
 from derive.runtime.model import Parameter
-from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.problem.objective import Coefficients, Point, Problem
 from derive.runtime.problem.shared_design import SharedDesignProblem
 from derive.runtime.problem.undefined_rows import no_start_error
 from derive.runtime.solvers.iterative import prepare_iterative
@@ -56,9 +56,7 @@ class ClassProblem:
         if not problem.size:
             outcome = Outcome(np.empty(0), problem.evaluate(np.empty(0)).value)
             return ClassSolution(problem, outcome, newton_name(problem))
-        starts = self._starts(budget) if start is None else [problem.coordinates(start)]
-        points = [problem.evaluate(theta) for theta in starts]
-        point = min(points, key=lambda point: point.value if point.finite else np.inf)
+        point = self._start(budget) if start is None else problem.evaluate(problem.coordinates(start))
         if not point.finite:
             problem.rows.check()
             raise no_start_error(problem, point.theta)
@@ -74,11 +72,11 @@ class ClassProblem:
         """Minimize by another method."""
         return ClassSolution(self.problem, minimize(self.problem, theta, budget), name)
 
-    def _starts(self, budget: Budget) -> list[Vector]:
-        """Return where rough solves lead. A loss that may not be convex also starts from cross-entropy's."""
+    def _start(self, budget: Budget) -> Point:
+        """Return the best end of rough solves. A loss that may not be convex tries cross-entropy's too."""
         problem, shares = self.problem, _start_at_shares(self.problem)
         if problem.structure.convex and self.sample is None:
-            return [shares]
+            return problem.evaluate(shares)
         small = replace(problem, rows=self.sample or problem.rows)
 
         def rough(stand_in: Problem, theta: Vector) -> Vector:
@@ -91,7 +89,9 @@ class ClassProblem:
             assert isinstance(problem.terms, ScoreTerms)
             convex = replace(small, terms=replace(problem.terms, as_cross_entropy=True))
             found.append(rough(small, rough(convex, shares)))
-        return found if self.sample is None else [*found, shares]  # a sample may lack a class, or an outlier
+        best = problem.evaluate(min(found, key=lambda theta: small.evaluate(theta).value))
+        is_sound = best.finite and best.value <= small.evaluate(shares).value  # a sample may lack an outlier
+        return best if is_sound else problem.evaluate(shares)
 
 
 def _as_separation(problem: Problem, outcome: Outcome) -> Outcome:

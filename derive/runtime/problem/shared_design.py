@@ -16,7 +16,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows, add_parts
-from derive.runtime.numerics.linalg import column_sums, square_sums
+from derive.runtime.numerics.linalg import column_sums
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Point, Problem
 from derive.runtime.problem.row_loss import Derivatives, variable_pairs
@@ -159,7 +159,8 @@ class SharedDesignProblem(Problem):
         if is_whole:
             hessian = self._rows_by_theta(self._rows_by_theta(means[1] + means[1].T).T) / 2
         else:
-            hessian = self._assemble_diagonal(means[1:])
+            own = [part for span in self._sum_spans for part in (means[1][span], means[2][span][1:])]
+            hessian = self._assemble_diagonal(own)
         gradient = self._rows_by_theta(slopes)
         return Point(theta, value, gradient, hessian, loss_size, eta_size, sizes[:count], sizes[count:])
 
@@ -214,16 +215,14 @@ class SharedDesignProblem(Problem):
         return self._by_theta([sums[span] for span in self._sum_spans])
 
     def _own_sums(self, matrices: list[Any], second: LowRank) -> Iterator[Vector]:
-        """Yield the two sums that make up each variable's part of the Hessian's diagonal."""
-        for A, own in zip(matrices, second.diagonal, strict=True):
-            yield column_sums(A, own)
-            yield square_sums(A, own)
+        """Yield the sums of the columns, and of their squares, that make up the Hessian's diagonal."""
+        squares = _once_each(lambda A: A.power(2) if is_sparse(A) else A * A, matrices)
+        yield self._column_sums(matrices, second.diagonal)
+        yield self._column_sums(squares, second.diagonal)
 
     def _whole_sums(self, matrices: list[Any], second: LowRank) -> Iterator[Matrix]:
         """Yield a matrix whose symmetric part is the Hessian in the matrices' own coefficients."""
-        distinct = {id(A): A for A in matrices}
-        with_ones = {key: _transposed_with_ones(A) for key, A in distinct.items()}
-        columns, spans = [with_ones[id(A)] for A in matrices], self._sum_spans
+        columns, spans = _once_each(_transposed_with_ones, matrices), self._sum_spans
 
         def stacked(factors: Matrix) -> Matrix:
             result = np.empty((spans[-1].stop, factors.shape[1]))
@@ -242,6 +241,12 @@ class SharedDesignProblem(Problem):
         for span, own, curvature in zip(spans, columns, second.diagonal, strict=True):
             sums[span, span] = (own * curvature) @ own.T
         yield sums
+
+
+def _once_each(change: Callable[[Any], Any], matrices: list[Any]) -> list[Any]:
+    """Return what `change` makes of each matrix, and make it once for a matrix that is shared."""
+    changed = {key: change(A) for key, A in {id(A): A for A in matrices}.items()}
+    return [changed[id(A)] for A in matrices]
 
 
 def _transposed_with_ones(A: Any) -> Matrix:

@@ -170,7 +170,7 @@ class _Classes(Writer):
         )
         self.step(
             "jacobian",
-            "The slope of its second term in {score} is {share}, so the softmax has the Jacobian",
+            "The logarithm of the sum has in {score} the slope {share}, so the softmax has the Jacobian",
             equal(partial(log_p, z_l), _SAME - self.p(other)),
             equal(partial(self.p(k), z_l), self.p(k) * (_SAME - self.p(other))),
             score=z_l,
@@ -258,7 +258,7 @@ class _Classes(Writer):
         W_k, W_l, b_k, b_l = (of_class(letter, index) for letter in (W, b) for index in (k, other))
         self.step(
             "hessian",
-            "Differentiating {@chain-rule} once more gives the Hessian, with a block for each two classes:",
+            "Differentiating {@chain-rule} once more gives the Hessian, in a block for each pair of classes:",
             equal(partial(J, W_k, transpose(W_l)), _mean(row(h_kl) * row(x) * transpose(row(x)))),
             equal(partial(J, W_k, b_l), _mean(row(h_kl) * row(x))),
             equal(partial(J, b_k, b_l), _mean(row(h_kl))),
