@@ -70,6 +70,7 @@ def _definitions(kernel: ClassKernel) -> str:
         functions=functions,
         curve=None,
         prior=None,
+        edges=None,
         fields={"exact": "class_term"},
         structure=structure,
         solvers=["CLASSES"],
