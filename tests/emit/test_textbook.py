@@ -76,6 +76,13 @@ def check_ordered(spec, short, full, values):
     np.testing.assert_allclose(np.r_[own], np.r_[expected], rtol=1e-10)
 
 
+def check_classes(spec, short, full, values):
+    problem = (X, np.array([0, 1, 2, 2, 1, 0]), np.outer(W, [1, -2, 30]), np.array([-1.0, 0.2, 3.0]))
+    np.testing.assert_allclose(short.prediction(X, *problem[2:]), full.prediction(X, *problem[2:]), 1e-12)
+    own, expected = (module.train(*problem[:2], 3, 0.1, 0) for module in (short, full))
+    np.testing.assert_allclose(np.vstack(own), np.vstack(expected), rtol=1e-10)
+
+
 def check_transform(spec, short, full, values):
     z = np.array([-4.0, -0.5, 0.3, 4.0])
     if spec.form == "density":
@@ -102,6 +109,8 @@ def test_it_agrees_with_the_linked_style(name):
         check = check_curve if spec.curve else check_model
     if getattr(spec, "ordered", False):
         check = check_ordered
+    if spec.support.kind == "classes":
+        check = check_classes
     check(spec, textbook(name), artifact(name).module, values)
 
 
