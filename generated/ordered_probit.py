@@ -72,7 +72,7 @@ def train(
     seed: int | None = None,
 ) -> tuple[Vector, Vector, Vector]:
     """Return W, the cuts and the cost after each step. Standardize X first."""
-    W = np.random.default_rng(seed).standard_normal(np.shape(X)[1]) / 10
+    W = np.random.default_rng(seed).normal(scale=0.1, size=len(np.transpose(X)))
     cuts, costs = np.linspace(-1.0, 1.0, int(np.max(y))), []
     for _ in range(iterations):
         W, cuts = gradient_descent(X, y, W, cuts, alpha)

@@ -1,5 +1,6 @@
 """Interval censoring, events and truncation, against published fits and SciPy's likelihoods."""
 
+import inspect
 import json
 
 import dask.array as da
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
+from derive.emit.code.bundle import standalone
 from derive.generated import gaussian, huber, inverse_gaussian, laplace, logistic, poisson, weibull
 from derive.integrations import dask
 from derive.integrations.modules import model_module
@@ -111,6 +113,12 @@ def test_partitions_give_the_fit_in_memory():
     assert spread.estimates == pytest.approx(whole.estimates, rel=1e-8)
     spread = dask.fit(weibull, X, ends[:, 1], event=ends[:, 0] == ends[:, 1])
     assert spread.estimates == pytest.approx(weibull.fit(x, y[:, 1], event=y[:, 0] == y[:, 1]).estimates)
+
+
+def test_the_file_of_a_plain_loss_carries_none_of_it():
+    assert "def interval_loss" in standalone(inspect.getsource(weibull))
+    plain = standalone(inspect.getsource(huber))
+    assert "def interval_loss" not in plain and "def range_columns" not in plain
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ from derive.runtime.arrays import Matrix, Vector
 
 RULE_POINTS = 25
 RULE_NODES = chebyshev.chebpts2(RULE_POINTS)  # with both ends, so that no jump can hide beside one
-_SERIES = np.linalg.inv(chebyshev.chebvander(RULE_NODES, RULE_POINTS - 1))  # values to coefficients
+# The map from the values at the nodes to Chebyshev coefficients.
+_SERIES = np.linalg.inv(chebyshev.chebvander(RULE_NODES, RULE_POINTS - 1)).astype(np.float64)
 _WEIGHTS = chebyshev.chebval(1.0, chebyshev.chebint(np.eye(RULE_POINTS), lbnd=-1)) @ _SERIES / 2
 
 _TOLERANCE = 3e-12  # of a panel's last coefficients, against its row's total; the integral is better

@@ -55,7 +55,7 @@ class _Runs(NamedTuple):
 def _rule(length: float) -> tuple[Vector, Vector, Matrix]:
     """Return the offsets and weights of a long run's nodes, and the map to its last two coefficients."""
     offsets, step = np.round((length - 1) * (1 + RULE_NODES) / 2), 2 / (length - 1)
-    series = np.linalg.inv(chebyshev.chebvander(offsets * step - 1, RULE_POINTS - 1))
+    series = np.linalg.inv(chebyshev.chebvander(offsets * step - 1, RULE_POINTS - 1)).astype(np.float64)
     basis, ends = np.eye(RULE_POINTS), np.array([-1.0, 1.0])
     # The Euler-Maclaurin formula, which is exact for a polynomial.
     sums = chebyshev.chebval(1.0, chebyshev.chebint(basis, lbnd=-1)) / step

@@ -13,7 +13,7 @@ MOST_ORDERED_CLASSES = 100  # a row has a second derivative for each pair of cut
 
 def _declared_levels(y: Any) -> Sequence[Any] | None:
     """Return the levels of a pandas Categorical or a polars Enum."""
-    dtypes = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
+    dtypes: list[Any] = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
     if type(dtypes[0]).__name__ in ("CategoricalDtype", "Enum"):
         return list(dtypes[0].categories)
     return None

@@ -245,7 +245,9 @@ def _moments(
     shares /= np.bincount(rows, shares, count)[rows]  # far out, the logarithms are rounded
 
     def means(values: Any) -> Matrix:
-        return np.array([np.bincount(rows, shares * each, count) for each in values]).reshape(-1, count)
+        return np.array([np.bincount(rows, shares * each, count) for each in values], float).reshape(
+            -1, count
+        )
 
     first = means(derivatives[:variables])
     if order == 1:
