@@ -198,7 +198,12 @@ def _compile_ordered(latent: ModelKernel, symbols: Symbols) -> Artifact:
         seen = replace(latent.derivation, spec=replace(spec, ordered=False))
         noise = _run(spec.name, model_module(replace(latent, derivation=seen), {}))
         classes = [] if quick else [check_ordered(seen, module)]
-        return [check_mass(seen, noise), *check_accuracy(seen, noise, quick), *classes]
+        return [
+            check_mass(seen, noise),
+            *check_accuracy(seen, noise, quick),
+            *classes,
+            *check_prior(latent.derivation, module, quick),
+        ]
 
     return Artifact(spec, kernel, source, module, check_code, lambda: ordered_steps(kernel, symbols))
 
@@ -213,7 +218,11 @@ def _compile_classes(spec: ModelSpec, symbols: Symbols) -> Artifact:
         kernel,
         source,
         module,
-        check_code=lambda quick: [*mass, check_class_accuracy(spec, module, quick)],
+        check_code=lambda quick: [
+            *mass,
+            check_class_accuracy(spec, module, quick),
+            *check_prior(kernel.term.derivation, module, quick),
+        ],
         write_steps=lambda: class_steps(kernel, symbols),
     )
 

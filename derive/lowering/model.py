@@ -188,7 +188,8 @@ def _lower_prior(lowering: RowLowering) -> PriorKernel | None:
     if typed is None or derivation.prior is None:
         return None
     whole = plain_signs(-stable_log(as_gammas(typed.expr), lowering.signs, lowering.fixed))
-    objective = plain_signs(lowering.stable(derivation.prior.penalty / derivation.factor))
+    factor = sp.S.One if derivation.spec.has_labels else derivation.factor
+    objective = plain_signs(lowering.stable(derivation.prior.penalty / factor))
     return PriorKernel(
         lowering.derivatives(whole, [COEFFICIENT]), lowering.derivatives(objective, [COEFFICIENT], order=1)
     )

@@ -10,11 +10,24 @@ from derive.errors import SpecError
 from derive.spec import fields
 from derive.spec.formula import faults_in, read_formula
 from derive.spec.parser import refuse_euler_power
+from derive.spec.prior import read_prior
 from derive.spec.types import Column, ModelSpec, Parameter, Support
 
 CLASS_COUNT = Column(sp.Symbol("K", positive=True), Support("interval", sp.Integer(2), sp.oo))
 _SUPPORT = Support("classes", sp.S.Zero, sp.S.One)
-_KEYS = ("version", "kind", "name", "title", "density", "loss", "predicts", "support", "data", "parameters")
+_KEYS = (
+    "version",
+    "kind",
+    "name",
+    "title",
+    "density",
+    "loss",
+    "prior",
+    "predicts",
+    "support",
+    "data",
+    "parameters",
+)
 _DECLARATION = 'write support = "classes", and under [parameters] p = { link = "softmax" }'
 
 
@@ -68,11 +81,14 @@ def read_classes(table: Mapping[str, Any], name: str, title: str, toml: str) -> 
     if is_loss:
         with faults_in(form, formula.text):
             refuse_euler_power(formula.tree)
-    fields.check_used(declared, formula.expr.free_symbols, form)
+    prior = read_prior(table["prior"], [predicts, *settings]) if "prior" in table else None
+    fields.check_used(
+        declared, formula.expr.free_symbols | (prior.expr.free_symbols if prior else set()), form
+    )
     if not formula.expr.free_symbols & {y, e}:
         raise SpecError("must depend on `y`, which is 1 for a row's own class and 0 for the others", form)
     data = (Column(y, _SUPPORT), *columns)
-    return ModelSpec(name, title, toml, form, formula, data, e, predicts, tuple(settings), None)
+    return ModelSpec(name, title, toml, form, formula, data, e, predicts, tuple(settings), None, prior=prior)
 
 
 def term_spec(spec: ModelSpec) -> ModelSpec:

@@ -139,6 +139,11 @@ class ModelSpec:
         return self.data[0].support
 
     @property
+    def has_labels(self) -> bool:
+        """Whether y is one of several classes, ordered or not. J is then the mean of the whole loss."""
+        return self.ordered or self.support.kind == "classes"
+
+    @property
     def columns(self) -> tuple[Column, ...]:
         """The data besides y."""
         return self.data[1:]

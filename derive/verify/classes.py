@@ -114,7 +114,8 @@ def check_class_accuracy(spec: ModelSpec, module: ModuleType, quick: bool) -> Fi
         problem = (np.ones((1, 1)), y, eta, np.zeros(len(case.scores)))
         names = enumerate(("loss", "loss_gradient", "loss_hessian"))
         found = {name: (order, getattr(module, name)(y, eta, **case.keywords)[0]) for order, name in names}
-        found["cost_function"] = 0, module.cost_function(*problem, **case.keywords)
+        if spec.prior is None:  # which has a check of its own
+            found["cost_function"] = 0, module.cost_function(*problem, **case.keywords)
         return found | {"gradient": (1, module.gradient(*problem, **case.keywords)[1])}
 
     return _finding("accuracy", list(_cases(spec, quick)), results)

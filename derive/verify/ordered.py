@@ -46,7 +46,10 @@ def check_ordered(derivation: ModelDerivation, module: ModuleType) -> Finding:
             found = [probabilities[k], module.cost_function(*problem, **keywords), dW[0], *dcuts]
             truths = [mass, -mp.log(mass), (at_high - at_low) / mass, *by_cut]
             scales = [mass, *(1 + abs(truth) for truth in truths[1:])]
-            pairs += [(k, eta, *each) for each in zip(found, truths, scales, strict=True)]
+            compared = list(zip(found, truths, scales, strict=True))
+            if spec.prior is not None:  # the cost and dW hold its penalty, and have a check of their own
+                del compared[1:3]
+            pairs += [(k, eta, *each) for each in compared]
     wrong = [pair for pair in pairs if not abs(pair[2] - pair[3]) <= _TOLERANCE * pair[4]]
     detail = f"{len(pairs)} values are within {_TOLERANCE:g} of mpmath"
     if wrong:

@@ -1,5 +1,6 @@
 """A prior's emitted functions against mpmath on the typed formula, and the truths that its steps need."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from types import ModuleType
@@ -28,6 +29,14 @@ def _penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> Any:
     return -mp.log(evaluate(spec.prior.tree, {**settings, "w": w}))
 
 
+def _of_idle_weight(spec: ModelSpec, module: ModuleType, w: float, natural: Mapping[str, float]) -> Any:
+    """Return a model of labels' cost and its slope in a weight whose feature is 0."""
+    known = inspect.signature(module.cost_function).parameters
+    keywords = {name: value for name, value in natural.items() if name in known}
+    problem = ([[0.0]], [0], *(([w], [0.5]) if spec.ordered else ([[w, 0.0]], [0.5, 0.0])))
+    return module.cost_function(*problem, **keywords), module.gradient(*problem, **keywords)[0].flat[0]
+
+
 def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: int | None) -> Iterator[Any]:
     """Yield a label, an emitted value and its truth, at some values of the parameters."""
     spec, prior, probe = model.spec, module.MODEL.prior, probe_at(model.spec, point, _TRIAL_ETA)
@@ -43,7 +52,7 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
     rate = (truths(_BESIDE_ZERO)[1] - truths(-_BESIDE_ZERO)[1]) / 2
     yield "the kink", prior.rate(*others) if prior.rate else 0.0, rate
     factor, dropped = (e.evalf(30, subs=point) for e in (model.factor, model.constant + model.prior.constant))
-    loss = row_loss(model, "exact", values) if spec.support.kind not in ("classes", "ordered") else mp.nan
+    loss = mp.nan if spec.has_labels else row_loss(model, "exact", values)
     for w in _COEFFICIENTS[:count]:
         true, emitted = truths(w), prior.terms(2, np.float64(w), *others)
         yield from zip(
@@ -51,7 +60,12 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
         )
         if prior.elastic:
             yield f"the constancy of the curvature at w = {w:g}", emitted[2], truths(_BESIDE_ZERO)[2]
-        if mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
+        if spec.has_labels:
+            (cost, slope), start = (_of_idle_weight(spec, module, at, probe.natural) for at in (w, 0.0))
+            rise = true[0] - _penalty(spec, 0, values)
+            yield f"cost_function at w = {w:g}", cost, start[0] + rise
+            yield f"gradient at w = {w:g}", slope, true[1]
+        elif mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
             problem = ([[0.0]], [probe.y], [w], probe.eta)
             cost, slope = (f(*problem, **probe.natural) for f in (module.cost_function, module.gradient))
             yield f"cost_function at w = {w:g}", cost, (loss + true[0] - dropped) / factor
@@ -119,7 +133,7 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
     """Add to an example the typed prior, and the minima of a posterior that is quadratic but for a kink."""
     if model.prior is None:
         return example
-    spec, W, b, j = model.spec, example["W"], example["b"], example["j"]
+    spec, W, b, j = model.spec, example["W"], example.get("b"), example.get("j", 0)
     total = _posterior_loss(model, example)
 
     def typed_prior(scope: Scope) -> Any:
@@ -138,4 +152,12 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
         return _vertex(lambda *theta: total(mp.matrix(theta[1:]), theta[0]), [b, *W])[1:, 0]
 
     truths = {"best_weight": lambda _: best_weight(), "best_weights": lambda _: best_weights()}
-    return {**example, **truths, "typed_prior": typed_prior, "w": W[j], "I": mp.eye(W.rows)}
+    return {
+        **example,
+        **truths,
+        "typed_prior": typed_prior,
+        "w": W[j, 0],
+        "j": j,
+        "n": W.rows,
+        "I": mp.eye(W.rows),
+    }

@@ -105,3 +105,19 @@ def test_a_prior_tames_separation_and_is_saved():
 def test_what_cannot_be_fitted_is_refused(prior, parameters, message):
     with pytest.raises(derive.SpecError, match=message):
         compile_spec({"loss": "e^2", "prior": prior, "parameters": parameters})
+
+
+@pytest.mark.parametrize("family", ["softmax", "ordered_logit"])
+def test_classes_take_a_prior_and_bounds(family):
+    built = compile_spec({"family": family, "prior": "exp(-k*abs(w))/(1 + w^2)", "parameters": {"k": 2}})
+    module, grades = built.module, np.digitize(Y, [-1, 0, 1])
+    fit = module.fit(X, grades, bounds=(None, 1))
+    others = fit.intercept if family == "softmax" else [fit.params[f"cut_{k}"] for k in range(3)]
+    W, own = fit.coef, fit.predict(X)[np.arange(80), grades]
+    objective = (-np.log(own).sum() + (2 * abs(W) + np.log1p(W**2)).sum()) / 80
+    assert fit.converged and fit.objective == pytest.approx(objective) and W.max() == 1
+    for style in (module, built.module_in("textbook")):
+        assert style.cost_function(X, grades, W, others) == pytest.approx(objective)
+        slopes = style.gradient(X, grades, W, others)[0]
+        assert abs(slopes[(W != 0) & (W < 1)]).max() < 1e-7 and abs(slopes[W == 0]).max() < 2 / 80
+    assert [finding for finding in built.check_code(True) if not finding.passed] == []

@@ -24,7 +24,7 @@ from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_no
 from derive.lowering.model import ModelKernel, link_symbol
 from derive.spec.classes import CLASS_COUNT
 from derive.spec.prior import COEFFICIENT, prior_settings
-from derive.spec.types import Column, Parameter, Spec
+from derive.spec.types import Column, ModelSpec, Parameter, Spec
 from derive.symbolic.links import ETA
 from derive.symbolic.transform import TransformDerivation
 
@@ -120,6 +120,16 @@ def _estimated(kernel: ModelKernel, library: Library) -> list[dict[str, Any]]:
     return held
 
 
+def _public_penalty(spec: ModelSpec) -> list[Public]:
+    settings = prior_settings(spec)
+    summary = "Return -log prior of each weight. `loss` leaves it out: add its sum to the sum of the losses"
+    return (
+        []
+        if spec.prior is None
+        else [Public("penalty", summary, ["w"], _defaults(settings), _in_domain(settings))]
+    )
+
+
 def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) -> str:
     """Return the file that holds `loss` and `inverse_link`."""
     library, spec = LIBRARIES[style], kernel.derivation.spec
@@ -138,13 +148,9 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
             [names[column.symbol] for column in spec.data if column.support.outcomes and by_case],
         ),
         Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, {}),
+        *_public_penalty(spec),
     ]
-    if spec.prior is not None:
-        names[COEFFICIENT], settings = "w", prior_settings(spec)
-        summary = (
-            "Return -log prior of each weight. `loss` leaves it out: add its sum to the sum of the losses"
-        )
-        public.append(Public("penalty", summary, ["w"], _defaults(settings), _in_domain(settings)))
+    names[COEFFICIENT] = "w"
     link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
     return _source(
         library,
@@ -159,7 +165,8 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
 
 def classes_source(style: str, kernel: ClassKernel, equations: Mapping[str, int]) -> str:
     """Return the file whose `loss` sums the derived term over the classes."""
-    library, spec, term = LIBRARIES[style], kernel.spec, lower_loss(kernel.term)["loss"]
+    library, spec, lowered = LIBRARIES[style], kernel.spec, lower_loss(kernel.term)
+    term, penalty = lowered["loss"], {} if spec.prior is None else {"penalty": lowered["penalty"]}
     keywords = kernel.term.derivation.spec.keywords  # with the number of classes last
     names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in keywords}}
     in_support = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.columns}
@@ -167,10 +174,10 @@ def classes_source(style: str, kernel: ClassKernel, equations: Mapping[str, int]
     return _source(
         library,
         spec,
-        {"term": replace(term, discrete=term.discrete | {CLASS_COUNT.symbol})},
-        names,
+        {"term": replace(term, discrete=term.discrete | {CLASS_COUNT.symbol}), **penalty},
+        names | {COEFFICIENT: "w"},
         summary=f"A loss for {library.title}. A network's outputs eta are the scores of the classes.",
-        public=[],
+        public=_public_penalty(spec),
         module={"keywords": [k.keyword for k in spec.keywords], "estimated": []},
         classes={
             "summary": f"Return each row's {whole}{citation(equations, 'loss')}",

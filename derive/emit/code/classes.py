@@ -7,9 +7,10 @@ import sympy as sp
 
 from derive.emit.code.distribution import distribution_parts
 from derive.emit.code.imports import finish
-from derive.emit.code.model import SolverFunctions, parameter_fields, support_fields
+from derive.emit.code.model import SolverFunctions, parameter_fields, prior_parts, support_fields
 from derive.emit.code.names import placeholder
 from derive.emit.code.printer import Printer
+from derive.emit.code.prior import penalized_equations, penalty_context, penalty_of
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
@@ -49,8 +50,9 @@ def _functions(kernel: ClassKernel, equations: Mapping[str, int], checked: bool)
     return render(
         "python/class_functions.py.jinja",
         checked=checked,
-        cite=citations(equations),
-        keywords=keywords_of([spec.formula.expr], spec.keywords),
+        cite=citations(penalized_equations(equations)),
+        penalty=penalty_context(kernel.term, target),
+        keywords=keywords_of([spec.formula.expr, penalty_of(kernel.term)], spec.keywords),
         passed="".join(f", {placeholder(keyword)}" for keyword in spec.keywords),
         whole="negative log-likelihood" if spec.form == "density" else "loss",
         **bodies,
@@ -60,16 +62,17 @@ def _functions(kernel: ClassKernel, equations: Mapping[str, int], checked: bool)
 def _definitions(kernel: ClassKernel) -> str:
     spec, write = kernel.spec, SolverFunctions(kernel.term)
     functions = [write.rows("class_term", "one class's term at its log odds eta", kernel.term.loss)]
-    structure = {"convex": "True"} if kernel.convex else {}
+    (of_prior, fields), prior = prior_parts(kernel.term, write), kernel.term.derivation.prior
+    structure = {"convex": "True"} if kernel.convex and (prior is None or prior.convex) else {}
     if kernel.weight is not None:
         summary = "Return c, where one class's term is -c log(p)"
         functions.append(write.values("weight_of_log", summary, "y", kernel.weight))
         structure["log_linear"] = "weight_of_log"
     return render(
         "python/definitions.py.jinja",
-        functions=functions,
+        functions=[*functions, *of_prior],
         curve=None,
-        prior=None,
+        prior=fields,
         edges=None,
         fields={"exact": "class_term"},
         structure=structure,

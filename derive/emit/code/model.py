@@ -212,6 +212,13 @@ def _edges(kernel: ModelKernel, write: SolverFunctions) -> tuple[list[Any], list
     return edges, functions
 
 
+def prior_parts(kernel: ModelKernel, write: SolverFunctions) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """Return the functions of the model's `Prior`, and the source of each of its fields."""
+    functions, prior = _prior_functions(kernel, write), kernel.derivation.prior
+    is_elastic = prior is not None and prior.ridge is not None
+    return list(functions.values()), _names_of(functions) | ({"elastic": "True"} if is_elastic else {})
+
+
 def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
     if derivation.spec.ordered:  # a class's probability is smooth, whatever the density
@@ -253,8 +260,7 @@ def model_definitions(
     if derivation.parts and (places := [atom.place for atom in derivation.parts.atoms]):
         summary = "Return the values of y that have a point mass"
         functions["atoms"] = write.values("atoms_of_rows", summary, "eta", places)
-    facts, prior = _fact_functions(kernel, write), _prior_functions(kernel, write)
-    is_elastic = derivation.prior is not None and derivation.prior.ridge is not None
+    facts, (of_prior, prior) = _fact_functions(kernel, write), prior_parts(kernel, write)
     fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
     edges, edge_functions = _edges(kernel, write)
     flags = {
@@ -269,9 +275,9 @@ def model_definitions(
             *functions.values(),
             *edge_functions,
             *facts.values(),
-            *prior.values(),
+            *of_prior,
         ],
-        prior=_names_of(prior) | ({"elastic": "True"} if is_elastic else {}),
+        prior=prior,
         curve=curve,
         fields=fields | ({"censoring": "CENSORED_ROWS"} if censoring else {}),
         edges=edges,

@@ -8,6 +8,7 @@ import sympy as sp
 from derive.emit.code.imports import finish
 from derive.emit.code.model import model_definitions
 from derive.emit.code.names import placeholder
+from derive.emit.code.prior import penalized_equations, penalty_context
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
@@ -20,7 +21,13 @@ from derive.symbolic.model import ERROR
 def _shared(kernel: OrderedKernel, equations: Mapping[str, int]) -> dict[str, Any]:
     spec = kernel.latent.derivation.spec
     keywords = keywords_of([p.symbol for p in spec.parameters], spec.parameters)
-    return {"title": spec.title, "toml": spec.toml, "cite": citations(equations), "keywords": keywords}
+    return {
+        "title": spec.title,
+        "toml": spec.toml,
+        "cite": citations(penalized_equations(equations)),
+        "keywords": keywords,
+        "penalty": penalty_context(kernel.latent),
+    }
 
 
 def ordered_module(kernel: OrderedKernel, equations: Mapping[str, int]) -> str:

@@ -26,7 +26,7 @@ from derive.runtime.model import Model
 from derive.runtime.solvers.solution import Solution
 
 CLASS_OPTIONS = (
-    *("data", "sample_weight", "fit_intercept", "fixed", "l1", "l2", "penalty_factor"),
+    *("data", "sample_weight", "fit_intercept", "fixed", "l1", "l2", "penalty_factor", "bounds"),
     *("cov", "cluster", "weight_type", "tol", "max_iter", "callback"),
 )
 
@@ -84,9 +84,8 @@ def class_estimate_fields(
         lines, classes = np.vstack([np.zeros(lines.shape[1]), lines]), classes[1:]
     else:
         lines[:, 0] -= lines[:, 0].mean()
-        if not np.any(
-            problem.eta.penalty.ridges
-        ):  # with an even number of classes, the optimum is a range of shifts
+        # With l1 alone and an even number of classes, the optimum is a range of shifts.
+        if not (problem.penalty.has_smooth_part or problem.penalty.has_bounds):
             lines[:, 1:] -= np.median(lines[:, 1:], axis=0)
         cov = None if cov is None else _centred_across_classes(cov, len(classes))
     errors = None

@@ -131,7 +131,7 @@ def prepare_classes(problem: Problem) -> ClassProblem:
     if eta.penalty.has_l1 and not np.all(eta.penalty.rates):
         raise ValueError("a penalty_factor of 0 is not supported with l1 for classes: give it a small one")
     is_centred = eta.penalty.is_ridge and bool(np.any(eta.penalty.ridges))
-    has_baseline = eta.penalty.is_ridge and not is_centred
+    has_baseline = not (eta.penalty.has_l1 or eta.penalty.has_remainder or np.any(eta.penalty.ridges))
     labels = model.support.classes[1:] if has_baseline else model.support.classes
     # A score is the logarithm of a class's probability, up to the shift.
     variables = tuple(replace(eta, parameter=Parameter(f"class {k!r}", "positive", "log")) for k in labels)

@@ -6,7 +6,7 @@ ratios r = exp(L - l) at each: dL/dhigh = -r(high) and dL/dlow = r(low). The res
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.model import Model, Parameter, Structure, Support
+from derive.runtime.model import Model, Parameter, Prior, Structure, Support
 from derive.runtime.problem.numeric_mass import RowKernels
 from derive.runtime.problem.tails import interval_loss
 
@@ -73,6 +73,15 @@ def _class_rows(latent: Model, order: int, y: Vector, eta: Vector, *others: Valu
     return tuple(class_terms(RowKernels(latent, [eta, *others[:own]]), order, y.astype(np.intp), cuts))
 
 
+def _ignoring_cuts(prior: Prior, count: int) -> Prior:
+    """Return the prior of a model whose parameters end in so many cuts."""
+
+    def without(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *arguments: function(*arguments[: len(arguments) - count])
+
+    return replace(prior, terms=without(prior.terms), rate=prior.rate and without(prior.rate))
+
+
 def with_cuts(latent: Model, classes: Sequence[Any]) -> Model:
     """Return the row model of these classes. Its first cut is 0, and an intercept moves them all instead.
 
@@ -87,6 +96,7 @@ def with_cuts(latent: Model, classes: Sequence[Any]) -> Model:
         left=None,
         right=None,
         ordered=False,
+        prior=latent.prior and _ignoring_cuts(latent.prior, len(classes) - 2),
         structure=Structure(convex=latent.structure.convex),  # an interval of a log-concave density is too
     )
 

@@ -17,6 +17,7 @@ from derive.notation.tree import (
     call,
     compare,
     dotted,
+    entry,
     of_class,
     over_classes,
     partial,
@@ -28,7 +29,8 @@ from derive.notation.tree import (
 )
 from derive.spec.classes import CLASS_COUNT
 from derive.steps.likelihood_terms import indexed, m, typed_log
-from derive.steps.model.symbols import ROLES, J, W, X, b, ell, g, h, n, x, y
+from derive.steps.model.prior import Weights, write_penalty
+from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, W, X, b, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.writer import Writer, only_if
 
@@ -64,8 +66,8 @@ def _mean(body: Term) -> Term:
     return -_mean(-body) if body.kind == "negative" else ONE / m * total(body)
 
 
-def _stacked(letter: str, entry: Term) -> Term:
-    return Term("matrix", (symbol(letter), entry))
+def _stacked(letter: str, each: Term) -> Term:
+    return Term("matrix", (symbol(letter), each))
 
 
 class _Classes(Writer):
@@ -73,7 +75,8 @@ class _Classes(Writer):
 
     def __init__(self, kernel: ClassKernel, symbols: Mapping[str, str] | None) -> None:
         spec, derivation = kernel.spec, kernel.term.derivation
-        super().__init__(spec, CLASS_ROLES, (*spec.keywords, spec.predicts), symbols)
+        roles = CLASS_ROLES if spec.prior is None else CLASS_ROLES | PRIOR_ROLES | {"j": ROLES["j"]}
+        super().__init__(spec, roles, (*spec.keywords, spec.predicts), symbols)
         self.kernel, self.model, self.mu = kernel, derivation, spec.predicts.symbol
         self.is_plain = kernel.weight == spec.y
         shown = {each.symbol: parameter_symbol(each) for each in spec.keywords}
@@ -323,8 +326,10 @@ def class_steps(kernel: ClassKernel, symbols: Mapping[str, str] | None = None) -
     r.section("Curvature")
     r.write_curvature()
     r.write_convexity()
+    weights = Weights(entry(of_class(W, k)), b, "the intercepts", "chain-rule", n * K, (k,))
+    penalized = None if r.model.prior is None else write_penalty(r, r.model, weights)
     r.section("Gradient descent")
-    r.write_update()
+    (penalized or r).write_update()
     r.section("Solver")
     r.write_solver()
     return r.finish({role: role for role in ("X", "Y", "P", "G", "W", "b", "alpha")}, r.model)

@@ -16,7 +16,7 @@ from derive.steps.model.gradient import ONES, Gradient
 from derive.steps.model.kinks import write_kinks
 from derive.steps.model.likelihood import LOG_LIKELIHOOD, write_likelihood, write_loss, write_notation
 from derive.steps.model.moments import write_moments
-from derive.steps.model.prior import write_penalty
+from derive.steps.model.prior import linear_weights, write_penalty
 from derive.steps.model.shrinkage import write_shrinkage
 from derive.steps.model.symbols import J, Regression, W, X, b, h, stacks, y
 from derive.steps.outline import Steps, define, equal
@@ -148,7 +148,7 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -
     r.section("Curvature")
     gradient.write_curvature()
     r.say(_convexity(model, kernel.convex), it=gradient.variable)
-    penalized = None if model.prior is None else write_penalty(r)
+    penalized = None if model.prior is None else write_penalty(r, model, linear_weights(r))
     r.section("Gradient descent")
     (penalized or gradient).write_update()
 
@@ -157,7 +157,7 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None = None) -
         _write_score(r, parameter, f"score-{place}")
     r.section("Solver")
     if penalized is not None:
-        write_shrinkage(penalized, gradient.curvature, bool(kernel.convex) and penalized.prior.convex)
+        write_shrinkage(r, penalized, gradient.curvature, bool(kernel.convex) and penalized.prior.convex)
         return r.finish(code_names(model), model)
     if model.least_squares is not None:
         _write_normal_equations(r, model.least_squares, gradient.curvature)

@@ -24,7 +24,8 @@ from derive.notation.tree import (
     transpose,
 )
 from derive.steps.likelihood_terms import m
-from derive.steps.model.symbols import ROLES, J, Regression, W, X, e, g, x, y
+from derive.steps.model.prior import Q, Weights, write_penalty
+from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, g, n, x, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.writer import only_if
 
@@ -137,19 +138,24 @@ def ordered_steps(kernel: OrderedKernel, symbols: Mapping[str, str] | None = Non
     """Return the worked derivation. `symbols` renames, as in {"cuts": "theta"}."""
     model, alpha = kernel.latent.derivation, symbol("alpha")
     r = Regression(model, None)
-    r.glyphs.update(choose_notation(ORDERED_ROLES, (*model.spec.keywords, model.spec.predicts), symbols))
+    roles = ORDERED_ROLES if model.prior is None else ORDERED_ROLES | PRIOR_ROLES
+    r.glyphs.update(choose_notation(roles, (*model.spec.keywords, model.spec.predicts), symbols))
     r.section("Model")
     _write_model(r)
     r.section("Objective")
     _write_objective(r)
     r.section("Gradient")
     _write_gradient(r)
+    cost, label = J, "update"
+    if model.prior is not None:
+        write_penalty(r, model, Weights(entry(W), c, "the cut points", "gradient", n))
+        cost, label = Q, "penalized-update"
     r.section("Gradient descent")
     r.step(
-        "update",
+        label,
         "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
         "learning rate {rate}:",
-        *(Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in (W, c)),
+        *(Line((v, v - alpha * partial(cost, v)), "update", (cost,)) for v in (W, c)),
         rate=compare(alpha, ">", ZERO),
     )
     r.section("Solver")

@@ -17,6 +17,7 @@ from derive.notation.tree import (
     call,
     compare,
     entry,
+    over_classes,
     over_entries,
     partial,
     prime,
@@ -24,12 +25,13 @@ from derive.notation.tree import (
 )
 from derive.spec.prior import COEFFICIENT
 from derive.steps.likelihood_terms import ROWS, m
-from derive.steps.model.likelihood import LOG_LIKELIHOOD, L, dropped_terms
+from derive.steps.model.likelihood import L, dropped_terms
 from derive.steps.model.symbols import J, Regression, W, b, n
 from derive.steps.outline import define, equal
-from derive.steps.writer import only_if, prose
+from derive.steps.writer import Writer, only_if, prose
+from derive.symbolic.model import ModelDerivation
 
-w, q, P, Q, rho, ALPHA = map(symbol, ("w", "q", "P", "Q", "rho", "alpha"))
+w, q, P, Q, rho, ALPHA = map(symbol, ("w", "q", "posterior", "Q", "rho", "alpha"))
 WEIGHT = entry(W)
 
 
@@ -40,17 +42,42 @@ class Strengths(NamedTuple):
     l2: Term
 
 
+class Weights(NamedTuple):
+    """How a derivation names its weights, and how its J stands to its log-likelihood."""
+
+    each: Term
+    others: Term  # the other argument of J, which has no prior
+    others_in_words: str
+    gradient: str  # the label of the equation that has J's slope in each weight
+    number: Term
+    classes: tuple[Term, ...] = ()  # the index of the classes, if each has weights of its own
+    dropped: Term = ZERO  # log L = dropped - m * factor * J
+    factor: sp.Expr = sp.S.One
+
+    def over(self, body: Term, operation: str = "sum") -> Term:
+        """Return the sum, or the product, over all the weights."""
+        inner = over_entries(body, operation)
+        return over_classes(inner, self.classes[0], operation) if self.classes else inner
+
+
+def linear_weights(r: Regression) -> Weights:
+    """Return the weights of one linear predictor."""
+    dropped = dropped_terms(r) if r.model.likelihood else ZERO
+    return Weights(WEIGHT, b, "the intercept", "chain-rule", n, (), dropped, r.own(r.model.factor))
+
+
 class Penalized:
     """Writes the objective Q, which is J plus the penalty."""
 
-    def __init__(self, r: Regression) -> None:
-        spec, prior = r.model.spec, r.model.prior
+    def __init__(self, r: Writer, model: ModelDerivation, weights: Weights) -> None:
+        spec, prior = model.spec, model.prior
         assert spec.prior is not None and prior is not None
-        self.r, self.prior, self.tree = r, prior, spec.prior.tree
+        self.r, self.prior, self.tree, self.weights = r, prior, spec.prior.tree, weights
+        self.likelihood, self.arguments = model.likelihood, (W, weights.others)
         names = {"w": COEFFICIENT, **{p.name: p.symbol for p in spec.parameters}}
         terms = {COEFFICIENT: w, ROWS: m, **{p.symbol: parameter_symbol(p) for p in spec.parameters}}
-        self.show = Display(self.tree, names, terms, [COEFFICIENT], r.model.signs)
-        self.scale = 1 / (ROWS * r.own(r.model.factor))  # of the penalty, beside J
+        self.show = Display(self.tree, names, terms, [COEFFICIENT], model.signs)
+        self.scale = 1 / (ROWS * weights.factor)  # of the penalty, beside J
         self.is_elastic, self.is_kinked = prior.ridge is not None, prior.rate != 0
         has_ridge = self.is_elastic and prior.ridge != 0
         letters = ("lambda_1", "lambda_2") if self.is_kinked and has_ridge else ("lambda", "lambda")
@@ -62,8 +89,8 @@ class Penalized:
         r, show, constant = self.r, self.show, self.prior.constant
         r.step(
             "prior",
-            "Before any data are seen, the weights are independent, and the intercept has no prior. Up to a "
-            "constant factor, each weight {w} has the density",
+            "Before any data are seen, the weights are independent, and there is no prior on "
+            f"{self.weights.others_in_words}. Up to a constant factor, each weight {{w}} has the density",
             define(q(w), show.typed(self.tree), evidence=(symbol("typed_prior"),)),
         )
         r.step(
@@ -74,37 +101,47 @@ class Penalized:
         )
 
     def write_posterior(self) -> None:
-        r, penalties = self.r, over_entries(rho(WEIGHT))
-        if not r.model.likelihood:
+        r, penalties = self.r, self.weights.over(rho(self.weights.each))
+        if not self.likelihood:
             r.say(
                 "Read the summed loss {summed} as a negative log-likelihood. By Bayes' rule, the negative "
                 "logarithm of the posterior is then that sum plus {penalties}, up to a constant.",
-                summed=m * J(W, b),
+                summed=m * J(*self.arguments),
                 penalties=penalties,
             )
             return
         r.step(
             "posterior",
             "By Bayes' rule, the posterior density is the likelihood {@likelihood} times the prior, up to a "
-            "factor that is free of {W} and {b}:",
-            define(P(W, b), L(W, b) * over_entries(q(WEIGHT), "product")),
+            "factor that is free of {W} and {others}:",
+            define(
+                P(*self.arguments), L(*self.arguments) * self.weights.over(q(self.weights.each), "product")
+            ),
+            others=self.weights.others,
         )
-        constant = ZERO if self.prior.constant == 0 else n * self.show(-self.prior.constant)
-        log_posterior, factor, dropped = call("log", P(W, b)), r.show(1 / self.scale), dropped_terms(r)
+        constant = ZERO if self.prior.constant == 0 else self.weights.number * self.show(-self.prior.constant)
+        log_posterior, factor, dropped = (
+            call("log", P(*self.arguments)),
+            self.show(1 / self.scale),
+            self.weights.dropped,
+        )
         r.step(
             "log-posterior",
-            "With {@log-likelihood}, {@cost} and {@penalty}, its logarithm is",
+            "With {@cost} and {@penalty}, its logarithm is",
             equal(
                 log_posterior,
-                LOG_LIKELIHOOD + over_entries(call("log", q(WEIGHT))),
-                dropped + constant - factor * J(W, b) - penalties,
+                call("log", L(*self.arguments)) + self.weights.over(call("log", q(self.weights.each))),
+                dropped + constant - factor * J(*self.arguments) - penalties,
             ),
         )
-        whole = J(W, b) + r.show(self.scale) * penalties
-        best = Term("extremum", (log_posterior, W, b), "max"), Term("extremum", (whole, W, b), "min")
+        whole = J(*self.arguments) + self.show(self.scale) * penalties
+        best = (
+            Term("extremum", (log_posterior, *self.arguments), "max"),
+            Term("extremum", (whole, *self.arguments), "min"),
+        )
         r.step(
             "mode",
-            "We seek its maximum, the MAP estimate. As before, we drop what is free of {W} and {b}, change "
+            "We seek its maximum, the MAP estimate. As before, we drop what is constant, change "
             "the sign, and divide by the positive factor {factor}:",
             Line(best, "optimum", (dropped + constant, factor)),
             factor=factor,
@@ -117,20 +154,20 @@ class Penalized:
 
     def write_objective(self) -> None:
         r, (l1, l2) = self.r, self.strengths
-        general = J(W, b) + r.show(self.scale) * over_entries(rho(WEIGHT))
+        general = J(*self.arguments) + self.show(self.scale) * self.weights.over(rho(self.weights.each))
         if not self.is_elastic:
-            r.step("penalized-cost", "So the objective gains a penalty:", define(Q(W, b), general))
+            r.step("penalized-cost", "So the objective gains a penalty:", define(Q(*self.arguments), general))
             return
         parts, kinds = [], []
         if l1 != ZERO:
-            parts, kinds = [l1 * over_entries(call("abs", WEIGHT))], ["absolute values"]
+            parts, kinds = [l1 * self.weights.over(call("abs", self.weights.each))], ["absolute values"]
         if l2 != ZERO:
-            parts, kinds = [*parts, l2 / TWO * over_entries(WEIGHT**TWO)], [*kinds, "squares"]
+            parts, kinds = [*parts, l2 / TWO * self.weights.over(self.weights.each**TWO)], [*kinds, "squares"]
         name = "the elastic net" if len(parts) == 2 else "the lasso" if self.is_kinked else "ridge regression"
         r.step(
             "penalized-cost",
-            f"So the objective gains a penalty on the {' and the '.join(kinds)} of the weights, that of {name}:",
-            define(Q(W, b), add(J(W, b), *parts), evidence=(general,)),
+            f"So the objective gains the penalty of {name}, on the {' and '.join(kinds)} of the weights:",
+            define(Q(*self.arguments), add(J(*self.arguments), *parts), evidence=(general,)),
         )
         r.step(
             "strength",
@@ -142,20 +179,27 @@ class Penalized:
     def write_gradient(self) -> None:
         r, (l1, l2) = self.r, self.strengths
         away = only_if(self.is_kinked, ", wherever the weight is not 0")
-        by_weight, lines = (partial(Q, WEIGHT), partial(J, WEIGHT)), []
+        by_weight, lines = (partial(Q, self.weights.each), partial(J, self.weights.each)), []
         if self.is_elastic:
-            pull = add(*(k * term for k, term in ((l1, call("sign", WEIGHT)), (l2, WEIGHT)) if k != ZERO))
+            pull = add(
+                *(
+                    k * term
+                    for k, term in ((l1, call("sign", self.weights.each)), (l2, self.weights.each))
+                    if k != ZERO
+                )
+            )
         else:
-            pull = r.show(self.scale) * prime(rho(WEIGHT))
+            pull = self.show(self.scale) * prime(rho(self.weights.each))
             slope = slope_of(self.show.lettered(self.prior.penalty), COEFFICIENT, self.show)
             shown = self.show(tidy(slope, self.show))
             lines = [equal(prime(rho(w)), shown)] if shown.size <= LONGEST else []
         r.step(
             "penalized-gradient",
-            f"The penalty adds its own slope to {{@chain-rule}}{away}, and leaves the intercept alone:",
+            f"The penalty adds its own slope to {{@{self.weights.gradient}}}{away}, and leaves "
+            f"{self.weights.others_in_words} alone:",
             equal(by_weight[0], by_weight[1] + pull),
             *lines,
-            equal(partial(Q, b), partial(J, b)),
+            equal(partial(Q, self.weights.others), partial(J, self.weights.others)),
         )
         if self.is_kinked:
             self._write_kink()
@@ -165,7 +209,7 @@ class Penalized:
     def _write_kink(self) -> None:
         r, (below, above) = self.r, self.prior.slopes
         limits = [Term("limit", (prime(rho(w)), w, ZERO), value=side) for side in (-1, 1)]
-        l1, slope = self.strengths.l1, partial(J, WEIGHT)
+        l1, slope = self.strengths.l1, partial(J, self.weights.each)
         r.step(
             "prior-kink",
             "At 0 the penalty has a kink, where its slope jumps:",
@@ -187,7 +231,7 @@ class Penalized:
             "penalized-update",
             "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
             "learning rate {rate}:",
-            *(Line((v, v - ALPHA * partial(Q, v)), "update", (Q,)) for v in (W, b)),
+            *(Line((v, v - ALPHA * partial(Q, v)), "update", (Q,)) for v in self.arguments),
             rate=compare(ALPHA, ">", ZERO),
         )
         if self.is_kinked:
@@ -199,9 +243,9 @@ class Penalized:
             )
 
 
-def write_penalty(r: Regression) -> Penalized:
+def write_penalty(r: Writer, model: ModelDerivation, weights: Weights) -> Penalized:
     """Write the sections from the prior to the gradient of the penalized objective."""
-    penalized = Penalized(r)
+    penalized = Penalized(r, model, weights)
     r.section("Prior and posterior")
     penalized.write_prior()
     penalized.write_posterior()

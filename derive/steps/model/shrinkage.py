@@ -22,7 +22,7 @@ from derive.notation.tree import (
 from derive.steps.likelihood_terms import ROWS, indexed, m
 from derive.steps.model.gradient import ONES
 from derive.steps.model.prior import WEIGHT, Penalized, Q, w
-from derive.steps.model.symbols import J, W, X, b, h, stacks, y
+from derive.steps.model.symbols import J, Regression, W, X, b, h, stacks, y
 from derive.steps.outline import define
 from derive.steps.writer import only_if, prose
 from derive.symbolic.model import LeastSquares
@@ -30,8 +30,8 @@ from derive.symbolic.model import LeastSquares
 Z, IDENTITY, BEST, a, z, S = map(symbol, ("Z", "I", "W_hat", "a", "z", "S"))
 
 
-def _write_ridge(penalized: Penalized, squares: LeastSquares, curvature: sp.Expr) -> None:
-    r, l2 = penalized.r, penalized.strengths.l2
+def _write_ridge(r: Regression, penalized: Penalized, squares: LeastSquares, curvature: sp.Expr) -> None:
+    l2 = penalized.strengths.l2
     aim, lines, is_weighted = y, [], curvature.has(*r.show.variables)
     if squares.target != r.model.spec.y:
         aim = symbol("t")
@@ -91,15 +91,15 @@ def _write_soft_threshold(penalized: Penalized) -> None:
     )
 
 
-def write_shrinkage(penalized: Penalized, curvature: sp.Expr, is_convex: bool) -> None:
+def write_shrinkage(r: Regression, penalized: Penalized, curvature: sp.Expr, is_convex: bool) -> None:
     """Write the closed form that the loss and the penalty allow, and what `fit` does."""
-    r, model = penalized.r, penalized.r.model
+    model = r.model
     squares = model.least_squares if penalized.is_elastic else None
     if squares is not None and penalized.is_kinked:
         _write_soft_threshold(penalized)
         r.say("Repeating this for each weight and the intercept in turn is coordinate descent.")
     elif squares is not None:
-        _write_ridge(penalized, squares, curvature)
+        _write_ridge(r, penalized, squares, curvature)
     text = "`fit` needs no learning rate: it "
     if squares is not None and not model.spec.estimated and penalized.is_kinked:
         text += (

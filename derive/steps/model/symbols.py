@@ -42,16 +42,16 @@ ROLES = {
     "V": ("V", "S"),
 }
 _CURVE_ROLES = {"G": ("G", "F", "D"), "Q": ("Q", "S", "R"), "Delta": ("Delta", "delta", "d")}
-_PRIOR_ROLES = {
+PRIOR_ROLES = {
     "w": ("w", "omega", "v"),
     "q": ("q", "g_0"),
-    "P": ("P", "Pi"),
-    "rho": ("rho", "r"),
+    "posterior": ("P", "Pi", "F"),
+    "rho": ("rho", "r", "R"),
     "Q": ("Q", "R"),
-    "S": ("S", "s"),
     "lambda": ("lambda", "kappa"),
-    **{name: (name,) for name in ("lambda_1", "lambda_2", "W_hat", "Z", "I", "a", "z")},
+    **{name: (name,) for name in ("lambda_1", "lambda_2")},
 }
+_SHRINKAGE_ROLES = {name: (name,) for name in ("W_hat", "Z", "I", "S", "a", "z")}
 y, x, W, b, n, X, e, eta, J, ell, g, h = map(
     symbol, ("y", "x", "W", "b", "n", "X", "e", "eta", "J", "ell", "g", "h")
 )
@@ -92,7 +92,7 @@ class Regression(Writer):
         if spec.curve is not None:
             roles, declared = ROLES | _CURVE_ROLES, (*spec.curve.columns, *spec.curve.coefficients, *declared)
         if spec.prior is not None:
-            roles = roles | _PRIOR_ROLES
+            roles = roles | PRIOR_ROLES | _SHRINKAGE_ROLES
         super().__init__(spec, roles, declared, symbols)
         self.model, self.mu = model, spec.predicts.symbol
         self.data = [parameter_symbol(column) for column in spec.columns]

@@ -126,9 +126,11 @@ def step_findings(
         elif isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
             examples = list(curve_examples(derivation, derivation.spec.curve))
         elif isinstance(derivation, ModelDerivation):
-            examples = [with_prior_truths(derivation, example) for example in model_examples(derivation)]
+            examples = list(model_examples(derivation))
         else:
             examples = list(transform_examples(derivation))
+    if isinstance(derivation, ModelDerivation) and own_examples is None:
+        examples = [with_prior_truths(derivation, example) for example in examples]
     if not examples:
         yield Finding("derivation", False, "no data set was found on which the formula has a value")
         return

@@ -46,6 +46,8 @@ class ClassEvaluator(Evaluator):
         return mp.fsum(values) if term.name == "sum" else mp.fprod(values)
 
     def _over_rows(self, term: Term, scope: Scope) -> Any:
+        if term.value == "entries":
+            return super()._over_rows(term, scope)
         first, *rest = (self(term.args[0], {**scope, **row}) for row in scope["rows"])
         return sum(rest, first) if term.name == "sum" else mp.fprod([first, *rest])
 
@@ -58,6 +60,10 @@ class ClassEvaluator(Evaluator):
         body = partial(*inner) if len(inner) > 1 else inner[0]
         if variable.kind == "call":  # a logarithm
             return self(variable.args[0], scope) * self(partial(body, variable.args[0]), scope)
+        if variable.kind == "entry":
+            return self(partial(body, variable.args[0]), scope)[scope["j"]]
+        if variable.kind == "symbol" and not isinstance(scope[variable.name], mp.matrix):
+            return super()._partial(term, scope)
         if variable.kind == "symbol":  # W or b, class by class
             by_class = partial(body, of_class(variable, _INDEX))
             slopes = [self(by_class, {**scope, "k": place}) for place in range(scope["K"])]
