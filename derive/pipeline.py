@@ -32,7 +32,7 @@ from derive.errors import AccuracyWarning, require
 from derive.lowering.classes import ClassKernel, lower_classes
 from derive.lowering.curve import CurveKernel, lower_curve
 from derive.lowering.model import ModelKernel, lower_model
-from derive.lowering.ordered import lower_ordered
+from derive.lowering.ordered import OrderedKernel, lower_ordered
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.model import Curve, Model
 from derive.runtime.ordered.fit import OrderedFit
@@ -336,5 +336,6 @@ def check(spec: Source, style: str | None = None) -> list[Finding]:
         if isinstance(artifact.mathematics, ClassKernel):
             in_style = check_class_autodiff(artifact.mathematics.spec, style, module)
         else:
+            assert not isinstance(artifact.mathematics, OrderedKernel)  # which has no such style
             in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
     return artifact.check_code(False) + _check_derivation(artifact.steps) + in_style
