@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import mpmath
 import sympy as sp
 
-_MOST_DIGITS_OF_BESSEL = 150  # past them, mpmath takes seconds for a whole order
+_MOST_DIGITS_OF_BESSEL = 350  # past them, mpmath takes seconds for an order that is not whole
 _LARGEST_SHAPE = 1e4  # of an order or a shape; past it, mpmath's series may not end
 
 
@@ -21,8 +21,28 @@ def precise_besseli(order: Any, x: Any) -> Any:
     return mpmath.besseli(abs(order) if mpmath.isint(order) else order, x)
 
 
+def _besselk_of_whole_order(n: int, x: Any) -> Any:
+    """Sum the series (DLMF 10.31.1). mpmath takes a limit in the order, which is a hundred times slower."""
+    with mpmath.extradps(int(x) + 10):  # terms of size exp(x) cancel down to exp(-x)
+        half, factorial = x / 2, mpmath.factorial
+        finite = mpmath.fsum(factorial(n - k - 1) / factorial(k) * (-(half**2)) ** k for k in range(n))
+        harmonic = mpmath.fsum(mpmath.mpf(1) / j for j in range(1, n + 1))
+        term, weight, total, k = (
+            half**n / factorial(n),
+            harmonic - 2 * (mpmath.euler + mpmath.log(half)),
+            0,
+            0,
+        )
+        while k <= x or term > mpmath.eps * abs(total):
+            total, k = total + weight * term, k + 1
+            term, weight = term * half**2 / (k * (n + k)), weight + mpmath.mpf(n + 2 * k) / (k * (n + k))
+        return (finite / half**n + (-1) ** n * total) / 2
+
+
 def precise_besselk(order: Any, x: Any) -> Any:
     _within_reach(order)
+    if mpmath.isint(order) and 0 < x < 2 * mpmath.mp.dps:  # further out, its asymptotic series serves
+        return _besselk_of_whole_order(abs(int(order)), mpmath.mpf(x))
     if mpmath.mp.dps > _MOST_DIGITS_OF_BESSEL and 1 / _LARGEST_SHAPE < x < _LARGEST_SHAPE:
         raise OverflowError
     return mpmath.besselk(order, x)

@@ -10,6 +10,7 @@ from derive.emit.autodiff.porting import translated
 from derive.emit.code.numpy_names import NUMPY_NAMES
 from derive.emit.code.printer import ATOM, Printed, Printer
 from derive.errors import SpecError
+from derive.lowering.incomplete import LogTail
 
 _LARGEST_INTEGER = 2**31 - 1  # JAX reads a Python integer as an int32
 
@@ -64,7 +65,7 @@ class TensorPrinter(Printer):
         return f"{self.spelled('Piecewise')}({self(condition)}, {first}, {others})"
 
     def call(self, expr: sp.Basic) -> str:
-        if isinstance(expr, sp.Piecewise):
+        if isinstance(expr, sp.Piecewise | LogTail):
             return super().call(expr)
         name = self.spelled(type(expr).__name__)
         if isinstance(expr, sp.Max | sp.Min):
