@@ -70,9 +70,19 @@ def test_a_constant_column_is_refused_by_name():
         empirical.fit(pd.DataFrame({"fine": [1, 2, 3], "flat": [7, np.nan, 7]}))
 
 
-def test_the_index_agrees_with_searchsorted():
-    edges = np.unique(RANDOM.standard_cauchy(700) ** 3)
-    x = np.r_[edges, np.nextafter(edges, -np.inf), RANDOM.normal(size=3000), -np.inf, np.inf]
+@pytest.mark.parametrize(
+    "edges",
+    [
+        np.unique(RANDOM.standard_cauchy(700) ** 3),
+        np.array([0.0]),
+        np.arange(-3.0, 4.0),
+        1 + np.arange(900) * 2.0**-52,
+        np.r_[-np.logspace(300, -320, 400), np.logspace(-320, 300, 400)],
+        np.array([-3e300, -2e300, -1e300, 1e300, 2e300, 1.7e308]),
+    ],
+)
+def test_the_index_agrees_with_searchsorted(edges):
+    x = np.r_[edges, np.nextafter(edges, -np.inf), RANDOM.normal(size=3000), -np.inf, np.inf, 0.0, -0.0]
     np.testing.assert_array_equal(EdgeIndex(edges).locate(x), np.searchsorted(edges, x, side="right"))
 
 

@@ -13,7 +13,7 @@ LARGEST_FLOAT = float(np.finfo(float).max)
 
 _BUCKETS_PER_EDGE = 16  # so that few edges fall into one bucket
 _LINEAR_PARTS = 8  # buckets are even within this part of the interquartile range, and widen beyond it
-_LARGEST_ARCSINH = 30  # edges further out lie in the outermost buckets, lest they crowd all others
+_FARTHEST = 1e13  # in such parts; edges further out lie in the outermost buckets, lest they crowd all others
 _BUCKETS_FROM = 2048  # for fewer values, searchsorted is faster
 
 _NEAR_ZERO = 1e-50  # a formula that is 0/0 nearer to 0 is evaluated here
@@ -26,38 +26,58 @@ _STEP_TOLERANCE = 1e-5  # as a fraction of the bracket
 
 
 class EdgeIndex:
-    """Finds the cell of each value, over twice as fast as searchsorted. Cell k follows the first k edges.
+    """Finds the cell of each value, several times as fast as searchsorted. Cell k follows the first k edges.
 
-    A value's bucket gives the first candidate, and a branch-free binary search does the rest.
+    A value's bucket leaves one edge to compare it with, or else a few, for a branch-free binary search.
     """
 
     def __init__(self, edges: Vector) -> None:
-        self.edges, self.last_bucket = edges, _BUCKETS_PER_EDGE * len(edges)
         lower, self.median, upper = edges[np.array([1, 2, 3]) * len(edges) // 4]
-        self.width = (upper - lower) / _LINEAR_PARTS or 1.0
-        self.start, stop = self._compressed(edges[[0, -1]]).clip(-_LARGEST_ARCSINH, _LARGEST_ARCSINH)
-        self.buckets_per_unit = self.last_bucket / ((stop - self.start) or 1.0)
-        sizes = np.bincount(self._bucket(edges).clip(0), minlength=self.last_bucket + 1)
-        self.edges_before, self.search_steps = np.cumsum(sizes) - sizes, int(sizes.max()).bit_length()
-        self.padded = np.r_[np.nan, edges, np.full(2 * len(edges), np.nan)]  # no value reaches the padding
+        self.edges, self.width = edges, (upper - lower) / _LINEAR_PARTS or 1.0
+        reach = _FARTHEST * float(self.width)
+        start, stop = self._signed_log((edges[[0, -1]] - self.median).clip(-reach, reach)).tolist()
+        self.shift = max(((stop - start) // (_BUCKETS_PER_EDGE * len(edges))).bit_length(), 1)  # no overflow
+        self.first_bucket = start >> self.shift
+        count = (stop >> self.shift) - self.first_bucket + 1
+        sizes = np.bincount(self._bucket(edges).clip(0, count - 1), minlength=count)
+        before, self.search_steps = np.cumsum(sizes) - sizes, int(sizes.max()).bit_length()
+        self.edges_before = np.where(sizes > 1, ~before, before)  # negative, to mark a crowded bucket
+        self.padded = np.r_[edges, np.full(2 * len(edges), np.nan)]  # no value reaches the padding
 
     def locate(self, x: Vector) -> Any:
         """Return how many edges are at or below each value. For NaN, that is any valid count."""
         if len(x) < _BUCKETS_FROM:
             return np.searchsorted(self.edges, x, side="right")
         cell = self.edges_before.take(self._bucket(x), mode="clip")
+        crowded = np.flatnonzero(cell < 0)
+        searched = self._search(x.take(crowded), ~cell.take(crowded)) if len(crowded) else 0
+        cell += self.padded.take(cell, mode="clip") <= x
+        cell[crowded] = searched
+        return cell
+
+    def _search(self, x: Vector, cell: Any) -> Any:
         for power in reversed(range(self.search_steps)):
             stride = 2**power
-            passed = self.padded[stride:].take(cell, mode="clip") <= x
+            passed = self.padded[stride - 1 :].take(cell, mode="clip") <= x
             cell += stride * passed.astype(np.intp)  # a product, since a masked sum would branch
         return cell
 
-    def _compressed(self, x: Vector) -> Vector:
-        return np.arcsinh((x - self.median) / self.width)
+    def _signed_log(self, offset: Vector) -> Any:
+        """Return integers that rise about as arcsinh(offset / width): a float's bits are near its log."""
+        size = np.abs(offset)
+        size += self.width
+        place = size.view(np.int64)
+        place -= np.float64(self.width).view(np.int64)
+        sign = offset.view(np.int64) >> 63  # all ones below the median, where the next two steps negate
+        place ^= sign
+        place -= sign
+        return place
 
     def _bucket(self, x: Vector) -> Any:
-        place = (self._compressed(x) - self.start) * self.buckets_per_unit
-        return place.clip(0, self.last_bucket, out=place).astype(np.intp)
+        place = self._signed_log(np.subtract(x, self.median, dtype=float))
+        place >>= self.shift
+        place -= self.first_bucket
+        return place
 
 
 def _float_order(bits: Any) -> Any:

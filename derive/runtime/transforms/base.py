@@ -6,7 +6,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from derive.runtime.data.validation import as_numbers, check_domain, check_each,
 from derive.runtime.model import Parameter, Support
 from derive.runtime.saving.schema import ListOf, Record, formula_keys
 from derive.runtime.saving.transform_format import TRANSFORM_FORMAT, column_schema, read_transform_keys
+from derive.runtime.threads import parallel_map
 
 LOG_SQRT_2PI = 0.9189385332046728
-TRANSFORM_BLOCK = 16384  # rows at a time, so that temporaries stay in cache
+TRANSFORM_BLOCK = 32768  # rows at a time: temporaries stay in cache, and threads seldom wait for each other
 INVERSE_BLOCK = 262144  # larger, since each block brackets its own roots
 POINT_MASS_FRACTION = 0.1  # of the rows; a value that fewer hold hardly shows in the scores
 POINT_MASS_COUNT = 3  # in a short column, a pair of equal values may be chance
@@ -53,6 +54,7 @@ class TransformFamily(ABC):
     name: str
     spec: str  # TOML that rebuilds it
     parameters: tuple[Parameter, ...] = ()
+    fits_columns_in_threads: ClassVar[bool] = True
 
     @abstractmethod
     def column(self, **state: Any) -> ColumnTransform:
@@ -80,18 +82,24 @@ class TransformFamily(ABC):
             raise ValueError("x is empty, so it has no values to fit")
         features = column_names(x)
         settings = {p.name: p.value for p in self.parameters if p.value is not None}
-        columns, alerts = [], list[Warning]()
-        for j, held in enumerate(self.by_column({**settings, **(fixed or {})}, table.shape[1])):
+        held = self.by_column({**settings, **(fixed or {})}, table.shape[1])
+
+        def fit_one(j: int) -> tuple[ColumnTransform, list[Warning]]:
             values, label = np.array(table[:, j], dtype=float), _column_label("x", j, shape, features)
             check_each(~np.isinf(values), values, f"{label} must be finite or NaN")
             with np.errstate(all="ignore"):
-                column, failures = self.fit_column(values, held, label)
-            columns.append(column)
-            alerts += [ConvergenceWarning(f"{label}: {failure}") for failure in failures]
-            alerts += _point_mass(values, label) + _values_at_ends(values, column.support, label)
+                column, failures = self.fit_column(values, held[j], label)
+            alerts: list[Warning] = [ConvergenceWarning(f"{label}: {failure}") for failure in failures]
+            return column, alerts + _point_mass(values, label) + _values_at_ends(
+                values, column.support, label
+            )
+
+        each = parallel_map if self.fits_columns_in_threads and len(table) > TRANSFORM_BLOCK else map
+        columns, by_column = zip(*each(fit_one, range(table.shape[1])), strict=True)
+        alerts = [alert for found in by_column for alert in found]
         converged = not any(isinstance(alert, ConvergenceWarning) for alert in alerts)
         texts = tuple(map(str, alerts))
-        return FittedTransform(self, tuple(columns), len(shape) < 2, features, converged, texts), alerts
+        return FittedTransform(self, columns, len(shape) < 2, features, converged, texts), alerts
 
     def by_column(self, given: Mapping[str, Any], count: int) -> list[dict[str, float]]:
         """Check values of parameters, each one number or one for each column, and deal them out."""
@@ -209,17 +217,18 @@ class FittedTransform:
     def apply(self, x: Any, function: Callable[[Any, Vector], Vector], inside: bool = True) -> Values:
         """Return `function(column, values)` for each column of x; if `inside`, check the support."""
         table, shape, order = self._matched(x, "x")
-        result = np.empty(table.shape)
+        result = np.empty(table.shape, order="F")  # since it is filled by columns
+
+        def fill_block(start: int) -> None:
+            rows = slice(start, start + TRANSFORM_BLOCK)
+            for j, k in enumerate(order):
+                column, values = self.columns[k], np.ascontiguousarray(table[rows, j], dtype=float)
+                if inside:
+                    check_inside(values, column.support, _column_label("x", k, shape, self.features), start)
+                result[rows, j] = function(column, values)
+
         with np.errstate(all="ignore"):
-            for start in range(0, len(table), TRANSFORM_BLOCK):
-                rows = slice(start, start + TRANSFORM_BLOCK)
-                for j, k in enumerate(order):
-                    column, values = self.columns[k], np.ascontiguousarray(table[rows, j], dtype=float)
-                    if inside:
-                        check_inside(
-                            values, column.support, _column_label("x", k, shape, self.features), start
-                        )
-                    result[rows, j] = function(column, values)
+            parallel_map(fill_block, range(0, len(table), TRANSFORM_BLOCK))
         return result.reshape(shape)[()]
 
     def to_json(self) -> str:

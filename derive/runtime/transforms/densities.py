@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import index
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import special
@@ -157,6 +157,7 @@ class DensityFamily(TransformFamily):
     partition: Callable[..., tuple[Values, ...]]
     # estimate(family, x, held) -> the other parameters, and why they are no optimum if they are none.
     estimate: Callable[..., tuple[dict[str, float], list[str]]] | None = None
+    fits_columns_in_threads: ClassVar[bool] = False  # the solver has threads of its own
 
     @abstractmethod
     def column(self, **state: Any) -> DensityColumn:

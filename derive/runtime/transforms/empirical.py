@@ -28,7 +28,11 @@ class PiecewiseLinear:
 
     def __call__(self, x: Vector) -> Vector:
         cell = self.index.locate(x)
-        return self.y[cell] + (x - self.x[cell]) / self.runs[cell] * self.rises[cell]
+        y = x - self.x.take(cell, mode="clip")  # clipping is quicker than checking the bounds
+        y /= self.runs.take(cell, mode="clip")
+        y *= self.rises.take(cell, mode="clip")
+        y += self.y.take(cell, mode="clip")
+        return y
 
 
 def tail_anchors(scores: Vector) -> tuple[int, int]:
@@ -72,25 +76,26 @@ class EmpiricalColumn(ColumnTransform):
         return {"knots": self.knots.tolist(), "scores": self.scores.tolist(), **atoms}
 
 
-def _thinned_knots(firsts: Any, counts: Any, n: int) -> Any:
-    """Choose distinct values at even steps of the score, given the first rank and the count of each."""
+def _runs(ordered: Vector, values: Vector) -> tuple[Any, Any]:
+    """Return the first rank of each value, and the rank after its last."""
+    return np.searchsorted(ordered, values), np.searchsorted(ordered, values, side="right")
+
+
+def _thinned_knots(ordered: Vector) -> Vector:
+    """Choose distinct values at even steps of the score."""
+    n = len(ordered)
     largest_score = -special.ndtri(0.5 / n)
     scores = np.arange(-largest_score, largest_score, KNOT_SPACING)
-    ranks = np.r_[(n * special.ndtr(scores)).astype(np.intp), n - 1]
-    chosen: Any = np.searchsorted(firsts, ranks, side="right") - 1
-    tied = chosen[counts[chosen] > 1]  # the score leaps on both sides of a tie, so its neighbours are knots
-    return np.unique(np.r_[chosen, tied - 1, tied + 1].clip(0, len(firsts) - 1))
+    chosen = ordered[np.r_[(n * special.ndtr(scores)).astype(np.intp), n - 1]]
+    starts, stops = _runs(ordered, chosen)
+    tied = stops - starts > 1  # the score leaps on both sides of a tie, so its neighbours are knots
+    return np.unique(np.r_[chosen, ordered.take(np.r_[starts[tied] - 1, stops[tied]], mode="clip")])
 
 
-def _knots_and_ranks(values: Vector) -> tuple[Vector, Vector]:
-    """Return knots, and their midranks less 0.5. A value between two knots has nearly the score of both."""
-    ordered = np.sort(values)
-    firsts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
-    counts = np.diff(firsts, append=len(ordered))
-    if len(firsts) > EXACT_KNOTS:
-        chosen = _thinned_knots(firsts, counts, len(ordered))
-        firsts, counts = firsts[chosen], counts[chosen]
-    return ordered[firsts], firsts + counts / 2
+def _knots(ordered: Vector) -> Vector:
+    """Return the knots for some sorted values. A value between two knots has nearly the score of both."""
+    is_new = np.r_[True, ordered[1:] != ordered[:-1]]
+    return _thinned_knots(ordered) if np.count_nonzero(is_new) > EXACT_KNOTS else ordered[is_new]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -104,9 +109,11 @@ class EmpiricalFamily(TransformFamily):
 
     def fit_column(self, x: Vector, held: dict[str, float], label: str) -> tuple[EmpiricalColumn, list[str]]:
         """Score each knot by its midrank, counted from the nearer end to keep the digits of both tails."""
-        values = observed_values(x, label)
-        knots, below = _knots_and_ranks(values)
-        above = len(values) - below
-        scores = np.copysign(special.ndtri(np.minimum(below, above) / len(values)), below - above)
-        low_atom, high_atom = (bool(np.count_nonzero(values == end) > 1) for end in knots[[0, -1]])
+        ordered = np.sort(observed_values(x, label))
+        knots = _knots(ordered)
+        starts, stops = _runs(ordered, knots)
+        below = (starts + stops) / 2  # the midrank less 0.5
+        above = len(ordered) - below
+        scores = np.copysign(special.ndtri(np.minimum(below, above) / len(ordered)), below - above)
+        low_atom, high_atom = (stops - starts > 1)[[0, -1]].tolist()
         return EmpiricalColumn(knots, scores, low_atom, high_atom), []

@@ -42,7 +42,7 @@ class MaximumLikelihood:
         result, alerts = prepared.report(*prepared.solve(), [None])
         if result.converged:
             for alert in alerts:  # such as an optimum that is one of many
-                warnings.warn(alert, stacklevel=5)  # at the line that called the module's fit
+                warnings.warn(alert, stacklevel=7)  # at the line that called the module's fit
         found = {**result.params, predicts: float(link.inverse(result.intercept))}
         estimates = {p.name: found[p.name] for p in family.parameters if p.name not in held}
         return estimates, [] if result.converged else list(result.warnings)

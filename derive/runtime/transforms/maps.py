@@ -92,12 +92,13 @@ class MapColumn(ColumnTransform):
         self, x: Vector, near: Callable[..., Values], plain: Callable[..., Values], factor: float
     ) -> Vector:
         """Return `near` for the values in the centre's case, and the plain difference for the others."""
-        result = near(x, self.centre, *self.values)
-        other = (x < self.case[0]) | (x > self.case[1])
-        if not other.any():
-            return result
-        difference = plain(x, *self.values) - plain(self.centre, *self.values)
-        return np.where(other, difference * factor, result)
+        is_other = (x < self.case[0]) | (x > self.case[1])
+        if not is_other.any():
+            return near(x, self.centre, *self.values)
+        result, own, other = np.empty(len(x)), np.flatnonzero(~is_other), np.flatnonzero(is_other)
+        result[own] = near(x.take(own), self.centre, *self.values)
+        result[other] = (plain(x.take(other), *self.values) - plain(self.centre, *self.values)) * factor
+        return result
 
     def centred(self, x: Vector) -> Vector:
         """Return (T(x) - T(c)) / T'(c)."""
