@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from derive.spec.higher_functions import HigherFunction
 from derive.symbolic.calculus import derivative
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA
@@ -27,6 +28,8 @@ def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> 
     if derivation.breakpoints is not None and signs.nonnegative(curvature) and not has_concave_kink("wide"):
         return True
     second = derivative(slope, ETA)
+    if second.has(HigherFunction):  # seconds of mpmath, for no more than a word of the derivation
+        return None
     points = trial_points(spec, "default")[:2]
     values = (value_at(second, {**point, ETA: eta}) for point in points for eta in _TRIAL_ETAS)
     if has_concave_kink("default") or any(value is not None and value < -NEGLIGIBLE for value in values):

@@ -1,7 +1,7 @@
 """The Bessel, zeta and incomplete gamma functions of real arguments, with a derivative in every argument."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar
 
 import mpmath
@@ -91,15 +91,15 @@ class HigherFunction(sp.Function):
         return _derivative(self.family, type(self).precise, orders[: len(self.args)])(*self.args)
 
     def _eval_mpmath(self) -> tuple[Callable[..., Any], tuple[sp.Expr, ...]]:
-        function = type(self).precise
+        return lambda *point: _value(type(self).precise, self.orders, point, mpmath.mp.prec), self.args
 
-        def value(*point: Any) -> Any:
-            try:
-                return mpmath.diff(function, point, self.orders) if any(self.orders) else function(*point)
-            except (ArithmeticError, ValueError):
-                return mpmath.nan
 
-        return value, self.args
+@lru_cache(maxsize=1024)  # SymPy asks for one value many times
+def _value(function: Callable[..., Any], orders: tuple[int, ...], point: tuple[Any, ...], bits: int) -> Any:
+    try:
+        return mpmath.diff(function, point, orders) if any(orders) else function(*point)
+    except (ArithmeticError, ValueError):
+        return mpmath.nan
 
 
 @cache
