@@ -23,6 +23,7 @@ nav:
       - specs.md
       - densities.md
       - fitting.md
+      - penalties.md
       - classes.md
       - curves.md
       - censoring.md

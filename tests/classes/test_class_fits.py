@@ -150,7 +150,7 @@ def test_saving(features, options):
         (X[:, 0], {}, "measurement"),
         (["a", "b", None] * 100, {}, "row 2"),
         (y, {"offset": X[:, 0]}, "offset is not supported"),
-        (y, {"bounds": (0, None)}, "bounds is not supported"),
+        (y, {"bounds": (1, 0)}, "bounds leave no value"),
         (y, {"cov": "classical"}, "least squares"),
     ],
 )

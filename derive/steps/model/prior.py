@@ -150,7 +150,8 @@ class Penalized:
     def _strength(self, letter: Term, multiplier: sp.Expr | None) -> list[Line]:
         if letter == ZERO or multiplier is None:
             return []
-        return [define(letter, self.show(self.scale * multiplier))]
+        top, bottom = sp.fraction(multiplier / self.weights.factor)
+        return [define(letter, self.show(top) / (m * self.show(bottom)))]
 
     def write_objective(self) -> None:
         r, (l1, l2) = self.r, self.strengths
