@@ -13,11 +13,42 @@ def correlated_features(rows, columns, seed=0):
     return X
 
 
-def regression(kind, rows, columns):
-    """Return X, and a y of the given kind around a linear predictor with a spread of about 0.8."""
+def table_features(rows, columns):
+    """Return columns as a table has them: a third each skewed amounts, dummies, and readings far from 0."""
+    X = correlated_features(rows, columns, seed=3)
+    for j in range(columns):
+        z = X[:, j]
+        X[:, j] = (1000 * np.exp(z / 2), z > j % 4 / 2, 50 + 10 * z)[j % 3]
+    return X
+
+
+FEATURES = {
+    "correlated": correlated_features,
+    "independent": lambda rows, columns: np.random.default_rng(0).standard_normal((rows, columns)),
+    "table": table_features,
+}
+
+
+def features_and_scores(rows, columns, features, rng, count=1):
+    """Return X, and `count` linear predictors, each with a spread of about 0.8."""
+    X = FEATURES[features](rows, columns)
+    first_rows = X[:10_000]
+    coef = rng.normal(0, 0.8 / np.sqrt(columns), (count, columns)) / first_rows.std(axis=0)
+    return X, X @ coef.T - coef @ first_rows.mean(axis=0) + 0.3
+
+
+def classes(rows, columns, count, features):
+    """Return X, and labels from a softmax."""
     rng = np.random.default_rng(1)
-    X = correlated_features(rows, columns)
-    eta = X @ rng.normal(0, 0.8 / np.sqrt(columns), columns) + 0.3
+    X, scores = features_and_scores(rows, columns, features, rng, count)
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+def regression(kind, rows, columns, features="correlated"):
+    """Return X, and a y of the given kind around a linear predictor."""
+    rng = np.random.default_rng(1)
+    X, scores = features_and_scores(rows, columns, features, rng)
+    eta = scores[:, 0]
     draw = {
         "normal": lambda: rng.normal(eta),
         "heavy": lambda: eta + rng.standard_t(4, rows),

@@ -11,7 +11,7 @@ from scipy import optimize, stats
 from sklearn import linear_model, model_selection, preprocessing
 
 import derive
-from tests.benchmarks.data import correlated_features, regression, sorted_with_rare_dummies
+from tests.benchmarks.data import classes, correlated_features, regression, sorted_with_rare_dummies
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ def module(name):
     return import_module(f"derive.generated.{name}")
 
 
-def ours(model, X, y, **options):
-    fit = model.fit(X, y, cov=None, **options)
+def ours(model, X, y, cov=None, **options):
+    fit = model.fit(X, y, cov=cov, **options)
     assert fit.converged
     return np.r_[fit.intercept, fit.coef]
 
@@ -40,12 +40,12 @@ def estimator(peer, X, y):
     return np.r_[peer.intercept_, np.ravel(peer.coef_)]
 
 
-def gaussian(rows=1_000_000, columns=50, target=1.2):
-    X, y = regression("normal", rows, columns)
+def gaussian(rows=1_000_000, columns=50, target=1.3, cov="auto", *, features):
+    X, y = regression("normal", rows, columns, features)
     peers = {"Ridge": partial(estimator, linear_model.Ridge(alpha=0, solver="cholesky"), X, y)}
     if rows < 10_000:
         peers["LinearRegression"] = partial(estimator, linear_model.LinearRegression(), X, y)
-    return Race(X, partial(ours, module("gaussian"), X, y), peers, target)
+    return Race(X, partial(ours, module("gaussian"), X, y, cov), peers, target)
 
 
 def glm(name, X, y, target):
@@ -65,10 +65,10 @@ def glm(name, X, y, target):
     return Race(X, partial(ours, module(name), X, y), peers, target, agreement=1e-5)
 
 
-def student_t():
+def student_t(features):
     from statsmodels.miscmodels.tmodel import TLinearModel
 
-    X, y = regression("heavy", 200_000, 20)
+    X, y = regression("heavy", 200_000, 20, features)
     design = np.c_[np.ones(len(y)), X]
 
     def peer():
@@ -83,10 +83,10 @@ def student_t():
     return Race(X, run, {"TLinearModel": peer}, 20, agreement=1e-4)
 
 
-def quantile():
+def quantile(features):
     from statsmodels.regression.quantile_regression import QuantReg
 
-    X, y = regression("heavy", 200_000, 20)
+    X, y = regression("heavy", 200_000, 20, features)
     design = np.c_[np.ones(len(y)), X]
     peers = {"QuantReg": lambda: QuantReg(y, design).fit(q=0.5).params}
     return Race(X, partial(ours, module("quantile"), X, y), peers, 8, agreement=1e-3)
@@ -114,28 +114,28 @@ def typed_loss():
     return Race(X, partial(ours, model, X, y), {"JAX, L-BFGS-B": peer}, 3)
 
 
-def wide_ridge():
-    X, y = regression("binary", 10_000, 5_000)
+def wide_ridge(features):
+    X, y = regression("binary", 10_000, 5_000, features)
     peer = linear_model.LogisticRegression(C=1 / (0.01 * len(y)), tol=1e-8, max_iter=1000)
     return Race(
         X,
         partial(ours, module("logistic"), X, y, l2=0.01),
         {"lbfgs": partial(estimator, peer, X, y)},
-        0,
+        1,
         1e-5,
     )
 
 
-def lasso():
-    X, y = regression("normal", 3_000, 1_200)
+def lasso(features):
+    X, y = regression("normal", 3_000, 1_200, features)
     peer = linear_model.Lasso(alpha=0.01, tol=1e-8)
     return Race(
         X, partial(ours, module("gaussian"), X, y, l1=0.01), {"Lasso": partial(estimator, peer, X, y)}, 0
     )
 
 
-def lasso_path(rows, columns, target):
-    X, y = regression("normal", rows, columns)
+def lasso_path(rows, columns, target, features):
+    X, y = regression("normal", rows, columns, features)
     folds = np.arange(rows) % 5
     # Both run from the least penalty that zeroes every coefficient down to 1e-4 of it.
     peer = linear_model.LassoCV(alphas=50, eps=1e-4, cv=model_selection.PredefinedSplit(folds), tol=1e-8)
@@ -172,22 +172,75 @@ def linear_to_normal():
     return Race(x, lambda: module("linear_to_normal").transform(x), peers, 1)
 
 
+def softmax(features):
+    X, y = classes(200_000, 30, 5, features)
+
+    def probabilities(peer):
+        return peer.fit(X, y).predict_proba(X[:1000])
+
+    solvers = ["newton-cholesky", "lbfgs"] if features == "correlated" else ["newton-cholesky"]
+    peers = {
+        solver: partial(probabilities, linear_model.LogisticRegression(C=np.inf, solver=solver, tol=1e-8))
+        for solver in solvers  # lbfgs does not converge on columns in their own units
+    }
+    return Race(X, lambda: module("softmax").fit(X, y, cov=None).predict(X[:1000]), peers, 6, agreement=1e-5)
+
+
+def curve(formula, function, truth):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.1, 10, 1_000_000)
+    y = function(x, *truth) + rng.normal(0, 0.2, len(x))
+    model = derive.build({"curve": formula, "data": ["x"]})
+
+    def peer():
+        start = 1.1 * np.array(truth)
+        return function(x[:1000], *optimize.curve_fit(function, x, y, start, xtol=1e-8, ftol=1e-8)[0])
+
+    return Race(x, lambda: model.fit(x, y).predict(x[:1000]), {"curve_fit": peer}, 2, agreement=1e-5)
+
+
+def on_each(kinds, job, *arguments, **options):
+    return {features: partial(job, *arguments, features=features, **options) for features in kinds}
+
+
+on_each_table = partial(on_each, ["correlated", "table"])
+on_each_standardized = partial(on_each, ["correlated", "independent"])  # as a penalty needs its columns
+
+
+def large_glm(name, kind, features):
+    return glm(name, *regression(kind, 1_000_000, 50, features), target=8)
+
+
+# By job, and then by the kind of data.
 JOBS = {
-    "gaussian": gaussian,
-    "logistic": lambda: glm("logistic", *regression("binary", 1_000_000, 50), target=4),
-    "poisson": lambda: glm("poisson", *regression("count", 1_000_000, 50), target=4),
-    "gamma": lambda: glm("gamma", *regression("positive", 1_000_000, 50), target=4),
-    "rare_dummies": lambda: glm("logistic", *sorted_with_rare_dummies(400_000, 40), target=1.5),
-    "student_t": student_t,
-    "quantile": quantile,
-    "typed_loss": typed_loss,
-    "wide_ridge": wide_ridge,
-    "lasso": lasso,
-    "lasso_path": lambda: lasso_path(100_000, 200, target=5),
-    "wide_lasso_path": lambda: lasso_path(3_000, 1_200, target=1),
-    "empirical": empirical,
-    "yeo_johnson": yeo_johnson,
-    "linear_to_normal": linear_to_normal,
-    "small_gaussian": lambda: gaussian(500, 13, target=1),
-    "small_logistic": lambda: glm("logistic", *regression("binary", 500, 13), target=1),
+    "gaussian": on_each_table(gaussian),
+    "logistic": on_each_table(large_glm, "logistic", "binary"),
+    "poisson": on_each_table(large_glm, "poisson", "count"),
+    "gamma": on_each_table(large_glm, "gamma", "positive"),
+    "rare_dummies": {"sorted": lambda: glm("logistic", *sorted_with_rare_dummies(400_000, 40), target=1.5)},
+    "softmax": on_each_table(softmax),
+    "student_t": on_each_table(student_t),
+    "quantile": on_each_table(quantile),
+    "typed_loss": {"correlated": typed_loss},
+    "curve": {
+        "sigmoid": lambda: curve(
+            "a + b/(1 + exp((c - x)/d))",
+            lambda x, a, b, c, d: a + b / (1 + np.exp((c - x) / d)),
+            (1, 4, 5, 0.8),
+        ),
+        "peak": lambda: curve(
+            "a + b*exp(-((x - c)/d)^2)",
+            lambda x, a, b, c, d: a + b * np.exp(-(((x - c) / d) ** 2)),
+            (1, 4, 6, 1.2),
+        ),
+    },
+    "wide_ridge": on_each_standardized(wide_ridge),
+    "lasso": on_each_standardized(lasso),
+    "lasso_path": on_each_standardized(lasso_path, 100_000, 200, target=5),
+    "wide_lasso_path": on_each_standardized(lasso_path, 3_000, 1_200, target=1),
+    "empirical": {"lognormal": empirical},
+    "yeo_johnson": {"shifted": yeo_johnson},
+    "linear_to_normal": {"uniform": linear_to_normal},
+    "small_gaussian": on_each_table(gaussian, 500, 13, target=1, cov=None),
+    "small_logistic": {"correlated": lambda: glm("logistic", *regression("binary", 500, 13), target=1)},
 }

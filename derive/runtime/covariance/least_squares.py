@@ -46,10 +46,13 @@ def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> 
     expansion = replace(expansion, ridge_factor=factor)
     if kind == "robust":
         return sandwich_covariance(expansion, request)
+    information = solution.information_from_gram()
+    if information is None:
+        information = expansion.information
     if kind == "observed":
         note = KNOWN_NOISE_NOTE if is_known else OBSERVED_NOTE
-        return information_covariance(expansion, request, expansion.information, kind, note)
-    inner, main = inverse_information(expansion, expansion.information), problem.spans[0]
+        return information_covariance(expansion, request, information, kind, note)
+    inner, main = inverse_information(expansion, information), problem.spans[0]
     if inner is None:
         return Covariance(SINGULAR_NOTE)
     inner[main, main] *= factor * 2 * solution.excess * expansion.size / df_resid

@@ -21,6 +21,7 @@ Parts: TypeAlias = tuple[Any, ...]  # what a task makes of a block
 Merge: TypeAlias = Callable[[Parts, Parts], Parts]
 
 BLOCK_CELLS = 250_000  # a block stays in cache between its two products, X @ W and X.T @ g
+FINE_BLOCK_CELLS = 500_000  # for wide rows, which have more work for each block besides the products
 FEWEST_BLOCK_ROWS = 2048  # with fewer, Python's overhead for each block shows
 MOST_DENSE_BLOCK_ROWS = 16384  # with more, a kernel's temporaries leave the cache
 MOST_SPARSE_BLOCK_ROWS = 65536  # a sparse product has a larger overhead for each block
@@ -76,6 +77,7 @@ class MemoryRows:
         dense_width = sum(X.shape[1] for X in whole.designs if not is_sparse(X))
         most = MOST_SPARSE_BLOCK_ROWS if self.sparse else MOST_DENSE_BLOCK_ROWS
         self.block_rows = min(max(BLOCK_CELLS // max(dense_width, 1), FEWEST_BLOCK_ROWS), most)
+        self.is_threaded = _is_narrow(self)
         if self.used is not None:
             self.check()  # no sum will see the rows left out
 
@@ -88,6 +90,15 @@ class MemoryRows:
         """The weights of the rows in use."""
         weight = self.whole.weight
         return weight if self.used is None or weight is None else weight[self.used]
+
+    @cached_property
+    def finely_cut(self) -> MemoryRows:
+        """The same rows in blocks that stay in cache however wide, for passes that form no matrix."""
+        if self.sparse or self.used is not None or _is_narrow(self):
+            return self
+        rows = MemoryRows(self.whole, self.labels)
+        rows.block_rows, rows.is_threaded = max(FINE_BLOCK_CELLS // sum(self.widths), 1), True
+        return rows
 
     def _cut(self, start: int) -> Block:
         return self.take(slice(start, start + self.block_rows), start)
@@ -107,7 +118,7 @@ class MemoryRows:
             return task(kept[number] if kept else self._cut(number * self.block_rows))
 
         count = max(math.ceil(self.count / self.block_rows), 1)
-        if count == 1 or not _is_narrow(self):
+        if count == 1 or not self.is_threaded:
             return reduce(merge, map(on_block, range(count)))
         return parallel_reduce(merge, on_block, count)
 

@@ -255,6 +255,7 @@ class Problem:
         """Return the same for the mean loss alone."""
         read, count = self.reader(theta), len(self.variables)
         kept: dict[int, list[Vector]] = {}  # each block's curvatures, where the rows are in memory anyway
+        rows = self.rows.finely_cut if isinstance(self.rows, MemoryRows) else self.rows
 
         def curvatures(block: Block, matrices: list[Any]) -> list[Vector]:
             if block.start in kept:
@@ -276,7 +277,7 @@ class Problem:
                         changes[k] += curvature * moves[j]
                 return tuple(map(column_sums, matrices, changes))
 
-            return self._by_theta(self.rows.reduce(task)) / self.rows.total
+            return self._by_theta(rows.reduce(task)) / rows.total
 
         return times
 

@@ -11,14 +11,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.links import LINKS
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
+from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Coefficients, Problem
 from derive.runtime.problem.row_loss import Derivatives, RowLoss
+from derive.runtime.problem.variables import Variable
 from derive.runtime.solvers.gram_lasso import minimize_on_gram
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.working_set import solve_smooth
@@ -31,6 +34,7 @@ from derive.runtime.solvers.start_search import tuned_start
 # of X, where the answer is still as good as that of a QR factorization.
 MOST_DOUBLE_DOUBLE_CELLS = 1e5
 HARMLESS_MAGNIFICATION = 500  # of rounding: it costs no more than the last two or three digits
+RESOLVED_RESIDUAL = 1e-4  # relative to y; a smaller one keeps under twelve digits once it is added to y
 NEUTRAL_SEED = 0.1  # on a link scale; not 0, at which a formula may be singular
 
 
@@ -57,6 +61,28 @@ class LeastSquaresSolution(Solution):
 
         floor, whole_curvature, curvature = self.problem.rows.reduce(task)
         return floor / self.problem.rows.total, whole_curvature / curvature
+
+    def information_from_gram(self) -> Matrix | None:
+        """Return the mean Hessian of the loss without reading X, unless the Gram matrix cannot give it.
+
+        The loss is linear in the squared residuals, so rows that all have one residual stand for the data.
+        """
+        problem, basis = self.problem, self.problem.eta.basis
+        if basis.gram is None or basis.whitening is not None or problem.penalty.has_smooth_part:
+            return None
+        curvature = problem.rows.reduce(lambda block: (block.total(_parabolas(problem.loss, block)[1]),))[0]
+        residual = np.sqrt(2 * self.excess * problem.rows.total / curvature)
+        eta = Variable(
+            problem.eta.parameter,
+            Basis.constant(False),
+            held=lambda block: _parabolas(problem.loss, block)[0] + residual,
+        )
+        others = replace(problem, variables=(eta, *problem.variables[1:]))
+        point = others.evaluate(self.theta[problem.others], 2)
+        if residual < RESOLVED_RESIDUAL * point.eta_size:
+            return None
+        main = point.curvature_sizes[0] * linalg.block_diag(np.eye(basis.first_coef), basis.gram)
+        return linalg.block_diag(main, point.hessian)
 
     def mean_loss(self) -> float:
         """Return the mean of the model's kernel."""
