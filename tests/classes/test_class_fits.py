@@ -90,6 +90,13 @@ def test_typed_losses_reach_the_minimum(name):
     assert fit.cov_type == "robust" and fit.objective == pytest.approx(best.fun, rel=1e-10)
 
 
+def test_bounds_hold_against_the_baseline():
+    fit = softmax.fit(X, y, bounds=(0, None))
+    dW, is_held = softmax.gradient(X, y, fit.coef, fit.intercept)[0][:, 1:], fit.coef[:, 1:] == 0
+    assert not fit.coef[:, 0].any() and is_held.any() and (fit.coef >= 0).all()
+    assert (dW[is_held] > 0).all() and np.abs(dW[~is_held]).max() < 1e-9
+
+
 def test_weights_repeat_rows_and_labels_are_free():
     weight, words = np.arange(len(y)) % 3, np.array(["d", "c", "b", "a"], object)[y]
     words[0] = "only in a row of no weight"
