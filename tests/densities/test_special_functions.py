@@ -73,6 +73,15 @@ def test_bessel_logarithms_take_arrays_that_span_both_methods():
         np.testing.assert_allclose(function(nu, np.log(x))[0], np.log(scaled(nu, x)), rtol=1e-12, atol=1e-13)
 
 
+@pytest.mark.parametrize("function", [log_scaled_besseli, log_scaled_besselk])
+@pytest.mark.parametrize("order", [0, 1])
+@np.errstate(all="ignore")
+def test_the_quick_way_for_a_constant_order_agrees_with_the_general_one(function, order):
+    s, in_argument = np.log([1e-9, 0.3, 5, 39]), [0, 2, 5]
+    quick, general = (np.array(function(nu, s))[in_argument] for nu in (order, float(order)))
+    np.testing.assert_allclose(quick, general, rtol=1e-11, atol=5e-12)
+
+
 @pytest.mark.parametrize("point", [(-25.0, 0.0), (0.3, 0.0), (3.0, -4.0), (1.0, 5.0)])
 def test_zeta_has_its_derivatives_up_to_its_pole(point):
     def truth(t, log_q):

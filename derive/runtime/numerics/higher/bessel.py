@@ -104,16 +104,36 @@ def _besselk_integral(nu: Matrix, s: Matrix) -> list[Values]:
     return [value + np.log(reach[:, 0] / count / 2), *slopes]
 
 
+def _tabulated(side: int, order: int, _: Matrix, s: Matrix) -> list[Values]:
+    """Use SciPy's quick functions of order 0 and 1. The second derivative is Bessel's equation."""
+    x, pair = np.exp(s[:, 0]), (special.i0e, special.i1e) if side > 0 else (special.k0e, special.k1e)
+    own, other = pair[order](x), pair[1 - order](x)
+    slope, unknown = side * x * other / own - order, np.full(len(x), np.nan)
+    return [np.log(own), unknown, slope - side * x, unknown, unknown, x**2 + order - slope**2 - side * x]
+
+
+def _by_size(
+    side: int, nu: Values, s: Values, radius: Values, constant_order: int | None
+) -> tuple[Values, ...]:
+    is_small, sums = radius < _DEBYE_FROM, _besseli_series if side > 0 else _besselk_integral
+    is_quick = is_small & (s > -LARGEST_EXPONENT) & (constant_order in (0, 1))
+    return by_method(
+        nu,
+        s,
+        (is_quick, partial(_tabulated, side, constant_order or 0)),
+        (is_small & ~is_quick, sums),
+        (radius >= _DEBYE_FROM, partial(_debye, side)),
+    )
+
+
 def log_scaled_besseli(nu: Values, s: Values) -> tuple[Values, ...]:
-    """Return log I(nu, x) - x at x = exp(s). The order is above -1, or whole."""
-    nu = np.where(nu == np.round(nu), np.abs(nu), nu)
-    radius = np.where(nu > -1, np.hypot(nu, np.exp(s)), np.nan)
-    methods = (radius < _DEBYE_FROM, _besseli_series), (radius >= _DEBYE_FROM, partial(_debye, 1))
-    return by_method(nu, s, *methods)
+    """Return log I(nu, x) - x at x = exp(s). The order is above -1, or whole. An `int` is a constant."""
+    order = np.where(nu == np.round(nu), np.abs(nu), nu)
+    radius = np.where(order > -1, np.hypot(nu, np.exp(s)), np.nan)
+    return _by_size(1, order, s, radius, nu if isinstance(nu, int) else None)
 
 
 def log_scaled_besselk(nu: Values, s: Values) -> tuple[Values, ...]:
-    """Return log K(nu, x) + x at x = exp(s)."""
+    """Return log K(nu, x) + x at x = exp(s). An `int` is a constant, in which no derivative is needed."""
     radius = np.where(s > 2 * -LARGEST_EXPONENT, np.hypot(nu, np.exp(s)), np.nan)  # the rule's length is -s
-    methods = (radius < _DEBYE_FROM, _besselk_integral), (radius >= _DEBYE_FROM, partial(_debye, -1))
-    return by_method(nu, s, *methods)
+    return _by_size(-1, nu, s, radius, nu if isinstance(nu, int) else None)
