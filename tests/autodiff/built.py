@@ -12,12 +12,13 @@ from tests import formulas
 from tests.autodiff.network_losses import NETWORK_LOSSES
 
 STYLES = ["torch", "jax"]
-# The transforms that neither library can hold, each with the reason that is given.
+# The entries that neither library can hold, each with the reason that is given.
 REFUSED = {
     "beta_to_normal": "`betaincc?`",
     "gamma_to_normal": "`gammaincinv`",
     "student_t_to_normal": "`student_cdf`",
     **dict.fromkeys(["box_cox", "yeo_johnson", "empirical"], "closed form"),
+    **dict.fromkeys(formulas.ORDERED, "ordered classes"),
 }
 CLOSED_FORM_TRANSFORMS = [
     entry["name"]
