@@ -101,7 +101,7 @@ def _loss_subject(derivation: ModelDerivation) -> Subject:
 
 
 def _precise(expr: sp.Expr, values: dict[sp.Symbol, mpf]) -> mpf:
-    """Return a real, finite value, or else NaN. SymPy, which is far slower, takes only the rarer functions."""
+    """Return a real, finite value, or NaN. SymPy is far slower, and takes only the rarer functions."""
     if expr in values:
         return values[expr]
     if expr.is_Rational:

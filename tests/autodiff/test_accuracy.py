@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from scipy import stats
 
 from derive.cli import main
 from derive.verify.autodiff import check_autodiff, with_truths
@@ -67,6 +68,14 @@ def test_scores_hold_where_the_tail_underflows(style):
     x = np.array([0.0, 50.0, 95.0, 3e3, 1e6], dtype=np.float32)
     expected = artifact("exponential_to_normal").module.transform(x, rate=1.0)
     np.testing.assert_allclose(built("exponential_to_normal", style).transform(x, rate=1.0), expected, 1e-6)
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_counts_keep_their_digits_at_any_dispersion(style):
+    y, theta = np.meshgrid(np.float32([0, 1, 7, 60]), np.float32([1e-6, 0.3, 2.9, 40, 1e4, 1e7]))
+    expected = -stats.nbinom.logpmf(y.astype(float), theta.astype(float), 1 / (1 + 1 / theta.astype(float)))
+    value = built("negative_binomial", style).loss(y, np.float32(0), theta=theta)
+    np.testing.assert_allclose(value, expected, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("style", STYLES)

@@ -16,7 +16,7 @@ from derive.runtime.arrays import Values
 from derive.runtime.numerics.gamma_functions import _BERNOULLI
 from derive.runtime.numerics.special import _EXP_NEGLIGIBLE, LARGEST_EXPONENT
 
-_ERFC_UNDERFLOWS = 25.0  # erfc(x) is about to, and four terms of its continued fraction suffice
+_ERFC_UNDERFLOWS = 25.0  # erfc(x) is about to, and six terms of its asymptotic series suffice
 _SCORE_ITERATIONS = 3  # each divides the error by z**2, where z**2 > 150
 _LARGEST_FLOAT = 1.79e308
 _STIRLING_SHIFT = 12  # steps of the recurrence, after which Stirling's series has full precision
@@ -29,9 +29,13 @@ def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arg
 
 def polyval(coefficients: Sequence[float], z: Values) -> Values:
     """Return a polynomial by Horner's rule. The coefficient of the highest power comes first."""
-    value = coefficients[0]
-    for coefficient in coefficients[1:]:
-        value = value * z + coefficient
+    if len(coefficients) == 1:
+        return np.full_like(z, coefficients[0])
+    value = z * coefficients[0]
+    for coefficient in coefficients[1:-1]:
+        value += coefficient  # in place, since a new array costs more than its arithmetic
+        value *= z
+    value += coefficients[-1]
     return value
 
 
@@ -73,23 +77,23 @@ def log_gompertz(t: Values) -> Values:
     return log1mexp(np.exp(capped)) + np.minimum(t + _EXP_NEGLIGIBLE, 0.0)
 
 
-def _erfc_fraction(x: Values) -> Values:
-    """Return exp(-x**2) / (sqrt(pi) * erfc(x)) for a large x, by Laplace's continued fraction."""
-    return x + 0.5 / (x + 1 / (x + 1.5 / (x + 2 / x)))
+def _far_erfcx(x: Values) -> Values:
+    """Return exp(x**2) * erfc(x) for a large x, by its asymptotic series."""
+    series = [c / math.sqrt(math.pi) for c in (-945 / 32, 105 / 16, -15 / 8, 3 / 4, -1 / 2, 1)]
+    return np.polyval(series, x**-2) / x
 
 
 def erfcx(x: Values) -> Values:
     """Return exp(x**2) * erfc(x)."""
-    plain = np.exp(x**2) * special.erfc(x)
-    return np.where(x > _ERFC_UNDERFLOWS, math.sqrt(1 / math.pi) / _erfc_fraction(x), plain)
+    return np.where(x > _ERFC_UNDERFLOWS, _far_erfcx(x), np.exp(x**2) * special.erfc(x))
 
 
 def log_ndtr(z: Values) -> Values:
     """Return the logarithm of the normal CDF."""
     x = z * -math.sqrt(0.5)
     plain = _log_probability(special.erfc(x) / 2, special.erfc(-x) / 2)
-    far = -math.log(4 * math.pi) / 2 - x**2 - np.log(_erfc_fraction(x))
-    return np.where(x > _ERFC_UNDERFLOWS, far, plain)
+    large = np.maximum(x, _ERFC_UNDERFLOWS)  # the log of a negative number is slow, even if it is not used
+    return np.where(x > _ERFC_UNDERFLOWS, np.log(_far_erfcx(large) / 2) - x**2, plain)
 
 
 def log_rising(a: Values, k: Values) -> Values:
