@@ -5,6 +5,7 @@ For a model of classes, give the booster `objective.labels(y)`. `predict` then r
 
 import warnings
 from collections.abc import Mapping
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -32,10 +33,6 @@ class _Objective:
     # The defaults serve objectives that were pickled without them.
     _training = TrainingRows()
     row_weight = 1.0
-
-    def __new__(cls, spec: SpecLike | None = None, *arguments: Any, **options: Any) -> Any:
-        has_classes = spec is not None and has_class_scores(model_module(spec).MODEL)  # None: it is unpickled
-        return super().__new__(_FOR_CLASSES.get(cls, cls) if has_classes else cls)
 
     def __init__(
         self,
@@ -85,6 +82,11 @@ class _Objective:
         distinct = away[np.unique(y[rows], return_index=True)[1]]
         if self._counts_rows and np.isfinite(distinct).any():
             self.row_weight = self._row_weight_for(float(np.median(distinct[np.isfinite(distinct)])))
+
+    @wraps(__init__, assigned=())  # so that help shows the arguments
+    def __new__(cls, spec: SpecLike | None = None, *arguments: Any, **options: Any) -> Any:
+        has_classes = spec is not None and has_class_scores(model_module(spec).MODEL)  # None: it is unpickled
+        return super().__new__(_FOR_CLASSES.get(cls, cls) if has_classes else cls)
 
     def _row_weight_for(self, residual: float) -> float:
         """Return the curvature of an average row, given the size of a typical residual."""

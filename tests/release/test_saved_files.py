@@ -110,8 +110,9 @@ def test_specs(name, expected):
 def test_every_field_of_a_fit_is_saved():
     """A new field needs a new version of the format."""
     keys = FIT_FORMAT.versions[-1].schema.keys
-    assert set(keys) == {field.name for field in fields(Fit)}
-    assert set(keys["predictors"].entry.keys) == {field.name for field in fields(Predictor)}
+    from_spec = {"domain"}
+    assert set(keys) | from_spec == {field.name for field in fields(Fit)}
+    assert set(keys["predictors"].entry.keys) | from_spec == {field.name for field in fields(Predictor)}
 
 
 def test_older_versions_are_migrated_in_turn():

@@ -49,7 +49,7 @@ def test_a_data_column_reaches_the_kernel():
     prepared = prepare_fit(FitRequest(rates), [NEWTON], rows)
     fit, _ = prepared.report(*prepared.solve(), [None])
     np.testing.assert_allclose(fit.predict([0, 1]), [3 / 12, 12 / 16])
-    with pytest.raises(ValueError, match="trials must be whole numbers.*row 1"):
+    with pytest.raises(ValueError, match="trials.* must be whole numbers.*row 1"):
         RowArguments([0, 1], [1, 2], data={"trials": [4, 8.5]}).checked(rates)
 
 

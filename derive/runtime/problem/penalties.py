@@ -150,9 +150,9 @@ class TotalPenalty:
         return np.clip(theta, self.low, self.high) if self.has_bounds else theta
 
     def is_on_bound(self, theta: Vector) -> Any:
-        """Tell for each coordinate whether it lies on a bound."""
+        """Tell for each coordinate whether it lies on a bound. The log of a spread of 0 does not."""
         margin = ON_BOUND * np.abs(theta)
-        return (theta - margin <= self.low) | (theta + margin >= self.high)
+        return np.isfinite(theta) & ((theta - margin <= self.low) | (theta + margin >= self.high))
 
     def is_pinned(self, theta: Vector) -> Any:
         """Tell for each coordinate whether the kink at 0 or a bound holds it."""

@@ -84,7 +84,7 @@ class Outcome:
     failure: Failure | None = None
     drift: Vector | None = None  # the direction in which it diverged or is flat, in natural units
     edge: str | None = None  # the constraints that hold it back, and their rows, in words
-    optima: Optima = Optima()
+    optima: Optima = field(default_factory=Optima)
 
     def within(self, theta: Vector, place: Any) -> Outcome:
         """Return this outcome for some coordinates as one for all of theta."""
