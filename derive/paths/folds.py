@@ -37,6 +37,15 @@ def _dealt(rows: MemoryRows, support: Support, count: int, seed: int) -> Any:
     return folds[units]
 
 
+def check_classes(folds: Any, rows: MemoryRows, support: Support) -> None:
+    """Refuse folds of which one holds a whole class: the fit of the others would give it no chance."""
+    places = _in_use(rows, rows.whole.columns["y"])
+    for place, label in enumerate(support.classes or ()):
+        if not np.ptp(own := folds[places == place]):
+            cause = "has only one row" if len(own) == 1 else "lies wholly in one fold"
+            raise ValueError(f"the class {label!r} {cause}, so it cannot be held out: merge it, or drop it")
+
+
 def assign_folds(folds: Any, rows: MemoryRows, support: Support, seed: int) -> Any:
     """Return the fold of each row in use, numbered from 0, given a count or a label for each row."""
     if isinstance(folds, Integral) and not isinstance(folds, bool):

@@ -11,7 +11,7 @@ import numpy as np
 
 from derive.integrations.modules import SpecLike, model_module
 from derive.paths.arguments import Setup, set_up
-from derive.paths.folds import assign_folds, folds_of_all_rows
+from derive.paths.folds import assign_folds, check_classes, folds_of_all_rows
 from derive.paths.moments import IllConditioned, fold_moments
 from derive.paths.result import PenaltyPath
 from derive.paths.tracing import Tracer
@@ -56,6 +56,8 @@ def fit_path(
     setup = set_up(model_module(module), X, y, options)
     rows = setup.rows
     numbers = None if folds is None else assign_folds(folds, rows, setup.request.model.support, seed)
+    if numbers is not None:
+        check_classes(numbers, rows, setup.request.model.support)
     with threads_for(rows), np.errstate(all="ignore"):
         path, alerts = _Plan(setup, firsts, seconds, numbers, progress).traced()
     for alert in alerts:
@@ -74,7 +76,7 @@ def _checked(given: Any, name: str) -> Vector:
     return values
 
 
-def _pooled(losses: Any, sizes: Vector) -> tuple[Vector, Vector]:
+def _pooled(losses: Any, sizes: Any) -> tuple[Vector, Vector]:
     """Return the mean over all rows of (folds, penalties) mean losses, and its standard error."""
     shares = sizes / sizes.sum()
     mean = shares @ losses

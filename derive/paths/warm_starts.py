@@ -1,6 +1,6 @@
 """The path of any model: its own solver, started each time from the solution before."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from derive.runtime.solvers.least_squares import LeastSquaresSolution, square_te
 from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import Solution
 
-_BRACKET_RATIO, _MOST_WIDENINGS = 4.0, 20  # of the search for the zeroing l1 of a kinked loss
+_BRACKET_RATIO, _MOST_WIDENINGS = 4.0, 20  # of the search for the zeroing l1
 _BRACKET_TOLERANCE = 1e-4  # relative; each halving costs a fit
 
 
@@ -39,6 +39,22 @@ def _mean_loss(prepared: PreparedFit, solution: Solution, rows: MemoryRows) -> f
     else:
         mean += mean_constant(prepared.request.problem(rows))
     return np.inf if np.isnan(mean) else float(mean)  # a row lies outside the fitted model's domain
+
+
+def _bisected(zeroes: Callable[[float], bool], guess: float) -> float:
+    """Return the least l1 that zeroes. A gradient only guesses it at a kink, or among several optima."""
+    is_above = zeroes(guess)
+    for _ in range(_MOST_WIDENINGS):
+        last, guess = guess, guess / _BRACKET_RATIO if is_above else guess * _BRACKET_RATIO
+        if zeroes(guess) != is_above:
+            break
+    else:
+        return 0.0 if is_above else guess
+    low, high = sorted((last, guess))
+    while high > low * (1 + _BRACKET_TOLERANCE):
+        middle = float(np.sqrt(low * high))
+        low, high = (low, middle) if zeroes(middle) else (middle, high)
+    return high
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,29 +91,18 @@ class WarmStarts:
             if variable.design == 0:
                 by_coefficient = gradient[span][variable.basis.first_coef :] * variable.basis.scale
                 least = max(least, least_holding_l1(penalty, by_coefficient))
-        return self._bisected(least or 1.0, l2, null) if problem.structure.kinked else least
+        zeroes = partial(self._zeroes, null, l2)
+        if problem.structure.kinked or (least and not zeroes(least)):
+            return _bisected(zeroes, least or 1.0)
+        return least
 
-    def _bisected(self, guess: float, l2: float, null: Solution) -> float:
-        """Rows on a kink have a range of slopes, so the gradient gives only a guess."""
-        setup, start = self.setup, null.coefficients()
+    def _zeroes(self, null: Solution, l2: float, l1: float) -> bool:
+        """Tell whether a fit from the solver's own starts has the null fit's penalized coefficients."""
+        setup = self.setup
         is_penalized = setup.penalty.factor * np.ones(setup.rows.widths[0]) > 0
-
-        def zeroes(l1: float) -> bool:
-            found = self._solve(setup.prepare(setup.rows, l1, l2), start)[0].coefficients()
-            return np.array_equal(found[0][1][is_penalized], start[0][1][is_penalized])
-
-        is_above = zeroes(guess)
-        for _ in range(_MOST_WIDENINGS):
-            last, guess = guess, guess / _BRACKET_RATIO if is_above else guess * _BRACKET_RATIO
-            if zeroes(guess) != is_above:
-                break
-        else:
-            return 0.0 if is_above else guess
-        low, high = sorted((last, guess))
-        while high > low * (1 + _BRACKET_TOLERANCE):
-            middle = float(np.sqrt(low * high))
-            low, high = (low, middle) if zeroes(middle) else (middle, high)
-        return high
+        found = self._solve(setup.prepare(setup.rows, l1, l2), None)[0]
+        lines = zip(null.problem.variables, null.coefficients(), found.coefficients(), strict=True)
+        return all((a == b)[is_penalized].all() for v, (_, a), (_, b) in lines if v.design == 0)
 
     def held_out(self, fold: int, strengths: Sequence[Strength], tick: Tick) -> tuple[list[float], int]:
         rows, is_held = self.setup.rows, self.folds == fold

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special
 
 import derive
-from derive.generated import gaussian, logistic, ordered_logit, poisson, quantile, softmax
+from derive.generated import gaussian, laplace, logistic, ordered_logit, poisson, quantile, softmax
 from derive.runtime.alerts import ConvergenceWarning
 
 RNG = np.random.default_rng(2)
@@ -84,9 +84,9 @@ def test_a_path_is_its_separate_fits(model, y, row_losses):
         (gaussian, Y, {"penalty_factor": [2, 0, 1, 1]}),
         (logistic, Y < 0, {"bounds": ([-np.inf, 0, 0, 0], None)}),
         (softmax, GRADES, {}),
-        (quantile, Y, {}),
+        (laplace, Y, {}),
     ],
-    ids=["gaussian", "logistic", "softmax", "quantile"],
+    ids=["gaussian", "logistic", "softmax", "laplace"],
 )
 def test_the_default_list_starts_where_the_last_coefficient_vanishes(model, y, options):
     path = derive.fit_path(model, X, y, folds=None, **options)
@@ -142,6 +142,7 @@ def test_a_fit_with_no_optimum_is_reported():
         ({"folds": np.zeros(90)}, "two different labels"),
         ({"penalty_factor": 0}, "no default list"),
         ({"X": np.where(np.arange(90)[:, None] == 70, np.nan, X)}, "row 70"),
+        ({"module": softmax, "y": np.r_[7, GRADES[1:]]}, "class 7 has only one row"),
         ({"module": "michaelis_menten"}, "curve"),
     ],
 )
