@@ -40,6 +40,8 @@ def test_a_ported_function_keeps_its_digits(style, name, dtype, tolerance):
     if name in ("log_ratio", "times_exp", "times_expm1"):
         others = (np.full_like(z, 3.0), z - 3)[: count - 1]
         z = np.abs(z) if name == "log_ratio" else z
+    if name in ("log1p_over_exp", "saturation"):
+        z, others = SIZES, (np.full_like(SIZES, 0.5), np.full_like(SIZES, 0.75), 2)[: count - 1]
     with np.errstate(all="ignore"):
         expected = original(z, *others)
     given = [a.astype(dtype) if isinstance(a, np.ndarray) else a for a in (z, *others)]

@@ -66,7 +66,9 @@ def test_value_gradient_and_hessian_match_mpmath(name):
 
 # How each function's argument is brought into its domain.
 POSITIVE, WITHIN_ONE = "(1/2 + ({})^2)", "(sin({})/2)"
+HIGHER = ["besseli", "besselk", "gammainc", "gammaincc", "zeta"]  # too slow in mpmath to be nested
 DOMAINS = {
+    **dict.fromkeys(HIGHER, "(3 + cos({}))"),
     **dict.fromkeys(["log", "log2", "log10", "log1p", "sqrt"], POSITIVE),
     **dict.fromkeys(["gamma", "loggamma", "beta", "factorial"], "(2 + cos({}))"),
     **dict.fromkeys(["asin", "acos", "atanh", "tan", "binomial"], WITHIN_ONE),
@@ -75,6 +77,8 @@ DOMAINS = {
 PLAIN = {
     **{name: getattr(mpmath, name, None) for name in FUNCTIONS},
     "abs": abs,
+    "gammainc": lambda a, x: mpmath.gammainc(a, 0, x) / mpmath.gamma(a),
+    "gammaincc": lambda a, x: mpmath.gammainc(a, x) / mpmath.gamma(a),
     "min": min,
     "max": max,
     "phi": mpmath.npdf,
@@ -88,7 +92,7 @@ PLAIN = {
 def random_call(rng, name, depth):
     def argument():
         leaf = rng.choice(["e", "(e/c)", "(1 - e)", "(mu*y/3)"])
-        inner = random_call(rng, rng.choice(sorted(FUNCTIONS)), depth - 1) if depth else leaf
+        inner = random_call(rng, rng.choice(sorted(FUNCTIONS.keys() - HIGHER)), depth - 1) if depth else leaf
         return DOMAINS.get(name, "{}").format(
             f"({inner} {rng.choice('+-*')} {rng.choice(['c', 'e', '2'])}/3)"
         )
@@ -100,7 +104,7 @@ def random_call(rng, name, depth):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_random_formulas_have_the_derivatives_that_mpmath_finds(name):
     rng = random.Random(name)
-    formula = f"c*e^2 + e*{random_call(rng, name, depth=1)}"
+    formula = f"c*e^2 + e*{random_call(rng, name, depth=0 if name in HIGHER else 1)}"
     module = derive.build({"loss": formula, "parameters": {"c": 1.25}})
     code = compile(formula.replace("^", "**"), "<test>", "eval")
     for y, eta in np.random.default_rng(0).uniform(-1.5, 1.5, (3, 2)):

@@ -31,8 +31,8 @@ _TAYLOR_BELOW = 1e-3  # nearer to 0, removing the linear term cancels more than 
 _TAYLOR_DEGREE = 7  # enough for full precision there
 _EXPREL_TAYLOR_BELOW = 0.5  # wider, since each derivative divides by z once more
 _EXPREL_TAYLOR_DEGREE = 15
-_LOG1P_TAYLOR_BELOW = 0.2  # likewise
-_LOG1P_TAYLOR_DEGREE = 23
+_LOG1P_TAYLOR_BELOW = 0.35  # likewise
+_LOG1P_TAYLOR_DEGREE = 36
 
 
 def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arguments: Values) -> Values:
