@@ -1,1 +1,1 @@
-"""Logarithms of the Bessel and zeta functions, with derivatives in every argument, which SciPy lacks."""
+"""Logarithms of special functions, with the derivatives in every argument that SciPy lacks."""
