@@ -32,12 +32,12 @@ from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.moving_support import NEWTON_WITHIN_SUPPORT
 from derive.runtime.model import Model, Parameter, Support, SupportEdge
+from derive.runtime.numerics.higher.quotient import log_of_log1p_over
 from derive.runtime.numerics.special import (
     gompertz_curvature,
     gompertz_slope,
     log1p_over_exp,
     log_gompertz,
-    log_of_log1p_over,
     saturation,
 )
 from derive.runtime.problem.censoring import CENSORED_ROWS
