@@ -18,6 +18,8 @@ TYPED = [
     *(f"typed {name}" for name in ("insensitive", "gompertz", "gompertz_by_rate", "beta_binomial")),
     *(f"network {name}" for name in NETWORK_LOSSES),
 ]
+# The results that float32 holds to only about 1e-3.
+CANCELLING = {"tweedie": "d2/d power d power", "network scaled_linex": "d2/d a d a"}
 
 
 def in_double(module):
@@ -32,9 +34,9 @@ def test_values_and_derivatives_match_mpmath(name):
         (style, f) for style, module in modules.items() for f in check_autodiff(truths, style, module)
     ]
     failed = [(style, finding) for style, finding in findings if not finding.passed]
-    if name == "network scaled_linex" and failed:
-        assert all("float32" in finding.check and "d2/d a d a" in finding.detail for _, finding in failed)
-        pytest.xfail("near a * e = 0, the second derivative in the setting a is a difference of large terms")
+    if name in CANCELLING and failed:
+        assert all("float32" in finding.check and CANCELLING[name] in finding.detail for _, finding in failed)
+        pytest.xfail("a second derivative in a setting is a small difference of large terms")
     assert [f"{style}: {finding}" for style, finding in failed] == []
 
 
