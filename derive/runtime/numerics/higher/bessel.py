@@ -128,7 +128,7 @@ def _by_size(
 
 def log_scaled_besseli(nu: Values, s: Values) -> tuple[Values, ...]:
     """Return log I(nu, x) - x at x = exp(s). The order is above -1, or whole. An `int` is a constant."""
-    order = np.where(nu == np.round(nu), np.abs(nu), nu)
+    order: Values = np.where(nu == np.round(nu), np.abs(nu), nu)
     radius = np.where(order > -1, np.hypot(nu, np.exp(s)), np.nan)
     return _by_size(1, order, s, radius, nu if isinstance(nu, int) else None)
 
