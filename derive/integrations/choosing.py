@@ -184,7 +184,8 @@ def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
     It is taken over secants at equal steps of the score: between two neighbours it is mostly chance.
     """
     values = np.sort(_one_column(x)[0])
-    values = values[np.isfinite(fitted.scores(values))]
+    if not np.isfinite(fitted.scores(values[[0, -1]])).all():
+        values = values[np.isfinite(fitted.scores(values))]
     if len(values) == 0 or values[0] == values[-1]:
         return []
     largest_score = special.ndtri(1 - 0.5 / len(values))
@@ -192,7 +193,8 @@ def steep_ranges(fitted: FittedTransform, x: Any) -> list[Steep]:
     scores = np.linspace(-largest_score, largest_score, count + 1)
     edges = np.unique(values[(special.ndtr(scores) * len(values)).astype(int)])
     slopes = np.diff(fitted.transform(edges)) / np.diff(edges)
-    ratios = slopes / np.median(slopes[np.searchsorted(edges[1:-1], values)])
+    counts = np.diff(np.r_[0, np.searchsorted(values, edges[1:-1], side="right"), len(values)])
+    ratios = slopes / np.median(np.repeat(slopes, counts), overwrite_input=True)
     ranges = []
     for a, b in np.flatnonzero(np.diff(np.r_[False, ratios > STEEP, False])).reshape(-1, 2):
         fraction = np.mean((values >= edges[a]) & (values <= edges[b]))

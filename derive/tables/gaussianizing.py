@@ -68,17 +68,12 @@ def measured_columns(table: Table) -> list[int]:
     """Return the columns of numbers, but for identifiers, and those with too few values to be measures."""
     chosen, passed = [], []
     for column, name in enumerate(table.names):
-        if not name or not table.is_numeric(column):
-            continue
-        numbers = table.numbers(column)
-        if table.is_identifier(column) or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$", name):
-            passed.append(f"{name!r} (an identifier)")
-        elif len(words := table.words(column)):
-            passed.append(f"{name!r} (text such as {words.iloc[0][:40]!r})")
-        elif numbers.nunique() <= 2 and numbers.count() == (table.text(column) != "").sum():
-            passed.append(f"{name!r} ({'constant' if numbers.nunique() == 1 else 'two values'})")
-        else:
-            chosen.append(column)
+        if name and table.is_numeric(column):
+            if reason := _why_no_measure(table, column):
+                passed.append(f"{name!r} ({reason})")
+            else:
+                chosen.append(column)
+        table.forget_numbers(column)  # or a large table would be held twice, as text and as numbers
     if not chosen:
         passing = f"apart from {listed(passed)}" if passed else f"among {listed(table.names)}"
         raise ValueError(f"{table.source} has no column of numbers to transform, {passing}")
@@ -87,19 +82,33 @@ def measured_columns(table: Table) -> list[int]:
     return chosen
 
 
+def _why_no_measure(table: Table, column: int) -> str:
+    """Say why a column of numbers is left as it is, if it is."""
+    if table.is_identifier(column) or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$", table.names[column]):
+        return "an identifier"
+    if len(words := table.words(column)):
+        return f"text such as {words.iloc[0][:40]!r}"
+    numbers = table.numbers(column)
+    least, most = numbers.min(), numbers.max()
+    if ((numbers > least) & (numbers < most)).any() or numbers.count() != (table.text(column) != "").sum():
+        return ""
+    return "constant" if least == most else "two values"
+
+
 def _read_column(table: Table, column: int, drop_missing: bool, scores: bool) -> pd.Series:
-    """Return a column's numbers under its name, with NaN where a cell is empty."""
+    """Return a column's numbers under its name, with NaN where a cell is empty. They replace its text."""
     passing = (*_NO_VALUE, *_ENDS) if scores else _NO_VALUE
     absent, values = table.unreadable(column, drop_missing, passing), table.numbers(column)
-    if absent.any():
-        text = table.text(column)[absent].str.lower()
-        if len(dropped := text.index[~text.isin(passing)]):
-            name = table.names[column]
-            warnings.warn(
-                f"column {name!r} is left empty where it has no number: row {listed(dropped)}", stacklevel=2
-            )
-        if scores:
-            values = values.fillna(text.map(_ENDS).astype(float))
+    text = table.text(column, absent).str.lower()
+    if len(dropped := text.index[~text.isin(passing)]):
+        name = table.names[column]
+        warnings.warn(
+            f"column {name!r} is left empty where it has no number: row {listed(dropped)}", stacklevel=2
+        )
+    else:  # no cell has words, which might name a row of totals
+        table.forget_text(column)
+    if scores and len(text):
+        values = values.fillna(text.map(_ENDS).astype(float))
     return values.rename(table.names[column])
 
 
@@ -124,7 +133,7 @@ def _fit_column(
 
 def _applied(fitted: FittedTransform, x: pd.Series, inverse: bool) -> pd.Series:
     """Return a column transformed or inverted, and warn of each row that leaves the finite numbers."""
-    result = pd.Series(fitted.inverse(x) if inverse else fitted.scores(x), x.index)
+    result = pd.Series(fitted.inverse(x) if inverse else fitted.scores(x), x.index, copy=False)
     if not inverse and len(ends := x.index[np.isinf(result)]):
         problem = f"row {listed(ends)} lies at an end of the support, so its score is infinite"
         warnings.warn(f"column {x.name!r}: {problem}", stacklevel=2)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from derive.runtime.arrays import Vector
+from derive.tables.arrow_text import TEXT_IS_IN_ARROW, plain_floats
 from derive.tables.wording import option
 
 TRUTH = {"true": 1.0, "false": 0.0}
@@ -32,6 +33,8 @@ def is_formatted(text: pd.Series) -> pd.Series:
 
 def parse_numbers(text: pd.Series, decimal: str, thousands: str | None) -> Vector:
     """Return correctly rounded floats, and NaN for what is neither a plain number nor true or false."""
+    if TEXT_IS_IN_ARROW and decimal == "." and not thousands and (numbers := plain_floats(text)) is not None:
+        return numbers
     text, mark, whole = in_ascii(text), f"[{decimal}]", "[0-9]+"
     if thousands:
         whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}][0-9]{{3}})+)"
@@ -39,12 +42,14 @@ def parse_numbers(text: pd.Series, decimal: str, thousands: str | None) -> Vecto
     if not good.any():
         lower = text.str.lower()
         return np.select([lower == word for word in TRUTH], list(TRUTH.values()), np.nan)
-    digits = text.where(good, "nan")
+    digits = text.where(good, "")
     if thousands:
         digits = digits.str.replace(thousands, "", regex=False)
     if decimal != ".":
         digits = digits.str.replace(decimal, ".", regex=False)
-    return digits.to_numpy(object).astype(float)
+    if TEXT_IS_IN_ARROW and (numbers := plain_floats(digits)) is not None:
+        return numbers
+    return digits.where(good, "nan").to_numpy(object).astype(float)
 
 
 def reading_advice(cells: pd.Series) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from derive.errors import did_you_mean
+from derive.tables.arrow_text import TEXT_IS_IN_ARROW, release_text
 from derive.tables.numerals import DIGITS, TRUTH, in_ascii, is_formatted, parse_numbers, reading_advice
 from derive.tables.wording import option
 
@@ -138,9 +139,9 @@ class Table:
         names = [name for text in texts for name in ([text] if self.has(text) else text.split(","))]
         return list(dict.fromkeys(self.find(name) for name in names if name.strip()))
 
-    def text(self, column: int) -> pd.Series:
-        """Return a column as text without stray spaces. A cell with no value is empty."""
-        cells = self.cells[column]
+    def text(self, column: int, marked: pd.Series | None = None) -> pd.Series:
+        """Return a column, or its marked cells, as text without stray spaces. No value gives no text."""
+        cells = self.cells[column] if marked is None else self.cells[column][marked]
         if not isinstance(cells.dtype, pd.StringDtype):
             mark = self.layout.decimal or "."
             cells = cells.astype(object).where(cells.notna(), "")
@@ -163,8 +164,19 @@ class Table:
                 values = cells.to_numpy(float, na_value=np.nan)
             else:
                 values = parse_numbers(self.text(column), self.layout.decimal or ".", self.layout.thousands)
-            self._numbers[column] = pd.Series(np.where(np.isfinite(values), values, np.nan), cells.index)
+            finite = np.where(np.isfinite(values), values, np.nan)
+            self._numbers[column] = pd.Series(finite, cells.index, copy=False)
         return self._numbers[column]
+
+    def forget_numbers(self, column: int) -> None:
+        """Free a column's numbers, which are read again if they are asked for."""
+        self._numbers.pop(column, None)
+
+    def forget_text(self, column: int) -> None:
+        """Keep only the numbers of a column that will not be written back, to free its text."""
+        self.cells[column] = self.numbers(column)
+        if TEXT_IS_IN_ARROW:
+            release_text()
 
     def is_numeric(self, column: int) -> bool:
         """Tell whether a column seems meant as numbers: one cell is one, or half of them look like it."""
@@ -183,7 +195,7 @@ class Table:
         absent = self.numbers(column).isna()
         if not absent.any():
             return pd.Series(dtype=str)
-        text = self.text(column)[absent]
+        text = self.text(column, absent)
         return text[~text.str.lower().isin(["", *NO_VALUE])]
 
     def is_identifier(self, column: int) -> bool:
@@ -233,7 +245,7 @@ class Table:
         absent = self.numbers(column).isna()
         if not absent.any():
             return absent
-        text = self.text(column)[absent]
+        text = self.text(column, absent)
         formatted = text[is_formatted(text)]
         if len(formatted):  # dropping these would drop all large values, or all negative ones
             row, cell = formatted.index[0], formatted.iloc[0]

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from derive.tables.formats.cells import line_blocks, read_cells, text_lines
 from derive.tables.formats.header import below_header
 from derive.tables.progress import progress_bar
 from derive.tables.table import TOP, Layout, Table
@@ -21,14 +23,18 @@ _SEPARATORS = "\t;,|"  # in order of trust: a file with semicolons may have comm
 _SEPARATOR_LINE = re.compile(rb"sep=([\t;,|])(?=[\r\n])")  # a first line that Excel obeys
 _CHUNK = 50_000  # rows
 _LARGE = 1_000_000  # bytes; a smaller file is read quickly enough as text
+_PIECE = 2**20  # bytes
 _SAMPLE = 1000  # rows of a large file, which show its columns of numbers
 
 
 def _decode(path: Path, layout: Layout) -> tuple[bytes, str]:
     """Return a file's text in UTF-8, and the encoding that would save it as it was."""
     encoding = layout.encoding or "utf-8"
+    content = path.read_bytes()
     try:
-        text = path.read_bytes().decode(encoding)
+        is_utf8 = codecs.lookup(encoding).name == "utf-8"
+        if not (is_utf8 and _is_valid_utf8(content)):
+            content = content.decode(encoding).encode()
     except LookupError:
         raise ValueError(
             f"{option('encoding')} is wrong: there is no text encoding called {encoding!r}"
@@ -40,11 +46,21 @@ def _decode(path: Path, layout: Layout) -> tuple[bytes, str]:
             f"{path}, row {len(lines)}, column {column}: the text is not in the {encoding} encoding. "
             f"Name the file's with {option('encoding')}, such as cp1252 (Excel's CSV on Windows) or utf-16"
         ) from None
-    if "\0" in text:
+    if b"\0" in content:
         needs = option("encoding", "utf-16-le")
         raise ValueError(f"{path} has zero bytes: it is no text, or needs {needs} or the like")
-    marked = text.startswith("\ufeff") and codecs.lookup(encoding).name == "utf-8"
-    return text.removeprefix("\ufeff").encode(), "utf-8-sig" if marked else encoding
+    marked = is_utf8 and content.startswith(codecs.BOM_UTF8)
+    return content.removeprefix(codecs.BOM_UTF8), "utf-8-sig" if marked else encoding
+
+
+def _is_valid_utf8(content: bytes) -> bool:
+    """Check in pieces, since as one string the text may take four times its size."""
+    pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
+    try:
+        deque(codecs.iterdecode(pieces, "utf-8"), maxlen=0)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _choose_separator(lines: list[str], layout: Layout) -> str:
@@ -64,10 +80,6 @@ def _choose_separator(lines: list[str], layout: Layout) -> str:
     return ";" if layout.decimal == "," else ","
 
 
-def _lines(content: bytes) -> "io.TextIOWrapper[io.BytesIO]":
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
-
-
 def read_text(path: Path, layout: Layout, verbatim: bool) -> Table:
     """Read a text file. Unless `verbatim`, a large one's numbers may come without their spelling."""
     csv.field_size_limit(2**31 - 1)
@@ -75,7 +87,7 @@ def read_text(path: Path, layout: Layout, verbatim: bool) -> Table:
     if stated := _SEPARATOR_LINE.match(content):
         layout = replace(layout, separator=layout.separator or stated[1].decode())
         content = content[stated.end() :]  # an empty line is left, so rows keep their numbers
-    top = list(islice(_lines(content), (layout.header_row or 1) + TOP))
+    top = list(islice(text_lines(content), (layout.header_row or 1) + TOP))
     separator = layout.separator or _choose_separator(top, layout)
     layout = replace(layout, separator=separator, encoding=encoding)
     spaced = separator == " " or any(
@@ -84,12 +96,14 @@ def read_text(path: Path, layout: Layout, verbatim: bool) -> Table:
     if len(content) > _LARGE and not verbatim and not spaced and layout.last_row is None:
         sample = replace(layout, last_row=(layout.header_row or 1) + _SAMPLE)
         with suppress(ValueError):
-            grid, widths = _read_cells(path, content, sample, spaced)
+            grid, widths = read_cells(path, line_blocks(content), sample, spaced)
             if widths[widths > 0].loc[layout.header_row :].nunique() == 1:
                 return replace(
                     _read_regular(content, below_header(path, grid, sample, widths)), layout=layout
                 )
-    grid, widths = _read_cells(path, content, layout, spaced)
+    blocks = line_blocks(content)
+    del content  # so that the file's bytes are let go as its cells are made
+    grid, widths = read_cells(path, blocks, layout, spaced)
     return below_header(path, grid, layout, widths)
 
 
@@ -140,27 +154,3 @@ def _read_regular(content: bytes, sample: Table) -> Table:
         return text[column].set_axis(cells.index)
 
     return Table(sample.source, sample.header, cells, layout, spelling=spelling)
-
-
-def _read_cells(path: Path, content: bytes, layout: Layout, spaced: bool) -> tuple[pd.DataFrame, pd.Series]:
-    """Return each cell as text, and each row's length: pandas cannot tell a short row from empty cells."""
-    stream = _lines(content)
-    reader = csv.reader(stream, delimiter=str(layout.separator), strict=True, skipinitialspace=spaced)
-    rows, widths, chunks = islice(reader, layout.last_row), list[int](), list[pd.DataFrame]()
-    with progress_bar("Reading", total=len(content), unit="B", unit_scale=True) as bar:
-        while not chunks or len(chunks[-1]) == _CHUNK:
-            chunk: list[list[str]] = []
-            try:
-                chunk.extend(islice(rows, _CHUNK))
-            except csv.Error as error:
-                raise ValueError(
-                    f"{path}, row {len(widths) + len(chunk) + 1}: a quotation mark is out of place or never "
-                    f'closed ({error}). Inside a quoted cell, it is written ""'
-                ) from None
-            widths += map(len, chunk)
-            widest = max(map(len, chunk), default=0)
-            padded = [row if len(row) == widest else row + [""] * (widest - len(row)) for row in chunk]
-            chunks.append(pd.DataFrame(padded, dtype="string"))
-            bar.update(stream.buffer.tell() - bar.n)
-    grid = pd.concat(chunks).astype("string").fillna("").set_axis(range(1, len(widths) + 1))
-    return grid, pd.Series(widths, grid.index)

@@ -11,13 +11,15 @@ from typing import Any, TextIO
 import pandas as pd
 
 from derive.errors import require
+from derive.tables.arrow_text import TEXT_IS_IN_ARROW, float_text, joined_rows
 from derive.tables.formats.parquet import write_parquet
 from derive.tables.formats.reading import PARQUET
 from derive.tables.formats.workbooks import EXACT_DIGITS, write_workbook
 from derive.tables.progress import progress_bar
 from derive.tables.table import Table
 
-_CHUNK = 50_000  # rows
+_CHUNK_CELLS = 200_000  # written at a time
+_FEWEST_CHUNK_ROWS = 1000  # however wide the table, since each column of a chunk has an overhead
 
 
 def check_table_path(path: Path) -> None:
@@ -75,11 +77,21 @@ def write_delimited(table: Table, file: TextIO) -> None:
     separator = table.layout.separator or (";" if mark == "," else ",")
     writer = csv.writer(_LineFeeds(file), delimiter=separator, lineterminator="\r\n")
     writer.writerow(table.header)
+    size = max(_CHUNK_CELLS // len(table.header), _FEWEST_CHUNK_ROWS)
     with progress_bar("Writing", total=len(table.cells), unit=" rows", unit_scale=True) as bar:
-        for start in range(0, len(table.cells), _CHUNK):
-            chunk = table.cells.iloc[start : start + _CHUNK]
-            writer.writerows(zip(*(_as_text(chunk[column], mark) for column in chunk), strict=True))
+        for start in range(0, len(table.cells), size):
+            chunk = table.cells.iloc[start : start + size]
+            if TEXT_IS_IN_ARROW:
+                file.write(joined_rows([_for_arrow(chunk[column], mark) for column in chunk], separator))
+            else:
+                writer.writerows(zip(*(_as_text(chunk[column], mark) for column in chunk), strict=True))
             bar.update(len(chunk))
+
+
+def _for_arrow(cells: pd.Series, mark: str) -> Any:
+    if cells.dtype == float:
+        return float_text(cells.to_numpy(), mark)
+    return cells if isinstance(cells.dtype, pd.StringDtype) else _as_text(cells, mark)
 
 
 def _values(cells: pd.Series) -> list[Any]:
