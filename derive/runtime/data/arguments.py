@@ -67,7 +67,7 @@ class RowArguments:
         if self.sample_weight is not None:
             weight = as_vector(self.sample_weight, "sample_weight", count)
             check_each(weight >= 0, weight, "sample_weight must not be negative")
-        if np.any(is_certain):  # such a row says nothing, as "after time 0" does
+        if np.count_nonzero(is_certain):  # such a row says nothing, as "after time 0" does
             weight = np.where(is_certain, 0.0, 1.0 if weight is None else weight)
         if self.offset is not None:
             columns[offset_column(model.predicts.name)] = checked_offset(self.offset, weight, count)

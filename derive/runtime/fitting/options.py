@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import MISSING, Field, fields
+from functools import cache
 from typing import Any
 
 from derive.runtime.data.arguments import RowArguments
@@ -12,6 +13,7 @@ from derive.runtime.fitting.request import FitRequest
 from derive.runtime.model import Model
 
 
+@cache
 def option_fields(holder: Any) -> list[Field[Any]]:
     """Return the fields of RowArguments or FitRequest that are keywords of `fit`."""
     optional = (f for f in fields(holder) if f.default is not MISSING or f.default_factory is not MISSING)

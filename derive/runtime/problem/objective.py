@@ -141,7 +141,7 @@ class Problem:
             penalty, width = variable.penalty, rows.widths[variable.design]
             # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
             ridge, intercept = penalty.ridges / curvature, variable.basis.intercept
-            find_rank = penalty.is_ridge and can_factor(rows, width) and not (np.all(ridge) and width > WIDE)
+            find_rank = penalty.is_ridge and can_factor(rows, width) and not (width > WIDE and np.all(ridge))
             return standardize(
                 rows, variable.design, intercept, ridge=ridge, find_rank=find_rank, weigh=weigh
             )
@@ -151,7 +151,9 @@ class Problem:
     def with_bases(self, bases: Iterable[Basis]) -> Problem:
         """Return the problem in other coordinates."""
         pairs = zip(self.variables, bases, strict=True)
-        return replace(self, variables=tuple(replace(variable, basis=basis) for variable, basis in pairs))
+        return replace(
+            self, variables=tuple(v if v.basis is basis else replace(v, basis=basis) for v, basis in pairs)
+        )
 
     def with_eta_basis(self, basis: Basis) -> Problem:
         """Return the problem with other coordinates for eta."""
@@ -210,6 +212,8 @@ class Problem:
     def evaluate(self, theta: Vector, order: int = 1, matrix: bool = False) -> Point:
         """Make one pass over the rows. With `matrix`, even a wide problem gets its whole Hessian."""
         point = self.evaluate_loss(theta, order, matrix or self.size <= WIDE)
+        if not (self.penalty.has_smooth_part or self.penalty.has_l1):
+            return point
         gradient = point.gradient
         if self.penalty.has_smooth_part:
             gradient = gradient + self.penalty.gradient(theta)

@@ -73,15 +73,15 @@ class Penalty:
         """The multiplier of each w^2/2."""
         return self.factor * (self.l2 + (self.prior.ridge if self.prior else 0.0))
 
-    @property
+    @cached_property
     def has_l1(self) -> bool:
         """Whether any coefficient can be held at 0."""
-        return bool(np.any(self.rates))
+        return bool(np.count_nonzero(self.rates))
 
-    @property
+    @cached_property
     def has_bounds(self) -> bool:
         """Whether any coefficient has a limit."""
-        return bool(np.isfinite(self.low).any() or np.isfinite(self.high).any())
+        return bool(np.count_nonzero(self.low > -np.inf) or np.count_nonzero(self.high < np.inf))
 
     @property
     def has_remainder(self) -> bool:
@@ -103,7 +103,7 @@ class Penalty:
 
 
 def _of_kept_columns(values: Values, basis: Basis) -> Values:
-    return values[basis.keep] if np.ndim(values) and basis.keep is not None else values
+    return values[basis.keep] if basis.keep is not None and np.ndim(values) else values
 
 
 class TotalPenalty:
@@ -130,7 +130,7 @@ class TotalPenalty:
         if penalty.has_bounds:
             self.low[coefs] = _of_kept_columns(penalty.low, basis) * scale
             self.high[coefs], self.has_bounds = _of_kept_columns(penalty.high, basis) * scale, True
-        if np.any(ridges := _of_kept_columns(penalty.ridges, basis)):
+        if np.count_nonzero(ridges := _of_kept_columns(penalty.ridges, basis)):
             hessian = ridges / scale**2 if whitening is None else (ridges * whitening.T) @ whitening
             self._ridges.append((coefs, hessian))
         if penalty.prior is not None:
