@@ -13,7 +13,7 @@ import copyreg
 import linecache
 import sys
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from hashlib import sha256
@@ -33,12 +33,14 @@ from derive.lowering.classes import ClassKernel, lower_classes
 from derive.lowering.curve import CurveKernel, lower_curve
 from derive.lowering.model import ModelKernel, lower_model
 from derive.lowering.ordered import OrderedKernel, lower_ordered
+from derive.notation.conventions import Notation, notation_named
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.model import Curve, Model
 from derive.runtime.ordered.fit import OrderedFit
 from derive.runtime.result import Fit
 from derive.spec.loading import Source, faults_of, load, parse_toml
 from derive.spec.types import ModelSpec, Spec, TransformSpec
+from derive.steps.excerpt import excerpt
 from derive.steps.model.censoring import can_show_censoring, with_censoring
 from derive.steps.model.classes import class_steps
 from derive.steps.model.curve import curve_steps
@@ -63,6 +65,7 @@ from derive.verify.summaries import check_summaries, without_wrong_summaries
 from derive.verify.transform import check_transform
 
 Symbols = Mapping[str, str] | None
+Lettering = tuple[Symbols, Notation]
 
 
 @dataclass(frozen=True)
@@ -139,13 +142,13 @@ def _importable(name: str, source: str) -> ModuleType:
     return sys.modules[qualified]
 
 
-def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
+def _compile_model(spec: ModelSpec, lettering: Lettering) -> Artifact:
     """Closed forms are checked through their code, so a wrong one means emitting once more without it."""
     kernel = lower_model(with_summaries(derive_model(spec)))
-    artifact = _compile_kernel(kernel, symbols)
+    artifact = _compile_kernel(kernel, lettering)
     confirmed = without_wrong_summaries(kernel.derivation, artifact.module)
     if confirmed is not kernel.derivation:
-        artifact = _compile_kernel(replace(kernel, derivation=confirmed), symbols)
+        artifact = _compile_kernel(replace(kernel, derivation=confirmed), lettering)
 
     def check_code(quick: bool) -> list[Finding]:
         closed_forms = {} if quick else check_summaries(confirmed, artifact.module)
@@ -154,12 +157,12 @@ def _compile_model(spec: ModelSpec, symbols: Symbols) -> Artifact:
     return replace(artifact, check_code=check_code)
 
 
-def _compile_kernel(kernel: ModelKernel, symbols: Symbols) -> Artifact:
+def _compile_kernel(kernel: ModelKernel, lettering: Lettering) -> Artifact:
     derivation, spec = kernel.derivation, kernel.derivation.spec
     if spec.ordered:
-        return _compile_ordered(kernel, symbols)
+        return _compile_ordered(kernel, lettering)
     if spec.curve is not None:
-        return _compile_curve(lower_curve(kernel), symbols)
+        return _compile_curve(lower_curve(kernel), lettering)
     source = model_module(kernel, {})
     module = _run(spec.name, source)
     mass = [check_mass(derivation, module)] if derivation.likelihood else []
@@ -173,11 +176,11 @@ def _compile_kernel(kernel: ModelKernel, symbols: Symbols) -> Artifact:
             *check_accuracy(derivation, module, quick),
             *check_prior(derivation, module, quick),
         ],
-        write_steps=lambda: model_steps(kernel, symbols),
+        write_steps=lambda: model_steps(kernel, *lettering),
     )
 
 
-def _compile_curve(kernel: CurveKernel, symbols: Symbols) -> Artifact:
+def _compile_curve(kernel: CurveKernel, lettering: Lettering) -> Artifact:
     derivation, source = kernel.family.derivation, curve_module(kernel, {})
     module = _run(derivation.spec.name, source)
     mass = [check_mass(derivation, module)] if derivation.likelihood else []
@@ -185,10 +188,12 @@ def _compile_curve(kernel: CurveKernel, symbols: Symbols) -> Artifact:
     def check_code(quick: bool) -> list[Finding]:
         return [*mass, *check_accuracy(derivation, module, quick), check_curve(kernel.curve, module, quick)]
 
-    return Artifact(derivation.spec, kernel, source, module, check_code, lambda: curve_steps(kernel, symbols))
+    return Artifact(
+        derivation.spec, kernel, source, module, check_code, lambda: curve_steps(kernel, *lettering)
+    )
 
 
-def _compile_ordered(latent: ModelKernel, symbols: Symbols) -> Artifact:
+def _compile_ordered(latent: ModelKernel, lettering: Lettering) -> Artifact:
     kernel, spec = lower_ordered(latent), latent.derivation.spec
     source = ordered_module(kernel, {})
     module = _run(spec.name, source)
@@ -205,10 +210,10 @@ def _compile_ordered(latent: ModelKernel, symbols: Symbols) -> Artifact:
             *check_prior(latent.derivation, module, quick),
         ]
 
-    return Artifact(spec, kernel, source, module, check_code, lambda: ordered_steps(kernel, symbols))
+    return Artifact(spec, kernel, source, module, check_code, lambda: ordered_steps(kernel, *lettering))
 
 
-def _compile_classes(spec: ModelSpec, symbols: Symbols) -> Artifact:
+def _compile_classes(spec: ModelSpec, lettering: Lettering) -> Artifact:
     kernel = lower_classes(spec)
     mass = [check_class_mass(spec)] if spec.form == "density" else []
     source = class_module(kernel, {})
@@ -223,11 +228,11 @@ def _compile_classes(spec: ModelSpec, symbols: Symbols) -> Artifact:
             check_class_accuracy(spec, module, quick),
             *check_prior(kernel.term.derivation, module, quick),
         ],
-        write_steps=lambda: class_steps(kernel, symbols),
+        write_steps=lambda: class_steps(kernel, *lettering),
     )
 
 
-def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
+def _compile_transform(spec: TransformSpec, lettering: Lettering) -> Artifact:
     derivation = settle(derive_transform(spec))
     source = transform_module(derivation, {})
     module = _run(spec.name, source)
@@ -237,20 +242,20 @@ def _compile_transform(spec: TransformSpec, symbols: Symbols) -> Artifact:
         source,
         module,
         check_code=lambda quick: check_transform(derivation, module, quick),
-        write_steps=lambda: transform_steps(derivation, symbols),
+        write_steps=lambda: transform_steps(derivation, *lettering),
     )
 
 
-def compile_spec(source: Source, symbols: Symbols = None) -> Artifact:
+def compile_spec(source: Source, symbols: Symbols = None, notation: str | None = None) -> Artifact:
     """Run the stages that lead to code. The steps and the accuracy check wait until they are asked for."""
-    spec = load(source)
+    spec, lettering = load(source), (symbols, notation_named(notation))
     with faults_of(source):
         if isinstance(spec, ModelSpec) and spec.support.kind == "classes":
-            artifact = _compile_classes(spec, symbols)
+            artifact = _compile_classes(spec, lettering)
         elif isinstance(spec, ModelSpec):
-            artifact = _compile_model(spec, symbols)
+            artifact = _compile_model(spec, lettering)
         else:
-            artifact = _compile_transform(spec, symbols)
+            artifact = _compile_transform(spec, lettering)
 
     def write_steps() -> Steps:
         with faults_of(source):
@@ -306,14 +311,31 @@ def _reduce_ordered_fit(fit: OrderedFit) -> tuple[Any, ...]:
 copyreg.pickle(OrderedFit, _reduce_ordered_fit)
 
 
-def explain(spec: Source, symbols: Symbols = None, *, censoring: bool = False) -> Explanation:
-    """Return the worked derivation. `symbols` renames its letters, as in {"W": "theta", "m": "n"}.
+def _spec_of(module: ModuleType) -> Spec:
+    text = getattr(module, "SPEC", None)
+    if not isinstance(text, str):
+        raise ValueError(
+            f"the module {module.__name__} has no SPEC; give its spec, or a module in the default style"
+        )
+    return parse_toml(text)
 
-    With `censoring`, a last section gives the terms of censored and truncated rows.
+
+def explain(
+    spec: Source | ModuleType,
+    symbols: Symbols = None,
+    *,
+    notation: str | None = None,
+    sections: str | Iterable[str] | None = None,
+    censoring: bool = False,
+) -> Explanation:
+    """Return the worked derivation of a spec, or of the module that was built from one.
+
+    `symbols` renames its letters, as in {"W": "theta", "m": "n"}. `notation` is "default", "absorbed" or
+    "bishop", and `sections` names those to keep. `censoring` adds the terms of censored and truncated rows.
     """
-    artifact = compile_spec(spec, symbols)
-    steps = with_censoring(artifact.steps) if censoring else artifact.steps
-    return Explanation(steps, artifact.source_in("textbook"))
+    artifact = compile_spec(_spec_of(spec) if isinstance(spec, ModuleType) else spec, symbols, notation)
+    steps = excerpt(with_censoring(artifact.steps) if censoring else artifact.steps, sections)
+    return Explanation(steps, style_named("textbook").source(artifact.mathematics, steps.equations))
 
 
 def _check_derivation(steps: Steps) -> list[Finding]:

@@ -102,6 +102,8 @@ def build(
     "--format", "form", type=click.Choice(_FORMATS), help="[default: by the suffix of FILE, or text]"
 )
 @click.option("--censoring", is_flag=True, help="Add the terms of censored and truncated rows.")
+@click.option("--notation", metavar="NAME", help="default, absorbed (no separate intercept) or bishop.")
+@click.option("--sections", metavar="A,B", multiple=True, help="Keep only these, as in gradient,recap.")
 @click.option("--fragment", is_flag=True, help="LaTeX for \\input, with no preamble.")
 @click.option(
     "-o",
@@ -117,6 +119,8 @@ def explain(
     form: str | None,
     fragment: bool,
     censoring: bool,
+    notation: str | None,
+    sections: tuple[str, ...],
     output: Path | None,
     symbol: tuple[str, ...],
     typed: dict[str, Any] | None,
@@ -126,6 +130,7 @@ def explain(
     \b
     Example:
       derive explain gaussian
+      derive explain logistic --notation bishop --sections gradient,recap
       derive explain my_loss.toml --symbol W=theta -o my_loss.pdf
     """
     from derive import pipeline
@@ -143,7 +148,11 @@ def explain(
     if form == "pdf" and output is None:
         raise ValueError("a PDF needs a file: add -o FILE")
     explanation = pipeline.explain(
-        one_spec(spec, typed), assignments("--symbol", symbol), censoring=censoring
+        one_spec(spec, typed),
+        assignments("--symbol", symbol),
+        notation=notation,
+        sections=sections or None,
+        censoring=censoring,
     )
     if form == "pdf" and output:
         document = explanation.pdf()

@@ -70,6 +70,12 @@ class Display:
                 self._typed.setdefault(sp.expand_mul(meaning), term)
         self._shown.clear()
 
+    def introduce(self, quantity: sp.Symbol, term: Term, varies: bool = False) -> None:
+        """Show one more symbol, which may differ from row to row."""
+        self.symbols = {**self.symbols, quantity: term}
+        if varies:
+            self.variables.insert(0, quantity)
+
     def _meaning(self, node: Node) -> sp.Basic:
         if node not in self._meanings:
             known = {str(k): self._meaning(argument) for k, argument in enumerate(node.args)}
@@ -219,6 +225,9 @@ class Display:
 
     def _order(self, expr: sp.Basic) -> tuple[object, ...]:
         return self._place(expr), sp.default_sort_key(expr)
+
+    def in_typed_order(self, exprs: Iterable[sp.Expr]) -> list[sp.Expr]:
+        return sorted(exprs, key=self._order)
 
     def _sum(self, summands: Iterable[sp.Expr]) -> Term:
         """Return a sum in the typed order, except that it starts with a positive term if it has one."""

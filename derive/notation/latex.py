@@ -61,6 +61,13 @@ def bracket(inner: str, left: str = "(", right: str = ")") -> str:
     return f"{sizes[0]}{left} {inner} {sizes[1]}{right}"
 
 
+def _subscripted(name: str, index: str) -> str:
+    """Return a symbol with an index, which follows any subscript that it has."""
+    if "_{" in name and name.endswith("}"):
+        return f"{name[:-1]},{index}}}"
+    return f"{name}_{index}" if len(index) == 1 else f"{name}_{{{index}}}"
+
+
 @dataclass(frozen=True)
 class Latex(Typesetter):
     """Prints terms as LaTeX."""
@@ -106,6 +113,8 @@ class Latex(Typesetter):
         return f"10^{{{exponent}}}" if digits == "1" else rf"{digits} \times 10^{{{exponent}}}"
 
     def _row(self, term: Term) -> str:
+        if self.glyphs.notation.subscript_rows:
+            return _subscripted(self(term.args[0]), self.letter("i"))
         return f"{self(term.args[0])}^{{({self.letter('i')})}}"
 
     def _subscript(self, term: Term) -> str:
@@ -118,11 +127,14 @@ class Latex(Typesetter):
 
     def _entry(self, term: Term) -> str:
         vector = term.args[0]
-        name = self(vector.args[0] if vector.kind == "row" else vector)
-        name = f"{{{name}}}" if "_" in name else name
-        index = self.letter("j")
-        below = index if len(index) == 1 else f"{{{index}}}"
-        return f"{name}_{below}" + (f"^{{({self.letter('i')})}}" if vector.kind == "row" else "")
+        if vector.kind == "of_class":
+            return f"{{{self(vector)}}}_{{{self.letter('j')}}}"
+        name, index = self.letter(vector.without_rows().name), self.letter("j")
+        if vector.kind != "row":
+            return _subscripted(name, index)
+        if self.glyphs.notation.subscript_rows:
+            return _subscripted(name, f"{self.letter('i')} {index}")
+        return f"{_subscripted(name, index)}^{{({self.letter('i')})}}"
 
     def _of_class(self, term: Term) -> str:
         name, *indices = map(self, term.args)
@@ -200,7 +212,8 @@ class Latex(Typesetter):
             return f"{_OPERATORS[base.name]}^{above}{bracket(self(base.args[0]))}"
         named = base.kind == "call" and (base.name in self.glyphs or base.name == "abs")
         shown = self(base)
-        closed = named or (base.kind in _CLOSED and "10^" not in shown[-9:])
+        subscripted = base.kind == "row" and not self.row_kinds
+        closed = named or subscripted or (base.kind in _CLOSED and "10^" not in shown[-9:])
         return f"{shown if closed else bracket(shown)}^{above}"
 
     def head(self, term: Term) -> str:
@@ -286,7 +299,10 @@ class Latex(Typesetter):
 
     def _transpose(self, term: Term) -> str:
         above = self.letter("T")
-        return f"{self.grouped(term.args[0], 'row')}^{above if len(above) == 1 else f'{{{above}}}'}"
+        return f"{self.grouped(term.args[0], *self.row_kinds)}^{above if len(above) == 1 else f'{{{above}}}'}"
+
+    def _beside(self, term: Term) -> str:
+        return bracket(r" \;\; ".join(map(self, term.args)), "[", "]")
 
     def _diagonal(self, term: Term) -> str:
         return rf"\, \mathrm{{diag}}({self(term.args[0])}) \,"

@@ -1,17 +1,21 @@
 """Keeping displays on the page: by line breaks where they suffice, and else by naming parts."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from derive.notation.latex import BREAK, TIMES, Latex
 from derive.notation.lines import Line
-from derive.notation.symbols import Glyph, part_glyph
+from derive.notation.symbols import Glyphs, part_glyph
 from derive.notation.tree import Term, add, row, symbol
 from derive.notation.widths import width
 
 PAGE = 33.6  # em: the text of LaTeX's article class, the narrowest that a fragment is likely to meet
-_SIGNS = {"near": (r"\approx", 1.4), "optimum": (r"\iff", 3.0), "update": (r"\leftarrow", 1.6)}
+_SIGNS = {
+    "near": (r"\approx", 1.4),
+    "optimum": (r"\iff", 3.0),
+    **dict.fromkeys(["update", "assign"], (r"\leftarrow", 1.6)),
+}
 _ROOM = PAGE - 4.5  # for a piece that cannot be broken, after an indent and the widest relation
 _OUTSIDE, _INSIDE = r"\quad {}", r"\qquad {}"  # the indent of a continued line
 _MOST_PIECES = 12  # of one term, so that a display is never taller than a page
@@ -28,7 +32,7 @@ def relation(line: Line, place: int) -> tuple[str, float]:
     return _SIGNS.get(line.relation if place == 1 else "", ("=", 1.4))
 
 
-def _pieces(term: Term, glyphs: Mapping[str, Glyph], room: float) -> list[str]:
+def _pieces(term: Term, glyphs: Glyphs, room: float) -> list[str]:
     """Return a term in pieces, each later one led by the mark of its break."""
     return re.split(f"(?=[{BREAK}{TIMES}])", Latex(glyphs, room=room)(term))
 
@@ -52,7 +56,7 @@ def _fill(pieces: Sequence[str], room: float) -> list[str]:
     return [text.strip() for text in rows]
 
 
-def _right_rows(line: Line, glyphs: Mapping[str, Glyph], room: float) -> list[str]:
+def _right_rows(line: Line, glyphs: Glyphs, room: float) -> list[str]:
     latex = Latex(glyphs)
     links = [(*relation(line, place), term) for place, term in enumerate(line.terms) if place]
     whole = " ".join(f"{sign} {latex(term)}" for sign, _, term in links)
@@ -70,7 +74,7 @@ def _punctuated(text: str, mark: str) -> str:
     return body + mark + text[len(body) :]
 
 
-def display(lines: Sequence[Line], glyphs: Mapping[str, Glyph], stop: str) -> list[str]:
+def display(lines: Sequence[Line], glyphs: Glyphs, stop: str) -> list[str]:
     """Return the rows of a display, which ends in `stop`. If there are several, each has an & to align it."""
     lefts = [Latex(glyphs)(line.terms[0]) for line in lines]
     room = PAGE - max(map(width, lefts))
@@ -90,7 +94,7 @@ def display(lines: Sequence[Line], glyphs: Mapping[str, Glyph], stop: str) -> li
 class Parts:
     """Names the parts of formulas that are too long. A part keeps its name throughout a derivation."""
 
-    def __init__(self, glyphs: dict[str, Glyph]) -> None:
+    def __init__(self, glyphs: Glyphs) -> None:
         self.glyphs = glyphs
         self.names: dict[Term, Term] = {}
 
@@ -110,18 +114,22 @@ class Parts:
                     part = self._choose(term)
                     if part is None:
                         break
-                    if part not in self.names:
-                        pending.append(Line((self._name(part), part), "define"))
-                    term = term.put({part: self.names[part]})
+                    is_new = part.without_rows() not in self.names
+                    name = self._name(part)
+                    if is_new:
+                        pending.append(Line((name, part), "define"))
+                    term = term.put({part: name})
                 shown.append(term)
             done.append(replace(line, terms=tuple(shown)))
         return tuple(done[: len(lines)]), tuple(done[len(lines) :])
 
     def _name(self, part: Term) -> Term:
-        name = symbol(f"part {len(self.names)}")
-        self.glyphs[name.name] = part_glyph(self.glyphs)
-        self.names[part] = row(name) if any(term.kind == "row" for term in part.walk()) else name
-        return self.names[part]
+        """Return a part's name, which is the same with the sample's index and without it."""
+        bare = part.without_rows()
+        if bare not in self.names:
+            self.names[bare] = symbol(f"part {len(self.glyphs)}")
+            self.glyphs[self.names[bare].name] = part_glyph(self.glyphs)
+        return self.names[bare] if part == bare else row(self.names[bare])
 
     def _choose(self, term: Term) -> Term | None:
         """Return the part whose name saves the most, among those that would fit on a line of their own."""
@@ -134,7 +142,7 @@ class Parts:
             if is_value and not any(t.kind in _UNNAMEABLE for t in part.walk()):
                 size = width(latex(part))
                 if size > _WORTH_NAMING:
-                    familiar = 2 if part in self.names else 1
+                    familiar = 2 if part.without_rows() in self.names else 1
                     savings[part] = savings.get(part, 0) + (
                         familiar * (size - _NAME) if size < _ROOM else 1 / size
                     )

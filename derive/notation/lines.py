@@ -12,6 +12,8 @@ Relation = Literal[
     "optimum",  # max A <=> min B; evidence: (c, k) free of the variables, with A = c - k B and k > 0
     "stationary",  # holds just where a derivative D is 0; evidence: (k, D) with left - right = k D, k != 0
     "update",  # replacing the first term by the second lowers the evidence
+    "assign",  # the first term is replaced by the second, which equals all of the evidence
+    "solves",  # the first term, a variable or its power, makes the evidence stationary when it is the second
 ]
 
 

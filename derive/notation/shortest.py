@@ -80,6 +80,8 @@ def _rearrangements(expr: sp.Expr) -> Iterator[sp.Expr]:
     yield expr
     if sp.count_ops(expr) > _MOST_OPERATIONS:
         return
+    if expr.is_Mul:  # b^(k - 1) b is b^k
+        yield sp.Mul(expr.as_coeff_Mul()[0], *(base**power for base, power in _exponents(expr).items()))
     if expr.is_Add:
         yield _lowest_powers(expr)
     mask = _PowerMask()

@@ -7,6 +7,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from derive.errors import did_you_mean
+from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.tree import Term, symbol
 from derive.spec.parser import spelled_out
 from derive.spec.types import Column, Parameter
@@ -22,6 +23,14 @@ class Glyph(NamedTuple):
 
     latex: str
     text: str
+
+
+class Glyphs(dict[str, Glyph]):
+    """The glyph of each role and parameter, with the notation that arranges them."""
+
+    def __init__(self, glyphs: Mapping[str, Glyph], notation: Notation) -> None:
+        super().__init__(glyphs)
+        self.notation = notation
 
 
 def _greek(name: str) -> Glyph:
@@ -51,19 +60,49 @@ _SHARED_ROLES = {
     "i": ("i", "r", "t"),
     "part": ("A", "C", "K"),
 }
+_ACCENTS = {"hat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
+# The letters that textbooks give to what programmers spell out.
+_USUAL_LETTERS = {
+    "scale": ("s", "lambda", "sigma"),
+    "shape": ("k", "a", "xi"),
+    "rate": ("lambda", "r"),
+    "loc": ("mu",),
+    "location": ("mu",),
+    "mean": ("mu",),
+    "sd": ("sigma",),
+    "precision": ("kappa", "tau"),
+    "power": ("q",),
+    "df": ("nu",),
+    "trials": ("N",),
+    "minimum": ("x_min",),
+    "maximum": ("x_max",),
+}
+_MISLEADING_LETTERS = "deloIO"  # they read as a differential, a constant or a digit
 
 
 def _letter(name: str) -> Glyph | None:
     return Glyph(name, name) if len(name) == 1 and name.isalpha() else _LETTERS.get(name)
 
 
-def hatted(base: Glyph) -> Glyph:
-    """Return a symbol with a hat on its letter."""
+def hatted(base: Glyph, accent: str = "hat") -> Glyph:
+    """Return a symbol with a hat, or another accent, on its letter."""
     head, mark, rest = base.latex.partition("_{")
-    text = unicodedata.normalize("NFC", f"{base.text[0]}\u0302{base.text[1:]}")
+    text = unicodedata.normalize("NFC", f"{base.text[0]}{_ACCENTS[accent]}{base.text[1:]}")
     if head.startswith(r"\mathit"):
         return Glyph(rf"\widehat{{{base.latex}}}", f"{base.text}_hat")
-    return Glyph(rf"\hat{{{head}}}{mark}{rest}", text)
+    return Glyph(rf"\{accent}{{{head}}}{mark}{rest}", text)
+
+
+def bold(base: Glyph) -> Glyph:
+    """Return a symbol with its letter in bold, under any accent and before any subscript."""
+    found = re.match(r"((?:\\(?:hat|tilde|bar)\{)?)(\\[A-Za-z]+|[A-Za-z])(.*)", base.latex)
+    if found is None or found[2] == r"\mathit":
+        return base
+    accent, letter, rest = found.groups()
+    command = r"\mathbf" if len(letter) == 1 else r"\boldsymbol"
+    first, *others = unicodedata.normalize("NFD", base.text)
+    name = re.sub("^(LATIN|GREEK) (\\w+) LETTER", r"MATHEMATICAL BOLD \2", unicodedata.name(first))
+    return Glyph(f"{accent}{command}{{{letter}}}{rest}", unicodedata.lookup(name) + "".join(others))
 
 
 def glyph(name: str) -> Glyph | None:
@@ -82,8 +121,8 @@ def glyph(name: str) -> Glyph | None:
         return Glyph(rf"\mathit{{{escaped}}}", name)
     if parts[2]:
         return Glyph(f"{head.latex}_{{{parts[2]}}}", head.text + parts[2].translate(_SUBSCRIPTS))
-    if parts[3] == "hat":
-        return hatted(head)
+    if parts[3] in _ACCENTS:
+        return hatted(head, parts[3])
     if parts[3]:
         below = _letter(parts[3]) or Glyph(rf"\mathrm{{{parts[3]}}}", parts[3])
         return Glyph(f"{head.latex}_{{{below.latex}}}", f"{head.text}_{below.text}")
@@ -93,6 +132,24 @@ def glyph(name: str) -> Glyph | None:
 def parameter_symbol(parameter: Parameter | Column) -> Term:
     """Return a declared name's symbol. The colon keeps it apart from one of ours with the same name."""
     return symbol(f":{parameter.name}")
+
+
+def _is_word(name: str) -> bool:
+    """Whether a declared name is no letter, with or without a subscript."""
+    shown = glyph(name)
+    return shown is None or shown.latex.startswith((r"\mathit", r"\top"))
+
+
+def _letters_for(word: str) -> tuple[str, ...]:
+    """Return the letters that could stand for a word, the best first.
+
+    >>> _letters_for("Vmax")[0], _letters_for("shape")[0], _letters_for("weight")[:2]
+    ('V_max', 'k', ('w', 'W'))
+    """
+    subscripted = [f"{word[0]}_{word[1:]}"] if re.fullmatch("[A-Z][a-z]{1,3}", word) else []
+    initials = re.findall("(?<![A-Za-z])[A-Za-z]", word)
+    either_case = [c for first in initials for c in (first, first.swapcase()) if c not in _MISLEADING_LETTERS]
+    return (*_USUAL_LETTERS.get(word.lower(), ()), *subscripted, *either_case, "theta_1")
 
 
 def _choices(names: Iterable[str], stem: str) -> Iterator[Glyph]:
@@ -128,7 +185,7 @@ def _requested(symbols: Mapping[str, str], usual: Mapping[str, Glyph]) -> dict[s
                 "characters, such as n, theta, θ, beta_0 or y_hat"
             )
         chosen[key] = after
-    kept = {key: usual[key] for key in parameters.values() if key not in chosen}
+    kept = {key: usual[key] for key in parameters.values() if key not in chosen and not _is_word(key[1:])}
     owners: dict[str, str] = {}
     for key, g in {**kept, **chosen}.items():
         name = key[1:] if key[0] == ":" else usual[key].text
@@ -141,17 +198,27 @@ def choose_notation(
     roles: Mapping[str, Sequence[str]],
     parameters: Iterable[Parameter | Column],
     symbols: Mapping[str, str] | None,
-) -> dict[str, Glyph]:
-    """Return a distinct glyph for every parameter and role. A role lists its choices, the best first."""
-    wishes = {**roles, **_SHARED_ROLES}
-    usual = _assign(_assign({}, {parameter_symbol(p).name: (p.name,) for p in parameters}), wishes)
+    notation: Notation = DEFAULT,
+) -> Glyphs:
+    """Return a distinct glyph for every parameter and role. A role lists its choices, the best first.
+
+    A parameter that is named by a letter keeps it, and one that is named by a word takes a free letter.
+    """
+    wishes = {
+        role: (*notation.letters.get(role, ()), *names) for role, names in {**roles, **_SHARED_ROLES}.items()
+    }
+    names = {parameter_symbol(p).name: p.name for p in parameters}
+    words = {key: _letters_for(name) for key, name in names.items() if _is_word(name)}
+    lettered = _assign({}, {key: (name,) for key, name in names.items() if key not in words})
+    usual = _assign(_assign(lettered, wishes), words)
     if not symbols:
-        return usual
+        return Glyphs(usual, notation)
     chosen = _requested(symbols, usual)
     for key, renamed in chosen.items():
-        if (hat := f"{key}_hat") in wishes:  # an estimate follows its letter
-            wishes[hat] = (f"{renamed.text}_hat", *wishes[hat])
-    return _assign(chosen, wishes)
+        for accent in _ACCENTS:  # an estimate follows its letter
+            if (marked := f"{key}_{accent}") in wishes:
+                wishes[marked] = (f"{renamed.text}_{accent}", *wishes[marked])
+    return Glyphs(_assign(_assign(chosen, wishes), words), notation)
 
 
 def with_roles(glyphs: Mapping[str, Glyph], roles: Mapping[str, Sequence[str]]) -> dict[str, Glyph]:

@@ -1,10 +1,11 @@
 """Terms as lines of Unicode text, for a terminal."""
 
 from collections.abc import Mapping
+from string import digits
 
 from derive.notation.numerals import numeral
 from derive.notation.symbols import Glyph
-from derive.notation.tree import OTHERWISE, Term, branches
+from derive.notation.tree import ONE, OTHERWISE, Term, branches
 from derive.notation.typesetter import OPEN_ENDED, Marks, Typesetter, takes_bare_argument
 
 _MARKS = Marks(
@@ -68,11 +69,13 @@ class Plain(Typesetter):
         return self(term) if shut else f"({self(term)})"
 
     def _number(self, term: Term) -> str:
-        digits, exponent = numeral(term.value)
-        return digits if exponent is None else f"{digits}e{exponent}"
+        mantissa, exponent = numeral(term.value)
+        return mantissa if exponent is None else f"{mantissa}e{exponent}"
 
     def _row(self, term: Term) -> str:
         index = self.letter("i")
+        if self.glyphs.notation.subscript_rows:
+            return self(term.args[0]) + _script(index, _LOWERED, "_")
         return self(term.args[0]) + (f"⁽{_RAISED[index]}⁾" if index in _RAISED else f"^({index})")
 
     def _subscript(self, term: Term) -> str:
@@ -84,8 +87,11 @@ class Plain(Typesetter):
 
     def _entry(self, term: Term) -> str:
         vector, below = term.args[0], _script(self.letter("j"), _LOWERED, "_")
-        name = self(vector.args[0] if vector.kind == "row" else vector)
-        return name + below + self(vector).removeprefix(name)
+        if vector.kind == "of_class":
+            return self(vector) + below
+        name = self.letter(vector.without_rows().name)
+        sample = self(vector).removeprefix(self(vector.without_rows()))
+        return name + (sample + below if self.glyphs.notation.subscript_rows else below + sample)
 
     def _of_class(self, term: Term) -> str:
         return self(term.args[0]) + _script("".join(map(self, term.args[1:])), _LOWERED, "_")
@@ -101,7 +107,7 @@ class Plain(Typesetter):
             shown = self.grouped(factor, *(() if last or term.name else _OPEN_ENDED))
             if not last and takes_bare_argument(factor):
                 shown = self.closed(factor)
-            dot = term.name or before.kind == "fraction" or shown[0].isdigit()
+            dot = term.name or before.kind == "fraction" or shown[0] in digits
             tight = (
                 before.kind == "number"
                 and factor.kind in ("symbol", "power")
@@ -121,9 +127,11 @@ class Plain(Typesetter):
         base, exponent = term.args
         shown = (
             f"({self(base)})"
-            if base.kind == "row" or base.name in ("sqrt", "factorial")
+            if base.kind in self.row_kinds or base.name in ("sqrt", "factorial")
             else self.closed(base)
         )
+        if exponent == -ONE:
+            return shown + self.marks.inverse
         if exponent.kind == "number" and exponent.value.denominator == 1:
             return shown + _script(self(exponent), _RAISED, "^")
         return f"{shown}^{self.closed(exponent) if exponent.kind in _ATOMS else f'({self(exponent)})'}"
@@ -185,7 +193,10 @@ class Plain(Typesetter):
         return f"Pr({self(term.args[0])})"
 
     def _transpose(self, term: Term) -> str:
-        return self.grouped(term.args[0], "row") + _script(self.letter("T"), _RAISED, "^")
+        return self.grouped(term.args[0], *self.row_kinds) + _script(self.letter("T"), _RAISED, "^")
+
+    def _beside(self, term: Term) -> str:
+        return f"[{', '.join(map(self, term.args))}]"
 
     def _diagonal(self, term: Term) -> str:
         return f"diag({self(term.args[0])})"

@@ -46,6 +46,7 @@ Kind = Literal[
     "matrix",  # args: its letter, and then, not shown, its entry for a row and the class k
     "ones",
     "diagonal",
+    "beside",  # matrices side by side
     "shape",  # args: a matrix, its rows, its columns; only the last two are shown
     "typed",  # the spec's formula, never shown; args: the values of the names in `value`
 ]
@@ -115,6 +116,10 @@ class Term:
         marks = ("product", "negative", "power", "row")
         indices = sum(len(term.args) for term in self.walk() if term.kind == "of_class")
         return sum(term.kind not in marks for term in self.walk()) - indices
+
+    def without_rows(self) -> "Term":
+        """Return this term with no sample's index on its variables."""
+        return self.put({part: part.args[0] for part in self.walk() if part.kind == "row"})
 
     def put(self, changes: Mapping["Term", "Term"]) -> "Term":
         """Return this term with some of its parts replaced."""
@@ -237,6 +242,10 @@ def column(term: Term) -> Term:
 
 def transpose(term: Term) -> Term:
     return Term("transpose", (term,))
+
+
+def beside(*blocks: Term) -> Term:
+    return Term("beside", blocks)
 
 
 def total(body: Term, *condition: Term) -> Term:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
-from derive.notation.symbols import Glyph, hatted
+from derive.notation.conventions import ARRAYS
+from derive.notation.symbols import Glyph, Glyphs, bold, hatted
 from derive.notation.tree import Term
 
 # Kinds that reach as far to the right as they can.
@@ -61,7 +62,7 @@ def _is_interval(term: Term) -> bool:
 class Typesetter(ABC):
     """Prints terms. Each `_kind` method, here or in a subclass, prints one kind."""
 
-    glyphs: Mapping[str, Glyph]
+    glyphs: Glyphs
     marks: ClassVar[Marks]
 
     def __call__(self, term: Term) -> str:
@@ -86,6 +87,16 @@ class Typesetter(ABC):
     def letter(self, key: str) -> str:
         return self.spelled(self.glyphs[key])
 
+    def weighted(self, key: str, is_array: bool = False) -> Glyph:
+        """Return a glyph, in bold if it stands for a vector or a matrix and the notation says so."""
+        plain = self.glyphs[key]
+        return bold(plain) if self.glyphs.notation.bold and (is_array or key in ARRAYS) else plain
+
+    @property
+    def row_kinds(self) -> tuple[str, ...]:
+        """The kinds that carry a superscript already, and so need brackets under another."""
+        return () if self.glyphs.notation.subscript_rows else ("row",)
+
     def head(self, term: Term) -> str:
         """Return the name of a called or applied function."""
         if term.name in _DIGAMMA_DERIVATIVES:
@@ -109,13 +120,13 @@ class Typesetter(ABC):
         return self.marks.ones
 
     def _symbol(self, term: Term) -> str:
-        return self.letter(term.name)
+        return self.spelled(self.weighted(term.name))
 
     def _estimate(self, term: Term) -> str:
-        return self.spelled(hatted(self.glyphs[term.args[0].name]))
+        return self.spelled(hatted(self.weighted(term.args[0].name)))
 
     def _column(self, term: Term) -> str:
-        return self(term.args[0])
+        return self.spelled(self.weighted(term.args[0].name, is_array=True))
 
     _matrix = _column
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from derive.notation.lines import Line
-from derive.notation.symbols import Glyph
+from derive.notation.symbols import Glyphs
 from derive.notation.tree import Term
 from derive.spec.types import Spec
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
+
+RECAP, CODE = "recap", "code"  # the keys of the last two sections; the second introduces the listing
 
 
 def _distinct(terms: tuple[Term, ...]) -> tuple[Term, ...]:
@@ -59,16 +61,19 @@ class Step:
 class Section:
     title: str
     steps: tuple[Step, ...]
+    key: str = ""  # the name by which an author asks for it
 
 
 @dataclass(frozen=True)
 class Steps:
     """A whole derivation."""
 
-    glyphs: Mapping[str, Glyph]
+    glyphs: Glyphs
     sections: tuple[Section, ...]
     code_names: Mapping[str, str]  # what the code calls each symbol, whatever letter shows it
     derivation: ModelDerivation | TransformDerivation  # tells the checker where the formula changes case
+    matrices: Mapping[str, tuple[Term, Term]]  # the rows and columns of each symbol that is not a number
+    absorbed: bool  # the first weight is the intercept
 
     @property
     def spec(self) -> Spec:

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import sympy as sp
 
+from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.from_sympy import Display
 from derive.notation.line_breaking import Parts
 from derive.notation.lines import Line
@@ -15,7 +16,7 @@ from derive.notation.symbols import choose_notation, parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, number, row, symbol
 from derive.spec.parser import spelled_out
 from derive.spec.types import Column, Parameter, Spec, Support
-from derive.steps.outline import Code, Prose, Reference, Section, Step, Steps
+from derive.steps.outline import CODE, RECAP, Code, Prose, Reference, Section, Step, Steps
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 
@@ -39,6 +40,18 @@ _LEGENDS = {
     "gammaincc": "gammaincc is the regularized upper incomplete gamma function",
     "partials": "a pair of numbers above a function counts its derivatives in each argument",
     "indicator": "an indicator such as {bracket} is 1 if its condition holds and 0 if not",
+}
+_SUPPORTS = {
+    "positive": "The value of {it} is positive.",
+    "unit": "The value of {it} lies between 0 and 1.",
+    "binary": "The value of {it} is 0 or 1.",
+    "signed": "The value of {it} is {low} or {high}.",
+    "count": "The value of {it} is a count.",
+}
+_INTERVALS = {  # by whether each end is finite
+    (True, True): "The value of {it} lies between {low} and {high}.",
+    (True, False): "The value of {it} is at least {low}.",
+    (False, True): "The value of {it} is at most {high}.",
 }
 
 
@@ -71,9 +84,9 @@ def listed(items: Iterable[Value], last: str = " and ", gap: str = ", ") -> Pros
     )
 
 
-def only_if(condition: object, words: str) -> str:
-    """Return the words of a clause that applies, and otherwise none."""
-    return words if condition else ""
+def sentences(*each: Prose) -> Prose:
+    """Return whole sentences as one paragraph, less those that are empty."""
+    return listed(filter(None, each), " ", " ")
 
 
 def constant(value: sp.Expr) -> Term:
@@ -91,21 +104,33 @@ class Writer:
         roles: Mapping[str, Sequence[str]],
         parameters: Iterable[Parameter | Column],
         symbols: Mapping[str, str] | None,
+        notation: Notation = DEFAULT,
     ) -> None:
         self.spec = spec
-        self.glyphs = choose_notation(roles, parameters, symbols)
+        self.glyphs = choose_notation(roles, parameters, symbols, notation)
+        self.absorbed = False
+        self.matrices: dict[str, tuple[Term, Term]] = {}
+        self.everywhere: dict[str, Value] = {}  # the placeholders that any sentence may use
         self._parts = Parts(self.glyphs)
-        self._sections: dict[str, list[Step]] = {}
+        self._sections: dict[tuple[str, str], list[Step]] = {}
         self._unexplained = dict(_LEGENDS)
 
-    def section(self, title: str) -> None:
-        self._steps = self._sections.setdefault(title, [])
+    def section(self, title: str, key: str | None = None) -> None:
+        """Go on in a section. An author asks for it by its key, which is by default its title."""
+        self._steps = self._sections.setdefault((title, key or title.lower().replace(" ", "-")), [])
 
-    def say(self, text: str, **values: Value) -> None:
+    def code_section(self) -> None:
+        """Go on in the remarks above the listing, where all talk of `fit` and of floating point belongs."""
+        self.section("In NumPy", CODE)
+
+    def prose(self, text: str | Prose, **values: Value) -> Prose:
+        return prose(text, **self.everywhere | values) if isinstance(text, str) else text
+
+    def say(self, text: str | Prose, **values: Value) -> None:
         """Add a remark with no display."""
-        self._steps.append(Step(prose(text, **values)))
+        self._steps.append(Step(self.prose(text, **values)))
 
-    def step(self, labels: str, text: str, *lines: Line, **values: Value) -> None:
+    def step(self, labels: str, text: str | Prose, *lines: Line, **values: Value) -> None:
         """Add a numbered display under one or more labels, with the sentence that gives its reason."""
         shown, parts = self._parts.shorten(lines)
         used = [part for line in lines for term in line.terms for part in term.walk()]
@@ -116,7 +141,17 @@ class Writer:
         example = next((part for part in used if part.kind == "indicator"), ZERO)
         new = [name for name in self._unexplained if name in names]
         legend = listed(prose(self._unexplained.pop(name), bracket=example) for name in new)
-        self._steps.append(Step(prose(text, **values), shown, tuple(labels.split()), parts, legend))
+        self._steps.append(Step(self.prose(text, **values), shown, tuple(labels.split()), parts, legend))
+
+    def lines(self, label: str) -> tuple[Line, ...]:
+        """Return the lines of an earlier display, or none if no display has that label."""
+        written = (step for steps in self._sections.values() for step in steps)
+        return next((step.lines for step in written if label in step.labels), ())
+
+    def recap(self, text: str, *lines: Line, **values: Value) -> None:
+        """Add the closing section, which repeats the first and the last term of some lines."""
+        self.section("Recap", RECAP)
+        self.step("recap", text, *(Line((line.terms[0], line.terms[-1])) for line in lines), **values)
 
     def explained(self, *names: str) -> None:
         """Note that the text itself has said what some functions are."""
@@ -136,64 +171,49 @@ class Writer:
             notes = [*notes, prose("{name} in the code", name=Code(name))]
         return prose("{it} ({notes})" if notes else "{it}", it=shown, notes=listed(notes, "; "))
 
+    def known(self, column: Column) -> Prose:
+        """Return a sample's value of a data column, with its typed name where that differs."""
+        return self._with_notes(column, row(parameter_symbol(column)), [])
+
     def describe_data(self, columns: Sequence[Column], show: Display) -> Prose:
-        """Return the sentence that introduces the data columns, with a space before it."""
+        """Return the sentences that introduce the data columns."""
         if not columns:
             return ()
-        each = [
-            self._with_notes(c, row(parameter_symbol(c)), list(filter(None, [self._values(c.support, show)])))
-            for c in columns
-        ]
-        text = " It also has the known value" + only_if(len(columns) > 1, "s") + " {them}."
-        return prose(text, them=listed(each))
+        if len(columns) > 1:
+            text = "Each sample also has the known values {them}."
+        else:
+            text = "Each sample also has the known value {them}."
+        ranges = (self.describe_support(row(parameter_symbol(c)), c.support, show) for c in columns)
+        return sentences(prose(text, them=listed(map(self.known, columns))), *ranges)
 
-    def bounds(self, show: Display, end: str = ",") -> Prose:
-        """Return the clause that says which values the variable takes, with the mark that closes it."""
-        values = self._values(self.spec.support, show)
-        return prose(f", which is {{values}}{end}", values=values) if values else ()
+    def describe_support(self, variable: Term, support: Support, show: Display) -> Prose:
+        """Return the sentence that says which values a variable takes, or nothing for the whole line."""
+        ends = bool(support.low.is_finite), bool(support.high.is_finite)
+        text = _SUPPORTS.get(support.kind) or _INTERVALS.get(ends, "")
+        return prose(text, it=variable, low=show(support.low), high=show(support.high))
 
-    def _values(self, support: Support, show: Display) -> Prose:
-        """Return a support in words, or nothing for the whole line."""
-        words = {
-            "positive": "positive",
-            "unit": "between 0 and 1",
-            "binary": "0 or 1",
-            "signed": "{low} or {high}",
-            "count": "a count",
-        }
-        ends = {
-            (True, True): "between {low} and {high}",
-            (True, False): "at least {low}",
-            (False, True): "at most {high}",
-        }
-        text = words.get(support.kind) or ends.get(
-            (bool(support.low.is_finite), bool(support.high.is_finite))
-        )
-        return prose(text or "", low=show(support.low), high=show(support.high))
-
-    def describe(self, parameters: Sequence[Parameter], estimated: str) -> Prose:
+    def describe(self, parameters: Sequence[Parameter]) -> Prose:
         """Return the sentences that introduce the parameters and the settings."""
         free = [self.introduce(p) for p in parameters if p.value is None]
-        sentences = []
-        if free:
-            text = f"The parameter{'s {them} are' if len(free) > 1 else ' {them} is'} {estimated}."
-            sentences.append(prose(text, them=listed(free)))
-        defaults = [
-            prose("{it} is {value}", it=self.introduce(p), value=constant(p.value))
+        if len(free) > 1:
+            text = "The parameters {them} are to be estimated from the data."
+        else:
+            text = "The parameter {them} is to be estimated from the data."
+        defaults = (
+            prose("The setting {it} is {value} by default.", it=self.introduce(p), value=constant(p.value))
             for p in parameters
             if p.value is not None
-        ]
-        if defaults:
-            text = (
-                "Of the settings, {them} by default."
-                if len(defaults) > 1
-                else "The setting {them} by default."
-            )
-            sentences.append(prose(text, them=listed(defaults)))
-        return listed(sentences, " ", " ")
+        )
+        return sentences(prose(text, them=listed(free)) if free else (), *defaults)
 
     def finish(
         self, code_names: Mapping[str, str], derivation: ModelDerivation | TransformDerivation
     ) -> Steps:
-        sections = tuple(Section(title, tuple(steps)) for title, steps in self._sections.items() if steps)
-        return Steps(self.glyphs, sections, code_names, derivation)
+        self.code_section()
+        sections = [
+            Section(title, tuple(steps), key)
+            for (title, key), steps in self._sections.items()
+            if steps or key == CODE
+        ]
+        sections.sort(key=lambda section: section.key == CODE)
+        return Steps(self.glyphs, tuple(sections), code_names, derivation, self.matrices, self.absorbed)

@@ -45,6 +45,7 @@ TYPED = {
         "parameters": {"s": POSITIVE, "k": POSITIVE},
     },
     "spike": {"kind": "transform", "density": "x^(-0.99)/100", "support": "unit"},
+    "power": {"loss": "abs(e)^p", "parameters": {"p": 1.5}},
     "relative": {"loss": "(e/y)^2", "support": POSITIVE},
     "typed_hinge": {"loss": "max(0, 1 - (2*y - 1)*mu)", "support": "binary"},
     "long": {"loss": " + ".join(f"{k}*log(1 + (e/{k + 1})^2)" for k in range(1, 19))},

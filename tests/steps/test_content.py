@@ -27,8 +27,10 @@ GAUSSIAN = [
     r"\frac{\partial J}{\partial W} = -\frac{1}{m} X^T (y - \hat{y})",
     r"W \leftarrow W - \alpha \frac{\partial J}{\partial W}",
     r"b \leftarrow b - \alpha \frac{\partial J}{\partial b}",
-    r"\hat{\sigma}^2 = \frac{1}{m} \sum_{i=1}^{m} (e^{(i)})^2",
     r"X^T (X W + b \mathbf{1}) = X^T y",
+    r"\hat{\theta} = (\tilde{X}^T \tilde{X})^{-1} \tilde{X}^T y",
+    r"\frac{\partial \log L(W, b, \sigma)}{\partial \sigma}",
+    r"\hat{\sigma}^2 = \frac{1}{m} \sum_{i=1}^{m} (e^{(i)})^2 = 2 J(\hat{W}, \hat{b})",
 ]
 
 
@@ -63,7 +65,7 @@ def test_the_gaussian_derivation_has_the_textbook_steps_in_order():
         ("log_cosh", "slope", "= tanh(e)"),
         ("huber", "slope", "= {e if |e| ≤ δ; δ sign(e) otherwise}"),
         ("quantile", "kinks", "lim[e ↑ 0] ℓ′(e) = τ − 1"),
-        ("laplace", "estimate", "= 1/m · Σᵢ |e⁽ⁱ⁾| = J(W, b)"),
+        ("laplace", "estimate", "= 1/m · Σᵢ |e⁽ⁱ⁾| = J(Ŵ, b̂)"),
         ("linear_to_normal", "cdf", "= 3x/2 − x²/2"),
         ("linear_to_normal", "quantile", "= (3 − √(9 − 8u)) / 2"),
         ("linear_to_normal", "slope", "g′(x) = f(x)/φ(g(x))"),
@@ -98,7 +100,7 @@ def test_terms_keep_the_typed_order(loss):
     ],
 )
 def test_the_words_follow_from_the_facts(name, said, unsaid):
-    text = words(name).partition("In NumPy")[0]
+    text = words(name).partition("import numpy")[0]
     assert [phrase for phrase in said if phrase not in text] == []
     assert [phrase for phrase in unsaid if phrase in text] == []
 
@@ -112,7 +114,7 @@ def test_our_symbols_make_way_for_the_users():
 
 
 def test_names_are_shown_as_they_are_or_identified():
-    assert r"\mathit{log\_sigma}" in explanation("odd_names").latex()
+    assert "s > 0 (`log_sigma` in the code)" in words("odd_names")
     assert "θ₁ > 0 (`名前` in the code)" in words("odd_names")
     names = ("sigma", "σ2", "p_zero", "y_hat", "probabs")
     expected = [r"\sigma", r"\sigma_{2}", r"p_{\mathrm{zero}}", r"\hat{y}", r"\mathit{probabs}"]

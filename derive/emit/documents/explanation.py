@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
+
+import sympy as sp
 
 from derive.emit.documents.escaping import ascii_code, latex_text, markdown_text
 from derive.emit.documents.formats import COLUMNS, Format, LatexFormat, MarkdownFormat, TextFormat
@@ -12,8 +15,9 @@ from derive.emit.templates import render
 from derive.notation.symbols import glyph
 from derive.notation.tree import symbol
 from derive.spec.types import ModelSpec, Spec
-from derive.steps.outline import Code, Prose, Steps
-from derive.steps.writer import listed, prose
+from derive.steps.equations import sympy_equations
+from derive.steps.outline import CODE, Code, Prose, Steps
+from derive.steps.writer import listed, prose, sentences
 
 _CODE_COLUMNS = 78  # what a page of LaTeX's article class holds, in small type
 _CODE_LEAD = "This code computes the formulas above, rearranged where they would lose digits."
@@ -27,7 +31,7 @@ def _lead(steps: Steps, code: str) -> Prose:
         for role, name in steps.code_names.items()
         if name in words and role in steps.glyphs and steps.glyphs[role] != glyph(name)
     ]
-    return prose(f"{_CODE_LEAD} In it, {{names}}." if renamed else _CODE_LEAD, names=listed(renamed))
+    return sentences(prose(_CODE_LEAD), prose("In it, {names}.", names=listed(renamed)) if renamed else ())
 
 
 class Explanation:
@@ -41,9 +45,22 @@ class Explanation:
         sections = [
             {"title": section.title, "steps": [style.blocks(step) for step in section.steps]}
             for section in self._steps.sections
+            if section.key != CODE
         ]
-        lead = style.sentence(_lead(self._steps, self._code))
-        return render(template, sections=sections, lead=lead, **context)
+        closing = [section for section in self._steps.sections if section.key == CODE]
+        remarks = [step.reason for section in closing for step in section.steps]
+        lead = "\n\n".join(map(style.sentence, [_lead(self._steps, self._code), *remarks]))
+        return render(template, sections=sections, lead=lead, **context | ({} if closing else {"code": ""}))
+
+    @cached_property
+    def equations(self) -> dict[str, sp.Basic]:
+        """Each equation's label, with its SymPy Eq, or a Tuple of them if it covers several lines."""
+        return sympy_equations(self._steps)
+
+    @property
+    def sections(self) -> list[str]:
+        """The names of the sections, as `explain` takes them."""
+        return list(dict.fromkeys(section.key for section in self._steps.sections))
 
     def latex(self, fragment: bool = False) -> str:
         """Return a whole LaTeX document, or a fragment for \\input that needs only amsmath."""

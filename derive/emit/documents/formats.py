@@ -19,7 +19,7 @@ _MARGINS = 10  # a display's indent, and the room for its number
 _SHORTEST_ROW = 8  # no formula is broken sooner
 _LONGEST_LEFT = 20  # a longer left side gets a row of its own
 _WIDEST_CASE = 40  # conditions are aligned no further to the right
-_SIGNS = {"near": "≈", "optimum": "⇔", "update": "←"}
+_SIGNS = {"near": "≈", "optimum": "⇔", "update": "←", "assign": "←"}
 _GLUE = "\u00a0"  # a space at which no line ends
 
 
@@ -82,7 +82,9 @@ class LatexFormat(_TeX):
         super().__init__(steps)
         self.own = {label: step.labels[0] for step in steps for label in step.labels}
         # Two specs may share a name, and one spec may be included in two notations.
-        digest = sha256(f"{steps.spec.toml}{sorted(steps.glyphs.items())}".encode()).hexdigest()[:6]
+        digest = sha256(
+            f"{steps.spec.toml}{steps.glyphs.notation.name}{sorted(steps.glyphs.items())}".encode()
+        ).hexdigest()[:6]
         self.prefix = f"{ascii_code(steps.spec.name).replace('_', '-')}-{digest}"
 
     def inline(self, line: Line) -> str:

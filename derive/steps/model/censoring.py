@@ -1,4 +1,4 @@
-"""The terms of censored and truncated samples, as a last section of a likelihood's derivation."""
+"""The terms of censored and truncated samples, as a section of a likelihood's derivation."""
 
 from dataclasses import replace
 
@@ -6,10 +6,10 @@ from derive.notation.shortest import LONGEST
 from derive.notation.symbols import parameter_symbol, with_roles
 from derive.notation.tree import ONE, Term, call, compare, integral, symbol
 from derive.steps.model.symbols import Regression, y
-from derive.steps.outline import Steps, define, equal
+from derive.steps.outline import RECAP, Steps, define, equal
 from derive.symbolic.model import ERROR, ModelDerivation
 
-TITLE = "Censored and truncated samples"
+CENSORING = "censoring"  # the key of the section
 CENSORING_ROLES = {
     "F": ("F", "G", "H"),
     "low": ("l", "a", "A"),
@@ -41,11 +41,14 @@ def _write_censoring(r: Regression) -> None:
         return value + ONE if is_count else value
 
     closed = [] if model.cdf is None else [show(show.lettered(model.cdf.xreplace({ERROR: spec.y - r.mu})))]
-    r.section(TITLE)
+    r.section("Censored and truncated samples", CENSORING)
+    if is_count:
+        text = "Given a sample's own {it}, its target has the probability and the distribution function"
+    else:
+        text = "Given a sample's own {it}, its target has the density and the distribution function"
     r.step(
         "censored-cdf",
-        f"Given a sample's own {{it}}, its target has the {'probability' if is_count else 'density'} and the "
-        "distribution function",
+        text,
         define(of(p, y), show.typed(spec.formula.tree)),
         define(of(F, y), mass(start, y), *(form for form in closed if form.size <= LONGEST)),
         it=mu,
@@ -54,7 +57,7 @@ def _write_censoring(r: Regression) -> None:
     r.step(
         "interval-censored",
         "An exact sample adds {exact} to the negative log-likelihood. One that is only known to lie above "
-        "{low} and not above {high} adds the same of that event's probability:",
+        "{low} and not above {high} adds the negative logarithm of that event's probability:",
         equal(_minus_log(mass(after(low), high)), _minus_log(between)),
         exact=_minus_log(of(p, y)),
     )
@@ -88,14 +91,16 @@ def can_show_censoring(steps: Steps) -> bool:
 
 
 def with_censoring(steps: Steps) -> Steps:
-    """Return a derivation with that section at its end."""
+    """Return a derivation with that section before its recap."""
     if not can_show_censoring(steps):
         raise ValueError(
             f"{steps.spec.name} has no censored or truncated rows: they need a density of numbers"
         )
     assert isinstance(steps.derivation, ModelDerivation)
-    r = Regression(steps.derivation, None)
+    r = Regression(steps.derivation, None, steps.glyphs.notation)
     r.glyphs.update(with_roles(steps.glyphs, CENSORING_ROLES))
     _write_censoring(r)
     added = r.finish(steps.code_names, steps.derivation)
-    return replace(steps, glyphs=added.glyphs, sections=(*steps.sections, *added.sections))
+    sections = list(steps.sections)
+    sections.insert([section.key for section in sections].index(RECAP), added.sections[0])
+    return replace(steps, glyphs=added.glyphs, sections=tuple(sections))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import sympy as sp
 
 from derive.lowering.classes import ClassKernel
+from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, slope_of, tidy
@@ -32,7 +33,7 @@ from derive.steps.likelihood_terms import indexed, m, typed_log
 from derive.steps.model.prior import Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, W, X, b, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
-from derive.steps.writer import Writer, only_if
+from derive.steps.writer import Writer, sentences
 
 _OWN_ROLES = {
     "K": ("K",),
@@ -73,10 +74,11 @@ def _stacked(letter: str, each: Term) -> Term:
 class _Classes(Writer):
     """Expressions are shown for the class k."""
 
-    def __init__(self, kernel: ClassKernel, symbols: Mapping[str, str] | None) -> None:
+    def __init__(self, kernel: ClassKernel, symbols: Mapping[str, str] | None, notation: Notation) -> None:
         spec, derivation = kernel.spec, kernel.term.derivation
         roles = CLASS_ROLES if spec.prior is None else CLASS_ROLES | PRIOR_ROLES | {"j": ROLES["j"]}
-        super().__init__(spec, roles, (*spec.keywords, spec.predicts), symbols)
+        super().__init__(spec, roles, (*spec.keywords, spec.predicts), symbols, notation)
+        self.matrices = {"W": (n, K), "X": (m, n)}
         self.kernel, self.model, self.mu = kernel, derivation, spec.predicts.symbol
         self.is_plain = kernel.weight == spec.y
         shown = {each.symbol: parameter_symbol(each) for each in spec.keywords}
@@ -102,17 +104,18 @@ class _Classes(Writer):
 
     def write_model(self) -> None:
         spec = self.kernel.spec
+        data = self.describe_data(spec.columns, self.show)
         self.say(
             "There are {m} samples and {K} classes. Sample {i} has a column vector {features} of {n} "
             "features and belongs to one class: its target {target} is 1 if that is class {k}, and 0 if not."
-            "{data} For each class we seek a column {weights} of the matrix of weights {W}, and an "
+            " {data}For each class we seek a column {weights} of the matrix of weights {W}, and an "
             "intercept {intercept}. {settings}",
             features=row(x),
             target=row(of_class(y, k)),
-            data=self.describe_data(spec.columns, self.show),
+            data=(*data, " ") if data else (),
             weights=of_class(W, k),
             intercept=of_class(b, k),
-            settings=self.describe(spec.parameters, ""),
+            settings=self.describe(spec.parameters),
         )
         score = transpose(of_class(W, k)) * row(x) + of_class(b, k)
         self.step(
@@ -133,11 +136,14 @@ class _Classes(Writer):
         factor, logs = indexed(self.formula, self.show), typed_log(self.kernel.spec.formula.tree, self.show)
         product = Term("over_rows", (over_classes(factor, k, "product"),), "product")
         typed = Term("over_rows", (over_classes(self.typed, k, "product"),), "product")
+        said = (
+            "The probability of a sample's target is a product with one factor for each class.",
+            "Only the factor of its own class differs from 1." if self.is_plain else "",
+            "The samples are independent, so the likelihood of all the targets is",
+        )
         self.step(
             "likelihood",
-            "The probability of a sample's target is a product with one factor for each class"
-            + only_if(self.is_plain, ", in which only that of its own class differs from 1")
-            + ". The samples are independent, so the likelihood of all the targets is",
+            sentences(*map(self.prose, said)),
             define(L(W, b), product, evidence=(typed,)),
         )
         log_likelihood, each = call("log", L(W, b)), _summed(indexed(logs, self.show))
@@ -150,9 +156,11 @@ class _Classes(Writer):
         self.step(
             "cost",
             "A change of sign turns the maximum into a minimum, which dividing by {m} does not move. That "
-            "gives the objective" + only_if(self.is_plain, ", the mean cross-entropy") + ":",
+            "gives the objective:",
             define(J(W, b), -(ONE / m * log_likelihood), -_mean(each)),
         )
+        if self.is_plain:
+            self.say("This is the mean cross-entropy of the targets and the predictions.")
         return -logs
 
     def write_loss(self) -> Term:
@@ -168,7 +176,7 @@ class _Classes(Writer):
         log_p, z_l = call("log", self.p(k)), of_class(z, other)
         self.step(
             "log-softmax",
-            "Leaving off the superscript, the logarithm of {@prediction} is",
+            "Leaving off the sample's index, the logarithm of {@prediction} is",
             equal(log_p, of_class(z, k) - call("log", _summed(call("exp", of_class(z, c)), c))),
         )
         self.step(
@@ -206,11 +214,14 @@ class _Classes(Writer):
     def write_gradient(self) -> None:
         W_k, b_k, z_k = (of_class(letter, k) for letter in (W, b, z))
         each, stacked = row(of_class(g, k)), _stacked("G", of_class(g, k))
-        words = "{G} be the matrix of all the {slopes}"
+        words = "Let {G} be the matrix of all the {slopes}, with a row for each sample."
         if self.is_plain:
             each = row(self.p(k)) - row(of_class(y, k))
             stacked = _stacked("P", self.p(k)) - _stacked("Y", of_class(y, k))
-            words = "{P} and {Y} be the matrices of all the {shares} and {targets}"
+            words = (
+                "Let {P} and {Y} be the matrices of all the {shares} and {targets}, with a row for "
+                "each sample."
+            )
         self.step(
             "chain-rule",
             "The weights and the intercept of class {k} enter only its own score, for which {weights} and "
@@ -223,8 +234,13 @@ class _Classes(Writer):
         shapes = [Term("shape", t) for t in ((transpose(X), n, m), (stacked, m, K), (partial(J, W), n, K))]
         self.step(
             "gradient",
-            f"Let {{X}} be the matrix whose rows are the {{features}}, and let {words}, with a row for each "
-            "sample; then the sums for all the classes are one matrix product, with the shapes {shapes}:",
+            " ".join(
+                (
+                    "Let {X} be the matrix whose rows are the {features}.",
+                    words,
+                    "Then the sums for all the classes are one matrix product, with the shapes {shapes}:",
+                )
+            ),
             equal(partial(J, W), ONE / m * transpose(X) * stacked),
             features=transpose(row(x)),
             slopes=each,
@@ -281,8 +297,12 @@ class _Classes(Writer):
             variance = dotted(-_summed(of_class(u, c), c), variance)
         self.step(
             "convexity",
-            "Along any direction {a} of the scores, the curvature is "
-            + ("a variance:" if self.is_plain else "a variance times a factor that is not negative:"),
+            "Along any direction {a} of the scores, the curvature is a variance:"
+            if self.is_plain
+            else (
+                "Along any direction {a} of the scores, the curvature is a variance times a factor "
+                "that is not negative:"
+            ),
             equal(form, variance),
         )
         self.say(
@@ -306,19 +326,23 @@ class _Classes(Writer):
             "is not unique. `fit` holds the weights and the intercept of the first class at 0; with a "
             "penalty, which settles the weights, it treats all the classes alike. It needs no learning "
             "rate: it uses a safeguarded Newton method, from the gradient {@gradient} and the Hessian "
-            "{@hessian}." + only_if(not self.kernel.convex, " The minimum that it finds may be a local one."),
+            "{@hessian}.",
             shift=equal(_summed(of_class(g, k)), ZERO),
         )
+        if not self.kernel.convex:
+            self.say("The minimum that it finds may be a local one.")
 
 
-def class_steps(kernel: ClassKernel, symbols: Mapping[str, str] | None = None) -> Steps:
+def class_steps(
+    kernel: ClassKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
+) -> Steps:
     """Return the worked derivation. `symbols` renames, as in {"W": "theta"}."""
-    r = _Classes(kernel, symbols)
+    r = _Classes(kernel, symbols, notation)
     r.section("Model")
     r.write_model()
     r.section("Likelihood" if r.model.likelihood else "Objective")
     term = r.write_likelihood() if r.model.likelihood else r.write_loss()
-    r.section("The softmax's Jacobian")
+    r.section("The softmax's Jacobian", "jacobian")
     r.write_jacobian()
     r.section("Gradient")
     r.write_slope(term)
@@ -326,10 +350,18 @@ def class_steps(kernel: ClassKernel, symbols: Mapping[str, str] | None = None) -
     r.section("Curvature")
     r.write_curvature()
     r.write_convexity()
-    weights = Weights(entry(of_class(W, k)), b, "the intercepts", "chain-rule", n * K, (k,))
+    weights = Weights(entry(of_class(W, k)), b, "chain-rule", n * K, (k,))
     penalized = None if r.model.prior is None else write_penalty(r, r.model, weights)
-    r.section("Gradient descent")
+    r.section("Gradient descent", "descent")
     (penalized or r).write_update()
-    r.section("Solver")
+    results = (
+        *r.lines("scores"),
+        *r.lines("prediction"),
+        *r.lines("cost"),
+        *r.lines("gradient"),
+        *r.lines("chain-rule")[1:],
+    )
+    r.recap("In short, the objective and its gradient are as follows:", *results, *r.lines("penalized-cost"))
+    r.code_section()
     r.write_solver()
     return r.finish({role: role for role in ("X", "Y", "P", "G", "W", "b", "alpha")}, r.model)

@@ -1,9 +1,9 @@
-"""From the objective to its gradient, its curvature and the update."""
+"""From the objective to its gradient and the update."""
 
 import sympy as sp
 
 from derive.notation.lines import Line
-from derive.notation.shortest import LONGEST, slope_of, tidy
+from derive.notation.shortest import LONGEST, tidy
 from derive.notation.tree import (
     ONE,
     OTHERWISE,
@@ -21,27 +21,24 @@ from derive.notation.tree import (
     total,
     transpose,
 )
-from derive.steps.likelihood_terms import ROWS, indexed, m
-from derive.steps.model.symbols import J, Regression, W, X, b, e, ell, eta, g, h, n, stacks, x, y
+from derive.steps.forms.convexity import is_kinked_by_default, slope_jumps
+from derive.steps.likelihood_terms import ROWS, indexed, m, one_sum
+from derive.steps.model.symbols import J, Regression, W, X, b, e, ell, eta, g, n, x, y
 from derive.steps.outline import define, equal
+from derive.steps.writer import sentences
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.model import ERROR
 
 ONES = Term("ones")
-_TOO_LONG = "too long to be worth printing, so we only name it:"
+_SHORT_ENOUGH = 20  # the size of a formula for both classes that cases would not improve
+_LONGEST_IN_RECAP = 45
 
 
 def _link_slope(r: Regression) -> sp.Expr:
     """Return d mu / d eta, in mu as far as it can be written so."""
     link, mu = r.model.spec.predicts.link, r.mu
-    in_mu = {
-        "identity": sp.S.One,
-        "log": mu,
-        "logit": mu * (1 - mu),
-        "cloglog": (1 - mu) * sp.exp(ETA),
-        "inverse": -(mu**2),
-    }
+    in_mu = {"identity": sp.S.One, "log": mu, "logit": mu * (1 - mu), "cloglog": (1 - mu) * sp.exp(ETA)}
     return in_mu.get(link) or derivative(r.show.lettered(INVERSE_LINKS[link](ETA)), ETA)
 
 
@@ -51,125 +48,225 @@ class Gradient:
     def __init__(self, r: Regression) -> None:
         self.r, self.residual = r, r.model.residual
         self.variable = e if self.residual else eta if r.linked else r.prediction
-        self.link, inner = _link_slope(r), ERROR if self.residual else r.mu
-        untidy = slope_of(r.objective, inner, r.show)
-        self.direct = self.slope = tidy(untidy, r.show)  # by the error, or by the prediction
-        if r.linked:
-            self.slope = tidy(self.direct * self.link, r.show, untidy * self.link)
-        self.curvature = tidy(slope_of(self.direct, inner, r.show), r.show, slope_of(untidy, inner, r.show))
-        if r.linked:
-            by_parts = self.curvature * self.link**2 + self.direct * tidy(self._along(self.link), r.show)
-            self.curvature = tidy(self._along(self.slope), r.show, by_parts)
+        self.sign = -ONE if self.residual else ONE  # of that variable's slope in the linear predictor
+        self.link = _link_slope(r)
+        # `direct` is the slope in the error or in the prediction, before any link.
+        self.direct, self.slope, self.curvature = self._derivatives(r.objective)
+        self.for_any_target = self.slope, self.curvature
+        self.by_class = False
+        if r.model.spec.support.outcomes and not self.residual and not r.model.breakpoints:
+            self._split_by_class()
         # A slope such as y - y-hat needs no name, since it reads the same for vectors.
         self.plain = self.slope in (r.error, -r.error)
+        self.has_constant_curvature = not self.curvature.has(*r.show.variables)
+
+    def _derivatives(self, term: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
+        r, inner = self.r, ERROR if self.residual else self.r.mu
+        untidy = r.slope_of(term, inner)
+        direct = tidy(untidy, r.show)
+        curvature = tidy(r.slope_of(direct, inner), r.show, r.slope_of(untidy, inner))
+        if not r.linked:
+            return direct, direct, curvature
+        slope = tidy(direct * self.link, r.show, untidy * self.link)
+        by_parts = curvature * self.link**2 + direct * tidy(self._along(self.link), r.show)
+        return direct, slope, tidy(self._along(slope), r.show, by_parts)
 
     def _along(self, expr: sp.Expr) -> sp.Expr:
-        return derivative(expr, self.r.mu) * self.link + derivative(expr, ETA)
+        if isinstance(expr, sp.Piecewise):
+            return sp.Piecewise(*((self._along(value), when) for value, when in expr.args))
+        return self.r.slope_of(expr, self.r.mu) * self.link + derivative(expr, ETA)
 
-    def _name(self, order: int) -> Term:
+    def _classes(self) -> list[sp.Expr]:
+        """Return one row's term for the positive class, and for the negative one."""
+        spec = self.r.model.spec
+        return [self.r.objective.xreplace({spec.y: sp.Integer(c)}) for c in reversed(spec.support.outcomes)]
+
+    def _joined(self, positive: sp.Expr, negative: sp.Expr) -> sp.Expr:
+        return sp.Piecewise((positive, sp.Eq(self.r.model.spec.y, 1)), (negative, True))
+
+    def _split_by_class(self) -> None:
+        """Give the slope and the curvature for each class apart, where that is shorter."""
+        show = self.r.show
+        if max(show(self.slope).size, show(self.curvature).size) <= _SHORT_ENOUGH:
+            return
+
+        def shorter(whole: sp.Expr, apart: tuple[sp.Expr, ...]) -> sp.Expr:
+            is_shorter = show(whole).size > max(_SHORT_ENOUGH, sum(show(part).size for part in apart))
+            return self._joined(*apart) if is_shorter else whole
+
+        _, slopes, curvatures = zip(*map(self._derivatives, self._classes()), strict=True)
+        slope, self.curvature = shorter(self.slope, slopes), shorter(self.curvature, curvatures)
+        self.by_class, self.slope = slope != self.slope, slope
+
+    def name(self, order: int) -> Term:
         return prime(self.r.loss, order) if self.residual else partial(ell, *[self.variable] * order)
 
-    def _written(self, expr: sp.Expr) -> list[Term]:
+    def written(self, expr: sp.Expr) -> list[Term]:
+        """Return an expression's term, or nothing if it is too long."""
         shown = self.r.show(expr)
         if shown.kind == "indicator":
             shown = cases((ONE, shown.args[0]), (ZERO, OTHERWISE))
         return [shown] if shown.size <= LONGEST else []
 
+    @property
+    def _short(self) -> Term:
+        r = self.r
+        return r.show(self.slope.xreplace({ERROR: r.model.spec.y - r.mu})) if self.plain else g
+
+    @property
+    def in_row(self) -> Term:
+        """The slope of one sample, by its name if it has one."""
+        return indexed(self._short, self.r.show) if self.plain else row(g)
+
+    @property
+    def stacked(self) -> Term:
+        """The slopes of all the samples, as a column."""
+        return self._short.put({letter: column(letter) for letter in (y, self.r.prediction, g)})
+
+    def _write_responsibilities(self) -> None:
+        r, mixture = self.r, self.r.mixture
+        if mixture is None:
+            return
+        if len(mixture.named) == 1:
+            text = (
+                "The sum in {@density} is a mixture of two components. Their responsibilities {share} and "
+                "{rest} are their shares of that sum, the probabilities that a sample came from each:"
+            )
+        else:
+            text = (
+                "The sum in {@density} is a mixture. The responsibility of a component is its share of that "
+                "sum, the probability that a sample came from it:"
+            )
+        pairs = zip(mixture.named, mixture.components, strict=False)
+        lines = [
+            define(r.show(name), Term("fraction", (r.show(part), r.show(mixture.total))))
+            for name, part in pairs
+        ]
+        first = lines[0].terms[0]
+        r.step("responsibility", text, *lines, share=first, rest=ONE - first)
+
+    def _through_link(self, forms: list[Term]) -> list[Term]:
+        """Write the link's derivative, and return the chain rule's forms of the slope."""
+        r, link = self.r, self.r.show(self.link)
+        in_eta = r.show(derivative(r.show.lettered(INVERSE_LINKS[r.model.spec.predicts.link](ETA)), ETA))
+        text = "The slope of {it} in the linear predictor follows from {@prediction}:"
+        r.step("link", text, equal(partial(r.prediction, eta), in_eta, link), it=r.prediction)
+        direct = [] if self.direct.has(sp.Piecewise) or self.by_class else self.written(self.direct)
+        # The product is a step of its own only if something cancels in it.
+        products = [dotted(form, link) for form in direct if forms and forms[0].size < form.size + link.size]
+        return [dotted(partial(ell, r.prediction), partial(r.prediction, eta)), *products, *forms]
+
     def write_slope(self) -> None:
-        r, forms = self.r, self._written(self.slope)
+        r, forms = self.r, self.written(self.slope)
         if r.model.likelihood:
             term = define(r.loss, r.show(r.objective))
             if self.plain and self.residual:
                 text = "One sample's term of {@cost} is {term}, whose slope is {slope}."
-                return r.say(text, term=term, slope=equal(self._name(1), *forms))
-            r.step("sample-loss", "Leaving off the superscript, one sample's term of {@cost} is", term)
-        if r.linked:
-            direct = [] if self.direct.has(sp.Piecewise) else self._written(self.direct)
-            parts = dotted(partial(ell, r.prediction), partial(r.prediction, eta))
-            forms = [parts, *(dotted(form, r.show(self.link)) for form in direct), *forms]
-            how = "By the chain rule through the link, its"
+                r.say(text, term=term, slope=equal(self.name(1), *forms))
+                return
+            r.step("sample-loss", "Leaving off the sample's index, one sample's term of {@cost} is", term)
+        if self.by_class and not r.objective.is_Piecewise:
+            text = "The target has only two values, so the loss is shorter by cases:"
+            r.step("classes", text, equal(r.loss, r.show(self._joined(*self._classes()))))
+        self._write_responsibilities()
+        if not forms:
+            text = "The slope of {ell} in {it} is too long to be worth printing, so we only name it:"
+        elif r.linked:
+            text = "By the chain rule, the slope of {ell} in {it} is"
+        elif r.mixture:
+            text = (
+                "The slope of {ell} in {it} is the mean of the components' slopes, weighted by their "
+                "responsibilities:"
+            )
+        elif isinstance(self.slope, sp.Piecewise):
+            text = "Case by case, the slope of {ell} in {it} is"
         else:
-            how = "Case by case, its" if isinstance(self.slope, sp.Piecewise) else "Its"
-        line = equal(self._name(1), *forms) if self.plain else define(g, self._name(1), *forms)
-        how = how if r.model.likelihood else how.replace("its", "the loss's").replace("Its", "The loss's")
-        return r.step(
-            "slope", f"{how} slope in {{it}} is{'' if forms else ' ' + _TOO_LONG}", line, it=self.variable
-        )
+            text = "The slope of {ell} in {it} is"
+        forms = self._through_link(forms) if r.linked else forms
+        line = equal(self.name(1), *forms) if self.plain else define(g, self.name(1), *forms)
+        r.step("slope", text, line, it=self.variable)
 
     def write_chain_rule(self) -> None:
-        r, feature, inner = self.r, entry(row(x)), row(self.variable)
-        sign = -ONE if self.residual else ONE
-        slope = r.show(self.slope.xreplace({ERROR: r.model.spec.y - r.mu})) if self.plain else g
-        each = indexed(slope, r.show) if self.plain else row(g)
-        r.step(
-            "chain-rule",
-            "Each term of {J} depends on {W} and {b} only through {inner}, for which {weight} and "
-            "{intercept}, so the chain rule gives",
+        r, feature, inner, each = self.r, entry(row(x)), row(self.variable), self.in_row
+        lines = [
             equal(
                 partial(J, entry(W)),
                 ONE / m * total(dotted(each, -feature) if self.residual else each * feature),
-            ),
-            equal(partial(J, b), sign / m * total(each)),
-            inner=inner,
-            weight=equal(partial(inner, entry(W)), sign * feature),
-            intercept=equal(partial(inner, b), sign),
-        )
-        vectors = [letter for letter in (y, r.prediction, g) if slope.has(letter)]
-        stacked = slope.put({letter: column(letter) for letter in vectors})
-        shapes = [
-            Term("shape", t) for t in ((transpose(X), n, m), (stacked, m, ONE), (partial(J, W), n, ONE))
-        ]
-        r.step(
-            "gradient",
-            "Let {X} be the matrix whose rows are the {features}, and let {vectors}; then the sums for "
-            "all {j} are one matrix product, with the shapes {shapes}:",
-            equal(partial(J, W), sign / m * transpose(X) * stacked),
-            features=transpose(row(x)),
-            vectors=stacks(vectors),
-            shapes=equal(shapes[0] * shapes[1], shapes[2]),
-        )
-
-    def write_curvature(self) -> None:
-        r, forms = self.r, self._written(self.curvature)
-        second = partial(J, W, transpose(W)), partial(J, W, b), partial(J, b, b)
-        lead = "Away from any kinks, the" if r.model.kinked else "The"
-        if self.curvature == 0:
-            r.step(
-                "curvature",
-                "Between its kinks the loss is straight, so it has no curvature:",
-                equal(self._name(2), ZERO),
             )
-        elif not self.curvature.has(*r.show.variables):
-            scale = r.show(self.curvature / ROWS)
-            r.step(
-                "curvature",
-                f"{lead} curvature of one sample's term is constant, {{claim}}, so differentiating "
-                "{@chain-rule} once more gives the Hessian, in which {ones} is a vector of ones:",
-                equal(second[0], scale * transpose(X) * X),
-                equal(second[1], scale * transpose(X) * ONES),
-                equal(second[2], *forms),
-                claim=equal(self._name(2), *forms),
-                ones=ONES,
+        ]
+        if r.absorbed:
+            text = (
+                "Each term of {J} depends on {W} only through {inner}, for which {weight}, so the "
+                "chain rule gives"
             )
         else:
-            text = f"{lead} curvature of one sample's term is{'' if forms else ' ' + _TOO_LONG}"
-            r.step("curvature", text, define(h, self._name(2), *forms))
-            r.step(
-                "hessian",
-                "Let {vector}; differentiating {@chain-rule} once more gives the Hessian, in which each "
-                "sample is weighted by its curvature:",
-                equal(second[0], ONE / m * transpose(X) * Term("diagonal", (column(h),)) * X),
-                equal(second[1], ONE / m * transpose(X) * column(h)),
-                equal(second[2], ONE / m * total(row(h))),
-                vector=stacks([h]),
+            text = (
+                "Each term of {J} depends on {W} and {b} only through {inner}, for which {weight} and "
+                "{intercept}, so the chain rule gives"
             )
+            lines.append(equal(partial(J, b), self.sign / m * total(each)))
+        r.step(
+            "chain-rule",
+            text,
+            *lines,
+            inner=inner,
+            weight=equal(partial(inner, entry(W)), self.sign * feature),
+            intercept=equal(partial(inner, b), self.sign),
+        )
+        self.write_matrix_form(X, self.sign, "Let {X} be the matrix whose rows are the {features}.")
+
+    def write_matrix_form(self, matrix: Term, sign: Term, opening: str) -> None:
+        r, stacked = self.r, self.stacked
+        shapes = [
+            Term("shape", t) for t in ((transpose(matrix), n, m), (stacked, m, ONE), (partial(J, W), n, ONE))
+        ]
+        text = sentences(
+            r.prose(opening, features=transpose(row(x))),
+            r.stacks([letter for letter in (y, r.prediction, g) if stacked.has(letter)]),
+            r.prose(
+                "Then the sums over the samples are one matrix product, with the shapes {shapes}:",
+                shapes=equal(shapes[0] * shapes[1], shapes[2]),
+            ),
+        )
+        r.step("gradient", text, equal(partial(J, W), sign / m * transpose(matrix) * stacked))
 
     def write_update(self) -> None:
-        alpha = symbol("alpha")
-        self.r.step(
-            "update",
-            "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
-            "learning rate {rate}:",
-            *(Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in (W, b)),
-            rate=compare(alpha, ">", ZERO),
-        )
+        r, alpha = self.r, symbol("alpha")
+        r.section("Gradient descent", "descent")
+        if is_kinked_by_default(r.model) and any(jump > 0 for jump in slope_jumps(r.model)):
+            text = (
+                "Subgradient descent repeats a small step against {@gradient}. The slope does not "
+                "shrink near "
+                "a kink, so the learning rate {rate} has to, if the steps are to converge:"
+            )
+        else:
+            text = (
+                "The objective falls fastest against its gradient, so we repeat a small step that "
+                "way, with a "
+                "learning rate {rate}:"
+            )
+        lines = (Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in r.unknowns)
+        r.step("update", text, *lines, rate=compare(alpha, ">", ZERO))
+
+    def write_recap(self, prediction: Line, *gradients: Line) -> None:
+        """Repeat the objective and its gradient, with each name that they use and that is short to define."""
+        r, (cost, *_) = self.r, self.r.lines("cost")
+        explicit = cost.terms[-1] if r.model.likelihood else one_sum(r.objective, r.show, 1 / ROWS)
+        if explicit.size <= _LONGEST_IN_RECAP and not any(part.kind == "cases" for part in explicit.walk()):
+            cost = equal(cost.terms[0], explicit)
+        slope = [] if self.plain else [indexed(term, r.show) for term in self.written(self.slope)]
+        slopes = [equal(row(g), term) for term in slope if term.size <= _LONGEST_IN_RECAP]
+        uses_error = any(line.terms[-1].has(e) for line in (cost, *slopes))
+        error = [equal(row(e), row(y) - row(r.prediction))] if uses_error else []
+        if not self.plain and not slopes:
+            text = "With the slopes {g} of {@slope}, the objective and its gradient are as follows:"
+        elif cost.terms[-1].has(indexed(r.loss, r.show)):
+            text = "With the loss {ell} of {@loss}, the objective and its gradient are as follows:"
+        elif r.mixture:
+            text = (
+                "With the responsibilities of {@responsibility}, the objective and its gradient are "
+                "as follows:"
+            )
+        else:
+            text = "In short, the objective and its gradient are as follows:"
+        r.recap(text, prediction, *error, cost, *slopes, *gradients)

@@ -3,11 +3,12 @@
 import sympy as sp
 
 from derive.notation.shortest import tidy
-from derive.notation.tree import Term, compare, partial, prime
+from derive.notation.tree import ONE, TWO, Term, compare, partial, prime
+from derive.steps.forms.convexity import exponents, is_kinked_by_default, slope_jumps
 from derive.steps.model.gradient import Gradient
 from derive.steps.model.symbols import Regression, e, ell
 from derive.steps.outline import Prose, equal
-from derive.steps.writer import listed, only_if
+from derive.steps.writer import listed, sentences
 from derive.symbolic.breakpoints import branch_at
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ERROR
@@ -65,15 +66,58 @@ def _write_slopes(r: Regression, letter: Term, slopes: dict[sp.Expr, list[sp.Exp
     """Write the limits of the slope from both sides of each breakpoint."""
     slope = prime(r.loss) if r.model.residual else partial(ell, r.prediction)
     trials = trial_points(r.model.spec, "near")
-    lines, effect = [], "but its slope does not jump, so there is no kink"
+    lines, jumps = [], []
     for place, (left, right) in slopes.items():
         below, above = (Term("limit", (slope, letter, r.show(place)), value=side) for side in (-1, 1))
-        if all(abs(value_at(left - right, trial) or 0) < _NEAR for trial in trials):
-            lines.append(equal(below, above, r.show(left)))
-        else:
+        found = [jump for t in trials if abs(jump := value_at(right - left, t) or 0) >= _NEAR]
+        if found:
             lines += [equal(below, r.show(left)), equal(above, r.show(right))]
-            effect = "and its slope jumps, so it has a kink, with no derivative"
-    r.step("kinks", f"The loss changes case at {{places}}, {effect}:", *lines, places=places)
+        else:
+            lines.append(equal(below, above, r.show(left)))
+        jumps += found
+    if jumps:
+        text = "The loss changes case at {places}, and its slope jumps, so it has a kink, with no derivative:"
+    else:
+        text = "The loss changes case at {places}, but its slope does not jump, so there is no kink:"
+    r.step("kinks", text, *lines, places=places)
+    if jumps:
+        r.say(_subgradient(r, all(jump > 0 for jump in jumps)))
+
+
+def _subgradient(r: Regression, is_convex: bool) -> Prose:
+    if is_convex:
+        return r.prose(
+            "At a kink, every value between the slopes on its two sides is a subgradient of the loss. With "
+            "any of them as the slope, the formulas below give a subgradient of {J}."
+        )
+    return r.prose(
+        "The formulas below hold between the kinks. Where the slope jumps upwards, any value within the jump "
+        "may stand for it, as a subgradient."
+    )
+
+
+def _smoothness(r: Regression, places: Prose) -> Prose:
+    """Return what is known at breakpoints where the one-sided slopes have no formula."""
+    powers, kinked = exponents(r.model), is_kinked_by_default(r.model)
+    if len(powers) == 1 and powers[0].free_symbols and not (kinked and slope_jumps(r.model)):
+        power = r.show(powers[0])
+        return r.prose(
+            "At {places}, the slope is continuous if {continuous}, and the curvature is bounded "
+            "if {bounded}. "
+            "If {kink}, the loss has a kink there, and a subgradient stands for the slope.",
+            places=places,
+            continuous=compare(power, ">", ONE),
+            bounded=compare(power, ">=", TWO),
+            kink=compare(power, "==", ONE),
+        )
+    if kinked:
+        text = "The loss can change case only at {places}, where its slope may jump."
+        return sentences(r.prose(text, places=places), _subgradient(r, is_convex=False))
+    if r.model.cusped:
+        return r.prose(
+            "At {places} the slope does not jump, but the curvature may be unbounded.", places=places
+        )
+    return r.prose("The loss can change case only at {places}, where its slope does not jump.", places=places)
 
 
 def write_kinks(gradient: Gradient) -> None:
@@ -84,16 +128,25 @@ def write_kinks(gradient: Gradient) -> None:
     few = 0 < len(breakpoints) <= _MOST_BREAKPOINTS
     if not few or any(r.show(place).size > _LONGEST_BREAKPOINT for place in breakpoints):
         if model.kinked:
-            r.say(
-                "The slope may jump where the loss changes case; the formulas here hold between those kinks."
-            )
+            opening = r.prose("The slope may jump where the loss changes case.")
+            r.say(sentences(opening, _subgradient(r, is_convex=False)))
         return
     breakpoints = [p for p in dict.fromkeys(breakpoints) if _may_change_case(r, variable, p)] or breakpoints
     places = listed(compare(letter, "==", r.show(place)) for place in breakpoints)
     slopes = {p: sides for p in breakpoints if (sides := _one_sided_slopes(gradient, variable, p))}
     if slopes.keys() == set(breakpoints):
         _write_slopes(r, letter, slopes, places)
-        return
-    effect = "its slope may jump" if model.kinked else "its slope does not jump"
-    effect += only_if(model.cusped, " and its curvature may be unbounded")
-    r.say(f"The loss can change case only at {{places}}, where {effect}.", places=places)
+    else:
+        r.say(_smoothness(r, places))
+
+
+def slopes_beside_zero(gradient: Gradient) -> list[sp.Expr] | None:
+    """Return the slopes of a loss that is one falling and one rising line, which meet at zero error."""
+    r = gradient.r
+    if not (r.model.residual and r.model.piecewise_linear and _breakpoints(r) == [0]):
+        return None
+    slopes = _one_sided_slopes(gradient, ERROR, sp.S.Zero)
+    if slopes is None or sp.Tuple(*slopes).has(*r.show.variables):
+        return None
+    below, above = (value_at(slope, trial_points(r.model.spec, "default")[0]) for slope in slopes)
+    return slopes if below is not None and above is not None and below < 0 < above else None

@@ -17,16 +17,40 @@ from derive.steps.likelihood_terms import (
     typed_log,
 )
 from derive.steps.model.support import possible_case, write_support
-from derive.steps.model.symbols import LINEAR, J, Regression, W, b, e, eta, x, y
+from derive.steps.model.symbols import J, L, Regression, e, eta, x, y
 from derive.steps.outline import Prose, define, equal
-from derive.steps.writer import listed, only_if, prose
+from derive.steps.writer import sentences
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.model import ERROR
 
-f, L = symbol("f"), symbol("L")
-LOG_LIKELIHOOD = call("log", L(W, b))
-_FIRST_TERMS = {1: "first term is", 2: "first two terms are", 3: "first three terms are"}
+f = symbol("f")
+_LINKS = {
+    "log": "The log link keeps {it} positive, as the exponential of a linear predictor {predictor}:",
+    "logit": (
+        "The logit link keeps {it} between 0 and 1, as the sigmoid function of a linear predictor "
+        "{predictor}:"
+    ),
+    "inverse": "The inverse link makes {it} the reciprocal of a linear predictor {predictor}:",
+    "probit": "The probit link ties {it} to a linear predictor {predictor}, and keeps it between 0 and 1:",
+    "cloglog": (
+        "The complementary log-log link ties {it} to a linear predictor {predictor}, and keeps it "
+        "between 0 and 1:"
+    ),
+}
+_NAMED_OBJECTIVES = {
+    "squared error": "This is the mean squared error.",
+    "half squared error": "This is half the mean squared error.",
+    "absolute error": "This is the mean absolute error.",
+    "cross-entropy": (
+        "This is the mean cross-entropy of the targets and the predictions, also called the log loss."
+    ),
+    "logistic": (
+        "This is the logistic loss: the mean cross-entropy of the classes and the sigmoid of the predictions."
+    ),
+    "logits": "This is the mean cross-entropy of the targets and the sigmoid of the predictions.",
+    "hinge": "This is the mean hinge loss, to which a sample adds nothing once its margin reaches 1.",
+}
 _HIGHEST_POWER = 4  # of a number under a shared logarithm, as in log(16 pi)/2
 # Sizes of terms, past which they are too long to stand in a sentence, in a product, or with e written out.
 _FACTOR_IN_TEXT, _FORMULA_IN_PRODUCT, _SHORT_OBJECTIVE = 12, 20, 4
@@ -34,78 +58,87 @@ _FACTOR_IN_TEXT, _FORMULA_IN_PRODUCT, _SHORT_OBJECTIVE = 12, 20, 4
 
 def _conditional(r: Regression) -> Term:
     """Return the density of a target, given its features and its other data."""
-    separators = ("|", *[","] * len(r.data), ";", ",")
-    return symbol("p")(row(y), row(x), *map(row, r.data), W, b, separators=separators)
-
-
-def _with_code_name(r: Regression, words: str, letter: Term) -> Prose:
-    renamed = r.glyphs[letter.name].text != letter.name
-    return prose(f"{words} {{it}}" + only_if(renamed, f" (`{letter.name}` in the code)"), it=letter)
+    separators = ("|", *[","] * len(r.data), ";", *[","] * (len(r.unknowns) - 1))
+    return symbol("p")(row(y), row(x), *map(row, r.data), *r.unknowns, separators=separators)
 
 
 def write_notation(r: Regression) -> None:
     spec = r.model.spec
+    if r.absorbed:
+        data = (
+            "There are {m} samples. Sample {i} has a column vector {features} of {n} features, the first of "
+            "which is always 1, and a target {target}."
+        )
+        goal = "We seek the weights {W}, the first of which is the intercept."
+    else:
+        data = (
+            "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a "
+            "target {target}."
+        )
+        goal = "We seek the weights {W} and the intercept {b}."
     r.say(
-        "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a target "
-        "{target}{support}.{data} We seek {weights} and {intercept}. {parameters}",
-        weights=_with_code_name(r, "the weights", W),
-        intercept=_with_code_name(r, "the intercept", b),
-        features=row(x),
-        target=row(y),
-        support=r.bounds(r.show, end=""),
-        data=r.describe_data(spec.columns, r.show),
-        parameters=r.describe(spec.parameters, "estimated along with them"),
+        sentences(
+            r.prose(data, features=row(x), target=row(y)),
+            r.describe_support(row(y), spec.support, r.show),
+            r.describe_data(spec.columns, r.show),
+            r.prose(goal),
+            r.describe(spec.parameters),
+        )
     )
 
 
 def _prediction(r: Regression) -> list[Line]:
     if not r.linked:
-        return [define(row(r.prediction), LINEAR)]
+        return [define(row(r.prediction), r.linear)]
     inverse_link = r.show(r.show.lettered(INVERSE_LINKS[r.model.spec.predicts.link](ETA)))
-    return [define(row(eta), LINEAR), define(row(r.prediction), indexed(inverse_link, r.show))]
+    return [define(row(eta), r.linear), define(row(r.prediction), indexed(inverse_link, r.show))]
+
+
+def own_value(r: Regression) -> Prose:
+    """Return the sentence that says what the regressed parameter of a density is called in each sample."""
+    parameter = parameter_symbol(r.model.spec.predicts)
+    if r.model.spec.form != "density":
+        return ()
+    if r.prediction == parameter:
+        text = "Each sample has its own value {it} of this parameter."
+    elif r.model.residual:
+        text = "Each sample has its own value of the location {parameter}, which we call its prediction {it}."
+    else:
+        text = (
+            "The parameter {parameter} is the mean of the target, so we call its value for a sample "
+            "the prediction {it}."
+        )
+    return r.prose(text, it=row(r.prediction), parameter=parameter)
 
 
 def _write_prediction(r: Regression) -> None:
     """Write the linear predictor and the link, and the error if the loss depends on nothing else."""
-    predicts, lines = r.model.spec.predicts, _prediction(r)
-    text = (
-        "Each sample has its own value {it} of {parameter}, which"
-        if r.model.spec.form == "density"
-        else "The prediction {it}"
-    )
+    lines, opening = _prediction(r), own_value(r)
     if r.linked:
-        link = "complementary log-log" if predicts.link == "cloglog" else predicts.link
-        kept = "positive" if predicts.link == "log" else "between 0 and 1"
-        verb = f"is tied to a linear predictor {{predictor}} by the {link} link"
-        verb += only_if(predicts.link != "inverse", f", and so stays {kept}")
-    else:
-        verb = "is linear in the features"
-    if r.model.residual:
-        verb += ", and misses the target by the error {error}"
+        text = _LINKS[r.model.spec.predicts.link]
+        opening = opening or r.prose("Each sample has a prediction {it}.", it=row(r.prediction))
+    elif r.model.residual:
+        text = "The prediction {it} is linear in the features, and misses the target by the error {error}:"
         lines.append(define(row(e), row(y) - row(r.prediction)))
-    r.step(
-        "prediction",
-        f"{text} {verb}:",
-        *lines,
-        it=row(r.prediction),
-        parameter=parameter_symbol(predicts),
-        predictor=row(eta),
-        error=row(e),
-    )
+    elif opening:
+        text = "It is linear in the features:"
+    else:
+        text = "The prediction {it} is linear in the features:"
+    text_after = r.prose(text, it=row(r.prediction), predictor=row(eta), error=row(e))
+    r.step("prediction", sentences(opening, text_after), *lines)
 
 
 def _write_noise(r: Regression) -> None:
     spec = r.model.spec
     if r.model.residual:
-        mean, words, noise = LINEAR, "a linear function of the features", r.formula
+        mean, noise = r.linear, r.formula
+        text = "The target is a linear function of the features plus a random error {it}:"
     else:
         _write_prediction(r)
-        mean, words = row(r.prediction), "the prediction"
+        mean, text = row(r.prediction), "The target is the prediction plus a random error {it}:"
         noise = r.display(r.prediction, e=ERROR, y=spec.y).typed(spec.formula.tree)
     noise = indexed(noise, r.show)
-    r.step(
-        "model", f"The target is {words} plus a random error {{it}}:", equal(row(y), mean + row(e)), it=row(e)
-    )
+    r.step("model", text, equal(row(y), mean + row(e)), it=row(e))
     r.step("density", "Each error has the density", define(f(row(e), *map(row, r.data)), noise))
     r.step("error", "Solved for the error, {@model} reads", define(row(e), row(y) - mean))
     r.step(
@@ -122,18 +155,28 @@ def _write_noise(r: Regression) -> None:
 
 def _write_density(r: Regression) -> None:
     spec = r.model.spec
-    letter, kind = parameter_symbol(spec.predicts), "probability" if spec.support.discrete else "density"
+    letter = parameter_symbol(spec.predicts)
+    if spec.support.discrete:
+        given = "Given the parameter {it}, a target has the probability"
+        substituted = (
+            "Substituting {@prediction} in {@density} gives the probability of a target, given its features:"
+        )
+    else:
+        given = "Given the parameter {it}, a target has the density"
+        substituted = (
+            "Substituting {@prediction} in {@density} gives the density of a target, given its features:"
+        )
     head = f(y, letter, *r.data, separators=(";", *[","] * len(r.data)))
     r.step(
         "density",
-        f"Given the parameter {{it}}, a target has the {kind}",
+        given,
         define(head, r.display(letter, y=spec.y).typed(spec.formula.tree)),
         it=r.introduce(spec.predicts),
     )
     _write_prediction(r)
     r.step(
         "conditional",
-        f"Substituting {{@prediction}} in {{@density}} gives the {kind} of a target, given its features:",
+        substituted,
         define(
             _conditional(r),
             indexed(r.formula, r.show),
@@ -156,39 +199,84 @@ def dropped_terms(r: Regression) -> Term:
     return split_sum(constant, r.show, forms[0] if rest == 0 else min(forms, key=lambda form: form.size))
 
 
-def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) -> None:
-    reasons, factor = [], r.show(r.own(r.model.factor))
-    count = len(dropped.args) if dropped.kind == "sum" else 1
-    if dropped != ZERO:
-        reasons.append(prose(f"the {_FIRST_TERMS.get(count, 'first terms are')} free of {{W}} and {{b}}"))
-    if factor != ONE:
-        which = (
-            "the factor {factor}" if factor.size < _FACTOR_IN_TEXT else "the factor in front of the last sum"
+def _what_is_dropped(r: Regression, dropped: Term, factor: Term) -> Prose:
+    if dropped == ZERO:
+        terms = ""
+    elif dropped.kind == "sum":
+        terms = (
+            "The leading terms of {@log-likelihood} are free of {unknowns}, so they do not move the maximum."
         )
-        reasons.append(prose(f"{which} is a positive constant", factor=factor))
-    text = "In {@log-likelihood}, {reasons}, so {they} can be dropped without moving the maximum, and a"
-    whole = one_sum(r.objective, r.show).put(spelled)
-    best = Term("extremum", (LOG_LIKELIHOOD, W, b), "max"), Term("extremum", (whole, W, b), "min")
-    r.step(
-        "minimize",
-        f"{text if reasons else 'A'} change of sign turns the maximum into a minimum:",
-        Line(best, "optimum", (dropped, factor)),
-        reasons=listed(reasons),
-        they="they" if count > 1 or len(reasons) > 1 else "it",
-    )
+    else:
+        terms = "The first term of {@log-likelihood} is free of {unknowns}, so it does not move the maximum."
+    if factor == ONE:
+        scale = ""
+    elif factor.size < _FACTOR_IN_TEXT:
+        scale = "The factor {factor} is positive, so it can be dropped."
+    else:
+        scale = "The factor in front of the last sum is positive, so it can be dropped."
+    return sentences(r.prose(terms), r.prose(scale, factor=factor))
 
+
+def write_minimum(r: Regression, dropped: Term, whole: Term) -> None:
+    """Write the step from the greatest log-likelihood to the least sum `whole`."""
+    r.section("Objective")
+    factor = r.show(r.own(r.model.factor))
+    best = (
+        Term("extremum", (r.log_likelihood, *r.unknowns), "max"),
+        Term("extremum", (whole, *r.unknowns), "min"),
+    )
+    text = sentences(
+        r.prose("We first seek {unknowns} for fixed {others}.") if r.others else (),
+        _what_is_dropped(r, dropped, factor),
+        r.prose("A change of sign turns the maximum into a minimum:"),
+    )
+    r.step("minimize", text, Line(best, "optimum", (dropped, factor)))
+
+
+def write_cost(r: Regression, labels: str, *lines: Line, opening: Prose = ()) -> None:
+    """Write the objective, and its name if it has one."""
+    if not r.model.likelihood:
+        text = "The objective is the mean loss:"
+    elif r.others:
+        text = "Dividing by {m} leaves the minimum in place, and gives the objective for fixed {others}:"
+    else:
+        text = "Dividing by {m} leaves the minimum in place, and gives the objective:"
+    r.step(labels, sentences(opening, r.prose(text)), *lines)
+    if r.named_loss:
+        r.say(_NAMED_OBJECTIVES[r.named_loss])
+
+
+def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) -> None:
+    whole = one_sum(r.objective, r.show).put(spelled)
+    write_minimum(r, dropped, whole)
     mean, evidence = one_sum(r.objective, r.show, 1 / ROWS), (whole / m,)
-    text = "Dividing by {m} does not move the minimum either, and gives the objective as a mean"
     if r.model.spec.form == "noise" and r.model.residual:
         miss = row(y) - row(r.prediction)
-        lines = (
-            define(J(W, b), mean.put({row(e): miss} if spelled else {}), evidence=evidence),
-            *_prediction(r),
-        )
-        text += ", in which {error} for the prediction {it}:"
-        r.step("cost prediction", text, *lines, error=equal(row(e), miss), it=row(r.prediction))
+        cost = define(J(*r.unknowns), mean.put({row(e): miss} if spelled else {}), evidence=evidence)
+        text = "Write {it} for the prediction, so that {error}."
+        opening = r.prose(text, error=equal(row(e), miss), it=row(r.prediction))
+        write_cost(r, "cost prediction", cost, *_prediction(r), opening=opening)
     else:
-        r.step("cost", text + ":", define(J(W, b), mean, evidence=evidence))
+        write_cost(r, "cost", define(J(*r.unknowns), mean, evidence=evidence))
+
+
+def write_log_likelihood(r: Regression, dropped: Term, *forms: Term) -> None:
+    if dropped == ZERO:
+        text = (
+            "The logarithm is increasing, so it keeps the maximum in place, and it turns products into sums:"
+        )
+    else:
+        text = (
+            "The logarithm is increasing, so it keeps the maximum in place, and it turns products "
+            "into sums, in "
+            "which we gather the terms that are free of {unknowns}:"
+        )
+    possible = (
+        "We may assume that no target lies where the density is 0." if r.model.constant.has(sp.oo) else ""
+    )
+    r.step(
+        "log-likelihood loss", sentences(r.prose(possible), r.prose(text)), equal(r.log_likelihood, *forms)
+    )
 
 
 def write_likelihood(r: Regression) -> None:
@@ -197,45 +285,38 @@ def write_likelihood(r: Regression) -> None:
     (_write_noise if noise else _write_density)(r)
     # The error is written out if that costs little.
     once = noise and model.residual and r.show(r.objective).size <= _SHORT_OBJECTIVE
-    spelled = {row(e): row(y) - LINEAR} if once else {}
+    spelled = {row(e): row(y) - r.linear} if once else {}
 
     r.section("Likelihood")
-    factors = [
-        _conditional(r),
-        *(
-            [indexed(r.formula, r.show).put(spelled)]
-            if r.formula.size < _FORMULA_IN_PRODUCT and r.formula.kind != "cases"
-            else []
-        ),
-    ]
+    factors = [_conditional(r)]
+    if r.formula.size < _FORMULA_IN_PRODUCT and r.formula.kind != "cases":
+        factors.append(indexed(r.formula, r.show).put(spelled))
     r.step(
         "likelihood",
         "The samples are independent, so the likelihood of all the targets is a product:",
-        define(L(W, b), *(Term("over_rows", (factor,), "product") for factor in factors)),
+        define(L(*r.unknowns), *(Term("over_rows", (factor,), "product") for factor in factors)),
     )
     write_support(r)
     logs = r.in_own_variables(typed_log(possible_case(r), r.show), -model.loss)
-    impossible = model.constant.has(sp.oo)
-    split = summed(logs.put({-INFINITY: ZERO}) if impossible else logs, r.show)
     dropped = dropped_terms(r)
-    gathered = dropped + one_sum(r.objective, r.show, -r.own(model.factor))
-    text = "The logarithm is increasing, so it keeps the maximum in place, and it turns products into sums"
-    text += only_if(dropped != ZERO, ", in which we gather the terms that are free of {W} and {b}")
-    r.step(
-        "log-likelihood loss",
-        text + only_if(impossible, " (no target lies where the density is 0)") + ":",
-        equal(LOG_LIKELIHOOD, total(call("log", _conditional(r))), split.put(spelled), gathered.put(spelled)),
+    forms = [dropped + one_sum(r.objective, r.show, -r.own(model.factor))]
+    if dropped != ZERO:  # otherwise the two forms differ only by where a factor stands
+        forms.insert(0, summed(logs.put({-INFINITY: ZERO}) if model.constant.has(sp.oo) else logs, r.show))
+    write_log_likelihood(
+        r, dropped, total(call("log", _conditional(r))), *(form.put(spelled) for form in forms)
     )
-    r.section("Objective")
     _write_objective(r, dropped, spelled)
+
+
+def write_mean_loss(r: Regression) -> None:
+    """Write a typed loss, and J as its mean."""
+    r.section("Objective")
+    text = "Leaving off the sample's index, the loss of one sample is"
+    r.step("loss", text, define(r.loss, r.formula, evidence=(r.typed,)))
+    write_cost(r, "cost", define(J(*r.unknowns), ONE / m * summed(r.loss, r.show)))
 
 
 def write_loss(r: Regression) -> None:
     """Write a model that starts at its loss, as far as J."""
     _write_prediction(r)
-    r.step(
-        "loss",
-        "Leaving off the superscript, the loss of one sample is",
-        define(r.loss, r.formula, evidence=(r.typed,)),
-    )
-    r.step("cost", "The objective is the mean loss:", define(J(W, b), ONE / m * summed(r.loss, r.show)))
+    write_mean_loss(r)

@@ -8,7 +8,14 @@ from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, symbol
 from derive.steps.model.symbols import Regression, y
 from derive.steps.outline import define
-from derive.steps.writer import listed, only_if, prose
+from derive.steps.writer import listed
+
+_SENTENCES = {  # by the moment, and by whether it exists only on a condition
+    ("mean", False): "Under the model, a target has the mean",
+    ("mean", True): "Under the model, provided that {conditions}, a target has the mean",
+    ("variance", False): "Its variance is",
+    ("variance", True): "Provided that {conditions}, its variance is",
+}
 
 
 def _derived(r: Regression, moment: sp.Expr) -> Term:
@@ -24,19 +31,18 @@ def _condition(r: Regression, need: sp.Expr) -> Term:
 
 
 def _write_moment(r: Regression, label: str, letter: str, moment: sp.Expr, needs: Sequence[sp.Expr]) -> None:
-    conditions = listed(_condition(r, need) for need in needs)
     r.step(
         label,
-        "Under the model{proviso} a target has the mean" if label == "mean" else "Its variance{proviso} is",
+        _SENTENCES[label, bool(needs)],
         define(symbol(letter)(y), r.show(r.show.lettered(moment)), evidence=(_derived(r, moment),)),
-        proviso=prose(", provided that {it},", it=conditions) if needs else only_if(label == "mean", ","),
+        conditions=listed(_condition(r, need) for need in needs),
     )
 
 
 def write_moments(r: Regression) -> None:
     """Write the section on the fitted distribution, which is empty without a closed mean."""
     found = r.model.summaries
-    r.section("Mean and variance" if found.variance is not None else "Mean")
+    r.section("Mean and variance" if found.variance is not None else "Mean", "moments")
     if found.mean is not None:
         _write_moment(r, "mean", "E", found.mean, found.mean_needs)
         if found.variance is not None:

@@ -1,11 +1,12 @@
 """The worked derivation of ordered classes: a latent variable, cut into intervals."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from derive.lowering.ordered import OrderedKernel
+from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST
-from derive.notation.symbols import choose_notation
 from derive.notation.tree import (
     INFINITY,
     ONE,
@@ -27,7 +28,7 @@ from derive.steps.likelihood_terms import m
 from derive.steps.model.prior import Q, Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, g, n, x, y
 from derive.steps.outline import Steps, define, equal
-from derive.steps.writer import only_if
+from derive.steps.writer import sentences
 
 ORDERED_ROLES = {
     **ROLES,
@@ -46,38 +47,28 @@ _SCORE = transpose(W) * row(x)
 
 def _write_model(r: Regression) -> None:
     model = r.model
-    r.say(
+    opening = r.prose(
         "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a class "
         "{target}, one of {K} that are numbered in their order from 0. We seek the weights {W} and the "
-        "increasing cut points {cuts}, which take the place of an intercept. {parameters}",
+        "increasing cut points {cuts}, which take the place of an intercept.",
         features=row(x),
         target=row(y),
-        parameters=r.describe(model.spec.parameters, "estimated along with them"),
     )
-    r.step(
-        "density",
-        "Behind each class lies a value that is not seen, {it}. Its error has the density",
-        define(f(e), r.formula),
-        it=row(latent),
-    )
-    closed = [] if model.cdf is None else [r.show(r.own(model.cdf)).put({e: t})]
-    closed = [form for form in closed if form.size <= LONGEST]
-    r.step(
-        "cdf",
-        "Its distribution function"
-        + only_if(model.cdf is None, ", which is computed by quadrature,")
-        + " is",
-        define(F(t), integral(f(e), e, -INFINITY, t), *closed),
-    )
+    r.say(sentences(opening, r.describe(model.spec.parameters)))
     r.step(
         "model",
-        "The unseen value is a linear function of the features plus that error:",
+        "Behind each class lies a latent value {it}, a linear function of the features plus a random error:",
         define(row(latent), _SCORE + row(e)),
+        it=row(latent),
     )
+    r.step("density", "The error has the density", define(f(e), r.formula))
+    closed = [] if model.cdf is None else [r.show(r.own(model.cdf)).put({e: t})]
+    closed = [form for form in closed if form.size <= LONGEST]
+    r.step("cdf", "Its distribution function is", define(F(t), integral(f(e), e, -INFINITY, t), *closed))
     r.step(
         "ends",
         "The class is the interval between two cut points in which that value falls. The lowest class has "
-        "no lower cut, {first}, and the highest no upper one, {last}. So the error lies between the ends",
+        "no lower cut, {first}, and the highest no upper one, {last}. So the error lies between",
         define(row(lower), subscript(c, row(y) - ONE) - _SCORE),
         define(row(upper), subscript(c, row(y)) - _SCORE),
         first=compare(subscript(c, -ONE), "==", -INFINITY),
@@ -98,14 +89,21 @@ def _write_objective(r: Regression) -> None:
     )
     r.step(
         "cost",
-        "The logarithm keeps the maximum in place, and a change of sign and a division by {m} turn it into "
-        "the minimum of a mean:",
+        sentences(
+            r.prose("We first seek {W} and {cuts} for fixed {others}.") if r.others else (),
+            r.prose(
+                "The logarithm keeps the maximum in place, and a change of sign and a division by "
+                "{m} turn it "
+                "into the minimum of a mean:"
+            ),
+        ),
         define(
             J(W, c),
             -ONE / m * call("log", L(W, c)),
             -ONE / m * total(call("log", F(row(upper)) - F(row(lower)))),
         ),
     )
+    r.say("This is the mean cross-entropy of the classes and their predicted probabilities.")
 
 
 def _write_gradient(r: Regression) -> None:
@@ -134,12 +132,27 @@ def _write_gradient(r: Regression) -> None:
     )
 
 
-def ordered_steps(kernel: OrderedKernel, symbols: Mapping[str, str] | None = None) -> Steps:
+def _write_code_remarks(r: Regression, convex: bool | None) -> None:
+    method = (
+        "For real work, the full module has `fit`, which needs no learning rate. It finds {W} and "
+        "{cuts} by a "
+        "safeguarded Newton method, from the cut points that are best with no features."
+    )
+    integral = "It computes {@cdf} by quadrature." if r.model.cdf is None else ""
+    others = "It also estimates {others}, by maximum likelihood." if r.others else ""
+    doubt = "" if convex else "The minimum that it finds may be a local one."
+    r.code_section()
+    r.say(sentences(*map(r.prose, (method, integral, others, doubt))))
+
+
+def ordered_steps(
+    kernel: OrderedKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
+) -> Steps:
     """Return the worked derivation. `symbols` renames, as in {"cuts": "theta"}."""
     model, alpha = kernel.latent.derivation, symbol("alpha")
-    r = Regression(model, None)
     roles = ORDERED_ROLES if model.prior is None else ORDERED_ROLES | PRIOR_ROLES
-    r.glyphs.update(choose_notation(roles, (*model.spec.keywords, model.spec.predicts), symbols))
+    r = Regression(model, symbols, replace(notation, absorbed=False), roles)  # it has no intercept
+    r.matrices["cuts"] = K - ONE, ONE
     r.section("Model")
     _write_model(r)
     r.section("Objective")
@@ -148,9 +161,9 @@ def ordered_steps(kernel: OrderedKernel, symbols: Mapping[str, str] | None = Non
     _write_gradient(r)
     cost, label = J, "update"
     if model.prior is not None:
-        write_penalty(r, model, Weights(entry(W), c, "the cut points", "gradient", n))
+        write_penalty(r, model, Weights(entry(W), c, "gradient", n))
         cost, label = Q, "penalized-update"
-    r.section("Gradient descent")
+    r.section("Gradient descent", "descent")
     r.step(
         label,
         "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
@@ -158,15 +171,16 @@ def ordered_steps(kernel: OrderedKernel, symbols: Mapping[str, str] | None = Non
         *(Line((v, v - alpha * partial(cost, v)), "update", (cost,)) for v in (W, c)),
         rate=compare(alpha, ">", ZERO),
     )
-    r.section("Solver")
-    r.say(
-        "`fit` needs no learning rate: it finds {W} and {cuts}"
-        + only_if(model.spec.estimated, ", and the other parameters with them,")
-        + " by a safeguarded Newton method, from the cut points that are best with no features. "
-        + (
-            "The density is log-concave, so {J} is convex in {W} and {cuts}."
-            if kernel.latent.convex
-            else "The minimum that it finds may be a local one."
+    if kernel.latent.convex and model.prior is None:
+        r.say(
+            "The density is log-concave, so {J} is convex in {W} and {cuts}, and every local "
+            "minimum is a global one."
         )
+    results = (
+        line
+        for label in ("ends", "prediction", "cost", "slope", "gradient", "penalized-cost")
+        for line in r.lines(label)
     )
+    r.recap("In short, the objective and its gradient are as follows:", *results)
+    _write_code_remarks(r, kernel.latent.convex)
     return r.finish({name: name for name in ("X", "y", "W", "cuts", "e", "alpha")}, model)

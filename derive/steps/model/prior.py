@@ -25,14 +25,25 @@ from derive.notation.tree import (
 )
 from derive.spec.prior import COEFFICIENT
 from derive.steps.likelihood_terms import ROWS, m
-from derive.steps.model.likelihood import L, dropped_terms
-from derive.steps.model.symbols import J, Regression, W, b, n
-from derive.steps.outline import define, equal
-from derive.steps.writer import Writer, only_if, prose
+from derive.steps.model.likelihood import dropped_terms
+from derive.steps.model.symbols import J, L, Regression, W, b, n
+from derive.steps.outline import Reference, define, equal
+from derive.steps.writer import Writer, sentences
 from derive.symbolic.model import ModelDerivation
 
 w, q, P, Q, rho, ALPHA = map(symbol, ("w", "q", "posterior", "Q", "rho", "alpha"))
 WEIGHT = entry(W)
+_NAMED_PENALTIES = {  # by whether there is a term in the absolute values, and one in the squares
+    (True, False): "So the objective gains the penalty of the lasso, on the absolute values of the weights:",
+    (False, True): "So the objective gains the penalty of ridge regression, on the squares of the weights:",
+    (
+        True,
+        True,
+    ): (
+        "So the objective gains the penalty of the elastic net, on the absolute values and squares of "
+        "the weights:"
+    ),
+}
 
 
 class Strengths(NamedTuple):
@@ -47,7 +58,6 @@ class Weights(NamedTuple):
 
     each: Term
     others: Term  # the other argument of J, which has no prior
-    others_in_words: str
     gradient: str  # the label of the equation that has J's slope in each weight
     number: Term
     classes: tuple[Term, ...] = ()  # the index of the classes, if each has weights of its own
@@ -63,7 +73,7 @@ class Weights(NamedTuple):
 def linear_weights(r: Regression) -> Weights:
     """Return the weights of one linear predictor."""
     dropped = dropped_terms(r) if r.model.likelihood else ZERO
-    return Weights(WEIGHT, b, "the intercept", "chain-rule", n, (), dropped, r.own(r.model.factor))
+    return Weights(WEIGHT, b, "chain-rule", n, (), dropped, r.own(r.model.factor))
 
 
 class Penalized:
@@ -89,14 +99,18 @@ class Penalized:
         r, show, constant = self.r, self.show, self.prior.constant
         r.step(
             "prior",
-            "Before any data are seen, the weights are independent, and there is no prior on "
-            f"{self.weights.others_in_words}. Up to a constant factor, each weight {{w}} has the density",
+            "Before any data are seen, the weights are independent, and there is no prior on {free}. "
+            "Up to a constant factor, each weight {w} has the density",
             define(q(w), show.typed(self.tree), evidence=(symbol("typed_prior"),)),
+            free=self.weights.others,
         )
+        if constant == 0:
+            text = "Its negative logarithm is the penalty on one weight:"
+        else:
+            text = "Its negative logarithm, less what is free of {w}, is the penalty on one weight:"
         r.step(
             "penalty",
-            f"Its negative logarithm{only_if(constant != 0, ', less what is free of {w},')} is the penalty "
-            "on one weight:",
+            text,
             define(rho(w), -call("log", q(w)) + show(-constant), show(show.lettered(self.prior.penalty))),
         )
 
@@ -159,15 +173,11 @@ class Penalized:
         if not self.is_elastic:
             r.step("penalized-cost", "So the objective gains a penalty:", define(Q(*self.arguments), general))
             return
-        parts, kinds = [], []
-        if l1 != ZERO:
-            parts, kinds = [l1 * self.weights.over(call("abs", self.weights.each))], ["absolute values"]
-        if l2 != ZERO:
-            parts, kinds = [*parts, l2 / TWO * self.weights.over(self.weights.each**TWO)], [*kinds, "squares"]
-        name = "the elastic net" if len(parts) == 2 else "the lasso" if self.is_kinked else "ridge regression"
+        parts = [] if l1 == ZERO else [l1 * self.weights.over(call("abs", self.weights.each))]
+        parts += [] if l2 == ZERO else [l2 / TWO * self.weights.over(self.weights.each**TWO)]
         r.step(
             "penalized-cost",
-            f"So the objective gains the penalty of {name}, on the {' and '.join(kinds)} of the weights:",
+            _NAMED_PENALTIES[l1 != ZERO, l2 != ZERO],
             define(Q(*self.arguments), add(J(*self.arguments), *parts), evidence=(general,)),
         )
         r.step(
@@ -179,7 +189,13 @@ class Penalized:
 
     def write_gradient(self) -> None:
         r, (l1, l2) = self.r, self.strengths
-        away = only_if(self.is_kinked, ", wherever the weight is not 0")
+        if self.is_kinked:
+            text = (
+                "The penalty adds its own slope to {cited}, wherever the weight is not 0, and leaves "
+                "{free} alone:"
+            )
+        else:
+            text = "The penalty adds its own slope to {cited}, and leaves {free} alone:"
         by_weight, lines = (partial(Q, self.weights.each), partial(J, self.weights.each)), []
         if self.is_elastic:
             pull = add(
@@ -196,8 +212,7 @@ class Penalized:
             lines = [equal(prime(rho(w)), shown)] if shown.size <= LONGEST else []
         r.step(
             "penalized-gradient",
-            f"The penalty adds its own slope to {{@{self.weights.gradient}}}{away}, and leaves "
-            f"{self.weights.others_in_words} alone:",
+            r.prose(text, cited=(Reference(self.weights.gradient),), free=self.weights.others),
             equal(by_weight[0], by_weight[1] + pull),
             *lines,
             equal(partial(Q, self.weights.others), partial(J, self.weights.others)),
@@ -218,16 +233,18 @@ class Penalized:
         )
         low, high = (self.show(-self.scale * side) for side in (above, below))
         if self.is_elastic:
-            held = prose("{it}", it=compare(call("abs", slope), "<=", l1))
+            held = r.prose("So a weight at 0 stays there if {it}.", it=compare(call("abs", slope), "<=", l1))
         else:
-            held = prose("{it} lies between {low} and {high}", it=slope, low=low, high=high)
-        r.say(
-            "So a weight at 0 stays there if {held}: a move to either side then costs more penalty than it "
-            "saves loss. That is why some weights are exactly zero.",
-            held=held,
+            text = "So a weight at 0 stays there if {it} lies between {low} and {high}."
+            held = r.prose(text, it=slope, low=low, high=high)
+        text = (
+            "A move to either side then costs more penalty than it saves loss, which is why some "
+            "weights are exactly zero."
         )
+        r.say(sentences(held, r.prose(text)))
 
     def write_update(self) -> None:
+        self.r.section("Gradient descent", "descent")
         self.r.step(
             "penalized-update",
             "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
@@ -236,7 +253,10 @@ class Penalized:
             rate=compare(ALPHA, ">", ZERO),
         )
         if self.is_kinked:
-            self.r.say("Such steps hop around the kink, and so leave small weights where `fit` finds zeros.")
+            self.r.say(
+                "At a weight of 0, a subgradient stands for the slope. Such steps hop around the "
+                "kink, and so leave small weights where the minimum has zeros."
+            )
         elif self.is_elastic:
             self.r.say(
                 "Each step thus shrinks the weights by the factor {decay}, which is called weight decay.",
@@ -247,7 +267,7 @@ class Penalized:
 def write_penalty(r: Writer, model: ModelDerivation, weights: Weights) -> Penalized:
     """Write the sections from the prior to the gradient of the penalized objective."""
     penalized = Penalized(r, model, weights)
-    r.section("Prior and posterior")
+    r.section("Prior and posterior", "prior")
     penalized.write_prior()
     penalized.write_posterior()
     r.section("Penalty")

@@ -19,12 +19,13 @@ from derive.notation.tree import (
     symbol,
     transpose,
 )
+from derive.steps.forms.convexity import is_kinked_by_default
 from derive.steps.likelihood_terms import ROWS, indexed, m
 from derive.steps.model.gradient import ONES
 from derive.steps.model.prior import WEIGHT, Penalized, Q, w
-from derive.steps.model.symbols import J, Regression, W, X, b, h, stacks, y
+from derive.steps.model.symbols import J, Regression, W, X, b, h, y
 from derive.steps.outline import define
-from derive.steps.writer import only_if, prose
+from derive.steps.writer import sentences
 from derive.symbolic.model import LeastSquares
 
 Z, IDENTITY, BEST, a, z, S = map(symbol, ("Z", "I", "W_hat", "a", "z", "S"))
@@ -32,22 +33,25 @@ Z, IDENTITY, BEST, a, z, S = map(symbol, ("Z", "I", "W_hat", "a", "z", "S"))
 
 def _write_ridge(r: Regression, penalized: Penalized, squares: LeastSquares, curvature: sp.Expr) -> None:
     l2 = penalized.strengths.l2
-    aim, lines, is_weighted = y, [], curvature.has(*r.show.variables)
+    aim, is_weighted = y, curvature.has(*r.show.variables)
     if squares.target != r.model.spec.y:
         aim = symbol("t")
-        lines = [define(row(aim), indexed(r.show(r.own(squares.target)), r.show))]
+        target = define(row(aim), indexed(r.show(r.own(squares.target)), r.show))
+        r.step(
+            "target", "Each term of {J} is a parabola in the linear predictor, with its minimum at", target
+        )
+        r.say(r.stacks([aim]))
     weights, count = (Term("diagonal", (column(h),)), m) if is_weighted else (ONE, r.show(ROWS / curvature))
     mass = transpose(ONES) * weights * ONES if is_weighted else m
     means = ONE / mass * transpose(X) * weights * ONES
+    if is_weighted:
+        text = "To take the intercept out of it, centre each column of {X} on its weighted mean:"
+    else:
+        text = "To take the intercept out of it, centre each column of {X} on its mean:"
     r.step(
         "centred",
-        "{where}Since {Q} is quadratic, its minimum solves a linear system. To take the intercept out of it, "
-        f"centre each column of {{X}} on its {only_if(is_weighted, 'weighted ')}mean:",
-        *lines,
+        sentences(r.prose("Since {Q} is quadratic, its minimum solves a linear system."), r.prose(text)),
         define(Z, X - ONE / mass * ONES * transpose(ONES) * weights * X),
-        where=prose("Let {it}, the values at which the terms of {J} are least. ", it=stacks([aim]))
-        if lines
-        else "",
     )
     matrix, moments = transpose(Z) * weights * Z + count * l2 * IDENTITY, transpose(Z) * weights * column(aim)
     intercept = b, ONE / mass * transpose(ONES) * weights * (column(aim) - X * W)
@@ -91,28 +95,42 @@ def _write_soft_threshold(penalized: Penalized) -> None:
     )
 
 
-def write_shrinkage(r: Regression, penalized: Penalized, curvature: sp.Expr, is_convex: bool) -> None:
-    """Write the closed form that the loss and the penalty allow, and what `fit` does."""
-    model = r.model
-    squares = model.least_squares if penalized.is_elastic else None
-    if squares is not None and penalized.is_kinked:
+def write_shrinkage(r: Regression, penalized: Penalized, curvature: sp.Expr) -> None:
+    """Write the closed form that the loss and the penalty allow."""
+    squares = r.model.least_squares
+    if squares is None or not penalized.is_elastic:
+        return
+    if penalized.is_kinked:
+        r.section("Soft thresholding", "solution")
         _write_soft_threshold(penalized)
         r.say("Repeating this for each weight and the intercept in turn is coordinate descent.")
-    elif squares is not None:
+    else:
+        r.section("Normal equations", "solution")
         _write_ridge(r, penalized, squares, curvature)
-    text = "`fit` needs no learning rate: it "
-    if squares is not None and not model.spec.estimated and penalized.is_kinked:
-        text += (
-            "solves at once for all the weights that are not zero, and changes that set until every weight "
+
+
+def write_penalized_solver(r: Regression, penalized: Penalized, is_convex: bool) -> None:
+    """Write what `fit` does."""
+    model = r.model
+    said = ["For real work, the full module has `fit`, which needs no learning rate."]
+    if r.lines("soft-threshold") and not r.others:
+        said.append(
+            "It solves at once for all the weights that are not zero, and changes that set until "
+            "every weight "
             "satisfies {@soft-threshold}."
         )
-    elif squares is not None and not model.spec.estimated:
-        text += "solves {@normal-equations} directly."
+    elif r.lines("normal-equations") and not r.others:
+        said.append("It solves {@normal-equations} directly.")
+    elif penalized.is_kinked:
+        said.append("It minimizes {Q} by a proximal Newton method.")
     else:
-        text += f"minimizes {{Q}} by a {'proximal' if penalized.is_kinked else 'safeguarded'} Newton method"
-        text += only_if(model.kinked and model.breakpoints, ", with an interior-point method for the kinks")
-        text += only_if(
-            model.spec.estimated, ", and takes the other parameters to the posterior's maximum too"
-        )
-        text += "." + only_if(not is_convex, " The minimum that it finds may be a local one.")
-    r.say(text + " It reports the objective as the mean whole loss, less the log of the prior over {m}.")
+        said.append("It minimizes {Q} by a safeguarded Newton method.")
+    if model.breakpoints and is_kinked_by_default(model):
+        said.append("An interior-point method deals with the kinks of the loss.")
+    if r.others:
+        said.append("It also takes {others} to the maximum of the posterior.")
+    if not is_convex:
+        said.append("The minimum that it finds may be a local one.")
+    said.append("It reports the objective as the mean whole loss, less the log of the prior over {m}.")
+    r.code_section()
+    r.say(sentences(*map(r.prose, said)))

@@ -6,7 +6,7 @@ from derive.notation.tree import Term, compare, row
 from derive.spec.syntax import Node
 from derive.steps.likelihood_terms import indexed
 from derive.steps.model.symbols import Regression, y
-from derive.steps.writer import listed, only_if
+from derive.steps.writer import listed, sentences
 from derive.symbolic.support.parts import moving_symbols
 
 
@@ -36,13 +36,27 @@ def write_support(r: Regression) -> None:
             places=listed((compare(row(y), "==", shown(atom.place)) for atom in parts.atoms), " or "),
         )
     if parts.edges:
-        moves = any(edge.slack.has(*moving_symbols(spec)) for edge in parts.edges)
-        text = "The likelihood is 0 unless {bounds} in every" + only_if(parts.atoms, " other") + " sample"
-        text += ", so all that follows is under that constraint."
-        text += only_if(
-            moves,
-            " It moves with the estimates. The maximum may lie on its edge, where the gradient need not "
-            "vanish and the usual standard errors do not hold; `fit` finds such a point by a barrier method.",
+        bounds = listed(
+            compare(shown(e.greater), ">=" if e.closed else ">", shown(e.lesser)) for e in parts.edges
         )
-        bounds = (compare(shown(e.greater), ">=" if e.closed else ">", shown(e.lesser)) for e in parts.edges)
-        r.say(text, bounds=listed(bounds))
+        if parts.atoms:
+            text = (
+                "The likelihood is 0 unless {bounds} in every other sample, so all that follows is "
+                "under that constraint."
+            )
+        else:
+            text = (
+                "The likelihood is 0 unless {bounds} in every sample, so all that follows is under "
+                "that constraint."
+            )
+        moves = r.prose(
+            "It moves with the estimates. The maximum may lie on its edge, where the gradient "
+            "need not vanish "
+            "and the usual standard errors do not hold."
+        )
+        r.say(sentences(r.prose(text, bounds=bounds), moves if has_moving_edge(r) else ()))
+
+
+def has_moving_edge(r: Regression) -> bool:
+    edges = r.model.parts.edges if r.model.parts else ()
+    return any(edge.slack.has(*moving_symbols(r.model.spec)) for edge in edges)

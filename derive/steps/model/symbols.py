@@ -1,16 +1,23 @@
 """The symbols of a regression, and its expressions in the variables that are shown."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 import sympy as sp
 
+from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.from_sympy import Display
+from derive.notation.shortest import slope_of
 from derive.notation.symbols import parameter_symbol
-from derive.notation.tree import Term, column, row, symbol, transpose, typed_formula
+from derive.notation.tree import ONE, Term, call, column, row, symbol, transpose, typed_formula
+from derive.spec.types import ModelSpec
+from derive.steps.forms.mixture import MOST_COMPONENTS, Mixture, find_mixture
+from derive.steps.forms.named import named_loss
 from derive.steps.likelihood_terms import ROWS, m
 from derive.steps.outline import Prose
-from derive.steps.writer import Writer, listed, only_if, prose
+from derive.steps.writer import Writer, listed, prose
 from derive.symbolic.breakpoints import branches
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
@@ -40,8 +47,10 @@ ROLES = {
     "T": ("T", "top"),
     "E": ("E", "M"),
     "V": ("V", "S"),
+    "h_bar": ("h_bar",),
+    "Delta": ("Delta", "delta", "d"),
+    "I": ("I", "F"),
 }
-_CURVE_ROLES = {"G": ("G", "F", "D"), "Q": ("Q", "S", "R"), "Delta": ("Delta", "delta", "d")}
 PRIOR_ROLES = {
     "w": ("w", "omega", "v"),
     "q": ("q", "g_0"),
@@ -52,32 +61,41 @@ PRIOR_ROLES = {
     **{name: (name,) for name in ("lambda_1", "lambda_2")},
 }
 _SHRINKAGE_ROLES = {name: (name,) for name in ("W_hat", "Z", "I", "S", "a", "z")}
+_CURVE_ROLES = {"G": ("G", "F", "D"), "Q": ("Q", "S", "R")}
+_STACKED_ROLES = {"theta": ("theta", "beta", "omega"), "X_tilde": ("X_tilde",)}
+_MIXTURE_ROLES = {"r": ("r", "gamma", "rho")} | {f"r_{k}": (f"r_{k}",) for k in range(1, MOST_COMPONENTS + 1)}
 y, x, W, b, n, X, e, eta, J, ell, g, h = map(
     symbol, ("y", "x", "W", "b", "n", "X", "e", "eta", "J", "ell", "g", "h")
 )
-LINEAR = transpose(W) * row(x) + b
+L = symbol("L")
 _MOST_CASES = 16  # of a slope that are tried; their number doubles with each switch
 _ROUNDING = 1e-40  # a smaller value at a trial point is zero
 
 
-def stacks(letters: list[Term]) -> Prose:
-    """Return the clause that says which column vectors some letters stand for."""
-    text = "{vectors} be the column vector" + only_if(len(letters) > 1, "s") + " of all the {entries}"
-    return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
-
-
-def _is_best_at_the_target(model: ModelDerivation) -> bool:
-    """Whether a row's loss is level where the regressed parameter equals y."""
+def _is_the_mean(model: ModelDerivation) -> bool:
+    """Whether a row's slope is a multiple of y - mu. The slope has mean 0, so mu is then the mean of y."""
     target, mu = model.spec.y, model.spec.predicts.symbol
     slope = derivative(model.objective.xreplace({ERROR: target - mu}), mu)
     point = trial_points(model.spec)[0] | dict.fromkeys((target, mu), sp.Rational(3, 7))
-    values = (value_at(case, point) for case in islice(branches(slope, target), _MOST_CASES))
+    cases = list(islice(branches(slope, target), _MOST_CASES))
+    bends = [derivative(derivative(case, target), target) for case in cases]
+    values = (value_at(expr, point) for expr in (*cases, *bends))
     return all(value is not None and abs(value) < _ROUNDING for value in values)
 
 
 def estimates_y(model: ModelDerivation) -> bool:
-    """Whether the regressed parameter is an estimate of y, and so is called y-hat."""
-    return model.spec.form != "density" or model.residual or _is_best_at_the_target(model)
+    """Whether the regressed parameter is a location or the mean of y, and so is called y-hat."""
+    return model.spec.form != "density" or model.residual or _is_the_mean(model)
+
+
+def _roles(spec: ModelSpec, notation: Notation) -> dict[str, tuple[str, ...]]:
+    if spec.curve is not None:
+        roles = {role: names for role, names in ROLES.items() if role not in ("b", "X", "I")} | _CURVE_ROLES
+    elif notation.absorbed:
+        roles = {role: names for role, names in ROLES.items() if role != "b"}
+    else:
+        roles = ROLES | _STACKED_ROLES
+    return roles | (PRIOR_ROLES | _SHRINKAGE_ROLES if spec.prior else {}) | _MIXTURE_ROLES
 
 
 class Regression(Writer):
@@ -86,14 +104,19 @@ class Regression(Writer):
     Expressions are in ERROR if the loss depends on nothing else, and otherwise in y and mu.
     """
 
-    def __init__(self, model: ModelDerivation, symbols: Mapping[str, str] | None) -> None:
-        spec = model.spec
-        roles, declared = ROLES, (*spec.keywords, spec.predicts)
-        if spec.curve is not None:
-            roles, declared = ROLES | _CURVE_ROLES, (*spec.curve.columns, *spec.curve.coefficients, *declared)
-        if spec.prior is not None:
-            roles = roles | PRIOR_ROLES | _SHRINKAGE_ROLES
-        super().__init__(spec, roles, declared, symbols)
+    def __init__(
+        self,
+        model: ModelDerivation,
+        symbols: Mapping[str, str] | None,
+        notation: Notation = DEFAULT,
+        roles: Mapping[str, tuple[str, ...]] | None = None,
+    ) -> None:
+        spec, curve = model.spec, model.spec.curve
+        if spec.prior is not None:  # the intercept has no prior, so it is not one of the weights
+            notation = replace(notation, absorbed=False)
+        declared = (*(curve.names if curve else ()), *spec.keywords, spec.predicts)
+        super().__init__(spec, roles or _roles(spec, notation), declared, symbols, notation)
+        self._name_unknowns(spec, notation)
         self.model, self.mu = model, spec.predicts.symbol
         self.data = [parameter_symbol(column) for column in spec.columns]
         self.linked = spec.predicts.link != "identity"
@@ -102,6 +125,50 @@ class Regression(Writer):
         self.show = self.display(self.prediction, e=self.error, y=self.error + self.mu)
         self.objective = self.own(model.objective)
         self.constant = self.own(model.constant.xreplace({sp.oo: sp.S.Zero}))  # on the rows that can occur
+
+    def _name_unknowns(self, spec: ModelSpec, notation: Notation) -> None:
+        self.absorbed = notation.absorbed and spec.curve is None
+        has_intercept = spec.curve is None and not self.absorbed
+        self.unknowns = (W, b) if has_intercept else (W,)
+        self.linear = transpose(W) * row(x) + b if has_intercept else transpose(W) * row(x)
+        self.design, self.coefficients = (symbol("X_tilde"), symbol("theta")) if has_intercept else (X, W)
+        self.others = [parameter_symbol(parameter) for parameter in spec.estimated]
+        self.log_likelihood = call("log", L(*self.unknowns))
+        self.everywhere = {"unknowns": listed(self.unknowns), "others": listed(self.others)}
+        size = n + ONE if has_intercept else n
+        self.matrices = {"W": (n, ONE), "X": (m, n), "G": (m, n), "X_tilde": (m, size), "I": (size, size)}
+        self.matrices |= dict.fromkeys(("theta", "Delta"), (size, ONE))
+        if spec.prior is not None:
+            self.matrices |= {"Z": (m, n), "I": (n, n), "W_hat": (n, ONE)}
+
+    @cached_property
+    def named_loss(self) -> str | None:
+        return named_loss(self.model)
+
+    @cached_property
+    def mixture(self) -> Mixture | None:
+        """The density as a mixture, if it is one and is smooth."""
+        if not self.model.likelihood or self.model.breakpoints != ():
+            return None
+        found = find_mixture(self.own(self.model.formula), self.objective, self.show)
+        for place, name in enumerate(found.named if found else (), 1):
+            is_only = found is not None and len(found.named) == 1
+            self.show.introduce(name, symbol("r" if is_only else f"r_{place}"), varies=True)
+        return found
+
+    def slope_of(self, expr: sp.Expr, variable: sp.Symbol) -> sp.Expr:
+        """Return a derivative as it will be shown: of a mixture, in its responsibilities."""
+        return (
+            self.mixture.derivative(expr, variable) if self.mixture else slope_of(expr, variable, self.show)
+        )
+
+    def stacks(self, letters: list[Term]) -> Prose:
+        """Return the sentence that says which column vectors some letters stand for."""
+        if len(letters) > 1:
+            text = "Let {vectors} be the column vectors of all the {entries}."
+        else:
+            text = "Let {vectors} be the column vector of all the {entries}."
+        return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
 
     def display(self, prediction: Term, **meanings: sp.Expr) -> Display:
         """Return a display in which the typed `e` and `y` have the given meanings."""

@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import sympy as sp
 
+from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, tidy
 from derive.notation.tree import (
-    INFINITY,
     ONE,
     TWO,
     Term,
@@ -23,17 +23,34 @@ from derive.notation.tree import (
     symbol,
     total,
 )
-from derive.steps.likelihood_terms import m, summed, typed_log
+from derive.spec.functions import Phi
+from derive.steps.likelihood_terms import m
 from derive.steps.outline import Steps, define, equal
+from derive.steps.transform.estimation import write_estimation
 from derive.steps.transform.maps import write_map
-from derive.steps.transform.symbols import F, Feature, X, f, g, t, u, x, z
-from derive.steps.writer import listed
+from derive.steps.transform.symbols import SCORE, F, Feature, X, f, g, t, u, x, z
+from derive.steps.writer import sentences
+from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import Probit
 from derive.symbolic.equations import is_small_polynomial
 from derive.symbolic.probes import number_at
-from derive.symbolic.transform import TransformDerivation
+from derive.symbolic.transform import BELOW, TransformDerivation
 
 _SHORT_INTEGRAND, _SHORT_CDF = 12, 30  # sizes below which a formula is repeated within another
+_UNBOUNDED = {  # by whether each end of the support is finite
+    (
+        True,
+        True,
+    ): "Here both ends of the support are finite but map to infinity, so the slope is unbounded near them.",
+    (
+        True,
+        False,
+    ): "Here the lower end of the support is finite but maps to infinity, so the slope is unbounded near it.",
+    (
+        False,
+        True,
+    ): "Here the upper end of the support is finite but maps to infinity, so the slope is unbounded near it.",
+}
 _TELLING = 0.001  # an example shows little if its probability is this near 0, 1/2 or 1
 
 
@@ -59,26 +76,20 @@ def _write_density(w: Feature, show: Display) -> Term:
     spec, mass = w.derivation.spec, w.derivation.mass
     assert spec.formula is not None
     typed = show.typed(spec.formula.tree)
-    values = {"support": w.bounds(show), "parameters": w.describe(spec.parameters, "estimated from the data")}
+    support = w.describe_support(X, spec.support, show)
     if not spec.normalize or mass == 1:
-        line = define(f(x), typed, evidence=(w.typed,))
-        w.step(
-            "density",
-            "The feature {X}{support} has the density",
-            line,
-            **values,
-        )
+        w.step("density", "The feature {X} has the density", define(f(x), typed, evidence=(w.typed,)))
     else:
         Z = symbol("Z")
         whole = integral(typed.put({x: t}), t, show(spec.support.low), show(spec.support.high))
         exact = [] if mass is None or mass.is_Float else _closed(mass, show)
         lines = [define(f(x), ONE / Z * typed, evidence=(w.typed / Z,)), define(Z, whole, *exact)]
         lines += [Line((Z, show(mass)), "near")] if mass is not None and mass.is_Float else []
-        text = "The density of the feature {X}{support} is the given formula divided by its mass {Z}:"
-        w.step("density", text, *lines, **values)
+        text = "The density of the feature {X} is the given formula divided by its mass {Z}:"
+        w.step("density", text, *lines)
         typed = ONE / Z * typed
-    if spec.parameters:
-        w.say("{parameters}", **values)
+    if facts := sentences(support, w.describe(spec.parameters)):
+        w.say(facts)
     return typed
 
 
@@ -96,19 +107,17 @@ def _write_cdf(w: Feature, show: Display, density: Term) -> list[Term]:
     ]
     w.step(
         "cdf",
-        "The share of the values that lie below {x} is the integral of the density up to there:",
+        "The distribution function, the share of the values that lie below {x}, is the integral "
+        "of the density up to there:",
         define(
             F(x), _probability(X, x), *(integral(body, t, show(support.low), x) for body in bodies), *closed
         ),
     )
     w.step(
         "survival",
-        "In floating point {cdf} rounds to 1 far in the upper tail, so the share above {x} has an integral "
-        "of its own:",
+        "The share above {x}, the survival function, is the rest of the integral:",
         equal(ONE - F(x), integral(f(t), t, x, show(support.high)), *_closed(derivation.survival, show)),
-        cdf=F(x),
     )
-    w.say("{method}", method=derivation.method)
     return closed
 
 
@@ -122,6 +131,14 @@ def _write_example(w: Feature, show: Display) -> None:
             w.say("For example, {it}.", it=Line((g(show(middle)), score), "near"))
 
 
+def _normal_score(w: Feature, show: Display) -> sp.Expr | None:
+    """Return z, where the distribution function is Phi(z), so that the two maps of the transform cancel."""
+    cdf = w.derivation.cdf
+    if isinstance(cdf, Phi):
+        return tidy(cdf.args[0], show)
+    return tidy(-(1 - cdf).args[0], show) if cdf is not None and isinstance(1 - cdf, Phi) else None
+
+
 def _write_matching(w: Feature, show: Display, cdf: list[Term]) -> None:
     w.explained("Phi")
     w.write_goal()
@@ -133,15 +150,14 @@ def _write_matching(w: Feature, show: Display, cdf: list[Term]) -> None:
         mapped=compare(g(X), "<=", g(x)),
         plain=compare(X, "<=", x),
     )
+    forms = [_probit(form) for form in cdf if form.size < _SHORT_CDF and form.kind != "cases"]
+    if (score := _normal_score(w, show)) is not None:
+        forms.append(show(score))
     w.step(
         "transform",
         "Since {Phi} is strictly increasing, {@percentiles} has exactly one solution, so no other increasing "
         "map makes the feature standard normal:",
-        define(
-            g(x),
-            _probit(F(x)),
-            *(_probit(form) for form in cdf if form.size < _SHORT_CDF and form.kind != "cases"),
-        ),
+        define(g(x), _probit(F(x)), *forms),
     )
     _write_example(w, show)
 
@@ -152,73 +168,79 @@ def _write_inverse(w: Feature, show: Display) -> None:
     if quantile:
         text = "Solving {level} for {x} gives the quantile function, which turns uniform draws into a sample:"
         w.step("quantile", text, equal(inverse(F(u)), *quantile), level=level)
+    forms = [form.put({u: call("Phi", z)}) for form in quantile if form.size < _SHORT_CDF]
+    if w.derivation.quantile is not None and w.derivation.quantile.has(Probit(BELOW)):
+        forms = [
+            form.put({u: call("Phi", z)})
+            for form in _closed(w.derivation.quantile.xreplace({Probit(BELOW): SCORE}), show)
+        ]
     w.step(
         "inverse",
         "To recover {x} from its score {score}, undo the two maps of {@transform} in the opposite order:",
-        equal(inverse(g(z)), inverse(F(call("Phi", z)))),
+        equal(inverse(g(z)), inverse(F(call("Phi", z))), *forms),
         score=score,
     )
 
 
-def _write_slope(w: Feature) -> None:
-    normal = call("phi", g(x))
+def _write_slope(w: Feature, show: Display) -> None:
+    normal, score = call("phi", g(x)), _normal_score(w, show)
+    closed = [] if score is None else _closed(derivative(score, w.derivation.spec.x), show)
     w.step(
         "slope",
         "Differentiating both ends of {@percentiles} gives {both}, so",
-        equal(prime(g(x)), f(x) / normal),
+        equal(prime(g(x)), f(x) / normal, *closed),
         both=equal(normal * prime(g(x)), f(x)),
     )
     w.write_warning()
     support = w.derivation.spec.support
-    ends = [word for word, end in (("lower", support.low), ("upper", support.high)) if end.is_finite]
-    if ends:
-        where = "either end" if len(ends) == 2 else f"the {ends[0]} end"
-        w.say(f"Here {where} of the support is finite but maps to infinity, so the slope has no bound there.")
+    if text := _UNBOUNDED.get((support.low != -sp.oo, support.high != sp.oo)):
+        w.say(text)
 
 
-def _write_estimation(w: Feature, show: Display) -> None:
-    spec = w.derivation.spec
-    assert spec.formula is not None
-    split = [] if spec.normalize else [summed(typed_log(spec.formula.tree, show), show)]
-    w.step(
-        "log-likelihood",
-        "`fit` chooses {parameters} to maximize its logarithm:",
-        equal(
-            call("log", w.likelihood()),
-            total(call("log", f(row(x)))),
-            *(s for s in split if not s.has(INFINITY)),
-        ),
-        parameters=listed(w.estimated),
-    )
+def _write_code_remarks(w: Feature) -> None:
+    derivation = w.derivation
+    if derivation.closed_cdf:
+        tails = (
+            "In floating point {cdf} rounds to 1 far in the upper tail, so there the code uses {@survival}."
+        )
+    elif derivation.cdf is not None:
+        tails = (
+            "In floating point the closed form {@cdf} would lose digits in a tail, so the code "
+            "integrates the "
+            "density numerically instead, from whichever end is nearer."
+        )
+    else:
+        tails = (
+            "No closed form was found for {@cdf}, so the code integrates the density numerically, "
+            "from whichever end is nearer."
+        )
+    undoing = "" if derivation.closed_inverse else "It finds the inverse numerically."
+    fitting = "The full module has `fit`, which maximizes {@log-likelihood}." if w.estimated else ""
+    w.code_section()
+    w.say(sentences(w.prose(tails, cdf=F(x)), w.prose(undoing), w.prose(fitting)))
 
 
 def _write_from_density(w: Feature) -> None:
     show = w.display()
-    w.section("Density and distribution function")
+    w.section("Density and distribution function", "distribution")
     cdf = _write_cdf(w, show, _write_density(w, show))
-    w.section("Matching percentiles")
+    w.section("Matching percentiles", "transform")
     _write_matching(w, show, cdf)
     w.section("Inverse")
     _write_inverse(w, show)
     w.section("Slope")
-    _write_slope(w)
+    _write_slope(w, show)
     if w.estimated:
-        w.section("Estimation")
-        product = Term("over_rows", (f(row(x)),), "product")
-        w.step(
-            "likelihood",
-            "The likelihood of {m} independent values {it} is",
-            define(w.likelihood(), product),
-            it=row(x),
-        )
-        _write_estimation(w, show)
+        write_estimation(w, show)
+    w.write_recap()
+    _write_code_remarks(w)
 
 
 def _write_from_ranks(w: Feature) -> None:
     below, tied = (total(Term("indicator", (compare(row(x), relation, t),))) for relation in ("<", "=="))
     rank, half = symbol("r")(t), ONE / TWO
     w.explained("Phi")
-    w.section("Matching percentiles")
+    w.section("Matching percentiles", "transform")
     w.say("Nothing is known of the feature {X} but {m} of its values, {values}.", values=row(x))
     w.write_goal()
     w.say(
@@ -242,18 +264,23 @@ def _write_from_ranks(w: Feature) -> None:
         "Matching percentiles then gives the score",
         define(g(t), _probit(F(t)), _probit((rank - half) / m)),
     )
-    w.section("Inverse and slope")
+    w.section("Inverse and slope", "inverse")
     w.say(
-        "{method} The lines go on past the smallest and the largest value, so {g} is strictly increasing and "
-        "invertible everywhere. The inverse stops at an extreme that several rows hold, which is an atom. "
-        "A large sample keeps only some of its values as knots.",
-        method=w.derivation.method,
+        "Straight lines join the scores of neighbouring values. They go on past the smallest and "
+        "the largest value, so {g} is strictly increasing and "
+        "invertible everywhere. If several samples share the smallest or the largest value, that "
+        "value is taken as a bound of the feature, and the inverse stops there."
     )
     w.write_warning()
+    w.recap("In short, the score of a value with the midrank {rank} is", *w.lines("transform"), rank=rank)
+    w.code_section()
+    w.say("The full module has `fit`, which keeps only some of the values of a large sample as knots.")
 
 
-def transform_steps(derivation: TransformDerivation, symbols: Mapping[str, str] | None = None) -> Steps:
+def transform_steps(
+    derivation: TransformDerivation, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
+) -> Steps:
     """Return the worked derivation of a transform. `symbols` renames, as in {"g": "h"}."""
-    w, form = Feature(derivation, symbols), derivation.spec.form
+    w, form = Feature(derivation, symbols, notation), derivation.spec.form
     {"density": _write_from_density, "map": write_map, "empirical": _write_from_ranks}[form](w)
     return w.finish({role: role for role in ("x", "z", "u", "mu", "sigma")}, derivation)

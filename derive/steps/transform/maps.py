@@ -9,10 +9,13 @@ from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, tidy
 from derive.notation.tree import (
     ONE,
+    OTHERWISE,
     TWO,
     ZERO,
     Term,
     call,
+    cases,
+    compare,
     estimate,
     inverse,
     partial,
@@ -23,12 +26,16 @@ from derive.notation.tree import (
 )
 from derive.steps.likelihood_terms import m, split_sum
 from derive.steps.outline import define, equal
-from derive.steps.transform.symbols import F, Feature, X, f, g, x, z
-from derive.steps.writer import listed, only_if
+from derive.steps.transform.symbols import F, Feature, X, f, g, u, x, z
+from derive.steps.writer import listed, sentences
 from derive.symbolic.calculus import derivative
+from derive.symbolic.equations import isolate
+from derive.symbolic.pieces import Piece
+from derive.symbolic.probes import agree, number_at, trial_values
 from derive.symbolic.transform import TransformDerivation
 
 T, mu, sigma, pi = map(symbol, ("T", "mu", "sigma", "pi"))
+_MAPPED = sp.Symbol("<mapped value>", real=True)
 _MEAN, _SPREAD = estimate(mu), estimate(sigma)
 
 
@@ -50,13 +57,13 @@ def _limits(derivation: TransformDerivation, show: Display) -> Iterator[Line]:
 def _write_family(w: Feature, show: Display) -> None:
     derivation, spec = w.derivation, w.derivation.spec
     assert spec.formula is not None
-    w.say(
-        "The feature {X}{support} has no known density, so we choose the map that makes it as nearly normal "
-        "as the given formula allows. The map must be increasing: one that scrambled the order of the values "
-        "would destroy the feature's meaning. {parameters}",
-        support=w.bounds(show),
-        parameters=w.describe(spec.parameters, "estimated from the data"),
+    goal = w.prose(
+        "The feature {X} has no known density, so we choose, from a family of maps, the one that "
+        "makes it most "
+        "nearly normal. The map has to be increasing: if it scrambled the order of the values, the feature "
+        "would lose its meaning."
     )
+    w.say(sentences(goal, w.describe_support(X, spec.support, show), w.describe(spec.parameters)))
     w.step("map", "The map is", define(T(x), show.typed(spec.formula.tree), evidence=(w.typed,)))
     slope = show(tidy(show.lettered(derivation.slope), show))
     if slope.size <= LONGEST:
@@ -82,7 +89,7 @@ def _write_likelihood(w: Feature, show: Display) -> None:
         "map is the Jacobian of the change of variables:",
         define(f(x), prime(F(x)), ONE / sigma * call("phi", standard) * prime(T(x))),
     )
-    w.section("Profile likelihood")
+    w.section("Profile likelihood", "estimation")
     likelihood = w.likelihood(mu, sigma)
     text = "The likelihood of {m} independent values {it} is a product:"
     w.step("likelihood", text, define(likelihood, Term("over_rows", (f(row(x)),), "product")), it=row(x))
@@ -95,16 +102,21 @@ def _write_likelihood(w: Feature, show: Display) -> None:
         "Whatever the map, {by_mean} and {by_spread} at the mean and the variance of the mapped values:",
         define(_MEAN, ONE / m * total(T(row(x)))),
         define(_SPREAD**TWO, ONE / m * squares.put({mu: _MEAN})),
-        by_mean=equal(partial(call("log", symbol("L")), mu), ZERO),
-        by_spread=equal(partial(call("log", symbol("L")), sigma), ZERO),
+        by_mean=equal(partial(log, mu), ZERO),
+        by_spread=equal(partial(log, sigma), ZERO),
     )
     spread, constant = -(m / TWO * call("log", _SPREAD**TWO)), m / TWO * (ONE + call("log", TWO * pi))
+    if w.estimated:
+        text = (
+            "Substituting {@moments} in {@log-likelihood} leaves the profile log-likelihood, to be "
+            "maximized over {parameters}:"
+        )
+    else:
+        text = "Substituting {@moments} in {@log-likelihood} leaves the greatest log-likelihood:"
     written = split_sum(show.lettered(w.derivation.log_slope), show)
     w.step(
         "profile",
-        "Substituting {@moments} in {@log-likelihood} leaves the profile log-likelihood"
-        + only_if(w.estimated, ", which `fit` maximizes over {parameters}")
-        + ":",
+        text,
         equal(
             call("log", w.likelihood(_MEAN, _SPREAD)),
             *(spread + form - constant for form in (jacobian, written) if form.size <= LONGEST),
@@ -117,29 +129,67 @@ def _write_likelihood(w: Feature, show: Display) -> None:
     )
 
 
+def _undone(piece: Piece, derivation: TransformDerivation) -> sp.Expr | None:
+    """Return the inverse of one case of the map, if it has a closed form that holds at every trial point."""
+    spec = derivation.spec
+    points = [{**t, spec.x: at} for t in trial_values(spec.parameters) for at in piece.points(t)[1:4]]
+
+    def undoes(candidate: sp.Expr) -> bool:
+        back = candidate.xreplace({_MAPPED: piece.expr})
+        return all(agree(number_at(back, point), point[spec.x]) for point in points)
+
+    return next(filter(undoes, isolate(piece.expr, spec.x, _MAPPED)), None)
+
+
+def _write_inverse_map(w: Feature, show: Display) -> list[Term]:
+    """Write the map's inverse if it has a closed form, and return that form if it is a single formula."""
+    derivation = w.derivation
+    inverses = [_undone(piece, derivation) for piece in derivation.pieces]
+    if any(each is None for each in inverses):
+        return []
+    show.introduce(_MAPPED, u, varies=True)
+    forms = [show(tidy(each, show)) for each in inverses]
+    ends = (piece.expr.xreplace({derivation.spec.x: piece.high}) for piece in derivation.pieces[:-1])
+    conditions = [*(compare(u, "<", show(end)) for end in ends), OTHERWISE]
+    form = cases(*zip(forms, conditions, strict=True)) if len(forms) > 1 else forms[0]
+    text = "Solving {level} for {x} gives the inverse of the map:"
+    w.step("inverse-map", text, equal(inverse(T(u)), form), level=define(u, T(x)))
+    return forms if len(forms) == 1 else []
+
+
 def write_map(w: Feature) -> None:
     """Write the whole derivation of a map."""
     show = w.display()
-    w.section("The map")
+    w.section("The map", "map")
     _write_family(w, show)
-    w.section("Change of variables")
+    w.section("Change of variables", "distribution")
     _write_likelihood(w, show)
-    w.section("The transform")
+    w.section("The transform", "transform")
     w.step(
         "transform",
         "Standardizing gives the values mean 0 and variance 1:",
         define(g(x), (T(x) - _MEAN) / _SPREAD),
     )
+    w.section("Inverse")
+    undone = _write_inverse_map(w, show)
     w.step(
         "inverse",
         "A score {score} is undone in the opposite order, as far as the range of {T} reaches:",
-        equal(inverse(g(z)), inverse(T(_MEAN + _SPREAD * z))),
+        equal(
+            inverse(g(z)),
+            inverse(T(_MEAN + _SPREAD * z)),
+            *(form.put({u: _MEAN + _SPREAD * z}) for form in undone),
+        ),
         score=define(z, g(x)),
     )
-    w.say("{method}", method=w.derivation.method)
+    w.section("Slope")
     w.step(
         "jacobian",
         "The transform's slope is that of the map, rescaled:",
         equal(prime(g(x)), prime(T(x)) / _SPREAD),
     )
     w.write_warning()
+    w.write_recap()
+    w.code_section()
+    fitting = "The full module has `fit`, which maximizes {@profile}." if w.estimated else ""
+    w.say(sentences(w.prose("The code inverts the map numerically."), w.prose(fitting)))

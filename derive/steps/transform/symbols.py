@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 
+import sympy as sp
+
+from derive.notation.conventions import Notation
 from derive.notation.from_sympy import Display
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import Term, symbol, typed_formula
@@ -9,6 +12,7 @@ from derive.steps.likelihood_terms import ROWS, m
 from derive.steps.writer import Writer
 from derive.symbolic.transform import BELOW, TransformDerivation
 
+SCORE = sp.Symbol("<z>", real=True)
 _ROLES = {
     "x": ("x",),
     "X": ("X", "Y"),
@@ -31,16 +35,19 @@ _ROLES_BY_FORM: dict[str, dict[str, tuple[str, ...]]] = {
     "map": {"T": ("T", "h", "S"), "mu": ("mu", "mu_T"), "sigma": ("sigma", "sigma_T")},
     "empirical": {"r": ("r",)},
 }
-_MOST_ARGUMENTS = 3
 x, X, t, u, z, f, F, g, L = map(symbol, "xXtuzfFgL")
 
 
 class Feature(Writer):
     """A transform's derivation in the making."""
 
-    def __init__(self, derivation: TransformDerivation, symbols: Mapping[str, str] | None) -> None:
+    def __init__(
+        self, derivation: TransformDerivation, symbols: Mapping[str, str] | None, notation: Notation
+    ) -> None:
         spec = derivation.spec
-        super().__init__(spec, {**_ROLES, **_ROLES_BY_FORM[spec.form]}, spec.parameters, symbols)
+        super().__init__(
+            spec, {**_ROLES, **_ROLES_BY_FORM[spec.form]}, spec.parameters, symbols, notation.for_scalars()
+        )
         self.derivation = derivation
         self.estimated = [parameter_symbol(p) for p in spec.parameters if p.value is None]
 
@@ -48,8 +55,14 @@ class Feature(Writer):
         spec = self.derivation.spec
         assert spec.formula is not None
         names = {"x": spec.x, **{p.name: p.symbol for p in spec.parameters}}
-        terms = {spec.x: x, BELOW: u, ROWS: m, **{p.symbol: parameter_symbol(p) for p in spec.parameters}}
-        return Display(spec.formula.tree, names, terms, (spec.x, BELOW), self.derivation.signs)
+        terms = {
+            spec.x: x,
+            BELOW: u,
+            SCORE: z,
+            ROWS: m,
+            **{p.symbol: parameter_symbol(p) for p in spec.parameters},
+        }
+        return Display(spec.formula.tree, names, terms, (spec.x, BELOW, SCORE), self.derivation.signs)
 
     @property
     def typed(self) -> Term:
@@ -57,21 +70,29 @@ class Feature(Writer):
         return typed_formula({"x": x, **{p.name: parameter_symbol(p) for p in self.spec.parameters}})
 
     def likelihood(self, *more: Term) -> Term:
-        """Return L with its arguments, of which the formula's own are left out if they are many."""
-        arguments = (*self.estimated, *more) if len(self.estimated) <= _MOST_ARGUMENTS else more
+        """Return L with its arguments."""
+        arguments = (*self.estimated, *more)
         return L(*arguments) if arguments else L
 
     def write_goal(self) -> None:
         self.say(
-            "We seek a map {g} that makes {it} standard normal, and it has to be increasing. Other maps "
-            "can give a bell-shaped histogram too, such as a logarithm with a random sign, but they scramble "
-            "the order of the values, and without its order a feature has lost its meaning.",
+            "We seek a map {g} that makes {it} standard normal. It has to be increasing: a map that "
+            "scrambled the order of the values could give a bell-shaped histogram too, but the feature would "
+            "lose its meaning.",
             it=g(X),
+        )
+
+    def write_recap(self) -> None:
+        lines = (self.lines(label)[-1] for label in ("transform", "inverse"))
+        mapped = self.lines("map")
+        slope = (self.lines("jacobian") or self.lines("slope"))[-1]
+        self.recap(
+            "In short, the transform, its inverse and its slope are as follows:", *mapped, *lines, slope
         )
 
     def write_warning(self) -> None:
         self.say(
-            "The slope carries a warning. Where {g} is steep it stretches the values apart, and where it is "
+            "Where {g} is steep it stretches the values apart, and where it is "
             "flat it presses them together. If small differences between values are only noise, a steep "
             "slope magnifies that noise, and the transform can then harm a model rather than help it."
         )

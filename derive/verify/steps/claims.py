@@ -8,8 +8,8 @@ from typing import Any
 from mpmath import mp
 
 from derive.notation.lines import Line
-from derive.notation.tree import Term, partial
-from derive.steps.model.censoring import TITLE
+from derive.notation.tree import ONE, Term, partial, symbol
+from derive.steps.model.censoring import CENSORING
 from derive.steps.outline import Steps
 from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
@@ -17,7 +17,7 @@ from derive.verify.prior import with_prior_truths
 from derive.verify.steps.classes import ClassEvaluator, class_examples
 from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
-from derive.verify.steps.examples import model_examples, transform_examples
+from derive.verify.steps.examples import model_examples, transform_examples, with_intercept_absorbed
 from derive.verify.steps.ranges import censored_example, ordered_examples
 
 # Finite differences keep a third of the digits. A gap that more digits close was only their error.
@@ -27,7 +27,25 @@ _QUADRATURE_TOLERANCE = 1e-9
 _SMALLEST_SCALE = 0.01  # sides that are both near zero are compared on this scale
 _DECREASE_TOLERANCE = 1e-6  # relative to the decrease that the gradient predicts
 _DIGITS_KEPT = 0.8  # the fraction of the working digits that a value of the objective keeps
-_SAME_IN_EVERY_ROW = ("J", "L", "W", "b", "X", "m", "alpha", "pi", "mu", "sigma", "Z", "G", "Q", "Delta")
+_SAME_IN_EVERY_ROW = (
+    "J",
+    "L",
+    "W",
+    "b",
+    "X",
+    "m",
+    "alpha",
+    "pi",
+    "mu",
+    "sigma",
+    "Z",
+    "G",
+    "Q",
+    "Delta",
+    "theta",
+    "X_tilde",
+    "I",
+)
 
 
 def _size(value: Any) -> Any:
@@ -59,13 +77,36 @@ class _Checker:
         shown = (" ".join(mp.nstr(side, 12).split()) for side in (left, right))
         return "one side is {} and the other {}".format(*shown)
 
+    def is_no_solution(self, line: Line, scope: Scope) -> str | None:
+        """Say so if the derivative of the evidence is not zero at the stated value."""
+        left, right = line.terms[:2]
+        if left.kind == "power":
+            left, right = left.args[0], right ** (ONE / left.args[1])
+        variable = symbol(letter(left))
+        there = self.value.moved(scope, variable.name, self.value(right, scope))
+        slope = partial(line.evidence[0], variable)
+        if _size(self.value(slope, there)) < self.tolerance * (_size(self.value(slope, scope)) + 1):
+            return None
+        return "the derivative is not zero at this value"
+
+    def is_no_descent(self, line: Line, scope: Scope) -> str | None:
+        """Say so if a small step does not lower the evidence by what its gradient predicts."""
+        value, (left, right), (cost,) = self.value, line.terms[:2], line.evidence
+        slope = value(partial(cost, left), scope)
+        scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3) / (1 + _size(slope))}
+        fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
+        expected = scope["alpha"] * (mp.norm(slope) if isinstance(slope, mp.matrix) else slope) ** 2
+        if abs(fall - expected) > _DECREASE_TOLERANCE * expected + mp.eps**_DIGITS_KEPT:
+            return "the step does not lower the objective as a step against the gradient would"
+        return None
+
     def faults(self, line: Line, scope: Scope) -> Iterator[str | None]:
         """Yield what is wrong with each link of a line."""
         value, (left, right) = self.value, line.terms[:2]
         match line.relation:
             case "equal" | "near":
                 yield self.differ(left, right, scope)
-            case "define":
+            case "define" | "assign":
                 yield from (self.differ(right, other, scope) for other in line.evidence)
             case "optimum":
                 constant, factor = line.evidence
@@ -80,14 +121,10 @@ class _Checker:
                 if value(factor, scope) == 0:
                     yield "the equation does not follow from a zero derivative"
                 yield self.differ(left - right, factor * slope, scope)
+            case "solves":
+                yield self.is_no_solution(line, scope)
             case "update":
-                (cost,) = line.evidence
-                slope = value(partial(cost, left), scope)
-                scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3) / (1 + _size(slope))}
-                fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
-                expected = scope["alpha"] * (mp.norm(slope) if isinstance(slope, mp.matrix) else slope) ** 2
-                if abs(fall - expected) > _DECREASE_TOLERANCE * expected + mp.eps**_DIGITS_KEPT:
-                    yield "the step does not lower the objective as a step against the gradient would"
+                yield self.is_no_descent(line, scope)
         yield from (self.differ(*pair, scope) for pair in pairwise(line.terms[1:]))
 
     def fault(self, line: Line, example: Scope) -> str | None:
@@ -129,6 +166,8 @@ def step_findings(
             examples = list(model_examples(derivation))
         else:
             examples = list(transform_examples(derivation))
+    if steps.absorbed and own_examples is None:
+        examples = list(map(with_intercept_absorbed, examples))
     if isinstance(derivation, ModelDerivation) and own_examples is None:
         examples = [with_prior_truths(derivation, example) for example in examples]
     if not examples:
@@ -150,8 +189,9 @@ def check_steps(steps: Steps) -> list[Finding]:
 
 
 def check_censored_steps(steps: Steps) -> list[Finding]:
-    """Check the section on censored samples, which is the last and stands alone."""
-    assert isinstance(steps.derivation, ModelDerivation) and steps.sections[-1].title == TITLE
-    model, before = steps.derivation, replace(steps, sections=steps.sections[:-1])
-    section = replace(steps, sections=steps.sections[-1:])
+    """Check the section on censored samples, which stands alone."""
+    assert isinstance(steps.derivation, ModelDerivation)
+    place = [section.key for section in steps.sections].index(CENSORING)
+    model, before = steps.derivation, replace(steps, sections=steps.sections[:place])
+    section = replace(steps, sections=(steps.sections[place],))
     return list(step_findings(section, lambda: censored_example(model), max(before.equations.values())))

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import mpmath
@@ -63,6 +64,14 @@ class Evaluator:
 
     def each(self, terms: Iterable[Term], scope: Scope) -> list[Any]:
         return [self(term, scope) for term in terms]
+
+    def moved(self, scope: Scope, name: str, value: Any) -> Scope:
+        """Return a scope in which a variable has another value. A stack of variables moves its parts."""
+        body = self.definitions[name][1] if name in self.definitions else ONE
+        if body.kind != "transpose" or body.args[0].kind != "beside":
+            return {**scope, name: value}
+        first, rest = map(letter, body.args[0].args)
+        return {**scope, first: value[0], rest: value[1:, 0]}
 
     def _number(self, term: Term, scope: Scope) -> Any:
         return mp.mpf(term.value.numerator) / term.value.denominator
@@ -148,9 +157,8 @@ class Evaluator:
 
     def _apply(self, term: Term, scope: Scope) -> Any:
         head, body = self.definitions[term.name]
-        return self(
-            body, {**scope, **dict(zip(map(letter, head.args), self.each(term.args, scope), strict=True))}
-        )
+        names = map(letter, (*head.args, *term.args[len(head.args) :]))  # L(W, b) may list more later
+        return self(body, {**scope, **dict(zip(names, self.each(term.args, scope), strict=True))})
 
     def _prime(self, term: Term, scope: Scope) -> Any:
         applied = term.args[0]
@@ -167,7 +175,7 @@ class Evaluator:
         at, step = self(Term("symbol", name=name), scope), mp.mpf(10) ** (-mp.dps // 3)
 
         def along(move: Any) -> Any:
-            ahead, behind = (self(body, {**scope, name: at + side * move}) for side in (step, -step))
+            ahead, behind = (self(body, self.moved(scope, name, at + side * move)) for side in (step, -step))
             return (ahead - behind) / (2 * step)
 
         if not isinstance(at, mp.matrix):
@@ -179,7 +187,8 @@ class Evaluator:
 
     def _limit(self, term: Term, scope: Scope) -> Any:
         body, variable, point = term.args
-        near = self(point, scope) + (term.value or 1) * mp.mpf(10) ** (-mp.dps // 4)
+        at, gap = self(point, scope), mp.mpf(10) ** (-mp.dps // 4)
+        near = mp.sign(at) / gap if mp.isinf(at) else at + (term.value or 1) * gap
         return self(body, {**scope, letter(variable): near})
 
     def _integral(self, term: Term, scope: Scope) -> Any:
@@ -223,6 +232,10 @@ class Evaluator:
 
     def _column(self, term: Term, scope: Scope) -> Any:
         return mp.matrix([self(term.args[0], {**scope, **row}) for row in scope["rows"]])
+
+    def _beside(self, term: Term, scope: Scope) -> Any:
+        blocks = [b.tolist() if isinstance(b, mp.matrix) else [[b]] for b in self.each(term.args, scope)]
+        return mp.matrix([list(chain(*rows)) for rows in zip(*blocks, strict=True)])
 
     def _ones(self, term: Term, scope: Scope) -> Any:
         return mp.ones(len(scope["rows"]), 1)

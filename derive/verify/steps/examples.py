@@ -115,8 +115,21 @@ def model_examples(model: ModelDerivation) -> Iterator[Scope]:
                     "X": mp.matrix([list(row["x"]) for row in rows]),
                     "pi": +mp.pi,
                     "alpha": mp.mpf(10) ** -25,
+                    "Delta": mp.matrix([3, -5, 2]) / 17,  # a step in b and W
                 },
             }
+
+
+def with_intercept_absorbed(example: Scope) -> Scope:
+    """Return a data set whose first feature is 1 and whose first weight is the intercept."""
+    rows = [{**row, "x": mp.matrix([1, *row["x"]])} for row in example["rows"]]
+    return {
+        **{name: value for name, value in example.items() if name != "b"},
+        "W": mp.matrix([example["b"], *example["W"]]),
+        "X": mp.matrix([list(row["x"]) for row in rows]),
+        "n": example["n"] + 1,
+        "rows": rows,
+    }
 
 
 def _feature_values(derivation: TransformDerivation, trial: Trial, break_points: list[sp.Expr]) -> list[Any]:

@@ -1,0 +1,1 @@
+"""What a derivation recognizes in a formula: always by its form, and never by a name."""

@@ -1,0 +1,224 @@
+"""The minimum, by the normal equations, Newton's step or a quantile, and the information there."""
+
+import sympy as sp
+
+from derive.notation.lines import Line
+from derive.notation.shortest import tidy
+from derive.notation.tree import (
+    ONE,
+    ZERO,
+    Term,
+    column,
+    compare,
+    estimate,
+    partial,
+    row,
+    symbol,
+    total,
+    transpose,
+)
+from derive.steps.forms.convexity import is_kinked_by_default
+from derive.steps.likelihood_terms import ROWS, indexed, m
+from derive.steps.model.curvature import WEIGHTS, why_positive
+from derive.steps.model.gradient import ONES, Gradient
+from derive.steps.model.kinks import slopes_beside_zero
+from derive.steps.model.support import has_moving_edge
+from derive.steps.model.symbols import J, Regression, W, X, b, e, g, h, y
+from derive.steps.outline import define, equal
+from derive.steps.writer import sentences
+from derive.symbolic.calculus import derivative
+from derive.symbolic.links import ETA
+from derive.symbolic.model import ERROR, LeastSquares
+from derive.symbolic.probes import agree, trial_points, value_at
+
+t, DELTA, INFORMATION, MEAN_CURVATURE = map(symbol, ("t", "Delta", "I", "h_bar"))
+_TRIAL_PREDICTION = sp.Rational(3, 7)  # within every domain
+
+
+def _least_squares(r: Regression, weights: Term, aim: Term) -> Term:
+    """Return the coefficients that solve a weighted least-squares problem."""
+    across = transpose(r.design) * weights
+    return (across * r.design) ** -ONE * across * aim
+
+
+def _write_normal_equations(gradient: Gradient, squares: LeastSquares) -> None:
+    r, aim = gradient.r, y
+    r.section("Normal equations", "solution")
+    if squares.target != r.model.spec.y:
+        aim = t
+        target = define(row(t), indexed(r.show(r.own(squares.target)), r.show))
+        r.step(
+            "target", "Each term of {J} is a parabola in the linear predictor, with its minimum at", target
+        )
+    weights = ONE if gradient.has_constant_curvature else WEIGHTS
+    scale = r.show(ROWS / gradient.curvature if gradient.has_constant_curvature else ROWS)
+    sides = X * W if r.absorbed else X * W + b * ONES, column(aim)
+    lines = [
+        Line(tuple(transpose(left) * weights * side for side in sides), "stationary", (scale, partial(J, by)))
+        for left, by in zip((X, ONES), r.unknowns, strict=False)
+    ]
+    text = "Since {J} is quadratic, setting its gradient to zero gives a linear system, the normal equations:"
+    r.step("normal-equations", sentences(r.stacks([t]) if aim == t else (), r.prose(text)), *lines)
+    r.step(
+        "solution",
+        "If the columns of {design} are linearly independent, the one solution is",
+        Line((estimate(r.coefficients), _least_squares(r, weights, column(aim))), "solves", (J,)),
+        design=r.design,
+    )
+
+
+def _write_newton(gradient: Gradient) -> None:
+    r, theta = gradient.r, gradient.r.coefficients
+    r.section("Newton's method", "solution")
+    hessian, slope = partial(J, theta, transpose(theta)), partial(J, theta)
+    sides = (
+        transpose(r.design) * WEIGHTS * r.design * DELTA,
+        -gradient.sign * transpose(r.design) * gradient.stacked,
+    )
+    r.step(
+        "newton",
+        "Newton's method replaces {J} by its second-order expansion, and takes the step {Delta} to where the "
+        "gradient of that is zero. By {@gradient} and {@hessian}, the step solves",
+        Line(sides, "stationary", (m, hessian * DELTA + slope)),
+    )
+    if not why_positive(gradient):
+        r.say(
+            "These are the normal equations of a least-squares problem with the weights {weight}, "
+            "which change "
+            "at every step. The step is sure to point downhill only where the Hessian is positive definite.",
+            weight=row(h),
+        )
+        return
+    predictor = row(r.prediction if gradient.residual else gradient.variable)
+    response = predictor - gradient.sign * (gradient.in_row / row(h))
+    step = Line((theta, _least_squares(r, WEIGHTS, column(t))), "assign", (theta - hessian**-ONE * slope,))
+    r.step(
+        "working-response reweighted",
+        "Adding {Delta} to {theta} gives the weighted least-squares fit of a working response "
+        "{t}. The weights "
+        "and the response change at every step, so the method is iteratively reweighted least squares:",
+        define(row(t), response),
+        step,
+        theta=theta,
+        t=column(t),
+    )
+
+
+def _write_quantile(gradient: Gradient, below: sp.Expr, above: sp.Expr) -> None:
+    """Write why a loss of two straight lines that meet at zero error estimates a quantile."""
+    r = gradient.r
+    jump = tidy(above - below, r.show)
+    level = tidy(above / jump, r.show)
+    share = ONE / m * total(Term("indicator", (compare(row(e), "<", ZERO),)))
+    slope = -ONE / m * total(row(g))
+    r.section("What the minimum estimates", "solution")
+    r.step(
+        "share",
+        "The slope {g} is {below} for a target below its prediction, and {above} for one above it. So the "
+        "slope of {J} in the intercept depends only on the share of the targets that lie below:",
+        equal(slope if r.absorbed else partial(J, b), r.show(jump) * share - r.show(above)),
+        below=r.show(below),
+        above=r.show(above),
+    )
+    if level == sp.S.Half:
+        text = (
+            "This changes sign where the share passes {level}. So at the minimum the predictions split the "
+            "targets in half, and estimate their conditional median."
+        )
+    else:
+        text = (
+            "This changes sign where the share passes {level}. So at the minimum that share of the targets "
+            "lies below the predictions, which estimate the conditional quantile of level {level}."
+        )
+    r.say(text, level=r.show(level))
+
+
+def write_solution(gradient: Gradient, convex: bool | None) -> None:
+    model = gradient.r.model
+    if model.least_squares is not None:
+        _write_normal_equations(gradient, model.least_squares)
+    elif convex and (slopes := slopes_beside_zero(gradient)):
+        _write_quantile(gradient, *slopes)
+    elif gradient.r.lines("hessian") and not (gradient.has_constant_curvature or is_kinked_by_default(model)):
+        _write_newton(gradient)
+
+
+def _affine_in_slope(gradient: Gradient) -> tuple[sp.Expr, sp.Expr] | None:
+    """Return a and c, both free of y, for which the curvature is a + c times the slope."""
+    r, spec = gradient.r, gradient.r.model.spec
+    slope, curvature = gradient.for_any_target
+    if (
+        gradient.residual
+        or r.mixture
+        or sp.Tuple(slope, curvature).has(sp.Piecewise)
+        or not slope.has(spec.y)
+    ):
+        return None
+    at_mean = {spec.y: r.mu * sp.Mul(*(c.symbol for c in spec.columns if c.support.discrete))}
+    ratio = tidy((derivative(curvature, spec.y) / derivative(slope, spec.y)).xreplace(at_mean), r.show)
+    rest = tidy(curvature.xreplace(at_mean) - ratio * tidy(slope.xreplace(at_mean), r.show), r.show)
+    for point in trial_points(spec, "near"):
+        sides = [r.model.in_eta(side) for side in (curvature, rest + ratio * slope)]
+        own, affine = (value_at(side, {**point, ETA: _TRIAL_PREDICTION}) for side in sides)
+        if own is None or affine is None or not agree(own, affine):
+            return None
+    return rest, ratio
+
+
+def _write_expected(gradient: Gradient, factor: Term, rest: sp.Expr, ratio: sp.Expr) -> None:
+    r, slope = gradient.r, gradient.r.show(gradient.slope) if gradient.plain else g
+    multiple = r.show(ratio) * slope
+    r.step(
+        "expected-curvature",
+        "The curvature differs from the following by a multiple of the slope {slope}. The slope has mean 0, "
+        "as a score does, so this is the mean of the curvature over the target:",
+        define(MEAN_CURVATURE, r.show(rest), evidence=(h - multiple,)),
+        slope=slope,
+    )
+    weights, correction = (Term("diagonal", (column(each),)) for each in (MEAN_CURVATURE, multiple))
+    across = factor * transpose(r.design)
+    observed = -partial(r.log_likelihood, r.coefficients, transpose(r.coefficients))
+    text = "The Fisher information is the mean of the negative Hessian of {log}, so it has these weights:"
+    r.step(
+        "information",
+        sentences(r.stacks([MEAN_CURVATURE]), r.prose(text, log=r.log_likelihood)),
+        define(
+            INFORMATION, across * weights * r.design, evidence=(observed - across * correction * r.design,)
+        ),
+    )
+
+
+def write_information(gradient: Gradient) -> None:
+    """Write the information of the coefficients, where the likelihood is smooth."""
+    r, model = gradient.r, gradient.r.model
+    if not model.likelihood or model.kinked or model.cusped or has_moving_edge(r):
+        return
+    r.section("Fisher information", "information")
+    factor = r.own(model.factor)
+    if gradient.has_constant_curvature:
+        matrix = r.show(factor * gradient.curvature) * transpose(r.design) * r.design
+    else:
+        matrix = r.show(factor) * transpose(r.design) * WEIGHTS * r.design
+    observed = define(
+        INFORMATION, -partial(r.log_likelihood, r.coefficients, transpose(r.coefficients)), matrix
+    )
+    if not r.mixture and not gradient.curvature.has(model.spec.y, ERROR):
+        text = (
+            "The Fisher information is the mean of the negative Hessian of {log}. That Hessian "
+            "does not depend "
+            "on the targets, so it is its own mean:"
+        )
+        r.step("information", text, observed, log=r.log_likelihood)
+    elif affine := _affine_in_slope(gradient):
+        _write_expected(gradient, r.show(factor), *affine)
+    else:
+        text = (
+            "The Fisher information is the mean of the negative Hessian of {log}. It is estimated by that "
+            "Hessian itself, the observed information:"
+        )
+        r.step("information", text, observed, log=r.log_likelihood)
+    if r.others:
+        text = "With {others} known, {inverse} at the estimates is the large-sample covariance of {estimate}."
+    else:
+        text = "At the estimates, {inverse} is the large-sample covariance of {estimate}."
+    r.say(text, inverse=INFORMATION**-ONE, estimate=estimate(r.coefficients))
