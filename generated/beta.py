@@ -87,7 +87,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> f
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, phi: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, phi = as_problem(MODEL, X, y, W, b, phi)
     eta = X @ coef + b  # (m,)
     mu = expit(eta)
@@ -112,7 +112,7 @@ def gradient_descent(
     *,
     phi: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, phi=phi)
     return W - alpha * dW, b - alpha * db
 

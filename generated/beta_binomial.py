@@ -102,7 +102,7 @@ def gradient(
     precision: float,
     trials: Values,
 ) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, precision, trials = as_problem(MODEL, X, y, W, b, precision, trials)
     eta = X @ coef + b  # (m,)
     expit_minus_eta = expit(-eta)
@@ -128,7 +128,7 @@ def gradient_descent(
     precision: float,
     trials: Values,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, precision=precision, trials=trials)
     return W - alpha * dW, b - alpha * db
 

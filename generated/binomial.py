@@ -78,7 +78,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, trials: Values) 
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, trials: Values) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, trials = as_problem(MODEL, X, y, W, b, trials)
     eta = X @ coef + b  # (m,)
     p = expit(eta)
@@ -96,7 +96,7 @@ def gradient_descent(
     *,
     trials: Values,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, trials=trials)
     return W - alpha * dW, b - alpha * db
 

@@ -90,7 +90,7 @@ def gradient_descent(
     *,
     scale: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (15) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, scale=scale)
     return W - alpha * dW, b - alpha * db
 

@@ -79,7 +79,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b = as_problem(MODEL, X, y, W, b)
     eta = X @ coef + b  # (m,)
     g = np.where(y == 0, 0, -y * np.exp(-eta)) + 1
@@ -88,7 +88,7 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 

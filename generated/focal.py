@@ -73,7 +73,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, gamma: float = 2
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, gamma: float = 2.0) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (6) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (8) of the derivation."""
     X, y, coef, b, gamma = as_problem(MODEL, X, y, W, b, gamma)
     eta = X @ coef + b  # (m,)
     sign = 2 * y - 1

@@ -97,7 +97,7 @@ def gradient_descent(
     *,
     sigma: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (12) of the derivation."""
+    """Return W and b after one step of size alpha, equation (11) of the derivation."""
     dW, db = gradient(X, y, W, b, sigma=sigma)
     return W - alpha * dW, b - alpha * db
 

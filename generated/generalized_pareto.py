@@ -85,7 +85,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) ->
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
     gap = 1 - (shape + 1) * saturation(y, -eta, shape)
@@ -103,7 +103,7 @@ def gradient_descent(
     *,
     shape: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, shape=shape)
     return W - alpha * dW, b - alpha * db
 
@@ -327,8 +327,8 @@ def slack_of_rows(order: int, y: Values, eta: Values, shape: Values) -> tuple[Va
 
 def edge_of_rows(eta: Values, shape: Values) -> tuple[Values, ...]:
     """Return y at an edge of the support, and a rise that is positive if that is its lower end."""
-    y_hat = np.exp(eta)
-    return -y_hat / shape, shape * np.exp(-eta)
+    scale = np.exp(eta)
+    return -scale / shape, shape * np.exp(-eta)
 
 
 SPEC = """\

@@ -113,7 +113,7 @@ def gradient_descent(
     scale: float,
     shape: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (12) of the derivation."""
     dW, db = gradient(X, y, W, b, scale=scale, shape=shape)
     return W - alpha * dW, b - alpha * db
 

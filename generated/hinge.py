@@ -73,7 +73,7 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (8) of the derivation."""
+    """Return W and b after one step of size alpha, equation (7) of the derivation."""
     dW, db = gradient(X, y, W, b)
     return W - alpha * dW, b - alpha * db
 

@@ -75,7 +75,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | Non
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, lam: float | None = None) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, lam = as_problem(MODEL, X, y, W, b, lam)
     eta = X @ coef + b  # (m,)
     exp_minus_eta = np.exp(-eta)
@@ -93,7 +93,7 @@ def gradient_descent(
     *,
     lam: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, lam=lam)
     return W - alpha * dW, b - alpha * db
 

@@ -84,7 +84,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, theta: float) ->
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, theta: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, theta = as_problem(MODEL, X, y, W, b, theta)
     eta = X @ coef + b  # (m,)
     gap = eta - np.log(theta)
@@ -102,7 +102,7 @@ def gradient_descent(
     *,
     theta: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, theta=theta)
     return W - alpha * dW, b - alpha * db
 

@@ -86,7 +86,7 @@ def gradient_descent(
     *,
     delta: float = 1.0,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (9) of the derivation."""
+    """Return W and b after one step of size alpha, equation (7) of the derivation."""
     dW, db = gradient(X, y, W, b, delta=delta)
     return W - alpha * dW, b - alpha * db
 

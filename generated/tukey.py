@@ -86,7 +86,7 @@ def gradient_descent(
     *,
     c: float = 4.685,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (10) of the derivation."""
+    """Return W and b after one step of size alpha, equation (8) of the derivation."""
     dW, db = gradient(X, y, W, b, c=c)
     return W - alpha * dW, b - alpha * db
 

@@ -82,7 +82,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) ->
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (12) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
     g = -shape * np.expm1(shape * (np.log(y) - eta))
@@ -99,7 +99,7 @@ def gradient_descent(
     *,
     shape: float,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (14) of the derivation."""
+    """Return W and b after one step of size alpha, equation (13) of the derivation."""
     dW, db = gradient(X, y, W, b, shape=shape)
     return W - alpha * dW, b - alpha * db
 

@@ -36,11 +36,10 @@ class Mixture:
         shares = (first, 1 - first) if len(self.named) == 1 else self.named
         mean = sp.Add(*(share * slope for share, slope in zip(shares, slopes, strict=True)))
         if len(self.named) == 1:
-            moves = [first * (1 - first) * sp.factor_terms(slopes[0] - slopes[1])]
+            moves = [first * (1 - first) * tidy(slopes[0] - slopes[1], self.show)]
         else:
             moves = [share * (slope - mean) for share, slope in zip(shares, slopes, strict=True)]
         through = [derivative(expr, share) * move for share, move in zip(self.named, moves, strict=True)]
-        through = [sp.factor_terms(sp.signsimp(part)) for part in through]
         whole = sp.Add(derivative(expr, x), derivative(expr, _LOG_OF_SUM) * mean, *through)
         return whole.xreplace({_LOG_OF_SUM: sp.log(self.total)})
 
