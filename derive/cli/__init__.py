@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 import warnings
 from typing import Any
@@ -57,6 +58,8 @@ def main() -> None:
     """
     # SymPy makes many objects and few cycles: at the default threshold, collecting is a fifth of a build.
     gc.set_threshold(200_000)
+    # Arrow then shares NumPy's allocator, so that each reuses what the other has freed of a large table.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 for command in (demo, list_catalog, build, explain, check, fit, predict, gaussianize):

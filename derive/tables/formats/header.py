@@ -2,14 +2,17 @@
 
 import re
 import warnings
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from derive.tables.table import TOP, Layout, Table, listed
 from derive.tables.wording import option
 
 _NUMBER = re.compile(r"[-+]?[0-9.,]*[0-9]([eE][-+]?[0-9]+)?")
+_MOST_SLICES = 200  # more would cost more time than a copy does
 
 
 def _filled(cells: pd.Series) -> list[str]:
@@ -37,6 +40,16 @@ def _check_header(path: Path, top: pd.DataFrame) -> None:
         )
 
 
+def _without_rows(grid: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
+    """Drop rows. Joining the slices between a few of them does not copy the text, where Arrow holds it."""
+    if rows.empty:
+        return grid
+    if len(rows) > _MOST_SLICES:
+        return grid.drop(rows)
+    cuts = [-1, *np.flatnonzero(grid.index.isin(rows)), len(grid)]
+    return pd.concat([grid.iloc[before + 1 : after] for before, after in pairwise(cuts)])
+
+
 def below_header(path: Path, grid: pd.DataFrame, layout: Layout, widths: pd.Series | None = None) -> Table:
     """Split a grid of cells at its header, leaving out empty rows and the empty columns at its right."""
     grid = grid.loc[layout.header_row : layout.last_row]
@@ -45,7 +58,7 @@ def below_header(path: Path, grid: pd.DataFrame, layout: Layout, widths: pd.Seri
         blank = blank[grid.loc[blank, column].astype(str).str.strip() == ""]
         if blank.empty:
             break
-    grid = grid.drop(blank)
+    grid = _without_rows(grid, blank)
     if layout.header_row is not None and layout.header_row not in grid.index:
         raise ValueError(f"{path}: row {layout.header_row}, which {option('header_row')} names, is empty")
     if grid.empty:
