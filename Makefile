@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test autodiff-test distribution-test lint generate docs bench calibration nist install-test floor-test
+.PHONY: demo test autodiff-test distribution-test lint generate docs pictures bench calibration nist install-test floor-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
@@ -30,6 +30,9 @@ generate: $(VENV)/.with-base
 
 docs: $(VENV)/.with-docs
 	$(BIN)/mkdocs build --strict
+
+pictures: $(VENV)/.with-test
+	$(BIN)/python -m tests.manual $(PAGES)
 
 calibration: $(VENV)/.with-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.calibration

@@ -15,36 +15,42 @@ extra_javascript:
 extra_css:
   - site.css
 
+validation:
+  anchors: warn
+  omitted_files: warn
+
 nav:
-  - index.md
-  - Models:
+  - Home: index.md
+  - Tutorials:
       - your-own-loss.md
-      - catalog.md
-      - specs.md
-      - densities.md
-      - fitting.md
-      - penalties.md
-      - classes.md
+      - survival.md
       - curves.md
-      - censoring.md
-      - ordered.md
+      - normal-scores.md
+      - networks.md
+  - Guides:
+      - fitting.md
+      - warnings.md
       - standard-errors.md
       - distribution.md
-  - transforms.md
-  - Derivations:
+      - penalties.md
+      - censoring.md
+      - classes.md
+      - ordered.md
+      - densities.md
+      - transforms.md
       - using-derivations.md
       - styles.md
-      - derivations/index.md
-  - Integrations:
       - tables.md
+      - plots.md
       - scikit-learn.md
       - boosters.md
-      - networks.md
       - dask.md
-      - plots.md
   - Reference:
+      - reference.md
+      - specs.md
+      - catalog.md
+      - derivations/index.md
       - accuracy.md
       - performance.md
-      - reference.md
       - development.md
 not_in_nav: /derivations/*.md

@@ -1,9 +1,6 @@
-"""Pictures of a transform. `python -m derive.integrations.transform_plots DIR` draws those of the manual."""
+"""Pictures of a transform."""
 
-import sys
 from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -141,16 +138,3 @@ def plot_counter_example(fitted: FittedTransform, x: Any) -> "Figure":
     _draw_after(axes[0, 0], fitted.scores(values), "g(x) keeps the order")
     _draw_after(axes[0, 1], signs * 1.6 * np.log10(values), "±1.6 log10(x) scrambles it")
     return figure
-
-
-def _draw_manual(folder: Path) -> None:
-    module = import_module("derive.generated.linear_to_normal")
-    x = module.sample(20_000, seed=0)
-    fitted = module.fit(x)
-    folder.mkdir(parents=True, exist_ok=True)
-    plot_transform(fitted, x).savefig(folder / "linear_to_normal.png", dpi=80)
-    plot_counter_example(fitted, x).savefig(folder / "order_matters.png", dpi=80)
-
-
-if __name__ == "__main__":
-    _draw_manual(Path(sys.argv[1]))

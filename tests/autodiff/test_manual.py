@@ -2,7 +2,8 @@ import math
 
 import pytest
 
-from tests.test_docs import NETWORKS_PAGE, run_examples
+from tests.manual.pages import NETWORKS_PAGE
+from tests.test_docs import run_examples
 
 
 def test_the_manuals_networks_train_where_the_naive_ones_fail(tmp_path, monkeypatch):
