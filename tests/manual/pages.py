@@ -33,6 +33,9 @@ NETWORKS_PAGE = DOCS / "networks.md"  # needs PyTorch and JAX, so tests/autodiff
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 PICTURE = re.compile(r"!\[[^\]]*\]\((?:docs/)?images/([^)]+)\)")
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]?\d+)?)")
+SEARCH_COUNTS = re.compile(
+    r"after \d+ iterations?| \(best of \d+ local optima\)"
+)  # these follow the rounding
 ANY_LINES = "..."
 PRINTED_TOLERANCE = 2e-3  # relative: the last digit of a printed estimate may differ between platforms
 ROUNDING_ERROR = 1e-9  # absolute: a printed error or p-value below this has no reproducible digit
@@ -114,7 +117,7 @@ def run_page(page, namespace):
 
 def same_line(shown, printed):
     """Tell whether two lines have the same words and nearly the same numbers, however they are spaced."""
-    ours, theirs = NUMBER.split(shown), NUMBER.split(printed)
+    ours, theirs = (NUMBER.split(SEARCH_COUNTS.sub("", line)) for line in (shown, printed))
     if [text.split() for text in ours[::2]] != [text.split() for text in theirs[::2]]:
         return False
     return all(
