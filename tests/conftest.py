@@ -5,6 +5,10 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs under `make test-slow`, and not under `make test`")
+
+
 @pytest.fixture(scope="session")
 def root():
     """The checkout."""

@@ -1,9 +1,7 @@
 """Typed models that are in no catalog entry, each with a pattern that plain differentiation gets wrong."""
 
-from functools import cache
-
 from derive import catalog
-from derive.pipeline import compile_spec
+from tests.artifacts import compiled_once
 
 ORDERED = [name for name in catalog.names() if 'support = "ordered"' in catalog.text(name)]
 _OF_CLASSES = [*ORDERED, *(name for name in catalog.names() if 'support = "classes"' in catalog.text(name))]
@@ -69,7 +67,6 @@ TYPED = {
 }
 
 
-@cache
 def artifact(name):
     """The compiled catalog entry or typed model, made once for all tests."""
-    return compile_spec({"name": name, **TYPED[name]} if name in TYPED else name)
+    return compiled_once({"name": name, **TYPED[name]} if name in TYPED else name)

@@ -1,18 +1,10 @@
 """Building transforms in tests, each only once."""
 
-import json
-from functools import cache
-
-from derive.pipeline import compile_spec
-
-
-@cache
-def _compiled(keys):
-    return compile_spec({"kind": "transform", **json.loads(keys)})
+from tests.artifacts import compiled_once
 
 
 def compiled(**keys):
-    return _compiled(json.dumps(keys))
+    return compiled_once({"kind": "transform", **keys})
 
 
 def built(density, support="real", **keys):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from derive import catalog
-from derive.pipeline import compile_spec
 from derive.symbolic.probes import trial_points
 from tests import formulas
+from tests.artifacts import compiled_once
 from tests.autodiff.network_losses import NETWORK_LOSSES
 
 STYLES = ["torch", "jax"]
@@ -27,15 +27,14 @@ CLOSED_FORM_TRANSFORMS = [
 ]
 
 
-@cache
 def artifact(name):
     """A catalog entry, or a formula for a name like "typed gumbel". Some formulas share an entry's name."""
     kind, _, short = name.rpartition(" ")
     if kind == "typed":
         return formulas.artifact(short)
     if kind == "network":
-        return compile_spec({"name": short, **NETWORK_LOSSES[short]})
-    return compile_spec(name) if name in formulas.TYPED else formulas.artifact(name)
+        return compiled_once({"name": short, **NETWORK_LOSSES[short]})
+    return compiled_once(name)
 
 
 @cache

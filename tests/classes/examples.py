@@ -1,11 +1,9 @@
 """Typed models of classes, and data to fit them to."""
 
-from functools import cache
-
 import numpy as np
 from scipy import special
 
-from derive.pipeline import compile_spec
+from tests.artifacts import compiled_once
 
 SPECS = {
     "softmax": "softmax",
@@ -26,10 +24,9 @@ BY_HAND = {
 }
 
 
-@cache
 def compiled(name):
     spec = SPECS[name]
-    return compile_spec(spec if isinstance(spec, str) else {**spec, "support": "classes", "name": name})
+    return compiled_once(spec if isinstance(spec, str) else {**spec, "support": "classes", "name": name})
 
 
 def sample(rows=300, width=3, count=4, seed=0):

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import derive
-from derive.pipeline import compile_spec
 from derive.verify.steps.claims import step_findings
 from derive.verify.steps.classes import class_examples
+from tests.artifacts import compiled_once
 from tests.classes.examples import BY_HAND, compiled, mean_loss, sample
 
 
@@ -50,7 +50,7 @@ def test_cost_and_gradient(name, style):
 def test_the_standalone_file_fits_and_no_other_carries_its_code():
     artifact, (X, y) = compiled("softmax"), sample()
     assert artifact.module_in("standalone").fit(X, y).to_json() == artifact.module.fit(X, y).to_json()
-    assert not re.search("softmax|LowRank|ClassFit", compile_spec("logistic").source_in("standalone"))
+    assert not re.search("softmax|LowRank|ClassFit", compiled_once("logistic").source_in("standalone"))
 
 
 @pytest.mark.parametrize(

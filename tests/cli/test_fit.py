@@ -247,7 +247,7 @@ def test_a_fit_saved_in_version_1_still_predicts(shell, root):
     ("old", "new", "cause"),
     [
         ('"poly(x, 2)"', "\"open('made', 'w')\"", "is not allowed"),
-        ('"table": {"version": 1', '"table": {"version": 2', "newer release"),
+        ('"table": {"version": 1', '"table": {"version": 99', "newer release"),
         ('"knots"', '"nodes"', "damaged"),
         ('"levels"', '"labels"', "damaged"),
         ('["a", "b"]', '["b", "a"]', "damaged"),

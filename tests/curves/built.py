@@ -1,10 +1,8 @@
 """Curves in one column x, each built once, and data that several tests share."""
 
-from functools import cache
-
 import numpy as np
 
-from derive.pipeline import compile_spec
+from tests.artifacts import compiled_once
 
 SATURATION = "V*x/(K + x)"
 X = np.linspace(0, 10, 50)
@@ -12,9 +10,8 @@ NOISE = np.random.default_rng(1).standard_normal(len(X))
 Y = 5 * X / (2 + X) + 0.1 * NOISE
 
 
-@cache
 def artifact(formula, family="gaussian"):
-    return compile_spec({"curve": formula, "data": ["x"], "family": family})
+    return compiled_once({"curve": formula, "data": ["x"], "family": family})
 
 
 def curve(formula, family="gaussian"):

@@ -1,4 +1,4 @@
-"""Curves against NIST's certified values and fits made in R. `make nist` runs all of NIST's problems."""
+"""Curves against NIST's certified values and fits made in R. `make test-slow` runs all of NIST's problems."""
 
 import json
 
@@ -21,6 +21,11 @@ def test_certified_minima(reference, name):
     fit = module.fit(problem["columns"], problem["y"], problem["start1"])
     assert nist.digits(fit.estimates, problem["certified"]) > 9
     assert nist.digits(fit.standard_errors, problem["certified_se"]) > 7
+
+
+@pytest.mark.slow
+def test_every_certified_minimum_is_reached(reference):
+    assert nist.main(reference) == 0
 
 
 @pytest.mark.parametrize("name", CASES + NOISE_CASES)

@@ -11,6 +11,7 @@ from derive.emit.code.scopes import global_names
 from derive.emit.styles import STYLES
 from derive.pipeline import compile_spec
 from tests.autodiff.built import REFUSED, artifact
+from tests.sweeps import swept
 
 
 def source(compiled, style):
@@ -22,7 +23,7 @@ def packages(text):
     return {(getattr(s, "module", None) or s.names[0].name).split(".")[0] for s in statements}
 
 
-@pytest.mark.parametrize("name", [name for name in catalog.names() if name not in REFUSED])
+@pytest.mark.parametrize("name", swept(name for name in catalog.names() if name not in REFUSED))
 def test_an_entry_is_whole_and_imports_only_its_library(name):
     for style in ("torch", "jax"):
         text = source(artifact(name), style)

@@ -4,7 +4,7 @@ from functools import cache
 
 from derive.emit.documents.explanation import Explanation
 from derive.notation.text import Plain
-from derive.pipeline import compile_spec
+from tests.artifacts import compiled_once
 
 POSITIVE = "positive"
 SETTING = {"domain": POSITIVE, "value": 2}
@@ -65,9 +65,8 @@ TYPED = {
 }
 
 
-@cache
 def artifact(name):
-    return compile_spec({"name": name, **TYPED[name]} if name in TYPED else name)
+    return compiled_once({"name": name, **TYPED[name]} if name in TYPED else name)
 
 
 @cache

@@ -9,6 +9,7 @@ from derive.notation.tree import ONE, TWO, Term, number, symbol
 from derive.steps.outline import Section
 from derive.verify.steps.claims import check_steps, step_findings
 from tests.steps.derivations import TYPED, artifact
+from tests.sweeps import swept
 
 
 def first_failure(steps):
@@ -30,7 +31,7 @@ def swap(old, new):
     return last_term(lambda term: term.put({old: new}))
 
 
-@pytest.mark.parametrize("name", [*catalog.names(), *TYPED])
+@pytest.mark.parametrize("name", swept([*catalog.names(), *TYPED]))
 def test_every_step_holds(name):
     steps = artifact(name).steps
     findings = check_steps(steps)
