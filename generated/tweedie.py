@@ -84,7 +84,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, power: float = 1
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, power: float = 1.5) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (6) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (7) of the derivation."""
     X, y, coef, b, power = as_problem(MODEL, X, y, W, b, power)
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
@@ -108,7 +108,7 @@ def gradient_descent(
     *,
     power: float = 1.5,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (9) of the derivation."""
+    """Return W and b after one step of size alpha, equation (8) of the derivation."""
     dW, db = gradient(X, y, W, b, power=power)
     return W - alpha * dW, b - alpha * db
 

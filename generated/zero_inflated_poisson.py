@@ -79,7 +79,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (13) of the derivation."""
     X, y, coef, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
     eta = X @ coef + b  # (m,)
     mu = np.exp(eta)

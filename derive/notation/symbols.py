@@ -100,7 +100,7 @@ def bold(base: Glyph) -> Glyph:
         return base
     accent, letter, rest = found.groups()
     command = r"\mathbf" if len(letter) == 1 else r"\boldsymbol"
-    first, *others = unicodedata.normalize("NFD", base.text)
+    first, *others = list(unicodedata.normalize("NFD", base.text))
     name = re.sub("^(LATIN|GREEK) (\\w+) LETTER", r"MATHEMATICAL BOLD \2", unicodedata.name(first))
     return Glyph(f"{accent}{command}{{{letter}}}{rest}", unicodedata.lookup(name) + "".join(others))
 

@@ -29,7 +29,8 @@ def _summed_score(score: sp.Expr, x: sp.Symbol, theta: sp.Symbol) -> Estimate | 
             for core, coefficient in terms.items():
                 rest, moving = coefficient.as_independent(theta, as_Add=False)
                 by_factor[moving] = by_factor.get(moving, sp.S.Zero) + rest * core
-            whole, sums = ROWS * same, {}
+            whole = ROWS * same
+            sums: dict[sp.Symbol, sp.Expr] = {}
             for moving, body in by_factor.items():
                 front, body = sp.factor_terms(body).as_independent(x, as_Add=False)
                 name = sp.Symbol(f"<sum {theta} {len(sums)}>", real=True)

@@ -20,7 +20,7 @@ from derive.steps.likelihood_terms import ROWS, m
 from derive.steps.model.gradient import ONES, Gradient
 from derive.steps.model.symbols import J, Regression, W, X, b, e, h, y
 from derive.steps.outline import Prose, define, equal
-from derive.steps.writer import constant, listed, sentences
+from derive.steps.writer import Value, constant, listed, sentences
 
 WEIGHTS = Term("diagonal", (column(h),))
 _LOG_CONCAVE_LINKS = ("probit", "cloglog")
@@ -144,7 +144,7 @@ def _for_some_values(gradient: Gradient, convex: bool | None) -> Prose:
     """Return the sentences on a loss whose convexity is not proved for every value of its parameters."""
     r, model = gradient.r, gradient.r.model
     found, settings = convexity.convex_range(model, gradient.curvature), convexity.defaults(model)
-    values = {
+    values: dict[str, Value] = {
         "it": gradient.variable,
         "defaults": listed(compare(r.show(name), "==", constant(value)) for name, value in settings.items()),
     }

@@ -83,7 +83,7 @@ def _write_newton(gradient: Gradient) -> None:
     )
     if not why_positive(gradient):
         r.say(
-            "These are the normal equations of a least-squares problem with the weights {weight}, "
+            "This has the form of least squares with the weights {weight}, "
             "which change "
             "at every step. The step is sure to point downhill only where the Hessian is positive definite.",
             weight=row(h),
