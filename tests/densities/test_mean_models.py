@@ -22,7 +22,7 @@ def test_tweedie_agrees_with_r(reference):
 @pytest.mark.parametrize("power", [1, 1.001, 1.5, 2, 3])
 def test_tweedie_is_the_deviance_at_every_power(power):
     y = np.array([0 if power < 2 else 0.1, 2, 350, 7])
-    fit = tweedie.fit(None, y, fixed={"power": power})
+    fit = tweedie.fit(None, y, fixed={"power": power}, cov=None)  # four rows give doubtful errors
     assert fit.intercept == pytest.approx(np.log(y.mean()))
     assert fit.objective == pytest.approx(mean_tweedie_deviance(y, np.full(4, y.mean()), power=power))
 

@@ -44,6 +44,8 @@ def concentrated_curvature(expansion: Expansion, balance: RowBalance, is_widened
     if problem.structure.cusped or not (has_rivals or is_out_of_scale):  # a cusp is alike at any scale
         return
     remedy = f"set {settings} in the units of y, with `fixed`" if settings else "rescale y"
+    if settings and not problem.structure.location:  # the setting may be a pure number, as a power is
+        remedy += ", if it is a scale"
     averaging = "; the curvature was averaged over more rows" if is_widened else ""
     yield Doubt(
         f"the loss is out of scale with the residuals, so that {share:.1%} of the rows carry its "

@@ -46,7 +46,8 @@ def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> 
     expansion = replace(expansion, ridge_factor=factor)
     if kind == "robust":
         return sandwich_covariance(expansion, request)
-    information = solution.information_from_gram()
+    # "observed" asks for the exact Hessian. That of a curve has its bending, which no Gram matrix shows.
+    information = None if request.kind == "observed" else solution.information_from_gram()
     if information is None:
         information = expansion.information
     if kind == "observed":
