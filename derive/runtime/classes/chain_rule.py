@@ -19,6 +19,8 @@ from derive.runtime.model import Model
 from derive.runtime.problem.row_loss import Derivatives, RowLoss
 from derive.runtime.problem.shared_design import LowRank, Outer
 
+LARGEST_UNSHIFTED_SCORE = 300.0  # the exponentials of such scores, and their ratios, are normal doubles
+
 
 def class_derivatives(
     model: Model, order: int, places: Vector, scores: Matrix, others: Sequence[Values]
@@ -47,6 +49,25 @@ def cross_entropy_derivatives(order: int, weights: Matrix, scores: Matrix) -> De
     first: Any = (total - weights) * p - weights * complement if order else ()  # total * p - weights
     second = LowRank(total * p * complement, (Outer(-total, p, p),)) if order == 2 else ()
     return Derivatives(value, first, second)
+
+
+def own_class_slopes(places: Vector, scores: Matrix, has_baseline: bool) -> tuple[Vector, Any]:
+    """Return -log p of each row's own class, and its slopes, for scores that need no shift before exp.
+
+    The other classes are summed apart from the row's own, so both p and 1 - p keep their digits.
+    """
+    first, count = 1 if has_baseline else 0, len(places)
+    powers = np.empty((first + len(scores), count))
+    powers[:first] = 1.0
+    np.exp(scores, out=powers[first:])
+    cells, own_cells = powers.ravel(), places.astype(np.intp) * count + np.arange(count)
+    own = cells[own_cells]
+    cells[own_cells] = 0.0
+    rest = powers.sum(axis=0)
+    cells[own_cells] = -rest
+    slopes = powers[first:]
+    slopes *= 1 / (own + rest)
+    return np.log1p(rest / own), slopes
 
 
 def _through_odds(odds: ClassOdds, slopes: Matrix, curvatures: Matrix) -> LowRank:
@@ -84,13 +105,38 @@ class ScoreTerms:
     as_cross_entropy: bool = False  # in place of the model's own loss, for a start
 
     def __call__(self, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-        scores = np.vstack([np.zeros(block.count), values]) if self.has_baseline else np.asarray(values)
+        scores = np.asarray(values)
+        terms = self._own_class_terms(block, scores) if order == 1 else None
+        if terms is None:
+            terms = self._all_terms(order, block, scores)
+        return _with_mean_score(terms, scores, order) if self.is_centred else terms
+
+    def _own_class_terms(self, block: Block, scores: Matrix) -> Derivatives | None:
+        """Return the loss and its slopes in less time, where it is a multiple of the own class's log p."""
+        weight = 1.0 if self.as_cross_entropy else self._own_class_weight(block, len(scores))
+        is_moderate = scores.size and max(scores.max(), -scores.min()) < LARGEST_UNSHIFTED_SCORE
+        if weight is None or not is_moderate:
+            return None
+        value, slopes = own_class_slopes(block.y, scores, self.has_baseline)
+        if np.ndim(weight) or weight != 1:
+            value, slopes = weight * value, weight * slopes
+        return Derivatives(value, slopes)
+
+    def _own_class_weight(self, block: Block, variables: int) -> Values | None:
+        log_linear = self.loss.model.structure.log_linear
+        if log_linear is None:
+            return None
+        arguments = (*self.loss.others(block), np.float64(variables + 1 if self.has_baseline else variables))
+        of_others, of_own = (log_linear(np.float64(y), *arguments) for y in (0, 1))
+        return None if np.any(of_others) else of_own
+
+    def _all_terms(self, order: int, block: Block, scores: Matrix) -> Derivatives:
+        if self.has_baseline:
+            scores = np.vstack([np.zeros(block.count), scores])
         if self.as_cross_entropy:
             terms = cross_entropy_derivatives(order, indicators(block.y, len(scores)), scores)
         else:
             terms = class_derivatives(self.loss.model, order, block.y, scores, self.loss.others(block))
-        if self.is_centred:
-            return _with_mean_score(terms, scores, order)
         if not self.has_baseline:
             return terms
         second = terms.second.of_variables(slice(1, None)) if isinstance(terms.second, LowRank) else ()

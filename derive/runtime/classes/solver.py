@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.classes.chain_rule import ScoreTerms
 from derive.runtime.data.blocks import Block
-from derive.runtime.data.rows import MemoryRows, Parts
+from derive.runtime.data.rows import SAMPLING_RATIO, MemoryRows, Parts
 from derive.runtime.model import Parameter
 from derive.runtime.problem.objective import Coefficients, Point, Problem
 from derive.runtime.problem.shared_design import SharedDesignProblem
@@ -21,6 +22,7 @@ from derive.runtime.solvers.smooth import PATIENCE, newton_name, retry_restandar
 from derive.runtime.solvers.solution import Minimizer, Solution
 
 ROUGH_START_DECREASE = 0.1  # of the summed loss: a start is followed until a step would gain less
+FEWEST_SAMPLE_BLOCKS = 4
 # The scores are multiplied by these, and the loss may then be higher by this fraction, which is rounding.
 SATURATION_PROBES, SATURATION_SLACK = (2, 30), 1e-9
 
@@ -78,10 +80,11 @@ class ClassProblem:
         if problem.structure.convex and self.sample is None:
             return problem.evaluate(shares)
         small = replace(problem, rows=self.sample or problem.rows)
+        fewer = self.sample and self.sample.sample(self.sample.count // SAMPLING_RATIO)  # for its Hessians
 
         def rough(stand_in: Problem, theta: Vector) -> Vector:
             limits = Budget(budget.tol, PATIENCE, least_decrease=ROUGH_START_DECREASE / small.rows.count)
-            outcome = solve_smooth(stand_in, theta, limits)
+            outcome = solve_smooth(stand_in, theta, limits, fewer)
             return theta if outcome.failure else outcome.theta
 
         found = [rough(small, shares)]
@@ -89,7 +92,8 @@ class ClassProblem:
             assert isinstance(problem.terms, ScoreTerms)
             convex = replace(small, terms=replace(problem.terms, as_cross_entropy=True))
             found.append(rough(small, rough(convex, shares)))
-        best = problem.evaluate(min(found, key=lambda theta: small.evaluate(theta).value))
+            found.sort(key=lambda theta: small.evaluate(theta).value)
+        best = problem.evaluate(found[0])
         is_sound = best.finite and best.value <= small.evaluate(shares).value  # a sample may lack an outlier
         return best if is_sound else problem.evaluate(shares)
 
@@ -140,4 +144,13 @@ def prepare_classes(problem: Problem) -> ClassProblem:
     *bases, last = (variable.basis for variable in prepared.problem.variables)
     if not (has_baseline or is_centred):  # the penalty settles the coefficients' shift, but no intercept's
         last = replace(last, intercept=False, centre=np.zeros_like(last.centre))
-    return ClassProblem(prepared.problem.with_bases([*bases, last]), prepared.sample)
+    return ClassProblem(prepared.problem.with_bases([*bases, last]), _in_short_blocks(prepared.sample))
+
+
+def _in_short_blocks(sample: MemoryRows | None) -> MemoryRows | None:
+    """Cut a sample so that threads can share its Hessian, which is much work for each row."""
+    if sample is None:
+        return None
+    rows = MemoryRows(sample.whole)
+    rows.block_rows = min(rows.block_rows, math.ceil(rows.count / FEWEST_SAMPLE_BLOCKS))
+    return rows

@@ -14,12 +14,12 @@ from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.curves.cautions import curve_cautions
 from derive.runtime.curves.columns import curve_columns, family_columns
 from derive.runtime.curves.inference import CurveSolution, TangentFit
-from derive.runtime.curves.problem import CurveProblem
+from derive.runtime.curves.problem import CurveProblem, in_long_blocks
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.curves.solver import CurveSolver
 from derive.runtime.curves.terms import BoundCurve
 from derive.runtime.data.arguments import RowArguments
-from derive.runtime.data.rows import MemoryRows
+from derive.runtime.data.rows import MemoryRows, threads_for
 from derive.runtime.data.validation import check_domain, column_names
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
 from derive.runtime.fitting.options import split_options
@@ -49,8 +49,10 @@ def fit_curve(
     """Minimize the weighted mean of the model's loss at its curve. `solvers` are those of the family."""
     assert model.curve is not None
     request, arguments = split_curve_options(model, X, y, options)
-    prepared = prepare_curve(model, request, solvers, arguments.checked(request.model), start)
-    result, alerts = prepared.report(*prepared.solve(), list(map(column_names, arguments.designs)))
+    rows = in_long_blocks(arguments.checked(request.model))
+    with threads_for(rows):
+        prepared = prepare_curve(model, request, solvers, rows, start)
+        result, alerts = prepared.report(*prepared.solve(), list(map(column_names, arguments.designs)))
     for alert in alerts:
         warnings.warn(alert, stacklevel=3)  # at the line that called the module's fit
     return CurveFit.of(replace(result, predicts=model.predicts.name), model.curve)

@@ -11,15 +11,15 @@ from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
-from derive.runtime.curves.problem import CurveProblem
+from derive.runtime.curves.problem import SQUARABLE, CurveProblem
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.links import LINKS
 from derive.runtime.problem.objective import Problem
 from derive.runtime.solvers.outcome import Outcome
 from derive.runtime.solvers.solution import Solution
-
-SQUARABLE = 1e100  # a slope further than this from 1, as that in a of a*exp(k*year), is rescaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +47,10 @@ class TangentFit:
     ) -> None:
         self.problem, self.theta = problem, outcome.theta
         self.by_users = _by_users_terms(problem, self.theta)[:, : 0 if outcome.failure else None]
-        parts = problem.rows.reduce(lambda block: ([problem.tangent(self.theta, block)],))[0]
-        eta = np.concatenate([values for values, _ in parts])
-        if outcome.failure:
-            design = np.empty((len(eta), 0))
-        else:
-            design = np.concatenate([jacobian.T @ self.by_users for _, jacobian in parts])
-        sizes = np.array([max(column.max(), -column.min()) for column in design.T])
+        eta, design, sizes = self._tangent()
         self.sizes = np.where((sizes > SQUARABLE) | ((sizes > 0) & (sizes < 1 / SQUARABLE)), sizes, 1.0)
-        design /= self.sizes
+        if (self.sizes != 1).any():
+            design /= self.sizes
         self.fit = prepare_fit(family.request, solvers, problem.linearized_rows(eta, design))
         others = problem.family.coefficients(self.theta[problem.size :])[1:]
         start = [(0.0, np.zeros(design.shape[1])), *others]
@@ -63,6 +58,24 @@ class TangentFit:
         if not problem.family.is_quadratic:  # the optimum stands, though the tangent may have others as good
             theta = self.solution.problem.coordinates(start)
             self.solution = replace(self.solution, outcome=Outcome(theta, outcome.value))
+
+    def _tangent(self) -> tuple[Vector, Matrix, Vector]:
+        """Return the curve, the design, and the largest size of an entry in each of its columns."""
+        problem, count = self.problem, self.problem.rows.count
+        eta, slopes = np.empty(count), np.empty((self.by_users.shape[1], count))
+        is_diagonal = len(slopes) > 0 and all(variable.design is None for variable in problem.coefficients)
+
+        def fill(block: Block) -> Parts:
+            eta[block.span], jacobian = problem.tangent(self.theta, block)
+            own = slopes[:, block.span]
+            if is_diagonal:
+                np.multiply(jacobian, self.by_users.diagonal()[:, None], out=own)
+            else:
+                np.matmul(self.by_users.T, jacobian, out=own)
+            return ([np.maximum(own.max(axis=1), -own.min(axis=1))],)
+
+        sizes = np.max(problem.rows.reduce(fill)[0], axis=0)
+        return eta, slopes.T, sizes
 
     def covariance(self, request: CovarianceRequest, is_exact: bool) -> Covariance:
         """Return the covariance of the fit's names, by Gauss-Newton's Hessian unless `is_exact`."""

@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.curves.problem import CurveProblem
+from derive.runtime.curves.problem import SQUARABLE, CurveProblem
 from derive.runtime.curves.projection import LONGEST_LINKED_STEP
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
 from derive.runtime.problem.row_loss import Derivatives
+from derive.runtime.solvers.newton.stopping import CONTRACTION_MARGIN
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 
+SIZING_ROWS = 16384  # enough to show the size of each slope
+COSTLY_PASS_ROWS = 100_000  # from here, a pass that would only confirm the optimum is worth saving
 GRAM_ACCURACY = 1e-6  # with a smaller squared pivot, a Gram matrix loses too much, and QR takes its place
 NULL_SINGULAR_VALUE = 1e-13  # of a Jacobian with unit columns; no step is taken along such a direction
 CURVE_ROUNDING = 4 * EPSILON  # of a row's residual, relative to the terms that make it up
@@ -58,6 +61,17 @@ class _Factored:
         return norm(self.decomposed()[0])
 
 
+def _scaled_factor(columns: Matrix, sizes: Vector) -> Matrix:
+    """Return the triangular factor of some columns, laid out as rows, each divided by its size."""
+    if not ((sizes < SQUARABLE) & (sizes > 1 / SQUARABLE)).all():
+        columns, sizes = columns / sizes[:, None], np.ones(len(sizes))
+    gram = np.zeros((len(columns), len(columns)))
+    for j, column in enumerate(columns):  # for so few columns, this takes half the time of one product
+        gram[j, j:] = gram[j:, j] = np.dot(columns[j:], column)
+    factor = cholesky_factor(gram, margin=GRAM_ACCURACY)
+    return (np.linalg.qr(columns.T, mode="r") if factor is None else factor) / sizes
+
+
 class LevenbergMarquardt:
     """One descent. Steps are in units of `sizes`, in which no slope of the curve is far from 1."""
 
@@ -72,30 +86,43 @@ class LevenbergMarquardt:
 
     def run(self, theta: Vector) -> Outcome:
         """Minimize the mean of J, less its floor, over the curve's coordinates."""
-        self.sizes = self.problem.on(self.problem.rows.sample(self.problem.rows.block_rows)).column_sizes(
-            theta
-        )
+        self.sizes = self.problem.on(self.problem.rows.sample(SIZING_ROWS)).column_sizes(theta)
         point = self._evaluate(theta)
         if point.size == np.inf:
             return Outcome(theta, np.inf, Failure.STALLED)
         if not self.problem.size:
             return self._outcome(point, None)
-        self.widths, last_offset = np.zeros(self.problem.size), np.inf
+        self.widths, offsets = np.zeros(self.problem.size), [np.inf]
         self.damping = 0.0 if point.offset < NEAR_MINIMUM * point.size else FIRST_DAMPING
-        while (offset := point.offset) > self.budget.tol * point.size + point.rounding:
+        while not self._is_accurate(point, offsets):
             if self.budget.spent:
                 return self._outcome(point, Failure.BUDGET)
-            is_slow = SLOW_GAUSS_NEWTON * last_offset < offset < NEAR_MINIMUM * point.size
+            offset = point.offset
+            is_slow = SLOW_GAUSS_NEWTON * offsets[-1] < offset < NEAR_MINIMUM * point.size
             after = (self._newton_step(point) if is_slow else None) or self._damped_step(point)
             if after is None:
                 is_minimum = offset < ACCEPTABLE_OFFSET * point.size + STALLED_ROUNDINGS * point.rounding
                 return self._outcome(point, None if is_minimum else Failure.STALLED)
-            point, last_offset = after, offset
+            point, offsets = after, [*offsets[-1:], offset]
             self.budget.record(point.size**2 / 2)
         residuals, steps = point.decomposed()  # the last step is too short to need another pass
         if not self.budget.history:
             self.budget.record(point.size**2 / 2)
         return self._outcome(replace(point, theta=self._moved(point.theta, steps @ residuals)), None)
+
+    def _is_accurate(self, point: _Factored, offsets: list[float]) -> bool:
+        """Tell whether one more step ends within the tolerance, given the two offsets before this one.
+
+        Where a pass is costly, that step is trusted to shrink the offset as the slower of the last two did.
+        """
+        offset, limit = point.offset, self.budget.tol * point.size + point.rounding
+        if offset <= limit:
+            return True
+        is_near = offsets[0] < NEAR_MINIMUM * point.size and offset < ACCEPTABLE_OFFSET * point.size
+        if self.problem.rows.count < COSTLY_PASS_ROWS or self.damping or not is_near:
+            return False
+        contraction = max(offsets[1] / offsets[0], offset / offsets[1])
+        return CONTRACTION_MARGIN * contraction * offset <= limit
 
     def _outcome(self, point: _Factored, failure: Failure | None) -> Outcome:
         return Outcome(point.theta, point.size**2 / 2, failure)
@@ -104,17 +131,18 @@ class LevenbergMarquardt:
         return np.r_[theta[: len(step)] + step / self.sizes, theta[len(step) :]]
 
     def _evaluate(self, theta: Vector) -> _Factored:
-        problem, count = self.problem, self.problem.size
+        problem, count, sizes = self.problem, self.problem.size, np.r_[self.sizes, 1.0]
 
         def task(block: Block) -> Parts:
             eta, columns = problem.tangent(theta, block, spare=1)
             target, curvature, _ = problem.parabolas(block)
-            columns[:count] /= self.sizes[:, None]
-            columns[count] = target - problem.curve.inside(eta)
+            np.subtract(target, problem.curve.inside(eta), out=columns[count])
+            if block.weight is None and not np.ndim(curvature):  # one weight can wait for the factor
+                root = np.sqrt(curvature)
+                return [root * _scaled_factor(columns, sizes)], curvature * np.dot(eta, eta)
             weight = block.weighted(curvature)
             columns *= np.sqrt(weight)
-            factor = cholesky_factor(columns @ columns.T, margin=GRAM_ACCURACY)
-            return [np.linalg.qr(columns.T, mode="r") if factor is None else factor], weight @ eta**2
+            return [_scaled_factor(columns, sizes)], np.dot(weight, eta**2)
 
         factors, squares = problem.rows.reduce(task)
         stacked = np.vstack([*factors, np.zeros((count + 1, count + 1))]) / np.sqrt(problem.rows.total)

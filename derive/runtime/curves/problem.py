@@ -12,12 +12,22 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curves.terms import BoundCurve, CurveTerms
 from derive.runtime.data.blocks import Block, offset_column
-from derive.runtime.data.rows import MemoryRows
+from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows
 from derive.runtime.links import LINKS
 from derive.runtime.model import Structure
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.row_loss import Derivatives, Terms
 from derive.runtime.problem.variables import Variable
+
+SQUARABLE = 1e100  # a slope further than this from 1, as that in a of a*exp(k*year), is rescaled
+CURVE_BLOCK_ROWS = 32768  # a curve has few columns, so in a shorter block Python's overhead shows
+
+
+def in_long_blocks(rows: MemoryRows) -> MemoryRows:
+    """Return the same rows, cut for passes that read few columns."""
+    long = MemoryRows(rows.whole, rows.labels)
+    long.block_rows = max(rows.block_rows, min(CURVE_BLOCK_ROWS, BLOCK_CELLS // max(sum(rows.widths), 1)))
+    return long
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +62,10 @@ class CurveProblem:
 
     def placed(self) -> list[tuple[Variable, slice]]:
         """Return each coefficient with its place in theta."""
+        return self._placed
+
+    @cached_property
+    def _placed(self) -> list[tuple[Variable, slice]]:
         return list(self.joint.placed())[1 : 1 + len(self.coefficients)]
 
     def describe_row(self, place: Any) -> str:
@@ -75,8 +89,11 @@ class CurveProblem:
         """Return each coefficient on its link scale: one number, unless it is regressed."""
         values = []
         for variable, span in self.placed():
-            intercept, coef = variable.basis.on_matrix(theta[span])
-            value = variable.matrix(block) @ coef + intercept if len(coef) else intercept
+            if variable.design is None and variable.basis.intercept:
+                value = theta[span.start]
+            else:
+                intercept, coef = variable.basis.on_matrix(theta[span])
+                value = variable.matrix(block) @ coef + intercept if len(coef) else intercept
             values.append(variable.with_offsets(block, value))
         return values
 
@@ -93,7 +110,8 @@ class CurveProblem:
                 jacobian[span] = slope
             else:
                 jacobian[span] = variable.basis.standardized(block.designs[variable.design]).T * slope
-        return found.value + np.zeros(block.count), jacobian
+        eta = np.asarray(found.value, float)
+        return eta if eta.ndim else np.full(block.count, eta), jacobian
 
     def bending(self, theta: Vector, terms: Terms) -> Matrix:
         """Return what Gauss-Newton leaves out of a Hessian: slopes of `terms` times the curve's curvature."""
@@ -145,4 +163,4 @@ class CurveProblem:
         """Return the rows of a linear model: the curve is its offset, and a Jacobian is its design."""
         block = self.rows.take(slice(None))
         columns = {**block.columns, offset_column(self.family.eta.parameter.name): self.curve.inside(eta)}
-        return MemoryRows(replace(block, designs=(design, *block.designs[1:]), columns=columns))
+        return in_long_blocks(MemoryRows(replace(block, designs=(design, *block.designs[1:]), columns=columns)))

@@ -58,12 +58,14 @@ def _search_rows(rows: MemoryRows) -> Block:
     block = rows.take(slice(None))
     if block.count <= SEARCH_ROWS:
         return block
-    weight = block.weighted(1.0)
-    far = weight * np.abs(block.y - np.median(block.y[:: block.count // SEARCH_ROWS]))
-    chance = (1 - FAR_ROWS_SHARE) * weight / weight.sum() + FAR_ROWS_SHARE * far / (far.sum() or 1.0)
+    weight = 1.0 if block.weight is None else block.weight
+    chance = weight * np.abs(block.y - np.median(block.y[:: block.count // SEARCH_ROWS]))
+    chance /= (chance.sum() or 1.0) / FAR_ROWS_SHARE
+    chance += (1 - FAR_ROWS_SHARE) * weight / rows.total
     marks = np.searchsorted(np.cumsum(chance), sample_marks(SEARCH_ROWS, chance.sum()))
     index, hits = np.unique(np.minimum(marks, block.count - 1), return_counts=True)
-    return replace(block.take(index), weight=hits * weight[index] / chance[index] / SEARCH_ROWS)
+    drawn = block.take(index)
+    return replace(drawn, weight=drawn.weighted(hits) / chance[index] / SEARCH_ROWS)
 
 
 def _projections(problem: CurveProblem, block: Block) -> Iterator[Projection]:

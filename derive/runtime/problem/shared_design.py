@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows, add_parts
-from derive.runtime.numerics.linalg import column_sums
+from derive.runtime.numerics.linalg import column_sums, matrix_product
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Point, Problem
 from derive.runtime.problem.row_loss import Derivatives, variable_pairs
@@ -131,7 +132,9 @@ class SharedDesignProblem(Problem):
         def read(block: Block, matrices: list[Any] | None = None) -> Matrix:
             matrices = matrices or self.matrices(block)
             if shared is not None:
-                return np.add(shared @ matrices[0].T, shift, order="C")
+                values = np.ascontiguousarray(shared @ matrices[0].T)
+                values += shift
+                return values
             return np.array([A @ coef for A, coef in zip(matrices, coefs, strict=True)]) + shift
 
         return read
@@ -199,8 +202,11 @@ class SharedDesignProblem(Problem):
         length = max(cells, FEWEST_PIECE_ROWS)
 
         def by_pieces(block: Block) -> Parts:
-            starts = range(0, block.count, length)
-            pieces = (block.take(slice(start, start + length), block.start + start) for start in starts)
+            count = round(block.count / length)
+            if count < 2:
+                return task(block)
+            ends = [block.count * number // count for number in range(count + 1)]
+            pieces = (block.take(slice(start, stop), block.start + start) for start, stop in pairwise(ends))
             return reduce(add_parts, map(task, pieces))
 
         return self.rows.reduce(by_pieces)
@@ -208,7 +214,7 @@ class SharedDesignProblem(Problem):
     def _column_sums(self, matrices: list[Any], values: Matrix) -> Vector:
         """Return [1 A].T @ values for each variable, end to end."""
         if self._has_one_matrix:
-            return np.column_stack([values.sum(axis=1), values @ matrices[0]]).ravel()
+            return np.column_stack([values.sum(axis=1), matrix_product(values, matrices[0])]).ravel()
         return np.concatenate(list(map(column_sums, matrices, values)))
 
     def _rows_by_theta(self, sums: Any) -> Any:
@@ -235,11 +241,11 @@ class SharedDesignProblem(Problem):
             sign = -1.0 if np.max(weight) <= 0 else 1.0
             if a is b and np.min(sign * weight) >= 0:  # a symmetric product takes half the work
                 root = stacked(np.sqrt(sign * weight) * a)
-                sums += sign * (root @ root.T)
+                sums += sign * matrix_product(root, root.T)
             else:
                 sums += stacked(weight * a) @ stacked(b).T
         for span, own, curvature in zip(spans, columns, second.diagonal, strict=True):
-            sums[span, span] = (own * curvature) @ own.T
+            sums[span, span] = matrix_product(own * curvature, own.T)
         yield sums
 
 
