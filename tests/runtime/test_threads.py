@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from derive.generated import logistic
+from derive.generated import logistic, michaelis_menten, softmax
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.threads import borrowed_threads, parallel_map
@@ -24,6 +24,14 @@ def threads_of_a_pass():
     return set(rows.reduce(lambda block: ([threading.current_thread().name],))[0])
 
 
+def saved_fits(module, X, y):
+    saved = set()
+    for count in (1, 2, 3):
+        with threadpool_limits(count):
+            saved.add(module.fit(X, y).to_json())
+    return saved
+
+
 @pytest.fixture
 def three_threads():
     with threadpool_limits(3):
@@ -35,12 +43,20 @@ def three_threads():
 
 @pytest.mark.parametrize("name", ["gaussian", "logistic", "student_t", "quantile"])
 def test_a_fit_is_the_same_to_the_last_bit_on_any_number_of_threads(name):
-    X, y = simulated(name, rows=40_000, columns=30)
-    saved = set()
-    for count in (1, 2, 3):
-        with threadpool_limits(count):
-            saved.add(model(name).fit(X, y).to_json())
-    assert len(saved) == 1
+    assert len(saved_fits(model(name), *simulated(name, rows=40_000, columns=30))) == 1
+
+
+def test_a_fit_of_classes_is_the_same_to_the_last_bit_on_any_number_of_threads():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40_000, 15))
+    y = (X[:, :4] + rng.gumbel(size=(len(X), 4))).argmax(axis=1)
+    assert len(saved_fits(softmax, X, y)) == 1
+
+
+def test_a_fit_of_a_curve_is_the_same_to_the_last_bit_on_any_number_of_threads():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0.1, 10, 150_000)
+    assert len(saved_fits(michaelis_menten, x, rng.normal(3 * x / (2 + x), 0.2))) == 1
 
 
 def test_passes_use_threads_within_the_usual_limit_and_give_them_back(three_threads):

@@ -163,4 +163,6 @@ class CurveProblem:
         """Return the rows of a linear model: the curve is its offset, and a Jacobian is its design."""
         block = self.rows.take(slice(None))
         columns = {**block.columns, offset_column(self.family.eta.parameter.name): self.curve.inside(eta)}
-        return in_long_blocks(MemoryRows(replace(block, designs=(design, *block.designs[1:]), columns=columns)))
+        return in_long_blocks(
+            MemoryRows(replace(block, designs=(design, *block.designs[1:]), columns=columns))
+        )

@@ -15,7 +15,7 @@ from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
-from derive.runtime.data.rows import Parts
+from derive.runtime.data.rows import MemoryRows, Parts, Rows
 from derive.runtime.links import LINKS
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
 from derive.runtime.problem.basis import Basis
@@ -50,6 +50,15 @@ class LeastSquaresSolution(Solution):
         main, *others = super().coefficients()
         return [self.line or main, *others]
 
+    @property
+    def _rows_at_one_residual(self) -> Rows:
+        """Rows that stand for the data if all have the same residual: one, where nothing else matters."""
+        problem, loss = self.problem, self.problem.loss
+        is_alike = problem.structure.location and not loss.model.data and problem.terms is loss
+        if not is_alike or any(variable.offset is not None for variable in problem.variables[1:]):
+            return problem.rows
+        return MemoryRows(Block((np.empty((1, 0)),), {"y": np.zeros(1)}))
+
     def floor_and_factor(self) -> tuple[float, float]:
         """Return the whole loss where J is at its floor, and how fast it rises with J. X is not read."""
         loss, others = self.problem.loss, self.theta[self.problem.others]
@@ -59,8 +68,9 @@ class LeastSquaresSolution(Solution):
             terms = loss(2, block, [target, *others])
             return block.total(terms.value), block.total(terms.at(0, 0)), block.total(curvature)
 
-        floor, whole_curvature, curvature = self.problem.rows.reduce(task)
-        return floor / self.problem.rows.total, whole_curvature / curvature
+        rows = self._rows_at_one_residual
+        floor, whole_curvature, curvature = rows.reduce(task)
+        return floor / rows.total, whole_curvature / curvature
 
     def information_from_gram(self) -> Matrix | None:
         """Return the mean Hessian of the loss without reading X, unless the Gram matrix cannot give it.
@@ -70,14 +80,15 @@ class LeastSquaresSolution(Solution):
         problem, basis = self.problem, self.problem.eta.basis
         if basis.gram is None or basis.whitening is not None or problem.penalty.has_smooth_part:
             return None
-        curvature = problem.rows.reduce(lambda block: (block.total(_parabolas(problem.loss, block)[1]),))[0]
-        residual = np.sqrt(2 * self.excess * problem.rows.total / curvature)
+        rows = self._rows_at_one_residual
+        curvature = rows.reduce(lambda block: (block.total(_parabolas(problem.loss, block)[1]),))[0]
+        residual = np.sqrt(2 * self.excess * rows.total / curvature)
         eta = Variable(
             problem.eta.parameter,
             Basis.constant(False),
             held=lambda block: _parabolas(problem.loss, block)[0] + residual,
         )
-        others = replace(problem, variables=(eta, *problem.variables[1:]))
+        others = replace(problem, rows=rows, variables=(eta, *problem.variables[1:]))
         point = others.evaluate(self.theta[problem.others], 2)
         if residual < RESOLVED_RESIDUAL * point.eta_size:
             return None
