@@ -102,6 +102,7 @@ class TangentFit:
         basis = tangent.eta.basis
         moves = (self.by_users / self.sizes) @ basis.on_columns(np.eye(basis.size))[1]
         bending = moves.T @ self.problem.bending(theta, self.problem.family.terms) @ moves
+        tangent = tangent.with_eta_basis(replace(basis, gram=None))  # it would stand in for the Hessian
         return BentProblem(
             **{each.name: getattr(tangent, each.name) for each in fields(Problem)}, bending=bending
         )
