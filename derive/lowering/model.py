@@ -1,6 +1,6 @@
 """A model's derivation to its kernel: stable expressions for every value that emitted code computes."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement, permutations
@@ -96,11 +96,20 @@ class RowLowering:
         linked = {p.symbol: fn.Natural(link_symbol(p)) for p in spec.estimated if p.link == "log"}
         slacks = zip(self.edges * 2, (*self.slacks({}), *self.slacks(linked)), strict=True)
         gaps = [slack for edge, slack in slacks if edge.rise.is_number]
+        gaps += [*self._log_slacks({}), *self._log_slacks(linked)]
         known = dict.fromkeys(gaps, POSITIVE) | {-gap: fn.NEGATIVE for gap in gaps}
         if any(atom.place == spec.support.low for atom in parts.atoms):
             low, high = self.signs.interval(spec.y)
             known[spec.y] = Interval(low._replace(reached=False), high)
         return self.signs.given(known)
+
+    def _log_slacks(self, values: Mapping[sp.Expr, sp.Expr]) -> Iterator[sp.Expr]:
+        """Yield log(y) - log(m) for an edge y > m > 0: that is what a power of y/m is lowered to."""
+        for edge in (edge for edge in self.edges if edge.rise.is_number):
+            sides = [self.substituted(side, values) for side in (edge.greater, edge.lesser)]
+            if all(map(self.signs.positive, sides)):
+                greater, lesser = (stable_log(side, self.signs, self.fixed) for side in sides)
+                yield greater - lesser
 
     def substituted(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr]) -> sp.Expr:
         """Return an expression in ETA, and in the values given for the other parameters."""

@@ -150,6 +150,7 @@ class Model:
     edges: tuple[SupportEdge, ...] = ()
     # atoms(eta, *others) -> the values of a continuous y at which `exact` gives a probability, not a density
     atoms: Callable[..., tuple[Values, ...]] | None = None
+    jumps_with: tuple[str, ...] = ()  # the estimated parameters in which the loss is not continuous
     ordered: bool = False  # the kernels are those of a latent variable, whose class alone is seen
     curve: Curve | None = None
     prior: Prior | None = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import tomllib
 from dataclasses import dataclass
@@ -112,7 +113,8 @@ def _summary_table(fit: Fit, estimates: list[Estimate]) -> list[list[str]]:
     rows = [[name, f"{estimate.value:.7g}"] for name, estimate in zip(fit.names, estimates, strict=True)]
     if fit.cov is not None:
         signed = {n for n in re.findall(r"\w+", _curve_of(fit)) if fit.params_link.get(n) == "identity"}
-        statistic = "z" if fit.df_resid is None else "t"
+        tested = [estimate for estimate in estimates if estimate.parameter in (None, *signed)]
+        statistic = "t" if any(math.isfinite(estimate.df) for estimate in tested) else "z"
         header += ["std. error", statistic, f"P>|{statistic}|", "2.5%", "97.5%"]
         for cells, estimate, (lower, upper) in zip(rows, estimates, fit.conf_int(), strict=True):
             cells += [

@@ -62,6 +62,7 @@ class ModelDerivation:
     possible: sp.Expr  # `formula` on the rows that can occur; `loss` and all that follows are of this
     prior: PriorDerivation | None = None
     summaries: Summaries = Summaries()  # the mean, the variance and the quantiles
+    jumps_with: tuple[str, ...] = ()  # the estimated parameters in which the formula is not continuous
 
     @property
     def likelihood(self) -> bool:
@@ -247,4 +248,7 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         cusped=any(k < 2 for k in exponents),
         piecewise_linear=bool(breakpoints) and smoothness.is_piecewise_linear(objective, spec.predicts),
         prior=derive_prior(spec, signs),
+        jumps_with=tuple(
+            p.name for p in spec.estimated if smoothness.jumps_with(_in_mu(spec, formula), p, spec)
+        ),
     )

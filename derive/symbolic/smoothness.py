@@ -1,20 +1,27 @@
-"""How smooth a row's loss is in eta: where it changes case, and what jumps there."""
+"""How smooth a row's loss is in eta and the other estimates: where it changes case, and what jumps there."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 
+import mpmath
 import sympy as sp
 
 from derive.spec.types import ModelSpec, Parameter
-from derive.symbolic.breakpoints import find_breakpoints, roots_of_every_branch, switches
+from derive.symbolic.breakpoints import boundaries, find_breakpoints, roots_of_every_branch, switches
 from derive.symbolic.calculus import derivative
 from derive.symbolic.equations import NOT_REAL, Unsolved
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
-from derive.symbolic.probes import Point, Settings, trial_points, value_at
+from derive.symbolic.probes import Point, Settings, trial_points, trial_values, value_at
 
 NEGLIGIBLE = 1e-20  # far above the rounding of `value_at`, and far below what a double can show beside 1
 _STEP = sp.Rational(1, 10**20)  # to either side of a breakpoint: too short to pass the next one
 _JUMP_RETAINED = 0.99  # a true jump stays as the step shrinks; a steep slope does not
+# A parameter is tried for a change of case at these points, spread over its domain. None is a round number.
+_SCAN = (-15.47, -4.14, -1.56, -0.44, 0.11, 0.61, 1.68, 4.22, 15.58)
+_SPREADS = {"real": mpmath.sinh, "positive": mpmath.exp, "unit": mpmath.sigmoid}
+_MOST_STEPS = 200  # of the search for a crossing
+_CROSSING_DIGITS = 70  # so that the finer step, of 1e-40, straddles the crossing
 
 
 def breakpoints_in_eta(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, ...] | None:
@@ -27,9 +34,14 @@ def breakpoints_in_eta(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, 
     return tuple(sp.ordered(eta for eta in etas if not eta.has(*NOT_REAL)))
 
 
-def _change_across(expr: sp.Expr, point: Point, eta: sp.Expr, step: sp.Expr) -> sp.Expr:
-    before, after = (value_at(expr, {**point, ETA: eta + side * step}) for side in (-1, 1))
+def _change_across(expr: sp.Expr, point: Point, moving: sp.Symbol, step: sp.Expr) -> sp.Expr:
+    before, after = (value_at(expr, {**point, moving: point[moving] + side * step}) for side in (-1, 1))
     return sp.S.Zero if before is None or after is None else after - before
+
+
+def _jump_at(expr: sp.Expr, point: Point, moving: sp.Symbol) -> sp.Expr | None:
+    coarse, fine = (_change_across(expr, point, moving, step) for step in (_STEP, _STEP**2))
+    return fine if abs(fine) > max(abs(coarse) * _JUMP_RETAINED, NEGLIGIBLE) else None
 
 
 def jumps(
@@ -39,11 +51,39 @@ def jumps(
     for point in trial_points(spec, settings):
         for place in breakpoints:
             eta = value_at(place, point)
-            if eta is None:
-                continue
-            coarse, fine = (_change_across(expr, point, eta, step) for step in (_STEP, _STEP**2))
-            if abs(fine) > max(abs(coarse) * _JUMP_RETAINED, NEGLIGIBLE):
-                yield {**point, ETA: eta}, fine
+            if eta is not None and (jump := _jump_at(expr, {**point, ETA: eta}, ETA)) is not None:
+                yield {**point, ETA: eta}, jump
+
+
+def _crossings(boundary: sp.Expr, point: Point, parameter: Parameter) -> Iterator[sp.Expr]:
+    """Yield the values of a parameter at which a boundary changes sign. They need have no closed form."""
+
+    def height(value: mpmath.mpf) -> mpmath.mpf:
+        found = value_at(boundary, {**point, parameter.symbol: sp.Float(value, _CROSSING_DIGITS)})
+        return mpmath.nan if found is None else mpmath.mpf(found)
+
+    scan = [mpmath.mpf(_SPREADS[parameter.domain](t)) for t in _SCAN]
+    for (low, before), (high, after) in pairwise((value, height(value)) for value in scan):
+        if before * after < 0:
+            with mpmath.workdps(_CROSSING_DIGITS):
+                root = mpmath.findroot(height, (low, high), "illinois", verify=False, maxsteps=_MOST_STEPS)
+            yield sp.Float(root, _CROSSING_DIGITS)
+
+
+def jumps_with(formula: sp.Expr, parameter: Parameter, spec: ModelSpec) -> bool:
+    """Whether a formula in y and mu jumps where another parameter takes a row from one case to the next."""
+    x = parameter.symbol
+    turning = [boundary for boundary in dict.fromkeys(boundaries(formula, x)) if boundary.has(x)]
+    if not turning or not formula.has(sp.Piecewise, sp.sign):  # abs, min and max are continuous
+        return False
+    points = [
+        {**values, **row} for row in trial_points(spec, "near") for values in trial_values([spec.predicts])
+    ]
+    return any(
+        _jump_at(formula, {**point, x: crossing}, x) is not None
+        for point, boundary in product(points, turning)
+        for crossing in _crossings(boundary, point, parameter)
+    )
 
 
 def vanishing_exponents(loss: sp.Expr, mu: sp.Symbol, signs: Signs) -> list[sp.Expr]:

@@ -17,9 +17,9 @@ from derive.spec.types import LINK_RANGES, ModelSpec, Support
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding
-from derive.verify.landmarks import Landmarks, landmarks_at, split_points
 from derive.verify.model import Probe, probe_at
 from derive.verify.oracle import evaluate, named_values
+from derive.verify.split_points import SplitPoints, split_points, split_points_at
 
 TOLERANCE = 1e-6  # on a mass of 1: a constant typed to seven digits passes
 _QUADRATURE_TOLERANCE = 1e-10  # for each piece, so that their sum stays well within that
@@ -31,9 +31,7 @@ _EXTRAPOLATION_ERROR = 1e-3  # relative, of the mass of a power-law tail
 _TAIL_START = 1e7  # beyond the grid, and so beyond every mode that was found
 _TAIL_REACH = 40  # in log(y)
 _COUNT_TAIL_REACH = 6  # much further out, a difference of log-gammas would be rounding alone
-_POLE_WIDTH = (
-    1e-2  # within this distance of a pole, or half of that to the next landmark, steps are geometric
-)
+_POLE_WIDTH = 1e-2  # this near to a pole, or half of the way to the next split point, steps are geometric
 _NEAREST_TO_POLE, _NEAREST_TO_ZERO = 1e-11, 1e-100  # relative, and absolute; y keeps five digits of the first
 _MOST_MODES = 6
 _ZOOMS, _ZOOM = 6, 100  # a mode is placed to 1e-12 of the grid's spacing
@@ -41,7 +39,7 @@ _LEAST_DROP = 0.01  # in the log-density; a cut nearer to a mode gains nothing
 _SIGN_CHECKS = 12  # points of each kind that are evaluated in mpmath, which is slow
 _COUNTS = 20_000  # summed term by term; the rest is integrated
 _MEANS = {"real": (0.3, -1.7, 2.9, 6.1), "positive": (1.7, 0.6, 3.9, 2.3), "unit": (0.37, 0.8, 0.15, 0.55)}
-_EMPTY = "its support is empty"
+_EMPTY, _UNDEFINED = "its support is empty", "it is undefined for every y"
 RowFunction = Callable[[Values], Values]
 
 
@@ -107,7 +105,7 @@ def _beside_pole(log_density: RowFunction, pole: float, width: float) -> Vector 
 
 
 def _between(log_density: RowFunction, low: float, high: float, cuts: list[float]) -> Vector:
-    """Integrate between two landmarks, at either of which the density may be infinite."""
+    """Integrate between two split points, at either of which the density may be infinite."""
     total, width, ends = np.zeros(2), min(_POLE_WIDTH, (high - low) / 2), []
     for end, inward in ((low, width), (high, -width)):
         near = _beside_pole(log_density, end, inward)
@@ -141,7 +139,7 @@ def _cuts_around_modes(log_density: RowFunction, grid: Vector) -> Iterator[float
         yield from [mode, *cuts[_defined(log_density, cuts) < log_density(mode) - _LEAST_DROP]]
 
 
-def _mass(log_density: RowFunction, support: Support, marks: Landmarks, upto: float = math.inf) -> Vector:
+def _mass(log_density: RowFunction, support: Support, splits: SplitPoints, upto: float = math.inf) -> Vector:
     """Return the mass up to a point, and its error."""
     grid = _grid(support)
     if support.discrete:
@@ -156,9 +154,9 @@ def _mass(log_density: RowFunction, support: Support, marks: Landmarks, upto: fl
     tails = [
         _tail(log_density, edge, _TAIL_REACH) for edge, end in ((start, low), (stop, high)) if edge != end
     ]
-    ends = [start, *(mark for mark in marks.cuts if start < mark < stop), stop]
+    ends = [start, *(cut for cut in splits.cuts if start < cut < stop), stop]
     pieces = [_between(log_density, a, b, cuts) for a, b in pairwise(ends) if a < b]
-    atoms = sum(np.exp(log_density(atom)) for atom in marks.atoms if atom <= upto)
+    atoms = sum(np.exp(log_density(atom)) for atom in splits.atoms if atom <= upto)
     return sum([*tails, *pieces], np.array([atoms, 0.0]))
 
 
@@ -174,10 +172,12 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points:
         if evaluate(spec.formula.tree, values) < 0:
             return f"it is negative at y = {y:.4g}, {where}"
     named = named_values(spec, probe.row, probe.eta, probe.others)
-    marks = landmarks_at(derivation, points, named)
-    mass, error = _mass(log_density, spec.support, marks)
+    splits = split_points_at(derivation, points, named)
+    mass, error = _mass(log_density, spec.support, splits)
     if mass == 0 and derivation.parts is not None:
         return f"{_EMPTY} at {where}"
+    if mass == 0 and len(undefined):
+        return f"{_UNDEFINED} at {where}"
     if not math.isfinite(mass):
         return f"its mass is infinite at {where}"
     if abs(mass - 1) > TOLERANCE + _ERROR_MARGIN * error:
@@ -193,7 +193,7 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points:
     if error > _LARGEST_ERROR:
         return f"its mass could not be computed at {where}"
     if spec.cdf is not None and (derivation.parts is None or np.isfinite(log_density(probe.y))):
-        below, error = _mass(log_density, spec.support, marks, probe.y)
+        below, error = _mass(log_density, spec.support, splits, probe.y)
         typed = float(evaluate(spec.cdf.tree, named))
         if not abs(typed - below) <= TOLERANCE + _ERROR_MARGIN * error:
             problem = f"is {typed:.7g} at y = {probe.y:.4g}, {where}, but the mass up to there is {below:.7g}"
@@ -222,9 +222,13 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
             flaws.append(_flaw(derivation, module, probe, points))
     found = [flaw for flaw in flaws if flaw]
     if len(found) == len(flaws):
-        raise SpecError(f"is not a density: {found[0]}", spec.form, hint="check the formula and `support`")
-    # The ends of a support may pass each other, but then no row is possible and no fit goes there.
-    found = [flaw for flaw in found if not flaw.startswith(_EMPTY)]
-    if found:
-        return Finding("mass", False, f"the formula is a density for only some parameter values: {found[0]}")
-    return Finding("mass", True, f"1 to within {TOLERANCE:g}, at {len(flaws)} sets of parameter values")
+        hint = "check the formula and `support`"
+        if spec.support.kind == "count":
+            hint += ". Counts start at 0: for a law that starts at 1, add `if y >= 1 else 0`"
+        raise SpecError(f"is not a density: {found[0]}", spec.form, hint=hint)
+    # The ends of a support may pass each other, or a constant diverge. Then no row is possible at all.
+    if reachable := [flaw for flaw in found if not flaw.startswith((_EMPTY, _UNDEFINED))]:
+        detail = f"the formula is a density for only some parameter values: {reachable[0]}"
+        return Finding("mass", False, detail)
+    detail = f"1 to within {TOLERANCE:g}, at {len(flaws) - len(found)} sets of parameter values"
+    return Finding("mass", True, f"{detail}; {found[0]}, where no fit goes" if found else detail)

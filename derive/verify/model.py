@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement, islice
+from itertools import combinations_with_replacement
 from types import ModuleType
 
 import mpmath
@@ -23,6 +23,8 @@ _DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference
 _DIGITS_OF_DERIVED_CDF = (80, 130)  # whose two tails are written so as not to cancel
 _LARGEST = 1e300  # nearer to overflow, a kernel's intermediate values have no room
 _QUICK_ETAS = (0.75, -1.25, 40.0, -40.0, 800.0, -800.0)
+_FAR_ETA = 20  # beyond it, a parameter is too large for the oracle of a derived CDF
+_QUICK_CENSORED_PROBES = 2
 _MORE_ETAS = (1e-3, 3.1, -4.3, 11.7, -17.3, 190.0, -190.0, 390.0, -390.0, 650.0, -650.0)
 
 
@@ -143,18 +145,36 @@ def _detail(compared: int, unsettled: int, wrong: Sequence[str]) -> str:
     return f"{compared} values are within {RELATIVE:g} of mpmath{rest}"
 
 
+def _ordered_probes(
+    derivation: ModelDerivation, module: ModuleType, kind: str, quick: bool
+) -> tuple[list[Probe], int]:
+    """Return the probes, and how many to take. The rest serve only until one has a true value."""
+    usual = list(_probes(derivation.spec, quick))
+    probes = usual + [probe for probe in _probes(derivation.spec, quick=False) if probe not in usual]
+    if not quick or kind == "exact":
+        return probes, len(usual)
+    if derivation.parts is not None:  # a tail is 0 or 1 outside the support, which would test nothing
+
+        def is_outside(probe: Probe) -> bool:
+            return not math.isfinite(_kernel_values(module, "exact", probe)[0])
+
+        probes.sort(key=lambda probe: (is_outside(probe), abs(probe.eta) > _FAR_ETA))
+    return probes, _QUICK_CENSORED_PROBES
+
+
 def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool = False) -> list[Finding]:
     """Compare every value, first and second derivative, wherever the truth fits a double."""
     spec = derivation.spec
     variables = ["eta", *(parameter.name for parameter in spec.estimated)]
     pairs = combinations_with_replacement(variables, 2)
     labels = ["value", *(f"d/d {v}" for v in variables), *(f"d2/d {u} d {v}" for u, v in pairs)]
-    findings, probes = [], list(_probes(spec, quick))
-    if derivation.parts is not None:  # the rows within the support come first
-        probes.sort(key=lambda probe: not math.isfinite(_kernel_values(module, "exact", probe)[0]))
+    findings = []
     for kind in ("exact", "left", "right") if derivation.cdf is not None else ("exact",):
         compared, unsettled, wrong = 0, 0, []
-        for probe in islice(probes, 2 if quick and kind != "exact" else None):
+        probes, wanted = _ordered_probes(derivation, module, kind, quick)
+        for taken, probe in enumerate(probes):
+            if taken >= wanted and compared:
+                break
             emitted = _kernel_values(module, kind, probe)
             truths = _truths(derivation, kind, probe, emitted)
             rows = list(zip(labels, emitted, truths, strict=True))

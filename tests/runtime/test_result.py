@@ -48,7 +48,8 @@ def test_a_fit_with_an_offset_needs_one(table):
 
 def test_display(table):
     fit = student_t.fit(*table, fixed={"nu": 4})
-    assert all(text in fit.summary() for text in ("Student-t", "größe", "nu = 4", "observed", "AIC", "P>|z|"))
+    assert all(text in fit.summary() for text in ("Student-t", "größe", "nu = 4", "observed", "AIC", "P>|t|"))
+    assert "P>|z|" in logistic.fit(table[0]["age"], table[1] > np.median(table[1])).summary()
     assert "&lt;b&gt;size" in fit._repr_html_() and "<b>" not in fit._repr_html_()
     assert repr(fit).startswith("<Fit of student_t: intercept=") and "\n" not in repr(fit)
 

@@ -262,6 +262,8 @@ def model_definitions(
         functions["atoms"] = write.values("atoms_of_rows", summary, "eta", places)
     facts, (of_prior, prior) = _fact_functions(kernel, write), prior_parts(kernel, write)
     fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
+    if derivation.jumps_with and not spec.ordered:  # a class's probability is continuous all the same
+        fields["jumps_with"] = repr(derivation.jumps_with).replace("'", '"')
     edges, edge_functions = _edges(kernel, write)
     flags = {
         "convex": kernel.convex and (derivation.prior is None or derivation.prior.convex),

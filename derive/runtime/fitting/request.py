@@ -58,6 +58,7 @@ class FitRequest:
             raise ValueError("callback must be a function of the iteration and the objective, or None")
         self._check_covariance()
         self._check_names()
+        self._check_continuity()
 
     def _check_covariance(self) -> None:
         if self.cov not in ("auto", "classical", "observed", *SANDWICH_KINDS, None):
@@ -101,6 +102,15 @@ class FitRequest:
             if np.ndim(value):
                 raise ValueError(f"fixed[{name!r}] must be one number")
             check_domain(value, parameters[name])
+
+    def _check_continuity(self) -> None:
+        for name in self.model.jumps_with:
+            if name not in self.fixed:
+                raise ValueError(
+                    f"estimating {name!r} is not supported: the formula jumps where {name} changes a row's "
+                    "case, and derivatives cannot see a jump. Hold it with `fixed` and compare the fits, or "
+                    "write an end of the support as an inequality that is monotone in y, or as abs(...) < h"
+                )
 
     def penalty(self, rows: Rows) -> Penalty:
         """Return the penalty on the coefficients of X."""

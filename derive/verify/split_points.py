@@ -10,7 +10,7 @@ from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import number_at
 
 
-class Landmarks(NamedTuple):
+class SplitPoints(NamedTuple):
     cuts: list[float]
     atoms: list[float]
 
@@ -23,9 +23,9 @@ def split_points(derivation: ModelDerivation) -> list[sp.Expr]:
     return [*find_split_points(in_y, spec.y), *(edge.end for edge in (parts.edges if parts else ()))]
 
 
-def landmarks_at(
+def split_points_at(
     derivation: ModelDerivation, points: Iterable[sp.Expr], values: Mapping[str, float]
-) -> Landmarks:
+) -> SplitPoints:
     """Evaluate the split points and the places of the atoms, given each name's value."""
 
     def numbers(exprs: Iterable[sp.Expr]) -> list[float]:
@@ -33,4 +33,4 @@ def landmarks_at(
         return sorted({float(number) for number in found if number.is_finite})
 
     atoms = numbers(atom.place for atom in (derivation.parts.atoms if derivation.parts else ()))
-    return Landmarks(sorted({*numbers(points), *atoms}), atoms)
+    return SplitPoints(sorted({*numbers(points), *atoms}), atoms)
