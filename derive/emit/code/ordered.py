@@ -5,8 +5,8 @@ from typing import Any
 
 import sympy as sp
 
+from derive.emit.code.definitions import model_definitions
 from derive.emit.code.imports import finish
-from derive.emit.code.model import model_definitions
 from derive.emit.code.names import placeholder
 from derive.emit.code.prior import penalized_equations, penalty_context
 from derive.emit.code.statements import Writer

@@ -1,0 +1,90 @@
+"""The row-wise functions that an emitted `MODEL` hands to the solvers."""
+
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.code.letters import named_quantities
+from derive.emit.code.names import as_settled, placeholder
+from derive.emit.code.statements import Writer
+from derive.lowering.model import Derivatives, ModelKernel, link_symbol
+from derive.symbolic.links import ETA
+from derive.symbolic.model import COST
+
+
+def return_tuple(items: Sequence[str]) -> list[str]:
+    """Return the lines of a statement that returns a tuple."""
+    line = f"return ({items[0]},)" if len(items) == 1 else f"return {', '.join(items)}"
+    return [line] if len(as_settled(line)) <= 100 else ["return (", *(f"    {item}," for item in items), ")"]
+
+
+def kernel_lines(
+    writer: Writer, labels: Sequence[str], outputs: Sequence[sp.Expr], variables: int
+) -> list[str]:
+    """Return the body of a kernel, which leaves early once it has the derivatives up to `order`."""
+    lines, exits = [], {1: 0, 1 + variables: 1}
+    for count, (label, output) in enumerate(zip(labels, outputs, strict=True), 1):
+        writer.assign(label, output)
+        lines += writer.take_lines()
+        if count in exits:
+            lines += [
+                f"if order == {exits[count]}:",
+                *(f"    {line}" for line in return_tuple(labels[:count])),
+            ]
+    return lines + return_tuple(labels)
+
+
+class SolverFunctions:
+    """The row-wise functions that MODEL hands to the solvers."""
+
+    def __init__(self, kernel: ModelKernel) -> None:
+        self.spec = spec = kernel.derivation.spec
+        others = {p.symbol: placeholder(p) for p in spec.parameters}
+        self.arguments = []
+        for p in spec.parameters:
+            if p in kernel.natural and p.link != "identity":
+                others[link_symbol(p)] = f"{p.link}_{p.name}"
+                del others[p.symbol]
+            self.arguments.append(f"{others.get(p.symbol) or others[link_symbol(p)]}: Values")
+        data = {column.symbol: placeholder(column) for column in spec.columns}
+        self.data = [f"{name}: Values" for name in data.values()]
+        self.names = {spec.y: "y", ETA: "eta", COST: "cost", **others, **data}
+        self.preferred = {value: placeholder(p) for p, value in kernel.natural.items() if value.args}
+        self.preferred |= named_quantities(kernel)
+        self.natural = {p.symbol: value for p, value in kernel.natural.items()}
+
+    def function(
+        self, name: str, summary: str, first: list[str], lines: list[str], returns: str
+    ) -> dict[str, Any]:
+        is_row_wise = "y: Values" in first or "eta: Values" in first
+        arguments = first + self.arguments + (self.data if is_row_wise else [])
+        return {"name": name, "summary": summary, "arguments": arguments, "lines": lines, "returns": returns}
+
+    def rows(self, name: str, meaning: str, derivatives: Derivatives) -> dict[str, Any]:
+        variables = ["eta", *(p.name for p in self.spec.estimated)]
+        pairs = combinations_with_replacement(variables, 2)
+        labels = ["value", *(f"d_{v}" for v in variables), *(f"d_{u}_{v}" for u, v in pairs)]
+        if len(set(labels)) < len(labels):  # a parameter called eta, or a_b beside a and b
+            labels = [f"{label}_{position}" for position, label in enumerate(labels)]
+        outputs = [derivatives.value, *derivatives.first, *derivatives.second]
+        writer = Writer(outputs, self.names, (*self.spec.per_row, ETA), self.preferred, labels)
+        lines = kernel_lines(writer, labels, outputs, len(variables))
+        summary = f"Return {meaning}, with its derivatives up to `order`"
+        summary += ", on the link scale" if self.spec.estimated else ""
+        first = ["order: int", "y: Values", "eta: Values"]
+        return self.function(name, summary, first, lines, "tuple[Values, ...]")
+
+    def values(
+        self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr
+    ) -> dict[str, Any]:
+        several = isinstance(outputs, Sequence)
+        exprs = (sp.Tuple(*outputs) if several else sp.Tuple(outputs)).xreplace(self.natural).args
+        writer = Writer(exprs, self.names, self.spec.per_row, self.preferred)
+        results = [writer.expression(expr, wrap=not several) for expr in exprs]
+        lines = writer.take_lines()
+        lines += return_tuple(results) if several else f"return {results[0]}".split("\n")
+        return self.function(
+            name, summary, [f"{first}: Values"], lines, "tuple[Values, ...]" if several else "Values"
+        )
