@@ -2,22 +2,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# Two workers fill two cores, so more threads would only compete.
+SUITE = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --ignore tests/autodiff
 
-.PHONY: demo test autodiff-test distribution-test lint generate docs pictures bench calibration nist install-test floor-test
+.PHONY: demo test test-slow autodiff-test lint generate docs pictures bench calibration install-test floor-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest -n 2 --dist loadfile --ignore tests/autodiff
+	$(SUITE) --dist loadfile -m "not slow"
+
+test-slow: $(VENV)/.with-test
+	$(SUITE) -m slow
 
 # Apart from `test`, since a plain install of PyTorch takes gigabytes.
 autodiff-test: $(VENV)/.with-autodiff-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 tests/autodiff
-
-distribution-test: $(VENV)/.with-test
-	$(BIN)/python -m pytest tests/distribution/typed_laws.py
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.distribution.speed
 
 lint: $(VENV)/.with-test
 	$(BIN)/ruff check .
@@ -36,9 +37,6 @@ pictures: $(VENV)/.with-test
 
 calibration: $(VENV)/.with-test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.calibration
-
-nist: $(VENV)/.with-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m tests.curves.nist
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m tests.benchmarks $(JOBS)

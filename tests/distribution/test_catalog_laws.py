@@ -1,4 +1,4 @@
-"""Every likelihood of the catalog against scipy.stats. The typed ones run under `make distribution-test`."""
+"""Every likelihood of the catalog against scipy.stats. The typed ones run under `make test-slow`."""
 
 import tomllib
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Times the means and quantiles of 1e5 rows, each of which has parameters of its own."""
+"""Times means and quantiles of 1e5 distinct rows: python -m tests.benchmarks.distribution"""
 
 import time
 

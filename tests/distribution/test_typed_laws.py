@@ -1,4 +1,4 @@
-"""Twenty typed likelihoods against scipy.stats. Each is built, so they run under `make distribution-test`."""
+"""Twenty typed likelihoods against scipy.stats. Each is built, so they run under `make test-slow`."""
 
 import pytest
 
@@ -7,6 +7,7 @@ from tests.distribution.laws import assert_agrees
 from tests.distribution.typed import TYPED
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TYPED)
 def test_methods_agree_with_scipy(name):
     spec, *case = TYPED[name]
