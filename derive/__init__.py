@@ -4,6 +4,7 @@ from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 from derive.errors import AccuracyWarning, SpecError
+from derive.runtime.saving.readers import FIT_READERS
 
 if TYPE_CHECKING:
     from derive.integrations.profiles import profile_intervals
@@ -16,6 +17,15 @@ if TYPE_CHECKING:
 __path__ = extend_path(__path__, __name__)
 __version__ = "0.1.0"
 __all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "fit_path", "load", "profile_intervals"]
+
+
+def _read_any_fit(text: str | bytes) -> Any:
+    from derive.integrations.modules import read_any_fit  # deferred, like the names below
+
+    return read_any_fit(text)
+
+
+FIT_READERS.append(_read_any_fit)
 
 
 def __getattr__(name: str) -> Any:

@@ -18,7 +18,7 @@ from derive.runtime.classes.result import CLASS_FIT_FORMAT, read_class_fit
 from derive.runtime.curves.result import CurveFit, with_its_curve
 from derive.runtime.model import Model
 from derive.runtime.ordered.fit import OrderedFit, with_its_noise
-from derive.runtime.result import Fit, read_fit
+from derive.runtime.result import Fit, read_linear_fit
 from derive.runtime.transforms.base import FittedTransform, TransformFamily, saved_spec
 
 SpecLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | ModuleType
@@ -93,13 +93,13 @@ def with_curve(fit: Fit) -> Fit:
     return with_its_curve(fit, from_toml(fit.spec).MODEL)
 
 
-def read_any_fit(text: str) -> Fit:
+def read_any_fit(text: str | bytes) -> Fit:
     """Read a saved fit of any kind, which can then predict."""
     try:
         is_of_classes = json.loads(text)["format"] == CLASS_FIT_FORMAT.name
     except (ValueError, RecursionError, TypeError, KeyError):
         is_of_classes = False  # the usual reader says what is wrong
-    return read_class_fit(text) if is_of_classes else with_curve(read_fit(text))
+    return read_class_fit(text) if is_of_classes else with_curve(read_linear_fit(text))
 
 
 def transform_module(spec: SpecLike) -> ModuleType:

@@ -17,6 +17,7 @@ from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.saving.fit_format import FIT_FORMAT, read_fit_keys
+from derive.runtime.saving.readers import FIT_READERS
 from derive.runtime.saving.schema import formula_keys
 from derive.runtime.summary import summarize_fit
 
@@ -218,6 +219,11 @@ class Fit(Predictor):
 
 def read_fit(text: str | bytes) -> Fit:
     """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
+    return FIT_READERS[-1](text)
+
+
+def read_linear_fit(text: str | bytes) -> Fit:
+    """Read the format derive-fit, without the code that a curve or a latent noise needs to predict."""
     saved = read_fit_keys(text)
     saved["predictors"] = {
         name: Predictor(**keys, domain=declared_domain(saved["spec"], name))
@@ -229,7 +235,7 @@ def read_fit(text: str | bytes) -> Fit:
 
 def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
-    result = read_fit(text)
+    result = read_linear_fit(text)
     check_fit_is_of(model, result)
     return result
 
