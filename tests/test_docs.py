@@ -48,7 +48,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_an_output_may_differ_only_in_its_last_digits_and_omitted_lines():
     printed = ["x0   1.98584  0.0927", "x1  -0.80754  0.0982", "done"]
     assert pages.same_lines(["x0 1.98585 0.0927", "..."], printed)
-    assert not pages.same_lines(["x0 1.97 0.0927", "..."], printed)
+    assert not pages.same_lines(["x0 1.970 0.0927", "..."], printed)
     assert not pages.same_lines(["...", "x1 0.80754 0.0982", "..."], printed)
     assert not pages.same_lines(printed[:2], printed)
 

@@ -159,6 +159,8 @@ def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
     finite = values[np.isfinite(values)]
     if len(finite) and 0 < _LOG_AXIS_RATIO * finite.min() < finite.max():
         ax.set_yscale("log")
+    elif ax.get_yscale() == "linear":
+        ax.ticklabel_format(axis="y", useOffset=False)  # an offset makes a cost of 2.0004 read as 0.0004
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     solver = getattr(costs, "solver", None)
     ax.set(title=f"Cost: {solver}" if solver else "Cost", xlabel="iteration", ylabel="objective")

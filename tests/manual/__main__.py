@@ -49,6 +49,7 @@ def refresh(page):
 def main(names):
     known = {page.stem: page for page in pages.pages_with_examples()}
     stems = [Path(name).stem for name in names] or list(known)
+    known[pages.NETWORKS_PAGE.stem] = pages.NETWORKS_PAGE  # only by name, since it needs PyTorch and JAX
     if unknown := set(stems) - set(known):
         sys.exit(f"no examples on a page {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
     for stem in stems:

@@ -18,6 +18,7 @@ import re
 import shlex
 import warnings
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -37,7 +38,7 @@ SEARCH_COUNTS = re.compile(
     r"after \d+ iterations?| \(best of \d+ local optima\)"
 )  # these follow the rounding
 ANY_LINES = "..."
-PRINTED_TOLERANCE = 2e-3  # relative: the last digit of a printed estimate may differ between platforms
+PRINTED_TOLERANCE = 2e-3  # relative: an estimate's later digits may differ between platforms
 ROUNDING_ERROR = 1e-9  # absolute: a printed error or p-value below this has no reproducible digit
 
 
@@ -115,15 +116,19 @@ def run_page(page, namespace):
     return examples
 
 
+def same_number(shown, printed):
+    """Allow a rounded decimal to be off by one in its last place."""
+    last_place = 10.0 ** Decimal(shown).as_tuple().exponent if "." in shown else 0.0
+    allowed = last_place + ROUNDING_ERROR
+    return math.isclose(float(shown), float(printed), rel_tol=PRINTED_TOLERANCE, abs_tol=allowed)
+
+
 def same_line(shown, printed):
     """Tell whether two lines have the same words and nearly the same numbers, however they are spaced."""
     ours, theirs = (NUMBER.split(SEARCH_COUNTS.sub("", line)) for line in (shown, printed))
     if [text.split() for text in ours[::2]] != [text.split() for text in theirs[::2]]:
         return False
-    return all(
-        math.isclose(float(a), float(b), rel_tol=PRINTED_TOLERANCE, abs_tol=ROUNDING_ERROR)
-        for a, b in zip(ours[1::2], theirs[1::2], strict=True)
-    )
+    return all(map(same_number, ours[1::2], theirs[1::2]))
 
 
 def same_lines(shown, printed):
