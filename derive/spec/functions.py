@@ -70,10 +70,17 @@ def _all_numbers(args: tuple[sp.Expr, ...]) -> bool:
     return all(sp.S(argument).is_number for argument in args)
 
 
+def _all_numerals(args: tuple[sp.Expr, ...]) -> bool:
+    """Tell whether Python can compare the arguments, which is far quicker than asking SymPy's assumptions."""
+    return bool(args) and all(isinstance(argument, sp.Float | sp.Rational) for argument in args)
+
+
 class Max(sp.Max):
     """The largest argument. SymPy's own compares every pair at every substitution, which takes minutes."""
 
     def __new__(cls, *args: sp.Expr, **options: Any) -> sp.Expr:
+        if _all_numerals(args):
+            return max(args)
         return sp.Max(*args) if _all_numbers(args) else super().__new__(cls, *args, evaluate=False)
 
 
@@ -81,6 +88,8 @@ class Min(sp.Min):
     """The smallest argument, as lazy as Max."""
 
     def __new__(cls, *args: sp.Expr, **options: Any) -> sp.Expr:
+        if _all_numerals(args):
+            return min(args)
         return sp.Min(*args) if _all_numbers(args) else super().__new__(cls, *args, evaluate=False)
 
 

@@ -103,10 +103,19 @@ def points_within(low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
     return [-steps[4], -steps[2], steps[1], steps[3], steps[4]]
 
 
+def _replaced(expr: sp.Basic, known: dict[sp.Basic, sp.Basic]) -> sp.Basic:
+    """Return what xreplace does, but work out a repeated part once: `known` takes in each result."""
+    if expr not in known:
+        args = [_replaced(argument, known) for argument in expr.args]
+        is_same = all(new is old for new, old in zip(args, expr.args, strict=True))
+        known[expr] = expr if is_same else expr.func(*args)
+    return known[expr]
+
+
 def number_at(expr: sp.Expr, values: Trial, digits: int = DIGITS) -> sp.Expr:
     """Return an expression's value, which may be infinite, or NaN if it is not real."""
     try:
-        value = sp.S(expr.xreplace({symbol: v.evalf(digits) for symbol, v in values.items()})).evalf(digits)
+        value = sp.S(_replaced(expr, {symbol: v.evalf(digits) for symbol, v in values.items()})).evalf(digits)
     except (TypeError, ValueError, ArithmeticError):  # a complex number in a comparison, or a pole
         return sp.nan
     return value if value.is_Number else sp.nan

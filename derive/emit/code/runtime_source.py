@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -14,6 +15,7 @@ from derive.emit.code.scopes import defined_names, first_line, global_names
 
 RUNTIME = "derive.runtime"
 BUILTINS = "builtins"
+_DEFINING = re.compile(r"\n(?:def \w+|class \w+|\w[\w, ]*[:=])")  # the start of a top-level statement
 
 
 class BundleError(Exception):
@@ -60,9 +62,22 @@ class Runtime:
     """Modules by their dotted names, each after those that it imports."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
-        modules = {name: Module(name, text) for name, text in texts.items()}
+        self._texts = texts
+        self._module = cache(lambda name: Module(name, texts[name]))
+
+    @cached_property
+    def modules(self) -> dict[str, Module]:
+        modules = {name: self._module(name) for name in self._texts}
         order = TopologicalSorter({name: module.runs_after for name, module in modules.items()})
-        self.modules = {name: modules[name] for name in order.static_order() if name in modules}
+        return {name: modules[name] for name in order.static_order() if name in modules}
+
+    @cached_property
+    def _likely_names(self) -> dict[str, set[str]]:
+        """The names that each module seems to define. Parsing them all would be a third of a small build."""
+        return {
+            module: set(re.findall(r"\w+", " ".join(_DEFINING.findall(f"\n{text}"))))
+            for module, text in self._texts.items()
+        }
 
     def origin(self, module: str, name: str) -> Import:
         """Return where a global of a module is defined: in the runtime, in a library, or as a builtin."""
@@ -85,7 +100,8 @@ class Runtime:
         """Return the module that defines a public name, if there is one."""
         if name.startswith("_"):
             return None
-        homes = [home for home, module in self.modules.items() if name in module.definitions]
+        likely = [module for module, names in self._likely_names.items() if name in names]
+        homes = [module for module in likely if name in self._module(module).definitions]
         if len(homes) > 1:
             raise BundleError(f"the public name {name} is defined in both {homes[0]} and {homes[1]}")
         return homes[0] if homes else None
