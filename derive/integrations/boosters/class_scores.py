@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from derive.integrations.boosters.refusals import check_can_be_boosted
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.classes.chain_rule import class_derivatives
@@ -30,10 +31,7 @@ class ClassScores:
         fixed: Mapping[str, float] | None = None,
     ) -> None:
         module = model_module(spec)
-        if module.MODEL.data:
-            raise ValueError(
-                f"the boosters do not support data columns, such as {module.MODEL.data[0].name!r}"
-            )
+        check_can_be_boosted(module.MODEL)
         constant = module.fit(None, y, sample_weight=sample_weight, offset=offset, fixed=fixed, cov=None)
         self._spec, self.name, self.classes = constant.spec, constant.model, constant.classes
         self.start: Any = constant.intercept - constant.intercept.mean()

@@ -1,0 +1,138 @@
+"""What the objectives of both libraries share: the start, and each row's slope and curvature."""
+
+import warnings
+from collections.abc import Mapping
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from derive.integrations.boosters.curvature import distances, is_canonical, safe_curvature, sample_rows
+from derive.integrations.boosters.refusals import check_can_be_boosted
+from derive.integrations.boosters.training_rows import TrainingRows, equal_as_singles
+from derive.integrations.modules import SpecLike, from_toml, has_class_scores, model_module
+from derive.runtime.alerts import FitWarning
+from derive.runtime.arrays import Vector
+from derive.runtime.data.validation import as_vector, check_support
+from derive.runtime.links import LINKS
+from derive.runtime.problem.pointwise import PointwiseLoss
+
+# For each library's objective, the subclass that serves a model with a score for each class.
+FOR_CLASSES: dict[type, type] = {}
+
+
+class Objective:
+    _margin: str  # the library's name for the scores that its trees add to
+    # The defaults serve objectives that were pickled without them.
+    _training = TrainingRows()
+    row_weight = 1.0
+
+    def __init__(
+        self,
+        spec: SpecLike,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        offset: Any = None,
+        fixed: Mapping[str, float] | None = None,
+    ) -> None:
+        """Fit the model with no features to the training targets, for the start and the other parameters.
+
+        `spec` is a catalog name, a path, a dict with a spec's keys, or a generated module. `fixed` holds a
+        parameter or changes a setting. Give the booster the same weights.
+        """
+        check_can_be_boosted(model_module(spec).MODEL)
+        y = as_vector(y, "y")
+        options = {"sample_weight": sample_weight, "offset": offset, "fixed": fixed, "cov": None}
+        constant = model_module(spec).fit(np.empty((len(y), 0)), y, **options)
+        self._spec, self._has_offset = constant.spec, offset is not None
+        self.name: str = constant.model
+        self.start: float = constant.intercept
+        self.model_params: dict[str, float] = constant.params
+        loss = self._loss
+        self._canonical = is_canonical(loss, y, self.start)
+        # No leaf need go further than the farthest row. Newton's step on a parabola never does.
+        rows = np.r_[sample_rows(len(y)), y.argmin(), y.argmax()]
+        first = self._first_scores(offset, len(y))
+        away = distances(loss, y[rows], first[rows])
+        self._max_step = (
+            0.0 if loss.model.structure.least_squares else float(away[np.isfinite(away)].max(initial=0.0))
+        )
+        weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight")
+        self._training = TrainingRows.of(y, weight, first, loss.model.support)
+        # Tied targets count once, lest a mass of zeros at the start pass for small units.
+        distinct = away[np.unique(y[rows], return_index=True)[1]]
+        if self._counts_rows and np.isfinite(distinct).any():
+            self.row_weight = self._row_weight_for(float(np.median(distinct[np.isfinite(distinct)])))
+
+    @wraps(__init__, assigned=())  # so that help shows the arguments
+    def __new__(cls, spec: SpecLike | None = None, *arguments: Any, **options: Any) -> Any:
+        has_classes = spec is not None and has_class_scores(model_module(spec).MODEL)  # None: it is unpickled
+        return super().__new__(FOR_CLASSES.get(cls, cls) if has_classes else cls)
+
+    def _row_weight_for(self, residual: float) -> float:
+        """Return the curvature of an average row, given the size of a typical residual."""
+        return 1.0
+
+    @property
+    def _counts_rows(self) -> bool:
+        """Whether the curvature is scaled, so that the boosters' leaf settings count rows in any units."""
+        return not self._canonical or bool(self._loss.model.structure.least_squares)
+
+    @property
+    def _loss(self) -> PointwiseLoss:
+        return PointwiseLoss(from_toml(self._spec).MODEL, self.model_params)
+
+    def _first_scores(self, offset: Any, rows: int) -> Vector:
+        if self._has_offset != (offset is not None):
+            raise ValueError("give an offset both when the objective is made and in predict, or in neither")
+        return self.start + (np.zeros(rows) if offset is None else as_vector(offset, "offset", rows))
+
+    def derivatives(self, y: Any, eta: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        """Return the weighted slope and a positive curvature of each row, at scores on the link scale."""
+        loss, y, eta = self._loss, self._targets(y), as_vector(eta, "eta")
+        if self._training.weighted and sample_weight is None:
+            problem = "the objective was made with sample_weight, but the booster's data has no weights"
+            warnings.warn(f"{problem}, so the trees ignore them: give it the same ones", FitWarning, 2)
+        slope, curvature = loss.slope_and_curvature(y, eta)
+        if not np.isfinite(slope).all():
+            raise ValueError(f"the slope of {self.name} has overflowed: take a smaller learning rate")
+        if not self._canonical:
+            curvature = safe_curvature(loss, y, eta, slope, curvature, self.start)
+        scale = self.row_weight / curvature.mean() if self._counts_rows else 1.0
+        weight = scale if sample_weight is None else scale * as_vector(sample_weight, "sample_weight", len(y))
+        return slope * weight, curvature * weight
+
+    def mean_loss(self, y: Any, eta: Any, sample_weight: Any = None) -> float:
+        """Return the weighted mean of the model's whole loss, at scores on the link scale."""
+        loss, y = self._loss, self._targets(y)
+        return float(np.average(loss.value(y, as_vector(eta, "eta", len(y))), weights=sample_weight))
+
+    def _targets(self, labels: Any) -> Vector:
+        support = self._loss.model.support
+        y = as_vector(self._training.targets(labels, support), "y")
+        check_support(y, support)
+        return y
+
+    def _check_margin(self, margin: Vector | None, labels: Any) -> None:
+        """Refuse first scores other than those that `predict` will add the trees to."""
+        demand = f"the booster's data needs {self._margin}=objective.start + offset"
+        if not self._has_offset:
+            if margin is not None and not equal_as_singles(margin, self.start):
+                raise ValueError(
+                    f"the booster's data has its own {self._margin}, which predict would not know of: "
+                    f"make the objective with offset=, and then {demand}"
+                )
+        elif margin is None:
+            raise ValueError(f"with an offset, {demand}")
+        elif self._training.are(labels) and not self._training.start_at(margin):
+            raise ValueError(f"with an offset, {demand}, but its {self._margin} is something else")
+
+    def _prediction(self, eta: Vector) -> Vector:
+        with np.errstate(over="ignore"):
+            return LINKS[self._loss.model.predicts.link].inverse(eta)
+
+
+def is_from_estimator(data: Any) -> bool:
+    """The libraries' scikit-learn estimators pass (labels, scores), where `train` passes (scores, data)."""
+    return isinstance(data, np.ndarray)

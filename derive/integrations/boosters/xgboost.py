@@ -1,0 +1,123 @@
+"""The objective for XGBoost."""
+
+from typing import Any
+
+import numpy as np
+
+from derive.errors import require
+from derive.integrations.boosters.class_scores import ClassScores
+from derive.integrations.boosters.objective import FOR_CLASSES, Objective, is_from_estimator
+from derive.runtime.arrays import Vector
+
+# XGBoost makes no split that gains less than 1e-6. With residuals of this size, that is 1% of a row's loss.
+_SMALL_RESIDUAL = 1e-2
+_LARGEST_ROW_WEIGHT = 2.0**90  # a sum of them must stay within float32
+
+
+class XGBoostObjective(Objective):
+    """A model as an objective for `xgboost.train`.
+
+        objective = XGBoostObjective("huber", y)
+        booster = xgboost.train(objective.params, data, 100, obj=objective, custom_metric=objective.metric)
+        objective.predict(booster, X)
+
+    `start` is the best constant score, and `model_params` holds the model's other parameters. With an
+    offset, give each DMatrix `base_margin=objective.start + offset`. For a target in small units, a row
+    counts as `row_weight` towards `min_child_weight` and `reg_lambda`.
+    """
+
+    _margin = "base_margin"
+
+    def _row_weight_for(self, residual: float) -> float:
+        """Return a power of 4 that lifts the gains of splits to what they are in units of the residual."""
+        if residual >= _SMALL_RESIDUAL:
+            return 1.0
+        return min(4.0 ** round(-np.log2(residual)), _LARGEST_ROW_WEIGHT)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The starting score and the leaf settings, to merge with your own."""
+        params = {
+            "base_score": self.start,
+            "max_delta_step": self._max_step,
+            "disable_default_eval_metric": True,
+        }
+        if self.row_weight != 1:  # XGBoost's defaults are one row each
+            params |= {"min_child_weight": self.row_weight, "reg_lambda": self.row_weight}
+        return params
+
+    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        if is_from_estimator(data):
+            return self.derivatives(scores, data, sample_weight)
+        return self.derivatives(*self._rows(scores, data))
+
+    def metric(self, scores: Any, data: Any) -> tuple[str, float]:
+        """The mean loss, for `custom_metric`. Lower is better."""
+        # XGBoost maximizes a metric whose name starts as those of its ranking metrics do.
+        return f"loss_{self.name}", self.mean_loss(*self._rows(scores, data))
+
+    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
+        """Return the regressed parameter of each row, at the best round if training was stopped early.
+
+        `booster` may be an XGBRegressor, and X a DMatrix. `options` go to the booster's own `predict`.
+        """
+        booster, X = _booster_and_matrix(booster, X, options)
+        own_margin = X.get_base_margin()
+        if offset is None and len(own_margin):
+            self._check_margin(own_margin, X.get_label())
+        else:
+            first = self._first_scores(offset, X.num_row())
+            if offset is not None:
+                X.set_base_margin(first)
+        try:
+            return self._prediction(booster.predict(X, output_margin=True, **options).astype(float))
+        finally:
+            if offset is not None:
+                X.set_base_margin(own_margin)  # the DMatrix may be the caller's
+
+    def _rows(self, scores: Any, data: Any) -> tuple[Any, ...]:
+        labels, margin, weight = data.get_label(), data.get_base_margin(), data.get_weight()
+        self._check_margin(margin if len(margin) else None, labels)
+        return labels, scores, weight if len(weight) else None
+
+
+class _XGBoostClasses(ClassScores, XGBoostObjective):
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"num_class": len(self.classes), "base_score": 0.0, "disable_default_eval_metric": True}
+
+    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        if is_from_estimator(data):
+            raise ValueError(
+                "XGBClassifier is not supported, as it would predict without the start: use train"
+            )
+        return self.derivatives(*self._rows(scores, data))
+
+    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
+        booster, X = _booster_and_matrix(booster, X, options)
+        scores = booster.predict(X, output_margin=True, **options)
+        return self._probabilities(scores, X.get_base_margin() if offset is None else offset)
+
+    def _rows(self, scores: Any, data: Any) -> tuple[Any, ...]:
+        weight = data.get_weight()
+        return (
+            data.get_label(),
+            self._with_start(scores, data.get_base_margin()),
+            weight if len(weight) else None,
+        )
+
+
+FOR_CLASSES[XGBoostObjective] = _XGBoostClasses
+
+
+def _booster_and_matrix(booster: Any, X: Any, options: dict[str, Any]) -> tuple[Any, Any]:
+    """Return XGBoost's own types, and put the best round of an early stop among the options of `predict`."""
+    xgboost = require("xgboost", "xgboost")
+    missing = getattr(booster, "missing", None)
+    if isinstance(booster, xgboost.XGBModel):
+        booster = booster.get_booster()
+    if booster.attr("best_iteration") is not None:
+        options.setdefault("iteration_range", (0, booster.best_iteration + 1))
+    if not isinstance(X, xgboost.DMatrix):
+        X = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
+    return booster, X
