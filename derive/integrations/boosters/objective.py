@@ -65,7 +65,7 @@ class Objective:
         if self._counts_rows and np.isfinite(distinct).any():
             self.row_weight = self._row_weight_for(float(np.median(distinct[np.isfinite(distinct)])))
 
-    @wraps(__init__, assigned=())  # so that help shows the arguments
+    @wraps(__init__, assigned=())  # type: ignore[misc]  # so that help shows the arguments
     def __new__(cls, spec: SpecLike | None = None, *arguments: Any, **options: Any) -> Any:
         has_classes = spec is not None and has_class_scores(model_module(spec).MODEL)  # None: it is unpickled
         return super().__new__(FOR_CLASSES.get(cls, cls) if has_classes else cls)

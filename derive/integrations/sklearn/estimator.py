@@ -97,16 +97,21 @@ class ModelEstimator(SpecEstimator):
         names = set(getattr(self, "feature_names_in_", ()))
         return self._named(X) if any(column.name in names for column in curve.columns) else X
 
-    def _eta(self, X: Any) -> Vector:
+    def _features(self, X: Any) -> Any:
+        """Return new rows, checked, as the fit takes them."""
         validation.check_is_fitted(self)
         X = validation.validate_data(self, X, accept_sparse="csr", dtype=FLOATS, reset=False)
+        return self._for_curve(X, self.fit_.curve) if isinstance(self.fit_, CurveFit) else X
+
+    def _eta(self, X: Any) -> Vector:
+        X = self._features(X)
         if isinstance(self.fit_, CurveFit):
-            return self.fit_.predict(self._for_curve(X, self.fit_.curve))
+            return self.fit_.predict(X)
         if isinstance(self.fit_, ClassFit):
             return self.fit_.scores(X)
         if isinstance(self.fit_, OrderedFit):  # scikit-learn's metrics take the columns in sorted order
             return self.fit_.log_probabilities(X)[:, np.argsort(self.fit_.classes)]
-        return replace(self.fit_, link="identity").predict(X)
+        return replace(self.fit_, link="identity", domain="real").predict(X)
 
 
 def model_if_known(estimator: ModelEstimator) -> Model | None:

@@ -12,7 +12,6 @@ from derive.integrations.modules import (
 from derive.integrations.sklearn.estimator import FLOATS, ModelEstimator, model_if_known
 from derive.runtime.arrays import Vector
 from derive.runtime.curves.result import CurveFit
-from derive.runtime.links import LINKS
 
 
 class Regressor(base.RegressorMixin, ModelEstimator):
@@ -51,9 +50,8 @@ class Regressor(base.RegressorMixin, ModelEstimator):
 
     def predict(self, X: Any) -> Vector:
         """Return the regressed parameter, which need not be the mean of y."""
-        eta = self._eta(X)
-        with np.errstate(over="ignore"):
-            return LINKS[self.fit_.link].inverse(eta)
+        features = self._features(X)
+        return self.fit_.predict(features)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
