@@ -12,8 +12,8 @@ from derive.runtime.curves.result import CurveFit
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
 from derive.runtime.result import Fit
-from derive.tables.column_options import GrowingTable, sum_design
-from derive.tables.design import Design, Encoding, complete_rows
+from derive.tables.arguments.column_options import GrowingTable, sum_design
+from derive.tables.encoding.design import Design, Encoding, complete_rows
 from derive.tables.predicting import with_offset
 from derive.tables.table import Table
 from derive.tables.wording import option

@@ -18,8 +18,8 @@ from derive.runtime.fitting.span import null_vector
 from derive.runtime.problem.standardize import standardize
 from derive.runtime.result import Fit
 from derive.runtime.textbook import has_diverged, start_descent
+from derive.tables.arguments.roles import FitInputs
 from derive.tables.progress import progress_bar
-from derive.tables.roles import FitInputs
 from derive.tables.wording import option, worded
 
 DESCENT_OPTIONS = ("iterations", "alpha", "seed")

@@ -8,9 +8,9 @@ import pandas as pd
 
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.result import Fit, Predictor, outside_span_alert
-from derive.tables.classes import probability_columns
-from derive.tables.column_options import GrowingTable, sum_design
-from derive.tables.design import ARRAY_OFFSET, Design, Encoding, complete_rows
+from derive.tables.arguments.classes import probability_columns
+from derive.tables.arguments.column_options import GrowingTable, sum_design
+from derive.tables.encoding.design import ARRAY_OFFSET, Design, Encoding, complete_rows
 from derive.tables.table import Table
 from derive.tables.wording import worded
 

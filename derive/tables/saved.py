@@ -27,7 +27,7 @@ from derive.runtime.saving.schema import (
     check_saved,
 )
 from derive.runtime.transforms.base import FittedTransform
-from derive.tables.design import ARRAY_OFFSET, Design, Encoding, plain_state
+from derive.tables.encoding.design import ARRAY_OFFSET, Design, Encoding, plain_state
 
 _DESIGN_V1 = Record(
     {

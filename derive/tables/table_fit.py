@@ -23,13 +23,13 @@ from derive.runtime.data.columns import check_data_names
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
 from derive.runtime.result import Fit
-from derive.tables.curves import curve_sources, with_matching_data
-from derive.tables.design import Encoding
+from derive.tables.arguments.curves import curve_sources, with_matching_data
+from derive.tables.arguments.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
 from derive.tables.distributions import table_distribution, with_distribution
+from derive.tables.encoding.design import Encoding
 from derive.tables.fitting import DESCENT_OPTIONS, cross_validate, descend, solve
 from derive.tables.frames import as_table
 from derive.tables.predicting import predict_main
-from derive.tables.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
 from derive.tables.saved import read_saved_fit, saved_fit
 from derive.tables.table import Layout, Table
 from derive.tables.wording import option

@@ -5,13 +5,13 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.code.definitions import parameter_fields, prior_parts, support_fields
-from derive.emit.code.distribution import distribution_parts
 from derive.emit.code.imports import finish
-from derive.emit.code.kernels import SolverFunctions
 from derive.emit.code.names import placeholder
+from derive.emit.code.parts.definitions import parameter_fields, prior_parts, support_fields
+from derive.emit.code.parts.distribution import distribution_parts
+from derive.emit.code.parts.kernels import SolverFunctions
+from derive.emit.code.parts.prior import penalized_equations, penalty_context, penalty_of
 from derive.emit.code.printer import Printer
-from derive.emit.code.prior import penalized_equations, penalty_context, penalty_of
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained

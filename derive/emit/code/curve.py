@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.definitions import parameter_fields, support_fields
-from derive.emit.code.kernels import kernel_lines
 from derive.emit.code.model import citation, model_module
 from derive.emit.code.names import placeholder
+from derive.emit.code.parts.definitions import parameter_fields, support_fields
+from derive.emit.code.parts.kernels import kernel_lines
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render

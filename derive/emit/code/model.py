@@ -5,12 +5,12 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.code.definitions import model_definitions
-from derive.emit.code.distribution import distribution_parts
 from derive.emit.code.imports import finish
-from derive.emit.code.letters import named_quantities, slope_of_rows
 from derive.emit.code.names import placeholder
-from derive.emit.code.prior import penalized_equations, penalty_context, penalty_of
+from derive.emit.code.parts.definitions import model_definitions
+from derive.emit.code.parts.distribution import distribution_parts
+from derive.emit.code.parts.letters import named_quantities, slope_of_rows
+from derive.emit.code.parts.prior import penalized_equations, penalty_context, penalty_of
 from derive.emit.code.statements import Writer, function_body
 from derive.emit.templates import render
 from derive.lowering.model import ModelKernel

@@ -5,10 +5,10 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.code.definitions import model_definitions
 from derive.emit.code.imports import finish
 from derive.emit.code.names import placeholder
-from derive.emit.code.prior import penalized_equations, penalty_context
+from derive.emit.code.parts.definitions import model_definitions
+from derive.emit.code.parts.prior import penalized_equations, penalty_context
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained

@@ -5,11 +5,11 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.code.definitions import model_definitions, parameter_fields
 from derive.emit.code.imports import finish
-from derive.emit.code.kernels import return_tuple
 from derive.emit.code.model import citation
 from derive.emit.code.names import placeholder
+from derive.emit.code.parts.definitions import model_definitions, parameter_fields
+from derive.emit.code.parts.kernels import return_tuple
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.letters import named_quantities, prediction_name, slope_of_rows
 from derive.emit.code.names import as_settled, placeholder
-from derive.emit.code.prior import penalized_equations, penalty_context, penalty_of
+from derive.emit.code.parts.letters import named_quantities, prediction_name, slope_of_rows
+from derive.emit.code.parts.prior import penalized_equations, penalty_context, penalty_of
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained

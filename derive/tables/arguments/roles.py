@@ -9,11 +9,17 @@ from typing import Any
 import pandas as pd
 
 from derive.runtime.arrays import Vector
-from derive.tables.classes import as_classes
-from derive.tables.column_options import COLUMN_OPTIONS, GrowingTable, Reading, map_parts, sum_design
-from derive.tables.design import Design, Encoding, complete_rows, plan
-from derive.tables.formula import Side, parse_side, split_formula
-from derive.tables.ranges import end_names, interval_reader
+from derive.tables.arguments.classes import as_classes
+from derive.tables.arguments.column_options import (
+    COLUMN_OPTIONS,
+    GrowingTable,
+    Reading,
+    map_parts,
+    sum_design,
+)
+from derive.tables.arguments.ranges import end_names, interval_reader
+from derive.tables.encoding.design import Design, Encoding, complete_rows, plan
+from derive.tables.encoding.formula import Side, parse_side, split_formula
 from derive.tables.table import Table, label_of, listed
 from derive.tables.wording import option, worded
 

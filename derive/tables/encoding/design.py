@@ -13,8 +13,15 @@ import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
 from formulaic.parser import types as parsed
 
-from derive.tables.factors import Factor, State, as_categories, column_factor, columns_of, parse_factor
-from derive.tables.formula import Side
+from derive.tables.encoding.factors import (
+    Factor,
+    State,
+    as_categories,
+    column_factor,
+    columns_of,
+    parse_factor,
+)
+from derive.tables.encoding.formula import Side
 from derive.tables.table import Table, listed, name_key
 from derive.tables.totals import refuse_totals
 from derive.tables.wording import option

@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from derive.tables.design import Design, plan
-from derive.tables.formula import Side
+from derive.tables.arguments.ranges import limit_values
+from derive.tables.encoding.design import Design, plan
+from derive.tables.encoding.formula import Side
 from derive.tables.frames import with_array
-from derive.tables.ranges import limit_values
 from derive.tables.table import Table, label_of, listed
 from derive.tables.wording import option
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from derive.emit.code.kernels import SolverFunctions, kernel_lines
-from derive.emit.code.prior import solver_parabola
+from derive.emit.code.parts.kernels import SolverFunctions, kernel_lines
+from derive.emit.code.parts.prior import solver_parabola
 from derive.emit.code.statements import Writer, function_body
 from derive.emit.templates import render
 from derive.lowering.model import ModelKernel

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from derive.tables.column_options import Reading
+from derive.tables.arguments.column_options import Reading
 from derive.tables.table import Table
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.code.letters import named_quantities
 from derive.emit.code.names import as_settled, placeholder
+from derive.emit.code.parts.letters import named_quantities
 from derive.emit.code.statements import Writer
 from derive.lowering.model import Derivatives, ModelKernel, link_symbol
 from derive.symbolic.links import ETA

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from derive.runtime.model import Curve
-from derive.tables.formula import parse_side, split_formula
+from derive.tables.encoding.formula import parse_side, split_formula
 from derive.tables.table import Table
 from derive.tables.wording import option
 

@@ -8,7 +8,7 @@ from typing import Any
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
-from derive.tables.factors import QUOTED, hide_backticks
+from derive.tables.encoding.factors import QUOTED, hide_backticks
 
 MAX_CHARACTERS = 5000
 MAX_TERMS = 10_000

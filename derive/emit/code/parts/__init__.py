@@ -1,0 +1,1 @@
+"""The parts that the modules of several kinds of model are put together from."""

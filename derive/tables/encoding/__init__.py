@@ -1,0 +1,1 @@
+"""From a formula and the columns of a table to a design matrix."""
