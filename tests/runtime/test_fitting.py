@@ -51,9 +51,8 @@ def test_all_arguments_at_once_against_a_hand_written_likelihood():
         )
         return -np.average(rows, weights=weight) + 0.05 * p[1:3] @ p[1:3]
 
-    fit = weibull.fit(
-        X, time, sample_weight=weight, offset=offset, censored=side, regress={"shape": X[:, 0]}, l2=0.1
-    )
+    weights = {"sample_weight": weight, "weight_type": "frequency"}
+    fit = weibull.fit(X, time, offset=offset, censored=side, regress={"shape": X[:, 0]}, l2=0.1, **weights)
     found = np.r_[estimates(fit), estimates(fit.predictors["shape"])]
     assert fit.objective == pytest.approx(objective(found), rel=1e-12)
     assert found == pytest.approx(

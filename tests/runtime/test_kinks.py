@@ -37,6 +37,7 @@ def test_a_piecewise_linear_loss_is_solved_exactly(name, pieces, l1):
 
 
 @pytest.mark.filterwarnings("ignore::derive.runtime.alerts.CollinearityWarning")
+@pytest.mark.filterwarnings("ignore:the standard errors.* may mislead")  # as they may, among ties
 @pytest.mark.parametrize("seed", range(30))
 def test_quantiles_of_tied_and_weighted_data_end_on_a_vertex(seed):
     rng = np.random.default_rng(seed)
@@ -45,7 +46,7 @@ def test_quantiles_of_tied_and_weighted_data_end_on_a_vertex(seed):
     y = np.round(X.sum(axis=1) + rng.standard_cauchy(rows))
     y = np.maximum(y - 4, 0) if seed % 3 == 0 else y  # mostly zeros
     weight = np.exp(3 * rng.normal(size=rows)) if seed % 2 else np.ones(rows)
-    fit = quantile.fit(X, y, fixed={"tau": tau}, sample_weight=weight)
+    fit = quantile.fit(X, y, fixed={"tau": tau}, sample_weight=weight, weight_type="frequency")
     expected = linear_program(X, [(-tau, tau * y), (1 - tau, (tau - 1) * y)], weight)
     assert fit.objective == pytest.approx(expected, rel=1e-9, abs=1e-13)
     assert (
@@ -63,8 +64,8 @@ def test_the_size_of_outliers_does_not_move_a_median(outlier, count):
         quantile.fit(X, np.r_[np.full(count, 1e3), y[count:]]),
         np.r_[np.full(count, outlier), y[count:]],
     )
-    assert estimates(laplace.fit(X, y)) == pytest.approx(estimates(near), abs=1e-12)
-    assert estimates(quantile.fit(X, y)) == pytest.approx(estimates(near), abs=1e-12)
+    assert estimates(laplace.fit(X, y, cov=None)) == pytest.approx(estimates(near), abs=1e-12)
+    assert estimates(quantile.fit(X, y, cov=None)) == pytest.approx(estimates(near), abs=1e-12)
     assert count > 1 or quantile.fit(X, y).cov == pytest.approx(near.cov)
 
 
@@ -133,6 +134,7 @@ def test_other_parameters_are_estimated_beside_a_kink():
     assert X.T @ (1 - np.abs(e) / scale) == pytest.approx(0, abs=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:the standard errors of x2 may mislead")  # one row carries it
 @pytest.mark.parametrize("power", [1, 1.05, 1.5, 2, 4])
 def test_a_setting_decides_between_kink_cusp_and_curve(power):
     X, y = simulated("power", 101)

@@ -121,6 +121,8 @@ def test_a_parameter_with_no_maximum_is_named():
 def test_the_ends_of_the_support():
     with pytest.raises(ValueError, match="strictly between 0 and inf, but row 2 holds 0"):
         box_cox.fit([1, 2, 0])
-    np.testing.assert_equal(box_cox.fit(SKEWED).transform([0, np.nan, np.inf]), [-np.inf, np.nan, np.inf])
+    with pytest.warns(FitWarning, match="1 value.s. get an infinite score"):
+        scores = box_cox.fit(SKEWED).transform([0, np.nan, np.inf])
+    np.testing.assert_equal(scores, [-np.inf, np.nan, np.inf])
     closed = compiled(map="sqrt(x)", support=[0, "inf"]).module.fit([0, 1, 4])
     np.testing.assert_allclose(closed.transform([0, 1, 4]), stats.zscore([0, 1, 2]), atol=1e-14)
