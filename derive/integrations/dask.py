@@ -11,6 +11,7 @@ from dataclasses import MISSING, replace
 from functools import partial, reduce
 from inspect import Parameter, Signature, signature
 from operator import methodcaller
+from types import EllipsisType
 from typing import Any, TypeAlias
 from uuid import uuid4
 
@@ -51,12 +52,12 @@ def fit(module: SpecLike, X: Any, y: Any, **options: Any) -> Fit:
     refuse_ordered(built.MODEL)
     request, arguments = split_options(built.MODEL, X, y, options)
     given = {"X": X, "y": y}
-    labels = arguments.mapped(partial(_set_aside, given))
+    outline = arguments.mapped(partial(_set_aside, given))
     partitions = _partitions(given)
     if has_class_scores(built.MODEL):
         refuse_other_options(options)
         request = replace(request, model=with_classes(built.MODEL, _classes(tuple(given), partitions)))
-    rows = _DaskRows(partial(_open, request.model, labels, tuple(given)), partitions)
+    rows = _DaskRows(partial(_open, request.model, outline, tuple(given)), partitions)
     features = [column_names(design) if _is_table(design) else None for design in arguments.designs]
     return fit_rows(request, built.SOLVERS, rows, features)
 
@@ -76,10 +77,13 @@ def _with_keywords(function: Callable[..., Any]) -> Signature:
 fit.__signature__ = _with_keywords(fit)  # type: ignore[attr-defined]
 
 
-def _set_aside(given: dict[str, Any], label: str, values: Any) -> str:
-    """Keep a collection in `given`, and return its label, which tasks carry in its place."""
+def _set_aside(given: dict[str, Any], label: str, values: Any) -> EllipsisType:
+    """Keep a collection in `given`, and return what tasks carry in its place.
+
+    That is no string, which in `censored` would be taken for a word such as "interval".
+    """
     given[label] = values
-    return label
+    return ...
 
 
 def _is_table(values: Any) -> bool:
@@ -153,13 +157,13 @@ def _in_row_chunks(values: Any, name: str, X: Any) -> Any:
     return values.rechunk(chunks)
 
 
-def _open(model: Model, labels: RowArguments, names: Sequence[str], pieces: Pieces) -> MemoryRows:
+def _open(model: Model, outline: RowArguments, names: Sequence[str], pieces: Pieces) -> MemoryRows:
     """Return one partition as checked rows."""
     given = dict(zip(names, pieces, strict=True))
     if model.support.classes:
         y, is_idle = weighted_labels(given["y"], given.get("sample_weight"))
         given["y"] = label_places(y, model.support.classes, is_idle)
-    return labels.mapped(lambda label, _: given[label]).checked(model)
+    return outline.mapped(lambda label, _: given[label]).checked(model)
 
 
 def _classes(names: Sequence[str], partitions: list[Any]) -> tuple[Any, ...]:
