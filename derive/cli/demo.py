@@ -41,7 +41,7 @@ def demo(output: Path) -> None:
     textbook = {"gaussian_textbook.py": model.source_in("textbook")}
     written = write_emitted(output, textbook | model.files() | transform.files())
     with files("derive.cli").joinpath("engel.csv").open() as file:
-        engel = pd.read_csv(file, float_precision="round_trip")
+        engel = pd.read_csv(file)
 
     _heading("1. The spec")
     click.echo(model.spec.toml.rstrip())
