@@ -11,6 +11,7 @@ import derive
 from derive.generated import gaussian, huber, logistic, quantile, student_t, weibull
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -22,15 +23,17 @@ MEMORY_LIMIT = 450_000_000
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    cluster = distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        memory_limit=MEMORY_LIMIT,
-        local_directory=str(tmp_path_factory.mktemp("workers")),
-    )
+    # On a busy machine an idle worker steals tasks, which moves partitions that the fit would leave in place.
+    with dask.config.set({"distributed.scheduler.work-stealing": False}):
+        cluster = distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            memory_limit=MEMORY_LIMIT,
+            local_directory=str(tmp_path_factory.mktemp("workers")),
+        )
     with cluster, distributed.Client(cluster) as client:
         yield client
 
