@@ -19,3 +19,9 @@ _LEFT_OUT = set(catalog.names()) - SAMPLE
 def swept(names):
     """Return the names as test cases, of which the catalog entries outside the sample are slow."""
     return [pytest.param(name, marks=pytest.mark.slow) if name in _LEFT_OUT else name for name in names]
+
+
+def batches(names):
+    """Return two cases for a test of many names at once: the sample, and a slow one with all."""
+    sample = [name for name in names if name not in _LEFT_OUT]
+    return [pytest.param(sample, id="sample"), pytest.param(names, id="all", marks=pytest.mark.slow)]

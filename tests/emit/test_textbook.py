@@ -11,6 +11,7 @@ from scipy import integrate, special, stats
 
 from derive import catalog
 from tests.steps.derivations import TYPED, artifact
+from tests.sweeps import batches, swept
 from tests.transforms import compiled
 
 NAMES = [*catalog.names(), *TYPED]
@@ -100,7 +101,7 @@ def check_transform(spec, short, full, values):
     np.testing.assert_allclose(call(short.inverse, z, **values), x, rtol=1e-8)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", swept(NAMES))
 def test_it_agrees_with_the_linked_style(name):
     spec = artifact(name).spec
     values = {p.keyword: VALUES[p.domain] for p in spec.parameters if p.value is None}
@@ -114,16 +115,17 @@ def test_it_agrees_with_the_linked_style(name):
     check(spec, textbook(name), artifact(name).module, values)
 
 
-@pytest.mark.parametrize("name", catalog.names())
+@pytest.mark.parametrize("name", swept(catalog.names()))
 def test_it_is_short_and_stands_alone(name):
     source = artifact(name).source_in("textbook")
     assert len(source.splitlines()) <= MOST_LINES.get(name, 160)
     assert "MODEL" not in source and "derive." not in source
 
 
-def test_the_files_pass_ruff_with_no_unused_argument(tmp_path, root):
+@pytest.mark.parametrize("names", batches(NAMES))
+def test_the_files_pass_ruff_with_no_unused_argument(names, tmp_path, root):
     pytest.importorskip("ruff")
-    for name in NAMES:
+    for name in names:
         (tmp_path / f"{name}.py").write_text(artifact(name).source_in("textbook"), encoding="utf-8")
     options = ["--no-cache", "--config", str(root / "pyproject.toml"), "--extend-select", "ARG"]
     command = [sys.executable, "-m", "ruff", "check", *options, str(tmp_path)]
