@@ -1,6 +1,8 @@
 """Trial values at which nothing holds by coincidence, and the value of an expression at them."""
 
+import operator
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Literal
 
 import sympy as sp
@@ -27,6 +29,15 @@ _COUNTS = (3, 0, 1, 7)
 _COUNT_GAPS = (5, 2, 8, 4)  # a later column is larger, as a number of trials must be
 _POINT_TURNS = 4
 _PARAMETER_TURNS = 3  # fewer, since each may cost a quadrature
+# On plain numbers, these are far quicker than the constructors of SymPy's nodes.
+_OPERATORS = {
+    sp.Add: operator.add,
+    sp.Mul: operator.mul,
+    sp.Lt: operator.lt,
+    sp.Le: operator.le,
+    sp.Gt: operator.gt,
+    sp.Ge: operator.ge,
+}
 
 
 def _data_value(column: Column, place: int, turn: int) -> sp.Expr:
@@ -106,10 +117,22 @@ def points_within(low: sp.Expr, high: sp.Expr) -> list[sp.Expr]:
 def _replaced(expr: sp.Basic, known: dict[sp.Basic, sp.Basic]) -> sp.Basic:
     """Return what xreplace does, but work out a repeated part once: `known` takes in each result."""
     if expr not in known:
-        args = [_replaced(argument, known) for argument in expr.args]
-        is_same = all(new is old for new, old in zip(args, expr.args, strict=True))
-        known[expr] = expr if is_same else expr.func(*args)
+        known[expr] = _rebuilt(expr, known)
     return known[expr]
+
+
+def _rebuilt(expr: sp.Basic, known: dict[sp.Basic, sp.Basic]) -> sp.Basic:
+    if isinstance(expr, sp.Piecewise):  # only the case that holds is worked out
+        for value, condition in expr.args:
+            holds = _replaced(condition, known)
+            if holds is sp.true:
+                return _replaced(value, known)
+            if holds is not sp.false:
+                break
+    args = [_replaced(argument, known) for argument in expr.args]
+    if type(expr) in _OPERATORS and all(isinstance(argument, sp.Float | sp.Rational) for argument in args):
+        return reduce(_OPERATORS[type(expr)], args)
+    return expr if all(new is old for new, old in zip(args, expr.args, strict=True)) else expr.func(*args)
 
 
 def number_at(expr: sp.Expr, values: Trial, digits: int = DIGITS) -> sp.Expr:

@@ -40,8 +40,10 @@ def _change_across(expr: sp.Expr, point: Point, moving: sp.Symbol, step: sp.Expr
 
 
 def _jump_at(expr: sp.Expr, point: Point, moving: sp.Symbol) -> sp.Expr | None:
-    coarse, fine = (_change_across(expr, point, moving, step) for step in (_STEP, _STEP**2))
-    return fine if abs(fine) > max(abs(coarse) * _JUMP_RETAINED, NEGLIGIBLE) else None
+    fine = _change_across(expr, point, moving, _STEP**2)
+    if abs(fine) <= NEGLIGIBLE:
+        return None
+    return fine if abs(fine) > abs(_change_across(expr, point, moving, _STEP)) * _JUMP_RETAINED else None
 
 
 def jumps(
