@@ -29,6 +29,7 @@ from derive.emit.code.transform import transform_module
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning, require
+from derive.languages import ENGLISH, language
 from derive.lowering.classes import ClassKernel, lower_classes
 from derive.lowering.curve import CurveKernel, lower_curve
 from derive.lowering.model import ModelKernel, lower_model
@@ -324,6 +325,7 @@ def explain(
     spec: Source | ModuleType,
     symbols: Symbols = None,
     *,
+    lang: str = ENGLISH,
     notation: str | None = None,
     sections: str | Iterable[str] | None = None,
     censoring: bool = False,
@@ -332,10 +334,12 @@ def explain(
 
     `symbols` renames its letters, as in {"W": "theta", "m": "n"}. `notation` is "default", "absorbed" or
     "bishop", and `sections` names those to keep. `censoring` adds the terms of censored and truncated rows.
+    `lang` is "en" or "zh".
     """
+    words = language(lang)
     artifact = compile_spec(_spec_of(spec) if isinstance(spec, ModuleType) else spec, symbols, notation)
     steps = excerpt(with_censoring(artifact.steps) if censoring else artifact.steps, sections)
-    return Explanation(steps, style_named("textbook").source(artifact.mathematics, steps.equations))
+    return Explanation(steps, style_named("textbook").source(artifact.mathematics, steps.equations), words)
 
 
 def _check_derivation(steps: Steps) -> list[Finding]:

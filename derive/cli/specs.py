@@ -11,7 +11,7 @@ from derive.cli.options import assignments, formula_options, one_spec
 from derive.cli.output import drifted, write_emitted
 from derive.files import replacing, write_text
 
-_FORMATS = ("text", "tex", "md", "pdf")
+_FORMATS = ("text", "tex", "md", "pdf", "ipynb")
 _OTHER_SUFFIXES = {"txt": "text", "log": "text", "out": "text", "markdown": "md", "latex": "tex"}
 _symbol_option = click.option(
     "--symbol", metavar="OLD=NEW", multiple=True, help="Rename a symbol of the derivation, as in W=theta."
@@ -96,12 +96,31 @@ def build(
         click.echo(f"{len(files)} files are up to date")
 
 
+def _chosen_format(form: str | None, output: Path | None, fragment: bool, flavor: str | None) -> str:
+    """Return the format that is asked for: by name, by the file's suffix, or by an option of that format."""
+    suffix = output.suffix[1:].lower() if output else ""
+    suffix = _OTHER_SUFFIXES.get(suffix, suffix)
+    if form is None and suffix not in (*_FORMATS, ""):
+        raise ValueError(
+            f"explain cannot write .{suffix}: the formats are {', '.join(_FORMATS)}. "
+            "Name the file to match, or choose with --format"
+        )
+    form = form or suffix or ("tex" if fragment else "md" if flavor else "text")
+    if fragment and form not in ("tex", "md"):
+        raise ValueError(f"--fragment goes with --format tex, not {form}")
+    if flavor and form != "md":
+        raise ValueError(f"--flavor goes with --format md, not {form}")
+    return form
+
+
 @click.command()
 @click.argument("spec", required=False)
 @click.option(
     "--format", "form", type=click.Choice(_FORMATS), help="[default: by the suffix of FILE, or text]"
 )
 @click.option("--censoring", is_flag=True, help="Add the terms of censored and truncated rows.")
+@click.option("--flavor", type=click.Choice(["github", "pandoc"]), help="Of Markdown.  [default: github]")
+@click.option("--lang", metavar="CODE", default="en", show_default=True, help="en, or zh for Chinese.")
 @click.option("--notation", metavar="NAME", help="default, absorbed (no separate intercept) or bishop.")
 @click.option("--sections", metavar="A,B", multiple=True, help="Keep only these, as in gradient,recap.")
 @click.option("--fragment", is_flag=True, help="LaTeX for \\input, with no preamble.")
@@ -119,6 +138,8 @@ def explain(
     form: str | None,
     fragment: bool,
     censoring: bool,
+    flavor: str | None,
+    lang: str,
     notation: str | None,
     sections: tuple[str, ...],
     output: Path | None,
@@ -132,24 +153,17 @@ def explain(
       derive explain gaussian
       derive explain logistic --notation bishop --sections gradient,recap
       derive explain my_loss.toml --symbol W=theta -o my_loss.pdf
+      derive explain poisson --lang zh -o poisson.ipynb
     """
     from derive import pipeline
 
-    suffix = output.suffix[1:].lower() if output else ""
-    suffix = _OTHER_SUFFIXES.get(suffix, suffix)
-    if form is None and suffix not in (*_FORMATS, ""):
-        raise ValueError(
-            f"explain cannot write .{suffix}: the formats are {', '.join(_FORMATS)}. "
-            "Name the file to match, or choose with --format"
-        )
-    form = form or (suffix if suffix in _FORMATS else None) or ("tex" if fragment else "text")
-    if fragment and form not in ("tex", "md"):
-        raise ValueError(f"--fragment goes with --format tex, not {form}")
+    form = _chosen_format(form, output, fragment, flavor)
     if form == "pdf" and output is None:
         raise ValueError("a PDF needs a file: add -o FILE")
     explanation = pipeline.explain(
         one_spec(spec, typed),
         assignments("--symbol", symbol),
+        lang=lang,
         notation=notation,
         sections=sections or None,
         censoring=censoring,
@@ -161,7 +175,8 @@ def explain(
     else:
         writers = {
             "tex": lambda: explanation.latex(fragment),
-            "md": explanation.markdown,
+            "md": lambda: explanation.markdown(flavor or "github"),
+            "ipynb": explanation.notebook,
             "text": explanation.text,
         }
         text = writers[form]()

@@ -246,9 +246,10 @@ class Latex(Typesetter):
 
     def _cases(self, term: Term) -> str:
         inner = Latex(self.glyphs, "cases")
+        otherwise, given = self.glyphs.words["formula.otherwise"], self.glyphs.words["formula.if"]
         rows = [
             f"{inner(value)} & "
-            + (r"\text{otherwise}" if when == OTHERWISE else rf"\text{{if }} {self.flat(when)}")
+            + (rf"\text{{{otherwise}}}" if when == OTHERWISE else rf"\text{{{given} }} {self.flat(when)}")
             for value, when in branches(term)
         ]
         gap = r" \\[2ex] " if any(r"\dfrac" in text for text in rows) else r" \\ "

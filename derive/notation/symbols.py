@@ -7,6 +7,7 @@ from itertools import chain, count
 from typing import NamedTuple
 
 from derive.errors import did_you_mean
+from derive.languages import Language, language
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.tree import Term, symbol
 from derive.spec.parser import spelled_out
@@ -28,9 +29,12 @@ class Glyph(NamedTuple):
 class Glyphs(dict[str, Glyph]):
     """The glyph of each role and parameter, with the notation that arranges them."""
 
-    def __init__(self, glyphs: Mapping[str, Glyph], notation: Notation) -> None:
+    def __init__(
+        self, glyphs: Mapping[str, Glyph], notation: Notation, words: Language | None = None
+    ) -> None:
         super().__init__(glyphs)
         self.notation = notation
+        self.words = words or language()  # for those within a formula, such as "if"
 
 
 def _greek(name: str) -> Glyph:

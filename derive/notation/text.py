@@ -152,8 +152,9 @@ class Plain(Typesetter):
 
     def options(self, term: Term) -> list[tuple[str, str]]:
         """Return each value of a "cases" term with the words that say when it applies."""
+        otherwise, given = self.glyphs.words["formula.otherwise"], self.glyphs.words["formula.if"]
         return [
-            (self(value), "otherwise" if when == OTHERWISE else f"if {self(when)}")
+            (self(value), otherwise if when == OTHERWISE else f"{given} {self(when)}")
             for value, when in branches(term)
         ]
 

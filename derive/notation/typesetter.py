@@ -154,7 +154,11 @@ class Typesetter(ABC):
     def _and(self, term: Term) -> str:
         if _is_interval(term):
             return self(term.args[0]) + "".join(map(self._right_side, term.args[1:]))
-        return self.marks.word.format("and").join(self.grouped(part, "or") for part in term.args)
+        return self.marks.word.format(self.glyphs.words["formula.and"]).join(
+            self.grouped(part, "or") for part in term.args
+        )
 
     def _or(self, term: Term) -> str:
-        return self.marks.word.format("or").join(self.grouped(part, "and") for part in term.args)
+        return self.marks.word.format(self.glyphs.words["formula.or"]).join(
+            self.grouped(part, "and") for part in term.args
+        )

@@ -50,7 +50,7 @@ _ENDS = ("}", "&", r"\end{cases}")
 _LIMITS_BELOW = (r"\sum", r"\prod", r"\lim", r"\max", r"\min")
 _SCRIPT = 0.8  # the size of a superscript's letters, which are wide for their height
 _MARGIN = 1.04  # so that the estimate errs on the wide side
-_CAPITAL, _SMALL_LETTER = 0.82, 0.58
+_CAPITAL, _SMALL_LETTER, _IDEOGRAPH = 0.82, 0.58, 1.0
 _BARE_SIGN = 0.78  # with no space around it, as in a script
 _AFTER_SCRIPT = 0.05
 _UNDER_SIGN = 1.4  # the room for limits under a summation sign
@@ -61,6 +61,8 @@ _AROUND_STACK = {r"\frac": 0.24, r"\dfrac": 0.24, r"\binom": 1.5}
 def _token(token: str, script: bool) -> float:
     if script and (token in "+-" or token in _RELATIONS):
         return _BARE_SIGN
+    if not token.isascii():
+        return _IDEOGRAPH
     return _WIDTHS.get(token, _CAPITAL if token.lstrip("\\")[:1].isupper() else _SMALL_LETTER)
 
 

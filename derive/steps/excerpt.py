@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from derive.steps.outline import Reference, Section, Step, Steps
-from derive.steps.writer import prose
+from derive.steps.outline import Section, Step, Steps
+from derive.steps.wording import Reference, prose, worded
 
 
 def _names(steps: Steps, sections: str | Iterable[str]) -> set[str]:
@@ -25,7 +25,7 @@ def _part_names(step: Step) -> set[str]:
 
 def _needed(kept: list[Step], omitted: list[Step]) -> list[Step]:
     """Return the omitted displays that are cited, or that define a part which is used."""
-    cited = {piece.label for step in kept for piece in step.reason if isinstance(piece, Reference)}
+    cited = {piece.label for step in kept for piece in worded(step.reason) if isinstance(piece, Reference)}
     used = {name for step in kept for name in _part_names(step)}
     needed = []
     for step in reversed(omitted):  # a part is defined before it is used
@@ -45,7 +45,7 @@ def excerpt(steps: Steps, sections: str | Iterable[str] | None) -> Steps:
     omitted = [step for section in steps.sections if section.key not in names for step in section.steps]
     needed = _needed([step for section in kept for step in section.steps], omitted)
     if needed:
-        first, later = prose("We take as given that"), prose("We also use")
+        first, later = prose("excerpt.given"), prose("excerpt.also-given")
         given = tuple(replace(step, reason=later if place else first) for place, step in enumerate(needed))
-        kept.insert(0, Section("Starting point", given, "given"))
+        kept.insert(0, Section("heading.starting-point", given, "given"))
     return replace(steps, sections=tuple(kept))

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from derive.notation.lines import Line
 from derive.notation.symbols import Glyphs
 from derive.notation.tree import Term
 from derive.spec.types import Spec
+from derive.steps.wording import Prose, worded
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 
@@ -27,21 +27,6 @@ def define(*terms: Term, evidence: tuple[Term, ...] = ()) -> Line:
     return Line(_distinct(terms), "define", evidence)
 
 
-class Reference(NamedTuple):
-    """The number of a labelled equation."""
-
-    label: str
-
-
-class Code(NamedTuple):
-    """A name as it is typed."""
-
-    text: str
-
-
-Prose = tuple[str | Term | Line | Reference | Code, ...]
-
-
 @dataclass(frozen=True)
 class Step:
     """A reason and one numbered display; with no lines, a remark. The first label is the display's own."""
@@ -54,12 +39,16 @@ class Step:
 
     def claims(self) -> list[Line]:
         """Return every line, those within the sentence too."""
-        return [*(piece for piece in self.reason if isinstance(piece, Line)), *self.lines, *self.parts]
+        return [
+            *(piece for piece in worded(self.reason) if isinstance(piece, Line)),
+            *self.lines,
+            *self.parts,
+        ]
 
 
 @dataclass(frozen=True)
 class Section:
-    title: str
+    heading: str  # a key of the language files
     steps: tuple[Step, ...]
     key: str = ""  # the name by which an author asks for it
 

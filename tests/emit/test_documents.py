@@ -19,6 +19,8 @@ from derive.emit.documents.formats import COLUMNS
 from tests.steps.derivations import TITLE, TYPED, artifact, explanation
 
 NAMES = [*catalog.names(), *TYPED]
+WITH_CHINESE = ("clashing", "odd_names")  # test_scripts.py compiles these, with xelatex
+FOR_PDFLATEX = [name for name in NAMES if name not in WITH_CHINESE]
 MATH = re.compile(r"^\$\$\n(.*?)\n\$\$$|\$([^$\n]+)\$", re.MULTILINE | re.DOTALL)
 KATEX = """
 const katex = require("katex");
@@ -46,7 +48,7 @@ def formulas(markdown):
 
 @needs_tex
 def test_every_document_compiles_with_no_overfull_line(tmp_path):
-    documents = [re.split(r"\\(?:begin|end)\{document\}", explanation(name).latex()) for name in NAMES]
+    documents = [re.split(r"\\(?:begin|end)\{document\}", explanation(n).latex()) for n in FOR_PDFLATEX]
     (preamble,) = {document[0] for document in documents}
     bodies = "\\clearpage\n".join(document[1] for document in documents)
     assert complaints(tmp_path, f"{preamble}\\begin{{document}}{bodies}\\end{{document}}") == []
@@ -55,7 +57,7 @@ def test_every_document_compiles_with_no_overfull_line(tmp_path):
 @needs_tex
 def test_fragments_share_a_plain_article(tmp_path):
     namesakes = [derive.explain({"name": "huber", "loss": "e^4"}), derive.explain("huber", {"W": "theta"})]
-    parts = [*map(explanation, NAMES), *namesakes]
+    parts = [*map(explanation, FOR_PDFLATEX), *namesakes]
     for place, part in enumerate(parts):
         (tmp_path / f"part{place}.tex").write_text(part.latex(fragment=True), encoding="utf-8")
     inputs = "".join(f"\\input{{part{place}}}\n" for place in range(len(parts)))
@@ -65,7 +67,7 @@ def test_fragments_share_a_plain_article(tmp_path):
 
 @needs_tex
 def test_a_pdf_is_made():
-    assert explanation("clashing").pdf().startswith(b"%PDF")
+    assert explanation("relative").pdf().startswith(b"%PDF")
 
 
 def test_a_missing_or_failing_engine_is_named(tmp_path, monkeypatch):

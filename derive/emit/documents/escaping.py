@@ -3,9 +3,11 @@
 import re
 import unicodedata
 
+from derive.emit.documents.wide_text import is_wide
 from derive.notation.symbols import GREEK
 from derive.spec.parser import spelled_out
 
+_LONGEST_WORD = 24
 _ACCENTS = dict(
     zip(
         "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
@@ -43,24 +45,34 @@ def _latex_character(character: str) -> str:
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
     base, *marks = list(unicodedata.normalize("NFKD", character))
-    if base == character or not all(mark in _ACCENTS or mark.isascii() for mark in marks):
-        return f"{{[}}U+{ord(character):04X}{{]}}"  # TeX's own fonts lack it
+    if base == character or is_wide(character):
+        return character if character.isprintable() else ""
     text = _latex_character(base)
+    if not text.isascii() or not all(mark in _ACCENTS or mark.isascii() for mark in marks):
+        return character
     for mark in marks:
         text = f"\\{_ACCENTS[mark]}{{{text}}}" if mark in _ACCENTS else text + _latex_character(mark)
     return text
 
 
 def latex_text(text: str) -> str:
-    """Return text that pdflatex sets with no package. A very long word may break anywhere."""
-    words = unicodedata.normalize("NFC", text).split(" ")
-    return " ".join(
-        (r"\allowbreak{}" if len(word) > 24 else "").join(map(_latex_character, word)) for word in words
-    )
+    """Return text in ASCII as far as TeX's own fonts reach. Other scripts pass through, for XeTeX."""
+
+    def escaped(word: str) -> str:
+        characters = list(map(_latex_character, word))
+        may_break_anywhere = len(word) > _LONGEST_WORD and all(map(str.isascii, characters))
+        return (r"\allowbreak{}" if may_break_anywhere else "").join(characters)
+
+    return " ".join(map(escaped, unicodedata.normalize("NFC", text).split(" ")))
+
+
+def latex_code(code: str) -> str:
+    """Return Python for a verbatim block. Letters that would need no XeTeX in the text need none here."""
+    return "".join(ascii_code(c) if _latex_character(c).isascii() else c for c in code)
 
 
 def ascii_code(code: str) -> str:
-    """Return Python with its other letters spelled out, since a verbatim block can hold no more."""
+    """Return Python with its other letters spelled out."""
     return "".join(
         c if c.isascii() else spelled_out(c) if c != spelled_out(c) else f"u{ord(c):04x}" for c in code
     )

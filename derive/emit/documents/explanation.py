@@ -1,56 +1,86 @@
 """A worked derivation as a document."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
 import sympy as sp
 
-from derive.emit.documents.escaping import ascii_code, latex_text, markdown_text
-from derive.emit.documents.formats import COLUMNS, Format, LatexFormat, MarkdownFormat, TextFormat
+from derive.emit.documents.escaping import latex_code, latex_text, markdown_text
+from derive.emit.documents.experiment import experiment, experiment_kind
+from derive.emit.documents.formats import (
+    COLUMNS,
+    Format,
+    LatexFormat,
+    MarkdownFormat,
+    PandocFormat,
+    TextFormat,
+)
 from derive.emit.documents.listing import in_solid_blocks, listing, narrowed
-from derive.emit.documents.pdf import compile_pdf
+from derive.emit.documents.notebook import Cell, notebook_json
+from derive.emit.documents.pdf import compile_pdf, engine_for
+from derive.emit.documents.scripts import Script, scripts_in, with_installed_font
+from derive.emit.documents.wide_text import columns, wrapped
 from derive.emit.templates import render
+from derive.languages import Language, language
 from derive.notation.symbols import glyph
 from derive.notation.tree import symbol
 from derive.spec.types import ModelSpec, Spec
 from derive.steps.equations import sympy_equations
-from derive.steps.outline import CODE, Code, Prose, Steps
-from derive.steps.writer import listed, prose, sentences
+from derive.steps.outline import CODE, Steps
+from derive.steps.wording import CLAUSES, Code, Prose, listed, prose, sentences
 
 _CODE_COLUMNS = 78  # what a page of LaTeX's article class holds, in small type
-_CODE_LEAD = "This code computes the formulas above, rearranged where they would lose digits."
+_FLAVORS = {"github": MarkdownFormat, "pandoc": PandocFormat}
+_EXPERIMENTS = {
+    "regression": "notebook.regression",
+    "classes": "notebook.classes",
+    "transform": "notebook.transform",
+}
 
 
 def _lead(steps: Steps, code: str) -> Prose:
     """Return what introduces the code, with its name for each quantity that the text shows otherwise."""
     words = set(re.findall(r"\w+", code))
     renamed = [
-        prose("{letter} is {name}", letter=symbol(role), name=Code(name))
+        prose("code.name", letter=symbol(role), name=Code(name))
         for role, name in steps.code_names.items()
         if name in words and role in steps.glyphs and steps.glyphs[role] != glyph(name)
     ]
-    return sentences(prose(_CODE_LEAD), prose("In it, {names}.", names=listed(renamed)) if renamed else ())
+    names = prose("code.renamed", names=listed(renamed, CLAUSES)) if renamed else ()
+    return sentences(prose("code.lead"), names)
+
+
+def _underlined(heading: str, rule: str) -> str:
+    lines = wrapped(heading, COLUMNS)
+    return "\n".join([*lines, rule * min(COLUMNS, max(map(columns, lines)))])
 
 
 class Explanation:
     """A worked derivation. It prints as text, and shows as typeset mathematics in a notebook."""
 
-    def __init__(self, steps: Steps, textbook_source: str) -> None:
+    def __init__(self, steps: Steps, textbook_source: str, words: Language | None = None) -> None:
+        self._words = words or language()
+        self._title = self._words.title(steps.spec.title)
         self._steps = steps
         self._code = listing(textbook_source)
 
-    def _render(self, template: str, style: Format, **context: Any) -> str:
+    def _parts(self, style: Format, code: str) -> dict[str, Any]:
+        """Return what every template takes: the sections, and the code with what introduces it."""
         sections = [
-            {"title": section.title, "steps": [style.blocks(step) for step in section.steps]}
+            {"title": self._words[section.heading], "steps": [style.blocks(step) for step in section.steps]}
             for section in self._steps.sections
             if section.key != CODE
         ]
         closing = [section for section in self._steps.sections if section.key == CODE]
         remarks = [step.reason for section in closing for step in section.steps]
-        lead = "\n\n".join(map(style.sentence, [_lead(self._steps, self._code), *remarks]))
-        return render(template, sections=sections, lead=lead, **context | ({} if closing else {"code": ""}))
+        return {
+            "sections": sections,
+            "code_heading": self._words["heading.code"],
+            "lead": "\n\n".join(map(style.sentence, [_lead(self._steps, self._code), *remarks])),
+            "code": code if closing else "",
+        }
 
     @cached_property
     def equations(self) -> dict[str, sp.Basic]:
@@ -62,32 +92,59 @@ class Explanation:
         """The names of the sections, as `explain` takes them."""
         return list(dict.fromkeys(section.key for section in self._steps.sections))
 
-    def latex(self, fragment: bool = False) -> str:
-        """Return a whole LaTeX document, or a fragment for \\input that needs only amsmath."""
-        return self._render(
-            f"latex/{'fragment' if fragment else 'document'}.tex.jinja",
-            LatexFormat(self._steps),
-            title=latex_text(self._steps.spec.title),
-            code=narrowed(in_solid_blocks(ascii_code(self._code)), _CODE_COLUMNS),
-        )
+    def _latex_writer(self, template: str) -> Callable[[list[Script]], str]:
+        """Return what writes the LaTeX, given the scripts for which it must choose fonts."""
+        code = narrowed(in_solid_blocks(latex_code(self._code)), _CODE_COLUMNS)
+        parts = self._parts(LatexFormat(self._steps, self._words), code)
+        return lambda scripts: render(template, title=latex_text(self._title), scripts=scripts, **parts)
 
-    def markdown(self) -> str:
-        """Return Markdown with mathematics between dollar signs, for GitHub, MkDocs, Sphinx and Jupyter."""
-        title = markdown_text(self._steps.spec.title)
-        return self._render(
-            "markdown/derivation.md.jinja", MarkdownFormat(self._steps), title=title, code=self._code
-        )
+    def latex(self, fragment: bool = False) -> str:
+        """Return a whole LaTeX document, or a fragment for \\input that needs only amsmath.
+
+        Either needs XeLaTeX if it holds a script that TeX's own fonts lack, such as Chinese.
+        """
+        write = self._latex_writer(f"latex/{'fragment' if fragment else 'document'}.tex.jinja")
+        return write(scripts_in(write([])))
+
+    def markdown(self, flavor: str = "github") -> str:
+        """Return Markdown with mathematics between dollar signs.
+
+        "github" also suits MkDocs, Sphinx and Jupyter. "pandoc" converts to Word, Typst and LaTeX.
+        """
+        if not isinstance(flavor, str) or flavor not in _FLAVORS:
+            raise ValueError(f"there is no flavor {flavor!r}; choose from {', '.join(_FLAVORS)}")
+        parts = self._parts(_FLAVORS[flavor](self._steps, self._words), self._code)
+        return render("markdown/derivation.md.jinja", title=markdown_text(self._title), **parts)
 
     def text(self) -> str:
         """Return Unicode text for a terminal."""
-        code = narrowed(self._code, COLUMNS - 4)
-        return self._render(
-            "text/derivation.txt.jinja", TextFormat(self._steps), title=self._steps.spec.title, code=code
-        )
+        parts = self._parts(TextFormat(self._steps, self._words), narrowed(self._code, COLUMNS - 4))
+        return render("text/derivation.txt.jinja", title=self._title, underlined=_underlined, **parts)
 
     def pdf(self) -> bytes:
-        """Return a PDF. Raises OSError if no TeX engine is installed."""
-        return compile_pdf(self.latex())
+        """Return a PDF. Raises OSError if the TeX engine or a font that it needs is not installed."""
+        write = self._latex_writer("latex/document.tex.jinja")
+        bare = write([])
+        engine = engine_for(bare)
+        return compile_pdf(write(list(map(with_installed_font, scripts_in(bare)))), engine)
+
+    def notebook(self) -> str:
+        """Return a Jupyter notebook as JSON: the derivation, its code, and a small fit with its plot."""
+        style = MarkdownFormat(self._steps, self._words)
+        parts = self._parts(style, self._code)
+        text = render(
+            "markdown/derivation.md.jinja", title=markdown_text(self._title), **parts | {"code": ""}
+        )
+        cells: list[Cell] = [("markdown", section.strip()) for section in re.split(r"\n(?=## )", text)]
+        if parts["code"]:
+            purpose = style.sentence(prose(_EXPERIMENTS[experiment_kind(self._steps.spec)]))
+            cells += [
+                ("markdown", f"## {parts['code_heading']}\n\n{parts['lead']}"),
+                ("code", self._code),
+                ("markdown", f"## {self._words['heading.experiment']}\n\n{purpose}"),
+            ]
+            cells += [("code", source) for source in experiment(self._steps.derivation, self._code)]
+        return notebook_json(cells)
 
     def __repr__(self) -> str:
         return self.text()

@@ -1,18 +1,22 @@
 """One step of a derivation in each format: its sentence, and its display."""
 
-import textwrap
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from hashlib import sha256
 from itertools import accumulate
 
 from derive.emit.documents.escaping import ascii_code, latex_text, markdown_math
+from derive.emit.documents.wide_text import CLOSING, GLUE, OPENING, closed_up, columns, wrapped
+from derive.languages import Language
 from derive.notation.latex import Latex
 from derive.notation.line_breaking import display, relation
 from derive.notation.lines import Line
+from derive.notation.symbols import Glyphs
 from derive.notation.text import Plain
 from derive.notation.tree import Term
-from derive.steps.outline import Code, Prose, Reference, Step, Steps
+from derive.steps.outline import Step, Steps
+from derive.steps.wording import Code, Prose, Reference, prose, worded
 
 COLUMNS = 88  # of terminal text
 _MARGINS = 10  # a display's indent, and the room for its number
@@ -20,12 +24,12 @@ _SHORTEST_ROW = 8  # no formula is broken sooner
 _LONGEST_LEFT = 20  # a longer left side gets a row of its own
 _WIDEST_CASE = 40  # conditions are aligned no further to the right
 _SIGNS = {"near": "≈", "optimum": "⇔", "update": "←", "assign": "←"}
-_GLUE = "\u00a0"  # a space at which no line ends
 
 
 class Format(ABC):
-    def __init__(self, steps: Steps) -> None:
-        self.glyphs, self.numbers = steps.glyphs, steps.equations
+    def __init__(self, steps: Steps, words: Language) -> None:
+        self.glyphs = Glyphs(steps.glyphs, steps.glyphs.notation, words)
+        self.words, self.numbers = words, steps.equations
 
     @abstractmethod
     def inline(self, line: Line) -> str:
@@ -41,9 +45,9 @@ class Format(ABC):
     def reference(self, label: str) -> str:
         return f"({self.numbers[label]})"
 
-    def sentence(self, prose: Prose) -> str:
+    def sentence(self, text: Prose) -> str:
         pieces = []
-        for piece in prose:
+        for piece in worded(text, self.words):
             if isinstance(piece, Reference):
                 pieces.append(self.reference(piece.label))
             elif isinstance(piece, Code):
@@ -51,7 +55,7 @@ class Format(ABC):
             else:
                 line = Line((piece,)) if isinstance(piece, Term) else piece
                 pieces.append(line if isinstance(line, str) else self.inline(line))
-        return "".join(pieces).strip()
+        return closed_up("".join(pieces).strip())
 
     def blocks(self, step: Step) -> list[str]:
         """Return a step's paragraphs and displays."""
@@ -60,10 +64,11 @@ class Format(ABC):
         for place, lines in enumerate(displays):
             stop = "," if step.legend or place < len(displays) - 1 else "."
             if place == 1:
-                blocks.append("where")
+                blocks.append(self.words["joining.where"])
             blocks.append(self.display(lines, None if place else step.labels[0], stop))
         if step.legend:
-            blocks.append(self.sentence(("and " if step.parts else "where ", *step.legend, ".")))
+            key = "joining.legend-after-parts" if step.parts else "joining.legend"
+            blocks.append(self.sentence(prose(key, legend=step.legend)))
         return blocks
 
 
@@ -78,8 +83,8 @@ class _TeX(Format):
 
 
 class LatexFormat(_TeX):
-    def __init__(self, steps: Steps) -> None:
-        super().__init__(steps)
+    def __init__(self, steps: Steps, words: Language) -> None:
+        super().__init__(steps, words)
         self.own = {label: step.labels[0] for step in steps for label in step.labels}
         # Two specs may share a name, and one spec may be included in two notations.
         digest = sha256(
@@ -89,6 +94,10 @@ class LatexFormat(_TeX):
 
     def inline(self, line: Line) -> str:
         return f"${self.chain(line)}$"
+
+    def sentence(self, text: Prose) -> str:
+        """XeTeX breaks lines within a run of Chinese, but not where a formula or a command follows it."""
+        return re.sub(rf"(?<=[{CLOSING}])(?=[$\\])", r"\\allowbreak{}", super().sentence(text))
 
     def code(self, text: str) -> str:
         return rf"\texttt{{{latex_text(text)}}}"
@@ -103,19 +112,36 @@ class LatexFormat(_TeX):
         return f"{opening}\n{self.body(lines, stop)}\n\\end{{equation}}"
 
 
-class MarkdownFormat(_TeX):
+class PandocFormat(_TeX):
+    """Markdown for a reader that takes mathematics as it stands, and that knows only LaTeX's own commands."""
+
+    def formula(self, latex: str) -> str:
+        return latex.strip()  # pandoc allows no space within the dollar signs
+
     def inline(self, line: Line) -> str:
-        return f"${markdown_math(self.chain(line))}$"
+        return f"${self.formula(self.chain(line))}$"
 
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
-        # Not \tag, under which GitHub stacks a formula letter by letter in some browsers.
+        # Not \tag, which pandoc drops, and under which GitHub stacks a formula in some browsers.
         number = rf" \qquad {self.reference(label)}" if label else ""
-        return f"$$\n{markdown_math(self.body(lines, stop) + number)}\n$$"
+        return f"$$\n{self.formula(self.body(lines, stop) + number)}\n$$"
+
+
+class MarkdownFormat(PandocFormat):
+    """Markdown for GitHub, which reads its own escapes and emphasis within mathematics too."""
+
+    def formula(self, latex: str) -> str:
+        return markdown_math(latex)
+
+    def sentence(self, text: Prose) -> str:
+        """GitHub finds no formula next to Chinese punctuation."""
+        marks = f"[{CLOSING}{OPENING}]"
+        return re.sub(rf"(?<={marks})(?=\$)|(?<=\$)(?={marks})", " ", super().sentence(text))
 
 
 def _folded(text: str, start: str, room: int) -> list[str]:
     """Break a formula before operators, outside as many brackets as it can."""
-    if len(start + text) <= room:
+    if columns(start + text) <= room:
         return [start + text]
     depths = list(accumulate((c in "([{") - (c in ")]}") for c in text))
     gaps = [k for k in range(_SHORTEST_ROW, min(len(text) - 2, room - len(start))) if text[k] == " "]
@@ -130,17 +156,17 @@ def _folded(text: str, start: str, room: int) -> list[str]:
 class TextFormat(Format):
     def inline(self, line: Line) -> str:
         sign = _SIGNS.get(line.relation, "=")
-        return f" {sign} ".join(map(Plain(self.glyphs), line.terms)).replace(" ", _GLUE)
+        return f" {sign} ".join(map(Plain(self.glyphs), line.terms)).replace(" ", GLUE)
 
-    def sentence(self, prose: Prose) -> str:
-        return textwrap.fill(super().sentence(prose), COLUMNS, break_on_hyphens=False).replace(_GLUE, " ")
+    def sentence(self, text: Prose) -> str:
+        return "\n".join(wrapped(super().sentence(text), COLUMNS)).replace(GLUE, " ")
 
     def rows(self, line: Line) -> list[str]:
         plain = Plain(self.glyphs)
         left, room = plain(line.terms[0]), COLUMNS - _MARGINS
         links = [(_SIGNS.get(line.relation, "=") if k == 0 else "=", t) for k, t in enumerate(line.terms[1:])]
         whole = left + "".join(f" {sign} {plain(term)}" for sign, term in links)
-        if len(whole) <= room and all(term.kind != "cases" for _, term in links):
+        if columns(whole) <= room and all(term.kind != "cases" for _, term in links):
             return [whole]
         rows, lead = ([left], " ") if len(left) > _LONGEST_LEFT else ([], left)
         for sign, term in links:
@@ -156,5 +182,5 @@ class TextFormat(Format):
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
         rows = [f"    {text}" for line in lines for text in self.rows(line)]
         if label:
-            rows[-1] += self.reference(label).rjust(COLUMNS - len(rows[-1]))
+            rows[-1] += self.reference(label).rjust(COLUMNS - columns(rows[-1]))
         return "\n".join(rows)

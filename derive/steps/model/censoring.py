@@ -41,11 +41,8 @@ def _write_censoring(r: Regression) -> None:
         return value + ONE if is_count else value
 
     closed = [] if model.cdf is None else [show(show.lettered(model.cdf.xreplace({ERROR: spec.y - r.mu})))]
-    r.section("Censored and truncated samples", CENSORING)
-    if is_count:
-        text = "Given a sample's own {it}, its target has the probability and the distribution function"
-    else:
-        text = "Given a sample's own {it}, its target has the density and the distribution function"
+    r.section("heading.censoring", CENSORING)
+    text = "censoring.probability" if is_count else "censoring.density"
     r.step(
         "censored-cdf",
         text,
@@ -56,23 +53,20 @@ def _write_censoring(r: Regression) -> None:
     between = of(F, high) - of(F, low)
     r.step(
         "interval-censored",
-        "An exact sample adds {exact} to the negative log-likelihood. One that is only known to lie above "
-        "{low} and not above {high} adds the negative logarithm of that event's probability:",
+        "censoring.interval",
         equal(_minus_log(mass(after(low), high)), _minus_log(between)),
         exact=_minus_log(of(p, y)),
     )
     r.step(
         "one-sided",
-        "A left-censored sample has no lower end, and so adds {left}. A right-censored one has no upper end:",
+        "censoring.one-sided",
         equal(_minus_log(mass(after(low), end)), _minus_log(ONE - of(F, low))),
         left=_minus_log(of(F, high)),
     )
     seen = of(F, up_to) - of(F, above)
     r.step(
         "truncated",
-        "A truncated sample was seen only because {lower} and {upper}. Its likelihood is conditional on "
-        "that, so it is divided by the chance of being seen. An exact sample, and one whose interval lies "
-        "within those limits, then add",
+        "censoring.truncated",
         *(
             equal(_minus_log(own / mass(after(above), up_to)), _minus_log(own) + call("log", seen))
             for own in (of(p, y), between)

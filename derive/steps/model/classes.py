@@ -33,7 +33,8 @@ from derive.steps.likelihood_terms import indexed, m, typed_log
 from derive.steps.model.prior import Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, W, X, b, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
-from derive.steps.writer import Writer, sentences
+from derive.steps.wording import prose, sentences
+from derive.steps.writer import Writer
 
 _OWN_ROLES = {
     "K": ("K",),
@@ -106,10 +107,7 @@ class _Classes(Writer):
         spec = self.kernel.spec
         data = self.describe_data(spec.columns, self.show)
         self.say(
-            "There are {m} samples and {K} classes. Sample {i} has a column vector {features} of {n} "
-            "features and belongs to one class: its target {target} is 1 if that is class {k}, and 0 if not."
-            " {data}For each class we seek a column {weights} of the matrix of weights {W}, and an "
-            "intercept {intercept}. {settings}",
+            "classes.samples",
             features=row(x),
             target=row(of_class(y, k)),
             data=(*data, " ") if data else (),
@@ -118,15 +116,11 @@ class _Classes(Writer):
             settings=self.describe(spec.parameters),
         )
         score = transpose(of_class(W, k)) * row(x) + of_class(b, k)
-        self.step(
-            "scores",
-            "Each class has a score that is linear in the features:",
-            define(row(of_class(z, k)), score),
-        )
+        self.step("scores", "classes.scores", define(row(of_class(z, k)), score))
         softmax = call("exp", row(of_class(z, k))) / _summed(call("exp", row(of_class(z, c))), c)
         self.step(
             "prediction",
-            "The softmax turns the scores into probabilities, which are positive and have {sum}:",
+            "classes.softmax",
             define(row(self.p(k)), softmax),
             sum=equal(_summed(row(self.p(k))), ONE),
         )
@@ -136,39 +130,22 @@ class _Classes(Writer):
         factor, logs = indexed(self.formula, self.show), typed_log(self.kernel.spec.formula.tree, self.show)
         product = Term("over_rows", (over_classes(factor, k, "product"),), "product")
         typed = Term("over_rows", (over_classes(self.typed, k, "product"),), "product")
-        said = (
-            "The probability of a sample's target is a product with one factor for each class.",
-            "Only the factor of its own class differs from 1." if self.is_plain else "",
-            "The samples are independent, so the likelihood of all the targets is",
-        )
+        said = ("classes.factors", "classes.own-factor" if self.is_plain else "", "classes.likelihood")
         self.step(
-            "likelihood",
-            sentences(*map(self.prose, said)),
-            define(L(W, b), product, evidence=(typed,)),
+            "likelihood", sentences(*map(self.prose, said)), define(L(W, b), product, evidence=(typed,))
         )
         log_likelihood, each = call("log", L(W, b)), _summed(indexed(logs, self.show))
-        self.step(
-            "log-likelihood",
-            "The logarithm is increasing, so it keeps the maximum in place, and it turns products into sums:",
-            equal(log_likelihood, total(each)),
-        )
-        self.section("Objective")
-        self.step(
-            "cost",
-            "A change of sign turns the maximum into a minimum, which dividing by {m} does not move. That "
-            "gives the objective:",
-            define(J(W, b), -(ONE / m * log_likelihood), -_mean(each)),
-        )
+        self.step("log-likelihood", "likelihood.logarithm", equal(log_likelihood, total(each)))
+        self.section("heading.objective")
+        self.step("cost", "classes.objective", define(J(W, b), -(ONE / m * log_likelihood), -_mean(each)))
         if self.is_plain:
-            self.say("This is the mean cross-entropy of the targets and the predictions.")
+            self.say("classes.cross-entropy")
         return -logs
 
     def write_loss(self) -> Term:
         each = _summed(indexed(self.formula, self.show))
         self.step(
-            "cost",
-            "A sample's loss has one term for each class, and the objective is the mean loss:",
-            define(J(W, b), _mean(each), evidence=(_mean(_summed(self.typed)),)),
+            "cost", "classes.mean-loss", define(J(W, b), _mean(each), evidence=(_mean(_summed(self.typed)),))
         )
         return self.formula
 
@@ -176,12 +153,12 @@ class _Classes(Writer):
         log_p, z_l = call("log", self.p(k)), of_class(z, other)
         self.step(
             "log-softmax",
-            "Leaving off the sample's index, the logarithm of {@prediction} is",
+            "classes.log-softmax",
             equal(log_p, of_class(z, k) - call("log", _summed(call("exp", of_class(z, c)), c))),
         )
         self.step(
             "jacobian",
-            "The logarithm of the sum has in {score} the slope {share}, so the softmax has the Jacobian",
+            "classes.jacobian",
             equal(partial(log_p, z_l), _SAME - self.p(other)),
             equal(partial(self.p(k), z_l), self.p(k) * (_SAME - self.p(other))),
             score=z_l,
@@ -190,42 +167,33 @@ class _Classes(Writer):
 
     def write_slope(self, term: Term) -> None:
         rho_k, u_k, log_p = of_class(rho, k), of_class(u, k), call("log", self.p(k))
-        self.step(
-            "loss",
-            "One sample's part of {@cost} is its loss {ell}, a sum over the classes:",
-            define(ell, _summed(rho_k)),
-            define(rho_k, term),
-        )
+        self.step("loss", "classes.loss", define(ell, _summed(rho_k)), define(rho_k, term))
         self.step(
             "term-slope",
-            "A class's term depends on the scores only through {log}, in which its slope is",
+            "classes.term-slope",
             define(u_k, partial(rho_k, log_p), *self._written(self.slope)),
             log=log_p,
         )
         z_l, p_l = of_class(z, other), self.p(other)
         forms = [_summed(dotted(u_k, partial(log_p, z_l))), of_class(u, other) - p_l * _summed(u_k)]
-        text = "By the chain rule and {@jacobian}, the slope of the loss in a score is"
+        text = "classes.slope"
         if self.is_plain:
             forms.append(p_l - of_class(y, other))
-            text = "By the chain rule and {@jacobian}, and since {one}, the slope of the loss in a score is"
+            text = "classes.slope-one-hot"
         one = equal(_summed(of_class(y, k)), ONE)
         self.step("slope", text, define(of_class(g, other), partial(ell, z_l), *forms), one=one)
 
     def write_gradient(self) -> None:
         W_k, b_k, z_k = (of_class(letter, k) for letter in (W, b, z))
         each, stacked = row(of_class(g, k)), _stacked("G", of_class(g, k))
-        words = "Let {G} be the matrix of all the {slopes}, with a row for each sample."
+        words = "classes.slope-matrix"
         if self.is_plain:
             each = row(self.p(k)) - row(of_class(y, k))
             stacked = _stacked("P", self.p(k)) - _stacked("Y", of_class(y, k))
-            words = (
-                "Let {P} and {Y} be the matrices of all the {shares} and {targets}, with a row for "
-                "each sample."
-            )
+            words = "classes.one-hot-matrices"
         self.step(
             "chain-rule",
-            "The weights and the intercept of class {k} enter only its own score, for which {weights} and "
-            "{intercept}, so",
+            "classes.chain-rule",
             equal(partial(J, W_k), _mean(each * row(x))),
             equal(partial(J, b_k), _mean(each)),
             weights=equal(partial(row(z_k), W_k), row(x)),
@@ -234,19 +202,12 @@ class _Classes(Writer):
         shapes = [Term("shape", t) for t in ((transpose(X), n, m), (stacked, m, K), (partial(J, W), n, K))]
         self.step(
             "gradient",
-            " ".join(
-                (
-                    "Let {X} be the matrix whose rows are the {features}.",
-                    words,
-                    "Then the sums for all the classes are one matrix product, with the shapes {shapes}:",
-                )
+            sentences(
+                prose("names.design", features=transpose(row(x))),
+                prose(words, slopes=each, shares=row(self.p(k)), targets=row(of_class(y, k))),
+                prose("classes.matrix-form", shapes=equal(shapes[0] * shapes[1], shapes[2])),
             ),
             equal(partial(J, W), ONE / m * transpose(X) * stacked),
-            features=transpose(row(x)),
-            slopes=each,
-            shares=row(self.p(k)),
-            targets=row(of_class(y, k)),
-            shapes=equal(shapes[0] * shapes[1], shapes[2]),
         )
 
     def _row_curvature(self) -> tuple[str, Term]:
@@ -254,21 +215,18 @@ class _Classes(Writer):
         p_k, p_l = self.p(k), self.p(other)
         jacobian, u_sum = p_k * (_SAME - p_l), _summed(of_class(u, c), c)
         if self.is_plain:
-            return "Differentiating {@slope} by {@jacobian} gives the curvature of the loss:", jacobian
+            return "classes.curvature", jacobian
         if self.curvature == 0:
-            reason = "No {slope} depends on the scores, so differentiating {@slope} by {@jacobian} gives"
-            return reason, -(jacobian * u_sum)
+            return "classes.curvature-constant-slopes", -(jacobian * u_sum)
         self.step(
             "term-curvature",
-            "The curvature of a class's term in {log} is",
+            "classes.term-curvature",
             define(of_class(v, k), partial(of_class(u, k), call("log", p_k)), *self._written(self.curvature)),
             log=call("log", p_k),
         )
-        self.step(
-            "sums", "Over all the classes, let", define(U, u_sum), define(V, _summed(of_class(v, c), c))
-        )
+        self.step("sums", "classes.sums", define(U, u_sum), define(V, _summed(of_class(v, c), c)))
         own = of_class(v, k) * (_SAME - p_l) - p_k * (of_class(v, other) - p_l * V)
-        return "Differentiating {@slope} by {@jacobian} gives the curvature of the loss:", own - U * jacobian
+        return "classes.curvature", own - U * jacobian
 
     def write_curvature(self) -> None:
         reason, value = self._row_curvature()
@@ -277,7 +235,7 @@ class _Classes(Writer):
         W_k, W_l, b_k, b_l = (of_class(letter, index) for letter in (W, b) for index in (k, other))
         self.step(
             "hessian",
-            "Differentiating {@chain-rule} once more gives the Hessian, in a block for each pair of classes:",
+            "classes.hessian",
             equal(partial(J, W_k, transpose(W_l)), _mean(row(h_kl) * row(x) * transpose(row(x)))),
             equal(partial(J, W_k, b_l), _mean(row(h_kl) * row(x))),
             equal(partial(J, b_k, b_l), _mean(row(h_kl))),
@@ -285,10 +243,7 @@ class _Classes(Writer):
 
     def write_convexity(self) -> None:
         if not self.kernel.convex:
-            self.say(
-                "It has not been established whether the loss is convex in the scores, so {J} may have more "
-                "than one local minimum."
-            )
+            self.say("classes.convexity-unknown")
             return
         a_k, a_c = of_class(a, k), of_class(a, c)
         form = _summed(_summed(a_k * of_class(h, k, other) * of_class(a, other), other))
@@ -297,40 +252,24 @@ class _Classes(Writer):
             variance = dotted(-_summed(of_class(u, c), c), variance)
         self.step(
             "convexity",
-            "Along any direction {a} of the scores, the curvature is a variance:"
-            if self.is_plain
-            else (
-                "Along any direction {a} of the scores, the curvature is a variance times a factor "
-                "that is not negative:"
-            ),
+            "classes.variance" if self.is_plain else ("classes.scaled-variance"),
             equal(form, variance),
         )
-        self.say(
-            "That is never negative, and the scores are affine in {W} and {b}, so {J} is convex in them: "
-            "every local minimum is a global one."
-        )
+        self.say("classes.convex")
 
     def write_update(self) -> None:
         alpha = symbol("alpha")
         self.step(
             "update",
-            "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
-            "learning rate {rate}:",
+            "gradient.descent",
             *(Line((each, each - alpha * partial(J, each)), "update", (J,)) for each in (W, b)),
             rate=compare(alpha, ">", ZERO),
         )
 
     def write_solver(self) -> None:
-        self.say(
-            "Adding one number to all the scores leaves {@prediction} as it is, so {shift}, and the minimum "
-            "is not unique. `fit` holds the weights and the intercept of the first class at 0; with a "
-            "penalty, which settles the weights, it treats all the classes alike. It needs no learning "
-            "rate: it uses a safeguarded Newton method, from the gradient {@gradient} and the Hessian "
-            "{@hessian}.",
-            shift=equal(_summed(of_class(g, k)), ZERO),
-        )
+        self.say("fit.classes", shift=equal(_summed(of_class(g, k)), ZERO))
         if not self.kernel.convex:
-            self.say("The minimum that it finds may be a local one.")
+            self.say("fit.local")
 
 
 def class_steps(
@@ -338,21 +277,21 @@ def class_steps(
 ) -> Steps:
     """Return the worked derivation. `symbols` renames, as in {"W": "theta"}."""
     r = _Classes(kernel, symbols, notation)
-    r.section("Model")
+    r.section("heading.model")
     r.write_model()
-    r.section("Likelihood" if r.model.likelihood else "Objective")
+    r.section("heading.likelihood" if r.model.likelihood else "heading.objective")
     term = r.write_likelihood() if r.model.likelihood else r.write_loss()
-    r.section("The softmax's Jacobian", "jacobian")
+    r.section("heading.softmax-jacobian", "jacobian")
     r.write_jacobian()
-    r.section("Gradient")
+    r.section("heading.gradient")
     r.write_slope(term)
     r.write_gradient()
-    r.section("Curvature")
+    r.section("heading.curvature")
     r.write_curvature()
     r.write_convexity()
     weights = Weights(entry(of_class(W, k)), b, "chain-rule", n * K, (k,))
     penalized = None if r.model.prior is None else write_penalty(r, r.model, weights)
-    r.section("Gradient descent", "descent")
+    r.section("heading.descent", "descent")
     (penalized or r).write_update()
     results = (
         *r.lines("scores"),
@@ -361,7 +300,7 @@ def class_steps(
         *r.lines("gradient"),
         *r.lines("chain-rule")[1:],
     )
-    r.recap("In short, the objective and its gradient are as follows:", *results, *r.lines("penalized-cost"))
+    r.recap("recap.plain", *results, *r.lines("penalized-cost"))
     r.code_section()
     r.write_solver()
     return r.finish({role: role for role in ("X", "Y", "P", "G", "W", "b", "alpha")}, r.model)

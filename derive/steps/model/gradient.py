@@ -25,7 +25,7 @@ from derive.steps.forms.convexity import is_kinked_by_default, slope_jumps
 from derive.steps.likelihood_terms import ROWS, indexed, m, one_sum
 from derive.steps.model.symbols import J, Regression, W, X, b, e, ell, eta, g, n, x, y
 from derive.steps.outline import define, equal
-from derive.steps.writer import sentences
+from derive.steps.wording import sentences
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.model import ERROR
@@ -127,16 +127,7 @@ class Gradient:
         r, mixture = self.r, self.r.mixture
         if mixture is None:
             return
-        if len(mixture.named) == 1:
-            text = (
-                "The sum in {@density} is a mixture of two components. Their responsibilities {share} and "
-                "{rest} are their shares of that sum, the probabilities that a sample came from each:"
-            )
-        else:
-            text = (
-                "The sum in {@density} is a mixture. The responsibility of a component is its share of that "
-                "sum, the probability that a sample came from it:"
-            )
+        text = "gradient.two-responsibilities" if len(mixture.named) == 1 else "gradient.responsibilities"
         pairs = zip(mixture.named, mixture.components, strict=False)
         lines = [
             define(r.show(name), Term("fraction", (r.show(part), r.show(mixture.total))))
@@ -149,8 +140,7 @@ class Gradient:
         """Write the link's derivative, and return the chain rule's forms of the slope."""
         r, link = self.r, self.r.show(self.link)
         in_eta = r.show(derivative(r.show.lettered(INVERSE_LINKS[r.model.spec.predicts.link](ETA)), ETA))
-        text = "The slope of {it} in the linear predictor follows from {@prediction}:"
-        r.step("link", text, equal(partial(r.prediction, eta), in_eta, link), it=r.prediction)
+        r.step("link", "link.slope", equal(partial(r.prediction, eta), in_eta, link), it=r.prediction)
         direct = [] if self.direct.has(sp.Piecewise) or self.by_class else self.written(self.direct)
         # The product is a step of its own only if something cancels in it.
         products = [dotted(form, link) for form in direct if forms and forms[0].size < form.size + link.size]
@@ -161,27 +151,23 @@ class Gradient:
         if r.model.likelihood:
             term = define(r.loss, r.show(r.objective))
             if self.plain and self.residual:
-                text = "One sample's term of {@cost} is {term}, whose slope is {slope}."
-                r.say(text, term=term, slope=equal(self.name(1), *forms))
+                r.say("gradient.term-and-slope", term=term, slope=equal(self.name(1), *forms))
                 return
-            r.step("sample-loss", "Leaving off the sample's index, one sample's term of {@cost} is", term)
+            r.step("sample-loss", "gradient.term", term)
         if self.by_class and not r.objective.is_Piecewise:
-            text = "The target has only two values, so the loss is shorter by cases:"
+            text = "gradient.two-classes"
             r.step("classes", text, equal(r.loss, r.show(self._joined(*self._classes()))))
         self._write_responsibilities()
         if not forms:
-            text = "The slope of {ell} in {it} is too long to be worth printing, so we only name it:"
+            text = "gradient.slope-too-long"
         elif r.linked:
-            text = "By the chain rule, the slope of {ell} in {it} is"
+            text = "gradient.slope-by-link"
         elif r.mixture:
-            text = (
-                "The slope of {ell} in {it} is the mean of the components' slopes, weighted by their "
-                "responsibilities:"
-            )
+            text = "gradient.slope-of-mixture"
         elif isinstance(self.slope, sp.Piecewise):
-            text = "Case by case, the slope of {ell} in {it} is"
+            text = "gradient.slope-by-cases"
         else:
-            text = "The slope of {ell} in {it} is"
+            text = "gradient.slope"
         forms = self._through_link(forms) if r.linked else forms
         line = equal(self.name(1), *forms) if self.plain else define(g, self.name(1), *forms)
         r.step("slope", text, line, it=self.variable)
@@ -195,15 +181,9 @@ class Gradient:
             )
         ]
         if r.absorbed:
-            text = (
-                "Each term of {J} depends on {W} only through {inner}, for which {weight}, so the "
-                "chain rule gives"
-            )
+            text = "gradient.chain-rule-absorbed"
         else:
-            text = (
-                "Each term of {J} depends on {W} and {b} only through {inner}, for which {weight} and "
-                "{intercept}, so the chain rule gives"
-            )
+            text = "gradient.chain-rule"
             lines.append(equal(partial(J, b), self.sign / m * total(each)))
         r.step(
             "chain-rule",
@@ -213,7 +193,7 @@ class Gradient:
             weight=equal(partial(inner, entry(W)), self.sign * feature),
             intercept=equal(partial(inner, b), self.sign),
         )
-        self.write_matrix_form(X, self.sign, "Let {X} be the matrix whose rows are the {features}.")
+        self.write_matrix_form(X, self.sign, "names.design")
 
     def write_matrix_form(self, matrix: Term, sign: Term, opening: str) -> None:
         r, stacked = self.r, self.stacked
@@ -223,28 +203,17 @@ class Gradient:
         text = sentences(
             r.prose(opening, features=transpose(row(x))),
             r.stacks([letter for letter in (y, r.prediction, g) if stacked.has(letter)]),
-            r.prose(
-                "Then the sums over the samples are one matrix product, with the shapes {shapes}:",
-                shapes=equal(shapes[0] * shapes[1], shapes[2]),
-            ),
+            r.prose("gradient.matrix-form", shapes=equal(shapes[0] * shapes[1], shapes[2])),
         )
         r.step("gradient", text, equal(partial(J, W), sign / m * transpose(matrix) * stacked))
 
     def write_update(self) -> None:
         r, alpha = self.r, symbol("alpha")
-        r.section("Gradient descent", "descent")
+        r.section("heading.descent", "descent")
         if is_kinked_by_default(r.model) and any(jump > 0 for jump in slope_jumps(r.model)):
-            text = (
-                "Subgradient descent repeats a small step against {@gradient}. The slope does not "
-                "shrink near "
-                "a kink, so the learning rate {rate} has to, if the steps are to converge:"
-            )
+            text = "gradient.subgradient-descent"
         else:
-            text = (
-                "The objective falls fastest against its gradient, so we repeat a small step that "
-                "way, with a "
-                "learning rate {rate}:"
-            )
+            text = "gradient.descent"
         lines = (Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in r.unknowns)
         r.step("update", text, *lines, rate=compare(alpha, ">", ZERO))
 
@@ -259,14 +228,11 @@ class Gradient:
         uses_error = any(line.terms[-1].has(e) for line in (cost, *slopes))
         error = [equal(row(e), row(y) - row(r.prediction))] if uses_error else []
         if not self.plain and not slopes:
-            text = "With the slopes {g} of {@slope}, the objective and its gradient are as follows:"
+            text = "recap.with-slopes"
         elif cost.terms[-1].has(indexed(r.loss, r.show)):
-            text = "With the loss {ell} of {@loss}, the objective and its gradient are as follows:"
+            text = "recap.with-loss"
         elif r.mixture:
-            text = (
-                "With the responsibilities of {@responsibility}, the objective and its gradient are "
-                "as follows:"
-            )
+            text = "recap.with-responsibilities"
         else:
-            text = "In short, the objective and its gradient are as follows:"
+            text = "recap.plain"
         r.recap(text, prediction, *error, cost, *slopes, *gradients)

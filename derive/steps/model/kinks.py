@@ -7,8 +7,8 @@ from derive.notation.tree import ONE, TWO, Term, compare, partial, prime
 from derive.steps.forms.convexity import exponents, is_kinked_by_default, slope_jumps
 from derive.steps.model.gradient import Gradient
 from derive.steps.model.symbols import Regression, e, ell
-from derive.steps.outline import Prose, equal
-from derive.steps.writer import listed, sentences
+from derive.steps.outline import equal
+from derive.steps.wording import Prose, listed, sentences
 from derive.symbolic.breakpoints import branch_at
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ERROR
@@ -75,10 +75,7 @@ def _write_slopes(r: Regression, letter: Term, slopes: dict[sp.Expr, list[sp.Exp
         else:
             lines.append(equal(below, above, r.show(left)))
         jumps += found
-    if jumps:
-        text = "The loss changes case at {places}, and its slope jumps, so it has a kink, with no derivative:"
-    else:
-        text = "The loss changes case at {places}, but its slope does not jump, so there is no kink:"
+    text = "kinks.jump" if jumps else "kinks.no-jump"
     r.step("kinks", text, *lines, places=places)
     if jumps:
         r.say(_subgradient(r, all(jump > 0 for jump in jumps)))
@@ -86,14 +83,8 @@ def _write_slopes(r: Regression, letter: Term, slopes: dict[sp.Expr, list[sp.Exp
 
 def _subgradient(r: Regression, is_convex: bool) -> Prose:
     if is_convex:
-        return r.prose(
-            "At a kink, every value between the slopes on its two sides is a subgradient of the loss. With "
-            "any of them as the slope, the formulas below give a subgradient of {J}."
-        )
-    return r.prose(
-        "The formulas below hold between the kinks. Where the slope jumps upwards, any value within the jump "
-        "may stand for it, as a subgradient."
-    )
+        return r.prose("kinks.subgradient")
+    return r.prose("kinks.between")
 
 
 def _smoothness(r: Regression, places: Prose) -> Prose:
@@ -102,22 +93,17 @@ def _smoothness(r: Regression, places: Prose) -> Prose:
     if len(powers) == 1 and powers[0].free_symbols and not (kinked and slope_jumps(r.model)):
         power = r.show(powers[0])
         return r.prose(
-            "At {places}, the slope is continuous if {continuous}, and the curvature is bounded "
-            "if {bounded}. "
-            "If {kink}, the loss has a kink there, and a subgradient stands for the slope.",
+            "kinks.by-exponent",
             places=places,
             continuous=compare(power, ">", ONE),
             bounded=compare(power, ">=", TWO),
             kink=compare(power, "==", ONE),
         )
     if kinked:
-        text = "The loss can change case only at {places}, where its slope may jump."
-        return sentences(r.prose(text, places=places), _subgradient(r, is_convex=False))
+        return sentences(r.prose("kinks.may-jump", places=places), _subgradient(r, is_convex=False))
     if r.model.cusped:
-        return r.prose(
-            "At {places} the slope does not jump, but the curvature may be unbounded.", places=places
-        )
-    return r.prose("The loss can change case only at {places}, where its slope does not jump.", places=places)
+        return r.prose("kinks.cusp", places=places)
+    return r.prose("kinks.smooth", places=places)
 
 
 def write_kinks(gradient: Gradient) -> None:
@@ -128,7 +114,7 @@ def write_kinks(gradient: Gradient) -> None:
     few = 0 < len(breakpoints) <= _MOST_BREAKPOINTS
     if not few or any(r.show(place).size > _LONGEST_BREAKPOINT for place in breakpoints):
         if model.kinked:
-            opening = r.prose("The slope may jump where the loss changes case.")
+            opening = r.prose("kinks.unlisted")
             r.say(sentences(opening, _subgradient(r, is_convex=False)))
         return
     breakpoints = [p for p in dict.fromkeys(breakpoints) if _may_change_case(r, variable, p)] or breakpoints

@@ -18,38 +18,28 @@ from derive.steps.likelihood_terms import (
 )
 from derive.steps.model.support import possible_case, write_support
 from derive.steps.model.symbols import J, L, Regression, e, eta, x, y
-from derive.steps.outline import Prose, define, equal
-from derive.steps.writer import sentences
+from derive.steps.outline import define, equal
+from derive.steps.wording import Prose, sentences
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.model import ERROR
 
 f = symbol("f")
 _LINKS = {
-    "log": "The log link keeps {it} positive, as the exponential of a linear predictor {predictor}:",
-    "logit": (
-        "The logit link keeps {it} between 0 and 1, as the sigmoid function of a linear predictor "
-        "{predictor}:"
-    ),
-    "inverse": "The inverse link makes {it} the reciprocal of a linear predictor {predictor}:",
-    "probit": "The probit link ties {it} to a linear predictor {predictor}, and keeps it between 0 and 1:",
-    "cloglog": (
-        "The complementary log-log link ties {it} to a linear predictor {predictor}, and keeps it "
-        "between 0 and 1:"
-    ),
+    "log": "link.log",
+    "logit": "link.logit",
+    "inverse": "link.inverse",
+    "probit": "link.probit",
+    "cloglog": "link.cloglog",
 }
 _NAMED_OBJECTIVES = {
-    "squared error": "This is the mean squared error.",
-    "half squared error": "This is half the mean squared error.",
-    "absolute error": "This is the mean absolute error.",
-    "cross-entropy": (
-        "This is the mean cross-entropy of the targets and the predictions, also called the log loss."
-    ),
-    "logistic": (
-        "This is the logistic loss: the mean cross-entropy of the classes and the sigmoid of the predictions."
-    ),
-    "logits": "This is the mean cross-entropy of the targets and the sigmoid of the predictions.",
-    "hinge": "This is the mean hinge loss, to which a sample adds nothing once its margin reaches 1.",
+    "squared error": "objective.squared-error",
+    "half squared error": "objective.half-squared-error",
+    "absolute error": "objective.absolute-error",
+    "cross-entropy": "objective.cross-entropy",
+    "logistic": "objective.logistic",
+    "logits": "objective.logits",
+    "hinge": "objective.hinge",
 }
 _HIGHEST_POWER = 4  # of a number under a shared logarithm, as in log(16 pi)/2
 # Sizes of terms, past which they are too long to stand in a sentence, in a product, or with e written out.
@@ -65,17 +55,11 @@ def _conditional(r: Regression) -> Term:
 def write_notation(r: Regression) -> None:
     spec = r.model.spec
     if r.absorbed:
-        data = (
-            "There are {m} samples. Sample {i} has a column vector {features} of {n} features, the first of "
-            "which is always 1, and a target {target}."
-        )
-        goal = "We seek the weights {W}, the first of which is the intercept."
+        data = "model.samples-absorbed"
+        goal = "model.goal-absorbed"
     else:
-        data = (
-            "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a "
-            "target {target}."
-        )
-        goal = "We seek the weights {W} and the intercept {b}."
+        data = "model.samples"
+        goal = "model.goal"
     r.say(
         sentences(
             r.prose(data, features=row(x), target=row(y)),
@@ -100,14 +84,11 @@ def own_value(r: Regression) -> Prose:
     if r.model.spec.form != "density":
         return ()
     if r.prediction == parameter:
-        text = "Each sample has its own value {it} of this parameter."
+        text = "model.own-value"
     elif r.model.residual:
-        text = "Each sample has its own value of the location {parameter}, which we call its prediction {it}."
+        text = "model.own-location"
     else:
-        text = (
-            "The parameter {parameter} is the mean of the target, so we call its value for a sample "
-            "the prediction {it}."
-        )
+        text = "model.own-mean"
     return r.prose(text, it=row(r.prediction), parameter=parameter)
 
 
@@ -116,14 +97,14 @@ def _write_prediction(r: Regression) -> None:
     lines, opening = _prediction(r), own_value(r)
     if r.linked:
         text = _LINKS[r.model.spec.predicts.link]
-        opening = opening or r.prose("Each sample has a prediction {it}.", it=row(r.prediction))
+        opening = opening or r.prose("model.prediction", it=row(r.prediction))
     elif r.model.residual:
-        text = "The prediction {it} is linear in the features, and misses the target by the error {error}:"
+        text = "model.linear-with-error"
         lines.append(define(row(e), row(y) - row(r.prediction)))
     elif opening:
-        text = "It is linear in the features:"
+        text = "model.it-is-linear"
     else:
-        text = "The prediction {it} is linear in the features:"
+        text = "model.linear"
     text_after = r.prose(text, it=row(r.prediction), predictor=row(eta), error=row(e))
     r.step("prediction", sentences(opening, text_after), *lines)
 
@@ -132,19 +113,18 @@ def _write_noise(r: Regression) -> None:
     spec = r.model.spec
     if r.model.residual:
         mean, noise = r.linear, r.formula
-        text = "The target is a linear function of the features plus a random error {it}:"
+        text = "model.linear-plus-noise"
     else:
         _write_prediction(r)
-        mean, text = row(r.prediction), "The target is the prediction plus a random error {it}:"
+        mean, text = row(r.prediction), "model.prediction-plus-noise"
         noise = r.display(r.prediction, e=ERROR, y=spec.y).typed(spec.formula.tree)
     noise = indexed(noise, r.show)
     r.step("model", text, equal(row(y), mean + row(e)), it=row(e))
-    r.step("density", "Each error has the density", define(f(row(e), *map(row, r.data)), noise))
-    r.step("error", "Solved for the error, {@model} reads", define(row(e), row(y) - mean))
+    r.step("density", "model.noise-density", define(f(row(e), *map(row, r.data)), noise))
+    r.step("error", "model.solved-for-error", define(row(e), row(y) - mean))
     r.step(
         "conditional",
-        "Given the features, the target is the error shifted by a constant, so substituting {@error} in "
-        "{@density} gives the density of the target:",
+        "model.shifted-noise",
         define(
             _conditional(r),
             noise.put({row(e): row(y) - mean}),
@@ -157,15 +137,11 @@ def _write_density(r: Regression) -> None:
     spec = r.model.spec
     letter = parameter_symbol(spec.predicts)
     if spec.support.discrete:
-        given = "Given the parameter {it}, a target has the probability"
-        substituted = (
-            "Substituting {@prediction} in {@density} gives the probability of a target, given its features:"
-        )
+        given = "model.probability"
+        substituted = "model.conditional-probability"
     else:
-        given = "Given the parameter {it}, a target has the density"
-        substituted = (
-            "Substituting {@prediction} in {@density} gives the density of a target, given its features:"
-        )
+        given = "model.density"
+        substituted = "model.conditional-density"
     head = f(y, letter, *r.data, separators=(";", *[","] * len(r.data)))
     r.step(
         "density",
@@ -203,32 +179,30 @@ def _what_is_dropped(r: Regression, dropped: Term, factor: Term) -> Prose:
     if dropped == ZERO:
         terms = ""
     elif dropped.kind == "sum":
-        terms = (
-            "The leading terms of {@log-likelihood} are free of {unknowns}, so they do not move the maximum."
-        )
+        terms = "objective.drop-terms"
     else:
-        terms = "The first term of {@log-likelihood} is free of {unknowns}, so it does not move the maximum."
+        terms = "objective.drop-term"
     if factor == ONE:
         scale = ""
     elif factor.size < _FACTOR_IN_TEXT:
-        scale = "The factor {factor} is positive, so it can be dropped."
+        scale = "objective.drop-factor"
     else:
-        scale = "The factor in front of the last sum is positive, so it can be dropped."
+        scale = "objective.drop-long-factor"
     return sentences(r.prose(terms), r.prose(scale, factor=factor))
 
 
 def write_minimum(r: Regression, dropped: Term, whole: Term) -> None:
     """Write the step from the greatest log-likelihood to the least sum `whole`."""
-    r.section("Objective")
+    r.section("heading.objective")
     factor = r.show(r.own(r.model.factor))
     best = (
         Term("extremum", (r.log_likelihood, *r.unknowns), "max"),
         Term("extremum", (whole, *r.unknowns), "min"),
     )
     text = sentences(
-        r.prose("We first seek {unknowns} for fixed {others}.") if r.others else (),
+        r.prose("objective.others-fixed") if r.others else (),
         _what_is_dropped(r, dropped, factor),
-        r.prose("A change of sign turns the maximum into a minimum:"),
+        r.prose("objective.change-sign"),
     )
     r.step("minimize", text, Line(best, "optimum", (dropped, factor)))
 
@@ -236,11 +210,11 @@ def write_minimum(r: Regression, dropped: Term, whole: Term) -> None:
 def write_cost(r: Regression, labels: str, *lines: Line, opening: Prose = ()) -> None:
     """Write the objective, and its name if it has one."""
     if not r.model.likelihood:
-        text = "The objective is the mean loss:"
+        text = "objective.mean-loss"
     elif r.others:
-        text = "Dividing by {m} leaves the minimum in place, and gives the objective for fixed {others}:"
+        text = "objective.mean-others-fixed"
     else:
-        text = "Dividing by {m} leaves the minimum in place, and gives the objective:"
+        text = "objective.mean"
     r.step(labels, sentences(opening, r.prose(text)), *lines)
     if r.named_loss:
         r.say(_NAMED_OBJECTIVES[r.named_loss])
@@ -253,27 +227,15 @@ def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) ->
     if r.model.spec.form == "noise" and r.model.residual:
         miss = row(y) - row(r.prediction)
         cost = define(J(*r.unknowns), mean.put({row(e): miss} if spelled else {}), evidence=evidence)
-        text = "Write {it} for the prediction, so that {error}."
-        opening = r.prose(text, error=equal(row(e), miss), it=row(r.prediction))
+        opening = r.prose("objective.name-prediction", error=equal(row(e), miss), it=row(r.prediction))
         write_cost(r, "cost prediction", cost, *_prediction(r), opening=opening)
     else:
         write_cost(r, "cost", define(J(*r.unknowns), mean, evidence=evidence))
 
 
 def write_log_likelihood(r: Regression, dropped: Term, *forms: Term) -> None:
-    if dropped == ZERO:
-        text = (
-            "The logarithm is increasing, so it keeps the maximum in place, and it turns products into sums:"
-        )
-    else:
-        text = (
-            "The logarithm is increasing, so it keeps the maximum in place, and it turns products "
-            "into sums, in "
-            "which we gather the terms that are free of {unknowns}:"
-        )
-    possible = (
-        "We may assume that no target lies where the density is 0." if r.model.constant.has(sp.oo) else ""
-    )
+    text = "likelihood.logarithm" if dropped == ZERO else "likelihood.logarithm-gathered"
+    possible = "likelihood.possible" if r.model.constant.has(sp.oo) else ""
     r.step(
         "log-likelihood loss", sentences(r.prose(possible), r.prose(text)), equal(r.log_likelihood, *forms)
     )
@@ -287,13 +249,13 @@ def write_likelihood(r: Regression) -> None:
     once = noise and model.residual and r.show(r.objective).size <= _SHORT_OBJECTIVE
     spelled = {row(e): row(y) - r.linear} if once else {}
 
-    r.section("Likelihood")
+    r.section("heading.likelihood")
     factors = [_conditional(r)]
     if r.formula.size < _FORMULA_IN_PRODUCT and r.formula.kind != "cases":
         factors.append(indexed(r.formula, r.show).put(spelled))
     r.step(
         "likelihood",
-        "The samples are independent, so the likelihood of all the targets is a product:",
+        "likelihood.product",
         define(L(*r.unknowns), *(Term("over_rows", (factor,), "product") for factor in factors)),
     )
     write_support(r)
@@ -310,9 +272,8 @@ def write_likelihood(r: Regression) -> None:
 
 def write_mean_loss(r: Regression) -> None:
     """Write a typed loss, and J as its mean."""
-    r.section("Objective")
-    text = "Leaving off the sample's index, the loss of one sample is"
-    r.step("loss", text, define(r.loss, r.formula, evidence=(r.typed,)))
+    r.section("heading.objective")
+    r.step("loss", "objective.loss", define(r.loss, r.formula, evidence=(r.typed,)))
     write_cost(r, "cost", define(J(*r.unknowns), ONE / m * summed(r.loss, r.show)))
 
 

@@ -19,8 +19,8 @@ from derive.steps.model.shrinkage import write_penalized_solver, write_shrinkage
 from derive.steps.model.solution import write_information, write_solution
 from derive.steps.model.support import has_moving_edge
 from derive.steps.model.symbols import Regression, eta
-from derive.steps.outline import Prose, Steps, equal
-from derive.steps.writer import sentences
+from derive.steps.outline import Steps, equal
+from derive.steps.wording import Prose, sentences
 
 
 def _write_recap(gradient: Gradient, *penalized: Line) -> None:
@@ -34,35 +34,22 @@ def _method(r: Regression, convex: bool | None) -> Prose:
     """Return what the derived facts mean for `fit`, with the settings at their defaults."""
     model = r.model
     if model.least_squares is not None:
-        return r.prose("It solves the least-squares problem {@normal-equations} directly.")
+        return r.prose("fit.least-squares")
     if model.piecewise_linear and convex:
-        return r.prose(
-            "A convex, piecewise linear loss gives Newton's method no curvature to work with, but its "
-            "minimum is that of a linear program, which `fit` solves by an interior-point method."
-        )
-    newton = r.prose(
-        "It finds {unknowns} by a safeguarded Newton method, from the gradient {@gradient} and the "
-        "curvature {@curvature}."
-    )
+        return r.prose("fit.linear-program")
+    newton = r.prose("fit.newton")
     if model.breakpoints is None or not is_kinked_by_default(model):
         return newton
-    text = "Where the loss has convex kinks, an interior-point method takes each step and keeps them exact."
-    return sentences(newton, r.prose(text))
+    return sentences(newton, r.prose("fit.convex-kinks"))
 
 
 def _write_code_remarks(r: Regression, convex: bool | None) -> None:
     r.code_section()
     if r.absorbed:
-        r.say(
-            "The code keeps the intercept apart: {W} is `b` followed by `W`, and `X` has no column of ones."
-        )
-    opening = r.prose("For real work, the full module has `fit`, which needs no learning rate.")
-    edge = (
-        r.prose("It finds a maximum on the edge of the support by a barrier method.")
-        if has_moving_edge(r)
-        else ()
-    )
-    doubt = () if convex else r.prose("The minimum that it finds may be a local one.")
+        r.say("code.intercept-apart")
+    opening = r.prose("fit.no-learning-rate")
+    edge = r.prose("fit.barrier") if has_moving_edge(r) else ()
+    doubt = () if convex else r.prose("fit.local")
     r.say(sentences(opening, _method(r, convex), how_others_are_fitted(r), edge, doubt))
 
 
@@ -97,11 +84,11 @@ def model_steps(
     """Return the worked derivation of a model. `symbols` renames, as in {"W": "theta"}."""
     model = kernel.derivation
     r = Regression(model, symbols, notation)
-    r.section("Model")
+    r.section("heading.model")
     write_notation(r)
     (write_likelihood if model.likelihood else write_loss)(r)
 
-    r.section("Gradient")
+    r.section("heading.gradient")
     gradient = Gradient(r)
     gradient.write_slope()
     write_kinks(gradient)

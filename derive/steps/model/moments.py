@@ -8,13 +8,13 @@ from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, symbol
 from derive.steps.model.symbols import Regression, y
 from derive.steps.outline import define
-from derive.steps.writer import listed
+from derive.steps.wording import CONDITIONS, listed
 
 _SENTENCES = {  # by the moment, and by whether it exists only on a condition
-    ("mean", False): "Under the model, a target has the mean",
-    ("mean", True): "Under the model, provided that {conditions}, a target has the mean",
-    ("variance", False): "Its variance is",
-    ("variance", True): "Provided that {conditions}, its variance is",
+    ("mean", False): "moments.mean",
+    ("mean", True): "moments.mean-if",
+    ("variance", False): "moments.variance",
+    ("variance", True): "moments.variance-if",
 }
 
 
@@ -35,14 +35,14 @@ def _write_moment(r: Regression, label: str, letter: str, moment: sp.Expr, needs
         label,
         _SENTENCES[label, bool(needs)],
         define(symbol(letter)(y), r.show(r.show.lettered(moment)), evidence=(_derived(r, moment),)),
-        conditions=listed(_condition(r, need) for need in needs),
+        conditions=listed((_condition(r, need) for need in needs), CONDITIONS),
     )
 
 
 def write_moments(r: Regression) -> None:
     """Write the section on the fitted distribution, which is empty without a closed mean."""
     found = r.model.summaries
-    r.section("Mean and variance" if found.variance is not None else "Mean", "moments")
+    r.section("heading.mean-and-variance" if found.variance is not None else "heading.mean", "moments")
     if found.mean is not None:
         _write_moment(r, "mean", "E", found.mean, found.mean_needs)
         if found.variance is not None:

@@ -28,7 +28,7 @@ from derive.steps.likelihood_terms import m
 from derive.steps.model.prior import Q, Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, g, n, x, y
 from derive.steps.outline import Steps, define, equal
-from derive.steps.writer import sentences
+from derive.steps.wording import sentences
 
 ORDERED_ROLES = {
     **ROLES,
@@ -47,28 +47,16 @@ _SCORE = transpose(W) * row(x)
 
 def _write_model(r: Regression) -> None:
     model = r.model
-    opening = r.prose(
-        "There are {m} samples. Sample {i} has a column vector {features} of {n} features and a class "
-        "{target}, one of {K} that are numbered in their order from 0. We seek the weights {W} and the "
-        "increasing cut points {cuts}, which take the place of an intercept.",
-        features=row(x),
-        target=row(y),
-    )
+    opening = r.prose("ordered.samples", features=row(x), target=row(y))
     r.say(sentences(opening, r.describe(model.spec.parameters)))
-    r.step(
-        "model",
-        "Behind each class lies a latent value {it}, a linear function of the features plus a random error:",
-        define(row(latent), _SCORE + row(e)),
-        it=row(latent),
-    )
-    r.step("density", "The error has the density", define(f(e), r.formula))
+    r.step("model", "ordered.latent", define(row(latent), _SCORE + row(e)), it=row(latent))
+    r.step("density", "ordered.density", define(f(e), r.formula))
     closed = [] if model.cdf is None else [r.show(r.own(model.cdf)).put({e: t})]
     closed = [form for form in closed if form.size <= LONGEST]
-    r.step("cdf", "Its distribution function is", define(F(t), integral(f(e), e, -INFINITY, t), *closed))
+    r.step("cdf", "ordered.cdf", define(F(t), integral(f(e), e, -INFINITY, t), *closed))
     r.step(
         "ends",
-        "The class is the interval between two cut points in which that value falls. The lowest class has "
-        "no lower cut, {first}, and the highest no upper one, {last}. So the error lies between",
+        "ordered.ends",
         define(row(lower), subscript(c, row(y) - ONE) - _SCORE),
         define(row(upper), subscript(c, row(y)) - _SCORE),
         first=compare(subscript(c, -ONE), "==", -INFINITY),
@@ -76,50 +64,31 @@ def _write_model(r: Regression) -> None:
     )
     r.step(
         "prediction",
-        "The probability of the sample's class is the mass between them:",
+        "ordered.probability",
         define(row(p), integral(f(e), e, row(lower), row(upper)), F(row(upper)) - F(row(lower))),
     )
 
 
 def _write_objective(r: Regression) -> None:
-    r.step(
-        "likelihood",
-        "The samples are independent, so the likelihood of all the classes is a product:",
-        define(L(W, c), Term("over_rows", (row(p),), "product")),
-    )
+    r.step("likelihood", "ordered.likelihood", define(L(W, c), Term("over_rows", (row(p),), "product")))
     r.step(
         "cost",
-        sentences(
-            r.prose("We first seek {W} and {cuts} for fixed {others}.") if r.others else (),
-            r.prose(
-                "The logarithm keeps the maximum in place, and a change of sign and a division by "
-                "{m} turn it "
-                "into the minimum of a mean:"
-            ),
-        ),
+        sentences(r.prose("ordered.others-fixed") if r.others else (), r.prose("ordered.objective")),
         define(
             J(W, c),
             -ONE / m * call("log", L(W, c)),
             -ONE / m * total(call("log", F(row(upper)) - F(row(lower)))),
         ),
     )
-    r.say("This is the mean cross-entropy of the classes and their predicted probabilities.")
+    r.say("ordered.cross-entropy")
 
 
 def _write_gradient(r: Regression) -> None:
     at_upper, at_lower = (f(row(end)) / row(p) for end in (upper, lower))
-    r.step(
-        "slope",
-        "The slope of {F} is {f}, and raising {score} lowers both ends in {@ends} alike. So the slope of one "
-        "sample's term of {@cost} in {score} is",
-        define(row(g), (f(row(upper)) - f(row(lower))) / row(p)),
-        score=_SCORE,
-    )
+    r.step("slope", "ordered.slope", define(row(g), (f(row(upper)) - f(row(lower))) / row(p)), score=_SCORE)
     r.step(
         "gradient",
-        "Let {X} be the matrix whose rows are the {features}, and {vector} the column of all the {each}. "
-        "A cut point is the upper end of one class and the lower end of the next, so the chain rule "
-        "gives",
+        "ordered.gradient",
         equal(partial(J, W), ONE / m * transpose(X) * column(g)),
         equal(
             partial(J, entry(c)),
@@ -133,16 +102,11 @@ def _write_gradient(r: Regression) -> None:
 
 
 def _write_code_remarks(r: Regression, convex: bool | None) -> None:
-    method = (
-        "For real work, the full module has `fit`, which needs no learning rate. It finds {W} and "
-        "{cuts} by a "
-        "safeguarded Newton method, from the cut points that are best with no features."
-    )
-    integral = "It computes {@cdf} by quadrature." if r.model.cdf is None else ""
-    others = "It also estimates {others}, by maximum likelihood." if r.others else ""
-    doubt = "" if convex else "The minimum that it finds may be a local one."
+    integral = "fit.quadrature" if r.model.cdf is None else ""
+    others = "fit.others" if r.others else ""
+    doubt = "" if convex else "fit.local"
     r.code_section()
-    r.say(sentences(*map(r.prose, (method, integral, others, doubt))))
+    r.say(sentences(*map(r.prose, ("fit.ordered", integral, others, doubt))))
 
 
 def ordered_steps(
@@ -153,34 +117,30 @@ def ordered_steps(
     roles = ORDERED_ROLES if model.prior is None else ORDERED_ROLES | PRIOR_ROLES
     r = Regression(model, symbols, replace(notation, absorbed=False), roles)  # it has no intercept
     r.matrices["cuts"] = K - ONE, ONE
-    r.section("Model")
+    r.section("heading.model")
     _write_model(r)
-    r.section("Objective")
+    r.section("heading.objective")
     _write_objective(r)
-    r.section("Gradient")
+    r.section("heading.gradient")
     _write_gradient(r)
     cost, label = J, "update"
     if model.prior is not None:
         write_penalty(r, model, Weights(entry(W), c, "gradient", n))
         cost, label = Q, "penalized-update"
-    r.section("Gradient descent", "descent")
+    r.section("heading.descent", "descent")
     r.step(
         label,
-        "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
-        "learning rate {rate}:",
+        "gradient.descent",
         *(Line((v, v - alpha * partial(cost, v)), "update", (cost,)) for v in (W, c)),
         rate=compare(alpha, ">", ZERO),
     )
     if kernel.latent.convex and model.prior is None:
-        r.say(
-            "The density is log-concave, so {J} is convex in {W} and {cuts}, and every local "
-            "minimum is a global one."
-        )
+        r.say("ordered.convex")
     results = (
         line
         for label in ("ends", "prediction", "cost", "slope", "gradient", "penalized-cost")
         for line in r.lines(label)
     )
-    r.recap("In short, the objective and its gradient are as follows:", *results)
+    r.recap("recap.plain", *results)
     _write_code_remarks(r, kernel.latent.convex)
     return r.finish({name: name for name in ("X", "y", "W", "cuts", "e", "alpha")}, model)

@@ -9,8 +9,8 @@ from derive.notation.tree import Term, call, estimate, partial
 from derive.spec.types import Parameter
 from derive.steps.likelihood_terms import ROWS, one_sum, split_sum
 from derive.steps.model.symbols import J, L, Regression
-from derive.steps.outline import Prose, Reference, equal
-from derive.steps.writer import listed
+from derive.steps.outline import equal
+from derive.steps.wording import Prose, Reference, listed
 from derive.symbolic.calculus import derivative
 from derive.symbolic.model import COST
 
@@ -32,8 +32,7 @@ def _write_estimate(r: Regression, parameter: Parameter, closed: sp.Expr) -> Non
     terms = left, one_sum(r.objective, r.show, multiple / ROWS), r.show(multiple) * J(*best)
     r.step(
         "estimate",
-        "The minimum of {J}, at {best}, does not depend on {it}. Setting the score to zero there, with the "
-        "fitted values in the sum, gives the estimate in closed form:",
+        "parameters.estimate",
         Line(terms, "stationary", (r.show(scale), _score(r, letter))),
         best=listed(best),
         it=letter,
@@ -50,10 +49,9 @@ def _write_score(r: Regression, parameter: Parameter, label: str) -> None:
         score = sp.piecewise_fold(score)
     left, right = _score(r, letter), split_sum(score, r.show)
     if right.size > LONGEST:
-        r.say("The score of {it}, {score}, is too long to be worth printing.", it=letter, score=left)
+        r.say("parameters.score-too-long", it=letter, score=left)
         return
-    text = "Differentiating {@log-likelihood} with respect to {it} gives its score:"
-    r.step(label, text, equal(left, right), it=letter)
+    r.step(label, "parameters.score", equal(left, right), it=letter)
     if model.estimates is not None and model.prior is None:
         _write_estimate(r, parameter, model.estimates[0])
 
@@ -61,11 +59,8 @@ def _write_score(r: Regression, parameter: Parameter, label: str) -> None:
 def write_parameters(r: Regression) -> None:
     if not r.others:
         return
-    r.section("The other parameters" if len(r.others) > 1 else "The other parameter", "parameters")
-    r.say(
-        "So far we have held {others} fixed. From here on, the likelihood is {full}.",
-        full=L(*r.unknowns, *r.others),
-    )
+    r.section("heading.other-parameters" if len(r.others) > 1 else "heading.other-parameter", "parameters")
+    r.say("parameters.released", full=L(*r.unknowns, *r.others))
     for place, parameter in enumerate(r.model.spec.estimated, 1):
         _write_score(r, parameter, f"score-{place}")
 
@@ -77,9 +72,9 @@ def how_others_are_fitted(r: Regression) -> Prose:
     if not r.others:
         return ()
     if r.lines("estimate"):
-        return r.prose("Its estimate of {others} is {@estimate}.")
+        return r.prose("fit.closed-estimate")
     if not all(map(r.lines, labels)):
-        return r.prose("It also estimates {others}, by maximum likelihood.")
+        return r.prose("fit.others")
     if len(labels) > 1:
-        return r.prose("It also estimates {others}, by bringing the scores {scores} to zero.", scores=scores)
-    return r.prose("It also estimates {others}, by bringing the score {scores} to zero.", scores=scores)
+        return r.prose("fit.others-by-scores", scores=scores)
+    return r.prose("fit.other-by-score", scores=scores)

@@ -27,22 +27,17 @@ from derive.spec.prior import COEFFICIENT
 from derive.steps.likelihood_terms import ROWS, m
 from derive.steps.model.likelihood import dropped_terms
 from derive.steps.model.symbols import J, L, Regression, W, b, n
-from derive.steps.outline import Reference, define, equal
-from derive.steps.writer import Writer, sentences
+from derive.steps.outline import define, equal
+from derive.steps.wording import Reference, sentences
+from derive.steps.writer import Writer
 from derive.symbolic.model import ModelDerivation
 
 w, q, P, Q, rho, ALPHA = map(symbol, ("w", "q", "posterior", "Q", "rho", "alpha"))
 WEIGHT = entry(W)
 _NAMED_PENALTIES = {  # by whether there is a term in the absolute values, and one in the squares
-    (True, False): "So the objective gains the penalty of the lasso, on the absolute values of the weights:",
-    (False, True): "So the objective gains the penalty of ridge regression, on the squares of the weights:",
-    (
-        True,
-        True,
-    ): (
-        "So the objective gains the penalty of the elastic net, on the absolute values and squares of "
-        "the weights:"
-    ),
+    (True, False): "prior.lasso",
+    (False, True): "prior.ridge",
+    (True, True): "prior.elastic-net",
 }
 
 
@@ -99,15 +94,11 @@ class Penalized:
         r, show, constant = self.r, self.show, self.prior.constant
         r.step(
             "prior",
-            "Before any data are seen, the weights are independent, and there is no prior on {free}. "
-            "Up to a constant factor, each weight {w} has the density",
+            "prior.density",
             define(q(w), show.typed(self.tree), evidence=(symbol("typed_prior"),)),
             free=self.weights.others,
         )
-        if constant == 0:
-            text = "Its negative logarithm is the penalty on one weight:"
-        else:
-            text = "Its negative logarithm, less what is free of {w}, is the penalty on one weight:"
+        text = "prior.penalty" if constant == 0 else "prior.penalty-less-constant"
         r.step(
             "penalty",
             text,
@@ -117,17 +108,11 @@ class Penalized:
     def write_posterior(self) -> None:
         r, penalties = self.r, self.weights.over(rho(self.weights.each))
         if not self.likelihood:
-            r.say(
-                "Read the summed loss {summed} as a negative log-likelihood. By Bayes' rule, the negative "
-                "logarithm of the posterior is then that sum plus {penalties}, up to a constant.",
-                summed=m * J(*self.arguments),
-                penalties=penalties,
-            )
+            r.say("prior.posterior-of-loss", summed=m * J(*self.arguments), penalties=penalties)
             return
         r.step(
             "posterior",
-            "By Bayes' rule, the posterior density is the likelihood {@likelihood} times the prior, up to a "
-            "factor that is free of {W} and {others}:",
+            "prior.posterior",
             define(
                 P(*self.arguments), L(*self.arguments) * self.weights.over(q(self.weights.each), "product")
             ),
@@ -141,7 +126,7 @@ class Penalized:
         )
         r.step(
             "log-posterior",
-            "With {@cost} and {@penalty}, its logarithm is",
+            "prior.log-posterior",
             equal(
                 log_posterior,
                 call("log", L(*self.arguments)) + self.weights.over(call("log", q(self.weights.each))),
@@ -153,13 +138,7 @@ class Penalized:
             Term("extremum", (log_posterior, *self.arguments), "max"),
             Term("extremum", (whole, *self.arguments), "min"),
         )
-        r.step(
-            "mode",
-            "We seek its maximum, the MAP estimate. As before, we drop what is constant, change "
-            "the sign, and divide by the positive factor {factor}:",
-            Line(best, "optimum", (dropped + constant, factor)),
-            factor=factor,
-        )
+        r.step("mode", "prior.mode", Line(best, "optimum", (dropped + constant, factor)), factor=factor)
 
     def _strength(self, letter: Term, multiplier: sp.Expr | None) -> list[Line]:
         if letter == ZERO or multiplier is None:
@@ -171,7 +150,7 @@ class Penalized:
         r, (l1, l2) = self.r, self.strengths
         general = J(*self.arguments) + self.show(self.scale) * self.weights.over(rho(self.weights.each))
         if not self.is_elastic:
-            r.step("penalized-cost", "So the objective gains a penalty:", define(Q(*self.arguments), general))
+            r.step("penalized-cost", "prior.objective", define(Q(*self.arguments), general))
             return
         parts = [] if l1 == ZERO else [l1 * self.weights.over(call("abs", self.weights.each))]
         parts += [] if l2 == ZERO else [l2 / TWO * self.weights.over(self.weights.each**TWO)]
@@ -182,20 +161,14 @@ class Penalized:
         )
         r.step(
             "strength",
-            "Its strength comes from the model, and falls as the samples grow in number:",
+            "prior.strength",
             *self._strength(l1, self.prior.rate),
             *self._strength(l2, self.prior.ridge),
         )
 
     def write_gradient(self) -> None:
         r, (l1, l2) = self.r, self.strengths
-        if self.is_kinked:
-            text = (
-                "The penalty adds its own slope to {cited}, wherever the weight is not 0, and leaves "
-                "{free} alone:"
-            )
-        else:
-            text = "The penalty adds its own slope to {cited}, and leaves {free} alone:"
+        text = "prior.gradient-off-zero" if self.is_kinked else "prior.gradient"
         by_weight, lines = (partial(Q, self.weights.each), partial(J, self.weights.each)), []
         if self.is_elastic:
             pull = add(
@@ -220,7 +193,7 @@ class Penalized:
         if self.is_kinked:
             self._write_kink()
         if not self.prior.convex:
-            r.say("The penalty is not known to be convex, so {Q} may have more than one local minimum.")
+            r.say("prior.not-convex")
 
     def _write_kink(self) -> None:
         r, (below, above) = self.r, self.prior.slopes
@@ -228,49 +201,37 @@ class Penalized:
         l1, slope = self.strengths.l1, partial(J, self.weights.each)
         r.step(
             "prior-kink",
-            "At 0 the penalty has a kink, where its slope jumps:",
+            "prior.kink",
             *(equal(limit, self.show(side)) for limit, side in zip(limits, (below, above), strict=True)),
         )
         low, high = (self.show(-self.scale * side) for side in (above, below))
         if self.is_elastic:
-            held = r.prose("So a weight at 0 stays there if {it}.", it=compare(call("abs", slope), "<=", l1))
+            held = r.prose("prior.held-if", it=compare(call("abs", slope), "<=", l1))
         else:
-            text = "So a weight at 0 stays there if {it} lies between {low} and {high}."
-            held = r.prose(text, it=slope, low=low, high=high)
-        text = (
-            "A move to either side then costs more penalty than it saves loss, which is why some "
-            "weights are exactly zero."
-        )
-        r.say(sentences(held, r.prose(text)))
+            held = r.prose("prior.held-between", it=slope, low=low, high=high)
+        r.say(sentences(held, r.prose("prior.sparse")))
 
     def write_update(self) -> None:
-        self.r.section("Gradient descent", "descent")
+        self.r.section("heading.descent", "descent")
         self.r.step(
             "penalized-update",
-            "The objective falls fastest against its gradient, so we repeat a small step that way, with a "
-            "learning rate {rate}:",
+            "gradient.descent",
             *(Line((v, v - ALPHA * partial(Q, v)), "update", (Q,)) for v in self.arguments),
             rate=compare(ALPHA, ">", ZERO),
         )
         if self.is_kinked:
-            self.r.say(
-                "At a weight of 0, a subgradient stands for the slope. Such steps hop around the "
-                "kink, and so leave small weights where the minimum has zeros."
-            )
+            self.r.say("prior.subgradient")
         elif self.is_elastic:
-            self.r.say(
-                "Each step thus shrinks the weights by the factor {decay}, which is called weight decay.",
-                decay=ONE - ALPHA * self.strengths.l2,
-            )
+            self.r.say("prior.weight-decay", decay=ONE - ALPHA * self.strengths.l2)
 
 
 def write_penalty(r: Writer, model: ModelDerivation, weights: Weights) -> Penalized:
     """Write the sections from the prior to the gradient of the penalized objective."""
     penalized = Penalized(r, model, weights)
-    r.section("Prior and posterior", "prior")
+    r.section("heading.prior", "prior")
     penalized.write_prior()
     penalized.write_posterior()
-    r.section("Penalty")
+    r.section("heading.penalty")
     penalized.write_objective()
     penalized.write_gradient()
     return penalized

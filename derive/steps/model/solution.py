@@ -25,7 +25,7 @@ from derive.steps.model.kinks import slopes_beside_zero
 from derive.steps.model.support import has_moving_edge
 from derive.steps.model.symbols import J, Regression, W, X, b, e, g, h, y
 from derive.steps.outline import define, equal
-from derive.steps.writer import sentences
+from derive.steps.wording import sentences
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR, LeastSquares
@@ -43,13 +43,11 @@ def _least_squares(r: Regression, weights: Term, aim: Term) -> Term:
 
 def _write_normal_equations(gradient: Gradient, squares: LeastSquares) -> None:
     r, aim = gradient.r, y
-    r.section("Normal equations", "solution")
+    r.section("heading.normal-equations", "solution")
     if squares.target != r.model.spec.y:
         aim = t
         target = define(row(t), indexed(r.show(r.own(squares.target)), r.show))
-        r.step(
-            "target", "Each term of {J} is a parabola in the linear predictor, with its minimum at", target
-        )
+        r.step("target", "solution.parabola", target)
     weights = ONE if gradient.has_constant_curvature else WEIGHTS
     scale = r.show(ROWS / gradient.curvature if gradient.has_constant_curvature else ROWS)
     sides = X * W if r.absorbed else X * W + b * ONES, column(aim)
@@ -57,11 +55,14 @@ def _write_normal_equations(gradient: Gradient, squares: LeastSquares) -> None:
         Line(tuple(transpose(left) * weights * side for side in sides), "stationary", (scale, partial(J, by)))
         for left, by in zip((X, ONES), r.unknowns, strict=False)
     ]
-    text = "Since {J} is quadratic, setting its gradient to zero gives a linear system, the normal equations:"
-    r.step("normal-equations", sentences(r.stacks([t]) if aim == t else (), r.prose(text)), *lines)
+    r.step(
+        "normal-equations",
+        sentences(r.stacks([t]) if aim == t else (), r.prose("solution.normal-equations")),
+        *lines,
+    )
     r.step(
         "solution",
-        "If the columns of {design} are linearly independent, the one solution is",
+        "solution.unique",
         Line((estimate(r.coefficients), _least_squares(r, weights, column(aim))), "solves", (J,)),
         design=r.design,
     )
@@ -69,34 +70,22 @@ def _write_normal_equations(gradient: Gradient, squares: LeastSquares) -> None:
 
 def _write_newton(gradient: Gradient) -> None:
     r, theta = gradient.r, gradient.r.coefficients
-    r.section("Newton's method", "solution")
+    r.section("heading.newton", "solution")
     hessian, slope = partial(J, theta, transpose(theta)), partial(J, theta)
     sides = (
         transpose(r.design) * WEIGHTS * r.design * DELTA,
         -gradient.sign * transpose(r.design) * gradient.stacked,
     )
-    r.step(
-        "newton",
-        "Newton's method replaces {J} by its second-order expansion, and takes the step {Delta} to where the "
-        "gradient of that is zero. By {@gradient} and {@hessian}, the step solves",
-        Line(sides, "stationary", (m, hessian * DELTA + slope)),
-    )
+    r.step("newton", "solution.newton", Line(sides, "stationary", (m, hessian * DELTA + slope)))
     if not why_positive(gradient):
-        r.say(
-            "This has the form of least squares with the weights {weight}, "
-            "which change "
-            "at every step. The step is sure to point downhill only where the Hessian is positive definite.",
-            weight=row(h),
-        )
+        r.say("solution.newton-indefinite", weight=row(h))
         return
     predictor = row(r.prediction if gradient.residual else gradient.variable)
     response = predictor - gradient.sign * (gradient.in_row / row(h))
     step = Line((theta, _least_squares(r, WEIGHTS, column(t))), "assign", (theta - hessian**-ONE * slope,))
     r.step(
         "working-response reweighted",
-        "Adding {Delta} to {theta} gives the weighted least-squares fit of a working response "
-        "{t}. The weights "
-        "and the response change at every step, so the method is iteratively reweighted least squares:",
+        "solution.reweighted",
         define(row(t), response),
         step,
         theta=theta,
@@ -111,25 +100,15 @@ def _write_quantile(gradient: Gradient, below: sp.Expr, above: sp.Expr) -> None:
     level = tidy(above / jump, r.show)
     share = ONE / m * total(Term("indicator", (compare(row(e), "<", ZERO),)))
     slope = -ONE / m * total(row(g))
-    r.section("What the minimum estimates", "solution")
+    r.section("heading.quantile", "solution")
     r.step(
         "share",
-        "The slope {g} is {below} for a target below its prediction, and {above} for one above it. So the "
-        "slope of {J} in the intercept depends only on the share of the targets that lie below:",
+        "solution.share-below",
         equal(slope if r.absorbed else partial(J, b), r.show(jump) * share - r.show(above)),
         below=r.show(below),
         above=r.show(above),
     )
-    if level == sp.S.Half:
-        text = (
-            "This changes sign where the share passes {level}. So at the minimum the predictions split the "
-            "targets in half, and estimate their conditional median."
-        )
-    else:
-        text = (
-            "This changes sign where the share passes {level}. So at the minimum that share of the targets "
-            "lies below the predictions, which estimate the conditional quantile of level {level}."
-        )
+    text = "solution.median" if level == sp.S.Half else "solution.quantile"
     r.say(text, level=r.show(level))
 
 
@@ -170,18 +149,16 @@ def _write_expected(gradient: Gradient, factor: Term, rest: sp.Expr, ratio: sp.E
     multiple = r.show(ratio) * slope
     r.step(
         "expected-curvature",
-        "The curvature differs from the following by a multiple of the slope {slope}. The slope has mean 0, "
-        "as a score does, so this is the mean of the curvature over the target:",
+        "information.expected-curvature",
         define(MEAN_CURVATURE, r.show(rest), evidence=(h - multiple,)),
         slope=slope,
     )
     weights, correction = (Term("diagonal", (column(each),)) for each in (MEAN_CURVATURE, multiple))
     across = factor * transpose(r.design)
     observed = -partial(r.log_likelihood, r.coefficients, transpose(r.coefficients))
-    text = "The Fisher information is the mean of the negative Hessian of {log}, so it has these weights:"
     r.step(
         "information",
-        sentences(r.stacks([MEAN_CURVATURE]), r.prose(text, log=r.log_likelihood)),
+        sentences(r.stacks([MEAN_CURVATURE]), r.prose("information.expected", log=r.log_likelihood)),
         define(
             INFORMATION, across * weights * r.design, evidence=(observed - across * correction * r.design,)
         ),
@@ -193,7 +170,7 @@ def write_information(gradient: Gradient) -> None:
     r, model = gradient.r, gradient.r.model
     if not model.likelihood or model.kinked or model.cusped or has_moving_edge(r):
         return
-    r.section("Fisher information", "information")
+    r.section("heading.information", "information")
     factor = r.own(model.factor)
     if gradient.has_constant_curvature:
         matrix = r.show(factor * gradient.curvature) * transpose(r.design) * r.design
@@ -203,22 +180,12 @@ def write_information(gradient: Gradient) -> None:
         INFORMATION, -partial(r.log_likelihood, r.coefficients, transpose(r.coefficients)), matrix
     )
     if not r.mixture and not gradient.curvature.has(model.spec.y, ERROR):
-        text = (
-            "The Fisher information is the mean of the negative Hessian of {log}. That Hessian "
-            "does not depend "
-            "on the targets, so it is its own mean:"
-        )
+        text = "information.free-of-targets"
         r.step("information", text, observed, log=r.log_likelihood)
     elif affine := _affine_in_slope(gradient):
         _write_expected(gradient, r.show(factor), *affine)
     else:
-        text = (
-            "The Fisher information is the mean of the negative Hessian of {log}. It is estimated by that "
-            "Hessian itself, the observed information:"
-        )
+        text = "information.observed"
         r.step("information", text, observed, log=r.log_likelihood)
-    if r.others:
-        text = "With {others} known, {inverse} at the estimates is the large-sample covariance of {estimate}."
-    else:
-        text = "At the estimates, {inverse} is the large-sample covariance of {estimate}."
+    text = "information.covariance-others-known" if r.others else "information.covariance"
     r.say(text, inverse=INFORMATION**-ONE, estimate=estimate(r.coefficients))

@@ -6,7 +6,7 @@ from derive.notation.tree import Term, compare, row
 from derive.spec.syntax import Node
 from derive.steps.likelihood_terms import indexed
 from derive.steps.model.symbols import Regression, y
-from derive.steps.writer import listed, sentences
+from derive.steps.wording import ALTERNATIVES, CONDITIONS, listed, sentences
 from derive.symbolic.support.parts import moving_symbols
 
 
@@ -32,28 +32,16 @@ def write_support(r: Regression) -> None:
 
     if parts.atoms:
         r.say(
-            "Where {places}, the factor is not a density but the probability of that very value.",
-            places=listed((compare(row(y), "==", shown(atom.place)) for atom in parts.atoms), " or "),
+            "likelihood.point-mass",
+            places=listed((compare(row(y), "==", shown(atom.place)) for atom in parts.atoms), ALTERNATIVES),
         )
     if parts.edges:
         bounds = listed(
-            compare(shown(e.greater), ">=" if e.closed else ">", shown(e.lesser)) for e in parts.edges
+            (compare(shown(e.greater), ">=" if e.closed else ">", shown(e.lesser)) for e in parts.edges),
+            CONDITIONS,
         )
-        if parts.atoms:
-            text = (
-                "The likelihood is 0 unless {bounds} in every other sample, so all that follows is "
-                "under that constraint."
-            )
-        else:
-            text = (
-                "The likelihood is 0 unless {bounds} in every sample, so all that follows is under "
-                "that constraint."
-            )
-        moves = r.prose(
-            "It moves with the estimates. The maximum may lie on its edge, where the gradient "
-            "need not vanish "
-            "and the usual standard errors do not hold."
-        )
+        text = "likelihood.constraint-on-others" if parts.atoms else "likelihood.constraint"
+        moves = r.prose("likelihood.constraint-moves")
         r.say(sentences(r.prose(text, bounds=bounds), moves if has_moving_edge(r) else ()))
 
 

@@ -16,8 +16,8 @@ from derive.spec.types import ModelSpec
 from derive.steps.forms.mixture import MOST_COMPONENTS, Mixture, find_mixture
 from derive.steps.forms.named import named_loss
 from derive.steps.likelihood_terms import ROWS, m
-from derive.steps.outline import Prose
-from derive.steps.writer import Writer, listed, prose
+from derive.steps.wording import Prose, listed, prose
+from derive.steps.writer import Writer
 from derive.symbolic.breakpoints import branches
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
@@ -164,10 +164,7 @@ class Regression(Writer):
 
     def stacks(self, letters: list[Term]) -> Prose:
         """Return the sentence that says which column vectors some letters stand for."""
-        if len(letters) > 1:
-            text = "Let {vectors} be the column vectors of all the {entries}."
-        else:
-            text = "Let {vectors} be the column vector of all the {entries}."
+        text = "names.vectors" if len(letters) > 1 else "names.vector"
         return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
 
     def display(self, prediction: Term, **meanings: sp.Expr) -> Display:

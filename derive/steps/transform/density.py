@@ -29,7 +29,7 @@ from derive.steps.outline import Steps, define, equal
 from derive.steps.transform.estimation import write_estimation
 from derive.steps.transform.maps import write_map
 from derive.steps.transform.symbols import SCORE, F, Feature, X, f, g, t, u, x, z
-from derive.steps.writer import sentences
+from derive.steps.wording import sentences
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import Probit
 from derive.symbolic.equations import is_small_polynomial
@@ -38,18 +38,9 @@ from derive.symbolic.transform import BELOW, TransformDerivation
 
 _SHORT_INTEGRAND, _SHORT_CDF = 12, 30  # sizes below which a formula is repeated within another
 _UNBOUNDED = {  # by whether each end of the support is finite
-    (
-        True,
-        True,
-    ): "Here both ends of the support are finite but map to infinity, so the slope is unbounded near them.",
-    (
-        True,
-        False,
-    ): "Here the lower end of the support is finite but maps to infinity, so the slope is unbounded near it.",
-    (
-        False,
-        True,
-    ): "Here the upper end of the support is finite but maps to infinity, so the slope is unbounded near it.",
+    (True, True): "transform.both-ends",
+    (True, False): "transform.lower-end",
+    (False, True): "transform.upper-end",
 }
 _TELLING = 0.001  # an example shows little if its probability is this near 0, 1/2 or 1
 
@@ -78,15 +69,14 @@ def _write_density(w: Feature, show: Display) -> Term:
     typed = show.typed(spec.formula.tree)
     support = w.describe_support(X, spec.support, show)
     if not spec.normalize or mass == 1:
-        w.step("density", "The feature {X} has the density", define(f(x), typed, evidence=(w.typed,)))
+        w.step("density", "transform.density", define(f(x), typed, evidence=(w.typed,)))
     else:
         Z = symbol("Z")
         whole = integral(typed.put({x: t}), t, show(spec.support.low), show(spec.support.high))
         exact = [] if mass is None or mass.is_Float else _closed(mass, show)
         lines = [define(f(x), ONE / Z * typed, evidence=(w.typed / Z,)), define(Z, whole, *exact)]
         lines += [Line((Z, show(mass)), "near")] if mass is not None and mass.is_Float else []
-        text = "The density of the feature {X} is the given formula divided by its mass {Z}:"
-        w.step("density", text, *lines)
+        w.step("density", "transform.normalized-density", *lines)
         typed = ONE / Z * typed
     if facts := sentences(support, w.describe(spec.parameters)):
         w.say(facts)
@@ -107,15 +97,14 @@ def _write_cdf(w: Feature, show: Display, density: Term) -> list[Term]:
     ]
     w.step(
         "cdf",
-        "The distribution function, the share of the values that lie below {x}, is the integral "
-        "of the density up to there:",
+        "transform.cdf",
         define(
             F(x), _probability(X, x), *(integral(body, t, show(support.low), x) for body in bodies), *closed
         ),
     )
     w.step(
         "survival",
-        "The share above {x}, the survival function, is the rest of the integral:",
+        "transform.survival",
         equal(ONE - F(x), integral(f(t), t, x, show(support.high)), *_closed(derivation.survival, show)),
     )
     return closed
@@ -128,7 +117,7 @@ def _write_example(w: Feature, show: Display) -> None:
         level = number_at(cdf, {spec.x: middle})
         if level.is_finite and _TELLING < level < 1 - _TELLING and abs(level - 0.5) > _TELLING:
             score = number(Fraction(str(Probit(level).evalf(15))))
-            w.say("For example, {it}.", it=Line((g(show(middle)), score), "near"))
+            w.say("transform.example", it=Line((g(show(middle)), score), "near"))
 
 
 def _normal_score(w: Feature, show: Display) -> sp.Expr | None:
@@ -144,8 +133,7 @@ def _write_matching(w: Feature, show: Display, cdf: list[Term]) -> None:
     w.write_goal()
     w.step(
         "percentiles",
-        "An increasing {g} keeps every value at its percentile, since {mapped} holds just when {plain} "
-        "does; so, with {Phi} the standard normal distribution function,",
+        "transform.percentiles",
         equal(call("Phi", g(x)), _probability(g(X), g(x)), _probability(X, x), F(x)),
         mapped=compare(g(X), "<=", g(x)),
         plain=compare(X, "<=", x),
@@ -153,12 +141,7 @@ def _write_matching(w: Feature, show: Display, cdf: list[Term]) -> None:
     forms = [_probit(form) for form in cdf if form.size < _SHORT_CDF and form.kind != "cases"]
     if (score := _normal_score(w, show)) is not None:
         forms.append(show(score))
-    w.step(
-        "transform",
-        "Since {Phi} is strictly increasing, {@percentiles} has exactly one solution, so no other increasing "
-        "map makes the feature standard normal:",
-        define(g(x), _probit(F(x)), *forms),
-    )
+    w.step("transform", "transform.unique", define(g(x), _probit(F(x)), *forms))
     _write_example(w, show)
 
 
@@ -166,8 +149,7 @@ def _write_inverse(w: Feature, show: Display) -> None:
     quantile = _closed(w.derivation.quantile, show)
     level, score = define(u, F(x)), define(z, g(x))
     if quantile:
-        text = "Solving {level} for {x} gives the quantile function, which turns uniform draws into a sample:"
-        w.step("quantile", text, equal(inverse(F(u)), *quantile), level=level)
+        w.step("quantile", "transform.quantile", equal(inverse(F(u)), *quantile), level=level)
     forms = [form.put({u: call("Phi", z)}) for form in quantile if form.size < _SHORT_CDF]
     if w.derivation.quantile is not None and w.derivation.quantile.has(Probit(BELOW)):
         forms = [
@@ -175,10 +157,7 @@ def _write_inverse(w: Feature, show: Display) -> None:
             for form in _closed(w.derivation.quantile.xreplace({Probit(BELOW): SCORE}), show)
         ]
     w.step(
-        "inverse",
-        "To recover {x} from its score {score}, undo the two maps of {@transform} in the opposite order:",
-        equal(inverse(g(z)), inverse(F(call("Phi", z))), *forms),
-        score=score,
+        "inverse", "transform.inverse", equal(inverse(g(z)), inverse(F(call("Phi", z))), *forms), score=score
     )
 
 
@@ -187,7 +166,7 @@ def _write_slope(w: Feature, show: Display) -> None:
     closed = [] if score is None else _closed(derivative(score, w.derivation.spec.x), show)
     w.step(
         "slope",
-        "Differentiating both ends of {@percentiles} gives {both}, so",
+        "transform.slope",
         equal(prime(g(x)), f(x) / normal, *closed),
         both=equal(normal * prime(g(x)), f(x)),
     )
@@ -200,35 +179,26 @@ def _write_slope(w: Feature, show: Display) -> None:
 def _write_code_remarks(w: Feature) -> None:
     derivation = w.derivation
     if derivation.closed_cdf:
-        tails = (
-            "In floating point {cdf} rounds to 1 far in the upper tail, so there the code uses {@survival}."
-        )
+        tails = "code.upper-tail"
     elif derivation.cdf is not None:
-        tails = (
-            "In floating point the closed form {@cdf} would lose digits in a tail, so the code "
-            "integrates the "
-            "density numerically instead, from whichever end is nearer."
-        )
+        tails = "code.inexact-cdf"
     else:
-        tails = (
-            "No closed form was found for {@cdf}, so the code integrates the density numerically, "
-            "from whichever end is nearer."
-        )
-    undoing = "" if derivation.closed_inverse else "It finds the inverse numerically."
-    fitting = "The full module has `fit`, which maximizes {@log-likelihood}." if w.estimated else ""
+        tails = "code.numeric-cdf"
+    undoing = "" if derivation.closed_inverse else "code.numeric-inverse"
+    fitting = "fit.density" if w.estimated else ""
     w.code_section()
     w.say(sentences(w.prose(tails, cdf=F(x)), w.prose(undoing), w.prose(fitting)))
 
 
 def _write_from_density(w: Feature) -> None:
     show = w.display()
-    w.section("Density and distribution function", "distribution")
+    w.section("heading.distribution", "distribution")
     cdf = _write_cdf(w, show, _write_density(w, show))
-    w.section("Matching percentiles", "transform")
+    w.section("heading.percentiles", "transform")
     _write_matching(w, show, cdf)
-    w.section("Inverse")
+    w.section("heading.inverse")
     _write_inverse(w, show)
-    w.section("Slope")
+    w.section("heading.slope")
     _write_slope(w, show)
     if w.estimated:
         write_estimation(w, show)
@@ -240,41 +210,20 @@ def _write_from_ranks(w: Feature) -> None:
     below, tied = (total(Term("indicator", (compare(row(x), relation, t),))) for relation in ("<", "=="))
     rank, half = symbol("r")(t), ONE / TWO
     w.explained("Phi")
-    w.section("Matching percentiles", "transform")
-    w.say("Nothing is known of the feature {X} but {m} of its values, {values}.", values=row(x))
+    w.section("heading.percentiles", "transform")
+    w.say("ranks.sample", values=row(x))
     w.write_goal()
-    w.say(
-        "An increasing map keeps every value at its percentile. So if {F} is the distribution function "
-        "of the feature and {Phi} that of the standard normal, the only solution has {claim}. It remains "
-        "to estimate {F}.",
-        claim=equal(call("Phi", g(t)), F(t)),
-    )
-    w.section("Ranks")
-    text = (
-        "Tied values share the mean of the ranks that they occupy, so one of the values, {t}, has the midrank"
-    )
-    w.step("rank", text, define(rank, below + half * (ONE + tied)))
-    w.step(
-        "cdf",
-        "We count half of the tied values as lying below, which keeps the estimate strictly between 0 and 1:",
-        define(F(t), ONE / m * (below + half * tied), (rank - half) / m),
-    )
-    w.step(
-        "transform",
-        "Matching percentiles then gives the score",
-        define(g(t), _probit(F(t)), _probit((rank - half) / m)),
-    )
-    w.section("Inverse and slope", "inverse")
-    w.say(
-        "Straight lines join the scores of neighbouring values. They go on past the smallest and "
-        "the largest value, so {g} is strictly increasing and "
-        "invertible everywhere. If several samples share the smallest or the largest value, that "
-        "value is taken as a bound of the feature, and the inverse stops there."
-    )
+    w.say("ranks.percentiles", claim=equal(call("Phi", g(t)), F(t)))
+    w.section("heading.ranks")
+    w.step("rank", "ranks.midrank", define(rank, below + half * (ONE + tied)))
+    w.step("cdf", "ranks.cdf", define(F(t), ONE / m * (below + half * tied), (rank - half) / m))
+    w.step("transform", "ranks.score", define(g(t), _probit(F(t)), _probit((rank - half) / m)))
+    w.section("heading.inverse-and-slope", "inverse")
+    w.say("ranks.interpolation")
     w.write_warning()
-    w.recap("In short, the score of a value with the midrank {rank} is", *w.lines("transform"), rank=rank)
+    w.recap("recap.ranks", *w.lines("transform"), rank=rank)
     w.code_section()
-    w.say("The full module has `fit`, which keeps only some of the values of a large sample as knots.")
+    w.say("fit.knots")
 
 
 def transform_steps(

@@ -11,7 +11,7 @@ from derive.steps.forms.estimates import Estimate, closed_estimate
 from derive.steps.likelihood_terms import summed, typed_log
 from derive.steps.outline import define, equal
 from derive.steps.transform.symbols import Feature, f, x
-from derive.steps.writer import listed
+from derive.steps.wording import listed
 from derive.symbolic.logs import split_log
 from derive.symbolic.probes import points_within, trial_values
 
@@ -60,12 +60,9 @@ def _write_estimates(w: Feature, show: Display) -> None:
         letter, unknown = letters[theta], [other for other in needs[theta] if other not in solved]
         left, right = (side.put(solved | {letter: estimate(letter)}) for side in sides[theta])
         if unknown:
-            text = (
-                "For fixed {unknown}, setting the derivative in {it} to zero gives the estimate in "
-                "closed form:"
-            )
+            text = "transform.estimate-others-fixed"
         else:
-            text = "Setting the derivative in {it} to zero gives its estimate in closed form:"
+            text = "transform.estimate"
             solved[letter] = estimate(letter)
         line = Line((left, right), "solves", (call("log", w.likelihood()),))
         w.step(
@@ -80,14 +77,14 @@ def _write_estimates(w: Feature, show: Display) -> None:
 def write_estimation(w: Feature, show: Display) -> None:
     spec = w.derivation.spec
     assert spec.formula is not None
-    w.section("Estimation")
+    w.section("heading.estimation")
     product = define(w.likelihood(), Term("over_rows", (f(row(x)),), "product"))
-    w.step("likelihood", "The likelihood of {m} independent values {it} is", product, it=row(x))
+    w.step("likelihood", "transform.likelihood", product, it=row(x))
     split = [] if spec.normalize else [summed(typed_log(spec.formula.tree, show), show)]
     finite = (form for form in split if not form.has(INFINITY))
     w.step(
         "log-likelihood",
-        "We choose {parameters} to maximize its logarithm:",
+        "transform.log-likelihood",
         equal(call("log", w.likelihood()), total(call("log", f(row(x)))), *finite),
         parameters=listed(w.estimated),
     )

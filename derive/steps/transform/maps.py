@@ -27,7 +27,7 @@ from derive.notation.tree import (
 from derive.steps.likelihood_terms import m, split_sum
 from derive.steps.outline import define, equal
 from derive.steps.transform.symbols import F, Feature, X, f, g, u, x, z
-from derive.steps.writer import listed, sentences
+from derive.steps.wording import listed, sentences
 from derive.symbolic.calculus import derivative
 from derive.symbolic.equations import isolate
 from derive.symbolic.pieces import Piece
@@ -57,62 +57,45 @@ def _limits(derivation: TransformDerivation, show: Display) -> Iterator[Line]:
 def _write_family(w: Feature, show: Display) -> None:
     derivation, spec = w.derivation, w.derivation.spec
     assert spec.formula is not None
-    goal = w.prose(
-        "The feature {X} has no known density, so we choose, from a family of maps, the one that "
-        "makes it most "
-        "nearly normal. The map has to be increasing: if it scrambled the order of the values, the feature "
-        "would lose its meaning."
-    )
+    goal = w.prose("map.goal")
     w.say(sentences(goal, w.describe_support(X, spec.support, show), w.describe(spec.parameters)))
-    w.step("map", "The map is", define(T(x), show.typed(spec.formula.tree), evidence=(w.typed,)))
+    w.step("map", "map.formula", define(T(x), show.typed(spec.formula.tree), evidence=(w.typed,)))
     slope = show(tidy(show.lettered(derivation.slope), show))
     if slope.size <= LONGEST:
-        w.step("slope", "Its slope is", equal(prime(T(x)), slope))
+        w.step("slope", "map.slope", equal(prime(T(x)), slope))
     if limits := list(_limits(derivation, show)):
-        w.step("limit", "Where {@map} reads 0/0, it stands for its limit:", *limits)
+        w.step("limit", "map.limit", *limits)
 
 
 def _write_likelihood(w: Feature, show: Display) -> None:
     standard = (T(x) - mu) / sigma
     w.explained("Phi", "phi")
+    w.step("cdf", "map.cdf", define(F(x), call("Phi", standard)), mapped=T(X))
     w.step(
-        "cdf",
-        "Suppose that {mapped} is close to normal, with mean {mu} and standard deviation {sigma}; since {T} "
-        "keeps the order of the values, the feature's distribution function follows from {Phi}, the standard "
-        "normal one:",
-        define(F(x), call("Phi", standard)),
-        mapped=T(X),
+        "density", "map.density", define(f(x), prime(F(x)), ONE / sigma * call("phi", standard) * prime(T(x)))
     )
-    w.step(
-        "density",
-        "Differentiating gives its density, in which {phi} is the standard normal one, and the slope of the "
-        "map is the Jacobian of the change of variables:",
-        define(f(x), prime(F(x)), ONE / sigma * call("phi", standard) * prime(T(x))),
-    )
-    w.section("Profile likelihood", "estimation")
+    w.section("heading.profile", "estimation")
     likelihood = w.likelihood(mu, sigma)
-    text = "The likelihood of {m} independent values {it} is a product:"
-    w.step("likelihood", text, define(likelihood, Term("over_rows", (f(row(x)),), "product")), it=row(x))
+    w.step(
+        "likelihood",
+        "map.likelihood",
+        define(likelihood, Term("over_rows", (f(row(x)),), "product")),
+        it=row(x),
+    )
     squares, jacobian = total((T(row(x)) - mu) ** TWO), total(call("log", prime(T(row(x)))))
     log = call("log", likelihood)
     normal = -(m / TWO * call("log", TWO * pi * sigma**TWO)) - ONE / (TWO * sigma**TWO) * squares
-    w.step("log-likelihood", "Its logarithm is a sum:", equal(log, normal + jacobian))
+    w.step("log-likelihood", "map.log-likelihood", equal(log, normal + jacobian))
     w.step(
         "moments",
-        "Whatever the map, {by_mean} and {by_spread} at the mean and the variance of the mapped values:",
+        "map.moments",
         define(_MEAN, ONE / m * total(T(row(x)))),
         define(_SPREAD**TWO, ONE / m * squares.put({mu: _MEAN})),
         by_mean=equal(partial(log, mu), ZERO),
         by_spread=equal(partial(log, sigma), ZERO),
     )
     spread, constant = -(m / TWO * call("log", _SPREAD**TWO)), m / TWO * (ONE + call("log", TWO * pi))
-    if w.estimated:
-        text = (
-            "Substituting {@moments} in {@log-likelihood} leaves the profile log-likelihood, to be "
-            "maximized over {parameters}:"
-        )
-    else:
-        text = "Substituting {@moments} in {@log-likelihood} leaves the greatest log-likelihood:"
+    text = "map.profile" if w.estimated else "map.greatest"
     written = split_sum(show.lettered(w.derivation.log_slope), show)
     w.step(
         "profile",
@@ -123,10 +106,7 @@ def _write_likelihood(w: Feature, show: Display) -> None:
         ),
         parameters=listed(w.estimated),
     )
-    w.say(
-        "The first term rewards a small variance, and the Jacobian keeps a map from earning that reward by "
-        "merely shrinking the values."
-    )
+    w.say("map.balance")
 
 
 def _undone(piece: Piece, derivation: TransformDerivation) -> sp.Expr | None:
@@ -152,29 +132,24 @@ def _write_inverse_map(w: Feature, show: Display) -> list[Term]:
     ends = (piece.expr.xreplace({derivation.spec.x: piece.high}) for piece in derivation.pieces[:-1])
     conditions = [*(compare(u, "<", show(end)) for end in ends), OTHERWISE]
     form = cases(*zip(forms, conditions, strict=True)) if len(forms) > 1 else forms[0]
-    text = "Solving {level} for {x} gives the inverse of the map:"
-    w.step("inverse-map", text, equal(inverse(T(u)), form), level=define(u, T(x)))
+    w.step("inverse-map", "map.inverse-map", equal(inverse(T(u)), form), level=define(u, T(x)))
     return forms if len(forms) == 1 else []
 
 
 def write_map(w: Feature) -> None:
     """Write the whole derivation of a map."""
     show = w.display()
-    w.section("The map", "map")
+    w.section("heading.map", "map")
     _write_family(w, show)
-    w.section("Change of variables", "distribution")
+    w.section("heading.change-of-variables", "distribution")
     _write_likelihood(w, show)
-    w.section("The transform", "transform")
-    w.step(
-        "transform",
-        "Standardizing gives the values mean 0 and variance 1:",
-        define(g(x), (T(x) - _MEAN) / _SPREAD),
-    )
-    w.section("Inverse")
+    w.section("heading.transform", "transform")
+    w.step("transform", "map.standardize", define(g(x), (T(x) - _MEAN) / _SPREAD))
+    w.section("heading.inverse")
     undone = _write_inverse_map(w, show)
     w.step(
         "inverse",
-        "A score {score} is undone in the opposite order, as far as the range of {T} reaches:",
+        "map.inverse",
         equal(
             inverse(g(z)),
             inverse(T(_MEAN + _SPREAD * z)),
@@ -182,14 +157,10 @@ def write_map(w: Feature) -> None:
         ),
         score=define(z, g(x)),
     )
-    w.section("Slope")
-    w.step(
-        "jacobian",
-        "The transform's slope is that of the map, rescaled:",
-        equal(prime(g(x)), prime(T(x)) / _SPREAD),
-    )
+    w.section("heading.slope")
+    w.step("jacobian", "map.scaled-slope", equal(prime(g(x)), prime(T(x)) / _SPREAD))
     w.write_warning()
     w.write_recap()
     w.code_section()
-    fitting = "The full module has `fit`, which maximizes {@profile}." if w.estimated else ""
-    w.say(sentences(w.prose("The code inverts the map numerically."), w.prose(fitting)))
+    fitting = "fit.map" if w.estimated else ""
+    w.say(sentences(w.prose("code.numeric-inverse-map"), w.prose(fitting)))

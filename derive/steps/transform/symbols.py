@@ -76,9 +76,7 @@ class Feature(Writer):
 
     def write_goal(self) -> None:
         self.say(
-            "We seek a map {g} that makes {it} standard normal. It has to be increasing: a map that "
-            "scrambled the order of the values could give a bell-shaped histogram too, but the feature would "
-            "lose its meaning.",
+            "transform.goal",
             it=g(X),
         )
 
@@ -86,13 +84,7 @@ class Feature(Writer):
         lines = (self.lines(label)[-1] for label in ("transform", "inverse"))
         mapped = self.lines("map")
         slope = (self.lines("jacobian") or self.lines("slope"))[-1]
-        self.recap(
-            "In short, the transform, its inverse and its slope are as follows:", *mapped, *lines, slope
-        )
+        self.recap("recap.transform", *mapped, *lines, slope)
 
     def write_warning(self) -> None:
-        self.say(
-            "Where {g} is steep it stretches the values apart, and where it is "
-            "flat it presses them together. If small differences between values are only noise, a steep "
-            "slope magnifies that noise, and the transform can then harm a model rather than help it."
-        )
+        self.say("transform.warning")
