@@ -36,8 +36,9 @@ def test_a_flavor_is_of_markdown_alone():
 def test_a_notebook_reaches_the_minimum_that_fit_finds(name):
     defined = run_notebook(explanation(name).notebook())
     best = artifact(name).module.fit(defined["X"], defined["y"])
-    assert defined["W"] == pytest.approx(best.coef, rel=1e-4)
-    assert np.all(np.abs(best.coef - defined["W_true"]) < 0.4)  # three standard errors of the logistic slope
+    found = best.coef if name == "logistic" else [best.params["Vmax"], best.params["K"]]
+    assert defined["W"] == pytest.approx(found, rel=1e-4)
+    assert np.all(np.abs(found - defined["W_true"]) < 0.4)  # three standard errors of the logistic slope
     assert np.all(np.diff(defined["costs"]) < 0)
     assert [len(axes.lines) for axes in defined["figure"].axes] == [3, 1]
 

@@ -90,6 +90,7 @@ def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]
         "given": given,
         "columns": described(spec.columns),
         "support": _ends(spec.support, settings),
+        "ordered": spec.ordered,
         "predicts_chance": spec.predicts.domain == "unit",
         "may_be_impossible": derivation.parts is not None,
         "passed": _passed(textbook, [*given, *(column.keyword for column in spec.columns)]),
@@ -124,7 +125,7 @@ def experiment_kind(spec: Spec) -> str:
 def experiment(derivation: ModelDerivation | TransformDerivation, textbook: str) -> list[str]:
     """Return the source of each cell. They run below the textbook code, and need Matplotlib besides."""
     if isinstance(derivation, ModelDerivation):
-        context = _model_context(derivation, textbook) | {"ordered": derivation.spec.ordered}
+        context = _model_context(derivation, textbook)
     else:
         context = _transform_context(derivation, textbook)
     text = render(f"notebook/{experiment_kind(derivation.spec)}.py.jinja", **context)
