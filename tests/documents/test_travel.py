@@ -1,4 +1,4 @@
-"""A sample of derivations through pandoc, and as notebooks. whole_catalog.py has them all."""
+"""A sample of derivations through pandoc, and as notebooks. test_whole_catalog.py has them all."""
 
 import json
 

@@ -1,4 +1,6 @@
-"""Every derivation in Chinese, through pandoc, and as a notebook: `make documents-test`."""
+"""Every derivation in Chinese, through pandoc, and as a notebook: `make test-slow`."""
+
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from tests.documents import readers
 from tests.documents.readers import chinese, formula_counts, needs
 from tests.steps.derivations import TYPED, explanation
 
+pytestmark = pytest.mark.slow
 NAMES = [*catalog.names(), *TYPED]
 
 
@@ -44,7 +47,11 @@ def test_typst_compiles_the_conversion(write, tmp_path):
 
 
 @needs("xelatex", "fc-list")
-@pytest.mark.parametrize("name", NAMES)
-def test_the_chinese_document_has_every_glyph_and_no_overfull_line(name, tmp_path):
+def test_the_chinese_documents_have_every_glyph_and_no_overfull_line(tmp_path):
     readers.skip_without_font("zh-cn")
-    assert readers.xelatex_complaints(chinese(name).latex(), tmp_path) == []
+    documents = [re.split(r"\\(?:begin|end)\{document\}", chinese(name).latex()) for name in NAMES]
+    bodies = "\\clearpage\n".join(document[1] for document in documents)
+    characters = "".join(sorted({c for c in bodies if not c.isascii()}))
+    preamble = re.sub(r"[^\x00-\x7f]+", characters, documents[0][0])
+    whole = f"{preamble}\\begin{{document}}{bodies}\\end{{document}}"
+    assert readers.xelatex_complaints(whole, tmp_path) == []
