@@ -17,6 +17,7 @@ import derive
 from derive import catalog
 from derive.emit.documents.formats import COLUMNS
 from tests.steps.derivations import TITLE, TYPED, artifact, explanation
+from tests.sweeps import batches, swept
 
 NAMES = [*catalog.names(), *TYPED]
 WITH_CHINESE = ("clashing", "odd_names")  # test_scripts.py compiles these, with xelatex
@@ -47,17 +48,19 @@ def formulas(markdown):
 
 
 @needs_tex
-def test_every_document_compiles_with_no_overfull_line(tmp_path):
-    documents = [re.split(r"\\(?:begin|end)\{document\}", explanation(n).latex()) for n in FOR_PDFLATEX]
+@pytest.mark.parametrize("names", batches(FOR_PDFLATEX))
+def test_every_document_compiles_with_no_overfull_line(names, tmp_path):
+    documents = [re.split(r"\\(?:begin|end)\{document\}", explanation(n).latex()) for n in names]
     (preamble,) = {document[0] for document in documents}
     bodies = "\\clearpage\n".join(document[1] for document in documents)
     assert complaints(tmp_path, f"{preamble}\\begin{{document}}{bodies}\\end{{document}}") == []
 
 
 @needs_tex
-def test_fragments_share_a_plain_article(tmp_path):
+@pytest.mark.parametrize("names", batches(FOR_PDFLATEX))
+def test_fragments_share_a_plain_article(names, tmp_path):
     namesakes = [derive.explain({"name": "huber", "loss": "e^4"}), derive.explain("huber", {"W": "theta"})]
-    parts = [*map(explanation, FOR_PDFLATEX), *namesakes]
+    parts = [*map(explanation, names), *namesakes]
     for place, part in enumerate(parts):
         (tmp_path / f"part{place}.tex").write_text(part.latex(fragment=True), encoding="utf-8")
     inputs = "".join(f"\\input{{part{place}}}\n" for place in range(len(parts)))
@@ -82,7 +85,8 @@ def test_a_missing_or_failing_engine_is_named(tmp_path, monkeypatch):
             explanation("huber").pdf()
 
 
-def test_every_markdown_formula_passes_through_katex():
+@pytest.mark.parametrize("names", batches(NAMES))
+def test_every_markdown_formula_passes_through_katex(names):
     modules = os.pathsep.join(filter(None, [os.environ.get("NODE_PATH"), "/usr/share/nodejs"]))  # Debian's
 
     def node(script, text=""):
@@ -93,13 +97,13 @@ def test_every_markdown_formula_passes_through_katex():
 
     if not shutil.which("node") or node('require("katex")').returncode:
         pytest.skip("Node.js with KaTeX is not installed")
-    every = sorted({formula for name in NAMES for formula in formulas(explanation(name).markdown())})
+    every = sorted({formula for name in names for formula in formulas(explanation(name).markdown())})
     result = node(KATEX, json.dumps([*every, (r"\nonsense", False)]))
     assert len(every) > 300
     assert [r"\nonsense" in line for line in result.stdout.splitlines()] == [True], result
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", swept(NAMES))
 def test_markdown_leaves_the_mathematics_alone(name):
     """GitHub reads a page as CommonMark first, and only then looks for dollar signs."""
     markdown = explanation(name).markdown()
@@ -128,7 +132,7 @@ def program(code):
     return ast.dump(tree)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", swept(NAMES))
 def test_the_listing_is_the_textbook_file_and_runs_when_pasted(name):
     steps = explanation(name)
     listing = steps.markdown().partition("```python\n")[2].partition("\n```")[0]
