@@ -20,6 +20,7 @@ _JUMP_RETAINED = 0.99  # a true jump stays as the step shrinks; a steep slope do
 # A parameter is tried for a change of case at these points, spread over its domain. None is a round number.
 _SCAN = (-15.47, -4.14, -1.56, -0.44, 0.11, 0.61, 1.68, 4.22, 15.58)
 _SPREADS = {"real": mpmath.sinh, "positive": mpmath.exp, "unit": mpmath.sigmoid}
+_GUARD_JUMP = 1e-2  # a guard against 0/0, as in `if xi < 1e-6`, leaves a smaller jump, in all rows at once
 _MOST_STEPS = 200  # of the search for a crossing
 _CROSSING_DIGITS = 70  # so that the finer step, of 1e-40, straddles the crossing
 
@@ -73,7 +74,7 @@ def _crossings(boundary: sp.Expr, point: Point, parameter: Parameter) -> Iterato
 
 
 def jumps_with(formula: sp.Expr, parameter: Parameter, spec: ModelSpec) -> bool:
-    """Whether a formula in y and mu jumps where another parameter takes a row from one case to the next."""
+    """Whether a formula in y and mu jumps where another parameter takes it from one case to the next."""
     x = parameter.symbol
     turning = [boundary for boundary in dict.fromkeys(boundaries(formula, x)) if boundary.has(x)]
     if not turning or not formula.has(sp.Piecewise, sp.sign):  # abs, min and max are continuous
@@ -81,11 +82,12 @@ def jumps_with(formula: sp.Expr, parameter: Parameter, spec: ModelSpec) -> bool:
     points = [
         {**values, **row} for row in trial_points(spec, "near") for values in trial_values([spec.predicts])
     ]
-    return any(
-        _jump_at(formula, {**point, x: crossing}, x) is not None
-        for point, boundary in product(points, turning)
-        for crossing in _crossings(boundary, point, parameter)
-    )
+    for point, boundary in product(points, turning):
+        allowed = 0 if boundary.has(*spec.per_row, spec.predicts.symbol) else _GUARD_JUMP
+        found = (_jump_at(formula, {**point, x: at}, x) for at in _crossings(boundary, point, parameter))
+        if any(jump is not None and abs(jump) > allowed for jump in found):
+            return True
+    return False
 
 
 def vanishing_exponents(loss: sp.Expr, mu: sp.Symbol, signs: Signs) -> list[sp.Expr]:

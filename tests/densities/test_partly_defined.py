@@ -11,6 +11,8 @@ import derive
 from derive.errors import SpecError
 from derive.generated import student_t
 from derive.pipeline import compile_spec
+from derive.spec.loading import load
+from derive.symbolic.model import derive_model
 
 RATE_AND_POINT = {"predicts": "r", "support": "positive", "parameters": {"r": "positive", "h": "positive"}}
 SPECS = {
@@ -32,6 +34,10 @@ SPECS = {
         "parameters": {"k": "positive", "h": "positive"},
     },
     "change of hazard": {"density": "r*exp(-r*y) if y < h else 2*r*exp(r*h - 2*r*y)", **RATE_AND_POINT},
+    "guarded": {
+        "density": "r*exp(-r*y) if h < 1e-6 else r*(1 + h*r*y)^(-1/h - 1)",
+        **RATE_AND_POINT,
+    },
     "parabola": {"noise": "3*(h^2 - e^2)/(4*h^3) if e^2 < h^2 else 0", "parameters": {"h": "positive"}},
 }
 
@@ -78,8 +84,9 @@ def test_a_parameter_in_which_the_density_jumps_must_be_held(name):
     assert module.fit(None, y, fixed={"h": 2.5}).converged
 
 
-def test_a_density_that_is_continuous_across_its_cases_is_not_refused():
-    assert built("parabola").module.MODEL.jumps_with == ()
+@pytest.mark.parametrize("name", ["parabola", "guarded"])
+def test_a_density_whose_cases_meet_is_not_refused(name):
+    assert derive_model(load(SPECS[name]), censoring=False).jumps_with == ()
 
 
 def test_a_summary_names_the_distribution_of_its_p_values():
