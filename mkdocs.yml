@@ -39,6 +39,7 @@ nav:
       - densities.md
       - transforms.md
       - using-derivations.md
+      - languages.md
       - styles.md
       - tables.md
       - plots.md
