@@ -93,7 +93,7 @@ def gaussianize(
     if load:
         mapped = apply_transforms(table, {column: known[column] for column in chosen}, inverse, drop_missing)
     else:
-        mapped = fit_transforms(table, chosen, module, held, drop_missing)
+        mapped = fit_transforms(table, chosen, module, held, drop_missing, keep_given=plot is not None)
     results = {column: part.result for column, part in mapped.items()}
     by_name = {table.names[column]: part for column, part in mapped.items()}
     reports = {name: part.report for name, part in by_name.items()}

@@ -26,7 +26,7 @@ class MappedColumn:
     """A column's transform, with the values that it took and gave."""
 
     fitted: FittedTransform
-    given: pd.Series  # under the column's name
+    given: pd.Series | None  # under the column's name; None if it was let go
     result: pd.Series
     report: dict[str, Any]  # the method and its parameters; after a fit, also how it was chosen
 
@@ -37,16 +37,23 @@ def fit_transforms(
     module: ModuleType | None,
     fixed: Mapping[str, float],
     drop_missing: bool,
+    keep_given: bool,
 ) -> dict[int, MappedColumn]:
-    """Fit and transform each column: with the module, or with the best method on held-out rows."""
+    """Fit and transform each column: with the module, or with the best method on held-out rows.
+
+    The scores take the column's place in the table, so that its values are freed unless `keep_given`.
+    """
     values = {column: _read_column(table, column, drop_missing, scores=False) for column in columns}
     refuse_totals(table, columns)
     mapped = {}
-    with table.in_its_terms(), progress_bar("Transforming", iterable=values.items(), unit=" columns") as each:
-        for column, x in each:
+    with table.in_its_terms(), progress_bar("Transforming", iterable=columns, unit=" columns") as each:
+        for column in each:
+            x = values.pop(column)
             table.find(x.name)  # a saved transform needs a name that no other column has
             fitted, report = _fit_column(module, x, fixed)
-            mapped[column] = MappedColumn(fitted, x, _applied(fitted, x, inverse=False), report)
+            table.cells[column] = scores = _applied(fitted, x, inverse=False)
+            table.forget_numbers(column)
+            mapped[column] = MappedColumn(fitted, x if keep_given else None, scores, report)
     return mapped
 
 
