@@ -12,8 +12,8 @@ SPECS = [{"loss": "e^2"}, {"kind": "transform", "density": "2*x", "support": "un
 
 
 def test_a_module_is_built_with_no_steps(monkeypatch):
-    monkeypatch.delattr(pipeline, "model_steps")
-    monkeypatch.delattr(pipeline, "transform_steps")
+    monkeypatch.delattr(pipeline.compiling, "model_steps")
+    monkeypatch.delattr(pipeline.compiling, "transform_steps")
     model, transform = map(derive.build, SPECS)
     assert model.loss(5, 2) == pytest.approx(9)
     assert transform.cdf(0.5) == pytest.approx(0.25)

@@ -22,7 +22,7 @@ from tests.formulas import artifact
 def test_a_planted_error_is_caught(name, right, wrong, culprit):
     source = artifact(name).source
     assert right in source
-    module = pipeline._run(name, source.replace(right, wrong))
+    module = pipeline.artifact.run_source(name, source.replace(right, wrong))
     failed = [f for f in check_accuracy(derive_model(load(name)), module, quick=True) if not f.passed]
     assert failed and culprit in failed[0].detail
 

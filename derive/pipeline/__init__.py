@@ -1,0 +1,132 @@
+"""The stages in order, each of which takes the frozen result of the one before.
+
+load         path, catalog name or dict  ->  spec
+derive       spec                        ->  derivation: loss, objective and facts, or CDF and inverse
+lower        derivation                  ->  kernel: stable expressions and their derivatives
+steps        kernel                      ->  numbered equations, each with its reason; only on demand
+emit         kernel                      ->  Python source in one of the styles, which may cite the equations
+             steps                       ->  LaTeX, Markdown and text
+verify       source and spec             ->  findings
+"""
+
+from collections.abc import Iterable
+from types import ModuleType
+
+from derive.emit.autodiff.libraries import LIBRARIES
+from derive.emit.code.classes import class_module
+from derive.emit.code.curve import curve_module
+from derive.emit.code.model import model_module
+from derive.emit.code.ordered import ordered_module
+from derive.emit.code.transform import transform_module
+from derive.emit.documents.explanation import Explanation
+from derive.emit.styles import Mathematics, style_named
+from derive.errors import AccuracyWarning, require
+from derive.languages import ENGLISH, language
+from derive.lowering.classes import ClassKernel, lower_classes
+from derive.lowering.curve import CurveKernel, lower_curve
+from derive.lowering.model import ModelKernel, lower_model
+from derive.lowering.ordered import OrderedKernel, lower_ordered
+from derive.notation.conventions import Notation, notation_named
+from derive.pipeline.compiling import Symbols, compile_spec
+from derive.pipeline.pickling import register_fits
+from derive.runtime.curves.result import CurveFit
+from derive.runtime.model import Curve, Model
+from derive.runtime.ordered.fit import OrderedFit
+from derive.runtime.result import Fit
+from derive.spec.loading import Source, faults_of, load, parse_toml
+from derive.spec.types import ModelSpec, Spec, TransformSpec
+from derive.steps.excerpt import excerpt
+from derive.steps.model.censoring import can_show_censoring, with_censoring
+from derive.steps.model.classes import class_steps
+from derive.steps.model.curve import curve_steps
+from derive.steps.model.linear import model_steps
+from derive.steps.model.ordered import ordered_steps
+from derive.steps.outline import Steps
+from derive.steps.transform.density import transform_steps
+from derive.symbolic.closed_forms import with_summaries
+from derive.symbolic.model import derive_model
+from derive.symbolic.transform import derive_transform
+from derive.verify.autodiff import check_autodiff, with_truths
+from derive.verify.classes import check_class_accuracy, check_class_autodiff, check_class_mass
+from derive.verify.closed_forms import settle
+from derive.verify.curve import check_curve
+from derive.verify.findings import Finding
+from derive.verify.mass import check_mass
+from derive.verify.model import check_accuracy
+from derive.verify.ordered import check_ordered
+from derive.verify.prior import check_prior
+from derive.verify.steps.claims import check_censored_steps, check_steps
+from derive.verify.summaries import check_summaries, without_wrong_summaries
+from derive.verify.transform import check_transform
+
+__all__ = ["build", "check", "compile_spec", "explain"]
+
+register_fits()
+
+
+def build(spec: Source, style: str | None = None) -> ModuleType:
+    """Return the module for a path, a catalog name, or a dict with a spec's keys.
+
+    `style` chooses the form of the code, as `derive build --style` does; the default is "linked".
+    Raises SpecError for a faulty spec, and gives an AccuracyWarning where the code loses accuracy.
+    """
+    artifact = compile_spec(spec)
+    with faults_of(spec):
+        module = artifact.module if style is None else artifact.module_in(style)
+    artifact.warn_of_inaccuracy()
+    return module
+
+
+def _spec_of(module: ModuleType) -> Spec:
+    text = getattr(module, "SPEC", None)
+    if not isinstance(text, str):
+        raise ValueError(
+            f"the module {module.__name__} has no SPEC; give its spec, or a module in the default style"
+        )
+    return parse_toml(text)
+
+
+def explain(
+    spec: Source | ModuleType,
+    symbols: Symbols = None,
+    *,
+    lang: str = ENGLISH,
+    notation: str | None = None,
+    sections: str | Iterable[str] | None = None,
+    censoring: bool = False,
+) -> Explanation:
+    """Return the worked derivation of a spec, or of the module that was built from one.
+
+    `symbols` renames its letters, as in {"W": "theta", "m": "n"}. `notation` is "default", "absorbed" or
+    "bishop", and `sections` names those to keep. `censoring` adds the terms of censored and truncated rows.
+    `lang` is "en" or "zh".
+    """
+    words = language(lang)
+    artifact = compile_spec(_spec_of(spec) if isinstance(spec, ModuleType) else spec, symbols, notation)
+    steps = excerpt(with_censoring(artifact.steps) if censoring else artifact.steps, sections)
+    return Explanation(steps, style_named("textbook").source(artifact.mathematics, steps.equations), words)
+
+
+def _check_derivation(steps: Steps) -> list[Finding]:
+    censored = check_censored_steps(with_censoring(steps)) if can_show_censoring(steps) else []
+    return check_steps(steps) + censored
+
+
+def check(spec: Source, style: str | None = None) -> list[Finding]:
+    """Hold the emitted code and every step of the derivation against the typed formula.
+
+    With the `style` "torch" or "jax", that library's file is checked too, in float32 and in float64.
+    """
+    if style not in (None, "standalone", "linked", *LIBRARIES):
+        raise ValueError(f"the style {style!r} has no check; choose from standalone, linked, torch, jax")
+    artifact = compile_spec(spec)
+    in_style = []
+    if style in LIBRARIES:
+        with faults_of(spec):
+            module = artifact.module_in(style)
+        if isinstance(artifact.mathematics, ClassKernel):
+            in_style = check_class_autodiff(artifact.mathematics.spec, style, module)
+        else:
+            assert not isinstance(artifact.mathematics, OrderedKernel)  # which has no such style
+            in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
+    return artifact.check_code(False) + _check_derivation(artifact.steps) + in_style

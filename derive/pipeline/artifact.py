@@ -1,0 +1,92 @@
+"""What one spec yields, and the running of the source that was emitted for it."""
+
+import linecache
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from types import ModuleType
+
+from derive.emit.autodiff.libraries import LIBRARIES
+from derive.emit.documents.explanation import Explanation
+from derive.emit.styles import Mathematics, style_named
+from derive.errors import AccuracyWarning, require
+from derive.spec.types import Spec
+from derive.steps.outline import Steps
+from derive.verify.findings import Finding
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """All that one spec yields. The code is there at once; the derivation is written when it is asked for."""
+
+    spec: Spec
+    mathematics: Mathematics  # what the emitter of any style takes
+    uncited_source: str  # of `module`; its docstrings cite no equations
+    module: ModuleType
+    check_code: Callable[[bool], list[Finding]]  # quick or in full
+    write_steps: Callable[[], Steps]
+
+    @cached_property
+    def steps(self) -> Steps:
+        return self.write_steps()
+
+    @cached_property
+    def source(self) -> str:
+        """The module as it is written to a file: it imports derive.runtime, and cites the derivation."""
+        return self.source_in("linked")
+
+    def source_in(self, style: str) -> str:
+        """Return the file of one style, which cites the derivation."""
+        return style_named(style).source(self.mathematics, self.steps.equations)
+
+    def module_in(self, style: str) -> ModuleType:
+        """Return the module of one style. It cites no equations, so the derivation need not be written."""
+        source = style_named(style).source(self.mathematics, {})
+        if style in LIBRARIES:
+            require(style, extra=style)
+            return _importable(self.spec.name, source)
+        return run_source(self.spec.name, source)
+
+    @property
+    def explanation(self) -> Explanation:
+        return Explanation(self.steps, self.source_in("textbook"))
+
+    def files(self, style: str = "standalone") -> dict[str, str]:
+        """Return what `derive build` writes, by file name."""
+        name, explanation = self.spec.name, self.explanation
+        return {
+            f"{name}.py": self.source_in(style),
+            f"{name}.tex": explanation.latex(),
+            f"{name}.md": explanation.markdown(),
+        }
+
+    def warn_of_inaccuracy(self) -> None:
+        """Run the quick check."""
+        for finding in self.check_code(True):
+            if not finding.passed:
+                warnings.warn(f"{self.spec.name}: {finding.check}: {finding.detail}", AccuracyWarning, 3)
+
+
+def run_source(name: str, source: str) -> ModuleType:
+    """Return the module for source that we emitted. It is not left in sys.modules, so builds cannot clash."""
+    module = ModuleType(f"derive.built.{name}")
+    filename = module.__file__ = f"<derive {name} {sha256(source.encode()).hexdigest()[:8]}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)  # for tracebacks
+    sys.modules[module.__name__] = module  # while it runs: a dataclass looks up the module that defines it
+    try:
+        exec(compile(source, filename, "exec"), module.__dict__)
+    finally:
+        sys.modules.pop(module.__name__, None)
+    return module
+
+
+def _importable(name: str, source: str) -> ModuleType:
+    """Return a module that stays in sys.modules, for torch.compile. Its name tells its source."""
+    name = f"{name}_{sha256(source.encode()).hexdigest()[:16]}"
+    qualified = f"derive.built.{name}"
+    if qualified not in sys.modules:
+        sys.modules[qualified] = run_source(name, source)
+    return sys.modules[qualified]
