@@ -13,51 +13,22 @@ from collections.abc import Iterable
 from types import ModuleType
 
 from derive.emit.autodiff.libraries import LIBRARIES
-from derive.emit.code.classes import class_module
-from derive.emit.code.curve import curve_module
-from derive.emit.code.model import model_module
-from derive.emit.code.ordered import ordered_module
-from derive.emit.code.transform import transform_module
 from derive.emit.documents.explanation import Explanation
-from derive.emit.styles import Mathematics, style_named
-from derive.errors import AccuracyWarning, require
+from derive.emit.styles import style_named
 from derive.languages import ENGLISH, language
-from derive.lowering.classes import ClassKernel, lower_classes
-from derive.lowering.curve import CurveKernel, lower_curve
-from derive.lowering.model import ModelKernel, lower_model
-from derive.lowering.ordered import OrderedKernel, lower_ordered
-from derive.notation.conventions import Notation, notation_named
+from derive.lowering.classes import ClassKernel
+from derive.lowering.ordered import OrderedKernel
 from derive.pipeline.compiling import Symbols, compile_spec
 from derive.pipeline.pickling import register_fits
-from derive.runtime.curves.result import CurveFit
-from derive.runtime.model import Curve, Model
-from derive.runtime.ordered.fit import OrderedFit
-from derive.runtime.result import Fit
-from derive.spec.loading import Source, faults_of, load, parse_toml
-from derive.spec.types import ModelSpec, Spec, TransformSpec
+from derive.spec.loading import Source, faults_of, parse_toml
+from derive.spec.types import Spec
 from derive.steps.excerpt import excerpt
 from derive.steps.model.censoring import can_show_censoring, with_censoring
-from derive.steps.model.classes import class_steps
-from derive.steps.model.curve import curve_steps
-from derive.steps.model.linear import model_steps
-from derive.steps.model.ordered import ordered_steps
 from derive.steps.outline import Steps
-from derive.steps.transform.density import transform_steps
-from derive.symbolic.closed_forms import with_summaries
-from derive.symbolic.model import derive_model
-from derive.symbolic.transform import derive_transform
 from derive.verify.autodiff import check_autodiff, with_truths
-from derive.verify.classes import check_class_accuracy, check_class_autodiff, check_class_mass
-from derive.verify.closed_forms import settle
-from derive.verify.curve import check_curve
+from derive.verify.classes import check_class_autodiff
 from derive.verify.findings import Finding
-from derive.verify.mass import check_mass
-from derive.verify.model import check_accuracy
-from derive.verify.ordered import check_ordered
-from derive.verify.prior import check_prior
 from derive.verify.steps.claims import check_censored_steps, check_steps
-from derive.verify.summaries import check_summaries, without_wrong_summaries
-from derive.verify.transform import check_transform
 
 __all__ = ["build", "check", "compile_spec", "explain"]
 
