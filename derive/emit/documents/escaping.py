@@ -27,6 +27,7 @@ _LATEX = {
     **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)),
     **{"`": "{}`", '"': "''", "[": "{[}", "]": "{]}", "‘": "`", "’": "'", "“": "``", "”": "''"},
     **{"–": "--", "—": "---", "−": "$-$", "²": "$^2$", "³": "$^3$"},
+    **{"°": r"$^\circ$", "·": r"$\cdot$", "§": r"\S{}", "©": r"\copyright{}", "£": r"\pounds{}"},
 }
 # Markdown reads a backslash before punctuation as an escape, and GitHub does so within mathematics too.
 _MARKDOWN_PROOF = {
@@ -81,7 +82,7 @@ def ascii_code(code: str) -> str:
 def markdown_text(text: str) -> str:
     """Return text in which no dialect of Markdown finds markup."""
     escaped = re.sub(
-        r"[&<>$~|]", lambda found: f"&#{ord(found[0])};", re.sub(r"[\\`*_{}\[\]#]", r"\\\g<0>", text)
+        r"[&<>$~|^@]", lambda found: f"&#{ord(found[0])};", re.sub(r"[\\`*_{}\[\]#]", r"\\\g<0>", text)
     )
     # GitHub looks for mathematics after it has read the entities.
     return escaped.replace("&#36;", "<span>&#36;</span>")

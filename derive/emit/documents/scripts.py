@@ -30,10 +30,10 @@ class Script(NamedTuple):
 
 def _script_name(character: str) -> str:
     first_word = unicodedata.name(character, "UNKNOWN").split()[0].capitalize()
-    is_symbol = unicodedata.category(character).startswith("S")
-    if is_wide(character) and first_word != "Hangul" and not is_symbol:
+    category = unicodedata.category(character)
+    if is_wide(character) and first_word != "Hangul" and category != "So":  # emoji are wide too
         return CJK
-    return "Symbols" if is_symbol else first_word
+    return first_word if category.startswith(("L", "M")) else "Symbols"
 
 
 def scripts_in(latex: str) -> list[Script]:
