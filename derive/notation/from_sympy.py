@@ -241,9 +241,11 @@ class Display:
 
     def _backwards(self, expr: sp.Expr) -> bool:
         """Whether a sum reads better with every sign changed, as p - 1 does."""
-        if expr in self._typed or self.signs.nonnegative(expr):
+        if self.signs.nonnegative(expr) or not any(map(_is_negative, expr.args)):
             return False
-        return -expr in self._typed or self.signs.nonnegative(-expr) or all(map(_is_negative, expr.args))
+        if all(map(_is_negative, expr.args)):
+            return True
+        return expr not in self._typed and (-expr in self._typed or self.signs.nonnegative(-expr))
 
     def _rank(self, factor: sp.Expr) -> tuple[object, ...]:
         """Order factors: functions last, constants before variables, and letters before brackets."""
@@ -271,6 +273,8 @@ class Display:
             else:
                 numerator.append(base**exponent)
         differences = [f for f in numerator if f.is_Add and self._is_free_difference(f)]
+        if any(isinstance(f, sp.log) for f in numerator):  # an exponent that came down stays as it was typed
+            differences = [f for f in differences if f not in self._typed]
         if coefficient < 0 and differences:  # -(y - mu) is mu - y
             numerator[numerator.index(differences[0])], coefficient = -differences[0], -coefficient
         value = Fraction(abs(coefficient.p), coefficient.q)

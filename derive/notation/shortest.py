@@ -60,6 +60,15 @@ def _exponents(product: sp.Expr) -> dict[sp.Expr, sp.Expr]:
     return exponents
 
 
+def _merged_powers(expr: sp.Expr) -> sp.Expr:
+    """Return a product with one power of each base: b^(k - 1) b is b^k."""
+    coefficient, factors = expr.as_coeff_mul()
+    exponents = _exponents(expr)
+    if len(exponents) == len(factors):  # building it anew would multiply a number into a bracket
+        return expr
+    return sp.Mul(coefficient, *(base**power for base, power in exponents.items()))
+
+
 def _lowest_powers(expr: sp.Expr) -> sp.Expr:
     """Take the lowest power of each base out of a sum."""
     powers = [_exponents(summand) for summand in expr.args]
@@ -76,12 +85,18 @@ def _lowest_powers(expr: sp.Expr) -> sp.Expr:
     return sp.Mul(*(base**exponent for base, exponent in common.items()), _multiplied_out(rest))
 
 
+def _cleared(product: sp.Expr) -> sp.Expr:
+    """Return a product in which k (1/k + 1) is k + 1."""
+    reciprocals = [1 / factor for factor in product.args if factor.is_Symbol]
+    brackets = [factor for factor in product.args if factor.is_Add and factor.has(*reciprocals)]
+    return product.xreplace({bracket: sp.together(bracket) for bracket in brackets})
+
+
 def _rearrangements(expr: sp.Expr) -> Iterator[sp.Expr]:
     yield expr
     if sp.count_ops(expr) > _MOST_OPERATIONS:
         return
-    if expr.is_Mul:  # b^(k - 1) b is b^k
-        yield sp.Mul(expr.as_coeff_Mul()[0], *(base**power for base, power in _exponents(expr).items()))
+    yield expr.replace(lambda part: part.is_Mul, _cleared)
     if expr.is_Add:
         yield _lowest_powers(expr)
     mask = _PowerMask()
@@ -109,12 +124,35 @@ def slope_of(expr: sp.Expr, x: sp.Symbol, show: Display) -> sp.Expr:
     return _with_tanh(derivative(expr, x))
 
 
+def _agree_at(general: sp.Expr, special: sp.Expr, name: sp.Expr, value: sp.Expr) -> bool:
+    gap = (general - special).xreplace({name: value})
+    is_small = sp.count_ops(gap) <= _MOST_OPERATIONS and _expanded_terms(gap) <= _MOST_TERMS
+    return is_small and sp.expand_mul(gap) == 0
+
+
+def _without_spare_cases(cases: sp.Piecewise, show: Display) -> sp.Expr:
+    """Drop each case that holds at one point alone, where another case gives the same value."""
+    *specials, (general, rest) = cases.args
+    if rest != sp.true:
+        return cases
+    first, when = specials[0]
+    if len(specials) == 1 and isinstance(when, sp.StrictGreaterThan) and when.rhs == 0:
+        is_spare = show.signs.nonnegative(when.lhs) and _agree_at(first, general, *when.args)
+        return first if is_spare else cases
+    while specials and isinstance(when := specials[-1][1], sp.Eq):
+        if not (when.lhs.is_Symbol and _agree_at(general, specials[-1][0], *when.args)):
+            break
+        specials.pop()
+    return sp.Piecewise(*specials, (general, rest))
+
+
 def tidy(expr: sp.Expr, show: Display, *others: sp.Expr) -> sp.Expr:
     """Return the form that is shortest to read, of an expression and of any others that are equal to it."""
+    expr = expr.replace(lambda part: part.is_Piecewise, lambda part: _without_spare_cases(part, show))
     if len(expr.atoms(sp.Piecewise)) == 1:
         folded = sp.piecewise_fold(expr)
         if isinstance(folded, sp.Piecewise):
             return sp.Piecewise(*((tidy(value, show), condition) for value, condition in folded.args))
     starts = dict.fromkeys([expr, *others])
-    forms = (form for start in starts for form in _rearrangements(start))
+    forms = (_merged_powers(form) for start in starts for form in _rearrangements(start))
     return min(forms, key=lambda form: (show(form).size, form.is_Add))
