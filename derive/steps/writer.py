@@ -109,6 +109,10 @@ class Writer:
         legend = listed((prose(self._unexplained.pop(name), bracket=example) for name in new), CLAUSES)
         self._steps.append(Step(self.prose(text, **values), shown, tuple(labels.split()), parts, legend))
 
+    def fits(self, term: Term) -> bool:
+        """Whether a term can be shown without names for its parts."""
+        return self._parts.fits(term)
+
     def lines(self, label: str) -> tuple[Line, ...]:
         """Return the lines of an earlier display, or none if no display has that label."""
         written = (step for steps in self._sections.values() for step in steps)

@@ -76,7 +76,7 @@ def dropped_intercept(line):
         ("gaussian", "minimize", negated_minimum),
         ("poisson", "minimize", dropped_intercept),
         ("huber", "slope", swap(Term("call", (symbol("e"),), "sign"), ONE)),  # wrong in one tail only
-        ("zero_inflated_poisson", "slope", swap(symbol(":p_zero"), ONE / TWO)),  # wrong only where y is 0
+        ("zero_inflated_poisson", "slope", swap(symbol("r"), ONE / TWO)),  # wrong only where y is 0
     ],
 )
 def test_a_planted_mistake_is_found_where_it_is(name, label, change):

@@ -21,7 +21,7 @@ def one_hot(y: Any, K: int) -> Matrix:
     if Y.shape[1] == 1:
         Y = np.equal(Y, np.arange(K))
     if Y.shape[1] != K or not (np.isin(Y, (0, 1)).all() and np.all(Y.sum(axis=1) == 1)):
-        raise ValueError(f"y must hold labels from 0 to {K - 1}, or be one-hot with {K} columns")
+        raise ValueError(f"y must hold labels from 0 to {K - 1}, or {K} one-hot columns")
     return Y.astype(float)
 
 

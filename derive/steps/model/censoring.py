@@ -14,8 +14,8 @@ CENSORING_ROLES = {
     "F": ("F", "G", "H"),
     "low": ("l", "a", "A"),
     "high": ("u", "v", "U"),
-    "above": ("r", "s", "R"),
-    "up_to": ("s", "S", "V"),
+    "above": ("l_0", "a_0"),
+    "up_to": ("u_0", "v_0"),
 }
 F, p, t, low, high, above, up_to = map(symbol, ("F", "p", "t", "low", "high", "above", "up_to"))
 

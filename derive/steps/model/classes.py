@@ -300,7 +300,7 @@ def class_steps(
         *r.lines("gradient"),
         *r.lines("chain-rule")[1:],
     )
-    r.recap("recap.plain", *results, *r.lines("penalized-cost"))
+    r.recap("recap.plain", *results, *r.lines("penalized-cost"), *r.lines("penalized-gradient")[:1])
     r.code_section()
     r.write_solver()
     return r.finish({role: role for role in ("X", "Y", "P", "G", "W", "b", "alpha")}, r.model)

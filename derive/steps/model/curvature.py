@@ -22,6 +22,7 @@ from derive.steps.model.symbols import J, Regression, W, X, b, e, h, y
 from derive.steps.outline import define, equal
 from derive.steps.wording import CONDITIONS, Prose, Value, listed, sentences
 from derive.steps.writer import constant
+from derive.symbolic.intervals import REAL
 
 WEIGHTS = Term("diagonal", (column(h),))
 _LOG_CONCAVE_LINKS = ("probit", "cloglog")
@@ -39,10 +40,12 @@ def _write_stacking(r: Regression) -> None:
 
 
 def _known_ranges(r: Regression, expr: sp.Expr) -> list[Term]:
-    """Return what the domains say of the symbols in an expression."""
+    """Return what the domains say of the symbols on which the sign of an expression rests."""
     facts = []
     for name in sorted(expr.free_symbols, key=lambda name: (name not in r.show.variables, name.name)):
         bounds, letter = r.model.signs.interval(name), r.show(name)
+        if name not in r.show.variables and r.model.signs.given({name: REAL}).positive(expr):
+            continue
         if bounds.low.at == 0 and bounds.high.at == 1:
             sign = "<=" if bounds.low.reached else "<"
             facts.append(Term("and", (compare(ZERO, sign, letter), compare(letter, sign, ONE))))
@@ -121,21 +124,26 @@ def _condition(r: Regression, found: convexity.Range) -> Term:
 def _for_some_values(gradient: Gradient, convex: bool | None) -> Prose:
     """Return the sentences on a loss whose convexity is not proved for every value of its parameters."""
     r, model = gradient.r, gradient.r.model
-    found, settings = convexity.convex_range(model, gradient.curvature), convexity.defaults(model)
+    found = convexity.convex_range(model, gradient.curvature)
+    settings = {name: value for name, value in convexity.defaults(model).items() if r.objective.has(name)}
+    others = [parameter_symbol(p) for p in model.spec.estimated if r.objective.has(p.symbol)]
     values: dict[str, Value] = {
         "it": gradient.variable,
+        "others": listed(others),
         "defaults": listed(compare(r.show(name), "==", constant(value)) for name, value in settings.items()),
     }
     proved = r.prose("convexity.within-range", range=_condition(r, found), **values) if found else ()
     if convex and found:
         text = "convexity.range-has-default"
-    elif convex:
+    elif convex and settings:
         text = "convexity.at-default"
+    elif convex:
+        text = "convexity.convex"
     elif found and found.parameter.value is None:
         text = "convexity.outside-range"
     elif convex is None:
         text = "convexity.unknown"
-    elif r.others:
+    elif others:
         text = "convexity.not-for-some"
     elif settings:
         text = "convexity.not-at-default"
@@ -151,7 +159,7 @@ def write_convexity(gradient: Gradient, always: bool | None) -> bool | None:
         r.say(_convex(gradient))
         return True
     if reason := _never_convex(gradient):
-        every = listed(map(parameter_symbol, model.spec.parameters))
+        every = listed(parameter_symbol(p) for p in model.spec.parameters if r.objective.has(p.symbol))
         text = "convexity.never" if every else "convexity.several-minima"
         r.say(sentences(reason, r.prose(text, every=every)))
         return False

@@ -217,16 +217,22 @@ class Gradient:
         lines = (Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in r.unknowns)
         r.step("update", text, *lines, rate=compare(alpha, ">", ZERO))
 
+    def _is_short(self, term: Term) -> bool:
+        """Whether a term is worth repeating: it is brief, and none of its parts would need a new name."""
+        return term.size <= _LONGEST_IN_RECAP and self.r.fits(term)
+
     def write_recap(self, prediction: Line, *gradients: Line) -> None:
         """Repeat the objective and its gradient, with each name that they use and that is short to define."""
         r, (cost, *_) = self.r, self.r.lines("cost")
         explicit = cost.terms[-1] if r.model.likelihood else one_sum(r.objective, r.show, 1 / ROWS)
-        if explicit.size <= _LONGEST_IN_RECAP and not any(part.kind == "cases" for part in explicit.walk()):
+        if self._is_short(explicit) and not any(part.kind == "cases" for part in explicit.walk()):
             cost = equal(cost.terms[0], explicit)
         slope = [] if self.plain else [indexed(term, r.show) for term in self.written(self.slope)]
-        slopes = [equal(row(g), term) for term in slope if term.size <= _LONGEST_IN_RECAP]
+        slopes = [equal(row(g), term) for term in slope if self._is_short(term)]
         uses_error = any(line.terms[-1].has(e) for line in (cost, *slopes))
         error = [equal(row(e), row(y) - row(r.prediction))] if uses_error else []
+        uses_predictor = any(line.terms[-1].has(eta) for line in slopes)
+        predictions = r.lines("prediction") if uses_predictor else (prediction,)
         if not self.plain and not slopes:
             text = "recap.with-slopes"
         elif cost.terms[-1].has(indexed(r.loss, r.show)):
@@ -235,4 +241,4 @@ class Gradient:
             text = "recap.with-responsibilities"
         else:
             text = "recap.plain"
-        r.recap(text, prediction, *error, cost, *slopes, *gradients)
+        r.recap(text, *predictions, *error, cost, *slopes, *gradients)

@@ -100,7 +100,9 @@ def _smoothness(r: Regression, places: Prose) -> Prose:
             kink=compare(power, "==", ONE),
         )
     if kinked:
-        return sentences(r.prose("kinks.may-jump", places=places), _subgradient(r, is_convex=False))
+        jumps = slope_jumps(r.model)
+        is_convex = bool(jumps) and all(jump > 0 for jump in jumps)
+        return sentences(r.prose("kinks.may-jump", places=places), _subgradient(r, is_convex))
     if r.model.cusped:
         return r.prose("kinks.cusp", places=places)
     return r.prose("kinks.smooth", places=places)

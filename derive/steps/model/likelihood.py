@@ -109,6 +109,11 @@ def _write_prediction(r: Regression) -> None:
     r.step("prediction", sentences(opening, text_after), *lines)
 
 
+def _substituted(r: Regression, written: Term, applied: Term) -> Line:
+    """Return the density of a target: written out, or by the name f if its parts would be named again."""
+    return define(_conditional(r), written if r.fits(written) else applied, evidence=(applied, r.typed))
+
+
 def _write_noise(r: Regression) -> None:
     spec = r.model.spec
     if r.model.residual:
@@ -122,15 +127,9 @@ def _write_noise(r: Regression) -> None:
     r.step("model", text, equal(row(y), mean + row(e)), it=row(e))
     r.step("density", "model.noise-density", define(f(row(e), *map(row, r.data)), noise))
     r.step("error", "model.solved-for-error", define(row(e), row(y) - mean))
-    r.step(
-        "conditional",
-        "model.shifted-noise",
-        define(
-            _conditional(r),
-            noise.put({row(e): row(y) - mean}),
-            evidence=(f(row(e), *map(row, r.data)), r.typed),
-        ),
-    )
+    applied, shift = f(row(e), *map(row, r.data)), {row(e): row(y) - mean}
+    line = _substituted(r, noise.put(shift), applied.put(shift))
+    r.step("conditional", "model.shifted-noise", line)
 
 
 def _write_density(r: Regression) -> None:
@@ -142,7 +141,8 @@ def _write_density(r: Regression) -> None:
     else:
         given = "model.density"
         substituted = "model.conditional-density"
-    head = f(y, letter, *r.data, separators=(";", *[","] * len(r.data)))
+    separators = (";", *[","] * len(r.data))
+    head = f(y, letter, *r.data, separators=separators)
     r.step(
         "density",
         given,
@@ -150,15 +150,8 @@ def _write_density(r: Regression) -> None:
         it=r.introduce(spec.predicts),
     )
     _write_prediction(r)
-    r.step(
-        "conditional",
-        substituted,
-        define(
-            _conditional(r),
-            indexed(r.formula, r.show),
-            evidence=(f(*map(row, (y, r.prediction, *r.data))), r.typed),
-        ),
-    )
+    applied = f(*map(row, (y, r.prediction, *r.data)), separators=separators)
+    r.step("conditional", substituted, _substituted(r, indexed(r.formula, r.show), applied))
 
 
 def _with_one_log(expr: sp.Expr, r: Regression) -> Term:

@@ -68,7 +68,7 @@ def _write_normal_equations(gradient: Gradient, squares: LeastSquares) -> None:
     )
 
 
-def _write_newton(gradient: Gradient) -> None:
+def _write_newton(gradient: Gradient, convex: bool | None) -> None:
     r, theta = gradient.r, gradient.r.coefficients
     r.section("heading.newton", "solution")
     hessian, slope = partial(J, theta, transpose(theta)), partial(J, theta)
@@ -77,19 +77,20 @@ def _write_newton(gradient: Gradient) -> None:
         -gradient.sign * transpose(r.design) * gradient.stacked,
     )
     r.step("newton", "solution.newton", Line(sides, "stationary", (m, hessian * DELTA + slope)))
-    if not why_positive(gradient):
+    is_positive = bool(why_positive(gradient))
+    # A smooth convex loss has no curvature only in rare samples; one by cases may be straight for many.
+    if not (is_positive or (convex and r.model.breakpoints == ())):
         r.say("solution.newton-indefinite", weight=row(h))
         return
     predictor = row(r.prediction if gradient.residual else gradient.variable)
     response = predictor - gradient.sign * (gradient.in_row / row(h))
     step = Line((theta, _least_squares(r, WEIGHTS, column(t))), "assign", (theta - hessian**-ONE * slope,))
+    proviso = () if is_positive else r.prose("solution.positive-weights", weight=row(h))
     r.step(
         "working-response reweighted",
-        "solution.reweighted",
+        sentences(proviso, r.prose("solution.reweighted", theta=theta, t=column(t))),
         define(row(t), response),
         step,
-        theta=theta,
-        t=column(t),
     )
 
 
@@ -119,7 +120,7 @@ def write_solution(gradient: Gradient, convex: bool | None) -> None:
     elif convex and (slopes := slopes_beside_zero(gradient)):
         _write_quantile(gradient, *slopes)
     elif gradient.r.lines("hessian") and not (gradient.has_constant_curvature or is_kinked_by_default(model)):
-        _write_newton(gradient)
+        _write_newton(gradient, convex)
 
 
 def _affine_in_slope(gradient: Gradient) -> tuple[sp.Expr, sp.Expr] | None:
@@ -144,7 +145,7 @@ def _affine_in_slope(gradient: Gradient) -> tuple[sp.Expr, sp.Expr] | None:
     return rest, ratio
 
 
-def _write_expected(gradient: Gradient, factor: Term, rest: sp.Expr, ratio: sp.Expr) -> None:
+def _write_expected(gradient: Gradient, factor: sp.Expr, rest: sp.Expr, ratio: sp.Expr) -> None:
     r, slope = gradient.r, gradient.r.show(gradient.slope) if gradient.plain else g
     multiple = r.show(ratio) * slope
     r.step(
@@ -154,15 +155,16 @@ def _write_expected(gradient: Gradient, factor: Term, rest: sp.Expr, ratio: sp.E
         slope=slope,
     )
     weights, correction = (Term("diagonal", (column(each),)) for each in (MEAN_CURVATURE, multiple))
-    across = factor * transpose(r.design)
+    across = r.show(factor) * transpose(r.design)
     observed = -partial(r.log_likelihood, r.coefficients, transpose(r.coefficients))
-    r.step(
-        "information",
-        sentences(r.stacks([MEAN_CURVATURE]), r.prose("information.expected", log=r.log_likelihood)),
-        define(
-            INFORMATION, across * weights * r.design, evidence=(observed - across * correction * r.design,)
-        ),
-    )
+    if rest.has(*r.show.variables):
+        text = sentences(r.stacks([MEAN_CURVATURE]), r.prose("information.expected", log=r.log_likelihood))
+        matrix = across * weights * r.design
+    else:
+        text = r.prose("information.expected-constant", log=r.log_likelihood)
+        matrix = r.show(factor * rest) * transpose(r.design) * r.design
+    evidence = (observed - across * correction * r.design,)
+    r.step("information", text, define(INFORMATION, matrix, evidence=evidence))
 
 
 def write_information(gradient: Gradient) -> None:
@@ -183,7 +185,7 @@ def write_information(gradient: Gradient) -> None:
         text = "information.free-of-targets"
         r.step("information", text, observed, log=r.log_likelihood)
     elif affine := _affine_in_slope(gradient):
-        _write_expected(gradient, r.show(factor), *affine)
+        _write_expected(gradient, factor, *affine)
     else:
         text = "information.observed"
         r.step("information", text, observed, log=r.log_likelihood)

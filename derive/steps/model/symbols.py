@@ -60,7 +60,7 @@ PRIOR_ROLES = {
     "lambda": ("lambda", "kappa"),
     **{name: (name,) for name in ("lambda_1", "lambda_2")},
 }
-_SHRINKAGE_ROLES = {name: (name,) for name in ("W_hat", "Z", "I", "S", "a", "z")}
+_SHRINKAGE_ROLES = {name: (name,) for name in ("W_hat", "Z", "I", "S")} | {"a": ("a", "A"), "z": ("z", "v")}
 _CURVE_ROLES = {"G": ("G", "F", "D"), "Q": ("Q", "S", "R")}
 _STACKED_ROLES = {"theta": ("theta", "beta", "omega"), "X_tilde": ("X_tilde",)}
 _MIXTURE_ROLES = {"r": ("r", "gamma", "rho")} | {f"r_{k}": (f"r_{k}",) for k in range(1, MOST_COMPONENTS + 1)}
@@ -95,7 +95,11 @@ def _roles(spec: ModelSpec, notation: Notation) -> dict[str, tuple[str, ...]]:
         roles = {role: names for role, names in ROLES.items() if role != "b"}
     else:
         roles = ROLES | _STACKED_ROLES
-    return roles | (PRIOR_ROLES | _SHRINKAGE_ROLES if spec.prior else {}) | _MIXTURE_ROLES
+    if spec.prior:
+        roles = roles | PRIOR_ROLES | _SHRINKAGE_ROLES
+        if any(each.name == "p" for each in (spec.predicts, *spec.keywords)):
+            roles["posterior"] = roles["posterior"][1:]  # the density of a target needs P more
+    return roles | _MIXTURE_ROLES
 
 
 class Regression(Writer):
@@ -118,6 +122,7 @@ class Regression(Writer):
         super().__init__(spec, roles or _roles(spec, notation), declared, symbols, notation)
         self._name_unknowns(spec, notation)
         self.model, self.mu = model, spec.predicts.symbol
+        self._stacked: set[Term] = set()
         self.data = [parameter_symbol(column) for column in spec.columns]
         self.linked = spec.predicts.link != "identity"
         self.error = ERROR if model.residual else spec.y - self.mu
@@ -163,7 +168,11 @@ class Regression(Writer):
         )
 
     def stacks(self, letters: list[Term]) -> Prose:
-        """Return the sentence that says which column vectors some letters stand for."""
+        """Return the sentence that says which column vectors some letters stand for, once for each."""
+        letters = [letter for letter in letters if letter not in self._stacked]
+        self._stacked.update(letters)
+        if not letters:
+            return ()
         text = "names.vectors" if len(letters) > 1 else "names.vector"
         return prose(text, vectors=listed(map(column, letters)), entries=listed(map(row, letters)))
 
