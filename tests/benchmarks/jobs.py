@@ -1,28 +1,16 @@
-"""Each job fits or transforms the same data with derive and with its peers."""
+"""Each job fits the same data with derive and with its peers."""
 
-from collections.abc import Callable
 from contextlib import redirect_stdout
-from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 
 import numpy as np
-from scipy import optimize, stats
-from sklearn import linear_model, model_selection, preprocessing
+from scipy import optimize
+from sklearn import linear_model, model_selection
 
 import derive
-from tests.benchmarks.data import classes, correlated_features, regression, sorted_with_rare_dummies
-
-
-@dataclass(frozen=True)
-class Race:
-    """Runners that return the same array, to within `agreement`, and the speed-up aimed for, if any."""
-
-    X: np.ndarray
-    ours: Callable
-    peers: dict[str, Callable]
-    target: float
-    agreement: float = 1e-6
+from tests.benchmarks.data import classes, regression, sorted_with_rare_dummies
+from tests.benchmarks.race import Race
 
 
 def module(name):
@@ -147,31 +135,6 @@ def lasso_path(rows, columns, target, features):
     return Race(X, run, {"LassoCV": partial(estimator, peer, X, y)}, target, agreement=1e-5)
 
 
-def empirical():
-    X = np.exp(correlated_features(1_000_000, 10))
-    peer = preprocessing.QuantileTransformer(output_distribution="normal", random_state=0)
-    # The peer estimates quantiles from 10,000 rows and clips the tails, so only percentiles compare.
-    return Race(
-        X,
-        lambda: stats.norm.cdf(module("empirical").fit(X).transform(X)[:1000]),
-        {"QuantileTransformer": lambda: stats.norm.cdf(peer.fit_transform(X)[:1000])},
-        3,
-        agreement=0.03,
-    )
-
-
-def yeo_johnson():
-    X = np.exp(correlated_features(1_000_000, 10) / 2) - 1
-    peers = {"PowerTransformer": lambda: preprocessing.PowerTransformer().fit_transform(X)}
-    return Race(X, lambda: module("yeo_johnson").fit(X).transform(X), peers, 4, agreement=1e-5)
-
-
-def linear_to_normal():
-    x = np.random.default_rng(0).random(10_000_000)
-    peers = {"norm.ppf": lambda: stats.norm.ppf(1.5 * x - 0.5 * x**2)}
-    return Race(x, lambda: module("linear_to_normal").transform(x), peers, 1)
-
-
 def softmax(features):
     X, y = classes(200_000, 30, 5, features)
 
@@ -238,9 +201,6 @@ JOBS = {
     "lasso": on_each_standardized(lasso),
     "lasso_path": on_each_standardized(lasso_path, 100_000, 200, target=5),
     "wide_lasso_path": on_each_standardized(lasso_path, 3_000, 1_200, target=1),
-    "empirical": {"lognormal": empirical},
-    "yeo_johnson": {"shifted": yeo_johnson},
-    "linear_to_normal": {"uniform": linear_to_normal},
     "small_gaussian": on_each_table(gaussian, 500, 13, target=1, cov=None),
     "small_logistic": {"correlated": lambda: glm("logistic", *regression("binary", 500, 13), target=1)},
 }

@@ -3,12 +3,12 @@
 from functools import partial
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 from sklearn import preprocessing
 
-from derive.generated import empirical, yeo_johnson
+from derive.generated import empirical, linear_to_normal, yeo_johnson
 from tests.benchmarks.data import correlated_features
-from tests.benchmarks.jobs import Race
+from tests.benchmarks.race import Race
 
 ROWS, COLUMNS = 1_000_000, 10
 KINDS = {  # each as a function of standard normal features
@@ -33,7 +33,14 @@ def yeo_johnson_race(kind, rows=ROWS):
     return Race(X, lambda: yeo_johnson.fit(X).transform(X), peers, 6, agreement=1e-5)
 
 
+def linear_to_normal_race():
+    x = np.random.default_rng(0).random(10_000_000)
+    peers = {"norm.ppf": lambda: stats.norm.ppf(1.5 * x - 0.5 * x**2)}
+    return Race(x, lambda: linear_to_normal.transform(x), peers, 1)
+
+
 JOBS = {
     "empirical": {kind: partial(empirical_race, kind) for kind in KINDS},
     "yeo_johnson": {kind: partial(yeo_johnson_race, kind) for kind in KINDS},
+    "linear_to_normal": {"uniform": linear_to_normal_race},
 }
