@@ -20,8 +20,8 @@ from derive.runtime.threads import borrowed_threads, parallel_reduce
 Parts: TypeAlias = tuple[Any, ...]  # what a task makes of a block
 Merge: TypeAlias = Callable[[Parts, Parts], Parts]
 
-BLOCK_CELLS = 250_000  # a block stays in cache between its two products, X @ W and X.T @ g
-FINE_BLOCK_CELLS = 500_000  # for wide rows, which have more work for each block besides the products
+BLOCK_CELLS = 500_000  # a block stays in cache between its two products, X @ W and X.T @ g
+CONVERTED_CELL_COST = 3  # a cell of another type than float64 is copied in each pass, so fewer are taken
 FEWEST_BLOCK_ROWS = 2048  # with fewer, Python's overhead for each block shows
 MOST_DENSE_BLOCK_ROWS = 16384  # with more, a kernel's temporaries leave the cache
 MOST_SPARSE_BLOCK_ROWS = 65536  # a sparse product has a larger overhead for each block
@@ -63,6 +63,15 @@ def threads_for(rows: Rows) -> AbstractContextManager[object]:
     return borrowed_threads() if _is_narrow(rows) else nullcontext()
 
 
+def _block_rows(designs: tuple[Any, ...], count: int) -> int:
+    """Return the rows of a block. Several blocks are of equal length and even in number, to share out."""
+    dense = [X for X in designs if not is_sparse(X)]
+    width = sum(X.shape[1] * (1 if X.dtype == float else CONVERTED_CELL_COST) for X in dense)
+    most = MOST_DENSE_BLOCK_ROWS if len(dense) == len(designs) else MOST_SPARSE_BLOCK_ROWS
+    rows = min(max(BLOCK_CELLS // max(width, 1), FEWEST_BLOCK_ROWS), most)
+    return rows if count <= rows else math.ceil(count / (2 * math.ceil(count / (2 * rows))))
+
+
 class MemoryRows:
     """Rows held in arrays, which are never copied whole. `labels` name the designs in messages."""
 
@@ -74,9 +83,7 @@ class MemoryRows:
         self.used = None if whole.weight is None or whole.weight.all() else np.flatnonzero(whole.weight)
         self.count = whole.count if self.used is None else len(self.used)
         self.total = float(self.count if whole.weight is None else whole.weight.sum())
-        dense_width = sum(X.shape[1] for X in whole.designs if not is_sparse(X))
-        most = MOST_SPARSE_BLOCK_ROWS if self.sparse else MOST_DENSE_BLOCK_ROWS
-        self.block_rows = min(max(BLOCK_CELLS // max(dense_width, 1), FEWEST_BLOCK_ROWS), most)
+        self.block_rows = _block_rows(whole.designs, self.count)
         self.is_threaded = _is_narrow(self)
         if self.used is not None:
             self.check()  # no sum will see the rows left out
@@ -92,12 +99,12 @@ class MemoryRows:
         return weight if self.used is None or weight is None else weight[self.used]
 
     @cached_property
-    def finely_cut(self) -> MemoryRows:
-        """The same rows in blocks that stay in cache however wide, for passes that form no matrix."""
+    def in_cached_blocks(self) -> MemoryRows:
+        """The same rows in blocks that stay in cache however wide."""
         if self.sparse or self.used is not None or _is_narrow(self):
             return self
         rows = MemoryRows(self.whole, self.labels)
-        rows.block_rows, rows.is_threaded = max(FINE_BLOCK_CELLS // sum(self.widths), 1), True
+        rows.block_rows, rows.is_threaded = max(BLOCK_CELLS // sum(self.widths), 1), True
         return rows
 
     def _cut(self, start: int) -> Block:
@@ -166,3 +173,8 @@ class MemoryRows:
         weight = sample.weighted(hits.sum() / self.total)
         weight[: common.sum()] = hits[common]
         return replace(sample, weight=weight)
+
+
+def finely_cut(rows: Rows) -> Rows:
+    """Return the rows as they are best cut for a pass that forms no matrix."""
+    return rows.in_cached_blocks if isinstance(rows, MemoryRows) else rows

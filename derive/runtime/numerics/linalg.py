@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ EPSILON = float(np.finfo(float).eps)
 PIVOT_MARGIN = 1e-13  # a squared pivot below this fraction of its diagonal entry is only rounding
 # From this size SciPy's LAPACK wakes its own pool of threads, which fights NumPy's during the next pass.
 THREADED_LAPACK_SIZE = 48
+SCALED_ROWS = 2048  # at a time, so that their scaled copy is small and stays in cache
 DIAGONAL_LIFTS = (0.0, 1e-14, 1e-11, 1e-8)  # relative; each undoes more rounding than the one before
 
 
@@ -66,8 +68,8 @@ def matrix_product(A: Any, B: Any) -> Any:
 
     `@` holds the interpreter's lock if its result is small. np.dot never does, but it copies strided arrays.
     """
-    is_contiguous = all(isinstance(part, np.ndarray) and part.flags.forc for part in (A, B))
-    return np.dot(A, B) if is_contiguous else A @ B
+    are_arrays = isinstance(A, np.ndarray) and isinstance(B, np.ndarray)
+    return np.dot(A, B) if are_arrays and A.flags.forc and B.flags.forc else A @ B
 
 
 def column_sums(A: Any, values: Vector) -> Vector:
@@ -91,6 +93,14 @@ def scale_rows(A: Any, values: Vector) -> Any:
 
 def weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
     """Return A.T @ diag(values) @ B as an array."""
+    if values is None or is_sparse(A) or len(A) <= SCALED_ROWS:
+        return _weighted_product(A, values, B)
+    parts = (slice(start, start + SCALED_ROWS) for start in range(0, len(A), SCALED_ROWS))
+    return reduce(np.add, (_weighted_product(A[at], values[at], None if B is A else B[at]) for at in parts))
+
+
+def _weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
+    B = A if B is None else B
     if values is not None and A is B and values.min() >= 0:
         A = B = scale_rows(A, np.sqrt(values))  # a symmetric product takes half the work
     elif values is not None:

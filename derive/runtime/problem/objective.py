@@ -14,9 +14,9 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import CENSORING, Block
 from derive.runtime.data.ranges import SEEN_ABOVE
-from derive.runtime.data.rows import MemoryRows, Parts, Rows
+from derive.runtime.data.rows import MemoryRows, Parts, Rows, finely_cut
 from derive.runtime.model import Structure
-from derive.runtime.numerics.linalg import column_sums, square_sums, weighted_product
+from derive.runtime.numerics.linalg import column_sums, matrix_product, square_sums, weighted_product
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.penalties import Penalty, TotalPenalty
 from derive.runtime.problem.row_loss import Derivatives, RowLoss, Terms, variable_pairs
@@ -187,7 +187,7 @@ class Problem:
 
         def read(block: Block, matrices: list[Any] | None = None) -> list[Values]:
             pairs = zip(matrices or self.matrices(block), lines, strict=True)
-            values = [A @ coef + intercept if len(coef) else intercept for A, (intercept, coef) in pairs]
+            values = [matrix_product(A, coef) + shift if len(coef) else shift for A, (shift, coef) in pairs]
             if not np.ndim(values[0]):
                 values[0] = np.full(block.count, values[0])
             if not offsets:
@@ -237,7 +237,8 @@ class Problem:
             second = _hessian_sums(matrices, terms) if is_whole else _diagonal_sums(matrices, own)
             return (*sums, sizes, *second)
 
-        value, *means = (total / self.rows.total for total in self.rows.reduce(task))
+        rows = self.rows if order == 2 and is_whole else finely_cut(self.rows)
+        value, *means = (total / rows.total for total in rows.reduce(task))
         gradient = self._by_theta(means[:count])
         if order < 2:
             return Point(theta, value, gradient)
@@ -259,7 +260,7 @@ class Problem:
         """Return the same for the mean loss alone."""
         read, count = self.reader(theta), len(self.variables)
         kept: dict[int, list[Vector]] = {}  # each block's curvatures, where the rows are in memory anyway
-        rows = self.rows.finely_cut if isinstance(self.rows, MemoryRows) else self.rows
+        rows = finely_cut(self.rows)
 
         def curvatures(block: Block, matrices: list[Any]) -> list[Vector]:
             if block.start in kept:

@@ -12,7 +12,7 @@ from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import Block
-from derive.runtime.data.rows import Parts, Rows
+from derive.runtime.data.rows import Parts, Rows, finely_cut
 from derive.runtime.numerics.linalg import (
     EPSILON,
     cholesky_factor,
@@ -56,7 +56,7 @@ class _Design:
             second = weighted_product(A, weight, A) if cross else square_sums(A, each)
             return column_sums(A, each), second, stored
 
-        sums, second, stored = self.rows.reduce(task)
+        sums, second, stored = (self.rows if cross else finely_cut(self.rows)).reduce(task)
         second = second / sums[0]
         is_finite = np.isfinite(_mean_squares(second))
         if not is_finite.all():

@@ -11,6 +11,7 @@ from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows
 from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.row_loss import RowLoss
 
 
 class NoStartError(ValueError):
@@ -37,12 +38,23 @@ def _fault(problem: Problem) -> str:
     return "the probability is zero or undefined" if problem.likelihood else "the loss is undefined"
 
 
+def _summed_constant(loss: RowLoss, block: Block) -> float:
+    """Sum over a block. Counts take few values, so a costly log(y!) is found once for each."""
+    model = loss.model
+    is_count = model.support.whole and model.support.low >= 0 and not model.data and block.censoring is None
+    if is_count and block.y.max(initial=0) < block.count:
+        tally = np.bincount(block.y.astype(np.intp), block.weight).astype(float)
+        seen = np.flatnonzero(tally)
+        block = Block((), {"y": seen.astype(float)}, tally[seen])
+    return block.total(loss.constant(block))
+
+
 def mean_constant(problem: Problem) -> float:
     """Return the mean of the terms that kernels leave out, and refuse a row in which they are not finite."""
     loss, rows = problem.loss, problem.rows
     if loss.model.constant is None:
         return 0.0
-    mean = rows.reduce(lambda block: (block.total(loss.constant(block)),))[0] / rows.total
+    mean = rows.reduce(lambda block: (_summed_constant(loss, block),))[0] / rows.total
     if np.isfinite(mean):
         return mean
     where = name_rows(rows, lambda block: ~np.isfinite(loss.constant(block))) or "the sum over the rows"

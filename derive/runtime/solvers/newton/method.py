@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import MemoryRows, Rows
 from derive.runtime.numerics.linalg import norm
 from derive.runtime.problem.objective import WIDE, Point, Problem
 from derive.runtime.solvers.newton.hessians import HessianSource
 from derive.runtime.solvers.newton.line_search import LINE_EXPANSION, line_search
+from derive.runtime.solvers.newton.quasi_newton import bfgs_update, limited_memory_descent
 from derive.runtime.solvers.newton.stationary import judge_stationary
-from derive.runtime.solvers.newton.stopping import Step, StoppingRule, value_noise
+from derive.runtime.solvers.newton.stopping import VALUE_NOISE, Step, StoppingRule, value_noise
 from derive.runtime.solvers.newton.units import Units, natural_units
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 
@@ -33,6 +34,7 @@ BFGS_SLOW_CONTRACTION, BFGS_SLOW_STEPS = 0.3, 4  # and end after so many slow st
 BFGS_GROWING_CONTRACTION = 1.5  # or at one that grows.
 # If they fail on steps this short, or after so many iterations, the fault lies with the sample.
 BFGS_NEAR_STEP, BFGS_LATE_ITERATION = 0.1, 8
+LIMITED_MEMORY_SLACK = 3  # times the tolerance; the step that judges convergence gains more than that
 
 
 class Newton:
@@ -40,7 +42,7 @@ class Newton:
 
     With an l1 penalty or bounds it is the proximal Newton method (Lee, Sun and Saunders, 2014). On many rows
     the Hessian comes from a sample, and is carried on by BFGS updates while that works. The gradient, and so
-    convergence, always comes from all the rows.
+    convergence, always comes from all the rows. A wide problem with a ridge begins with L-BFGS steps.
     """
 
     point: Point
@@ -69,6 +71,8 @@ class Newton:
         self.point = self.start = start if isinstance(start, Point) else self.problem.evaluate(start, order)
         if not self.problem.size:
             return self._outcome()
+        if self._suits_limited_memory():
+            self._take_limited_memory_steps()
         while not self.budget.spent:
             outcome = self._iterate()
             if outcome is not None:
@@ -188,12 +192,30 @@ class Newton:
         if step_length != 1 or not step.is_newton:
             self.last_size = np.inf
 
+    def _suits_limited_memory(self) -> bool:
+        """Tell whether a wide problem has one optimum, by its ridge, and no factor to precondition it."""
+        problem, eta = self.problem, self.problem.eta
+        is_smooth = not (problem.penalty.is_nonsmooth or problem.structure.breakpoints or self.eta_unit)
+        is_strictly_convex = problem.structure.convex and eta.penalty.is_ridge and np.all(eta.penalty.ridges)
+        return problem.size > WIDE and eta.basis.gram is None and is_smooth and bool(is_strictly_convex)
+
+    def _take_limited_memory_steps(self) -> None:
+        """Come near the optimum by L-BFGS, as one iteration. Newton's step then judges convergence."""
+        units, before = self._update_hessian(), self.point
+        if self._breakdown(units):
+            return
+        noise, tol = VALUE_NOISE * before.loss_size, LIMITED_MEMORY_SLACK * self.budget.tol
+        self.point = limited_memory_descent(self.problem, before, units, noise, tol)
+        if self.point is not before:
+            self.last_size = units.size(self.point.theta - before.theta)
+            self.budget.record(self.point.value)
+
     def _take_bfgs_steps(self, origin: Point, units: Units, noise: float) -> None:
         """Go on from the Hessian at `origin`, at one gradient pass a step, while the steps shrink fast."""
         inverse, before, slow_steps = np.linalg.inv(origin.hessian), origin, 0
         while not self.budget.spent:
             point, move = self.point, self.point.theta - before.theta
-            inverse = _bfgs_update(inverse, move, point.gradient - before.gradient)
+            inverse = bfgs_update(inverse, move, point.gradient - before.gradient)
             step = -inverse @ point.gradient
             size, self.last_size = units.size(step), units.size(move)
             contraction = size / self.last_size if self.last_size else np.inf
@@ -210,13 +232,3 @@ class Newton:
             before, self.point = point, trial
             self.budget.record(trial.value)
         self.last_size = np.inf
-
-
-def _bfgs_update(inverse: Matrix, move: Vector, change: Vector) -> Matrix:
-    """Return an inverse Hessian that also maps a change of the gradient to the move that caused it."""
-    curvature = move @ change
-    if not curvature > 0:
-        return inverse
-    image = inverse @ change
-    half = np.outer(move, ((1 + change @ image / curvature) * move / 2 - image) / curvature)
-    return inverse + half + half.T

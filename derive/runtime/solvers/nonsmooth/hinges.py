@@ -137,19 +137,18 @@ def _convexified(hessian: Matrix, typical: float) -> Matrix:
 def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
     """Return the model at theta. Concave kinks stay in the smooth part, which is linearized across them."""
     read = problem.reader(theta)
-    remainders: dict[int, Derivatives] = {}  # by block
+    slope, curvature = np.empty((2, problem.rows.count))  # of each row's smooth remainder
 
     def task(block: Block) -> Parts:
         split = _split_block(problem, block, read(block), unit)
-        remainders[block.start] = Derivatives(0.0, [split.slope], [split.curvature])
+        slope[block.span], curvature[block.span] = split.slope, split.curvature
         return (split.hinges,)
 
+    def remainder(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+        return Derivatives(0.0, [slope[block.span]], [curvature[block.span]])
+
     row, size, target, tilt = map(np.concatenate, zip(*problem.rows.reduce(task)[0], strict=True))
-    smooth, x = (
-        problem.of_eta_alone(lambda order, block, values: remainders[block.start]),
-        theta[problem.spans[0]],
-    )
-    is_curved = any(np.any(terms.at(0, 0)) for terms in remainders.values())
+    smooth, x, is_curved = problem.of_eta_alone(remainder), theta[problem.spans[0]], bool(curvature.any())
     point = smooth.evaluate(x, 2 if is_curved else 1, matrix=True)
     quadratic = point.hessian if is_curved else smooth.penalty.add_curvature(x, np.zeros((len(x), len(x))))
     if is_curved and not problem.structure.convex:
