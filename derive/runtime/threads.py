@@ -25,29 +25,37 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # more would only queue for the interpreter's lock
 MOST_GROUPS = 32  # of blocks in a pass: enough to balance the threads, with little overhead
-# The getter and the setter of the thread count: OpenBLAS in NumPy's wheels, other builds of it, and MKL.
+# The getter and the setter of the thread count: OpenBLAS in NumPy's and SciPy's wheels, elsewhere, and MKL.
 BLAS_THREAD_CONTROLS = (
     ("scipy_openblas_get_num_threads64_", "scipy_openblas_set_num_threads64_"),
+    ("scipy_openblas_get_num_threads", "scipy_openblas_set_num_threads"),
     ("openblas_get_num_threads", "openblas_set_num_threads"),
     ("MKL_Get_Max_Threads", "MKL_Set_Num_Threads"),
 )
+# Each wheel has a BLAS of its own, whose idle threads spin and slow the other's.
+BLAS_CALLERS = ("numpy._core._multiarray_umath", "scipy.linalg.cython_blas")
 
 
 @cache
-def _blas_controls() -> tuple[Callable[[], int], Callable[[int], object]]:
+def _blas_controls(caller: str) -> tuple[Callable[[], int], Callable[[int], object]]:
     """Return the getter and the setter. A BLAS that has none keeps its threads, and lends us no more."""
-    library = ctypes.CDLL(import_module("numpy._core._multiarray_umath").__file__)
+    library = ctypes.CDLL(import_module(caller).__file__)
     for getter, setter in BLAS_THREAD_CONTROLS:
         if hasattr(library, getter):
             return getattr(library, getter), getattr(library, setter)
     return lambda: 1, lambda count: None
 
 
+def _set_blas_threads(counts: Iterable[int]) -> None:
+    for caller, count in zip(BLAS_CALLERS, counts, strict=True):
+        _blas_controls(caller)[1](count)
+
+
 class _BlasThreads:
     """The BLAS's thread count is global, so the first borrower saves it and the last restores it."""
 
     def __init__(self) -> None:
-        self.lock, self.count = threading.Lock(), 1
+        self.lock, self.counts = threading.Lock(), [1] * len(BLAS_CALLERS)
         self.borrowers: Counter[int] = Counter()  # how often each thread has borrowed
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forget_other_threads)
@@ -55,17 +63,16 @@ class _BlasThreads:
     def _forget_other_threads(self) -> None:
         own = threading.get_ident()
         if self.borrowers and own not in self.borrowers:
-            _blas_controls()[1](self.count)
+            _set_blas_threads(self.counts)
         self.lock, self.borrowers = threading.Lock(), +Counter({own: self.borrowers[own]})
 
     def borrow(self) -> int:
         with self.lock:
             if not self.borrowers:
-                get_count, set_count = _blas_controls()
-                self.count = get_count()
-                set_count(1)
+                self.counts = [_blas_controls(caller)[0]() for caller in BLAS_CALLERS]
+                _set_blas_threads([1] * len(BLAS_CALLERS))
             self.borrowers[threading.get_ident()] += 1
-            return min(self.count, MOST_THREADS) if len(self.borrowers) == 1 else 1
+            return min(self.counts[0], MOST_THREADS) if len(self.borrowers) == 1 else 1
 
     def give_back(self) -> None:
         own = threading.get_ident()
@@ -74,7 +81,7 @@ class _BlasThreads:
             if not self.borrowers[own]:
                 del self.borrowers[own]
             if not self.borrowers:
-                _blas_controls()[1](self.count)
+                _set_blas_threads(self.counts)
 
 
 _BLAS_THREADS = _BlasThreads()

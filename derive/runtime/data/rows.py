@@ -112,12 +112,12 @@ class MemoryRows:
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        if self.used is None and self.count <= self.block_rows:
-            return [self.whole]
         return list(map(self._cut, range(0, self.count, self.block_rows)))
 
     def reduce(self, task: Callable[[Block], Parts], merge: Merge = add_parts) -> Parts:
         """Run `task` on each block, perhaps on several threads, and merge the results in order."""
+        if self.used is None and self.count <= self.block_rows:
+            return task(self.whole)
         # Slices of arrays are free to keep, and those of sparse matrices slow to make again.
         kept = self._blocks if self.used is None or self.sparse else None
 

@@ -37,6 +37,8 @@ def by_column(values: Any, label: str, default: float, names: Sequence[str] | No
 
 def checked_factor(given: Any, names: Sequence[str] | None, width: int) -> Values:
     """Return the multipliers of the penalty."""
+    if given is None:
+        return 1.0
     factor = by_column(given, "penalty_factor", 1.0, names, width)
     if not np.all((factor >= 0) & np.isfinite(factor)):
         raise ValueError("penalty_factor must be finite and not negative; to hold a coefficient, use bounds")
@@ -72,8 +74,10 @@ def prior_penalty(loss: RowLoss, size: float) -> PriorPenalty | None:
 
 def penalty_fields(penalty: Penalty, width: int) -> dict[str, Any]:
     """Return the fields of a Fit that record the factors and the bounds."""
-    factor, low, high = (each * np.ones(width) for each in (penalty.factor, penalty.low, penalty.high))
+    ones, has_factors = np.ones(width), np.count_nonzero(penalty.factor != 1)
     return {
-        "penalty_factor": factor if (factor != 1).any() else None,
-        "bounds": np.array([low, high]) if penalty.has_bounds and width else None,
+        "penalty_factor": penalty.factor * ones if has_factors and width else None,
+        "bounds": np.array([penalty.low * ones, penalty.high * ones])
+        if penalty.has_bounds and width
+        else None,
     }

@@ -67,7 +67,11 @@ class Basis:
         """Return the matrix that multiplies theta itself, with its column of ones."""
         A, ones = self.matrix(X), np.ones((X.shape[0], self.first_coef))
         if not is_sparse(A):
-            return np.hstack([ones, (A - self.centre) / self.scale])
+            centres, scales = (values[1 - self.first_coef :] for values in self._with_intercept)
+            joined = np.hstack([ones, A])
+            joined -= centres
+            joined /= scales
+            return joined
         from scipy import sparse
 
         assert not self.centre.any(), "centring would make the matrix dense"

@@ -38,7 +38,8 @@ class Solution:
 
     def parameter_count(self) -> int:
         """Return the number of estimates, less those that an l1 penalty or a bound holds."""
-        return self.problem.size - int(self.problem.penalty.is_pinned(self.theta).sum())
+        size, penalty = self.problem.size, self.problem.penalty
+        return size - int(penalty.is_pinned(self.theta).sum()) if penalty.is_nonsmooth else size
 
     def mean_loss(self) -> float:
         """Return the mean of the model's kernel there, without the penalty."""

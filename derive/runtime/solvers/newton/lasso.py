@@ -13,6 +13,7 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.problem.penalties import TotalPenalty
 from derive.runtime.solvers.newton.curvature import Curvature, DenseCurvature
+from derive.runtime.threads import borrowed_threads
 
 # The subproblem is solved once its subgradient has shrunk so much, or is rounding beside the curvature.
 SUBGRADIENT_REDUCTION, SUBGRADIENT_ROUNDING = 1e-6, 1e-15
@@ -54,6 +55,7 @@ class L1Term(NamedTuple):
         return np.minimum(np.maximum(ahead, self.low), self.high)
 
 
+@borrowed_threads()  # it alternates between NumPy's BLAS and SciPy's, whose threads would fight
 def lasso_minimum(
     curvature: Curvature,
     damping: float,
