@@ -15,15 +15,20 @@ DIGITS = (  # with either decimal mark, and perhaps in groups; but no date such 
 )
 # A number as it is shown to people: 1,5 or 1 234.5, $12, 5%, (3.5), 3.5-, 12 kg.
 _FORMATTED = rf"[-+(]?(?:[{_SIGNS}] ?|[A-Z]{{3}} )?-?{DIGITS}(?: ?[{_SIGNS}]| [^ 0-9]{{1,6}})?[-)]?"
+_IN_ASCII = {  # NFKC would also read 10² as 102
+    **{chr(0xFF00 + code): chr(0x20 + code) for code in range(0x0B, 0x1A)},
+    **dict.fromkeys("\xa0\u2009\u202f", " "),
+    "−": "-",
+}
 _ADVICE_CELLS = 1000  # enough to tell the marks apart
 
 
 def in_ascii(text: pd.Series) -> pd.Series:
     """Spell full-width digits, no-break spaces and the typographic minus in ASCII."""
-    if not text.str.contains(r"[^\x00-\x7f]").any():
-        return text
-    digits = {0xFF00 + code: 0x20 + code for code in range(0x0B, 0x1A)}  # NFKC would read 10² as 102
-    return text.str.translate({**digits, **dict.fromkeys(map(ord, "\xa0\u2009\u202f"), " "), ord("−"): "-"})
+    differs = text.str.contains(f"[{''.join(_IN_ASCII)}]")
+    return (
+        text.mask(differs, text[differs].str.translate(str.maketrans(_IN_ASCII))) if differs.any() else text
+    )
 
 
 def is_formatted(text: pd.Series) -> pd.Series:

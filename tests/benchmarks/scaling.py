@@ -1,5 +1,6 @@
 """Jobs with no peer: memory, growth with the rows, wide and sparse data, building and importing."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -64,9 +65,17 @@ def wide():
         yield f"{label}, {penalty or 'no penalty'}: {seconds:.2f} s, {fit.n_iter} iterations", fit.converged
 
 
+def in_new_process(*arguments):
+    """Return what Python prints. It may cache bytecode, as an installed copy has it."""
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    return subprocess.run(
+        [sys.executable, *arguments], capture_output=True, check=True, env=environment
+    ).stdout
+
+
 def seconds_in_new_process(setup, statement):
     program = f"import time; {setup}; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
-    return float(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout)
+    return float(in_new_process("-c", program))
 
 
 def startup():
@@ -77,16 +86,7 @@ def startup():
     median, most = np.median(list(times.values())), times[slowest]
     yield f"derive.build: median {median:.2f} s, slowest {slowest} {most:.2f} s (under 2 s)", most < 2
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-c",
-            "from derive.cli import main; main()",
-            "build",
-            slowest,
-            "-o",
-            folder,
-        ]
-        seconds = best_time(lambda: subprocess.run(command, capture_output=True, check=True))[0]
+        seconds = best_time(lambda: in_new_process("-m", "derive", "build", slowest, "-o", folder))[0]
     yield f"derive build {slowest}, with Python's start and the derivation: {seconds:.2f} s", True
     setup = "import numpy, scipy.special, scipy.linalg"
     seconds = min(seconds_in_new_process(setup, "import derive.generated.student_t") for _ in range(3))

@@ -19,7 +19,8 @@ from derive.runtime.problem.row_loss import Derivatives, variable_pairs, with_et
 from derive.runtime.problem.variables import Variable
 
 SCREENING_ROWS, SCREENING_ROWS_PER_COLUMN = 10_000, 30  # of a sample that shows whether rows are few
-PROJECTED_COLUMNS = 64  # at a time, so that a wide sparse block is never made dense whole
+# So many values are projected at a time, lest a block's temporaries outgrow it; but a product needs columns.
+PROJECTED_CELLS, FEWEST_PROJECTED_COLUMNS = 2**17, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +114,9 @@ def definite_inverse(matrix: Matrix) -> Matrix | None:
 
 def projections(variable: Variable, block: Block, directions: Matrix) -> Iterator[Matrix]:
     """Yield how a variable's predictor moves along directions in its coordinates: (rows, some directions)."""
-    A = variable.matrix(block)
-    for first in range(0, directions.shape[1], PROJECTED_COLUMNS):
-        intercept, coef = variable.basis.on_matrix(directions[:, first : first + PROJECTED_COLUMNS])
+    A, columns = variable.matrix(block), max(PROJECTED_CELLS // max(block.count, 1), FEWEST_PROJECTED_COLUMNS)
+    for first in range(0, directions.shape[1], columns):
+        intercept, coef = variable.basis.on_matrix(directions[:, first : first + columns])
         yield A @ coef + intercept
 
 
