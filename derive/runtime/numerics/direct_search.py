@@ -17,7 +17,7 @@ _FIRST_STEP = 0.1  # both absolute and relative to the variable
 _SIMPLEX_RUNS = 2  # a restart undoes a collapsed simplex
 # A cost of order 1 is known to about 15 digits, and so its minimum to about 8.
 _SIMPLEX_TOLERANCES = {"xatol": np.inf, "fatol": 1e-13}
-_POWELL_TOLERANCES = {"xtol": 1e-8, "ftol": 1e-15}
+_POWELL_TOLERANCES = {"xtol": 1e-10, "ftol": 1e-15}  # its line searches stop at 100 times xtol
 _COST_RESOLUTION = 1e-9  # a smaller change in the cost may be rounding
 _PROBE_LENGTHS = np.logspace(-8, 12, 21)  # in first steps; one for each power of ten
 _RANDOM_STARTS = 400  # are drawn, if the search from 0 fails
