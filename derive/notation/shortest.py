@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import permutations
 
 import sympy as sp
 
@@ -92,6 +93,22 @@ def _cleared(product: sp.Expr) -> sp.Expr:
     return product.xreplace({bracket: sp.together(bracket) for bracket in brackets})
 
 
+def _paired(product: sp.Expr) -> sp.Expr:
+    """Return a product in which |u| sign(u) is u, and (a - b) (b - a) is -(a - b)^2."""
+    factors = list(product.args)
+    for first, second in permutations(product.args, 2):
+        if first not in factors or second not in factors:
+            continue
+        if isinstance(first, sp.Abs) and isinstance(second, sp.sign) and first.args == second.args:
+            joined = first.args[0]
+        elif first.is_Add and first == -second:
+            joined = -(first**2)
+        else:
+            continue
+        factors = [joined, *(factor for factor in factors if factor not in (first, second))]
+    return product if len(factors) == len(product.args) else sp.Mul(*factors)
+
+
 def _rearrangements(expr: sp.Expr) -> Iterator[sp.Expr]:
     yield expr
     if sp.count_ops(expr) > _MOST_OPERATIONS:
@@ -146,13 +163,35 @@ def _without_spare_cases(cases: sp.Piecewise, show: Display) -> sp.Expr:
     return sp.Piecewise(*specials, (general, rest))
 
 
+def _decided(value: sp.Expr, condition: sp.Basic) -> sp.Expr:
+    """Return the value of a case, less each max or min of two terms whose order is the case's condition."""
+    if not isinstance(condition, sp.Lt | sp.Le | sp.Gt | sp.Ge):
+        return value
+    for extreme in value.atoms(sp.Max, sp.Min):
+        for larger, smaller in permutations(extreme.args) if len(extreme.args) == 2 else ():
+            if larger - smaller == condition.gts - condition.lts:
+                value = value.xreplace({extreme: larger if isinstance(extreme, sp.Max) else smaller})
+    return value
+
+
+def _tidy_cases(cases: sp.Piecewise, show: Display) -> sp.Expr:
+    conditions = [when for _, when in cases.args]
+    holding = [conditions[0], ~conditions[0]] if len(conditions) == 2 else conditions
+    values = (tidy(_decided(value, when), show) for (value, _), when in zip(cases.args, holding, strict=True))
+    return sp.Piecewise(*zip(values, conditions, strict=True))
+
+
 def tidy(expr: sp.Expr, show: Display, *others: sp.Expr) -> sp.Expr:
     """Return the form that is shortest to read, of an expression and of any others that are equal to it."""
     expr = expr.replace(lambda part: part.is_Piecewise, lambda part: _without_spare_cases(part, show))
-    if len(expr.atoms(sp.Piecewise)) == 1:
+    if len({tuple(when for _, when in cases.args) for cases in expr.atoms(sp.Piecewise)}) == 1:
         folded = sp.piecewise_fold(expr)
         if isinstance(folded, sp.Piecewise):
-            return sp.Piecewise(*((tidy(value, show), condition) for value, condition in folded.args))
+            return _tidy_cases(folded, show)
     starts = dict.fromkeys([expr, *others])
-    forms = (_merged_powers(form) for start in starts for form in _rearrangements(start))
+    forms = (
+        _merged_powers(form.replace(lambda part: part.is_Mul, _paired))
+        for start in starts
+        for form in _rearrangements(start)
+    )
     return min(forms, key=lambda form: (show(form).size, form.is_Add))

@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, special, stats
 
 from derive.generated import gaussian, logistic, poisson
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning
@@ -115,3 +115,24 @@ def test_sparse_timestamps_and_a_full_set_of_dummies():
         fit = gaussian.fit(sparse.csr_array(X), y)
     centred = np.c_[X[:, 0] - 1.7e9, X[:, 1:]]
     assert fit.predict(X) == pytest.approx(centred @ np.linalg.lstsq(centred, y)[0], abs=1e-7)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "logistic", "poisson"])
+def test_a_wide_ridge_fit_in_mixed_units_is_optimal_within_a_few_iterations(name):
+    rng = np.random.default_rng(0)
+    X, units = rng.normal(0.5, 1, size=(900, 1100)), np.geomspace(0.1, 10, 1100)
+    y = draw_target(name, (X - 0.5) @ rng.normal(0, 0.02, 1100), rng)
+    fit = model(name).fit(X * units, y, l2=0.5, cov=None)
+    mean = {"gaussian": np.asarray, "logistic": special.expit, "poisson": np.exp}[name]
+    errors = mean(X * units @ fit.coef + fit.intercept) - y
+    gradient = np.r_[errors.mean(), X.T @ errors / len(y) + 0.5 * fit.coef / units]
+    assert np.abs(gradient).max() < 1e-9 and fit.n_iter <= 4
+
+
+def test_the_likelihood_of_weighted_counts_has_every_rows_constant():
+    rng = np.random.default_rng(0)
+    y, weight = rng.poisson(6, ROWS), rng.integers(0, 4, ROWS)
+    y[-1], weight[-1] = 10**6, 1  # too large to tally
+    fit = poisson.fit(None, y, sample_weight=weight)
+    expected = weight @ stats.poisson.logpmf(y, np.average(y, weights=weight))
+    assert fit.loglik == pytest.approx(expected, rel=1e-12)

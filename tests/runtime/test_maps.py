@@ -126,3 +126,17 @@ def test_the_ends_of_the_support():
     np.testing.assert_equal(scores, [-np.inf, np.nan, np.inf])
     closed = compiled(map="sqrt(x)", support=[0, "inf"]).module.fit([0, 1, 4])
     np.testing.assert_allclose(closed.transform([0, 1, 4]), stats.zscore([0, 1, 2]), atol=1e-14)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_power_is_the_root_of_its_score_to_seven_digits(seed):
+    x = np.sinh(np.random.default_rng(seed).normal(size=20_000))
+    logs, signs = np.log1p(np.abs(x)), np.sign(x)
+
+    def score(lam):
+        power = np.where(x >= 0, lam, 2 - lam)
+        grown = np.exp(power * logs)
+        mapped, by_lam = signs * (grown - 1) / power, logs * grown / power - (grown - 1) / power**2
+        return np.mean(signs * logs) - np.mean((mapped - mapped.mean()) * by_lam) / mapped.var()
+
+    assert yeo_johnson.fit(x).params["lam"] == pytest.approx(optimize.brentq(score, 0.8, 1.2), abs=1e-7)

@@ -50,3 +50,18 @@ def test_the_recap_names_no_part_again(name):
 def test_a_prior_leaves_the_probability_its_letter():
     spec = {"density": "p^y*(1 - p)^(1 - y)", "support": "binary", "prior": "exp(-w^2)"}
     assert "P(y⁽ⁱ⁾ | x⁽ⁱ⁾; W, b) =" in derive.explain({**spec, "parameters": {"p": "unit"}}).text()
+
+
+MIXTURE = "(w*exp(-e^2/(2*s^2))/s + (1 - w)*exp(-e^2/(2*t^2))/t)/sqrt(2*pi)"
+
+
+@pytest.mark.parametrize(
+    ("spec", "said"),
+    [
+        ({"loss": "abs(e) - log(1 + abs(e))"}, "ℓ′(e) = e / (1 + |e|)"),
+        ({"loss": "max(0, 1 - y*mu)^2", "support": "signed"}, "−2y (1 − y ŷ)"),
+        ({"noise": MIXTURE, "parameters": {"w": "unit", "s": "positive", "t": "positive"}}, "(e/s² − e/t²)²"),
+    ],
+)
+def test_factors_that_belong_together_are_joined(spec, said):
+    assert said in " ".join(derive.explain(spec).text().split())

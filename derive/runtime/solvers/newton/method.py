@@ -195,9 +195,11 @@ class Newton:
     def _suits_limited_memory(self) -> bool:
         """Tell whether a wide problem has one optimum, by its ridge, and no factor to precondition it."""
         problem, eta = self.problem, self.problem.eta
+        if problem.size <= WIDE or eta.basis.gram is not None:
+            return False
         is_smooth = not (problem.penalty.is_nonsmooth or problem.structure.breakpoints or self.eta_unit)
-        is_strictly_convex = problem.structure.convex and eta.penalty.is_ridge and np.all(eta.penalty.ridges)
-        return problem.size > WIDE and eta.basis.gram is None and is_smooth and bool(is_strictly_convex)
+        is_convex = problem.structure.convex and not problem.has_others
+        return is_smooth and is_convex and eta.penalty.is_ridge and bool(np.all(eta.penalty.ridges))
 
     def _take_limited_memory_steps(self) -> None:
         """Come near the optimum by L-BFGS, as one iteration. Newton's step then judges convergence."""
