@@ -58,7 +58,7 @@ MIXTURE = "(w*exp(-e^2/(2*s^2))/s + (1 - w)*exp(-e^2/(2*t^2))/t)/sqrt(2*pi)"
 @pytest.mark.parametrize(
     ("spec", "said"),
     [
-        ({"loss": "abs(e) - log(1 + abs(e))"}, "ℓ′(e) = e / (1 + |e|)"),
+        ({"loss": "abs(e) - log(1 + abs(e))"}, "ℓ′(e) = e/(1 + |e|)"),
         ({"loss": "max(0, 1 - y*mu)^2", "support": "signed"}, "−2y (1 − y ŷ)"),
         ({"noise": MIXTURE, "parameters": {"w": "unit", "s": "positive", "t": "positive"}}, "(e/s² − e/t²)²"),
     ],

@@ -18,7 +18,7 @@ from scipy import special
 from derive.runtime.arrays import Values
 
 _EXP_NEGLIGIBLE = 40.0  # exp(-40) is lost in rounding beside 1
-_EXP_SQUARED_NEGLIGIBLE = _EXP_NEGLIGIBLE / 2  # likewise, where the next term is exp(-2z)
+_EXP_SQUARED_NEGLIGIBLE = _EXP_NEGLIGIBLE / 2  # where the next term, exp(-2z), is lost in rounding beside 1
 LARGEST_EXPONENT = 700.0  # exp(700) and exp(-700) are ordinary floats, with room for a factor
 _NEARLY_INFINITE = 1e300  # finite, so that its product with 0 is 0
 _NEGLIGIBLE_RATE = 1e-100  # below this, (exp(k t) - 1) / k is t, and k t might underflow
@@ -31,7 +31,7 @@ _TAYLOR_BELOW = 1e-3  # nearer to 0, removing the linear term cancels more than 
 _TAYLOR_DEGREE = 7  # enough for full precision there
 _EXPREL_TAYLOR_BELOW = 0.5  # wider, since each derivative divides by z once more
 _EXPREL_TAYLOR_DEGREE = 15
-_LOG1P_TAYLOR_BELOW = 0.35  # likewise
+_LOG1P_TAYLOR_BELOW = 0.35  # nearer to 0, the derivatives of log1p(z) / z cancel too many digits
 _LOG1P_TAYLOR_DEGREE = 36
 
 
