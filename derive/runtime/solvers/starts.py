@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.data.blocks import Block
+from derive.runtime.data.blocks import CENSORING, TWO_SIDED, Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.sampling import sample_marks
 from derive.runtime.links import DOMAIN_ENDS, LINKS
@@ -31,6 +31,7 @@ Response: TypeAlias = Callable[[Vector], Vector]
 
 JUDGING_ROWS, MOST_JUDGING_ROWS = 256, 300  # a start is judged on a sample of the first, past the second
 FEWEST_EXACT_ROWS = 20  # with so many, censored rows are left out of that: a CDF can cost a hundredfold
+FEWEST_MIDDLES = 5  # with fewer distinct intervals, a line may fit their middles exactly
 SEEDS_FOR_SEVERAL_MODES = 4
 MISSED_OUTLIER = 10  # a loss so many times that of the sample shows a row that the sample lacked
 NEAR_TIE = 0.01  # relative; among starts this close, the more robust is taken
@@ -105,9 +106,21 @@ def judging_rows(rows: MemoryRows) -> MemoryRows:
         index, hits = rows.draw(sample_marks(JUDGING_ROWS, rows.total))
         rows = MemoryRows(replace(rows.take(index), weight=hits))
     block = rows.take(slice(None))
-    if block.censoring is None or np.count_nonzero(block.censoring == 0) < FEWEST_EXACT_ROWS:
+    if block.censoring is None:
         return rows
-    return MemoryRows(block.exact_rows())
+    if np.count_nonzero(block.censoring == 0) < FEWEST_EXACT_ROWS:
+        block = _with_intervals_as_exact(block)
+    return (
+        rows if np.count_nonzero(block.censoring == 0) < FEWEST_EXACT_ROWS else MemoryRows(block.exact_rows())
+    )
+
+
+def _with_intervals_as_exact(block: Block) -> Block:
+    """Take each bounded interval as its y, which is its middle, if those middles show the spread."""
+    is_bounded = block.censoring == TWO_SIDED
+    if len(np.unique(block.y[is_bounded])) < FEWEST_MIDDLES:
+        return block
+    return replace(block, columns={**block.columns, CENSORING: np.where(is_bounded, 0, block.censoring)})
 
 
 def _working_response(problem: Problem) -> Response:
