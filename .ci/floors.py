@@ -5,7 +5,8 @@ import sys
 import tomllib
 from pathlib import Path
 
-DEVELOPMENT_EXTRAS = ("docs", "test", "bench")
+DEVELOPMENT_EXTRAS = ("docs", "test", "autodiff-test", "bench")
+LARGE_EXTRAS = ("torch", "jax")  # gigabytes, for which the smoke test has no use
 
 
 def at_floor(requirement: str) -> str:
@@ -21,7 +22,7 @@ def main() -> None:
     project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))["project"]
     requirements = list(project["dependencies"])
     for extra, listed in project["optional-dependencies"].items():
-        if extra not in DEVELOPMENT_EXTRAS:
+        if extra not in DEVELOPMENT_EXTRAS + LARGE_EXTRAS:
             requirements += listed
     print(*map(at_floor, requirements), sep="\n")
 
