@@ -112,6 +112,74 @@ WELL_SPECIFIED = {  # name: the draw, and the true values of the other parameter
 }
 
 
+TRIALS = {"data": {"trials": 10}}
+SPECIAL_TARGETS = {  # name: the draw, the true values of the other parameters, and options
+    "exponential": (lambda eta, rng: rng.exponential(np.exp(eta)), {}, {}),
+    "log_logistic": (lambda eta, rng: np.exp(rng.logistic(eta, 1 / 3)), {"shape": 3}, {}),
+    "gev": (plus(stats.genextreme(-0.1)), {"scale": 1, "shape": 0.1}, {}),
+    "generalized_pareto": (lambda eta, rng: np.exp(eta) * 5 * rng.pareto(5, len(eta)), {"shape": 0.2}, {}),
+    "tweedie": (lambda eta, rng: rng.gamma(counts(eta, rng), 1.0), {}, {}),
+    "binomial": (lambda eta, rng: rng.binomial(10, special.expit(eta)), {}, TRIALS),
+    "beta_binomial": (
+        lambda eta, rng: rng.binomial(10, rng.beta(5 * special.expit(eta), 5 * special.expit(-eta))),
+        {"precision": 5},
+        TRIALS,
+    ),
+}
+CURVES = {  # name: the curve, and its true coefficients
+    "michaelis_menten": (lambda x, Vmax, K: Vmax * x / (K + x), {"Vmax": 10, "K": 2}),
+    "exponential_decay": (
+        lambda x, A, k, plateau: A * np.exp(-k * x) + plateau,
+        {"A": 8, "k": 0.4, "plateau": 2},
+    ),
+}
+
+
+class CurveScenario(Scenario):
+    """`draw(x, **params)` is the curve, to which unit normal noise is added."""
+
+    def fit(self, rng):
+        x = np.linspace(0.1, 10, self.rows)
+        return module_of(self.model).fit(x, rng.normal(self.draw(x, **self.params))), self.params
+
+
+class OrderedScenario(Scenario):
+    """`draw` gives the latent value, which the cut points in `params` turn into classes."""
+
+    def fit(self, rng):
+        X = rng.normal(size=(self.rows, 3))
+        y = np.searchsorted(list(self.params.values()), self.draw(X @ SLOPES, rng))
+        if len(set(y)) <= len(self.params):  # without a class, the cut points are other ones
+            return self.fit(rng)
+        return module_of(self.model).fit(X, y), {
+            f"x{j}": slope for j, slope in enumerate(SLOPES)
+        } | self.params
+
+
+class SoftmaxScenario(Scenario):
+    """Three classes, whose scores are 0, eta and -eta."""
+
+    def fit(self, rng):
+        X = rng.normal(size=(self.rows, 3))
+        y = self.draw(np.outer(INTERCEPT + X @ SLOPES, [0, 1, -1]), rng)
+        if len(set(y)) < 3:
+            return self.fit(rng)
+        fit, line = module_of(self.model).fit(X, y), np.r_[INTERCEPT, SLOPES]
+        return fit, dict(zip(fit.names[-2 * len(line) :], np.r_[line, -line], strict=True))
+
+
+def other_kinds(rows):
+    """Yield the scenarios of special targets, curves and classes."""
+    condition, cuts = f"{rows} rows", {"cut_0": -0.5, "cut_1": 0.7}
+    for name, (draw, params, options) in SPECIAL_TARGETS.items():
+        yield Scenario(name, condition, draw, rows, params=params, options=options)
+    for name, (curve, params) in CURVES.items():
+        yield CurveScenario(name, condition, curve, rows, params=params)
+    for name, noise in (("ordered_logit", stats.logistic()), ("ordered_probit", stats.norm())):
+        yield OrderedScenario(name, condition, plus(noise), rows, params=cuts)
+    yield SoftmaxScenario("softmax", condition, lambda z, rng: (z + rng.gumbel(size=z.shape)).argmax(1), rows)
+
+
 def well_specified(name, condition, **changes):
     draw, params = WELL_SPECIFIED[name]
     return Scenario(name, condition, draw, params=params, **changes)
@@ -153,4 +221,6 @@ SCENARIOS = [
     ),
     *(Scenario("gaussian", f"{count} clusters", NORMAL, clusters=count) for count in (6, 40)),
     Scenario("huber", "10 clusters", NORMAL, clusters=10),
+    *other_kinds(25),
+    *other_kinds(200),
 ]

@@ -28,7 +28,7 @@ TYPED = {
     "insensitive": {"loss": "max(abs(e) - 1/2, 0)"},
     "lopsided": {"loss": "max(2*e, -e)"},
     "hinge": {"loss": "max(0, 1 - (2*y - 1)*mu)", "support": "binary"},
-    "exponential": {"loss": "exp(-(2*y - 1)*mu)", "support": "binary"},
+    "adaboost": {"loss": "exp(-(2*y - 1)*mu)", "support": "binary"},
     "curved_kink": {"loss": "abs(e) + e^2"},
     "truncated": {"loss": "min(abs(e), 2)"},
 }

@@ -119,7 +119,7 @@ def unconverged(cause, module, *data, **options):
     assert [(str(w.message), w.filename) for w in caught] == [(fit.warnings[0], __file__)]
 
 
-@pytest.mark.parametrize("name", ["logistic", "probit", "cloglog", "exponential"])
+@pytest.mark.parametrize("name", ["logistic", "probit", "cloglog", "adaboost"])
 def test_complete_separation(name):
     unconverged("separation", model(name), [1, 2, 3, 4], [0, 0, 1, 1])
     unconverged("separation", model(name), [1, 2, 3, 3, 4], [0, 0, 0, 1, 1])
@@ -128,7 +128,7 @@ def test_complete_separation(name):
 
 @pytest.mark.parametrize("is_reference", [False, True])
 @pytest.mark.parametrize(
-    "name", ["logistic", "probit", "cloglog", "exponential", "poisson", "negative_binomial"]
+    "name", ["logistic", "probit", "cloglog", "adaboost", "poisson", "negative_binomial"]
 )
 def test_separation_in_one_dummy(name, is_reference):
     X, y = simulated(name)

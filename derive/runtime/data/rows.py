@@ -103,6 +103,8 @@ class MemoryRows:
         """The same rows in blocks that stay in cache however wide."""
         if self.sparse or self.used is not None or _is_narrow(self):
             return self
+        if not all(X.flags.c_contiguous for X in self.whole.designs):  # a few rows would lie far apart
+            return self
         rows = MemoryRows(self.whole, self.labels)
         rows.block_rows, rows.is_threaded = max(BLOCK_CELLS // sum(self.widths), 1), True
         return rows

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
@@ -93,17 +94,18 @@ def scale_rows(A: Any, values: Vector) -> Any:
 
 def weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
     """Return A.T @ diag(values) @ B as an array."""
-    if values is None or is_sparse(A) or len(A) <= SCALED_ROWS:
-        return _weighted_product(A, values, B)
-    parts = (slice(start, start + SCALED_ROWS) for start in range(0, len(A), SCALED_ROWS))
-    return reduce(np.add, (_weighted_product(A[at], values[at], None if B is A else B[at]) for at in parts))
-
-
-def _weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
-    B = A if B is None else B
+    if values is not None and not is_sparse(A) and len(A) > SCALED_ROWS:
+        return reduce(np.add, _weighted_products(A, values, B))
     if values is not None and A is B and values.min() >= 0:
         A = B = scale_rows(A, np.sqrt(values))  # a symmetric product takes half the work
     elif values is not None:
         A = scale_rows(A, values)
     product = matrix_product(A.T, B)
     return product.toarray() if is_sparse(product) else product
+
+
+def _weighted_products(A: Matrix, values: Vector, B: Any) -> Iterator[Matrix]:
+    for start in range(0, len(A), SCALED_ROWS):
+        rows = slice(start, start + SCALED_ROWS)
+        part = A[rows]
+        yield weighted_product(part, values[rows], part if A is B else B[rows])

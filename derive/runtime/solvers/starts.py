@@ -110,9 +110,8 @@ def judging_rows(rows: MemoryRows) -> MemoryRows:
         return rows
     if np.count_nonzero(block.censoring == 0) < FEWEST_EXACT_ROWS:
         block = _with_intervals_as_exact(block)
-    return (
-        rows if np.count_nonzero(block.censoring == 0) < FEWEST_EXACT_ROWS else MemoryRows(block.exact_rows())
-    )
+    exact = block.exact_rows()
+    return rows if exact.count < FEWEST_EXACT_ROWS else MemoryRows(exact)
 
 
 def _with_intervals_as_exact(block: Block) -> Block:
