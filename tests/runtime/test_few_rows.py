@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import derive
 from derive.generated import gaussian, huber, laplace, quantile, tukey
 from derive.runtime.alerts import FitWarning
 from tests.calibration.coverage import measure
@@ -98,3 +99,42 @@ def test_intervals_cover(name):
     [scenario] = [each for each in SCENARIOS if f"{each.model} {each.condition}" == name]
     found = measure(scenario, 40)
     assert 0.9 <= found.hits.mean() < 1 and found.warned < 0.05
+
+
+def test_many_coefficients_do_not_bias_the_intervals_of_shapes_that_go_with_the_intercept():
+    shapes = {"c": 3, "k": 2}
+    density = "c*k/s*(y/s)^(c - 1)/(1 + (y/s)^c)^(k + 1)"
+    parameters = dict.fromkeys(["s", *shapes], "positive")
+    burr = derive.build(
+        {"density": density, "support": "positive", "predicts": "s", "parameters": parameters}
+    )
+    rng, truth, hits = np.random.default_rng(0), [0, *shapes.values()], []
+    for _ in range(40):
+        y = stats.burr12.rvs(*shapes.values(), size=300, random_state=rng)
+        low, high = burr.fit(rng.normal(size=(300, 20)), y).conf_int()[[0, -2, -1]].T
+        hits.append((low <= truth) & (truth <= high))
+    assert np.mean(hits, axis=0).min() >= 0.88
+
+
+def test_the_shift_of_a_gamma_intercept_is_its_known_bias():
+    rng, (rows, columns), shape = np.random.default_rng(0), (1500, 40), 2
+    X = rng.normal(size=(rows, columns))
+    fit = module_of("gamma").fit(X - X.mean(axis=0), rng.gamma(shape, size=rows))
+    assert fit.correction.shift[0] == pytest.approx((columns + 1) / (2 * rows * fit.params["shape"]), rel=0.1)
+    assert not fit.correction.shift[1:-1].any()
+
+
+def test_a_moving_support_needs_more_rows_for_more_coefficients():
+    rng, pareto = np.random.default_rng(0), module_of("generalized_pareto")
+    X, y = rng.normal(size=(100, 8)), stats.genpareto.rvs(0.3, size=100, random_state=rng)
+    with pytest.warns(FitWarning, match="under 405 rows"):
+        pareto.fit(X, y)
+    assert not pareto.fit(X[:, :2], y).warnings
+
+
+def test_a_steep_end_of_the_support_needs_more_rows_still():
+    rng, pareto = np.random.default_rng(0), module_of("generalized_pareto")
+    X, y = rng.normal(size=(1000, 3)), stats.genpareto.rvs(-0.4, size=1000, random_state=rng)
+    with pytest.warns(FitWarning, match="under 480 rows"):
+        pareto.fit(X[:400], y[:400])
+    assert not pareto.fit(X, y).warnings

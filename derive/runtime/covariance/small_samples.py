@@ -22,8 +22,10 @@ FEWEST_ROWS = 0.6  # one row with normal noise has more; a median of one or two 
 FEWEST_CLUSTERS = 1.5  # one cluster cannot show its own variance
 SPARE_ROWS = 1.5  # the least ratio of the rows that carry curvature to the coefficients that they determine
 HARMLESS_BIAS = 0.5  # of a scale, in standard errors: its interval still covers over 90%
+HARMLESS_BIAS_WITH_EDGE = 0.2  # a parameter that moves the support is biased far more than a scale is
 FEW_OBSERVATIONS = 40  # with fewer, an estimated scale calls for a t interval
 PARAMETER_STEP = 1e-4  # of a variable's natural unit, for a difference quotient of the curvature
+STEP_ACROSS_CASES = 0.2  # where the curvature may jump, so that no one row's jump counts for much
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,29 +119,38 @@ def residual_df(expansion: Expansion) -> float:
 def scale_is_biased(expansion: Expansion, df: float) -> bool:
     """Tell whether fitting eta moves a scale far: by about (p + 1) / sqrt(2 n) of its standard errors."""
     fitted = expansion.problem.eta.basis.size
-    return fitted + 1 > HARMLESS_BIAS * np.sqrt(2 * (df + fitted))
+    harmless = HARMLESS_BIAS_WITH_EDGE if expansion.problem.loss.model.edges else HARMLESS_BIAS
+    return fitted + 1 > harmless * np.sqrt(2 * (df + fitted))
 
 
 def bias_shift(expansion: Expansion, bread: Matrix, df: float) -> Vector:
-    """Return for each name the step to the optimum of the adjusted likelihood of Cox and Reid (1987).
+    """Return for each name the step that undoes the bias from fitting eta (Cox and Snell, 1968).
 
-    That adds half the log-determinant of eta's information, taken here as p times the log of its mean
-    curvature. For a normal scale, the step leads from the divisor n to n - p.
+    With g and h the slope and the curvature in eta, each coefficient adds the mean of h'/2 - g g' over that
+    of h to the summed gradient in a variable's intercept; a prime is the derivative in that variable. For a
+    normal scale, the step leads from the divisor n to n - p.
     """
     problem, fitted = expansion.problem, expansion.problem.eta.basis.size
-    others = list(enumerate(problem.spans))[1:]
-    steps = [PARAMETER_STEP * np.sqrt(bread[span.start, span.start]) for _, span in others]
+    places = {
+        k: span.start for k, (variable, span) in enumerate(problem.placed()) if variable.basis.intercept
+    }
+    fraction = PARAMETER_STEP if problem.structure.breakpoints is None else STEP_ACROSS_CASES
 
-    def curvatures(block: Block, values: list[Values]) -> list[Values]:
-        moved = (
-            [*values[:k], values[k] + step, *values[k + 1 :]]
-            for (k, _), step in zip(others, steps, strict=True)
-        )
-        return [problem.terms(2, block, each).at(0, 0) for each in (values, *moved)]
+    def drifts(block: Block, values: list[Values]) -> list[Values]:
+        terms = problem.terms(2, block, values)
+        found = [terms.at(0, 0)]
+        for k, place in places.items():
+            step = fraction * np.sqrt(bread[place, place])
+            below, above = (
+                problem.terms(2, block, [*values[:k], values[k] + move, *values[k + 1 :]]).at(0, 0)
+                for move in (-step, step)
+            )
+            found.append((above - below) / (2 * step) / 2 - terms.first[0] * terms.at(0, k))
+        return found
 
-    here, *moved = np.log(problem.mean(expansion.theta, curvatures))
+    curvature, *means = problem.mean(expansion.theta, drifts)
     gradient = np.zeros(problem.size)
-    gradient[[span.start for _, span in others]] = (np.array(moved) - here) / steps
-    step = -bread @ gradient * np.log1p(fitted / df) / 2
-    step[problem.spans[0]] = 0.0
-    return np.nan_to_num(on_users_columns(problem, step[:, None])[:, 0])
+    gradient[list(places.values())] = np.divide(means, curvature)
+    shift = bread @ gradient * np.log1p(fitted / df)
+    shift[0 if problem.is_quadratic else problem.eta.basis.first_coef : fitted] = 0.0
+    return np.nan_to_num(on_users_columns(problem, shift[:, None])[:, 0], posinf=0.0, neginf=0.0)

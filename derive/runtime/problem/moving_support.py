@@ -21,30 +21,29 @@ from derive.runtime.problem.undefined_rows import name_rows
 _NEAR_EDGE_FRACTIONS = 1e-4, 1e-6
 
 
-def _moving_edges(problem: Problem) -> list[SupportEdge]:
+def moving_edges(problem: Problem) -> list[SupportEdge]:
+    """Return the edges that depend on a variable of this problem."""
     free = {variable.parameter.name for variable in problem.variables}
     return [edge for edge in problem.loss.model.edges if free.intersection(edge.moves_with)]
 
 
-def abrupt_edges(problem: Problem, theta: Vector) -> list[SupportEdge]:
-    """Return the moving edges at which the density vanishes more slowly than the distance does.
-
-    The Fisher information about such an edge is infinite, and its estimate is not asymptotically normal.
-    """
+def abrupt_edges(problem: Problem, theta: Vector, power: float) -> list[SupportEdge]:
+    """Return the moving edges at which the density vanishes more slowly than this power of the distance."""
     model, (far, near) = problem.loss.model, _NEAR_EDGE_FRACTIONS
 
     def is_abrupt(edge: SupportEdge, block: Block, values: list[Values]) -> list[Values]:
         arguments = (values[0], *problem.loss.others(block, values))
         end = edge.end(*arguments)[0]
         outer, inner = (model.exact(0, end + part * (block.y - end), *arguments)[0] for part in (far, near))
-        return [(inner - outer < np.log(far / near)) & (model.support.low < end) & (end < model.support.high)]
+        is_inside = (model.support.low < end) & (end < model.support.high)
+        return [(inner - outer < power * np.log(far / near)) & is_inside]
 
-    return [edge for edge in _moving_edges(problem) if problem.mean(theta, partial(is_abrupt, edge))[0] > 0]
+    return [edge for edge in moving_edges(problem) if problem.mean(theta, partial(is_abrupt, edge))[0] > 0]
 
 
 def support_constraints(problem: Problem) -> list[Constraint]:
     """Return the constraints of the variables' domains, and one for each edge that a variable moves."""
-    loss, edges = problem.loss, _moving_edges(problem)
+    loss, edges = problem.loss, moving_edges(problem)
     # Quadrature differentiates under the integral, and so would miss the movement of its limit.
     if edges and loss.model.left is None and name_rows(problem.rows, lambda b: b.censoring is not None):
         raise ValueError(
