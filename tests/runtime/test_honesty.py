@@ -28,7 +28,7 @@ WITHOUT_PRIOR = [name for name in CATALOG_MODELS if not model(name).MODEL.prior]
 
 @pytest.mark.parametrize("name", [*WITHOUT_PRIOR, "power", "curved_kink"])
 def test_the_units_and_origin_of_a_feature_do_not_matter(name):
-    X, y = simulated(name)
+    X, y = simulated(name, rows=500)  # as many as a steep, moving support needs
     X[:, 2] = np.round(1000 * X[:, 2])
     data = {column.name: y.max() + np.arange(len(y)) % 5 for column in model(name).MODEL.data}  # trials
     units, plain = np.array([1e7, 1e-7, 1.0]), model(name).fit(X, y, data=data)
