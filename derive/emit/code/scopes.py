@@ -5,6 +5,8 @@ import re
 import symtable
 from collections.abc import Iterator, Mapping
 
+_COMPILER_NAMES = {"__conditional_annotations__"}  # which Python 3.14 looks up for an annotated global
+
 
 def defined_names(statement: ast.stmt) -> list[str]:
     """Return the names that a definition or an assignment binds."""
@@ -36,7 +38,7 @@ def global_names(source: str) -> set[str]:
     symbols = [*top.get_symbols(), *_inner_symbols(top)]
     used = {symbol.get_name() for symbol in symbols if symbol.is_referenced() and symbol.is_global()}
     bound = {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
-    return used - bound
+    return used - bound - _COMPILER_NAMES
 
 
 def local_names(source: str) -> set[str]:
