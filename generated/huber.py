@@ -10,7 +10,7 @@ To change this file, change its spec and build it again:
     loss = "e^2/2 if abs(e) <= delta else delta*(abs(e) - delta/2)"
 
     [parameters]
-    delta = { domain = "positive", value = 1.345 }
+    delta = { domain = "positive", value = 1.345, unit = "scale" }
 """
 
 from __future__ import annotations
@@ -250,7 +250,7 @@ title = "Huber regression"
 loss = "e^2/2 if abs(e) <= delta else delta*(abs(e) - delta/2)"
 
 [parameters]
-delta = { domain = "positive", value = 1.345 }
+delta = { domain = "positive", value = 1.345, unit = "scale" }
 """
 
 MODEL = Model(
@@ -260,7 +260,7 @@ MODEL = Model(
     likelihood=False,
     predicts=Parameter("mu", "real", "identity"),
     parameters=(
-        Parameter("delta", "positive", "log", 1.345),
+        Parameter("delta", "positive", "log", 1.345, unit="scale"),
     ),
     support=Support(),
     exact=exact_rows,

@@ -7,7 +7,10 @@ To change this file, change its spec and build it again:
 
     name = "log_cosh"
     title = "Log-cosh regression"
-    loss = "log(cosh(e))"
+    loss = "delta^2 * log(cosh(e/delta))"
+
+    [parameters]
+    delta = { domain = "positive", value = 1, unit = "scale" }
 """
 
 from __future__ import annotations
@@ -54,29 +57,37 @@ def prediction(X: Matrix, W: Vector, b: float) -> Vector:
 
 
 @np.errstate(all="ignore")
-def cost_function(X: Matrix, y: Vector, W: Vector, b: float) -> float:
+def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, delta: float = 1.0) -> float:
     """Return the objective J, equation (3) of the derivation."""
-    X, y, coef, b = as_problem(MODEL, X, y, W, b)
+    X, y, coef, b, delta = as_problem(MODEL, X, y, W, b, delta)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    terms = log_cosh(e)
+    terms = delta**2 * log_cosh(e / delta)
     return float(terms.mean())
 
 
 @np.errstate(all="ignore")
-def gradient(X: Matrix, y: Vector, W: Vector, b: float) -> tuple[Vector, float]:
+def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, delta: float = 1.0) -> tuple[Vector, float]:
     """Return dJ/dW, in the shape of W, and dJ/db, equation (6) of the derivation."""
-    X, y, coef, b = as_problem(MODEL, X, y, W, b)
+    X, y, coef, b, delta = as_problem(MODEL, X, y, W, b, delta)
     eta = X @ coef + b  # (m,)
     e = y - eta
-    g = np.tanh(e)
+    g = delta * np.tanh(e / delta)
     dW = -(X.T @ g) / len(y)  # g is each row's slope in e: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(-g.mean())
 
 
-def gradient_descent(X: Matrix, y: Vector, W: Vector, b: float, alpha: float) -> tuple[Vector, float]:
+def gradient_descent(
+    X: Matrix,
+    y: Vector,
+    W: Vector,
+    b: float,
+    alpha: float,
+    *,
+    delta: float = 1.0,
+) -> tuple[Vector, float]:
     """Return W and b after one step of size alpha, equation (7) of the derivation."""
-    dW, db = gradient(X, y, W, b)
+    dW, db = gradient(X, y, W, b, delta=delta)
     return W - alpha * dW, b - alpha * db
 
 
@@ -86,17 +97,19 @@ def train(
     iterations: int = 200,
     alpha: float = 0.2,
     seed: int | None = None,
+    *,
+    delta: float = 1.0,
 ) -> tuple[Vector, float, Vector]:
     """Return W, b and the cost after each step of gradient descent from a random start.
 
     The features should be standardized. A step that diverges gets a warning. `fit` needs no such care.
     """
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
-    costs = [cost_function(X, y, W, b)]
+    costs = [cost_function(X, y, W, b, delta=delta)]
     for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha)
+        W, b = gradient_descent(X, y, W, b, alpha, delta=delta)
         finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b) if finite else np.inf)
+        costs.append(cost_function(X, y, W, b, delta=delta) if finite else np.inf)
         if not np.isfinite(costs[-1]):
             break
     warn_if_diverged(costs, alpha)
@@ -104,27 +117,27 @@ def train(
 
 
 @np.errstate(all="ignore")
-def loss(y: Vector, eta: Vector) -> Vector:
+def loss(y: Vector, eta: Vector, *, delta: float = 1.0) -> Vector:
     """Return each row's loss, equation (2) of the derivation."""
-    y, eta = as_rows(MODEL, y, eta)
+    y, eta, delta = as_rows(MODEL, y, eta, delta)
     e = y - eta
-    return log_cosh(e)
+    return delta**2 * log_cosh(e / delta)
 
 
 @np.errstate(all="ignore")
-def loss_gradient(y: Vector, eta: Vector) -> Vector:
+def loss_gradient(y: Vector, eta: Vector, *, delta: float = 1.0) -> Vector:
     """Return the derivative of `loss` in eta."""
-    y, eta = as_rows(MODEL, y, eta)
+    y, eta, delta = as_rows(MODEL, y, eta, delta)
     e = y - eta
-    return -np.tanh(e)
+    return -delta * np.tanh(e / delta)
 
 
 @np.errstate(all="ignore")
-def loss_hessian(y: Vector, eta: Vector) -> Vector:
+def loss_hessian(y: Vector, eta: Vector, *, delta: float = 1.0) -> Vector:
     """Return the second derivative of `loss` in eta."""
-    y, eta = as_rows(MODEL, y, eta)
+    y, eta, delta = as_rows(MODEL, y, eta, delta)
     e = y - eta
-    return sech(e) ** 2
+    return sech(e / delta) ** 2
 
 
 def fit(
@@ -210,23 +223,26 @@ def distribution(
     raise ValueError(f"{MODEL.name} is a plain loss, so it has no distribution: fit a noise or a density")
 
 
-def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
+def exact_rows(order: int, y: Values, eta: Values, delta: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
     e = y - eta
-    value = log_cosh(e)
+    value = delta**2 * log_cosh(e / delta)
     if order == 0:
         return (value,)
-    d_eta = -np.tanh(e)
+    d_eta = -delta * np.tanh(e / delta)
     if order == 1:
         return value, d_eta
-    d_eta_eta = sech(e) ** 2
+    d_eta_eta = sech(e / delta) ** 2
     return value, d_eta, d_eta_eta
 
 
 SPEC = """\
 name = "log_cosh"
 title = "Log-cosh regression"
-loss = "log(cosh(e))"
+loss = "delta^2 * log(cosh(e/delta))"
+
+[parameters]
+delta = { domain = "positive", value = 1, unit = "scale" }
 """
 
 MODEL = Model(
@@ -235,7 +251,9 @@ MODEL = Model(
     spec=SPEC,
     likelihood=False,
     predicts=Parameter("mu", "real", "identity"),
-    parameters=(),
+    parameters=(
+        Parameter("delta", "positive", "log", 1.0, unit="scale"),
+    ),
     support=Support(),
     exact=exact_rows,
     structure=Structure(

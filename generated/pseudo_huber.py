@@ -10,7 +10,7 @@ To change this file, change its spec and build it again:
     loss = "delta^2 * (sqrt(1 + (e/delta)^2) - 1)"
 
     [parameters]
-    delta = { domain = "positive", value = 1 }
+    delta = { domain = "positive", value = 1, unit = "scale" }
 """
 
 from __future__ import annotations
@@ -243,7 +243,7 @@ title = "Pseudo-Huber regression"
 loss = "delta^2 * (sqrt(1 + (e/delta)^2) - 1)"
 
 [parameters]
-delta = { domain = "positive", value = 1 }
+delta = { domain = "positive", value = 1, unit = "scale" }
 """
 
 MODEL = Model(
@@ -253,7 +253,7 @@ MODEL = Model(
     likelihood=False,
     predicts=Parameter("mu", "real", "identity"),
     parameters=(
-        Parameter("delta", "positive", "log", 1.0),
+        Parameter("delta", "positive", "log", 1.0, unit="scale"),
     ),
     support=Support(),
     exact=exact_rows,

@@ -12,7 +12,7 @@ To change this file, change its spec and build it again:
     cdf = "Phi(e/sigma)"
 
     [parameters]
-    sigma = { domain = "positive", value = 1 }
+    sigma = { domain = "positive", value = 1, unit = "rms" }
     tau = { domain = "positive", value = 1 }
 """
 
@@ -347,7 +347,7 @@ prior = "exp(-w^2/(2*tau^2))"
 cdf = "Phi(e/sigma)"
 
 [parameters]
-sigma = { domain = "positive", value = 1 }
+sigma = { domain = "positive", value = 1, unit = "rms" }
 tau = { domain = "positive", value = 1 }
 """
 
@@ -358,7 +358,7 @@ MODEL = Model(
     likelihood=True,
     predicts=Parameter("mu", "real", "identity"),
     parameters=(
-        Parameter("sigma", "positive", "log", 1.0),
+        Parameter("sigma", "positive", "log", 1.0, unit="rms"),
         Parameter("tau", "positive", "log", 1.0),
     ),
     support=Support(),

@@ -10,7 +10,7 @@ To change this file, change its spec and build it again:
     loss = "c^2/6 * (1 - (1 - (e/c)^2)^3) if abs(e) <= c else c^2/6"
 
     [parameters]
-    c = { domain = "positive", value = 4.685 }
+    c = { domain = "positive", value = 4.685, unit = "scale" }
 """
 
 from __future__ import annotations
@@ -253,7 +253,7 @@ title = "Tukey's biweight regression"
 loss = "c^2/6 * (1 - (1 - (e/c)^2)^3) if abs(e) <= c else c^2/6"
 
 [parameters]
-c = { domain = "positive", value = 4.685 }
+c = { domain = "positive", value = 4.685, unit = "scale" }
 """
 
 MODEL = Model(
@@ -263,7 +263,7 @@ MODEL = Model(
     likelihood=False,
     predicts=Parameter("mu", "real", "identity"),
     parameters=(
-        Parameter("c", "positive", "log", 4.685),
+        Parameter("c", "positive", "log", 4.685, unit="scale"),
     ),
     support=Support(),
     exact=exact_rows,

@@ -36,6 +36,7 @@ class Parameter:
     domain: str = "real"  # "real", "positive" or "unit": open intervals
     link: str = "identity"  # "identity", "log", "logit", "probit" or "cloglog"
     value: float | None = None
+    unit: str | None = None  # "scale" or "rms": a fit multiplies the value by that measure of its residuals
 
 
 @dataclass(frozen=True)

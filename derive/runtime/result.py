@@ -16,7 +16,7 @@ from derive.runtime.domains import declared_domain, warn_outside_domain
 from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
-from derive.runtime.saving.fit_format import FIT_FORMAT, read_fit_keys
+from derive.runtime.saving.fit_format import FIT_FORMAT, GAINED_SETTINGS, read_fit_keys
 from derive.runtime.saving.readers import FIT_READERS
 from derive.runtime.saving.schema import formula_keys
 from derive.runtime.summary import summarize_fit
@@ -153,6 +153,7 @@ class Fit(Predictor):
     correction: Correction | None = None  # of the intervals, where few rows carry an estimate
     penalty_factor: Vector | None = None  # for each column, unless all are 1
     bounds: Matrix | None = None  # (2, columns): the lower and the upper limits, if there were any
+    params_note: dict[str, str] = field(default_factory=dict)  # where a scaled setting's value came from
     classes: Any = None  # where y is a label, the array of its classes, in the order of `predict`'s columns
 
     def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
@@ -243,7 +244,8 @@ def fit_from_json(model: Model, text: str | bytes) -> Fit:
 def check_fit_is_of(model: Model, result: Fit) -> None:
     """Refuse a fit of another formula or link."""
     forms = ("curve", "noise", "density", "loss", "prior", "data")
-    same_formula = formula_keys(result.spec, forms) == formula_keys(model.spec, forms)
+    saved, own = formula_keys(result.spec, forms), formula_keys(model.spec, forms)
+    same_formula = own in (saved, {key: GAINED_SETTINGS.get(text, text) for key, text in saved.items()})
     if not same_formula or (result.predicts, result.link) != (model.predicts.name, model.predicts.link):
         other = repr(result.model) if result.model != model.name else "another formula of the same name"
         raise ValueError(f"this is a fit of {other}, not of the model {model.name!r}")

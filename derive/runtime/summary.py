@@ -79,9 +79,10 @@ def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
         ("Observations", f"{fit.n_obs:.10g}"),
     ]
     facts += [("Also predicts", f"{name} ({other.link} link)") for name, other in fit.predictors.items()]
-    held = [f"{name} = {value:g}" for name, value in fit.params.items() if name not in fit.params_link]
+    held = {name: f"{name} = {value:g}" for name, value in fit.params.items() if name not in fit.params_link}
+    facts += [("Scaled", f"{held.pop(name)}: {note}") for name, note in fit.params_note.items()]
     if held:
-        facts.append(("Held fixed", ", ".join(held)))
+        facts.append(("Held fixed", ", ".join(held.values())))
     if fit.weight_type != "frequency":
         facts.append(("Weights", fit.weight_type))
     if fit.l1 or fit.l2:

@@ -28,13 +28,18 @@ def _catalog_model(name: object) -> dict[str, Any]:
 
 
 def _overridden(inherited: object, given: object) -> object:
-    """Return a parameter's entry. A value or a link changes only that, and a domain alone starts afresh."""
+    """Return a parameter's entry. A value or a link changes only that, and a domain alone starts afresh.
+
+    A value that is given is in the units of y, unless a `unit` is given with it.
+    """
     own = {"value": given} if isinstance(given, int | float) else given
     if not isinstance(own, Mapping):
         return given
     if isinstance(inherited, str):
         return {"domain": inherited, **own}
-    return {**inherited, **own} if isinstance(inherited, Mapping) else own
+    if not isinstance(inherited, Mapping):
+        return own
+    return {**{key: v for key, v in inherited.items() if key != "unit" or "value" not in own}, **own}
 
 
 def _same_name(typed: object, names: Mapping[str, Any]) -> str | None:

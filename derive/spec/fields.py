@@ -22,6 +22,7 @@ _SUPPORTS = {
     "signed": (sp.S.NegativeOne, sp.S.One),
     "count": (sp.S.Zero, sp.oo),
 }
+UNITS = ("scale", "rms")  # a robust scale of the residuals, and their root mean square
 _INFINITIES = {"inf": sp.oo, "+inf": sp.oo, "∞": sp.oo, "-inf": -sp.oo, "-∞": -sp.oo}
 
 
@@ -104,17 +105,21 @@ def read_parameter(name: str, entry: object) -> Parameter:
         entry = {"value": entry}
     elif not isinstance(entry, Mapping):
         entry = {"domain": choice(key, entry, DEFAULT_LINKS)}
-    check_keys(entry, ("domain", "link", "value"), f"{key}.")
+    check_keys(entry, ("domain", "link", "value", "unit"), f"{key}.")
     link = choice(f"{key}.link", entry["link"], LINK_RANGES) if "link" in entry else None
     usual = "positive" if link == "inverse" else LINK_RANGES[link or "identity"]  # one side of its pole
     domain = choice(f"{key}.domain", entry.get("domain", usual), DEFAULT_LINKS)
+    unit = choice(f"{key}.unit", entry["unit"], UNITS) if "unit" in entry else None
+    if unit and ("value" not in entry or domain == "unit"):
+        problem = 'is for a setting, whose `value` it multiplies, in the domain "positive" or "real"'
+        raise SpecError(problem, f"{key}.unit")
     if "value" not in entry:
         return Parameter(name, domain, link or DEFAULT_LINKS[domain])
     value = read_constant(f"{key}.value", entry["value"], {})
     low, high = _SUPPORTS[domain]
     if not low < value < high:
         raise SpecError(f'{entry["value"]} is outside the domain "{domain}", ({low}, {high})', f"{key}.value")
-    return Parameter(name, domain, link or DEFAULT_LINKS[domain], value)
+    return Parameter(name, domain, link or DEFAULT_LINKS[domain], value, unit)
 
 
 def parameter_table(table: object) -> Mapping[str, Any]:

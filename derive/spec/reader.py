@@ -198,6 +198,18 @@ def _check_links(spec: Spec) -> None:
             raise SpecError(problem, f"parameters.{parameter.name}.link")
 
 
+def _check_units(spec: Spec) -> None:
+    """Refuse a setting in units of the residuals where a fit has none, or would need two measures of them."""
+    coefficients = spec.curve.coefficients if isinstance(spec, ModelSpec) and spec.curve else ()
+    scaled = [parameter for parameter in (*spec.parameters, *coefficients) if parameter.unit]
+    for parameter in scaled:
+        key = f"parameters.{parameter.name}.unit"
+        if not isinstance(spec, ModelSpec) or spec.has_labels:
+            raise SpecError("needs residuals, y less its prediction, which this kind of spec lacks", key)
+        if parameter.unit != scaled[0].unit:
+            raise SpecError(f'must be "{scaled[0].unit}", as that of `{scaled[0].name}` is', key)
+
+
 def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     """Check a spec's keys and parse its formulas."""
     _check_version(table.get("version", FORMAT_VERSION))
@@ -216,11 +228,13 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     if keyword.iskeyword(name):
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")
     title = fields.read_title(table.get("title", name))
-    if kind == "model" and has_classes(table):
-        return read_classes(table, name, title, _toml(table, name))
     reader = _read_curve if "curve" in table else _read_transform if kind == "transform" else _read_model
     if kind == "model" and table.get("support") == "ordered":
         reader = _read_ordered
-    spec = reader(table, name, title)
+    if kind == "model" and has_classes(table):
+        spec: Spec = read_classes(table, name, title, _toml(table, name))
+    else:
+        spec = reader(table, name, title)
     _check_links(spec)
+    _check_units(spec)
     return spec

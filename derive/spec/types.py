@@ -34,6 +34,7 @@ class Parameter:
     domain: str = "real"
     link: str = "identity"
     value: sp.Rational | None = None
+    unit: str | None = None  # of a setting: the measure of the residuals by which a fit multiplies its value
 
     @property
     def symbol(self) -> sp.Symbol:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from derive.runtime.fitting.fit import PreparedFit, prepare_fit
 from derive.runtime.fitting.options import split_options
 from derive.runtime.fitting.reporting import Features
 from derive.runtime.fitting.request import FitRequest
+from derive.runtime.fitting.residual_scale import RowValues, with_scaled_settings
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.model import Model
 from derive.runtime.problem.objective import Coefficients
@@ -113,9 +115,18 @@ def prepare_curve(
     model: Model, request: FitRequest, solvers: Sequence[Solver], rows: MemoryRows, start: Any = None
 ) -> PreparedCurve:
     """Do the work that does not depend on a start, for a request from `split_curve_options`."""
-    family = prepare_fit(_family_request(request, model), solvers, rows)
-    problem = _curve_problem(model, request, family, rows)
-    return PreparedCurve(request, family, CurveSolver(problem, solvers, _checked_start(request, start)))
+
+    def prepared(request: FitRequest) -> PreparedCurve:
+        family = prepare_fit(_family_request(request, model), solvers, rows)
+        problem = _curve_problem(model, request, family, rows)
+        return PreparedCurve(request, family, CurveSolver(problem, solvers, _checked_start(request, start)))
+
+    def refit(trial: FitRequest, near: Coefficients | None) -> tuple[Coefficients, RowValues]:
+        fit = prepared(trial)
+        solution = fit.solve(near)[0]
+        return solution.coefficients(), partial(fit.solver.problem.values, solution.theta)
+
+    return prepared(with_scaled_settings(request, rows, refit))
 
 
 def split_curve_options(

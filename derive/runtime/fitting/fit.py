@@ -22,6 +22,12 @@ from derive.runtime.fitting.reporting import (
     fit_alerts,
 )
 from derive.runtime.fitting.request import FitRequest
+from derive.runtime.fitting.residual_scale import (
+    RowValues,
+    predicted_values,
+    scale_at_robust_starts,
+    with_scaled_settings,
+)
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.model import Model
 from derive.runtime.problem.objective import Coefficients
@@ -81,7 +87,8 @@ class PreparedFit:
         )
         result = self.solver.result(
             **estimates,
-            **criteria_fields(solution, self.constant, size),
+            **criteria_fields(solution, self.constant, size, bool(request.params_note)),
+            params_note=dict(request.params_note),
             model=model.name,
             title=model.title,
             spec=model.spec,
@@ -107,6 +114,19 @@ class PreparedFit:
 @np.errstate(all="ignore")
 def prepare_fit(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> PreparedFit:
     """Do all the work of a fit that does not depend on its start."""
+
+    def refit(trial: FitRequest, start: Coefficients | None) -> tuple[Coefficients, RowValues]:
+        solution = _with_solver(trial, solvers, rows).solve(start)[0]
+        return solution.coefficients(), predicted_values(solution.problem, solution.theta)
+
+    def first_scale(trial: FitRequest) -> float:
+        return scale_at_robust_starts(_with_solver(trial, solvers, rows).prepared.problem)
+
+    return _with_solver(with_scaled_settings(request, rows, refit, first_scale), solvers, rows)
+
+
+def _with_solver(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> PreparedFit:
+    """Return the fit as the first solver that accepts it has prepared it."""
     if not rows.count:
         raise ValueError("there are no rows to fit: X is empty, or every sample_weight is zero")
     problem = request.problem(rows)

@@ -82,13 +82,16 @@ def _collinearity_alert(where: str, names: list[str]) -> CollinearityWarning:
     )
 
 
-def criteria_fields(solution: Solution, constant: float, total: float) -> dict[str, Any]:
-    """Return the log-likelihood of `total` rows, AIC and BIC. Kernels leave out the mean `constant`."""
+def criteria_fields(solution: Solution, constant: float, total: float, is_scaled: bool) -> dict[str, Any]:
+    """Return the log-likelihood of `total` rows, AIC and BIC.
+
+    Kernels leave out the mean `constant`. If settings were scaled by the residuals, that is one more estimate.
+    """
     problem = solution.problem
     if not problem.likelihood:
         return {"loglik": None, "aic": None, "bic": None}
     loglik = float(-(solution.mean_loss() + constant) * total)
-    count = solution.parameter_count()
+    count = solution.parameter_count() + is_scaled
     return {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": float(np.log(total)) * count - 2 * loglik}
 
 

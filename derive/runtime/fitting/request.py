@@ -30,6 +30,8 @@ class FitRequest:
     fit_intercept: bool = True
     fixed: Mapping[str, float] = field(default_factory=dict)
     regressed: tuple[str, ...] = field(default=(), metadata={"keyword": False})  # the keys of regress
+    # For each setting in `fixed` that the fit itself has put there, where its value came from.
+    params_note: Mapping[str, str] = field(default_factory=dict, metadata={"keyword": False})
     l1: float = 0.0
     l2: float = 0.0
     penalty_factor: Any = None

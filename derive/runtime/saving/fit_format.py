@@ -90,6 +90,10 @@ FIT_V2_DEFAULTS = {
     "bounds": None,
     "classes": None,
 }
+FIT_V3 = Record({**FIT_V2.keys, "params_note": ByName(TEXT)})
+# Formulas of the catalog that have gained a setting since fits of them were saved. At the setting's default,
+# the later formula is the earlier one.
+GAINED_SETTINGS = {"log(cosh(e))": "delta^2*log(cosh(e/delta))"}
 
 
 def _fit_from_v1(old: dict[str, Any]) -> dict[str, Any]:
@@ -97,7 +101,15 @@ def _fit_from_v1(old: dict[str, Any]) -> dict[str, Any]:
     return {**FIT_V2_DEFAULTS, **old, "predictors": predictors}
 
 
-FIT_FORMAT = SavedFormat("derive-fit", "fit", (FormatVersion(FIT_V1), FormatVersion(FIT_V2, _fit_from_v1)))
+def _fit_from_v2(old: dict[str, Any]) -> dict[str, Any]:
+    return {**old, "params_note": {}}
+
+
+FIT_FORMAT = SavedFormat(
+    "derive-fit",
+    "fit",
+    (FormatVersion(FIT_V1), FormatVersion(FIT_V2, _fit_from_v1), FormatVersion(FIT_V3, _fit_from_v2)),
+)
 
 
 def read_fit_keys(text: str | bytes) -> dict[str, Any]:
@@ -144,6 +156,9 @@ def _check_saved_estimates(saved: Mapping[str, Any]) -> None:
         for name in names:
             if saved[key] is not None and name not in saved[key]:
                 raise ValueError(f"it lacks {name!r} in {key}")
+
+    for name in saved["params_note"]:
+        check_saved(name in saved["params"] and name not in constants, "params_note", "about settings", name)
 
     intercepts = len(predictors) + (1 if saved["fit_intercept"] else 0)
     count = intercepts + sum(len(part["coef"]) for part in (saved, *predictors.values())) + len(constants)

@@ -32,6 +32,7 @@ def parameter_fields(p: Parameter) -> dict[str, Any]:
         "domain": p.domain,
         "link": p.link,
         "value": None if p.value is None else float(p.value),
+        "unit": p.unit,
     }
 
 
