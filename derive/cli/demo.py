@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from derive.cli.output import write_emitted
+from derive.cli.output import force_option, write_emitted
 
 _CREDIT = "Engel (1857), via Koenker and Bassett (1982); public domain, as shipped with statsmodels"
 
@@ -24,7 +24,8 @@ def _heading(text: str) -> None:
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder to write to.",
 )
-def demo(output: Path) -> None:
+@force_option
+def demo(output: Path, force: bool) -> None:
     """Derive least squares, and fit it to real data.
 
     \b
@@ -39,7 +40,7 @@ def demo(output: Path) -> None:
 
     model, transform = compile_spec("gaussian"), compile_spec("box_cox")
     textbook = {"gaussian_textbook.py": model.source_in("textbook")}
-    written = write_emitted(output, textbook | model.files() | transform.files())
+    written = write_emitted(output, textbook | model.files() | transform.files(), force)
     with files("derive.cli").joinpath("engel.csv").open() as file:
         engel = pd.read_csv(file)
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from derive.cli.options import FILE, assignments, formula_options, held_values, one_spec, table_options
-from derive.cli.output import check_outputs, write_together
+from derive.cli.output import check_outputs, force_option, write_together
 from derive.cli.penalties import path_report, penalty_keywords, penalty_options
+from derive.files import text_writer
 from derive.tables.wording import command_line_wording, option
 
 if TYPE_CHECKING:
@@ -171,6 +172,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--save", type=FILE, help="Save the fit, for `derive predict`.")
 @click.option("--plot", type=FILE, help="Draw the cost curve, the fit and its residuals; or --cv's path.")
 @click.option("--drop-missing", is_flag=True, help="Leave out rows that lack a value, and list them.")
+@force_option
 @command_line_wording()
 @table_options
 @formula_options
@@ -178,6 +180,7 @@ def fit(
     paths: tuple[str, ...],
     typed: dict[str, Any] | None,
     data_columns: dict[str, str | float],
+    force: bool,
     layout: "Layout",
     as_json: bool,
     save: Path | None,
@@ -203,7 +206,7 @@ def fit(
     if len(paths) > 2 or (len(paths) == 1 and typed is None):
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
     spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
-    check_outputs(paths, {"--save": save, "--plot": plot})
+    check_outputs(paths, {"--save": save, "--plot": plot}, force)
     keywords = _keywords(options | {"data": data_columns or None}) | vars(layout)
     result, inputs = fit_table(spec, data, keywords, match_names=True)
     taken = _curve_columns(result)
@@ -220,7 +223,7 @@ def fit(
         y = pd.Series(inputs.y, name=inputs.encoding.target) if taken else inputs.y  # for the axis
         plot_fit(result.encoded, inputs.X, y, **drawn).savefig(path, dpi=150)
 
-    write_together({save: result.save, plot: draw})
+    write_together({save: lambda path: text_writer(result.to_json())(path), plot: draw})
     curve = f"\n\n{_cost_curve(result.history)}" if options["solver"] == "gd" else ""
     if result.path is not None and not as_json:
         click.echo(f"{result.path.summary()}\n".encode())

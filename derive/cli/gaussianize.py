@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from derive.cli.options import FILE, held_values, table_options
-from derive.cli.output import check_outputs, write_together
-from derive.files import read_saved, write_text
+from derive.cli.output import check_outputs, force_option, write_together
+from derive.files import read_saved, text_writer
 from derive.tables.wording import command_line_wording
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ def _described(name: str, report: Mapping[str, Any]) -> str:
 @click.option("--plot", type=FILE, help="Draw each column before and after.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option("--drop-missing", is_flag=True, help="Leave a cell empty where it holds no number.")
+@force_option
 @command_line_wording()
 @table_options
 def gaussianize(
@@ -54,6 +55,7 @@ def gaussianize(
     plot: Path | None,
     as_json: bool,
     drop_missing: bool,
+    force: bool,
     layout: "Layout",
 ) -> None:
     """Map a table's columns to N(0, 1), keeping their order.
@@ -78,7 +80,7 @@ def gaussianize(
         raise ValueError("--inverse needs the transforms that made the scores: add --load FILE")
     if fixed and method in (None, "auto"):
         raise ValueError("--fixed needs a --method that has the parameter")
-    check_outputs([data, load, method], {"--output": output, "--save": save, "--plot": plot})
+    check_outputs([data, load, method], {"--output": output, "--save": save, "--plot": plot}, force)
     check_table_path(output)
     module = None if method is None or method == "auto" else transform_module(method)
     held, loaded = held_values(fixed), read_saved(load, read_saved_transforms) if load else {}
@@ -108,7 +110,7 @@ def gaussianize(
     write_together(
         {
             output: lambda path: write_table(with_columns(table, results), path),
-            save: lambda path: write_text(path, saved_transforms(transforms)),
+            save: lambda path: text_writer(saved_transforms(transforms))(path),
             plot: draw,
         }
     )

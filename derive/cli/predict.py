@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from derive.cli.options import FILE, table_options
-from derive.cli.output import check_outputs, write_together
+from derive.cli.output import check_outputs, force_option, write_together
 from derive.files import read_saved
 from derive.tables.wording import command_line_wording
 
@@ -60,6 +60,7 @@ def _or_null(value: object) -> object:
     multiple=True,
     help="For those three, a data column of the formula, or a number.  [default: as in the fit]",
 )
+@force_option
 @command_line_wording()
 @table_options
 def predict(
@@ -73,6 +74,7 @@ def predict(
     quantile: tuple[float, ...],
     interval: tuple[float, ...],
     data_items: tuple[str, ...],
+    force: bool,
     layout: "Layout",
 ) -> None:
     """Apply a saved fit to a table.
@@ -92,7 +94,7 @@ def predict(
     from derive.tables.saved import read_saved_fit
     from derive.tables.table import Table
 
-    check_outputs([file, data], {"--output": output})
+    check_outputs([file, data], {"--output": output}, force)
     if output:
         check_table_path(output)
     fit, encoding = read_saved(file, read_saved_fit)

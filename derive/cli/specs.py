@@ -8,8 +8,8 @@ import click
 
 from derive import catalog
 from derive.cli.options import assignments, formula_options, one_spec
-from derive.cli.output import drifted, write_emitted
-from derive.files import replacing, write_text
+from derive.cli.output import check_outputs, drifted, force_option, write_emitted
+from derive.files import write_files, write_text
 
 _FORMATS = ("text", "tex", "md", "pdf", "ipynb")
 _OTHER_SUFFIXES = {"txt": "text", "log": "text", "out": "text", "markdown": "md", "latex": "tex"}
@@ -56,6 +56,7 @@ def list_catalog(as_json: bool) -> None:
 @click.option(
     "--check", "only_check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date."
 )
+@force_option
 @_symbol_option
 @formula_options
 def build(
@@ -63,6 +64,7 @@ def build(
     output: Path,
     style: str,
     only_check: bool,
+    force: bool,
     symbol: tuple[str, ...],
     typed: dict[str, Any] | None,
 ) -> None:
@@ -88,7 +90,7 @@ def build(
         with faults_of(source):
             files |= artifact.files(style)
     if not only_check:
-        click.echo("\n".join(f"Wrote {path}" for path in write_emitted(output, files)))
+        click.echo("\n".join(f"Wrote {path}" for path in write_emitted(output, files, force)))
     elif problems := drifted(output, files):
         click.echo("\n".join(problems), err=True)
         raise click.exceptions.Exit(1)
@@ -131,6 +133,7 @@ def _chosen_format(form: str | None, output: Path | None, fragment: bool, flavor
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write here, not to the terminal.",
 )
+@force_option
 @_symbol_option
 @formula_options
 def explain(
@@ -143,6 +146,7 @@ def explain(
     notation: str | None,
     sections: tuple[str, ...],
     output: Path | None,
+    force: bool,
     symbol: tuple[str, ...],
     typed: dict[str, Any] | None,
 ) -> None:
@@ -160,6 +164,7 @@ def explain(
     form = _chosen_format(form, output, fragment, flavor)
     if form == "pdf" and output is None:
         raise ValueError("a PDF needs a file: add -o FILE")
+    check_outputs([spec], {"--output": output}, force)
     explanation = pipeline.explain(
         one_spec(spec, typed),
         assignments("--symbol", symbol),
@@ -170,8 +175,7 @@ def explain(
     )
     if form == "pdf" and output:
         document = explanation.pdf()
-        with replacing(output) as scratch:
-            scratch.write_bytes(document)
+        write_files({output: lambda path: path.write_bytes(document)})
     else:
         writers = {
             "tex": lambda: explanation.latex(fragment),

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from derive.errors import did_you_mean
-from derive.files import read_saved, write_text
+from derive.files import check_replaceable, read_saved, write_text
 from derive.integrations.modules import SpecLike, from_toml, model_module, read_any_fit, with_curve
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.paths.result import PenaltyPath
@@ -89,8 +89,13 @@ class TableFit(Fit):
         """Return the fit and its encoding as strict JSON."""
         return saved_fit(self.encoded, self.encoding)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file that `derive.load` and `derive predict` read."""
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the file that `derive.load` and `derive predict` read.
+
+        Only with `force` does it replace a file that derive did not write, or that is read-only.
+        """
+        if not force:
+            check_replaceable(Path(path), "force=True")
         write_text(Path(path), self.to_json())
 
 

@@ -3,17 +3,12 @@
 import csv
 import datetime
 import errno
-import os
-import signal
-import subprocess
 import sys
 from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
-
-from derive.files import replacing
 
 PASS = "--columns x --method empirical"
 
@@ -86,27 +81,5 @@ def test_a_failed_write_names_its_file(shell, monkeypatch, writer, name):
     shell.write("data.csv", "x\n1\n5\n2\n")
     shell.write("out.csv", "old")
     monkeypatch.setattr(f"derive.tables.{'formats.writing' if name == 'out.csv' else 'saved'}.{writer}", fail)
-    message = shell.refusal(f"gaussianize data.csv -o out.csv --save t.json {PASS}")
+    message = shell.refusal(f"gaussianize data.csv -o out.csv --save t.json --force {PASS}")
     assert f"{name}: cannot be written: No space left on device. Free some space" in message
-
-
-def test_a_nested_write_names_the_users_file(tmp_path):
-    path = tmp_path / "fit.json"
-    with pytest.raises(PermissionError) as error, replacing(path) as outer, replacing(outer) as inner:
-        raise OSError(errno.EACCES, "Permission denied", str(inner))
-    assert (error.value.filename, error.value.strerror) == (str(path), "cannot be written: Permission denied")
-
-
-@pytest.mark.skipif(os.name != "posix", reason="Windows ends a process without a signal")
-def test_termination_during_a_write_leaves_nothing_behind(shell):
-    script = """
-import signal
-from pathlib import Path
-from derive.files import replacing
-with replacing(Path("a.txt")) as first, replacing(Path("b.txt")):
-    first.write_text("new")
-    signal.raise_signal(signal.SIGTERM)
-"""
-    shell.write("a.txt", "old")
-    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == -signal.SIGTERM
-    assert os.listdir() == ["a.txt"] and Path("a.txt").read_text() == "old"
