@@ -1,51 +1,25 @@
 """Files that the first release wrote open whole, and give what they gave then."""
 
 import json
-import shlex
 from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
 import derive
-from derive.cli import main
 from derive.integrations.modules import model_module, transform_from_json
 from derive.runtime.result import Fit, Predictor, read_fit
 from derive.runtime.saving.fit_format import FIT_FORMAT
 from derive.runtime.saving.schema import BOOLEAN, NUMBER, TEXT, FormatVersion, Record, SavedFormat
 from derive.tables.saved import read_saved_fit, read_saved_transforms, saved_fit, saved_transforms
+from tests.release.saved import NEW, assert_keeps, cases, run
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1"
-NEW = pd.read_csv(V1 / "tables/new.csv")
 
 
-def cases(folder, prefix=""):
-    expected = json.loads((V1 / folder / "expected.json").read_text())
-    return [pytest.param(name, expected[name], id=name) for name in expected if name.startswith(prefix)]
-
-
-def run(line):
-    result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
-
-
-def assert_keeps(old, new):
-    """A later version may add keys, but loses none."""
-    if isinstance(old, dict):
-        for key in old.keys() - {"version"}:
-            assert_keeps(old[key], new[key])
-    elif isinstance(old, list):
-        for old_entry, new_entry in zip(old, new, strict=True):
-            assert_keeps(old_entry, new_entry)
-    else:
-        assert new == old
-
-
-@pytest.mark.parametrize(("name", "expected"), cases("fits"))
+@pytest.mark.parametrize(("name", "expected"), cases(V1 / "fits"))
 def test_fits(name, expected):
     text = (V1 / f"fits/{name}.json").read_text()
     fit = model_module(read_fit(text).model).from_json(text)
@@ -58,7 +32,7 @@ def test_fits(name, expected):
         np.testing.assert_allclose(found[parameter], values, rtol=1e-12)
 
 
-@pytest.mark.parametrize(("name", "expected"), cases("transforms"))
+@pytest.mark.parametrize(("name", "expected"), cases(V1 / "transforms"))
 def test_transforms(name, expected):
     text = (V1 / f"transforms/{name}.json").read_text()
     fitted = transform_from_json(text)
@@ -68,7 +42,7 @@ def test_transforms(name, expected):
     np.testing.assert_allclose(fitted.inverse(expected["scores"]), expected["x"], atol=1e-9)
 
 
-@pytest.mark.parametrize(("name", "expected"), cases("tables", "fit"))
+@pytest.mark.parametrize(("name", "expected"), cases(V1 / "tables", "fit"))
 def test_fits_of_tables(name, expected):
     path = V1 / f"tables/{name}.json"
     assert_keeps(json.loads(path.read_text()), json.loads(saved_fit(*read_saved_fit(path.read_text()))))
@@ -77,7 +51,7 @@ def test_fits_of_tables(name, expected):
         np.testing.assert_allclose(found[column], values, rtol=1e-11)
 
 
-@pytest.mark.parametrize(("name", "expected"), cases("tables", "gaussianize"))
+@pytest.mark.parametrize(("name", "expected"), cases(V1 / "tables", "gaussianize"))
 def test_transforms_of_tables(name, expected, tmp_path):
     path = V1 / f"tables/{name}.json"
     again = saved_transforms(read_saved_transforms(path.read_text()))
@@ -95,7 +69,7 @@ def test_a_polynomial_of_degree_0_is_saved(tmp_path):
     np.testing.assert_allclose(found["prediction"], pd.read_csv(V1 / "data.csv").y.mean())
 
 
-@pytest.mark.parametrize(("name", "expected"), cases("specs"))
+@pytest.mark.parametrize(("name", "expected"), cases(V1 / "specs"))
 def test_specs(name, expected):
     module, data = derive.build(V1 / f"specs/{name}.toml"), pd.read_csv(V1 / "data.csv")
     column = expected["column"]
