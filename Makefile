@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 # Two workers fill two cores, so more threads would only compete.
 SUITE = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --ignore tests/autodiff
 
-.PHONY: demo test test-slow autodiff-test lint generate docs pictures bench calibration install-test floor-test
+.PHONY: demo test test-slow autodiff-test lint generate docs pictures bench calibration install-test floor-test newest-test
 
 demo: $(VENV)/.with-base
 	$(BIN)/derive demo
@@ -43,6 +43,9 @@ bench: $(VENV)/.with-bench
 
 install-test:
 	PYTHON=$(PYTHON) bash .ci/installs
+
+newest-test:
+	bash .ci/newest
 
 floor-test:
 	PYTHON=$(PYTHON) bash .ci/floors
