@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # Python started in a checkout finds this folder first, and must still see the installed
 # derive.generated and derive.templates, whose sources lie outside it.
 __path__ = extend_path(__path__, __name__)
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "fit_path", "load", "profile_intervals"]
 
 

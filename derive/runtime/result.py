@@ -11,7 +11,7 @@ import numpy as np
 
 from derive.runtime.alerts import CollinearityWarning
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.data.validation import as_matrix, as_vector, check_finite, column_names
+from derive.runtime.data.validation import as_matrix, as_vector, check_finite, check_row_order, column_names
 from derive.runtime.domains import declared_domain, warn_outside_domain
 from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.links import LINKS
@@ -50,6 +50,7 @@ class Predictor:
     def _predict(self, X: Any, offset: Any) -> Vector:
         if X is None:
             X = np.empty((1 if offset is None else np.size(offset), 0))
+        check_row_order({"X": X, "offset": offset})
         X = self._matrix(X)
         if len(outside := self.rows_outside_span(X)):
             warnings.warn(outside_span_alert(outside), stacklevel=3)  # at the line that called predict

@@ -12,7 +12,7 @@ import numpy as np
 from derive.runtime.data.blocks import CLUSTER, Block, offset_column
 from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.columns import data_columns
-from derive.runtime.data.idle_rows import checked_offset
+from derive.runtime.data.idle_rows import certain_at_infinite_offset, checked_offset
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows, check_support
 from derive.runtime.model import Model
@@ -67,6 +67,8 @@ class RowArguments:
         if self.sample_weight is not None:
             weight = as_vector(self.sample_weight, "sample_weight", count)
             check_each(weight >= 0, weight, "sample_weight must not be negative")
+        if self.offset is not None:
+            is_certain = is_certain | certain_at_infinite_offset(model, columns, self.offset)
         if np.count_nonzero(is_certain):  # such a row says nothing, as "after time 0" does
             weight = np.where(is_certain, 0.0, 1.0 if weight is None else weight)
         if self.offset is not None:

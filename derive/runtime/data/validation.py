@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,8 @@ from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.model import Parameter, Support
 
 PROPORTION_ADVICE = (
-    "for proportions, give the successes as a row of 1 and the failures as a row of 0, with their counts "
-    'as weights, or take a model whose support is "unit"'
+    "for proportions, fit the counts of successes by `binomial`, with their `trials`; where those are not "
+    'known, take a model whose support is "unit", such as `beta`'
 )
 ENCODING_ADVICE = "derive.fit encodes the categories of a table; otherwise make dummy columns of them"
 
@@ -96,6 +98,30 @@ def check_rows(values: Any, name: str, rows: int | None) -> None:
     """Refuse an array that does not have as many rows as X."""
     if rows is not None and values.shape[0] != rows:
         raise ValueError(f"{name} has {values.shape[0]} rows, but X has {rows}")
+
+
+def check_row_order(arguments: Mapping[str, Any]) -> None:
+    """Refuse two pandas arguments that hold the same rows in different orders, as rows pair by position.
+
+    An argument may be a dict or a tuple of arrays.
+    """
+    indexed = list(_pandas_indexes(arguments))
+    for (name, index), (other_name, other) in combinations(indexed, 2):
+        is_shuffled = len(index) == len(other) and not index.equals(other) and index.isin(other).all()
+        if is_shuffled and other.isin(index).all():
+            raise ValueError(
+                f"{name} and {other_name} have the same index in different orders, and rows are paired by "
+                f"position. Use {other_name}.loc[{name}.index], or pass .to_numpy() if the order is right"
+            )
+
+
+def _pandas_indexes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, given in arguments.items():
+        if isinstance(given, Mapping) or (isinstance(given, tuple) and len(given) == 2):
+            parts = given.items() if isinstance(given, Mapping) else enumerate(given)
+            yield from _pandas_indexes({f"{name}[{key!r}]": part for key, part in parts})
+        elif hasattr(given, "iloc") and not hasattr(given, "dask"):
+            yield name, given.index
 
 
 def check_finite(values: Any, name: str, first_row: int = 0) -> None:

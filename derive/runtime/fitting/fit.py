@@ -31,7 +31,7 @@ from derive.runtime.fitting.residual_scale import (
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.model import Model
 from derive.runtime.problem.objective import Coefficients
-from derive.runtime.problem.undefined_rows import mean_constant
+from derive.runtime.problem.undefined_rows import mean_constant, refuse_minimum_at_zero
 from derive.runtime.result import Fit
 from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import PreparedProblem, Solution
@@ -137,6 +137,7 @@ def _with_solver(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> 
         )
     request.covariance(rows)  # refuses what cannot be done before any work is
     constant = mean_constant(problem)
+    refuse_minimum_at_zero(problem)
     for solver in solvers:
         prepared = solver.prepare(problem)
         if prepared is not None and request.weight_type == "precision" and solver.precision is None:

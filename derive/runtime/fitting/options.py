@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from derive.runtime.data.arguments import RowArguments
-from derive.runtime.data.validation import column_names
+from derive.runtime.data.validation import check_row_order, column_names
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.model import Model
 
@@ -20,10 +20,17 @@ def option_fields(holder: Any) -> list[Field[Any]]:
     return [option for option in optional if option.metadata.get("keyword", True)]
 
 
+def check_pairing(X: Any, y: Any, options: Mapping[str, Any]) -> None:
+    """Refuse arguments of a fit whose rows, as pandas labels them, are not in one order."""
+    with_rows = {option.name: options.get(option.name) for option in option_fields(RowArguments)}
+    check_row_order({"X": X, "y": y, **with_rows})
+
+
 def split_options(
     model: Model, X: Any, y: Any, options: Mapping[str, Any]
 ) -> tuple[FitRequest, RowArguments]:
     """Return the arguments of a fit as a checked request and the arguments that have rows."""
+    check_pairing(X, y, options)
     for_rows, for_request = _options_of(RowArguments, options), _options_of(FitRequest, options)
     for name in options:
         if name not in for_rows and name not in for_request:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,7 +25,29 @@ Features: TypeAlias = Sequence[tuple[str, ...] | None]  # the names of each desi
 def column_labels(solution: Solution, features: Features) -> list[tuple[str, ...]]:
     """Return the names of each design's columns, made up where it has none."""
     pairs = zip(features, solution.problem.rows.widths, strict=True)
-    return [names or tuple(f"x{j}" for j in range(width)) for names, width in pairs]
+    labels = [names or tuple(f"x{j}" for j in range(width)) for names, width in pairs]
+    others = [distinct_names(names, ()) for names in labels[1:]]
+    reserved = {"cut_0"} if solution.problem.loss.model.support.classes else set()
+    reserved |= {parameter.name for parameter in solution.problem.loss.model.parameters}
+    for variable in solution.problem.variables:
+        if variable.design:
+            reserved |= {
+                f"{variable.parameter.name}.{n}" for n in ("intercept", *others[variable.design - 1])
+            }
+    return [distinct_names(labels[0], reserved), *others]
+
+
+def distinct_names(columns: Sequence[str], reserved: Collection[str]) -> tuple[str, ...]:
+    """Return the columns' names as estimates bear them: apart from each other, and from the model's own."""
+    taken, names = {"intercept", *reserved}, []
+    for column in columns:
+        name, copy = column, 1
+        while name in taken:
+            name = f"{column} (column)" if copy == 1 else f"{column} (column {copy})"
+            copy += 1
+        taken.add(name)
+        names.append(name)
+    return tuple(names)
 
 
 def fit_alerts(solution: Solution, features: Features) -> list[FitWarning]:
@@ -85,7 +107,7 @@ def _collinearity_alert(where: str, names: list[str]) -> CollinearityWarning:
 def criteria_fields(solution: Solution, constant: float, total: float, is_scaled: bool) -> dict[str, Any]:
     """Return the log-likelihood of `total` rows, AIC and BIC.
 
-    Kernels leave out the mean `constant`. If settings were scaled by the residuals, that is one more estimate.
+    Kernels leave out the mean `constant`. A scale by which settings were multiplied is one more estimate.
     """
     problem = solution.problem
     if not problem.likelihood:

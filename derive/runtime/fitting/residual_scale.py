@@ -105,7 +105,7 @@ def with_scaled_settings(
     unit = settings[0].unit or "scale"  # a spec has only one
     if CENSORING in rows.columns:
         raise ValueError(
-            f"{settings[0].name} is in units of the residuals, which censored and truncated rows do not show: "
+            f"{settings[0].name} is in units of the residuals, which censoring and truncation hide: "
             "hold it with `fixed`, or build a spec in which it has no value, so that it is estimated"
         )
     defaults = {p.name: p.value or 0.0 for p in settings}

@@ -16,7 +16,7 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, column_names
 from derive.runtime.fitting.fit import prepare_fit
-from derive.runtime.fitting.options import split_options
+from derive.runtime.fitting.options import check_pairing, split_options
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.intervals import Correction
@@ -123,14 +123,15 @@ def ordered_request(
 ) -> tuple[FitRequest, RowArguments, list[FitWarning]]:
     """Return a fit of the classes' places. The cuts stand for the intercept, whatever was asked."""
     _refuse_options(options)
+    check_pairing(X, y, options)
     labels, weight = label_column(y), options.get("sample_weight")
     is_idle = np.full(len(labels), False)
     if weight is not None:
         is_idle = as_vector(weight, "sample_weight", len(labels)) == 0
-    classes, alerts = ordered_classes(y, labels[~is_idle], levels)
+    classes = ordered_classes(y, labels[~is_idle], levels)
     model = with_cuts(latent, classes)
     places = label_places(labels, classes, is_idle)
-    return *split_options(model, X, places, {**options, "fit_intercept": True}), list(alerts)
+    return *split_options(model, X, places, {**options, "fit_intercept": True}), []
 
 
 def as_ordered_fit(fit: Fit, latent: Model, alerts: Sequence[FitWarning]) -> OrderedFit:

@@ -1,22 +1,28 @@
-"""The order of a target's classes: as given, as its type declares, or else sorted."""
+"""The order of a target's classes: as given, as its type declares, or else that of its numbers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
-from derive.runtime.alerts import FitWarning
+import numpy as np
+
 from derive.runtime.data.labels import MOST_NAMED_CLASSES, sorted_classes
 
 MOST_ORDERED_CLASSES = 100  # a row has a second derivative for each pair of cuts
 
 
 def _declared_levels(y: Any) -> Sequence[Any] | None:
-    """Return the levels of a pandas Categorical or a polars Enum."""
+    """Return the levels of a polars Enum, or of a pandas Categorical that was given an order."""
     dtypes: list[Any] = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
-    if type(dtypes[0]).__name__ in ("CategoricalDtype", "Enum"):
-        return list(dtypes[0].categories)
-    return None
+    levels = getattr(dtypes[0], "categories", None)
+    if levels is None or not hasattr(levels, "to_list"):
+        return None
+    if getattr(dtypes[0], "ordered", True):
+        return levels.to_list()
+    # Levels that nobody chose are sorted, by pandas, or in the order in which they appear, by Arrow.
+    is_chosen = not levels.is_monotonic_increasing and levels.to_list() != list(dict.fromkeys(np.ravel(y)))
+    return levels.to_list() if is_chosen else None
 
 
 def _in_order_of(levels: Sequence[Any], classes: Sequence[Any]) -> tuple[Any, ...]:
@@ -30,16 +36,18 @@ def _in_order_of(levels: Sequence[Any], classes: Sequence[Any]) -> tuple[Any, ..
     return tuple(label for _, label in sorted(zip(found, classes, strict=True)))
 
 
-def ordered_classes(y: Any, labels: Any, levels: Any) -> tuple[tuple[Any, ...], list[FitWarning]]:
-    """Return the classes among `labels`, the lowest first, and a warning if their order is only a guess."""
+def ordered_classes(y: Any, labels: Any, levels: Any) -> tuple[Any, ...]:
+    """Return the classes among `labels`, the lowest first. Refuse words whose order nobody declared."""
     classes = sorted_classes(labels)
     if len(classes) > MOST_ORDERED_CLASSES:
         raise ValueError(f"y has {len(classes)} ordered classes, past the limit of {MOST_ORDERED_CLASSES}")
     levels = _declared_levels(y) if levels is None else levels
     if levels is not None:
-        return _in_order_of(levels, classes), []
-    if not isinstance(classes[0], str) or len(classes) == 2:
-        return classes, []
-    shown = " < ".join(classes[:MOST_NAMED_CLASSES]) + (" < ..." if classes[MOST_NAMED_CLASSES:] else "")
-    advice = "Give their order with the option levels, or declare it in the column's type"
-    return classes, [FitWarning(f"the classes are taken in alphabetical order: {shown}. {advice}")]
+        return _in_order_of(levels, classes)
+    if not isinstance(classes[0], str):
+        return classes
+    shown = ", ".join(classes[:MOST_NAMED_CLASSES]) + (", ..." if classes[MOST_NAMED_CLASSES:] else "")
+    raise ValueError(
+        f"the classes are words with no declared order: {shown}. List them from the lowest to the highest "
+        "with the option levels, or make y an ordered pandas Categorical or a polars Enum"
+    )

@@ -129,6 +129,8 @@ class RowLoss:
         """Return (breakpoints, rows), rising down each column; infinity for one that a row never reaches."""
         find = self.model.structure.breakpoints
         assert find is not None
-        points = np.array(np.broadcast_arrays(block.y, *find(block.y, *self.others(block, values)))[1:])
+        points = np.array(
+            np.broadcast_arrays(block.y, *find(block.y, *self.others(block, values)))[1:], float
+        )
         points[~np.isfinite(points)] = np.inf
         return np.sort(points, axis=0) if len(points) > 1 else points
