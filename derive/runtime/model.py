@@ -96,6 +96,7 @@ class Curve:
     propose: Callable[..., None]  # propose(draws, y, *columns, *settings) draws those that are not linear
     linear: tuple[str, ...] = ()  # the coefficients in which the curve is jointly linear
     kinks: tuple[str, ...] = ()  # those that decide which case of it a row falls in
+    is_logarithm: bool = False  # the formula, or a term of it, is a multiple of a logarithm
 
 
 @dataclass(frozen=True)
