@@ -1,14 +1,22 @@
 """Passes over the rows on several threads."""
 
+import ast
+import contextlib
 import multiprocessing
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from derive.emit.code.bundle import standalone
 from derive.generated import logistic, michaelis_menten, softmax
+from derive.runtime import blas_threads as lending
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.threads import borrowed_threads, parallel_map
@@ -101,3 +109,50 @@ def test_a_forked_child_can_fit(three_threads):
     expected = saved_logistic_fit()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(saved_logistic_fit).get(timeout=120) == expected
+
+
+class LimitOfEachThread(threading.local):
+    """A BLAS whose limit belongs to the calling thread, as under MKL or OpenMP."""
+
+    num_threads = 3
+
+    @contextlib.contextmanager
+    def limit(self, limits):
+        before, self.num_threads = self.num_threads, limits
+        yield
+        self.num_threads = before
+
+
+def test_a_limit_that_belongs_to_each_thread_is_set_in_the_workers_and_nowhere_else(monkeypatch):
+    blas = LimitOfEachThread()
+    monkeypatch.setattr(lending, "_blas", lambda: SimpleNamespace(lib_controllers=[blas], limit=blas.limit))
+    seen = parallel_map(lambda _: (threading.current_thread().name[:6], blas.num_threads), range(6))
+    assert set(seen) == {("derive", 1)} and blas.num_threads == 3
+    with blas.limit(1):
+        assert threads_of_a_pass() == {threading.current_thread().name}
+        assert blas.num_threads == 1
+
+
+LATE_FIT = """
+import threading, numpy as np, scipy.linalg, threadpoolctl
+from derive.generated import gaussian
+x = np.arange(40_000.0)
+threadpoolctl.threadpool_limits(2)
+def late():
+    threading.main_thread().join()
+    print(round(gaussian.fit(x, 2 * x + np.cos(x)).coef[0], 3))
+threading.Thread(target=late).start()
+"""
+
+
+def test_a_fit_in_a_thread_that_outlives_the_script():
+    assert subprocess.check_output([sys.executable, "-c", LATE_FIT], text=True, timeout=120) == "2.0\n"
+
+
+def test_a_standalone_file_leaves_threads_to_the_blas():
+    nodes = list(ast.walk(ast.parse(standalone(Path(logistic.__file__).read_text(encoding="utf-8")))))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    packages = {name.split(".")[0] for name in names}
+    assert packages - sys.stdlib_module_names == {"numpy", "scipy"}
+    assert not packages & {"ctypes", "threading", "concurrent"}

@@ -15,6 +15,8 @@ from derive.emit.code.scopes import defined_names, first_line, global_names
 
 RUNTIME = "derive.runtime"
 BUILTINS = "builtins"
+# For each module that needs more than NumPy and SciPy, the one that a built file has in its place.
+_STAND_INS = {f"{RUNTIME}.blas_threads": f"{RUNTIME}.one_thread"}
 _DEFINING = re.compile(r"\n(?:def \w+|class \w+|\w[\w, ]*[:=])")  # the start of a top-level statement
 
 
@@ -132,5 +134,8 @@ def _texts(folder: Traversable, package: str) -> Iterator[tuple[str, str]]:
 
 @cache
 def installed_runtime() -> Runtime:
-    """Return derive's own runtime."""
-    return Runtime(dict(_texts(files(RUNTIME), RUNTIME)))
+    """Return derive's own runtime, as built files have it."""
+    texts = dict(_texts(files(RUNTIME), RUNTIME))
+    for module, stand_in in _STAND_INS.items():
+        texts[module] = texts.pop(stand_in)
+    return Runtime(texts)
