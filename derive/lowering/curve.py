@@ -8,10 +8,13 @@ import sympy as sp
 
 from derive.lowering.context import Context
 from derive.lowering.incomplete import sharing_results
+from derive.lowering.limits.cases import with_limits
+from derive.lowering.limits.places import divisors
 from derive.lowering.model import Derivatives, ModelKernel
 from derive.lowering.rewrite import stabilize
 from derive.lowering.rules.factoring import plain_signs
 from derive.lowering.rules.sums import close_exponentials
+from derive.lowering.rules.through_zero import through_zero
 from derive.spec.functions import RealFunction
 from derive.spec.types import Curve, Parameter
 from derive.symbolic.calculus import check_size, derivative, size
@@ -41,8 +44,9 @@ class CurveKernel:
 
 
 def _vanishing(term: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> Iterator[sp.Expr]:
-    """Yield what may be exactly 0 in a row, under a fractional power or a logarithm in a term."""
+    """Yield what may be exactly 0 in a row, under a fractional power, a logarithm or an inner divisor."""
     powers = [power.base for power in term.atoms(sp.Pow) if not power.exp.is_Integer]
+    powers += [divisor for call in term.atoms(sp.Function) for divisor in divisors(call, signs)]
     for base in (*powers, *(logarithm.args[0] for logarithm in term.atoms(sp.log))):
         for factor in (part.as_base_exp()[0] for part in sp.Mul.make_args(base)):
             is_floored = isinstance(factor, sp.Max | sp.Abs | sp.Piecewise)
@@ -50,7 +54,7 @@ def _vanishing(term: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> I
                 yield factor
 
 
-def _with_limits(slope: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> sp.Expr:
+def _with_flat_rows(slope: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> sp.Expr:
     groups = sp.sift(sp.Add.make_args(slope), lambda term: frozenset(_vanishing(term, columns, signs)))
     terms = []
     for bases, group in groups.items():
@@ -74,12 +78,12 @@ def lower_curve(family: ModelKernel) -> CurveKernel:
         at = Context(signs, [close_exponentials], fixed=fixed)
         return sharing_results(at.rewrite(plain_signs(stabilize(part, signs, fixed))))
 
-    value = stabilize(as_gammas(expr), signs, fixed)
+    value = stabilize(through_zero(with_limits(as_gammas(expr), signs, fixed), signs), signs, fixed)
     first = {parameter.symbol: derivative(value, parameter.symbol) for parameter in curve.estimated}
     second = [derivative(first[a], b) for a, b in combinations_with_replacement(first, 2)]
     check_size(sum(map(size, (*first.values(), *second))))
     first_done, second_done = (
-        tuple(_with_limits(finished(part), columns, signs) for part in group)
+        tuple(_with_flat_rows(finished(part), columns, signs) for part in group)
         for group in (first.values(), second)
     )
     linear = linear_coefficients(expr, curve.estimated)

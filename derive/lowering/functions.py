@@ -14,6 +14,7 @@ from derive.symbolic.distribution.functions import BetaI, Probit
 from derive.symbolic.intervals import NONNEGATIVE, POSITIVE, REAL, UNIT, Interval
 
 NEGATIVE = Interval.between(-math.inf, 0)
+_SERIES_TERMS = 30  # at an argument of 1/4, the rest is lost in a double's rounding
 
 
 class Special(RealFunction):
@@ -49,6 +50,8 @@ Error: Any = _special("Error", lambda y, eta: y - eta, lambda y, eta: 1, lambda 
 # A parameter with a log link. Unlike exp(eta) it is taken to be of moderate size.
 Natural: Any = _special("Natural", exp, lambda t: Natural(t), bounds=POSITIVE)
 
+# A logarithm that the rules have finished with, and would otherwise take up again.
+PlainLog: Any = _special("PlainLog", log, lambda z: 1 / z)
 Softplus: Any = _special("Softplus", lambda z: log(1 + exp(z)), lambda z: Expit(z), bounds=POSITIVE)
 Expit: Any = _special("Expit", lambda z: 1 / (1 + exp(-z)), lambda z: Expit(z) * Expit(-z), bounds=UNIT)
 LogAddExp: Any = _special(
@@ -196,6 +199,40 @@ NormalScore: Any = _special("NormalScore", lambda t: Probit(exp(t)), lambda t: 1
 # c exp(z), which is finite for a small c even where exp(z) is not. It is put in after differentiation.
 TimesExp: Any = _special("TimesExp", lambda c, z: c * exp(z))
 TimesExpm1: Any = _special("TimesExpm1", lambda c, z: c * (exp(z) - 1))
+
+
+class _Series(Special):
+    """A power series in its first argument, which is near 0. The last is the order of a derivative."""
+
+    @staticmethod
+    def divisor(j: int, *shape: sp.Integer) -> sp.Expr:
+        """Return the reciprocal of the coefficient of z^j."""
+        raise NotImplementedError
+
+    @classmethod
+    def plain(cls, *args: Any) -> sp.Expr:  # type: ignore[override]
+        z, *shape, order = args
+        powers = range(order, order + (1 if z.is_zero else _SERIES_TERMS))
+        return sp.Add(*(math.perm(j, order) * z ** (j - order) / cls.divisor(j, *shape) for j in powers))
+
+    @classmethod
+    def eval(cls, z: sp.Expr, *others: sp.Integer) -> sp.Expr | None:
+        return cls.plain(sp.S.Zero, *others) if z.is_zero else None
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return self.func(*self.args[:-1], self.args[-1] + 1)
+
+
+class ExpSeries(_Series):
+    """ExpSeries(z, n, step, 0) is the sum of z^j / (n + step j)!: a remainder of exp, sin or cos."""
+
+    divisor = staticmethod(lambda j, n, step: sp.factorial(n + step * j))
+
+
+class LogSeries(_Series):
+    """LogSeries(z, n, 0) is the sum of z^j / (n + j): a remainder of -log(1 - z)."""
+
+    divisor = staticmethod(lambda j, n: n + j)
 
 
 class _KeepsSign(Special):

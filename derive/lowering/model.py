@@ -12,6 +12,7 @@ from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.lowering.convexity import is_convex
 from derive.lowering.incomplete import sharing_results, with_log_tails
+from derive.lowering.limits.cases import may_be_singular, with_limits
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.rules.products import zero_times_overflow
@@ -141,9 +142,18 @@ class RowLowering:
     def stable(self, expr: sp.Expr) -> sp.Expr:
         return stabilize(expr, self.signs, self.fixed)
 
+    def _without_singularities(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr]) -> sp.Expr:
+        plain = through_zero(self.substituted(expr, values), self.signs)
+        if not may_be_singular(plain, self.signs, self.fixed):
+            return plain
+        mu = self.derivation.spec.predicts.symbol
+        typed = as_gammas(expr.xreplace({ERROR: self.y - mu}) if expr.has(self.y, mu) else expr)
+        mended = with_limits(typed, self.derivation.signs, self.fixed)
+        return plain if mended == typed else through_zero(self.substituted(mended, values), self.signs)
+
     def row(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr], negative_log: bool = False) -> sp.Expr:
         """Return one of the derivation's expressions, or its negative log, in stable form and in ETA."""
-        expr = through_zero(self.substituted(expr, values), self.signs)
+        expr = self._without_singularities(expr, values)
 
         def lower(part: sp.Expr) -> sp.Expr:
             return plain_signs(

@@ -80,6 +80,7 @@ LOG_RULES: tuple[Rule, ...] = (
     logarithms.log_of_exponentials,
     logarithms.log_of_large,
     logarithms.log_of_one_plus,
+    logarithms.log_of_signed_expm1,
 )
 
 

@@ -28,6 +28,8 @@ _BINARY = ((1, 0, 1, 0), (1, 1, 0, 0), (0, 1, 1, 0))  # any two columns show all
 _COUNTS = (3, 0, 1, 7)
 _COUNT_GAPS = (5, 2, 8, 4)  # a later column is larger, as a number of trials must be
 _POINT_TURNS = 4
+_LARGEST_ARGUMENT = sp.Float("1e1200")  # past this, exp or sin of a number would take mpmath too long
+_TAME = (sp.log, sp.Abs, sp.sign, sp.atan, sp.asinh)
 _PARAMETER_TURNS = 3  # fewer, since each may cost a quadrature
 # On plain numbers, these are far quicker than the constructors of SymPy's nodes.
 _OPERATORS = {
@@ -132,6 +134,9 @@ def _rebuilt(expr: sp.Basic, known: dict[sp.Basic, sp.Basic]) -> sp.Basic:
     args = [_replaced(argument, known) for argument in expr.args]
     if type(expr) in _OPERATORS and all(isinstance(argument, sp.Float | sp.Rational) for argument in args):
         return reduce(_OPERATORS[type(expr)], args)
+    costly = args[1:] if expr.is_Pow else args if expr.is_Function and not isinstance(expr, _TAME) else ()
+    if any(argument.is_Float and abs(argument) > _LARGEST_ARGUMENT for argument in costly):
+        raise OverflowError
     return expr if all(new is old for new, old in zip(args, expr.args, strict=True)) else expr.func(*args)
 
 

@@ -142,3 +142,19 @@ def log_of_one_plus(x: sp.Expr, at: Context) -> sp.Expr | None:
     Log1p(z**2)
     """
     return fn.Log1p(x - 1) if x.is_Add and sp.S.One in x.args else None
+
+
+def log_of_signed_expm1(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Take exp(z) out of a factor exp(z) - 1 where it is large, in a product whose signs change together.
+
+    >>> log_of_signed_expm1(z / fn.Expm1(z), at)
+    Piecewise((-z + PlainLog(-z/Expm1(-z)), z > 1), (PlainLog(z/Expm1(z)), True))
+    """
+    for factor in x.args if x.is_Mul else ():
+        base, power = factor.as_base_exp()
+        if isinstance(base, fn.Expm1) and power.is_Integer and at.overflows(base) and at.moves(base):
+            (z,) = base.args
+            rest = x / factor * (-fn.Expm1(-z)) ** power
+            large = power * z + fn.PlainLog(rest)
+            return sp.Piecewise((large, z > 1), (fn.PlainLog(x), True))
+    return None

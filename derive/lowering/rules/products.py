@@ -172,9 +172,13 @@ def zero_times_infinity(expr: sp.Expr, at: Context) -> sp.Expr | None:
     def touches_zero(part: sp.Expr) -> bool:
         return at.signs.nonnegative(part) and not at.signs.positive(part)
 
+    def argument(log: sp.Expr) -> sp.Expr:
+        return 1 + log.args[0] if isinstance(log, fn.Log1p) else log.args[0]
+
     def infinite_log(term: sp.Expr) -> bool:
         core = term.as_coeff_Mul()[1]
-        return isinstance(core, sp.log) and touches_zero(core.args[0])
+        is_log = isinstance(core, sp.log) or (isinstance(core, fn.Log1p) and not at.moves(core))
+        return is_log and touches_zero(argument(core))
 
     if not expr.is_Mul:
         return None
@@ -183,7 +187,7 @@ def zero_times_infinity(expr: sp.Expr, at: Context) -> sp.Expr | None:
         other = expr / factor
         if logs and not at.signs.positive(Abs(other)):
             pairs = [term.as_coeff_Mul() for term in logs]
-            return other * sp.Add(*rest) + sp.Add(*(c * fn.XLogY(other, log.args[0]) for c, log in pairs))
+            return other * sp.Add(*rest) + sp.Add(*(c * fn.XLogY(other, argument(log)) for c, log in pairs))
     return None
 
 

@@ -33,6 +33,7 @@ _EXPREL_TAYLOR_BELOW = 0.5  # wider, since each derivative divides by z once mor
 _EXPREL_TAYLOR_DEGREE = 15
 _LOG1P_TAYLOR_BELOW = 0.35  # nearer to 0, the derivatives of log1p(z) / z cancel too many digits
 _LOG1P_TAYLOR_DEGREE = 36
+_SERIES_REACH = 0.3  # past what any case asks of a series; it keeps the rows of other cases finite
 
 
 def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arguments: Values) -> Values:
@@ -193,6 +194,20 @@ def exprel_slope(z: Values, n: int) -> Values:
         value = (growth - k * value) / z
     series = [1 / (math.factorial(k) * (n + k + 1)) for k in range(_EXPREL_TAYLOR_DEGREE, -1, -1)]
     return lazy_where(value, np.abs(z) < _EXPREL_TAYLOR_BELOW, lambda z: np.polyval(series, z), z)
+
+
+def exp_series(z: Values, n: int, step: int, order: int) -> Values:
+    """Return a derivative of the sum of z**j / (n + step * j)!, for |z| up to 1/4."""
+    powers = range(order + _EXPREL_TAYLOR_DEGREE // step, order - 1, -1)
+    series = [math.perm(j, order) / math.factorial(n + step * j) for j in powers]
+    return np.polyval(series, np.minimum(np.maximum(z, -_SERIES_REACH), _SERIES_REACH))
+
+
+def log_series(z: Values, n: int, order: int) -> Values:
+    """Return a derivative of the sum of z**j / (n + j), for |z| up to 1/4."""
+    powers = range(order + _LOG1P_TAYLOR_DEGREE, order - 1, -1)
+    series = [math.perm(j, order) / (n + j) for j in powers]
+    return np.polyval(series, np.minimum(np.maximum(z, -_SERIES_REACH), _SERIES_REACH))
 
 
 def log_exprel(z: Values) -> Values:

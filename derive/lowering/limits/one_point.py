@@ -1,0 +1,47 @@
+"""The limit of a formula that has no power series at a place, as x log(x) and x (1 + 1/x)^(1 + x) at 0."""
+
+import sympy as sp
+
+from derive.lowering.limits.places import OFFSET, Trials
+
+_NEAR, _NEARER = sp.Rational(1, 10**30), sp.Rational(1, 10**60)
+_FALL = 1e-3  # between those offsets, of what tends to 0: as much as the tenth root of the offset falls
+_AGREEMENT = 1e-12  # relative, of a limit with the value at the nearer offset
+_DISTANCE = sp.Symbol("<distance>", positive=True)
+
+
+def _vanishes(expr: sp.Expr, trials: Trials, side: int) -> bool:
+    pairs = trials.pairs(*(trials.values(expr, side * offset) for offset in (_NEARER, _NEAR)))
+    return bool(pairs) and all(
+        nearer.is_finite and abs(nearer) <= _FALL * abs(near) for nearer, near in pairs
+    )
+
+
+def _leading(expr: sp.Expr, trials: Trials, side: int) -> sp.Expr:
+    """Return an expression in _DISTANCE, without the terms that the others outgrow near the place."""
+    if expr == OFFSET:
+        return side * _DISTANCE
+    if not expr.has(OFFSET) or isinstance(expr, sp.Piecewise):
+        return expr
+    parts = expr.args
+    if expr.is_Add:
+        parts = [term for term in parts if not _vanishes(term / expr, trials, side)]
+    return expr.func(*(_leading(part, trials, side) for part in parts))
+
+
+def _one_sided(expr: sp.Expr, trials: Trials, side: int) -> sp.Expr | None:
+    if _vanishes(expr, trials, side):
+        return sp.S.Zero
+    limit = _leading(expr, trials, side)
+    if limit.has(_DISTANCE, OFFSET):
+        return None
+    pairs = trials.pairs(trials.values(limit), trials.values(expr, side * _NEARER))
+    holds = all(found.is_finite and abs(found - near) <= _AGREEMENT * abs(near) for found, near in pairs)
+    return limit if holds else None
+
+
+def limit_at_place(expr: sp.Expr, trials: Trials) -> sp.Expr | None:
+    """Return the finite limit as OFFSET tends to 0, from each side on which the expression is real."""
+    sides = [side for side in (1, -1) if any(v.is_finite for v in trials.values(expr, side * _NEARER))]
+    limits = {_one_sided(expr, trials, side) for side in sides}
+    return limits.pop() if len(limits) == 1 else None
