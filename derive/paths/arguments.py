@@ -7,19 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from derive.paths.standardized import PathRequest, ScaledPenalty
+from derive.paths.tracing import null_bounds
 from derive.runtime.alerts import FitWarning
+from derive.runtime.arrays import Vector
 from derive.runtime.classes.fit import class_request
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import column_names
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
 from derive.runtime.fitting.options import split_options
 from derive.runtime.fitting.reporting import Features
-from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.ordered.fit import as_ordered_fit, marginal_start, ordered_request
 from derive.runtime.problem.objective import Coefficients
-from derive.runtime.problem.penalties import Penalty
+from derive.runtime.problem.standardize import standardize
 from derive.runtime.result import Fit
+
+_ROWS_FOR_SCALE = 4  # for each column; with fewer, a fit absorbs much of the noise whose scale is wanted
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +31,7 @@ class Setup:
     """A fit but for its penalty."""
 
     module: ModuleType
-    request: FitRequest
+    request: PathRequest
     rows: MemoryRows
     features: Features
     alerts: Sequence[FitWarning]  # about the arguments
@@ -37,13 +41,34 @@ class Setup:
         return self.module.SOLVERS
 
     @property
-    def penalty(self) -> Penalty:
+    def penalty(self) -> ScaledPenalty:
         """The factors, the bounds and the prior, with neither l1 nor l2."""
         return self.request.penalty(self.rows)
 
     def prepare(self, rows: MemoryRows, l1: float, l2: float, **changes: Any) -> PreparedFit:
         """Prepare the fit of some rows at one penalty."""
         return prepare_fit(replace(self.request, l1=l1, l2=l2, **changes), self.solvers, rows)
+
+    @np.errstate(all="ignore")
+    def standardized(self) -> "Setup":
+        """Return the same, with l1 on the coefficients of standardized columns, as glmnet has it."""
+        basis = standardize(self.rows, 0, bool(self.request.fit_intercept), find_rank=False)
+        return replace(self, request=replace(self.request, spread=basis.scale))
+
+    def with_settings_held(self, l1: Vector | None, l2: Vector) -> "Setup":
+        """Return the same, with one value for all folds and penalties of each setting that has a `unit`.
+
+        The residuals are those under the weakest penalty, or with few rows those of no penalized column.
+        """
+        if all(p.name in self.request.fixed for p in self.request.model.parameters if p.unit):
+            return self
+        is_long = self.rows.count >= _ROWS_FOR_SCALE * self.rows.widths[0]
+        bounds = self.request.bounds if is_long else null_bounds(self.penalty)
+        weakest = 0.0 if l1 is None else float(l1.min())
+        settled = self.prepare(self.rows, weakest, float(l2.min()), bounds=bounds).request
+        return replace(
+            self, request=replace(self.request, fixed=settled.fixed, params_note=settled.params_note)
+        )
 
     @np.errstate(all="ignore")
     def cold_start(self, prepared: PreparedFit) -> Coefficients | None:
@@ -74,4 +99,4 @@ def set_up(module: ModuleType, X: Any, y: Any, options: Mapping[str, Any]) -> Se
         raise ValueError("there are no rows to fit: X is empty, or every sample_weight is zero")
     if not rows.widths[0]:
         raise ValueError("X has no columns, so there are no coefficients to penalize")
-    return Setup(module, request, rows, list(map(column_names, arguments.designs)), alerts)
+    return Setup(module, PathRequest.of(request), rows, list(map(column_names, arguments.designs)), alerts)

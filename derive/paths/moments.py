@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from derive.paths.arguments import Setup
+from derive.paths.standardized import ScaledPenalty
 from derive.paths.tracing import Strength, Tick, Traced, least_holding_l1, null_bounds
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Matrix, Values, Vector
@@ -16,7 +17,6 @@ from derive.runtime.fitting.fit import PreparedFit
 from derive.runtime.fitting.solvers import LEAST_SQUARES
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.penalties import Penalty
 from derive.runtime.problem.undefined_rows import mean_constant
 from derive.runtime.result import Fit
 from derive.runtime.solvers.gram_lasso import GramLasso
@@ -71,7 +71,7 @@ class FoldMoments:
         gram /= moments.total
         return means, gram
 
-    def _run(self, gram: Matrix, penalty: Penalty, strengths: Sequence[Strength]) -> Iterator[Vector]:
+    def _run(self, gram: Matrix, penalty: ScaledPenalty, strengths: Sequence[Strength]) -> Iterator[Vector]:
         """Yield the coefficients at each strength."""
         linear = gram[-1, :-1]
         factor, low, high = (
@@ -83,7 +83,7 @@ class FoldMoments:
                 matrix = gram[:-1, :-1].copy()
                 matrix.flat[:: len(matrix) + 1] += l2 * factor
                 solver, last_l2 = GramLasso(matrix), l2
-            found = solver.minimum(linear, L1Term(coef, l1 * factor, low, high))
+            found = solver.minimum(linear, L1Term(coef, l1 * penalty.spread * factor, low, high))
             if found is None:
                 raise IllConditioned
             yield (coef := found)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -19,6 +19,8 @@ from derive.paths.warm_starts import WarmStarts
 from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import threads_for
+from derive.runtime.data.validation import check_row_order
+from derive.runtime.result import Fit
 
 DEFAULT_LENGTH = 50
 # The last l1 over the first. With no more rows than columns, a smaller one only interpolates.
@@ -40,7 +42,8 @@ def fit_path(
     """Fit a model at each of a list of penalties, and score each by its loss on held-out rows.
 
     l1, l2:   a number or a list. By default l1 is 50 values, from the least that zeroes every coefficient,
-              or 0 if l2 is a list. Two lists are taken in pairs.
+              or 0 if l2 is a list. Those values act on standardized columns, and any that are given in the
+              units of X. Two lists are taken in pairs.
     folds:    a count, a label for each row, or None. A count deals rows at random, from `seed`, by class if
               y is one, and keeps each `cluster` together.
     progress: is called with the fits made so far, and their number in all.
@@ -53,12 +56,14 @@ def fit_path(
         raise ValueError(
             f"l1 has {len(firsts)} values and l2 has {len(seconds)}; two lists are taken in pairs"
         )
+    check_row_order({"X": X, "y": y, "folds": folds})
     setup = set_up(model_module(module), X, y, options)
     rows = setup.rows
     numbers = None if folds is None else assign_folds(folds, rows, setup.request.model.support, seed)
     if numbers is not None:
         check_classes(numbers, rows, setup.request.model.support)
     with threads_for(rows), np.errstate(all="ignore"):
+        setup = (setup.standardized() if firsts is None else setup).with_settings_held(firsts, seconds)
         path, alerts = _Plan(setup, firsts, seconds, numbers, progress).traced()
     for alert in alerts:
         warnings.warn(alert, stacklevel=2)
@@ -134,12 +139,21 @@ class _Plan:
         traced = tracer.whole(strengths, best, tick)
         intercept, coef = (np.array(part)[asked] for part in zip(*traced.lines, strict=True))
         path = PenaltyPath(
-            *(l1, l2, coef, intercept, np.array(traced.converged)[asked], loss, error, traced.best),
+            *(l1, l2, coef, intercept, np.array(traced.converged)[asked], loss, error),
+            best=None if traced.best is None else _with_spreads(traced.best, setup),
             folds=None if self.folds is None else folds_of_all_rows(self.folds, rows),
             title=setup.request.model.title,
             features=setup.features[0] or tuple(f"x{j}" for j in range(rows.widths[0])),
         )
         return path, [*setup.alerts, *_failure_alerts(path, sum(n for _, n in held)), *traced.alerts]
+
+
+def _with_spreads(fit: Fit, setup: Setup) -> Fit:
+    """Where a standardized l1 is the only penalty, record the factors with which `fit` gives the same."""
+    penalty = setup.penalty
+    if not np.ndim(penalty.spread) or fit.l2 or penalty.prior is not None:
+        return fit
+    return replace(fit, penalty_factor=np.asarray(penalty.l1_factor))
 
 
 def _failure_alerts(path: PenaltyPath, in_folds: int) -> list[FitWarning]:

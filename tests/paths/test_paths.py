@@ -93,7 +93,10 @@ def test_the_default_list_starts_where_the_last_coefficient_vanishes(model, y, o
     penalized = np.flatnonzero(options.get("penalty_factor", np.ones(4)))
     assert len(path.l1) == 50 and path.best is path.cv_loss is None
     assert not path.coef[0][penalized].any()
-    assert model.fit(X, y, l1=0.999 * path.l1[0], **options).coef[penalized].any()
+    factor = X.std(axis=0) * options.get("penalty_factor", 1)
+    assert (
+        model.fit(X, y, l1=0.999 * path.l1[0], **options | {"penalty_factor": factor}).coef[penalized].any()
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"offset": ETA, "bounds": (-0.5, 0.01)}])
