@@ -6,7 +6,7 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.labels import label_column, label_places
-from derive.runtime.data.validation import as_vector, check_rows
+from derive.runtime.data.validation import as_vector, check_row_order, check_rows
 from derive.runtime.result import Fit
 
 _ROWS_PER_GROUP, _MOST_GROUPS = 30, 10  # of rows with like probabilities, whose share is one point
@@ -15,6 +15,7 @@ _MOST_LABELLED = 10  # classes; more would crowd a legend or an axis
 
 def class_rows_to_draw(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> tuple[Matrix, Matrix, Vector]:
     """Return the probabilities, the one-hot targets and the weights of the rows that have any weight."""
+    check_row_order({"X": X, "y": y, **given})
     offset = {} if given.get("offset") is None else {"offset": given["offset"]}
     P, labels = fit.predict(X, **offset), label_column(y)
     check_rows(labels, "y", len(P))

@@ -11,7 +11,7 @@ from derive.integrations.modules import with_curve
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.curves.columns import curve_columns
 from derive.runtime.curves.result import CurveFit
-from derive.runtime.data.validation import as_vector
+from derive.runtime.data.validation import as_vector, check_row_order
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.result import Fit
 
@@ -106,6 +106,8 @@ def plot_curve(
     Where the curve depends on more than that column, it is drawn at each row, and not as a line. The other
     keywords are the fit's own. For a binomial, y is drawn as a share of its data column.
     """
+    others = {"regress": regress, "censored": censored, "sample_weight": sample_weight, "data": data}
+    check_row_order({"X": X, "y": y, **others})
     fit = with_curve(fit)
     if not isinstance(fit, CurveFit):
         raise ValueError(f"plot_curve needs the fit of a curve, and {fit.model} is none: use plot_fit")

@@ -8,6 +8,7 @@ import json
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -21,7 +22,18 @@ from derive.runtime.ordered.fit import OrderedFit, with_its_noise
 from derive.runtime.result import Fit, read_linear_fit
 from derive.runtime.transforms.base import FittedTransform, TransformFamily, saved_spec
 
-SpecLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | ModuleType
+
+@dataclass(frozen=True, repr=False)
+class ModuleSpec:
+    """What an estimator keeps of a generated module, which Python can neither copy nor pickle."""
+
+    toml: str
+
+    def __repr__(self) -> str:
+        return f"<spec of {tomllib.loads(self.toml).get('name', 'a module')}>"
+
+
+SpecLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | ModuleType | ModuleSpec
 
 _built: dict[str, ModuleType] = {}  # by TOML
 
@@ -47,27 +59,21 @@ def from_toml(text: str) -> ModuleType:
     return _built[text]
 
 
-class _Portable(ModuleType):
-    def __reduce__(self) -> tuple[Any, ...]:
-        return from_toml, (spec_text(self),)
-
-    def __deepcopy__(self, memo: Any) -> ModuleType:
-        return self
-
-
-def portable(module: ModuleType) -> ModuleType:
-    """Return the same generated module, now able to be copied, and pickled as its spec."""
-    if type(module) is ModuleType and hasattr(module, "SPEC"):
-        module.__class__ = _Portable
-    return module
+def portable(spec: SpecLike | None) -> SpecLike | None:
+    """Return a spec that can be copied and pickled: for a generated module, its TOML."""
+    if not (isinstance(spec, ModuleType) and hasattr(spec, "SPEC")):
+        return spec
+    # A standalone file has its own copies of the runtime's classes, so its spec is built again.
+    if isinstance(_definition(spec), Model | TransformFamily):
+        _built.setdefault(spec_text(spec), spec)
+    return ModuleSpec(spec_text(spec))
 
 
 def _module(spec: SpecLike) -> ModuleType:
     if isinstance(spec, ModuleType):
-        # A standalone file has its own copies of the runtime's classes, so its spec is built again.
-        if isinstance(_definition(spec), Model | TransformFamily):
-            _built.setdefault(spec_text(spec), spec)
-        return from_toml(spec_text(spec))
+        _definition(spec)  # refuses any other module
+    if isinstance(kept := portable(spec), ModuleSpec):
+        return from_toml(kept.toml)
     if isinstance(spec, str) and spec in catalog.names():
         return import_module(f"derive.generated.{spec}")
     from derive.spec.loading import faults_of, load  # loads SymPy

@@ -16,7 +16,7 @@ from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.blocks import CENSORING
 from derive.runtime.data.columns import data_columns
 from derive.runtime.data.ranges import range_columns
-from derive.runtime.data.validation import as_vector, check_domain, check_support
+from derive.runtime.data.validation import as_vector, check_domain, check_row_order, check_support
 from derive.runtime.distribution.law import RowLaw
 from derive.runtime.distribution.residuals import quantile_residuals
 from derive.runtime.links import DOMAIN_ENDS, LINKS
@@ -86,6 +86,10 @@ def _rows(
         raise ValueError("plots of residuals are not supported for classes: use plot_fit or plot_fitted")
     if missing := fit.predictors.keys() - (regress or {}).keys():
         raise ValueError(f"this fit regresses {min(missing)}, so the plot needs `regress` as the fit had it")
+    ranges = {"censored": censored, "event": event, "truncated": truncated}
+    check_row_order(
+        {"X": X, "y": y, "sample_weight": sample_weight, "regress": regress, "data": data, **ranges}
+    )
     module = from_toml(fit.spec)
     model, fit = module.MODEL, with_curve(fit)
     if isinstance(fit, CurveFit):

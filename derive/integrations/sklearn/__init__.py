@@ -10,6 +10,6 @@ require("sklearn", "sklearn")
 from derive.integrations.sklearn.classifier import Classifier  # noqa: E402
 from derive.integrations.sklearn.gaussianizer import Gaussianizer  # noqa: E402
 from derive.integrations.sklearn.regressor import Regressor  # noqa: E402
-from derive.integrations.sklearn.scoring import negative_loss  # noqa: E402
+from derive.integrations.sklearn.scoring import LossScorer, negative_loss  # noqa: E402
 
-__all__ = ["Classifier", "Gaussianizer", "Regressor", "negative_loss"]
+__all__ = ["Classifier", "Gaussianizer", "LossScorer", "Regressor", "negative_loss"]

@@ -1,12 +1,12 @@
 """The estimator of two classes or more, ordered or not."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 from sklearn import base
-from sklearn.utils import metaestimators, multiclass, validation
+from sklearn.utils import metaestimators, multiclass
 
 from derive.integrations.modules import (
     SpecLike,
@@ -15,12 +15,12 @@ from derive.integrations.modules import (
     model_module,
 )
 from derive.integrations.sklearn.estimator import (
-    FLOATS,
     ModelEstimator,
     model_if_known,
 )
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.data.validation import check_row_order
 from derive.runtime.links import LINKS
 from derive.runtime.problem.pointwise import PointwiseLoss
 
@@ -30,22 +30,44 @@ def _has_probabilities(estimator: ModelEstimator) -> bool:
     return model is None or model.likelihood or model.predicts.domain == "unit"
 
 
+def _levels_of(y: Any, levels: Sequence[Any] | None) -> Sequence[Any] | None:
+    """Return the levels as y spells them.
+
+    `cross_val_predict` and the ensembles replace each label by its place among the sorted labels.
+    """
+    if levels is None or isinstance(levels, str) or y.dtype.kind not in "iu":
+        return levels
+    codes = np.unique(y).tolist()
+    if all(code in list(levels) or str(code) in list(levels) for code in codes):
+        return levels
+    if codes[0] < 0 or codes[-1] != len(levels) - 1:
+        raise ValueError(
+            f"y holds {codes[0]} to {codes[-1]}, which are neither the levels nor the codes of all "
+            f"{len(levels)} of them: list in levels just the classes that the data has"
+        )
+    return np.unique(np.asarray(levels), return_inverse=True)[1].tolist()
+
+
 class Classifier(base.ClassifierMixin, ModelEstimator):
     """A linear classifier under any likelihood or loss; by default, logistic regression.
 
     The spec sees y = 1 for `classes_[1]` and y = 0 for `classes_[0]`, or -1 if its support is "signed".
     A spec with support = "classes", such as "softmax", or "ordered" takes any number of classes.
-    Parameters and attributes are `Regressor`'s, but `l2` is small and not zero, so that separable data has
-    an answer.
+    Parameters and attributes are `Regressor`'s, and `levels` lists ordered classes from the lowest up.
+    With no `l1`, `l2` or prior, the standardized columns get a small ridge, so that separable data has an
+    answer in any units.
     """
+
+    levels: Sequence[Any] | None = None
 
     def __init__(
         self,
         spec: SpecLike = "logistic",
         *,
         fixed: Mapping[str, float] | None = None,
+        levels: Sequence[Any] | None = None,
         l1: float = 0.0,
-        l2: float = 1e-4,
+        l2: float | None = None,
         fit_intercept: bool = True,
         cov: str | None = None,
         weight_type: str | None = None,
@@ -56,6 +78,7 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
             spec, fixed=fixed, l1=l1, l2=l2, fit_intercept=fit_intercept, cov=cov, tol=tol, max_iter=max_iter
         )
         self.weight_type = weight_type
+        self.levels = levels
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, cluster: Any = None) -> Self:
         """Fit the model to any two labels, or a model of classes to two or more."""
@@ -72,11 +95,14 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
                 f"Classifier does not support data columns, and {model.name} has {model.data[0].name!r}: "
                 "use sample_weight, or the module's own fit"
             )
+        if self.levels is not None and not model.ordered:
+            raise ValueError(f"levels is for ordered classes, and those of {model.name} have no order")
         declared = y if hasattr(y, "dtype") else None  # its type may give the order of its classes
-        X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS)
+        X, y = self._checked(X, y, False, sample_weight=sample_weight, cluster=cluster)
         multiclass.check_classification_targets(y)
         if model.ordered:
-            self._fit(X, y if declared is None else declared, sample_weight, cluster=cluster)
+            levels = _levels_of(y, self.levels)
+            self._fit(X, y if declared is None else declared, sample_weight, cluster=cluster, levels=levels)
             self.classes_ = np.sort(self.fit_.classes).astype(y.dtype)
             self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.zeros(1)
             return self
@@ -139,8 +165,14 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of `predict`."""
+        check_row_order({"X": X, "y": y, "sample_weight": sample_weight})
+        return super().score(X, y, sample_weight)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         model = model_if_known(self)
         tags.classifier_tags.multi_class = model is not None and model.support.classes is not None
+        tags.classifier_tags.poor_score = model is not None and model.ordered  # on classes with no order
         return tags

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
-from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn import base
+from sklearn import base, preprocessing
 from sklearn.utils import validation
 
 from derive.integrations.modules import (
@@ -19,10 +18,16 @@ from derive.integrations.modules import (
 from derive.runtime.arrays import Vector
 from derive.runtime.classes.result import ClassFit
 from derive.runtime.curves.result import CurveFit
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.rows import MemoryRows
+from derive.runtime.data.validation import as_vector, check_row_order
+from derive.runtime.fitting.residual_scale import SCALE_NAMES, target_scale
 from derive.runtime.model import Curve, Model
 from derive.runtime.ordered.fit import OrderedFit
 
 FLOATS = [np.float64, np.float32]
+_SCALE_ROWS = 2000  # enough for a median, and no cost beside the fit
+STANDARDIZED_L2 = 1e-4  # enough to give separable classes an answer, and too little to move any other
 
 
 def by_name(data: Any) -> Any:
@@ -35,7 +40,7 @@ class SpecEstimator(base.BaseEstimator):
     spec: SpecLike
 
     def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, portable(value) if isinstance(value, ModuleType) else value)
+        super().__setattr__(name, portable(value) if name == "spec" else value)
 
     def _named(self, X: Any) -> Any:
         """Return a checked matrix under the names of the fit, for the messages and summaries to use."""
@@ -47,13 +52,18 @@ class SpecEstimator(base.BaseEstimator):
 
 
 class ModelEstimator(SpecEstimator):
+    """What a Regressor and a Classifier share: the parameters of a module's `fit`, and the call of it."""
+
+    _searched: frozenset[str] = frozenset()  # the parameters that `set_params` has changed
+    _target_scales: Mapping[str, float]  # of the training targets, for each `unit` that a setting may have
+
     def __init__(
         self,
         spec: SpecLike = "gaussian",
         *,
         fixed: Mapping[str, float] | None = None,
         l1: float = 0.0,
-        l2: float = 0.0,
+        l2: float | None = 0.0,
         fit_intercept: bool = True,
         cov: str | None = None,
         weight_type: str | None = None,
@@ -63,6 +73,11 @@ class ModelEstimator(SpecEstimator):
         self.spec, self.fixed, self.l1, self.l2 = spec, fixed, l1, l2
         self.fit_intercept, self.cov, self.tol, self.max_iter = fit_intercept, cov, tol, max_iter
         self.weight_type = weight_type
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as a search does for each candidate. A scorer then knows if their losses differ."""
+        self._searched |= params.keys() & {"spec", "fixed"}
+        return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -74,23 +89,42 @@ class ModelEstimator(SpecEstimator):
         """The kind of penalty. From "l1", SelectFromModel learns to keep every coefficient that is not 0."""
         if self.l1 > 0:
             return "l1"
-        return "l2" if self.l2 > 0 else None
+        return "l2" if self.l2 is None or self.l2 > 0 else None
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, data: Any = None, cluster: Any = None) -> None:
+    def _checked(self, X: Any, y: Any, numeric: bool, **with_rows: Any) -> tuple[Any, Any]:
+        """Return X and y as arrays, which have lost any index that could show their rows to be mispaired."""
+        check_row_order({"X": X, "y": y, **with_rows})
+        return validation.validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, y_numeric=numeric)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, **given: Any) -> None:
+        """Call the module's `fit`. Of the options that are `given`, those that are None are left out."""
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)
+        weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight", len(y))
+        if weight is not None and not weight.any():
+            raise ValueError("there are no rows to fit: every sample_weight is zero")
         keys = ("fixed", "l1", "l2", "fit_intercept", "cov", "tol", "max_iter")
         options = {key: getattr(self, key) for key in keys}
-        if self.weight_type is not None:
-            options["weight_type"] = self.weight_type
-        if cluster is not None:
-            options["cluster"] = cluster
-        if data is not None:
-            options["data"] = by_name(data)
+        given["weight_type"] = self.weight_type
+        options |= {key: value for key, value in given.items() if value is not None}
         module = model_module(self.spec)
+        if self.l2 is None:
+            options |= self._default_penalty(module.MODEL, X, weight)
         X = self._named(X) if module.MODEL.curve is None else self._for_curve(X, module.MODEL.curve)
-        self.fit_ = module.fit(X, y, sample_weight=sample_weight, **options)
-        self.params_, self.n_iter_ = self.fit_.params, max(self.fit_.n_iter, 1)
+        self.fit_ = module.fit(X, y, sample_weight=weight, **options)
+        self.params_ = self.fit_.params
+        self.n_iter_ = max(self.fit_.n_iter, 1)
+        if module.MODEL.support.classes is None:
+            targets = MemoryRows(Block((), {"y": as_vector(y, "y")}, weight)).sample(_SCALE_ROWS)
+            self._target_scales = {unit: target_scale(targets, unit) for unit in SCALE_NAMES}
+
+    def _default_penalty(self, model: Model, X: Any, weight: Vector | None) -> dict[str, Any]:
+        """Return the options of a small ridge on standardized columns, unless there is a penalty already."""
+        if self.l1 or model.prior is not None:
+            return {"l2": 0.0}
+        sizes = None if weight is None else np.abs(weight)  # a negative weight is for `fit` to refuse
+        spread = preprocessing.StandardScaler(with_mean=False).fit(X, sample_weight=sizes).scale_
+        return {"l2": STANDARDIZED_L2, "penalty_factor": spread**2}
 
     def _for_curve(self, X: Any, curve: Curve) -> Any:
         """Return the columns by name if the fit had any of the curve's names, and otherwise in order."""

@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import base
-from sklearn.utils import validation
 
 from derive.integrations.modules import (
     model_module,
 )
-from derive.integrations.sklearn.estimator import FLOATS, ModelEstimator, model_if_known
+from derive.integrations.sklearn.estimator import ModelEstimator, by_name, model_if_known
 from derive.runtime.arrays import Vector
 from derive.runtime.curves.result import CurveFit
+from derive.runtime.data.validation import check_row_order
 
 
 class Regressor(base.RegressorMixin, ModelEstimator):
@@ -39,8 +39,8 @@ class Regressor(base.RegressorMixin, ModelEstimator):
         """
         if (model := model_module(self.spec).MODEL).support.classes is not None:
             raise ValueError(f"{model.name} is a model of classes: use Classifier")
-        X, y = validation.validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, y_numeric=True)
-        self._fit(X, y, sample_weight, data, cluster)
+        X, y = self._checked(X, y, True, sample_weight=sample_weight, data=data, cluster=cluster)
+        self._fit(X, y, sample_weight, data=by_name(data), cluster=cluster)
         self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
         if isinstance(self.fit_, CurveFit):
             self.coef_ = np.array(
@@ -52,6 +52,11 @@ class Regressor(base.RegressorMixin, ModelEstimator):
         """Return the regressed parameter, which need not be the mean of y."""
         features = self._features(X)
         return self.fit_.predict(features)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² of `predict`."""
+        check_row_order({"X": X, "y": y, "sample_weight": sample_weight})
+        return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
