@@ -18,12 +18,6 @@ TYPED = [
     *(f"typed {name}" for name in ("insensitive", "gompertz", "gompertz_by_rate", "beta_binomial")),
     *(f"network {name}" for name in NETWORK_LOSSES),
 ]
-# The results that float32 misses, each a small difference of large terms.
-CANCELLING = {
-    "tweedie": "d2/d power d power",
-    "network scaled_linex": "d2/d a d a",
-    "typed beta_binomial": "value is",
-}
 
 
 def in_double(module):
@@ -38,9 +32,6 @@ def test_values_and_derivatives_match_mpmath(name):
         (style, f) for style, module in modules.items() for f in check_autodiff(truths, style, module)
     ]
     failed = [(style, finding) for style, finding in findings if not finding.passed]
-    if name in CANCELLING and failed:
-        assert all("float32" in finding.check and CANCELLING[name] in finding.detail for _, finding in failed)
-        pytest.xfail("float32 keeps seven digits of the terms, and not of their difference")
     assert [f"{style}: {finding}" for style, finding in failed] == []
 
 

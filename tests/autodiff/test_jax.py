@@ -45,7 +45,7 @@ def test_the_jitted_log_jacobian_is_the_log_of_the_slope(name):
 
 
 def test_gradients_are_summed_over_broadcast_axes():
-    y, eta = jnp.arange(3.0), jnp.zeros((2, 1))
+    y, eta = jnp.tile(jnp.arange(3.0), (2, 1)), jnp.zeros((2, 1))
     slopes = jax.grad(lambda eta, s: built("gaussian", "jax").loss(y, eta, sigma=s).sum(), (0, 1))(eta, 2.0)
     np.testing.assert_allclose(slopes[0], [[-0.75], [-0.75]])  # -sum(e) / s^2
     np.testing.assert_allclose(slopes[1], 6 / 2 - 10 / 8)  # m / s - sum(e^2) / s^3

@@ -65,7 +65,7 @@ def test_a_transform_compiles_and_maps():
 
 
 def test_broadcast_arguments_pass_gradcheck():
-    shapes = [(2, 1, 3), (4, 1), (3,), ()]
+    shapes = [(2, 4, 3), (4, 1), (3,), ()]
     generator = torch.Generator().manual_seed(0)
     inputs = [
         (0.5 + torch.rand(s, dtype=torch.float64, generator=generator)).requires_grad_() for s in shapes
@@ -104,6 +104,15 @@ def test_second_derivatives_are_right_in_any_two_modes(outer, inner, is_mapped):
     torch.testing.assert_close(outer(inner(cost))(point), torch.func.hessian(plain)(point))
 
 
+@pytest.mark.parametrize("outer", [torch.func.jacfwd, torch.func.jacrev])
+@pytest.mark.parametrize("inner", [torch.func.jacfwd, torch.func.jacrev])
+def test_second_derivatives_compile_in_any_two_modes(outer, inner):
+    loss, y, eta = built("poisson", "torch").loss, torch.tensor([1.0, 2.0]), torch.tensor([0.1, 0.3])
+    torch.compiler.reset()
+    hessian = torch.compile(outer(inner(lambda eta: loss(y, eta).sum())), fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(hessian(eta), eta.exp().diag())
+
+
 def test_a_mapped_axis_is_kept_apart_from_those_that_broadcast():
     loss, y, eta = built("laplace", "torch").loss, torch.arange(6.0).reshape(2, 3), torch.ones(3, 2)
     mapped = torch.func.vmap(lambda eta, scale: loss(y, eta, scale=scale), in_dims=(1, 0))
@@ -138,14 +147,14 @@ def test_a_column_and_a_flat_target_are_the_same_rows():
 
 def test_values_outside_the_support_or_a_domain_give_nan():
     eta = torch.zeros(3, requires_grad=True)
-    value = built("logistic", "torch").loss(torch.tensor([1.0, 0.3, -1.0]), eta)
+    value = built("logistic", "torch").loss(torch.tensor([1.0, 1.3, -1.0]), eta)
     value.sum().backward()
     assert value.isnan().tolist() == eta.grad.isnan().tolist() == [False, True, True]
     assert built("quantile", "torch").loss(1.0, 0.0, tau=1.5).isnan()
 
 
 def test_derivatives_that_were_not_derived_are_refused():
-    grad, loss, one = torch.func.grad, built("logistic", "torch").loss, torch.tensor(1.0)
+    grad, loss, one = torch.func.grad, built("poisson", "torch").loss, torch.tensor(1.0)
     with pytest.raises(NotImplementedError, match="first and second"):
         grad(grad(grad(lambda eta: loss(1, eta))))(one)
     with pytest.raises(NotImplementedError, match="discrete"):

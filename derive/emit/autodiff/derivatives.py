@@ -1,5 +1,6 @@
 """A function and its derivatives as Python functions, with the table that leads from each to its own."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from derive.emit.autodiff.printer import TensorPrinter
 from derive.emit.code.names import as_settled
 from derive.emit.code.statements import Writer
 from derive.lowering.elementwise import HIGHEST_ORDER, Elementwise
+from derive.lowering.rules.single_precision import has_large_terms
+from derive.symbolic.links import ETA
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,19 @@ class Written:
     arguments: list[str]
     lines: list[str]
     derivatives: list[str]  # a function for each argument, "None" for a discrete one; empty at the last order
+    in_double: bool  # it is computed in float64, whatever the dtype of its arguments
+
+
+def _needs_double(function: Elementwise, key: tuple[int, ...] = ()) -> bool:
+    """Whether float32 would lose the digits of the value, or of its derivative in the arguments at `key`.
+
+    The rewrite rules keep second derivatives stable only in eta. Training never asks for the others.
+    """
+    if len(key) == HIGHEST_ORDER and any(function.arguments[position] != ETA for position in key):
+        return True
+    ranges = {symbol: function.signs.interval(symbol) for symbol in function.rows - {ETA}}
+    unbounded = [symbol for symbol, bounds in ranges.items() if bounds.high.at == math.inf]
+    return has_large_terms(function.value, unbounded)
 
 
 def _lines(
@@ -49,7 +65,7 @@ def value_then_slopes(
         else:
             text = writer.expression(result, wrap=True)
         lines += [*writer.take_lines(), *f"yield {text}".split("\n")]
-    return Written("", list(names.values()), lines, [])
+    return Written("", list(names.values()), lines, [], _needs_double(function))
 
 
 def written_functions(
@@ -73,6 +89,12 @@ def written_functions(
         return [called[derivatives[key]] if key in derivatives else "None" for key in keys]
 
     return [
-        Written(called[expr], arguments, _lines(expr, function, names, target), next_order(key))
+        Written(
+            name=called[expr],
+            arguments=arguments,
+            lines=_lines(expr, function, names, target),
+            derivatives=next_order(key),
+            in_double=_needs_double(function, key),
+        )
         for expr, key in first_key.items()
     ]

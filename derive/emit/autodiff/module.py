@@ -11,6 +11,7 @@ from derive.emit.autodiff.derivatives import refuse_missing_functions, value_the
 from derive.emit.autodiff.libraries import LIBRARIES, Library
 from derive.emit.autodiff.porting import ported_definitions
 from derive.emit.autodiff.printer import printer_for
+from derive.emit.autodiff.soft_labels import with_soft_labels
 from derive.emit.code.header import Import, assemble
 from derive.emit.code.model import citation
 from derive.emit.code.names import placeholder, settle_names
@@ -49,6 +50,7 @@ class Public:
     keywords: Mapping[str, float | None]  # with their defaults
     conditions: Mapping[str, str]  # by argument, which becomes NaN where its condition fails
     labels: Sequence[str] = ()  # arguments that only choose a case, so that their NaN must be passed on
+    can_ignore: bool = False  # it takes `ignore_index`, a label whose elements have no loss
 
 
 def _both(tests: Sequence[str]) -> str:
@@ -137,6 +139,11 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
     conditions = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.data}
     functions = lower_loss(kernel)
     by_case = functions["loss"].value.has(sp.Piecewise)
+    labels = [names[column.symbol] for column in spec.data if column.support.outcomes and by_case]
+    is_binary = tuple(spec.support.outcomes or ()) == (0, 1)
+    if is_binary:
+        functions["loss"] = with_soft_labels(functions["loss"])
+        conditions["y"] = "(y >= 0) & (y <= 1)"
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
     public = [
         Public(
@@ -145,7 +152,8 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
             ["y", "eta"],
             _defaults(spec.parameters) | dict.fromkeys(map(placeholder, spec.columns)),
             conditions | _in_domain(spec.parameters),
-            [names[column.symbol] for column in spec.data if column.support.outcomes and by_case],
+            [label for label in labels if not (is_binary and label == "y")],
+            can_ignore=is_binary,
         ),
         Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, {}),
         *_public_penalty(spec),
@@ -159,7 +167,11 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
         names,
         summary=f"A loss for {library.title}. A network's output eta gives {spec.predicts.name}{link}.",
         public=public,
-        module={"keywords": [k.keyword for k in spec.keywords], "estimated": _estimated(kernel, library)},
+        module={
+            "keywords": [k.keyword for k in spec.keywords],
+            "estimated": _estimated(kernel, library),
+            "can_ignore": is_binary,
+        },
     )
 
 
@@ -174,11 +186,11 @@ def classes_source(style: str, kernel: ClassKernel, equations: Mapping[str, int]
     return _source(
         library,
         spec,
-        {"term": replace(term, discrete=term.discrete | {CLASS_COUNT.symbol}), **penalty},
+        {"term": with_soft_labels(replace(term, discrete=term.discrete | {CLASS_COUNT.symbol})), **penalty},
         names | {COEFFICIENT: "w"},
         summary=f"A loss for {library.title}. A network's outputs eta are the scores of the classes.",
         public=_public_penalty(spec),
-        module={"keywords": [k.keyword for k in spec.keywords], "estimated": []},
+        module={"keywords": [k.keyword for k in spec.keywords], "estimated": [], "can_ignore": True},
         classes={
             "summary": f"Return each row's {whole}{citation(equations, 'loss')}",
             "keywords": _defaults(spec.parameters) | dict.fromkeys(in_support),

@@ -3,6 +3,8 @@
 Their results are not differentiated. Here the symbols that do not move are the data.
 """
 
+from collections.abc import Collection
+
 import sympy as sp
 
 from derive.lowering import functions as fn
@@ -83,6 +85,28 @@ def _rise_from_any_sign(expr: sp.Expr, at: Context) -> sp.Expr | None:
         return None
     a, k = expr.args
     return plain(a + k) - plain(a)
+
+
+def _grows_with(expr: sp.Expr, data: Collection[sp.Symbol]) -> bool:
+    """Whether an expression may grow like a power of the data. Logarithms and errors stay moderate."""
+    if expr.is_Add or expr.is_Mul:
+        return any(_grows_with(part, data) for part in expr.args)
+    if expr.is_Pow and expr.exp.is_number:
+        return expr.exp.is_positive and _grows_with(expr.base, data)
+    if isinstance(expr, sp.log | fn.Log1p):
+        return False
+    return expr.replace(fn.Error, lambda *_: sp.Dummy()).has(*data)
+
+
+def has_large_terms(expr: sp.Expr, data: Collection[sp.Symbol]) -> bool:
+    """Whether a formula may be a small difference of terms too large for float32. `data` are unbounded.
+
+    Such terms are log-gammas, and several powers of the data in one sum: the Poisson loss at y = 1e7 is
+    about 9, and its terms are about 1.6e8.
+    """
+    if any(call.args[-1].free_symbols for call in expr.atoms(fn.LogGamma, fn.LogRising)):
+        return True
+    return any(sum(_grows_with(term, data) for term in total.args) > 1 for total in expr.atoms(sp.Add))
 
 
 NARROW_RULES: tuple[Rule, ...] = (
