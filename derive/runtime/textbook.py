@@ -6,13 +6,13 @@ With W a column and y flat, `y - X @ W` would silently broadcast to m by m, so b
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from derive.runtime.alerts import ConvergenceWarning
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.validation import (
     as_matrix,
     as_numbers,
@@ -23,6 +23,10 @@ from derive.runtime.data.validation import (
     check_support,
 )
 from derive.runtime.model import DataColumn, Model, Parameter
+
+_LEAST_MOVE = 0.1  # of the spread of the predictions; a descent within half of this has all but arrived
+_LEAST_GAIN = 1e-4  # of the cost; a smaller one is within the hops around a kink
+_DOUBLINGS = 80  # of a trial step, which then span any two units that float64 can tell apart
 
 
 def _checked_keyword(meaning: Parameter | DataColumn, value: Any) -> Any:
@@ -112,8 +116,60 @@ def has_diverged(costs: Sequence[float]) -> bool:
     return bool(not np.isfinite(last) or rising or last > lowest + slack)
 
 
-def warn_if_diverged(costs: Sequence[float], alpha: float) -> None:
-    """Warn of a descent that diverged."""
+@np.errstate(all="ignore")
+def is_unfinished(cost: Callable[[Values], float], at: Values, slope: Values, G: Matrix, eta: Values) -> bool:
+    """Tell whether a step from `at` that visibly moves the predictions `eta` would lower the cost.
+
+    `slope` is the gradient at `at`, (p,) or (p, K), and G, (m, p), holds the derivatives of eta. The step
+    follows the solution d of G.T @ G @ d = slope, so that the units of the columns do not matter.
+    """
+    now = cost(at)
+    if not np.isfinite(now) or not np.isfinite(slope).all():
+        return True
+    if isinstance(G, np.ndarray):
+        inverse = np.linalg.pinv(G)
+        step = inverse @ (inverse.T @ slope)
+    else:  # sparse columns are nearly orthogonal
+        step = np.nan_to_num(slope.T / (G * G).sum(axis=0), posinf=0, neginf=0).T
+    if not step.any():
+        return False
+    spread = np.std(eta, axis=0).max() + 1e-12  # which is not 0 even for a constant prediction
+    step *= _LEAST_MOVE * spread / np.abs(G @ step).mean()
+    for k in range(_DOUBLINGS):
+        gain = now - cost(at - 2.0**k * step)
+        if not abs(gain) <= _LEAST_GAIN * abs(now):
+            return gain > 0
+    return False
+
+
+def warn_of_early_stop(stacklevel: int = 3) -> None:
+    """Warn the caller of `train` that it did not reach the optimum."""
+    advice = "Standardize the features, change alpha, raise iterations, or use fit."
+    warnings.warn(f"the descent stopped far from the optimum. {advice}", ConvergenceWarning, stacklevel)
+
+
+def _with_ones(X: Any) -> Any:
+    ones = np.ones((X.shape[0], 1))
+    if not is_sparse(X):
+        return np.c_[X, ones]
+    from scipy import sparse
+
+    return sparse.hstack([X, ones], format="csr")
+
+
+def judge_descent(
+    cost: Callable[..., float],
+    gradient: Callable[..., Any],
+    X: Any,
+    W: Values,
+    b: Any,
+    costs: Sequence[float],
+    alpha: float,
+) -> None:
+    """Warn if a descent to W and b diverged or stopped short. `costs` begins with that of the random start.
+
+    `cost` and `gradient` take W and b. These are (n,) and a number, or (n, K) and (K,).
+    """
     if has_diverged(costs):
         warnings.warn(
             f"gradient descent diverged: the cost went from {costs[0]:.6g} to {costs[-1]:.6g} "
@@ -122,3 +178,10 @@ def warn_if_diverged(costs: Sequence[float], alpha: float) -> None:
             ConvergenceWarning,
             stacklevel=3,
         )
+        return
+    dW, db = gradient(W, b)
+    is_stuck = costs[0] == costs[-1] > 0  # where a bounded loss is flat
+    if is_stuck or is_unfinished(
+        lambda at: cost(at[:-1], at[-1]), np.r_[W, [b]], np.r_[dW, [db]], _with_ones(X), X @ W
+    ):
+        warn_of_early_stop(stacklevel=4)

@@ -11,6 +11,7 @@ LINE_LENGTH = 110
 _COMMON: dict[str, Import] = {
     "np": ("numpy as np", None),
     "special": ("scipy", "special"),
+    "partial": ("functools", "partial"),
     "Any": ("typing", "Any"),
     "ArrayLike": ("numpy.typing", "ArrayLike"),
     **{name: ("collections.abc", name) for name in ("Callable", "Mapping", "Sequence")},

@@ -12,6 +12,7 @@ from derive.emit.code.scopes import global_names
 _LIBRARIES: dict[str, Import] = {
     "np": ("numpy as np", None),
     "special": ("scipy", "special"),
+    "warnings": ("warnings", None),
     "partial": ("functools", "partial"),
     "ArrayLike": ("numpy.typing", "ArrayLike"),
 }
@@ -64,4 +65,4 @@ def self_contained(text: str) -> str:
     pragmas = _waivers(f"{docstring}\n{body}")
     if any(module == "scipy" for module, _ in imports):  # its stubs are a separate package
         pragmas.append('# mypy: disable-error-code="import-untyped"')
-    return "\n\n".join(filter(None, [docstring, "\n".join(pragmas), imported, body]))
+    return "\n\n".join(filter(None, [docstring, "\n".join([*pragmas, imported]), body]))

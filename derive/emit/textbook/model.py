@@ -42,13 +42,13 @@ class _Rows:
     def _inputs(self, expr: sp.Expr) -> tuple[list[str], dict[sp.Expr, str]]:
         """Return the statements that give each input of an expression the shape (m,), and their names."""
         columns = [placeholder(column) for column in self.spec.data[1:] if expr.has(column.symbol)]
-        lines = [f"{name} = flat({name})" for name in columns]
-        linear = "flat(prediction(X, W, b))" if self.kernel.prediction == ETA else "flat(X @ W + b)"
+        lines = [f"{name} = np.ravel({name}).astype(float)" for name in columns]
+        linear = "np.ravel(prediction(X, W, b))" if self.kernel.prediction == ETA else "np.ravel(X @ W + b)"
         besides_error = expr.xreplace({self.error: sp.Dummy()})
         if expr.has(self.error) and not besides_error.has(self.spec.y, ETA):
-            lines.append(f"{self.quantities[self.error]} = flat(y) - {linear}  # (m,)")
+            lines.append(f"{self.quantities[self.error]} = np.ravel(y) - {linear}  # (m,)")
             return lines, self.names | {self.error: self.quantities[self.error]}
-        lines.append(f"y, {self.names[ETA]} = flat(y), {linear}  # (m,) each")
+        lines.append(f"y, {self.names[ETA]} = np.ravel(y).astype(float), {linear}  # (m,) each")
         return lines, self.names
 
     def function(self, expr: sp.Expr, name: str) -> RowFunction:
