@@ -25,7 +25,7 @@ from derive.runtime.data.validation import (
 from derive.runtime.model import DataColumn, Model, Parameter
 
 _LEAST_MOVE = 0.1  # of the spread of the predictions; a descent within half of this has all but arrived
-_LEAST_GAIN = 1e-4  # of the cost; a smaller one is within the hops around a kink
+_LEAST_GAIN = 1e-3  # of the cost; a smaller one is within the hops around a kink
 _DOUBLINGS = 80  # of a trial step, which then span any two units that float64 can tell apart
 
 
