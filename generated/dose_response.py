@@ -24,6 +24,7 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ from derive.runtime.model import Curve, DataColumn, Model, Parameter, Structure,
 from derive.runtime.numerics.special import limit_at_zero, mills, mills_gap
 from derive.runtime.problem.censoring import CENSORED_ROWS
 from derive.runtime.result import Fit
-from derive.runtime.textbook import as_rows
+from derive.runtime.textbook import as_rows, is_unfinished, warn_of_early_stop
 
 __all__ = [
     "SPEC",
@@ -143,6 +144,11 @@ def train(
     for step in range(iterations):
         W = gauss_newton(X, y, W, alpha)
         costs[step] = cost_function(X, y, W)
+    cost = partial(cost_function, X, y)
+    slope = np.ravel(gradient(X, y, W))
+    G = jacobian(X, W)
+    if is_unfinished(cost, np.ravel(W), slope, G, prediction(X, W)):
+        warn_of_early_stop()
     return W, costs
 
 

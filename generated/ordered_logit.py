@@ -28,6 +28,7 @@ from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.ordered.fit import OrderedFit, fit_ordered, ordered_from_json
 from derive.runtime.ordered.textbook import ordered_cost, ordered_probabilities
 from derive.runtime.result import Fit
+from derive.runtime.textbook import is_unfinished, warn_of_early_stop
 
 __all__ = [
     "SPEC",
@@ -76,6 +77,14 @@ def train(
     for _ in range(iterations):
         W, cuts = gradient_descent(X, y, W, cuts, alpha)
         costs.append(cost_function(X, y, W, cuts))
+
+    def cost(at: Vector) -> float:
+        return cost_function(X, y, at[: len(W)], np.sort(at[len(W) :]))
+
+    slope = np.r_[gradient(X, y, W, cuts)]
+    own_cut = np.minimum(np.reshape(y, (-1, 1)), len(cuts) - 1) == np.arange(len(cuts))  # (m, K - 1)
+    if is_unfinished(cost, np.r_[W, cuts], slope, np.c_[X, -1.0 * own_cut], X @ W):
+        warn_of_early_stop()
     return W, cuts, np.array(costs)
 
 

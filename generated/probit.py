@@ -18,6 +18,7 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.textbook import (
     as_problem,
     as_rows,
+    judge_descent,
     linear_predictor,
     start_descent,
-    warn_if_diverged,
 )
 
 __all__ = [
@@ -99,7 +100,7 @@ def train(
 ) -> tuple[Vector, float, Vector]:
     """Return W, b and the cost after each step of gradient descent from a random start.
 
-    The features should be standardized. A step that diverges gets a warning. `fit` needs no such care.
+    The features should be standardized. It warns if it diverges or stops short. `fit` needs no such care.
     """
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost_function(X, y, W, b)]
@@ -109,7 +110,9 @@ def train(
         costs.append(cost_function(X, y, W, b) if finite else np.inf)
         if not np.isfinite(costs[-1]):
             break
-    warn_if_diverged(costs, alpha)
+    cost = partial(cost_function, X, y)
+    slopes = partial(gradient, X, y)
+    judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])
 
 

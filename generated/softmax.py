@@ -18,6 +18,7 @@ To change this file, change its spec and build it again:
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ from derive.runtime.data.validation import as_matrix, as_numbers, as_vector
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import expit, softplus
 from derive.runtime.result import Fit
-from derive.runtime.textbook import check_descent, warn_if_diverged
+from derive.runtime.textbook import check_descent, judge_descent
 
 __all__ = [
     "SPEC",
@@ -104,7 +105,9 @@ def train(
     for step in range(iterations):
         W, b = gradient_descent(X, y, W, b, alpha)
         costs[step] = cost_function(X, y, W, b)
-    warn_if_diverged([first, *costs], alpha)
+    cost = partial(cost_function, X, y)
+    slopes = partial(gradient, X, y)
+    judge_descent(cost, slopes, X, W, b, [first, *costs], alpha)
     return W, b, costs
 
 
