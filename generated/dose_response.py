@@ -36,6 +36,7 @@ from derive.runtime.curves.columns import curve_coefficients, curve_matrix, curv
 from derive.runtime.curves.draws import Draws
 from derive.runtime.curves.fit import fit_curve
 from derive.runtime.curves.result import CurveFit, curve_from_json
+from derive.runtime.data.validation import check_row_order
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
@@ -99,6 +100,7 @@ def jacobian(X: Matrix, W: Vector) -> Matrix:
 @np.errstate(all="ignore")
 def cost_function(X: Matrix, y: Vector, W: Vector) -> float:
     """Return the objective J, equation (6) of the derivation."""
+    check_row_order({"X": X, "y": y})
     y_hat = prediction(X, W)  # (m,)
     y = curve_target(MODEL, y, len(y_hat))
     e = y - y_hat
@@ -109,6 +111,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector) -> float:
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector) -> Vector:
     """Return dJ/dW, equation (9) of the derivation."""
+    check_row_order({"X": X, "y": y})
     y_hat = prediction(X, W)  # (m,)
     y = curve_target(MODEL, y, len(y_hat))
     e = y - y_hat
@@ -124,6 +127,7 @@ def gradient_descent(X: Matrix, y: Vector, W: Vector, alpha: float) -> Vector:
 
 def gauss_newton(X: Matrix, y: Vector, W: Vector, alpha: float = 1.0) -> Vector:
     """Return W after the fraction alpha of a Gauss-Newton step, equation (12) of the derivation."""
+    check_row_order({"X": X, "y": y})
     y_hat = prediction(X, W)  # (m,)
     y = curve_target(MODEL, y, len(y_hat))
     G, miss = jacobian(X, W), y - y_hat

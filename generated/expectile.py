@@ -105,15 +105,15 @@ def train(
 
     The features should be standardized. It warns if it diverges or stops short. `fit` needs no such care.
     """
+    cost = partial(cost_function, X, y, tau=tau)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
-    costs = [cost_function(X, y, W, b, tau=tau)]
+    costs = [cost(W, b)]
     for _ in range(iterations):
         W, b = gradient_descent(X, y, W, b, alpha, tau=tau)
         finite = np.isfinite(W).all() and np.isfinite(b)
         costs.append(cost_function(X, y, W, b, tau=tau) if finite else np.inf)
         if not np.isfinite(costs[-1]):
             break
-    cost = partial(cost_function, X, y, tau=tau)
     slopes = partial(gradient, X, y, tau=tau)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

@@ -96,16 +96,16 @@ def train(
     seed: int | None = None,
 ) -> tuple[Matrix, Vector, Vector]:
     """Return W, b and the cost after each step. Standardize X first."""
+    cost = partial(cost_function, X, y)
     check_descent(iterations, alpha)
     X, y = as_matrix(X), as_vector(y, "y") if np.ndim(y) < 2 else as_numbers(y, "y")
     K = class_count(y)
     W = np.random.default_rng(seed).standard_normal((X.shape[1], K))
     b, costs = np.full(K, 0.1), np.empty(iterations)
-    first = cost_function(X, y, W, b)
+    first = cost(W, b)
     for step in range(iterations):
         W, b = gradient_descent(X, y, W, b, alpha)
         costs[step] = cost_function(X, y, W, b)
-    cost = partial(cost_function, X, y)
     slopes = partial(gradient, X, y)
     judge_descent(cost, slopes, X, W, b, [first, *costs], alpha)
     return W, b, costs

@@ -118,15 +118,15 @@ def train(
 
     The features should be standardized. It warns if it diverges or stops short. `fit` needs no such care.
     """
+    cost = partial(cost_function, X, y, shape=shape)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
-    costs = [cost_function(X, y, W, b, shape=shape)]
+    costs = [cost(W, b)]
     for _ in range(iterations):
         W, b = gradient_descent(X, y, W, b, alpha, shape=shape)
         finite = np.isfinite(W).all() and np.isfinite(b)
         costs.append(cost_function(X, y, W, b, shape=shape) if finite else np.inf)
         if not np.isfinite(costs[-1]):
             break
-    cost = partial(cost_function, X, y, shape=shape)
     slopes = partial(gradient, X, y, shape=shape)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

@@ -20,6 +20,7 @@ from derive.runtime.data.validation import (
     check_domain,
     check_each,
     check_finite,
+    check_row_order,
     check_support,
 )
 from derive.runtime.model import DataColumn, Model, Parameter
@@ -39,6 +40,12 @@ def _checked_keyword(meaning: Parameter | DataColumn, value: Any) -> Any:
         check_finite(numbers, meaning.name)
         check_support(numbers, meaning.support, meaning.name)
     return numbers
+
+
+def check_pairing(model: Model, values: Sequence[Any], **rows: Any) -> None:
+    """Refuse pandas rows in different orders, among some named arguments and the keywords' `values`."""
+    names = [each.name for each in model.parameters] + [each.name for each in model.data]
+    check_row_order({**dict(zip(names, values, strict=True)), **rows})
 
 
 def checked_keywords(model: Model, values: Sequence[Any]) -> dict[str, Any]:
@@ -66,6 +73,7 @@ def linear_predictor(X: Any, W: Any, b: Any) -> Vector:
 
 def as_problem(model: Model, X: Any, y: Any, W: Any, b: Any, *values: Any) -> tuple[Any, ...]:
     """Return X, y, W, b and the keywords' values, checked, with y and W flat."""
+    check_pairing(model, values, X=X, y=y)
     X, coef, b = _checked_line(X, W, b)
     y = as_vector(y, "y", X.shape[0])
     if not len(y):
@@ -80,6 +88,7 @@ def as_problem(model: Model, X: Any, y: Any, W: Any, b: Any, *values: Any) -> tu
 
 def as_rows(model: Model, y: Any, eta: Any, *values: Any) -> tuple[Any, ...]:
     """Return y and eta as floats of one shape, which is y's if one is flat and the other a column."""
+    check_pairing(model, values, y=y, eta=eta)
     y, eta = (np.asarray(as_numbers(rows, name), dtype=float) for rows, name in ((y, "y"), (eta, "eta")))
     check_finite(y, "y")
     check_support(y, model.support)

@@ -11,6 +11,7 @@ from scipy import stats
 from tests.artifacts import compiled_once
 from tests.autodiff.built import STYLES, built
 from tests.classes.examples import compiled
+from tests.lowering.test_limits import CONTINUOUS_BERNOULLI
 
 torch = pytest.importorskip("torch")
 jax = pytest.importorskip("jax")
@@ -148,3 +149,12 @@ def test_a_soft_label_gives_the_expected_loss_of_any_binary_model(style):
     log_cdf = stats.norm.logcdf
     np.testing.assert_allclose(value, [-0.3 * log_cdf(0.7) - 0.7 * log_cdf(-0.7), -log_cdf(-1.2), 0], 1e-6)
     assert slope[2] == 0
+
+
+@pytest.mark.parametrize("eta", [0.0, 1e-4, -0.02])
+def test_a_removable_singularity_has_its_limit(style, eta):
+    loss = compiled_once(CONTINUOUS_BERNOULLI).module_in(style).loss
+    value, slope = value_and_slope(style, loss, np.float32(0.3), eta)
+    # The loss is log((exp(eta) - 1) / eta) - y eta, whose series begins so.
+    assert value == pytest.approx(0.2 * eta + eta**2 / 24, abs=1e-6)
+    assert slope == pytest.approx(0.2 + eta / 12, rel=1e-5)

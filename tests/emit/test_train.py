@@ -1,6 +1,7 @@
 """`train` says when it stops far from the optimum, in every style and for every kind of model."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -75,3 +76,11 @@ def test_sparse_features_are_judged_too(name):
     train(features, TARGETS[name], seed=0)
     with stops_short():
         train(features / 100, TARGETS[name], seed=0)
+
+
+@pytest.mark.parametrize("name", ["gaussian", "softmax", "ordered_logit", "michaelis_menten"])
+def test_pandas_rows_in_another_order_are_refused(name):
+    table = pd.DataFrame({"x": np.abs(x), "y": TARGETS["softmax"]})
+    start = [np.ones(2)] if name == "michaelis_menten" else []
+    with pytest.raises(ValueError, match="different orders"):
+        compiled_once(name).module.train(table[["x"]].sort_values("x"), table.y, *start)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.data.validation import as_matrix, as_vector, check_domain, check_support
+from derive.runtime.data.validation import as_matrix, as_vector, check_domain, check_row_order, check_support
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model, Support
 from derive.runtime.ordered.cuts import class_terms, log_class_probabilities
@@ -44,6 +44,7 @@ def ordered_cost(
     model: Model, X: Any, y: Any, W: Any, cuts: Any, *values: float
 ) -> tuple[float, Vector, Vector]:
     """Return the mean loss, and its gradients in W and in the cuts."""
+    check_row_order({"X": X, "y": y})
     eta, cuts = linear_predictor(X, W, 0.0).ravel(), _rising_cuts(cuts)
     y = as_vector(y, "y", len(eta))
     check_support(y, Support(0, len(cuts), closed=True, whole=True))
