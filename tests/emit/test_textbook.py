@@ -150,9 +150,11 @@ def test_the_stable_forms_are_kept():
 
 
 def test_the_slope_has_the_derivations_name_and_sign_in_each_style():
-    assert "g = ℓ′(e) = tanh" in artifact("log_cosh").explanation.text()
+    assert "g = ℓ′(e) = δ tanh" in artifact("log_cosh").explanation.text()
     for style in ("textbook", "linked"):
-        assert "    g = np.tanh(e)\n    dW = -(X.T @ g)" in artifact("log_cosh").source_in(style)
+        assert "    g = delta * np.tanh(e / delta)\n    dW = -(X.T @ g)" in artifact("log_cosh").source_in(
+            style
+        )
 
 
 def test_a_transform_takes_a_number_and_refuses_one_outside_its_support():

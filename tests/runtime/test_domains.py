@@ -161,7 +161,7 @@ def test_a_row_of_weight_zero_may_have_no_exposure():
     fit = poisson.fit(x, counts, offset=offset, sample_weight=weight)
     assert estimates(fit) == pytest.approx(estimates(poisson.fit(x[1:], counts[1:], offset=offset[1:])))
     with pytest.raises(ValueError, match="offset must be finite.*row 0"):
-        poisson.fit(x, counts, offset=offset, sample_weight=1 + x)
+        poisson.fit(x, np.add(counts, 1), offset=offset, sample_weight=1 + x)
 
 
 def test_a_row_censored_at_time_zero_adds_nothing():

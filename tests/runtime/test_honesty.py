@@ -1,5 +1,7 @@
 """Units change nothing but the units of the answer, and a fit with no optimum says why."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
@@ -99,8 +101,10 @@ def test_a_narrow_valley_is_followed_to_its_end():
 @pytest.mark.parametrize("name", ["huber", "pseudo_huber", "log_cosh"])
 def test_a_loss_converges_where_almost_no_row_has_curvature(name):
     X, y = simulated(name)
-    fit = model(name).fit(X, 1e6 * y, cov=None)  # the errors would warn that delta is out of scale
-    slopes = model(name).loss_gradient(1e6 * y, fit.predict(X))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*out of scale")
+        fit = model(name).fit(X, 1e6 * y, fixed={"delta": 1}, cov=None)
+    slopes = model(name).loss_gradient(1e6 * y, fit.predict(X), delta=1)
     assert np.abs(np.c_[np.ones(len(y)), X].T @ slopes).max() < 1e-6
 
 
@@ -178,7 +182,7 @@ def test_a_spent_budget():
 
 def test_a_loss_that_is_flat_or_too_sharp():
     X, y = simulated("tukey")
-    unconverged("flat", tukey, X, 1e7 * y)
+    unconverged("flat", tukey, X, 1e7 * y, fixed={"c": 4.685})
     unconverged("cusp", model("power"), X, y, fixed={"p": 0.5})
 
 

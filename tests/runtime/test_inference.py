@@ -46,7 +46,7 @@ def test_a_likelihood_against_statsmodels(cov, theirs):
 
 def test_a_plain_loss_gets_the_sandwich_and_no_likelihood():
     X, y = simulated("huber")
-    fit, design = huber.fit(X, y), sm.add_constant(X)
+    fit, design = huber.fit(X, y, fixed={"delta": 1.345}), sm.add_constant(X)
     e = y - fit.predict(X)
     bread = np.linalg.inv(design.T * (np.abs(e) < 1.345) @ design)
     assert fit.cov == pytest.approx(bread @ (design.T * np.clip(e, -1.345, 1.345) ** 2 @ design) @ bread)

@@ -15,7 +15,7 @@ from derive.cli import main
 from derive.generated import logistic, ordered_logit, ordered_probit
 from derive.integrations.modules import model_module
 from derive.integrations.sklearn import Classifier, Regressor, negative_loss
-from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning
+from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning
 
 rng = np.random.default_rng(3)
 X = rng.normal(size=(300, 2))
@@ -107,7 +107,7 @@ def test_a_declared_order_is_kept_and_saved(tmp_path):
     assert loaded.classes.tolist() == WORDS and loaded.predict(TABLE) == pytest.approx(expected)
     fit = ordered_logit.from_json(ordered_logit.fit(X, declared.pain).to_json())
     assert fit.classes.tolist() == WORDS and fit.predict(X) == pytest.approx(expected)
-    with pytest.warns(FitWarning, match="alphabetical order: bad < fair"):
+    with pytest.raises(ValueError, match="no declared order: bad, fair"):
         ordered_logit.fit(X, TABLE.pain)
 
 

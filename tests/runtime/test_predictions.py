@@ -109,5 +109,5 @@ def test_categories_and_text_are_refused_by_name():
 
 
 def test_proportions_are_refused_with_a_way_out():
-    with pytest.raises(ValueError, match="0 or 1.*proportions.*weights.*row 1 holds 0.3"):
+    with pytest.raises(ValueError, match="0 or 1.*proportions.*binomial.*row 1 holds 0.3"):
         logistic.fit([1, 2, 3], [0, 0.3, 1])

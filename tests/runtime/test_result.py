@@ -93,7 +93,7 @@ def test_other_files_are_refused(table):
         (probit, text, "a fit of 'logistic', not of the model 'probit'"),
         (logistic, text[:-9], "not JSON"),
         (logistic, "[1]", "not a saved fit"),
-        (logistic, json.dumps({**saved, "version": 3}), "version 3.* newer release"),
+        (logistic, json.dumps({**saved, "version": 99}), "version 99.* newer release"),
         (logistic, json.dumps({**saved, "coef": [1.0]}), "damaged"),
         (logistic, json.dumps({**saved, "link": "exec"}), "damaged"),
         (logistic, json.dumps({**saved, "has_offset": "no"}), "damaged"),

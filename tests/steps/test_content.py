@@ -62,7 +62,7 @@ def test_the_gaussian_derivation_has_the_textbook_steps_in_order():
         ("negative_binomial", "slope", "= θ (ŷ − y) / (θ + ŷ)"),
         ("student_t", "slope", "= e/(ν σ² + e²)"),
         ("student_t", "curvature", "= (ν σ² − e²) / (ν σ² + e²)²"),
-        ("log_cosh", "slope", "= tanh(e)"),
+        ("log_cosh", "slope", "= δ tanh(e/δ)"),
         ("huber", "slope", "= {e if |e| ≤ δ; δ sign(e) otherwise}"),
         ("quantile", "kinks", "lim[e ↑ 0] ℓ′(e) = τ − 1"),
         ("laplace", "estimate", "= 1/m · Σᵢ |e⁽ⁱ⁾| = J(Ŵ, b̂)"),

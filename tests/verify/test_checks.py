@@ -15,7 +15,12 @@ from tests.formulas import artifact
         ("linex", "a**2 * np.exp(a * e)", "a * np.exp(a * e)", "loss_hessian"),
         ("gaussian", "terms = e**2 / 2", "terms = e**2", "cost_function"),
         ("gaussian", "d_sigma_sigma = 2 *", "d_sigma_sigma = 2.0000002 *", "d2/d sigma d sigma"),
-        ("log_cosh", "return log_cosh(e)", "return np.log(np.cosh(e))", "loss is inf"),
+        (
+            "log_cosh",
+            "return delta**2 * log_cosh(e / delta)",
+            "return delta**2 * np.log(np.cosh(e / delta))",
+            "loss is inf",
+        ),
         ("gaussian", "special.log_ndtr(-e / sigma)", "special.log_ndtr(e / sigma)", "value"),
     ],
 )

@@ -106,9 +106,9 @@ def check_row_order(arguments: Mapping[str, Any]) -> None:
     An argument may be a dict or a tuple of arrays.
     """
     indexed = list(_pandas_indexes(arguments))
-    for (name, index), (other_name, other) in combinations(indexed, 2):
-        is_shuffled = len(index) == len(other) and not index.equals(other) and index.isin(other).all()
-        if is_shuffled and other.isin(index).all():
+    for (name, first), (other_name, other) in combinations(indexed, 2):
+        is_shuffled = len(first) == len(other) and not first.equals(other) and first.isin(other).all()
+        if is_shuffled and other.isin(first).all():
             raise ValueError(
                 f"{name} and {other_name} have the same index in different orders, and rows are paired by "
                 f"position. Use {other_name}.loc[{name}.index], or pass .to_numpy() if the order is right"
