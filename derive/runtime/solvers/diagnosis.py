@@ -17,6 +17,7 @@ BOTTOMLESS_LOSS = -1e100  # no loss with a lower bound gets here
 SPIKE_LOSS = -300  # a density of 1e130 is a spike
 # A parameter is on its way to a limit once it has moved so far on a link scale, or so many times its start.
 FAR_ON_LINK_SCALE, FAR_FROM_START = 8.0, 1e3
+NO_EFFECT = 1e-12  # a change in a row's loss that is rounding
 NOTABLE_DRIFT = 0.2  # a variable is named if it moves by this fraction of the largest move,
 NOTABLE_COLUMN = 0.1  # and a column by this fraction of its variable's
 MOST_NAMED_COLUMNS = 8
@@ -27,6 +28,8 @@ def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
     """Put a failure down to its likeliest cause, such as a parameter that has gone far from its start."""
     if outcome.failure is None and not np.isfinite(outcome.value):
         outcome = replace(outcome, failure=Failure.UNBOUNDED if outcome.value < 0 else Failure.STALLED)
+    if outcome.failure and problem.has_others and (idle := _without_effect(problem, start)).any():
+        return replace(outcome, failure=Failure.FLAT, drift=idle)
     if outcome.failure not in (Failure.BUDGET, Failure.STALLED, Failure.FLAT, Failure.UNBOUNDED):
         return outcome
     is_stuck = outcome.failure in (Failure.STALLED, Failure.FLAT)
@@ -41,6 +44,19 @@ def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
     if not drift.any():
         return outcome
     return replace(outcome, failure=Failure.ROUNDING if is_stuck else outcome.failure, drift=drift)
+
+
+def _without_effect(problem: Problem, start: Vector) -> Vector:
+    """Return 1 for each variable after eta on which no row's loss depends, and 0 elsewhere.
+
+    Rounding alone drives such a variable, often to a limit, so it is judged where it started.
+    """
+    point, idle = problem.evaluate(start, 2), np.zeros(problem.size)
+    rounding = NO_EFFECT * (1.0 if problem.likelihood else point.loss_size)
+    for k, (variable, span) in list(enumerate(problem.placed()))[1:]:
+        unit = 1.0 if variable.is_linked else max(norm(start[span]), point.eta_size, 1.0)
+        idle[span] = point.slope_sizes[k] * unit + point.curvature_sizes[k] * unit**2 < rounding
+    return idle
 
 
 def _far_moves(problem: Problem, theta: Vector, start: Vector) -> Vector:

@@ -13,7 +13,7 @@ from derive.runtime.problem.objective import WIDE, Point, Problem
 from derive.runtime.solvers.newton.hessians import HessianSource
 from derive.runtime.solvers.newton.line_search import LINE_EXPANSION, line_search
 from derive.runtime.solvers.newton.quasi_newton import bfgs_update, limited_memory_descent
-from derive.runtime.solvers.newton.stationary import judge_stationary
+from derive.runtime.solvers.newton.stationary import judge_identified, judge_stationary
 from derive.runtime.solvers.newton.stopping import VALUE_NOISE, Step, StoppingRule, value_noise
 from derive.runtime.solvers.newton.units import Units, natural_units
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
@@ -137,7 +137,12 @@ class Newton:
     def _take_last_step(self, step: Step) -> Outcome:
         value = self.point.value - step.decrease / 2  # the step is too short to need another pass
         self.budget.record(value)
-        return Outcome(self.point.theta + step.vector, value)
+        return self._identified(Outcome(self.point.theta + step.vector, value), step.units)
+
+    def _identified(self, optimum: Outcome, units: Units) -> Outcome:
+        if self.budget.least_decrease:  # a rough solve stops too early to tell
+            return optimum
+        return judge_identified(self.problem, self.point, units, optimum, self.hessians.sample is not None)
 
     def _judge_stationary(self, units: Units) -> Outcome | None:
         verdict = judge_stationary(self.problem, self.point, units, self.start.theta)
@@ -154,7 +159,7 @@ class Newton:
         if self.stopping.has_stalled(step, step_length):
             if step.is_newton and self.stopping.is_tiny(step):
                 self.budget.record(before.value)
-                return self._outcome()
+                return self._identified(self._outcome(), step.units)
             if hessians.sample is None and (hessians.reweighting or not self.can_reweight):
                 return self._outcome(Failure.STALLED)  # there is no other Hessian to try
         self.budget.record(after.value)

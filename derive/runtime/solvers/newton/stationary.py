@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.numerics.linalg import EPSILON
 from derive.runtime.problem.objective import WIDE, Point, Problem
 from derive.runtime.solvers.newton.line_search import PLATEAU_PROBES, never_rises
 from derive.runtime.solvers.newton.units import Units
@@ -13,6 +16,12 @@ from derive.runtime.solvers.outcome import Failure, Outcome
 # Eigenvalues of the Hessian, scaled to a unit diagonal, below these count as zero and as negative.
 FLAT_EIGENVALUE, NEGATIVE_EIGENVALUE = 1e-11, -1e-8
 STATIONARY_VALUE_NOISE = 1e-12  # relative to the mean |loss|
+# A variable is suspect if the rest leave it under this share of its curvature. Along a bent ridge, a gradient
+# adds about so much: that before the last step, or that of a sample which supplies the Hessian.
+SUSPECT_SHARE, SUSPECT_SHARE_IN_SAMPLE = 1e-6, 0.02
+RIDGE_BENDING = 10  # the most curvature that a unit of gradient is taken to add there
+# On a log or logit scale, curvature is measured against at least this, so that mere rounding counts as zero.
+LEAST_LINKED_CURVATURE = 0.01
 SADDLE_STEP_LENGTHS = (1.0, -1.0, 0.1, -0.1, 0.01, -0.01)  # in natural units
 
 
@@ -38,6 +47,31 @@ def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector
     if is_alone and (structure.convex or all(other.value > point.value + noise for other in around)):
         return optimum
     return Outcome(point.theta, point.value, Failure.FLAT, np.abs(flat).max(axis=1))
+
+
+def judge_identified(
+    problem: Problem, point: Point, units: Units, optimum: Outcome, is_sampled: bool
+) -> Outcome:
+    """Return an optimum one short step from `point`, as a failure if its variables can move with no effect.
+
+    Rounding makes a singular Hessian positive definite about as often as not, so steps converge on a ridge.
+    """
+    if not problem.has_others or problem.size > WIDE or problem.penalty.is_nonsmooth:
+        return optimum
+    floor = np.zeros(problem.size)
+    for variable, span in list(problem.placed())[1:]:
+        floor[span] = LEAST_LINKED_CURVATURE if variable.is_linked and problem.likelihood else 0.0
+    norms = np.sqrt(np.maximum(np.abs(point.hessian.diagonal()), floor))
+    values, vectors = np.linalg.eigh(point.hessian / norms / norms[:, None])
+    shares = 1 / (vectors[problem.others] ** 2 / np.maximum(values, EPSILON)).sum(axis=1)
+    if (shares > (SUSPECT_SHARE_IN_SAMPLE if is_sampled else SUSPECT_SHARE)).all():
+        return optimum
+    units = replace(units, typical=np.maximum(units.typical, floor * units.each**2))
+    last = problem.evaluate(optimum.theta, 2)
+    least, flat = _flat_directions(last, units)
+    if least > FLAT_EIGENVALUE + RIDGE_BENDING * np.abs(last.gradient * units.each / units.typical).max():
+        return optimum
+    return replace(optimum, failure=Failure.FLAT, drift=np.abs(flat).max(axis=1))
 
 
 def _flat_directions(point: Point, units: Units) -> tuple[float, Matrix]:
