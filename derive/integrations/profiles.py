@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from derive.integrations.modules import SpecLike, model_module
 from derive.runtime.alerts import FitWarning
+from derive.runtime.covariance.expansion import Expansion
+from derive.runtime.covariance.small_samples import residual_df
 from derive.runtime.curves.fit import PreparedCurve, prepare_curve, split_curve_options
 from derive.runtime.data.blocks import offset_column
 from derive.runtime.data.rows import MemoryRows, Rows
@@ -19,9 +21,12 @@ from derive.runtime.data.validation import column_names
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
 from derive.runtime.fitting.options import split_options
 from derive.runtime.fitting.request import FitRequest
+from derive.runtime.intervals import critical_value
 from derive.runtime.links import LINKS
+from derive.runtime.model import Model
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.result import Fit
 from derive.runtime.solvers.outcome import Failure
 from derive.runtime.solvers.solution import Solution
 
@@ -60,8 +65,15 @@ class _Profile:
     """The deviance as a function of one estimate on its link scale, with all the others fitted again."""
 
     def __init__(
-        self, prepare: Prepare, request: FitRequest, rows: MemoryRows, best: Solution, target: _Target
+        self,
+        prepare: Prepare,
+        request: FitRequest,
+        rows: MemoryRows,
+        best: Solution,
+        size: float,
+        target: _Target,
     ) -> None:
+        self.size = size  # the number of observations, which precision weights do not change
         self.prepare, self.request, self.rows, self.target = prepare, request, rows, target
         self.variable, self.least = best.problem.variables[target.variable], best.mean_loss()
         self.link = LINKS[self.variable.parameter.link if self.variable.design is None else "identity"]
@@ -116,24 +128,27 @@ class _Profile:
             )
             if solution is not None and solution.outcome.failure is None:
                 self.solved[value] = solution.coefficients()
-            self.deviances[value] = 2 * self.rows.total * (loss - self.least)
+            self.deviances[value] = 2 * self.size * (loss - self.least)
         return self.deviances[value]
 
     def end(self, cutoff: float, step: float) -> float:
-        """Return where the root of the deviance reaches the cut-off. `step` is a signed Wald half-width."""
+        """Return where, on the link scale, the root of the deviance reaches the cut-off.
+
+        `step` is a signed Wald half-width.
+        """
         is_linked = self.link is not LINKS["identity"]
         farthest = _FARTHEST_LINKED if is_linked else _FARTHEST * abs(step)
         inner, move = self.centre, _FIRST_STEP * (np.clip(step, -1.0, 1.0) if is_linked else step)
         while self.deviance(self.centre + move) < cutoff**2:
             inner, move = self.centre + move, move * _STEP_GROWTH
             if abs(move) > farthest:
-                return float(self.link.inverse(np.copysign(np.inf, step)))
+                return float(np.copysign(np.inf, step))
 
         def excess(value: float) -> float:
             return float(np.sqrt(np.clip(self.deviance(value), 0.0, 4 * cutoff**2)) - cutoff)
 
         tolerance = _END_TOLERANCE * min(abs(step), abs(move))
-        return float(self.link.inverse(optimize.brentq(excess, inner, self.centre + move, xtol=tolerance)))
+        return float(optimize.brentq(excess, inner, self.centre + move, xtol=tolerance))
 
 
 def _targets(problem: Problem) -> Iterator[_Target]:
@@ -162,30 +177,48 @@ def _refuse_unsupported(request: FitRequest, options: dict[str, Any]) -> None:
         )
 
 
-def _interval(profile: _Profile, name: str, cutoff: float, error: float) -> tuple[float, float]:
+def _cutoffs(fit: Fit, best: Solution, model: Model, level: float) -> list[float]:
+    """Return the root of the deviance at which the interval of each name ends.
+
+    That is the normal quantile, unless a spread is estimated from few rows or by least squares. Then both
+    rules are those of a normal model: the F test for eta, and the restricted likelihood for the others.
+    """
+    problem, normal = best.problem, critical_value(level)
+    of_family = [variable.parameter in model.parameters for variable in problem.variables]
+    if fit.params_note and fit.df_resid:  # the F test, for a variance that stays at its estimate
+        return [critical_value(level, fit.df_resid) * np.sqrt(fit.n_obs / fit.df_resid)] * len(fit.names)
+    if not any(of_family) or (fit.correction is None and fit.df_resid is None):
+        return [normal] * len(fit.names)
+    fitted = sum(v.basis.size for v, is_own in zip(problem.variables, of_family, strict=True) if not is_own)
+    df = residual_df(Expansion(problem, best.theta, fit.weight_type == "frequency"), fitted)
+    of_eta = np.sqrt((df + fitted) * np.log1p(critical_value(level, df) ** 2 / df))
+    of_others = normal if fit.correction is None else normal * np.sqrt(1 + fitted / df)
+    return [of_others if of_family[target.variable] else of_eta for target in _targets(problem)]
+
+
+def _interval(profile: _Profile, name: str, cutoff: float, error: float, shift: float) -> tuple[float, float]:
     if profile.target.column in profile.variable.basis.dropped:
         return -np.inf, np.inf  # other columns can stand in for it
     if not abs(profile.deviance(profile.centre)) < _DEVIANCE_NOISE:
         raise ValueError(f"{name} cannot be profiled: holding it at its estimate does not give the fit back")
     error /= float(profile.link.slope(profile.centre))
     step = cutoff * error if 0 < error < np.inf else _STEP_WITHOUT_ERROR * (abs(profile.centre) or 1.0)
-    interval = profile.end(cutoff, -step), profile.end(cutoff, step)
+    low, high = (profile.link.inverse(profile.end(cutoff, side * step) + shift) for side in (-1, 1))
     if min(profile.deviances.values()) < -_DEVIANCE_NOISE:
         text = f"profiling {name} found a higher likelihood than the fit's, so its interval is too wide"
         warnings.warn(text, FitWarning, stacklevel=4)
-    return interval
+    return float(low), float(high)
 
 
 def profile_intervals(
     module: SpecLike, X: Any, y: Any, level: float = 0.95, **options: Any
 ) -> dict[str, tuple[float, float]]:
-    """Return (low, high) for each of a fit's names, by the chi-squared cut-off of the likelihood ratio.
+    """Return (low, high) for each of a fit's names, by the likelihood ratio.
 
     `options` are those of the module's `fit`. An end that the profile never reaches is that of the domain.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must be strictly between 0 and 1, not {level}")
-    built, options = model_module(module), {**options, "callback": None}
+    critical_value(level)  # refuses a wrong level before any work is done
+    built, options = model_module(module), {**options, "callback": None, "cov": "auto"}
     model, solvers = built.MODEL, built.SOLVERS
     start = None if model.curve is None else options.pop("start", None)
     request, arguments = (split_options if model.curve is None else split_curve_options)(model, X, y, options)
@@ -199,12 +232,16 @@ def profile_intervals(
     rows = arguments.checked(request.model)
     prepared = prepare(request, rows)
     best, budget = prepared.solve()
-    fit = prepared.report(best, budget, list(map(column_names, arguments.designs)))[0]
+    fit, alerts = prepared.report(best, budget, list(map(column_names, arguments.designs)))
     if not fit.converged or not np.isfinite(best.mean_loss()):
         raise ValueError(f"there is no maximum to profile: {'; '.join(fit.warnings) or 'the fit is exact'}")
-    profile = partial(_Profile, prepare, replace(request, cov="auto"), rows, best)
-    cutoff, errors = float(special.ndtri((1 + level) / 2)), fit.standard_errors
+    for alert in alerts:
+        warnings.warn(alert, stacklevel=2)
+    profile = partial(_Profile, prepare, prepared.request, rows, best, fit.n_obs)
+    errors = fit.standard_errors
+    shifts = np.zeros(len(fit.names)) if fit.correction is None else fit.correction.shift
+    parts = zip(fit.names, _targets(best.problem), _cutoffs(fit, best, model, level), shifts, strict=True)
     return {
-        name: _interval(profile(target), name, cutoff, errors[name])
-        for name, target in zip(fit.names, _targets(best.problem), strict=True)
+        name: _interval(profile(target), name, cutoff, errors[name], shift)
+        for name, target, cutoff, shift in parts
     }

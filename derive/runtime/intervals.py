@@ -12,6 +12,14 @@ from derive.runtime.arrays import Vector
 from derive.runtime.links import LINKS
 
 
+def critical_value(level: float, df: float = np.inf) -> float:
+    """Return how many standard errors a two-sided interval reaches: Student's t, or the normal quantile."""
+    if not 0 < level < 1:
+        raise ValueError(f"level must be strictly between 0 and 1, not {level}")
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if np.isinf(df) else special.stdtrit(df, tail))
+
+
 @dataclass(frozen=True, eq=False)
 class Correction:
     """For each estimate: on its link scale, the interval is estimate + shift +- t(df) * stretch * error."""
@@ -35,11 +43,10 @@ class Estimate(NamedTuple):
         """Return both ends, made on the link scale and so inside the domain."""
         if self.se == 0:
             return np.array([self.value, self.value])
-        link, tail = LINKS[link_name], (1 - level) / 2
-        quantile = special.ndtri(tail) if np.isinf(self.df) else special.stdtrit(self.df, tail)
+        link = LINKS[link_name]
         centre = link.link(self.value)
-        half = np.array([quantile, -quantile]) * self.stretch * self.se / link.slope(centre)
-        return np.asarray(link.inverse(centre + self.shift + half))
+        half = critical_value(level, self.df) * self.stretch * self.se / link.slope(centre)
+        return np.asarray(link.inverse(centre + self.shift + np.array([-half, half])))
 
     def wald_test(self) -> tuple[float, float]:
         """Return the statistic and the two-sided p-value for a coefficient of zero."""

@@ -1,41 +1,70 @@
-"""Print the table of docs/standard-errors.md, and fail if any intervals fall short.
+"""Print the tables of docs/standard-errors.md, and fail if any intervals fall short.
 
-python -m tests.calibration [SAMPLES [WORD]] keeps to the scenarios whose model or condition has the word.
+python -m tests.calibration [SAMPLES [PATTERN]] keeps to the scenarios whose "table: model, condition" the
+regular expression finds. The tables are called estimates, predictions and profiles.
 """
 
+import re
 import sys
 from collections import defaultdict
 
 from tests.calibration.coverage import LEAST_COVERAGE, measure
+from tests.calibration.from_fits import PREDICTIONS, PROFILES
 from tests.calibration.scenarios import SCENARIOS
 
 FEWEST_SHOWN = 20  # samples with no warning, for a rate to mean anything
 CLOSER_LOOK = 4  # times as many samples, where an estimate seems to fall short
+SIZES = ("25 rows", "200 rows")
 
 
-def cell(found):
-    if len(found.hits) < FEWEST_SHOWN:
-        return f"{found.warned:.0%} warn"
-    rates = f"{100 * found.hits.mean():.0f} ({100 * found.hits.mean(axis=0).min():.0f})"
-    return rates + (f", {found.warned:.0%} warn" if found.warned else "")
-
-
-def main(samples="100", word=""):
-    cells, short = defaultdict(dict), []
-    for seed, scenario in enumerate(SCENARIOS):
-        if word in f"{scenario.model} {scenario.condition}":
-            found = measure(scenario, int(samples), seed)
+def measure_table(table, scenarios, samples, pattern):
+    """Return the coverage of each scenario that the pattern finds, by its label and condition."""
+    results = {}
+    for seed, scenario in enumerate(scenarios):
+        title = f"{table}: {scenario.model}, {scenario.condition}"
+        if re.search(pattern, title):
+            found = measure(scenario, samples, seed)
             if len(found.hits) and found.hits.mean(axis=0).min() < LEAST_COVERAGE:
-                found = measure(scenario, CLOSER_LOOK * int(samples), seed)
-            cells[scenario.label][scenario.condition] = cell(found)
-            print(f"{scenario.model}, {scenario.condition}: {cell(found)}", file=sys.stderr)
-            if found.falls_short():
-                short.append(f"{scenario.model}, {scenario.condition}")
-    print("| Model | 25 rows | 200 rows | Other conditions |\n| --- | --- | --- | --- |")
-    for label, row in cells.items():
-        sizes = [row.pop(condition, "") for condition in ("25 rows", "200 rows")]
-        others = "; ".join(f"{condition}: {text}" for condition, text in row.items())
-        print("|", " | ".join([label, *sizes, others]), "|")
+                found = measure(scenario, CLOSER_LOOK * samples, seed)
+            print(title, *cells(found), file=sys.stderr)
+            results[scenario.label, scenario.condition] = found
+    return results
+
+
+def cells(found, summary=lambda rates: (rates.mean(), rates.min())):
+    """Return in percent two rates of coverage, and the share of samples that warned."""
+    is_shown = len(found.hits) >= FEWEST_SHOWN
+    rates = [f"{100 * rate:.0f}" for rate in summary(found.hits.mean(axis=0))] if is_shown else ["", ""]
+    return [*rates, f"{100 * found.warned:.0f}" if found.warned else ""]
+
+
+def print_table(header, rows):
+    if rows:
+        for row in (header, ["---"] * len(header), *rows):
+            print("|", " | ".join(row), "|")
+        print()
+
+
+def main(samples="100", pattern=""):
+    tables = {"estimates": SCENARIOS, "predictions": PREDICTIONS, "profiles": PROFILES}
+    results = [measure_table(*table, int(samples), pattern) for table in tables.items()]
+    estimates, predictions, profiles = results
+    by_size = defaultdict(lambda: dict.fromkeys(SIZES, ("", "", "")))
+    for (label, condition), found in estimates.items():
+        if condition in SIZES:
+            by_size[label][condition] = cells(found)
+    print_table(
+        ["Model", *(name for size in SIZES for name in (f"{size}: all", "worst", "warned"))],
+        [[label, *row[SIZES[0]], *row[SIZES[1]]] for label, row in by_size.items()],
+    )
+    header = ["Model", "Condition", "All", "Worst", "Warned"]
+    print_table(header, [[*key, *cells(found)] for key, found in estimates.items() if key[1] not in SIZES])
+    print_table(
+        ["Model", "Rows × columns", "Mean", "Prediction", "Warned"],
+        [[*key, *cells(found, tuple)] for key, found in predictions.items()],
+    )
+    print_table(header, [[*key, *cells(found)] for key, found in profiles.items()])
+    short = [", ".join(key) for table in results for key, found in table.items() if found.falls_short()]
     return f"These fall short: {'; '.join(short)}" if short else 0
 
 

@@ -14,7 +14,7 @@ ALWAYS_WARNS = 20  # after so many samples that all warn, more would show nothin
 @dataclass(frozen=True)
 class Coverage:
     samples: int
-    hits: np.ndarray  # (samples with intervals and no warning, estimates)
+    hits: np.ndarray  # (samples with intervals and no warning, kinds of interval): the share that held
 
     @property
     def warned(self):
@@ -35,10 +35,9 @@ def measure(scenario, samples, seed=0):
     for done in range(samples):
         if done == ALWAYS_WARNS and not hits:
             return Coverage(done, np.array(hits))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FitWarning)
-            fit, truth = scenario.fit(rng)
-        if fit.cov is not None and not fit.warnings:
-            intervals = dict(zip(fit.names, fit.conf_int(), strict=True))
-            hits.append([intervals[name][0] <= value <= intervals[name][1] for name, value in truth.items()])
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FitWarning)
+            held = scenario.hits(rng)
+        if held is not None and not any(issubclass(each.category, FitWarning) for each in caught):
+            hits.append(held)
     return Coverage(samples, np.array(hits))

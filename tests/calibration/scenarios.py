@@ -37,6 +37,7 @@ class Scenario:
     options: dict = field(default_factory=dict)
     rare: int = 0  # the last column is a dummy that is set in so many rows
     clusters: int = 0  # that share a part of the noise and of the first column
+    columns: int = 3  # of a scenario with a prior
     ties: bool = False  # the columns are dummies, and y is rounded
 
     @property
@@ -58,6 +59,18 @@ class Scenario:
         truth = self.units * np.r_[INTERCEPT + self.shift, slopes]
         fit = module_of(self.model).fit(X, np.round(y) if self.ties else y, **options)
         return fit, dict(zip(fit.names, truth, strict=False)) | self.params
+
+    def hits(self, rng):
+        """Tell whether each interval of a new sample holds the truth. Return None if there are none."""
+        fit, truth = self.fit(rng)
+        if fit.cov is None:
+            return None
+        intervals = dict(zip(fit.names, fit.conf_int(), strict=True))
+        return [holds(intervals[name], value) for name, value in truth.items()]
+
+
+def holds(interval, value):
+    return (interval[0] <= value) & (value <= interval[1])
 
 
 def plus(noise):
@@ -143,6 +156,15 @@ class CurveScenario(Scenario):
         return module_of(self.model).fit(x, rng.normal(self.draw(x, **self.params))), self.params
 
 
+class PriorScenario(Scenario):
+    """The slopes are drawn from the standard normal prior, as an interval of the posterior assumes."""
+
+    def fit(self, rng):
+        X, slopes = rng.normal(size=(self.rows, self.columns)), rng.normal(size=self.columns)
+        fit = module_of(self.model).fit(X, self.draw(INTERCEPT + X @ slopes, rng), **self.options)
+        return fit, dict(zip(fit.names, [INTERCEPT, *slopes[:3]], strict=False))
+
+
 class OrderedScenario(Scenario):
     """`draw` gives the latent value, which the cut points in `params` turn into classes."""
 
@@ -185,6 +207,12 @@ def well_specified(name, condition, **changes):
     return Scenario(name, condition, draw, params=params, **changes)
 
 
+def in_units(name, units, **fixed):
+    """Return a scenario in which y is so many times as large, and these settings do not follow it."""
+    condition = ", ".join([f"y times {units}", *(f"{setting} fixed" for setting in fixed)])
+    return well_specified(name, condition, rows=500, units=units, options={"fixed": fixed})
+
+
 def at_level(name, tau, rows):
     shift = stats.norm.ppf(tau) if name == "quantile" else normal_expectile(tau)
     return Scenario(
@@ -200,17 +228,14 @@ SCENARIOS = [
         for name in ("gamma", "laplace", "poisson", "huber", "quantile", "typed soft l1")
         for rare in (1, 4)
     ),
-    *(
-        well_specified(name, f"y times {units}", rows=500, units=units)
-        for name, all_units in {
-            "huber": (5, 100),
-            "log_cosh": (100,),
-            "typed soft l1": (1000,),
-            "tukey": (2, 3, 20),
-            "typed Lorentzian": (5,),
-        }.items()
-        for units in all_units
-    ),
+    in_units("huber", 5, delta=1.345),
+    in_units("huber", 100, delta=1.345),
+    in_units("log_cosh", 100),
+    in_units("typed soft l1", 1000),
+    in_units("tukey", 2, c=4.685),
+    in_units("tukey", 3, c=4.685),
+    in_units("tukey", 20),
+    in_units("typed Lorentzian", 5),
     *(at_level("quantile", *case) for case in ((0.9, 200), (0.99, 40), (0.99, 500), (0.99, 2500))),
     *(at_level("expectile", *case) for case in ((0.9, 100), (0.99, 500))),
     *(Scenario(name, "ties", plus(stats.norm(0, 2)), 500, ties=True) for name in ("quantile", "huber")),
@@ -223,4 +248,9 @@ SCENARIOS = [
     Scenario("huber", "10 clusters", NORMAL, clusters=10),
     *other_kinds(25),
     *other_kinds(200),
+    Scenario("ridge", "noise of scale 20", plus(stats.norm(0, 20))),
+    Scenario("ridge", "noise of scale 20, robust", plus(stats.norm(0, 20)), options={"cov": "robust"}),
+    Scenario("ridge", "noise of scale 0.01, 25 rows", plus(stats.norm(0, 0.01)), 25),
+    PriorScenario("ridge", "noise of scale 20, slopes from the prior", plus(stats.norm(0, 20))),
+    PriorScenario("ridge", "the same, 30 rows and 60 columns", plus(stats.norm(0, 20)), 30, columns=60),
 ]

@@ -33,9 +33,11 @@ def test_categories_offsets_and_a_regressed_shape_are_encoded(tmp_path):
     result = predict(tmp_path, fit, new, "--mean", "--quantile", "0.9", "--interval", "0.5", "--drop-missing")
     found = pd.DataFrame(json.loads(result.stdout))
     law = stats.gamma(found.predicted_shape, scale=found.prediction / found.predicted_shape)
-    expected = {"mean": law.mean(), "quantile_0.9": law.ppf(0.9), "lower_0.5": law.ppf(0.25)}
-    for name, values in (expected | {"upper_0.5": law.ppf(0.75)}).items():
+    for name, values in {"mean": law.mean(), "quantile_0.9": law.ppf(0.9)}.items():
         np.testing.assert_allclose(found[name], values, rtol=1e-10)
+    ends = found[["lower_0.5", "upper_0.5"]].T
+    np.testing.assert_allclose(ends.dropna(axis=1), fit.distribution(new.dropna()).prediction_interval(0.5))
+    np.testing.assert_allclose(ends, law.interval(0.5), rtol=0.05)  # but for the error of the estimates
     assert found.iloc[1].isna().all()
     loaded = derive.load(tmp_path / "fit.json").distribution(new.dropna())
     np.testing.assert_allclose(loaded.std(), law.std()[[0, 2, 3]], rtol=1e-10)

@@ -10,8 +10,11 @@ from scipy import sparse, special, stats
 import derive
 from derive.generated import gamma, gaussian, huber, lognormal, michaelis_menten, poisson, weibull
 from derive.pipeline import compile_spec
+from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from derive.symbolic import closed_forms
 from derive.symbolic.distribution.moments import Moments
+from tests.calibration.coverage import measure
+from tests.calibration.from_fits import PREDICTIONS
 
 RANDOM = np.random.default_rng(5)
 X = RANDOM.uniform(1, 3, size=(40, 2))
@@ -65,8 +68,54 @@ def test_the_delta_method_takes_in_a_regressed_parameter():
     G = mean[:, np.newaxis] * np.c_[np.ones(40), X, in_log_shape, in_log_shape * X[:, 1]]
     error = np.sqrt(np.einsum("ij,jk,ik->i", G, fit.cov, G))
     np.testing.assert_allclose(found.mean_se(), error, rtol=1e-5)
-    np.testing.assert_allclose(found.mean_interval(), stats.norm(mean, error).interval(0.95), rtol=1e-5)
     assert found.ppf_se([[0.1], [0.9]]).shape == (2, 40)
+
+
+def test_the_interval_of_a_skewed_mean_is_symmetric_in_its_logarithm():
+    time = 1000 * np.random.default_rng(0).weibull(1, 2000)
+    found = weibull.distribution(weibull.fit(None, np.minimum(time, 41), event=time < 41))
+    expected = np.exp(stats.norm(np.log(found.mean()), found.mean_se() / found.mean()).interval(0.95))
+    np.testing.assert_allclose(found.mean_interval(), expected)
+
+
+@pytest.mark.slow
+def test_the_interval_of_a_mean_between_two_ends_is_symmetric_in_its_logit():
+    density = "y^(a - 1)*(1 - y)^(b - 1)*gamma(a + b)/(gamma(a)*gamma(b))"
+    parameters = {"a": "positive", "b": "positive"}
+    module = derive.build({"density": density, "support": "unit", "predicts": "a", "parameters": parameters})
+    found = module.distribution(module.fit(None, np.random.default_rng(0).beta(0.5, 8, 100)))
+    mean = found.mean()
+    ends = stats.norm(special.logit(mean), found.mean_se() / (mean * (1 - mean))).interval(0.95)
+    np.testing.assert_allclose(found.mean_interval(), special.expit(ends))
+
+
+@pytest.mark.parametrize(
+    "name", ["gamma 12 × 3", "weibull 12 × 3", "gamma 100 × 20", "weibull 500 × 0, 96% censored"]
+)
+def test_intervals_of_means_and_predictions_cover(name):
+    [scenario] = [each for each in PREDICTIONS if f"{each.model} {each.condition}" == name]
+    of_means, of_predictions = measure(scenario, 40).hits.mean(axis=0)
+    assert of_means >= 0.88 and 0.9 <= of_predictions < 0.98
+
+
+def test_the_prediction_interval_of_a_count_allows_for_the_error_of_its_mean():
+    # From one count, the difference of a second has twice the variance of either.
+    found = poisson.distribution(poisson.fit(None, [10_000])).prediction_interval()
+    np.testing.assert_allclose(np.ravel(found), stats.norm(10_000, np.sqrt(20_000)).interval(0.95), atol=5)
+
+
+def test_a_prediction_interval_without_errors_says_that_it_is_too_narrow():
+    found = weibull.distribution(weibull.fit(X, Y, cov=None), X)
+    with pytest.warns(FitWarning, match="too narrow"):
+        np.testing.assert_allclose(found.prediction_interval(0.9), found.ppf([[0.05], [0.95]]))
+
+
+def test_the_distribution_of_a_fit_that_did_not_converge_warns():
+    with pytest.warns(ConvergenceWarning):
+        fit = weibull.fit(X, Y, max_iter=1)
+    with pytest.warns(ConvergenceWarning, match="predictions come from") as caught:
+        weibull.distribution(fit, X)
+    assert caught[0].filename == __file__
 
 
 def test_a_collinear_column_changes_no_error():

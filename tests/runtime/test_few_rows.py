@@ -23,15 +23,52 @@ def linear(rows=500, seed=0):
 )
 @pytest.mark.filterwarnings("ignore:.*set delta in the units of y")
 def test_a_loss_far_out_of_scale_has_the_errors_of_the_median(name, units):
-    found = [module_of(name).fit(X, units * y).coef_se for X, y in (linear(seed=seed) for seed in range(4))]
+    module = module_of(name)
+    fixed = {parameter.name: parameter.value for parameter in module.MODEL.parameters}
+    found = [
+        module.fit(X, units * y, fixed=fixed).coef_se for X, y in (linear(seed=seed) for seed in range(4))
+    ]
     assert np.mean(found) == pytest.approx(units * np.sqrt(np.pi / 2 / 500), rel=0.15)
 
 
+@pytest.mark.parametrize("options", [{}, {"cov": None}, {"l1": 1e-6}])
 @pytest.mark.parametrize(("module", "units", "setting"), [(huber, 100, "delta"), (tukey, 20, "c")])
-def test_a_setting_out_of_scale_is_named(module, units, setting):
+def test_a_setting_out_of_scale_is_named_with_or_without_errors(module, units, setting, options):
     X, y = linear()
     with pytest.warns(FitWarning, match=f"set {setting} in the units of y"):
-        module.fit(X, units * y)
+        module.fit(X, units * y, fixed={setting: module.MODEL.parameters[0].value}, **options)
+
+
+def test_a_typed_curve_out_of_scale_is_named_without_errors():
+    X, y = linear(100)
+    module = derive.build({"curve": "a + b*x", "data": ["x"], "loss": "log(1 + e^2/2)"})
+    with pytest.warns(FitWarning, match="rescale y"):
+        module.fit(X[:, 0], 20 * y, cov=None)
+
+
+def test_an_exact_fit_beside_a_rejected_row_is_named():
+    with pytest.warns(FitWarning, match="fitted exactly"):
+        tukey.fit(range(6), [0, 0, 0, 9, 0, 0])
+
+
+def test_one_row_of_extreme_leverage_is_seen_among_many():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=40_000)
+    x[7] = 1e5
+    assert huber.fit(x, rng.normal(size=40_000)).coef_se[0] == pytest.approx(1e-5, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["huber", "expectile"])
+def test_a_baseline_category_of_one_row_is_seen_among_many(name):
+    group = np.where(np.arange(100_000) == 7, 0, 1 + np.arange(100_000) % 2)
+    fit = module_of(name).fit(np.c_[group == 1, group == 2], np.random.default_rng(0).normal(size=100_000))
+    assert [fit.intercept_se, *fit.coef_se] == pytest.approx([1, 1, 1], abs=0.1)
+
+
+def test_heavy_censoring_does_not_magnify_the_shift_of_an_interval():
+    time = np.random.default_rng(0).weibull(1, 500)
+    fit = module_of("weibull").fit(None, np.minimum(time, 0.04), event=time < 0.04)
+    assert abs(fit.correction.shift[0]) < 0.1 * fit.intercept_se
 
 
 @pytest.mark.parametrize(("name", "rows"), [("huber", 100), ("huber", 40_000), ("expectile", 100)])

@@ -34,6 +34,7 @@ def awkward(name, kind):
 
 @pytest.mark.parametrize("kind", ["plain", "rare dummies", "heavy tails", "unequal weights", "outliers"])
 @pytest.mark.parametrize("name", ["logistic", "poisson", "gamma", "student_t", "huber", "linex"])
+@pytest.mark.filterwarnings("ignore:.*out of scale.*set a in")  # a few outliers carry all of linex
 def test_an_exact_newton_step_on_all_rows_finds_nothing_left(name, kind):
     X, y, weight = awkward(name, kind)
     module = model(name)

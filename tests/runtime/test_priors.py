@@ -82,7 +82,7 @@ def test_a_prior_counts_weights_as_rows_and_takes_the_factors():
 def test_a_prior_tames_separation_and_is_saved():
     module, x = artifact("cauchy").module, np.array([-2.0, -1, 1, 2])
     fit = module.fit(x, x > 0)
-    assert fit.converged and "bias of the prior" in fit.cov_note and "Prior:" in fit.summary()
+    assert fit.converged and "posterior" in fit.cov_note and "Prior:" in fit.summary()
     assert module.from_json(fit.to_json()).objective == fit.objective
     with pytest.raises(ValueError, match="this is a fit of"):
         logistic.from_json(fit.to_json())
@@ -121,3 +121,22 @@ def test_classes_take_a_prior_and_bounds(family):
         slopes = style.gradient(X, grades, W, others)[0]
         assert abs(slopes[(W != 0) & (W < 1)]).max() < 1e-7 and abs(slopes[W == 0]).max() < 2 / 80
     assert [finding for finding in built.check_code(True) if not finding.passed] == []
+
+
+@pytest.mark.parametrize("shape", [(200, 1), (30, 60)])
+def test_the_errors_of_ridge_are_the_posteriors_with_the_noise_from_the_residuals(shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape)
+    y = X[:, 0] / 2 + 20 * rng.normal(size=len(X))
+    design, prior = np.c_[np.ones(len(X)), X], np.diag([0.0, *np.ones(X.shape[1])])
+
+    known = ridge.fit(X, y, fixed={"sigma": 20})
+    np.testing.assert_allclose(known.cov, np.linalg.inv(design.T @ design / 400 + prior), atol=1e-10)
+
+    fit = ridge.fit(X, y)
+    information = design.T @ design / np.mean((y - fit.predict(X)) ** 2)
+    bread = np.linalg.inv(information + prior)
+    df = len(X) - np.trace(bread @ information)
+    assert fit.df_resid == pytest.approx(df)
+    np.testing.assert_allclose(fit.cov, bread @ (len(X) / df * information + prior) @ bread, atol=1e-6)
+    assert ridge.from_json(fit.to_json()).df_resid == fit.df_resid

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from derive.runtime.covariance.curvature import CONCAVE_SHARE
 from derive.runtime.covariance.effective_rows import RowBalance
 from derive.runtime.covariance.expansion import Expansion
-from derive.runtime.covariance.outcome import Doubt
+from derive.runtime.covariance.outcome import Doubt, DoubtOfEstimates
 from derive.runtime.numerics.linalg import norm
 
 # The limits come from tests/calibration.
@@ -20,34 +22,48 @@ RESIDUAL_ROUNDING = 1e-13  # of the coefficients' size; the signs of smaller res
 
 
 def lopsided_scores(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt]:
-    """Doubt a fit that has almost all rows on one side, as a far quantile has."""
-    count = balance.rarer_side * expansion.size
-    needed = TAIL_ROWS + TAIL_ROWS_PER_COEFFICIENT * expansion.problem.eta.basis.size
+    """Doubt a fit that has almost all rows on one side, as a far quantile has, or on neither."""
+    problem, count = expansion.problem, balance.rarer_side * expansion.size
+    needed = TAIL_ROWS + TAIL_ROWS_PER_COEFFICIENT * problem.eta.basis.size
     rounding = RESIDUAL_ROUNDING * balance.curvature * norm(expansion.theta)
-    if balance.score_variance**0.5 > rounding and balance.rarer_side < LOPSIDED_SHARE and count < needed:
+    if not (
+        balance.score_variance**0.5 > rounding and balance.rarer_side < LOPSIDED_SHARE and count < needed
+    ):
+        return
+    size_of_y = problem.rows.reduce(lambda block: (block.total(np.abs(block.y)),))[0] / problem.rows.total
+    if balance.score_variance**0.5 < RESIDUAL_ROUNDING * balance.curvature * size_of_y:
+        yield Doubt("every row that the loss does not reject is fitted exactly, so none shows any noise")
+    else:
         yield Doubt(
             f"only {count:.0f} of {expansion.size:.0f} rows lie on one side of the fit, and about {needed} "
             "are needed, as when a quantile is too far out for the data"
         )
 
 
-def concentrated_curvature(expansion: Expansion, balance: RowBalance, is_widened: bool) -> Iterator[Doubt]:
+def concentrated_curvature(
+    expansion: Expansion, balance: RowBalance, is_widened: bool, is_scaled: bool
+) -> Iterator[Doubt]:
     """Doubt a smooth loss that bends in few rows, and name the settings that may be in other units than y."""
     problem, share = expansion.problem, balance.curved_share
     is_few = share * expansion.size < REDESCENDING_ROWS_PER_COEFFICIENT * problem.eta.basis.size
     has_rivals = balance.concave_share > CONCAVE_SHARE and share < REDESCENDING_SHARE and is_few
-    settings = ", ".join(p.name for p in problem.loss.model.parameters if p.value is not None)
+    parameters = [p for p in problem.loss.model.parameters if p.value is not None]
+    settings = ", ".join(p.name for p in parameters)
     # Averaging mends the errors, but a setting in the wrong units still gives another fit than was meant.
     is_out_of_scale = share < OUT_OF_SCALE_SHARE and bool(
         settings if is_widened else problem.structure.location
     )
     if problem.structure.cusped or not (has_rivals or is_out_of_scale):  # a cusp is alike at any scale
         return
-    remedy = f"set {settings} in the units of y, with `fixed`" if settings else "rescale y"
-    if settings and not problem.structure.location:  # the setting may be a pure number, as a power is
-        remedy += ", if it is a scale"
-    averaging = "; the curvature was averaged over more rows" if is_widened else ""
-    yield Doubt(
+    if not settings:
+        remedy = "rescale y"
+    elif is_scaled:
+        remedy = f"set a larger {settings}, with `fixed`"
+    elif any(p.unit for p in parameters):
+        remedy = f"set {settings} in the units of y, or leave it out of `fixed`"
+    else:  # the setting may be a pure number, as a power is
+        remedy = f'set {settings} in the units of y with `fixed`, or declare unit = "scale", if it is a scale'
+    yield DoubtOfEstimates(
         f"the loss is out of scale with the residuals, so that {share:.1%} of the rows carry its "
-        f"curvature{averaging}. To use them all, {remedy}"
+        f"curvature. To use them all, {remedy}"
     )

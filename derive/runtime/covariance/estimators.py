@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.covariance.expansion import Expansion, in_users_terms, named_places, on_users_columns
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.covariance.expansion import Expansion, in_users_terms, named_places, named_variances
 from derive.runtime.covariance.meat import cluster_products, score_products
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, Doubt
 from derive.runtime.covariance.small_samples import (
@@ -28,6 +28,9 @@ SINGULAR_NOTE = "none, since the Hessian at the estimate is not positive definit
 NO_RESIDUALS_NOTE = "none, since no degrees of freedom are left for the residuals"
 FULL_LEVERAGE_NOTE = "none, since HC3 is not defined where a row has a leverage of 1"
 POOLED_NOTE = "robust (sandwich, with the pooled variance where few rows carry an estimate, normal intervals)"
+UNASKED_NOTE = "none were asked for (cov=None)"
+L2_NOTE = "they leave out the bias of the l2 penalty"
+PRIOR_NOTE = "they are those of the posterior, with the prior's curvature"
 CORRECTED_INTERVALS = "intervals and p-values corrected for few rows"
 TOLERATED_STRETCH = 1.25  # the default errors are replaced if they are too small by more than this
 MISLEADING_STRETCH = 2.0  # errors that were asked for by name are kept, but past this they are warned of
@@ -48,25 +51,40 @@ def estimate_covariance(
     request: CovarianceRequest,
     estimator: Callable[[Solution, CovarianceRequest], Covariance],
 ) -> Covariance:
-    """Return the covariance that was asked for, by the solver's estimator, or the reason for having none."""
+    """Return the covariance that was asked for, by the solver's estimator, or the reason for having none.
+
+    Asked for the kind None, an estimator returns only its doubts about the estimates.
+    """
     problem = solution.problem
-    if request.kind is None:
-        return Covariance("none were asked for (cov=None)")
-    if solution.outcome.failure:
-        return Covariance("none, since the fit did not converge")
-    if solution.outcome.edge is not None:
-        return Covariance("none, since the optimum lies on the edge of the model's domain")
-    if problem.penalty.has_l1:
-        return Covariance("none, since no estimator is valid after an l1 penalty has selected the columns")
-    if problem.penalty.is_on_bound(solution.theta).any():
-        return Covariance("none, since a coefficient lies on one of its bounds")
-    if not can_factor(problem.rows, max(problem.rows.widths)):
-        return Covariance("none, since the covariance matrix of so many columns would be too large")
+    if reason := _reason_for_none(solution, request):
+        # A plain loss of numbers has no scale of its own, which may put the estimates themselves in doubt.
+        is_plain = not problem.likelihood and problem.loss.model.support.classes is None
+        if is_plain and not solution.outcome.failure:
+            return Covariance(reason, doubts=estimator(solution, replace(request, kind=None)).doubts)
+        return Covariance(reason)
     found = estimator(solution, request)
     if problem.penalty.has_smooth_part and found.matrix is not None:
-        cause = "l2 penalty" if problem.eta.penalty.prior is None else "prior"
-        return replace(found, note=f"{found.note}; they leave out the bias of the {cause}")
+        return replace(
+            found, note=f"{found.note}; {L2_NOTE if problem.eta.penalty.prior is None else PRIOR_NOTE}"
+        )
     return found
+
+
+def _reason_for_none(solution: Solution, request: CovarianceRequest) -> str | None:
+    problem = solution.problem
+    if request.kind is None:
+        return UNASKED_NOTE
+    if solution.outcome.failure:
+        return "none, since the fit did not converge"
+    if solution.outcome.edge is not None:
+        return "none, since the optimum lies on the edge of the model's domain"
+    if problem.penalty.has_l1:
+        return "none, since no estimator is valid after an l1 penalty has selected the columns"
+    if problem.penalty.is_on_bound(solution.theta).any():
+        return "none, since a coefficient lies on one of its bounds"
+    if not can_factor(problem.rows, max(problem.rows.widths)):
+        return "none, since the covariance matrix of so many columns would be too large"
+    return None
 
 
 def expand(solution: Solution, request: CovarianceRequest) -> Expansion:
@@ -79,13 +97,27 @@ def is_robust(solution: Solution, request: CovarianceRequest) -> bool:
     return request.needs_sandwich or not solution.problem.likelihood
 
 
-def inverse_information(expansion: Expansion, information: Matrix) -> Matrix | None:
-    """Return the covariance of theta if the scores vary as the information says."""
-    bread = expansion.bread_of(information)
+def inverse_information(expansion: Expansion, information: Matrix, dispersion: float = 1.0) -> Matrix | None:
+    """Return the covariance of theta if the scores vary as the information says, eta's times a factor."""
+    bread, main = expansion.bread_of(information), expansion.problem.spans[0]
     if bread is None:
         return None
-    is_shrunk = expansion.problem.penalty.has_smooth_part
-    return (bread @ information @ bread if is_shrunk else bread) / expansion.size
+    inner = bread @ information @ bread if expansion.problem.penalty.has_smooth_part else bread
+    inner[main, main] *= dispersion
+    return inner / expansion.size + _shrinkage_variance(expansion, bread)
+
+
+def _shrinkage_variance(expansion: Expansion, bread: Matrix) -> Values:
+    """Return the variance of the bias that a prior causes, for coefficients drawn from it; 0 without one.
+
+    Added to the variance of the estimates, it gives the inverse of the posterior's curvature.
+    """
+    problem = expansion.problem
+    if problem.eta.penalty.prior is None:
+        return 0.0
+    curvature = problem.penalty.add_curvature(expansion.theta, np.zeros_like(bread), expansion.ridge_factor)
+    np.fill_diagonal(curvature, curvature.diagonal().clip(0))  # a heavy tail is concave, and hardly shrinks
+    return bread @ curvature @ bread / expansion.size
 
 
 def information_covariance(
@@ -160,6 +192,7 @@ def sandwich_estimator(
         return NO_RESIDUALS_NOTE
     if bread is None:
         return SINGULAR_NOTE
+    shrinkage = _shrinkage_variance(expansion, bread)
     if request.clustered:
         meat, clusters = cluster_products(expansion)
         if clusters < 2:
@@ -168,21 +201,18 @@ def sandwich_estimator(
         if request.kind == "HC1" or expansion.problem.is_quadratic:
             meat *= (size - 1) / spare
         note = f"clustered (sandwich over {clusters} clusters, t intervals)"
-        return Estimator(bread @ meat @ bread / size, "cluster", note, clusters - 1.0)
+        return Estimator(bread @ meat @ bread / size + shrinkage, "cluster", note, clusters - 1.0)
     meat = products(request.kind == "HC3")
     if request.kind == "HC3" and np.isnan(meat).any():
         return FULL_LEVERAGE_NOTE
     kind = request.kind if request.kind in ("HC1", "HC3") else "robust"
     note = f"robust (sandwich, {'HC0' if kind == 'robust' else kind}, normal intervals)"
-    return Estimator(bread @ meat @ bread / (spare if kind == "HC1" else size), kind, note)
+    return Estimator(bread @ meat @ bread / (spare if kind == "HC1" else size) + shrinkage, kind, note)
 
 
 def _stretch(expansion: Expansion, given: Matrix, needed: Matrix) -> Vector:
     """Return by what factor each standard error falls short."""
-    problem = expansion.problem
-    have, need = (
-        on_users_columns(problem, on_users_columns(problem, m).T).diagonal() for m in (given, needed)
-    )
+    have, need = (named_variances(expansion.problem, inner) for inner in (given, needed))
     return np.sqrt(np.where(need > 0, need / np.maximum(have, np.finfo(float).eps * need), 1.0))
 
 
@@ -220,7 +250,8 @@ def _for_estimated_scale(
     problem = expansion.problem
     if not (problem.likelihood and problem.has_others):
         return correction
-    df, fitted = residual_df(expansion), problem.eta.basis.size
+    fitted = problem.eta.basis.size
+    df = residual_df(expansion, fitted)
     is_small = df + fitted < FEW_OBSERVATIONS and request.kind != "observed"
     if not (is_small or scale_is_biased(expansion, df)):
         return correction

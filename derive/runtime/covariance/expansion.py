@@ -129,6 +129,11 @@ def on_users_columns(problem: Problem, coordinates: Matrix) -> Matrix:
     return np.vstack(parts)
 
 
+def named_variances(problem: Problem, inner: Matrix) -> Vector:
+    """Return the variance of each of a fit's names on its link scale, given a covariance of theta."""
+    return on_users_columns(problem, on_users_columns(problem, inner).T).diagonal()
+
+
 def named_places(problem: Problem) -> list[Any]:
     """Return where each variable's estimates lie among a fit's names."""
     counts = [variable.basis.first_coef + len(variable.basis.spread) for variable in problem.variables]

@@ -10,6 +10,7 @@ from derive.runtime.covariance.estimators import (
     NO_RESIDUALS_NOTE,
     OBSERVED_NOTE,
     SINGULAR_NOTE,
+    UNASKED_NOTE,
     Estimator,
     expand,
     finished,
@@ -17,7 +18,7 @@ from derive.runtime.covariance.estimators import (
     inverse_information,
     sandwich_covariance,
 )
-from derive.runtime.covariance.expansion import in_users_terms
+from derive.runtime.covariance.expansion import Expansion, in_users_terms
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.solvers.least_squares import LeastSquaresSolution
 from derive.runtime.solvers.solution import Solution
@@ -30,12 +31,18 @@ EXACT_FIT_NOTE = "zero, since the fit is exact"
 def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
     """Return the classical covariance, unless another is asked for or the level of the noise is known."""
     assert isinstance(solution, LeastSquaresSolution)
+    if request.kind is None:
+        return Covariance(UNASKED_NOTE)
     problem, expansion = solution.problem, replace(expand(solution, request), separable=True)
-    is_known = problem.likelihood and not problem.has_others
+    is_known = problem.likelihood and not (problem.has_others or request.is_scaled)
     kind = "robust" if request.needs_sandwich else request.kind
     if kind == "auto":
         kind = "observed" if is_known else "classical"
     df_resid = expansion.size - problem.eta.basis.size
+    if problem.eta.penalty.prior is not None:
+        df_resid = expansion.size - _effective_coefficients(
+            replace(expansion, ridge_factor=solution.floor_and_factor()[1])
+        )
     if df_resid <= 0 and not (is_known and kind == "observed"):
         return Covariance(NO_RESIDUALS_NOTE)
     if problem.has_others and not solution.excess:  # the spread is 0, and so is every error
@@ -53,8 +60,16 @@ def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> 
     if kind == "observed":
         note = KNOWN_NOISE_NOTE if is_known else OBSERVED_NOTE
         return information_covariance(expansion, request, information, kind, note)
-    inner, main = inverse_information(expansion, information), problem.spans[0]
+    dispersion = factor * 2 * solution.excess * expansion.size / df_resid
+    inner = inverse_information(expansion, information, dispersion)
     if inner is None:
         return Covariance(SINGULAR_NOTE)
-    inner[main, main] *= factor * 2 * solution.excess * expansion.size / df_resid
     return finished(expansion, request, Estimator(inner, "classical", CLASSICAL_NOTE, df_resid))
+
+
+def _effective_coefficients(expansion: Expansion) -> float:
+    """Return the trace of the hat matrix, which shrinkage makes less than the number of coefficients."""
+    main, bread = expansion.problem.spans[0], expansion.bread
+    if bread is None:
+        return expansion.problem.eta.basis.size
+    return float((bread * expansion.information)[main, main].sum())

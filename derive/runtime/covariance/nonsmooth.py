@@ -14,6 +14,7 @@ from derive.runtime.covariance.curvature import LEVEL_BOUNDS, averaged, hall_she
 from derive.runtime.covariance.doubts import lopsided_scores
 from derive.runtime.covariance.effective_rows import RowBalance, row_balance
 from derive.runtime.covariance.estimators import (
+    UNASKED_NOTE,
     expand,
     information_covariance,
     is_robust,
@@ -53,6 +54,8 @@ def nonsmooth_covariance(solution: Solution, request: CovarianceRequest) -> Cova
     """
     if not isinstance(solution, NonsmoothSolution):
         return smooth_covariance(solution, request)
+    if request.kind is None:  # a kink is alike at any scale
+        return Covariance(UNASKED_NOTE)
     problem, theta, robust = solution.problem, solution.theta, is_robust(solution, request)
     exact = expand(solution, request)
     size = BANDWIDTH_ROWS if isinstance(problem.rows, MemoryRows) else GATHERED_ROWS

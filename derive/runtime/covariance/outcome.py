@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from derive.runtime.arrays import Matrix
@@ -20,6 +20,8 @@ class CovarianceRequest:
     kind: str | None = "auto"
     weight_type: str = "frequency"
     clustered: bool = False
+    # Whether the residuals set a setting's value. It names no estimator, so requests compare without it.
+    is_scaled: bool = field(default=False, compare=False)
 
     @property
     def needs_sandwich(self) -> bool:
@@ -32,6 +34,10 @@ class Doubt(NamedTuple):
 
     reason: str
     places: Sequence[int] = ()  # among a fit's names; none stands for all
+
+
+class DoubtOfEstimates(Doubt):
+    """A reason to distrust the estimates themselves, which holds even where no errors are computed."""
 
 
 @dataclass(frozen=True, eq=False)

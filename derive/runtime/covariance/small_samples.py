@@ -8,7 +8,7 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.covariance.effective_rows import Influence, rows_are_alike
-from derive.runtime.covariance.expansion import Expansion, named_places, on_users_columns
+from derive.runtime.covariance.expansion import Expansion, named_places, named_variances, on_users_columns
 from derive.runtime.covariance.outcome import Doubt
 from derive.runtime.data.blocks import CENSORING, CLUSTER, ONE_SIDED, Block
 from derive.runtime.numerics.linalg import cholesky_factor
@@ -17,6 +17,7 @@ ENOUGH_UNITS = 20  # with so many effective rows or clusters, a normal interval 
 AMPLE_ROWS_PER_COEFFICIENT = (
     12  # with so many that carry curvature, fitting shrinks the scores by under a tenth
 )
+SAMPLE_DISAGREEMENT = 0.15  # one row must hold over 0.22 of a variance to leave it under ENOUGH_UNITS
 POOLED_DF = 4  # what the pooled variance adds to the degrees of freedom of an estimate's own rows
 FEWEST_ROWS = 0.6  # one row with normal noise has more; a median of one or two rows has less
 FEWEST_CLUSTERS = 1.5  # one cluster cannot show its own variance
@@ -44,7 +45,7 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
     takes at least the variance that pooling all rows gives, and a t interval.
     """
     sample = expansion.on_screening_sample()
-    screened = None if sample is expansion else Influence.of(sample)
+    screened = Influence.of(sample) if sample is not expansion and _agree(sample, expansion) else None
     if screened is not None and _is_ample(screened, _carrying_units(screened), is_sandwich):
         return None
     influence = Influence.of(expansion)
@@ -74,6 +75,17 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
         )
     doubts = (Doubt(reason, np.flatnonzero(too_few).tolist()),) if too_few.any() else ()
     return Review(inner, np.where(weak, df, np.inf), doubts)
+
+
+def _agree(sample: Expansion, whole: Expansion) -> bool:
+    """Tell whether a sample's curvature determines each estimate about as well as that of all rows does.
+
+    If a few rows carry an estimate, a sample has none of them or more than their share, and disagrees.
+    """
+    if sample.bread is None or whole.bread is None:
+        return False
+    own, true = (named_variances(whole.problem, bread) for bread in (sample.bread, whole.bread))
+    return bool(np.allclose(own, true, rtol=SAMPLE_DISAGREEMENT, atol=0.0))
 
 
 def _carrying_rows(influence: Influence) -> float:
@@ -108,12 +120,12 @@ def _at_least(covariance: Matrix, floor: Matrix, combinations: Matrix) -> Matrix
     return covariance + lift @ lift.T
 
 
-def residual_df(expansion: Expansion) -> float:
-    """Return the observations that are exact or bounded on both sides, less the coefficients of eta."""
+def residual_df(expansion: Expansion, fitted: int) -> float:
+    """Return the observations that are exact or bounded on both sides, less `fitted` coefficients."""
     rows, size = expansion.problem.rows, expansion.size
     if CENSORING in rows.columns:
         size *= rows.reduce(lambda block: (block.total(block.censoring != ONE_SIDED),))[0] / rows.total
-    return max(size - expansion.problem.eta.basis.size, 1.0)
+    return max(size - fitted, 1.0)
 
 
 def scale_is_biased(expansion: Expansion, df: float) -> bool:
@@ -151,6 +163,7 @@ def bias_shift(expansion: Expansion, bread: Matrix, df: float) -> Vector:
     curvature, *means = problem.mean(expansion.theta, drifts)
     gradient = np.zeros(problem.size)
     gradient[list(places.values())] = np.divide(means, curvature)
-    shift = bread @ gradient * np.log1p(fitted / df)
+    # The bread is that of one row among all, of which only df + fitted are not censored.
+    shift = bread @ gradient * np.log1p(fitted / df) * (df + fitted) / expansion.size
     shift[0 if problem.is_quadratic else problem.eta.basis.first_coef : fitted] = 0.0
     return np.nan_to_num(on_users_columns(problem, shift[:, None])[:, 0], posinf=0.0, neginf=0.0)

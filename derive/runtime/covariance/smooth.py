@@ -7,6 +7,7 @@ from derive.runtime.covariance.doubts import concentrated_curvature, lopsided_sc
 from derive.runtime.covariance.effective_rows import row_balance
 from derive.runtime.covariance.estimators import (
     OBSERVED_NOTE,
+    UNASKED_NOTE,
     expand,
     information_covariance,
     is_robust,
@@ -31,5 +32,8 @@ def hessian_covariance(expansion: Expansion, request: CovarianceRequest, robust:
     balance = row_balance(expansion)
     safer = widened(expansion, balance)
     is_widened = safer is not expansion
-    doubts = [*concentrated_curvature(expansion, balance, is_widened), *lopsided_scores(expansion, balance)]
+    doubts = tuple(concentrated_curvature(expansion, balance, is_widened, request.is_scaled))
+    if request.kind is None:
+        return Covariance(UNASKED_NOTE, doubts=doubts)
+    doubts += tuple(lopsided_scores(expansion, balance))
     return sandwich_covariance(expansion, request, doubts, safer if is_widened else None)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from derive.runtime.alerts import FitWarning
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.alerts import FitWarning, warn_unless_converged
+from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.validation import as_numbers
 from derive.runtime.distribution.interpolation import across_rows
-from derive.runtime.distribution.law import ClosedForms, RowLaw
+from derive.runtime.distribution.law import ClosedForms, RowLaw, log_score_slope, score_of_tails
 from derive.runtime.distribution.moments import row_means, row_variances
 from derive.runtime.distribution.quantiles import row_quantiles
 from derive.runtime.distribution.variables import FittedRows
+from derive.runtime.intervals import critical_value
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.model import Model
 from derive.runtime.problem.numeric_mass import RowKernels
@@ -24,6 +25,8 @@ from derive.runtime.result import Fit, check_fit_is_of
 
 _STEP_IN_ERRORS = 3e-3  # of a central difference, in standard errors: its bias is then below 1e-5
 _LARGEST_LINKED_STEP = 1e-3  # a link bends on a scale of 1, however large the error
+# A shape that is hardly determined lies near a limit of the law, where its vast error means nothing.
+_FARTHEST_LINKED_MOVE = 2.0
 _NO_SHARE = 1e-4  # of a standard error: a variable that adds less does not move the mean, but for noise
 
 
@@ -46,6 +49,7 @@ class FittedDistribution:
         data: Mapping[str, Any] | None,
     ) -> None:
         check_fit_is_of(model, fit)
+        warn_unless_converged(fit.converged, stacklevel=4)  # past errstate, at the call of `distribution`
         self._model, self._fit = model, fit
         self._rows = FittedRows(model, fit, X, offset, regress or {}, data or {})
         self.law = RowLaw(RowKernels(model, self._rows.arguments), closed_forms, self._rows.count)
@@ -88,36 +92,73 @@ class FittedDistribution:
 
     def mean_se(self) -> Vector:
         """Return the standard error of the mean, by the delta method."""
-        return _warned(self._standard_error(self._gradient(row_means)), "mean")
+        return _warned(_standard_error(self._gradient(row_means), self._rows.covariance), "mean")
 
     def ppf_se(self, q: Values) -> Vector:
         """Return the standard error of a quantile, by the delta method."""
         if self._model.support.whole:
             raise ValueError("ppf_se is not supported for counts, whose quantiles move in steps")
-        return self._standard_error(self._gradient(row_quantiles, self._scores(q)))
+        return _standard_error(self._gradient(row_quantiles, self._scores(q)), self._rows.covariance)
 
     def mean_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
-        """Return a confidence interval for the mean; on the link scale, if eta alone decides the mean."""
-        reach, gradient = _critical_value(level, self._fit.df_resid), self._gradient(row_means)
-        error = _warned(self._standard_error(gradient), "mean")
-        return self._mean_ends(reach, gradient, error)
+        """Return a confidence interval for the mean.
 
-    @np.errstate(all="ignore")
-    def _mean_ends(self, reach: float, gradient: Any, error: Vector) -> tuple[Vector, Vector]:
-        errors = np.sqrt(np.einsum("jji->ji", self._rows.covariance))
-        if np.any(np.abs(gradient[1:]) * errors[1:] > _NO_SHARE * error):
-            mean = _by_row(row_means, self.law)
-            ends = np.clip([mean - reach * error, mean + reach * error], *self.law.ends())
-        else:
-            ends = np.array([self._mean_at(side * reach * errors[0], gradient[0]) for side in (-1, 1)])
-        return ends.min(axis=0), ends.max(axis=0)
-
-    @np.errstate(all="ignore")
-    def prediction_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
-        """Return an interval for a new y: exact for least squares, and otherwise between two quantiles."""
-        reach = self._exact_reach(level) if self._is_least_squares() else _critical_value(level)
-        low, high = (_by_row(row_quantiles, self.law, side * reach) for side in (-1, 1))
+        It is symmetric in eta if that alone decides the mean, and else in the link of the support.
+        """
+        reach, gradient = critical_value(level), self._gradient(row_means)
+        with np.errstate(all="ignore"):
+            shifts, covariance = self._rows.corrected(level)
+            error = _standard_error(gradient, covariance)
+            errors = np.sqrt(np.einsum("jji->ji", covariance))
+            if np.any(np.abs(gradient[1:]) * errors[1:] > _NO_SHARE * error):
+                steps = (gradient * shifts).sum(axis=0) + reach * np.array([-error, error])
+                ends = _step_within(_by_row(row_means, self.law), steps, *self._known_ends())
+            else:
+                step = reach * np.copysign(errors[0], gradient[0])
+                ends = np.array([self._end(row_means, side, [shifts[0] + side * step]) for side in (-1, 1)])
+        low, high = np.where(np.isnan(_warned(error, "mean")), np.nan, np.sort(ends, axis=0))
         return low, high
+
+    def prediction_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
+        """Return an interval for a new y, which allows for the error of the estimates."""
+        reach: Values = critical_value(level)
+        if self._fit.cov is None:
+            text = "the interval is too narrow, as it leaves out the error of the estimates"
+            warnings.warn(f"{text}. Standard errors: {self._fit.cov_note}", FitWarning, stacklevel=2)
+        with np.errstate(all="ignore"):
+            if self._is_least_squares():
+                reach = self._exact_reach(level)
+            elif self._fit.cov is not None:
+                corrected = self._rows.corrected(level)
+                return self._predictive_end(-reach, *corrected), self._predictive_end(reach, *corrected)
+            return _by_row(row_quantiles, self.law, -reach), _by_row(row_quantiles, self.law, reach)
+
+    def _predictive_end(self, score: Values, shifts: Matrix, covariance: Matrix) -> Vector:
+        """Return the quantile at a normal score, of a y whose law's variables are themselves normal.
+
+        A new y is a function of its own score and of the errors of the variables, which are independent.
+        The end is its value at the point, `score` standard deviations away, towards which it changes fastest
+        (the first-order reliability method).
+        """
+        side, y = int(np.sign(score)), _by_row(row_quantiles, self.law, score)
+        if self._model.support.whole:  # quantiles move in steps, but the mass beyond one does not
+            slopes = -self._gradient(lambda law, at: score_of_tails(*law.log_tails(at)), y - (side < 0))
+        else:
+            by_score = np.exp(-log_score_slope(self.logpdf(y), score))
+            slopes = self._gradient(row_quantiles, score) / by_score
+        slopes = np.where(np.isfinite(slopes), slopes, 0.0)  # at an end of the support
+        own_score = score / np.hypot(1, _standard_error(slopes, covariance))
+        steps = shifts + own_score * np.einsum("jki,ki->ji", covariance, slopes)
+        for j, place in enumerate(self._rows.places[1:], 1):
+            if self._model.parameters[place - 1].link != "identity":
+                steps[j] = steps[j].clip(-_FARTHEST_LINKED_MOVE, _FARTHEST_LINKED_MOVE)
+        return np.where(np.isnan(y), np.nan, self._end(row_quantiles, side, steps, own_score))
+
+    def _known_ends(self) -> tuple[Values, Values]:
+        """Return the ends of each row's support, less any that move with the estimates."""
+        model = self._model
+        is_moving = any(edge.moves_with for edge in model.edges)
+        return (model.support.low, model.support.high) if is_moving else self.law.ends()
 
     def _is_least_squares(self) -> bool:
         """Whether the rows were exact and of one spread, and the fit has errors to widen the interval by."""
@@ -134,11 +175,13 @@ class FittedDistribution:
         variables = len(law.kernels.variable_places)
         precision = law.kernels.exact(2, _by_row(row_quantiles, law, 0.0))[1 + variables]  # the curvature
         eta_variance = self._rows.covariance[0, 0] * precision
-        if len(self._rows.places) == 1:  # the spread was known
-            return _critical_value(level) * np.sqrt(1 + eta_variance)
+        if len(self._rows.places) == 1 and not fit.params_note:  # the spread was known
+            return critical_value(level) * np.sqrt(1 + eta_variance)
         estimated = sum(error > 0 for error in fit.standard_errors.values())  # less any collinear columns
         df = fit.n_obs - (estimated - len(self._rows.places[1:]))
-        return _critical_value(level, fit.df_resid or df) * np.sqrt(fit.n_obs / df + eta_variance)
+        if fit.cov_type == "classical" and fit.df_resid:  # more are left under a prior
+            df = fit.df_resid
+        return critical_value(level, fit.df_resid or df) * np.sqrt(fit.n_obs / df + eta_variance)
 
     def _scores(self, q: Values) -> Values:
         q = _floats(q, "q")
@@ -148,17 +191,26 @@ class FittedDistribution:
             q = np.where((q > 0.5) & (q < 1), np.nextafter(q, 0), q)
         return special.ndtri(q)
 
-    def _moved(self, place: int, step: Values) -> RowLaw:
+    def _moved(self, steps: Iterable[tuple[int, Values]]) -> RowLaw:
+        """Return the law after a step in each of some arguments, which are given by their places."""
         arguments = list(self._rows.arguments)
-        arguments[place] = arguments[place] + step
+        for place, step in steps:
+            arguments[place] = arguments[place] + step
         return self.law.at(arguments, self.law.count)
 
-    def _mean_at(self, step: Vector, slope: Vector) -> Vector:
-        """Return the mean once eta has moved; an end of the support, if the parameter left its domain."""
-        moved = self._moved(0, step)
+    def _end(
+        self, function: Callable[..., Vector], side: int, steps: Iterable[Vector], *given: Values
+    ) -> Vector:
+        """Return an interval's lower (-1) or upper (1) end: a function of the law after the variables' steps.
+
+        Where they leave the model, as by taking a parameter out of its domain, it is that end of the support.
+        """
+        moved = self._moved(zip(self._rows.places, steps, strict=False))
         natural, (low, high) = moved.kernels.centres(moved.count), DOMAIN_ENDS[self._model.predicts.domain]
-        end = np.where(step * slope < 0, *moved.ends())
-        return np.where((natural < low) | (natural > high), end, _by_row(row_means, moved))
+        eta, *others = moved.kernels.arguments
+        eta = np.where((natural < low) | (natural > high), np.nan, eta)
+        values = _by_row(function, moved.at([eta, *others], moved.count), *given)
+        return np.where(np.isnan(values) & ~np.isnan(natural), self.law.ends()[side > 0], values)
 
     @np.errstate(all="ignore")
     def _gradient(self, function: Callable[..., Vector], *given: Values) -> Any:
@@ -171,13 +223,32 @@ class FittedDistribution:
             step = (
                 value + (step if np.ndim(value) else np.max(step, initial=0.0))
             ) - value  # as it is rounded
-            ahead, behind = (_by_row(function, self._moved(place, side * step), *given) for side in (1, -1))
+            ahead, behind = (
+                _by_row(function, self._moved([(place, side * step)]), *given) for side in (1, -1)
+            )
             slopes.append(np.where(step == 0, 0 * ahead, (ahead - behind) / (2 * step)))
         return np.array(slopes)
 
-    @np.errstate(all="ignore")
-    def _standard_error(self, gradient: Any) -> Vector:
-        return np.sqrt(np.einsum("j...i,jki,k...i->...i", gradient, self._rows.covariance, gradient).clip(0))
+
+@np.errstate(all="ignore")
+def _standard_error(gradient: Matrix, covariance: Matrix) -> Vector:
+    """Apply the delta method to the shapes (variables, ..., rows) and (variables, variables, rows)."""
+    return np.sqrt(np.einsum("j...i,jki,k...i->...i", gradient, covariance, gradient).clip(0))
+
+
+def _step_within(start: Vector, step: Matrix, low: Values, high: Values) -> Matrix:
+    """Take a step on the scale of a range's link: the logit between two finite ends, or the log from one."""
+    below, above = start - low, high - start
+    linked = np.where(step == 0, 0.0, step * (1 / below + 1 / above))
+    return np.select(
+        [np.isfinite(below + above), np.isfinite(below), np.isfinite(above)],
+        [
+            low + (high - low) * special.expit(np.log(below / above) + linked),
+            low + below * np.exp(linked),
+            high - above * np.exp(-linked),
+        ],
+        start + step,
+    )
 
 
 @np.errstate(all="ignore")
@@ -206,13 +277,6 @@ def _tail(law: RowLaw, y: Vector, side: int) -> Vector:
     if law.kernels.model.left is None and np.all(y == y[0]) and np.isfinite(y[0]):
         return np.exp(across_rows(lambda own, at: own.log_tail(at, side), law, [y]))
     return np.exp(law.log_tail(y, side))
-
-
-def _critical_value(level: float, df: float | None = None) -> float:
-    if not 0 < level < 1:
-        raise ValueError(f"level must be strictly between 0 and 1, not {level}")
-    tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
 
 
 def _warned(values: Vector, moment: str) -> Vector:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.columns import data_columns
 from derive.runtime.data.validation import check_rows
 from derive.runtime.domains import warn_outside_domain
+from derive.runtime.intervals import critical_value
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.model import Model, Parameter
 from derive.runtime.result import PREDICTION_BLOCK, Fit, Predictor
@@ -94,14 +95,40 @@ class FittedRows:
         is_dropped = np.isnan(self.fit.cov.diagonal()) & (np.array([*self.fit.estimates.values()]) == 0)
         cov = np.where(is_dropped | is_dropped[:, np.newaxis], 0.0, self.fit.cov)
         result = np.empty((len(self.places), len(self.places), self.count))
-        for start in range(0, self.count, PREDICTION_BLOCK):
-            rows = slice(start, min(start + PREDICTION_BLOCK, self.count))
-            slopes = [self._slopes(place, rows) for place in self.places]
+        for rows, slopes in self._slopes_by_block():
             for j, k in zip(*np.triu_indices(len(slopes)), strict=True):
                 (left_names, left), (right_names, right) = slopes[j], slopes[k]
                 products = (left @ cov[left_names, right_names]) * right
                 result[j, k, rows] = result[k, j, rows] = products.sum(axis=1)
         return result
+
+    def corrected(self, level: float) -> tuple[Matrix, Matrix]:
+        """Return the shift (variables, rows) and the covariance from which a normal interval is to be made.
+
+        They carry over what `conf_int` allows for few rows. A variable is widened as its estimates are, in
+        proportion to what each adds to its variance.
+        """
+        covariance, estimates, links = self.covariance, self.fit._estimates(), self.fit.params_link
+        variances = np.nan_to_num([each.se**2 for each in estimates])
+        widening = np.array([each.stretch * critical_value(level, each.df) for each in estimates])
+        moves = np.array([each.shift for each in estimates])
+        for at, each in enumerate(estimates):
+            if each.parameter:  # slopes are in its natural scale
+                link = LINKS[links[each.parameter]]
+                moves[at] *= link.slope(link.link(each.value))
+        shifts, factors = np.empty((2, len(self.places), self.count))
+        for rows, slopes in self._slopes_by_block():
+            for j, (names, slope) in enumerate(slopes):
+                shares = slope**2 * variances[names]
+                shifts[j, rows] = slope @ moves[names]
+                factors[j, rows] = np.sqrt(shares @ widening[names] ** 2 / shares.sum(axis=1))
+        factors = np.nan_to_num(factors / critical_value(level), nan=1.0)  # where there is no variance
+        return shifts, covariance * factors * factors[:, np.newaxis]
+
+    def _slopes_by_block(self) -> Iterator[tuple[slice, list[tuple[slice, Matrix]]]]:
+        for start in range(0, self.count, PREDICTION_BLOCK):
+            rows = slice(start, min(start + PREDICTION_BLOCK, self.count))
+            yield rows, [self._slopes(place, rows) for place in self.places]
 
     def _slopes(self, place: int, rows: slice) -> tuple[slice, Matrix]:
         """Return the run of the fit's `names` on which a variable depends, and its derivatives in them."""

@@ -84,7 +84,9 @@ class FitRequest:
         is_clustered = CLUSTER in rows.columns
         if is_clustered and self.cov in ("classical", "observed", "HC3"):
             raise ValueError(f'cov="{self.cov}" is not supported with cluster: use "auto" or "HC1"')
-        return CovarianceRequest(self.cov, self.weight_type or "frequency", is_clustered)
+        return CovarianceRequest(
+            self.cov, self.weight_type or "frequency", is_clustered, bool(self.params_note)
+        )
 
     def _check_names(self) -> None:
         parameters = {parameter.name: parameter for parameter in self.model.parameters}

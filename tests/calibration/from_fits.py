@@ -1,0 +1,145 @@
+"""Scenarios for the intervals that are made from a fit: of means, of predictions, and by profiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special, stats
+
+import derive
+from tests.calibration.scenarios import CURVES, INTERCEPT, holds, module_of
+
+NEW_ROWS = 20
+SPREAD_OF_ETA = 0.5
+
+
+@dataclass(frozen=True)
+class LawScenario:
+    """`law(eta)` is the true distribution of y, from scipy.stats. The columns are normal."""
+
+    model: str
+    law: Callable
+    rows: int
+    columns: int
+    params: dict = field(default_factory=dict)  # the true values of other parameters
+    seen: float = 1.0  # y is censored at this quantile of a row whose columns are 0
+
+    @property
+    def label(self):
+        return self.model
+
+    @property
+    def condition(self):
+        shape = f"{self.rows} × {self.columns}"
+        return shape if self.seen == 1 else f"{shape}, {1 - self.seen:.0%} censored"
+
+    @property
+    def slopes(self):
+        return np.full(self.columns, SPREAD_OF_ETA / np.sqrt(max(self.columns, 1)))
+
+    def law_at(self, X):
+        return self.law(INTERCEPT + X @ self.slopes)
+
+    def sample(self, rng):
+        """Return X, y and the options of `fit`."""
+        X = rng.normal(size=(self.rows, self.columns))
+        y = self.law_at(X).rvs(random_state=rng)
+        if self.seen == 1:
+            return X, y, {}
+        end = self.law(INTERCEPT).ppf(self.seen)
+        return X, np.minimum(y, end), {"event": y < end}
+
+
+class PredictionScenario(LawScenario):
+    def hits(self, rng):
+        """Return the share of new rows whose mean is held, and the chance that their y is."""
+        X, y, options = self.sample(rng)
+        module = module_of(self.model)
+        fit = module.fit(X, y, **options)
+        if fit.cov is None:
+            return None
+        new = rng.normal(size=(NEW_ROWS, self.columns))
+        found, truth = module.distribution(fit, new), self.law_at(new)
+        low, high = found.prediction_interval()
+        below = low - 1 if module.MODEL.support.whole else low
+        return [
+            holds(found.mean_interval(), truth.mean()).mean(),
+            (truth.cdf(high) - truth.cdf(below)).mean(),
+        ]
+
+
+class ProfileScenario(LawScenario):
+    def hits(self, rng):
+        """Tell for each estimate whether its profile interval holds the truth."""
+        X, y, options = self.sample(rng)
+        truth = {"intercept": INTERCEPT} | {f"x{j}": slope for j, slope in enumerate(self.slopes)}
+        return profile_hits(self.model, X, y, truth | self.params, options)
+
+
+@dataclass(frozen=True)
+class CurveProfileScenario:
+    """Normal noise around a curve. With `precisions`, each row has its own variance."""
+
+    model: str
+    rows: int
+    precisions: bool = False
+
+    @property
+    def label(self):
+        return self.model
+
+    @property
+    def condition(self):
+        return f"{self.rows} rows" + (", precision weights" if self.precisions else "")
+
+    def hits(self, rng):
+        curve, truth = CURVES[self.model]
+        x = np.linspace(0.5, 10, self.rows)
+        weight = 100 / x if self.precisions else np.ones(self.rows)
+        y = rng.normal(curve(x, **truth), 0.5 / np.sqrt(weight))
+        options = {"sample_weight": weight, "weight_type": "precision"} if self.precisions else {}
+        return profile_hits(self.model, x, y, truth | {"sigma": 0.5}, options)
+
+
+def profile_hits(model, X, y, truth, options):
+    try:
+        intervals = derive.profile_intervals(module_of(model), X, y, **options)
+    except ValueError as error:
+        if "no maximum to profile" not in str(error):
+            raise
+        return None
+    return [holds(intervals[name], value) for name, value in truth.items()]
+
+
+LAWS = {  # name: the law at eta, and the true values of the other parameters
+    "gaussian": (stats.norm, {"sigma": 1}),
+    "lognormal": (lambda eta: stats.lognorm(1, scale=np.exp(eta)), {"sigma": 1}),
+    "gamma": (lambda eta: stats.gamma(2, scale=np.exp(eta) / 2), {"shape": 2}),
+    "weibull": (lambda eta: stats.weibull_min(1.5, scale=np.exp(eta)), {"shape": 1.5}),
+    "laplace": (stats.laplace, {"scale": 1}),
+    "beta": (lambda eta: stats.beta(20 * special.expit(eta), 20 * special.expit(-eta)), {"phi": 20}),
+    "poisson": (lambda eta: stats.poisson(np.exp(eta)), {}),
+    "negative_binomial": (lambda eta: stats.nbinom(1, special.expit(-eta)), {"theta": 1}),
+    "logistic": (lambda eta: stats.bernoulli(special.expit(eta)), {}),
+}
+
+
+def of_law(kind, name, rows, columns, **changes):
+    law, params = LAWS[name]
+    return kind(name, law, rows, columns, params, **changes)
+
+
+PREDICTIONS = [
+    *(of_law(PredictionScenario, name, *shape) for name in LAWS for shape in ((12, 3), (100, 20), (200, 3))),
+    of_law(PredictionScenario, "weibull", 500, 0, seen=0.04),
+    of_law(PredictionScenario, "lognormal", 60, 3, seen=0.5),
+]
+PROFILES = [
+    CurveProfileScenario("michaelis_menten", 6),
+    CurveProfileScenario("michaelis_menten", 12, precisions=True),
+    of_law(ProfileScenario, "gaussian", 8, 3),
+    of_law(ProfileScenario, "gamma", 8, 2),
+    of_law(ProfileScenario, "weibull", 20, 1, seen=0.5),
+    of_law(ProfileScenario, "poisson", 12, 1),
+    of_law(ProfileScenario, "logistic", 25, 1),
+]
