@@ -19,6 +19,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Values
 
 # kernel(order, y, eta, *others), for the k variables eta and then each estimated parameter, returns
@@ -156,3 +157,7 @@ class Model:
     ordered: bool = False  # the kernels are those of a latent variable, whose class alone is seen
     curve: Curve | None = None
     prior: Prior | None = None
+    # modes(kernels, count) -> (modes, rows), for a sum of densities, whose peaks may lie far apart
+    modes: Callable[..., Values] | None = None
+    # mass_alerts(problem, theta) -> a warning if the mass is not 1 there. None where it is known to be 1.
+    mass_alerts: Callable[..., list[FitWarning]] | None = None

@@ -62,6 +62,8 @@ def fit_alerts(solution: Solution, features: Features) -> list[FitWarning]:
         alerts.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
     else:
         alerts += map(FitWarning, explain_optimum(solution.outcome))
+    if check_mass := solution.problem.loss.model.mass_alerts:
+        alerts += check_mass(solution.problem, solution.theta)
     return alerts
 
 
