@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.alerts import CollinearityWarning
+from derive.runtime.alerts import CollinearityWarning, warn_unless_converged
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, check_row_order, column_names
 from derive.runtime.domains import declared_domain, warn_outside_domain
@@ -159,6 +159,7 @@ class Fit(Predictor):
 
     def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
         """Return the regressed parameter for each row, which need not be the mean of y."""
+        warn_unless_converged(self.converged, stacklevel=2)
         if self.has_offset and offset is None:
             raise ValueError("this fit was made with an offset, so predict needs one too")
         return self._predict(X, offset)

@@ -15,6 +15,7 @@ from derive.generated import (
     poisson,
     softmax,
 )
+from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": RANDOM.normal(size=200), "z": RANDOM.normal(size=200)})
@@ -114,3 +115,18 @@ def test_a_row_with_no_exposure_and_no_events_says_nothing(module, fixed):
 def test_proportions_are_sent_to_binomial():
     with pytest.raises(ValueError, match="`binomial`"):
         logistic.fit([1, 2, 3], [0.2, 0.5, 1])
+
+
+def test_a_collinear_column_leaves_the_errors_of_the_cuts():
+    with pytest.warns(CollinearityWarning):
+        errors = ordered_logit.fit(np.c_[TABLE.x, 2 * TABLE.x], TABLE.grade).standard_errors
+    assert np.isnan(errors.pop("x1"))
+    assert errors == pytest.approx(ordered_logit.fit(TABLE.x.to_numpy(), TABLE.grade).standard_errors)
+
+
+@pytest.mark.parametrize("module", [poisson, softmax, ordered_logit])
+def test_predictions_from_a_fit_that_did_not_converge_are_warned_of(module):
+    with pytest.warns(ConvergenceWarning):
+        fit = module.fit(TABLE.x, TABLE.grade, max_iter=1)
+    with pytest.warns(ConvergenceWarning, match="predictions come from"):
+        fit.predict(TABLE.x)

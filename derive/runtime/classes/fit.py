@@ -17,7 +17,7 @@ from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.labels import label_column, label_places, sorted_classes
 from derive.runtime.data.validation import as_vector, column_names
 from derive.runtime.fitting.fit import fit_rows
-from derive.runtime.fitting.options import check_pairing, split_options
+from derive.runtime.fitting.options import check_arguments_order, split_options
 from derive.runtime.fitting.reporting import Features, column_labels
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
@@ -43,7 +43,7 @@ def class_request(
 ) -> tuple[FitRequest, RowArguments]:
     """Return a fit of the model of the labels' classes, in whose rows y is a place among those."""
     refuse_other_options(options)
-    check_pairing(X, y, options)
+    check_arguments_order(X, y, options)
     labels, is_idle = weighted_labels(y, options.get("sample_weight"))
     if len(labels) and is_idle.all():
         raise ValueError("there are no rows to fit: every sample_weight is zero")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from derive.runtime.alerts import warn_unless_converged
 from derive.runtime.arrays import Matrix
 from derive.runtime.data.validation import check_finite
 from derive.runtime.intervals import Estimate
@@ -53,6 +54,7 @@ class ClassFit(Fit):
 
     def predict(self, X: Any = None, *, offset: Any = None) -> Matrix:
         """Return the probability of each class for each row, (m, K)."""
+        warn_unless_converged(self.converged, stacklevel=2)
         if offset is not None:
             raise ValueError("offset is not supported for classes")
         return special.softmax(self._scores(X), axis=1)

@@ -20,7 +20,7 @@ def option_fields(holder: Any) -> list[Field[Any]]:
     return [option for option in optional if option.metadata.get("keyword", True)]
 
 
-def check_pairing(X: Any, y: Any, options: Mapping[str, Any]) -> None:
+def check_arguments_order(X: Any, y: Any, options: Mapping[str, Any]) -> None:
     """Refuse arguments of a fit whose rows, as pandas labels them, are not in one order."""
     with_rows = {option.name: options.get(option.name) for option in option_fields(RowArguments)}
     check_row_order({"X": X, "y": y, **with_rows})
@@ -30,7 +30,7 @@ def split_options(
     model: Model, X: Any, y: Any, options: Mapping[str, Any]
 ) -> tuple[FitRequest, RowArguments]:
     """Return the arguments of a fit as a checked request and the arguments that have rows."""
-    check_pairing(X, y, options)
+    check_arguments_order(X, y, options)
     for_rows, for_request = _options_of(RowArguments, options), _options_of(FitRequest, options)
     for name in options:
         if name not in for_rows and name not in for_request:

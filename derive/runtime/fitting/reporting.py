@@ -9,7 +9,7 @@ import numpy as np
 
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning
 from derive.runtime.covariance.estimators import NO_RESIDUALS_NOTE
-from derive.runtime.covariance.outcome import Covariance
+from derive.runtime.covariance.outcome import Covariance, DoubtOfEstimates
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.request import FitRequest
@@ -72,9 +72,11 @@ def error_alerts(
 ) -> list[FitWarning]:
     """Return the warnings about the standard errors."""
     alerts = list[FitWarning]()
-    for reason, places in covariance.doubts:
+    for doubt in covariance.doubts:
+        reason, places = doubt
+        subject = "estimates" if isinstance(doubt, DoubtOfEstimates) else "standard errors"
         which = f" of {_some_names([names[place] for place in places])}" if places else ""
-        alerts.append(FitWarning(f"the standard errors{which} may mislead: {reason}"))
+        alerts.append(FitWarning(f"the {subject}{which} may mislead: {reason}"))
     is_attempted = covariance.matrix is not None or covariance.note == NO_RESIDUALS_NOTE
     if request.weight_type is None and is_attempted and solution.problem.rows.reduce(_fractional_weights)[0]:
         alerts.append(

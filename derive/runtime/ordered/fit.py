@@ -16,7 +16,7 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, column_names
 from derive.runtime.fitting.fit import prepare_fit
-from derive.runtime.fitting.options import check_pairing, split_options
+from derive.runtime.fitting.options import check_arguments_order, split_options
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.intervals import Correction
@@ -100,7 +100,10 @@ def _with_free_cuts(fit: Fit) -> Fit:
     )
     if fit.cov is None or fit.params_se is None:
         return fit
-    cov, correction = change @ fit.cov @ change.T, fit.correction
+    is_missing = np.isnan(fit.cov)  # for a collinear column, which must not spread to the cuts
+    cov = change @ np.where(is_missing, 0.0, fit.cov) @ change.T
+    cov[is_missing[np.ix_(sources, sources)]] = np.nan
+    correction = fit.correction
     errors = dict(zip(cuts, np.sqrt(np.maximum(cov.diagonal()[first_cut:], 0.0)).tolist(), strict=True))
     if correction is not None:  # a cut takes the more cautious of its two parts' corrections
         parts = change != 0
@@ -123,7 +126,7 @@ def ordered_request(
 ) -> tuple[FitRequest, RowArguments, list[FitWarning]]:
     """Return a fit of the classes' places. The cuts stand for the intercept, whatever was asked."""
     _refuse_options(options)
-    check_pairing(X, y, options)
+    check_arguments_order(X, y, options)
     labels, weight = label_column(y), options.get("sample_weight")
     is_idle = np.full(len(labels), False)
     if weight is not None:
