@@ -12,7 +12,7 @@ from derive.runtime.classes.probabilities import class_odds, slopes_through_odds
 from derive.runtime.data.validation import as_matrix, as_numbers, as_vector, check_finite, check_rows
 from derive.runtime.model import Model
 from derive.runtime.problem.shared_design import LowRank
-from derive.runtime.textbook import check_arguments_order, checked_keywords
+from derive.runtime.textbook import check_pairing, checked_keywords
 
 
 def one_hot(y: Any, K: int) -> Matrix:
@@ -54,7 +54,7 @@ def checked_class_lines(X: Any, W: Any, b: Any) -> tuple[Any, Matrix, Vector]:
 
 def as_class_problem(model: Model, X: Any, y: Any, W: Any, b: Any, *values: Any) -> tuple[Any, ...]:
     """Return X, y, W, b and the keywords' values, checked."""
-    check_arguments_order(model, values, X=X, y=y)
+    check_pairing(model, values, X=X, y=y)
     X, W, b = checked_class_lines(X, W, b)
     y = np.atleast_1d(as_numbers(y, "y"))
     check_rows(y, "y", X.shape[0])
@@ -72,7 +72,7 @@ def _class_keywords(model: Model, values: Any, count: int) -> list[Any]:
 @np.errstate(all="ignore")
 def class_rows(model: Model, order: int, y: Any, eta: Any, *values: Any) -> Any:
     """Return each row's loss, (m,), or its derivatives of this order in the scores: (m, K) or (m, K, K)."""
-    check_arguments_order(model, values, y=y, eta=eta)
+    check_pairing(model, values, y=y, eta=eta)
     eta, y = np.asarray(as_numbers(eta, "eta"), dtype=float), np.atleast_1d(as_numbers(y, "y"))
     if eta.ndim != 2 or eta.shape[1] < 2 or len(eta) != len(y):
         raise ValueError(
