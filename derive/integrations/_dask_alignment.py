@@ -1,6 +1,7 @@
 """Making sure that the rows of several Dask collections are paired as the user means them."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -11,19 +12,46 @@ from derive.errors import require
 dask = require("dask", "dask")
 
 
-def _unordered_shuffles(collection: Any, together: bool) -> frozenset[str]:
-    """Return the shuffles in a graph whose rows come in the order in which their tasks happened to end.
+def _kinds_at_barrier(example: Any) -> tuple[str, frozenset[str]]:
+    """Return the kind of the task that all partitions of a shuffle wait for, and the kinds that feed it."""
+    needs, feeds = dask.core.get_deps(dict(example.__dask_graph__()))
+    barriers = [key for key in needs if needs[key] and len(feeds[key]) > 1]
+    if len(barriers) != 1:
+        raise RuntimeError(
+            f"the shuffles of Dask {dask.__version__} cannot be recognized, to keep rows paired"
+        )
+    return dask.utils.key_split(barriers[0]), frozenset(map(dask.utils.key_split, needs[barriers[0]]))
+
+
+@cache
+def _barrier_kinds() -> tuple[frozenset[str], frozenset[str]]:
+    """Return what this Dask calls the barriers of unordered shuffles, and the tasks that feed a rechunking.
+
+    The names are not promised, so they are read from the graphs of small examples, which are never run.
+    """
+    import pandas as pd
+
+    table = require("dask.dataframe", "dask").from_pandas(pd.DataFrame({"key": range(4)}), npartitions=2)
+    array = require("dask.array", "dask").ones((2, 2), chunks=(1, 2))
+    shuffles = (
+        table.shuffle("key", shuffle_method=method).optimize(fuse=False) for method in ("disk", "p2p")
+    )
+    barriers = frozenset(_kinds_at_barrier(shuffled)[0] for shuffled in shuffles)
+    return barriers, _kinds_at_barrier(array.rechunk((2, 1), method="p2p"))[1]
+
+
+def _unordered_shuffles(collection: Any, together: bool) -> frozenset[Any]:
+    """Return tasks that identify the shuffles whose rows come in the order in which tasks happened to end.
 
     Those on disk and between peers are such; an array's rechunking between peers is not. Each graph runs a
     shuffle on disk anew, behind a barrier of its own, unless the collections will be in one graph `together`.
     """
-    prefixes = ("shuffle-barrier-", "diskshuffle-" if together else "barrier-")
-    names = (
-        key[0] if isinstance(key, tuple) else key
-        for key, task in dict(collection.__dask_graph__()).items()
-        if type(getattr(task, "spec", None)).__name__ != "ArrayRechunkSpec"
-    )
-    return frozenset(name for name in names if str(name).startswith(prefixes))
+    barrier_kinds, rechunking = _barrier_kinds()
+    graph = dict(collection.__dask_graph__())
+    barriers = [key for key in graph if dask.utils.key_split(key) in barrier_kinds]
+    needs, feeds = dask.core.get_deps(graph) if barriers else ({}, {})
+    barriers = [key for key in barriers if rechunking.isdisjoint(map(dask.utils.key_split, needs[key]))]
+    return frozenset(task for key in barriers for task in (feeds[key] if together else [key]))
 
 
 def refuse_separate_shuffles(collections: Mapping[str, Any], together: bool = False) -> None:

@@ -27,7 +27,7 @@ from derive.runtime.data.blocks import Block, join_blocks
 from derive.runtime.data.labels import label_column, label_places, sorted_classes
 from derive.runtime.data.rows import SAMPLING_RATIO, MemoryRows, Merge, Parts, add_parts
 from derive.runtime.data.sampling import sample_marks
-from derive.runtime.data.validation import check_rows, column_names
+from derive.runtime.data.validation import check_row_order, check_rows, column_names
 from derive.runtime.fitting.fit import fit_rows
 from derive.runtime.fitting.options import option_fields, split_options
 from derive.runtime.fitting.request import FitRequest
@@ -38,6 +38,7 @@ from derive.runtime.result import Fit
 __all__ = ["fit"]
 
 dask = require("dask", "dask")
+dask_array = require("dask.array", "dask")
 
 Pieces: TypeAlias = Sequence[Any]  # one partition of each argument
 _FAN_IN = 16  # results merged by one task: few tasks, and no worker holds many at once
@@ -87,7 +88,7 @@ def _set_aside(given: dict[str, Any], label: str, values: Any) -> EllipsisType:
 
 
 def _is_table(values: Any) -> bool:
-    return not hasattr(values, "chunks")
+    return not isinstance(values, dask_array.Array)
 
 
 def _delayed(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -138,7 +139,11 @@ def _table_partitions(given: dict[str, Any]) -> list[Any]:
     """Optimize the tables together. One task then reads all of a partition, so none of it has to move."""
     _check_counts({name: values.npartitions for name, values in given.items()})
     X, *others = given.values()
-    options = {"meta": X._meta, "enforce_metadata": False, "align_dataframes": False}
+    options = {
+        "meta": require("dask.dataframe.utils", "dask").make_meta(X),
+        "enforce_metadata": False,
+        "align_dataframes": False,
+    }
     joined = X.map_partitions(lambda *pieces: pieces, *others, **options).optimize(fuse=False)
     refuse_separate_shuffles(dict(zip(given, joined.expr.dependencies(), strict=True)), together=True)
     return joined.to_delayed()
@@ -148,7 +153,7 @@ def _in_row_chunks(values: Any, name: str, X: Any) -> Any:
     """Return an array whose chunks are whole rows, cut where those of X are if both lengths are known."""
     if values.ndim not in (1, 2):
         raise ValueError(f"{name} must have one row for each sample, but its shape is {values.shape}")
-    if is_sparse(values._meta):
+    if is_sparse(dask_array.utils.meta_from_array(values)):
         raise ValueError(f"sparse chunks are not supported in {name}")
     chunks = dict.fromkeys(range(1, values.ndim), -1)
     if not _is_table(X) and np.isfinite([X.shape[0], values.shape[0]]).all():
@@ -160,6 +165,7 @@ def _in_row_chunks(values: Any, name: str, X: Any) -> Any:
 def _open(model: Model, outline: RowArguments, names: Sequence[str], pieces: Pieces) -> MemoryRows:
     """Return one partition as checked rows."""
     given = dict(zip(names, pieces, strict=True))
+    check_row_order(given)
     if model.support.classes:
         y, is_idle = weighted_labels(given["y"], given.get("sample_weight"))
         given["y"] = label_places(y, model.support.classes, is_idle)

@@ -1,11 +1,13 @@
 """Rows of separate arguments stay paired, on the threaded scheduler, whose shuffles go through the disk."""
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
-from derive.generated import gaussian
+from derive.generated import gaussian, huber
+from derive.integrations._dask_alignment import refuse_separate_shuffles
 from derive.integrations.dask import fit
 
 RANDOM = np.random.default_rng(0)
@@ -58,3 +60,29 @@ def test_parquet_columns_that_dask_cuts_differently(tmp_path):
     assert_paired(fit(gaussian, table[columns], table.y.values, cov=None), columns)
     with pytest.raises(ValueError, match="y has 599 rows, but X has 600"):
         fit(gaussian, table[columns].values, table[table.k > 0].y)
+
+
+def test_partitions_whose_rows_are_in_different_orders_are_refused():
+    table = dd.from_pandas(TABLE, 3)
+    with pytest.raises(ValueError, match="X and y have the same index in different orders"):
+        fit(gaussian, table[["a"]].map_partitions(pd.DataFrame.sort_values, "a"), table.y)
+
+
+def test_shuffles_between_peers_are_told_from_a_rechunking():
+    table = dd.from_pandas(TABLE, 3).shuffle("k", shuffle_method="p2p")
+    with pytest.raises(ValueError, match="shuffled apart"):
+        fit(gaussian, table[["a"]].values, table.y.values)
+    X = da.ones((6, 2), chunks=(6, 1)).rechunk((3, 2), method="p2p")
+    assert refuse_separate_shuffles({"X": X, "y": da.ones(6, chunks=3)}) is None
+
+
+@pytest.mark.parametrize("name", ["chunks", "iloc"])
+def test_a_column_with_the_name_of_an_attribute(name):
+    table = dd.from_pandas(TABLE.rename(columns={"a": name}), 3)
+    assert_paired(fit(gaussian, table[[name]], table.y, cov=None))
+
+
+def test_a_robust_default_in_any_unit_of_y():
+    table = dd.from_pandas(TABLE.assign(y=(TABLE.y + (TABLE.k < 60)) / 1000), 2)
+    expected = huber.fit(TABLE[["a"]], TABLE.y + (TABLE.k < 60))
+    assert 1000 * fit(huber, table[["a"]], table.y, cov=None).coef == pytest.approx(expected.coef, rel=1e-7)
