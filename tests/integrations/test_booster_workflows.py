@@ -56,10 +56,11 @@ def test_the_metric_and_a_reused_dataset_in_continued_training():
     np.testing.assert_allclose(lightgbm.train(params, data, 5).predict(X), first.predict(X))
 
 
-def test_an_init_model_with_its_own_start_is_noticed():
+def test_training_goes_on_from_a_built_in_objective():
     builtin = lightgbm.train(LIGHTGBM, lightgbm.Dataset(X, Y), 5)
-    with pytest.warns(FitWarning, match="off by objective.start"):
-        train_lightgbm(LightGBMObjective("gaussian", Y), 1, init_model=builtin)
+    more = train_lightgbm(LightGBMObjective("gaussian", Y), 5, init_model=builtin)
+    expected = lightgbm.train(LIGHTGBM, lightgbm.Dataset(X, Y), 10)
+    np.testing.assert_allclose(more.predict(X), expected.predict(X), rtol=1e-6)
 
 
 def test_continuing_lightgbm_with_an_offset():
@@ -145,8 +146,10 @@ def test_an_lgbmregressor_equals_train():
     model.fit(X, Y, sample_weight=WEIGHTS, eval_metric=objective.metric)
     expected = objective.predict(train_lightgbm(objective, data={"weight": WEIGHTS}), X)
     np.testing.assert_allclose(objective.predict(model, X), expected, rtol=1e-6)
-    with pytest.raises(ValueError, match="needs no init_score"):
-        model.fit(X, Y, sample_weight=WEIGHTS, init_score=np.full(400, objective.start))
+    model.fit(X, Y, sample_weight=WEIGHTS, init_score=np.full(400, objective.start))
+    np.testing.assert_allclose(model.predict(X), expected, rtol=1e-6)
+    with pytest.raises(ValueError, match="its own init_score"):
+        model.fit(X, Y, sample_weight=WEIGHTS, init_score=OFFSET)
     with pytest.raises(ValueError, match="needs init_score"):
         lightgbm.LGBMRegressor(**LightGBMObjective("huber", Y, offset=OFFSET).params, **LIGHTGBM).fit(X, Y)
 

@@ -19,7 +19,7 @@ _LEAST_CURVATURE = 1e-16  # as XGBoost's own softmax has
 
 
 class ClassScores:
-    """Scores are (m, K), in the order of `classes`. The trees add to `start`, which no booster holds."""
+    """Scores are (m, K), in the order of `classes`. LightGBM's trees hold `start`, and XGBoost's add to it."""
 
     def __init__(
         self,
@@ -35,6 +35,8 @@ class ClassScores:
         constant = module.fit(None, y, sample_weight=sample_weight, offset=offset, fixed=fixed, cov=None)
         self._spec, self.name, self.classes = constant.spec, constant.model, constant.classes
         self.start: Any = constant.intercept - constant.intercept.mean()
+        self._trees_hold_start = True
+        self._row_count: float = len(y)
         self.model_params: dict[str, float] = constant.params
 
     def labels(self, y: Any) -> Any:

@@ -1,15 +1,21 @@
 """The objective for LightGBM."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from derive.errors import require
+from derive.integrations.boosters.callers import held_by_caller
 from derive.integrations.boosters.class_scores import ClassScores
+from derive.integrations.boosters.first_round import grow_first_trees
 from derive.integrations.boosters.objective import FOR_CLASSES, Objective, is_from_estimator
-from derive.integrations.boosters.training_rows import equal_as_singles
-from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
+from derive.runtime.data.validation import check_row_order
+
+# With a custom objective, LightGBM crashes once it has filtered out every feature, as it does on under 40
+# rows. The filter cannot be turned off for a Dataset that is already built, so it is left on for more rows
+# than would leave so few in a fold.
+_FEW_ROWS = 100
 
 
 class LightGBMObjective(Objective):
@@ -19,9 +25,9 @@ class LightGBMObjective(Objective):
         booster = lightgbm.train(objective.params, lightgbm.Dataset(X, y), 100, feval=objective.metric)
         objective.predict(booster, X)
 
-    `start` is the best constant score, and `model_params` holds the model's other parameters. LightGBM
-    cannot keep a custom objective's start, so the booster's own `predict` lacks it: use this class's. With
-    an offset, give each Dataset `init_score=objective.start + offset`.
+    `start` is the best constant score, and `model_params` holds the model's other parameters. The first tree
+    holds the start, so the booster's own scores are whole. With an offset, give each Dataset
+    `init_score=objective.start + offset`, which the trees then add to.
     """
 
     _margin = "init_score"
@@ -29,85 +35,101 @@ class LightGBMObjective(Objective):
     @property
     def params(self) -> dict[str, Any]:
         """The objective itself and the leaf settings, to merge with your own."""
-        return {"objective": self, "max_delta_step": self._max_step, "metric": "None"}
+        return {"max_delta_step": self._max_step, **self._shared_params}
+
+    @property
+    def _shared_params(self) -> dict[str, Any]:
+        unfiltered = {"feature_pre_filter": False} if self._row_count < _FEW_ROWS else {}
+        return {"objective": self, "metric": "None", **unfiltered}
 
     def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
-        labels, eta, weight = self._rows(scores, data, sample_weight)
-        if is_from_estimator(data) or _is_continued(data):
-            self._warn_of_miscounted_start(labels, eta, weight)
-        return self.derivatives(labels, eta, weight)
+        booster = _training_booster()
+        labels, scores, weight = _arguments(scores, data, sample_weight)
+        if booster is not None:
+            self._check_first_scores(booster, scores, labels)
+        slope, curvature = self.derivatives(labels, self._whole(scores), weight)
+        if booster is None or not self._trees_hold_start or (booster.num_trees() and scores.any()):
+            return slope, curvature
+        grow_first_trees(booster, slope, curvature, self.start, scores_lack_it=not scores.any())
+        return np.zeros_like(slope), curvature  # the round is made, and a slope of 0 adds no tree
 
     def metric(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[str, float, bool]:
         """The mean loss, for `feval` or an LGBMRegressor's `eval_metric`. Lower is better."""
-        return f"loss_{self.name}", self.mean_loss(*self._rows(scores, data, sample_weight)), False
+        labels, scores, weight = _arguments(scores, data, sample_weight)
+        eta, booster = self._whole(scores), _training_booster()
+        if booster is not None and not is_from_estimator(data):
+            eta = eta + self._lacking_in(data, booster.train_set)
+        return f"loss_{self.name}", self.mean_loss(labels, eta, weight), False
 
     def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
         """Return the regressed parameter of each row. `options` go to the booster's own `predict`."""
+        check_row_order({"X": X, "offset": offset})
         scores = booster.predict(X, raw_score=True, **options)
-        return self._prediction(scores + self._first_scores(offset, len(scores)))
+        first = self._first_scores(offset, len(scores))
+        return self._prediction(scores if self._trees_hold_start else scores + first)
 
-    def _rows(self, scores: Any, data: Any, sample_weight: Any) -> tuple[Any, ...]:
-        """Return the labels, the scores with the start in them once, and the weights."""
-        if is_from_estimator(data):
-            return scores, self._estimator_scores(scores, data), sample_weight
-        labels, margin = data.get_label(), data.get_init_score()
-        if _is_continued(data):
-            if self._has_offset:
-                raise ValueError(
-                    "LightGBM replaces init_score by the predictions of init_model, which loses the offset: "
-                    "train with keep_training_booster=True, and go on by booster.update(fobj=objective)"
-                )
-            margin = None
-        elif margin is not None and not self._has_offset and not margin.any():
-            margin = None  # as an earlier init_model leaves it
-        self._check_margin(margin, labels)
-        return labels, scores + self.start if margin is None else scores, data.get_weight()
+    def _whole(self, scores: Any) -> Any:
+        """Return LightGBM's running scores with the start in them once. They are 0 until a tree splits."""
+        is_whole = self._has_offset or (self._trees_hold_start and scores.any())
+        return scores if is_whole else scores + self.start
 
-    def _estimator_scores(self, labels: Any, scores: Vector) -> Vector:
-        """Return eta from an LGBMRegressor's scores. Its init_score shows only before the first tree."""
-        if self._has_offset:
-            if not scores.any() and self._training.are(labels) and not self._training.start_at(scores):
-                self._check_margin(None, labels)
-            return scores
-        if self.start != 0 and equal_as_singles(scores, self.start):
-            raise ValueError("with objective.params, an LGBMRegressor needs no init_score: leave it out")
-        return scores + self.start
-
-    def _warn_of_miscounted_start(self, labels: Any, eta: Vector, weight: Any) -> None:
-        """Warn of scores that are worse than a constant, and better with one start more or less."""
-        loss = self.mean_loss(labels, eta, weight)
-        if loss <= self.mean_loss(labels, np.full(len(eta), self.start), weight):
-            return
-        if any(self.mean_loss(labels, eta + shift, weight) < loss for shift in (-self.start, self.start)):
-            warnings.warn(
-                "the scores are off by objective.start: an init_model must have been trained with this "
-                "objective, and an init_score must be objective.start + offset",
-                FitWarning,
-                stacklevel=2,
+    def _check_first_scores(self, booster: Any, scores: Any, labels: Any) -> None:
+        """Refuse an init_score that `predict` would not know of. An init_model's predictions may be there."""
+        margin = booster.train_set.get_init_score()
+        if booster.num_trees() == 0:
+            is_unset = margin is None or not (self._has_offset or margin.any())  # an init_model leaves zeros
+            self._check_margin(None if is_unset else margin, labels)
+        elif self._has_offset and np.array_equal(scores, margin) and booster.feature_importance().any():
+            raise ValueError(
+                "LightGBM replaces init_score by the predictions of init_model, which loses the offset: "
+                "train with keep_training_booster=True, and go on by booster.update(fobj=objective)"
             )
+
+    def _lacking_in(self, data: Any, training: Any) -> Any:
+        """Return what held-out scores lack where only one of two Datasets has the start as its init_score."""
+        margin, trained_from = data.get_init_score(), training.get_init_score()
+        if self._has_offset:
+            self._check_margin(margin, data.get_label())
+        elif trained_from is None and margin is not None and margin.any():
+            self._check_margin(margin, data.get_label())
+            return -self.start
+        elif margin is None and trained_from is not None and trained_from.any():
+            return self.start
+        return 0.0
 
 
 class _LightGBMClasses(ClassScores, LightGBMObjective):
     @property
     def params(self) -> dict[str, Any]:
-        return {"objective": self, "num_class": len(self.classes), "metric": "None"}
-
-    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
-        return self.derivatives(*self._rows(scores, data, sample_weight))
+        return {"num_class": len(self.classes), **self._shared_params}
 
     def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
-        return self._probabilities(booster.predict(X, raw_score=True, **options), offset)
+        scores = booster.predict(X, raw_score=True, **options)
+        return self._probabilities(scores - self.start if self._trees_hold_start else scores, offset)
 
-    def _rows(self, scores: Any, data: Any, sample_weight: Any) -> tuple[Any, ...]:
-        if is_from_estimator(data):
-            return scores, self._with_start(data), sample_weight
-        margin = None if _is_continued(data) else data.get_init_score()
-        return data.get_label(), self._with_start(scores, margin), data.get_weight()
+    def _whole(self, scores: Any) -> Any:
+        started = self._with_start(scores)
+        return scores if self._trees_hold_start and scores.any() else started
+
+    def _check_first_scores(self, booster: Any, scores: Any, labels: Any) -> None:
+        if booster.num_trees() == 0 and scores.any():
+            self._with_start(scores, booster.train_set.get_init_score())
+
+    def _lacking_in(self, data: Any, training: Any) -> Any:
+        if training.get_init_score() is None:
+            self._with_start(self.start[np.newaxis], data.get_init_score())
+        return 0.0
 
 
 FOR_CLASSES[LightGBMObjective] = _LightGBMClasses
 
 
-def _is_continued(dataset: Any) -> bool:
-    """Tell whether LightGBM has put an init_model's predictions in init_score. Nothing public says so."""
-    return dataset._predictor is not None
+def _training_booster() -> Any:
+    return held_by_caller(require("lightgbm", "lightgbm").Booster)
+
+
+def _arguments(first: Any, second: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    """Return the labels, the scores and the weights, from the arguments of `train` or of an estimator."""
+    if is_from_estimator(second):
+        return first, second, sample_weight
+    return second.get_label(), first, second.get_weight()

@@ -10,11 +10,13 @@ import numpy as np
 from derive.integrations.boosters.curvature import distances, is_canonical, safe_curvature, sample_rows
 from derive.integrations.boosters.refusals import check_can_be_boosted
 from derive.integrations.boosters.training_rows import TrainingRows, equal_as_singles
+from derive.integrations.boosters.widening import following_the_residuals, steepest_residual, widening
 from derive.integrations.modules import SpecLike, from_toml, has_class_scores, model_module
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
-from derive.runtime.data.validation import as_vector, check_support
+from derive.runtime.data.validation import as_vector, check_row_order, check_support
 from derive.runtime.links import LINKS
+from derive.runtime.numerics.quantiles import weighted_quantile
 from derive.runtime.problem.pointwise import PointwiseLoss
 
 # For each library's objective, the subclass that serves a model with a score for each class.
@@ -25,6 +27,11 @@ class Objective:
     _margin: str  # the library's name for the scores that its trees add to
     # The defaults serve objectives that were pickled without them.
     _training = TrainingRows()
+    _has_offset = False
+    _row_count: float = np.inf
+    _trees_hold_start = False  # whether a LightGBM model's own scores include the start
+    _steepest = np.inf  # the residual at which a bounded loss pulls hardest
+    _scaled: tuple[str, ...] = ()  # the settings that follow the scale of the residuals
     row_weight = 1.0
 
     def __init__(
@@ -42,19 +49,27 @@ class Objective:
         parameter or changes a setting. Give the booster the same weights.
         """
         check_can_be_boosted(model_module(spec).MODEL)
+        check_row_order({"y": y, "sample_weight": sample_weight, "offset": offset})
         y = as_vector(y, "y")
         options = {"sample_weight": sample_weight, "offset": offset, "fixed": fixed, "cov": None}
         constant = model_module(spec).fit(np.empty((len(y), 0)), y, **options)
         self._spec, self._has_offset = constant.spec, offset is not None
+        self._trees_hold_start = offset is None
+        self._row_count = len(y)
         self.name: str = constant.model
         self.start: float = constant.intercept
         self.model_params: dict[str, float] = constant.params
         loss = self._loss
+        self._steepest = steepest_residual(loss)
+        units = {parameter.name: parameter.unit for parameter in loss.model.parameters}
+        self._scaled = tuple(name for name in constant.params_note if units[name] == "scale")
         self._canonical = is_canonical(loss, y, self.start)
         # No leaf need go further than the farthest row. Newton's step on a parabola never does.
         rows = np.r_[sample_rows(len(y)), y.argmin(), y.argmax()]
         first = self._first_scores(offset, len(y))
         away = distances(loss, y[rows], first[rows])
+        if np.isfinite(self._steepest):  # no slope shows how far the farthest rows are
+            away = np.abs(y - first)[rows]
         self._max_step = (
             0.0 if loss.model.structure.least_squares else float(away[np.isfinite(away)].max(initial=0.0))
         )
@@ -90,18 +105,36 @@ class Objective:
 
     def derivatives(self, y: Any, eta: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
         """Return the weighted slope and a positive curvature of each row, at scores on the link scale."""
-        loss, y, eta = self._loss, self._targets(y), as_vector(eta, "eta")
+        y = self._targets(y)
+        eta = as_vector(eta, "eta", len(y))
         if self._training.weighted and sample_weight is None:
             problem = "the objective was made with sample_weight, but the booster's data has no weights"
             warnings.warn(f"{problem}, so the trees ignore them: give it the same ones", FitWarning, 2)
+        weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight", len(y))
+        loss, stretch = self._loss_of_round(y, eta, weight)
+        y, eta = (y, eta) if stretch == 1 else (y / stretch, eta / stretch)
         slope, curvature = loss.slope_and_curvature(y, eta)
         if not np.isfinite(slope).all():
             raise ValueError(f"the slope of {self.name} has overflowed: take a smaller learning rate")
         if not self._canonical:
-            curvature = safe_curvature(loss, y, eta, slope, curvature, self.start)
+            curvature = safe_curvature(loss, y, eta, slope, curvature, self.start / stretch)
         scale = self.row_weight / curvature.mean() if self._counts_rows else 1.0
-        weight = scale if sample_weight is None else scale * as_vector(sample_weight, "sample_weight", len(y))
-        return slope * weight, curvature * weight
+        factor = scale if weight is None else scale * weight
+        return slope * (stretch * factor), curvature * factor
+
+    def _loss_of_round(self, y: Vector, eta: Vector, weight: Vector | None) -> tuple[PointwiseLoss, float]:
+        """Return the loss that suits these residuals, and the number by which to divide y and eta for it."""
+        loss, is_bounded = self._loss, bool(np.isfinite(self._steepest))
+        if not (self._scaled or is_bounded):
+            return loss, 1.0
+        used = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
+        rows = used[sample_rows(len(used))]
+        sizes = np.abs(y[rows] - self._prediction(eta[rows]))
+        median = float(weighted_quantile(sizes, None if weight is None else weight[rows]))
+        if not self._scaled:
+            return loss, widening(median, self._steepest)
+        params = following_the_residuals(loss.model, self.model_params, self._scaled, median, is_bounded)
+        return PointwiseLoss(loss.model, params), 1.0
 
     def mean_loss(self, y: Any, eta: Any, sample_weight: Any = None) -> float:
         """Return the weighted mean of the model's whole loss, at scores on the link scale."""

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from derive.errors import require
+from derive.integrations.boosters.callers import held_by_caller
 from derive.integrations.boosters.class_scores import ClassScores
 from derive.integrations.boosters.objective import FOR_CLASSES, Objective, is_from_estimator
 from derive.runtime.arrays import Vector
+from derive.runtime.data.validation import check_row_order
 
 # XGBoost makes no split that gains less than 1e-6. With residuals of this size, that is 1% of a row's loss.
 _SMALL_RESIDUAL = 1e-2
@@ -47,9 +49,21 @@ class XGBoostObjective(Objective):
         return params
 
     def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
-        if is_from_estimator(data):
-            return self.derivatives(scores, data, sample_weight)
-        return self.derivatives(*self._rows(scores, data))
+        if not is_from_estimator(data):
+            return self.derivatives(*self._rows(scores, data))
+        matrix = held_by_caller(require("xgboost", "xgboost").DMatrix)
+        return self.derivatives(
+            *((scores, data, sample_weight) if matrix is None else self._rows(data, matrix))
+        )
+
+    def derivatives(self, y: Any, eta: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+        """Return the weighted slope and a positive curvature of each row, at scores on the link scale."""
+        if held_by_caller(require("xgboost", "xgboost").XGBClassifier) is not None:
+            raise ValueError(
+                "XGBClassifier is not supported, as it takes the start for a probability and the scores for "
+                "log-odds: use XGBRegressor or train, and objective.predict for the probabilities"
+            )
+        return super().derivatives(y, eta, sample_weight)
 
     def metric(self, scores: Any, data: Any) -> tuple[str, float]:
         """The mean loss, for `custom_metric`. Lower is better."""
@@ -61,6 +75,7 @@ class XGBoostObjective(Objective):
 
         `booster` may be an XGBRegressor, and X a DMatrix. `options` go to the booster's own `predict`.
         """
+        check_row_order({"X": X, "offset": offset})
         booster, X = _booster_and_matrix(booster, X, options)
         own_margin = X.get_base_margin()
         if offset is None and len(own_margin):
@@ -120,4 +135,6 @@ def _booster_and_matrix(booster: Any, X: Any, options: dict[str, Any]) -> tuple[
         options.setdefault("iteration_range", (0, booster.best_iteration + 1))
     if not isinstance(X, xgboost.DMatrix):
         X = xgboost.DMatrix(X, missing=missing, enable_categorical=True)
+        if X.feature_names is None:  # an array's columns are taken in order, as the estimators take them
+            X.feature_names = booster.feature_names
     return booster, X
