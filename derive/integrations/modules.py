@@ -59,21 +59,23 @@ def from_toml(text: str) -> ModuleType:
     return _built[text]
 
 
+def _spec_of(module: ModuleType) -> ModuleSpec:
+    # A standalone file has its own copies of the runtime's classes, so its spec is built again.
+    if isinstance(_definition(module), Model | TransformFamily):
+        _built.setdefault(spec_text(module), module)
+    return ModuleSpec(spec_text(module))
+
+
 def portable(spec: SpecLike | None) -> SpecLike | None:
     """Return a spec that can be copied and pickled: for a generated module, its TOML."""
-    if not (isinstance(spec, ModuleType) and hasattr(spec, "SPEC")):
-        return spec
-    # A standalone file has its own copies of the runtime's classes, so its spec is built again.
-    if isinstance(_definition(spec), Model | TransformFamily):
-        _built.setdefault(spec_text(spec), spec)
-    return ModuleSpec(spec_text(spec))
+    return _spec_of(spec) if isinstance(spec, ModuleType) and hasattr(spec, "SPEC") else spec
 
 
 def _module(spec: SpecLike) -> ModuleType:
     if isinstance(spec, ModuleType):
-        _definition(spec)  # refuses any other module
-    if isinstance(kept := portable(spec), ModuleSpec):
-        return from_toml(kept.toml)
+        spec = _spec_of(spec)
+    if isinstance(spec, ModuleSpec):
+        return from_toml(spec.toml)
     if isinstance(spec, str) and spec in catalog.names():
         return import_module(f"derive.generated.{spec}")
     from derive.spec.loading import faults_of, load  # loads SymPy

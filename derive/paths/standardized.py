@@ -39,4 +39,6 @@ class PathRequest(FitRequest):
     def penalty(self, rows: Rows) -> ScaledPenalty:
         """Return the penalty on the coefficients of X."""
         plain = super().penalty(rows)
-        return ScaledPenalty(*(getattr(plain, part.name) for part in fields(plain)), spread=self.spread)
+        return ScaledPenalty(
+            **{part.name: getattr(plain, part.name) for part in fields(plain)}, spread=self.spread
+        )

@@ -19,7 +19,7 @@ _LEAST_CURVATURE = 1e-16  # as XGBoost's own softmax has
 
 
 class ClassScores:
-    """Scores are (m, K), in the order of `classes`. LightGBM's trees hold `start`, and XGBoost's add to it."""
+    """Scores are (m, K), in the order of `classes`. LightGBM's trees hold `start`; XGBoost's add to it."""
 
     def __init__(
         self,

@@ -58,8 +58,6 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
     answer in any units.
     """
 
-    levels: Sequence[Any] | None = None
-
     def __init__(
         self,
         spec: SpecLike = "logistic",

@@ -42,9 +42,6 @@ class SpecEstimator(base.BaseEstimator):
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, portable(value) if name == "spec" else value)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({**state, "spec": portable(state["spec"])})  # a saved one may name a module
-
     def _named(self, X: Any) -> Any:
         """Return a checked matrix under the names of the fit, for the messages and summaries to use."""
         if not hasattr(self, "feature_names_in_") or not isinstance(X, np.ndarray):
