@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from derive.cli.options import FILE, held_values, table_options
+from derive.cli.options import FILE, TABLE, held_values, table_options
 from derive.cli.output import check_outputs, force_option, write_together
 from derive.files import read_saved, text_writer
 from derive.tables.wording import command_line_wording
@@ -27,7 +27,7 @@ def _described(name: str, report: Mapping[str, Any]) -> str:
 
 
 @click.command()
-@click.argument("data", type=FILE)
+@click.argument("data", type=TABLE)
 @click.option("-o", "--output", type=FILE, required=True, help="A CSV, TSV, xlsx or Parquet file.")
 @click.option("--columns", metavar="A,B", multiple=True, help="[default: all that hold measures]")
 @click.option(
@@ -85,7 +85,7 @@ def gaussianize(
     module = None if method is None or method == "auto" else transform_module(method)
     held, loaded = held_values(fixed), read_saved(load, read_saved_transforms) if load else {}
 
-    table = read_table(data, layout, verbatim=True)
+    table = read_table(data, layout)
     chosen = table.find_all(columns) or [*map(table.find, loaded)] or measured_columns(table)
     known = {table.find(name): fitted for name, fitted in loaded.items() if table.has(name)}
     if load and (unknown := [table.names[column] for column in chosen if column not in known]):

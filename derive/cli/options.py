@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 FILE = click.Path(dir_okay=False, path_type=Path)
+TABLE = click.Path(path_type=Path)  # Parquet may be a folder
 _DOMAINS = ("real", "positive", "unit")
 _SUPPORTS = (*_DOMAINS, "binary", "signed", "count")
 _INTERVAL = r"\[?\s*[-+]?([\d.]|inf)[^,]*,[^,]+"
@@ -29,13 +30,13 @@ _FORMULA_OPTIONS = {
 }
 _ROW = click.IntRange(min=1)
 _TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
-    "separator": (str, "CHARACTER", "Between cells, or `tab`.  [default: whichever of , ; | or a tab fits]"),
-    "decimal": (click.Choice([".", ","]), "[.|,]", "The decimal mark.  [default: .]"),
+    "separator": (str, "CHARACTER", "Between cells, or `tab`.  [default: as the file shows]"),
+    "decimal": (click.Choice([".", ","]), "[.|,]", "The decimal mark.  [default: as the file shows]"),
     "thousands": (click.Choice([",", ".", " ", "'"]), "MARK", "What groups thousands: , . ' or a space."),
-    "encoding": (str, "NAME", "Of a text file, such as cp1252 or utf-16.  [default: utf-8]"),
+    "encoding": (str, "NAME", "Of a text file, such as cp1250.  [default: recognized]"),
     "header_row": (_ROW, "N", "The row, from 1, that names the columns."),
     "last_row": (_ROW, "N", "The last row of data, above totals or notes."),
-    "sheet": (str, "NAME", "Of an xlsx workbook.  [default: the first]"),
+    "sheet": (str, "NAME", "Of an xlsx workbook.  [default: the first with a table]"),
 }
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from derive.cli.options import FILE, table_options
+from derive.cli.options import FILE, TABLE, table_options
 from derive.cli.output import check_outputs, force_option, write_together
 from derive.files import read_saved
 from derive.tables.wording import command_line_wording
@@ -37,7 +37,7 @@ def _or_null(value: object) -> object:
 
 @click.command()
 @click.argument("file", type=FILE)
-@click.argument("data", type=FILE)
+@click.argument("data", type=TABLE)
 @click.option("-o", "--output", type=FILE, help="A CSV, TSV, xlsx or Parquet file.  [default: print CSV]")
 @click.option("--append", is_flag=True, help="Put the table's own columns before the predictions.")
 @click.option("--json", "as_json", is_flag=True, help='Print {"prediction": [...]}.')
@@ -98,7 +98,7 @@ def predict(
     if output:
         check_table_path(output)
     fit, encoding = read_saved(file, read_saved_fit)
-    table = read_table(data, layout, verbatim=append)
+    table = read_table(data, layout)
     columns = predict_table(fit, encoding, table, drop_missing)
     if any(asked := Answers(mean, quantile, interval)):
         found, rows = table_distribution(fit, encoding, table, None, _data_sources(data_items), drop_missing)

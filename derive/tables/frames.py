@@ -6,8 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from derive.tables.formats.reading import read_table
 from derive.tables.table import Layout, Table, declared_levels
@@ -38,21 +40,36 @@ def as_table(source: Any, layout: Layout) -> Table:
 def _as_frame(source: Any) -> pd.DataFrame | None:
     if isinstance(source, pd.DataFrame):
         return source
-    if hasattr(source, "get_columns"):  # polars, whose own to_pandas would need pyarrow
-        return pd.DataFrame({series.name: _from_polars(series) for series in source.get_columns()})
     if isinstance(source, Mapping):
-        is_one_row = not any(map(np.ndim, source.values()))
-        return pd.DataFrame(dict(source), index=[0] if is_one_row else None)
+        columns = {name: _as_column(values) for name, values in source.items()}
+        is_one_row = not any(map(np.ndim, columns.values()))
+        return pd.DataFrame(columns, index=[0] if is_one_row else None)
+    frame = nw.from_native(source, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return pd.DataFrame({series.name: _from_narwhals(series) for series in frame.iter_columns()})
     return None
 
 
-def _from_polars(series: Any) -> pd.Series:
-    kind = type(series.dtype).__name__
-    if kind == "Enum":
-        return pd.Series(pd.Categorical(series.to_list(), series.dtype.categories.to_list()))
-    if kind == "Categorical":
-        return pd.Series(series.to_list(), dtype="category")
-    return pd.Series(series.to_numpy() if series.dtype.is_numeric() else series.to_list())
+def _as_column(values: Any) -> Any:
+    """Return values in a form in which pandas keeps their categories, and whole numbers beside a gap."""
+    if isinstance(values, list | tuple) and infer_dtype(values) in ("integer", "integer-na"):
+        return np.array(values, object if pd.isna(list(values)).any() else None)
+    if isinstance(values, pd.Series | pd.Index):
+        return values
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    return _from_narwhals(series) if isinstance(series, nw.Series) else values
+
+
+def _from_narwhals(series: nw.Series[Any]) -> Any:
+    if isinstance(series.dtype, nw.Enum):
+        return pd.Categorical(series.to_list(), series.dtype.categories, ordered=True)
+    if series.dtype == nw.Categorical:
+        return pd.Categorical(series.to_list())
+    if not series.dtype.is_numeric():
+        return pd.Series(series.to_list()).array
+    if series.dtype.is_integer() and (series.null_count() or series.dtype in (nw.Int128, nw.UInt128)):
+        return np.array(series.to_list(), object)  # NumPy would make floats of them
+    return series.to_numpy()
 
 
 def _is_reordered(index: pd.Index, own: pd.Index | None) -> bool:
@@ -66,9 +83,10 @@ def with_array(table: Table, values: Any, label: str) -> tuple[Table, list[str]]
     """
     frame = _as_frame(values)
     if frame is None:
+        values = _as_column(values)
         if np.ndim(values) not in (1, 2):
             raise ValueError(f"{label} must name a column, or hold a value for each row")
-        frame = pd.DataFrame(values if isinstance(values, pd.Series) else np.asarray(values))
+        frame = pd.DataFrame(values if isinstance(values, pd.Series | pd.Categorical) else np.asarray(values))
     if len(frame) != len(table.cells):
         raise ValueError(f"{label} has {len(frame)} rows, but {table.source} has {len(table.cells)}")
     if isinstance(values, pd.Series | pd.DataFrame) and _is_reordered(values.index, table.row_labels):

@@ -1,6 +1,5 @@
 """A table's columns mapped to normal scores, or back: choosing, reading, fitting and applying."""
 
-import re
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -91,7 +90,7 @@ def measured_columns(table: Table) -> list[int]:
 
 def _why_no_measure(table: Table, column: int) -> str:
     """Say why a column of numbers is left as it is, if it is."""
-    if table.is_identifier(column) or re.search(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$", table.names[column]):
+    if table.identifies_rows(column):
         return "an identifier"
     if len(words := table.words(column)):
         return f"text such as {words.iloc[0][:40]!r}"

@@ -3,22 +3,34 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from derive.errors import did_you_mean
-from derive.tables.arrow_text import TEXT_IS_IN_ARROW, release_text
-from derive.tables.numerals import DIGITS, TRUTH, in_ascii, is_formatted, parse_numbers, reading_advice
+from derive.runtime.arrays import Vector
+from derive.tables.numerals import (
+    DIGITS,
+    TRUTH,
+    in_ascii,
+    is_formatted,
+    parse_numbers,
+    plain_floats,
+    read_numbers,
+    reading_advice,
+)
 from derive.tables.wording import option
 
-TOP = 30  # rows in which to look for the header
+TOP = 60  # rows in which to look for the header
+_ID_NAME = re.compile(r"(?i:(^|[\W_])id|^rownames|^unnamed: 0)$|[a-z]I[dD]$")
 _SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 NO_VALUE = ("na", "n/a", "n.a.", "<na>", "nan", "null", *_SHEET_ERRORS)  # as a label, each may be a real one
 
@@ -52,7 +64,8 @@ class Layout:
 
 def name_key(name: str) -> str:
     """Return what two spellings of one column's name have in common."""
-    return " ".join(unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split())
+    words = unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split()
+    return " ".join(words).removeprefix("# ")  # which NumPy puts before a header
 
 
 def listed(items: Iterable[object], most: int = 12) -> str:
@@ -66,7 +79,7 @@ def as_labels(text: pd.Series) -> pd.Series:
     distinct = pd.Series(text.unique(), dtype=str)
     spelled = distinct.str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]0+$", r"\1", regex=True)
     spelled = spelled.mask(spelled.str.lower().isin(TRUTH), spelled.str.capitalize())
-    return text.map(dict(zip(distinct, spelled, strict=True)))
+    return text if spelled.equals(distinct) else text.map(dict(zip(distinct, spelled, strict=True)))
 
 
 def label_of(value: object) -> str:
@@ -74,10 +87,20 @@ def label_of(value: object) -> str:
     return str(as_labels(pd.Series([str(value).strip()], dtype=str)).iloc[0])
 
 
-def declared_levels(cells: pd.DataFrame) -> dict[int, list[str]]:
-    """Return the levels, in their order, of each column that has pandas' type for categories."""
+class Levels(NamedTuple):
+    """What the type of a column says of its categories."""
+
+    labels: Sequence[str] = ()
+    ordered: bool = False  # from the lowest to the highest
+
+
+def declared_levels(cells: pd.DataFrame) -> dict[int, Levels]:
+    """Return the levels of each column that has pandas' type for categories."""
     return {
-        column: as_labels(pd.Series([str(level).strip() for level in dtype.categories], dtype=str)).tolist()
+        column: Levels(
+            as_labels(pd.Series([str(level).strip() for level in dtype.categories], dtype=str)).tolist(),
+            bool(dtype.ordered),
+        )
         for column, dtype in cells.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype)
     }
@@ -91,13 +114,14 @@ class Table:
     header: tuple[str, ...]  # as saved
     cells: pd.DataFrame  # text from a text file; the file's own types from the others
     layout: Layout = field(default_factory=Layout)
-    categories: Mapping[int, list[str]] = field(default_factory=dict)  # declared so, with any order of levels
+    categories: Mapping[int, Levels] = field(default_factory=dict)  # the columns that are declared so
     in_memory: bool = False  # so it has no rows of titles or totals, and its text is meant as text
     row_labels: pd.Index | None = None  # the index of a pandas DataFrame
     number_formats: pd.DataFrame = field(default_factory=pd.DataFrame)  # of a workbook's cells
     pandas_types: Mapping[int, Any] = field(default_factory=dict)  # what a Parquet file tells pandas
-    spelling: Callable[[int], pd.Series] | None = None  # a text file's column, where `cells` has only floats
+    marks: str = ""  # the decimal marks that the file's text may have, as `usual_marks` gives them
     _numbers: dict[int, pd.Series] = field(default_factory=dict)
+    _noted: set[str] = field(default_factory=set)  # the spellings of numbers that the user has been told of
 
     @cached_property
     def names(self) -> list[str]:
@@ -152,8 +176,12 @@ class Table:
 
     def labels(self, column: int) -> pd.Series:
         """Return a column as categories."""
-        if self.spelling is not None and self.cells[column].dtype == float:  # 1.1 and 1.10 are two labels
-            return as_labels(self.spelling(column).loc[self.cells.index].str.strip())
+        cells = self.cells[column]
+        if cells.dtype.kind == "f" and (cells.abs().between(2**53, 2**64)).any():
+            problem = "holds labels as floats above 2^53, which cannot tell neighbours apart"
+            warnings.warn(
+                f"column {self.names[column]!r} {problem}; keep them as text or integers", stacklevel=2
+            )
         return as_labels(self.text(column))
 
     def numbers(self, column: int) -> pd.Series:
@@ -163,10 +191,59 @@ class Table:
             if cells.dtype.kind in "biuf":
                 values = cells.to_numpy(float, na_value=np.nan)
             else:
-                values = parse_numbers(self.text(column), self.layout.decimal or ".", self.layout.thousands)
+                values = self._read_numbers(column)
             finite = np.where(np.isfinite(values), values, np.nan)
             self._numbers[column] = pd.Series(finite, cells.index, copy=False)
         return self._numbers[column]
+
+    @property
+    def decimal(self) -> str:
+        """The decimal mark that the user gave, or that the file shows."""
+        return self.layout.decimal or ("," if self.marks == "," else ".")
+
+    def plain_numbers(self, column: int) -> pd.Series:
+        """Return `numbers`, but NaN for a cell such as $12 or 5%, which says more than its number does."""
+        if self.cells[column].dtype.kind in "biuf":
+            return self.numbers(column)
+        values = parse_numbers(self.text(column), self.decimal, self.layout.thousands)
+        return pd.Series(np.where(np.isfinite(values), values, np.nan), self.cells.index)
+
+    def _read_numbers(self, column: int) -> Vector:
+        """Return the numbers of a column of text, or of a workbook's mixture of text and numbers."""
+        cells = self.cells[column]
+        stated = self.layout.decimal or (self.layout.thousands and ".")
+        may_be_plain = bool(stated) or self.marks != ".,"
+        is_text = isinstance(cells.dtype, pd.StringDtype)
+        if is_text and may_be_plain and (values := plain_floats(cells, self.decimal)) is not None:
+            if not stated and self.decimal == ",":
+                self._note_spelling(column, values % 1 > 0, values)
+            return values
+        is_real = np.zeros(len(cells), bool)
+        if cells.dtype == object:
+            is_real[:] = [isinstance(cell, Real) and not isinstance(cell, bool) for cell in cells]
+        text = self.text(column).mask(is_real, "0")
+        values = plain = parse_numbers(text, stated or ".", self.layout.thousands)
+        if "," in self.marks or is_formatted(text[np.isnan(plain)].drop_duplicates()).any():
+            values = read_numbers(text, self.marks, stated, self.layout.thousands)
+            assumed = ~np.isnan(values) & (values != plain)
+            filled = ~text.str.lower().isin(["", *NO_VALUE])
+            if 2 * np.isnan(values[filled]).sum() > filled.sum():  # labels, such as <5%, 5-10% and 10%
+                values = np.where(assumed, np.nan, values)
+            else:
+                self._note_spelling(column, assumed, values)
+        if np.isnan(values).all():
+            lower = text.str.lower()
+            return np.select([lower == word for word in TRUTH], list(TRUTH.values()), np.nan)
+        return np.where(is_real, cells.where(is_real).to_numpy(float), values) if is_real.any() else values
+
+    def _note_spelling(self, column: int, assumed: NDArray[np.bool_], values: Vector) -> None:
+        """Show how a number that is not plain was read, once for each way of spelling one."""
+        for place in np.flatnonzero(assumed)[:TOP]:
+            cell = str(self.cells[column].iloc[place]).strip()
+            if (spelling := "".join(sorted(set(cell) - set("+-0123456789")))) not in self._noted:
+                self._noted.add(spelling)
+                where = self.place(self.cells.index[place], column)
+                warnings.warn(f"{where}: {cell!r} is read as {values[place]:.15g}, and so on", stacklevel=2)
 
     def forget_numbers(self, column: int) -> None:
         """Free a column's numbers, which are read again if they are asked for."""
@@ -175,8 +252,7 @@ class Table:
     def forget_text(self, column: int) -> None:
         """Keep only the numbers of a column that will not be written back, to free its text."""
         self.cells[column] = self.numbers(column)
-        if TEXT_IS_IN_ARROW:
-            release_text()
+        pa.default_memory_pool().release_unused()  # which Arrow would keep for more text
 
     def is_numeric(self, column: int) -> bool:
         """Tell whether a column seems meant as numbers: one cell is one, or half of them look like it."""
@@ -200,8 +276,17 @@ class Table:
 
     def is_identifier(self, column: int) -> bool:
         """Tell whether a column has digits that a float would not keep: leading zeros, or too many."""
-        digits = r"0[0-9]+|\+[0-9]{7,}|-?[0-9]{16,}"
-        return self.cells[column].dtype.kind != "f" and bool(self.text(column).str.fullmatch(digits).any())
+        cells = self.cells[column]
+        if cells.dtype.kind in "biuf":
+            return cells.dtype.kind in "iu" and bool(self.numbers(column).abs().max() >= 1e15)
+        return bool(self.text(column).str.fullmatch(r"0[0-9]+|\+[0-9]{7,}|-?[0-9]{16,}").any())
+
+    def identifies_rows(self, column: int) -> bool:
+        """Tell whether a column holds codes of rows and no measure, by its digits or by its name."""
+        numbers = self.numbers(column).to_numpy()
+        if (np.floor(numbers) < numbers).any():
+            return False
+        return bool(_ID_NAME.search(self.names[column])) or self.is_identifier(column)
 
     def place(self, row: int, column: int) -> str:
         """Name a cell, for a message."""
@@ -241,7 +326,6 @@ class Table:
 
     def unreadable(self, column: int, drop_missing: bool, passing: Collection[str] = ()) -> pd.Series:
         """Mark the cells of a numeric column that have no number. Refuse one, unless it may pass."""
-        self._warn_of_thousands_points(column)
         absent = self.numbers(column).isna()
         if not absent.any():
             return absent
@@ -249,7 +333,7 @@ class Table:
         formatted = text[is_formatted(text)]
         if len(formatted):  # dropping these would drop all large values, or all negative ones
             row, cell = formatted.index[0], formatted.iloc[0]
-            advice = "Convert the column to numbers" if self.in_memory else reading_advice(formatted)
+            advice = "Convert the column to numbers" if self.in_memory else reading_advice(cell)
             raise ValueError(f"{self.place(row, column)}: {cell!r} is not a plain number. {advice}")
         refused = text[~text.str.lower().isin(passing)]
         if len(refused) and (absent.all() or not drop_missing):
@@ -263,20 +347,6 @@ class Table:
                 f"Mend it, or pass {option('drop_missing', True)} to leave it out"
             )
         return absent
-
-    def _warn_of_thousands_points(self, column: int) -> None:
-        if self.layout.separator != ";" or self.layout.decimal is not None:
-            return
-        text = self.text(column)
-        grouped = text.str.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
-        if grouped.any() and (grouped | text.str.fullmatch(r"-?[0-9]{0,3}")).all():
-            row = grouped.idxmax()
-            warnings.warn(
-                f"{self.place(row, column)}: the point in {text[row]} is read as a decimal point. If it "
-                f"groups thousands, pass {option('decimal', ',')} {option('thousands', '.')} "
-                f"(and if not, {option('decimal', '.')})",
-                stacklevel=2,
-            )
 
     @contextmanager
     def in_its_terms(self, arguments: Mapping[str, str] | None = None) -> Iterator[None]:

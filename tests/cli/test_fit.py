@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from formulaic.parser import DefaultFormulaParser
 from sklearn.linear_model import ElasticNet
 
 from derive.generated import gaussian
@@ -47,6 +48,7 @@ def test_features_default_to_all_other_columns_in_file_order(shell, data):
         ("--features k --categorical k", ["k[T.4]", "k[T.10]"]),
         ("--features g --no-intercept", ["g[a]", "g[b]", "g[c]"]),
         ("--formula '~ . - g - k' --offset n", ["x", "w"]),
+        ("--formula '~ . - `g` - K - n'", ["x", "w"]),
         ("--formula 1", []),
     ],
 )
@@ -62,6 +64,7 @@ def test_choosing_features(shell, data, options, names):
         ("y ~ np.log(x) + C(g, Sum) + C(k, Treatment(reference=4))", None),
         ("y ~ bs(x, df=5) + center(w)", None),
         ("y ~ cr(x, df=4, constraints='center')", None),
+        ("y ~ (. - g - n)^2", "y ~ (x + k + w)**2"),
         ("y ~ poly(x, 3) + scale(w)", "y ~ x + I(x**2) + I(x**3) + w"),
         (
             "log(y) ~ I((x + w)^2 + 1) + I(g == 'a') + I(x > 3)",
@@ -77,6 +80,22 @@ def test_a_saved_formula_predicts_new_rows_as_statsmodels_does(shell, data, ours
     new[new.columns[::-1]].rename(columns=str.upper).to_csv("new.csv", index=False)
     expected = smf.ols(theirs, data).fit().predict(new)
     np.testing.assert_allclose(shell.json("predict fit.json new.csv")["prediction"], expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "terms", ["cr(x, df=5)", "cc(x, df=4)", "g*cr(x, df=3)", "0 + g + cr(x, df=4)", "0 + cr(x, df=4)"]
+)
+@pytest.mark.filterwarnings("ignore:The design matrix is rank")
+def test_a_cubic_spline_does_not_repeat_the_intercept(shell, data, terms):
+    fit = shell.json(f"fit gaussian data.csv --formula 'y ~ {terms}' --save fit.json")
+    expected = smf.ols(f"y ~ {terms}", data).fit()
+    assert fit["warnings"] == [] and len(fit["coef"]) + (terms[0] != "0") == expected.model.rank
+    assert shell.json("predict fit.json data.csv")["prediction"] == pytest.approx(list(expected.fittedvalues))
+
+
+def test_formulaic_still_reads_the_columns_of_a_dot_from_the_key_that_is_passed():
+    context = {"__formulaic_variables_available__": ["a", "b"]}
+    assert list(map(str, DefaultFormulaParser().get_terms("0 + .", context=context).root)) == ["a", "b"]
 
 
 def test_names_that_python_or_formulaic_would_trip_over(shell, data):
@@ -192,7 +211,16 @@ def test_a_formula_is_never_executed(shell, data, formula):
         ("gaussian data.csv --formula 'y ~ C(x):C(x+2):C(x+1)'", "past the limits"),
         ("gaussian data.csv --formula 'y ~ log(poly(x, 2))'", "several columns"),
         ("gaussian data.csv --formula 'y ~ x +'", "cannot be read"),
-        ("gaussian data.csv --formula 'y ~ x | g'", "cannot be read"),
+        ("gaussian data.csv --formula 'y ~ x + (1|g)'", "random effects are not fitted. The term C(g)"),
+        ("gaussian data.csv --formula 'y ~ (x || `g`)'", "--cluster `g`"),
+        ("gaussian data.csv --formula 'y ~ x + x^2'", "I(x^2)"),
+        ("gaussian data.csv --formula 'y ~ x*x'", "I(x^2)"),
+        ("gaussian data.csv --formula 'y ~ g + x:w:x'", "I(x^2)"),
+        ("gaussian data.csv --formula 'y ~ log(x)^2'", "I(log(x)^2)"),
+        ("gaussian data.csv --formula 'y ~ g*`x`**3'", "I(`x`^3)"),
+        ("gaussian data.csv --formula 'y ~ x^0.5'", "I(x^0.5)"),
+        ("gaussian data.csv --formula 'y ~ (x - 1)^2'", "I(x^2)"),
+        ("gaussian data.csv --formula y~x --regress sigma=x^2", "I(x^2)"),
         ("gaussian data.csv --formula 'y ~ (x'", "cannot be read"),
         ("gaussian data.csv --formula 'y ~ C(g, Treatment(7))'", "none of the levels a, b, c"),
         ("gaussian data.csv --target y --fixed nu=4", "nu"),
@@ -265,16 +293,16 @@ def test_a_changed_file_is_refused_and_never_executed(shell, root, old, new, cau
 def test_the_base_install_fits_a_catalog_model_without_sympy_and_names_missing_extras(shell, data):
     script = """
 import sys
-sys.modules.update(dict.fromkeys(["sympy", "matplotlib", "sklearn", "pyarrow", "openpyxl"]))
+sys.modules.update(dict.fromkeys(["sympy", "matplotlib", "sklearn", "openpyxl"]))
 from click.testing import CliRunner
 from derive.cli import main
 assert "Example" in CliRunner().invoke(main, "fit --help").output and "pandas" not in sys.modules
-for more in ("data.csv --json", "data.csv --plot a.png", "data.xlsx", "data.parquet"):
+for more in ("data.csv --json", "data.csv --plot a.png", "data.xlsx"):
     print(CliRunner().invoke(main, f"fit gaussian {more} --target y").output.replace("\\n", ""))
 """
     lines = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60).splitlines()
     assert json.loads(lines[0])["converged"]
-    assert "derive-mle[plot]" in lines[1] and all("derive-mle[tables]" in line for line in lines[2:4])
+    assert "derive-mle[plot]" in lines[1] and "derive-mle[tables]" in lines[2]
 
 
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="there are no pseudo-terminals here")

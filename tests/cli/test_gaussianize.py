@@ -180,6 +180,6 @@ def test_a_bad_cell_is_refused_or_emptied_aloud(shell):
     ],
 )
 def test_mistakes(shell, options, cause):
-    shell.write("data.csv", "x,c,text\n1,5,a\n-2,5,b\n4,5,\x07\n")
+    shell.write("data.csv", "x,c,text\n1,5,a\n-2,5,b\n4,5," + "c" * 40_000)
     shell.write("newer.json", '{"format": "derive-table-transform", "version": 2}')
     assert cause in shell.refusal(f"gaussianize data.csv {options}")

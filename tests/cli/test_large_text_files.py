@@ -1,4 +1,4 @@
-"""Text that is read in blocks, and text that goes through Arrow, follow Python's csv, float and repr."""
+"""Text that goes through Arrow follows Python's csv, float and repr."""
 
 import csv
 import io
@@ -38,15 +38,14 @@ def random_text(random):
     return random.choice(["\n", "\r\n"]).join(row() for _ in range(12)) + random.choice(["", "\n", "\r"])
 
 
-@pytest.mark.parametrize("in_arrow", [False, cells.TEXT_IS_IN_ARROW])
-def test_blocks_give_the_rows_of_the_csv_module(monkeypatch, in_arrow):
-    monkeypatch.setattr(cells, "TEXT_IS_IN_ARROW", in_arrow)
-    monkeypatch.setattr(cells, "_BLOCK_BYTES", 30)
-    monkeypatch.setattr(cells, "_FEWEST_BLOCK_LINES", 0)
+@pytest.mark.parametrize("block_bytes", [30, 2**20])
+def test_a_file_of_any_size_gives_the_rows_of_the_csv_module(monkeypatch, block_bytes):
+    monkeypatch.setattr(cells, "_BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(cells, "_BLOCK_BYTES_A_COLUMN", 0)
     random = np.random.default_rng(0)
     for _ in range(100):
-        text, rows = random_text(random), []
-        arguments = Path("data.csv"), cells.line_blocks(text.encode()), Layout(separator=","), False
+        text, rows = "x,y,z\n" + random_text(random), []
+        arguments = Path("data.csv"), text.encode(), ",", 3, None
         try:
             rows.extend(csv.reader(io.StringIO(text, newline=""), strict=True))
         except csv.Error:
@@ -56,6 +55,11 @@ def test_blocks_give_the_rows_of_the_csv_module(monkeypatch, in_arrow):
         grid, widths = cells.read_cells(*arguments)
         assert grid.to_numpy().tolist() == [row + [""] * (grid.shape[1] - len(row)) for row in rows]
         assert all(width == len(row) for width, row in zip(widths, rows, strict=True) if row)
+
+
+def test_an_overlong_row_far_down_is_refused(shell):
+    shell.write("data.csv", "y,x,g\n" + "3,1.5,abcdefghijklmnopq\n" * 50_000 + "3,1,234,abcde\n4,2,a\n")
+    assert "row 50002 has 4 cells" in shell.refusal("fit gaussian data.csv --formula y~x")
 
 
 @pytest.mark.parametrize(

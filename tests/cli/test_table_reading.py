@@ -1,6 +1,9 @@
 """A file as people save it gives the same fit as a clean one, or a message that says what to do."""
 
+import csv
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -18,9 +21,11 @@ EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
 def assert_fits(shell, line, rows=slice(None)):
-    fit = shell.json(line)
+    result = shell.run(f"{line} --json")
+    fit = json.loads(result.stdout)
     expected = np.linalg.lstsq(X[rows], Y[rows])[0]
     np.testing.assert_allclose([fit["intercept"], *fit["coef"].values()], expected, rtol=1e-10)
+    return result
 
 
 SAME = {
@@ -48,31 +53,120 @@ def test_the_same_fit(shell, text):
     assert_fits(shell, FIT)
 
 
-AMBIGUOUS = [
-    (EUROPEAN, "utf-8", "row 2, column 'x'", "--decimal ,"),
-    (CLEAN.replace("1200.5", '"1,200.5"'), "utf-8", "row 2, column 'y'", "--decimal . --thousands ,"),
-    (
-        EUROPEAN.replace("2300", "2.300").replace("1200", "1.200"),
+ALIGNED = "".join("{:>6}  {:<5} {:>8}\n".format(*line.split(",")) for line in CLEAN.splitlines())
+WORDS = CLEAN.replace(",a,", ",Lyon,")
+HEADER, ROWS = CLEAN.split("\n", 1)
+ASSUMED = {
+    "cp1252": (WORDS.replace("é", "Zürich"), "cp1252", "encoding cp1252"),
+    "GB18030": (WORDS.replace("é", "上海"), "gb18030", "encoding gb18030"),
+    "Excel's Unicode text": (EUROPEAN.replace(";", "\t"), "utf-16", "encoding utf_16"),
+    "decimal commas": (EUROPEAN, "utf-8", "'1200,5' is read as 1200.5"),
+    "thousands commas": (CLEAN.replace("1200.5", '"1,200.5"'), "utf-8", "'1,200.5' is read as 1200.5"),
+    "thousands points": (EUROPEAN.replace("5000", "5.000"), "utf-8", "is read as"),
+    "thousands spaces": (EUROPEAN.replace("2300", "2\xa0300"), "utf-8", "is read as 2300.25"),
+    "an accountant's minus": (CLEAN.replace("-3.5", "(3.5)"), "utf-8", "'(3.5)' is read as -3.5"),
+    "a minus at the end": (CLEAN.replace("-3.5", "3.5-"), "utf-8", "'3.5-' is read as -3.5"),
+    "a currency": (re.sub(r",(?=[0-9])", ", $", CLEAN), "utf-8", "'$1200.5' is read as 1200.5"),
+    "percentages": (re.sub(r"(?m)^-?[0-9.]+", lambda x: f"{float(x[0]):.1%}", CLEAN), "utf-8", "as 1.5"),
+    "a title": ("Sales, by kind\n\n" + CLEAN, "utf-8", "row 3 is taken for the header"),
+    "a title in a sheet": ("Sales,,\nRows,6,\n" + CLEAN, "utf-8", "row 3 is taken for the header"),
+    "a title with commas": ("Sales, by kind\n" + EUROPEAN, "utf-8", "row 2 is taken for the header"),
+    "comments": ("# a, b, c\n" * 70 + CLEAN, "utf-8", "row 71 is taken for the header"),
+    "a header in a comment": ("# Sales\n# " + CLEAN, "utf-8", "row 2 is taken for the header"),
+    "names of groups": ("Input,Input,Output\n" + CLEAN, "utf-8", "row 2 is taken for the header"),
+    "details as wide as the table": ("Made by,Ann,Ltd\nRows,6,7\n\n" + CLEAN, "utf-8", "row 4 is taken"),
+    "units": (f"{HEADER}\nm,,EUR\n{ROWS}", "utf-8", "row 2 (m, EUR) is taken for units"),
+    "notes": (CLEAN + "\nProvisional\nSource: a survey\n", "utf-8", "from row 9 on"),
+    "a code fence": (f"```csv\n{CLEAN}```\n", "utf-8", "from row 9 on"),
+    "Markdown": (re.sub(r"(?m)^(?=.)|,|(?<=.)$", " | ", f"{HEADER}\n---,---,---\n{ROWS}"), "utf-8", "row 2"),
+    "single spaces": (CLEAN.replace(",", " "), "utf-8", "separated by spaces"),
+    "aligned columns": ("# A survey of sales\n" + ALIGNED.replace("\n", " \r\n"), "utf-8", "by spaces"),
+    "aligned labels with spaces": (ALIGNED.replace(" a ", " a b "), "utf-8", "separated by spaces"),
+    "R's write.table": (
+        '"x" "kind" "y"\n'
+        + "".join('"{}" {} "{} b" {}\n'.format(i, *row.split(",")) for i, row in enumerate(ROWS.split(), 1)),
         "utf-8",
-        "row 2",
-        "--decimal , --thousands .",
+        "separated by spaces",
     ),
-    ("Sales, by kind\n\n" + CLEAN, "utf-8", "row 1", "--header-row 3"),
-    ("Sales,,\n" + CLEAN, "utf-8", "row 1", "--header-row 2"),
-    ("first,second,third\n" + CLEAN, "utf-8", "no column 'y'", "--header-row 2"),
-    (CLEAN, "cp1252", "row 3, column 2", "--encoding cp1252"),
-    (CLEAN, "utf-16", "row 1", "--encoding utf-16"),
+}
+
+
+@pytest.mark.parametrize(("text", "encoding", "note"), ASSUMED.values(), ids=ASSUMED)
+def test_the_same_fit_with_a_note_of_what_was_assumed(shell, text, encoding, note):
+    shell.write("data.csv", text, encoding)
+    assert note in assert_fits(shell, FIT).stderr
+
+
+def test_each_command_reads_what_excel_saves_in_germany(shell):
+    shell.write("data.csv", "Umsätze;;\r\n" + EUROPEAN.replace("é", "Köln"), "cp1252")
+    shell.run(f"{FIT} --save fit.json")
+    shell.run("predict fit.json data.csv --append -o priced.csv")
+    priced = pd.read_csv("priced.csv", sep=";", decimal=",", encoding="cp1252")
+    assert sorted(set(priced.kind)) == ["Köln", "a"]
+    np.testing.assert_allclose(priced.prediction, X @ np.linalg.lstsq(X, Y)[0])
+    shell.run("gaussianize data.csv -o normal.csv --columns x --method empirical")
+    assert Path("normal.csv").read_text("cp1252").splitlines()[3].startswith("-1,38299412")  # Phi^-1(1/12)
+
+
+AMBIGUOUS = [
+    ("first,second,third\n" + CLEAN, "utf-8", "row 2 (x, kind, y)", "--header-row 2"),
     (CLEAN + "15.375,,19902\n", "utf-8", "row 8 looks like a row of totals", "--last-row 7"),
     (CLEAN + "2.56,Average,3317\n", "utf-8", "row 8 looks like a row of totals", "--last-row 7"),
+    (CLEAN + "15.375,Total,19902\n2.56,Average,3317\n", "utf-8", "rows 8 to 9", "--last-row 7"),
+    (CLEAN + "15.375,,19902\n2.56,,3317\n", "utf-8", "rows 8 to 9", "--last-row 7"),
+    (CLEAN + "\n-3.5,Min,900\n2.56,Mean,3317\n6,Max,6400.5\n", "utf-8", "rows 9 to 11", "--last-row 7"),
 ]
 
 
-@pytest.mark.parametrize(("text", "encoding", "place", "option"), AMBIGUOUS)
+@pytest.mark.parametrize(("text", "encoding", "place", "option"), AMBIGUOUS, ids=range(len(AMBIGUOUS)))
 def test_doubt_is_refused_with_the_option_that_settles_it(shell, text, encoding, place, option):
     shell.write("data.csv", text, encoding)
     message = shell.refusal(FIT)
-    assert place in message and option.split()[0] in message and option.split()[1] in message
+    assert place in message and option in message
     assert_fits(shell, f"{FIT} {option}")
+
+
+def test_the_advice_leaves_out_every_row_of_totals_and_no_row_of_data(shell):
+    rows = "".join(f"{name},{x},{y}\n" for name, x, y in zip("abcde", range(1, 6), "13245", strict=True))
+    shell.write("data.csv", f"name,x,y\n{rows}Max,6,3\nTotal,21,18\nAverage,3.5,3\n")
+    assert "Pass --last-row 7 " in shell.refusal(f"{FIT} --features x")
+
+
+def test_subtotals_are_refused(shell):
+    shell.write("data.csv", "g,y\nnorth,2\nnorth,3\nnorth Total,5\nsouth,4\nsouth,7\nsouth Total,11\n")
+    assert "row 4, 7 sums up the rows above it" in shell.refusal(FIT)
+
+
+@pytest.mark.parametrize(
+    ("text", "means"),
+    [
+        ('x,y\n1,"1,234"\n2,"2,500"\n', {".": 1867, ",": 1.867}),
+        ("x;y\n1;1.234\n2;2.500\n", {".": 1.867, ",": 1867}),
+    ],
+)
+def test_a_number_with_two_readings_is_asked_about(shell, text, means):
+    shell.write("data.csv", text)
+    line = "fit gaussian data.csv --formula y~1"
+    assert "row 2, column 'y'" in shell.refusal(f"{line} --drop-missing")
+    for mark, mean in means.items():
+        assert f"--decimal {mark} if it is" in shell.refusal(line)
+        assert shell.json(f"{line} --decimal {mark}")["intercept"] == pytest.approx(mean)
+
+
+@pytest.mark.parametrize(
+    ("text", "mean"),
+    [
+        ("x;y\n0,5;1.234\n2;2.500\n", 1867),
+        ("x;y\n0,5;1,234\n2;2,500\n", 1.867),
+        ("x;y\n0.5;1.234\n2;2.500\n", 1.867),
+        ('x,y\n0.5,"1,234"\n2,"2,500"\n', 1867),
+        ("x,y\n1,1.234\n2,2.500\n", 1.867),
+        ("y\n1,5\n2,5\n5\n", 3),
+    ],
+)
+def test_the_rest_of_the_file_settles_such_a_number(shell, text, mean):
+    shell.write("data.csv", text)
+    assert shell.json("fit gaussian data.csv --formula y~1")["intercept"] == pytest.approx(mean)
 
 
 @pytest.mark.parametrize("cell", ["n/a", "about 8", "", "NaN", "inf", "#DIV/0!", "1_0", "10²", "1e999"])
@@ -86,10 +180,16 @@ def test_a_bad_cell_is_neither_a_category_nor_dropped_in_silence(shell, cell):
         assert_fits(shell, f"{FIT} --drop-missing", [0, 1, 2, 4, 5])
 
 
-@pytest.mark.parametrize("form", ['"{},5"', "${}", "{}%", "({})", "{} kg", "EUR {}"])
+@pytest.mark.parametrize("form", ["({})", "{} kg", "EUR {}"])
 def test_formatted_numbers_are_neither_categories_nor_missing(shell, form):
     shell.write("data.csv", "x,y\n" + "".join(f"{form.format(i % 3)},{i}\n" for i in range(9)))
     assert "row 2, column 'x'" in shell.refusal(f"{FIT} --drop-missing")
+
+
+@pytest.mark.parametrize("cells", [("$1", "€2"), ("5%", "7"), ("1.5", '"2,5"')])
+def test_a_column_in_two_units_or_with_two_marks_is_refused(shell, cells):
+    shell.write("data.csv", "x,y\n{},1\n{},2\n".format(*cells))
+    assert "plain number" in shell.refusal(f"{FIT} --drop-missing")
 
 
 def test_ranges_are_categories(shell):
@@ -120,6 +220,7 @@ def test_na_among_categories_is_missing_unless_the_user_says_otherwise(shell):
         ("name,y\nann,1\nbo,2\ncy,4\n", "--exclude 'name'"),
         ("x,y\n,1\n,2\n", "'x' is empty"),
         ("x,y\na,1\nb,2\na,2\n3,4\n", "--categorical 'x'"),
+        ("x y z\n1 2 3\n4 5\n6 7 8\n", "spaces do not show which is missing"),
         ("x\0,\0y\0", "--encoding"),
     ],
 )
@@ -132,7 +233,8 @@ def test_a_broken_file_is_refused_by_cause(shell, text, cause):
     ("text", "warning"),
     [
         ("x,y,note\n1,2,a\n3,4\n5,7,b\n", "row 3 has fewer cells"),
-        ("x;y\n1;950\n3;1.200\n5;2.750\n", "--thousands ."),
+        ('x,y,note\n1,2,"\n2,3,a\n3,5,"\n4,4,b\n5,7,c\n6,8,d\n', "row 2, column 'note': a quoted cell"),
+        ('note;x;y\r\na;0;1\r\n"big;1;2\r\n5";2;3\r\nc;3;5\r\nd;4;4', "row 3, column 'note': a quoted cell"),
     ],
 )
 def test_what_may_be_misread_is_warned_of(shell, text, warning):
@@ -140,10 +242,9 @@ def test_what_may_be_misread_is_warned_of(shell, text, warning):
     assert warning in shell.run(f"{FIT} --features x").stderr
 
 
-def test_one_column_with_decimal_commas(shell):
-    shell.write("data.csv", "y\n1,5\n2,5\n5\n")
-    assert "--decimal" in shell.refusal(FIT)
-    assert shell.json(f"{FIT} --decimal ,")["intercept"] == pytest.approx(3)
+def test_a_note_of_several_lines_is_no_stray_quote(shell):
+    shell.write("data.csv", 'x,y,note\n1,2,"late,\nagain"\n2,3,a\n3,5,b\n')
+    assert shell.run(f"{FIT} --features x").stderr == ""
 
 
 def test_parquet_and_workbooks(shell):
@@ -156,9 +257,8 @@ def test_parquet_and_workbooks(shell):
     for row in [["Title"], [], ["X ", "kind", "y"], *frame.itertuples(index=False)]:
         sheet.append(row)
     book.save("data.XLSX")
-    assert "--sheet" in shell.refusal("fit gaussian data.XLSX --target y")
+    assert "reading the sheet 'Rows'" in assert_fits(shell, "fit gaussian data.XLSX --target y").stderr
     assert "its sheets are Sheet, Rows" in shell.refusal("fit gaussian data.XLSX --target y --sheet Data")
-    assert "--header-row 3" in shell.refusal("fit gaussian data.XLSX --target y --sheet rows")
     assert_fits(shell, "fit gaussian data.XLSX --target y --sheet rows --header-row 3")
 
 
@@ -168,26 +268,8 @@ def test_a_file_that_is_not_what_its_suffix_says(shell, name):
     assert name in shell.refusal(f"fit gaussian {name} --target y")
 
 
-@pytest.mark.filterwarnings("ignore:.*fewer cells")
-@pytest.mark.parametrize("last", ["", ",007,1", "\n1,008,2", "n/a,007,1", "1,007", '1,"0\n07",2', "1,007,"])
-def test_a_large_file_reads_as_a_small_one_does(tmp_path, monkeypatch, last):
-    values = np.random.default_rng(0).lognormal(0, 20, 1500).tolist()
-    path = tmp_path / "large.csv"
-    path.write_text("x,code,y\n" + "".join(f"{v!r},00{i % 9},{i}\n" for i, v in enumerate(values)) + last)
-    slow = read_table(path, Layout())
-    monkeypatch.setattr("derive.tables.formats.delimited._LARGE", 0)
-    quick = read_table(path, Layout())
-    assert (quick.cells[0].dtype == float) == (last in ("", ",007,1", "1,007,"))
-    assert quick.numbers(0).tolist()[:1500] == values
-    for column in range(3):
-        pd.testing.assert_series_equal(quick.numbers(column), slow.numbers(column), check_exact=True)
-    for column in (1, 2):
-        assert quick.labels(column).tolist() == slow.labels(column).tolist()
-
-
 @pytest.mark.parametrize("options", ["--target y --categorical v", "--formula y~C(v)"])
-def test_a_large_file_keeps_the_spelling_of_its_labels(shell, monkeypatch, options):
-    monkeypatch.setattr("derive.tables.formats.delimited._LARGE", 0)
+def test_labels_keep_their_spelling(shell, options):
     shell.write("data.csv", "v,y\n1.1,\n" + "1.1,1\n1.10,3\n" * 600)
     fit = shell.json(f"fit gaussian data.csv {options} --drop-missing --save fit.json")
     assert list(fit["coef"].values()) == pytest.approx([2])
@@ -198,3 +280,35 @@ def test_a_large_file_keeps_the_spelling_of_its_labels(shell, monkeypatch, optio
 def test_a_label_that_is_nearly_another_is_warned_of(shell, typed):
     shell.write("data.csv", f"g,y\n{typed},1\n" + "north,2\nsouth,4\n" * 3)
     assert "count as different categories" in shell.run(FIT).stderr
+
+
+def test_a_prediction_takes_such_a_label_for_the_one_that_the_fit_knows(shell):
+    shell.write("data.csv", "g,y\n" + "north,2\nsouth,4\n" * 3)
+    shell.run(f"{FIT} --save fit.json")
+    shell.write("new.csv", "g\nSouth\nnorth.\n")
+    result = shell.run("predict fit.json new.csv --json")
+    assert json.loads(result.stdout)["prediction"] == pytest.approx([4, 2])
+    assert "'South' is read as 'south'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "net pay\n1\n2\n",
+        "city\nNew York\nSan Jose\n",
+        "group\nGroup 1\nGroup 2\n",
+        ",a,b\nr1,u,v\nr2,w,z\n",
+        "country,2020,2021\nA,1,2\nB,3,4\n",
+        "#,x\n1,2\n2,4\n",
+        "# of rooms,y\n1,2\n3,4\n",
+        "colour,y\n#ff0000,1\n#00ff00,2\n",
+        "x,y\nNA,NA\n1,2\n3,4\n",
+        "id,x,y\nA,-,-\nB,1,2\nC,3,4\n",
+        "name,x\nAnn,1\nBo,2\nCy,\n",
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_no_row_of_a_plain_table_is_taken_for_something_else(shell, text):
+    shell.write("data.csv", text)
+    table = read_table(Path("data.csv"), Layout())
+    assert [list(table.header), *table.cells.to_numpy().tolist()] == list(csv.reader(text.splitlines()))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 PASS = "--columns x --method empirical"
@@ -71,6 +73,28 @@ def test_pandas_reads_written_parquet_back_with_its_types(shell):
     assert found.x.dtype == float
     shell.run(f"gaussianize data.parquet -o out.csv {PASS}")
     assert pd.read_csv("out.csv").month.tolist() == ["2024-01", "2024-02", "2024-03"]
+
+
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="earlier releases write no views")
+def test_parquet_with_views_a_colon_in_its_name_or_in_parts(shell):
+    table = pa.table({"part": [1, 1, 2], "s": ["a", None, "b"], "x": [1.0, 5.0, 2.0]})
+    pq.write_to_dataset(table, "parts", partition_cols=["part"])
+    with open("at 12:30.parquet", "wb") as file:
+        pq.write_table(table.set_column(1, "s", table["s"].cast(pa.string_view())), file)
+    for source in ("parts", "'at 12:30.parquet'"):
+        shell.run(f"gaussianize {source} -o out:1.parquet {PASS}")
+        found = pq.read_table(Path("out:1.parquet").resolve())
+        assert found.select(["part", "s"]).to_pydict() == table.select(["part", "s"]).to_pydict()
+        assert shell.json(f"fit gaussian {source} --formula x~part")["coef"] == pytest.approx({"part": -1})
+
+
+def test_characters_that_xml_lacks_pass_through_a_workbook(shell):
+    notes = ["a\uffffb", "\x1b[31mred", "_x0007_"]
+    shell.write("data.csv", "note,x\n" + "".join(f"{note},{x}\n" for x, note in enumerate(notes)))
+    shell.run(f"gaussianize data.csv -o out.xlsx {PASS} --encoding utf-8")
+    assert openpyxl.load_workbook("out.xlsx").active["A2"].value == "a_xFFFF_b"  # as Excel spells it
+    shell.run(f"gaussianize out.xlsx -o out.csv {PASS}")
+    assert pd.read_csv("out.csv").note.tolist() == notes
 
 
 @pytest.mark.parametrize(("writer", "name"), [("write_table", "out.csv"), ("saved_transforms", "t.json")])

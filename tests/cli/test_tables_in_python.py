@@ -132,15 +132,77 @@ def test_declared_levels_keep_their_order(shell, kind):
     assert derive.fit("gaussian", table, target="y").features == ("dose[T.mid]", "dose[T.high]")
 
 
-def test_the_order_of_plain_text_is_warned_of_or_given(shell):
+def test_the_order_of_plain_text_must_be_given(shell):
     path = as_path(ordered_doses("pandas"))
-    with pytest.warns(UserWarning, match="alphabetical order: high, low, mid"):
-        derive.fit("gaussian", path, "y ~ C(dose, Poly)")
+    for table in (path, pd.read_csv(path, dtype={"dose": "category"})):
+        with pytest.raises(ValueError, match="nothing declares one for high, low, mid"):
+            derive.fit("gaussian", table, "y ~ C(dose, Poly)")
     derive.fit("gaussian", path, f"y ~ C(dose, Poly, levels={DOSES})").save("fit.json")
     assert derive.load("fit.json").coef == pytest.approx([2**0.5, 0])
     assert derive.load("fit.json").predict({"dose": "mid"}) == pytest.approx([1])
     with pytest.raises(ValueError, match="lack 'high'"):
         derive.fit("gaussian", path, "y ~ C(dose, levels=['low', 'mid'])")
+
+
+@pytest.mark.parametrize("words", [DOSES, ["low", "high"]])
+def test_words_are_ordered_classes_only_in_a_declared_order(shell, words):
+    codes = np.digitize(DATA.x + np.cos(np.arange(60)), [2.5, 3.5][: len(words) - 1])
+    table = pd.DataFrame({"x": DATA.x, "y": pd.Categorical(np.array(words)[codes])})
+    table.to_parquet("table.parquet")
+    in_polars = pl.from_pandas(table)
+    for given in (table, in_polars, "table.parquet", as_path(table)):
+        with pytest.raises(ValueError, match="no declared order"):
+            derive.fit("ordered_logit", given, "y ~ x")
+    expected = derive.fit("ordered_logit", table.assign(y=codes), "y ~ x").coef
+    in_pandas = table.assign(y=table.y.cat.set_categories(words, ordered=True))
+    for given in (in_pandas, in_polars.cast({"y": pl.Enum(words)})):
+        assert derive.fit("ordered_logit", given, "y ~ x").coef == pytest.approx(expected)
+    line = "fit ordered_logit table.csv --target y"
+    assert "levels" in shell.refusal(line)
+    assert shell.json(f"{line} --levels {','.join(words)}")["coef"]["x"] == pytest.approx(expected[0])
+
+
+@pytest.mark.parametrize(
+    "target",
+    [DATA.y, np.log(DATA.y), DATA.y.to_numpy(), np.log(DATA.y.to_numpy()), DATA.y > 7, (DATA.y - 7) ** 2],
+)
+@pytest.mark.parametrize("formula", [None, "~ ."])
+def test_the_column_that_an_array_target_came_from_is_no_feature(target, formula):
+    with pytest.warns(UserWarning, match=r"left out of the features.*'y' \(which the target"):
+        fit = derive.fit("gaussian", DATA[["x", "y"]], formula, target=target)
+    assert fit.coef == pytest.approx(np.polyfit(DATA.x, np.asarray(target, float), 1)[:1])
+
+
+@pytest.mark.filterwarnings("error:left out")
+def test_a_column_that_only_lent_the_target_its_name_is_a_feature():
+    assert derive.fit("gaussian", DATA[["x"]], target=2 * DATA.x + np.cos(np.arange(60))).features == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [("id", "{:03d}"), ("code", "{:03d}"), ("patient_id", "{}"), ("ID", "A{}"), ("Unnamed: 0", "{}")],
+)
+def test_an_identifier_is_a_feature_only_if_it_is_named(shell, name, codes):
+    table = DATA[["x", "y"]].assign(**{name: [codes.format(row) for row in range(60)]})
+    for given in (table, as_path(table)):
+        with pytest.warns(UserWarning, match=rf"'{name}' \(an identifier"):
+            assert derive.fit("gaussian", given, target="y").features == ("x",)
+    assert shell.run(f"fit gaussian table.csv --formula 'y ~ . - `{name}`'").stderr == ""
+    if codes[0] != "A":
+        assert list(shell.json(f"fit gaussian table.csv --target y --features '{name}'")["coef"]) == [name]
+
+
+def test_large_integers_beside_a_gap_stay_apart():
+    groups = np.arange(60) % 6
+    columns = {"x": DATA.x.tolist(), "y": DATA.y.tolist(), "g": [None, *(2**60 + groups[1:]).tolist()]}
+    small = pd.DataFrame(columns).assign(g=groups)[1:]
+    errors = smf.ols("y ~ x", small).fit(cov_type="cluster", cov_kwds={"groups": small.g}).bse
+    frame = pl.DataFrame(columns)
+    with pytest.warns(UserWarning, match="left out 1 of 60 rows"):
+        for table, cluster in [(frame, "g"), (frame, frame["g"]), (frame.to_arrow(), "g"), (columns, "g")]:
+            fit = derive.fit("gaussian", table, "y ~ x", cluster=cluster, cov="HC1", drop_missing=True)
+            assert fit.coef_se == pytest.approx([errors["x"]])
+            assert len(derive.fit("gaussian", table, "y ~ C(g)", drop_missing=True).coef) == 5
 
 
 def test_numbers_declared_as_categories_or_text_are_dummies(shell):
@@ -202,7 +264,7 @@ def test_mistakes_are_told_in_pythons_terms(options, cause):
 
 
 def test_a_file_is_read_as_the_options_say(shell):
-    shell.write("table.csv", "x;y\n1;1,5\n2;2,5\n4;5\n")
+    shell.write("table.csv", "x;y\n1;1,500\n2;2,500\n4;5\n")
     with pytest.raises(ValueError, match="row 2, column 'y'.*decimal=','"):
         derive.fit("gaussian", "table.csv", "y ~ 1")
     assert derive.fit("gaussian", "table.csv", "y ~ 1", decimal=",").intercept == pytest.approx(3)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from derive.tables.arguments.column_options import Reading
-from derive.tables.table import Table
+from derive.tables.table import Levels, Table
 
 
 def as_classes(table: Table, target: str) -> Reading:
@@ -20,17 +20,19 @@ def as_classes(table: Table, target: str) -> Reading:
 def _labels(table: Table, column: int) -> Any:
     """Numbers stay numbers, so that 10 comes after 2, unless their spelling is what tells them apart."""
     text, cells = table.labels(column), table.cells[column]
-    numbers = table.numbers(column)
+    is_truth = text.isin(["True", "False"]).all()
+    numbers = table.numbers(column) if is_truth else table.plain_numbers(column)
     labels = text
     if cells.dtype.kind in "biu":
         labels = cells
     elif numbers.notna().all() and numbers.nunique() == text.nunique() and not table.is_identifier(column):
         labels = numbers.astype(int) if (numbers % 1 == 0).all() else numbers
-    if column not in table.categories:
+    declared = table.categories.get(column, Levels())
+    if not declared.labels:
         return labels.to_numpy()
     meanings = dict(zip(text, labels, strict=True))
     return pd.Categorical(
-        labels, [meanings[level] for level in table.categories[column] if level in meanings]
+        labels, [meanings[level] for level in declared.labels if level in meanings], declared.ordered
     )
 
 

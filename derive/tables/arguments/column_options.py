@@ -127,11 +127,18 @@ class GrowingTable:
 
     def __init__(self, table: Table) -> None:
         self.table, self._own_width = table, len(table.header)
+        self._array_names: dict[int, str] = {}
 
     @property
     def added(self) -> set[int]:
         """The columns that came from arrays."""
         return set(range(self._own_width, len(self.table.header)))
+
+    def arrays_of(self, *options: str) -> dict[int, str]:
+        """Return the columns that came from these options, each with the name that its array had."""
+        starts = tuple(f"<{key}" for key in options)
+        columns = [column for column in self.added if self.table.header[column].startswith(starts)]
+        return {column: self._array_names.get(column, "") for column in columns}
 
     def names(self, label: str, value: Any) -> list[str]:
         """Return the names of the columns that a list of names or a matrix stands for."""
@@ -149,4 +156,5 @@ class GrowingTable:
         self.table, names = with_array(self.table, value, label)
         if len(names) != 1:
             raise ValueError(f"{label} must be one column, not {len(names)}")
+        self._array_names[len(self.table.header) - 1] = str(getattr(value, "name", ""))
         return names[0]

@@ -1,7 +1,7 @@
 """The roles of a table's columns in a fit, and the arguments of a module's `fit` that follow."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from derive.tables.arguments.column_options import (
     map_parts,
     sum_design,
 )
+from derive.tables.arguments.default_features import why_no_feature
 from derive.tables.arguments.ranges import end_names, interval_reader
 from derive.tables.encoding.design import Design, Encoding, complete_rows, plan
 from derive.tables.encoding.formula import Side, parse_side, split_formula
@@ -88,7 +89,9 @@ def fit_inputs(
     parts = [response, *readings.values()]
     used = growing.added.union(*(part.columns(table) for part in parts))
     categorical = {*table.find_all(roles.categorical), *table.categories}
-    encoding = _encoding(table, roles, target, terms, used, categorical, curve)
+    responses = growing.arrays_of("target", "event", "censored")
+    why_not = partial(why_no_feature, table, categorical=categorical, responses=responses)
+    encoding = _encoding(table, roles, target, terms, used, categorical, curve, why_not)
 
     designs = [*encoding.designs, *(design for part in parts for design in part.designs)]
     labelled = [column for part in parts for column in part.labelled]
@@ -206,6 +209,7 @@ def _encoding(
     used: set[int],
     categorical: set[int],
     curve: Sequence[str],
+    why_not: Callable[[int], str],
 ) -> Encoding:
     """Plan all that a prediction needs. The columns that are `used` in other roles enter only if named."""
     offsets = [roles.offset] if roles.offset else []
@@ -216,7 +220,7 @@ def _encoding(
     features = (
         sum_design(table, curve)
         if curve
-        else plan(_feature_side(table, roles, terms, used), table, categorical)
+        else plan(_feature_side(table, roles, terms, used, why_not), table, categorical)
     )
     if table.has(target) and table.find(target) in features.reads(table):
         raise ValueError(f"the target {target!r} cannot also be a feature")
@@ -233,33 +237,41 @@ def _columns(table: Table, columns: Sequence[int]) -> Side:
     return Side(tuple((table.names[column],) for column in columns))
 
 
-def _other_columns(table: Table, used: set[int]) -> list[int]:
-    """Return the columns that have no other role. One with no name, as row labels have, is left out."""
-    others = [column for column in table.cells if column not in used]
-    for column in others:
-        if not table.names[column] and (table.text(column) != "").any():
+def _warn_of_unnamed(table: Table, used: set[int]) -> None:
+    """Say that a column with no name, as row labels have, is left out."""
+    for column, name in enumerate(table.names):
+        if not name and column not in used and (table.text(column) != "").any():
             warnings.warn(
                 f"{table.source}: column {column + 1} has no name, so it is no feature", stacklevel=2
             )
-    return [column for column in others if table.names[column]]
 
 
-def _feature_side(table: Table, roles: Roles, terms: str | None, used: set[int]) -> Side:
-    """Return the terms of X."""
+def _feature_side(
+    table: Table, roles: Roles, terms: str | None, used: set[int], why_not: Callable[[int], str]
+) -> Side:
+    """Return the terms of X. `why_not` gives the reason, if any, for which a column is no default feature."""
     if roles.fit_intercept not in (True, False):
         raise ValueError(f"fit_intercept must be True or False, not {roles.fit_intercept!r}")
     excluded = set(table.find_all(roles.exclude))
-    unavailable = used | excluded
-    if terms is not None:
-        side = parse_side(
-            terms, [name for j, name in enumerate(table.names) if name and j not in unavailable]
-        )
-    elif roles.features is not None:
-        side = _columns(
-            table, [column for column in table.find_all(roles.features) if column not in excluded]
-        )
-    else:
-        side = _columns(table, _other_columns(table, unavailable))
+
+    def side_with(defaults: Sequence[int]) -> Side:
+        if terms is not None:
+            return parse_side(terms, [table.names[column] for column in defaults])
+        chosen = defaults if roles.features is None else table.find_all(roles.features)
+        return _columns(table, [column for column in chosen if column not in excluded])
+
+    others = [column for column, name in enumerate(table.names) if name and column not in used | excluded]
+    side = side_with(others)
+    if side != side_with([]):
+        _warn_of_unnamed(table, used | excluded)
+        reasons = {column: reason for column in others if (reason := why_not(column))}
+        offered, side = side, side_with([column for column in others if column not in reasons])
+        lost = set().union(*offered.terms).difference(*side.terms)
+        if left_out := [
+            f"{table.names[j]!r} ({why})" for j, why in reasons.items() if table.names[j] in lost
+        ]:
+            unless = f"unless {option('features')} or a formula names them"
+            warnings.warn(f"left out of the features, {unless}: {listed(left_out)}", stacklevel=2)
     return replace(side, intercept=side.intercept and bool(roles.fit_intercept))
 
 

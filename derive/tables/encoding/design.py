@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -22,7 +22,7 @@ from derive.tables.encoding.factors import (
     parse_factor,
 )
 from derive.tables.encoding.formula import Side
-from derive.tables.table import Table, listed, name_key
+from derive.tables.table import Levels, Table, listed, name_key
 from derive.tables.totals import refuse_totals
 from derive.tables.wording import option
 
@@ -31,7 +31,7 @@ MAX_LEVELS = 2000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000  # 4 GB of floats
 _FEW_LEVELS = 20  # so many labels pass as categories, even in a short table
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")  # left by copying from a terminal
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|\x00")  # colour codes from a terminal, and padding
 _ORDERED_CONTRASTS = ("poly", "helmert", "diff")  # whose meaning depends on the order of the levels
 
 
@@ -83,11 +83,34 @@ class Design:
         names = [
             re.sub("\0(\\d+)\0", lambda n: labels[int(n[1])], name) for name in made.model_spec.column_names
         ]
-        names = names[first:]
+        names, matrix = names[first:], np.asarray(made, dtype=float)[:, first:]
+        if names != self.columns and (repeated := self._repeated(made.model_spec.column_names[first:])):
+            names = [name for place, name in enumerate(names) if place not in repeated]
+            matrix = np.delete(matrix, repeated, axis=1)
         if self.columns not in (None, names):
             raise ValueError("the saved fit is damaged: its 'terms' do not give its 'columns'")
         self.columns = names
-        return pd.DataFrame(np.asarray(made, dtype=float)[:, first:], columns=names, copy=False)
+        return pd.DataFrame(matrix, columns=names, copy=False)
+
+    def _repeated(self, columns: Sequence[str]) -> list[int]:
+        """Return the places of the columns, named by aliases, that a cubic spline has too many.
+
+        Its basis sums to 1. So it loses its first function wherever the model has the rest of the term.
+        """
+        labels = list(self.kinds)
+        splines = [f"\0{place}\0[1]" for place, label in enumerate(labels) if self.factors[label].sums_to_one]
+        terms = {frozenset(term) for term in self.terms}
+        if self.intercept or any(frozenset([label]) in terms for label in self.levels):
+            terms.add(frozenset())
+
+        def rest(name: str, spline: str) -> frozenset[str]:
+            return frozenset(labels[int(at)] for at in re.findall("\0(\\d+)\0", name.replace(spline, "")))
+
+        return [
+            place
+            for place, name in enumerate(columns)
+            if any(spline in name and rest(name, spline) in terms for spline in splines)
+        ]
 
     def vector(self, table: Table) -> Any:
         """Return the sum of the terms, each of which must be one column."""
@@ -112,6 +135,8 @@ class Design:
         if self.columns is None:
             self.levels[label] = _in_order(label, factor, _levels(label, values), table)
         levels = self.levels.get(label, [])
+        if not values.isin(levels).all():
+            values = _respelled(label, values, levels)
         if (unseen := ~values.isin(levels)).any():
             row = unseen.idxmax()
             raise ValueError(
@@ -147,7 +172,19 @@ def plain_state(state: Any) -> Any:
 
 def _label_key(label: str) -> str:
     """Return what mistyped forms of a label share, whatever their case, spacing, width or final stop."""
-    return name_key(_COLOUR_CODE.sub("", label)).rstrip(".,;:").replace(" ", "")
+    return name_key(_UNSEEN.sub("", label)).rstrip(".,;:").replace(" ", "")
+
+
+def _respelled(label: str, labels: pd.Series, levels: list[str]) -> pd.Series:
+    """Read each unknown label as the one level, if there is just one, from which only its typing differs."""
+    keys = [_label_key(level) for level in levels]
+    unknown = sorted(set(labels.unique()).difference(levels))
+    meanings = {
+        typed: levels[keys.index(key)] for typed in unknown if keys.count(key := _label_key(typed)) == 1
+    }
+    for typed, level in meanings.items():
+        warnings.warn(f"{label}: {typed!r} is read as {level!r}", stacklevel=2)
+    return labels.replace(meanings)
 
 
 def _levels(label: str, labels: pd.Series) -> list[str]:
@@ -166,17 +203,20 @@ def _in_order(label: str, factor: Factor, levels: list[str], table: Table) -> li
     """Order the levels as the formula or the column's type declares, or else as numbers if they are."""
     if factor.order and (unlisted := [level for level in levels if level not in factor.order]):
         raise ValueError(f"{table.source}: the levels of {label} lack {listed(map(repr, unlisted))}")
-    by_type = (table.categories.get(table.find(name), []) for name in factor.labelled)
-    for declared in (factor.order, *by_type):
-        if set(levels) <= set(declared):
-            return sorted(levels, key=declared.index)
-    if all(re.fullmatch(r"-?\d+(\.\d+)?", level) for level in levels):
-        return sorted(levels, key=float)
-    if factor.contrast in _ORDERED_CONTRASTS and len(levels) > 2:
-        warnings.warn(
-            f"{label} takes its levels in alphabetical order: {listed(levels)}. "
-            "Give their order with levels=[...] inside C(...)",
-            stacklevel=2,
+    by_type = [table.categories.get(table.find(name), Levels()) for name in factor.labelled]
+    needs_order = factor.contrast in _ORDERED_CONTRASTS and len(levels) > 2
+    for declared in (Levels(factor.order, ordered=True), *by_type):
+        is_meant = declared.ordered or list(declared.labels) != sorted(
+            declared.labels
+        )  # as pandas sorts them
+        if set(levels) <= set(declared.labels) and (is_meant or not needs_order):
+            return sorted(levels, key=declared.labels.index)
+    if all(re.fullmatch(r"-?\d+([.,]\d+)?", level) for level in levels):
+        return sorted(levels, key=lambda level: float(level.replace(",", ".")))
+    if needs_order:
+        raise ValueError(
+            f"{label} depends on the order of its levels, and nothing declares one for {listed(levels)}. "
+            "Give it with levels=[...] inside C(...)"
         )
     return levels
 

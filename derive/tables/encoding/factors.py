@@ -64,6 +64,7 @@ class Factor:
     reference: str | None = None
     learning: Mapping[str, str] = field(default_factory=dict)  # the function of each call that has a state
     order: tuple[str, ...] = ()  # of the levels, where the formula gives it
+    sums_to_one: bool = False  # over its columns, as a cubic spline with no constraints does
 
 
 def column_factor(name: str, categorical: bool) -> Factor:
@@ -107,8 +108,14 @@ class _Parser:
 
     def factor(self, node: ast.expr) -> Factor:
         if not (isinstance(node, ast.Call) and self.name(node.func) in ("C", "factor") and node.args):
+            compute = self.numbers(node)
+            is_spline = self.learning.get(ast.unparse(node)) in ("cr", "cc")
             return Factor(
-                self.numbers(node), tuple(self.numeric), tuple(self.labelled), learning=self.learning
+                compute,
+                tuple(self.numeric),
+                tuple(self.labelled),
+                learning=self.learning,
+                sums_to_one=is_spline and "constraints" not in ast.unparse(node),
             )
         keywords = {keyword.arg: _literal(keyword.value) for keyword in node.keywords}
         levels = keywords.pop("levels", [])
@@ -227,8 +234,9 @@ def _literal(node: ast.expr) -> Any:
 
 def columns_of(values: Any) -> Iterator[Any]:
     """Yield the columns of what a factor computes."""
-    values = getattr(values, "__wrapped__", values)
-    yield from values.values() if isinstance(values, dict) else np.reshape(values, (len(values), -1)).T
+    yield from (
+        values.values() if isinstance(values, dict) else np.reshape(np.asarray(values), (len(values), -1)).T
+    )
 
 
 def one_column(values: Any) -> Any:

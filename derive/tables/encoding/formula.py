@@ -1,7 +1,7 @@
 """R-style formulas to lists of terms. formulaic reads the operators, and evaluates nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,12 @@ from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
 from derive.tables.encoding.factors import QUOTED, hide_backticks
+from derive.tables.table import name_key
+from derive.tables.wording import option
 
 MAX_CHARACTERS = 5000
 MAX_TERMS = 10_000
+_COLUMNS_OF_A_DOT = "__formulaic_variables_available__"
 _POWER_PAST_LIMIT = 20  # even two terms to this power pass MAX_TERMS, so no higher one is computed
 
 
@@ -46,6 +49,56 @@ def _most_terms(node: Any, columns: int) -> float:
     return columns if symbol == "." else sum(sizes)
 
 
+def _with_backticks(text: str, hidden: Mapping[str, str]) -> str:
+    return re.sub(r"_column\d+_", lambda alias: f"`{hidden.get(alias[0], alias[0])}`", text)
+
+
+def _names_in(node: Any) -> list[str]:
+    """Return the columns and the calls in a parsed formula."""
+    if hasattr(node, "operator"):
+        return [name for part in node.args for name in _names_in(part)]
+    return [str(node)] if node is not None and node.kind.value != "value" else []
+
+
+def _lost_power(node: Any) -> str | None:
+    """Return a power that the formula seems to ask for, and that its operators would drop: x^2 is x there."""
+    if not hasattr(node, "operator"):
+        return None
+    names, symbol = [_names_in(part) for part in node.args], node.operator.symbol
+    if symbol == "**" and _lost_power(node.args[0]) is None:
+        base, power = node.args[0], "2" if hasattr(node.args[1], "operator") else str(node.args[1])
+        is_product = hasattr(base, "operator") and base.operator.symbol in ("*", ":")
+        if names[0] and (is_product or (len(names[0]) == 1 and _most_terms(base, MAX_TERMS) < MAX_TERMS)):
+            return f"{names[0][0]}^{power}"
+    if symbol in ("*", ":") and min(map(len, names)) == 1 and (shared := set(names[0]) & set(names[1])):
+        return f"{shared.pop()}^2"
+    return next(filter(None, map(_lost_power, node.args)), None)
+
+
+def _expanded(text: str, plain: str, hidden: Mapping[str, str], others: Sequence[str]) -> Any:
+    """Return formulaic's terms for a formula's side, which is `plain` once its backticks are hidden."""
+    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
+    context: dict[str, list[str]] = {_COLUMNS_OF_A_DOT: []}
+    try:
+        tree = parser.get_ast(plain, context=context)
+        if not (power := _lost_power(tree)):
+            if _most_terms(tree, len(others)) > MAX_TERMS:
+                raise ValueError(f"it expands past the limit of {MAX_TERMS} terms")
+            # A dot must spell each column as the formula does, or `. - X` would leave x in.
+            exact = {hidden.get(name, name): name for name in _names_in(tree)}
+            alike = {name_key(name): typed for name, typed in exact.items() if name not in others}
+            context[_COLUMNS_OF_A_DOT] = [exact.get(name, alike.get(name_key(name), name)) for name in others]
+            return parser.get_terms(plain, context=context).root
+    except (FormulaicError, SyntaxError, RecursionError, MemoryError, ValueError) as error:
+        problem = getattr(error, "msg", str(error)).split("\n")[0].rstrip(".")
+        hint = "A name with spaces or signs goes in backticks, as in `net pay`"
+        raise ValueError(f"the formula {text[:80]!r} cannot be read: {problem}. {hint}") from None
+    raise ValueError(
+        f"in the formula {text[:80]!r}, ^ and * cross different terms, and make no power of one. "
+        f"Write a power inside I(...), as in I({_with_backticks(power, hidden)})"
+    )
+
+
 def parse_side(text: str, others: Sequence[str]) -> Side:
     """Read the right side of a formula, in which a dot stands for the columns `others`."""
     if len(text) > MAX_CHARACTERS:
@@ -53,26 +106,20 @@ def parse_side(text: str, others: Sequence[str]) -> Side:
     plain, hidden = hide_backticks(text)
     if "~" in QUOTED.sub("", plain):  # formulaic evaluates parts of a left side while it parses
         raise ValueError(f"{text!r} has a ~ too many")
-    parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
-    context = {"__formulaic_variables_available__": list(others)}
-    try:
-        if _most_terms(parser.get_ast(plain, context=context), len(others)) > MAX_TERMS:
-            raise ValueError(f"it expands past the limit of {MAX_TERMS} terms")
-        parsed = sorted(parser.get_terms(plain, context=context).root, key=lambda term: term.degree)
-    except (FormulaicError, SyntaxError, RecursionError, MemoryError, ValueError) as error:
-        problem = getattr(error, "msg", str(error)).split("\n")[0].rstrip(".")
-        hint = "A name with spaces or signs goes in backticks, as in `net pay`"
-        raise ValueError(f"the formula {text[:80]!r} cannot be read: {problem}. {hint}") from None
+    if group := re.search(r"\|+\s*([\w.]*)", QUOTED.sub("", plain)):
+        name = _with_backticks(group[1], hidden)
+        raise ValueError(
+            f"the formula {text[:80]!r} has a |, and random effects are not fitted. The term C({name}) gives "
+            f"each group an intercept; {option('cluster', name)} allows for groups in the standard errors"
+        )
 
     terms, expressions, offsets, intercept = [], set(), [], False
-    for term in parsed:
+    for term in sorted(_expanded(text, plain, hidden, others), key=lambda term: term.degree):
         factors = []
         for factor in term.factors:
             method, label = factor.eval_method.value, hidden.get(factor.expr, factor.expr)
             if method == "python":
-                label = re.sub(
-                    r"_column\d+_", lambda alias: f"`{hidden.get(alias[0], alias[0])}`", factor.expr
-                )
+                label = _with_backticks(factor.expr, hidden)
                 expressions.add(label)
             elif method == "literal" and str(term) != "1":
                 raise ValueError(f"the formula has the constant {label}; write arithmetic as I(2*x)")

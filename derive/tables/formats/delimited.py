@@ -1,156 +1,127 @@
-"""Reading delimited text."""
+"""Reading delimited text: its encoding, its separator, and then its cells."""
 
-import codecs
 import csv
 import io
 import re
-from collections import deque
-from contextlib import suppress
+import warnings
 from dataclasses import replace
-from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
+from statistics import median_high
 
+import charset_normalizer
 import pandas as pd
 
-from derive.tables.formats.cells import line_blocks, read_cells, text_lines
-from derive.tables.formats.header import below_header
-from derive.tables.progress import progress_bar
-from derive.tables.table import TOP, Layout, Table
+from derive.tables.formats.cells import SPACES, WIDE_SPACES, read_cells, with_one_byte_separator
+from derive.tables.formats.header import COMMENT, below_header
+from derive.tables.numerals import looks_like_number
+from derive.tables.table import TOP, Layout, Table, listed
 from derive.tables.wording import option
 
-_SEPARATORS = "\t;,|"  # in order of trust: a file with semicolons may have commas in every row as well
-_SEPARATOR_LINE = re.compile(rb"sep=([\t;,|])(?=[\r\n])")  # a first line that Excel obeys
-_CHUNK = 50_000  # rows
-_LARGE = 1_000_000  # bytes; a smaller file is read quickly enough as text
-_PIECE = 2**20  # bytes
-_SAMPLE = 1000  # rows of a large file, which show its columns of numbers
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]  # with more to choose from, short files are mistaken
+# In order of trust: a file with semicolons may have commas in every row as well.
+_SEPARATORS = ("\t", ";", ",", "|", WIDE_SPACES, SPACES)
+_SEPARATOR_LINE = re.compile(rb'"?sep=([\t;,|])"?(?=[\r\n])')  # a first line that Excel obeys
 
 
-def _decode(path: Path, layout: Layout) -> tuple[bytes, str]:
-    """Return a file's text in UTF-8, and the encoding that would save it as it was."""
-    encoding = layout.encoding or "utf-8"
-    content = path.read_bytes()
-    try:
-        is_utf8 = codecs.lookup(encoding).name == "utf-8"
-        if not (is_utf8 and _is_valid_utf8(content)):
-            content = content.decode(encoding).encode()
-    except LookupError:
-        raise ValueError(
-            f"{option('encoding')} is wrong: there is no text encoding called {encoding!r}"
-        ) from None
-    except UnicodeDecodeError as error:
-        lines = (error.object[: error.start].decode(encoding, "replace") + "?").splitlines()
-        column = max(map(lines[-1].count, layout.separator or _SEPARATORS)) + 1
-        raise ValueError(
-            f"{path}, row {len(lines)}, column {column}: the text is not in the {encoding} encoding. "
-            f"Name the file's with {option('encoding')}, such as cp1252 (Excel's CSV on Windows) or utf-16"
-        ) from None
-    if b"\0" in content:
-        needs = option("encoding", "utf-16-le")
-        raise ValueError(f"{path} has zero bytes: it is no text, or needs {needs} or the like")
-    marked = is_utf8 and content.startswith(codecs.BOM_UTF8)
-    return content.removeprefix(codecs.BOM_UTF8), "utf-8-sig" if marked else encoding
-
-
-def _is_valid_utf8(content: bytes) -> bool:
-    """Check in pieces, since as one string the text may take four times its size."""
-    pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
-    try:
-        deque(codecs.iterdecode(pieces, "utf-8"), maxlen=0)
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _choose_separator(lines: list[str], layout: Layout) -> str:
-    """Return the separator that cuts most of the first lines, and the header above all, into equal rows."""
-    lines = [line for line in lines[(layout.header_row or 1) - 1 :] if line.strip()]
-
-    def merit(separator: str) -> tuple[bool, int]:
-        widths = [len(next(csv.reader([line], delimiter=separator))) for line in lines] or [0]
-        return widths[0] > 1 and len(set(widths[:2])) == 1, sum(width > 1 for width in widths)
-
-    best = max(_SEPARATORS, key=merit)
-    cuts_header, rows_cut = merit(best)
-    if not cuts_header and best in (layout.decimal, layout.thousands):
-        return "\t"  # there is one column, and the mark belongs to its numbers
-    if rows_cut:
-        return best
-    return ";" if layout.decimal == "," else ","
-
-
-def read_text(path: Path, layout: Layout, verbatim: bool) -> Table:
-    """Read a text file. Unless `verbatim`, a large one's numbers may come without their spelling."""
-    csv.field_size_limit(2**31 - 1)
-    content, encoding = _decode(path, layout)
+def read_text(path: Path, layout: Layout) -> Table:
+    """Read a text file, with every cell as it is spelled there."""
+    content, encoding = _decode(path, layout.encoding)
     if stated := _SEPARATOR_LINE.match(content):
         layout = replace(layout, separator=layout.separator or stated[1].decode())
         content = content[stated.end() :]  # an empty line is left, so rows keep their numbers
-    top = list(islice(text_lines(content), (layout.header_row or 1) + TOP))
-    separator = layout.separator or _choose_separator(top, layout)
-    layout = replace(layout, separator=separator, encoding=encoding)
-    spaced = separator == " " or any(
-        cell.startswith(' "') for row in csv.reader(top, delimiter=separator) for cell in row
-    )
-    if len(content) > _LARGE and not verbatim and not spaced and layout.last_row is None:
-        sample = replace(layout, last_row=(layout.header_row or 1) + _SAMPLE)
-        with suppress(ValueError):
-            grid, widths = read_cells(path, line_blocks(content), sample, spaced)
-            if widths[widths > 0].loc[layout.header_row :].nunique() == 1:
-                return replace(
-                    _read_regular(content, below_header(path, grid, sample, widths)), layout=layout
-                )
-    blocks = line_blocks(content)
-    del content  # so that the file's bytes are let go as its cells are made
-    grid, widths = read_cells(path, blocks, layout, spaced)
-    return below_header(path, grid, layout, widths)
+    top = _first_lines(content, layout)
+    if top and top[0].count("\0") > 1:
+        needs = option("encoding", "utf-16-le")
+        raise ValueError(f"{path} has zero bytes: it is no text, or needs {needs} or the like")
+    separator = layout.separator or _choose_separator(top)
+    if separator in (SPACES, WIDE_SPACES) and layout.separator is None:
+        warnings.warn(f"{path}: the columns are taken to be separated by spaces", stacklevel=2)
+    content, between = with_one_byte_separator(content, separator)
+    grid, widths = read_cells(path, content, between, _usual_width(_cut(top, separator)), layout.last_row)
+    line_end = b"\n" if b"\n" in content else b"\r"
+    has_broken_cells = b'"' in content and content.count(line_end, 0, -1) >= len(grid)
+    del content  # it is as large as the cells
+    table = below_header(path, grid, replace(layout, separator=separator[0], encoding=encoding), widths)
+    if has_broken_cells:
+        _warn_of_swallowed_rows(table)
+    return table
 
 
-def _read_regular(content: bytes, sample: Table) -> Table:
-    """Parse a large file's numbers as they are read, which is much quicker than keeping their text.
+def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
+    """Return a file's text in UTF-8, and the encoding that would save it as it was."""
+    content = path.read_bytes()
+    if encoding is not None:
+        try:
+            return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
+        except (LookupError, UnicodeDecodeError) as error:
+            raise ValueError(f"{path} cannot be read with {option('encoding', encoding)}: {error}") from None
+    found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if found is None:
+        raise ValueError(f"{path} is no text, or needs its encoding, as in {option('encoding', 'cp1252')}")
+    if found.encoding != "utf_8":
+        advice = f"if its letters come out wrong, name its own, as in {option('encoding', 'utf-8')}"
+        warnings.warn(f"{path} is read in the encoding {found.encoding}; {advice}", stacklevel=2)
+    return found.output(), "utf_8_sig" if found.encoding == "utf_8" and found.bom else found.encoding
 
-    Raise ValueError unless each line is one whole row, and the rest is like the sample of its first rows.
-    """
-    layout, first, width = sample.layout, sample.cells.index[0], len(sample.header)
-    may_group_thousands = layout.separator == ";" and layout.decimal is None  # which only the text can show
-    numeric = [
-        column
-        for column in sample.cells
-        if sample.text(column).str.fullmatch("[-+0-9.,eE]*").all()
-        and (sample.numbers(column).notna() == (sample.text(column) != "")).all()
-        and not sample.is_identifier(column)
-        and not (may_group_thousands and sample.text(column).str.fullmatch(r"-?\d*(\.\d{3})?").all())
-    ]
-    exact = {"float_precision": "round_trip"} if pd.__version__ < "3.1" else {}  # since then, the default
-    content = content.rstrip(b"\r\n")
-    shape = {"sep": layout.separator, "header": None, "skiprows": first - 1, "skip_blank_lines": False}
-    reader = pd.read_csv(
-        stream := io.BytesIO(content),
-        decimal=layout.decimal or ".",
-        dtype={column: float if column in numeric else str for column in range(width)},
-        keep_default_na=False,
-        na_values={column: [""] for column in numeric},
-        chunksize=_CHUNK,
-        **shape,
-        **exact,
-    )
-    chunks = []
-    with progress_bar("Reading", total=len(content), unit="B", unit_scale=True) as bar:
-        for chunk in reader:
-            chunks.append(chunk)
-            bar.update(stream.tell() - bar.n)
-    cells = pd.concat(chunks)
-    cells.index += first
-    empty = cells.isna() | (cells == "")
-    lines, separators = content.count(b"\n") + 1, content.count(str(layout.separator).encode())
-    may_be_short = empty.iloc[:, -1].any() and (b'"' in content or separators != lines * (width - 1))
-    if cells.shape != (lines - first + 1, width) or may_be_short or empty.all(axis=1).any():
-        raise ValueError("the file is not regular")
 
-    @cache
-    def spelling(column: int) -> pd.Series:
-        text = pd.read_csv(io.BytesIO(content), usecols=[column], dtype=str, na_filter=False, **shape)
-        return text[column].set_axis(cells.index)
+def _first_lines(content: bytes, layout: Layout) -> list[str]:
+    """Return the first lines of the table that are neither empty nor comments."""
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8")
+    inside = islice(lines, (layout.header_row or 1) - 1, layout.last_row)
+    return list(islice((line for line in inside if line.strip() and not COMMENT.match(line)), TOP))
 
-    return Table(sample.source, sample.header, cells, layout, spelling=spelling)
+
+def _cut(lines: list[str], separator: str) -> list[list[str]]:
+    """Return the cells of a few lines, leniently, to see whether a separator suits them."""
+    csv.field_size_limit(2**31 - 1)
+    content, between = with_one_byte_separator("".join(lines).encode(), separator)
+    return list(csv.reader(io.StringIO(content.decode()), delimiter=between, skipinitialspace=True))
+
+
+def _usual_width(rows: list[list[str]]) -> int:
+    """Return the length of a row of data. The upper half of the rows may be titles."""
+    return median_high([len(row) or 1 for row in rows[(len(rows) - 1) // 2 :]] or [1])
+
+
+def _choose_separator(lines: list[str]) -> str:
+    """Return the separator that cuts most of the first lines into equal rows, of which the first is names."""
+
+    def merit(separator: str) -> tuple[bool, bool, int]:
+        rows = _cut(lines, separator)
+        width = _usual_width(rows)
+        even = [row for row in rows if len(row) == width > 1]
+        has_names = bool(even) and not any(map(looks_like_number, even[0]))
+        is_sign = separator not in (SPACES, WIDE_SPACES)  # any title or label has spaces
+        cuts_first = bool(rows) and len(rows[0]) > 1
+        if is_sign:  # which cuts no table if it only cuts numbers, as in a column of 1,5
+            is_table = cuts_first or not all(looks_like_number(separator.join(row)) for row in even)
+        else:
+            is_table = (has_names or cuts_first) and any(map(looks_like_number, chain(*even)))
+        return (has_names and is_sign, has_names, max(len(even), 1)) if is_table else (False, False, 0)
+
+    merits = {separator: merit(separator) for separator in _SEPARATORS}
+    best = max(merits, key=merits.__getitem__)
+    if any(merits[best]):
+        return best
+    return ";" if any("," in line for line in lines) else ","  # there is one column
+
+
+def _warn_of_swallowed_rows(table: Table) -> None:
+    """Warn of a quoted cell that holds what looks like rows, as two stray quotation marks leave."""
+    separator, gaps = str(table.layout.separator), len(table.header) - 1
+
+    def holds_rows(cell: str) -> bool:
+        lines = re.split(r"[\r\n]+", cell)
+        counts = [len(line.split()) - 1 if separator == SPACES else line.count(separator) for line in lines]
+        return gaps in counts[1:-1] or counts[0] + counts[-1] == gaps
+
+    for column, cells in table.cells.items():
+        broken: pd.Series = cells[cells.str.contains("[\r\n]")]
+        if rows := [row for row, cell in broken.items() if holds_rows(cell)]:
+            others = f" So does row {listed(rows[1:])}." if rows[1:] else ""
+            warnings.warn(
+                f"{table.place(rows[0], column)}: a quoted cell holds lines that look like rows.{others} "
+                'If they are rows, remove the stray quotation marks; a cell of one such mark is written """"',
+                stacklevel=2,
+            )

@@ -11,18 +11,15 @@ PARQUET, WORKBOOK = (".parquet", ".pq"), (".xlsx", ".xlsm")
 _FOREIGN = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".gz", ".bz2", ".xz", ".feather")
 
 
-def read_table(path: Path, layout: Layout, verbatim: bool = False) -> Table:
-    """Read a file in the format that its suffix names; any unknown one is taken for delimited text.
-
-    A table that will be written out again is read `verbatim`, so that 1.50 does not become 1.5.
-    """
+def read_table(path: Path, layout: Layout) -> Table:
+    """Read a file in the format that its suffix names; any unknown one is taken for delimited text."""
     suffix = path.suffix.lower()
     if suffix in _FOREIGN:
         raise ValueError(f"{path}: {suffix} files are not read; save it as CSV, TSV, xlsx or Parquet")
-    if suffix in PARQUET:
+    if suffix in PARQUET or path.is_dir():
         table = read_parquet(path, layout)
     else:
-        table = read_workbook(path, layout) if suffix in WORKBOOK else read_text(path, layout, verbatim)
+        table = read_workbook(path, layout) if suffix in WORKBOOK else read_text(path, layout)
     if table.cells.empty:
         raise ValueError(f"{path} has a header, but no rows of data")
     return table

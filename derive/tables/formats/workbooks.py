@@ -4,6 +4,7 @@ import datetime
 import decimal
 import io
 import math
+import re
 import warnings
 from contextlib import closing
 from dataclasses import replace
@@ -21,6 +22,9 @@ from derive.tables.wording import option
 
 EXACT_DIGITS = 15  # a spreadsheet keeps this many of a whole number
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+# A workbook spells a character that XML cannot hold as _xFFFF_, and an underscore before such text likewise.
+_UNFIT_FOR_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 
 class _ErrorValue(str):
@@ -43,6 +47,8 @@ def read_workbook(path: Path, layout: Layout) -> Table:
             with opened(data_only=False) as book:
                 cells = (cell for row in _rows(book[names[0]], layout.last_row) for cell in row)
                 uncomputed = [c.coordinate for c in cells if c.data_type == "f" and c.coordinate in empty]
+        width = max(map(len, rows), default=0)
+        rows = [(*row, *[openpyxl.cell.read_only.EMPTY_CELL] * (width - len(row))) for row in rows]
         grid = pd.DataFrame([[_value(cell) for cell in row] for row in rows], dtype=object)
         formats = pd.DataFrame([[cell.number_format for cell in row] for row in rows], dtype=object)
     except Exception as error:  # a damaged archive fails in the zip, XML or workbook layer
@@ -66,12 +72,22 @@ def read_workbook(path: Path, layout: Layout) -> Table:
 
 
 def _candidate_sheets(book: Any, wanted: str | None) -> list[str]:
-    """Return the sheet of this name, or else the visible ones that hold something."""
+    """Return the sheet of this name, or else the visible ones that hold something, tables first."""
     if wanted is not None:
         return [sheet.title for sheet in book.worksheets if sheet.title.casefold() == wanted.casefold()]
     shown = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    filled = [sheet for sheet in shown if any(c.value is not None for row in _rows(sheet, TOP) for c in row)]
-    return [sheet.title for sheet in filled or shown]
+    tops = {
+        sheet.title: [[c.value for c in row if c.value is not None] for row in _rows(sheet, TOP)]
+        for sheet in shown
+    }
+    filled = [title for title, rows in tops.items() if any(rows)]
+    return sorted(filled, key=lambda title: _holds_only_notes(tops[title])) or list(tops)
+
+
+def _holds_only_notes(rows: list[list[Any]]) -> bool:
+    """Tell whether a sheet's values are lines of text, with no two rows of several cells."""
+    is_text = all(isinstance(value, str) for row in rows for value in row)
+    return is_text and sum(len(row) > 1 for row in rows) < 2
 
 
 def _rows(sheet: Any, last_row: int | None) -> list[tuple[Any, ...]]:
@@ -88,6 +104,8 @@ def _stored_without_value(rows: list[tuple[Any, ...]]) -> set[str]:
 def _value(cell: Any) -> Any:
     if cell.data_type == "e" and cell.value is not None:
         return _ErrorValue(cell.value)
+    if isinstance(cell.value, str):
+        return _ESCAPED.sub(lambda code: chr(int(code[1], 16)), cell.value)
     is_whole = (
         isinstance(cell.value, float) and cell.value.is_integer() and abs(cell.value) < 10**EXACT_DIGITS
     )
@@ -99,7 +117,9 @@ def write_workbook(table: Table, columns: list[list[Any]], path: Path) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
-    columns = [[name, *map(_for_sheet, values)] for name, values in zip(table.header, columns, strict=True)]
+    columns = [
+        [*map(_for_sheet, [name, *values])] for name, values in zip(table.header, columns, strict=True)
+    ]
     _check_fits_a_sheet(table, columns)
     formats = {column: [None, *_column_formats(found)] for column, found in table.number_formats.items()}
     book = Workbook(write_only=True)
@@ -132,27 +152,23 @@ def _column_formats(formats: pd.Series) -> list[str | None]:
 
 
 def _check_fits_a_sheet(table: Table, columns: list[list[Any]]) -> None:
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-
     if len(table.cells) >= _SHEET_ROWS or len(table.header) > _SHEET_COLUMNS:
         raise ValueError(
             f"a sheet holds {_SHEET_ROWS:,} rows and {_SHEET_COLUMNS:,} columns; write CSV or Parquet"
         )
     for column, values in enumerate(columns):
         for row, value in zip([table.cells.index[0] - 1, *table.cells.index], values, strict=True):
-            if isinstance(value, str) and (
-                len(value) > _CELL_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value)
-            ):
-                raise ValueError(
-                    f"{table.place(row, column)}: xlsx cannot hold control characters, or more than "
-                    f"{_CELL_CHARACTERS:,} characters in a cell; write CSV or Parquet"
-                )
+            if isinstance(value, str) and len(value) > _CELL_CHARACTERS:
+                limit = f"a cell of xlsx holds at most {_CELL_CHARACTERS:,} characters"
+                raise ValueError(f"{table.place(row, column)}: {limit}; write CSV or Parquet")
 
 
 def _for_sheet(value: Any) -> Any:
     """Return the value if a spreadsheet can hold it, and otherwise its text."""
-    if isinstance(value, str):
+    if isinstance(value, _ErrorValue):
         return value
+    if isinstance(value, str):
+        return _UNFIT_FOR_XML.sub(lambda unfit: f"_x{ord(unfit[0]):04X}_", value)
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     if isinstance(value, int | np.integer | decimal.Decimal):

@@ -1,17 +1,19 @@
 """Writing a Table, so that cells that a command did not compute stay as they were."""
 
-import csv
 import datetime
 import decimal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from derive.errors import require
-from derive.tables.arrow_text import TEXT_IS_IN_ARROW, float_text, joined_rows
+from derive.runtime.arrays import Vector
 from derive.tables.formats.parquet import write_parquet
 from derive.tables.formats.reading import PARQUET
 from derive.tables.formats.workbooks import EXACT_DIGITS, write_workbook
@@ -20,14 +22,15 @@ from derive.tables.table import Table
 
 _CHUNK_CELLS = 200_000  # written at a time
 _FEWEST_CHUNK_ROWS = 1000  # however wide the table, since each column of a chunk has an overhead
+_POSITIONAL = (1e-4, 1e10)  # between these sizes, neither Arrow nor repr writes an exponent
 
 
 def check_table_path(path: Path) -> None:
     """Refuse a format that cannot be written, before any work is done."""
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", *PARQUET):
-        require("openpyxl" if suffix == ".xlsx" else "pyarrow", "tables")
-    elif suffix not in (".csv", ".tsv", ".txt", ""):
+    if suffix == ".xlsx":
+        require("openpyxl", "tables")
+    elif suffix not in (".csv", ".tsv", ".txt", "", *PARQUET):
         raise ValueError(f"{path}: a table is written as .csv, .tsv, .xlsx or .parquet, not {suffix}")
 
 
@@ -42,6 +45,7 @@ def with_columns(table: Table, columns: Mapping[Any, pd.Series]) -> Table:
         tuple(header),
         cells,
         table.layout,
+        marks=table.marks,
         number_formats=table.number_formats.drop(columns=list(columns), errors="ignore"),
         pandas_types={column: kind for column, kind in table.pandas_types.items() if column not in columns},
     )
@@ -55,43 +59,51 @@ def write_table(table: Table, path: Path) -> None:
     elif suffix in PARQUET:
         write_parquet(table, [_typed(table, column) for column in table.cells], path)
     else:
-        if suffix == ".tsv" or (suffix == ".csv" and layout.separator == "\t"):
+        if suffix == ".tsv" or (suffix == ".csv" and layout.separator in ("\t", " ")):
             layout = replace(layout, separator="\t" if suffix == ".tsv" else None)
         with path.open("w", encoding=layout.encoding or "utf-8", newline="") as file:
             write_delimited(replace(table, layout=layout), file)
 
 
-class _LineFeeds:
-    """Ends rows in LF for a csv writer that ends them in CRLF, since it quotes only what is in its ending."""
-
-    def __init__(self, file: TextIO) -> None:
-        self.file = file
-
-    def write(self, row: str) -> int:
-        return self.file.write(row.removesuffix("\r\n") + "\n")
-
-
 def write_delimited(table: Table, file: TextIO) -> None:
     """Write text, with each float in the fewest digits that read back exactly."""
-    mark = table.layout.decimal or "."
-    separator = table.layout.separator or (";" if mark == "," else ",")
-    writer = csv.writer(_LineFeeds(file), delimiter=separator, lineterminator="\r\n")
-    writer.writerow(table.header)
+    separator = table.layout.separator or (";" if table.decimal == "," else ",")
+    file.write(_lines([pa.array([name]) for name in table.header], separator))
     size = max(_CHUNK_CELLS // len(table.header), _FEWEST_CHUNK_ROWS)
     with progress_bar("Writing", total=len(table.cells), unit=" rows", unit_scale=True) as bar:
         for start in range(0, len(table.cells), size):
             chunk = table.cells.iloc[start : start + size]
-            if TEXT_IS_IN_ARROW:
-                file.write(joined_rows([_for_arrow(chunk[column], mark) for column in chunk], separator))
-            else:
-                writer.writerows(zip(*(_as_text(chunk[column], mark) for column in chunk), strict=True))
+            file.write(_lines([_as_text(chunk[column], table.decimal) for column in chunk], separator))
             bar.update(len(chunk))
 
 
-def _for_arrow(cells: pd.Series, mark: str) -> Any:
-    if cells.dtype == float:
-        return float_text(cells.to_numpy(), mark)
-    return cells if isinstance(cells.dtype, pd.StringDtype) else _as_text(cells, mark)
+def _lines(columns: Sequence[pa.Array], separator: str) -> str:
+    """Return columns of text as lines, with quotes around each cell that needs them."""
+    special = f'{separator}"\r\n'
+    pattern = "[" + "".join(rf"\x{{{ord(character):x}}}" for character in special) + "]"
+    hides_empty = len(columns) == 1 or separator == " "  # a bare empty cell would be no cell there
+
+    def quoted(cells: pa.Array) -> pa.Array:
+        whole = _joined(cells, "")
+        if not hides_empty and not any(character in whole for character in special):
+            return cells
+        enclosed = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(cells, pattern + "|^$" * hides_empty), enclosed, cells)
+
+    return _joined(pc.binary_join_element_wise(*map(quoted, columns), separator), "\n") + "\n"
+
+
+def _joined(cells: pa.Array, between: str) -> str:
+    return str(pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), between)[0].as_py())
+
+
+def _float_text(values: Vector, mark: str) -> pa.Array:
+    """Return floats as repr spells them, with a decimal mark, and no text for NaN."""
+    text, size = pa.array(values, from_pandas=True).cast(pa.string()), np.abs(values)
+    differs = (size < _POSITIONAL[0]) | (size >= _POSITIONAL[1]) | (size == np.floor(size))  # 1, and not 1.0
+    if differs.any():
+        text = pc.replace_with_mask(text, differs, pa.array(map(repr, values[differs].tolist()), pa.string()))
+    return (text if mark == "." else pc.replace_substring(text, ".", mark)).fill_null("")
 
 
 def _values(cells: pd.Series) -> list[Any]:
@@ -99,13 +111,19 @@ def _values(cells: pd.Series) -> list[Any]:
     return cells.astype(object).where(cells.notna(), "").tolist()
 
 
-def _as_text(cells: pd.Series, mark: str) -> list[str]:
+def _as_text(cells: pd.Series, mark: str) -> pa.Array:
     def spelled(cell: Any) -> str:
         if isinstance(cell, float | decimal.Decimal):
             return str(cell).replace(".", mark)
         return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.datetime) else str(cell)
 
-    return cells.tolist() if isinstance(cells.dtype, pd.StringDtype) else [*map(spelled, _values(cells))]
+    if cells.dtype == float:
+        return _float_text(cells.to_numpy(), mark)
+    text = cells if isinstance(cells.dtype, pd.StringDtype) else [*map(spelled, _values(cells))]
+    made = pa.array(text, pa.large_string())
+    return (
+        (made.combine_chunks() if isinstance(made, pa.ChunkedArray) else made).cast(pa.string()).fill_null("")
+    )
 
 
 def _typed(table: Table, column: int) -> pd.Series:
@@ -113,8 +131,8 @@ def _typed(table: Table, column: int) -> pd.Series:
     cells = table.cells[column]
     if not isinstance(cells.dtype, pd.StringDtype):
         return cells
-    text, numbers = table.text(column), table.numbers(column)
-    digits = text.str.contains("[0-9]") & numbers.notna()
+    text, numbers = table.text(column), table.plain_numbers(column)
+    digits = numbers.notna()
     if not digits.any() or not (digits | (text == "")).all() or table.is_identifier(column):
         return cells
     return numbers.astype("Int64") if text.str.fullmatch(f"-?[0-9]{{0,{EXACT_DIGITS}}}").all() else numbers
