@@ -37,7 +37,7 @@ def test_a_ported_function_keeps_its_digits(style, name, dtype, tolerance):
     z = z[(z < -0.7) if name == "ndtri_exp" else slice(None)]  # it is given the smaller tail
     count = original.nin if isinstance(original, np.ufunc) else len(inspect.signature(original).parameters)
     others = (2,) * (count - 1)
-    if name in ("log_ratio", "times_exp", "times_expm1"):
+    if name in ("limit_at_zero", "log_ratio", "times_exp", "times_expm1"):
         others = (np.full_like(z, 3.0), z - 3)[: count - 1]
         z = np.abs(z) if name == "log_ratio" else z
     if name in ("log1p_over_exp", "saturation"):

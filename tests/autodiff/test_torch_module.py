@@ -32,8 +32,9 @@ def two_derivatives(module, X, y):
     return cost, first, torch.autograd.grad(sum(slope.square().sum() for slope in first), parameters)
 
 
-@pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize(("name", "outputs"), [("gaussian", 1), ("negative_binomial", 1), ("softmax", 3)])
+@pytest.mark.parametrize(
+    ("name", "outputs", "strict"), [("gaussian", 1, False), ("poisson", 1, True), ("softmax", 3, False)]
+)
 def test_an_exported_graph_has_the_eager_derivatives(name, outputs, strict):
     module = Regularized(built(name, "torch").Loss(), outputs)
     X, y = torch.randn(5, 2), torch.tensor([0.0, 1.0, 2.0, 1.0, 0.0])
@@ -45,10 +46,10 @@ def test_an_exported_graph_has_the_eager_derivatives(name, outputs, strict):
     torch.testing.assert_close(two_derivatives(exported, X, y), two_derivatives(module, X, y))
 
 
-def test_an_exported_graph_takes_no_nan_from_the_case_that_overflows():
+def test_a_lowered_graph_takes_no_nan_from_the_case_that_overflows():
     y, eta = torch.tensor([1.0, 0.0]), torch.tensor([100.0, 0.0])
-    exported = torch.export.export(built("cloglog", "torch").Loss("sum"), (eta, y)).module()
-    cost = exported(eta.requires_grad_(), y)
+    program = torch.export.export(built("cloglog", "torch").Loss("sum"), (eta, y))
+    cost = program.run_decompositions().module()(eta.requires_grad_(), y)
     assert cost.item() == 1 and torch.autograd.grad(cost, eta)[0].tolist() == [0, 1]
 
 

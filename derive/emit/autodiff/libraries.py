@@ -8,7 +8,7 @@ from derive.emit.code.header import Import
 _SAME_NAME = (
     *("exp", "expm1", "log", "log1p", "logaddexp", "sqrt", "square", "abs", "sign", "copysign"),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "arcsin", "arccos", "arctan", "arctan2"),
-    *("arcsinh", "arccosh", "arctanh", "where", "clip", "isinf", "logical_not"),
+    *("arcsinh", "arccosh", "arctanh", "where", "clip", "isinf", "isnan", "logical_not"),
     *("ones_like", "full_like", "pi", "e", "inf", "nan"),
 )
 # Not ndtr, which PyTorch rounds to 0 from z = -6, nor erfcx and log_ndtr: JAX's lose all or most of their

@@ -8,6 +8,7 @@ from functools import cached_property
 import sympy as sp
 
 from derive.lowering import functions as fn
+from derive.lowering.curve import LimitAtZero
 from derive.lowering.elementwise import HIGHEST_ORDER, Elementwise
 
 
@@ -25,11 +26,9 @@ class SoftLabels(Elementwise):
         if cases[0] == cases[1]:
             return cases[0]
         terms = []
-        for outcome, (weight, case) in enumerate(zip((1 - y, y), cases, strict=True)):
-            if all(math.isfinite(end.at) for end in self.signs.interval(case)):
-                terms.append(weight * case)
-            else:
-                terms.append(sp.Piecewise((0, sp.Eq(y, 1 - outcome)), (weight * case, True)))
+        for weight, case in zip((1 - y, y), cases, strict=True):
+            is_bounded = all(math.isfinite(end.at) for end in self.signs.interval(case))
+            terms.append(weight * case if is_bounded else LimitAtZero(weight, weight * case))
         return sp.Add(*terms)
 
     @cached_property

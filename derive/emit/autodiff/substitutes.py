@@ -27,6 +27,11 @@ def lazy_where(plain: Values, where: Values, better: Callable[..., Values], *arg
     return np.where(where, better(*arguments), plain)
 
 
+def limit_at_zero(base: Values, term: Values) -> Values:
+    """Return a term, and 0 where a base of 0 makes it 0 times infinity."""
+    return np.where((base == 0) & np.isnan(term), 0.0, term)
+
+
 def polyval(coefficients: Sequence[float], z: Values) -> Values:
     """Return a polynomial by Horner's rule. The coefficient of the highest power comes first."""
     if len(coefficients) == 1:
