@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -87,6 +88,9 @@ def predict(
       derive predict fit.json new_houses.csv --append -o priced.csv
       derive predict fit.json new_houses.csv --mean --quantile 0.5 --interval 0.9
     """
+    import pandas as pd
+
+    from derive.runtime.alerts import CollinearityWarning
     from derive.tables.distributions import Answers, answer_columns, table_distribution
     from derive.tables.formats.reading import read_table
     from derive.tables.formats.writing import check_table_path, with_columns, write_delimited, write_table
@@ -101,9 +105,13 @@ def predict(
     table = read_table(data, layout)
     columns = predict_table(fit, encoding, table, drop_missing)
     if any(asked := Answers(mean, quantile, interval)):
-        found, rows = table_distribution(fit, encoding, table, None, _data_sources(data_items), drop_missing)
-        answers = answer_columns(found, rows, asked)
-        columns |= {name: values.reindex(table.cells.index) for name, values in answers.items()}
+        with warnings.catch_warnings():  # the prediction has named those rows, as the file counts them
+            warnings.simplefilter("ignore", CollinearityWarning)
+            sources = _data_sources(data_items)
+            found, rows = table_distribution(fit, encoding, table, None, sources, drop_missing)
+            answers = answer_columns(found, rows, asked)
+        unknown = pd.DataFrame(columns).isna().any(axis=1)
+        columns |= {name: values.reindex(unknown.index).mask(unknown) for name, values in answers.items()}
     elif data_items:
         raise ValueError("--data goes with --mean, --quantile or --interval")
     if append and (taken := [name for name in columns if table.has(name)]):

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from derive.runtime.curves.result import CurveFit
@@ -79,4 +80,5 @@ def _predict(predictor: Predictor, design: Design, rows: Table, offset: Design |
     if len(outside := predictor.rows_outside_span(X.to_numpy())):  # named as the table numbers them
         warnings.warn(outside_span_alert(rows.cells.index[outside]), stacklevel=4)
     values = replace(predictor, null_vector=None).predict(X, offset=shift)
+    values[outside] = np.nan
     return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, rows.cells.index)

@@ -223,8 +223,10 @@ def test_a_cell_that_the_data_lack_is_named(shell, formula):
         derive.fit("gaussian", table, formula).save("fit.json")
     new = pd.DataFrame({"g": ["a", "b", "b"], "h": ["v", "v", "u"]})
     with pytest.warns(CollinearityWarning, match="prediction for row 1:"):
-        assert derive.load("fit.json").predict(new)[[0, 2]] == pytest.approx([3.1, 10.1])
-    assert "prediction for row 3:" in shell.run(f"predict fit.json {as_path(new)}").stderr
+        assert derive.load("fit.json").predict(new) == pytest.approx([3.1, np.nan, 10.1], nan_ok=True)
+    result = shell.run(f"predict fit.json {as_path(new)} --interval 0.9")
+    assert "prediction for row 3:" in result.stderr and result.stderr.count("Warning") == 1
+    assert result.stdout.splitlines()[2] == ",,"
     assert shell.run(f"predict fit.json {as_path(pd.DataFrame(table))}").stderr == ""
 
 

@@ -41,4 +41,4 @@ def probability_columns(classes: Sequence[Any], probabilities: pd.DataFrame) -> 
     labels = pd.Series(list(classes), dtype=object)
     likeliest = labels[probabilities.to_numpy().argmax(axis=1)].set_axis(probabilities.index)
     each = {f"probability_{label}": probabilities[place] for place, label in enumerate(classes)}
-    return {"prediction": likeliest, **each}
+    return {"prediction": likeliest.mask(probabilities[0].isna()), **each}
