@@ -1,6 +1,7 @@
 """The estimators and the scorer under their defaults: in any units, any order of rows, and any search."""
 
 import pickle
+import warnings
 from types import ModuleType
 
 import numpy as np
@@ -97,6 +98,7 @@ def test_pandas_rows_in_another_order_are_refused():
     ],
 )
 def test_a_search_over_different_losses_says_so(spec, grid):
+    warnings.filterwarnings("ignore", "the estimates may mislead")  # as a fit with the least delta says
     with pytest.warns(FitWarning, match="Hold one loss for all"):
         GridSearchCV(Regressor(spec), grid, scoring=negative_loss, cv=SPLIT).fit(X, Y)
     scorer = pickle.loads(pickle.dumps(LossScorer(huber, fixed={"delta": 1})))
