@@ -253,4 +253,8 @@ SCENARIOS = [
     Scenario("ridge", "noise of scale 0.01, 25 rows", plus(stats.norm(0, 0.01)), 25),
     PriorScenario("ridge", "noise of scale 20, slopes from the prior", plus(stats.norm(0, 20))),
     PriorScenario("ridge", "the same, 30 rows and 60 columns", plus(stats.norm(0, 20)), 30, columns=60),
+    *(
+        Scenario("linex", f"noise of scale 2, {rows} rows", plus(stats.norm(0, 2)), rows, shift=2)
+        for rows in (25, 200)
+    ),
 ]

@@ -46,6 +46,13 @@ def test_a_typed_curve_out_of_scale_is_named_without_errors():
         module.fit(X[:, 0], 20 * y, cov=None)
 
 
+def test_a_steep_loss_on_few_rows_warns():
+    X, y = linear(25)
+    with pytest.warns(FitWarning, match="rises so steeply"):
+        module_of("linex").fit(X, 2 * y)
+    assert not module_of("linex").fit(X, y / 3).warnings
+
+
 def test_an_exact_fit_beside_a_rejected_row_is_named():
     with pytest.warns(FitWarning, match="fitted exactly"):
         tukey.fit(range(6), [0, 0, 0, 9, 0, 0])

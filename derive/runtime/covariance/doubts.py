@@ -6,11 +6,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from derive.runtime.arrays import Values
 from derive.runtime.covariance.curvature import CONCAVE_SHARE
 from derive.runtime.covariance.effective_rows import RowBalance
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.covariance.outcome import Doubt, DoubtOfEstimates
+from derive.runtime.data.blocks import Block
 from derive.runtime.numerics.linalg import norm
+from derive.runtime.problem.row_loss import with_eta
 
 # The limits come from tests/calibration.
 LOPSIDED_SHARE = 0.2  # rows on one side of the fit are few only if they are also under this share of all
@@ -18,6 +21,11 @@ TAIL_ROWS, TAIL_ROWS_PER_COEFFICIENT = 5, 3  # added up: what a quantile needs b
 OUT_OF_SCALE_SHARE = 0.1  # Huber's loss bends in so few rows when delta is an eighth of the noise
 REDESCENDING_SHARE = 0.3  # a loss that is concave in places has rival optima if it bends in fewer,
 REDESCENDING_ROWS_PER_COEFFICIENT = 25  # unless there are so many of them
+# If curvature grows by the factor exp(g) over one spread of the residuals, its mean needs about
+# STEEP_ROWS * exp(STEEP_EXPONENT * g^2) rows.
+STEEP_ROWS, STEEP_EXPONENT = 15, 1.6
+LEAST_GROWTH = 0.5  # with less, even a small sample shows the rows that matter
+AMPLE_STEEP_ROWS = 10_000  # so many show for themselves that a few of them carry the curvature
 RESIDUAL_ROUNDING = 1e-13  # of the coefficients' size; the signs of smaller residuals mean nothing
 
 
@@ -37,6 +45,28 @@ def lopsided_scores(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt
         yield Doubt(
             f"only {count:.0f} of {expansion.size:.0f} rows lie on one side of the fit, and about {needed} "
             "are needed, as when a quantile is too far out for the data"
+        )
+
+
+def steep_tail(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt]:
+    """Doubt a loss that steepens as exp(e) does, so that rows too rare to be seen decide its optimum."""
+    problem, theta = expansion.problem, expansion.theta
+    if not problem.structure.location or problem.structure.cusped or expansion.size > AMPLE_STEEP_ROWS:
+        return
+    [centre] = problem.mean(theta, lambda block, values: [block.y - values[0]])
+    [deviation] = problem.mean(theta, lambda block, values: [np.abs(block.y - values[0] - centre)])
+    spread = deviation * np.sqrt(np.pi / 2)  # as for normal noise
+
+    def beside(block: Block, values: list[Values]) -> list[Values]:
+        return [
+            problem.terms(2, block, with_eta(values, values[0] + move)).at(0, 0) for move in (-spread, spread)
+        ]
+
+    growth = np.log(max(*problem.mean(theta, beside), balance.curvature) / balance.curvature)
+    if growth > LEAST_GROWTH and expansion.size < STEEP_ROWS * np.exp(STEEP_EXPONENT * growth**2):
+        yield Doubt(
+            "the loss rises so steeply that the estimates depend on residuals larger than so few rows show, "
+            "and are biased. A gentler loss, or more rows, would mend that"
         )
 
 

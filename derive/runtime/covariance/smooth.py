@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from derive.runtime.covariance.curvature import widened
-from derive.runtime.covariance.doubts import concentrated_curvature, lopsided_scores
+from derive.runtime.covariance.doubts import concentrated_curvature, lopsided_scores, steep_tail
 from derive.runtime.covariance.effective_rows import row_balance
 from derive.runtime.covariance.estimators import (
     OBSERVED_NOTE,
@@ -35,5 +35,5 @@ def hessian_covariance(expansion: Expansion, request: CovarianceRequest, robust:
     doubts = tuple(concentrated_curvature(expansion, balance, is_widened, request.is_scaled))
     if request.kind is None:
         return Covariance(UNASKED_NOTE, doubts=doubts)
-    doubts += tuple(lopsided_scores(expansion, balance))
+    doubts += tuple(lopsided_scores(expansion, balance)) or tuple(steep_tail(expansion, balance))
     return sandwich_covariance(expansion, request, doubts, safer if is_widened else None)

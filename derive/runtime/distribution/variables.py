@@ -10,7 +10,7 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.columns import data_columns
-from derive.runtime.data.validation import check_rows
+from derive.runtime.data.validation import check_row_order, check_rows
 from derive.runtime.domains import warn_outside_domain
 from derive.runtime.intervals import critical_value
 from derive.runtime.links import DOMAIN_ENDS, LINKS
@@ -41,6 +41,7 @@ class FittedRows:
     def __init__(
         self, model: Model, fit: Any, X: Any, offset: Any, regress: Mapping[str, Any], data: Mapping[str, Any]
     ) -> None:
+        check_row_order({"X": X, "offset": offset, "regress": regress, "data": data})
         self.model, self.fit = model, fit
         for name in sorted(regress.keys() ^ fit.predictors.keys()):
             if name in regress:

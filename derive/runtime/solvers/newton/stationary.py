@@ -63,7 +63,8 @@ def judge_identified(
         floor[span] = LEAST_LINKED_CURVATURE if variable.is_linked and problem.likelihood else 0.0
     norms = np.sqrt(np.maximum(np.abs(point.hessian.diagonal()), floor))
     values, vectors = np.linalg.eigh(point.hessian / norms / norms[:, None])
-    shares = 1 / (vectors[problem.others] ** 2 / np.maximum(values, EPSILON)).sum(axis=1)
+    intercepts = [span.start for variable, span in list(problem.placed())[1:] if variable.basis.intercept]
+    shares = 1 / (vectors[intercepts] ** 2 / np.maximum(values, EPSILON)).sum(axis=1)
     if (shares > (SUSPECT_SHARE_IN_SAMPLE if is_sampled else SUSPECT_SHARE)).all():
         return optimum
     units = replace(units, typical=np.maximum(units.typical, floor * units.each**2))
