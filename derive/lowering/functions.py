@@ -210,7 +210,7 @@ class _Series(Special):
         raise NotImplementedError
 
     @classmethod
-    def plain(cls, *args: Any) -> sp.Expr:  # type: ignore[override]
+    def plain(cls, *args: Any) -> sp.Expr:
         z, *shape, order = args
         powers = range(order, order + (1 if z.is_zero else _SERIES_TERMS))
         return sp.Add(*(math.perm(j, order) * z ** (j - order) / cls.divisor(j, *shape) for j in powers))

@@ -76,6 +76,7 @@ LOG_RULES: tuple[Rule, ...] = (
     through_zero.log_of_lower_tail,
     logarithms.log_of_function,
     logarithms.log_of_cases,
+    logarithms.log_of_table,
     logarithms.log_of_interval,
     logarithms.log_of_exponentials,
     logarithms.log_of_large,

@@ -97,12 +97,28 @@ def find_breakpoints(expr: sp.Expr, x: sp.Symbol, roots: RootFinder = some_roots
     return _distinct(root for boundary in boundaries(expr, x) for root in roots(boundary, x))
 
 
+def _inner_parts(expr: sp.Expr) -> list[sp.Expr]:
+    inner = [power.base for power in expr.atoms(sp.Pow)]
+    inner += [argument for call in expr.atoms(sp.Function) for argument in call.args]
+    return [part for part in inner if isinstance(part, sp.Expr)]
+
+
 def find_split_points(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
     """Return where to split an integral: at breakpoints, and at the likely peaks and singularities.
 
     Those are the roots of every base of a power, and of every argument of a function.
     """
-    inner = [power.base for power in expr.atoms(sp.Pow)]
-    inner += [argument for call in expr.atoms(sp.Function) for argument in call.args]
-    roots = (root for part in inner if isinstance(part, sp.Expr) for root in some_roots(part, x))
+    roots = (root for part in _inner_parts(expr) for root in some_roots(part, x))
     return _distinct([*find_breakpoints(expr, x), *roots])
+
+
+def unsolved_parts(expr: sp.Expr, x: sp.Symbol) -> list[sp.Expr]:
+    """Return the sums whose roots would be split points too, but have no closed form.
+
+    >>> x = sp.Symbol("x", real=True)
+    >>> unsolved_parts(sp.exp(-((x + sp.exp(x)) ** 2)) + (x - 1) ** 2, x)
+    [x + exp(x)]
+    """
+    parts = {*_inner_parts(expr), *boundaries(expr, x)}
+    factors = {factor for part in parts for factor in sp.Mul.make_args(part)}
+    return [part for part in sp.ordered(factors) if part.is_Add and part.has(x) and not some_roots(part, x)]

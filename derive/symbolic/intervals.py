@@ -4,6 +4,7 @@ SymPy's assumptions cannot say that p lies in (0, 1), so they cannot see that 1 
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from typing import NamedTuple
@@ -83,6 +84,26 @@ def _magnitude(interval: Interval) -> Interval:
     return _hull([*ends, End(0.0, True)] if interval.low.at < 0 < interval.high.at else ends)
 
 
+def _gap_of_arguments(total: sp.Expr) -> sp.Expr | None:
+    """Return a - b for a sum f(a) - f(b) with an increasing f, such as the mass of an interval."""
+    if len(total.args) != 2:
+        return None
+    (down, lower), (up, upper) = sorted((t.as_coeff_Mul() for t in total.args), key=lambda pair: pair[0])
+    if up != -down or upper.func != lower.func or upper.func not in (Phi, sp.erf, sp.atan, sp.exp):
+        return None
+    return sp.factor_terms(sp.expand_mul(upper.args[0] - lower.args[0]))
+
+
+def _with_sign_of(interval: Interval, other: Interval) -> Interval:
+    """Narrow the bounds of a value that has the same sign as another."""
+    low, high = interval
+    if other.low.at >= 0 > low.at:
+        low = End(0.0, other.low == End(0, True))
+    if other.high.at <= 0 < high.at:
+        high = End(0.0, other.high == End(0, True))
+    return Interval(low, high)
+
+
 class Signs:
     """Bounds expressions, given the bounds of their symbols. Every answer errs towards "not known".
 
@@ -130,7 +151,7 @@ class Signs:
             return self._power(*expr.args)
         parts = [self.interval(argument) for argument in expr.args]
         if expr.is_Add or expr.is_Mul:
-            return reduce(_sum if expr.is_Add else _product, parts)
+            return self._total(expr, parts) if expr.is_Add else reduce(_product, parts)
         if expr.func in _INCREASING:
             return _image(_INCREASING[expr.func], parts[0])
         if isinstance(expr, sp.Abs):
@@ -149,6 +170,10 @@ class Signs:
             return expr.range(*parts)
         return POSITIVE if expr.is_positive else NONNEGATIVE if expr.is_nonnegative else REAL
 
+    def _total(self, total: sp.Expr, terms: list[Interval]) -> Interval:
+        bounds, gap = reduce(_sum, terms), _gap_of_arguments(total)
+        return bounds if gap is None else _with_sign_of(bounds, self.interval(gap))
+
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Interval:
         below = self.interval(base)
         if exponent.is_Integer and exponent.is_even:
@@ -156,6 +181,8 @@ class Signs:
         elif below.low.at < 0:
             if exponent.is_Integer and exponent > 0:
                 return _image(lambda z: z ** int(exponent), below)
+            if exponent.is_Integer and below.high.at <= 0:
+                return _image(operator.neg, _image(lambda z: z ** float(exponent), _magnitude(below)))
             if exponent.is_integer:
                 return REAL
             below = Interval(End(0.0, True), max(below.high, End(0.0, True)))  # real only for such a base

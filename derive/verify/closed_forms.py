@@ -1,5 +1,6 @@
 """A density in floating point: whether it is one, and which of its closed forms keep their digits."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from derive.errors import SpecError
 from derive.runtime.transforms.quadrature_densities import MASS_TOLERANCE, QuadratureColumn
 from derive.spec.types import TransformSpec
 from derive.symbolic.probes import Trial, number_at, trial_values
+from derive.symbolic.scales import rescaled, scales_of
 from derive.symbolic.transform import TransformDerivation
 from derive.verify.oracle import evaluate
 from derive.verify.portable_inverses import replace_inverses
@@ -134,6 +136,16 @@ def _has_derived_mass(derivation: TransformDerivation, trial: Trial, column: Qua
     return bool(abs(column.log_mass - np.log(float(expected))) < MASS_TOLERANCE)
 
 
+def _short_of_mass(derivation: TransformDerivation, trial: Trial) -> Sequence[Trial]:
+    """Return one trial on the formula's own scale at which the derived mass is not 1, if there is one."""
+    spec, mass = derivation.spec, derivation.mass
+    if mass is None or spec.normalize:
+        return []
+    free = [p.symbol for p in spec.parameters if p.value is None and p.domain != "unit"]
+    masses = ((far, number_at(mass, far)) for far in rescaled(trial, scales_of([mass]), free))
+    return [far for far, m in masses if m.is_finite and MASS_TOLERANCE < m < 1 - MASS_TOLERANCE][:1]
+
+
 @np.errstate(all="ignore")
 def settle(derivation: TransformDerivation) -> TransformDerivation:
     """Refuse a density that is not one, and keep only the closed forms that agree with quadrature."""
@@ -148,6 +160,7 @@ def settle(derivation: TransformDerivation) -> TransformDerivation:
             raise
         return settle(numeric)
     trials = trial_values(spec.parameters)
+    trials += _short_of_mass(derivation, trials[0])
     outcomes = [_tabulated(spec, family, named_floats(trial)) for trial in trials]
     columns = [outcome for outcome in outcomes if not isinstance(outcome, str)]
     if not columns:

@@ -1,10 +1,11 @@
 """Whether a model's density is one: never negative, of mass 1, and in step with its CDF."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from types import ModuleType
 
+import mpmath
 import numpy as np
 import sympy as sp
 
@@ -12,10 +13,13 @@ from derive.errors import SpecError
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.links import LINKS
+from derive.runtime.problem.modes import modes_and_masses
+from derive.runtime.problem.numeric_mass import RowKernels, numeric_interval_loss
 from derive.runtime.problem.row_loss import RowLoss
 from derive.spec.types import LINK_RANGES, ModelSpec, Support
 from derive.symbolic.model import ModelDerivation
-from derive.symbolic.probes import trial_points
+from derive.symbolic.probes import DIGITS, Point, trial_points
+from derive.symbolic.scales import locations, points_on_scale
 from derive.verify.findings import Finding
 from derive.verify.model import Probe, probe_at
 from derive.verify.oracle import evaluate, named_values
@@ -25,6 +29,8 @@ TOLERANCE = 1e-6  # on a mass of 1: a constant typed to seven digits passes
 _QUADRATURE_TOLERANCE = 1e-10  # for each piece, so that their sum stays well within that
 _ERROR_MARGIN = 10  # quadrature's estimate of its own error may be this many times too small
 _LARGEST_ERROR = 1e-3  # past it, the mass is not known
+_AGREEMENT = 0.05  # two rules that differ by more than this share of a miss do not establish it
+_FARTHEST = 1e100  # mass beyond this is out of any rule's reach
 _NEGLIGIBLE = 1e-15  # a term that is lost beside 1
 _SLOWEST_DECAY = 1e-3  # a power law that falls more slowly is taken to have infinite mass
 _EXTRAPOLATION_ERROR = 1e-3  # relative, of the mass of a power-law tail
@@ -160,6 +166,26 @@ def _mass(log_density: RowFunction, support: Support, splits: SplitPoints, upto:
     return sum([*tails, *pieces], np.array([atoms, 0.0]))
 
 
+def _kernels(module: ModuleType, probes: Sequence[Probe]) -> RowKernels:
+    data = [column.name for column in module.MODEL.data]
+    rows = [[probe.eta, *probe.others, *(probe.row[name] for name in data)] for probe in probes]
+    return RowKernels(module.MODEL, list(np.array(rows).T))
+
+
+def _wrong_mass(spec: ModelSpec, mass: float, where: str) -> SpecError:
+    hint = "check the normalizing constant and `support`; a formula that is not a density is a `loss`"
+    has_cases = any(node.kind == "compare" for node in spec.formula.tree.walk())
+    if spec.support.kind in ("positive", "unit") and has_cases:
+        hint += ". A point mass at an end needs a support that includes it, as in [0, inf]"
+    return SpecError(f"is not a density: its mass is {mass:.7g}, not 1, at {where}", spec.form, hint=hint)
+
+
+def _compare_cdf(typed: float, integral: Vector, where: str) -> None:
+    below, error = integral
+    if not abs(typed - below) <= TOLERANCE + _ERROR_MARGIN * error:
+        raise SpecError(f"is {typed:.7g} at {where}, but the mass up to there is {below:.7g}", "cdf")
+
+
 def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points: list[sp.Expr]) -> str | None:
     """Say why these parameter values give no density at all. Raise if they give one of the wrong mass."""
     spec, log_density = derivation.spec, _log_density(module, probe)
@@ -174,30 +200,28 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points:
     named = named_values(spec, probe.row, probe.eta, probe.others)
     splits = split_points_at(derivation, points, named)
     mass, error = _mass(log_density, spec.support, splits)
-    if mass == 0 and derivation.parts is not None:
-        return f"{_EMPTY} at {where}"
-    if mass == 0 and len(undefined):
-        return f"{_UNDEFINED} at {where}"
+    second = mass
+    if not abs(mass - 1) <= TOLERANCE + _ERROR_MARGIN * error or error > _LARGEST_ERROR:
+        # Another rule, which is the same at every scale. No rule finds a mass of 1 by accident.
+        second = modes_and_masses(_kernels(module, [probe]), 1)[1][0]
+        if abs(second - 1) <= TOLERANCE and not (spec.support.discrete and math.isinf(mass)):
+            return None
+    if mass == 0 and (derivation.parts is not None or len(undefined)):
+        return f"{_UNDEFINED if derivation.parts is None else _EMPTY} at {where}"
     if not math.isfinite(mass):
         return f"its mass is infinite at {where}"
     if abs(mass - 1) > TOLERANCE + _ERROR_MARGIN * error:
         if len(undefined):
             y = undefined[len(undefined) // 2]
             return f"it is undefined at y = {y:.4g}, {where}, and its mass is {mass:.6g}"
-        hint = "check the normalizing constant and `support`; a formula that is not a density is a `loss`"
-        if spec.support.kind in ("positive", "unit") and any(
-            n.kind == "compare" for n in spec.formula.tree.walk()
-        ):
-            hint += ". A point mass at an end needs a support that includes it, as in [0, inf]"
-        raise SpecError(f"is not a density: its mass is {mass:.7g}, not 1, at {where}", spec.form, hint=hint)
+        if abs(second - mass) > _AGREEMENT * abs(mass - 1):
+            return f"its mass could not be computed at {where}"
+        raise _wrong_mass(spec, mass, where)
     if error > _LARGEST_ERROR:
         return f"its mass could not be computed at {where}"
     if spec.cdf is not None and (derivation.parts is None or np.isfinite(log_density(probe.y))):
-        below, error = _mass(log_density, spec.support, splits, probe.y)
-        typed = float(evaluate(spec.cdf.tree, named))
-        if not abs(typed - below) <= TOLERANCE + _ERROR_MARGIN * error:
-            problem = f"is {typed:.7g} at y = {probe.y:.4g}, {where}, but the mass up to there is {below:.7g}"
-            raise SpecError(problem, "cdf")
+        below = _mass(log_density, spec.support, splits, probe.y)
+        _compare_cdf(float(evaluate(spec.cdf.tree, named)), below, f"y = {probe.y:.4g}, {where}")
     return None
 
 
@@ -206,22 +230,74 @@ def _natural(derivation: ModelDerivation, probe: Probe) -> dict[str, float]:
     return {predicts.name: float(LINKS[predicts.link].inverse(probe.eta)), **probe.natural}
 
 
+def _trial_means(spec: ModelSpec) -> tuple[float, ...]:
+    reached = (spec.predicts.domain, LINK_RANGES[spec.predicts.link])
+    return _MEANS[next(domain for domain in ("unit", "positive", "real") if domain in reached)]
+
+
 def trial_etas(spec: ModelSpec) -> list[float]:
     """Return an unremarkable eta for each trial point, within both the link's range and the domain."""
-    reached = (spec.predicts.domain, LINK_RANGES[spec.predicts.link])
-    narrower = next(domain for domain in ("unit", "positive", "real") if domain in reached)
-    return [float(LINKS[spec.predicts.link].link(mean)) for mean in _MEANS[narrower]]
+    return [float(LINKS[spec.predicts.link].link(mean)) for mean in _trial_means(spec)]
 
 
+def _probes(spec: ModelSpec, points: Iterable[Point]) -> list[Probe]:
+    link = LINKS[spec.predicts.link].link
+    probes = (probe_at(spec, point, float(link(np.float64(point[spec.predicts.symbol])))) for point in points)
+    return [probe for probe in probes if np.isfinite([probe.eta, *probe.others]).all()]
+
+
+def _is_within_reach(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> bool:
+    """Whether doubles can show the mass. With a huge or a tiny shape it lies beyond them, or is rounded."""
+    spec, log_density = derivation.spec, _log_density(module, probe)
+    for end, inward in ((float(spec.support.low), 1), (float(spec.support.high), -1)):
+        distance = max(_NEAREST_TO_POLE * abs(end), _NEAREST_TO_ZERO) if math.isfinite(end) else _FARTHEST
+        y = end + inward * distance if math.isfinite(end) else -inward * distance
+        is_first_count = spec.support.discrete and math.isfinite(end)
+        if not is_first_count and distance * np.exp(log_density(y)) > TOLERANCE:
+            return False
+    grid = _grid(spec.support)
+    y = grid[np.argmax(_defined(log_density, grid))]
+    with mpmath.workdps(DIGITS):
+        typed = evaluate(
+            spec.formula.tree, named_values(spec, {**probe.row, "y": y}, probe.eta, probe.others)
+        )
+        return bool(typed > 0 and abs(mpmath.log(typed) - float(log_density(y))) < TOLERANCE)
+
+
+def _passes_on_scale(
+    derivation: ModelDerivation, module: ModuleType, probes: Sequence[Probe], points: list[sp.Expr]
+) -> int:
+    """Return how many probes give a density, and raise if one gives a wrong mass.
+
+    Any other flaw is passed over, since most of these values are in units that their parameter does not have.
+    """
+    if not probes:
+        return 0
+    endless = np.full(len(probes), np.inf)
+    masses = np.exp(-numeric_interval_loss(_kernels(module, probes), 0, -endless, endless)[0])
+    for probe, mass in zip(probes, masses, strict=True):
+        if (
+            mass > TOLERANCE
+            and abs(mass - 1) > _LARGEST_ERROR
+            and _is_within_reach(derivation, module, probe)
+        ):
+            _flaw(derivation, module, probe, points)
+    return int(np.count_nonzero(np.abs(masses - 1) <= TOLERANCE))
+
+
+@np.errstate(all="ignore")
 def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     """Raise SpecError for a density that is not one. The finding fails if it is one for only some values."""
-    spec, flaws, points = derivation.spec, [], split_points(derivation)
-    for point, eta in zip(trial_points(spec, "default"), trial_etas(spec), strict=True):
-        probe = probe_at(spec, point, eta)
-        with np.errstate(all="ignore"):
-            flaws.append(_flaw(derivation, module, probe, points))
+    spec, points = derivation.spec, split_points(derivation)
+    trials = enumerate(zip(trial_points(spec, "default"), _trial_means(spec), strict=True))
+    usual = [
+        {**point, spec.predicts.symbol: sp.S(mean), **locations(spec, turn)} for turn, (point, mean) in trials
+    ]
+    flaws = [_flaw(derivation, module, probe, points) for probe in _probes(spec, usual)]
+    on_scale = _probes(spec, points_on_scale(spec, usual[0]))
+    passes = flaws.count(None) + _passes_on_scale(derivation, module, on_scale, points)
     found = [flaw for flaw in flaws if flaw]
-    if len(found) == len(flaws):
+    if not passes:
         hint = "check the formula and `support`"
         if spec.support.kind == "count":
             hint += ". Counts start at 0: for a law that starts at 1, add `if y >= 1 else 0`"
@@ -230,5 +306,5 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     if reachable := [flaw for flaw in found if not flaw.startswith((_EMPTY, _UNDEFINED))]:
         detail = f"the formula is a density for only some parameter values: {reachable[0]}"
         return Finding("mass", False, detail)
-    detail = f"1 to within {TOLERANCE:g}, at {len(flaws) - len(found)} sets of parameter values"
+    detail = f"1 to within {TOLERANCE:g}, at {passes} sets of parameter values"
     return Finding("mass", True, f"{detail}; {found[0]}, where no fit goes" if found else detail)

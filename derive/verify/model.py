@@ -13,6 +13,7 @@ from derive.runtime.links import LINKS
 from derive.spec.types import ModelSpec
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import Trial, trial_points
+from derive.symbolic.scales import locations
 from derive.verify.findings import Finding
 from derive.verify.oracle import differences, named_values, row_loss
 
@@ -60,9 +61,12 @@ def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
         etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 / (1 + abs(eta)) for eta in etas)
     if spec.predicts.link == "inverse" and spec.predicts.domain != "real":
         etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 + abs(eta) for eta in etas)
-    for point in trial_points(spec)[: 2 if quick else None]:
+    mu = spec.predicts.symbol
+    for turn, point in enumerate(trial_points(spec)[: 2 if quick else None]):
+        placed = locations(spec, turn)
+        centre = float(LINKS[spec.predicts.link].link(float(placed[mu]))) if mu in placed else 0.0
         for eta in dict.fromkeys(etas):
-            yield probe_at(spec, point, eta)
+            yield probe_at(spec, {**point, **placed}, centre + eta)
 
 
 def _tolerance(truth: mpmath.mpf) -> mpmath.mpf:

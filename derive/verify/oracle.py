@@ -18,6 +18,7 @@ from derive.spec.functions import FUNCTIONS
 from derive.spec.syntax import Node
 from derive.spec.types import ModelSpec
 from derive.symbolic.model import ERROR, ModelDerivation
+from derive.symbolic.probes import number_at
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -38,6 +39,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 _LARGEST_BITS = 4_000  # past this, exp or sin of a number would take mpmath too long
 _TAME = ("log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max", "atan", "asinh")
+_OF_NONNEGATIVES = ("gammainc", "gammaincc")  # of a negative number, mpmath may never return
 
 # Each link's inverse, with 1 minus it.
 _INVERSE_LINKS: dict[str, Callable[[mpf], tuple[mpf, mpf]]] = {
@@ -85,6 +87,8 @@ def _value(node: Node, values: Mapping[str, Any]) -> mpf:
     arguments = [_value(argument, values) for argument in node.args]
     if any(mpmath.mag(argument) > _LARGEST_BITS for argument in _costly_arguments(node, arguments)):
         raise OverflowError
+    if node.kind == "call" and node.text in _OF_NONNEGATIVES and min(arguments) < 0:
+        raise ValueError("outside the domain")
     if node.kind == "call":
         result = FUNCTIONS[node.text].precise(*arguments)
     else:
@@ -116,10 +120,10 @@ def _tail(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf
     tail = tail.xreplace({ERROR: spec.y - spec.predicts.symbol})
     digits = mpmath.mp.dps
     try:
-        value = tail.xreplace({s: sp.Float(values[s.name], digits) for s in tail.free_symbols}).evalf(digits)
-    except (OverflowError, NoConvergence):
+        value = number_at(tail, {s: sp.Float(values[s.name], digits) for s in tail.free_symbols}, digits)
+    except NoConvergence:
         return mpmath.nan
-    return mpf(value) if value.is_Number else mpmath.nan
+    return mpmath.nan if value is sp.nan else mpf(value)
 
 
 def row_loss(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf:

@@ -40,13 +40,17 @@ def test_normalizing_shows_the_mass():
     assert module.cdf(0.5) == pytest.approx(0.55)
 
 
-def test_a_break_finds_a_peak_that_quadrature_misses():
+def test_a_narrow_peak_is_found_where_its_place_has_no_closed_form():
     density = "exp(-x) + (1e4 if abs(x + 0.3*log(x/3.3) - 3.3) < 6e-5/1.1 else 0)"
-    with pytest.raises(SpecError, match="its mass is 0.5, not 1(.|\n)*breaks"):
-        built(f"({density})/2", "positive")
-    assert built(f"({density})/2", "positive", breaks=[3.3]).cdf(3.3) == pytest.approx(
-        0.75 - math.exp(-3.3) / 2
-    )
+    assert built(f"({density})/2", "positive").cdf(3.3) == pytest.approx(0.75 - math.exp(-3.3) / 2)
+    density = "exp(-x) + 1000*exp(-1e6*(x + atan(x - 50) - 50)^2)"
+    mass = built(density, "positive", normalize=True).mass()
+    assert mass == pytest.approx(1 + math.sqrt(math.pi) / 2)
+
+
+def test_a_density_that_lacks_the_constant_of_its_window_is_refused():
+    with pytest.raises(SpecError, match="is not a density: its mass is"):
+        built("exp(-x/tau)/tau", [0, 5000], parameters={"tau": "positive"})
 
 
 def test_a_closed_form_that_cancels_gives_way_to_quadrature():

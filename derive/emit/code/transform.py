@@ -14,6 +14,8 @@ from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.lowering.transform import CENTRE, FROM_LOW, STEP, TO_HIGH, lower_likelihood, lower_transform
+from derive.symbolic.breakpoints import unsolved_parts
+from derive.symbolic.logs import as_gammas
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
 _NAMES = {BELOW: "u", ABOVE: "v", CENTRE: "centre", STEP: "step", FROM_LOW: "from_low", TO_HIGH: "to_high"}
@@ -86,7 +88,19 @@ def _functions(derivation: TransformDerivation, equations: Mapping[str, int]) ->
         kinds = "changes case" if spec.form == "map" else "may peak or break"
         summary = f"the ends of the support, around the points where the {spec.form} {kinds}"
         functions.append(function("partition", [], summary, lines, "tuple[Values, ...]"))
+    if parts := _signed_parts(derivation):
+        lines = return_tuple([printer(part) for part in parts])
+        summary = "the parts of the density whose zeros may be peaks or breaks, and must be searched for"
+        functions.append(function("unsolved_parts", ["x"], summary, lines, "tuple[Values, ...]"))
     return functions
+
+
+def _signed_parts(derivation: TransformDerivation) -> list[sp.Expr]:
+    """Return the parts of a density for quadrature that may change sign at a place with no closed form."""
+    if derivation.spec.form != "density" or derivation.closed_cdf:
+        return []
+    nonnegative, parts = derivation.signs.nonnegative, unsolved_parts(derivation.typed, derivation.spec.x)
+    return [as_gammas(part) for part in parts if not nonnegative(part) and not nonnegative(-part)]
 
 
 def _may_lie_inside(point: sp.Expr, derivation: TransformDerivation) -> bool:

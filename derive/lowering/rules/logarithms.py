@@ -4,13 +4,16 @@ In the examples, `at` is a Context and z, a and k are symbols.
 """
 
 from functools import reduce
+from itertools import pairwise
 
 import sympy as sp
+from sympy.core.relational import Relational
 
 from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.lowering.rules.products import log_size, log_sum, scaled
 from derive.spec.functions import Phi
+from derive.symbolic.equations import isolate
 
 _MOST_FOLDED_CASES = 3  # folding multiplies their numbers of branches
 
@@ -74,6 +77,39 @@ def log_of_cases(x: sp.Expr, at: Context) -> sp.Expr | None:
     return None
 
 
+def log_of_table(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Take the logarithm between the numbers that a data column is compared with, however many there are.
+
+    >>> table = sum(sp.Piecewise((k + j, sp.Eq(z, j)), (0, True)) for j in (0, 2))
+    >>> log_of_table(table, Context(at.signs, fixed=[z]))
+    Piecewise((log(k), Eq(z, 0)), (log(k + 2), Eq(z, 2)), (-oo, True))
+    """
+    tests = [r for r in sp.ordered(x.atoms(Relational)) if len(r.free_symbols) == 1 and not at.moves(r)]
+    if not tests:
+        return None
+    (column,) = tests[0].free_symbols
+    roots = {r: isolate(r.lhs - r.rhs, column, sp.S.Zero) for r in tests if r.has(column)}
+    roots = {r: found for r, found in roots.items() if found and (r.lhs - r.rhs).is_polynomial(column)}
+    points = sorted({root for found in roots.values() for root in found if root.is_real})
+    if not points:
+        return None
+
+    def case_at(point: sp.Expr) -> sp.Expr:
+        return x.xreplace({r: r.xreplace({column: point}) for r in roots})
+
+    inner = [(low + high) / 2 for low, high in pairwise(points)]
+    between = [case_at(point) for point in (points[0] - 1, *inner, points[-1] + 1)]
+    single, ranges = [], []
+    for point, (below, above) in zip(points, pairwise(between), strict=True):
+        value = case_at(point)
+        if value not in (below, above):
+            single.append((value, sp.Eq(column, point)))
+        if below != above:
+            ranges.append((below, column <= point if value == below else column < point))
+    cases = [*single, *ranges, (between[-1], True)]
+    return sp.Piecewise(*((at.log(value), condition) for value, condition in cases))
+
+
 def log_of_interval(x: sp.Expr, at: Context) -> sp.Expr | None:
     """Take the difference of two values of a symmetric CDF in the tail where both are small.
 
@@ -117,6 +153,8 @@ def log_of_exponentials(x: sp.Expr, at: Context) -> sp.Expr | None:
         return None
     added, others = sp.sift(x.args, at.has_smooth_log, binary=True)
     taken = [-term for term in others]
+    if sum(term.has(sp.Piecewise) and not at.signs.positive(term) for term in added) > 1:
+        return None  # two terms may both be 0, and the difference of their logarithms has no value
     if not added or not all(map(at.has_smooth_log, taken)):
         return None
     if taken and not at.overflows(x) and not all(map(at.is_exponential, x.args)):

@@ -104,7 +104,7 @@ def _run_nodes(log_mass: LogMass, runs: _Runs, settled: Vector) -> RowNodes:
 
 def summation_nodes(log_mass: LogMass, first: Vector, last: Vector) -> RowNodes:
     """Return a rule for each row's sum from `first` to `last`, which may be infinite, in runs that double."""
-    count, length, parts = len(first), _FIRST_RUN, []
+    count, length, parts = len(first), _FIRST_RUN, [RowNodes(np.empty(0, np.intp), np.empty(0), np.empty(0))]
     rows, starts, remaining, totals = np.arange(count), first, last - first + 1, np.full(count, -np.inf)
     while len(rows) and length <= _LAST_RUN:
         lengths = np.minimum(remaining, length)
@@ -116,6 +116,8 @@ def summation_nodes(log_mass: LogMass, first: Vector, last: Vector) -> RowNodes:
         if is_over.any():  # unless the terms rise again, to another mode
             ends = starts + lengths - 1
             is_over &= ~(log_mass(rows, ends) > log_mass(rows, ends - np.ceil(lengths / _FIRST_RUN)))
+            ends = np.where(np.isfinite(last[rows]), last[rows], ends)
+            is_over &= log_mass(rows, ends) < totals[rows] + _LOG_NEGLIGIBLE
         is_over |= np.isnan(totals[rows]) | (np.isneginf(totals[rows]) & (length >= _LAST_EMPTY_RUN))
         going = (remaining > lengths) & ~is_over
         rows, starts, remaining = rows[going], (starts + lengths)[going], (remaining - lengths)[going]

@@ -145,8 +145,8 @@ def _exact_at(kernels: RowKernels, rows: Any, order: int, points: _Points) -> Ma
     return result
 
 
-def _log_density(losses: Values) -> Values:
-    """A formula that overflows, or has no value, has no mass there."""
+def log_height(losses: Values) -> Values:
+    """Return the log-density. A formula that overflows, or has no value, has no mass there."""
     return np.where(np.isfinite(losses), -losses, -np.inf)
 
 
@@ -170,7 +170,7 @@ def _piece_rule(
     def log_integrand(pieces: Any, u: Matrix) -> Matrix:
         points = place(low[pieces], high[pieces], u)
         terms = _exact_at(kernels, rows[pieces], 0 if units is None else 1, points)
-        return _log_density(terms[0]) + points.log_slopes + tilt(pieces, terms)
+        return log_height(terms[0]) + points.log_slopes + tilt(pieces, terms)
 
     edges = np.array([0.0, 1.0]) if place is _evenly else _STRETCHED_EDGES
     nodes = adaptive_nodes(log_integrand, len(rows), edges)
@@ -194,36 +194,64 @@ def _atom_rule(kernels: RowKernels, low: Vector, high: Vector) -> _Rule:
             return np.empty((kernels.outputs(order), 0))
         return kernels.take(rows[index]).exact(order, points[index])
 
-    return _Rule(RowNodes(rows, points, _log_density(terms(0, slice(None))[0])), terms)
+    return _Rule(RowNodes(rows, points, log_height(terms(0, slice(None))[0])), terms)
 
 
-def _integral_rules(kernels: RowKernels, low: Vector, high: Vector, units: Matrix | None) -> list[_Rule]:
-    """Cut each interval at the row's centre, and integrate each piece in the variable that suits it."""
+def _pieces(low: Vector, high: Vector, cuts: Matrix) -> tuple[Any, Vector, Vector]:
+    """Return the row and the ends of each piece of the intervals, for cuts of the shape (cuts, rows)."""
+    inner = np.where((low < cuts) & (cuts < high), cuts, high)
+    ends = np.vstack([low, np.sort(inner, axis=0), high])
+    is_piece = ends[:-1] < ends[1:]
+    return np.nonzero(is_piece)[1], ends[:-1][is_piece], ends[1:][is_piece]
+
+
+def _integral_rules(
+    kernels: RowKernels, low: Vector, high: Vector, modes: Matrix, units: Matrix | None
+) -> list[_Rule]:
+    """Cut each interval at its centre and modes, and integrate each piece in a variable that suits it."""
     centres, atoms = kernels.centres(len(low)), _atom_rule(kernels, low, high)
     first, last = (np.broadcast_to(end, len(low)) for end in kernels.density_ends())
     low, high = np.maximum(low, first), np.minimum(high, last)
     is_cut = (low < centres) & (centres < high)
-    rows = np.r_[np.arange(len(low)), np.flatnonzero(is_cut)]
-    low, high = np.r_[low, centres[is_cut]], np.r_[np.where(is_cut, centres, high), high[is_cut]]
+    rows, low, high = _pieces(low, high, np.vstack([centres, modes]))
     is_endless = np.isinf(high - low)
     is_inner = high - low < np.minimum(low - first[rows], last[rows] - high)  # far from any singular end
     is_inner &= ~(is_cut[rows] & kernels.has_kinks)  # a node on the kink would have the slope of one side
     kinds = ((_beyond, is_endless), (_evenly, is_inner), (_between, ~is_endless & ~is_inner))
-    filled = [(place, own & (low < high)) for place, own in kinds]
     return [atoms] + [
         _piece_rule(kernels, place, rows[own], low[own], high[own], units)
-        for place, own in filled
+        for place, own in kinds
         if own.any()
     ]
 
 
-def _sum_rules(kernels: RowKernels, low: Vector, high: Vector) -> list[_Rule]:
+def _sum_rules(kernels: RowKernels, low: Vector, high: Vector, modes: Matrix) -> list[_Rule]:
+    """Sum each piece between two modes on its own, since a sum ends once its terms are negligible."""
     support = kernels.model.support
-    first, last = np.maximum(np.floor(low) + 1, support.low), np.minimum(np.floor(high), support.high)
-    nodes = summation_nodes(
-        lambda rows, y: _log_density(kernels.take(rows).exact(0, y)[0]), first, np.maximum(last, first - 1)
+    before, last = np.maximum(np.floor(low), support.low - 1), np.minimum(np.floor(high), support.high)
+    rows, before, last = _pieces(before, last, modes)
+    pieces, points, log_masses = summation_nodes(
+        lambda pieces, y: log_height(kernels.take(rows[pieces]).exact(0, y)[0]), before + 1, last
     )
-    return [_Rule(nodes, lambda order, at: kernels.take(nodes.rows[at]).exact(order, nodes.points[at]))]
+    nodes = RowNodes(rows[pieces], points, log_masses)
+    return [_Rule(nodes, lambda order, at: kernels.take(nodes.rows[at]).exact(order, points[at]))]
+
+
+def _rules(
+    kernels: RowKernels, low: Vector, high: Vector, modes: Matrix, units: Matrix | None
+) -> list[_Rule]:
+    if kernels.model.support.whole:
+        return _sum_rules(kernels, low, high, modes)
+    return _integral_rules(kernels, low, high, modes, units)
+
+
+def _log_totals(rules: Sequence[_Rule], count: int) -> Vector:
+    return np.logaddexp.reduce([log_sums_by_row(r.nodes.rows, r.nodes.log_masses, count) for r in rules])
+
+
+def loss_between_cuts(kernels: RowKernels, low: Vector, high: Vector, modes: Matrix) -> Vector:
+    """Return -log P(low < Y <= high), given modes of the shape (modes, rows), in which NaN is none."""
+    return -_log_totals(_rules(kernels, low, high, modes, None), len(low))
 
 
 def _moments(
@@ -231,9 +259,9 @@ def _moments(
 ) -> tuple[Matrix, Matrix]:
     """Return -log of the mass with its derivatives, and the mean square of each variable's score."""
     count, variables = len(low), len(kernels.variable_places)
-    is_count = kernels.model.support.whole
-    rules = _sum_rules(kernels, low, high) if is_count else _integral_rules(kernels, low, high, units)
-    totals = np.logaddexp.reduce([log_sums_by_row(r.nodes.rows, r.nodes.log_masses, count) for r in rules])
+    modes = kernels.model.modes(kernels, count) if kernels.model.modes else np.empty((0, count))
+    rules = _rules(kernels, low, high, modes, units)
+    totals = _log_totals(rules, count)
     if order == 0:
         return -totals[np.newaxis], np.empty((0, count))
     parts = []
@@ -277,7 +305,7 @@ def _across_kinks(kernels: RowKernels, order: int, low: Vector, high: Vector) ->
     return np.vstack([result, np.array(columns)[np.triu_indices(len(columns))]])
 
 
-def _distinct_rows(columns: Sequence[Vector]) -> tuple[Any, Any]:
+def distinct_rows(columns: Sequence[Vector]) -> tuple[Any, Any]:
     """Return one row of each kind, and each row's place among those."""
     order = np.lexsort(columns)
     is_new = np.r_[True, np.any([column[order][1:] != column[order][:-1] for column in columns], axis=0)]
@@ -290,7 +318,7 @@ def numeric_interval_loss(kernels: RowKernels, order: int, low: Vector, high: Ve
     """Return -log P(low < Y <= high) with its derivatives, by quadrature or summation."""
     if not len(low):
         return np.empty((kernels.outputs(order), 0))
-    distinct, places = _distinct_rows([low, high, *filter(np.ndim, kernels.arguments)])
+    distinct, places = distinct_rows([low, high, *filter(np.ndim, kernels.arguments)])
     parts = []
     for start in range(0, len(distinct), _ROWS_AT_ONCE):
         rows = distinct[start : start + _ROWS_AT_ONCE]

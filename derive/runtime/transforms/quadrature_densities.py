@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Values, Vector
+from derive.runtime.numerics.sign_changes import sign_changes
 from derive.runtime.numerics.tail_table import TailTable
 from derive.runtime.transforms.densities import DensityColumn, DensityFamily
 
@@ -19,6 +21,9 @@ class QuadratureColumn(DensityColumn):
 
     def __init__(self, family: DensityFamily, params: dict[str, float]) -> None:
         super().__init__(family, params)
+        if isinstance(family, QuadratureDensity) and (parts := family.unsolved_parts):
+            zeros = sign_changes(lambda x: parts(x, *self.values), self.support.low, self.support.high)
+            self.breakpoints = np.r_[self.breakpoints, zeros]
         try:
             self.table = TailTable(
                 self.typed_log_density, self.support.low, self.support.high, self.breakpoints
@@ -42,6 +47,7 @@ class QuadratureDensity(DensityFamily):
     """A density whose tails are integrated numerically, once for each set of parameters."""
 
     normalize: bool = False  # divide by whatever mass is found
+    unsolved_parts: Callable[..., tuple[Values, ...]] | None = None  # of (x, *parameters)
 
     def column(self, **state: Any) -> QuadratureColumn:
         """Return the transform at the parameters `params`, and refuse a formula that is no density there."""

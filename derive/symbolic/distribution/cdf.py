@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 
 import sympy as sp
 
@@ -14,6 +15,7 @@ from derive.symbolic.equations import is_small_polynomial, isolate, limit_at
 from derive.symbolic.intervals import Signs
 from derive.symbolic.pieces import Piece, joined, split_pieces
 from derive.symbolic.probes import Trial, agree, number_at
+from derive.symbolic.scales import rescaled, scales_of
 
 # A constant is taken for a fraction of modest size only if far more digits agree than chance allows.
 _LARGEST_SIMPLE_NUMBER = 1e6
@@ -56,7 +58,9 @@ def tidy_constant(constant: sp.Expr, trials: Sequence[Trial]) -> sp.Expr:
     first, *others = (number_at(constant, trial) for trial in trials)
     if first.is_finite and abs(first) < _LARGEST_SIMPLE_NUMBER:
         simple = sp.Rational(Fraction(float(first)).limit_denominator(_LARGEST_DENOMINATOR))
-        if all(agree(value, simple, _DIGITS_OF_IDENTITY) for value in (first, *others)):
+        far = (number_at(constant, trial) for trial in rescaled(trials[0], scales_of([constant])))
+        values = chain([first], others, (value for value in far if value is not sp.nan))
+        if all(agree(value, simple, _DIGITS_OF_IDENTITY) for value in values):
             return simple
     return sp.powsimp(sp.expand_power_base(constant))
 

@@ -43,8 +43,17 @@ def _gamma_density(a: sp.Expr, v: sp.Expr) -> sp.Expr:
     return v ** (a - 1) * sp.exp(-v) / sp.gamma(a)
 
 
+def _are_nonnegative(*numbers: Any) -> bool:
+    return all(mpmath.im(number) == 0 and mpmath.re(number) >= 0 for number in numbers)
+
+
+def _precise_gamma(a: Any, low: Any, high: Any) -> Any:
+    """Outside the domain, as in a case that does not hold, mpmath would recurse without end."""
+    return mpmath.gammainc(a, low, high, regularized=True) if _are_nonnegative(a, low, high) else mpmath.nan
+
+
 def _precise_beta(p: Any, q: Any, v: Any) -> Any:
-    return mpmath.betainc(p, q, 0, v, regularized=True)
+    return mpmath.betainc(p, q, 0, v, regularized=True) if _are_nonnegative(p, q, v, 1 - v) else mpmath.nan
 
 
 def _precise_t(nu: Any, t: Any) -> Any:
@@ -60,7 +69,7 @@ GammaP = _function(
     "GammaP",
     "P",
     UNIT,
-    lambda a, v: mpmath.gammainc(a, 0, v, regularized=True),
+    lambda a, v: _precise_gamma(a, 0, v),
     _gamma_density,
     {sp.S.Zero: 0, sp.oo: 1},
 )
@@ -68,7 +77,7 @@ GammaQ = _function(
     "GammaQ",
     "Q",
     UNIT,
-    lambda a, v: mpmath.gammainc(a, v, mpmath.inf, regularized=True),
+    lambda a, v: _precise_gamma(a, v, mpmath.inf),
     lambda a, v: -_gamma_density(a, v),
     {sp.S.Zero: 1, sp.oo: 0},
 )

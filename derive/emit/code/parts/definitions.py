@@ -10,6 +10,7 @@ from derive.emit.templates import render
 from derive.lowering.model import ModelKernel
 from derive.spec.prior import COEFFICIENT
 from derive.spec.types import LINK_RANGES, Parameter, Support
+from derive.symbolic.distribution.mass import has_unit_mass, may_have_far_modes
 from derive.symbolic.model import ModelDerivation
 
 _ROW_KINDS = {
@@ -141,6 +142,9 @@ def model_definitions(
     fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
     if derivation.jumps_with and not spec.ordered:  # a class's probability is continuous all the same
         fields["jumps_with"] = repr(derivation.jumps_with).replace("'", '"')
+    if derivation.likelihood and not spec.ordered:
+        fields |= {"modes": "modes_of_rows"} if may_have_far_modes(derivation) else {}
+        fields |= {} if has_unit_mass(derivation) else {"mass_alerts": "mass_alerts"}
     edges, edge_functions = _edges(kernel, write)
     flags = {
         "convex": kernel.convex and (derivation.prior is None or derivation.prior.convex),
