@@ -26,7 +26,7 @@ from derive.runtime.data.validation import (
 from derive.runtime.model import DataColumn, Model, Parameter
 
 _LEAST_MOVE = 0.1  # of the spread of the predictions; a descent within half of this has all but arrived
-_LEAST_GAIN = 1e-3  # of the cost; a smaller one is within the hops around a kink
+_NEGLIGIBLE_GAIN = 1e-3  # of the cost; the hops around a kink may be as large
 _DOUBLINGS = 80  # of a trial step, which then span any two units that float64 can tell apart
 
 
@@ -146,7 +146,7 @@ def is_unfinished(cost: Callable[[Values], float], at: Values, slope: Values, G:
     step *= _LEAST_MOVE * spread / np.abs(G @ step).mean()
     for k in range(_DOUBLINGS):
         gain = now - cost(at - 2.0**k * step)
-        if not abs(gain) <= _LEAST_GAIN * abs(now):
+        if not abs(gain) <= _NEGLIGIBLE_GAIN * abs(now):
             return gain > 0
     return False
 
