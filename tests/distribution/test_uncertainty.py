@@ -125,6 +125,18 @@ def test_a_collinear_column_changes_no_error():
     np.testing.assert_allclose(found.prediction_interval(), expected.prediction_interval())
 
 
+@pytest.mark.parametrize("module", [gaussian, weibull])
+def test_a_row_that_the_data_cannot_predict_has_no_distribution_and_one_warning(module):
+    with pytest.warns(UserWarning, match="collinear"):
+        fit = module.fit(np.c_[X, X.sum(axis=1)], Y)
+    with pytest.warns(UserWarning, match="row 1") as caught:
+        found = module.distribution(fit, [[1, 2, 3], [1, 2, 4]])
+        values = np.array(
+            [found.mean(), found.mean_se(), *found.mean_interval(), *found.prediction_interval()]
+        )
+    assert len(caught) == 1 and np.isfinite(values[:, 0]).all() and np.isnan(values[:, 1]).all()
+
+
 def test_a_curves_errors_are_those_of_its_linearization():
     conc = X[:, 0] ** 3
     fit = michaelis_menten.fit(conc, 9 * conc / (4 + conc) + RANDOM.normal(0, 0.3, 40))

@@ -59,7 +59,7 @@ def estimate_covariance(
     if reason := _reason_for_none(solution, request):
         # A plain loss of numbers has no scale of its own, which may put the estimates themselves in doubt.
         is_plain = not problem.likelihood and problem.loss.model.support.classes is None
-        if is_plain and not solution.outcome.failure:
+        if is_plain and not (solution.outcome.failure or solution.outcome.edge):
             return Covariance(reason, doubts=estimator(solution, replace(request, kind=None)).doubts)
         return Covariance(reason)
     found = estimator(solution, request)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from derive.runtime.alerts import FitWarning, warn_unless_converged
@@ -59,11 +60,11 @@ class FittedDistribution:
 
     def mean(self) -> Vector:
         """Return the mean. Where it does not exist, it is NaN or infinite, with a warning."""
-        return _warned(_by_row(row_means, self.law), "mean")
+        return _warned(_by_row(row_means, self.law), self.law, "mean")
 
     def std(self) -> Vector:
         """Return the standard deviation, likewise."""
-        return _warned(np.sqrt(_by_row(row_variances, self.law)), "standard deviation")
+        return _warned(np.sqrt(_by_row(row_variances, self.law)), self.law, "standard deviation")
 
     def logpdf(self, y: Values) -> Vector:
         """Return the log of the density, or of the mass for counts."""
@@ -92,7 +93,7 @@ class FittedDistribution:
 
     def mean_se(self) -> Vector:
         """Return the standard error of the mean, by the delta method."""
-        return _warned(_standard_error(self._gradient(row_means), self._rows.covariance), "mean")
+        return _warned(_standard_error(self._gradient(row_means), self._rows.covariance), self.law, "mean")
 
     def ppf_se(self, q: Values) -> Vector:
         """Return the standard error of a quantile, by the delta method."""
@@ -116,7 +117,7 @@ class FittedDistribution:
             else:
                 step = reach * np.copysign(errors[0], gradient[0])
                 ends = np.array([self._end(row_means, side, [shifts[0] + side * step]) for side in (-1, 1)])
-        low, high = np.where(np.isnan(_warned(error, "mean")), np.nan, np.sort(ends, axis=0))
+        low, high = np.where(np.isnan(_warned(error, self.law, "mean")), np.nan, np.sort(ends, axis=0))
         return low, high
 
     def prediction_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
@@ -261,11 +262,16 @@ def _by_row(function: Callable[..., Vector], law: RowLaw, *given: Values) -> Vec
             f"an argument of shape {np.shape(given[0])} does not go with {law.count} rows; for several "
             "values in every row, pass them as a column, of shape (k, 1)"
         ) from None
-    is_defined = ~np.isnan(sum(map(np.sign, law.kernels.arguments), np.zeros(law.count)))[rows]
+    is_defined = _is_defined(law)[rows]
     result = np.full(rows.shape, np.nan)
     if is_defined.any():
         result[is_defined] = function(law.take(rows[is_defined]), *(a[is_defined] for a in arrays))
     return result
+
+
+def _is_defined(law: RowLaw) -> NDArray[np.bool_]:
+    """Tell for each row whether the fit gives it a distribution. The others were warned of at the outset."""
+    return ~np.isnan(sum(map(np.sign, law.kernels.arguments), np.zeros(law.count)))
 
 
 def _floats(values: Values, name: str) -> Values:
@@ -279,8 +285,8 @@ def _tail(law: RowLaw, y: Vector, side: int) -> Vector:
     return np.exp(law.log_tail(y, side))
 
 
-def _warned(values: Vector, moment: str) -> Vector:
-    if missing := np.count_nonzero(~np.isfinite(values)):
+def _warned(values: Vector, law: RowLaw, moment: str) -> Vector:
+    if missing := np.count_nonzero(~np.isfinite(values) & _is_defined(law)):
         warnings.warn(
             f"the {moment} does not exist in {missing} of {len(values)} rows, as happens when a tail is too "
             "heavy; quantiles always do",

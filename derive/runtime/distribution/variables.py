@@ -25,7 +25,9 @@ def _on_link_scale(predictor: Predictor, X: Any, offset: Any = None) -> Vector:
     linear = Predictor(
         **parts, link="identity", features=predictor.features, null_vector=predictor.null_vector
     )
-    return linear.predict(X, offset=offset)
+    values = linear.predict(X, offset=offset)
+    values[linear.rows_outside_span(linear._matrix(X))] = np.nan
+    return values
 
 
 def _within_domain(values: Vector, parameter: Parameter) -> Vector:

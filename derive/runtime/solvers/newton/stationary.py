@@ -18,7 +18,7 @@ FLAT_EIGENVALUE, NEGATIVE_EIGENVALUE = 1e-11, -1e-8
 STATIONARY_VALUE_NOISE = 1e-12  # relative to the mean |loss|
 # A variable is suspect if the rest leave it under this share of its curvature. Along a bent ridge, a gradient
 # adds about so much: that before the last step, or that of a sample which supplies the Hessian.
-SUSPECT_SHARE, SUSPECT_SHARE_IN_SAMPLE = 1e-6, 0.02
+SUSPECT_SHARE, SUSPECT_SHARE_IN_SAMPLE = 1e-6, 0.2
 RIDGE_BENDING = 10  # the most curvature that a unit of gradient is taken to add there
 # On a log or logit scale, curvature is measured against at least this, so that mere rounding counts as zero.
 LEAST_LINKED_CURVATURE = 0.01
