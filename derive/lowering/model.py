@@ -22,6 +22,7 @@ from derive.lowering.support import edge_sides, is_possible
 from derive.spec.prior import COEFFICIENT
 from derive.spec.types import Parameter
 from derive.symbolic.calculus import check_size, derivative, size
+from derive.symbolic.equations import at_outcome
 from derive.symbolic.intervals import POSITIVE, REAL, Interval, Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
 from derive.symbolic.logs import as_gammas
@@ -163,7 +164,7 @@ class RowLowering:
         if not self.outcomes:
             return lower(expr)
         # Each outcome is lowered alone, since 0 times the other's overflow is not 0.
-        failure, success = (lower(expr.xreplace({self.y: sp.S(outcome)})) for outcome in self.outcomes)
+        failure, success = (lower(at_outcome(expr, self.y, outcome)) for outcome in self.outcomes)
         if failure == success.xreplace({ETA: -ETA}):
             sign = self.y if self.outcomes == (-1, 1) else fn.Label(self.y)
             return success.xreplace({ETA: sign * ETA})

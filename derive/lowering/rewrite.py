@@ -19,6 +19,9 @@ def _own_functions(expr: sp.Expr, at: Context) -> sp.Expr | None:
         return at.log(expr.args[0])
     if isinstance(expr, fn.Log1p) and at.overflows(expr.args[0]):
         return at.log(1 + expr.args[0])
+    if isinstance(expr, sp.atanh) and expr.args[0].is_Add and at.is_exponential(expr.args[0]):
+        above, below = (at.log(at.rewrite(1 + side * expr.args[0])) for side in (1, -1))
+        return (above - below) / 2
     if isinstance(expr, sp.beta | sp.binomial | sp.factorial):
         return as_gammas(expr)
     if isinstance(expr, sp.Abs) and at.signs.nonnegative(expr.args[0]):

@@ -55,6 +55,24 @@ def limit_at(expr: sp.Expr, x: sp.Symbol, point: sp.Expr) -> sp.Expr:
     return sp.nan if unsettled and value not in (sp.oo, -sp.oo) else value
 
 
+def at_outcome(expr: sp.Expr, y: sp.Symbol, outcome: int) -> sp.Expr:
+    """Return a formula at one of the two values of y, with 0 times the logarithm of 0 taken as 0.
+
+    >>> y, p = sp.symbols("y p")
+    >>> at_outcome(y * sp.log(y / p) + (1 - y) * sp.log((1 - y) / (1 - p)), y, 1)
+    log(1/p)
+    """
+    known = {y: sp.Integer(outcome)}
+
+    def vanishes(part: sp.Basic) -> bool:
+        if not part.is_Mul:
+            return False
+        logs, others = sp.sift(part.args, lambda factor: isinstance(factor, sp.log), binary=True)
+        return bool(logs) and sp.Mul(*others).xreplace(known) == 0
+
+    return expr.replace(vanishes, lambda part: sp.S.Zero).xreplace(known)
+
+
 def _quadratic_roots(expr: sp.Expr, x: sp.Symbol, value: sp.Expr) -> list[sp.Expr]:
     if not expr.is_polynomial(x) or degree_bound(expr, x) > 2:
         return []

@@ -12,6 +12,7 @@ from derive.symbolic.breakpoints import boundaries, has_breakpoints
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.cdf import integrate_tails
 from derive.symbolic.distribution.summaries import Summaries
+from derive.symbolic.equations import at_outcome
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
@@ -127,7 +128,7 @@ def _refuse_ignored_class(spec: ModelSpec, objective: sp.Expr) -> None:
     if spec.support.kind == "classes":  # where y = 0, another class's term speaks for the row
         return
     for outcome in spec.support.outcomes:
-        if not objective.xreplace({spec.y: sp.Integer(outcome)}).has(spec.predicts.symbol):
+        if not at_outcome(objective, spec.y, outcome).has(spec.predicts.symbol):
             hint = 'if the classes are -1 and 1, write support = "signed"' if outcome == 0 else None
             raise SpecError(
                 f"is constant where y = {outcome}, so that class has no say", spec.form, hint=hint

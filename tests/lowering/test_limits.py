@@ -41,6 +41,12 @@ def tilted_uniform(y, eta):
     [
         (CONTINUOUS_BERNOULLI, tilted_uniform),
         ({"loss": "1 - sin(e)/e"}, lambda y, eta: 1 - sin(y - eta) / (y - eta)),
+        ({"loss": "1 - sin(e)/e if e != 0 else 0"}, lambda y, eta: 1 - sin(y - eta) / (y - eta)),
+        pytest.param(
+            {**CONTINUOUS_BERNOULLI, "density": "2*atanh(1-2*lam)/(1-2*lam)*lam^y*(1-lam)^(1-y)"},
+            tilted_uniform,
+            marks=slow,
+        ),
         ({"loss": "mu/tanh(mu) - y*mu"}, lambda y, eta: eta / tanh(eta) - y * eta),
         ({"loss": "(1/mu - 1/(exp(mu) - 1) - y)^2"}, lambda y, eta: (1 / eta - 1 / (exp(eta) - 1) - y) ** 2),
         pytest.param({"loss": "-erf(e)/e"}, lambda y, eta: -erf(y - eta) / (y - eta), marks=slow),
@@ -63,9 +69,10 @@ def test_a_loss_and_its_derivatives_pass_through_a_removable_point(spec, referen
         assert loss_terms(module, 0.3, eta) == pytest.approx(expected, rel=1e-9, abs=1e-11)
 
 
-def test_a_divergence_is_finite_at_both_ends_of_its_support():
+@pytest.mark.parametrize("support", [[0, 1], "binary"])
+def test_a_divergence_is_finite_at_both_ends_of_its_support(support):
     loss = "y*log(y/mu) + (1-y)*log((1-y)/(1-mu))"
-    module = derive.build({"loss": loss, "support": [0, 1], "parameters": {"mu": "unit"}})
+    module = derive.build({"loss": loss, "support": support, "parameters": {"mu": "unit"}})
     assert module.loss(np.array([1.0, 0.0]), 1.0) == pytest.approx([0.313262, 1.313262], abs=1e-6)
 
 
@@ -143,3 +150,8 @@ def test_a_curve_is_fitted_to_a_row_at_which_it_has_only_a_limit(curve, shape):
     x = np.linspace(0, 5, 21)
     fit = module.fit(x, np.r_[0, 3 * shape(x[1:])] + 1e-6 * np.cos(9 * x))
     assert [fit.estimates["A"], fit.estimates["w"]] == pytest.approx([3, 1.5], rel=1e-4)
+
+
+def test_a_divisor_whose_zeros_are_not_real_is_left_alone():
+    kernel = derive.build({"curve": "V*x^h/(K^h + x^h)", "data": ["x"]}).MODEL.curve.kernel
+    assert kernel(0, *np.full(4, 2.0))[0] == pytest.approx(1)

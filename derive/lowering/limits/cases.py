@@ -10,6 +10,7 @@ from derive.lowering.limits.series import Expansion, NoSeries
 from derive.lowering.rewrite import stabilize
 from derive.lowering.rules.through_zero import through_zero
 from derive.symbolic.intervals import Signs
+from derive.symbolic.support.single_points import without_limit_cases
 
 Case = tuple[sp.Expr, sp.Basic]
 
@@ -42,7 +43,7 @@ class _Singularities:
     def mended(self, expr: sp.Expr, places: Sequence[Place]) -> sp.Expr:
         """Work from the leaves up, at those of the places at which the expression has no value."""
         places = [place for place in places if expr.has(place.symbol) and self.is_undefined(expr, place)]
-        if not places:
+        if not places or not expr.args:
             return expr
         if isinstance(expr, sp.Piecewise):
             return sp.Piecewise(*((self.mended(value, places), holds) for value, holds in expr.args))
@@ -118,5 +119,13 @@ def with_limits(expr: sp.Expr, signs: Signs, fixed: Collection[sp.Symbol]) -> sp
     Piecewise((0, Eq(x, 0)), (x*log(x), True)) + 1
     """
     logs = [factor for factor in _log_factors(expr, signs) if factor.free_symbols <= set(fixed)]
-    places = list(dict.fromkeys(zeros([*divisors(expr, signs), *logs], signs)))
-    return _Singularities(expr, signs, fixed).mended(expr, places)
+    found = _Singularities(expr, signs, fixed)
+    candidates = dict.fromkeys(zeros([*divisors(expr, signs), *logs], signs))
+    places = [place for place in candidates if not found.is_undefined(place.symbol, place)]
+    # A typed case for the limit alone has no derivatives across the place, so a series is better.
+    bare = without_limit_cases(expr, expr.free_symbols - set(fixed), found.trials.points) if places else expr
+    if bare != expr:
+        mended = found.mended(bare, places)
+        if all(found.is_undefined(expr, p) or not found.is_undefined(mended, p) for p in places):
+            return mended
+    return found.mended(expr, places)
