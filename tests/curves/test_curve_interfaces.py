@@ -79,7 +79,7 @@ def test_the_band_is_the_delta_methods(expected):
 def test_profiles_of_least_squares_have_a_closed_form():
     fit, intervals = gaussian.fit(X, Y), derive.profile_intervals(gaussian, X, Y)
     for name in ("intercept", "x0"):
-        half = fit.standard_errors[name] * np.sqrt(48 * np.expm1(CUTOFF / 50))
+        half = fit.standard_errors[name] * stats.t.ppf(0.975, 48)
         assert intervals[name] == pytest.approx(fit.estimates[name] + np.array([-half, half]), rel=1e-7)
     ratios = (fit.params["sigma"] / np.array(intervals["sigma"])) ** 2
     assert 50 * (ratios - 1 - np.log(ratios)) == pytest.approx([CUTOFF, CUTOFF], rel=1e-6)

@@ -46,7 +46,7 @@ def test_fits_made_in_r(reference, name):
         (value,), (gradient,) = fit.linearize({key: [at] for key, at in point["at"].items()})
         expected = point["mean"], point["se_classical"]
         assert (value, np.sqrt(gradient @ fit.cov @ gradient)) == pytest.approx(expected, rel=1e-6)
-    if "profile_95" in case:
+    if "profile_95_f" in case:
         intervals = derive.profile_intervals(module, table, y)
-        for key, ends in case["profile_95"].items():
+        for key, ends in case["profile_95_f"].items():
             assert intervals[key] == pytest.approx(ends, rel=1e-7)

@@ -16,6 +16,7 @@ from derive.emit.templates import render
 from derive.lowering.curve import CurveKernel
 from derive.lowering.functions import Error
 from derive.spec.types import Column, Parameter
+from derive.symbolic.curve.structure import is_logarithm
 from derive.symbolic.links import ETA
 
 _CITED = ("prediction", "jacobian", "cost", "gradient", "update", "gauss-newton")
@@ -155,5 +156,6 @@ def curve_module(kernel: CurveKernel, equations: Mapping[str, int]) -> str:
         "coefficients": [parameter_fields(parameter) for parameter in curve.coefficients],
         "linear": [parameter.name for parameter in kernel.linear],
         "kinks": [parameter.name for parameter in kernel.corners],
+        "is_logarithm": is_logarithm(curve),
     }
     return model_module(kernel.family, equations, parts)

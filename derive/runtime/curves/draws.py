@@ -17,7 +17,6 @@ from derive.runtime.model import Parameter
 TYPICAL_FACTOR = 30.0  # a term is drawn within this factor of the one that it must balance
 NUMBER_FACTOR = 10.0  # and a pure number within this factor of 1
 POSITIVE_NUMBERS = 0.7  # the share of pure numbers that are positive: formulas are typed to make them so
-MOST_CYCLES = 500  # of a wave over the data; more would need more candidates than a search draws
 
 
 class Draws:
@@ -27,14 +26,16 @@ class Draws:
         self,
         coefficients: Sequence[Parameter],
         known: Mapping[str, Values],
-        shape: tuple[int, int],
+        shape: tuple[int, int, int],
         random: np.random.Generator,
     ) -> None:
         self.domains = {parameter.name: parameter.domain for parameter in coefficients}
         self.known, self.random = known, random
-        self.count, self.rows = shape  # the candidates, and the rows of the data
+        # The candidates, the rows of the data, and the distinct values at which a wave is seen.
+        self.count, self.rows, self.points = shape
         self.values: dict[str, Matrix] = {}
         self.kinds: dict[str, str] = {}  # the method that drew each, in the order of drawing
+        self.angles: dict[str, tuple[Values, Values]] = {}  # the partner and the power of each frequency
 
     def position(self, name: str, places: Values) -> Matrix:
         """Draw a coefficient that is added to minus `places`: among them, beside them, or of their size."""
@@ -56,15 +57,17 @@ class Draws:
         return self._keep(name, "scale", self._signs() * size ** (-1 / power))
 
     def frequency(self, name: str, partner: Values, power: Values = 1) -> Matrix:
-        """Draw a coefficient whose power times `partner` is an angle, up to half a turn from row to row."""
-        most = min(self.rows / 2, MOST_CYCLES)
+        """Draw a coefficient whose power times `partner` is an angle, up to half a turn between points."""
+        self.angles[name] = partner, power
+        most = (self.points - 1) / 2
         cycles = self._mixed(self._between(0.1, most), most * self._uniform())
         size = self._span(self._finite(partner)) / (2 * np.pi * cycles)
         return self._keep(name, "frequency", self._signs(POSITIVE_NUMBERS) * size ** (-1 / power))
 
     def base(self, name: str, exponent: Values) -> Matrix:
         """Draw a coefficient that is raised to `exponent`, so that its logarithm is a rate."""
-        rate = Draws([Parameter(name)], {}, (self.count, self.rows), self.random).scale(name, exponent)
+        shape = self.count, self.rows, self.points
+        rate = Draws([Parameter(name)], {}, shape, self.random).scale(name, exponent)
         return self._keep(name, "base", np.exp(-np.abs(rate) if self.domains[name] == "unit" else rate))
 
     def phase(self, name: str) -> Matrix:

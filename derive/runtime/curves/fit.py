@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.alerts import FitWarning
+from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.curves.cautions import curve_cautions
 from derive.runtime.curves.columns import curve_columns, family_columns
@@ -18,12 +18,13 @@ from derive.runtime.curves.inference import CurveSolution, TangentFit
 from derive.runtime.curves.problem import CurveProblem, in_long_blocks
 from derive.runtime.curves.result import CurveFit
 from derive.runtime.curves.solver import CurveSolver
+from derive.runtime.curves.starts import CurveStarts
 from derive.runtime.curves.terms import BoundCurve
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.rows import MemoryRows, threads_for
 from derive.runtime.data.validation import check_domain, column_names
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
-from derive.runtime.fitting.options import split_options
+from derive.runtime.fitting.options import check_arguments_order, split_options
 from derive.runtime.fitting.reporting import Features
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.residual_scale import RowValues, with_scaled_settings
@@ -94,8 +95,12 @@ class PreparedCurve:
         result, alerts = replace(self.family, request=self.request, solver=solver).report(
             solution, budget, features
         )
-        cautions = curve_cautions(self.solver.problem, solution.outcome)
-        return replace(result, warnings=result.warnings + cautions), [*alerts, *map(FitWarning, cautions)]
+        outcome = solution.outcome
+        if outcome.failure and (advice := self.solver.distant_origin(outcome.value, budget)):
+            cause = ConvergenceWarning(f"the fit did not converge: {advice}")
+            alerts = [cause if isinstance(alert, ConvergenceWarning) else alert for alert in alerts]
+        alerts += map(FitWarning, curve_cautions(self.solver.problem, outcome))
+        return replace(result, warnings=list(map(str, alerts))), alerts
 
     def _covariance(self, solution: Solution, wanted: CovarianceRequest) -> Covariance:
         """Least squares, like R's nls, and a kinked loss leave out the curve's bending; others are exact."""
@@ -115,11 +120,14 @@ def prepare_curve(
     model: Model, request: FitRequest, solvers: Sequence[Solver], rows: MemoryRows, start: Any = None
 ) -> PreparedCurve:
     """Do the work that does not depend on a start, for a request from `split_curve_options`."""
+    starts: CurveStarts | None = None  # they serve for every trial of a setting's scale
 
     def prepared(request: FitRequest) -> PreparedCurve:
+        nonlocal starts
         family = prepare_fit(_family_request(request, model), solvers, rows)
         problem = _curve_problem(model, request, family, rows)
-        return PreparedCurve(request, family, CurveSolver(problem, solvers, _checked_start(request, start)))
+        starts = starts or CurveStarts(problem, _checked_start(request, start))
+        return PreparedCurve(request, family, CurveSolver(problem, solvers, starts))
 
     def refit(trial: FitRequest, near: Coefficients | None) -> tuple[Coefficients, RowValues]:
         fit = prepared(trial)
@@ -134,6 +142,7 @@ def split_curve_options(
 ) -> tuple[FitRequest, RowArguments]:
     """Return the request for a model that has the coefficients among its parameters, and no features."""
     assert model.curve is not None
+    check_arguments_order(X, y, options)
     for name, (unused, instead) in LINEAR_OPTIONS.items():
         given = options.get(name, unused)
         if given is not unused and not (np.isscalar(given) and given == unused):

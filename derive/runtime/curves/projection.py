@@ -1,13 +1,17 @@
 """Least squares for many candidates at once, with the linear coefficients solved for at every trial.
 
 This is variable projection (Golub and Pereyra, 1973) with Kaufman's (1975) Jacobian. Candidates are the rows
-of a matrix, with a column for each free coefficient on its natural scale.
+of a matrix, with a column, or place, for each free coefficient on its natural scale.
+
+A regressed coefficient has a place for each column of its design: its values at so many rows, the anchors.
+With groups, that is its value in each group. So every place has the units and the domain of its coefficient,
+and can be drawn like one that is not regressed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +20,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curves.terms import BoundCurve
 from derive.runtime.links import LINKS
+from derive.runtime.model import Parameter
 
 BATCH_CELLS = 16384  # candidates times rows at once, so that the kernel's temporaries stay in cache
 PROJECTION_RIDGE = 1e-13  # on a unit diagonal; it lets collinear columns be solved
@@ -26,36 +31,72 @@ BACK_INSIDE = 0.01  # a linear coefficient that leaves its domain is put this fr
 FIRST_BATCH_DAMPING, BATCH_RELAXING, BATCH_TIGHTENING, MOST_BATCH_DAMPING = 1e-2, 0.2, 8.0, 1e6
 SETTLED_COST = 1e-8  # a relative gain below this ends a candidate's descent
 LONGEST_LINKED_STEP = 3.0  # on a log or logit scale, where a longer one lands on a plateau
-ROBUST_ROUNDS = 4  # of reweighting, each of which moves least squares towards least absolute errors
+REWEIGHTINGS = 4  # of the linear solve, where the weights depend on the residuals
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """The weighted fit of a curve to a target, on few rows."""
+    """The weighted fit of a curve to a target."""
 
     curve: BoundCurve
     columns: Sequence[Vector]
     target: Vector
     weight: Vector
-    corner: float | None = None  # if given, errors beyond it count by their size and not by its square
+    corner: float | None = None  # if given, the loss is Cauchy's with this scale, so outliers count little
+    sides: Vector | None = None  # 1 or -1 where the target is only a lower or an upper bound, and else 0
+    # By the name of a regressed coefficient, the share of each anchor in its linked value: (anchors, rows).
+    shares: Mapping[str, Matrix] = field(default_factory=dict)
+
+    def take(self, rows: Any) -> Projection:
+        """Return the fit of some of the rows."""
+        return replace(
+            self,
+            columns=[column[rows] for column in self.columns],
+            target=self.target[rows],
+            weight=self.weight[rows],
+            sides=None if self.sides is None else self.sides[rows],
+            shares={name: shares[:, rows] for name, shares in self.shares.items()},
+        )
+
+    @cached_property
+    def owners(self) -> list[int]:
+        """For each place, the number of its coefficient among the curve's free ones."""
+        counts = [len(self.shares.get(parameter.name, [1])) for parameter in self.curve.free]
+        return [j for j, count in enumerate(counts) for _ in range(count)]
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        """The coefficient at each place."""
+        return [self.curve.free[j] for j in self.owners]
+
+    @cached_property
+    def anchored(self) -> Any:
+        """The place of each free coefficient at each anchor: (anchors, coefficients)."""
+        counts = np.bincount(self.owners)
+        return np.cumsum(counts) - counts + np.arange(counts.max())[:, None] % counts
 
     @cached_property
     def linear(self) -> list[int]:
         """The places of the coefficients that are solved for."""
-        return [j for j, p in enumerate(self.curve.free) if p.name in self.curve.curve.linear]
+        return [
+            j
+            for j, p in enumerate(self.parameters)
+            if p.name in self.curve.curve.linear and (p.link == "identity" or p.name not in self.shares)
+        ]
 
     @cached_property
     def nonlinear(self) -> list[int]:
         """The places of those that are searched for."""
-        return [j for j in range(len(self.curve.free)) if j not in self.linear]
+        return [j for j in range(len(self.owners)) if j not in self.linear]
 
     def project(self, candidates: Matrix) -> tuple[Matrix, Vector]:
         """Return the candidates with their best linear coefficients, and their costs."""
         found = []
-        for batch in np.array_split(candidates, -(-len(candidates) * len(self.target) // BATCH_CELLS)):
+        size = max(BATCH_CELLS // len(self.target), 1)
+        for batch in np.split(candidates, range(size, len(candidates), size)):
             base, columns = self._linear_parts(batch)
             residual = self.target - np.median(self.target)
-            for _ in range(1 if self.corner is None else ROBUST_ROUNDS):
+            for _ in range(1 if self.corner is None and self.sides is None else REWEIGHTINGS):
                 batch, residual = self._solve(batch, base, columns, self._weights(residual))
             found.append((batch, self._costs(residual)))
         solved, costs = map(np.concatenate, zip(*found, strict=True))
@@ -86,17 +127,52 @@ class Projection:
 
     def derivatives(self, candidates: Matrix, places: Sequence[int]) -> tuple[Matrix, Any]:
         """Return the curves (candidates, rows), and their slopes (candidates, places, rows)."""
-        found = self.curve.natural(1 if places else 0, self.columns, list(candidates.T[:, :, None]))
+        values, rates = self._coefficients_by_row(candidates)
+        found = self.curve.natural(1 if places else 0, self.columns, values)
         slopes = np.empty((len(candidates), len(places), len(self.target)))
         for at, place in enumerate(places):
-            slopes[:, at] = found.first[place]
+            owner, parameter = self.owners[place], self.parameters[place]
+            slopes[:, at] = found.first[owner]
+            if owner in rates:
+                link = LINKS[parameter.link]
+                own_rate = link.slope(link.link(candidates[:, [place]]))
+                slopes[:, at] *= rates[owner] * self.share_of(place) / own_rate
         return np.broadcast_to(found.value, (len(candidates), len(self.target))), slopes
 
+    def _coefficients_by_row(self, candidates: Matrix) -> tuple[list[Values], dict[int, Values]]:
+        """Return each coefficient (candidates, rows or 1), and the inverse link's slope if regressed."""
+        if not self.shares:
+            return list(candidates.T[:, :, None]), {}
+        values: list[Values] = list(candidates.T[self.anchored[0], :, None])
+        rates = {}
+        for j, parameter in enumerate(self.curve.free):
+            if parameter.name in self.shares:
+                link = LINKS[parameter.link]
+                linked = link.link(candidates[:, np.equal(self.owners, j)]) @ self.shares[parameter.name]
+                values[j] = link.inverse(linked)
+                rates[j] = link.slope(linked)
+        return values, rates
+
+    def share_of(self, place: int) -> Values:
+        """Return the share of a place in its coefficient, at each row."""
+        name = self.parameters[place].name
+        return self.shares[name][place - self.anchored[0, self.owners[place]]] if name in self.shares else 1.0
+
+    def errors(self, coefficients: Vector) -> Vector:
+        """Return the residuals of one candidate, with 0 where the target is a bound that the curve keeps."""
+        return self._violations(self.target - self.derivatives(coefficients[None], [])[0][0])
+
+    def _violations(self, residual: Matrix) -> Matrix:
+        return residual if self.sides is None else np.where(self.sides * residual < 0, 0.0, residual)
+
     def _weights(self, residual: Values) -> Values:
-        return self.weight if self.corner is None else self.weight / np.hypot(residual / self.corner, 1.0)
+        weights = self.weight if self.sides is None else self.weight * (self.sides * residual >= 0)
+        return weights if self.corner is None else weights / (1 + (residual / self.corner) ** 2)
 
     def _costs(self, residual: Matrix) -> Vector:
-        terms = residual**2 if self.corner is None else np.hypot(residual, self.corner) - self.corner
+        terms = self._violations(residual) ** 2
+        if self.corner is not None:
+            terms = self.corner**2 * np.log1p(terms / self.corner**2)
         costs = terms @ self.weight
         return np.where(np.isnan(costs), np.inf, costs)
 
@@ -116,7 +192,7 @@ class Projection:
         candidates = candidates.copy()
         candidates[:, self.linear] = _solve_each(gram, right[:, :, None])[:, :, 0] / norms
         for j in self.linear:
-            candidates[:, j] = _back_inside(candidates[:, j], self.curve.free[j].domain)
+            candidates[:, j] = _back_inside(candidates[:, j], self.parameters[j].domain)
         fitted = base + (candidates[:, None, self.linear] @ columns)[:, 0]
         return candidates, self.target - self.curve.inside(fitted)
 
@@ -126,7 +202,7 @@ class Projection:
         """Return the candidates after a damped step, and the largest size yet of each projected column."""
         fitted, slopes = self.derivatives(candidates, self.linear + self.nonlinear)
         gram, right, norms = _unit_normal_equations(slopes, self.target - fitted, weights)
-        split, links = len(self.linear), [self.curve.free[j].link for j in self.nonlinear]
+        split, links = len(self.linear), [self.parameters[j].link for j in self.nonlinear]
         explained = _solve_each(gram[:, :split, :split], gram[:, :split, split:])
         reduced = gram[:, split:, split:] - gram[:, split:, :split] @ explained
         linked = [LINKS[link].link(candidates[:, j]) for link, j in zip(links, self.nonlinear, strict=True)]

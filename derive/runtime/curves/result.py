@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from derive.runtime.alerts import warn_unless_converged
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curves.columns import curve_columns
 from derive.runtime.curves.terms import BoundCurve
@@ -33,6 +34,7 @@ class CurveFit(Fit):
         self, X: Any = None, *, offset: Any = None, regress: Mapping[str, Any] | None = None
     ) -> Vector:
         """Return the curve at each row. `regress` has the matrix of each coefficient that was regressed."""
+        warn_unless_converged(self.converged, stacklevel=2)
         if offset is not None:
             raise ValueError("offset is not supported for a curve")
         values = self._evaluated(0, X, regress or {})[0]

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.curves.draws import Draws
-from derive.runtime.curves.labelling import conventional_labelling
+from derive.runtime.curves.labelling import are_twins, conventional_labelling, most_conventional
 from derive.runtime.curves.projection import Projection
+from derive.runtime.curves.scans import standardized_residuals, strongest_bump, strongest_waves
 
 CANDIDATES_PER_PAIR, MOST_CANDIDATES = 250, 3000  # so many times the square of the coefficients searched for
+WAVE_CANDIDATES = 1500  # at least, since each cycle over the data has a basin of its own
 POLISHED_CANDIDATES = 24  # half are the best; the rest are spread over the best tenth, to reach other basins
 ROUGH_ITERATIONS, FINE_ITERATIONS, FINELY_POLISHED = 25, 150, 6
 ROWS_PER_CANDIDATE = 4  # besides those at the ends of each column
@@ -20,7 +22,13 @@ SAME_MINIMUM = 1e-4  # the relative difference in cost below which two descents 
 EXACT_COST = 1e-22  # relative to the cost of a curve at 0; below it, nothing is left to gain
 CLEAR_WINNER = 0.5  # with this share of the descents, and so few coefficients, a minimum needs no varying
 FEW_COEFFICIENTS = 2
+LEAP = 1.5  # a frequency that a descent changes by more than this factor may have landed on an alias
 MOST_VARYING_ROUNDS, FRUITLESS_ROUNDS, VARIED_WINNERS = 10, 3, 3
+
+# Among m rows of noise, half the square of a scan's score is about log(m). A find must exceed that by this.
+SCAN_MARGIN = 2.0
+# A find is fitted on so many rows, or on more if it would score less than this on them.
+FOCUS_ROWS, FOCUS_SCORE = 1000, 10.0
 
 
 class Minimum(NamedTuple):
@@ -38,53 +46,135 @@ class CurveSearch:
         self.projection, self.rows, self.hint = projection, rows, hint
         self.names = [parameter.name for parameter in projection.curve.free]
         self.random = np.random.default_rng(0)
-        self.kinds = self._draws({}, 1).kinds
-        count = len(projection.nonlinear)
-        self.has_waves = any(self.kinds[self.names[j]] == "frequency" for j in projection.nonlinear)
-        self.size = (
-            MOST_CANDIDATES if self.has_waves else min(CANDIDATES_PER_PAIR * count**2, MOST_CANDIDATES)
-        )
+        self.points = 2  # until the curve is known to have waves
+        kinds = self._draws({}, self.some_rows(1)).kinds
+        # The kind of each coefficient that is drawn, by its number, and by each of its places.
+        self.drawn = {j: kinds[name] for j, name in enumerate(self.names) if name in kinds}
+        self.kinds = {j: kinds[p.name] for j, p in enumerate(projection.parameters) if p.name in kinds}
+        self.has_waves = "frequency" in self.kinds.values()
+        self.size = min(CANDIDATES_PER_PAIR * len(self.kinds) ** 2, MOST_CANDIDATES)
+        if self.has_waves:
+            self.size = max(self.size, WAVE_CANDIDATES)
+            # Replicates and groups add no detail: a wave faster than the distinct points allow is an alias.
+            distinct = max(len(np.unique(column)) for column in projection.columns)
+            self.points = min(distinct, len(projection.target) // len(projection.anchored))
         self.exact = EXACT_COST * float(projection.target**2 @ projection.weight)
 
-    def run(self) -> list[Minimum]:
-        """Return the distinct minima that were found, the lowest first; none if no candidate is finite."""
-        found = self._descend(self.candidates({}, max(self.size, 1)))
-        if any(self.names[j] in self.hint for j in self.projection.nonlinear):
-            found = sorted(found + self._descend(self.candidates(self.hint, self.size)), key=_cost_of)
+    @property
+    def is_worth_scanning(self) -> bool:
+        """Whether the curve may have a wave, or a position with a width."""
+        return self.has_waves or ("position" in self.kinds.values() and len(self.drawn) > 1)
+
+    def run(self, seeds: Sequence[Minimum] = ()) -> list[Minimum]:
+        """Return distinct minima, the lowest first and then any twin of it; none if no candidate is finite.
+
+        With regressed coefficients, it sets out from `seeds`: the minima of a search that had none.
+        """
+        if self.projection.shares:
+            found = self._descend(np.array([seed.coefficients for seed in seeds]))
+        else:
+            found = self._descend(self.candidates({}, self.some_rows(max(self.size, 1))))
+            if any(self.names[j] in self.hint for j in self.drawn):
+                found += self._descend(self.candidates(self.hint, self.some_rows(self.size)))
+        found.sort(key=_cost_of)
         if found and not self._is_clear(found):
             found = self._vary(found)
-        best = self._distinct(found)[:FINELY_POLISHED]
-        if not best:
+        return self._finish(found)
+
+    def mend(self, coefficients: Vector) -> list[Minimum]:
+        """Return minima that take up a bump or a wave in the residuals of a fit; none if these are noise."""
+        whole = self.projection
+        errors = whole.errors(coefficients)
+        if errors**2 @ whole.weight <= self.exact:
             return []
-        polished, costs = self.projection.polish(np.array([m.coefficients for m in best]), FINE_ITERATIONS)
-        best = sorted(map(Minimum, costs, polished, (m.origin for m in best)), key=_cost_of)
-        return [self._relabelled(minimum) for minimum in self._distinct(best)]
+        residuals = standardized_residuals(
+            errors if np.isfinite(errors).all() else whole.target, whole.weight
+        )
+        score, bump, waves = self._scan(coefficients, residuals)
+        if score**2 / 2 < np.log(self.rows) + SCAN_MARGIN:
+            return []
+        # Besides a sample, the focus keeps the bump, and the rows of any narrow peak that is already fitted.
+        is_kept = self.random.random(self.rows) < max(FOCUS_ROWS / self.rows, (FOCUS_SCORE / score) ** 2)
+        fitted = whole.target - errors
+        is_kept[np.argsort(-np.abs(fitted - np.median(fitted)))[: FOCUS_ROWS // 10]] = True
+        is_kept[bump[:: len(bump) // FOCUS_ROWS + 1]] = True
+        count = self.size // 3
+        if len(bump):  # a position goes there, and another coefficient, which may be its width, with it
+            positions = [j for j in self.drawn if self.drawn[j] == "position"]
+            pools = [positions, [j for j in self.drawn if j not in positions] or positions]
+            rows = self.random.choice(bump, (count, ROWS_PER_CANDIDATE))
+        else:
+            pools = [[whole.owners[place] for place in waves]]
+            rows = self.some_rows(count)
+        candidates = self._varied(coefficients[None], rows, pools, waves)
+        focus = CurveSearch(whole.take(is_kept), self.rows, self.hint)
+        return focus._finish(focus._descend(candidates))
 
-    def candidates(self, known: Mapping[str, Values], count: int) -> Matrix:
-        """Return candidates that have the `known` values, and 1 for each linear coefficient."""
-        values = self._draws(known, count).values
-        return np.hstack([values.get(name, np.ones((count, 1))) for name in self.names])
+    def candidates(self, known: Mapping[str, Values], rows: Any) -> Matrix:
+        """Return (candidates, coefficients) with the `known` values, and 1 for each other linear one.
 
-    def _draws(self, known: Mapping[str, Values], count: int) -> Draws:
+        Each candidate is drawn on the scales of a few rows of the data: `rows` is (candidates, few).
+        """
+        values = self._draws(known, rows).values
+        return np.hstack([values.get(name, np.ones((len(rows), 1))) for name in self.names])
+
+    def some_rows(self, count: int) -> Any:
+        """Return a few random rows for each of `count` candidates, and those at the ends of each column."""
+        ends = [end(column) for column in self.projection.columns for end in (np.argmin, np.argmax)]
+        drawn = self.random.integers(len(self.projection.target), size=(count, ROWS_PER_CANDIDATE))
+        return np.hstack([drawn, np.tile(ends, (count, 1))])
+
+    def _draws(self, known: Mapping[str, Values], rows: Any) -> Draws:
         projection, bound = self.projection, self.projection.curve
-        ends = [end(column) for column in projection.columns for end in (np.argmin, np.argmax)]
-        drawn = self.random.integers(len(projection.target), size=(count, ROWS_PER_CANDIDATE))
-        rows = np.hstack([drawn, np.tile(ends, (count, 1))])
-        draws = Draws(bound.curve.coefficients, {**known, **bound.held}, (count, self.rows), self.random)
+        shape = len(rows), self.rows, self.points
+        draws = Draws(bound.curve.coefficients, {**known, **bound.held}, shape, self.random)
         settings = [bound.held[p.name] for p in bound.curve.coefficients if p.value is not None]
         bound.curve.propose(draws, projection.target[rows], *(c[rows] for c in projection.columns), *settings)
         return draws
+
+    def _scan(self, coefficients: Vector, residuals: Vector) -> tuple[float, Any, dict[int, Vector]]:
+        """Return the best score of any scan, the rows of a bump that has it, and frequencies by place."""
+        projection, waves = self.projection, {}
+        score, bump = 0.0, np.empty(0, np.intp)
+        if "position" in self.kinds.values():
+            bumps = [strongest_bump(column, residuals) for column in projection.columns]
+            score, bump = max(bumps, key=lambda found: found[0])
+        for place in (place for place, kind in self.kinds.items() if kind == "frequency"):
+            known = dict(zip(self.names, coefficients[projection.anchored[0]], strict=True))
+            angles = self._draws(known, np.arange(self.rows)[None]).angles
+            times, power = angles[projection.parameters[place].name]
+            share = np.broadcast_to(projection.share_of(place), self.rows)
+            own, frequencies = strongest_waves(np.ravel(times)[share != 0], (residuals * share)[share != 0])
+            if len(frequencies):
+                sizes = frequencies ** (1 / power)
+                is_signed = projection.parameters[place].domain == "real"
+                waves[place] = np.r_[sizes, -sizes] if is_signed else sizes
+            if own > score:
+                score, bump = own, bump[:0]
+        return score, bump, waves
 
     def _descend(self, candidates: Matrix) -> list[Minimum]:
         """Return where the most promising candidates lead, the lowest first."""
         candidates, costs = self.projection.project(candidates)
         ranked, half = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()], POLISHED_CANDIDATES // 2
         stride = max(len(ranked) // (10 * half), 1)
-        origins = candidates[np.r_[ranked[:half], ranked[half::stride][:half]]]
-        if not len(origins):
+        chosen = np.r_[ranked[:half], ranked[half::stride][:half]]
+        return self._polished(
+            [Minimum(costs[j], candidates[j], candidates[j]) for j in chosen], ROUGH_ITERATIONS
+        )
+
+    def _polished(self, points: list[Minimum], iterations: int) -> list[Minimum]:
+        """Return the points after a descent, the lowest first. One whose frequency leaps stays put."""
+        if not points:
             return []
-        polished, costs = self.projection.polish(origins, ROUGH_ITERATIONS)
-        return sorted(map(Minimum, costs, polished, origins), key=_cost_of)
+        before = np.array([point.coefficients for point in points])
+        after, costs = self.projection.polish(before, iterations)
+        waves = [place for place, kind in self.kinds.items() if kind == "frequency"]
+        ratios = after[:, waves] / before[:, waves]
+        leaps: Any = ((ratios > LEAP) | (ratios < 1 / LEAP)).any(axis=1)
+        moved = zip(points, costs, after, leaps, strict=True)
+        found = [point if leap else Minimum(cost, end, point.origin) for point, cost, end, leap in moved]
+        return sorted(found, key=_cost_of)
 
     def _is_lower(self, cost: float, other: float) -> bool:
         return cost < other * (1 - SAME_MINIMUM) - self.exact
@@ -97,29 +187,74 @@ class CurveSearch:
         return kept
 
     def _is_clear(self, found: list[Minimum]) -> bool:
-        count = len(self.projection.nonlinear)
+        count = len(self.kinds)
         share = sum(not self._is_lower(found[0].cost, minimum.cost) for minimum in found) / len(found)
-        return count == 0 or (count <= FEW_COEFFICIENTS and share >= CLEAR_WINNER and not self.has_waves)
+        is_simple = count <= FEW_COEFFICIENTS and not self.has_waves and not self.projection.shares
+        return count == 0 or (is_simple and share >= CLEAR_WINNER)
 
     def _vary(self, found: list[Minimum]) -> list[Minimum]:
-        """Redraw a few coefficients of the best minima, which moves one peak or wave and keeps the others."""
-        fruitless, count = 0, self.size // 3
-        for _ in range(MOST_VARYING_ROUNDS):
+        """Return the minima, with those that variants of the best lead to, until these gain nothing."""
+        fruitless = 0
+        for _ in range(MOST_VARYING_ROUNDS + len(self.projection.anchored) - 1):
             winners = np.array([minimum.coefficients for minimum in self._distinct(found)[:VARIED_WINNERS]])
-            parents = winners[self.random.integers(len(winners), size=count)]
-            redrawn = self.random.random(parents.shape) < min(2 / len(self.projection.nonlinear), 0.5)
-            redrawn[np.arange(count), self.random.choice(self.projection.nonlinear, count)] = True
-            known = dict(zip(self.names, np.where(redrawn, np.nan, parents).T[:, :, None], strict=True))
             lowest = found[0].cost
-            found = sorted(found + self._descend(self.candidates(known, count)), key=_cost_of)
+            candidates = self._varied(winners, self.some_rows(self.size // 3), [list(self.drawn)], {})
+            found = sorted(found + self._descend(candidates), key=_cost_of)
             fruitless = 0 if self._is_lower(found[0].cost, lowest) else fruitless + 1
             if fruitless == FRUITLESS_ROUNDS or found[0].cost <= self.exact:
                 break
         return found
 
-    def _relabelled(self, minimum: Minimum) -> Minimum:
-        coefficients = conventional_labelling(self.projection, minimum.coefficients, self.kinds, self.hint)
-        return minimum._replace(coefficients=coefficients)
+    def _varied(
+        self, winners: Matrix, rows: Any, pools: Sequence[list[int]], proposed: Mapping[int, Vector]
+    ) -> Matrix:
+        """Redraw a few coefficients at one anchor, which moves one peak, wave or group and keeps the others.
+
+        One coefficient of each pool is among them. A place in `proposed` is redrawn from the values there.
+        """
+        count, anchored = len(rows), self.projection.anchored
+        variants = winners[self.random.integers(len(winners), size=count)]
+        places = anchored[self.random.integers(len(anchored), size=count)]
+        is_redrawn = self.random.random(places.shape) < min(2 / len(self.drawn), 0.5)
+        for pool in pools:
+            is_redrawn[np.arange(count), self.random.choice(pool, count)] = True
+        parents = np.take_along_axis(variants, places, 1)
+        known = np.where(is_redrawn, np.nan, parents)
+        for place, values in proposed.items():
+            at = is_redrawn & (places == place)
+            known[at] = self.random.choice(values, at.sum())
+        drawn = self.candidates(dict(zip(self.names, known.T[:, :, None], strict=True)), rows)
+        for j, kind in self.drawn.items():
+            # A wave that ran backwards in one group would fit it with a mirrored phase, and hold the others.
+            keeps_sign = self.names[j] in self.projection.shares and kind == "frequency"
+            parents[:, j] = np.copysign(drawn[:, j], parents[:, j]) if keeps_sign else drawn[:, j]
+        np.put_along_axis(variants, places, parents, 1)
+        return variants
+
+    def _finish(self, found: list[Minimum]) -> list[Minimum]:
+        """Return the best few minima, polished and in their conventional labelling."""
+        best = self._with_twin(self._polished(self._with_twin(found)[:FINELY_POLISHED], FINE_ITERATIONS))
+        hinted = np.array([self.hint.get(parameter.name, np.nan) for parameter in self.projection.parameters])
+        best = [
+            m._replace(
+                coefficients=conventional_labelling(self.projection, m.coefficients, self.kinds, hinted)
+            )
+            for m in best
+        ]
+        if len(best) > 1 and not self._is_lower(best[0].cost, best[1].cost):
+            pair = np.array([minimum.coefficients for minimum in best[:2]])
+            best.insert(0, best.pop(most_conventional(self.projection, pair, self.kinds, hinted)))
+        return best
+
+    def _with_twin(self, found: list[Minimum]) -> list[Minimum]:
+        """Return the distinct ones of some sorted minima, with a twin of the lowest in second place."""
+        distinct = self._distinct(found)
+        tied = [minimum for minimum in found[1:] if not self._is_lower(found[0].cost, minimum.cost)]
+        if tied:
+            others = np.array([minimum.coefficients for minimum in tied])
+            is_twin = are_twins(self.projection, found[0].coefficients, others, self.kinds)
+            distinct[1:1] = [tied[at] for at in np.flatnonzero(is_twin)[:1]]
+        return distinct
 
 
 def _cost_of(minimum: Minimum) -> float:

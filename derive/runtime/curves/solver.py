@@ -13,7 +13,8 @@ from derive.runtime.curves.diagnosis import diagnose_curve
 from derive.runtime.curves.least_squares import LevenbergMarquardt
 from derive.runtime.curves.linearization import RepeatedLinearization
 from derive.runtime.curves.problem import CurveProblem
-from derive.runtime.curves.starts import curve_starts, undefined_row
+from derive.runtime.curves.starts import CurveStarts, Start
+from derive.runtime.data.rows import MemoryRows
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.links import LINKS
 from derive.runtime.solvers.diagnosis import diagnosed
@@ -24,6 +25,7 @@ from derive.runtime.solvers.starts import starting_points
 RIVALRY_ROWS = 8000  # enough to tell starts apart, and to bring the best close to the optimum of all rows
 SAMPLE_TOLERANCE = 1e-4  # well below the sampling error
 SAME_OBJECTIVE = 1e-9  # relative; among descents that end so close, the first that converged is taken
+DISTANT_ORIGIN = 5.0  # a column that lies so many times its range from 0 may be why a fit fails
 KINK_PROBE = 1e-7  # the move of a kink, relative to its place, over which the objective must rise
 
 
@@ -35,11 +37,16 @@ class _Descent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CurveSolver:
-    """Minimizes over a curve. `start` holds natural values, by name, for any of the variables."""
+    """Minimizes over a curve."""
 
     problem: CurveProblem
     solvers: Sequence[Solver]  # of the family
-    start: Mapping[str, float]
+    starts: CurveStarts
+
+    @property
+    def start(self) -> Mapping[str, float]:
+        """The natural values that the user gave, by name, for any of the variables."""
+        return self.starts.hint
 
     @property
     def is_nonsmooth(self) -> bool:
@@ -64,35 +71,56 @@ class CurveSolver:
         if not descents or (names and descents[0].outcome.failure):
             descents += self._search(budget)
         if not descents:
+            self._refuse_distant_origin(budget)
             self._refuse_undefined()
         best = _best_descent(descents)
         if not np.isfinite(best.outcome.value) and best.outcome.failure is not Failure.UNBOUNDED:
+            self._refuse_distant_origin(budget)
             self._check_defined(best.outcome.theta, "at the best coefficients that were found")
         for value in best.history:
             budget.record(value)
-        return best.outcome
+        return replace(best.outcome, twin=self._twin(best, descents))
 
     def follow(self, theta: Vector, limits: Budget) -> Outcome:
         """Return the optimum that a start in all of theta leads to, or why there is none."""
         return self._descend(self.problem, theta, theta, limits).outcome
 
     def _search(self, limits: Budget) -> list[_Descent]:
+        """Return descents on all the rows: from the search's starts, then from what the best has missed."""
         problem = self.problem
         sample = problem.on(problem.rows.sample(RIVALRY_ROWS))
         is_whole = sample.rows is problem.rows
         budget = limits if is_whole else replace(limits, tol=max(limits.tol, SAMPLE_TOLERANCE))
+        descents = self._descents(sample, self.starts.searched, budget)
+        if not descents:
+            return []
+        if not is_whole:
+            best = _best_descent(descents)
+            theta = self._completed(sample, best.origin) if best.outcome.failure else best.outcome.theta
+            thetas = [each for each in (theta, self._twin(best, descents)) if each is not None]
+            descents = [self._descend(problem, each, best.origin, limits) for each in thetas]
+        for _ in range(problem.size):  # each round can place one more peak or wave
+            best = _best_descent(descents)
+            descents += self._descents(problem, self.starts.mended(best.outcome.theta), limits)
+            if _best_descent(descents) is best:
+                break
+        return descents
+
+    def _descents(self, problem: CurveProblem, starts: Sequence[Start], limits: Budget) -> list[_Descent]:
         descents = []
-        for minimum in curve_starts(problem, self.start):
-            theta, origin = problem.coordinates(minimum.coefficients), problem.coordinates(minimum.origin)
-            descent = self._descend(sample, self._completed(sample, theta), origin, budget)
+        for theta, origin in starts:
+            descent = self._descend(problem, self._completed(problem, theta), origin, limits)
             if descent.outcome.failure and not problem.family.is_quadratic:  # least squares may have run away
-                descents.append(self._descend(sample, self._completed(sample, origin), origin, budget))
+                descents.append(self._descend(problem, self._completed(problem, origin), origin, limits))
             descents.append(descent)
-        if is_whole or not descents:
-            return descents
-        best = _best_descent(descents)
-        theta = self._completed(sample, best.origin) if best.outcome.failure else best.outcome.theta
-        return [self._descend(problem, theta, best.origin, limits)]
+        return descents
+
+    def _twin(self, best: _Descent, descents: Sequence[_Descent]) -> Vector | None:
+        """Return another optimum that gives the curve of the best, and means something else."""
+        if best.outcome.failure:
+            return None
+        others = [each.outcome.theta for each in descents if each is not best and not each.outcome.failure]
+        return next((theta for theta in others if self.starts.is_twin(best.outcome.theta, theta)), None)
 
     def _completed(self, problem: CurveProblem, theta: Vector) -> Vector:
         """Return theta with a start for the family's parameters, which least squares has no need of."""
@@ -162,8 +190,32 @@ class CurveSolver:
             if not is_good.all():
                 raise ValueError(f"{fault} in {problem.describe_row(is_good.argmin())}, {when}")
 
+    def distant_origin(self, value: float, limits: Budget) -> str | None:
+        """Return advice for a fit that failed at this objective, if it succeeds with a column counted from 0.
+
+        A coefficient that gives the curve at 0, as A does in A*exp(-k*t), overflows if the rows are far off.
+        """
+        problem = self.problem
+        block = problem.rows.sample(RIVALRY_ROWS).take(slice(None))
+        for column, values in zip(problem.curve.curve.columns, problem.curve.columns(block), strict=True):
+            if not 0 < DISTANT_ORIGIN * np.ptp(values) < np.abs(values).min():
+                continue
+            shifted = replace(block, columns={**block.columns, column.name: values - values.min()})
+            nearer = problem.on(MemoryRows(shifted))
+            descents = CurveSolver(nearer, self.solvers, CurveStarts(nearer, {}))._search(limits.inner())
+            if any(not each.outcome.failure and each.outcome.value < value for each in descents):
+                return (
+                    f"{column.name} lies too far from 0, beside its range, for the curve's coefficients to "
+                    f"be found. Shift it: subtract a value near its first, {values.min():.15g}"
+                )
+        return None
+
+    def _refuse_distant_origin(self, limits: Budget) -> None:
+        if advice := self.distant_origin(np.inf, limits):
+            raise ValueError(advice)
+
     def _refuse_undefined(self) -> None:
-        place = undefined_row(self.problem, self.start)
+        place = self.starts.undefined_row()
         if place is not None:
             row = self.problem.describe_row(place)
             raise ValueError(f"the curve is undefined in {row}, whatever its coefficients")

@@ -3,73 +3,218 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.curves.labelling import are_twins
 from derive.runtime.curves.problem import CurveProblem
 from derive.runtime.curves.projection import Projection
 from derive.runtime.curves.search import CurveSearch, Minimum
 from derive.runtime.data.blocks import Block
+from derive.runtime.data.ranges import HIGH_END, LOW_END
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.sampling import sample_marks
-from derive.runtime.links import DOMAIN_ENDS
+from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.numerics.quantiles import robust_size
 from derive.runtime.solvers.start_search import parameter_seeds
 
-SEARCH_ROWS = 300
+SEARCH_ROWS, ROWS_PER_PLACE = 300, 15  # the search reads so many rows, or more for many coefficients
 FAR_ROWS_SHARE = 0.3  # of those, drawn by how far their y is from its median, so that a narrow peak is seen
-ROBUST_CORNER = 0.02  # of the typical deviation of y: larger errors count by their size
+MOST_PLACES = 64  # a step costs their square; past this, a regressed coefficient starts the same in all rows
+ROBUST_CORNER = 0.2  # of the typical deviation of y: larger errors count only by their logarithm
+# A corner far above the noise would let outliers count. It comes down to the last fit's typical residual,
+# and the search is repeated, while that is under this share of it.
+NARROWING, MOST_NARROWINGS = 0.25, 3
+EXACT_FIT = 1e-10  # of the target's size: what the polishing of a candidate leaves of an exact fit
 RESPONSE_MARGIN = 0.25  # of the least distance of a response from the end of its domain, or of the domain
 SHRINKAGES = (1.0, 0.5, 0.05)  # of the response towards its mean, until a fit of it stays in the domain
 RIVAL_COST, MOST_RIVALS = 1.5, 3  # a minimum within this factor of the best may win on other rows or losses
+CERTAIN_RIVAL_COST = 1.001  # where the search's cost is the objective itself, only a twin can tie
+SAME_FIT = 1e-5  # the difference that two descents may leave between equal curves, relative to their range
 
 
-def curve_starts(problem: CurveProblem, hint: Mapping[str, float]) -> list[Minimum]:
-    """Return the minima from which to run a local method; none if the curve is never finite."""
-    block, found = _search_rows(problem.rows), list[Minimum]()
-    is_decisive = problem.family.is_quadratic and block.count == problem.rows.count
-    for projection in _projections(problem, block):
-        mean, minima = np.average(projection.target, weights=projection.weight), list[Minimum]()
+class Start(NamedTuple):
+    """A point in theta from which to run a local method. The family's parameters are left at 0."""
+
+    theta: Vector
+    origin: Vector  # the candidate that led to it
+
+
+@dataclass(frozen=True, eq=False)
+class CurveStarts:
+    """The source of starts for one fit. `hint` holds natural values, by name."""
+
+    problem: CurveProblem
+    hint: Mapping[str, float]
+
+    @cached_property
+    def searched(self) -> list[Start]:
+        """The starts that a search of a sample finds; none if the curve is never finite."""
+        starts, noise = list[Start](), np.inf
+        for projection in self._sampled:
+            for _ in range(MOST_NARROWINGS):
+                if projection.corner is not None:
+                    projection = replace(projection, corner=min(projection.corner, noise))
+                found = self._starts_of(projection)
+                starts = found + starts  # of equal optima the first is kept, and the later fit is the apter
+                noise = _noise(projection, self.values(found[0].theta)) if found else np.inf
+                if projection.corner is None or noise > NARROWING * projection.corner:
+                    break
+        return starts
+
+    def mended(self, theta: Vector) -> list[Start]:
+        """Return starts that take up a bump or a wave which a fit has left in the residuals of all rows."""
+        if not self._search.is_worth_scanning:
+            return []
+        whole = self._projections(self.problem.rows.take(slice(None)))[-1]
+        values = self.values(theta)
+        if whole.corner is not None:
+            whole = replace(whole, corner=min(whole.corner, _noise(whole, values)))
+        minima = CurveSearch(whole, self.problem.rows.count, self.hint).mend(values)
+        return self._rivals(minima, self.problem.family.is_quadratic)
+
+    def is_twin(self, theta: Vector, other: Vector) -> bool:
+        """Tell whether two points give one curve with different meanings, of which no hint has chosen."""
+        projection, pair = self._search.projection, np.array([self.values(theta), self.values(other)])
+        curves = projection.derivatives(pair, [])[0]
+        differences = zip(projection.parameters, ~np.isclose(pair[0], pair[1], atol=0), strict=True)
+        return bool(
+            np.abs(curves[1] - curves[0]).max() <= SAME_FIT * np.ptp(curves[0])
+            and are_twins(projection, pair[0], pair[1:], self._search.kinds)[0]
+            and not any(differs and parameter.name in self.hint for parameter, differs in differences)
+        )
+
+    def undefined_row(self) -> int | None:
+        """Return a row at which the curve is finite for no candidate, if there is one."""
+        curve, block = self.problem.curve, self.problem.rows.take(slice(None))
+        is_undefined = np.ones(block.count, bool)
+        for candidate in self._search.candidates({}, self._search.some_rows(SEARCH_ROWS // 3)):
+            is_undefined &= ~np.isfinite(curve.natural(0, curve.columns(block), candidate).value)
+        return int(is_undefined.argmax()) if is_undefined.any() else None
+
+    def values(self, theta: Vector) -> Vector:
+        """Return the natural value that theta gives each place of the search."""
+        values = []
+        for variable, span in self.problem.placed():
+            anchors = self._anchors.get(variable.parameter.name)
+            linked = theta[span][:1] if anchors is None else anchors @ theta[span]
+            values.append(LINKS[variable.parameter.link].inverse(linked))
+        return np.concatenate(values)
+
+    def _coordinates(self, values: Vector) -> Vector:
+        theta, place = np.zeros(self.problem.joint.size), 0
+        for variable, span in self.problem.placed():
+            anchors = self._anchors.get(variable.parameter.name, np.ones((1, 1)))
+            linked = LINKS[variable.parameter.link].link(values[place : place + len(anchors)])
+            theta[span][: len(anchors)] = np.linalg.solve(anchors, linked)
+            place += len(anchors)
+        return theta
+
+    @cached_property
+    def _sample(self) -> Block:
+        places = min(self.problem.size, MOST_PLACES)
+        return _search_rows(self.problem.rows, max(SEARCH_ROWS, ROWS_PER_PLACE * places))
+
+    @cached_property
+    def _sampled(self) -> list[Projection]:
+        return self._projections(self._sample)
+
+    @cached_property
+    def _search(self) -> CurveSearch:
+        return CurveSearch(self._sampled[0], self.problem.rows.count, self.hint)
+
+    @cached_property
+    def _anchors(self) -> dict[str, Matrix]:
+        """For each regressed coefficient, the square matrix of its design's most different rows."""
+        anchors = {}
+        for name, design in self._designs(self.problem.rows.take(slice(None))).items():
+            pivots = linalg.qr(design.T, mode="r", pivoting=True)[1]
+            anchors[name] = design[pivots[: design.shape[1]]]
+        return anchors
+
+    def _designs(self, block: Block) -> dict[str, Matrix]:
+        return {
+            variable.parameter.name: variable.basis.standardized(block.designs[variable.design])
+            for variable in self.problem.coefficients
+            if variable.design is not None and self.problem.size <= MOST_PLACES
+        }
+
+    def _projections(self, block: Block) -> list[Projection]:
+        """Return fits whose minima are likely to lie near those of the family's loss, the nearest last."""
+        shares: dict[str, Any] = {
+            name: np.linalg.solve(self._anchors[name].T, design.T).round(12)  # so that no share is rounding
+            for name, design in self._designs(block).items()
+        }
+        projections = [replace(each, shares=shares) for each in _uncensored_projections(self.problem, block)]
+        if block.censoring is None:
+            return projections
+        sides = np.isinf(block.columns[HIGH_END]) * 1.0 - np.isinf(block.columns[LOW_END])
+        is_falling = (block.y - block.y.mean()) @ projections[0].target < 0  # as 1/y is
+        sides = np.where(block.censoring == 0, 0.0, -sides if is_falling else sides)
+        # Bounds alone may leave a fit free to go anywhere, so the first takes them as values.
+        return [projections[0], *(replace(projection, sides=sides) for projection in projections)]
+
+    def _starts_of(self, projection: Projection) -> list[Start]:
+        """Search with each coefficient the same in all rows, and from there with the regressed ones free."""
+        problem = self.problem
+        is_decisive = problem.family.is_quadratic and self._sample.count == problem.rows.count
+        minima = self._minima(replace(projection, shares={}), [])
+        if not projection.shares or not minima:
+            return self._rivals(minima, is_decisive and problem.size <= MOST_PLACES)
+        pooled = [
+            Minimum(cost, found[projection.owners], origin[projection.owners])
+            for cost, found, origin in minima
+        ]
+        starts = self._rivals(self._minima(projection, pooled), is_decisive)
+        return starts + self._rivals(pooled[:1], is_decisive)  # for a group that the sample lacks
+
+    def _minima(self, projection: Projection, seeds: list[Minimum]) -> list[Minimum]:
+        mean = np.average(projection.target, weights=projection.weight)
         for shrinkage in SHRINKAGES:
             target = projection.target if shrinkage == 1 else mean + shrinkage * (projection.target - mean)
-            minima = CurveSearch(replace(projection, target=target), problem.rows.count, hint).run()
-            if minima or problem.curve.domain == "real":
+            search = CurveSearch(replace(projection, target=target), self.problem.rows.count, self.hint)
+            minima = search.run(seeds)
+            if minima or self.problem.curve.domain == "real":
                 break
-        rivals = [minimum for minimum in minima if minimum.cost <= RIVAL_COST * minima[0].cost]
-        found += rivals[: 1 if is_decisive else MOST_RIVALS]
-    return found
+        return minima
+
+    def _rivals(self, minima: list[Minimum], is_decisive: bool) -> list[Start]:
+        factor = CERTAIN_RIVAL_COST if is_decisive else RIVAL_COST
+        return [
+            Start(self._coordinates(minimum.coefficients), self._coordinates(minimum.origin))
+            for minimum in minima[:MOST_RIVALS]
+            if minimum.cost <= factor * minima[0].cost + self._search.exact
+        ]
 
 
-def undefined_row(problem: CurveProblem, hint: Mapping[str, float]) -> int | None:
-    """Return the row at which the curve is least often finite, over candidates, if it ever fails to be."""
-    block = problem.rows.take(slice(None))
-    projection = next(_projections(problem, _search_rows(problem.rows)))
-    candidates = CurveSearch(projection, block.count, hint).candidates({}, SEARCH_ROWS // 3)
-    columns, faults = problem.curve.columns(block), np.zeros(block.count)
-    for candidate in candidates:
-        faults += ~np.isfinite(problem.curve.natural(0, columns, candidate).value)
-    return int(faults.argmax()) if faults.max() == len(candidates) else None
+def _noise(projection: Projection, coefficients: Vector) -> float:
+    """Return the typical residual of a fit, or infinity if it is only rounding."""
+    size = robust_size(projection.errors(coefficients))
+    return size if size > EXACT_FIT * robust_size(projection.target) else np.inf
 
 
-def _search_rows(rows: MemoryRows) -> Block:
+def _search_rows(rows: MemoryRows, size: int) -> Block:
     """Return weighted rows that stand for all."""
     block = rows.take(slice(None))
-    if block.count <= SEARCH_ROWS:
+    if block.count <= size:
         return block
     weight = 1.0 if block.weight is None else block.weight
-    chance = weight * np.abs(block.y - np.median(block.y[:: block.count // SEARCH_ROWS]))
+    chance = weight * np.abs(block.y - np.median(block.y[:: block.count // size]))
     chance /= (chance.sum() or 1.0) / FAR_ROWS_SHARE
     chance += (1 - FAR_ROWS_SHARE) * weight / rows.total
-    marks = np.searchsorted(np.cumsum(chance), sample_marks(SEARCH_ROWS, chance.sum()))
+    marks = np.searchsorted(np.cumsum(chance), sample_marks(size, chance.sum()))
     index, hits = np.unique(np.minimum(marks, block.count - 1), return_counts=True)
     drawn = block.take(index)
-    return replace(drawn, weight=drawn.weighted(hits) / chance[index] / SEARCH_ROWS)
+    return replace(drawn, weight=drawn.weighted(hits) / chance[index] / size)
 
 
-def _projections(problem: CurveProblem, block: Block) -> Iterator[Projection]:
-    """Yield least-squares problems whose minima are likely to lie near those of the family's loss."""
+def _uncensored_projections(problem: CurveProblem, block: Block) -> Iterator[Projection]:
+    """Yield a plain fit of a working target, then a weighted or a robust one if the family calls for it."""
     columns, weight = problem.curve.columns(block), block.weighted(1.0)
     structure = problem.family.structure
     if structure.least_squares is not None:

@@ -85,6 +85,7 @@ class Outcome:
     drift: Vector | None = None  # the direction in which it diverged or is flat, in natural units
     edge: str | None = None  # the constraints that hold it back, and their rows, in words
     optima: Optima = field(default_factory=Optima)
+    twin: Vector | None = None  # another theta that gives the same predictions, and means something else
 
     def within(self, theta: Vector, place: Any) -> Outcome:
         """Return this outcome for some coordinates as one for all of theta."""

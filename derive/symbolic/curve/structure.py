@@ -36,6 +36,17 @@ def corner_coefficients(curve: Curve) -> tuple[Parameter, ...]:
     return tuple(p for p in curve.estimated if has_breakpoints(curve.formula.expr, p.symbol))
 
 
+def is_logarithm(curve: Curve) -> bool:
+    """Tell whether the curve, or a term of it, is a logarithm times a factor that no column enters."""
+    columns = [column.symbol for column in curve.columns]
+    terms = sp.Add.make_args(sp.expand_mul(curve.formula.expr, deep=False))
+    factors = [term.as_independent(*columns, as_Add=False) for term in terms]
+    return any(
+        isinstance(varying, sp.log) or (varying == 1 and constant.has(sp.log))
+        for constant, varying in factors
+    )
+
+
 def refuse_moving_jump(curve: Curve) -> None:
     """Derivatives do not see a jump, so a fit would leave it wherever it started."""
     expr, hint = (
