@@ -1,6 +1,7 @@
 """The paths for many rows, many columns and sparse X, against exact optimality on all the data."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -34,10 +35,11 @@ def awkward(name, kind):
 
 @pytest.mark.parametrize("kind", ["plain", "rare dummies", "heavy tails", "unequal weights", "outliers"])
 @pytest.mark.parametrize("name", ["logistic", "poisson", "gamma", "student_t", "huber", "linex"])
-@pytest.mark.filterwarnings("ignore:.*out of scale.*set a in")  # a few outliers carry all of linex
 def test_an_exact_newton_step_on_all_rows_finds_nothing_left(name, kind):
     X, y, weight = awkward(name, kind)
     module = model(name)
+    if (name, kind) == ("linex", "outliers"):  # which carry all of its curvature
+        warnings.filterwarnings("ignore", ".*out of scale")
     # With nu free, a few rows of great weight make the likelihood unbounded.
     fit = module.fit(X, y, sample_weight=weight, cov=None, fixed={"nu": 4} if name == "student_t" else None)
     X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]

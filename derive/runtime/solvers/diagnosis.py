@@ -29,7 +29,10 @@ def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
     if outcome.failure is None and not np.isfinite(outcome.value):
         outcome = replace(outcome, failure=Failure.UNBOUNDED if outcome.value < 0 else Failure.STALLED)
     if outcome.failure and problem.has_others and (idle := _without_effect(problem, start)).any():
-        return replace(outcome, failure=Failure.FLAT, drift=idle)
+        # Rounding alone drives such a variable, often to a limit, so it is judged where it started.
+        idle *= _without_effect(problem, np.where(idle, start, outcome.theta))
+        if idle.any():
+            return replace(outcome, failure=Failure.FLAT, drift=idle)
     if outcome.failure not in (Failure.BUDGET, Failure.STALLED, Failure.FLAT, Failure.UNBOUNDED):
         return outcome
     is_stuck = outcome.failure in (Failure.STALLED, Failure.FLAT)
@@ -46,16 +49,13 @@ def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
     return replace(outcome, failure=Failure.ROUNDING if is_stuck else outcome.failure, drift=drift)
 
 
-def _without_effect(problem: Problem, start: Vector) -> Vector:
-    """Return 1 for each variable after eta on which no row's loss depends, and 0 elsewhere.
-
-    Rounding alone drives such a variable, often to a limit, so it is judged where it started.
-    """
-    point, idle = problem.evaluate(start, 2), np.zeros(problem.size)
+def _without_effect(problem: Problem, theta: Vector) -> Vector:
+    """Return 1 for each variable after eta on which no row's loss depends at theta, and 0 elsewhere."""
+    point, idle = problem.evaluate(theta, 2), np.zeros(problem.size)
     rounding = NO_EFFECT * (1.0 if problem.likelihood else point.loss_size)
     for k, (variable, span) in list(enumerate(problem.placed()))[1:]:
-        unit = 1.0 if variable.is_linked else max(norm(start[span]), point.eta_size, 1.0)
-        idle[span] = point.slope_sizes[k] * unit + point.curvature_sizes[k] * unit**2 < rounding
+        unit = 1.0 if variable.is_linked else max(norm(theta[span]), point.eta_size, 1.0)
+        idle[span] = (point.slope_sizes[k] + point.curvature_sizes[k] * unit) * unit < rounding
     return idle
 
 
