@@ -51,7 +51,7 @@ _INVERSE_LINKS: dict[str, Callable[[mpf], tuple[mpf, mpf]]] = {
     "inverse": lambda t: (1 / t, 1 - 1 / t),
 }
 _STEP = mpf(2) ** -70  # exact in binary, and its square is far below any tolerance
-# SymPy's evalf has no guard against towers of exponentials or endless series.
+# Of a parameter. SymPy's evalf has no guard against endless series.
 _LARGEST_BITS_FOR_SYMPY = 30
 
 
@@ -73,6 +73,15 @@ def _costly_arguments(node: Node, arguments: list[mpf]) -> list[mpf]:
     return arguments if node.kind == "call" and node.text not in _TAME else []
 
 
+def _is_zero_times_log(product: Node, values: Mapping[str, Any]) -> bool:
+    """Whether a product is one such as y log(y) at y = 0, whose limit is 0."""
+    logs, others = sp.sift(product.args, lambda n: n.kind == "call" and n.text == "log", binary=True)
+    if len(logs) != 1 or "y" not in values or _value(others[0], values) != 0:
+        return False
+    inward = {**values, "y": values["y"] + (_STEP if values["y"] == 0 else -_STEP)}
+    return _value(logs[0].args[0], values) == 0 and _value(logs[0].args[0], inward) > 0
+
+
 def _value(node: Node, values: Mapping[str, Any]) -> mpf:
     if node.kind == "number":
         return mpf(node.value.numerator) / node.value.denominator
@@ -84,6 +93,8 @@ def _value(node: Node, values: Mapping[str, Any]) -> mpf:
         return _value(node.args[1 if _value(node.args[0], values) else 2], values)
     if node.kind == "-" and node.args[0].value == 1 and f"1 - {node.args[1].text}" in values:
         return values[f"1 - {node.args[1].text}"]
+    if node.kind == "*" and _is_zero_times_log(node, values):
+        return mpf(0)
     arguments = [_value(argument, values) for argument in node.args]
     if any(mpmath.mag(argument) > _LARGEST_BITS for argument in _costly_arguments(node, arguments)):
         raise OverflowError
@@ -113,7 +124,8 @@ def _tail(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf
     if spec.cdf is not None:
         below = evaluate(spec.cdf.tree, values)
         return below if kind == "left" else 1 - below
-    if any(abs(mpmath.mag(value)) > _LARGEST_BITS_FOR_SYMPY for value in values.values() if value):
+    sizes = (abs(mpmath.mag(value)) for name, value in values.items() if value and name not in ("y", "e"))
+    if any(size > _LARGEST_BITS_FOR_SYMPY for size in sizes):
         return mpmath.nan
     tail = derivation.cdf if kind == "left" else derivation.survival
     assert tail is not None

@@ -158,3 +158,13 @@ def test_any_number_of_conditions_may_be_summed(weights, rest):
     module = derive.build(spec(f"({weights})/(exp(mu) + {rest})", "count", mu="real"))
     assert module.fit(None, [0, 1, 2, 3, 3]).intercept == pytest.approx(np.log(rest / 4))
     assert module.loss(5.0, 0.0) == np.inf
+
+
+def test_a_curve_tests_the_mass_at_its_own_values():
+    family = spec("mu^y*exp(-mu*L)/factorial(y)", "count", mu=P, L={"domain": P, "value": 1})
+    module = derive.build({**family, "curve": "A*exp(-k*t)", "data": ["t"]})
+    t = np.linspace(0, 5, 50)
+    y = np.random.default_rng(0).poisson(30 * np.exp(-t))
+    module.fit(t, y)
+    with pytest.warns(FitWarning, match=r"its mass is 0\.7"):
+        module.fit(t, y, fixed={"L": 1.01})

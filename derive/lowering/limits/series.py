@@ -21,7 +21,7 @@ _HIGHEST_ORDER = 4  # of a zero; a difference that still vanishes is 0 for every
 _LARGEST_SIZE = 400  # in nodes; the derivatives of a larger result would take long
 _BESIDE = sp.Rational(1, 10**10)
 _ROUNDING = 1e-60  # a value this much smaller at the place than beside it is 0
-_GAUSS_POINTS = 5  # for the mean slope of a function that has no series here: 12 digits within the reach
+_GAUSS_POINTS = 6  # for the mean slope of a function that has no series here: 12 digits within the reach
 _CURVATURE_SIGNS = {sp.sin: -1, sp.cos: -1, sp.sinh: 1, sp.cosh: 1}  # of f'' / f
 _QUOTIENTS = {sp.tan: (sp.sin, sp.cos), sp.tanh: (sp.sinh, sp.cosh)}
 

@@ -140,7 +140,8 @@ def log_of_interval(x: sp.Expr, at: Context) -> sp.Expr | None:
         return at.log(c) - fn.Softplus(-a) - fn.Softplus(b) + fn.Log1mExp(width)
     middle = sp.expand_mul(a + b) / 2
     near, far = (fn.LogPhi(side * width / 2 - fn.Side(middle) * middle) for side in (1, -1))
-    return at.log(c) + near + fn.Log1mExp(near - far)
+    share = fn.LogTailMass if at.overflows(middle) else fn.Log1mExp  # whose slope no rule takes apart
+    return at.log(c) + near + share(near - far)
 
 
 def log_of_exponentials(x: sp.Expr, at: Context) -> sp.Expr | None:
