@@ -57,9 +57,10 @@ class Abs(sp.Abs):
             return argument
         if argument.is_extended_nonpositive:
             return -argument
-        known = sp.Mul(*(f for f in sp.Mul.make_args(argument) if f.is_positive or f.is_negative))
-        if known != 1:
-            return cls(known) * cls(argument / known)
+        factors = sp.Mul.make_args(argument)
+        known, rest = sp.sift(factors, lambda f: bool(f.is_positive or f.is_negative), binary=True)
+        if known:  # not by division, since SymPy does not cancel exp(a + b) * exp(-a - b)
+            return sp.Mul(*(f if f.is_positive else -f for f in known)) * cls(sp.Mul(*rest))
         return None
 
     def _eval_derivative(self, symbol: sp.Symbol) -> sp.Expr:
