@@ -57,9 +57,10 @@ def _data_value(column: Column, place: int, turn: int) -> sp.Expr:
     low, high = support.low, support.high
     if low.is_finite and high.is_finite:
         return low + (high - low) * generic("unit")
-    if low.is_finite:
-        return low + generic("positive")
-    return high - generic("positive") if high.is_finite else generic("real")
+    if not low.is_finite and not high.is_finite:
+        return generic("real")
+    end, inward = (low, 1) if low.is_finite else (high, -1)
+    return end + inward * generic("positive") * (sp.Max(1, abs(end)) if end.is_number else 1)
 
 
 def _parameter_value(parameter: Parameter, place: int, turn: int, pick: int, settings: Settings) -> sp.Expr:

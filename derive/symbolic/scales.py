@@ -57,31 +57,55 @@ def _sizes(marks: list[sp.Expr]) -> list[sp.Expr]:
     return [*marks, marks[-1] - marks[0]] if marks else []
 
 
-def locations(spec: ModelSpec, turn: int) -> Point:
-    """Return a likely value of y for each parameter that is subtracted from y or compared with it.
-
-    There are none where values near 1 will do.
-    """
-    if spec.form != "density":
-        return {}
-    density = _density(spec)
-    marks = _landmarks(spec, density)
+def window(spec: ModelSpec) -> tuple[sp.Expr, sp.Expr] | None:
+    """Return where the likely values of y begin, and their signed extent. None: values near 1 will do."""
+    marks = _landmarks(spec, _density(spec)) if spec.form == "density" else []
     if not scales_of(_sizes(marks)):
+        return None
+    return marks[0], marks[-1] - marks[0] or abs(marks[0]) * (-1 if marks[0] == spec.support.high else 1)
+
+
+def locations(spec: ModelSpec, turn: int) -> Point:
+    """Return a value within the window for each parameter that is subtracted from y or compared with it."""
+    if (found := window(spec)) is None:
         return {}
+    (start, width), density = found, _density(spec)
     sums = [total for total in (*density.atoms(sp.Add), *boundaries(density, spec.y)) if total.has(spec.y)]
     placed = [
         p.symbol
         for p in (spec.predicts, *spec.estimated)
-        if (p.domain == "real" or (p.domain == "positive" and marks[0] >= 0))
+        if (p.domain == "real" or (p.domain == "positive" and min(start, start + width) >= 0))
         and any(derivative(s, p.symbol) == -derivative(s, spec.y) != 0 for s in sums)
     ]
-    width = marks[-1] - marks[0] or abs(marks[0]) * (-1 if marks[0] == spec.support.high else 1)
-    return {symbol: marks[0] + width * _PLACES[(turn + i) % len(_PLACES)] for i, symbol in enumerate(placed)}
+    return {symbol: start + width * _PLACES[(turn + i) % len(_PLACES)] for i, symbol in enumerate(placed)}
+
+
+def units(spec: ModelSpec) -> Point:
+    """Return the size of each symbol that an argument pairs with y, as a width in y/s or a rate in k*y."""
+    if (found := window(spec)) is None:
+        return {}
+    sizes, density = {}, _density(spec)
+    arguments = [argument for call in density.atoms(sp.Function) for argument in call.args]
+    arguments += [power.base for power in density.atoms(sp.Pow)]
+    terms = {term for part in arguments if isinstance(part, sp.Expr) for term in sp.Add.make_args(part)}
+    for term in sp.ordered(terms):
+        powers = [factor.as_base_exp() for factor in sp.Mul.make_args(term)]
+        degree = sum(k for base, k in powers if abs(derivative(base, spec.y)) == 1)
+        symbols = [(base, k) for base, k in powers if base.is_Symbol and base != spec.y]
+        if len(symbols) == 1 and degree != 0 and (power := -degree / symbols[0][1]).is_number:
+            sizes[symbols[0][0]] = abs(found[1]) ** power
+    return {
+        p.symbol: sizes[p.symbol]
+        for p in (spec.predicts, *spec.estimated)
+        if p.symbol in sizes and p.domain != "unit"
+    }
 
 
 def points_on_scale(spec: ModelSpec, point: Trial) -> list[Point]:
     """Return variants of a trial point, with its estimated parameters on each scale that the spec shows."""
-    density, placed = _density(spec), locations(spec, 0)
+    density = _density(spec)
     scales = scales_of([density, *_sizes(_landmarks(spec, density))])
-    free = {p.symbol for p in (spec.predicts, *spec.estimated) if p.domain != "unit"} - placed.keys()
-    return list(rescaled(point, scales, free))
+    shares, others = sp.sift((spec.predicts, *spec.estimated), lambda p: p.domain == "unit", binary=True)
+    points = list(rescaled(point, scales, {p.symbol for p in others} - locations(spec, 0).keys()))
+    near_ends = [share for scale in scales for share in (1 / scale, 1 - 1 / scale)]
+    return points + [{**point, p.symbol: share} for p in shares for share in near_ends]

@@ -12,8 +12,8 @@ import numpy as np
 from derive.runtime.links import LINKS
 from derive.spec.types import ModelSpec
 from derive.symbolic.model import ModelDerivation
-from derive.symbolic.probes import Trial, trial_points
-from derive.symbolic.scales import locations
+from derive.symbolic.probes import Point, Trial, trial_points
+from derive.symbolic.scales import locations, units, window
 from derive.verify.findings import Finding
 from derive.verify.oracle import differences, named_values, row_loss
 
@@ -55,18 +55,31 @@ def probe_at(spec: ModelSpec, point: Trial, eta: float) -> Probe:
     return Probe(row, eta, tuple(others), natural)
 
 
+def _in_own_units(spec: ModelSpec, point: Point, turn: int) -> tuple[Point, float, float]:
+    """Return a trial point in the units of y, with the eta around which to probe, and the unit of eta."""
+    mu, link = spec.predicts.symbol, spec.predicts.link
+    sizes, placed = units(spec), locations(spec, turn)
+    point = {**point, **{symbol: size * point.get(symbol, 1) for symbol, size in sizes.items()}, **placed}
+    if mu not in point:
+        return point, 0.0, 1.0
+    if link != "identity":
+        return point, float(LINKS[link].link(np.float64(point[mu]))), 1.0
+    extent = window(spec)
+    if mu in placed and extent is not None:
+        return point, float(point[mu]), abs(float(extent[1]))
+    return point, 0.0, float(point[mu])
+
+
 def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
     etas: tuple[float, ...] = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
     if spec.predicts.link == "identity" and spec.predicts.domain != "real":
         etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 / (1 + abs(eta)) for eta in etas)
     if spec.predicts.link == "inverse" and spec.predicts.domain != "real":
         etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 + abs(eta) for eta in etas)
-    mu = spec.predicts.symbol
     for turn, point in enumerate(trial_points(spec)[: 2 if quick else None]):
-        placed = locations(spec, turn)
-        centre = float(LINKS[spec.predicts.link].link(float(placed[mu]))) if mu in placed else 0.0
+        point, centre, step = _in_own_units(spec, point, turn)
         for eta in dict.fromkeys(etas):
-            yield probe_at(spec, {**point, **placed}, centre + eta)
+            yield probe_at(spec, point, centre + step * eta)
 
 
 def _tolerance(truth: mpmath.mpf) -> mpmath.mpf:
