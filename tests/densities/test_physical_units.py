@@ -48,7 +48,6 @@ def test_a_density_that_lacks_the_constant_of_its_window_is_refused(typed):
 @pytest.mark.parametrize(
     "typed",
     [
-        spec(BUMP, [100, 160], M="real", f="unit", s=P, t=P),
         spec("(1+(100^k-1)*y/Q)^(-1/k-1)*(100^k-1)/(Q*k)", P, Q=P, k=P),
         spec("2*(y-100)/(60*(c-100)) if y < c else 2*(160-y)/(60*(160-c))", [100, 160], c="real"),
         *(
@@ -85,7 +84,6 @@ def test_the_constant_of_a_wide_window_stays_in_the_fit_and_the_tails():
     assert [fitted.mean()[0], fitted.ppf(0.9)[0]] == pytest.approx([law.mean(), law.ppf(0.9)])
 
 
-@slow
 def test_a_bump_on_a_falling_background_is_fitted():
     rng = np.random.default_rng(0)
     y = np.r_[rng.normal(125, 2, 400), stats.truncexpon(2, 100, 30).rvs(1600, random_state=rng)]

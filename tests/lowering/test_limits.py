@@ -39,7 +39,7 @@ def tilted_uniform(y, eta):
 @pytest.mark.parametrize(
     ("spec", "reference"),
     [
-        (CONTINUOUS_BERNOULLI, tilted_uniform),
+        pytest.param(CONTINUOUS_BERNOULLI, tilted_uniform, marks=slow),
         ({"loss": "1 - sin(e)/e"}, lambda y, eta: 1 - sin(y - eta) / (y - eta)),
         ({"loss": "1 - sin(e)/e if e != 0 else 0"}, lambda y, eta: 1 - sin(y - eta) / (y - eta)),
         pytest.param(

@@ -151,7 +151,7 @@ def transform_module(
         keywords=[f"{placeholder(p)}: Values{default}" for p, default in defaults.items()],
         passed="".join(f", {placeholder(p)}" for p in spec.parameters),
         fitting=_FITTING[spec.form],
-        definitions=model_definitions(likelihood) if likelihood else "",
+        definitions=model_definitions(likelihood, is_whole=False) if likelihood else "",
         parameters=[parameter_fields(parameter) for parameter in spec.parameters],
         fields=fields,
     )

@@ -123,9 +123,15 @@ def _can_leave_domain(parameter: Parameter) -> bool:
 
 
 def model_definitions(
-    kernel: ModelKernel, curve: Mapping[str, Any] | None = None, censoring: bool = False
+    kernel: ModelKernel,
+    curve: Mapping[str, Any] | None = None,
+    censoring: bool = False,
+    is_whole: bool = True,
 ) -> str:
-    """Return the source of the solvers' functions and of `MODEL`, still with placeholders."""
+    """Return the source of the solvers' functions and of `MODEL`, still with placeholders.
+
+    `is_whole` is false for a transform's likelihood, whose mass the transform itself finds and checks.
+    """
     derivation, spec, write = kernel.derivation, kernel.derivation.spec, SolverFunctions(kernel)
     functions = {
         field: write.rows(name, meaning, derivatives)
@@ -142,7 +148,7 @@ def model_definitions(
     fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
     if derivation.jumps_with and not spec.ordered:  # a class's probability is continuous all the same
         fields["jumps_with"] = repr(derivation.jumps_with).replace("'", '"')
-    if derivation.likelihood and not spec.ordered:
+    if derivation.likelihood and is_whole and not spec.ordered:
         fields |= {"modes": "modes_of_rows"} if may_have_far_modes(derivation) else {}
         fields |= {} if has_unit_mass(derivation) else {"mass_alerts": "mass_alerts"}
     edges, edge_functions = _edges(kernel, write)
