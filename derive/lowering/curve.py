@@ -46,7 +46,8 @@ class CurveKernel:
 def _vanishing(term: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> Iterator[sp.Expr]:
     """Yield what may be exactly 0 in a row, under a fractional power, a logarithm or an inner divisor."""
     powers = [power.base for power in term.atoms(sp.Pow) if not power.exp.is_Integer]
-    powers += [divisor for call in term.atoms(sp.Function) for divisor in divisors(call, signs)]
+    inner = [*term.atoms(sp.Function), *(power.base for power in term.atoms(sp.Pow))]
+    powers += [divisor for part in inner for divisor in divisors(part, signs)]
     for base in (*powers, *(logarithm.args[0] for logarithm in term.atoms(sp.log))):
         for factor in (part.as_base_exp()[0] for part in sp.Mul.make_args(base)):
             is_floored = isinstance(factor, sp.Max | sp.Abs | sp.Piecewise)

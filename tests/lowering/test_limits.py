@@ -155,3 +155,19 @@ def test_a_curve_is_fitted_to_a_row_at_which_it_has_only_a_limit(curve, shape):
 def test_a_divisor_whose_zeros_are_not_real_is_left_alone():
     kernel = derive.build({"curve": "V*x^h/(K^h + x^h)", "data": ["x"]}).MODEL.curve.kernel
     assert kernel(0, *np.full(4, 2.0))[0] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("shape", "x", "limit", "slope"),
+    [
+        ("tanh(sqrt(k*x))/sqrt(k*x)", 0, 1, 0),
+        ("2*besseli(1, k*x)/(k*x)", 0, 1, 0),
+        ("sin(k*x/2)^2/sin(x/2)^2", 0, 9, 6),
+        ("(k + (1 - x)*log(1 - x))", 1, 3, 1),
+    ],
+)
+def test_a_curve_has_its_limit_at_a_value_of_the_data(shape, x, limit, slope):
+    module = derive.build({"curve": f"A*{shape}", "data": ["x"], "parameters": {"k": "positive"}})
+    with np.errstate(all="ignore"):
+        terms = module.MODEL.curve.kernel(1, *map(np.float64, (x, 1, 3)))
+    assert list(map(float, terms)) == pytest.approx([limit, limit, slope])

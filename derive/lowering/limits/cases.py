@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import sympy as sp
 
+from derive.lowering.functions import Log1p
 from derive.lowering.limits.one_point import limit_at_place
 from derive.lowering.limits.places import OFFSET, Place, Trials, divisors, zeros
 from derive.lowering.limits.series import Expansion, NoSeries
@@ -18,6 +19,7 @@ Case = tuple[sp.Expr, sp.Basic]
 def _log_factors(expr: sp.Expr, signs: Signs) -> list[sp.Expr]:
     """Return the factors under a logarithm whose sign is not known. A rewrite rule deals with the others."""
     factors = {factor for call in expr.atoms(sp.log) for factor in sp.Mul.make_args(call.args[0])}
+    factors |= {1 + call.args[0] for call in expr.atoms(Log1p)}
     return [factor for factor in sp.ordered(factors) if not signs.nonnegative(factor)]
 
 

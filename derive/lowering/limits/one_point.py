@@ -3,6 +3,7 @@
 import sympy as sp
 
 from derive.lowering.limits.places import OFFSET, Trials
+from derive.symbolic.probes import agree, number_at
 
 _NEAR, _NEARER = sp.Rational(1, 10**30), sp.Rational(1, 10**60)
 _FALL = 1e-3  # between those offsets, of what tends to 0: as much as the tenth root of the offset falls
@@ -24,24 +25,28 @@ def _leading(expr: sp.Expr, trials: Trials, side: int) -> sp.Expr:
     if not expr.has(OFFSET) or isinstance(expr, sp.Piecewise):
         return expr
     parts = expr.args
+    if expr.is_Function and all(part.is_number for part in parts[:-1]) and _vanishes(parts[-1], trials, side):
+        near, nearer = (
+            number_at(expr.func(*parts[:-1], _DISTANCE) / _DISTANCE, {_DISTANCE: d}) for d in (_NEAR, _NEARER)
+        )
+        if agree(near, nearer):  # so the function is linear there, as tanh is
+            return sp.Rational(float(nearer)) * _leading(parts[-1], trials, side)
     if expr.is_Add:
         parts = [term for term in parts if not _vanishes(term / expr, trials, side)]
     return expr.func(*(_leading(part, trials, side) for part in parts))
 
 
-def _one_sided(expr: sp.Expr, trials: Trials, side: int) -> sp.Expr | None:
-    if _vanishes(expr, trials, side):
-        return sp.S.Zero
-    limit = _leading(expr, trials, side)
-    if limit.has(_DISTANCE, OFFSET):
-        return None
-    pairs = trials.pairs(trials.values(limit), trials.values(expr, side * _NEARER))
-    holds = all(found.is_finite and abs(found - near) <= _AGREEMENT * abs(near) for found, near in pairs)
-    return limit if holds else None
-
-
 def limit_at_place(expr: sp.Expr, trials: Trials) -> sp.Expr | None:
     """Return the finite limit as OFFSET tends to 0, from each side on which the expression is real."""
     sides = [side for side in (1, -1) if any(v.is_finite for v in trials.values(expr, side * _NEARER))]
-    limits = {_one_sided(expr, trials, side) for side in sides}
-    return limits.pop() if len(limits) == 1 else None
+    if not sides:
+        return None
+    if all(_vanishes(expr, trials, side) for side in sides):
+        return sp.S.Zero
+    limit = _leading(expr, trials, sides[0])
+    if limit.has(_DISTANCE, OFFSET):
+        return None
+    values = trials.values(limit)
+    pairs = [pair for side in sides for pair in trials.pairs(values, trials.values(expr, side * _NEARER))]
+    holds = all(found.is_finite and abs(found - near) <= _AGREEMENT * abs(near) for found, near in pairs)
+    return limit if holds else None

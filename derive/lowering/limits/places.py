@@ -39,7 +39,8 @@ def zeros(exprs: Iterable[sp.Expr], signs: Signs) -> Iterator[Place]:
     """Yield the places at which one of some expressions is 0, as far as they have closed forms."""
     for expr in exprs:
         for symbol in sp.ordered(expr.free_symbols):
-            for value in some_roots(expr, symbol):
+            origin = [sp.S.Zero] if expr.xreplace({symbol: sp.S.Zero}) == 0 else []  # as for sin(x)
+            for value in some_roots(expr, symbol) or origin:
                 if not signs.positive(symbol - value) and not signs.positive(value - symbol):
                     yield Place(symbol, value)
 
