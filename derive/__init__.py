@@ -4,12 +4,13 @@ from pkgutil import extend_path
 from typing import TYPE_CHECKING, Any
 
 from derive.errors import AccuracyWarning, SpecError
-from derive.runtime.saving.readers import FIT_READERS
+from derive.runtime.known_models import MODEL_BUILDERS
 
 if TYPE_CHECKING:
     from derive.integrations.profiles import profile_intervals
     from derive.paths.path import fit_path
     from derive.pipeline import build, explain
+    from derive.runtime.model import Model
     from derive.tables.table_fit import fit, load
 
 # Python started in a checkout finds this folder first, and must still see the installed
@@ -19,13 +20,13 @@ __version__ = "0.2.0"
 __all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "fit_path", "load", "profile_intervals"]
 
 
-def _read_any_fit(text: str | bytes) -> Any:
-    from derive.integrations.modules import read_any_fit  # deferred, like the names below
+def _build_model(spec: str) -> "Model":
+    from derive.integrations.modules import from_toml  # deferred, like the names below
 
-    return read_any_fit(text)
+    return from_toml(spec).MODEL
 
 
-FIT_READERS.append(_read_any_fit)
+MODEL_BUILDERS.append(_build_model)
 
 
 def __getattr__(name: str) -> Any:

@@ -23,7 +23,7 @@ To change this file, change its spec and build it again:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,18 +32,22 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.curves.columns import curve_coefficients, curve_matrix, curve_target
 from derive.runtime.curves.draws import Draws
-from derive.runtime.curves.fit import fit_curve
-from derive.runtime.curves.result import CurveFit, curve_from_json
+from derive.runtime.curves.fit import curve_solvers
+from derive.runtime.data.curve_columns import (
+    curve_coefficients,
+    curve_matrix,
+    curve_target,
+)
 from derive.runtime.data.validation import check_row_order
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
+from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Curve, DataColumn, Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import limit_at_zero, mills, mills_gap
-from derive.runtime.problem.censoring import CENSORED_ROWS
-from derive.runtime.result import Fit
+from derive.runtime.result import Fit, fit_from_json
+from derive.runtime.stages.censoring import CENSORED_ROWS
 from derive.runtime.textbook import as_rows, is_unfinished, warn_of_early_stop
 
 __all__ = [
@@ -193,41 +197,43 @@ def fit(
     censored: ArrayLike | None = None,
     event: ArrayLike | None = None,
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    levels: Sequence[Any] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
     penalty_factor: ArrayLike | Mapping[str, float] | None = None,
-    bounds: tuple[Any, Any] | None = None,
+    bounds: tuple[Any, Any] | Mapping[str, tuple[Any, Any]] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
-) -> CurveFit:
-    """Minimize the weighted mean loss at the curve, and return the fit with its inference.
+) -> Fit:
+    """Minimize the weighted mean loss plus l1*|W|_1 + l2/2*|W|^2, and return the fit with its inference.
 
-    The options of a linear predictor, such as offset and the penalties, are refused.
+    start, fixed, bounds and penalty_factor take any of the fit's names.
 
-    start:    is not needed. Some coefficients are a hint to the search; all of them take its place.
+    start:    is not needed. Some estimates are a hint to the search; all of them take its place.
     data:     gives each data column of the formula, by name; a number stands for a constant column.
-    fixed:    holds a parameter or changes a setting, by name.
+    fixed:    holds an estimate or changes a setting.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
-    penalty_factor: a multiplier of the penalty, for each coefficient.
-    bounds:   (low, high); each is None, a number, or a number for each coefficient.
+    levels:   the order of ordered classes, from the lowest to the highest.
+    penalty_factor: a multiplier of the penalty, for each column of X or by name.
+    bounds:   (low, high); each is None, a number, a number for each column of X, or numbers by name.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
-    return fit_curve(
+    return fit_model(
         MODEL,
         SOLVERS,
         X,
         y,
-        start,
+        start=start,
         data=data,
         sample_weight=sample_weight,
         offset=offset,
@@ -237,6 +243,7 @@ def fit(
         censored=censored,
         event=event,
         truncated=truncated,
+        levels=levels,
         l1=l1,
         l2=l2,
         penalty_factor=penalty_factor,
@@ -250,9 +257,9 @@ def fit(
     )
 
 
-def from_json(text: str) -> CurveFit:
+def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
-    return curve_from_json(MODEL, text)
+    return fit_from_json(MODEL, text)
 
 
 def distribution(
@@ -492,7 +499,7 @@ MODEL = Model(
         linear=("E0", "Emax"),
     ),
 )
-SOLVERS = [LEAST_SQUARES, NEWTON]
+SOLVERS = curve_solvers(LEAST_SQUARES, NEWTON)
 CLOSED_FORMS = ClosedForms(
     mean=mean_of_rows,
     variance=variance_of_rows,

@@ -19,7 +19,7 @@ To change this file, change its spec and build it again:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,8 +35,8 @@ from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.gamma_functions import trigamma
 from derive.runtime.numerics.incomplete import log_gamma_tail
-from derive.runtime.problem.censoring import CENSORED_ROWS
 from derive.runtime.result import Fit, fit_from_json
+from derive.runtime.stages.censoring import CENSORED_ROWS
 from derive.runtime.textbook import (
     as_problem,
     as_rows,
@@ -165,6 +165,7 @@ def fit(
     X: ArrayLike | None,
     y: ArrayLike,
     *,
+    start: Mapping[str, float] | None = None,
     data: Mapping[str, ArrayLike] | None = None,
     sample_weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
@@ -174,10 +175,11 @@ def fit(
     censored: ArrayLike | None = None,
     event: ArrayLike | None = None,
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    levels: Sequence[Any] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
     penalty_factor: ArrayLike | Mapping[str, float] | None = None,
-    bounds: tuple[Any, Any] | None = None,
+    bounds: tuple[Any, Any] | Mapping[str, tuple[Any, Any]] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
@@ -187,14 +189,18 @@ def fit(
 ) -> Fit:
     """Minimize the weighted mean loss plus l1*|W|_1 + l2/2*|W|^2, and return the fit with its inference.
 
+    start, fixed, bounds and penalty_factor take any of the fit's names.
+
+    start:    is not needed. Some estimates are a hint to the search; all of them take its place.
     data:     gives each data column of the formula, by name; a number stands for a constant column.
-    fixed:    holds a parameter or changes a setting, by name.
+    fixed:    holds an estimate or changes a setting.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
-    penalty_factor: a multiplier of the penalty, for each coefficient.
-    bounds:   (low, high); each is None, a number, or a number for each coefficient.
+    levels:   the order of ordered classes, from the lowest to the highest.
+    penalty_factor: a multiplier of the penalty, for each column of X or by name.
+    bounds:   (low, high); each is None, a number, a number for each column of X, or numbers by name.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
@@ -205,6 +211,7 @@ def fit(
         SOLVERS,
         X,
         y,
+        start=start,
         data=data,
         sample_weight=sample_weight,
         offset=offset,
@@ -214,6 +221,7 @@ def fit(
         censored=censored,
         event=event,
         truncated=truncated,
+        levels=levels,
         l1=l1,
         l2=l2,
         penalty_factor=penalty_factor,

@@ -22,12 +22,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.fitting.fit import fit_model
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import expit, softplus
-from derive.runtime.ordered.fit import OrderedFit, fit_ordered, ordered_from_json
-from derive.runtime.ordered.textbook import ordered_cost, ordered_probabilities
-from derive.runtime.result import Fit
+from derive.runtime.result import Fit, fit_from_json
+from derive.runtime.targets.ordered import ORDERED, ORDERED_TARGET
+from derive.runtime.targets.ordered_functions import ordered_cost, ordered_probabilities
 from derive.runtime.textbook import is_unfinished, warn_of_early_stop
 
 __all__ = [
@@ -92,39 +92,63 @@ def fit(
     X: ArrayLike | None,
     y: ArrayLike,
     *,
-    levels: Sequence[Any] | None = None,
+    start: Mapping[str, float] | None = None,
+    data: Mapping[str, ArrayLike] | None = None,
     sample_weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
+    fit_intercept: bool = True,
     fixed: Mapping[str, float] | None = None,
+    regress: Mapping[str, ArrayLike] | None = None,
+    censored: ArrayLike | None = None,
+    event: ArrayLike | None = None,
+    truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    levels: Sequence[Any] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
     penalty_factor: ArrayLike | Mapping[str, float] | None = None,
-    bounds: tuple[Any, Any] | None = None,
+    bounds: tuple[Any, Any] | Mapping[str, tuple[Any, Any]] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
-    **others: Any,
-) -> OrderedFit:
+) -> Fit:
     """Minimize the weighted mean loss plus l1*|W|_1 + l2/2*|W|^2, and return the fit with its inference.
 
-    y:        any labels. They are in the order of `levels`, or of a categorical type, or else sorted.
-    fixed:    holds a parameter of the noise or changes a setting, by name.
-    cov:      "auto", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
+    start, fixed, bounds and penalty_factor take any of the fit's names.
+
+    start:    is not needed. Some estimates are a hint to the search; all of them take its place.
+    data:     gives each data column of the formula, by name; a number stands for a constant column.
+    fixed:    holds an estimate or changes a setting.
+    regress:  gives another parameter a linear predictor of its own, as {name: Z}.
+    censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
+    event:    true for an exact row, and false for a right-censored one.
+    truncated: (low, high), where a row was seen only because y lies in (low, high].
+    levels:   the order of ordered classes, from the lowest to the highest.
+    penalty_factor: a multiplier of the penalty, for each column of X or by name.
+    bounds:   (low, high); each is None, a number, a number for each column of X, or numbers by name.
+    cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
-    others:   the options of other models, which are refused by name if they do not apply.
+    weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
+    callback: is called with the iteration and the objective.
     """
-    return fit_ordered(
+    return fit_model(
         MODEL,
         SOLVERS,
         X,
         y,
-        levels=levels,
+        start=start,
+        data=data,
         sample_weight=sample_weight,
         offset=offset,
+        fit_intercept=fit_intercept,
         fixed=fixed,
+        regress=regress,
+        censored=censored,
+        event=event,
+        truncated=truncated,
+        levels=levels,
         l1=l1,
         l2=l2,
         penalty_factor=penalty_factor,
@@ -135,13 +159,12 @@ def fit(
         tol=tol,
         max_iter=max_iter,
         callback=callback,
-        **others,
     )
 
 
-def from_json(text: str) -> OrderedFit:
+def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
-    return ordered_from_json(MODEL, text)
+    return fit_from_json(MODEL, text)
 
 
 def distribution(
@@ -216,10 +239,10 @@ MODEL = Model(
     exact=exact_rows,
     left=left_censored_rows,
     right=right_censored_rows,
-    ordered=True,
+    target=ORDERED_TARGET,
     structure=Structure(
         convex=True,
         location=True,
     ),
 )
-SOLVERS = [NEWTON]
+SOLVERS = [ORDERED]

@@ -17,7 +17,7 @@ To change this file, change its spec and build it again:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,19 +26,19 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.classes.fit import CLASSES, fit_classes
-from derive.runtime.classes.result import ClassFit, class_fit_from_json
-from derive.runtime.classes.textbook import (
+from derive.runtime.data.validation import as_matrix, as_numbers, as_vector
+from derive.runtime.fitting.fit import fit_model
+from derive.runtime.model import Model, Parameter, Structure, Support
+from derive.runtime.numerics.special import expit, softplus
+from derive.runtime.result import Fit, fit_from_json
+from derive.runtime.targets.class_functions import (
     as_class_problem,
     checked_class_lines,
     class_count,
     class_rows,
     one_hot,
 )
-from derive.runtime.data.validation import as_matrix, as_numbers, as_vector
-from derive.runtime.model import Model, Parameter, Structure, Support
-from derive.runtime.numerics.special import expit, softplus
-from derive.runtime.result import Fit
+from derive.runtime.targets.classes import CLASS_TARGET, CLASSES
 from derive.runtime.textbook import check_descent, judge_descent
 
 __all__ = [
@@ -130,6 +130,7 @@ def fit(
     X: ArrayLike | None,
     y: ArrayLike,
     *,
+    start: Mapping[str, float] | None = None,
     data: Mapping[str, ArrayLike] | None = None,
     sample_weight: ArrayLike | None = None,
     offset: ArrayLike | None = None,
@@ -139,40 +140,43 @@ def fit(
     censored: ArrayLike | None = None,
     event: ArrayLike | None = None,
     truncated: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+    levels: Sequence[Any] | None = None,
     l1: float = 0.0,
     l2: float = 0.0,
     penalty_factor: ArrayLike | Mapping[str, float] | None = None,
-    bounds: tuple[Any, Any] | None = None,
+    bounds: tuple[Any, Any] | Mapping[str, tuple[Any, Any]] | None = None,
     cov: str | None = "auto",
     cluster: ArrayLike | None = None,
     weight_type: str | None = None,
     tol: float = 1e-10,
     max_iter: int = 200,
     callback: Callable[[int, float], object] | None = None,
-) -> ClassFit:
+) -> Fit:
     """Minimize the weighted mean loss plus l1*|W|_1 + l2/2*|W|^2, and return the fit with its inference.
 
-    y holds any labels. With no penalty the first class is the baseline, at zero; with one, all classes are
-    treated alike. offset, regress and censoring are refused.
+    start, fixed, bounds and penalty_factor take any of the fit's names.
 
+    start:    is not needed. Some estimates are a hint to the search; all of them take its place.
     data:     gives each data column of the formula, by name; a number stands for a constant column.
-    fixed:    holds a parameter or changes a setting, by name.
+    fixed:    holds an estimate or changes a setting.
     regress:  gives another parameter a linear predictor of its own, as {name: Z}.
     censored: "left", "exact" or "right" for each row; or "interval", where y has the columns (low, high].
     event:    true for an exact row, and false for a right-censored one.
     truncated: (low, high), where a row was seen only because y lies in (low, high].
-    penalty_factor: a multiplier of the penalty, for each coefficient.
-    bounds:   (low, high); each is None, a number, or a number for each coefficient.
+    levels:   the order of ordered classes, from the lowest to the highest.
+    penalty_factor: a multiplier of the penalty, for each column of X or by name.
+    bounds:   (low, high); each is None, a number, a number for each column of X, or numbers by name.
     cov:      "auto", "classical", "observed", "robust", "HC1", "HC3", or None to skip the standard errors.
     cluster:  a label for each row; rows of one label may depend on each other.
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
-    return fit_classes(
+    return fit_model(
         MODEL,
         SOLVERS,
         X,
         y,
+        start=start,
         data=data,
         sample_weight=sample_weight,
         offset=offset,
@@ -182,6 +186,7 @@ def fit(
         censored=censored,
         event=event,
         truncated=truncated,
+        levels=levels,
         l1=l1,
         l2=l2,
         penalty_factor=penalty_factor,
@@ -195,9 +200,9 @@ def fit(
     )
 
 
-def from_json(text: str) -> ClassFit:
+def from_json(text: str) -> Fit:
     """Read back what `Fit.to_json` wrote."""
-    return class_fit_from_json(MODEL, text)
+    return fit_from_json(MODEL, text)
 
 
 def distribution(
@@ -251,6 +256,7 @@ MODEL = Model(
     parameters=(),
     support=Support(classes=()),
     exact=class_term,
+    target=CLASS_TARGET,
     structure=Structure(
         convex=True,
         log_linear=weight_of_log,

@@ -9,8 +9,7 @@ import pytest
 import derive
 from derive import catalog
 from derive.cli import main
-from derive.runtime.classes.result import CLASS_FIT_FORMAT
-from derive.runtime.saving.fit_format import FIT_FORMAT
+from derive.runtime.saving.fit_format import CLASS_FIT_FORMAT, FIT_FORMAT
 from derive.runtime.saving.transform_format import TRANSFORM_FORMAT
 from derive.spec import limits
 from derive.spec.functions import FUNCTIONS

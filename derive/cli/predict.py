@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -90,7 +89,6 @@ def predict(
     """
     import pandas as pd
 
-    from derive.runtime.alerts import CollinearityWarning
     from derive.tables.distributions import Answers, answer_columns, table_distribution
     from derive.tables.formats.reading import read_table
     from derive.tables.formats.writing import check_table_path, with_columns, write_delimited, write_table
@@ -105,11 +103,11 @@ def predict(
     table = read_table(data, layout)
     columns = predict_table(fit, encoding, table, drop_missing)
     if any(asked := Answers(mean, quantile, interval)):
-        with warnings.catch_warnings():  # the prediction has named those rows, as the file counts them
-            warnings.simplefilter("ignore", CollinearityWarning)
-            sources = _data_sources(data_items)
-            found, rows = table_distribution(fit, encoding, table, None, sources, drop_missing)
-            answers = answer_columns(found, rows, asked)
+        whole = fit.extrapolating()  # the prediction has named the rows that it cannot give
+        found, rows = table_distribution(
+            whole, encoding, table, None, _data_sources(data_items), drop_missing
+        )
+        answers = answer_columns(found, rows, asked)
         unknown = pd.DataFrame(columns).isna().any(axis=1)
         columns |= {name: values.reindex(unknown.index).mask(unknown) for name, values in answers.items()}
     elif data_items:

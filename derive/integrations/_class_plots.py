@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, check_row_order, check_rows
 from derive.runtime.result import Fit
+from derive.runtime.targets.labels import label_column, label_places
 
 _ROWS_PER_GROUP, _MOST_GROUPS = 30, 10  # of rows with like probabilities, whose share is one point
 _MOST_LABELLED = 10  # classes; more would crowd a legend or an axis

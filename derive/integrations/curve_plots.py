@@ -7,11 +7,10 @@ import numpy as np
 from scipy import special
 
 from derive.integrations._figures import new_figure
-from derive.integrations.modules import with_curve
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.curves.columns import curve_columns
-from derive.runtime.curves.result import CurveFit
+from derive.runtime.data.curve_columns import curve_columns
 from derive.runtime.data.validation import as_vector, check_row_order
+from derive.runtime.known_models import model_of
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.result import Fit
 
@@ -21,7 +20,7 @@ _MOST_ROWS_DRAWN = 3000  # more would only hide each other
 _LOG_RANGE, _LOG_SKEW = 100, 8
 
 
-def _half_widths(fit: CurveFit, gradient: Matrix, level: float) -> Vector:
+def _half_widths(fit: Fit, gradient: Matrix, level: float) -> Vector:
     """Return the delta method's half-width of the band at each row."""
     assert fit.cov is not None
     quantile = (
@@ -69,12 +68,12 @@ def _draw_rows(ax: Any, x: Vector, y: Vector, censored: Any) -> None:
 
 
 def _draw_band(
-    ax: Any, fit: CurveFit, x: Vector, tangent: tuple[Vector, Matrix], level: float, is_line: bool
+    ax: Any, fit: Fit, x: Vector, tangent: tuple[Vector, Matrix], level: float, is_line: bool
 ) -> None:
     values, gradient = tangent
     ax.plot(x, values, "-" if is_line else "_", color="C0", label="fitted curve")
     if fit.cov is not None:
-        half, ends = _half_widths(fit, gradient, level), DOMAIN_ENDS[fit.domain]
+        half, ends = _half_widths(fit, gradient, level), DOMAIN_ENDS[model_of(fit.spec).predicts.domain]
         draw = ax.fill_between if is_line else ax.vlines
         label = f"{100 * level:g}% confidence band"
         draw(
@@ -108,8 +107,7 @@ def plot_curve(
     """
     others = {"regress": regress, "censored": censored, "sample_weight": sample_weight, "data": data}
     check_row_order({"X": X, "y": y, **others})
-    fit = with_curve(fit)
-    if not isinstance(fit, CurveFit):
+    if fit.curve is None:
         raise ValueError(f"plot_curve needs the fit of a curve, and {fit.model} is none: use plot_fit")
     if not 0 < level < 1:
         raise ValueError(f"level must be strictly between 0 and 1, not {level}")
@@ -118,7 +116,7 @@ def plot_curve(
         raise ValueError(f"along must be one of the curve's columns, {', '.join(names)}, not {along!r}")
     x, label = columns[names.index(along or names[0])], getattr(y, "name", None) or "y"
     y = as_vector(y, "y", len(x))
-    if fit.domain == "unit" and y.max() > 1 and len(data or {}) == 1:
+    if model_of(fit.spec).predicts.domain == "unit" and y.max() > 1 and len(data or {}) == 1:
         ((name, trials),) = (data or {}).items()
         y, label = y / np.asarray(trials, dtype=float), f"{label} / {name}"
     rows = (

@@ -19,21 +19,19 @@ import numpy as np
 
 from derive.errors import require
 from derive.integrations._dask_alignment import cut_alike, refuse_separate_shuffles
-from derive.integrations.modules import SpecLike, has_class_scores, model_module
+from derive.integrations.modules import SpecLike, model_module
 from derive.runtime.arrays import Vector, is_sparse
-from derive.runtime.classes.fit import refuse_other_options, weighted_labels, with_classes
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.blocks import Block, join_blocks
-from derive.runtime.data.labels import label_column, label_places, sorted_classes
 from derive.runtime.data.rows import SAMPLING_RATIO, MemoryRows, Merge, Parts, add_parts
 from derive.runtime.data.sampling import sample_marks
-from derive.runtime.data.validation import check_row_order, check_rows, column_names
+from derive.runtime.data.validation import check_rows, column_names
 from derive.runtime.fitting.fit import fit_rows
-from derive.runtime.fitting.options import option_fields, split_options
+from derive.runtime.fitting.plan import option_fields, split_options, with_classes
 from derive.runtime.fitting.request import FitRequest
-from derive.runtime.model import Model
-from derive.runtime.problem.row_loss import refuse_ordered
+from derive.runtime.model import Target
 from derive.runtime.result import Fit
+from derive.runtime.targets.labels import label_column
 
 __all__ = ["fit"]
 
@@ -50,17 +48,19 @@ def fit(module: SpecLike, X: Any, y: Any, **options: Any) -> Fit:
     X and every other argument with rows is a Dask array, DataFrame or Series. A kinked loss is refused.
     """
     built = model_module(module)
-    refuse_ordered(built.MODEL)
+    if built.MODEL.curve is not None:
+        raise ValueError(f"{built.MODEL.name} is a curve, which is not supported here: use its own fit")
     request, arguments = split_options(built.MODEL, X, y, options)
     given = {"X": X, "y": y}
     outline = arguments.mapped(partial(_set_aside, given))
     partitions = _partitions(given)
-    if has_class_scores(built.MODEL):
-        refuse_other_options(options)
-        request = replace(request, model=with_classes(built.MODEL, _classes(tuple(given), partitions)))
-    rows = _DaskRows(partial(_open, request.model, outline, tuple(given)), partitions)
-    features = [column_names(design) if _is_table(design) else None for design in arguments.designs]
-    return fit_rows(request, built.SOLVERS, rows, features)
+    read = partial(_with_pieces, outline, tuple(given))
+    if built.MODEL.target is not None:
+        request = with_classes(request, arguments, _labels(built.MODEL.target, read, partitions))
+    designs = (X, *arguments.regress.values())
+    features = [column_names(design) if _is_table(design) else None for design in designs]
+    rows = _DaskRows(lambda pieces: read(pieces).checked(request.model), partitions)
+    return fit_rows(replace(request, features=features), built.SOLVERS, rows)
 
 
 def _with_keywords(function: Callable[..., Any]) -> Signature:
@@ -162,26 +162,20 @@ def _in_row_chunks(values: Any, name: str, X: Any) -> Any:
     return values.rechunk(chunks)
 
 
-def _open(model: Model, outline: RowArguments, names: Sequence[str], pieces: Pieces) -> MemoryRows:
-    """Return one partition as checked rows."""
+def _with_pieces(outline: RowArguments, names: Sequence[str], pieces: Pieces) -> RowArguments:
+    """Return the arguments of one partition."""
     given = dict(zip(names, pieces, strict=True))
-    check_row_order(given)
-    if model.support.classes:
-        y, is_idle = weighted_labels(given["y"], given.get("sample_weight"))
-        given["y"] = label_places(y, model.support.classes, is_idle)
-    return outline.mapped(lambda label, _: given[label]).checked(model)
+    return outline.mapped(lambda label, _: given[label])
 
 
-def _classes(names: Sequence[str], partitions: list[Any]) -> tuple[Any, ...]:
-    """Return the classes of all the partitions, in one pass."""
+def _labels(target: Target, read: Callable[[Pieces], RowArguments], partitions: list[Any]) -> Any:
+    """Return the distinct labels of each partition, end to end, in one pass."""
 
     def distinct(pieces: Pieces) -> list[Any]:
-        given = dict(zip(names, pieces, strict=True))
-        y, is_idle = weighted_labels(given["y"], given.get("sample_weight"))
-        return np.unique(y[~is_idle]).tolist()
+        return list(dict.fromkeys(target.labels(read(pieces)).tolist()))
 
     found = dask.compute(*(_delayed(distinct, pieces) for pieces in partitions))
-    return sorted_classes(label_column([label for own in found for label in own]))
+    return label_column([label for own in found for label in own])
 
 
 def _describe(number: int, open_rows: Callable[[Pieces], MemoryRows], pieces: Pieces) -> Parts:

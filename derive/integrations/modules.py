@@ -4,7 +4,6 @@ Python cannot pickle a module, and a built one cannot be imported either. A spec
 process needs to get the same module from here.
 """
 
-import json
 import os
 import tomllib
 from collections.abc import Mapping
@@ -15,11 +14,7 @@ from typing import Any, TypeAlias
 
 import derive
 from derive import catalog
-from derive.runtime.classes.result import CLASS_FIT_FORMAT, read_class_fit
-from derive.runtime.curves.result import CurveFit, with_its_curve
 from derive.runtime.model import Model
-from derive.runtime.ordered.fit import OrderedFit, with_its_noise
-from derive.runtime.result import Fit, read_linear_fit
 from derive.runtime.transforms.base import FittedTransform, TransformFamily, saved_spec
 
 
@@ -90,24 +85,6 @@ def model_module(spec: SpecLike) -> ModuleType:
     if hasattr(module, "TRANSFORM"):
         raise ValueError(f"{module.TRANSFORM.name} is a transform, where a model is needed")
     return module
-
-
-def with_curve(fit: Fit) -> Fit:
-    """Return a fit that can predict. A curve or a latent noise needs code, which is built from the spec."""
-    if not isinstance(fit, OrderedFit) and tomllib.loads(fit.spec).get("support") == "ordered":
-        return with_its_noise(fit, from_toml(fit.spec).MODEL)
-    if isinstance(fit, CurveFit) or "curve" not in tomllib.loads(fit.spec):
-        return fit
-    return with_its_curve(fit, from_toml(fit.spec).MODEL)
-
-
-def read_any_fit(text: str | bytes) -> Fit:
-    """Read a saved fit of any kind, which can then predict."""
-    try:
-        is_of_classes = json.loads(text)["format"] == CLASS_FIT_FORMAT.name
-    except (ValueError, RecursionError, TypeError, KeyError):
-        is_of_classes = False  # the usual reader says what is wrong
-    return read_class_fit(text) if is_of_classes else with_curve(read_linear_fit(text))
 
 
 def transform_module(spec: SpecLike) -> ModuleType:

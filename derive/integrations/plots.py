@@ -1,7 +1,7 @@
 """Pictures of a fit and of losses. Each function returns a matplotlib Figure, made without pyplot."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
@@ -10,9 +10,8 @@ from scipy import special
 from derive.integrations._class_plots import class_rows_to_draw, draw_calibration, draw_confusion
 from derive.integrations._figures import new_figure
 from derive.integrations.curve_plots import plot_curve
-from derive.integrations.modules import SpecLike, from_toml, model_module, with_curve
+from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.runtime.arrays import Vector
-from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.blocks import CENSORING
 from derive.runtime.data.columns import data_columns
 from derive.runtime.data.ranges import range_columns
@@ -91,11 +90,11 @@ def _rows(
         {"X": X, "y": y, "sample_weight": sample_weight, "regress": regress, "data": data, **ranges}
     )
     module = from_toml(fit.spec)
-    model, fit = module.MODEL, with_curve(fit)
-    if isinstance(fit, CurveFit):
-        eta = fit.predict(X, regress=regress)
+    model, fit = module.MODEL, fit
+    if fit.curve is not None:
+        eta = fit.predict(X, offset=offset, regress=regress)
     else:
-        eta = replace(fit, link="identity", domain="real").predict(X, offset=offset)
+        eta = Fit.scores(fit, X, offset=offset)
     columns, _ = range_columns(model.support, len(eta), y, censored, event, truncated)
     y = columns["y"]
     rows = np.flatnonzero(
@@ -207,7 +206,7 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     (cost, fitted), (scatter, qq) = _panels(2, 2)
     rows = _rows(fit, X, y, **data)
     residuals = rows.residuals()
-    if isinstance(rows.fit, CurveFit):
+    if rows.fit.curve is not None:
         plot_curve(fit, X, y, ax=cost, **data)
     else:
         plot_cost(fit, ax=cost)

@@ -1,36 +1,28 @@
 """Profile-likelihood intervals: the values of an estimate that a likelihood-ratio test does not reject."""
 
 import tomllib
-import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from derive.integrations.modules import SpecLike, model_module
-from derive.runtime.alerts import FitWarning
+from derive.runtime.alerts import FitWarning, warn
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.covariance.small_samples import residual_df
-from derive.runtime.curves.fit import PreparedCurve, prepare_curve, split_curve_options
-from derive.runtime.data.blocks import offset_column
-from derive.runtime.data.rows import MemoryRows, Rows
-from derive.runtime.data.validation import column_names
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
-from derive.runtime.fitting.options import split_options
+from derive.runtime.fitting.plan import make_plan
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.intervals import critical_value
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
-from derive.runtime.problem.basis import Basis
-from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.problem.variables import Line
 from derive.runtime.result import Fit
 from derive.runtime.solvers.outcome import Failure
 from derive.runtime.solvers.solution import Solution
-
-Prepare: TypeAlias = Callable[[FitRequest, MemoryRows], PreparedFit | PreparedCurve]
 
 _FIRST_STEP, _STEP_GROWTH = 0.5, 1.6  # the first in half-widths of the Wald interval
 _FARTHEST = 1e6  # half-widths; a profile that has not reached the cut-off by then never does
@@ -41,78 +33,40 @@ _DEVIANCE_NOISE = 1e-3  # a profile further below 0 has found a better optimum
 _AT_A_LIMIT = (None, Failure.DIVERGENT, Failure.FLAT)  # outcomes whose value is the profile's all the same
 
 
-class _Target(NamedTuple):
-    """One of a fit's names, as a place among its variables."""
-
-    variable: int
-    column: int | None  # of its design; None for the intercept, or for a parameter that has no design
-
-
-@dataclass(frozen=True, eq=False)
-class _WithoutIntercept(FitRequest):
-    """A request in which one regressed parameter has no intercept."""
-
-    without: str = ""
-
-    def problem(self, rows: Rows) -> Problem:
-        problem = super().problem(rows)
-        return problem.with_bases(
-            Basis.constant(False) if v.parameter.name == self.without else v.basis for v in problem.variables
-        )
-
-
 class _Profile:
-    """The deviance as a function of one estimate on its link scale, with all the others fitted again."""
+    """The deviance as a function of one estimate on its link scale, with all the others fitted again.
+
+    `size` is the number of observations, which precision weights do not change.
+    """
 
     def __init__(
         self,
-        prepare: Prepare,
+        prepare: Callable[[FitRequest], PreparedFit],
         request: FitRequest,
-        rows: MemoryRows,
         best: Solution,
         size: float,
-        target: _Target,
+        name: str,
     ) -> None:
-        self.size = size  # the number of observations, which precision weights do not change
-        self.prepare, self.request, self.rows, self.target = prepare, request, rows, target
-        self.variable, self.least = best.problem.variables[target.variable], best.mean_loss()
-        self.link = LINKS[self.variable.parameter.link if self.variable.design is None else "identity"]
-        lines = list(best.coefficients())
-        intercept, coef = lines[target.variable]
-        self.centre = float(intercept if target.column is None else coef[target.column])
-        if self.variable.design is None:
-            del lines[target.variable]
-        elif target.column is not None:
-            lines[target.variable] = intercept, np.delete(coef, target.column)
-        self.solved: dict[float, Coefficients] = {self.centre: lines}
+        self.prepare, self.request, self.size, self.name = prepare, request, size, name
+        lines = _lines_by_block(best)
+        block = next(block for block in best.problem.blocks if name in block.labels)
+        column = block.labels.index(name) - block.has_intercept
+        self.link, self.least = LINKS[block.link], best.mean_loss()
+        self.centre = float(lines[block.name].intercept if column < 0 else lines[block.name].coef[column])
+        self.is_collinear = column in block.basis.dropped
+        self.solved = {self.centre: lines}
         self.deviances: dict[float, float] = {}
-
-    def _holding(self, value: float) -> tuple[FitRequest, MemoryRows]:
-        name, design, column = self.variable.parameter.name, self.variable.design, self.target.column
-        if design is None:
-            return replace(
-                self.request, fixed={**self.request.fixed, name: self.link.inverse(value)}
-            ), self.rows
-        block, request = self.rows.whole, self.request
-        designs, held = list(block.designs), np.full(block.count, value)
-        if column is None:
-            request = _WithoutIntercept(
-                **{f.name: getattr(request, f.name) for f in fields(request)}, without=name
-            )
-        else:
-            chosen = np.arange(designs[design].shape[1]) == column
-            held, designs[design] = designs[design] @ (value * chosen), designs[design][:, ~chosen]
-        offset = offset_column(name)
-        columns = {**block.columns, offset: block.columns.get(offset, 0.0) + held}
-        return request, MemoryRows(replace(block, designs=tuple(designs), columns=columns))
 
     def _refits(self, value: float) -> Iterator[Solution]:
         """Yield the fit from the nearest one on the way out; if that fails, from the solver's starts."""
         inner = [at for at in self.solved if (at - self.centre) * (value - at) >= 0]
-        starts = [self.solved[min(inner, key=lambda at: abs(at - value))]]
-        for start in (*starts, None) if self.variable.design in (None, 0) else starts:
+        nearest = self.solved[min(inner, key=lambda at: abs(at - value))]
+        fixed = {**self.request.fixed, self.name: float(self.link.inverse(value))}
+        for is_warm in (True, False):
             try:
-                solution = self.prepare(*self._holding(value)).solve(start)[0]
+                prepared = self.prepare(replace(self.request, fixed=fixed))
+                start = [nearest[block.name] for block in prepared.prepared.problem.blocks]
+                solution = prepared.solve(start if is_warm else None)[0]
             except ValueError:  # no values of the others make the data possible
                 continue
             yield solution
@@ -127,7 +81,7 @@ class _Profile:
                 (pair for pair in found if pair[0] < np.inf), key=lambda p: p[0], default=(np.inf, None)
             )
             if solution is not None and solution.outcome.failure is None:
-                self.solved[value] = solution.coefficients()
+                self.solved[value] = _lines_by_block(solution)
             self.deviances[value] = 2 * self.size * (loss - self.least)
         return self.deviances[value]
 
@@ -151,19 +105,13 @@ class _Profile:
         return float(optimize.brentq(excess, inner, self.centre + move, xtol=tolerance))
 
 
-def _targets(problem: Problem) -> Iterator[_Target]:
-    """Yield the place of each of a fit's names."""
-    for place, variable in enumerate(problem.variables):
-        if variable.basis.intercept:
-            yield _Target(place, None)
-        yield from (_Target(place, column) for column in range(len(variable.basis.spread)))
+def _lines_by_block(solution: Solution) -> dict[str, Line]:
+    return dict(zip((block.name for block in solution.problem.blocks), solution.coefficients(), strict=True))
 
 
 def _refuse_unsupported(request: FitRequest, options: dict[str, Any]) -> None:
     if not request.model.likelihood:
         raise ValueError(f"profile intervals need a likelihood, and {request.model.name} is a plain loss")
-    if request.model.support.classes is not None:
-        raise ValueError("profile intervals are not supported for a model of classes")
     reasons = {
         "a prior": "prior" in tomllib.loads(request.model.spec),
         "bounds": options.get("bounds") is not None,
@@ -184,20 +132,26 @@ def _cutoffs(fit: Fit, best: Solution, model: Model, level: float) -> list[float
     rules are those of a normal model: the F test for eta, and the restricted likelihood for the others.
     """
     problem, normal = best.problem, critical_value(level)
-    of_family = [variable.parameter in model.parameters for variable in problem.variables]
+    of_family = [block.name in {parameter.name for parameter in model.parameters} for block in problem.blocks]
     if fit.params_note and fit.df_resid:  # the F test, for a variance that stays at its estimate
         return [critical_value(level, fit.df_resid) * np.sqrt(fit.n_obs / fit.df_resid)] * len(fit.names)
     if not any(of_family) or (fit.correction is None and fit.df_resid is None):
         return [normal] * len(fit.names)
-    fitted = sum(v.basis.size for v, is_own in zip(problem.variables, of_family, strict=True) if not is_own)
+    fitted = sum(b.basis.size for b, is_own in zip(problem.blocks, of_family, strict=True) if not is_own)
     df = residual_df(Expansion(problem, best.theta, fit.weight_type == "frequency"), fitted)
     of_eta = np.sqrt((df + fitted) * np.log1p(critical_value(level, df) ** 2 / df))
     of_others = normal if fit.correction is None else normal * np.sqrt(1 + fitted / df)
-    return [of_others if of_family[target.variable] else of_eta for target in _targets(problem)]
+    return [
+        of_others if is_own else of_eta
+        for b, is_own in zip(problem.blocks, of_family, strict=True)
+        for _ in b.labels
+    ]
 
 
 def _interval(profile: _Profile, name: str, cutoff: float, error: float, shift: float) -> tuple[float, float]:
-    if profile.target.column in profile.variable.basis.dropped:
+    if name in profile.request.fixed:
+        return profile.centre, profile.centre
+    if profile.is_collinear:
         return -np.inf, np.inf  # other columns can stand in for it
     if not abs(profile.deviance(profile.centre)) < _DEVIANCE_NOISE:
         raise ValueError(f"{name} cannot be profiled: holding it at its estimate does not give the fit back")
@@ -206,7 +160,7 @@ def _interval(profile: _Profile, name: str, cutoff: float, error: float, shift: 
     low, high = (profile.link.inverse(profile.end(cutoff, side * step) + shift) for side in (-1, 1))
     if min(profile.deviances.values()) < -_DEVIANCE_NOISE:
         text = f"profiling {name} found a higher likelihood than the fit's, so its interval is too wide"
-        warnings.warn(text, FitWarning, stacklevel=4)
+        warn(FitWarning(text))
     return float(low), float(high)
 
 
@@ -219,29 +173,20 @@ def profile_intervals(
     """
     critical_value(level)  # refuses a wrong level before any work is done
     built, options = model_module(module), {**options, "callback": None, "cov": "auto"}
-    model, solvers = built.MODEL, built.SOLVERS
-    start = None if model.curve is None else options.pop("start", None)
-    request, arguments = (split_options if model.curve is None else split_curve_options)(model, X, y, options)
-
-    def prepare(request: FitRequest, rows: MemoryRows) -> PreparedFit | PreparedCurve:
-        if model.curve is None:
-            return prepare_fit(request, solvers, rows)
-        return prepare_curve(model, request, solvers, rows, start)
-
+    request, rows = make_plan(built.MODEL, X, y, options)
     _refuse_unsupported(request, options)
-    rows = arguments.checked(request.model)
-    prepared = prepare(request, rows)
+    prepare = partial(prepare_fit, solvers=built.SOLVERS, rows=rows)
+    prepared = prepare(request)
     best, budget = prepared.solve()
-    fit, alerts = prepared.report(best, budget, list(map(column_names, arguments.designs)))
+    fit, alerts = prepared.report(best, budget)
     if not fit.converged or not np.isfinite(best.mean_loss()):
         raise ValueError(f"there is no maximum to profile: {'; '.join(fit.warnings) or 'the fit is exact'}")
     for alert in alerts:
-        warnings.warn(alert, stacklevel=2)
-    profile = partial(_Profile, prepare, prepared.request, rows, best, fit.n_obs)
+        warn(alert)
+    profile = partial(_Profile, prepare, prepared.request, best, fit.n_obs)
     errors = fit.standard_errors
     shifts = np.zeros(len(fit.names)) if fit.correction is None else fit.correction.shift
-    parts = zip(fit.names, _targets(best.problem), _cutoffs(fit, best, model, level), shifts, strict=True)
+    parts = zip(fit.names, _cutoffs(fit, best, request.model, level), shifts, strict=True)
     return {
-        name: _interval(profile(target), name, cutoff, errors[name], shift)
-        for name, target, cutoff, shift in parts
+        name: _interval(profile(name), name, cutoff, errors[name], shift) for name, cutoff, shift in parts
     }

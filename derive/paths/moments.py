@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from derive.paths.arguments import Setup
-from derive.paths.standardized import ScaledPenalty
 from derive.paths.tracing import Strength, Tick, Traced, least_holding_l1, null_bounds
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.fit import PreparedFit
+from derive.runtime.fitting.layout import Layout
 from derive.runtime.fitting.solvers import LEAST_SQUARES
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.penalties import Penalty
 from derive.runtime.problem.undefined_rows import mean_constant
+from derive.runtime.problem.variables import Line
 from derive.runtime.result import Fit
 from derive.runtime.solvers.gram_lasso import GramLasso
 from derive.runtime.solvers.least_squares import LeastSquares
@@ -71,7 +73,7 @@ class FoldMoments:
         gram /= moments.total
         return means, gram
 
-    def _run(self, gram: Matrix, penalty: ScaledPenalty, strengths: Sequence[Strength]) -> Iterator[Vector]:
+    def _run(self, gram: Matrix, penalty: Penalty, strengths: Sequence[Strength]) -> Iterator[Vector]:
         """Yield the coefficients at each strength."""
         linear = gram[-1, :-1]
         factor, low, high = (
@@ -83,7 +85,7 @@ class FoldMoments:
                 matrix = gram[:-1, :-1].copy()
                 matrix.flat[:: len(matrix) + 1] += l2 * factor
                 solver, last_l2 = GramLasso(matrix), l2
-            found = solver.minimum(linear, L1Term(coef, l1 * penalty.spread * factor, low, high))
+            found = solver.minimum(linear, L1Term(coef, l1 * penalty.l1_scale * factor, low, high))
             if found is None:
                 raise IllConditioned
             yield (coef := found)
@@ -125,10 +127,10 @@ class FoldMoments:
     ) -> tuple[Fit, list[FitWarning]]:
         """Complete a solution, at the cost of one pass. Only standard errors need the solver's own basis."""
         setup, request = self.setup, replace(self.setup.request, l1=strength[0], l2=strength[1])
-        problem = request.problem(setup.rows)
+        problem = Layout(request, setup.rows).problem()
         if not problem.eta.penalty.has_l1 or request.weight_type == "precision":
             prepared = setup.prepare(setup.rows, *strength)
-            return prepared.report(*prepared.solve([line]), setup.features)
+            return prepared.report(*prepared.solve([Line(*line)]))
 
         def accept(squares: Problem, theta: Vector, budget: Budget) -> Outcome:
             budget.record(value := squares.evaluate(theta).value)
@@ -139,7 +141,7 @@ class FoldMoments:
         budget = Budget(request.tol, request.max_iter)
         solution = solver.solve_by(accept, "least squares by active sets", basis.coordinates(*line), budget)
         prepared = PreparedFit(request, LEAST_SQUARES, solver, mean_constant(problem))
-        return prepared.report(replace(solution, line=line), budget, setup.features)
+        return prepared.report(replace(solution, line=line), budget)
 
 
 def _parabolas(problem: Problem, block: Block) -> tuple[Vector, Values, Values]:
@@ -171,7 +173,7 @@ def _added(first: Parts, second: Parts) -> Parts:
 
 def fold_moments(setup: Setup, folds: Any) -> FoldMoments | None:
     """Make the pass, or return None unless this is plain least squares on dense columns, and not too many."""
-    rows, problem, count = setup.rows, setup.request.problem(setup.rows), int(folds.max()) + 1
+    rows, problem, count = setup.rows, Layout(setup.request, setup.rows).problem(), int(folds.max()) + 1
     is_plain = setup.solvers[0] is LEAST_SQUARES and problem.is_quadratic and problem.loss.model.prior is None
     if not is_plain or rows.sparse or count * (rows.widths[0] + 2) ** 2 > MOST_CELLS:
         return None

@@ -143,15 +143,15 @@ class _Plan:
             best=None if traced.best is None else _with_spreads(traced.best, setup),
             folds=None if self.folds is None else folds_of_all_rows(self.folds, rows),
             title=setup.request.model.title,
-            features=setup.features[0] or tuple(f"x{j}" for j in range(rows.widths[0])),
+            features=setup.request.features[0] or tuple(f"x{j}" for j in range(rows.widths[0])),
         )
-        return path, [*setup.alerts, *_failure_alerts(path, sum(n for _, n in held)), *traced.alerts]
+        return path, [*_failure_alerts(path, sum(n for _, n in held)), *traced.alerts]
 
 
 def _with_spreads(fit: Fit, setup: Setup) -> Fit:
     """Where a standardized l1 is the only penalty, record the factors with which `fit` gives the same."""
     penalty = setup.penalty
-    if not np.ndim(penalty.spread) or fit.l2 or penalty.prior is not None:
+    if not np.ndim(penalty.l1_scale) or fit.l2 or penalty.prior is not None:
         return fit
     return replace(fit, penalty_factor=np.asarray(penalty.l1_factor))
 

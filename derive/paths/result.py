@@ -8,7 +8,7 @@ import numpy as np
 from derive.integrations._figures import new_figure
 from derive.runtime.arrays import Vector
 from derive.runtime.result import Fit
-from derive.runtime.summary import Report
+from derive.runtime.results.summary import Report
 
 _MOST_LABELLED = 10  # curves; the colours repeat after so many
 _GREY = "0.75"

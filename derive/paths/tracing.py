@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from derive.paths.standardized import ScaledPenalty
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.problem.penalties import Penalty
@@ -45,7 +44,7 @@ def null_bounds(penalty: Penalty) -> tuple[Values, Values]:
     return np.where(is_held, nearest, penalty.low), np.where(is_held, nearest, penalty.high)
 
 
-def least_holding_l1(penalty: ScaledPenalty, gradient: Vector) -> float:
+def least_holding_l1(penalty: Penalty, gradient: Vector) -> float:
     """Return the l1 that outweighs a gradient in the coefficients, which was taken within `null_bounds`."""
     nearest, factor = np.clip(0.0, penalty.low, penalty.high), penalty.l1_factor * np.ones_like(gradient)
     upward = np.where((nearest >= 0) & (nearest < penalty.high), -gradient, 0.0)

@@ -11,7 +11,8 @@ from derive.paths.arguments import Setup
 from derive.paths.tracing import Strength, Tick, Traced, least_holding_l1, null_bounds
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.fitting.fit import PreparedFit
-from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.undefined_rows import mean_constant
 from derive.runtime.solvers.least_squares import LeastSquaresSolution, square_terms
 from derive.runtime.solvers.outcome import Budget
@@ -37,7 +38,7 @@ def _mean_loss(prepared: PreparedFit, solution: Solution, rows: MemoryRows) -> f
         floors = rows.reduce(lambda block: (block.total(parabolas(block.y, *loss.others(block))[2]),))
         mean += floors[0] / rows.total
     else:
-        mean += mean_constant(prepared.request.problem(rows))
+        mean += mean_constant(replace(problem, rows=rows))
     return np.inf if np.isnan(mean) else float(mean)  # a row lies outside the fitted model's domain
 
 
@@ -64,13 +65,13 @@ class WarmStarts:
     setup: Setup
     folds: Any
 
-    def _solve(self, prepared: PreparedFit, start: Coefficients | None) -> tuple[Solution, Budget]:
+    def _solve(self, prepared: PreparedFit, start: Lines | None) -> tuple[Solution, Budget]:
         """Solve from a start if it suits, and afresh if that fails."""
-        if start is not None and len(start) == len(prepared.prepared.problem.variables):
+        if start is not None and len(start) == len(prepared.prepared.problem.blocks):
             solution, budget = prepared.solve(start)
             if not solution.outcome.failure:
                 return solution, budget
-        return prepared.solve(self.setup.cold_start(prepared))
+        return prepared.solve()
 
     def _run(
         self, rows: MemoryRows, strengths: Sequence[Strength]
@@ -101,7 +102,7 @@ class WarmStarts:
         setup = self.setup
         is_penalized = setup.penalty.factor * np.ones(setup.rows.widths[0]) > 0
         found = self._solve(setup.prepare(setup.rows, l1, l2), None)[0]
-        lines = zip(null.problem.variables, null.coefficients(), found.coefficients(), strict=True)
+        lines = zip(null.problem.variables, null.coefficients(), found.coefficients(), strict=False)
         return all((a == b)[is_penalized].all() for v, (_, a), (_, b) in lines if v.design == 0)
 
     def held_out(self, fold: int, strengths: Sequence[Strength], tick: Tick) -> tuple[list[float], int]:
@@ -121,8 +122,7 @@ class WarmStarts:
         traced = Traced([], [], None, [])
         for place, (prepared, solution, budget) in enumerate(self._run(self.setup.rows, strengths)):
             request = prepared.request if place == best else replace(prepared.request, cov=None)
-            fit, alerts = replace(prepared, request=request).report(solution, budget, self.setup.features)
-            fit = self.setup.finished(fit)
+            fit, alerts = replace(prepared, request=request).report(solution, budget)
             traced.lines.append((fit.intercept, fit.coef))
             traced.converged.append(fit.converged)
             if place == best:

@@ -19,7 +19,6 @@ from derive.languages import ENGLISH, language
 from derive.lowering.classes import ClassKernel
 from derive.lowering.ordered import OrderedKernel
 from derive.pipeline.compiling import Symbols, compile_spec
-from derive.pipeline.pickling import register_fits
 from derive.spec.loading import Source, faults_of, parse_toml
 from derive.spec.types import Spec
 from derive.steps.excerpt import excerpt
@@ -31,8 +30,6 @@ from derive.verify.findings import Finding
 from derive.verify.steps.claims import check_censored_steps, check_steps
 
 __all__ = ["build", "check", "compile_spec", "explain"]
-
-register_fits()
 
 
 def build(spec: Source, style: str | None = None) -> ModuleType:

@@ -11,5 +11,5 @@ Values: TypeAlias = Any  # one number, or one for each row; they broadcast again
 
 
 def is_sparse(X: Any) -> bool:
-    """Tell a SciPy sparse matrix without importing scipy.sparse."""
+    """Tell a SciPy sparse matrix, or a `Design`, without importing scipy.sparse."""
     return hasattr(X, "tocsr")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import tomllib
-import warnings
 
 import numpy as np
 
-from derive.runtime.alerts import FitWarning
+from derive.runtime.alerts import FitWarning, warn
 from derive.runtime.arrays import Vector
 from derive.runtime.links import DOMAIN_ENDS
 
@@ -20,15 +19,14 @@ def declared_domain(spec: str, name: str) -> str:
     return domain if isinstance(domain, str) and domain in DOMAIN_ENDS else "real"
 
 
-def warn_outside_domain(values: Vector, domain: str, stacklevel: int) -> None:
-    """Warn of predictions that the model cannot have. `stacklevel` counts from the caller."""
+def warn_outside_domain(values: Vector, domain: str) -> None:
+    """Warn of predictions that the model cannot have."""
     low, high = DOMAIN_ENDS[domain]
     outside = np.flatnonzero((values < low) | (values > high))
     if len(outside):
-        warnings.warn(
+        text = (
             f"{len(outside)} of {len(values)} predictions lie outside the parameter's domain, from {low:g} "
             f"to {high:g}: row {outside[0]} has {values[outside[0]]:.6g}. The link allows this beyond the "
-            "rows that were fitted, and the model does not hold there",
-            FitWarning,
-            stacklevel=stacklevel + 1,
+            "rows that were fitted, and the model does not hold there"
         )
+        warn(FitWarning(text))

@@ -17,10 +17,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Values
+from derive.runtime.data.blocks import Block
+from derive.runtime.known_models import model_of
 
 # kernel(order, y, eta, *others), for the k variables eta and then each estimated parameter, returns
 #   order 0: (value,)
@@ -130,6 +132,24 @@ class SupportEdge:
     moves_with: tuple[str, ...]  # the names of the variables on which it depends
 
 
+class Target(Protocol):
+    """How a y that holds labels is read, and which predictors and stages its loss needs. See `targets/`."""
+
+    kind: str
+
+    def labels(self, arguments: Any) -> Any:
+        """Return the labels in the rows of a fit's `RowArguments` that have weight."""
+
+    def classes(self, labels: Any, y: Any, levels: Any) -> tuple[Any, ...]:
+        """Return the classes among some labels, in their order."""
+
+    def block(self, model: Model, arguments: Any) -> Block:
+        """Return the checked rows, whose y is a place among the model's classes."""
+
+    def parts(self, layout: Any) -> Any:
+        """Return the `Wiring` of a fit, made by its `Layout`."""
+
+
 @dataclass(frozen=True)
 class Model:
     """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
@@ -154,10 +174,24 @@ class Model:
     # atoms(eta, *others) -> the values of a continuous y at which `exact` gives a probability, not a density
     atoms: Callable[..., tuple[Values, ...]] | None = None
     jumps_with: tuple[str, ...] = ()  # the estimated parameters in which the loss is not continuous
-    ordered: bool = False  # the kernels are those of a latent variable, whose class alone is seen
+    target: Target | None = None  # where y is a label. For ordered classes, the kernels are a latent value's
+    outputs: tuple[str, ...] = ()  # where several parameters are predicted from X, their names in order
     curve: Curve | None = None
     prior: Prior | None = None
     # modes(kernels, count) -> (modes, rows), for a sum of densities, whose peaks may lie far apart
     modes: Callable[..., Values] | None = None
     # mass_alerts(problem, theta) -> a warning if the mass is not 1 there. None where it is known to be 1.
     mass_alerts: Callable[..., list[FitWarning]] | None = None
+
+    def __post_init__(self) -> None:
+        model_of(self.spec, self)
+
+    @property
+    def named(self) -> dict[str, Parameter]:
+        """The curve's coefficients, if there is one, and then the other parameters."""
+        return {p.name: p for p in (*(self.curve.coefficients if self.curve else ()), *self.parameters)}
+
+    @property
+    def ordered(self) -> bool:
+        """Whether y is one of some ordered classes."""
+        return self.target is not None and self.target.kind == "ordered classes"

@@ -2,216 +2,176 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from derive.runtime.alerts import CollinearityWarning, warn_unless_converged
+from derive.runtime.alerts import warn_unless_converged
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.data.validation import as_matrix, as_vector, check_finite, check_row_order, column_names
-from derive.runtime.domains import declared_domain, warn_outside_domain
 from derive.runtime.intervals import Correction, Estimate
-from derive.runtime.links import LINKS
-from derive.runtime.model import Model
-from derive.runtime.saving.fit_format import FIT_FORMAT, GAINED_SETTINGS, read_fit_keys
-from derive.runtime.saving.readers import FIT_READERS
+from derive.runtime.known_models import model_of
+from derive.runtime.model import Curve, Model
+from derive.runtime.results.blocks import Constant, Predictor
+from derive.runtime.results.rows import NewRows
+from derive.runtime.results.summary import summarize_fit
+from derive.runtime.saving.fit_format import fit_text, read_fit_fields
 from derive.runtime.saving.schema import formula_keys
-from derive.runtime.summary import summarize_fit
 
-PREDICTION_BLOCK = 16384  # rows at a time, lest a float32 X be copied whole
-RELATION_ROUNDING = 1e-13  # of the terms of a relation among columns, which may be as large as timestamps
-MOST_NAMED_ROWS = 12
-
-
-@dataclass(frozen=True, eq=False)
-class Predictor:
-    """A linear predictor, X @ coef + intercept, on the link scale of its parameter."""
-
-    coef: Vector
-    intercept: float
-    coef_se: Vector | None
-    intercept_se: float | None
-    link: str
-    features: tuple[str, ...] | None  # the columns' names, where they had any
-    domain: str = field(default="real", kw_only=True)  # of the parameter; a saved fit has it in its spec
-    # Where columns were collinear, |[1, x] @ null_vector| <= 1 for each row x that the data can predict.
-    null_vector: Vector | None = field(default=None, kw_only=True)
-
-    def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
-        """Return the parameter for each row, on its natural scale. Named columns are matched by name.
-
-        With no features, X may be None: there is then one value, or one for each offset.
-        """
-        return self._predict(X, offset)
-
-    def _predict(self, X: Any, offset: Any) -> Vector:
-        if X is None:
-            X = np.empty((1 if offset is None else np.size(offset), 0))
-        check_row_order({"X": X, "offset": offset})
-        X = self._matrix(X)
-        if len(outside := self.rows_outside_span(X)):
-            warnings.warn(outside_span_alert(outside), stacklevel=3)  # at the line that called predict
-        eta = np.empty(X.shape[0])
-        with np.errstate(all="ignore"):
-            for start in range(0, len(eta), PREDICTION_BLOCK):
-                rows = slice(start, start + PREDICTION_BLOCK)
-                block = X[rows]
-                check_finite(block, "X", start)
-                eta[rows] = block @ self.coef + self.intercept
-            if offset is not None:
-                eta += as_vector(offset, "offset", len(eta))
-            values = LINKS[self.link].inverse(eta)
-        warn_outside_domain(values, self.domain, stacklevel=3)
-        return values
-
-    def rows_outside_span(self, X: Any) -> Any:
-        """Return the rows of a matrix whose prediction depends on which collinear column was dropped."""
-        if self.null_vector is None:
-            return np.empty(0, int)
-        constant, direction, found = self.null_vector[0], self.null_vector[1:], [np.empty(0, int)]
-        with np.errstate(all="ignore"):
-            for start in range(0, X.shape[0], PREDICTION_BLOCK):
-                block = X[start : start + PREDICTION_BLOCK]
-                rounding = RELATION_ROUNDING * (abs(block) @ np.abs(direction))
-                found.append(start + np.flatnonzero(np.abs(block @ direction + constant) > 1 + rounding))
-        return np.concatenate(found)
-
-    def _matrix(self, X: Any) -> Any:
-        """Return the columns of the fit, in its order."""
-        given = column_names(X) if hasattr(X, "columns") else None
-        if self.features is not None and given is not None and given != self.features:
-            for name in self.features:
-                if given.count(name) != 1:
-                    raise ValueError(f"X must have one column named {name!r}, as it had in the fit")
-            X = X[[X.columns[given.index(name)] for name in self.features]]
-        is_series = given is None and hasattr(X, "iloc")
-        if is_series and self.features and all(name in X.index for name in self.features):
-            raise ValueError("X is one row of a table, which would be read as a column: pass X.iloc[[i]]")
-        matrix = as_matrix(X)
-        if matrix.shape[1] != len(self.coef):
-            is_one_row = np.ndim(X) == 1 and matrix.shape[0] == len(self.coef)
-            hint = (
-                ". A flat array is one column; for one row, pass [row] or X.iloc[[i]]" if is_one_row else ""
-            )
-            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}{hint}")
-        return matrix
-
-    def _coefficients(self, has_intercept: bool) -> Iterator[Estimate]:
-        if has_intercept:
-            yield Estimate(self.intercept, np.nan if self.intercept_se is None else self.intercept_se)
-        errors = np.full(len(self.coef), np.nan) if self.coef_se is None else self.coef_se
-        yield from map(Estimate, self.coef, errors)
-
-
-def outside_span_alert(rows: Any) -> CollinearityWarning:
-    """Return the warning for these rows, which a collinear fit cannot predict."""
-    listed = ", ".join(map(str, rows[:MOST_NAMED_ROWS]))
-    if len(rows) > MOST_NAMED_ROWS:
-        listed += f" and {len(rows) - MOST_NAMED_ROWS} more"
-    return CollinearityWarning(
-        f"the data do not determine the prediction for row {listed}: the fit had collinear columns, and "
-        "no combination of its rows gives these values. The result is arbitrary there"
-    )
+# Formulas of the catalog that have gained a setting since fits of them were saved. At the setting's default,
+# the later formula is the earlier one.
+GAINED_SETTINGS = {"log(cosh(e))": "delta^2*log(cosh(e/delta))"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Predictor):
-    """A fitted model. It keeps no training data. Standard errors are None where there are none."""
+class Fit:
+    """A fitted model of any kind. It holds no training data and no functions.
+
+    It is made of named `blocks`, whose estimates lie end to end in `names` and in `cov`. The blocks on X are
+    its `outputs`: one for most models, one for each class or each predicted parameter, and none for a curve.
+    `coef` and `intercept` show those, and `params` and `predictors` show the rest. With K outputs and n
+    columns, `coef` is (n, K) and `intercept` (K,). Standard errors are None where there are none.
+    """
 
     model: str
     title: str
     spec: str  # TOML that rebuilds the model
-    predicts: str
-    fit_intercept: bool
-    has_offset: bool
-    l1: float
-    l2: float
+    predicts: str  # the first of the predicted parameters
+    link: str
+    blocks: dict[str, Predictor | Constant]
+    outputs: tuple[str, ...]
+    names: list[str]
     n_obs: float  # the sum of frequency weights, or else the number of rows
 
-    params: dict[str, float]  # every parameter that has one value: estimated, fixed or a setting
-    params_se: dict[str, float] | None  # of the estimated ones
-    params_link: dict[str, str]  # the link of each estimated one
-    predictors: dict[str, Predictor]
-    names: list[str]  # the intercept, the coefficients, then the other estimated parameters
-    cov: Matrix | None
-    cov_type: str | None  # "classical", "observed", "robust", "HC1", "HC3", "cluster", "scores" or "kernel"
-    cov_note: str  # the estimator in words, or why there is none
-    df_resid: float | None  # the degrees of freedom of t intervals; None for normal ones
-
-    loglik: float | None
-    aic: float | None
-    bic: float | None
     objective: float
     solver: str
     converged: bool
-    n_iter: int
     history: list[float]  # the objective after each iteration
+    n_iter: int
     warnings: list[str] = field(default_factory=list)
-    weight_type: str = "frequency"
+    loglik: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+
+    cov: Matrix | None = None
+    cov_type: str | None = None  # "classical", "observed", "robust", "HC1", "HC3", "cluster", and a few more
+    cov_note: str = "none"  # the estimator in words, or why there is none
+    df_resid: float | None = None  # the degrees of freedom of t intervals; None for normal ones
     correction: Correction | None = None  # of the intervals, where few rows carry an estimate
-    penalty_factor: Vector | None = None  # for each column, unless all are 1
-    bounds: Matrix | None = None  # (2, columns): the lower and the upper limits, if there were any
+
+    has_offset: bool = False
+    weight_type: str = "frequency"
+    l1: float = 0.0
+    l2: float = 0.0
+    # These two have an entry for each column of X; or for each of `names`, where they concern others too.
+    penalty_factor: Vector | None = None
+    bounds: Matrix | None = None  # the lower limits, and the upper ones
+    held: list[str] = field(default_factory=list)  # those of `names` that were fixed
     params_note: dict[str, str] = field(default_factory=dict)  # where a scaled setting's value came from
     classes: Any = None  # where y is a label, the array of its classes, in the order of `predict`'s columns
 
-    def predict(self, X: Any = None, *, offset: Any = None) -> Vector:
-        """Return the regressed parameter for each row, which need not be the mean of y."""
-        warn_unless_converged(self.converged, stacklevel=2)
-        if self.has_offset and offset is None:
-            raise ValueError("this fit was made with an offset, so predict needs one too")
-        return self._predict(X, offset)
+    @property
+    def has_class_scores(self) -> bool:
+        """Whether the outputs are the scores of classes."""
+        return self.link == "softmax"
+
+    @property
+    def curve(self) -> Curve | None:
+        """The curve that takes the place of the outputs, if there are none."""
+        return None if self.outputs else model_of(self.spec).curve
+
+    @cached_property
+    def on_x(self) -> list[Predictor]:
+        """The blocks on X. A baseline class has one of zeros here, and so has a curve, with no columns."""
+        found = [block for name in self.outputs if isinstance(block := self.blocks[name], Predictor)]
+        if not found:
+            errors = None if self.cov is None else np.empty(0)
+            return [Predictor(np.empty(0), 0.0, errors, None, self.link, None, has_intercept=False)]
+        if not (self.has_class_scores and len(found) < len(self.classes)):
+            return found
+        first, zeros = found[0], np.zeros(len(found[0].coef))
+        coef_se = None if first.coef_se is None else zeros
+        intercept_se = None if first.intercept_se is None else 0.0
+        return [replace(first, coef=zeros, intercept=0.0, coef_se=coef_se, intercept_se=intercept_se), *found]
+
+    def _of_outputs(self, attribute: str) -> Any:
+        values = [getattr(block, attribute) for block in self.on_x]
+        return values[0] if len(values) == 1 or values[0] is None else np.stack(values, axis=-1)
+
+    @cached_property
+    def coef(self) -> Any:
+        """W."""
+        return self._of_outputs("coef")
+
+    @cached_property
+    def intercept(self) -> Any:
+        """b, which is 0 where there is none."""
+        return self._of_outputs("intercept")
+
+    @property
+    def coef_se(self) -> Any:
+        """The standard errors of `coef`."""
+        return self._of_outputs("coef_se")
+
+    @property
+    def intercept_se(self) -> Any:
+        """The standard error of `intercept`."""
+        return self._of_outputs("intercept_se")
+
+    @property
+    def fit_intercept(self) -> bool:
+        """Whether the predictors on X have an intercept."""
+        return self.on_x[0].has_intercept
+
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        """The names of the columns of X, where they had any."""
+        return self.on_x[0].features
+
+    @property
+    def params(self) -> dict[str, float]:
+        """Every parameter that has one value: estimated, fixed or a setting."""
+        return {name: block.value for name, block in self.blocks.items() if isinstance(block, Constant)}
+
+    @property
+    def params_se(self) -> dict[str, float] | None:
+        """The standard errors of those that were estimated."""
+        constants = {name: block for name, block in self.blocks.items() if isinstance(block, Constant)}
+        return None if self.cov is None else {name: c.se for name, c in constants.items() if c.se is not None}
+
+    @property
+    def params_link(self) -> dict[str, str]:
+        """The link of each parameter that was estimated, as one value or by `regress`."""
+        return {name: b.link for name, b in self.blocks.items() if b.link and name not in self.outputs}
+
+    @property
+    def predictors(self) -> dict[str, Predictor]:
+        """The linear predictor of each parameter in `regress`."""
+        others = {name: block for name, block in self.blocks.items() if name not in self.outputs}
+        return {name: block for name, block in others.items() if isinstance(block, Predictor)}
+
+    @cached_property
+    def spans(self) -> dict[str, slice]:
+        """Where each block's estimates lie among `names`."""
+        ends = np.cumsum([0, *(block.size for block in self.blocks.values())]).tolist()
+        return dict(zip(self.blocks, map(slice, ends[:-1], ends[1:]), strict=True))
 
     @property
     def estimates(self) -> dict[str, float]:
         """The estimate of each of `names`."""
-        return {name: float(each.value) for name, each in zip(self.names, self._estimates(), strict=True)}
+        return {name: float(each.value) for name, each in zip(self.names, self.all_estimates(), strict=True)}
 
     @property
     def standard_errors(self) -> dict[str, float]:
         """The standard error of each of `names`: NaN where there is none, and `cov_note` says why."""
-        return {name: float(each.se) for name, each in zip(self.names, self._estimates(), strict=True)}
+        return {name: float(each.se) for name, each in zip(self.names, self.all_estimates(), strict=True)}
 
-    def conf_int(self, level: float = 0.95) -> Matrix:
-        """Return (lower, upper) for each of `names`, made on the link scale and so inside each domain."""
-        if not 0 < level < 1:
-            raise ValueError(f"level must be strictly between 0 and 1, not {level}")
-        if self.cov is None:
-            raise ValueError(f"this fit has no standard errors: {self.cov_note}")
-        with np.errstate(all="ignore"):
-            bounds = [
-                each.interval(level, self.params_link[each.parameter] if each.parameter else "identity")
-                for each in self._estimates()
-            ]
-        return np.array(bounds).reshape(-1, 2)
-
-    def summary(self) -> str:
-        """Return the estimates, their uncertainty and how they were made, as a table."""
-        return summarize_fit(self, self._estimates()).text()
-
-    def to_json(self) -> str:
-        """Return the fit as strict JSON, which the module's `from_json` reads back exactly."""
-        return FIT_FORMAT.dumps(self)
-
-    def __repr__(self) -> str:
-        coef = np.array2string(self.coef, precision=6, threshold=8, separator=", ", max_line_width=999)
-        params = "".join(f", {name}={value:.6g}" for name, value in self.params.items())
-        estimates = f"intercept={self.intercept:.6g}, coef={coef}{params}"
-        return f"<Fit of {self.model}: {estimates}, converged={self.converged}>"
-
-    def _repr_html_(self) -> str:
-        return summarize_fit(self, self._estimates()).html()
-
-    def _estimates(self) -> list[Estimate]:
-        """Return the estimate of each of `names`."""
-        estimates = list(self._coefficients(self.fit_intercept))
-        for name in self.params_link:
-            if name in self.predictors:
-                estimates += self.predictors[name]._coefficients(has_intercept=True)
-            else:
-                estimates.append(Estimate(self.params[name], (self.params_se or {}).get(name, np.nan), name))
+    def all_estimates(self) -> list[Estimate]:
+        """Return the estimate of each of `names`, with all that its interval needs."""
+        estimates = [each for name, block in self.blocks.items() for each in block.estimates(name)]
         if self.correction is None:
             return [each._replace(df=self.df_resid or np.inf) for each in estimates]
         parts = zip(
@@ -219,35 +179,111 @@ class Fit(Predictor):
         )
         return [each._replace(df=df, stretch=stretch, shift=shift) for each, df, stretch, shift in parts]
 
+    @np.errstate(all="ignore")
+    def conf_int(self, level: float = 0.95) -> Matrix:
+        """Return (lower, upper) for each of `names`, made on the link scale and so inside each domain."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must be strictly between 0 and 1, not {level}")
+        if self.cov is None:
+            raise ValueError(f"this fit has no standard errors: {self.cov_note}")
+        links = self.params_link
+        ends = [
+            each.interval(level, links.get(each.parameter or "", "identity")) for each in self.all_estimates()
+        ]
+        return np.array(ends).reshape(-1, 2)
+
+    def predict(
+        self,
+        X: Any = None,
+        *,
+        offset: Any = None,
+        regress: Mapping[str, Any] | None = None,
+        data: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Return the predicted parameter for each row, (m,), which need not be the mean of y.
+
+        With several, or with the probabilities of classes, it is (m, K). `regress` and `data` are needed only
+        where the prediction depends on them, as that of a curve or of ordered classes may.
+        """
+        warn_unless_converged(self.converged)
+        rows = NewRows(self, X, offset, regress, data)
+        if self.has_class_scores:
+            return special.softmax(rows.eta, axis=1)
+        return rows.natural() if self.classes is None else np.exp(rows.log_probabilities())
+
+    def scores(self, X: Any = None, *, offset: Any = None) -> Any:
+        """Return X @ coef + intercept, with any offset: the predictions on their link scales."""
+        return NewRows(self, X, offset).eta
+
+    def log_probabilities(self, X: Any = None, **options: Any) -> Matrix:
+        """Return the logarithms of `predict` for a fit of classes, which do not underflow."""
+        if self.classes is None:
+            raise ValueError(f"{self.model} is no model of classes")
+        rows = NewRows(self, X, **options)
+        return special.log_softmax(rows.eta, axis=1) if self.has_class_scores else rows.log_probabilities()
+
+    def linearize(self, X: Any = None, **options: Any) -> tuple[Vector, Matrix]:
+        """Return the first predicted parameter on its link scale, (m,), and its gradient (m, names)."""
+        rows = NewRows(self, X, **options)
+        gradient = np.zeros((rows.count, len(self.names)))
+        span, slopes = rows.slopes(None, slice(None))
+        gradient[:, span] = slopes
+        return rows.eta if rows.eta.ndim == 1 else rows.eta[:, 0], gradient
+
+    def extrapolating(self) -> Fit:
+        """Return the same fit, which gives a number even where collinear columns leave a prediction open."""
+        blocks = {
+            n: replace(b, null_vector=None) if isinstance(b, Predictor) else b for n, b in self.blocks.items()
+        }
+        return replace(self, blocks=blocks)
+
+    def summary(self) -> str:
+        """Return the estimates, their uncertainty and how they were made, as a table."""
+        return summarize_fit(self).text()
+
+    def to_json(self) -> str:
+        """Return the fit as strict JSON, which the module's `from_json` reads back exactly."""
+        return fit_text(self)
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{name}={value:.6g}" for name, value in (self.params if self.outputs else self.estimates).items()
+        ]
+        if len(self.on_x) > 1:
+            parts.insert(0, f"coef of shape {self.coef.shape}")
+        elif self.outputs:
+            coef = np.array2string(self.coef, precision=6, threshold=8, separator=", ", max_line_width=999)
+            parts.insert(0, f"intercept={self.intercept:.6g}, coef={coef}")
+        subject = self.model if self.outputs else formula_keys(self.spec, ["curve"]).get("curve", self.model)
+        return f"<Fit of {subject}: {', '.join(parts)}, converged={self.converged}>"
+
+    def _repr_html_(self) -> str:
+        return summarize_fit(self).html()
+
 
 def read_fit(text: str | bytes) -> Fit:
     """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
-    return FIT_READERS[-1](text)
-
-
-def read_linear_fit(text: str | bytes) -> Fit:
-    """Read the format derive-fit, without the code that a curve or a latent noise needs to predict."""
-    saved = read_fit_keys(text)
-    saved["predictors"] = {
-        name: Predictor(**keys, domain=declared_domain(saved["spec"], name))
-        for name, keys in saved["predictors"].items()
-    }
-    saved["correction"] = saved["correction"] and Correction(**saved["correction"])
-    return Fit(**saved, domain=declared_domain(saved["spec"], saved["predicts"]))
+    return Fit(**read_fit_fields(text))
 
 
 def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
-    result = read_linear_fit(text)
+    result = read_fit(text)
     check_fit_is_of(model, result)
+    model_of(result.spec, model)
     return result
 
 
 def check_fit_is_of(model: Model, result: Fit) -> None:
-    """Refuse a fit of another formula or link."""
-    forms = ("curve", "noise", "density", "loss", "prior", "data")
+    """Refuse a fit of another formula or link, or one that lacks a value which the model needs."""
+    forms = ("curve", "define", "noise", "density", "loss", "prior", "data")
     saved, own = formula_keys(result.spec, forms), formula_keys(model.spec, forms)
-    same_formula = own in (saved, {key: GAINED_SETTINGS.get(text, text) for key, text in saved.items()})
-    if not same_formula or (result.predicts, result.link) != (model.predicts.name, model.predicts.link):
+    is_earlier = own == {key: GAINED_SETTINGS.get(text, text) for key, text in saved.items()}
+    is_alike = (result.predicts, result.link, result.classes is None) == (
+        model.predicts.name,
+        model.predicts.link,
+        model.target is None,
+    )
+    if not (is_alike and (own == saved or is_earlier)):
         other = repr(result.model) if result.model != model.name else "another formula of the same name"
         raise ValueError(f"this is a fit of {other}, not of the model {model.name!r}")

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from derive.integrations.modules import from_toml
-from derive.runtime.curves.result import CurveFit
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
 from derive.runtime.result import Fit
@@ -37,17 +36,11 @@ class ArrayFit(Fit):
         return found
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ArrayCurveFit(CurveFit, ArrayFit):
-    """The same, for a curve."""
-
-
 def with_distribution(fit: Fit) -> Fit:
     """Return a fit that can give its distribution without its module at hand."""
     if fit.classes is not None:  # which have none
         return fit
-    kind = ArrayCurveFit if isinstance(fit, CurveFit) else ArrayFit
-    return kind(**{part.name: getattr(fit, part.name) for part in fields(fit)})
+    return ArrayFit(**{part.name: getattr(fit, part.name) for part in fields(fit)})
 
 
 def _numbers(data: Mapping[str, Any]) -> dict[str, Any]:

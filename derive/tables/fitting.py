@@ -16,7 +16,9 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.fitting.span import null_vector
 from derive.runtime.problem.standardize import standardize
+from derive.runtime.problem.variables import Coefficients, Variable
 from derive.runtime.result import Fit
+from derive.runtime.results.blocks import Constant, Predictor, distinct_names
 from derive.runtime.textbook import has_diverged, start_descent
 from derive.tables.arguments.roles import FitInputs
 from derive.tables.progress import progress_bar
@@ -128,39 +130,25 @@ def _descend(
         alerts = [f"the gradient is still {last:.2g} after {iterations} steps; {advice}"]
         warnings.warn(alerts[0], ConvergenceWarning, stacklevel=2)
     rows = MemoryRows(Block((X,), {"y": inputs.y}))
+    predicts, features = model.predicts, tuple(inputs.X.columns)
+    variable = Variable(predicts, Coefficients(predicts.name, standardize(rows, 0, intercept=True)), design=0)
+    intercept, relation = float(b - W @ (centre / scale)), null_vector(rows, variable)
+    line = Predictor(W / scale, intercept, None, None, predicts.link, features, predicts.domain, relation)
     return Fit(
-        null_vector=null_vector(rows, 0, standardize(rows, 0, intercept=True)),
-        coef=W / scale,
-        intercept=float(b - W @ (centre / scale)),
-        link=model.predicts.link,
-        features=tuple(inputs.X.columns),
         model=model.name,
         title=model.title,
         spec=model.spec,
-        predicts=model.predicts.name,
-        fit_intercept=True,
-        has_offset=False,
-        l1=0.0,
-        l2=0.0,
+        predicts=predicts.name,
+        link=predicts.link,
+        blocks={predicts.name: line, **{name: Constant(value) for name, value in params.items()}},
+        outputs=(predicts.name,),
+        names=["intercept", *distinct_names(features, params)],
         n_obs=float(len(Z)),
-        params=params,
-        params_link={},
-        predictors={},
-        names=["intercept", *inputs.X.columns],
-        cov_note="none, after gradient descent",
         objective=float(costs[-1]),
         solver=f"gradient descent (alpha = {alpha:g})",
         converged=not alerts,
-        n_iter=iterations,
         history=costs.tolist(),
+        n_iter=iterations,
         warnings=alerts,
-        coef_se=None,
-        intercept_se=None,
-        params_se=None,
-        cov=None,
-        cov_type=None,
-        df_resid=None,
-        loglik=None,
-        aic=None,
-        bic=None,
+        cov_note="none, after gradient descent",
     )

@@ -1,14 +1,14 @@
 """A fit applied to the rows of a table."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from derive.runtime.curves.result import CurveFit
-from derive.runtime.result import Fit, Predictor, outside_span_alert
+from derive.runtime.alerts import warn
+from derive.runtime.result import Fit
+from derive.runtime.results.blocks import Predictor, outside_span_alert
 from derive.tables.arguments.classes import probability_columns
 from derive.tables.arguments.column_options import GrowingTable, sum_design
 from derive.tables.encoding.design import ARRAY_OFFSET, Design, Encoding, complete_rows
@@ -23,7 +23,7 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
     main = _predict_main(fit, encoding, rows, offset)
     columns = {"prediction": main} if fit.classes is None else probability_columns(fit.classes.tolist(), main)
     for name, design in encoding.regress.items():
-        columns[f"predicted_{name}"] = _predict(fit.predictors[name], design, rows, None)
+        columns[f"predicted_{name}"] = _predict_parameter(fit.predictors[name], design, rows)
     return {name: values.reindex(table.cells.index) for name, values in columns.items()}
 
 
@@ -31,24 +31,36 @@ def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_m
     """Return the main parameter alone, so that the columns of the others need not be there."""
     table, design = with_offset(encoding, table, offset)
     rows = complete_rows(
-        table, filter(None, [encoding.features, design, *_of_curve(fit, encoding).values()]), drop_missing
+        table,
+        filter(None, [encoding.features, design, *_needed_by_main(fit, encoding).values()]),
+        drop_missing,
     )
     return _predict_main(fit, encoding, rows, design).reindex(table.cells.index)
 
 
-def _of_curve(fit: Fit, encoding: Encoding) -> dict[str, Design]:
-    """Return the designs of a curve's regressed coefficients, on which its prediction depends."""
-    names = [parameter.name for parameter in fit.curve.coefficients] if isinstance(fit, CurveFit) else []
-    return {name: design for name, design in encoding.regress.items() if name in names}
+def _needed_by_main(fit: Fit, encoding: Encoding) -> dict[str, Design]:
+    """Return the designs that a prediction needs: of a curve's coefficients, or all for ordered classes."""
+    names = [] if fit.curve is None else [parameter.name for parameter in fit.curve.coefficients]
+    return {name: design for name, design in encoding.regress.items() if name in names or _is_ordered(fit)}
+
+
+def _is_ordered(fit: Fit) -> bool:
+    return fit.classes is not None and not fit.has_class_scores
 
 
 def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | None) -> Any:
-    if not isinstance(fit, CurveFit):
-        return _predict(fit, encoding.features, rows, offset)
+    """Return a Series, or a DataFrame with a column for each class or output."""
     X = encoding.features.matrix(rows).to_numpy()
-    regress = {name: design.matrix(rows) for name, design in _of_curve(fit, encoding).items()}
+    arguments = {
+        "offset": offset.vector(rows) if offset else None,
+        "regress": {name: design.matrix(rows) for name, design in _needed_by_main(fit, encoding).items()},
+        "data": {name: design.vector(rows) for name, design in encoding.data.items() if _is_ordered(fit)},
+    }
+    outside = _rows_outside_span(fit.on_x[0], X, rows)
     with rows.in_its_terms({}):
-        return pd.Series(fit.predict(X, offset=offset, regress=regress), rows.cells.index)
+        values = fit.extrapolating().predict(X, **arguments)
+    values[outside] = np.nan
+    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, rows.cells.index)
 
 
 def with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, Design | None]:
@@ -74,11 +86,15 @@ def with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, De
     return growing.table, design
 
 
-def _predict(predictor: Predictor, design: Design, rows: Table, offset: Design | None) -> Any:
-    """Return a Series, or for classes a DataFrame with a column for each."""
-    X, shift = design.matrix(rows), offset.vector(rows) if offset else None
-    if len(outside := predictor.rows_outside_span(X.to_numpy())):  # named as the table numbers them
-        warnings.warn(outside_span_alert(rows.cells.index[outside]), stacklevel=4)
-    values = replace(predictor, null_vector=None).predict(X, offset=shift)
-    values[outside] = np.nan
-    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, rows.cells.index)
+def _rows_outside_span(predictor: Predictor, X: Any, rows: Table) -> Any:
+    """Return the rows that a collinear fit cannot predict, and warn of them as the table numbers them."""
+    if len(outside := predictor.rows_outside_span(X)):
+        warn(outside_span_alert(rows.cells.index[outside]))
+    return outside
+
+
+def _predict_parameter(predictor: Predictor, design: Design, rows: Table) -> pd.Series:
+    X = design.matrix(rows).to_numpy()
+    values = replace(predictor, null_vector=None).predict(X)
+    values[_rows_outside_span(predictor, X, rows)] = np.nan
+    return pd.Series(values, rows.cells.index)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from derive.integrations.modules import read_any_fit, transform_from_json
-from derive.runtime.curves.result import CurveFit
-from derive.runtime.result import Fit, Predictor
+from derive.integrations.modules import transform_from_json
+from derive.runtime.result import Fit, read_fit
+from derive.runtime.results.blocks import Predictor
 from derive.runtime.saving.fit_format import FIT_FORMAT
 from derive.runtime.saving.schema import (
     BOOLEAN,
@@ -106,12 +106,14 @@ def _design_keys(design: Design) -> dict[str, Any]:
 
 def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
     """Read what `saved_fit` wrote, or what `Fit.to_json` wrote after a fit to a DataFrame."""
-    fit, saved = read_any_fit(text), json.loads(text)
-    curve = [column.name for column in fit.curve.columns] if isinstance(fit, CurveFit) else []
+    fit, saved = read_fit(text), json.loads(text)
+    curve = [] if fit.curve is None else [column.name for column in fit.curve.columns]
     if "table" not in saved:
         regress = {name: _named_columns(predictor) for name, predictor in fit.predictors.items()}
         offset = _number_columns([ARRAY_OFFSET]) if fit.has_offset else None
-        return fit, Encoding(None, _number_columns(curve) if curve else _named_columns(fit), offset, regress)
+        return fit, Encoding(
+            None, _number_columns(curve) if curve else _named_columns(fit.on_x[0]), offset, regress
+        )
     table = _ENCODING.read(saved["table"], "table")
     with _ENCODING.reporting_damage():
         offset, demand = table["offset"], "an object if 'has_offset' is true, and otherwise null"
@@ -121,7 +123,7 @@ def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
             name: _read_design(designs[name], f"table.regress.{name}", predictor)
             for name, predictor in fit.predictors.items()
         }
-        features = _read_design(table["features"], "table.features", None if curve else fit)
+        features = _read_design(table["features"], "table.features", None if curve else fit.on_x[0])
         offset = None if offset is None else _read_design(offset, "table.offset")
         data = {name: _read_design(keys, f"table.data.{name}") for name, keys in table["data"].items()}
     return fit, Encoding(table["target"], features, offset, regress, data)

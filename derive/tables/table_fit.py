@@ -13,16 +13,14 @@ import numpy as np
 
 from derive.errors import did_you_mean
 from derive.files import check_replaceable, read_saved, write_text
-from derive.integrations.modules import SpecLike, from_toml, model_module, read_any_fit, with_curve
+from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.paths.result import PenaltyPath
 from derive.runtime.arrays import Vector
-from derive.runtime.classes.result import ClassFit
-from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.columns import check_data_names
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
-from derive.runtime.result import Fit
+from derive.runtime.result import Fit, read_fit
 from derive.tables.arguments.curves import curve_sources, with_matching_data
 from derive.tables.arguments.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
 from derive.tables.distributions import table_distribution, with_distribution
@@ -48,14 +46,12 @@ class TableFit(Fit):
     @staticmethod
     def of(fit: Fit, encoding: Encoding) -> "TableFit":
         """Join a fit to the encoding of its columns."""
-        kind = TableClassFit if isinstance(fit, ClassFit) else TableFit
-        return kind(**{part.name: getattr(fit, part.name) for part in fields(Fit)}, encoding=encoding)
+        return TableFit(**{part.name: getattr(fit, part.name) for part in fields(Fit)}, encoding=encoding)
 
     @property
     def encoded(self) -> Fit:
         """The same fit, which takes the matrix that the terms make."""
-        kind = ClassFit if isinstance(self, ClassFit) else Fit
-        return with_curve(kind(**{part.name: getattr(self, part.name) for part in fields(Fit)}))
+        return Fit(**{part.name: getattr(self, part.name) for part in fields(Fit)})
 
     def predict(
         self, X: Any = None, *, offset: Any = None, drop_missing: bool = False, **layout: Any
@@ -99,11 +95,6 @@ class TableFit(Fit):
         write_text(Path(path), self.to_json())
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TableClassFit(TableFit, ClassFit):
-    """The same for classes: `predict` gives (m, K) probabilities."""
-
-
 def fit(
     spec: SpecLike, table: Any, formula: str | None = None, *, target: Any = None, **options: Any
 ) -> TableFit:
@@ -125,10 +116,10 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 
 def _from_json(text: str) -> Fit:
-    plain = read_any_fit(text)
-    if isinstance(plain, CurveFit) and "table" not in json.loads(text):
+    plain = read_fit(text)
+    if not plain.outputs and "table" not in json.loads(text):
         return with_distribution(plain)  # which takes tables and arrays alike
-    if any(part.features is None and len(part.coef) for part in (plain, *plain.predictors.values())):
+    if any(part.features is None and len(part.coef) for part in (*plain.on_x, *plain.predictors.values())):
         return with_distribution(plain)
     return TableFit.of(*read_saved_fit(text))
 
@@ -211,8 +202,6 @@ def _check_options(
     if solver == "gd" and module.MODEL.curve is not None:
         raise ValueError(f"{option('solver', 'gd')} is not supported for a curve")
     keywords = [name for name in inspect.signature(module.fit).parameters if name not in ("X", "y")]
-    if "start" in settings and "start" not in keywords:
-        raise ValueError(f"{option('start')} goes with a curve")
     known = {*keywords, *DESCENT_OPTIONS, *TABLE_OPTIONS, *_LAYOUT_OPTIONS}
     for key in settings:
         if key not in known:

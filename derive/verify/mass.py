@@ -13,9 +13,9 @@ from derive.errors import SpecError
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.links import LINKS
-from derive.runtime.problem.modes import modes_and_masses
-from derive.runtime.problem.numeric_mass import RowKernels, numeric_interval_loss
-from derive.runtime.problem.row_loss import RowLoss
+from derive.runtime.stages.family import RowLoss
+from derive.runtime.stages.modes import modes_and_masses
+from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
 from derive.spec.types import LINK_RANGES, ModelSpec, Support
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import DIGITS, Point, trial_points

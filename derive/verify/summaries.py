@@ -10,7 +10,7 @@ from derive.runtime.arrays import Vector
 from derive.runtime.distribution.law import RowLaw, score_of_tails
 from derive.runtime.distribution.moments import numeric_means, numeric_variances
 from derive.runtime.distribution.quantiles import closed_quantiles
-from derive.runtime.problem.numeric_mass import RowKernels
+from derive.runtime.stages.numeric_mass import RowKernels
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding

@@ -50,7 +50,7 @@ def test_cost_and_gradient(name, style):
 def test_the_standalone_file_fits_and_no_other_carries_its_code():
     artifact, (X, y) = compiled("softmax"), sample()
     assert artifact.module_in("standalone").fit(X, y).to_json() == artifact.module.fit(X, y).to_json()
-    assert not re.search("softmax|LowRank|ClassFit", compiled_once("logistic").source_in("standalone"))
+    assert not re.search("SoftmaxStage|LowRank|class_odds", compiled_once("logistic").source_in("standalone"))
 
 
 @pytest.mark.parametrize(

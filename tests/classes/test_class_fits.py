@@ -156,7 +156,7 @@ def test_saving(features, options):
         (np.zeros(300), {}, "only one class"),
         (X[:, 0], {}, "measurement"),
         (["a", "b", None] * 100, {}, "row 2"),
-        (y, {"offset": X[:, 0]}, "offset is not supported"),
+        (y, {"offset": X[:, 0]}, "offset must have a column for each output"),
         (y, {"bounds": (1, 0)}, "bounds leave no value"),
         (y, {"cov": "classical"}, "least squares"),
     ],

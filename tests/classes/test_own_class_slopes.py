@@ -4,7 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from derive.runtime.classes.chain_rule import LARGEST_UNSHIFTED_SCORE, own_class_slopes
+from derive.runtime.stages.softmax import LARGEST_UNSHIFTED_SCORE, own_class_slopes
 
 
 @pytest.mark.parametrize("has_baseline", [False, True])

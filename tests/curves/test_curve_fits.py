@@ -162,7 +162,7 @@ def test_a_pole_among_the_data_is_named():
         ({"X": X - 1}, r"undefined in row 0 \(x = -1\), whatever"),
         ({"start": {"V": 1, "h": 0.5, "K": -1}}, "undefined in row 0 .* at the start"),
         ({"start": {"k": 1}}, "start names 'k'"),
-        ({"l2": 0.1}, "l2 is not supported for a curve"),
+        ({"l2": 0.1}, "say which are penalized"),
         ({"X": {"t": X}}, "needs a column 'x', but X has t"),
         ({"X": X[:2], "y": Y[:2]}, "3 coefficients to estimate, but only 2 rows"),
     ],

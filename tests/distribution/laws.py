@@ -1,14 +1,14 @@
 """Likelihoods beside the same laws in scipy.stats, and the comparison of the two."""
 
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from derive.runtime.links import LINKS
-from derive.runtime.result import Fit, Predictor
+from derive.runtime.result import Fit
+from derive.runtime.results.blocks import Constant, Predictor
 
 TAILS = np.array([1e-12, 1e-7, 1e-3, 0.11, 0.47])[:, np.newaxis]
 TOLERANCE = 1e-8
@@ -73,17 +73,21 @@ def distribution_at(module, regressed, others):
     data = {column.name: others[column.name] for column in model.data}
     by_row = [p for p in model.parameters if np.ndim(others.get(p.name))]
     regress = {p.name: LINKS[p.link].link(others[p.name])[:, np.newaxis] for p in by_row}
-    blank = Fit(**dict.fromkeys(name for name, part in Fit.__dataclass_fields__.items() if not part.kw_only))
-    fit = replace(
-        blank,
-        coef=np.ones(1),
-        intercept=0.0,
-        link=model.predicts.link,
-        spec=model.spec,
-        predicts=model.predicts.name,
-        params={p.name: others.get(p.name, p.value) for p in model.parameters},
-        predictors={p.name: Predictor(np.ones(1), 0.0, None, None, p.link, None) for p in by_row},
-    )
+    blocks = {p.name: Constant(others.get(p.name, p.value)) for p in model.parameters}
+    blocks |= {
+        p.name: Predictor(np.ones(1), 0.0, None, None, p.link, None) for p in (model.predicts, *by_row)
+    }
+    predicts = model.predicts
+    record = {
+        "names": [],
+        "n_obs": 1,
+        "objective": 0,
+        "solver": "",
+        "converged": True,
+        "history": [],
+        "n_iter": 0,
+    }
+    fit = Fit(model.name, "", model.spec, predicts.name, predicts.link, blocks, (predicts.name,), **record)
     eta = LINKS[model.predicts.link].link(np.asarray(regressed, dtype=float))
     return module.distribution(fit, eta[:, np.newaxis], regress=regress, data=data)
 

@@ -10,7 +10,8 @@ import pytest
 
 import derive
 from derive.integrations.modules import model_module, transform_from_json
-from derive.runtime.result import Fit, Predictor, read_fit
+from derive.runtime.result import Fit, read_fit
+from derive.runtime.results.blocks import Predictor
 from derive.runtime.saving.fit_format import FIT_FORMAT
 from derive.runtime.saving.schema import BOOLEAN, NUMBER, TEXT, FormatVersion, Record, SavedFormat
 from derive.tables.saved import read_saved_fit, read_saved_transforms, saved_fit, saved_transforms
@@ -84,9 +85,8 @@ def test_specs(name, expected):
 def test_every_field_of_a_fit_is_saved():
     """A new field needs a new version of the format."""
     keys = FIT_FORMAT.versions[-1].schema.keys
-    from_spec = {"domain"}
-    assert set(keys) | from_spec == {field.name for field in fields(Fit)}
-    assert set(keys["predictors"].entry.keys) | from_spec == {field.name for field in fields(Predictor)}
+    assert {field.name for field in fields(Fit)} - set(keys) == {"blocks"}  # which the other keys show
+    assert set(keys["predictors"].entry.keys) | {"domain"} == {field.name for field in fields(Predictor)}
 
 
 def test_older_versions_are_migrated_in_turn():

@@ -113,7 +113,7 @@ def test_columns_go_by_name():
     ("options", "message"),
     [
         ({"bounds": 0}, r"must be \(low, high\)"),
-        ({"bounds": ([0, 0, 2, 0, 0], 1)}, "no value for the coefficient of column 2"),
+        ({"bounds": ([0, 0, 2, 0, 0], 1)}, "no value for the coefficient of x2"),
         ({"bounds": (np.nan, 1)}, "NaN"),
         ({"penalty_factor": [1, 2]}, "X has 5 columns"),
         ({"penalty_factor": -1}, "not negative"),

@@ -15,8 +15,8 @@ from derive.pipeline import compile_spec
 from derive.runtime.alerts import ConvergenceWarning, FitWarning
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.jets import Jet
 from derive.runtime.problem.constraints import Constraint
-from derive.runtime.problem.row_loss import Derivatives
 from derive.runtime.solvers.constrained.method import prepare_constrained
 from tests.runtime.fits import estimates, model
 
@@ -126,7 +126,7 @@ def test_predictions_outside_the_domain_warn():
 def test_a_constraint_may_be_nonlinear_and_read_the_data():
     def slack(order, block, values):  # every residual is below 1
         error = block.y - values[0]
-        return Derivatives(1 - error**2, [2 * error], [-2.0])
+        return Jet(1 - error**2, [2 * error], [-2.0])
 
     held = partial(prepare_constrained, NEWTON.prepare, source=lambda problem: [Constraint(slack, "|e| = 1")])
     with pytest.warns(FitWarning, match=r"\|e\| = 1 in row 3"):

@@ -18,8 +18,8 @@ from derive.generated import (
     zero_inflated_poisson,
 )
 from derive.runtime.model import Parameter
-from derive.runtime.problem.numeric_mass import RowKernels
-from derive.runtime.problem.tails import interval_loss, log_tails
+from derive.runtime.stages.numeric_mass import RowKernels
+from derive.runtime.stages.tails import interval_loss, log_tails
 
 
 def normal_mass(a, b, eta, s):

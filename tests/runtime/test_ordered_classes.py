@@ -152,8 +152,6 @@ def test_refusals():
         derive.build({"family": "poisson", "support": "ordered"})
     with pytest.raises(derive.SpecError, match="torch.*ordered classes"):
         derive.build("ordered_logit", style="torch")
-    with pytest.raises(ValueError, match="event is not supported for ordered classes"):
-        ordered_logit.fit(X, y, event=y > 0)
     with pytest.raises(ValueError, match="levels lacks 4"):
         ordered_logit.fit(X, y, levels=[0, 1, 2, 3])
     with pytest.raises(ValueError, match="use Classifier"):

@@ -18,7 +18,7 @@ from tests.runtime.fits import estimates
 def fit_from(module, X, y, start, **options):
     rows = RowArguments(X, y).checked(module.MODEL)
     prepared = prepare_fit(FitRequest(module.MODEL, **options), module.SOLVERS, rows)
-    return prepared.report(*prepared.solve(start), [None])[0]
+    return prepared.report(*prepared.solve(start))[0]
 
 
 def results_of(monkeypatch, owner, name):

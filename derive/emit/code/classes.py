@@ -75,7 +75,7 @@ def _definitions(kernel: ClassKernel) -> str:
         curve=None,
         prior=fields,
         edges=None,
-        fields={"exact": "class_term"},
+        fields={"exact": "class_term", "target": "CLASS_TARGET"},
         structure=structure,
         solvers=["CLASSES"],
         name=spec.name,

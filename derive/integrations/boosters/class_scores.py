@@ -9,11 +9,12 @@ from scipy import special
 from derive.integrations.boosters.refusals import check_can_be_boosted
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.classes.chain_rule import class_derivatives
-from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, check_each
-from derive.runtime.problem.row_loss import Derivatives, RowLoss
-from derive.runtime.problem.shared_design import LowRank
+from derive.runtime.jets import Jet
+from derive.runtime.stages.family import RowLoss
+from derive.runtime.stages.low_rank import LowRank
+from derive.runtime.stages.softmax import class_derivatives
+from derive.runtime.targets.labels import label_column, label_places
 
 _LEAST_CURVATURE = 1e-16  # as XGBoost's own softmax has
 
@@ -64,14 +65,13 @@ class ClassScores:
         return float(np.average(self._terms(0, y, eta).value, weights=sample_weight))
 
     @np.errstate(all="ignore")
-    def _terms(self, order: int, y: Any, eta: Any) -> Derivatives:
+    def _terms(self, order: int, y: Any, eta: Any) -> Jet:
         model, places, count = from_toml(self._spec).MODEL, self._places(y), len(self.classes)
         if np.shape(eta) != (len(places), count):
             raise ValueError(f"the scores must be ({len(places)}, {count}), not {np.shape(eta)}")
         settings = RowLoss.holding(model, self.model_params).parameters()
-        return class_derivatives(
-            model, order, places, np.array(np.transpose(eta), float, order="C"), settings
-        )
+        scores = np.array(np.transpose(eta), float, order="C")
+        return class_derivatives(RowLoss.holding_all(model), order, places, scores, settings)
 
     def _places(self, y: Any) -> Vector:
         places, count = as_vector(y, "y"), len(self.classes)

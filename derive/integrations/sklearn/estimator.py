@@ -1,7 +1,6 @@
 """What the estimators share: a spec that clones and pickles, and the fit of a model."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -15,15 +14,15 @@ from derive.integrations.modules import (
     model_module,
     portable,
 )
+from derive.runtime.alerts import warn, warn_unless_converged
 from derive.runtime.arrays import Vector
-from derive.runtime.classes.result import ClassFit
-from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import as_vector, check_row_order
 from derive.runtime.fitting.residual_scale import SCALE_NAMES, target_scale
 from derive.runtime.model import Curve, Model
-from derive.runtime.ordered.fit import OrderedFit
+from derive.runtime.result import Fit
+from derive.runtime.results.blocks import outside_span_alert
 
 FLOATS = [np.float64, np.float32]
 _SCALE_ROWS = 2000  # enough for a median, and no cost beside the fit
@@ -135,17 +134,21 @@ class ModelEstimator(SpecEstimator):
         """Return new rows, checked, as the fit takes them."""
         validation.check_is_fitted(self)
         X = validation.validate_data(self, X, accept_sparse="csr", dtype=FLOATS, reset=False)
-        return self._for_curve(X, self.fit_.curve) if isinstance(self.fit_, CurveFit) else X
+        return self._for_curve(X, self.fit_.curve) if self.fit_.curve is not None else X
+
+    def _predicting(self, X: Any) -> Fit:
+        """Return the fit that predicts these rows. scikit-learn needs a number for each of them."""
+        if len(outside := self.fit_.on_x[0].rows_outside_span(X)):
+            warn(outside_span_alert(outside, "arbitrary"))
+        return self.fit_.extrapolating()
 
     def _eta(self, X: Any) -> Vector:
         X = self._features(X)
-        if isinstance(self.fit_, CurveFit):
-            return self.fit_.predict(X)
-        if isinstance(self.fit_, ClassFit):
-            return self.fit_.scores(X)
-        if isinstance(self.fit_, OrderedFit):  # scikit-learn's metrics take the columns in sorted order
-            return self.fit_.log_probabilities(X)[:, np.argsort(self.fit_.classes)]
-        return replace(self.fit_, link="identity", domain="real").predict(X)
+        fit = self._predicting(X)
+        warn_unless_converged(fit.converged)
+        if fit.classes is None or fit.has_class_scores:
+            return fit.scores(X)
+        return fit.log_probabilities(X)[:, np.argsort(fit.classes)]  # as scikit-learn's metrics take them
 
 
 def model_if_known(estimator: ModelEstimator) -> Model | None:

@@ -10,7 +10,6 @@ from derive.integrations.modules import (
 )
 from derive.integrations.sklearn.estimator import ModelEstimator, by_name, model_if_known
 from derive.runtime.arrays import Vector
-from derive.runtime.curves.result import CurveFit
 from derive.runtime.data.validation import check_row_order
 
 
@@ -42,7 +41,7 @@ class Regressor(base.RegressorMixin, ModelEstimator):
         X, y = self._checked(X, y, True, sample_weight=sample_weight, data=data, cluster=cluster)
         self._fit(X, y, sample_weight, data=by_name(data), cluster=cluster)
         self.coef_, self.intercept_ = self.fit_.coef, self.fit_.intercept
-        if isinstance(self.fit_, CurveFit):
+        if self.fit_.curve is not None:
             self.coef_ = np.array(
                 [self.params_[parameter.name] for parameter in self.fit_.curve.coefficients]
             )
@@ -51,7 +50,7 @@ class Regressor(base.RegressorMixin, ModelEstimator):
     def predict(self, X: Any) -> Vector:
         """Return the regressed parameter, which need not be the mean of y."""
         features = self._features(X)
-        return self.fit_.predict(features)
+        return self._predicting(features).predict(features)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return R² of `predict`."""

@@ -15,12 +15,12 @@ from derive.integrations.sklearn.estimator import ModelEstimator, by_name
 from derive.integrations.two_classes import class_codes
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
-from derive.runtime.classes.textbook import class_rows
-from derive.runtime.data.labels import label_column, label_places
 from derive.runtime.data.validation import as_vector, check_domain, check_each, check_row_order, check_support
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.problem.pointwise import PointwiseLoss
+from derive.runtime.targets.class_functions import class_rows
+from derive.runtime.targets.labels import label_column, label_places
 
 _METADATA = ("sample_weight", "data")
 

@@ -13,7 +13,7 @@ from derive.runtime.covariance.effective_rows import RowBalance, row_balance
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
-from derive.runtime.problem.row_loss import Derivatives, with_eta
+from derive.runtime.jets import Jet, with_eta
 
 NORMAL_95 = 1.96
 LEVEL_BOUNDS = 0.001, 0.999
@@ -31,7 +31,7 @@ def averaged(expansion: Expansion, width: float) -> Expansion:
     """Average the curvature in eta over `width` on either side, which counts the jumps of the slope too."""
     inner = expansion.problem.terms
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         if order < 2:
             return inner(order, block, values)
         below, above = (inner(1, block, with_eta(values, values[0] + move)) for move in (-width, width))

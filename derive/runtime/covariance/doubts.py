@@ -12,8 +12,8 @@ from derive.runtime.covariance.effective_rows import RowBalance
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.covariance.outcome import Doubt, DoubtOfEstimates
 from derive.runtime.data.blocks import Block
+from derive.runtime.jets import with_eta
 from derive.runtime.numerics.linalg import norm
-from derive.runtime.problem.row_loss import with_eta
 
 # The limits come from tests/calibration.
 LOPSIDED_SHARE = 0.2  # rows on one side of the fit are few only if they are also under this share of all

@@ -95,13 +95,15 @@ class Influence:
         directions = on_users_columns(problem, self.bread).T  # (theta, names)
         directions /= np.maximum(np.abs(directions).max(axis=0), np.finfo(float).tiny)  # 4th powers follow
         is_clustered, read = CLUSTER in problem.rows.columns, problem.reader(expansion.theta)
-        own = [directions[span, at] for span, at in zip(problem.spans, named_places(problem), strict=True)]
+        own = [
+            directions[span, at] for span, at in zip(problem.block_spans, named_places(problem), strict=True)
+        ]
 
         def task(block: Block) -> Parts:
             variances, weight = self._variances(block, read(block)), block.weighted(1.0)
             shares = (  # of each row in the variance of each estimate
                 np.reshape(variance, (-1, 1)) * moves**2
-                for variable, variance, part in zip(problem.variables, variances, own, strict=True)
+                for variable, variance, part in zip(problem.variables, variances, own, strict=False)
                 for moves in projections(variable, block, part)
             )
             if is_clustered:

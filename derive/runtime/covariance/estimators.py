@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -65,7 +64,7 @@ def estimate_covariance(
     found = estimator(solution, request)
     if problem.penalty.has_smooth_part and found.matrix is not None:
         return replace(
-            found, note=f"{found.note}; {L2_NOTE if problem.eta.penalty.prior is None else PRIOR_NOTE}"
+            found, note=f"{found.note}; {L2_NOTE if problem.loss.model.prior is None else PRIOR_NOTE}"
         )
     return found
 
@@ -113,7 +112,7 @@ def _shrinkage_variance(expansion: Expansion, bread: Matrix) -> Values:
     Added to the variance of the estimates, it gives the inverse of the posterior's curvature.
     """
     problem = expansion.problem
-    if problem.eta.penalty.prior is None:
+    if problem.loss.model.prior is None:
         return 0.0
     curvature = problem.penalty.add_curvature(expansion.theta, np.zeros_like(bread), expansion.ridge_factor)
     np.fill_diagonal(curvature, curvature.diagonal().clip(0))  # a heavy tail is concave, and hardly shrinks
@@ -134,7 +133,7 @@ def information_covariance(
         return Covariance(SINGULAR_NOTE)
     estimator = Estimator(inner, kind, note)
     # Few rows do no harm to normal noise, and for counts they make an interval too wide if anything.
-    is_safe = problem.is_quadratic or problem.loss.model.support.whole
+    is_safe = problem.is_quadratic or problem.loss.model.support.whole or not problem.has_eta
     review = None if is_safe else review_rows(expansion, inner, is_sandwich=False)
     places = named_places(problem)
     least = np.concatenate([np.full(len(places[0]), least_stretch), *(np.ones(len(p)) for p in places[1:])])
@@ -178,16 +177,8 @@ def sandwich_covariance(
 
 
 def _sandwich(expansion: Expansion, request: CovarianceRequest) -> Estimator | str:
-    return sandwich_estimator(
-        expansion, request, partial(score_products, expansion), expansion.coefficient_count
-    )
-
-
-def sandwich_estimator(
-    expansion: Expansion, request: CovarianceRequest, products: Callable[[bool], Matrix], coefficients: int
-) -> Estimator | str:
-    """Return bread @ meat @ bread, or the reason for having none. `products` is as `score_products`."""
-    size, spare, bread = expansion.size, expansion.size - coefficients, expansion.bread
+    """Return bread @ meat @ bread, or the reason for having none."""
+    size, spare, bread = expansion.size, expansion.size - expansion.coefficient_count, expansion.bread
     if spare <= 0:
         return NO_RESIDUALS_NOTE
     if bread is None:
@@ -202,7 +193,7 @@ def sandwich_estimator(
             meat *= (size - 1) / spare
         note = f"clustered (sandwich over {clusters} clusters, t intervals)"
         return Estimator(bread @ meat @ bread / size + shrinkage, "cluster", note, clusters - 1.0)
-    meat = products(request.kind == "HC3")
+    meat = score_products(expansion, request.kind == "HC3")
     if request.kind == "HC3" and np.isnan(meat).any():
         return FULL_LEVERAGE_NOTE
     kind = request.kind if request.kind in ("HC1", "HC3") else "robust"
@@ -248,9 +239,9 @@ def _for_estimated_scale(
 ) -> Correction:
     """Allow for the degrees of freedom that eta takes from a likelihood's other parameters, if it matters."""
     problem = expansion.problem
-    if not (problem.likelihood and problem.has_others):
+    if not (problem.likelihood and problem.has_eta and problem.has_others):
         return correction
-    fitted = problem.eta.basis.size
+    fitted = problem.eta.basis.size + bool(problem.eta.block.centred_by)
     df = residual_df(expansion, fitted)
     is_small = df + fitted < FEW_OBSERVATIONS and request.kind != "observed"
     if not (is_small or scale_is_biased(expansion, df)):

@@ -12,10 +12,10 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import CLUSTER, Block
 from derive.runtime.data.rows import MemoryRows
+from derive.runtime.jets import Jet, variable_pairs, with_eta
 from derive.runtime.links import LINKS
 from derive.runtime.numerics.linalg import cholesky_factor
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import Derivatives, variable_pairs, with_eta
 from derive.runtime.problem.variables import Variable
 
 SCREENING_ROWS, SCREENING_ROWS_PER_COLUMN = 10_000, 30  # of a sample that shows whether rows are few
@@ -34,6 +34,9 @@ class Expansion:
     ridge_factor: float = 1.0  # the loss over the objective to which the penalty was added
     separable: bool = False  # whether the best eta is the same whatever the other variables are
     stands_for: float | None = None  # the size of the data, if these rows are a sample
+    # products(expansion, leave_out) stands in for `score_products`, where the variables are many.
+    products: Callable[[Expansion, bool], Matrix] | None = None
+    free_shifts: int = 0  # the coordinates that only a penalty settles
 
     @property
     def size(self) -> float:
@@ -44,7 +47,8 @@ class Expansion:
     @property
     def coefficient_count(self) -> int:
         """The number of coordinates in linear predictors."""
-        return sum(variable.basis.size for variable in self.problem.variables if variable.design is not None)
+        blocks = [variable.block for variable in self.problem.variables if variable.design is not None]
+        return sum(block.basis.size + bool(block.centred_by) for block in blocks) - self.free_shifts
 
     def importance(self, block: Block) -> Values:
         """Return the weight of one observation of each row, relative to the mean."""
@@ -78,8 +82,8 @@ class Expansion:
     def mean_products(self, factors: Callable[[Block, Sequence[Values]], Sequence[Values]]) -> Matrix:
         """Return what the mean Hessian would be if each row had these second derivatives."""
 
-        def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-            return Derivatives(0.0, [0.0] * len(values), factors(block, values))
+        def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
+            return Jet(0.0, [0.0] * len(values), factors(block, values))
 
         return replace(self.problem.without_penalty(), terms=terms).hessian(self.theta)
 
@@ -122,11 +126,8 @@ def projections(variable: Variable, block: Block, directions: Matrix) -> Iterato
 
 def on_users_columns(problem: Problem, coordinates: Matrix) -> Matrix:
     """Turn rows for theta into rows for a fit's names, each still on its link scale."""
-    parts = []
-    for variable, span in problem.placed():
-        intercept, coef = variable.basis.on_columns(coordinates[span])
-        parts += [intercept[None], coef] if variable.basis.intercept else [coef]
-    return np.vstack(parts)
+    lines = zip(problem.blocks, problem.on_columns(coordinates), strict=True)
+    return np.vstack([np.vstack(line) if block.has_intercept else line.coef for block, line in lines])
 
 
 def named_variances(problem: Problem, inner: Matrix) -> Vector:
@@ -135,17 +136,16 @@ def named_variances(problem: Problem, inner: Matrix) -> Vector:
 
 
 def named_places(problem: Problem) -> list[Any]:
-    """Return where each variable's estimates lie among a fit's names."""
-    counts = [variable.basis.first_coef + len(variable.basis.spread) for variable in problem.variables]
-    return np.split(np.arange(sum(counts)), np.cumsum(counts)[:-1])
+    """Return where each block's estimates lie among a fit's names."""
+    return [np.arange(span.start, span.stop) for span in problem.named_spans]
 
 
 def in_users_terms(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
     """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method)."""
     matrix = on_users_columns(problem, on_users_columns(problem, inner).T)
     matrix, slopes = (matrix + matrix.T) / 2, np.ones(len(matrix))
-    for (variable, span), places in zip(problem.placed(), named_places(problem), strict=True):
-        if variable.design is None:
-            slopes[places] = LINKS[variable.parameter.link].slope(theta[span])
-        slopes[places[variable.basis.first_coef + variable.basis.dropped]] = np.nan
+    for block, span, places in zip(problem.blocks, problem.block_spans, named_places(problem), strict=True):
+        if block.link != "identity":
+            slopes[places] = LINKS[block.link].slope(theta[span])
+        slopes[places[block.has_intercept + block.basis.dropped]] = np.nan
     return matrix * np.outer(slopes, slopes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,8 @@ from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.covariance.expansion import Expansion, projections
 from derive.runtime.data.blocks import CLUSTER, Block
 from derive.runtime.data.rows import Parts
+from derive.runtime.jets import variable_pairs
 from derive.runtime.numerics.linalg import scale_rows
-from derive.runtime.problem.row_loss import variable_pairs
 
 FULL_LEVERAGE = 1 - 1e-8  # beyond it, a row's residual is rounding
 
@@ -23,7 +24,10 @@ def score_products(expansion: Expansion, leave_out: bool = False) -> Matrix:
 
     With `leave_out`, each score is divided by 1 - leverage (HC3); a leverage of 1 makes the result NaN.
     """
-    leverages = partial(_leverages, expansion, _bread_factors(expansion)) if leave_out else None
+    if expansion.products is not None:
+        return expansion.products(expansion, leave_out)
+    levered = _with_implied_intercept(expansion)
+    leverages = partial(_leverages, levered, _bread_factors(levered)) if leave_out else None
 
     def products(block: Block, values: Sequence[Values]) -> list[Values]:
         scores, importance = expansion.scores(block, values), expansion.importance(block)
@@ -34,6 +38,15 @@ def score_products(expansion: Expansion, leave_out: bool = False) -> Matrix:
         return [importance * sum(side[j] * side[k] for side in scores) / len(scores) for j, k in pairs]
 
     return expansion.mean_products(products)
+
+
+def _with_implied_intercept(expansion: Expansion) -> Expansion:
+    """Give eta the intercept that another block stands for, since a row has leverage on that too."""
+    problem = expansion.problem
+    if problem.eta.block.centred_by is None:
+        return expansion
+    problem = problem.with_eta_basis(replace(problem.eta.basis, intercept=True))
+    return replace(expansion, problem=problem, theta=np.r_[0.0, expansion.theta])
 
 
 def _bread_factors(expansion: Expansion) -> list[Matrix]:
@@ -53,7 +66,8 @@ def _leverages(
     found: list[Values] = []
     for k, (variable, factor) in enumerate(zip(expansion.problem.variables, factors, strict=True)):
         parts = () if variable.design is None else projections(variable, block, factor)
-        found.append(share * terms.at(k, k) * sum((part**2).sum(axis=1) for part in parts))
+        own = share * terms.at(k, k) * sum((part**2).sum(axis=1) for part in parts)
+        found.append(own if variable.levels is None else found[0])  # cuts stand for eta's intercept
     return found
 
 
@@ -66,12 +80,12 @@ def cluster_products(expansion: Expansion) -> tuple[Matrix, int]:
         matrices, sums = problem.matrices(block), []
         labels, members = cluster_members(block)
         sides = zip(*expansion.scores(block, read(block, matrices)), strict=True)
-        for variable, A, scores in zip(problem.variables, matrices, sides, strict=True):
+        for A, scores in zip(matrices, sides, strict=True):
             score = block.weighted(sum(scores) / len(scores))
             by_column = members @ scale_rows(A, score)
             by_column = by_column.toarray() if is_sparse(by_column) else by_column
-            sums.append(variable.basis.by_theta(np.c_[members @ score, by_column].T).T)
-        return [labels], [np.hstack(sums)]
+            sums += [(members @ score)[:, np.newaxis], by_column]
+        return [labels], [problem.by_theta(np.hstack(sums).T).T]
 
     totals = joined_by_cluster(*problem.rows.reduce(task)) / problem.rows.total
     return expansion.size * totals.T @ totals, len(totals)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from derive.runtime.covariance.effective_rows import Influence, rows_are_alike
 from derive.runtime.covariance.expansion import Expansion, named_places, named_variances, on_users_columns
 from derive.runtime.covariance.outcome import Doubt
 from derive.runtime.data.blocks import CENSORING, CLUSTER, ONE_SIDED, Block
+from derive.runtime.jets import Jet
 from derive.runtime.numerics.linalg import cholesky_factor
 
 ENOUGH_UNITS = 20  # with so many effective rows or clusters, a normal interval covers about 93%
@@ -53,9 +55,10 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
         return None
 
     problem, size = expansion.problem, expansion.size
-    main, weak, inner = problem.spans[0], units < ENOUGH_UNITS, inner.copy()
+    main = problem.spans[0] if problem.has_eta else slice(None)
+    weak, inner = units < ENOUGH_UNITS, inner.copy()
     carrying, fitted = _carrying_rows(influence), problem.eta.basis.size
-    if is_sandwich or rows_are_alike(problem):
+    if problem.has_eta and (is_sandwich or rows_are_alike(problem)):
         gradients = on_users_columns(problem, np.eye(problem.size))[:, main]
         own = named_places(problem)[0]
         inner[main, main] = _at_least(
@@ -143,26 +146,27 @@ def bias_shift(expansion: Expansion, bread: Matrix, df: float) -> Vector:
     normal scale, the step leads from the divisor n to n - p.
     """
     problem, fitted = expansion.problem, expansion.problem.eta.basis.size
-    places = {
-        k: span.start for k, (variable, span) in enumerate(problem.placed()) if variable.basis.intercept
-    }
     fraction = PARAMETER_STEP if problem.structure.breakpoints is None else STEP_ACROSS_CASES
+    is_moved = np.zeros(problem.size, bool)  # the intercepts, and the cuts that stand for one
+    for variable, span in problem.placed():
+        is_moved[span.start : span.stop if variable.levels else span.start + variable.basis.first_coef] = True
 
-    def drifts(block: Block, values: list[Values]) -> list[Values]:
+    def drifts(order: int, block: Block, values: Sequence[Values]) -> Jet:
+        """Return the curvature in eta as a value, and in place of each slope the drift of that variable."""
         terms = problem.terms(2, block, values)
-        found = [terms.at(0, 0)]
-        for k, place in places.items():
-            step = fraction * np.sqrt(bread[place, place])
-            below, above = (
-                problem.terms(2, block, [*values[:k], values[k] + move, *values[k + 1 :]]).at(0, 0)
-                for move in (-step, step)
-            )
-            found.append((above - below) / (2 * step) / 2 - terms.first[0] * terms.at(0, k))
-        return found
+        found: list[Values] = [0.0] * len(values)
+        for k, span in enumerate(problem.spans):
+            if is_moved[span].any():
+                step = fraction * np.sqrt(bread[span.start, span.start])
+                below, above = (
+                    problem.terms(2, block, [*values[:k], values[k] + move, *values[k + 1 :]]).at(0, 0)
+                    for move in (-step, step)
+                )
+                found[k] = (above - below) / (2 * step) / 2 - terms.first[0] * terms.at(0, k)
+        return Jet(terms.at(0, 0), found)
 
-    curvature, *means = problem.mean(expansion.theta, drifts)
-    gradient = np.zeros(problem.size)
-    gradient[list(places.values())] = np.divide(means, curvature)
+    means = replace(problem.without_penalty(), terms=drifts).evaluate(expansion.theta)
+    gradient = np.where(is_moved, means.gradient / means.value, 0.0)
     # The bread is that of one row among all, of which only df + fitted are not censored.
     shift = bread @ gradient * np.log1p(fitted / df) * (df + fitted) / expansion.size
     shift[0 if problem.is_quadratic else problem.eta.basis.first_coef : fitted] = 0.0

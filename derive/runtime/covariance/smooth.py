@@ -27,7 +27,7 @@ def hessian_covariance(expansion: Expansion, request: CovarianceRequest, robust:
     """Return the inverse Hessian, or a sandwich in it."""
     if not robust:
         return information_covariance(expansion, request, expansion.information, "observed", OBSERVED_NOTE)
-    if expansion.problem.likelihood:  # which has its scale from the data
+    if expansion.problem.likelihood or not expansion.problem.has_eta:  # no scale can be wrong
         return sandwich_covariance(expansion, request)
     balance = row_balance(expansion)
     safer = widened(expansion, balance)

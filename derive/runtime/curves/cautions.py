@@ -32,7 +32,12 @@ def curve_cautions(problem: CurveProblem, outcome: Outcome) -> list[str]:
 def _logarithmic_scale(problem: CurveProblem, theta: Vector) -> list[str]:
     """A family may predict log(y), as the lognormal does. Then a curve that is no logarithm is suspect."""
     family, curve = problem.family, problem.curve.curve
-    if family.structure.location or problem.curve.domain != "real" or curve.is_logarithm:
+    if (
+        family.structure.location
+        or family.loss.model.target
+        or problem.curve.domain != "real"
+        or curve.is_logarithm
+    ):
         return []
     block = problem.rows.sample(SCANNED_GAPS).take(slice(None))
     block = replace(block, columns={name: v for name, v in block.columns.items() if name != CENSORING})

@@ -14,12 +14,12 @@ from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.curves.problem import SQUARABLE, CurveProblem
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
-from derive.runtime.fitting.fit import PreparedFit, prepare_fit
-from derive.runtime.fitting.solvers import Solver
+from derive.runtime.fitting.solvers import Solver, first_accepting
 from derive.runtime.links import LINKS
 from derive.runtime.problem.objective import Problem
-from derive.runtime.solvers.outcome import Outcome
-from derive.runtime.solvers.solution import Solution
+from derive.runtime.problem.penalties import Penalty
+from derive.runtime.problem.variables import Line
+from derive.runtime.solvers.outcome import Budget, Outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,12 @@ class BentProblem(Problem):
     """A problem on a curve's tangent, whose Hessian has the part that the curve's own bending adds."""
 
     bending: Any = None  # in eta's coordinates
+    own_terms: Any = None  # those of the loss
 
     def hessian(self, theta: Vector) -> Matrix:
         """Return the exact Hessian of the loss. Other terms, such as products of scores, gain nothing."""
         hessian = super().hessian(theta)
-        if self.terms is self.loss:
+        if self.terms is self.own_terms:
             hessian[self.spans[0], self.spans[0]] += self.bending
         return hessian
 
@@ -43,18 +44,31 @@ class TangentFit:
     """
 
     def __init__(
-        self, problem: CurveProblem, family: PreparedFit, solvers: Sequence[Solver], outcome: Outcome
+        self,
+        problem: CurveProblem,
+        solvers: Sequence[Solver],
+        outcome: Outcome,
+        limits: Budget,
+        by_precision: bool = False,
     ) -> None:
         self.problem, self.theta = problem, outcome.theta
-        self.by_users = _by_users_terms(problem, self.theta)[:, : 0 if outcome.failure else None]
+        has_errors = not (outcome.failure or problem.joint.penalty.has_l1)
+        self.by_users = _by_users_terms(problem, self.theta)[:, : None if has_errors else 0]
         eta, design, sizes = self._tangent()
         self.sizes = np.where((sizes > SQUARABLE) | ((sizes > 0) & (sizes < 1 / SQUARABLE)), sizes, 1.0)
         if (self.sizes != 1).any():
             design /= self.sizes
-        self.fit = prepare_fit(family.request, solvers, problem.linearized_rows(eta, design))
+        ridges = _ridges(problem) / self.sizes**2 if has_errors and problem.is_restricted else 0.0
+        tangent = problem.linearized(eta, design, Penalty(l2=1.0, factor=ridges))
+        self.solver, prepared = first_accepting(solvers, tangent)
         others = problem.family.coefficients(self.theta[problem.size :])[1:]
-        start = [(0.0, np.zeros(design.shape[1])), *others]
-        self.solution = self.fit.solve(start)[0]
+        start, budget = [Line(0.0, np.zeros(design.shape[1])), *others], Budget(limits.tol, limits.max_iter)
+        if problem.family.is_quadratic and problem.is_restricted:  # a step on the tangent would undo that
+            self.solution = prepared.solve_by(_staying, "", prepared.problem.coordinates(start), budget)
+        else:
+            self.solution = prepared.solve(budget, start)
+        if by_precision and self.solver.precision is not None:
+            self.solution = self.solver.precision(prepared, self.solution, budget)
         if not problem.family.is_quadratic:  # the optimum stands, though the tangent may have others as good
             theta = self.solution.problem.coordinates(start)
             self.solution = replace(self.solution, outcome=Outcome(theta, outcome.value))
@@ -80,7 +94,7 @@ class TangentFit:
     def covariance(self, request: CovarianceRequest, is_exact: bool) -> Covariance:
         """Return the covariance of the fit's names, by Gauss-Newton's Hessian unless `is_exact`."""
         solution = replace(self.solution, problem=self._bent()) if is_exact else self.solution
-        found = self.fit.solver.covariance(solution, request)
+        found = self.solver.covariance(solution, request)
         if found.matrix is None:
             return found
         sizes = np.r_[self.sizes, np.ones(len(found.matrix) - len(self.sizes))]
@@ -89,7 +103,7 @@ class TangentFit:
             for variable, span in self.problem.placed():
                 if variable.design is None:
                     shift[place] *= self.by_users[span.start, place]
-                place += 1 + len(variable.basis.spread)
+                place += len(variable.block.labels)
             found = replace(found, correction=replace(found.correction, shift=shift))
         return replace(found, matrix=found.matrix / sizes / sizes[:, None])
 
@@ -97,14 +111,17 @@ class TangentFit:
         tangent: Problem = self.solution.problem
         others = tangent.coefficients(self.solution.theta)[1:]
         theta = np.r_[
-            self.theta[: self.problem.size], self.problem.family.coordinates([(0.0, np.empty(0)), *others])
+            self.theta[: self.problem.size],
+            self.problem.family.coordinates([Line(0.0, np.empty(0)), *others]),
         ]
         basis = tangent.eta.basis
         moves = (self.by_users / self.sizes) @ basis.on_columns(np.eye(basis.size))[1]
         bending = moves.T @ self.problem.bending(theta, self.problem.family.terms) @ moves
         tangent = tangent.with_eta_basis(replace(basis, gram=None))  # it would stand in for the Hessian
         return BentProblem(
-            **{each.name: getattr(tangent, each.name) for each in fields(Problem)}, bending=bending
+            **{each.name: getattr(tangent, each.name) for each in fields(Problem)},
+            bending=bending,
+            own_terms=tangent.terms,
         )
 
 
@@ -115,18 +132,19 @@ def _by_users_terms(problem: CurveProblem, theta: Vector) -> Matrix:
         if variable.design is None:
             blocks.append(np.diag(1 / LINKS[variable.parameter.link].slope(theta[span])))
         else:
-            units = np.eye(1 + len(variable.basis.spread))
+            units = np.eye(1 + len(variable.basis.spread))[not variable.block.has_intercept :]
             blocks.append(np.transpose([variable.basis.coordinates(unit[0], unit[1:]) for unit in units]))
     return linalg.block_diag(*blocks)
 
 
-@dataclass(frozen=True, eq=False)
-class CurveSolution(Solution):
-    """The value of a least-squares fit is that of J, so the mean loss is kept beside it."""
+def _ridges(problem: CurveProblem) -> Vector:
+    """Return the curvature of the penalty in each estimate of the curve."""
+    ridges = []
+    for block in (variable.block for variable in problem.coefficients):
+        own = block.intercept_penalty.ridges if block.intercept_penalty else 0.0
+        ridges += [own] * block.has_intercept + list(block.penalty.ridges * np.ones(len(block.columns)))
+    return np.array(ridges)
 
-    loss: float
-    tangent: TangentFit | None = None  # where it has been made already
 
-    def mean_loss(self) -> float:
-        """Return the mean of the family's kernel."""
-        return self.loss
+def _staying(problem: Problem, theta: Vector, budget: Budget) -> Outcome:
+    return Outcome(theta, problem.evaluate(theta).value)

@@ -17,8 +17,8 @@ from derive.runtime.curves.problem import SQUARABLE, CurveProblem
 from derive.runtime.curves.projection import LONGEST_LINKED_STEP
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
+from derive.runtime.jets import Jet
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
-from derive.runtime.problem.row_loss import Derivatives
 from derive.runtime.solvers.newton.stopping import CONTRACTION_MARGIN
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 
@@ -212,6 +212,6 @@ class LevenbergMarquardt:
         trial = self._evaluate(self._moved(point.theta, steps @ cholesky_solve(factor, residuals)))
         return trial if self._is_better(trial, point) else None
 
-    def _square_slopes(self, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def _square_slopes(self, order: int, block: Block, values: Sequence[Values]) -> Jet:
         target, curvature, _ = self.problem.parabolas(block)
-        return Derivatives(0.0, [curvature * (values[0] - target)])
+        return Jet(0.0, [curvature * (values[0] - target)])

@@ -7,17 +7,16 @@ exact, so a minimum at which as many rows lie on kinks as there are coefficients
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.curves.problem import CurveProblem
-from derive.runtime.data.blocks import offset_column
-from derive.runtime.fitting.solvers import Solver
+from derive.runtime.fitting.solvers import Solver, first_accepting
 from derive.runtime.numerics.linalg import EPSILON, norm
 from derive.runtime.numerics.quantiles import typical_residual
 from derive.runtime.problem.penalties import Penalty
+from derive.runtime.problem.variables import Line
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 
 # The weight of the proximal term, relative to the loss's mean slope over the typical residual: its value
@@ -73,14 +72,13 @@ class RepeatedLinearization:
         spread = typical_residual(block.y - eta, block.y, block.weight) or 1.0
         held = problem.holding_curve(theta).evaluate(theta[count:], 2)
         slope = held.slope_sizes[0]
-        penalty = Penalty(l2=proximity * slope / spread)
-        shifted = replace(family.eta, offset=offset_column(family.eta.parameter.name), penalty=penalty)
-        rows = problem.linearized_rows(eta, jacobian.T / sizes)
-        tangent = replace(family, rows=rows, variables=(shifted, *family.variables[1:]))
-        prepared = next(filter(None, (solver.prepare(tangent) for solver in self.solvers)))
-        start = [(0.0, np.zeros(count)), *family.coefficients(theta[count:])[1:]]
+        limits = problem.joint.penalty
+        low, high = ((bound - theta)[:count] * sizes for bound in (limits.low, limits.high))
+        penalty = Penalty(l2=proximity * slope / spread, low=low, high=high)
+        prepared = first_accepting(self.solvers, problem.linearized(eta, jacobian.T / sizes, penalty))[1]
+        start = [Line(0.0, np.zeros(count)), *family.coefficients(theta[count:])[1:]]
         solution = prepared.solve(self.budget.inner(), start)
         (_, step), *others = solution.problem.coefficients(solution.theta)
-        moved = np.r_[theta[:count] + step / sizes, family.coordinates([(0.0, np.empty(0)), *others])]
+        moved = np.r_[theta[:count] + step / sizes, family.coordinates([Line(0.0, np.empty(0)), *others])]
         noise = TANGENT_ROUNDING * (held.loss_size + slope * held.eta_size)
         return Outcome(moved, solution.mean_loss(), solution.outcome.failure), norm(step) / spread, noise

@@ -9,15 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.curves.terms import BoundCurve, CurveTerms
-from derive.runtime.data.blocks import Block, offset_column
+from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
+from derive.runtime.data.blocks import OFFSET, Block
 from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows
+from derive.runtime.jets import Jet, Terms
 from derive.runtime.links import LINKS
-from derive.runtime.model import Structure
+from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import Derivatives, Terms
-from derive.runtime.problem.variables import Variable
+from derive.runtime.problem.penalties import Penalty
+from derive.runtime.problem.variables import Coefficients, Variable
+from derive.runtime.stages.chain import ETA, Chain, Stage, chained
+from derive.runtime.stages.family import RowLoss
+from derive.runtime.stages.formula import CurveStage, LossAtCurve
 
 SQUARABLE = 1e100  # a slope further than this from 1, as that in a of a*exp(k*year), is rescaled
 CURVE_BLOCK_ROWS = 32768  # a curve has few columns, so in a shorter block Python's overhead shows
@@ -30,24 +33,51 @@ def in_long_blocks(rows: MemoryRows) -> MemoryRows:
     return long
 
 
+def standardized_rows(variable: Variable, block: Block) -> Matrix:
+    """Return the dense matrix that multiplies a regressed coefficient's coordinates."""
+    assert variable.design is not None
+    design = block.designs[variable.design]
+    return variable.basis.standardized(design.toarray() if is_sparse(design) else design)
+
+
 @dataclass(frozen=True, eq=False)
 class CurveProblem:
-    """A curve under the loss of a family, on rows in memory.
+    """A problem whose chain begins with a curve, seen as that curve and the family's loss at it.
 
     theta holds the coordinates of the curve's free coefficients, and then those of the family's parameters.
     """
 
-    curve: BoundCurve
-    coefficients: tuple[Variable, ...]
-    family: Problem  # its eta has no coordinates
+    joint: Problem  # in all of theta
 
     @cached_property
-    def joint(self) -> Problem:
-        """The problem in all of theta. No fact about the family's loss holds through a curve."""
-        family = self.family
-        loss = replace(family.loss, model=replace(family.loss.model, structure=Structure()))
-        variables = (family.eta, *self.coefficients, *family.variables[1:])
-        return replace(family, loss=loss, terms=CurveTerms(self.curve, family.terms), variables=variables)
+    def _stages(self) -> tuple[CurveStage, list[Stage]]:
+        """The curve's own stage, and those that follow it."""
+        assert isinstance(self.joint.terms, Chain)
+        stages = self.joint.terms.stages
+        place, curve = next((k, stage) for k, stage in enumerate(stages) if isinstance(stage, CurveStage))
+        return curve, [
+            stage.loss if isinstance(stage, LossAtCurve) else stage for stage in stages[place + 1 :]
+        ]
+
+    @property
+    def curve(self) -> CurveStage:
+        """The curve."""
+        return self._stages[0]
+
+    @cached_property
+    def coefficients(self) -> tuple[Variable, ...]:
+        """The predictor of each of its free coefficients."""
+        return self.joint.variables[: len(self.curve.free)]
+
+    @cached_property
+    def family(self) -> Problem:
+        """The problem of the stages after the curve. Their first input is a variable with no coordinates."""
+        joint, count, stages = self.joint, len(self.coefficients), self._stages[1]
+        assert isinstance(joint.terms, Chain)
+        loss = stages[0] if isinstance(stages[0], RowLoss) else joint.loss  # which has the family's facts
+        eta = Variable(loss.model.predicts, Coefficients.none(ETA))
+        terms = chained((ETA, *joint.terms.predictors[count:]), stages)
+        return Problem(loss, terms, joint.rows, (eta, *joint.variables[count:]))
 
     @cached_property
     def size(self) -> int:
@@ -55,10 +85,35 @@ class CurveProblem:
         return sum(variable.basis.size for variable in self.coefficients)
 
     @property
+    def is_restricted(self) -> bool:
+        """Whether the curve's coefficients have a penalty or bounds."""
+        penalty = self.of_curve_alone(self.joint.terms).penalty
+        return penalty.has_smooth_part or penalty.is_nonsmooth
+
+    def standardized(self) -> CurveProblem:
+        """Return the problem with a basis for each design, and its rows in long blocks."""
+        rows = in_long_blocks(self.rows)
+        return CurveProblem(replace(self.joint, rows=rows).standardized(rows))
+
+    def given_start(self) -> dict[str, float]:
+        """Return the natural value that the user's start gives each variable, in a row of zeros."""
+        starts = {v.parameter: v.block.start[0] for v in self.joint.variables if v.block.start is not None}
+        return {p.name: float(LINKS[p.link].inverse(t)) for p, t in starts.items() if not np.isnan(t)}
+
+    def of_curve_alone(self, terms: Terms) -> Problem:
+        """Return the problem of the curve's coordinates, for terms in its coefficients alone."""
+        return replace(self.joint, terms=terms, variables=self.coefficients)
+
+    def at_curve(self, loss: Terms) -> Problem:
+        """Return the problem of the curve's coordinates, under a loss that is a function of eta alone."""
+        stages = [*self.curve.stages, LossAtCurve(self.curve, loss, (ETA,))]
+        return self.of_curve_alone(Chain(tuple(p.name for p in self.curve.free), tuple(stages)))
+
+    @property
     def rows(self) -> MemoryRows:
         """The data."""
-        assert isinstance(self.family.rows, MemoryRows)
-        return self.family.rows
+        assert isinstance(self.joint.rows, MemoryRows)
+        return self.joint.rows
 
     def placed(self) -> list[tuple[Variable, slice]]:
         """Return each coefficient with its place in theta."""
@@ -66,7 +121,7 @@ class CurveProblem:
 
     @cached_property
     def _placed(self) -> list[tuple[Variable, slice]]:
-        return list(self.joint.placed())[1 : 1 + len(self.coefficients)]
+        return list(self.joint.placed())[: len(self.coefficients)]
 
     def describe_row(self, place: Any) -> str:
         """Return one of the rows in use as the user counts it, with the curve's columns."""
@@ -76,13 +131,13 @@ class CurveProblem:
 
     def on(self, rows: MemoryRows) -> CurveProblem:
         """Return the problem of other rows."""
-        return replace(self, family=replace(self.family, rows=rows))
+        return CurveProblem(replace(self.joint, rows=rows))
 
     def coordinates(self, natural: Vector) -> Vector:
         """Return the theta at which each coefficient is the same in every row, and the rest is 0."""
         theta = np.zeros(self.joint.size)
         for (variable, span), value in zip(self.placed(), natural, strict=True):
-            theta[span.start] = LINKS[variable.parameter.link].link(value)
+            theta[span][: variable.basis.first_coef] = LINKS[variable.parameter.link].link(value)
         return theta
 
     def linked_values(self, theta: Vector, block: Block) -> list[Values]:
@@ -109,22 +164,18 @@ class CurveProblem:
             if variable.design is None:
                 jacobian[span] = slope
             else:
-                jacobian[span] = variable.basis.standardized(block.designs[variable.design]).T * slope
+                jacobian[span] = standardized_rows(variable, block).T * slope
         eta = np.asarray(found.value, float)
         return eta if eta.ndim else np.full(block.count, eta), jacobian
 
     def bending(self, theta: Vector, terms: Terms) -> Matrix:
         """Return what Gauss-Newton leaves out of a Hessian: slopes of `terms` times the curve's curvature."""
-        count = 1 + len(self.coefficients)
-        read = self.joint.reader(theta)
+        read = self.family.reader(theta[self.size :])
 
-        def slope_alone(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-            return Derivatives(0.0, terms(1, block, [values[0], *read(block)[count:]]).first[:1], [0.0])
+        def slope_alone(order: int, block: Block, values: Sequence[Values]) -> Jet:
+            return Jet(0.0, terms(1, block, [values[0], *read(block)[1:]]).first[:1], [0.0])
 
-        curve_alone = CurveTerms(self.curve, slope_alone)
-        return replace(self.joint, terms=curve_alone, variables=self.joint.variables[:count]).hessian(
-            theta[: self.size]
-        )
+        return self.at_curve(slope_alone).without_penalty().hessian(theta[: self.size])
 
     def parabolas(self, block: Block) -> Sequence[Values]:
         """Return each row's target, curvature and floor, for a family that is least squares."""
@@ -157,12 +208,14 @@ class CurveProblem:
             is_held = variable.parameter.name in names
             coefficients.append(variable.held_at(theta[span]) if is_held else variable)
             remaining[span] = not is_held
-        return replace(self, coefficients=tuple(coefficients)), remaining
+        variables = (*coefficients, *self.joint.variables[len(coefficients) :])
+        return CurveProblem(replace(self.joint, variables=variables)), remaining
 
-    def linearized_rows(self, eta: Vector, design: Matrix) -> MemoryRows:
-        """Return the rows of a linear model: the curve is its offset, and a Jacobian is its design."""
-        block = self.rows.take(slice(None))
-        columns = {**block.columns, offset_column(self.family.eta.parameter.name): self.curve.inside(eta)}
-        return in_long_blocks(
-            MemoryRows(replace(block, designs=(design, *block.designs[1:]), columns=columns))
-        )
+    def linearized(self, eta: Vector, design: Matrix, penalty: Penalty) -> Problem:
+        """Return the family's linear model in which the curve is the offset, and a Jacobian is the design."""
+        block, family = self.rows.take(slice(None)), self.family
+        columns = {**block.columns, OFFSET: self.curve.inside(eta)}
+        rows = MemoryRows(replace(block, designs=(design, *block.designs[1:]), columns=columns))
+        step = Coefficients(ETA, Basis.constant(False), penalty=penalty)
+        variables = (Variable(family.eta.parameter, step, 0, offset=OFFSET), *family.variables[1:])
+        return replace(family, rows=in_long_blocks(rows), variables=variables)

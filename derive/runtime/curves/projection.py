@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.curves.terms import BoundCurve
 from derive.runtime.links import LINKS
 from derive.runtime.model import Parameter
+from derive.runtime.stages.formula import CurveStage
 
 BATCH_CELLS = 16384  # candidates times rows at once, so that the kernel's temporaries stay in cache
 PROJECTION_RIDGE = 1e-13  # on a unit diagonal; it lets collinear columns be solved
@@ -38,7 +38,7 @@ REWEIGHTINGS = 4  # of the linear solve, where the weights depend on the residua
 class Projection:
     """The weighted fit of a curve to a target."""
 
-    curve: BoundCurve
+    curve: CurveStage
     columns: Sequence[Vector]
     target: Vector
     weight: Vector

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +16,12 @@ from derive.runtime.curves.linearization import RepeatedLinearization
 from derive.runtime.curves.problem import CurveProblem
 from derive.runtime.curves.starts import CurveStarts, Start
 from derive.runtime.data.rows import MemoryRows
-from derive.runtime.fitting.solvers import Solver
-from derive.runtime.links import LINKS
+from derive.runtime.fitting.solvers import Solver, first_accepting
 from derive.runtime.solvers.diagnosis import diagnosed
+from derive.runtime.solvers.least_squares import square_terms
 from derive.runtime.solvers.newton.working_set import solve_smooth
-from derive.runtime.solvers.outcome import Budget, Failure, Outcome
+from derive.runtime.solvers.outcome import INNER_ITERATIONS, Budget, Failure, Outcome
+from derive.runtime.solvers.smooth import newton_name
 from derive.runtime.solvers.starts import starting_points
 
 RIVALRY_ROWS = 8000  # enough to tell starts apart, and to bring the best close to the optimum of all rows
@@ -57,15 +59,16 @@ class CurveSolver:
     @property
     def method(self) -> str:
         """The name under which a summary shows the local method."""
-        if self.problem.family.is_quadratic:
+        if self.problem.family.is_quadratic and not self.problem.is_restricted:
             return "Levenberg-Marquardt"
-        return "repeated linearization" if self.is_nonsmooth else "Newton's method"
+        return "repeated linearization" if self.is_nonsmooth else newton_name(self.problem.joint)
 
     def solve(self, budget: Budget) -> Outcome:
         """Return the optimum that a full start leads to. With none, or if it leads to none, search."""
         names, descents = [parameter.name for parameter in self.problem.curve.free], []
         if all(name in self.start for name in names):
             theta = self.problem.coordinates(np.array([self.start[name] for name in names]))
+            theta = self.problem.joint.penalty.clipped(self.problem.joint.at_given_start(theta))
             self._check_defined(theta, "at the start" if names else "at these coefficients")
             descents.append(self._descend(self.problem, self._completed(self.problem, theta), theta, budget))
         if not descents or (names and descents[0].outcome.failure):
@@ -91,7 +94,7 @@ class CurveSolver:
         sample = problem.on(problem.rows.sample(RIVALRY_ROWS))
         is_whole = sample.rows is problem.rows
         budget = limits if is_whole else replace(limits, tol=max(limits.tol, SAMPLE_TOLERANCE))
-        descents = self._descents(sample, self.starts.searched, budget)
+        descents = self._descents(sample, [*self.starts.searched, *self.starts.within_bounds()], budget)
         if not descents:
             return []
         if not is_whole:
@@ -127,10 +130,12 @@ class CurveSolver:
         if not problem.family.has_others or problem.family.is_quadratic:
             return theta
         held = problem.on(problem.rows.sample(RIVALRY_ROWS)).holding_curve(theta)
-        others = starting_points(held)[0]
-        for variable, span in list(held.placed())[1:]:
-            if variable.parameter.name in self.start:
-                others[span.start] = LINKS[variable.parameter.link].link(self.start[variable.parameter.name])
+        if held.loss.model.target is None:
+            others = held.at_given_start(starting_points(held)[0])
+        else:  # its own solver knows where to put the cuts
+            others = (
+                first_accepting(self.solvers, held)[1].solve(Budget(SAMPLE_TOLERANCE, INNER_ITERATIONS)).theta
+            )
         return np.r_[theta[: problem.size], others]
 
     def _descend(self, problem: CurveProblem, theta: Vector, origin: Vector, limits: Budget) -> _Descent:
@@ -146,12 +151,16 @@ class CurveSolver:
         return _Descent(named, origin, budget.history)
 
     def _minimize(self, problem: CurveProblem, theta: Vector, budget: Budget) -> Outcome:
-        if problem.family.is_quadratic:
+        theta = problem.joint.penalty.clipped(theta)
+        if problem.family.is_quadratic and not problem.is_restricted:
             return LevenbergMarquardt(problem, budget).run(theta)
         if not problem.joint.evaluate(theta).finite:
             return Outcome(theta, np.inf, Failure.STALLED)
         if self.is_nonsmooth:
             return RepeatedLinearization(problem, self.solvers, budget).run(theta)
+        if problem.family.is_quadratic:
+            squares, own = problem.at_curve(partial(square_terms, problem.family.loss)), slice(problem.size)
+            return solve_smooth(squares, theta[own], budget).within(theta, own)
         return solve_smooth(problem.joint, theta, budget)
 
     def _at_kink(self, problem: CurveProblem, stuck: Outcome, limits: Budget) -> Outcome:

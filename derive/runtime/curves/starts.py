@@ -12,10 +12,10 @@ from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.curves.labelling import are_twins
-from derive.runtime.curves.problem import CurveProblem
+from derive.runtime.curves.problem import CurveProblem, standardized_rows
 from derive.runtime.curves.projection import Projection
 from derive.runtime.curves.search import CurveSearch, Minimum
-from derive.runtime.data.blocks import Block
+from derive.runtime.data.blocks import OFFSET, Block
 from derive.runtime.data.ranges import HIGH_END, LOW_END
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.sampling import sample_marks
@@ -66,6 +66,23 @@ class CurveStarts:
                 if projection.corner is None or noise > NARROWING * projection.corner:
                     break
         return starts
+
+    def within_bounds(self) -> list[Start]:
+        """Return the starts of a second search, hinted into the bounds, if the first ended outside."""
+        penalty = self.problem.joint.penalty
+        if not self.searched or np.array_equal(
+            penalty.clipped(self.searched[0].theta), self.searched[0].theta
+        ):
+            return []
+        found, is_closed = self.searched[0].theta, np.isfinite(penalty.high - penalty.low)
+        mirrored = 2 * penalty.clipped(found) - found
+        inside = np.where(is_closed & (mirrored != found), (penalty.low + penalty.high) / 2, mirrored)
+        hint = {
+            variable.parameter.name: LINKS[variable.parameter.link].inverse(inside[span.start])
+            for variable, span in self.problem.placed()
+            if variable.design is None and inside[span.start] != found[span.start]
+        }
+        return [Start(inside, inside), *CurveStarts(self.problem, {**hint, **self.hint}).searched]
 
     def mended(self, theta: Vector) -> list[Start]:
         """Return starts that take up a bump or a wave which a fit has left in the residuals of all rows."""
@@ -139,7 +156,7 @@ class CurveStarts:
 
     def _designs(self, block: Block) -> dict[str, Matrix]:
         return {
-            variable.parameter.name: variable.basis.standardized(block.designs[variable.design])
+            variable.parameter.name: standardized_rows(variable, block)
             for variable in self.problem.coefficients
             if variable.design is not None and self.problem.size <= MOST_PLACES
         }
@@ -150,7 +167,8 @@ class CurveStarts:
             name: np.linalg.solve(self._anchors[name].T, design.T).round(12)  # so that no share is rounding
             for name, design in self._designs(block).items()
         }
-        projections = [replace(each, shares=shares) for each in _uncensored_projections(self.problem, block)]
+        offset, found = block.columns.get(OFFSET, 0.0), _uncensored_projections(self.problem, block)
+        projections = [replace(each, target=each.target - offset, shares=shares) for each in found]
         if block.censoring is None:
             return projections
         sides = np.isinf(block.columns[HIGH_END]) * 1.0 - np.isinf(block.columns[LOW_END])
@@ -233,7 +251,7 @@ def _uncensored_projections(problem: CurveProblem, block: Block) -> Iterator[Pro
 def _working_target(problem: CurveProblem, block: Block) -> tuple[Vector, Vector]:
     """Return the function of y that has the least loss as eta, and the loss's curvature there."""
     family, y = problem.family, block.y
-    if family.structure.location:
+    if family.structure.location or family.loss.model.target is not None:  # a class's place rises with eta
         return y, np.ones(block.count)
     block = replace(
         block, columns={n: v for n, v in block.columns.items() if n == "y" or n in _data(problem)}

@@ -9,13 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.data.blocks import CLUSTER, Block, offset_column
+from derive.runtime.data.blocks import CLUSTER, OFFSET, Block
 from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.columns import data_columns
+from derive.runtime.data.curve_columns import with_curve_columns
 from derive.runtime.data.idle_rows import certain_at_infinite_offset, checked_offset
 from derive.runtime.data.rows import MemoryRows
-from derive.runtime.data.validation import as_matrix, as_vector, check_each, check_rows, check_support
+from derive.runtime.data.validation import (
+    as_matrix,
+    as_vector,
+    check_each,
+    check_row_order,
+    check_rows,
+    check_support,
+)
 from derive.runtime.model import Model
+
+LEAST_SQUARABLE = 1e-150  # the square of a smaller number is lost, and with it every standard error
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +42,6 @@ class RowArguments:
     cluster: Any = None  # a label for each row
     event: Any = None  # true where y is exact, and false where it is right-censored
     truncated: Any = None  # (low, high)
-
-    @property
-    def designs(self) -> tuple[Any, ...]:
-        """X, then the matrix of each other regressed parameter."""
-        return (self.X, *self.regress.values())
 
     def mapped(self, change: Callable[[str, Any], Any]) -> RowArguments:
         """Return these with `change(label, values)` in place of each array that was given."""
@@ -55,14 +60,28 @@ class RowArguments:
 
     def checked(self, model: Model) -> MemoryRows:
         """Return them as rows, or raise a ValueError that names the argument and its first bad row."""
-        labels = ("X", *(f"regress[{name!r}]" for name in self.regress))
-        X = np.empty((len(np.atleast_1d(self.y)), 0)) if self.X is None else self.X
-        designs = tuple(map(as_matrix, (X, *self.regress.values()), labels))
+        check_row_order(vars(self))
+        block = (
+            self.block(model, len(model.outputs) or 1)
+            if model.target is None
+            else model.target.block(model, self)
+        )
+        return MemoryRows(block, self._labels)
+
+    @property
+    def _labels(self) -> tuple[str, ...]:
+        return ("X", *(f"regress[{name!r}]" for name in self.regress))
+
+    def block(self, model: Model, outputs: int = 1) -> Block:
+        """Return them as one block, where y holds numbers and the model has so many predictors on X."""
+        X, data = (self.X, self.data) if model.curve is None else with_curve_columns(model, self.X, self.data)
+        X = np.empty((len(np.atleast_1d(self.y)), 0)) if X is None else X
+        designs = tuple(map(as_matrix, (X, *self.regress.values()), self._labels))
         count = designs[0].shape[0]
-        for design, label in zip(designs, labels, strict=True):
+        for design, label in zip(designs, self._labels, strict=True):
             check_rows(design, label, count)
         columns, is_certain = self._target_columns(model, count)
-        columns |= data_columns(model, self.data, count)
+        columns |= data_columns(model, data, count)
         weight = None
         if self.sample_weight is not None:
             weight = as_vector(self.sample_weight, "sample_weight", count)
@@ -72,10 +91,10 @@ class RowArguments:
         if np.count_nonzero(is_certain):  # such a row says nothing, as "after time 0" does
             weight = np.where(is_certain, 0.0, 1.0 if weight is None else weight)
         if self.offset is not None:
-            columns[offset_column(model.predicts.name)] = checked_offset(self.offset, weight, count)
+            columns[OFFSET] = checked_offset(self.offset, weight, count, outputs)
         if self.cluster is not None:
             columns[CLUSTER] = cluster_labels(self.cluster, count)
-        return MemoryRows(Block(designs, columns, weight), labels)
+        return Block(designs, columns, weight)
 
     def _target_columns(self, model: Model, count: int) -> tuple[dict[str, Any], Any]:
         """Return y with the columns of any censoring and truncation, and which rows are certain."""
@@ -86,8 +105,11 @@ class RowArguments:
             )
         if given and not (given == ["censored"] and np.array_equal(self.censored, ["exact"] * count)):
             kind = "truncated" if given == ["truncated"] else "censored"
-            reason = "its target is a class" if model.likelihood else "it is a plain loss"
-            raise ValueError(f"{kind} rows are not supported for the model {model.name!r}: {reason}")
+            raise ValueError(
+                f"{kind} rows are not supported for the model {model.name!r}: its target is a class"
+            )
         y = as_vector(self.y, "y", count)
         check_support(y, model.support)
+        if 0 < max(y.max(initial=0.0), -y.min(initial=0.0)) < LEAST_SQUARABLE:
+            raise ValueError("y is too small to square: rescale it")
         return {"y": y}, False

@@ -13,12 +13,11 @@ from derive.runtime.arrays import Vector
 # The brackets keep the fit's own columns apart from those that a formula names.
 CENSORING = "<censoring>"  # 0 where y is exact, ONE_SIDED where it is censored, TWO_SIDED in an interval
 ONE_SIDED, TWO_SIDED = 1, 2
+# A value lies in (LOW_END, HIGH_END], and its row was seen because it lies in (SEEN_ABOVE, SEEN_UP_TO].
+LOW_END, HIGH_END = "<low end>", "<high end>"
+SEEN_ABOVE, SEEN_UP_TO = "<seen above>", "<seen up to>"
 CLUSTER = "<cluster>"  # labels, as numbers or text
-
-
-def offset_column(variable: str) -> str:
-    """Return the name of the column that holds a variable's offset."""
-    return f"<offset of {variable}>"
+OFFSET = "<offset>"  # (m,), or (m, K) for K outputs
 
 
 @dataclass(frozen=True, eq=False)

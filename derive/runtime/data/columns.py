@@ -25,9 +25,15 @@ def check_data_names(model: Model, data: Mapping[str, Any]) -> None:
 
 
 def data_columns(model: Model, data: Mapping[str, Any], count: int) -> dict[str, Vector]:
-    """Return `count` checked values of each column. A number stands for a constant column."""
-    check_data_names(model, data)
-    columns = {}
+    """Return `count` checked values of each column. A number stands for a constant column.
+
+    Those of a curve were checked when they were taken from X, and are passed on.
+    """
+    own = {column.name for column in model.data}
+    columns = {c.name: data[c.name] for c in (model.curve.columns if model.curve else ()) if c.name in data}
+    check_data_names(
+        model, {name: values for name, values in data.items() if name in own or name not in columns}
+    )
     for column in model.data:
         label = f"data[{column.name!r}]"
         values = as_numbers(data[column.name], label)

@@ -9,7 +9,7 @@ import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import CENSORING
-from derive.runtime.data.validation import as_numbers, as_vector
+from derive.runtime.data.validation import as_numbers, as_offset
 from derive.runtime.model import Model
 
 FAR_PREDICTOR = 700.0  # stands for an infinite eta: its exponential is still a double
@@ -20,7 +20,12 @@ CERTAIN_LOSS = 1e-12  # what rounding leaves of a loss of 0
 def certain_at_infinite_offset(model: Model, columns: Mapping[str, Any], offset: Any) -> Any:
     """Mark the rows that an infinite offset makes certain, as no exposure makes a count of 0."""
     values = as_numbers(offset, "offset").ravel()
-    if values.shape != columns["y"].shape or not np.isinf(values).any() or not model.likelihood:
+    if (
+        values.shape != columns["y"].shape
+        or not np.isinf(values).any()
+        or not model.likelihood
+        or model.target
+    ):
         return False
     parameters = [np.float64(p.value or 0.0) for p in model.parameters]
     others = [*parameters, *(columns[column.name] for column in model.data)]
@@ -30,9 +35,9 @@ def certain_at_infinite_offset(model: Model, columns: Mapping[str, Any], offset:
     return np.isinf(values) & (np.abs(loss) < CERTAIN_LOSS) & (columns.get(CENSORING, 0) == 0)
 
 
-def checked_offset(offset: Any, weight: Vector | None, count: int) -> Vector:
-    """Return the offset, which may be infinite in a row of weight 0."""
+def checked_offset(offset: Any, weight: Vector | None, count: int, outputs: int) -> Any:
+    """Return the offset of so many outputs, which may be infinite in a row of weight 0."""
     values = as_numbers(offset, "offset")
     if weight is not None and values.shape in ((count,), (count, 1)):
         values = np.where(np.isinf(values.ravel()) & (weight == 0), 0.0, values.ravel())
-    return as_vector(values, "offset", count)
+    return as_offset(values, count, outputs)

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Vector
-from derive.runtime.data.blocks import CENSORING, ONE_SIDED, TWO_SIDED
+from derive.runtime.data.blocks import (
+    CENSORING,
+    HIGH_END,
+    LOW_END,
+    ONE_SIDED,
+    SEEN_ABOVE,
+    SEEN_UP_TO,
+    TWO_SIDED,
+)
 from derive.runtime.data.validation import as_numbers, as_vector, check_each, check_rows, check_support
 from derive.runtime.model import Support
-
-# A value lies in (LOW_END, HIGH_END], and its row was seen because it lies in (SEEN_ABOVE, SEEN_UP_TO].
-LOW_END, HIGH_END, SEEN_ABOVE, SEEN_UP_TO = "<low end>", "<high end>", "<seen above>", "<seen up to>"
 
 
 def _censored_sides(censored: Any, count: int) -> Any:

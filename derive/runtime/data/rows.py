@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, reduce
+from itertools import pairwise
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -175,6 +176,20 @@ class MemoryRows:
         weight = sample.weighted(hits.sum() / self.total)
         weight[: common.sum()] = hits[common]
         return replace(sample, weight=weight)
+
+
+def by_pieces(task: Callable[[Block], Parts], length: int) -> Callable[[Block], Parts]:
+    """Return a task that does the same on pieces of a block of about this length, and adds the results."""
+
+    def pieced(block: Block) -> Parts:
+        count = round(block.count / length)
+        if count < 2:
+            return task(block)
+        ends = [block.count * number // count for number in range(count + 1)]
+        pieces = (block.take(slice(start, stop), block.start + start) for start, stop in pairwise(ends))
+        return reduce(add_parts, map(task, pieces))
+
+    return pieced
 
 
 def finely_cut(rows: Rows) -> Rows:

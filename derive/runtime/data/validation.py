@@ -11,6 +11,7 @@ import numpy as np
 from derive.runtime.arrays import Values, Vector, is_sparse
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.model import Parameter, Support
+from derive.runtime.numerics.linalg import Design
 
 PROPORTION_ADVICE = (
     "for proportions, fit the counts of successes by `binomial`, with their `trials`; where those are not "
@@ -54,6 +55,8 @@ def as_numbers(values: Any, name: str) -> Any:
 
 def as_matrix(X: Any, name: str = "X") -> Any:
     """Return a matrix of numbers, CSR if sparse; a flat array is one column. See also `check_finite`."""
+    if isinstance(X, Design):
+        return X
     _refuse_categories(X, name)
     X = X if is_sparse(X) else as_numbers(X, name)
     if X.ndim == 1:
@@ -94,6 +97,19 @@ def as_vector(values: Any, name: str, rows: int | None = None) -> Vector:
     return np.asarray(array, dtype=float)
 
 
+def as_offset(offset: Any, rows: int, outputs: int) -> Any:
+    """Return finite floats: (rows,) for one output, and (rows, outputs) for more."""
+    if outputs == 1:
+        return as_vector(offset, "offset", rows)
+    values = np.asarray(as_numbers(offset, "offset"), dtype=float)
+    if values.shape != (rows, outputs):
+        raise ValueError(
+            f"offset must have a column for each output, ({rows}, {outputs}), not {values.shape}"
+        )
+    check_finite(values, "offset")
+    return values
+
+
 def check_rows(values: Any, name: str, rows: int | None) -> None:
     """Refuse an array that does not have as many rows as X."""
     if rows is not None and values.shape[0] != rows:
@@ -127,9 +143,10 @@ def _pandas_indexes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 def check_finite(values: Any, name: str, first_row: int = 0) -> None:
     """Refuse NaN and infinity in a flat array or a matrix, whose rows are counted from `first_row`."""
     if is_sparse(values):
-        if np.isfinite(values.data).all():
+        parts = values.numbers if isinstance(values, Design) else [values]
+        if all(np.isfinite(part.data if is_sparse(part) else part).all() for part in parts):
             return
-        entries = values.tocoo()
+        entries = values.tocsr().tocoo()
         at = np.argmin(np.isfinite(entries.data))
         place, value = (entries.row[at], entries.col[at]), entries.data[at]
     else:

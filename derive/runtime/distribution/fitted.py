@@ -21,8 +21,8 @@ from derive.runtime.distribution.variables import FittedRows
 from derive.runtime.intervals import critical_value
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.model import Model
-from derive.runtime.problem.numeric_mass import RowKernels
 from derive.runtime.result import Fit, check_fit_is_of
+from derive.runtime.stages.numeric_mass import RowKernels
 
 _STEP_IN_ERRORS = 3e-3  # of a central difference, in standard errors: its bias is then below 1e-5
 _LARGEST_LINKED_STEP = 1e-3  # a link bends on a scale of 1, however large the error
@@ -50,7 +50,7 @@ class FittedDistribution:
         data: Mapping[str, Any] | None,
     ) -> None:
         check_fit_is_of(model, fit)
-        warn_unless_converged(fit.converged, stacklevel=4)  # past errstate, at the call of `distribution`
+        warn_unless_converged(fit.converged)
         self._model, self._fit = model, fit
         self._rows = FittedRows(model, fit, X, offset, regress or {}, data or {})
         self.law = RowLaw(RowKernels(model, self._rows.arguments), closed_forms, self._rows.count)
@@ -164,7 +164,7 @@ class FittedDistribution:
     def _is_least_squares(self) -> bool:
         """Whether the rows were exact and of one spread, and the fit has errors to widen the interval by."""
         fit, model = self._fit, self._model
-        has_one_spread = not any(parameter.name in fit.predictors for parameter in model.parameters)
+        has_one_spread = all(parameter.name in fit.params for parameter in model.parameters)
         was_solved_so = fit.solver == "least squares" or fit.df_resid is not None
         return (
             bool(model.structure.least_squares) and has_one_spread and was_solved_so and fit.cov is not None

@@ -11,8 +11,8 @@ from scipy import special
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.links import LINKS
-from derive.runtime.problem.numeric_mass import RowKernels
-from derive.runtime.problem.tails import tail_losses
+from derive.runtime.stages.numeric_mass import RowKernels
+from derive.runtime.stages.tails import tail_losses
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from scipy import special
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.distribution.interpolation import across_rows
 from derive.runtime.distribution.law import RowLaw
-from derive.runtime.problem.numeric_mass import RowKernels, numeric_interval_loss
+from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
 
 # A tail's power is read between these multiples of the row's size: past any bulk, and short of overflow.
 _FAR_DISTANCES = (1e30, 1e50)

@@ -10,10 +10,11 @@ import numpy as np
 
 from derive.runtime.arrays import Values
 from derive.runtime.data.blocks import Block
-from derive.runtime.problem.row_loss import Derivatives, RowLoss, with_eta
+from derive.runtime.jets import Jet, with_eta
 from derive.runtime.solvers.least_squares import LeastSquares, LeastSquaresSolution
 from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import PreparedProblem, Solution
+from derive.runtime.stages.family import RowLoss
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +49,7 @@ def with_precision_weights(prepared: PreparedProblem, solution: Solution, budget
 
 def _precision_terms(
     loss: RowLoss, mean_weight: float, order: int, block: Block, values: Sequence[Values]
-) -> Derivatives:
+) -> Jet:
     """Return terms in which a row's weight multiplies its squared residual, and nothing else."""
     assert loss.model.structure.least_squares is not None
     target = loss.model.structure.least_squares(block.y, *loss.others(block))[0]
@@ -60,4 +61,4 @@ def _precision_terms(
         mean_weight * (all_of_it - part + part / weight)
         for all_of_it, part in zip(whole.flat(), floor.flat(), strict=True)
     ]
-    return Derivatives.from_flat(parts, len(values))
+    return Jet.from_flat(parts, len(values))

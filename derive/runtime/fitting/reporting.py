@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning
+from derive.runtime.arrays import Vector
 from derive.runtime.covariance.estimators import NO_RESIDUALS_NOTE
 from derive.runtime.covariance.outcome import Covariance, DoubtOfEstimates
 from derive.runtime.data.blocks import Block
@@ -15,55 +16,30 @@ from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.span import null_vector
 from derive.runtime.links import LINKS
-from derive.runtime.result import Predictor
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.penalties import Penalty
+from derive.runtime.problem.predictors import Lines
+from derive.runtime.problem.variables import Variable
+from derive.runtime.results.blocks import Constant, Predictor
 from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure, explain_optimum
 from derive.runtime.solvers.solution import Solution
 
-Features: TypeAlias = Sequence[tuple[str, ...] | None]  # the names of each design's columns, if it has any
 
-
-def column_labels(solution: Solution, features: Features) -> list[tuple[str, ...]]:
-    """Return the names of each design's columns, made up where it has none."""
-    pairs = zip(features, solution.problem.rows.widths, strict=True)
-    labels = [names or tuple(f"x{j}" for j in range(width)) for names, width in pairs]
-    others = [distinct_names(names, ()) for names in labels[1:]]
-    reserved = {"cut_0"} if solution.problem.loss.model.support.classes else set()
-    reserved |= {parameter.name for parameter in solution.problem.loss.model.parameters}
-    for variable in solution.problem.variables:
-        if variable.design:
-            reserved |= {
-                f"{variable.parameter.name}.{n}" for n in ("intercept", *others[variable.design - 1])
-            }
-    return [distinct_names(labels[0], reserved), *others]
-
-
-def distinct_names(columns: Sequence[str], reserved: Collection[str]) -> tuple[str, ...]:
-    """Return the columns' names as estimates bear them: apart from each other, and from the model's own."""
-    taken, names = {"intercept", *reserved}, []
-    for column in columns:
-        name, copy = column, 1
-        while name in taken:
-            name = f"{column} (column)" if copy == 1 else f"{column} (column {copy})"
-            copy += 1
-        taken.add(name)
-        names.append(name)
-    return tuple(names)
-
-
-def fit_alerts(solution: Solution, features: Features) -> list[FitWarning]:
-    """Return what the user should be warned of."""
-    columns, alerts = column_labels(solution, features), list[FitWarning]()
-    for variable in {each.design: each for each in solution.problem.variables}.values():
-        if variable.design is not None and variable.basis.keep is not None:
-            names = [columns[variable.design][j] for j in variable.basis.dropped]
+def fit_alerts(solution: Solution) -> list[FitWarning]:
+    """Return what the user should be warned of, besides the standard errors."""
+    problem, outcome, alerts = solution.problem, solution.outcome, list[FitWarning]()
+    for variable in {each.design: each for each in problem.variables}.values():
+        if variable.design is not None and len(variable.basis.dropped):
+            names = [variable.block.columns[j] for j in variable.basis.dropped]
             alerts.append(_collinearity_alert("X" if variable.design == 0 else "a matrix of regress", names))
-    if solution.outcome.failure:
-        cause = explain_failure(solution.problem, solution.outcome, columns)
+    if outcome.failure:
+        cause = solution.cause() or explain_failure(problem, outcome)
         alerts.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
     else:
-        alerts += map(FitWarning, explain_optimum(solution.outcome))
-    if check_mass := solution.problem.loss.model.mass_alerts:
-        alerts += check_mass(solution.problem, solution.theta)
+        alerts += map(FitWarning, explain_optimum(outcome))
+    alerts += map(FitWarning, solution.remarks())
+    if check_mass := problem.loss.model.mass_alerts:
+        alerts += check_mass(*solution.of_family())
     return alerts
 
 
@@ -121,49 +97,102 @@ def criteria_fields(solution: Solution, constant: float, total: float, is_scaled
     return {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": float(np.log(total)) * count - 2 * loglik}
 
 
+def named_estimates(problem: Problem, lines: Lines) -> Vector:
+    """Return the estimate of each of a fit's names. A parameter with one value is on its natural scale."""
+    parts = [
+        np.r_[LINKS[block.link].inverse(line.intercept), line.coef][not block.has_intercept :]
+        for block, line in zip(problem.blocks, lines, strict=True)
+    ]
+    return np.concatenate([np.empty(0), *parts])
+
+
 def estimate_fields(
-    request: FitRequest, solution: Solution, covariance: Covariance, features: Features
+    request: FitRequest, solution: Solution, covariance: Covariance, identify: Callable[..., Any] | None
 ) -> dict[str, Any]:
     """Return the fields of a Fit that hold the estimates and their uncertainty."""
-    model, problem, columns = request.model, solution.problem, column_labels(solution, features)
-    errors = None if covariance.matrix is None else np.sqrt(np.maximum(covariance.matrix.diagonal(), 0.0))
-    params = {p.name: request.fixed.get(p.name, p.value) for p in model.parameters}
-    names: list[str] = []
-    predictors, params_se = {}, {}
-    lines = solution.coefficients()
-    for variable, (intercept, coef) in zip(problem.variables, lines, strict=True):
-        parameter, basis = variable.parameter, variable.basis
-        own = None if errors is None else errors[len(names) :][: basis.first_coef + len(coef)]
-        if variable.design is None:
-            names.append(parameter.name)
-            params[parameter.name] = LINKS[parameter.link].inverse(float(intercept))
-            params_se[parameter.name] = np.nan if own is None else float(own[0])
+    problem, model = solution.problem, request.model
+    names = [label for block in problem.blocks for label in block.labels]
+    values, cov = named_estimates(problem, solution.coefficients()), covariance.matrix
+    held = [name for name in names if name in request.fixed] if request.fixed else []
+    if held and cov is not None:
+        is_held = np.isin(names, held)
+        cov = np.where(is_held | is_held[:, np.newaxis], 0.0, cov)
+    if identify is not None:
+        values, cov = identify(problem, values, cov)
+    errors = None if cov is None else np.sqrt(np.maximum(cov.diagonal(), 0.0))
+
+    readers = {variable.block.name: variable for variable in problem.variables}
+    estimated: dict[str, Predictor | Constant] = {}
+    for block, span in zip(problem.blocks, problem.named_spans, strict=True):
+        variable, own = readers[block.name], None if errors is None else errors[span]
+        if variable.design is not None:
+            estimated[variable.parameter.name] = _predictor(request, problem, variable, values[span], own)
             continue
-        prefix = "" if parameter == model.predicts else f"{parameter.name}."
-        labels = ("intercept", *columns[variable.design]) if basis.intercept else columns[variable.design]
-        names += [prefix + label for label in labels]
-        coef_se = None if own is None else own[basis.first_coef :]
-        intercept_se = None if own is None or not basis.intercept else float(own[0])
-        predictors[parameter.name] = Predictor(
-            coef.astype(float),
-            float(intercept),
-            coef_se,
-            intercept_se,
-            parameter.link,
-            features[variable.design],
-            domain=parameter.domain,
-            null_vector=null_vector(problem.rows, variable.design, basis),
-        )
+        for place, label in enumerate(block.labels):
+            se = None if own is None else float(own[place])
+            estimated[label] = Constant(float(values[span][place]), block.link, se)
+    outputs = tuple(v.parameter.name for v in readers.values() if v.design == 0)
+    blocks = {name: estimated.pop(name) for name in outputs}
+    for name, parameter in model.named.items():
+        if name in estimated and parameter.value is None:
+            blocks[name] = estimated.pop(name)
+        elif name not in blocks and name not in estimated:
+            blocks[name] = Constant(float(request.fixed.get(name, parameter.value or 0.0)))
     return {
-        **vars(predictors.pop(model.predicts.name)),
-        "params": {name: float(value) for name, value in params.items() if value is not None},
-        "params_se": None if errors is None else params_se,
-        "params_link": {v.parameter.name: v.parameter.link for v in problem.variables[1:]},
-        "predictors": predictors,
+        "blocks": blocks | estimated,
+        "outputs": outputs,
         "names": names,
-        "cov": covariance.matrix,
+        "held": held,
+        **(
+            _penalty_fields(problem)
+            if request.penalty_factor is not None or request.bounds is not None
+            else {}
+        ),
+        "cov": cov,
         "cov_type": covariance.kind,
         "cov_note": covariance.note,
         "df_resid": covariance.df_resid,
         "correction": covariance.correction,
     }
+
+
+def _predictor(
+    request: FitRequest, problem: Problem, variable: Variable, values: Vector, errors: Vector | None
+) -> Predictor:
+    """Return a regressed parameter's block, given its estimates and their errors, the intercept's first."""
+    assert variable.design is not None
+    first, design = int(variable.block.has_intercept), variable.design
+    is_first = all(other.design != design for other in problem.variables[: problem.variables.index(variable)])
+    return Predictor(
+        values[first:],
+        float(values[0]) if first else 0.0,
+        None if errors is None else errors[first:],
+        float(errors[0]) if first and errors is not None else None,
+        variable.parameter.link,
+        request.features[design] if design < len(request.features) else None,
+        variable.parameter.domain,
+        null_vector(problem.rows, variable) if is_first else None,
+        bool(first),
+    )
+
+
+def _penalty_fields(problem: Problem) -> dict[str, Any]:
+    """Return the factors and the bounds: for each column of X if that says all, or else for each name."""
+    limits = []  # for each block, (3, estimates): the factors, the lower bounds and the upper ones
+    for block in problem.blocks:
+        first = block.intercept_penalty or Penalty(factor=0.0)
+        parts = [np.empty((3, int(block.has_intercept))), np.empty((3, len(block.columns)))]
+        for part, penalty in zip(parts, (first, block.penalty), strict=True):
+            part[0], part[1], part[2] = penalty.factor, penalty.low, penalty.high
+        limits.append(np.hstack(parts))
+    on_x = {variable.block.name for variable in problem.variables if variable.design == 0}
+    by_column = limits[0][:, problem.blocks[0].has_intercept :] if on_x else np.empty((3, 0))
+    usual = [np.repeat([[0.0], [-np.inf], [np.inf]], own.shape[1], axis=1) for own in limits]
+    for block, own in zip(problem.blocks, usual, strict=True):
+        if block.name in on_x:
+            own[:, block.has_intercept :] = by_column
+    by_name = np.hstack([np.empty((3, 0)), *limits])
+    differs = (by_name != np.hstack([np.empty((3, 0)), *usual])).any(axis=1)
+    factor = by_name[0] if differs[0] else by_column[0] if (by_column[0] != 1).any() else None
+    bounds = by_name[1:] if differs[1:].any() else by_column[1:] if np.isfinite(by_column[1:]).any() else None
+    return {"penalty_factor": factor, "bounds": bounds}

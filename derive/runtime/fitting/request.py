@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
@@ -10,16 +10,10 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.covariance.outcome import SANDWICH_KINDS, WEIGHT_TYPES, CovarianceRequest
-from derive.runtime.data.blocks import CLUSTER, offset_column
+from derive.runtime.data.blocks import CLUSTER
 from derive.runtime.data.rows import Rows
 from derive.runtime.data.validation import check_domain
-from derive.runtime.fitting.penalty_options import checked_bounds, checked_factor, prior_penalty
 from derive.runtime.model import Model, Parameter
-from derive.runtime.problem.basis import Basis
-from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.penalties import Penalty
-from derive.runtime.problem.row_loss import RowLoss
-from derive.runtime.problem.variables import Variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +30,11 @@ class FitRequest:
     l2: float = 0.0
     penalty_factor: Any = None
     bounds: Any = None
-    features: tuple[str, ...] | None = field(
-        default=None, metadata={"keyword": False}
-    )  # which those may name
+    l1_scale: Any = field(default=1.0, metadata={"keyword": False})  # for each column of X, as in Penalty
+    start: Mapping[str, float] = field(default_factory=dict)
+    levels: Any = None  # the order of ordered classes
+    # The names of the columns of each design, where it has any.
+    features: Sequence[tuple[str, ...] | None] = field(default=(None,), metadata={"keyword": False})
     cov: str | None = "auto"
     weight_type: str | None = None  # None is "frequency", with a warning if that looks like a mistake
     tol: float = 1e-10  # of the standardized coefficients, relative to the spread of the noise
@@ -46,8 +42,6 @@ class FitRequest:
     callback: Callable[[int, float], object] | None = None
 
     def __post_init__(self) -> None:
-        if self.model.curve is not None:
-            raise ValueError(f"{self.model.name} is a curve, which is not supported here: use its own fit")
         for name in ("l1", "l2", "tol"):
             value = getattr(self, name)
             if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
@@ -89,23 +83,29 @@ class FitRequest:
         )
 
     def _check_names(self) -> None:
-        parameters = {parameter.name: parameter for parameter in self.model.parameters}
+        """Check the names of parameters. Those of coefficients are known only once the rows are."""
+        model, parameters = self.model, self.model.named
+        on_x = () if model.curve else model.outputs or (model.predicts.name,)
         for argument, names in (("fixed", self.fixed), ("regress", self.regressed)):
-            for name in names:
-                if name == self.model.predicts.name:
-                    raise ValueError(f"{argument} cannot name {name!r}, which is regressed on X")
-                if name not in parameters:
-                    raise ValueError(
-                        f"{argument} names {name!r}, which is not a parameter of {self.model.name} "
-                        f"(it has {', '.join(parameters) or 'no others'})"
-                    )
+            for name in set(names) & set(on_x):
+                raise ValueError(f"{argument} cannot name {name!r}, which is regressed on X")
         for name in self.regressed:
+            if name in getattr(model.target, "regressable", ()) and name not in self.fixed:
+                continue
+            if name not in parameters:
+                raise ValueError(
+                    f"regress names {name!r}, which is not a parameter of {model.name} "
+                    f"(it has {', '.join(parameters) or 'no others'})"
+                )
             if name in self.fixed or parameters[name].value is not None:
                 raise ValueError(f"regress is not supported for {name!r}, which is fixed or a setting")
         for name, value in self.fixed.items():
             if np.ndim(value):
                 raise ValueError(f"fixed[{name!r}] must be one number")
-            check_domain(value, parameters[name])
+            check_domain(value, parameters.get(name, Parameter(name)))
+        for name in self.start.keys() & parameters.keys():
+            if parameters[name].value is not None:
+                raise ValueError(f"start names {name!r}, which is not estimated: it is a setting")
 
     def _check_continuity(self) -> None:
         for name in self.model.jumps_with:
@@ -115,32 +115,3 @@ class FitRequest:
                     "case, and derivatives cannot see a jump. Hold it with `fixed` and compare the fits, or "
                     "write an end of the support as an inequality that is monotone in y, or as abs(...) < h"
                 )
-
-    def penalty(self, rows: Rows) -> Penalty:
-        """Return the penalty on the coefficients of X."""
-        width, size = rows.widths[0], rows.count if self.weight_type == "sampling" else rows.total
-        return Penalty(
-            float(self.l1),
-            float(self.l2),
-            checked_factor(self.penalty_factor, self.features, width),
-            *checked_bounds(self.bounds, self.features, width),
-            prior_penalty(RowLoss.holding(self.model, self.fixed), size),
-        )
-
-    def problem(self, rows: Rows) -> Problem:
-        """Give each variable of the loss its design, its offset and its penalty."""
-        loss = RowLoss.holding(self.model, self.fixed)
-        designs = {name: place for place, name in enumerate((self.model.predicts.name, *self.regressed))}
-
-        def variable(parameter: Parameter) -> Variable:
-            offset = offset_column(parameter.name)
-            is_on_X = parameter == self.model.predicts
-            return Variable(
-                parameter,
-                Basis.constant(bool(self.fit_intercept) or not is_on_X),
-                design=designs.get(parameter.name),
-                offset=offset if offset in rows.columns else None,
-                penalty=self.penalty(rows) if is_on_X else Penalty(),
-            )
-
-        return Problem(loss, loss, rows, tuple(map(variable, loss.variables)))

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Values
 from derive.runtime.data.blocks import CENSORING, Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows
+from derive.runtime.fitting.reporting import named_estimates
 from derive.runtime.fitting.request import FitRequest
-from derive.runtime.links import LINKS
 from derive.runtime.numerics.quantiles import weighted_quantile
-from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.predictors import Lines
 from derive.runtime.solvers.starts import starting_points
 from derive.runtime.solvers.trimmed_start import trimmed_starts
 
 RowValues: TypeAlias = Callable[[Block], Values]  # a value for each row of a block
-# refit(request, start) -> the estimates, which can be the next start, and each row's predicted parameter
-Refit: TypeAlias = Callable[[FitRequest, Coefficients | None], tuple[Coefficients, RowValues]]
 
 NORMAL_MEDIAN = 0.6745  # of |z|, rounded as in R
 NORMAL_MEAN = 0.7979  # of |z|
@@ -32,6 +31,7 @@ COLLAPSED_SCALE = 1e-8  # of the first one: the fit is on its way through more t
 SCALE_ROUNDING = 1e-13  # of the size of y
 MOST_GATHERED_RESIDUALS = 10**7  # their median is good to 0.04%, and they take 160 MB with their weights
 FIRST_SCALE_ROWS = 2000
+CAPTURED_SCALE = 1.5  # times that of the robust start; chance alone puts the two within about a tenth
 
 
 def residual_scale(rows: Rows, residuals: RowValues, unit: str = "scale") -> float:
@@ -67,39 +67,28 @@ def _median(rows: Rows, values_of: RowValues) -> float:
     return float(weighted_quantile(values, weight) - weighted_quantile(-values, weight)) / 2
 
 
-def predicted_values(problem: Problem, theta: Vector) -> RowValues:
-    """Return the function that gives each row's regressed parameter, on its natural scale."""
-    read = problem.reader(theta)
-    inverse = LINKS[problem.eta.parameter.link].inverse
-    return lambda block: inverse(read(block)[0])
+def _robust_start(problem: Problem) -> tuple[float, Lines | None]:
+    """Return the residuals' scale at the most robust start, and that start; 0 unless the loss is of e."""
 
-
-def scale_at_robust_starts(problem: Problem) -> float:
-    """Return the least scale of the residuals at the starts, or 0 for a loss that is no function of y - eta.
-
-    Under a bounded loss, outliers that have captured the fit can hold its scale up. So it begins low.
-    """
-
-    def least(sample: MemoryRows) -> float:
+    def least(sample: MemoryRows) -> tuple[float, Lines]:
         small = replace(problem, rows=sample)
         starts = starting_points(small)[:1]
         if not problem.structure.convex:
             starts += trimmed_starts(small, starts[0])
-        predicted = predicted_values(small, starts[-1])
-        return residual_scale(sample, lambda block: block.y - predicted(block))
+        read = small.reader(starts[-1])
+        return residual_scale(sample, lambda block: block.y - read(block)[0]), small.coefficients(starts[-1])
 
-    return problem.rows.on_sample(FIRST_SCALE_ROWS, least) if problem.structure.location else 0.0
+    return problem.rows.on_sample(FIRST_SCALE_ROWS, least) if problem.structure.location else (0.0, None)
 
 
 @np.errstate(all="ignore")
-def with_scaled_settings(
-    request: FitRequest, rows: Rows, refit: Refit, first_scale: Callable[[FitRequest], float] | None = None
-) -> FitRequest:
+def with_scaled_settings(request: FitRequest, rows: Rows, prepare: Callable[[FitRequest], Any]) -> FitRequest:
     """Return the request with each setting that has a `unit` fixed at its default times the residuals' scale.
 
     That scale is the one at which the fit's own residuals have it. Where there is none, y gives the scale.
+    `prepare` makes a `PreparedFit` of a request in which those settings are fixed.
     """
-    settings = [p for p in request.model.parameters if p.unit and p.name not in request.fixed]
+    settings = [p for p in request.model.named.values() if p.unit and p.name not in request.fixed]
     if not settings or not rows.count:
         return request
     unit = settings[0].unit or "scale"  # a spec has only one
@@ -111,20 +100,30 @@ def with_scaled_settings(
     defaults = {p.name: p.value or 0.0 for p in settings}
     # A row of precision weight 1 has this many times the variance that the weighted mean square shows.
     precision = rows.total / rows.count if request.weight_type == "precision" else 1.0
-    start: Coefficients | None = None
+    start: Lines | None = None
 
     def at(scale: float) -> FitRequest:
         return replace(request, fixed={**request.fixed, **{n: v * scale for n, v in defaults.items()}})
 
     def measure(scale: float, is_nearby: bool) -> float:
         nonlocal start
-        start, predicted = refit(replace(at(scale), callback=None), start if is_nearby else None)
+        solution = prepare(replace(at(scale), callback=None)).solve(start if is_nearby else None)[0]
+        start, predicted = solution.coefficients(), solution.predicted()
         return residual_scale(rows, lambda block: block.y - predicted(block), unit) * np.sqrt(precision)
 
     of_target = target_scale(rows, unit) * np.sqrt(precision)
     rounding = SCALE_ROUNDING * residual_scale(rows, lambda block: block.y, unit)
-    first = first_scale(at(of_target)) if first_scale and unit == "scale" else 0.0
+    problem = prepare(at(of_target)).prepared.problem if unit == "scale" else None
+    first, robust = (0.0, None) if problem is None else _robust_start(problem)
     scale = _fixed_point(measure, first if first > rounding else of_target, rounding)
+    if problem and scale and scale > CAPTURED_SCALE * first > rounding and not problem.structure.convex:
+        # Outliers have captured the fit, and hold its scale up. Stay by the robust start, as MM-estimates do.
+        start = robust
+        local = _fixed_point(lambda trial, _: measure(trial, True), first, rounding)
+        if local and start and CAPTURED_SCALE * local < scale:
+            names = [label for block in problem.blocks for label in block.labels]
+            request = replace(request, start=dict(zip(names, named_estimates(problem, start), strict=True)))
+            scale = local
     source = f"the {SCALE_NAMES[unit]} of {'the residuals' if scale else 'y, since the residuals have none'}"
     notes = {name: f"{value:g} times {source}" for name, value in defaults.items()}
     return replace(at(scale or of_target), params_note=notes)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
+from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.least_squares import least_squares_covariance
 from derive.runtime.covariance.nonsmooth import nonsmooth_covariance
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.covariance.smooth import smooth_covariance
 from derive.runtime.fitting.precision import with_precision_weights
-from derive.runtime.fitting.reporting import estimate_fields
 from derive.runtime.problem.objective import Problem
-from derive.runtime.result import Fit
-from derive.runtime.solvers.iterative import prepare_iterative
+from derive.runtime.solvers.iterative import open_by_search, prepare_iterative
 from derive.runtime.solvers.least_squares import prepare_least_squares
 from derive.runtime.solvers.nonsmooth.method import prepare_nonsmooth
 from derive.runtime.solvers.outcome import Budget
@@ -29,11 +28,20 @@ class Solver:
     covariance: Callable[[Solution, CovarianceRequest], Covariance]
     # Reads a solution's weights as precisions, where the solver can.
     precision: Callable[[PreparedProblem, Solution, Budget], Solution] | None = None
-    # The fields of the result that hold the estimates, and its type.
-    estimates: Callable[..., dict[str, Any]] = estimate_fields
-    result: type[Fit] = Fit
+    # identify(problem, estimates, cov) -> both, where the data cannot tell some shift of the estimates
+    identify: Callable[[Problem, Vector, Matrix | None], tuple[Vector, Matrix | None]] | None = None
+    # reuse(prepared, earlier) -> the first, with the work of the second that no setting changes
+    reuse: Callable[[PreparedProblem, PreparedProblem], PreparedProblem] | None = None
+
+
+def first_accepting(solvers: Sequence[Solver], problem: Problem) -> tuple[Solver, PreparedProblem]:
+    """Return the first solver that accepts a problem, and the problem as that has prepared it."""
+    for solver in solvers:
+        if (prepared := solver.prepare(problem)) is not None:
+            return solver, prepared
+    raise ValueError(f"no solver of the model {problem.loss.model.name!r} accepts this problem")
 
 
 LEAST_SQUARES = Solver(prepare_least_squares, least_squares_covariance, with_precision_weights)
 NONSMOOTH = Solver(prepare_nonsmooth, nonsmooth_covariance)
-NEWTON = Solver(prepare_iterative, smooth_covariance)
+NEWTON = Solver(partial(prepare_iterative, opening=open_by_search), smooth_covariance)

@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts, Rows
 from derive.runtime.numerics.linalg import column_sums, weighted_product
-from derive.runtime.problem.basis import Basis
+from derive.runtime.problem.variables import Variable
 
 SPAN_TOLERANCE = 1e-6  # of the dropped columns' spread: a row may be rounded, or lie far from the fit's rows
 SPAN_MARGIN = 10  # over the most by which a row of the fit itself breaks the relation
 SPAN_SOLVES = 2  # the second removes what the normal equations lost
 
 
-def null_vector(rows: Rows, design: int, basis: Basis) -> Vector | None:
+def null_vector(rows: Rows, variable: Variable) -> Vector | None:
     """Return v, with |v[0] + x @ v[1:]| <= 1 for each row x in the span of a design; None at full rank.
 
     Each dropped column gives one relation. A row that breaks any of them almost surely breaks a generic
     combination of them all, so one vector serves however wide the design is.
     """
-    dropped = basis.dropped
-    if not len(dropped):
+    dropped, design = variable.basis.dropped, variable.design
+    if design is None or not len(dropped):
         return None
+    # An intercept that the cuts stand for is part of a relation all the same.
+    basis = replace(
+        variable.basis, intercept=variable.basis.intercept or variable.block.centred_by is not None
+    )
     weights = np.random.default_rng(0).uniform(1, 2, len(dropped))
     vector = np.zeros(len(basis.spread) + 1)
     vector[1 + dropped] = weights / np.where(basis.spread[dropped] > 0, basis.spread[dropped], 1.0)

@@ -1,4 +1,4 @@
-"""Derivatives and differences of loggamma, by Stirling's series where a plain difference cancels.
+"""Jet and differences of loggamma, by Stirling's series where a plain difference cancels.
 
 See Abramowitz and Stegun, 6.1.40, 6.3.18 and 6.4.12. The caller silences NumPy's floating-point warnings.
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import reduce
 from typing import Any
@@ -17,6 +18,66 @@ PIVOT_MARGIN = 1e-13  # a squared pivot below this fraction of its diagonal entr
 THREADED_LAPACK_SIZE = 48
 SCALED_ROWS = 2048  # at a time, so that their scaled copy is small and stays in cache
 DIAGONAL_LIFTS = (0.0, 1e-14, 1e-11, 1e-8)  # relative; each undoes more rounding than the one before
+
+
+class Design(ABC):
+    """A matrix that is held in another form than an array's or SciPy's. See `designs.py`.
+
+    It has `@` on either side, and is indexed as `X[rows]` or as `X[:, columns]`, with rising columns.
+    """
+
+    __array_ufunc__ = None  # so that NumPy leaves `values @ X` to it
+    ndim = 2
+    shape: Any
+    dtype = np.dtype(float)
+
+    @property
+    def numbers(self) -> list[Any]:
+        """Its dense and sparse parts, which alone can hold a value that is not finite."""
+        return []
+
+    @abstractmethod
+    def take_rows(self, index: Any) -> Design:
+        """Return some rows."""
+
+    @abstractmethod
+    def take_columns(self, index: Any) -> Design:
+        """Return some columns."""
+
+    @abstractmethod
+    def square_sums(self, values: Vector) -> Vector:
+        """Return (X**2).T @ values."""
+
+    @abstractmethod
+    def weighted_product(self, values: Vector, other: Any) -> Matrix:
+        """Return X.T @ diag(values) @ other as an array."""
+
+    @abstractmethod
+    def tocsr(self) -> Any:
+        """Return the matrix in SciPy's sparse form."""
+
+    def shifted(self, shift: Vector) -> Any:
+        """Return X - shift, where only columns without a zero are shifted."""
+        return shifted(self.tocsr(), shift)
+
+    def toarray(self) -> Matrix:
+        """Return the matrix as an array."""
+        return self.tocsr().toarray()
+
+    def __getitem__(self, index: Any) -> Design:
+        return self.take_columns(index[1]) if isinstance(index, tuple) else self.take_rows(index)
+
+    def __abs__(self) -> Any:
+        return abs(self.tocsr())
+
+
+def shifted(A: Any, shift: Vector) -> Any:
+    """Return A less a number for each column. In a sparse matrix, only columns without a zero are shifted."""
+    if isinstance(A, Design):
+        return A.shifted(shift)
+    if is_sparse(A):
+        return type(A)((A.data - shift[A.indices], A.indices, A.indptr), shape=A.shape)
+    return A - shift
 
 
 def cholesky_factor(matrix: Matrix, typical: Any = 0.0, margin: float = PIVOT_MARGIN) -> Matrix | None:
@@ -61,7 +122,7 @@ def norm(vector: Vector) -> float:
 
 def row_norms(A: Any) -> Vector:
     """Return the Euclidean norm of each row."""
-    return np.sqrt(A.power(2).sum(axis=1) if is_sparse(A) else np.einsum("ij,ij->i", A, A))
+    return np.sqrt(A.tocsr().power(2).sum(axis=1) if is_sparse(A) else np.einsum("ij,ij->i", A, A))
 
 
 def matrix_product(A: Any, B: Any) -> Any:
@@ -82,18 +143,25 @@ def column_sums(A: Any, values: Vector) -> Vector:
 
 def square_sums(A: Any, values: Vector) -> Vector:
     """Return (A**2).T @ values."""
+    if isinstance(A, Design):
+        return A.square_sums(values)
     return values @ A.power(2) if is_sparse(A) else np.einsum("ij,ij,i->j", A, A, values)
 
 
 def scale_rows(A: Any, values: Vector) -> Any:
     """Return A with each row multiplied by its value."""
     if is_sparse(A):
+        A = A.tocsr()
         return type(A)((A.data * np.repeat(values, np.diff(A.indptr)), A.indices, A.indptr), shape=A.shape)
     return A * values[:, None]
 
 
 def weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
     """Return A.T @ diag(values) @ B as an array."""
+    if isinstance(A, Design):
+        return A.weighted_product(np.ones(A.shape[0]) if values is None else values, B)
+    if isinstance(B, Design):
+        return weighted_product(B, values, A).T
     if values is not None and not is_sparse(A) and len(A) > SCALED_ROWS:
         return reduce(np.add, _weighted_products(A, values, B))
     if values is not None and A is B and values.min() >= 0:

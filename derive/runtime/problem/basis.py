@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.numerics.linalg import shifted
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,7 @@ class Basis:
 
     A block's `matrix` is (X[:, keep] - shift) @ whitening. Each of the three is None unless accuracy calls
     for it, so usually the matrix is X itself. Centring and scaling are applied to the sums instead.
+    Centred columns imply an intercept in the user's units, even where theta has none.
     """
 
     intercept: bool
@@ -27,11 +29,19 @@ class Basis:
     shift: Vector | None = None
     whitening: Matrix | None = None
     gram: Matrix | None = None  # of the standardized columns, with the ridge, where it was formed
+    held: Any = ()  # the columns that `keep` leaves out because their coefficients are fixed
 
     @staticmethod
     def constant(intercept: bool = True) -> Basis:
         """Return the basis of a predictor with no columns."""
         return Basis(intercept, np.empty(0), np.empty(0), np.empty(0))
+
+    @staticmethod
+    def plain(intercept: bool, width: int, held: Any = ()) -> Basis:
+        """Return the basis whose coordinates are the coefficients themselves, but for those `held`."""
+        keep = np.delete(np.arange(width), held) if len(held) else None
+        free = width - len(held)
+        return Basis(intercept, np.zeros(free), np.ones(free), np.ones(width), keep, held=held)
 
     @cached_property
     def first_coef(self) -> int:
@@ -45,22 +55,25 @@ class Basis:
 
     @property
     def dropped(self) -> Any:
-        """The columns of X that are left out."""
+        """The columns of X that are left out as collinear."""
         columns = np.arange(len(self.spread))
-        return columns[:0] if self.keep is None else np.delete(columns, self.keep)
+        return columns[:0] if self.keep is None else np.delete(columns, [*self.keep, *self.held])
 
     @cached_property
     def _with_intercept(self) -> tuple[Vector, Vector]:
         return np.concatenate([[0.0], self.centre]), np.concatenate([[1.0], self.scale])
 
+    def of_kept(self, values: Any) -> Any:
+        """Return those of a value for each column of X that belong to the matrix. A number stays."""
+        return values[self.keep] if self.keep is not None and np.ndim(values) else values
+
     def matrix(self, X: Any) -> Any:
         """Return the matrix of a block of X."""
         A = X if self.keep is None else X[:, self.keep]
-        A = A.astype(float, copy=not (is_sparse(A) or A.flags.aligned))  # BLAS takes only aligned memory
-        if self.shift is not None and is_sparse(A):  # only columns without a zero are shifted
-            A = type(A)((A.data - self.shift[A.indices], A.indices, A.indptr), shape=A.shape)
-        elif self.shift is not None:
-            A = A - self.shift
+        if not is_sparse(A):
+            A = A.astype(float, copy=not A.flags.aligned)  # BLAS takes only aligned memory
+        if self.shift is not None:
+            A = shifted(A, self.shift)
         return A if self.whitening is None else A @ self.whitening
 
     def standardized(self, X: Any) -> Any:
@@ -75,12 +88,12 @@ class Basis:
         from scipy import sparse
 
         assert not self.centre.any(), "centring would make the matrix dense"
-        return sparse.hstack([sparse.csr_array(ones), A.multiply(1 / self.scale)], format="csr")
+        return sparse.hstack([sparse.csr_array(ones), A.tocsr().multiply(1 / self.scale)], format="csr")
 
     def on_matrix(self, theta: Any) -> tuple[Any, Any]:
         """Return the intercept and the coefficients of the matrix. A matrix theta is taken by columns."""
         coef = (theta[self.first_coef :].T / self.scale).T
-        return theta[0] - self.centre @ coef if self.intercept else np.zeros(theta.shape[1:]), coef
+        return (theta[0] if self.intercept else 0.0) - self.centre @ coef, coef
 
     def on_columns(self, theta: Any) -> tuple[Any, Any]:
         """Return the intercept and the coefficients of X."""
@@ -95,7 +108,7 @@ class Basis:
 
     def coordinates(self, intercept: float, coef: Vector) -> Vector:
         """Undo `on_columns`. The coefficients of dropped columns are taken to be 0."""
-        coef = coef if self.keep is None else coef[self.keep]
+        coef = self.of_kept(coef)
         centre = self.centre if self.shift is None else self.centre + self.shift
         on_matrix = coef if self.whitening is None else np.linalg.solve(self.whitening, coef)
         scaled = on_matrix * self.scale
@@ -109,12 +122,14 @@ class Basis:
 
     def columns_by_theta(self, sums: Vector) -> Vector:
         """Turn derivatives by the intercept and the coefficients of X into those by theta."""
-        by_coef = sums[1:] if self.keep is None else sums[1:][self.keep]
+        by_coef = self.of_kept(sums[1:])
         by_coef = by_coef if self.shift is None else by_coef - sums[0] * self.shift
         by_coef = by_coef if self.whitening is None else by_coef @ self.whitening
         return self.by_theta(np.concatenate([sums[:1], by_coef]))
 
     def only(self, columns: Any) -> Basis:
-        """Return the basis of some columns; this one must keep all and have no whitening."""
+        """Return the basis of some of the matrix's columns. There must be no whitening."""
         shift = None if self.shift is None else self.shift[columns]
-        return Basis(self.intercept, self.centre[columns], self.scale[columns], self.spread, columns, shift)
+        keep = columns if self.keep is None else self.keep[columns]
+        centre, scale = self.centre[columns], self.scale[columns]
+        return Basis(self.intercept, centre, scale, self.spread, keep, shift, held=self.held)

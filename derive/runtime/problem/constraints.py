@@ -11,16 +11,16 @@ import numpy as np
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import Block
+from derive.runtime.jets import Jet, Terms, compose, variable_pairs
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import Derivatives, Terms, variable_pairs
 
 
 @dataclass(frozen=True, eq=False)
 class Constraint:
     """slack > 0 in every row.
 
-    `slack(order, block, values)` is called as a loss is, and returns `Derivatives` in the problem's
+    `slack(order, block, values)` is called as a loss is, and returns `Jet` in the problem's
     variables, on their link scales. It may be nonlinear and read any column of the block, as
     1 + xi*(y - mu)/sigma does for a support that moves with the parameters. It must be finite on both sides
     of 0. For a row that it does not bind, such as a censored one, it returns 1 with no slope. Any part may be
@@ -54,9 +54,9 @@ def domain_constraints(problem: Problem) -> list[Constraint]:
 
 def _distance_from_bound(
     k: int, sign: float, bound: float, order: int, block: Block, values: Sequence[Values]
-) -> Derivatives:
+) -> Jet:
     first = [sign if j == k else 0.0 for j in range(len(values))]
-    return Derivatives(sign * (values[k] - bound), first, [0.0] * len(variable_pairs(len(values))))
+    return Jet(sign * (values[k] - bound), first, [0.0] * len(variable_pairs(len(values))))
 
 
 def slacks_of(constraints: Sequence[Constraint], block: Block, values: Sequence[Values]) -> list[Vector]:
@@ -72,7 +72,7 @@ def is_outside(constraints: Sequence[Constraint], block: Block, values: Sequence
 def guarded(problem: Problem, constraints: Sequence[Constraint]) -> Problem:
     """Return the problem with an infinite loss in each row that breaks a constraint."""
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         exact = problem.terms(order, block, values)
         return exact._replace(value=np.where(is_outside(constraints, block, values), np.inf, exact.value))
 
@@ -86,15 +86,12 @@ SlackShape: TypeAlias = Callable[[int, Block, Values], tuple[Values, Values, Val
 def with_slack_terms(base: Terms | None, constraints: Sequence[Constraint], shape: SlackShape) -> Terms:
     """Return `base` plus a function of each slack, differentiated by the chain rule."""
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         parts = [] if base is None else [base(order, block, values).flat()]
         for place, constraint in enumerate(constraints):
             slack = constraint.slack(order, block, values)
-            value, slope, curvature = shape(place, block, slack.value)
-            first = [slope * each for each in slack.first] if order else []
-            pairs = variable_pairs(len(values)) if order == 2 else []
-            second = [curvature * slack.first[j] * slack.first[k] + slope * slack.at(j, k) for j, k in pairs]
-            parts.append([value, *first, *second])
-        return Derivatives.from_flat([sum(column) for column in zip(*parts, strict=False)], len(values))
+            shaped = Jet.from_flat(shape(place, block, slack.value), 1)
+            parts.append(compose(shaped, [slack], len(values), order).flat())
+        return Jet.from_flat([sum(column) for column in zip(*parts, strict=False)], len(values))
 
     return terms

@@ -11,9 +11,9 @@ from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
-from derive.runtime.problem.modes import modes_and_masses
-from derive.runtime.problem.numeric_mass import RowKernels
 from derive.runtime.problem.objective import Problem
+from derive.runtime.stages.modes import modes_and_masses
+from derive.runtime.stages.numeric_mass import RowKernels
 
 _ToLoss: TypeAlias = Callable[[Block, Sequence[Values]], list[Values]]
 _TOLERANCE = 1e-4  # far above the error of quadrature; a smaller miss moves an estimate by about as little

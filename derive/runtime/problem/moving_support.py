@@ -11,11 +11,12 @@ import numpy as np
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import CENSORING, Block
 from derive.runtime.data.ranges import HIGH_END, LOW_END
+from derive.runtime.jets import Jet
 from derive.runtime.model import SupportEdge
 from derive.runtime.problem.constraints import Constraint, domain_constraints
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import Derivatives, RowLoss
 from derive.runtime.problem.undefined_rows import name_rows
+from derive.runtime.stages.family import RowLoss
 
 # The power with which a density vanishes is read at these fractions of a row's distance from the edge.
 _NEAR_EDGE_FRACTIONS = 1e-4, 1e-6
@@ -59,9 +60,7 @@ def support_constraints(problem: Problem) -> list[Constraint]:
     return [*domain_constraints(problem), *constraints]
 
 
-def _edge_slack(
-    edge: SupportEdge, slack: RowLoss, order: int, block: Block, values: Sequence[Values]
-) -> Derivatives:
+def _edge_slack(edge: SupportEdge, slack: RowLoss, order: int, block: Block, values: Sequence[Values]) -> Jet:
     """A censored row needs only some of its range inside, and a row at a point mass needs nothing."""
     y, arguments, atoms = block.y, (values[0], *slack.others(block, values)), slack.model.atoms
     if block.censoring is None and atoms is None:
@@ -76,4 +75,4 @@ def _edge_slack(
         is_free |= (place == high) | ((low < place) & (place < high))
     value, *slopes = slack(order, replace(block, columns=columns | {"y": y}), values).flat()
     flat = [np.where(is_free, 1.0, value), *(np.where(is_free, 0.0, slope) for slope in slopes)]
-    return Derivatives.from_flat(flat, len(values))
+    return Jet.from_flat(flat, len(values))

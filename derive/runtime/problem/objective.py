@@ -1,33 +1,43 @@
-"""The objective as a function of all coefficients. The chain rule is written here, once."""
+"""The objective as a function of theta, the coordinates of all the blocks of coefficients."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.data.blocks import CENSORING, Block
-from derive.runtime.data.ranges import SEEN_ABOVE
-from derive.runtime.data.rows import MemoryRows, Parts, Rows, finely_cut
+from derive.runtime.data.blocks import CENSORING, SEEN_ABOVE, Block
+from derive.runtime.data.rows import MemoryRows, Parts, Rows, by_pieces, finely_cut
+from derive.runtime.jets import Terms
 from derive.runtime.model import Structure
-from derive.runtime.numerics.linalg import column_sums, matrix_product, square_sums, weighted_product
+from derive.runtime.numerics.linalg import matrix_product
+from derive.runtime.problem.assembly import (
+    curvature_times,
+    diagonal_sums,
+    gradient_sums,
+    hessian_sums,
+    weighted_jet,
+)
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.penalties import Penalty, TotalPenalty
-from derive.runtime.problem.row_loss import Derivatives, RowLoss, Terms, variable_pairs
+from derive.runtime.problem.predictors import Predictors
 from derive.runtime.problem.standardize import OWN_WEIGHTS, standardize
 from derive.runtime.problem.variables import Variable
+from derive.runtime.stages.family import RowLoss
 
 WIDE = 1000  # beyond this many coordinates, Newton's method does not factor a Hessian at each step
 # Up to these widths, a square matrix is cheap enough to form and factor now and then.
-WIDEST_DENSE, WIDEST_SPARSE = 8000, 2000
-
-Coefficients: TypeAlias = Sequence[tuple[float, Vector]]  # each variable's intercept and coefficients of X
+WIDEST_DENSE = 8000
+WIDEST_SPARSE = 2000
+# Predictors on one matrix go through a block in pieces, whose arrays stay in cache:
+PIECE_CELLS = 32768  # rows times predictors
+HESSIAN_PIECE_CELLS = 500_000  # rows times coordinates
+FEWEST_PIECE_ROWS = 512  # with fewer, adding up the pieces' sums costs as much as making them
 
 
 def can_factor(rows: Rows, width: int) -> bool:
@@ -56,33 +66,33 @@ class Point:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class Problem(Predictors):
     """The weighted mean of `terms` over the rows, plus the penalty, as a function of theta.
 
-    theta holds the coordinates of each variable in turn. Nothing here sets one variable above another, but
-    the facts in `structure` are about the first, eta, and so are the solvers that rely on them.
+    Each of `variables` is a linear predictor, made from a block of coefficients. `terms` maps their values in
+    some rows to each row's loss, with its derivatives in them. theta holds the coordinates of each block in
+    turn. A pass over the rows reads the predictors, calls `terms`, and carries its derivatives back through
+    the designs.
+
+    Where `has_eta`, the first variable is the parameter that the family predicts. The facts in `structure`
+    are about it, and so are the solvers that rely on them. Neither a curve nor classes have such a variable.
     """
 
-    loss: RowLoss
-    terms: Terms  # the loss itself, or what a solver has put in its place
+    loss: RowLoss  # the family, whose parameters and facts solvers read
+    terms: Terms  # the model's chain of stages, or what a solver has put in its place
     rows: Rows
     variables: tuple[Variable, ...]
-
-    @cached_property
-    def spans(self) -> list[slice]:
-        """Where each variable's coordinates lie in theta."""
-        ends = list(accumulate((variable.basis.size for variable in self.variables), initial=0))
-        return list(map(slice, ends[:-1], ends[1:]))
-
-    @cached_property
-    def size(self) -> int:
-        """The length of theta."""
-        return self.spans[-1].stop
+    has_eta: bool = True
 
     @cached_property
     def penalty(self) -> TotalPenalty:
         """The penalty as a function of theta."""
-        return TotalPenalty(self.size, ((v.penalty, v.basis, span) for v, span in self.placed()))
+        total = TotalPenalty(self.size)
+        for block, span in zip(self.blocks, self.block_spans, strict=True):
+            total.add(block.penalty, block.basis, span.start + block.basis.first_coef)
+            if block.intercept_penalty is not None and block.basis.intercept:
+                total.add_intercept(block.intercept_penalty, block.link, span.start)
+        return total
 
     @property
     def structure(self) -> Structure:
@@ -103,66 +113,76 @@ class Problem:
     @property
     def has_others(self) -> bool:
         """Whether there are variables besides eta."""
-        return len(self.variables) > 1
+        return len(self.variables) > self.has_eta
 
     @property
     def others(self) -> slice:
         """Where their coordinates lie in theta."""
-        return slice(self.spans[0].stop, None)
+        return slice(self.spans[0].stop if self.has_eta else 0, None)
 
     @property
     def is_quadratic(self) -> bool:
         """Whether the best eta minimizes a sum of squares, whatever the other variables are."""
-        is_plain = CENSORING not in self.rows.columns and all(v.design is None for v in self.variables[1:])
-        return self.structure.least_squares is not None and is_plain and not self.eta.penalty.has_remainder
-
-    def placed(self) -> Iterator[tuple[Variable, slice]]:
-        """Yield each variable with its place in theta."""
-        return zip(self.variables, self.spans, strict=True)
-
-    def coefficients(self, theta: Vector) -> Coefficients:
-        """Return theta in the user's units."""
-        lines = [(v.penalty, *v.basis.on_columns(theta[span])) for v, span in self.placed()]
-        return [(intercept, penalty.within_bounds(coef)) for penalty, intercept, coef in lines]
-
-    def coordinates(self, coefficients: Coefficients) -> Vector:
-        """Undo `coefficients`."""
-        pairs = zip(self.variables, coefficients, strict=True)
-        return np.concatenate([variable.basis.coordinates(*line) for variable, line in pairs])
+        if self.structure.least_squares is None or CENSORING in self.rows.columns:
+            return False
+        return all(v.design is None for v in self.variables[1:]) and not self.eta.penalty.has_remainder
 
     def standardized(
         self, rows: Rows, curvature: float = 1.0, weigh: Callable[[Block], Any] = OWN_WEIGHTS
     ) -> Problem:
         """Return the problem with a basis for each design, made from `rows` for a loss of this curvature."""
+        made: dict[tuple[Any, ...], Basis] = {}  # variables that are alike share one
 
         def basis_of(variable: Variable) -> Basis:
-            if variable.design is None:
-                return variable.basis
-            penalty, width = variable.penalty, rows.widths[variable.design]
-            # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
-            ridge, intercept = penalty.ridges / curvature, variable.basis.intercept
-            find_rank = penalty.is_ridge and can_factor(rows, width) and not (width > WIDE and np.all(ridge))
-            return standardize(
-                rows, variable.design, intercept, ridge=ridge, find_rank=find_rank, weigh=weigh
+            block, design = variable.block, variable.design
+            if design is None:
+                return block.basis
+            width, ridge = rows.widths[design], block.penalty.ridges / curvature
+            is_centred = block.centred_by is not None or (
+                block.has_free_intercept and not block.intercept_penalty
             )
+            # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
+            find_rank = (
+                block.penalty.is_ridge and can_factor(rows, width) and not (width > WIDE and np.all(ridge))
+            )
+            key = design, is_centred, find_rank, np.asarray(ridge).tobytes(), tuple(block.held_columns)
+            if key not in made:
+                made[key] = standardize(
+                    rows,
+                    design,
+                    is_centred,
+                    ridge=ridge,
+                    find_rank=find_rank,
+                    weigh=weigh,
+                    held=block.held_columns,
+                )
+            if is_centred == block.has_free_intercept:
+                return made[key]
+            return replace(made[key], intercept=block.has_free_intercept, gram=None)
 
         return self.with_bases(map(basis_of, self.variables))
 
     def with_bases(self, bases: Iterable[Basis]) -> Problem:
-        """Return the problem in other coordinates."""
+        """Return the problem in other coordinates, given a basis for each variable."""
         pairs = zip(self.variables, bases, strict=True)
-        return replace(
-            self, variables=tuple(v if v.basis is basis else replace(v, basis=basis) for v, basis in pairs)
-        )
+        variables = (v if v.basis is basis else v.with_block(basis=basis) for v, basis in pairs)
+        return replace(self, variables=tuple(variables))
 
     def with_eta_basis(self, basis: Basis) -> Problem:
-        """Return the problem with other coordinates for eta."""
-        return replace(self, variables=(replace(self.eta, basis=basis), *self.variables[1:]))
+        """Return the problem with other coordinates for eta, and for each variable that shares its basis."""
+        return self.with_bases(basis if v.basis is self.eta.basis else v.basis for v in self.variables)
 
     def without_penalty(self) -> Problem:
         """Return the problem of the mean loss alone, within the same bounds."""
+        if not (self.penalty.has_smooth_part or self.penalty.has_l1):
+            return self
+
+        def bounds_of(penalty: Penalty | None) -> Penalty | None:
+            return penalty and Penalty(low=penalty.low, high=penalty.high)
+
         variables = (
-            replace(v, penalty=Penalty(low=v.penalty.low, high=v.penalty.high)) for v in self.variables
+            v.with_block(penalty=bounds_of(v.penalty), intercept_penalty=bounds_of(v.block.intercept_penalty))
+            for v in self.variables
         )
         return replace(self, variables=tuple(variables))
 
@@ -174,25 +194,48 @@ class Problem:
         """Return the problem of eta alone, for terms that depend on no other variable."""
         return replace(self, terms=terms, variables=self.variables[:1])
 
+    @cached_property
+    def _has_one_matrix(self) -> bool:
+        """Whether several variables all have the same matrix, as the scores of classes usually do."""
+        keys = {
+            (v.design, id(v.basis.keep), id(v.basis.shift), id(v.basis.whitening)) for v in self.variables
+        }
+        return len(self.variables) > 1 and len(keys) == 1 and self.eta.design is not None
+
     def matrices(self, block: Block) -> list[Any]:
-        """Return each variable's matrix for a block."""
+        """Return each variable's matrix for a block of rows."""
+        if self._has_one_matrix:
+            return [self.eta.matrix(block)] * len(self.variables)
         return [variable.matrix(block) for variable in self.variables]
 
-    def reader(self, theta: Vector, offsets: bool = True) -> Callable[..., list[Values]]:
+    def reader(self, theta: Vector, offsets: bool = True) -> Callable[..., Any]:
         """Return a function from a block, and its matrices if they are at hand, to the variables' values.
 
-        eta has a value for each row, so that terms do. Another variable may be one number.
+        The first has a value for each row, so that terms do. Another variable may be one number. Variables
+        on one matrix come as one array, (variables, rows).
         """
         lines = [variable.basis.on_matrix(theta[span]) for variable, span in self.placed()]
+        shifted = [(k, v) for k, v in enumerate(self.variables) if offsets and v.has_offsets]
+        stacked = list(map(np.array, zip(*lines, strict=True))) if self._has_one_matrix else None
 
-        def read(block: Block, matrices: list[Any] | None = None) -> list[Values]:
-            pairs = zip(matrices or self.matrices(block), lines, strict=True)
-            values = [matrix_product(A, coef) + shift if len(coef) else shift for A, (shift, coef) in pairs]
-            if not np.ndim(values[0]):
-                values[0] = np.full(block.count, values[0])
-            if not offsets:
-                return values
-            return [v.with_offsets(block, value) for v, value in zip(self.variables, values, strict=True)]
+        def read(block: Block, matrices: list[Any] | None = None) -> Any:
+            matrices = matrices or self.matrices(block)
+            if stacked is not None:
+                A = matrices[0]
+                values: Any = np.ascontiguousarray(
+                    stacked[1] @ A.T if isinstance(A, np.ndarray) else (A @ stacked[1].T).T
+                )
+                values += stacked[0][:, None]
+            else:
+                pairs = zip(matrices, lines, strict=True)
+                values = [
+                    matrix_product(A, coef) + shift if len(coef) else shift for A, (shift, coef) in pairs
+                ]
+                if self.has_eta and not np.ndim(values[0]):
+                    values[0] = np.full(block.count, values[0])
+            for k, variable in shifted:
+                values[k] = variable.with_offsets(block, values[k])
+            return values
 
         return read
 
@@ -211,7 +254,7 @@ class Problem:
 
     def evaluate(self, theta: Vector, order: int = 1, matrix: bool = False) -> Point:
         """Make one pass over the rows. With `matrix`, even a wide problem gets its whole Hessian."""
-        point = self.evaluate_loss(theta, order, matrix or self.size <= WIDE)
+        point = self._mean_loss(theta, order, matrix or self.size <= WIDE)
         if not (self.penalty.has_smooth_part or self.penalty.has_l1):
             return point
         gradient = point.gradient
@@ -220,52 +263,50 @@ class Problem:
         hessian = None if order < 2 else self.penalty.add_curvature(theta, point.hessian)
         return replace(point, value=point.value + self.penalty(theta), gradient=gradient, hessian=hessian)
 
-    def evaluate_loss(self, theta: Vector, order: int, is_whole: bool) -> Point:
-        """Return the mean loss alone, with its whole Hessian or only the diagonal."""
+    def _mean_loss(self, theta: Vector, order: int, is_whole: bool) -> Point:
+        """Return the point without the penalty. At order 2 it has the whole Hessian, or only the diagonal."""
         read, count = self.reader(theta), len(self.variables)
 
         def task(block: Block) -> Parts:
             matrices = self.matrices(block)
             values = read(block, matrices)
-            terms = _weighted_terms(block, self.terms(order, block, values), order)
+            jet = weighted_jet(block, self.terms(order, block, values), order)
             # The sum of eta shows up NaN and infinity in X, even where a kernel would hide them.
-            sums = (terms.value.sum() + 0 * values[0].sum(), *map(column_sums, matrices, terms.first))
+            sums = (jet.value.sum() + 0 * np.sum(values[0]), gradient_sums(matrices, jet.first))
             if order < 2:
                 return sums
-            own = [terms.at(k, k) for k in range(count)]
-            sizes = np.abs([terms.value, block.weighted(values[0]), *terms.first, *own]).sum(axis=1)
-            second = _hessian_sums(matrices, terms) if is_whole else _diagonal_sums(matrices, own)
-            return (*sums, sizes, *second)
+            own = [np.broadcast_to(jet.at(k, k), block.count) for k in range(count)]
+            sizes = np.abs([jet.value, block.weighted(values[0]), *jet.first, *own]).sum(axis=1)
+            return (
+                *sums,
+                sizes,
+                hessian_sums(matrices, jet.second) if is_whole else diagonal_sums(matrices, own),
+            )
 
-        rows = self.rows if order == 2 and is_whole else finely_cut(self.rows)
-        value, *means = (total / rows.total for total in rows.reduce(task))
-        gradient = self._by_theta(means[:count])
+        totals = self._reduce(task, forms_matrix=order == 2 and is_whole)
+        value, slopes, *more = (total / self.rows.total for total in totals)
         if order < 2:
-            return Point(theta, value, gradient)
-        loss_size, eta_size, *sizes = means[count].tolist()
-        assemble = self._assemble_hessian if is_whole else self._assemble_diagonal
-        hessian = assemble(means[count + 1 :])
-        return Point(theta, value, gradient, hessian, loss_size, eta_size, sizes[:count], sizes[count:])
+            return Point(theta, value, self.by_theta(slopes))
+        loss_size, eta_size, *sizes = more[0].tolist()
+        hessian = self.by_theta(self.by_theta(more[1]).T) if is_whole else self.diagonal_by_theta(*more[1])
+        eta_size = eta_size if self.has_eta else 0.0
+        return Point(
+            theta, value, self.by_theta(slopes), hessian, loss_size, eta_size, sizes[:count], sizes[count:]
+        )
 
     def hessian(self, theta: Vector) -> Matrix:
-        """Return the whole Hessian, however wide."""
+        """Return the whole Hessian of the objective, however wide."""
         return self.evaluate(theta, 2, matrix=True).hessian
 
     def hessian_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
         """Return a function that multiplies by the Hessian at theta, in one pass and without forming it."""
-        loss_times = self.loss_operator(theta)
-        return lambda vector: loss_times(vector) + self.penalty.curvature_times(theta, vector)
+        read = self.reader(theta)
+        kept: dict[int, Sequence[Values]] = {}  # each block's curvatures, where the rows are in memory anyway
 
-    def loss_operator(self, theta: Vector) -> Callable[[Vector], Vector]:
-        """Return the same for the mean loss alone."""
-        read, count = self.reader(theta), len(self.variables)
-        kept: dict[int, list[Vector]] = {}  # each block's curvatures, where the rows are in memory anyway
-        rows = finely_cut(self.rows)
-
-        def curvatures(block: Block, matrices: list[Any]) -> list[Vector]:
+        def curvatures(block: Block, matrices: list[Any]) -> Sequence[Values]:
             if block.start in kept:
                 return kept[block.start]
-            second = list(map(block.weighted, self.terms(2, block, read(block, matrices)).second))
+            second = weighted_jet(block, self.terms(2, block, read(block, matrices)), 2).second
             if isinstance(self.rows, MemoryRows):
                 kept[block.start] = second
             return second
@@ -275,55 +316,23 @@ class Problem:
 
             def task(block: Block) -> Parts:
                 matrices = self.matrices(block)
-                moves, changes = read_move(block, matrices), np.zeros((count, block.count))
-                for (j, k), curvature in zip(variable_pairs(count), curvatures(block, matrices), strict=True):
-                    changes[j] += curvature * moves[k]
-                    if j != k:
-                        changes[k] += curvature * moves[j]
-                return tuple(map(column_sums, matrices, changes))
+                changes = curvature_times(
+                    curvatures(block, matrices), read_move(block, matrices), block.count
+                )
+                return (gradient_sums(matrices, changes),)
 
-            return self._by_theta(rows.reduce(task)) / rows.total
+            product = self.by_theta(self._reduce(task)[0]) / self.rows.total
+            return product + self.penalty.curvature_times(theta, vector)
 
         return times
 
-    def _by_theta(self, sums: Sequence[Vector]) -> Vector:
-        return np.concatenate([v.basis.by_theta(part) for v, part in zip(self.variables, sums, strict=True)])
-
-    def _assemble_hessian(self, sums: Sequence[Matrix]) -> Matrix:
-        hessian = np.empty((self.size, self.size))
-        for (j, k), part in zip(variable_pairs(len(self.variables)), sums, strict=True):
-            part = self.variables[k].basis.by_theta(self.variables[j].basis.by_theta(part).T)
-            hessian[self.spans[k], self.spans[j]], hessian[self.spans[j], self.spans[k]] = part, part.T
-        return hessian
-
-    def _assemble_diagonal(self, sums: Sequence[Vector]) -> Vector:
-        parts: list[Vector] = []
-        for variable, linear, squares in zip(self.variables, sums[::2], sums[1::2], strict=True):
-            basis = variable.basis
-            centred = squares - 2 * basis.centre * linear[1:] + basis.centre**2 * linear[0]
-            parts += [linear[: basis.first_coef], centred / basis.scale**2]
-        return np.concatenate(parts)
-
-
-def _weighted_terms(block: Block, terms: Derivatives, order: int) -> Derivatives:
-    second = list(map(block.weighted, terms.second)) if order == 2 else ()
-    return Derivatives(block.weighted(terms.value), list(map(block.weighted, terms.first)), second)
-
-
-def _hessian_sums(matrices: list[Any], terms: Derivatives) -> Iterator[Matrix]:
-    """Yield [1 A].T @ diag(h) @ [1 B] for each pair of variables."""
-    for (j, k), h in zip(variable_pairs(len(matrices)), terms.second, strict=True):
-        A, B = matrices[j], matrices[k]
-        sums = np.empty((A.shape[1] + 1, B.shape[1] + 1))
-        sums[:, 0] = column_sums(A, h)
-        sums[0, 1:] = sums[1:, 0] if j == k else h @ B
-        if A.shape[1] and B.shape[1]:
-            sums[1:, 1:] = weighted_product(A, h, B)
-        yield sums
-
-
-def _diagonal_sums(matrices: list[Any], own: list[Vector]) -> Iterator[Vector]:
-    """Yield the two sums that make up each variable's part of the Hessian's diagonal."""
-    for A, h in zip(matrices, own, strict=True):
-        yield column_sums(A, h)
-        yield square_sums(A, h)
+    def _reduce(self, task: Callable[[Block], Parts], forms_matrix: bool = False) -> Parts:
+        """Reduce over the rows, cut as suits the task. Cutting sparse rows is slow, so they stay whole."""
+        if not self._has_one_matrix:
+            return (self.rows if forms_matrix else finely_cut(self.rows)).reduce(task)
+        if self.rows.sparse and not forms_matrix:
+            return self.rows.reduce(task)
+        length = (
+            HESSIAN_PIECE_CELLS // max(self.size, 1) if forms_matrix else PIECE_CELLS // len(self.variables)
+        )
+        return self.rows.reduce(by_pieces(task, max(length, FEWEST_PIECE_ROWS)))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.jets import Jet, compose
+from derive.runtime.links import LINKS
 from derive.runtime.model import Prior
 from derive.runtime.problem.basis import Basis
+from derive.runtime.stages.family import RowLoss
 
 BESIDE_ZERO = 1e-100  # stands for 0, so that a kernel takes the case on its right; its cube is still a double
 ON_BOUND = 1e-13  # relative; a coefficient this near its bound differs from it by the rounding of its scale
@@ -62,11 +65,17 @@ class Penalty:
     low: Values = -np.inf
     high: Values = np.inf
     prior: PriorPenalty | None = None
+    l1_scale: Values = 1.0  # multiplies l1 alone: the columns' spreads put it on standardized columns
+
+    @property
+    def l1_factor(self) -> Values:
+        """What l1 is multiplied by, for each column."""
+        return self.factor * self.l1_scale
 
     @property
     def rates(self) -> Values:
         """The multiplier of each |w|."""
-        return self.factor * (self.l1 + (self.prior.rate if self.prior else 0.0))
+        return self.factor * (self.l1 * self.l1_scale + (self.prior.rate if self.prior else 0.0))
 
     @property
     def ridges(self) -> Values:
@@ -102,41 +111,88 @@ class Penalty:
         return coef
 
 
-def _of_kept_columns(values: Values, basis: Basis) -> Values:
-    return values[basis.keep] if basis.keep is not None and np.ndim(values) else values
+def _prior_remainder(prior: PriorPenalty, factor: Values, scale: Vector, theta: Vector) -> Jet:
+    value, slope, curvature = prior.remainder(theta / scale)
+    return Jet(factor * value, [factor * slope / scale], [factor * curvature / scale**2])
+
+
+def _through_link(penalty: Penalty, link: str, theta: Vector) -> Jet:
+    """Return the penalty on a positive parameter itself, as a jet in its link scale, where it has no kink."""
+    natural = LINKS[link].jet(2, theta)
+    w = natural.value
+    parts = [
+        penalty.rates * w + penalty.ridges * w**2 / 2,
+        penalty.rates + penalty.ridges * w,
+        penalty.ridges,
+    ]
+    if penalty.prior is not None and penalty.has_remainder:
+        parts = [
+            part + penalty.factor * more for part, more in zip(parts, penalty.prior.remainder(w), strict=True)
+        ]
+    return compose(Jet.from_flat(parts, 1), [natural], 1, 2)
 
 
 class TotalPenalty:
-    """The penalties of all variables, as a function of theta. No intercept is penalized."""
+    """The penalties and bounds of all blocks, as a function of theta. Each block is added in turn.
 
-    def __init__(self, size: int, parts: Iterable[tuple[Penalty, Basis, slice]]) -> None:
-        self.l1_rates = np.zeros(size)  # the l1 penalty on a unit of each coordinate
-        self.low, self.high = np.full(size, -np.inf), np.full(size, np.inf)
+    Solvers see three parts: an l1 rate for each coordinate, bounds for each, and a smooth rest.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.l1_rates = np.zeros(size)
+        self.low = np.full(size, -np.inf)
+        self.high = np.full(size, np.inf)
         self.constant = 0.0  # its value at theta = 0, which solvers do not see
         self.has_l1 = self.has_bounds = False
         self._ridges: list[tuple[slice, Any]] = []  # each l2 penalty's Hessian: a matrix, or its diagonal
-        self._remainders: list[tuple[slice, PriorPenalty, Values, Vector]] = []  # with factors and scales
-        for penalty, basis, span in parts:
-            if len(basis.scale):
-                self._add(penalty, basis, slice(span.start + basis.first_coef, span.stop))
-        self.has_remainder = bool(self._remainders)
-        self.has_smooth_part = bool(self._ridges or self._remainders)
-        self.is_nonsmooth = self.has_l1 or self.has_bounds
+        self._remainders: list[tuple[slice, Callable[[Vector], Jet]]] = []  # smooth, coordinate by coordinate
 
-    def _add(self, penalty: Penalty, basis: Basis, coefs: slice) -> None:
+    @property
+    def has_remainder(self) -> bool:
+        """Whether its smooth part is other than a quadratic."""
+        return bool(self._remainders)
+
+    @property
+    def has_smooth_part(self) -> bool:
+        """Whether it adds to the gradient and the Hessian."""
+        return bool(self._ridges or self._remainders)
+
+    @property
+    def is_nonsmooth(self) -> bool:
+        """Whether it can hold a coordinate at 0 or on a bound."""
+        return self.has_l1 or self.has_bounds
+
+    def add(self, penalty: Penalty, basis: Basis, first: int) -> None:
+        """Add the penalty on the coefficients of a basis, whose coordinates begin at `first`."""
         scale, whitening = basis.scale, basis.whitening
+        coefs = slice(first, first + len(scale))
+        if not len(scale):
+            return
         if penalty.has_l1:
-            self.l1_rates[coefs], self.has_l1 = _of_kept_columns(penalty.rates, basis) / scale, True
+            self.l1_rates[coefs] = basis.of_kept(penalty.rates) / scale
+            self.has_l1 = True
         if penalty.has_bounds:
-            self.low[coefs] = _of_kept_columns(penalty.low, basis) * scale
-            self.high[coefs], self.has_bounds = _of_kept_columns(penalty.high, basis) * scale, True
-        if np.count_nonzero(ridges := _of_kept_columns(penalty.ridges, basis)):
+            self.low[coefs] = basis.of_kept(penalty.low) * scale
+            self.high[coefs] = basis.of_kept(penalty.high) * scale
+            self.has_bounds = True
+        if np.count_nonzero(ridges := basis.of_kept(penalty.ridges)):
             hessian = ridges / scale**2 if whitening is None else (ridges * whitening.T) @ whitening
             self._ridges.append((coefs, hessian))
         if penalty.prior is not None:
             self.constant += penalty.prior.at_zero[0] * np.sum(penalty.factor * np.ones_like(basis.spread))
         if penalty.prior is not None and penalty.has_remainder:
-            self._remainders.append((coefs, penalty.prior, _of_kept_columns(penalty.factor, basis), scale))
+            remainder = partial(_prior_remainder, penalty.prior, basis.of_kept(penalty.factor), scale)
+            self._remainders.append((coefs, remainder))
+
+    def add_intercept(self, penalty: Penalty, link: str, place: int) -> None:
+        """Add the penalty and the bounds of one estimate, which is its coordinate's inverse link."""
+        if link != "identity":
+            if penalty.factor:
+                self._remainders.append((slice(place, place + 1), partial(_through_link, penalty, link)))
+            ends = np.clip([penalty.low, penalty.high], *LINKS[link].inverse(np.array([-np.inf, np.inf])))
+            low, high = LINKS[link].link(ends)
+            penalty = Penalty(low=low, high=high)
+        self.add(penalty, Basis.plain(False, 1), place)
 
     def __call__(self, theta: Vector) -> float:
         """Return the whole penalty, less `constant`. The bounds play no part."""
@@ -186,8 +242,20 @@ class TotalPenalty:
         return product
 
     def _remainder(self, theta: Vector, order: int) -> Vector:
-        """Return one derivative of the priors' remainders, for each coordinate."""
+        """Return one derivative of the remainders, for each coordinate."""
         terms = np.zeros_like(theta)
-        for coefs, prior, factor, scale in self._remainders:
-            terms[coefs] = factor * prior.remainder(theta[coefs] / scale)[order] / scale**order
+        for coefs, remainder in self._remainders:
+            terms[coefs] = remainder(theta[coefs]).flat()[order]
         return terms
+
+
+def prior_penalty(loss: RowLoss, size: float) -> PriorPenalty | None:
+    """Return the model's prior at these settings, as a term of the mean loss of `size` rows."""
+    if loss.model.prior is None:
+        return None
+    penalty = PriorPenalty(loss.model.prior, loss.parameters(), size)
+    if not np.isfinite([*penalty.at_zero, penalty.rate]).all():
+        raise ValueError("with these settings, the prior or a derivative of it is not finite at w = 0")
+    if penalty.rate < 0 or penalty.ridge < 0:
+        raise ValueError("with these settings, the prior grows away from w = 0, which is not supported")
+    return penalty

@@ -10,9 +10,10 @@ import numpy as np
 from derive.runtime.arrays import Values
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.columns import check_data_names
+from derive.runtime.jets import Jet
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
-from derive.runtime.problem.row_loss import Derivatives, RowLoss
+from derive.runtime.stages.family import RowLoss
 
 
 class PointwiseLoss:
@@ -40,9 +41,9 @@ class PointwiseLoss:
         return terms.first[0], terms.at(0, 0)
 
     @np.errstate(all="ignore")
-    def _terms(self, order: int, y: Values, eta: Values) -> Derivatives:
+    def _terms(self, order: int, y: Values, eta: Values) -> Jet:
         given = (np.asarray(values, dtype=float) for values in (y, eta, *self.data.values()))
         y, eta, *data = np.broadcast_arrays(*given)
         block = Block((), {"y": y, **dict(zip(self.data, data, strict=True))})
         terms = (self._loss.whole if order == 0 else self._loss)(order, block, [eta])
-        return Derivatives.from_flat(np.broadcast_arrays(y, *terms.flat())[1:], 1)
+        return Jet.from_flat(np.broadcast_arrays(y, *terms.flat())[1:], 1)

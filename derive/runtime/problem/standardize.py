@@ -15,6 +15,7 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts, Rows, finely_cut
 from derive.runtime.numerics.linalg import (
     EPSILON,
+    Design,
     cholesky_factor,
     column_sums,
     scale_rows,
@@ -52,7 +53,7 @@ class _Design:
         def task(block: Block) -> Parts:
             A, weight = basis.matrix(block.designs[self.index]), self.weigh(block)
             each = np.ones(A.shape[0]) if weight is None else weight
-            stored = np.bincount(A.indices, minlength=A.shape[1]) if is_sparse(A) else A.shape[0]
+            stored = _entries(A) if is_sparse(A) else A.shape[0]
             second = weighted_product(A, weight, A) if cross else square_sums(A, each)
             return column_sums(A, each), second, stored
 
@@ -80,6 +81,13 @@ class _Design:
         return factor[basis.first_coef :, basis.first_coef :] / np.sqrt(total)
 
 
+def _entries(A: Any) -> Any:
+    """Count the entries that each column of a sparse design holds. A dense part holds one in each row."""
+    if hasattr(A, "parts"):
+        return np.concatenate([_entries(p) if is_sparse(p) else np.full(p.shape[1], len(p)) for p in A.parts])
+    return np.ones(A.shape[0]) @ A if isinstance(A, Design) else np.bincount(A.indices, minlength=A.shape[1])
+
+
 def _mean_squares(second: Any) -> Vector:
     return second.diagonal() if second.ndim == 2 else second
 
@@ -92,12 +100,17 @@ def standardize(
     ridge: Values = 0.0,
     find_rank: bool = True,
     weigh: Callable[[Block], Any] = OWN_WEIGHTS,
+    held: Any = (),
 ) -> Basis:
-    """Return the basis of a design. With `find_rank`, it leaves out columns that earlier ones explain."""
+    """Return the basis of a design, without the columns `held`. With an `intercept`, the others are centred.
+
+    With `find_rank`, it also leaves out columns that earlier ones explain.
+    """
     width, design = rows.widths[index], _Design(rows, index, weigh)
-    basis = Basis(intercept, np.zeros(width), np.ones(width), np.ones(width))
-    if width == 0:
+    basis = Basis.plain(intercept, width, held)
+    if width == len(held):
         return basis
+    ridge = basis.of_kept(ridge)
     mean, second, stored = design.moments(basis, find_rank)
     # Sums of columns that lie far from zero, such as timestamps, lose the digits that matter.
     is_far = (mean**2 > FAR_FROM_ZERO * _mean_squares(second)) & (stored == rows.count)
@@ -119,7 +132,9 @@ def standardize(
 
 def gram_matrix(rows: Rows, index: int, basis: Basis, ridge: Values, weigh: Callable[[Block], Any]) -> Matrix:
     """Return the Gram matrix of a basis that was made without one, with the same weights."""
-    return _standardized_gram(_Design(rows, index, weigh).moments(basis, cross=True)[1], basis, ridge)
+    return _standardized_gram(
+        _Design(rows, index, weigh).moments(basis, cross=True)[1], basis, basis.of_kept(ridge)
+    )
 
 
 def _centred_and_scaled(basis: Basis, mean: Vector, squares: Vector) -> tuple[Basis, Vector]:
@@ -128,7 +143,9 @@ def _centred_and_scaled(basis: Basis, mean: Vector, squares: Vector) -> tuple[Ba
     centre = mean if basis.intercept else np.zeros_like(mean)
     spread = np.sqrt(np.maximum(squares - centre**2, 0.0))
     scale = np.where(spread > CONSTANT_COLUMN * size, spread, np.where(size > 0, size, 1.0))
-    return replace(basis, centre=centre, scale=scale, spread=spread), size
+    spreads = basis.spread.copy()
+    spreads[slice(None) if basis.keep is None else basis.keep] = spread
+    return replace(basis, centre=centre, scale=scale, spread=spreads), size
 
 
 def _standardized_gram(products: Matrix, basis: Basis, ridge: Values) -> Matrix:
@@ -170,7 +187,7 @@ def _rank_from_qr(basis: Basis, factor: Any, size: Vector, ridge: Values) -> Bas
     identity = np.eye(len(keep))
     whitening = linalg.solve_triangular(factor, identity) / kept.scale[:, None]
     centre, scale = np.zeros(len(keep)), np.ones(len(keep))
-    return Basis(basis.intercept, centre, scale, basis.spread, kept.keep, shift, whitening, gram=identity)
+    return replace(kept, centre=centre, scale=scale, shift=shift, whitening=whitening, gram=identity)
 
 
 def _independent_columns(factor: Matrix, noise: Vector) -> tuple[Any, Matrix]:

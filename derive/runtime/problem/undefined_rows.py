@@ -11,7 +11,7 @@ from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import RowLoss
+from derive.runtime.stages.family import RowLoss
 
 _PROBES = (0.0, -1.0, 1.0, -1e-6, 1e-6, -1e-100, 1e-100)  # of eta; the last are inside any margin of y
 _PROBED_ROWS = 1000
@@ -66,7 +66,8 @@ def mean_constant(problem: Problem) -> float:
 
 def refuse_minimum_at_zero(problem: Problem) -> None:
     """Refuse a loss that every row minimizes at eta = 0, whatever its y, as the perceptron's does."""
-    if problem.likelihood or problem.structure.location or problem.eta.offset is not None:
+    is_plain = problem.has_eta and not (problem.has_others or problem.eta.has_offsets)
+    if problem.likelihood or problem.structure.location or not is_plain:
         return
 
     def is_least_at_zero(sample: MemoryRows) -> bool:
@@ -74,7 +75,7 @@ def refuse_minimum_at_zero(problem: Problem) -> None:
         at_zero, *elsewhere = (problem.terms(0, block, [np.full(block.count, eta)]).value for eta in _PROBES)
         return bool(np.ptp(block.y) > 0 and all(np.all(at_zero <= value) for value in elsewhere))
 
-    if problem.loss.model.support.classes is None and problem.rows.on_sample(_PROBED_ROWS, is_least_at_zero):
+    if problem.rows.on_sample(_PROBED_ROWS, is_least_at_zero):
         raise ValueError(
             "the minimum is W = 0 and b = 0, whatever the data: the loss of every row is least at a "
             "prediction of 0. Give it a margin, as max(0, 1 - y*mu) has"

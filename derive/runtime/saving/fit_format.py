@@ -1,11 +1,16 @@
-"""The format "derive-fit": its keys in each version, and how they must agree with each other."""
+"""The formats "derive-fit" and "derive-class-fit": their keys in each version, and their blocks."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from derive.runtime.domains import declared_domain
+from derive.runtime.intervals import Correction
 from derive.runtime.links import LINKS
+from derive.runtime.results.blocks import Constant, Predictor, class_block, cut_names, distinct_names
 from derive.runtime.saving.schema import (
     BOOLEAN,
     INTEGER,
@@ -16,6 +21,7 @@ from derive.runtime.saving.schema import (
     Labels,
     ListOf,
     MatrixOf,
+    Nested,
     Nullable,
     OneOf,
     Record,
@@ -23,6 +29,7 @@ from derive.runtime.saving.schema import (
     TomlText,
     VectorOf,
     check_saved,
+    formula_keys,
 )
 
 PREDICTOR_V1 = Record(
@@ -90,10 +97,28 @@ FIT_V2_DEFAULTS = {
     "bounds": None,
     "classes": None,
 }
-FIT_V3 = Record({**FIT_V2.keys, "params_note": ByName(TEXT)})
-# Formulas of the catalog that have gained a setting since fits of them were saved. At the setting's default,
-# the later formula is the earlier one.
-GAINED_SETTINGS = {"log(cosh(e))": "delta^2*log(cosh(e/delta))"}
+CLASS_FIT_V1 = Record(
+    {
+        **FIT_V2.keys,
+        "coef": MatrixOf(NUMBER),
+        "intercept": VectorOf(NUMBER),
+        "coef_se": Nullable(MatrixOf(NUMBER)),
+        "intercept_se": Nullable(VectorOf(NUMBER)),
+        "link": OneOf(("softmax",)),
+        "classes": Labels(),
+    }
+)
+# With several outputs, each of a fit's four arrays has one more axis, and `outputs` has the link of each.
+_ADDED_IN_V3 = {
+    "coef": Nested(VectorOf(NUMBER), MatrixOf(NUMBER)),
+    "intercept": Nested(NUMBER, VectorOf(NUMBER)),
+    "coef_se": Nullable(Nested(VectorOf(NUMBER), MatrixOf(NUMBER))),
+    "intercept_se": Nullable(Nested(NUMBER, VectorOf(NUMBER))),
+    "outputs": ByName(OneOf(LINKS)),
+    "predictors": ByName(Record({**PREDICTOR_V2.keys, "has_intercept": BOOLEAN})),
+    "held": ListOf(TEXT),
+    "params_note": ByName(TEXT),
+}
 
 
 def _fit_from_v1(old: dict[str, Any]) -> dict[str, Any]:
@@ -102,30 +127,140 @@ def _fit_from_v1(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fit_from_v2(old: dict[str, Any]) -> dict[str, Any]:
-    return {**old, "params_note": {}}
+    """Every predictor had an intercept, and a column could bear the name of another estimate."""
+    predictors = {name: {**keys, "has_intercept": True} for name, keys in old["predictors"].items()}
+    names, first = old["names"], int(old["fit_intercept"])
+    if len(set(names)) < len(names):
+        columns = names[first : first + len(old["coef"])] if old["link"] != "softmax" else []
+        rest = distinct_names(names[first + len(columns) :], names[:first])
+        names = [*names[:first], *distinct_names(columns, rest), *rest]
+    has_output = old["link"] != "softmax" and not formula_keys(old["spec"], ["curve"])
+    outputs = {old["predicts"]: old["link"]} if has_output else {}
+    return {
+        **old,
+        "predictors": predictors,
+        "names": names,
+        "outputs": outputs,
+        "held": [],
+        "params_note": {},
+    }
 
 
 FIT_FORMAT = SavedFormat(
     "derive-fit",
     "fit",
-    (FormatVersion(FIT_V1), FormatVersion(FIT_V2, _fit_from_v1), FormatVersion(FIT_V3, _fit_from_v2)),
+    (
+        FormatVersion(FIT_V1),
+        FormatVersion(FIT_V2, _fit_from_v1),
+        FormatVersion(Record({**FIT_V2.keys, **_ADDED_IN_V3}), _fit_from_v2),
+    ),
+)
+CLASS_FIT_FORMAT = SavedFormat(
+    "derive-class-fit",
+    "fit",
+    (FormatVersion(CLASS_FIT_V1), FormatVersion(Record({**CLASS_FIT_V1.keys, **_ADDED_IN_V3}), _fit_from_v2)),
+)
+# These keys are views of a fit's blocks. Each other key is a field.
+_VIEWS = (
+    *PREDICTOR_V2.keys.keys() - {"link"},
+    "fit_intercept",
+    "params",
+    "params_se",
+    "params_link",
+    "predictors",
 )
 
 
-def read_fit_keys(text: str | bytes) -> dict[str, Any]:
-    """Return the keys of a saved fit, in the last version."""
-    saved = FIT_FORMAT.loads(text)
+def fit_text(fit: Any) -> str:
+    """Return a fit as JSON, in the last version of its format."""
+    saved = CLASS_FIT_FORMAT if fit.has_class_scores else FIT_FORMAT
+    own = {
+        "null_vector": fit.on_x[0].null_vector,
+        "outputs": {} if fit.has_class_scores else {name: fit.blocks[name].link for name in fit.outputs},
+    }
+    keys = saved.versions[-1].schema.keys
+    return saved.dumps({key: own[key] if key in own else getattr(fit, key) for key in keys})
+
+
+def read_fit_fields(text: str | bytes) -> dict[str, Any]:
+    """Return the fields of the Fit that a text holds, in any version of either format."""
+    saved = FIT_FORMAT.loads(text, CLASS_FIT_FORMAT)
     with FIT_FORMAT.reporting_damage():
         _check_null_together({key: saved[key] for key in ("loglik", "aic", "bic")})
         _check_null_together({key: saved[key] for key in ("cov", "cov_type", "params_se")})
-        _check_saved_predictor(saved, "", saved["cov"], saved["fit_intercept"])
-        for name, predictor in saved["predictors"].items():
-            _check_saved_predictor(predictor, f"predictors.{name}.", saved["cov"], has_intercept=True)
-        _check_saved_estimates(saved)
-        for key, shape in (("penalty_factor", (len(saved["coef"]),)), ("bounds", (2, len(saved["coef"])))):
-            if saved[key] is not None:
-                check_saved(saved[key].shape == shape, key, f"of shape {shape}", saved[key].shape)
-    return saved
+        outputs, others = _output_blocks(saved), _other_blocks(saved)
+        blocks = outputs | others
+        check_saved(
+            len(blocks) == len(outputs) + len(others), "params", "apart from the outputs", list(others)
+        )
+        _check_sizes(saved, sum(block.size for block in blocks.values()))
+        if saved["classes"] is not None and saved["link"] != "softmax":
+            cuts = [_entry(saved, "params", name) for name in cut_names(len(saved["classes"]))]
+            if not (np.diff(cuts) > 0).all():
+                raise ValueError("its cut points do not increase")
+    fields = {key: value for key, value in saved.items() if key not in _VIEWS}
+    correction = saved["correction"] and Correction(**saved["correction"])
+    return fields | {"blocks": blocks, "outputs": tuple(outputs), "correction": correction}
+
+
+def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
+    """Return the blocks on X. The baseline of classes has no names, and so no block."""
+    links, width = saved["outputs"], len(saved["coef"])
+    if saved["link"] == "softmax":
+        links = {class_block(label): "log" for label in saved["classes"].tolist()}
+    several = (len(links),) if len(links) > 1 else ()
+    arrays = {
+        "coef": (width, *several),
+        "coef_se": (width, *several),
+        "intercept": several,
+        "intercept_se": several,
+    }
+    for key, shape in arrays.items():
+        if np.size(saved[key]) == 0 == width:  # JSON keeps no width for a matrix with no rows
+            saved[key] = np.empty(shape)
+        if saved[key] is not None and (several or key != "coef_se"):
+            check_saved(np.shape(saved[key]) == shape, key, f"of shape {shape}", np.shape(saved[key]))
+    blocks: dict[str, Predictor | Constant] = {}
+    for place, (name, link) in enumerate(links.items()):
+        keys = {key: saved[key] for key in PREDICTOR_V2.keys} | {
+            "link": link,
+            "has_intercept": saved["fit_intercept"],
+        }
+        keys |= {key: saved[key].T[place] for key in arrays if several and saved[key] is not None}
+        blocks[name] = _saved_predictor(saved, name, keys, "")
+    other_count = len(saved["params_link"]) + sum(len(each["coef"]) for each in saved["predictors"].values())
+    if saved["link"] == "softmax" and len(saved["names"]) - other_count < sum(
+        b.size for b in blocks.values()
+    ):
+        del blocks[next(iter(blocks))]
+    return blocks
+
+
+def _other_blocks(saved: Mapping[str, Any]) -> dict[str, Predictor | Constant]:
+    """Return the other blocks: those estimated in their order, and those held as `params` has them."""
+    for name in saved["predictors"]:
+        _entry(saved, "params_link", name)
+    for name in saved["params_note"]:
+        _entry(saved, "params", name)
+    blocks: dict[str, Predictor | Constant] = {}
+    order = list(saved["params"])
+    for name, link in saved["params_link"].items():
+        if name in saved["predictors"]:
+            blocks[name] = _saved_predictor(saved, name, saved["predictors"][name], f"predictors.{name}.")
+            continue
+        value = _entry(saved, "params", name)
+        earlier = [other for other in order[: order.index(name)] if other not in saved["params_link"]]
+        blocks |= {other: Constant(saved["params"][other]) for other in earlier}
+        blocks[name] = Constant(
+            value, link, None if saved["cov"] is None else _entry(saved, "params_se", name)
+        )
+    return blocks | {name: Constant(value) for name, value in saved["params"].items() if name not in blocks}
+
+
+def _entry(saved: Mapping[str, Any], key: str, name: str) -> Any:
+    if name not in saved[key]:
+        raise ValueError(f"it lacks {name!r} in {key}")
+    return saved[key][name]
 
 
 def _check_null_together(values: Mapping[str, Any]) -> None:
@@ -135,33 +270,21 @@ def _check_null_together(values: Mapping[str, Any]) -> None:
         raise ValueError(f"{null[0]!r} is null, but {given[0]!r} is not")
 
 
-def _check_saved_predictor(saved: Mapping[str, Any], prefix: str, cov: Any, has_intercept: bool) -> None:
-    errors = ("coef_se", "intercept_se") if has_intercept else ("coef_se",)
-    _check_null_together({"cov": cov, **{prefix + key: saved[key] for key in errors}})
-    count = len(saved["coef"])
+def _saved_predictor(saved: Mapping[str, Any], name: str, keys: Mapping[str, Any], prefix: str) -> Predictor:
+    """Return the predictor that some keys hold, or say how they disagree."""
+    errors = ("coef_se", "intercept_se") if keys["has_intercept"] else ("coef_se",)
+    _check_null_together({"cov": saved["cov"], **{prefix + key: keys[key] for key in errors}})
+    count = len(keys["coef"])
     for key in ("features", "coef_se"):
-        if saved[key] is not None and len(saved[key]) != count:
-            raise ValueError(
-                f"{prefix + key!r} has length {len(saved[key])}, but {prefix + 'coef'!r} {count}"
-            )
-    if (vector := saved["null_vector"]) is not None:
+        if keys[key] is not None and len(keys[key]) != count:
+            raise ValueError(f"{prefix + key!r} has length {len(keys[key])}, but {prefix + 'coef'!r} {count}")
+    if (vector := keys["null_vector"]) is not None:
         check_saved(len(vector) == count + 1, prefix + "null_vector", f"{count + 1} numbers", vector.tolist())
+    return Predictor(**keys, domain=declared_domain(saved["spec"], name))
 
 
-def _check_saved_estimates(saved: Mapping[str, Any]) -> None:
-    """Check that each estimated parameter has its value or its predictor, a name, and a row of `cov`."""
-    predictors = saved["predictors"]
-    constants = [name for name in saved["params_link"] if name not in predictors]
-    for key, names in (("params_link", predictors), ("params", constants), ("params_se", constants)):
-        for name in names:
-            if saved[key] is not None and name not in saved[key]:
-                raise ValueError(f"it lacks {name!r} in {key}")
-
-    for name in saved["params_note"]:
-        check_saved(name in saved["params"] and name not in constants, "params_note", "about settings", name)
-
-    intercepts = len(predictors) + (1 if saved["fit_intercept"] else 0)
-    count = intercepts + sum(len(part["coef"]) for part in (saved, *predictors.values())) + len(constants)
+def _check_sizes(saved: Mapping[str, Any], count: int) -> None:
+    """Check that each of so many estimates has a name, and its entry in each array over them."""
     if len(saved["names"]) != count:
         problem = f"'coef', 'params_link' and 'predictors' make {count} estimates"
         raise ValueError(f"'names' has length {len(saved['names'])}, but {problem}")
@@ -169,3 +292,7 @@ def _check_saved_estimates(saved: Mapping[str, Any]) -> None:
         check_saved(len(values) == count, f"correction.{key}", f"of length {count}", values.tolist())
     if saved["cov"] is not None:
         check_saved(saved["cov"].shape == (count, count), "cov", f"{count} by {count}", saved["cov"].shape)
+    for key, rows in (("penalty_factor", ()), ("bounds", (2,))):
+        shapes = [(*rows, len(saved["coef"])), (*rows, count)]
+        if saved[key] is not None:
+            check_saved(saved[key].shape in shapes, key, f"of shape {shapes[0]}", saved[key].shape)

@@ -167,6 +167,28 @@ class MatrixOf(JsonType):
 
 
 @dataclass(frozen=True)
+class Nested(JsonType):
+    """A number or a list of them, or else the same with one more axis."""
+
+    plain: JsonType
+    deeper: JsonType
+
+    def _of(self, value: Any) -> JsonType:
+        is_list = isinstance(self.plain, VectorOf) and isinstance(value, list | np.ndarray) and len(value)
+        return (
+            self.deeper
+            if isinstance(value[0] if is_list else value, list | np.ndarray) and len(value)
+            else self.plain
+        )
+
+    def read(self, value: Any, key: str) -> Any:
+        return self._of(value).read(value, key)
+
+    def write(self, value: Any) -> Any:
+        return self._of(value).write(value) if np.size(value) else []
+
+
+@dataclass(frozen=True)
 class ByName(JsonType):
     """An object whose keys are the user's names."""
 
@@ -232,15 +254,19 @@ class SavedFormat:
     noun: str  # for messages
     versions: tuple[FormatVersion, ...]
 
-    def loads(self, text: str | bytes) -> dict[str, Any]:
-        """Return the checked keys of a file, in the last version. Refuse a foreign file or a newer one."""
+    def loads(self, text: str | bytes, *others: SavedFormat) -> dict[str, Any]:
+        """Return the checked keys of a file of this format or of `others`, in its last version.
+
+        Refuse a foreign file, or a newer one.
+        """
         try:
             saved = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise ValueError(f"this is not a saved {self.noun}: it is not JSON ({error})") from None
-        if not isinstance(saved, dict) or saved.get("format") != self.name:
-            raise ValueError(f'this is not a saved {self.noun}: it lacks "format": "{self.name}"')
-        return self.read(saved, "")
+        for known in (self, *others):
+            if isinstance(saved, dict) and saved.get("format") == known.name:
+                return known.read(saved, "")
+        raise ValueError(f'this is not a saved {self.noun}: it lacks "format": "{self.name}"')
 
     def read(self, saved: Any, key: str) -> dict[str, Any]:
         """Check an object against the schema of its own version, and migrate it to the last."""

@@ -53,7 +53,7 @@ def _without_effect(problem: Problem, theta: Vector) -> Vector:
     """Return 1 for each variable after eta on which no row's loss depends at theta, and 0 elsewhere."""
     point, idle = problem.evaluate(theta, 2), np.zeros(problem.size)
     rounding = NO_EFFECT * (1.0 if problem.likelihood else point.loss_size)
-    for k, (variable, span) in list(enumerate(problem.placed()))[1:]:
+    for k, (variable, span) in list(enumerate(problem.placed()))[problem.has_eta :]:
         unit = 1.0 if variable.is_linked else max(norm(theta[span]), point.eta_size, 1.0)
         idle[span] = (point.slope_sizes[k] + point.curvature_sizes[k] * unit) * unit < rounding
     return idle
@@ -62,15 +62,15 @@ def _without_effect(problem: Problem, theta: Vector) -> Vector:
 def _far_moves(problem: Problem, theta: Vector, start: Vector) -> Vector:
     """Return the direction of each variable after eta that has gone far, and 0 elsewhere."""
     drift = np.zeros(problem.size)
-    for variable, span in list(problem.placed())[1:]:
+    for variable, span in problem.placed_others():
         moved = (theta - start)[span]
         if norm(moved) > (FAR_ON_LINK_SCALE if variable.is_linked else FAR_FROM_START * norm(start[span])):
             drift[span] = moved / norm(moved)
     return drift
 
 
-def explain_failure(problem: Problem, outcome: Outcome, columns: Sequence[Sequence[str]]) -> str:
-    """Return the cause of a failure in the user's terms. `columns` are the names of each design's columns."""
+def explain_failure(problem: Problem, outcome: Outcome) -> str:
+    """Return the cause of a failure in the user's terms."""
     assert outcome.failure is not None
     cause, drift = outcome.failure.value, outcome.drift
     if outcome.failure is Failure.UNBOUNDED and problem.loss.model.edges:
@@ -78,10 +78,13 @@ def explain_failure(problem: Problem, outcome: Outcome, columns: Sequence[Sequen
     if drift is None or not drift.any():
         return cause
     notable = NOTABLE_DRIFT * np.abs(drift).max()
-    moving = [(v, drift[span]) for v, span in problem.placed() if (np.abs(drift[span]) >= notable).any()]
+    readers = {variable.block.name: (variable, span) for variable, span in problem.placed()}
+    moving = [(v, drift[span]) for v, span in readers.values() if (np.abs(drift[span]) >= notable).any()]
+    if outcome.failure is not Failure.FLAT and any(v.design is not None for v, _ in moving):
+        moving = [(v, move) for v, move in moving if v.levels is None]  # cuts only follow the coefficients
     constants = [(v, move) for v, move in moving if v.design is None]
     growing = [
-        _growing_part(v, move, notable, columns[v.design]) + _owner(problem, v)
+        _growing_part(v, move, notable, v.block.columns) + _owner(problem, v)
         for v, move in moving
         if v.design is not None
     ]
@@ -91,7 +94,9 @@ def explain_failure(problem: Problem, outcome: Outcome, columns: Sequence[Sequen
         names = [*growing, *(variable.parameter.name for variable, _ in constants)]
         return f"{cause}: {' and '.join(names)} can change with no effect"
     if constants:
-        limits = " and ".join(_limit_reached(variable, move[0]) for variable, move in constants)
+        limits = " and ".join(
+            _limit_reached(variable, move[np.abs(move).argmax()]) for variable, move in constants
+        )
         return f"{limits}; {'the likelihood is unbounded' if outcome.failure is Failure.UNBOUNDED else cause}"
     if outcome.failure is Failure.DIVERGENT:
         return (
@@ -133,5 +138,5 @@ def _growing_part(variable: Variable, move: Vector, notable: float, columns: Seq
 
 
 def _owner(problem: Problem, variable: Variable) -> str:
-    is_main = variable.parameter == problem.loss.model.predicts
+    is_main = variable.parameter == problem.loss.model.predicts and not problem.loss.model.outputs
     return "" if is_main else f" in the predictor of {variable.parameter.name}"

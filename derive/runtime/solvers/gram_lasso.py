@@ -51,6 +51,8 @@ def minimize_on_gram(
     coefs, width = slice(basis.first_coef, None), len(basis.scale)
     if not penalty.is_nonsmooth or rows.sparse or width > min(rows.count, WIDEST_WHOLE_GRAM):
         return None
+    if squares.eta.block.intercept_penalty is not None:
+        return None
     point = squares.evaluate(penalty.clipped(theta))
     l1 = L1Term(*(part[coefs] for part in L1Term.of(penalty, point.theta)))
     wanted = np.count_nonzero(l1.least_subgradient(point.gradient[coefs]))

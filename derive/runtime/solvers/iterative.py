@@ -11,7 +11,8 @@ import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import MemoryRows, Rows
-from derive.runtime.problem.objective import WIDE, Coefficients, Point, Problem
+from derive.runtime.problem.objective import WIDE, Point, Problem
+from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.undefined_rows import no_start_error
 from derive.runtime.solvers.diagnosis import diagnosed
 from derive.runtime.solvers.multistart import Multistart, may_have_several_optima
@@ -33,7 +34,7 @@ SOUND_START, HOPELESS_START = 0.3, 1e6
 MethodChoice: TypeAlias = Callable[[Problem, MemoryRows, Vector], SmoothMethod]
 
 
-class _Opening(NamedTuple):
+class Opening(NamedTuple):
     """What the sample has shown."""
 
     starts: list[Vector]  # the best first; the last is where the way to it began
@@ -42,7 +43,11 @@ class _Opening(NamedTuple):
     optima: Optima = Optima()
 
 
-def _always_smooth(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
+# open(problem, limits, given, sample) -> where to begin on all the rows. `given` is the caller's own start.
+StartSource: TypeAlias = Callable[[Problem, Budget, Vector | None, MemoryRows], Opening]
+
+
+def always_smooth(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
     return SmoothMethod()
 
 
@@ -52,13 +57,13 @@ class IterativeProblem:
 
     problem: Problem
     sample: MemoryRows | None  # where the rows are many, dense and in memory
-    choose: MethodChoice = _always_smooth
+    opening: StartSource
 
-    def solve(self, budget: Budget, start: Coefficients | None = None) -> Solution:
+    def solve(self, budget: Budget, start: Lines | None = None) -> Solution:
         """Minimize from a start, or from the best of several."""
         problem, rows = self.problem, self.problem.rows
         given = None if start is None else problem.coordinates(start)
-        work = partial(_open, problem, self.choose, Budget(budget.tol, budget.max_iter), given)
+        work = partial(self.opening, problem, Budget(budget.tol, budget.max_iter), given)
         if isinstance(rows, MemoryRows):
             starts, method, history, optima = work(self.sample or rows)
         else:
@@ -78,7 +83,7 @@ class IterativeProblem:
         return Solution(self.problem, diagnosed(self.problem, outcome, theta), name)
 
 
-def prepare_iterative(problem: Problem) -> IterativeProblem:
+def prepare_iterative(problem: Problem, opening: StartSource) -> IterativeProblem:
     """Draw the sample, and standardize the problem."""
     rows, sample = problem.rows, None
     if isinstance(rows, MemoryRows) and not rows.sparse:
@@ -87,21 +92,32 @@ def prepare_iterative(problem: Problem) -> IterativeProblem:
         drawn = rows.sample(max(size, HESSIAN_ROWS_PER_COLUMN * _total_width(problem)))
         sample = None if drawn is rows else drawn
     problem = problem.standardized(sample or rows)
-    if sample and any(variable.basis.keep is not None for variable in problem.variables):
+    if sample and any(len(variable.basis.dropped) for variable in problem.variables):
         problem = problem.standardized(rows)  # only all the rows can show that a column is collinear
-    return IterativeProblem(problem, sample)
+    return IterativeProblem(problem, sample, opening)
 
 
 def _total_width(problem: Problem) -> int:
     return sum(problem.rows.widths) + len(problem.variables)
 
 
-def _open(
-    problem: Problem, choose: MethodChoice, limits: Budget, given: Vector | None, sample: MemoryRows
-) -> _Opening:
-    """Find starts on a sample, and follow each far enough to tell which is the best."""
+def open_by_search(
+    problem: Problem,
+    limits: Budget,
+    given: Vector | None,
+    sample: MemoryRows,
+    choose: MethodChoice = always_smooth,
+) -> Opening:
+    """Find starts on a sample, and follow each far enough to tell which is the best.
+
+    A `start` of the user's is one more of them; or, if it names every estimate, takes their place.
+    """
     small, is_whole = replace(problem, rows=sample), sample.count == problem.rows.count
+    if given is None and problem.has_whole_start:
+        given = problem.at_given_start(np.zeros(problem.size))
     starts = starting_points(small) if given is None else [given]
+    if given is None and (hinted := problem.at_given_start(starts[0])) is not starts[0]:
+        starts = [hinted, *starts] if small.evaluate(hinted).finite else starts
     method = choose(problem, sample, starts[0])
     is_searched = given is None and may_have_several_optima(problem)
     if (
@@ -109,14 +125,14 @@ def _open(
         and not is_searched
         and (is_whole or given is not None or not method.gains_from_sample)
     ):
-        return _Opening(starts, method, [])
+        return Opening(starts, method, [])
 
     search = Multistart(small, method, limits, is_whole)
     best = search.search(starts)
     if is_whole and best.outcome.failure:
-        return _Opening([best.start], method, [])  # the way there is needed to tell the cause
+        return Opening([best.start], method, [])  # the way there is needed to tell the cause
     history = best.history if is_whole else []
-    return _Opening([best.outcome.theta, best.start], method, history, search.optima(best))
+    return Opening([best.outcome.theta, best.start], method, history, search.optima(best))
 
 
 def _safe_start(problem: Problem, starts: list[Vector], sample: Rows | None) -> Point:

@@ -16,12 +16,12 @@ from scipy import linalg
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows
+from derive.runtime.jets import Jet
 from derive.runtime.links import LINKS
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
-from derive.runtime.problem.basis import Basis
-from derive.runtime.problem.objective import Coefficients, Problem
-from derive.runtime.problem.row_loss import Derivatives, RowLoss
-from derive.runtime.problem.variables import Variable
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.predictors import Lines, with_given
+from derive.runtime.problem.variables import Coefficients, Line, Variable
 from derive.runtime.solvers.gram_lasso import minimize_on_gram
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.working_set import solve_smooth
@@ -29,6 +29,7 @@ from derive.runtime.solvers.outcome import Budget, Outcome
 from derive.runtime.solvers.refinement import Refined, refine_in_double_double, refine_in_doubles
 from derive.runtime.solvers.solution import Minimizer, Solution
 from derive.runtime.solvers.start_search import tuned_start
+from derive.runtime.stages.family import RowLoss
 
 # Double-double residuals make the answer as good as the data allow. They cost too much past this many cells
 # of X, where the answer is still as good as that of a QR factorization.
@@ -45,17 +46,20 @@ class LeastSquaresSolution(Solution):
     excess: float  # how far J, without the penalty, lies above its floor
     line: tuple[float, Vector] | None = None  # b and W, where they are known more exactly than from theta
 
-    def coefficients(self) -> Coefficients:
+    def coefficients(self) -> Lines:
         """Return the estimates in the user's units."""
         main, *others = super().coefficients()
-        return [self.line or main, *others]
+        return [
+            main if self.line is None else with_given(Line(*self.line), self.problem.eta.block.fixed),
+            *others,
+        ]
 
     @property
     def _rows_at_one_residual(self) -> Rows:
         """Rows that stand for the data if all have the same residual: one, where nothing else matters."""
         problem, loss = self.problem, self.problem.loss
         is_alike = problem.structure.location and not loss.model.data and problem.terms is loss
-        if not is_alike or any(variable.offset is not None for variable in problem.variables[1:]):
+        if not is_alike or any(variable.has_offsets for variable in problem.variables[1:]):
             return problem.rows
         return MemoryRows(Block((np.empty((1, 0)),), {"y": np.zeros(1)}))
 
@@ -85,7 +89,7 @@ class LeastSquaresSolution(Solution):
         residual = np.sqrt(2 * self.excess * rows.total / curvature)
         eta = Variable(
             problem.eta.parameter,
-            Basis.constant(False),
+            Coefficients.none(problem.eta.block.name),
             held=lambda block: _parabolas(problem.loss, block)[0] + residual,
         )
         others = replace(problem, rows=rows, variables=(eta, *problem.variables[1:]))
@@ -115,12 +119,16 @@ class LeastSquares:
     def _squares(self) -> Problem:
         return self.problem.of_eta_alone(partial(square_terms, self.problem.loss))
 
-    def solve(self, budget: Budget, start: Coefficients | None = None) -> LeastSquaresSolution:
+    def solve(self, budget: Budget, start: Lines | None = None) -> LeastSquaresSolution:
         """Minimize. Only an iterative solve has any use for a start."""
         squares, budget.constant = self._squares, self.floor + self.problem.penalty.constant
         factor = _gram_factor(squares)
         if factor is None:
-            theta = self._mean_start(squares) if start is None else squares.coordinates(start[:1])
+            theta = (
+                squares.at_given_start(self._mean_start(squares))
+                if start is None
+                else squares.coordinates(start[:1])
+            )
             main = minimize_on_gram(
                 squares, theta, self.curvature, partial(_row_weights, squares.loss), budget
             )
@@ -143,7 +151,7 @@ class LeastSquares:
         if self._is_exact_fit(main):
             main = replace(main, value=0.0)
         outcome = main.within(np.zeros(problem.size), problem.spans[0])
-        excess = max(main.value - float(problem.penalty(outcome.theta)), 0.0)
+        excess = max(main.value - float(self._squares.penalty(main.theta)), 0.0)
         if problem.has_others:
             outcome = self.with_other_parameters(outcome, excess, budget)
         return LeastSquaresSolution(problem, outcome, method, excess)
@@ -185,7 +193,12 @@ class LeastSquares:
         """Estimate them in closed form if there is one and none is fixed, and else by Newton's method."""
         problem, loss, estimates = self.problem, self.problem.loss, self.problem.structure.estimates
         others = loss.variables[1:]
-        if estimates is not None and len(others) == sum(p.value is None for p in loss.model.parameters):
+        is_free = all(block.intercept_penalty is None for block in problem.blocks[1:])
+        if (
+            estimates is not None
+            and is_free
+            and len(others) == sum(p.value is None for p in loss.model.parameters)
+        ):
             values = estimates(np.float64(excess + self.floor), *loss.parameters())
             outcome.theta[problem.others] = [
                 LINKS[p.link].link(v) for p, v in zip(others, values, strict=True)
@@ -223,12 +236,12 @@ def _parabolas(loss: RowLoss, block: Block) -> Sequence[Values]:
     return loss.model.structure.least_squares(block.y, *loss.others(block))
 
 
-def square_terms(loss: RowLoss, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+def square_terms(loss: RowLoss, order: int, block: Block, values: Sequence[Values]) -> Jet:
     """Return `Terms` of the objective J, less its floor."""
     target, curvature, _ = _parabolas(loss, block)
     error = values[0] - target
     slope = curvature * error
-    return Derivatives(slope * error / 2, [slope], [curvature])
+    return Jet(slope * error / 2, [slope], [curvature])
 
 
 def _row_weights(loss: RowLoss, block: Block) -> Any:
@@ -240,4 +253,5 @@ def _row_weights(loss: RowLoss, block: Block) -> Any:
 def _gram_factor(squares: Problem) -> Matrix | None:
     basis = squares.eta.basis
     gram = basis.gram if len(basis.scale) else np.empty((0, 0))
-    return None if gram is None or squares.penalty.is_nonsmooth else cholesky_factor(gram)
+    is_plain = not (squares.penalty.is_nonsmooth or squares.eta.block.intercept_penalty)
+    return None if gram is None or not is_plain else cholesky_factor(gram)

@@ -77,12 +77,18 @@ def _curvature_basis(problem: Problem, theta: Vector) -> Basis | None:
     One entry of 1e9 squeezes the rest of its column together, even once its own row is fitted.
     """
     basis, design, read = problem.eta.basis, problem.eta.design, problem.reader(theta)
-    if design is None or basis.whitening is not None or basis.keep is not None:
+    is_usual = problem.eta.block.intercept_penalty is None and problem.eta.block.fixed is None
+    if not is_usual or design is None or basis.whitening is not None or basis.keep is not None:
         return None
 
     def curvature(block: Block) -> Vector:
         sizes = np.abs(block.weighted(problem.terms(2, block, read(block)).at(0, 0)))
         return np.clip(np.nan_to_num(sizes), *CURVATURE_RANGE)
 
-    found = standardize(problem.rows, design, basis.intercept, find_rank=False, weigh=curvature)
-    return found if (found.scale < SQUEEZED_COLUMN * basis.scale).any() else None
+    is_centred = basis.intercept or problem.eta.block.centred_by is not None
+    found = standardize(problem.rows, design, is_centred, find_rank=False, weigh=curvature)
+    return (
+        replace(found, intercept=basis.intercept)
+        if (found.scale < SQUEEZED_COLUMN * basis.scale).any()
+        else None
+    )

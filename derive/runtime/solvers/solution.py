@@ -6,8 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from derive.runtime.arrays import Vector
-from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.arrays import Values, Vector
+from derive.runtime.data.blocks import Block
+from derive.runtime.links import LINKS
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.predictors import Lines
 from derive.runtime.solvers.outcome import Budget, Outcome
 
 Minimizer: TypeAlias = Callable[[Problem, Vector, Budget], Outcome]  # from a start
@@ -32,9 +35,26 @@ class Solution:
         count = self.outcome.optima.distinct
         return self.method if count == 1 else f"{self.method} (best of {count} local optima)"
 
-    def coefficients(self) -> Coefficients:
+    def coefficients(self) -> Lines:
         """Return the estimates in the user's units."""
         return self.problem.coefficients(self.theta)
+
+    def predicted(self) -> Callable[[Block], Values]:
+        """Return the function that gives each row's predicted parameter, on its natural scale."""
+        read, link = self.problem.reader(self.theta), LINKS[self.problem.eta.parameter.link]
+        return lambda block: link.inverse(read(block)[0])
+
+    def of_family(self) -> tuple[Problem, Vector]:
+        """Return a problem whose variables are those of the family's loss, and this solution in it."""
+        return self.problem, self.theta
+
+    def cause(self) -> str | None:
+        """Return the cause of a failure, if the solver knows it better than the outcome says."""
+        return None
+
+    def remarks(self) -> list[str]:
+        """Return whatever else the solver would warn of."""
+        return []
 
     def parameter_count(self) -> int:
         """Return the number of estimates, less those that an l1 penalty or a bound holds."""
@@ -53,7 +73,7 @@ class PreparedProblem(Protocol):
     def problem(self) -> Problem:
         """The problem, in the solver's coordinates."""
 
-    def solve(self, budget: Budget, start: Coefficients | None = None) -> Solution:
+    def solve(self, budget: Budget, start: Lines | None = None) -> Solution:
         """Minimize from a start, or from starts of the solver's own."""
 
     def solve_by(self, minimize: Minimizer, name: str, theta: Vector, budget: Budget) -> Solution:

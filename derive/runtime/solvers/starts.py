@@ -17,10 +17,10 @@ from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import CENSORING, TWO_SIDED, Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.sampling import sample_marks
+from derive.runtime.jets import Jet
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.numerics.quantiles import robust_size
 from derive.runtime.problem.objective import WIDE, Problem
-from derive.runtime.problem.row_loss import Derivatives
 from derive.runtime.solvers.newton.curvature import DenseCurvature
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.trust_region import trust_region_step
@@ -170,10 +170,10 @@ def residual_spread(problem: Problem, theta: Vector) -> float:
 def _huber_problem(problem: Problem, response: Response, spread: float) -> Problem:
     """Return one reweighted least-squares problem of Huber's loss. At an infinite spread it is unweighted."""
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         error = values[0] - response(block.y)
         weight = 1.0 if spread == np.inf else 1 / np.maximum(HUBER_NARROWING * np.abs(error) / spread, 1.0)
-        return Derivatives(0.0, [weight * error], [weight])
+        return Jet(0.0, [weight * error], [weight])
 
     basis, is_penalized = problem.eta.basis, problem.penalty.is_nonsmooth or problem.penalty.has_smooth_part
     if basis.size > WIDE or (is_penalized and ROWS_PER_COEFFICIENT * basis.size > problem.rows.total):
@@ -184,10 +184,10 @@ def _huber_problem(problem: Problem, response: Response, spread: float) -> Probl
 def _minimax_fit(problem: Problem, theta: Vector) -> Vector:
     """Return theta with eta moved until the largest residual is nearly as small as it can be."""
 
-    def terms(power: int, scale: float, order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(power: int, scale: float, order: int, block: Block, values: Sequence[Values]) -> Jet:
         error = (values[0] - block.y) / scale
         even = error ** (power - 2)
-        return Derivatives(even * error**2 / power, [even * error / scale], [(power - 1) * even / scale**2])
+        return Jet(even * error**2 / power, [even * error / scale], [(power - 1) * even / scale**2])
 
     for power in MINIMAX_POWERS:
         scale = np.abs(residuals_from(problem, theta, np.asarray)).max() or 1.0

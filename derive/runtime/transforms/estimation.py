@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from derive.runtime.alerts import warn
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.fitting.fit import prepare_fit
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
+from derive.runtime.jets import Jet, variable_pairs
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model, Structure
-from derive.runtime.problem.row_loss import Derivatives, variable_pairs
 
 MOST_MASS_INTEGRALS = (
     64  # in one pass. Only a search for starts asks for more, by giving each row its own eta
@@ -39,10 +39,10 @@ class MaximumLikelihood:
         request = FitRequest(model, fit_intercept=offset is None, fixed=fixed, cov=None)
         rows = RowArguments(np.empty((len(x), 0)), x, offset=offset).checked(model)
         prepared = prepare_fit(request, self.solvers, rows)
-        result, alerts = prepared.report(*prepared.solve(), [None])
+        result, alerts = prepared.report(*prepared.solve())
         if result.converged:
             for alert in alerts:  # such as an optimum that is one of many
-                warnings.warn(alert, stacklevel=7)  # at the line that called the module's fit
+                warn(alert)
         found = {**result.params, predicts: float(link.inverse(result.intercept))}
         estimates = {p.name: found[p.name] for p in family.parameters if p.name not in held}
         return estimates, [] if result.converged else list(result.warnings)
@@ -90,9 +90,9 @@ class _NormalizedKernel:
         nodes, weights = column.table.rule()
         count = 1 + sum(parameter.value is None for parameter in model.parameters)
         flat = np.broadcast_arrays(nodes, *model.exact(order, nodes, np.full(len(nodes), eta), *others))[1:]
-        loss = Derivatives.from_flat(flat, count)
+        loss = Jet.from_flat(flat, count)
         means = [weights @ slope for slope in loss.first]
         centred = [slope - mean for slope, mean in zip(loss.first, means, strict=True)]
         pairs = variable_pairs(count) if order == 2 else []
         second = [weights @ (centred[j] * centred[k]) - weights @ loss.at(j, k) for j, k in pairs]
-        return Derivatives(column.log_mass, [-mean for mean in means], second).flat()
+        return Jet(column.log_mass, [-mean for mean in means], second).flat()

@@ -105,7 +105,7 @@ def prior_parts(kernel: ModelKernel, write: SolverFunctions) -> tuple[list[dict[
 def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
     if derivation.spec.ordered:  # a class's probability is smooth, whatever the density
-        return ["NEWTON"]
+        return ["ORDERED"]
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
     names = ["LEAST_SQUARES", general] if solver_parabola(derivation) else [general]
     if derivation.spec.curve is not None:  # its own solver keeps it within the domain
@@ -145,7 +145,7 @@ def model_definitions(
         summary = "Return the values of y that have a point mass"
         functions["atoms"] = write.values("atoms_of_rows", summary, "eta", places)
     facts, (of_prior, prior) = _fact_functions(kernel, write), prior_parts(kernel, write)
-    fields = _names_of(functions) | ({"ordered": "True"} if spec.ordered else {})
+    fields = _names_of(functions) | ({"target": "ORDERED_TARGET"} if spec.ordered else {})
     if derivation.jumps_with and not spec.ordered:  # a class's probability is continuous all the same
         fields["jumps_with"] = repr(derivation.jumps_with).replace("'", '"')
     if derivation.likelihood and is_whole and not spec.ordered:

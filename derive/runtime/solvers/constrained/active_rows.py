@@ -14,10 +14,10 @@ import numpy as np
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import Block
+from derive.runtime.jets import Jet, variable_pairs
 from derive.runtime.numerics.linalg import EPSILON, cholesky_factor, cholesky_solve, norm
 from derive.runtime.problem.constraints import Constraint, with_slack_terms
 from derive.runtime.problem.objective import WIDE, Problem
-from derive.runtime.problem.row_loss import Derivatives, variable_pairs
 
 EDGE_STEPS = 3  # the barrier has come near enough for so many to reach rounding
 EDGE_CLEARANCE = 256 * EPSILON  # of a predictor's terms, so that a prediction for the row stays inside
@@ -59,7 +59,7 @@ def _gap_problem(
     lines = zip(problem.coefficients(theta), problem.spans, strict=True)
     clearances = [EDGE_CLEARANCE * (abs(intercept) + norm(theta[span])) for (intercept, _), span in lines]
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         parts = []
         for place, constraint in enumerate(constraints):
             slack, is_active = constraint.slack(1, block, values), multipliers(place, block) > 0
@@ -67,7 +67,7 @@ def _gap_problem(
             gap = slack.value - sum(np.abs(s) * c for s, c in zip(slopes, clearances, strict=True))
             products = [slopes[j] * slopes[k] for j, k in variable_pairs(len(values))]
             parts.append([np.zeros(block.count), *(gap * slope for slope in slopes), *products])
-        return Derivatives.from_flat(np.sum(parts, axis=0), len(values))
+        return Jet.from_flat(np.sum(parts, axis=0), len(values))
 
     return replace(problem, terms=terms).without_penalty()
 

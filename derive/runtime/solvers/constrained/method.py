@@ -15,7 +15,8 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.problem.constraints import Constraint, ConstraintSource, domain_constraints, guarded
-from derive.runtime.problem.objective import Coefficients, Problem
+from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.undefined_rows import NoStartError, name_rows
 from derive.runtime.solvers.constrained.barrier import (
     BARRIER_WEIGHTS,
@@ -45,7 +46,7 @@ class ConstrainedProblem:
         """The problem, in the solver's coordinates."""
         return self.inner.problem
 
-    def solve(self, budget: Budget, start: Coefficients | None = None) -> Solution:
+    def solve(self, budget: Budget, start: Lines | None = None) -> Solution:
         """Minimize inside the constraints or on their edge."""
         first = self._first_attempt(budget, start)
         if not first.outcome.failure and not self._is_near_edge(first):
@@ -69,7 +70,7 @@ class ConstrainedProblem:
         """Minimize by another method."""
         return self.inner.solve_by(minimize, name, theta, budget)
 
-    def _first_attempt(self, budget: Budget, start: Coefficients | None) -> Solution:
+    def _first_attempt(self, budget: Budget, start: Lines | None) -> Solution:
         """Run the solver itself, and keep iterations in hand for the barrier."""
         spare = max(budget.max_iter - len(BARRIER_WEIGHTS), 1)
         short = replace(budget, max_iter=min(spare, UNCONSTRAINED_ITERATIONS))

@@ -11,9 +11,9 @@ from scipy import linalg
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Rows
+from derive.runtime.jets import Jet, Terms, with_eta
 from derive.runtime.numerics.linalg import cholesky_factor, cholesky_solve
 from derive.runtime.problem.objective import WIDE, Point, Problem, can_factor
-from derive.runtime.problem.row_loss import Derivatives, Terms, with_eta
 from derive.runtime.solvers.newton.curvature import Curvature, DenseCurvature, ImplicitCurvature
 from derive.runtime.solvers.newton.lasso import L1Term
 from derive.runtime.solvers.newton.trust_region import trust_region_step
@@ -32,7 +32,7 @@ def reweighted_terms(problem: Problem, radius: float) -> Terms:
     about to meet. A large radius gives iteratively reweighted least squares, and a small one Newton's method.
     """
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         exact = problem.terms(order, block, values)
         if order < 2:
             return exact

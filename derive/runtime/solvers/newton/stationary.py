@@ -59,7 +59,7 @@ def judge_identified(
     if not problem.has_others or problem.size > WIDE or problem.penalty.is_nonsmooth:
         return optimum
     floor = np.zeros(problem.size)
-    for variable, span in list(problem.placed())[1:]:
+    for variable, span in problem.placed_others():
         floor[span] = LEAST_LINKED_CURVATURE if variable.is_linked and problem.likelihood else 0.0
     norms = np.sqrt(np.maximum(np.abs(point.hessian.diagonal()), floor))
     values, vectors = np.linalg.eigh(point.hessian / norms / norms[:, None])

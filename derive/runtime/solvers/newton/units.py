@@ -41,7 +41,7 @@ def natural_units(
             continue
         slope, curvature = point.slope_sizes[k], point.curvature_sizes[k]
         size = norm(point.theta[span]) + (point.eta_size if k == 0 else 0.0)
-        if k == 0 and start is not None:
+        if k == 0 and problem.has_eta and start is not None:
             size = max(size, EPSILON * norm(start[span]))
         widest = 1.0 if variable.is_linked else max(size, 1.0)
         unit = slope / curvature if slope < widest * curvature else widest

@@ -12,10 +12,11 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts
+from derive.runtime.jets import with_eta
 from derive.runtime.numerics.linalg import EPSILON
 from derive.runtime.numerics.quantiles import typical_residual
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import RowLoss, with_eta
+from derive.runtime.stages.family import RowLoss
 
 NEGLIGIBLE_DISTANCE = 1e-10  # from a breakpoint, relative to the typical distance
 BREAKPOINT_ROUNDING = 64 * EPSILON  # relative; a breakpoint is itself computed from y

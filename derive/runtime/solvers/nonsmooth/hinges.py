@@ -11,9 +11,9 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts
+from derive.runtime.jets import Jet, with_eta
 from derive.runtime.numerics.linalg import EPSILON, column_sums, norm
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import Derivatives, with_eta
 from derive.runtime.solvers.nonsmooth.breakpoints import LEAST_SLOPE_JUMP, clearance, either_side
 from derive.runtime.solvers.nonsmooth.interior_point import hinge_rise
 
@@ -75,8 +75,8 @@ class Hinges:
         """Return the part of a step that moves no row that has a hinge."""
         counts = np.bincount(self.row, minlength=self.rows.count).astype(float)
 
-        def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-            return Derivatives(0.0, [0.0], [counts[block.span]])
+        def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
+            return Jet(0.0, [0.0], [counts[block.span]])
 
         values, vectors = np.linalg.eigh(self.problem.of_eta_alone(terms).without_penalty().hessian(step))
         null = vectors[:, values <= NULL_EIGENVALUE * values[-1]]
@@ -144,8 +144,8 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
         slope[block.span], curvature[block.span] = split.slope, split.curvature
         return (split.hinges,)
 
-    def remainder(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
-        return Derivatives(0.0, [slope[block.span]], [curvature[block.span]])
+    def remainder(order: int, block: Block, values: Sequence[Values]) -> Jet:
+        return Jet(0.0, [slope[block.span]], [curvature[block.span]])
 
     row, size, target, tilt = map(np.concatenate, zip(*problem.rows.reduce(task)[0], strict=True))
     smooth, x, is_curved = problem.of_eta_alone(remainder), theta[problem.spans[0]], bool(curvature.any())

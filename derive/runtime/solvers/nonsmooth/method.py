@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import MemoryRows, Rows
 from derive.runtime.problem.objective import Point, Problem, can_factor
-from derive.runtime.solvers.iterative import IterativeProblem, prepare_iterative
+from derive.runtime.solvers.iterative import IterativeProblem, open_by_search, prepare_iterative
 from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.nonsmooth.breakpoints import Breakpoints, Sharpness, examine_breakpoints
 from derive.runtime.solvers.nonsmooth.piecewise import SequentialHinges
@@ -70,8 +71,8 @@ def prepare_nonsmooth(problem: Problem) -> IterativeProblem | None:
     """Standardize the problem, or return None if its loss is known to be smooth."""
     if not (problem.structure.kinked or problem.structure.cusped):
         return None
-    prepared = prepare_iterative(problem)
+    prepared = prepare_iterative(problem, partial(open_by_search, choose=_choose_by_breakpoints))
     problem, basis = prepared.problem, prepared.problem.eta.basis
     if problem.rows.sparse and problem.structure.kinked:  # standardized rows are formed, and must stay sparse
         problem = problem.with_eta_basis(replace(basis, centre=np.zeros_like(basis.centre), gram=None))
-    return IterativeProblem(problem, prepared.sample, _choose_by_breakpoints)
+    return replace(prepared, problem=problem)

@@ -9,12 +9,13 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
+from derive.runtime.jets import Jet, Terms
 from derive.runtime.numerics.linalg import norm
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.row_loss import Derivatives, RowLoss, Terms
 from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.nonsmooth.breakpoints import EXAMINED_ROWS, breakpoint_unit, nearest_breakpoint
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
+from derive.runtime.stages.family import RowLoss
 
 SMOOTHING_WIDTH = 1e-9  # of the typical distance from a breakpoint,
 SMOOTHING_ROUNDING = 1e-13  # plus this fraction of eta's size, so as to stay clear of its rounding
@@ -42,14 +43,14 @@ def softened(problem: Problem, theta: Vector, fraction: float) -> Problem:
     return replace(problem, terms=_smoothed_terms(problem.loss, width))
 
 
-def _stacked(terms: Derivatives) -> Matrix:
+def _stacked(terms: Jet) -> Matrix:
     return np.array(np.broadcast_arrays(*terms.flat()))
 
 
 def _smoothed_terms(loss: RowLoss, width: float) -> Terms:
     """Replace the loss within `width` of a breakpoint by a parabola, so that its curvature stays finite."""
 
-    def terms(order: int, block: Block, values: Sequence[Values]) -> Derivatives:
+    def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         exact = loss(order, block, values)
         nearest = nearest_breakpoint(loss, block, values)
         inside = np.flatnonzero(np.abs(values[0] - nearest) < width)
@@ -60,11 +61,11 @@ def _smoothed_terms(loss: RowLoss, width: float) -> Terms:
         below, above = (loss(max(order, 1), block.take(inside), [end, *others]) for end in ends)
         distance, secant = (values[0] - nearest)[inside], (above.first[0] - below.first[0]) / (2 * width)
         low, high = _stacked(below), _stacked(above)
-        line = Derivatives.from_flat(low + (high - low) * (distance / width + 1) / 2, len(values))
+        line = Jet.from_flat(low + (high - low) * (distance / width + 1) / 2, len(values))
         parabola = line._replace(value=line.value - secant * (width**2 - distance**2) / 2)
         merged = _stacked(exact)
         merged[:, inside] = _stacked(parabola.with_curvature(secant))[: len(merged)]
-        return Derivatives.from_flat(list(merged), len(values))
+        return Jet.from_flat(list(merged), len(values))
 
     return terms
 

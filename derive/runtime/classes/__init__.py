@@ -1,1 +1,0 @@
-"""Models of unordered classes: a score for each, and the softmax."""

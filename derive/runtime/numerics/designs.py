@@ -1,0 +1,137 @@
+"""Designs that are held as they are made: an indicator of levels, and several designs side by side.
+
+Either stands wherever a SciPy sparse matrix does. The products of a pass are taken from the parts, and
+anything rarer goes through `tocsr`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.numerics.linalg import Design, matrix_product, square_sums, weighted_product
+
+
+@dataclass(frozen=True, eq=False)
+class Indicator(Design):
+    """The (m, width) matrix with a 1 in each row's column `codes[i]`. A code of -1 gives a row of zeros."""
+
+    codes: Any  # (m,) integers
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.codes), self.width
+
+    @cached_property
+    def _bins(self) -> Any:
+        """The codes as bincount takes them: bin 0 gathers the rows of zeros."""
+        return self.codes.astype(np.intp) + 1
+
+    def take_rows(self, index: Any) -> Indicator:
+        return Indicator(self.codes[index], self.width)
+
+    def take_columns(self, index: Any) -> Indicator:
+        places = np.full(self.width + 1, -1)
+        places[np.asarray(index) + 1] = np.arange(len(index))
+        return Indicator(places[self._bins], len(index))
+
+    def __matmul__(self, coef: Any) -> Any:
+        return np.concatenate([np.zeros((1, *coef.shape[1:])), coef])[self._bins]
+
+    def __rmatmul__(self, values: Any) -> Any:
+        if values.ndim == 2:
+            return np.array([row @ self for row in values]).reshape(len(values), self.width)
+        return np.bincount(self._bins, values, self.width + 1)[1:]
+
+    def square_sums(self, values: Vector) -> Vector:
+        return values @ self
+
+    def weighted_product(self, values: Vector, other: Any) -> Matrix:
+        if other is self:
+            return np.diag(values @ self)
+        if isinstance(other, Indicator):
+            cells = self._bins * (other.width + 1) + other._bins
+            sums = np.bincount(cells, values, (self.width + 1) * (other.width + 1))
+            return sums.astype(float).reshape(self.width + 1, -1)[1:, 1:]
+        if isinstance(other, Design):
+            return other.weighted_product(values, self).T
+        product = self._scaled(values).T @ other
+        return product.toarray() if is_sparse(product) else product
+
+    def tocsr(self) -> Any:
+        return self._scaled(np.ones(len(self.codes)))
+
+    def _scaled(self, values: Vector) -> Any:
+        """Return the sparse matrix with each row's value in place of its 1."""
+        from scipy import sparse
+
+        is_set = self.codes >= 0
+        return sparse.csr_array((values[is_set], self.codes[is_set], np.r_[0, is_set.cumsum()]), self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Joined(Design):
+    """Several designs of the same rows, side by side. Each is dense, sparse or an `Indicator`."""
+
+    parts: Sequence[Any]
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each part's columns lie."""
+        ends = np.cumsum([0, *(part.shape[1] for part in self.parts)]).tolist()
+        return list(map(slice, ends[:-1], ends[1:]))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.parts[0].shape[0], self.spans[-1].stop
+
+    @property
+    def numbers(self) -> list[Any]:
+        return [part for part in self.parts if not isinstance(part, Indicator)]
+
+    def take_rows(self, index: Any) -> Joined:
+        return Joined([part[index] for part in self.parts])
+
+    def take_columns(self, index: Any) -> Joined:
+        index = np.asarray(index)
+        owns = [index[(index >= span.start) & (index < span.stop)] - span.start for span in self.spans]
+        return Joined([part[:, own] for part, own in zip(self.parts, owns, strict=True)])
+
+    def shifted(self, shift: Vector) -> Any:
+        pairs = [(part, shift[span]) for part, span in zip(self.parts, self.spans, strict=True)]
+        if any(is_sparse(part) and own.any() for part, own in pairs):
+            return super().shifted(shift)
+        return Joined([part - own if own.any() else part for part, own in pairs])
+
+    def __matmul__(self, coef: Any) -> Any:
+        return sum(
+            matrix_product(part, coef[span]) for part, span in zip(self.parts, self.spans, strict=True)
+        )
+
+    def __rmatmul__(self, values: Any) -> Any:
+        return np.concatenate([matrix_product(values, part) for part in self.parts], axis=-1)
+
+    def square_sums(self, values: Vector) -> Vector:
+        return np.concatenate([square_sums(part, values) for part in self.parts])
+
+    def weighted_product(self, values: Vector, other: Any) -> Matrix:
+        if other is not self:
+            return np.vstack([weighted_product(part, values, other) for part in self.parts])
+        product = np.empty((self.shape[1], self.shape[1]))
+        for j, (part, span) in enumerate(zip(self.parts, self.spans, strict=True)):
+            for later, later_span in zip(self.parts[j:], self.spans[j:], strict=True):
+                product[span, later_span] = weighted_product(part, values, later)
+                product[later_span, span] = product[span, later_span].T
+        return product
+
+    def tocsr(self) -> Any:
+        from scipy import sparse
+
+        parts = [part.tocsr() if is_sparse(part) else sparse.csr_array(part) for part in self.parts]
+        return sparse.hstack(parts, format="csr", dtype=float)

@@ -1,0 +1,156 @@
+"""A fit at new rows: the value of each predictor there, and its derivatives in the fit's estimates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
+from derive.runtime.data.blocks import Block
+from derive.runtime.data.columns import data_columns
+from derive.runtime.data.curve_columns import with_curve_columns
+from derive.runtime.data.validation import as_offset, check_row_order, check_rows
+from derive.runtime.domains import warn_outside_domain
+from derive.runtime.known_models import model_of
+from derive.runtime.links import LINKS
+from derive.runtime.model import Model, Parameter
+from derive.runtime.results.blocks import Predictor, cut_names
+from derive.runtime.stages.formula import CurveStage
+
+if TYPE_CHECKING:
+    from derive.runtime.result import Fit
+
+
+class NewRows:
+    """The arguments of `predict` or `distribution`, with m rows. Each is read only when it is needed."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        X: Any = None,
+        offset: Any = None,
+        regress: Mapping[str, Any] | None = None,
+        data: Mapping[str, Any] | None = None,
+    ) -> None:
+        check_row_order({"X": X, "offset": offset, "regress": regress, "data": data})
+        if fit.has_offset and offset is None:
+            raise ValueError("this fit was made with an offset, so a prediction needs one too")
+        self.fit, self.offset, self.regress, self.data = fit, offset, regress or {}, data or {}
+        for name in sorted(self.regress.keys() - fit.predictors.keys()):
+            raise ValueError(f"regress names {name!r}, which this fit did not regress")
+        if not fit.outputs:
+            X, self.data = with_curve_columns(self.model, X, self.data)
+        elif X is None:  # there are as many rows as the other arguments have
+            shapes = [np.shape(part) for part in (offset, *self.regress.values(), *self.data.values())]
+            X = np.empty((max((shape[0] for shape in shapes if shape), default=1), 0))
+        self._matrices = {name: fit.on_x[0].matrix(X) for name in fit.outputs[:1]}
+        self.count = (self._matrices[fit.outputs[0]] if fit.outputs else X).shape[0]
+
+    @property
+    def model(self) -> Model:
+        """The model's code, which only a curve and ordered classes need in order to predict."""
+        return model_of(self.fit.spec)
+
+    @cached_property
+    def eta(self) -> Any:
+        """The outputs on their link scales, with the offset: (m,), or (m, K). For a curve, its value."""
+        fit = self.fit
+        if fit.outputs:
+            eta = fit.on_x[0].linear(self._matrix(fit.outputs[0]), fit.coef, fit.intercept)
+        else:
+            eta = self._curve_jet(0).value + np.zeros(self.count)
+            if np.isnan(eta).any():
+                raise ValueError(f"the fitted curve is undefined in row {np.isnan(eta).argmax()}")
+        return eta if self.offset is None else eta + as_offset(self.offset, self.count, len(fit.on_x))
+
+    def natural(self) -> Any:
+        """Return the outputs on their natural scales."""
+        if not self.fit.outputs:
+            warn_outside_domain(self.eta, self.model.predicts.domain)
+            return self.eta
+        if self.eta.ndim == 1:
+            return self.fit.on_x[0].natural(self.eta)
+        return np.column_stack(
+            [block.natural(eta) for block, eta in zip(self.fit.on_x, self.eta.T, strict=True)]
+        )
+
+    def linked(self, parameter: Parameter) -> Values:
+        """Return a parameter as kernels take it, on its link scale unless it is a setting: () or (m,)."""
+        name, block = parameter.name, self.fit.blocks.get(parameter.name)
+        if block is None:
+            raise ValueError(f"this fit has no value of {name}")
+        if name in self.fit.outputs:
+            return self.eta[:, self.fit.outputs.index(name)]
+        if isinstance(block, Predictor):
+            return block.linear(self._matrix(name), block.coef, block.intercept)
+        return LINKS[parameter.link if parameter.value is None else "identity"].link(np.float64(block.value))
+
+    @np.errstate(all="ignore")
+    def log_probabilities(self) -> Matrix:
+        """Return the logarithm of each ordered class's probability, (m, K)."""
+        fit, model = self.fit, self.model
+        target: Any = model.target
+        estimated = {p.name for p in model.parameters if p.value is None}
+        scales = [name for name in fit.predictors if name not in estimated and name not in self._coefficients]
+        others = [p.value if p.name in scales else self.linked(p) for p in model.parameters]
+        others += self.family_data(model)
+        cuts = np.array([fit.params[name] for name in cut_names(len(fit.classes))])
+        scale = np.exp(sum(self.linked(Parameter(name)) for name in scales))
+        return target.log_probabilities(model, self.eta, others, cuts, scale)
+
+    def family_data(self, model: Model) -> list[Vector]:
+        """Return the data columns of the model's loss, checked."""
+        columns = data_columns(model, self.data, self.count)
+        return [columns[column.name] for column in model.data]
+
+    @np.errstate(all="ignore")
+    def slopes(self, name: str | None, rows: slice) -> tuple[slice, Matrix]:
+        """Return a run of the fit's names, and a predictor's derivatives in them for some rows, (rows, run).
+
+        The predictor is that of a block, on its link scale, or with None the first output or the curve.
+        """
+        fit = self.fit
+        if name is None and not fit.outputs:
+            parts = zip(self._curve.free, self._curve_slopes, strict=True)
+            columns = [self.slopes(p.name, rows)[1] * slope[rows, np.newaxis] for p, slope in parts]
+            gradient = np.hstack([np.empty((len(self.eta[rows]), 0)), *columns])
+            return slice(0, gradient.shape[1]), gradient
+        name = name or fit.outputs[0]
+        block, ones = fit.blocks[name], np.ones((len(range(self.count)[rows]), 1))
+        if isinstance(block, Predictor):
+            matrix = self._matrix(name)[rows]
+            matrix = np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=float)
+            return fit.spans[name], np.c_[ones, matrix] if block.has_intercept else matrix
+        link = LINKS[block.link or "identity"]  # its estimate is on the natural scale
+        return fit.spans[name], ones / link.slope(link.link(block.value))
+
+    def _matrix(self, name: str) -> Any:
+        if name in self.fit.outputs:
+            return self._matrices[self.fit.outputs[0]]
+        if name not in self._matrices:
+            if name not in self.regress:
+                raise ValueError(f"{name!r} was regressed, so its matrix is needed: regress={{{name!r}: Z}}")
+            self._matrices[name] = self.fit.predictors[name].matrix(self.regress[name])
+            check_rows(self._matrices[name], f"regress[{name!r}]", self.count)
+        return self._matrices[name]
+
+    @property
+    def _coefficients(self) -> set[str]:
+        return set() if self.model.curve is None else {p.name for p in self.model.curve.coefficients}
+
+    @cached_property
+    def _curve(self) -> CurveStage:
+        assert self.model.curve is not None
+        held = {name: value for name, value in self.fit.params.items() if name not in self.fit.params_link}
+        return CurveStage.holding(self.model.curve, held, "real")
+
+    @np.errstate(all="ignore")
+    def _curve_jet(self, order: int) -> Any:
+        return self._curve.linked(order, Block((), self.data), list(map(self.linked, self._curve.free)))
+
+    @cached_property
+    def _curve_slopes(self) -> list[Vector]:
+        return [np.broadcast_to(slope, self.count) for slope in self._curve_jet(1).first]

@@ -1,0 +1,1 @@
+"""Targets that are labels: how each is read, and which predictors and last stage it needs."""
