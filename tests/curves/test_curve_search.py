@@ -90,6 +90,28 @@ def test_a_narrow_peak_is_found_and_is_no_pole(rows, seeds):
         assert (fit.params["mu"] * 1e9, fit.params["sigma"] * 1e9) == pytest.approx((place, 3), abs=1)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("formula", "shape"),
+    [
+        ("A*exp(-log(x/m)^2/(2*s^2)) + c", lambda x: peak(np.log(x), 10, np.log(417), 0.001)),
+        ("A/(1 + Q^2*(x/m - m/x)^2) + c", lambda x: 10 / (1 + 500**2 * (x / 417 - 417 / x) ** 2)),
+        ("A*exp(-(x - m)^2) + c", lambda x: 4 * np.exp(-((x - 417) ** 2))),
+    ],
+    ids=["by a ratio", "resonance", "known width"],
+)
+def test_a_narrow_peak_however_it_is_typed(formula, shape):
+    x = np.linspace(1, 1000, 8000)
+    assert curve(formula).fit(x, shape(x) + R(0).normal(size=8000)).params["m"] == pytest.approx(417, abs=0.3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_replicates_give_a_wave_no_alias(seed):
+    t, frequency = np.repeat(np.arange(20.0), 10), R(seed).uniform(0.2, 2.9)
+    fit = curve(SINE).fit(t, np.sin(frequency * t + 1) + 0.2 * R(seed).normal(size=200))
+    assert fit.params["w"] == pytest.approx(frequency, abs=0.02)
+
+
 @pytest.mark.parametrize("family", ["cauchy", slow("tukey"), slow("student_t")])
 @pytest.mark.parametrize(("outlier", "count", "unit"), [(300, 4, 1.0), (1e6, 15, 1e-4)])
 def test_a_robust_peak_ignores_outliers(family, outlier, count, unit):

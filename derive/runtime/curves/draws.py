@@ -75,8 +75,9 @@ class Draws:
         return self._keep(name, "phase", np.pi * (2 * self._uniform() - 1))
 
     def number(self, name: str) -> Matrix:
-        """Draw a pure number."""
-        size = self._between(1 / NUMBER_FACTOR, NUMBER_FACTOR)
+        """Draw a pure number: near 1, or as large as the sharpness of a resonance that spans one row."""
+        near = self._between(1 / NUMBER_FACTOR, NUMBER_FACTOR)
+        size = self._mixed(near, near, self._between(1.0, self.rows))
         return self._keep(name, "number", self._signs(POSITIVE_NUMBERS) * size)
 
     def _keep(self, name: str, kind: str, values: Matrix) -> Matrix:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ class CurveSearch:
         # The kind of each coefficient that is drawn, by its number, and by each of its places.
         self.drawn = {j: kinds[name] for j, name in enumerate(self.names) if name in kinds}
         self.kinds = {j: kinds[p.name] for j, p in enumerate(projection.parameters) if p.name in kinds}
+        self.hinted = np.array([hint.get(parameter.name, np.nan) for parameter in projection.parameters])
         self.has_waves = "frequency" in self.kinds.values()
         self.size = min(CANDIDATES_PER_PAIR * len(self.kinds) ** 2, MOST_CANDIDATES)
         if self.has_waves:
@@ -58,12 +60,9 @@ class CurveSearch:
             # Replicates and groups add no detail: a wave faster than the distinct points allow is an alias.
             distinct = max(len(np.unique(column)) for column in projection.columns)
             self.points = min(distinct, len(projection.target) // len(projection.anchored))
+        # A peak or a wave may hide from a sample. So may a feature of any curve whose descents disagree.
+        self.may_miss = self.has_waves or ("position" in self.drawn.values() and len(self.drawn) > 1)
         self.exact = EXACT_COST * float(projection.target**2 @ projection.weight)
-
-    @property
-    def is_worth_scanning(self) -> bool:
-        """Whether the curve may have a wave, or a position with a width."""
-        return self.has_waves or ("position" in self.kinds.values() and len(self.drawn) > 1)
 
     def run(self, seeds: Sequence[Minimum] = ()) -> list[Minimum]:
         """Return distinct minima, the lowest first and then any twin of it; none if no candidate is finite.
@@ -78,6 +77,7 @@ class CurveSearch:
                 found += self._descend(self.candidates(self.hint, self.some_rows(self.size)))
         found.sort(key=_cost_of)
         if found and not self._is_clear(found):
+            self.may_miss = True
             found = self._vary(found)
         return self._finish(found)
 
@@ -90,7 +90,7 @@ class CurveSearch:
         residuals = standardized_residuals(
             errors if np.isfinite(errors).all() else whole.target, whole.weight
         )
-        score, bump, waves = self._scan(coefficients, residuals)
+        score, bump, proposed = self._scan(coefficients, residuals)
         if score**2 / 2 < np.log(self.rows) + SCAN_MARGIN:
             return []
         # Besides a sample, the focus keeps the bump, and the rows of any narrow peak that is already fitted.
@@ -100,15 +100,25 @@ class CurveSearch:
         is_kept[bump[:: len(bump) // FOCUS_ROWS + 1]] = True
         count = self.size // 3
         if len(bump):  # a position goes there, and another coefficient, which may be its width, with it
-            positions = [j for j in self.drawn if self.drawn[j] == "position"]
+            positions = [j for j in self.drawn if self.drawn[j] == "position"] or list(self.drawn)
             pools = [positions, [j for j in self.drawn if j not in positions] or positions]
             rows = self.random.choice(bump, (count, ROWS_PER_CANDIDATE))
+            if "position" not in self.drawn.values():  # a scale may place the peak, as m does in log(x/m)
+                there = np.concatenate([column[bump] for column in whole.columns])
+                there = np.r_[there, np.full(len(there), np.nan)]
+                proposed |= {place: there for place, kind in self.kinds.items() if kind == "scale"}
         else:
-            pools = [[whole.owners[place] for place in waves]]
+            pools = [[whole.owners[place] for place in proposed]]
             rows = self.some_rows(count)
-        candidates = self._varied(coefficients[None], rows, pools, waves)
+        candidates = self._varied(coefficients[None], rows, pools, proposed)
         focus = CurveSearch(whole.take(is_kept), self.rows, self.hint)
         return focus._finish(focus._descend(candidates))
+
+    def labelled(self, coefficients: Vector) -> Vector:
+        """Return the conventional coefficients of the same curve."""
+        curve = self.projection.derivatives(coefficients[None], [])[0][0]
+        itself = replace(self.projection, target=curve, corner=None, sides=None)
+        return conventional_labelling(itself, coefficients, self.kinds, self.hinted)
 
     def candidates(self, known: Mapping[str, Values], rows: Any) -> Matrix:
         """Return (candidates, coefficients) with the `known` values, and 1 for each other linear one.
@@ -135,10 +145,10 @@ class CurveSearch:
     def _scan(self, coefficients: Vector, residuals: Vector) -> tuple[float, Any, dict[int, Vector]]:
         """Return the best score of any scan, the rows of a bump that has it, and frequencies by place."""
         projection, waves = self.projection, {}
-        score, bump = 0.0, np.empty(0, np.intp)
-        if "position" in self.kinds.values():
-            bumps = [strongest_bump(column, residuals) for column in projection.columns]
-            score, bump = max(bumps, key=lambda found: found[0])
+        bumps = [strongest_bump(column, residuals) for column in projection.columns]
+        score, bump = max(bumps, key=lambda found: found[0])
+        if self.has_waves and "position" not in self.drawn.values():  # a crest of the wave is no peak
+            score, bump = 0.0, bump[:0]
         for place in (place for place, kind in self.kinds.items() if kind == "frequency"):
             known = dict(zip(self.names, coefficients[projection.anchored[0]], strict=True))
             angles = self._draws(known, np.arange(self.rows)[None]).angles
@@ -210,7 +220,8 @@ class CurveSearch:
     ) -> Matrix:
         """Redraw a few coefficients at one anchor, which moves one peak, wave or group and keeps the others.
 
-        One coefficient of each pool is among them. A place in `proposed` is redrawn from the values there.
+        One coefficient of each pool is among them. A place in `proposed` takes one of the values there,
+        or is drawn as usual for a NaN.
         """
         count, anchored = len(rows), self.projection.anchored
         variants = winners[self.random.integers(len(winners), size=count)]
@@ -234,16 +245,10 @@ class CurveSearch:
     def _finish(self, found: list[Minimum]) -> list[Minimum]:
         """Return the best few minima, polished and in their conventional labelling."""
         best = self._with_twin(self._polished(self._with_twin(found)[:FINELY_POLISHED], FINE_ITERATIONS))
-        hinted = np.array([self.hint.get(parameter.name, np.nan) for parameter in self.projection.parameters])
-        best = [
-            m._replace(
-                coefficients=conventional_labelling(self.projection, m.coefficients, self.kinds, hinted)
-            )
-            for m in best
-        ]
+        best = [minimum._replace(coefficients=self.labelled(minimum.coefficients)) for minimum in best]
         if len(best) > 1 and not self._is_lower(best[0].cost, best[1].cost):
             pair = np.array([minimum.coefficients for minimum in best[:2]])
-            best.insert(0, best.pop(most_conventional(self.projection, pair, self.kinds, hinted)))
+            best.insert(0, best.pop(most_conventional(self.projection, pair, self.kinds, self.hinted)))
         return best
 
     def _with_twin(self, found: list[Minimum]) -> list[Minimum]:

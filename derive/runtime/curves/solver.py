@@ -107,6 +107,9 @@ class CurveSolver:
             descents += self._descents(problem, self.starts.mended(best.outcome.theta), limits)
             if _best_descent(descents) is best:
                 break
+        best = _best_descent(descents)  # a long descent may have changed a sign; of equals, the first is kept
+        if (relabelled := self.starts.relabelled(best.outcome.theta)) is not None:
+            descents.insert(0, self._descend(problem, relabelled, best.origin, limits))
         return descents
 
     def _descents(self, problem: CurveProblem, starts: Sequence[Start], limits: Budget) -> list[_Descent]:

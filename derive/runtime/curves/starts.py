@@ -45,12 +45,13 @@ class Start(NamedTuple):
     origin: Vector  # the candidate that led to it
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class CurveStarts:
     """The source of starts for one fit. `hint` holds natural values, by name."""
 
     problem: CurveProblem
     hint: Mapping[str, float]
+    may_miss: bool = False  # whether a search has left room for a feature that its sample does not show
 
     @cached_property
     def searched(self) -> list[Start]:
@@ -86,7 +87,7 @@ class CurveStarts:
 
     def mended(self, theta: Vector) -> list[Start]:
         """Return starts that take up a bump or a wave which a fit has left in the residuals of all rows."""
-        if not self._search.is_worth_scanning:
+        if not self.may_miss:
             return []
         whole = self._projections(self.problem.rows.take(slice(None)))[-1]
         values = self.values(theta)
@@ -94,6 +95,17 @@ class CurveStarts:
             whole = replace(whole, corner=min(whole.corner, _noise(whole, values)))
         minima = CurveSearch(whole, self.problem.rows.count, self.hint).mend(values)
         return self._rivals(minima, self.problem.family.is_quadratic)
+
+    def relabelled(self, theta: Vector) -> Vector | None:
+        """Return a point that gives the same curve with fewer negative scales and frequencies, if any."""
+        values = self.values(theta)
+        signed = [place for place, kind in self._search.kinds.items() if kind in ("scale", "frequency")]
+        if (values[signed] > 0).all():
+            return None
+        labelled = self._search.labelled(values)
+        if (labelled[signed] > 0).sum() <= (values[signed] > 0).sum():
+            return None
+        return np.r_[self._coordinates(labelled)[: self.problem.size], theta[self.problem.size :]]
 
     def is_twin(self, theta: Vector, other: Vector) -> bool:
         """Tell whether two points give one curve with different meanings, of which no hint has chosen."""
@@ -197,6 +209,7 @@ class CurveStarts:
             target = projection.target if shrinkage == 1 else mean + shrinkage * (projection.target - mean)
             search = CurveSearch(replace(projection, target=target), self.problem.rows.count, self.hint)
             minima = search.run(seeds)
+            self.may_miss |= search.may_miss
             if minima or self.problem.curve.domain == "real":
                 break
         return minima
