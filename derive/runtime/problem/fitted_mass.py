@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias
-
 import numpy as np
 
 from derive.runtime.alerts import FitWarning
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.problem.objective import Problem
 from derive.runtime.stages.modes import modes_and_masses
 from derive.runtime.stages.numeric_mass import RowKernels
 
-_ToLoss: TypeAlias = Callable[[Block, Sequence[Values]], list[Values]]
 _TOLERANCE = 1e-4  # far above the error of quadrature; a smaller miss moves an estimate by about as little
 
 
-def mass_alerts(problem: Problem, theta: Vector, to_loss: _ToLoss | None = None) -> list[FitWarning]:
-    """Test the rows of each block in which a variable or a data column is least or greatest.
-
-    `to_loss` maps the problem's variables to those of the loss, where a curve lies between them.
-    """
+def mass_alerts(problem: Problem, theta: Vector) -> list[FitWarning]:
+    """Test the rows of each block in which a variable or a data column is least or greatest."""
     read = problem.reader(theta)
 
     def worst_miss(block: Block) -> Parts:
         if not block.count:
             return 0, 0.0
-        values = read(block) if to_loss is None else to_loss(block, read(block))
+        values = read(block)
         kernels = RowKernels(problem.loss.model, [values[0], *problem.loss.others(block, values)])
         varying = [argument for argument in kernels.arguments if np.ndim(argument)]
         rows = np.unique([pick(argument) for argument in varying for pick in (np.argmin, np.argmax)])
