@@ -107,7 +107,7 @@ def test_weights_count_as_rows_in_the_scale():
 
 
 def test_outliers_in_a_column_do_not_hold_the_scale_up():
-    x, y = np.r_[X[:160], 10 + X[160:] / 5], np.r_[Y[:160], NOISE[160:] - 20]
+    x, y = np.r_[X[:140], 10 + X[140:] / 5], np.r_[Y[:140], NOISE[140:] - 20]
     assert tukey.fit(x, y / 1000).coef[0] == pytest.approx(0.002, rel=0.1)
 
 
