@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 import sympy as sp
 import tomli_w
 
-from derive.errors import SpecError, did_you_mean
+from derive.errors import SpecError
 from derive.spec import fields, limits
 from derive.spec.classes import has_classes, read_classes
 from derive.spec.curve import split_curve, with_curve_family
@@ -16,7 +16,8 @@ from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.hints import PREDICTION_HINT
 from derive.spec.ordered import check_latent, latent_table
-from derive.spec.parser import refuse_euler_power, spelled_out
+from derive.spec.outputs import check_outputs, read_outputs, with_plain_predicts
+from derive.spec.parser import refuse_euler_power
 from derive.spec.prior import read_prior
 from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
@@ -27,38 +28,6 @@ _MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "data", "parame
 _TRANSFORM_KEYS = (*_SHARED_KEYS, "density", "map", "method", "support", "normalize", "breaks", "parameters")
 
 
-def _regressed(table: Mapping[str, Any], form: str, parameters: list[Parameter]) -> Parameter:
-    """Return the parameter that the linear predictor stands for."""
-    by_name = {spelled_out(parameter.name): parameter for parameter in parameters}
-    named = spelled_out(fields.read_name(table["predicts"], "predicts")) if "predicts" in table else None
-    if form != "density":
-        if named not in (None, "mu"):
-            problem = f"a `{form}` always predicts `mu`; only a `density` has a choice"
-            raise SpecError(problem, "predicts", hint=f"rename `{table['predicts']}`: {PREDICTION_HINT}")
-        predicts = by_name.get("mu", Parameter("mu"))
-    elif named is not None:
-        if named not in by_name:
-            hint = did_you_mean(named, by_name)
-            raise SpecError(
-                f"`{table['predicts']}` is not declared under [parameters]", "predicts", hint=hint
-            )
-        predicts = by_name[named]
-    else:
-        free = [parameter for parameter in parameters if parameter.value is None]
-        if not free:
-            hint = 'for a fixed density of a feature, write kind = "transform"'
-            raise SpecError(
-                "a density needs a parameter with no `value`, to regress", "parameters", hint=hint
-            )
-        if len(free) > 1:
-            names = ", ".join(parameter.name for parameter in free)
-            raise SpecError(f"is required, to say which of {names} is regressed on X", "predicts")
-        predicts = free[0]
-    if predicts.value is not None:
-        raise SpecError("is regressed on X, so it cannot have a `value`", f"parameters.{predicts.name}")
-    return predicts
-
-
 def _check_loss(
     table: Mapping[str, Any], formula: Formula, mu: Parameter, others: Collection[Parameter]
 ) -> None:
@@ -66,6 +35,7 @@ def _check_loss(
     for parameter in others:
         if parameter.value is None:
             hint = f'write {parameter.name} = {{ domain = "{parameter.domain}", value = ... }}'
+            hint += ", or list it in `predicts`"
             if not formula.tree.names() & {"e", mu.name}:
                 hint = f"if `{parameter.name}` is what is fitted, rename it: {PREDICTION_HINT}"
             problem = "needs a `value`: a loss has no likelihood to estimate it from"
@@ -89,27 +59,33 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     if form == "density":
         symbols = {"y": y, **symbols}
         formula = read_formula(form, table[form], symbols)
-        predicts = _regressed(table, form, declared)
+        outputs = read_outputs(table, form, declared)
     else:
-        predicts = _regressed(table, form, declared)
-        symbols = {"e": e, "y": y, predicts.name: predicts.symbol, **symbols}
+        outputs = read_outputs(table, form, declared)
+        symbols = {"e": e, "y": y, **{output.name: output.symbol for output in outputs}, **symbols}
         formula = read_formula(form, table[form], symbols)
         with faults_in(form, formula.text):
             refuse_euler_power(formula.tree)
-    others = tuple(parameter for parameter in declared if parameter != predicts)
+    predicts = outputs[0]
+    unpredicted = [parameter for parameter in declared if parameter not in outputs]
+    others = (*outputs[1:], *unpredicted)
     prior = read_prior(table["prior"], declared) if "prior" in table else None
     used = formula.expr.free_symbols | (prior.expr.free_symbols if prior else set())
     fields.check_used([*others, predicts] if form == "density" else others, used, form)
     fields.check_used(columns, used, form)
     if form == "loss":
-        _check_loss(table, formula, predicts, others)
+        _check_loss(table, formula, predicts, unpredicted)
     elif (e if form == "noise" else y) not in used:
         raise SpecError(f"must depend on `{'e' if form == 'noise' else 'y'}`", form)
     cdf = read_formula("cdf", table["cdf"], symbols) if "cdf" in table else None
     error = None if form == "density" else e
     data = (Column(y, support), *columns)
     toml = _toml(table, name)
-    return ModelSpec(name, title, toml, form, formula, data, error, predicts, others, cdf, prior=prior)
+    spec = ModelSpec(name, title, toml, form, formula, data, error, predicts, others, cdf, prior=prior)
+    if len(outputs) > 1:
+        spec = replace(spec, outputs=tuple(outputs))
+        check_outputs(spec)
+    return spec
 
 
 def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
@@ -194,7 +170,9 @@ def _check_links(spec: Spec) -> None:
     coefficients = spec.curve.coefficients if isinstance(spec, ModelSpec) and spec.curve else ()
     for parameter in (*spec.parameters, *coefficients):
         if parameter.link == "inverse":
-            problem = "the inverse link is supported only for the parameter that is regressed on X"
+            problem = (
+                "the inverse link is supported only for the parameter that is regressed on X, or the first"
+            )
             raise SpecError(problem, f"parameters.{parameter.name}.link")
 
 
@@ -224,6 +202,7 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
         raise
     if kind == "model":
         table = (with_curve_family if "curve" in table else with_family)(table)
+        table = with_plain_predicts(table)
     name = fields.read_name(table.get("name", default_name), "name")
     if keyword.iskeyword(name):
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")

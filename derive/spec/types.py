@@ -130,6 +130,8 @@ class ModelSpec:
     curve: Curve | None = None  # in place of the linear predictor and its link
     prior: Formula | None = None  # the density of each coefficient
     ordered: bool = False  # y is latent, and only the class into which cut points put it is seen
+    # Where `predicts` is a list, all that it names: `predicts` itself, and then the first of `parameters`.
+    outputs: tuple[Parameter, ...] = ()
 
     @property
     def y(self) -> sp.Symbol:
@@ -153,6 +155,11 @@ class ModelSpec:
     def keywords(self) -> tuple[Parameter | Column, ...]:
         """What emitted functions take by keyword: the other parameters, and then the columns."""
         return (*self.parameters, *self.columns)
+
+    @property
+    def unpredicted(self) -> tuple[Parameter | Column, ...]:
+        """The keywords that are not outputs, which are all that functions of the outputs take."""
+        return tuple(name for name in self.keywords if name not in self.outputs)
 
     @property
     def per_row(self) -> frozenset[sp.Symbol]:

@@ -146,6 +146,8 @@ def model_definitions(
         functions["atoms"] = write.values("atoms_of_rows", summary, "eta", places)
     facts, (of_prior, prior) = _fact_functions(kernel, write), prior_parts(kernel, write)
     fields = _names_of(functions) | ({"target": "ORDERED_TARGET"} if spec.ordered else {})
+    if spec.outputs:
+        fields["outputs"] = repr(tuple(p.name for p in spec.outputs)).replace("'", '"')
     if derivation.jumps_with and not spec.ordered:  # a class's probability is continuous all the same
         fields["jumps_with"] = repr(derivation.jumps_with).replace("'", '"')
     if derivation.likelihood and is_whole and not spec.ordered:
