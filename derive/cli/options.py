@@ -109,9 +109,11 @@ def _typed_spec(arguments: dict[str, Any]) -> dict[str, Any]:
         typed["normalize"] = True
     if parameters := assignments("--param", arguments.pop("param")):
         typed["parameters"] = {name: _parameter(text) for name, text in parameters.items()}
+    if definitions := assignments("--define", arguments.pop("define")):
+        typed["define"] = definitions
     if arguments.pop("transform") or "map" in typed:
         typed["kind"] = "transform"
-    if typed and not typed.keys() & _FORMULAS:
+    if typed and not typed.keys() & _FORMULAS and "mu" not in typed.get("define", ()):
         key = next(iter(typed))
         option = {"parameters": "param", "kind": "transform"}.get(key, key)
         raise ValueError(f"--{option} goes with --loss, --noise or --density, not with a SPEC")
@@ -150,6 +152,12 @@ def formula_options(command: Callable[..., None]) -> Callable[..., None]:
         *(
             click.option(f"--{key}", metavar=word, help=text)
             for key, (word, text) in _FORMULA_OPTIONS.items()
+        ),
+        click.option(
+            "--define",
+            metavar="NAME=FORMULA",
+            multiple=True,
+            help="A named formula for the others to use, or the formula of a parameter: sigma=s*mu^power.",
         ),
         click.option("--param", metavar="NAME=VALUE", multiple=True, help=setting),
         click.option("--data", "data_items", metavar="NAME[=...]", multiple=True, help=known),

@@ -8,6 +8,7 @@ import sympy as sp
 
 from derive.errors import SpecError
 from derive.spec import fields
+from derive.spec.definitions import definition_table
 from derive.spec.formula import faults_in, read_formula
 from derive.spec.parser import refuse_euler_power
 from derive.spec.prior import read_prior
@@ -25,6 +26,7 @@ _KEYS = (
     "prior",
     "predicts",
     "support",
+    "define",
     "data",
     "parameters",
 )
@@ -77,11 +79,12 @@ def read_classes(table: Mapping[str, Any], name: str, title: str, toml: str) -> 
     predicts, settings = _parameters(table, list(symbols))
     columns = fields.read_columns(table.get("data", {}), list(symbols), [predicts, *settings], _KEYS)
     declared: list[Parameter | Column] = [*settings, *columns]
-    formula = read_formula(form, table[form], symbols | {d.name: d.symbol for d in (predicts, *declared)})
+    symbols |= {each.name: each.symbol for each in (predicts, *declared)}
+    formula = read_formula(form, table[form], symbols, definition_table(table))
     if is_loss:
         with faults_in(form, formula.text):
             refuse_euler_power(formula.tree)
-    prior = read_prior(table["prior"], [predicts, *settings]) if "prior" in table else None
+    prior = read_prior(table, [predicts, *settings])
     fields.check_used(
         declared, formula.expr.free_symbols | (prior.expr.free_symbols if prior else set()), form
     )

@@ -6,34 +6,14 @@ from typing import Any
 
 from derive.errors import SpecError
 from derive.spec import fields, limits
+from derive.spec.classes import has_classes
+from derive.spec.definitions import definition_table, partition, undefined_names
 from derive.spec.family import FORMS, with_family
-from derive.spec.formula import faults_in, read_formula
+from derive.spec.formula import read_formula
 from derive.spec.parser import spelled_out
-from derive.spec.tokens import tokenize
 from derive.spec.types import Column, Curve, Parameter
 
 _ASIDE = "noise_"  # before the name of a family's parameter that the curve uses too, as a peak does sigma
-
-
-def typed_names(key: str, text: object) -> list[str]:
-    """Return the names in a formula that are neither functions nor pi, in the order in which they appear."""
-    if not isinstance(text, str):
-        raise SpecError("must be a formula in quotes", key)
-    with faults_in(key, text):
-        tokens = tokenize(text[: limits.MAX_CHARACTERS + 1])
-    following = [token.text for token in tokens[1:]] + [""]
-    names: dict[str, str] = {}
-    for token, after in zip(tokens, following, strict=False):
-        if token.kind == "name" and after != "(" and spelled_out(token.text) != "pi":
-            names.setdefault(spelled_out(token.text), token.text)
-    return list(names.values())
-
-
-def _partition(entries: Mapping[str, Any], names: Collection[str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the entries that are among some names, and the others."""
-    spelled = set(map(spelled_out, names))
-    among = {key: entry for key, entry in entries.items() if key and spelled_out(str(key)) in spelled}
-    return among, {key: entry for key, entry in entries.items() if key not in among}
 
 
 def _renamed(table: Mapping[str, Any], old: str) -> dict[str, Any]:
@@ -46,15 +26,47 @@ def _renamed(table: Mapping[str, Any], old: str) -> dict[str, Any]:
     return renamed
 
 
+def _predicted_name(table: Mapping[str, Any]) -> str | None:
+    """Return the name of the one parameter that a model predicts, if its keys settle that."""
+    if has_classes(table):
+        return None
+    if "family" in table:
+        table = with_family({key: table[key] for key in ("family", "predicts") if key in table})
+    if "predicts" in table or "density" not in table:
+        name = table.get("predicts", "mu")
+        return name if isinstance(name, str) and name else None
+    entries = fields.parameter_table(table.get("parameters", {})).items()
+    free = [name for name, entry in entries if fields.read_parameter(name, entry).value is None]
+    return free[0] if len(free) == 1 else None
+
+
+def with_defined_curve(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a model's keys, with any definition of the predicted parameter as its `curve`."""
+    definitions = definition_table(table)
+    predicted = _predicted_name(table) if definitions else None
+    if predicted is None:
+        return dict(table)
+    if "density" in table:  # the parameters that definitions bring in are not among the choices
+        table = {**table, "predicts": predicted}
+    own, others = partition(definitions, [predicted])
+    if not own:
+        return dict(table)
+    ((name, text),) = own.items()
+    if "curve" in table:
+        raise SpecError(f"is short for defining `{name}`, so give only one of them", "curve")
+    return {**table, "curve": text, "define": others}
+
+
 def with_curve_family(table: Mapping[str, Any]) -> dict[str, Any]:
     """Return a curve's keys with those of its family filled in. The curve keeps its names."""
     if any(form in table for form in FORMS):
         return with_family(table)
-    names, data = typed_names("curve", table["curve"]), table.get("data", {})
-    own, others = _partition(fields.parameter_table(table.get("parameters", {})), names)
-    columns, other_columns = _partition(fields.data_table(data), names)
+    names = undefined_names("curve", table["curve"], definition_table(table))
+    data = table.get("data", {})
+    own, others = partition(fields.parameter_table(table.get("parameters", {})), names)
+    columns, other_columns = partition(fields.data_table(data), names)
     bare = with_family({key: table[key] for key in ("curve", "family") if key in table})
-    clashes = [name for name in _partition(bare["parameters"], names)[0] if name != "mu" or "density" in bare]
+    clashes = [name for name in partition(bare["parameters"], names)[0] if name != "mu" or "density" in bare]
     others = {
         name.removeprefix(_ASIDE) if name[len(_ASIDE) :] in clashes else name: v for name, v in others.items()
     }
@@ -76,12 +88,15 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
         raise SpecError(f'is not supported with support = "{table["support"]}"', "curve")
     if "prior" in table:
         raise SpecError("is not supported with a `prior`: its coefficients have no common scale", "curve")
-    names, form = typed_names("curve", table["curve"]), fields.one_of(table, FORMS)
-    family_names = [name for name in typed_names(form, str(table[form])) if name != "e" or form == "density"]
-    own, others = _partition(fields.parameter_table(table.get("parameters", {})), names)
+    definitions, form = definition_table(table), fields.one_of(table, FORMS)
+    names = undefined_names("curve", table["curve"], definitions)
+    family_names = [
+        n for n in undefined_names(form, table[form], definitions) if n != "e" or form == "density"
+    ]
+    own, others = partition(fields.parameter_table(table.get("parameters", {})), names)
     data = fields.data_table(table.get("data", {}))
     declared = fields.read_parameters(own, ("y",), spec_keys)
-    columns = fields.read_columns(_partition(data, names)[0], ("y",), declared, spec_keys)
+    columns = fields.read_columns(partition(data, names)[0], ("y",), declared, spec_keys)
     if "y" in names:
         raise SpecError(
             "cannot use `y`, the target that it predicts", "curve", hint="give only the right-hand side"
@@ -90,15 +105,15 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
         hint = f'say which of {", ".join(names) or "its names"} are columns, as in data = ["x"]'
         raise SpecError("uses no data column", "curve", hint=hint)
     coefficients = _coefficients(names, {spelled_out(c.name) for c in columns}, declared)
-    if shared := _partition({p.name: p for p in coefficients}, family_names)[0]:
+    if shared := partition({p.name: p for p in coefficients}, family_names)[0]:
         raise SpecError(f"`{min(shared)}` is a name in `{form}` too; rename it in one of them", "curve")
     entries: list[Column | Parameter] = [*columns, *coefficients]
-    formula = read_formula("curve", table["curve"], {each.name: each.symbol for each in entries})
+    formula = read_formula("curve", table["curve"], {each.name: each.symbol for each in entries}, definitions)
     _refuse_euler(formula.text, [*own, *data])
     for each in entries:
         if each.symbol not in formula.expr.free_symbols:
             raise SpecError(f"does not depend on `{each.name}`, which cancels", "curve")
-    unshared = _partition(_partition(data, names)[0], family_names)[1]
+    unshared = partition(partition(data, names)[0], family_names)[1]
     family = {**table, "parameters": others, "data": {n: s for n, s in data.items() if n not in unshared}}
     return Curve(formula, tuple(columns), tuple(coefficients)), family
 

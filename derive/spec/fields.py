@@ -22,6 +22,7 @@ _SUPPORTS = {
     "signed": (sp.S.NegativeOne, sp.S.One),
     "count": (sp.S.Zero, sp.oo),
 }
+_MEMBERS = {"parameters": "a parameter", "data": "a column", "define": "a definition"}
 UNITS = ("scale", "rms")  # a robust scale of the residuals, and their root mean square
 _INFINITIES = {"inf": sp.oo, "+inf": sp.oo, "∞": sp.oo, "-inf": -sp.oo, "-∞": -sp.oo}
 
@@ -51,8 +52,7 @@ def choice(key: str, value: object, allowed: Collection[str]) -> str:
 
 
 def _move_up(key: str, section: str = "parameters") -> str:
-    member = "a parameter" if section == "parameters" else "a column"
-    return f"move `{key}` above [{section}]: all below that line is {member}"
+    return f"move `{key}` above [{section}]: all below that line is {_MEMBERS[section]}"
 
 
 def one_of(table: Mapping[str, Any], keys: Collection[str]) -> str:
@@ -60,7 +60,7 @@ def one_of(table: Mapping[str, Any], keys: Collection[str]) -> str:
     given = [key for key in keys if key in table]
     if len(given) != 1:
         found = " and ".join(f"`{key}`" for key in given) or "none"
-        sections = [name for name in ("parameters", "data") if isinstance(table.get(name), Mapping)]
+        sections = [name for name in _MEMBERS if isinstance(table.get(name), Mapping)]
         hint = next((_move_up(key, name) for name in sections for key in keys if key in table[name]), None)
         wanted = ", ".join(f"`{key}`" for key in keys)
         raise SpecError(f"a spec needs exactly one of {wanted}; it has {found}", hint=hint)
@@ -137,7 +137,8 @@ def _check_distinct(new: Parameter | Column, others: Iterable[Parameter | Column
             raise SpecError(f"`{new.name}` cannot be told from `{other.name}`; rename one", key)
 
 
-def _read_free_name(typed: object, key: str, variables: Collection[str]) -> str:
+def read_free_name(typed: object, key: str, variables: Collection[str]) -> str:
+    """Return a name that is none of a formula's own variables and words."""
     name = read_name(typed, key)
     if spelled_out(name) in variables or name in WORDS:
         raise SpecError(f"`{name}` has a meaning of its own in this formula; choose another name", key)
@@ -149,7 +150,7 @@ def read_parameters(table: object, variables: Collection[str], spec_keys: Collec
     parameters: list[Parameter] = []
     for typed, entry in parameter_table(table).items():
         key = f"parameters.{typed}"
-        name = _read_free_name(typed, key, variables)
+        name = read_free_name(typed, key, variables)
         try:
             parameter = read_parameter(name, entry)
         except SpecError as error:
@@ -213,7 +214,7 @@ def read_columns(
     columns: list[Column] = []
     for typed, entry in data_table(value).items():
         key = f"data.{typed}"
-        name = _read_free_name(typed, key, variables)
+        name = read_free_name(typed, key, variables)
         try:
             support = read_support(entry, (), key)
         except SpecError as error:

@@ -4,14 +4,14 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sympy as sp
 
 from derive.errors import SpecError
 from derive.spec import limits
 from derive.spec.functions import FUNCTIONS
-from derive.spec.parser import parse
+from derive.spec.parser import check_written_out, parse
 from derive.spec.syntax import CONDITIONS, Node
 
 _RELATIONS = {"<": sp.Lt, "<=": sp.Le, ">": sp.Gt, ">=": sp.Ge, "==": sp.Eq, "!=": sp.Ne}
@@ -32,12 +32,18 @@ _TOO_LARGE = f"this constant is past the limit of {limits.MAX_DIGITS} digits"
 
 @dataclass(frozen=True)
 class Formula:
-    """One formula of a spec."""
+    """One formula of a spec. Its tree and its expression have each definition written out."""
 
     key: str
     text: str
     tree: Node
     expr: sp.Expr
+    definitions: tuple["Formula", ...] = ()  # all that it uses, each after those that it uses itself
+
+    @property
+    def name(self) -> str:
+        """The name of a definition."""
+        return self.key.removeprefix("define.")
 
 
 @contextmanager
@@ -117,12 +123,38 @@ def to_sympy(node: Node, symbols: Mapping[str, sp.Expr]) -> sp.Expr:
     return sp.Piecewise((1, result), (0, True)) if node.kind in CONDITIONS else result
 
 
-def read_formula(key: str, text: object, symbols: Mapping[str, sp.Expr]) -> Formula:
-    """Parse the formula under a key of a spec."""
-    if isinstance(text, int | float) and not isinstance(text, bool):  # density = 1
-        text = str(text)
-    if not isinstance(text, str):
-        raise SpecError("must be a formula in quotes", key)
-    with faults_in(key, text):
-        tree = parse(text, symbols, key)
-        return Formula(key, text, tree, to_sympy(tree, symbols))
+def _placed(node: Node, column: int) -> Node:
+    return replace(node, column=column, args=tuple(_placed(argument, column) for argument in node.args))
+
+
+def _written_out(node: Node, definitions: Mapping[str, Formula]) -> Node:
+    """Return a tree with a definition's own tree for each of its names, at the column of that name."""
+    if node.kind == "name" and node.text in definitions:
+        return replace(_placed(definitions[node.text].tree, node.column), defined=node.text)
+    return replace(node, args=tuple(_written_out(argument, definitions) for argument in node.args))
+
+
+def read_formula(
+    key: str, text: object, symbols: Mapping[str, sp.Expr], definitions: Mapping[str, object] | None = None
+) -> Formula:
+    """Parse the formula under a key of a spec. `definitions` holds the text of each, and has no cycle."""
+    texts = definitions or {}
+    done: dict[str, Formula] = {}
+
+    def read(key: str, text: object) -> Formula:
+        if isinstance(text, int | float) and not isinstance(text, bool):  # density = 1
+            text = str(text)
+        if not isinstance(text, str):
+            raise SpecError("must be a formula in quotes", key)
+        with faults_in(key, text):
+            typed = tree = parse(text, [*symbols, *texts], key)
+            used = [node.text for node in typed.walk() if node.kind == "name" and node.text in texts]
+            for name in used:
+                if name not in done:
+                    done[name] = read(f"define.{name}", texts[name])
+            if used:
+                tree = _written_out(typed, done)
+                check_written_out(tree)
+            return Formula(key, text, tree, to_sympy(typed, {**symbols, **{n: done[n].expr for n in used}}))
+
+    return replace(read(key, text), definitions=tuple(done.values()))

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections.abc import Collection
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 
 from derive.errors import SpecError, did_you_mean
 from derive.spec import limits
@@ -159,6 +159,17 @@ def _check_cases(tree: Node) -> None:
         raise SpecError(
             f"{cases} comparisons, abs, sign, min and max are past the limit of {limits.MAX_CASES}"
         )
+
+
+def check_written_out(tree: Node) -> None:
+    """Refuse a formula that is past a limit once its definitions stand in it."""
+    try:
+        if next(islice(tree.walk(), limits.MAX_OPERATIONS, None), None):
+            raise SpecError(f"it is past the limit of {limits.MAX_OPERATIONS} numbers, names and operators")
+        _check_depth(tree)
+        _check_cases(tree)
+    except SpecError as error:
+        raise SpecError(f"with its definitions written out, {error.problem}") from None
 
 
 def refuse_euler_power(tree: Node) -> None:

@@ -11,7 +11,8 @@ import tomli_w
 from derive.errors import SpecError
 from derive.spec import fields, limits
 from derive.spec.classes import has_classes, read_classes
-from derive.spec.curve import split_curve, with_curve_family
+from derive.spec.curve import split_curve, with_curve_family, with_defined_curve
+from derive.spec.definitions import check_definitions, definition_table, refuse_cycle, with_defined_parameters
 from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.hints import PREDICTION_HINT
@@ -24,8 +25,9 @@ from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
 _FORMULA_KEYS = (*FORMS, "prior", "predicts", "support", "cdf")
-_MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "data", "parameters")
-_TRANSFORM_KEYS = (*_SHARED_KEYS, "density", "map", "method", "support", "normalize", "breaks", "parameters")
+_FEATURE_KEYS = ("density", "map", "method", "support", "normalize", "breaks")
+_MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "define", "data", "parameters")
+_TRANSFORM_KEYS = (*_SHARED_KEYS, *_FEATURE_KEYS, "define", "parameters")
 
 
 def _check_loss(
@@ -56,20 +58,21 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     y, e = fields.variable("y", support, support.closed), sp.Symbol("e", real=True)
     symbols = {parameter.name: parameter.symbol for parameter in declared}
     symbols |= {column.name: column.symbol for column in columns}
+    definitions = definition_table(table)
     if form == "density":
         symbols = {"y": y, **symbols}
-        formula = read_formula(form, table[form], symbols)
+        formula = read_formula(form, table[form], symbols, definitions)
         outputs = read_outputs(table, form, declared)
     else:
         outputs = read_outputs(table, form, declared)
         symbols = {"e": e, "y": y, **{output.name: output.symbol for output in outputs}, **symbols}
-        formula = read_formula(form, table[form], symbols)
+        formula = read_formula(form, table[form], symbols, definitions)
         with faults_in(form, formula.text):
             refuse_euler_power(formula.tree)
     predicts = outputs[0]
     unpredicted = [parameter for parameter in declared if parameter not in outputs]
     others = (*outputs[1:], *unpredicted)
-    prior = read_prior(table["prior"], declared) if "prior" in table else None
+    prior = read_prior(table, declared)
     used = formula.expr.free_symbols | (prior.expr.free_symbols if prior else set())
     fields.check_used([*others, predicts] if form == "density" else others, used, form)
     fields.check_used(columns, used, form)
@@ -77,7 +80,7 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
         _check_loss(table, formula, predicts, unpredicted)
     elif (e if form == "noise" else y) not in used:
         raise SpecError(f"must depend on `{'e' if form == 'noise' else 'y'}`", form)
-    cdf = read_formula("cdf", table["cdf"], symbols) if "cdf" in table else None
+    cdf = read_formula("cdf", table["cdf"], symbols, definitions) if "cdf" in table else None
     error = None if form == "density" else e
     data = (Column(y, support), *columns)
     toml = _toml(table, name)
@@ -114,7 +117,7 @@ def _read_transform(table: Mapping[str, Any], name: str, title: str) -> Transfor
     if key == "method":
         fields.choice(key, table[key], ("empirical",))
     else:
-        formula = read_formula(key, table[key], {"x": x, **symbols})
+        formula = read_formula(key, table[key], {"x": x, **symbols}, definition_table(table))
     unused = {"method": ("support", "normalize", "breaks", "parameters"), "map": ("normalize",)}
     for other in unused.get(key, ()):
         if other in table:
@@ -148,7 +151,11 @@ def _toml(table: Mapping[str, Any], name: str) -> str:
 
     named = {**table, "name": name}
     order = _TRANSFORM_KEYS if table.get("kind") == "transform" else _MODEL_KEYS
-    sections = {"data": fields.data_table(table.get("data", {})), "parameters": table.get("parameters", {})}
+    sections = {
+        "define": definition_table(table),
+        "data": fields.data_table(table.get("data", {})),
+        "parameters": table.get("parameters", {}),
+    }
     lines = [line(key, named[key]) for key in order if key in named and key not in sections]
     for section, entries in sections.items():
         if entries:
@@ -200,9 +207,13 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
         elif error.key in _MODEL_KEYS:
             error.hint = f"`{error.key}` belongs to a model, and this spec is a transform"
         raise
+    refuse_cycle(definition_table(table))
     if kind == "model":
+        table = with_defined_curve(table)
         table = (with_curve_family if "curve" in table else with_family)(table)
         table = with_plain_predicts(table)
+    check_definitions(table)
+    table = with_defined_parameters(table)
     name = fields.read_name(table.get("name", default_name), "name")
     if keyword.iskeyword(name):
         raise SpecError(f"`{name}` is a Python keyword, so the module could not be imported", "name")

@@ -34,6 +34,7 @@ class Node:
     args: tuple["Node", ...] = ()
     text: str = ""
     value: Fraction = Fraction(0)
+    defined: str = ""  # the name in [define] for which this part was written out
 
     def walk(self) -> Iterator["Node"]:
         """Yield this node and all below it, from left to right."""
