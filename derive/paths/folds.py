@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.data.blocks import CLUSTER
+from derive.runtime.data.blocks import CLUSTER, SOURCE_ROW
 from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.model import Support
@@ -13,6 +13,11 @@ from derive.runtime.model import Support
 
 def _in_use(rows: MemoryRows, column: Any) -> Any:
     return column if rows.used is None else column[rows.used]
+
+
+def _source_rows(rows: MemoryRows) -> Any:
+    """Return the user's number of each row. A row of counts is one row for each of its classes here."""
+    return rows.whole.columns.get(SOURCE_ROW, np.arange(rows.whole.count))
 
 
 def _is_class(support: Support) -> bool:
@@ -25,6 +30,8 @@ def _dealt(rows: MemoryRows, support: Support, count: int, seed: int) -> Any:
     columns, units, what = rows.whole.columns, np.arange(rows.count), "rows"
     if CLUSTER in columns:  # rows that depend on each other would give each other away
         units, what = np.unique(_in_use(rows, columns[CLUSTER]), return_inverse=True)[1], "clusters"
+    elif SOURCE_ROW in columns:
+        units = np.unique(_in_use(rows, columns[SOURCE_ROW]), return_inverse=True)[1]
     size = int(units.max()) + 1
     if not 2 <= count <= size:
         raise ValueError(f"the number of folds must be from 2 to that of the {what}, {size}, not {count}")
@@ -50,10 +57,11 @@ def assign_folds(folds: Any, rows: MemoryRows, support: Support, seed: int) -> A
     """Return the fold of each row in use, numbered from 0, given a count or a label for each row."""
     if isinstance(folds, Integral) and not isinstance(folds, bool):
         return _dealt(rows, support, int(folds), seed)
-    if np.shape(folds) not in ((rows.whole.count,), (rows.whole.count, 1)):
-        raise ValueError(f"folds must be a count, None, or a label for each of the {rows.whole.count} rows")
+    source = _source_rows(rows)
+    if np.shape(folds) not in ((count := source[-1] + 1,), (count, 1)):
+        raise ValueError(f"folds must be a count, None, or a label for each of the {count} rows")
     try:
-        labels = cluster_labels(folds, rows.whole.count)
+        labels = cluster_labels(folds, count)[source]
     except ValueError as error:
         raise ValueError(str(error).replace("cluster", "folds", 1)) from None
     distinct, numbers = np.unique(_in_use(rows, labels), return_inverse=True)
@@ -64,6 +72,7 @@ def assign_folds(folds: Any, rows: MemoryRows, support: Support, seed: int) -> A
 
 def folds_of_all_rows(numbers: Any, rows: MemoryRows) -> Any:
     """Return the folds with -1 for each row that has no weight."""
-    whole = np.full(rows.whole.count, -1)
-    whole[slice(None) if rows.used is None else rows.used] = numbers
+    source = _source_rows(rows)
+    whole = np.full(source[-1] + 1, -1)
+    whole[_in_use(rows, source)] = numbers
     return whole

@@ -91,7 +91,7 @@ class FoldMoments:
             yield (coef := found)
 
     def zeroing_l1(self, l2: float) -> float:
-        penalty, gram = self.setup.penalty, self._centred(self._summed())[1]
+        penalty, gram = self.problem.eta.penalty, self._centred(self._summed())[1]
         low, high = null_bounds(penalty)
         (null,) = self._run(gram, replace(penalty, low=low, high=high), [(0.0, l2)])
         return least_holding_l1(penalty, gram[:-1] @ np.r_[null, -1.0] + l2 * penalty.factor * null)
@@ -101,7 +101,7 @@ class FoldMoments:
         lines = np.full(
             (len(strengths), len(means) + 1), -1.0
         )  # each gives a row's error from [X, target, 1]
-        for line, coef in zip(lines, self._run(gram, self.setup.penalty, strengths), strict=True):
+        for line, coef in zip(lines, self._run(gram, self.problem.eta.penalty, strengths), strict=True):
             line[:-2], line[-1] = coef, means[-1] - means[:-1] @ coef
             tick()
         squares = np.maximum(((lines @ held.products) * lines).sum(axis=1), 0.0)
@@ -111,10 +111,10 @@ class FoldMoments:
         moments = self._summed()
         means, gram = self._centred(moments)
         means, lines = means + self.origin, []
-        for coef in self._run(gram, self.setup.penalty, strengths):
+        for coef in self._run(gram, self.problem.eta.penalty, strengths):
             lines.append((means[-1] - means[:-1] @ coef, coef))
             tick()
-        traced = Traced(lines, [True] * len(lines), None, [])
+        traced = Traced(lines, [()] * len(lines), [True] * len(lines), None, [])
         if best is None:
             return traced
         spread = np.sqrt(gram.diagonal()[:-1] * moments.total / moments.products[-1, -1])
@@ -175,7 +175,14 @@ def fold_moments(setup: Setup, folds: Any) -> FoldMoments | None:
     """Make the pass, or return None unless this is plain least squares on dense columns, and not too many."""
     rows, problem, count = setup.rows, Layout(setup.request, setup.rows).problem(), int(folds.max()) + 1
     is_plain = setup.solvers[0] is LEAST_SQUARES and problem.is_quadratic and problem.loss.model.prior is None
-    if not is_plain or rows.sparse or count * (rows.widths[0] + 2) ** 2 > MOST_CELLS:
+    is_named = problem.eta.block.fixed is not None or any(block.intercept_penalty for block in problem.blocks)
+    if (
+        not is_plain
+        or is_named
+        or setup.others
+        or rows.sparse
+        or count * (rows.widths[0] + 2) ** 2 > MOST_CELLS
+    ):
         return None
     origin = np.zeros(rows.widths[0] + 1)
     if problem.eta.basis.intercept:

@@ -63,7 +63,9 @@ def fit_path(
     if numbers is not None:
         check_classes(numbers, rows, setup.request.model.support)
     with threads_for(rows), np.errstate(all="ignore"):
-        setup = (setup.standardized() if firsts is None else setup).with_settings_held(firsts, seconds)
+        setup = (setup.standardized() if firsts is None and rows.widths[0] else setup).with_settings_held(
+            firsts, seconds
+        )
         path, alerts = _Plan(setup, firsts, seconds, numbers, progress).traced()
     for alert in alerts:
         warnings.warn(alert, stacklevel=2)
@@ -142,6 +144,7 @@ class _Plan:
             *(l1, l2, coef, intercept, np.array(traced.converged)[asked], loss, error),
             best=None if traced.best is None else _with_spreads(traced.best, setup),
             folds=None if self.folds is None else folds_of_all_rows(self.folds, rows),
+            params=dict(zip(setup.others, np.array(traced.others)[asked].T, strict=True)),
             title=setup.request.model.title,
             features=setup.request.features[0] or tuple(f"x{j}" for j in range(rows.widths[0])),
         )
@@ -150,9 +153,10 @@ class _Plan:
 
 def _with_spreads(fit: Fit, setup: Setup) -> Fit:
     """Where a standardized l1 is the only penalty, record the factors with which `fit` gives the same."""
-    penalty = setup.penalty
-    if not np.ndim(penalty.l1_scale) or fit.l2 or penalty.prior is not None:
+    if not np.ndim(setup.request.l1_scale) or fit.l2 or setup.penalty.prior is not None:
         return fit
+    is_by_name = fit.penalty_factor is not None and len(fit.penalty_factor) != setup.rows.widths[0]
+    penalty = setup.penalty if is_by_name else setup.problem.eta.penalty
     return replace(fit, penalty_factor=np.asarray(penalty.l1_factor))
 
 

@@ -27,6 +27,7 @@ class PenaltyPath:
     cv_se: Vector | None
     best: Fit | None
     folds: Any  # of each row of the data, from 0; -1 where it has no weight
+    params: dict[str, Vector]  # the penalized estimates that are no coefficients of X, by name
     title: str
     features: tuple[str, ...]
 
@@ -36,8 +37,10 @@ class PenaltyPath:
 
     @property
     def _by_feature(self) -> Any:
-        """The coefficients as (penalties, features, classes)."""
-        return self.coef.reshape(len(self.coef), len(self.features), -1)
+        """The coefficients, and then `params`, as (penalties, features, classes)."""
+        coef = np.atleast_3d(self.coef)
+        others = [np.broadcast_to(v[:, None, None], (len(v), 1, coef.shape[2])) for v in self.params.values()]
+        return np.concatenate([coef, *others], axis=1)
 
     def summary(self) -> str:
         """Return the table of the penalties, with the columns in use and the held-out loss."""
@@ -95,7 +98,7 @@ class PenaltyPath:
             axes.plot(values, coef[:, unnamed].reshape(len(values), -1), color=_GREY, linewidth=0.7)
         named = ranked[:_MOST_LABELLED]
         lines = [axes.plot(values, coef[:, j], color=f"C{rank}")[0] for rank, j in enumerate(named)]
-        legend = axes.legend(lines, [self.features[j] for j in named], fontsize="small")
+        legend = axes.legend(lines, [(*self.features, *self.params)[j] for j in named], fontsize="small")
         for text in legend.get_texts():
             text.set_parse_math(False)
         axes.set(ylabel="coefficient", title="Path")

@@ -20,6 +20,7 @@ class Traced(NamedTuple):
     """The fits of all the rows, in the order of the strengths."""
 
     lines: list[tuple[Any, Any]]  # the intercept and the coefficients
+    others: list[Sequence[float]]  # the estimates that `Setup.others` names
     converged: list[bool]
     best: Fit | None
     alerts: list[FitWarning]  # of that one

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from derive.paths.arguments import Setup
-from derive.paths.tracing import Strength, Tick, Traced, least_holding_l1, null_bounds
+from derive.paths.tracing import Strength, Tick, Traced, least_holding_l1
+from derive.runtime.arrays import Vector
+from derive.runtime.curves.fit import CurveSolution
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.fitting.fit import PreparedFit
+from derive.runtime.fitting.reporting import named_estimates
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.undefined_rows import mean_constant
@@ -27,14 +30,27 @@ def _minimized(solution: Solution) -> tuple[Problem, Any]:
     problem = solution.problem
     if isinstance(solution, LeastSquaresSolution):
         return problem.of_eta_alone(partial(square_terms, problem.loss)), solution.theta[problem.spans[0]]
+    if isinstance(solution, CurveSolution) and (curve := solution.solver.problem).family.is_quadratic:
+        return curve.at_curve(partial(square_terms, curve.family.loss)), solution.theta[: curve.size]
     return problem, solution.theta
+
+
+def _named_gradient(problem: Problem, theta: Vector) -> dict[str, float]:
+    """Return the objective's slope in each estimate of a block under l1, whose columns are not mixed."""
+    gradient, slopes = problem.evaluate(theta).gradient, {}
+    for block, span in zip(problem.blocks, problem.block_spans, strict=True):
+        basis, labels = block.basis, np.array(block.labels, dtype=object)
+        free = [*labels[: basis.first_coef], *basis.of_kept(labels[block.has_intercept :])]
+        slopes |= dict(zip(free, gradient[span] * np.r_[[1.0][: basis.first_coef], basis.scale], strict=True))
+    return slopes
 
 
 def _mean_loss(prepared: PreparedFit, solution: Solution, rows: MemoryRows) -> float:
     """Return the mean over other rows of what the fit minimized, without the penalty."""
-    (problem, theta), loss = _minimized(solution), solution.problem.loss
+    problem, theta = _minimized(solution)
+    loss = solution.of_family()[0].loss
     mean = replace(problem, rows=rows).without_penalty().evaluate(theta).value
-    if (parabolas := problem.structure.least_squares) and isinstance(solution, LeastSquaresSolution):
+    if problem is not solution.problem and (parabolas := loss.model.structure.least_squares):
         floors = rows.reduce(lambda block: (block.total(parabolas(block.y, *loss.others(block))[2]),))
         mean += floors[0] / rows.total
     else:
@@ -84,14 +100,11 @@ class WarmStarts:
             yield prepared, solution, budget
 
     def zeroing_l1(self, l2: float) -> float:
-        setup, penalty = self.setup, self.setup.penalty
-        null = self._solve(setup.prepare(setup.rows, 1.0, l2, bounds=null_bounds(penalty)), None)[0]
+        setup = self.setup
+        null = self._solve(setup.prepare(setup.rows, 1.0, l2, bounds=setup.null_bounds()), None)[0]
         problem, theta = _minimized(null)
-        gradient, least = problem.evaluate(theta).gradient, 0.0
-        for variable, span in problem.placed():
-            if variable.design == 0:
-                by_coefficient = gradient[span][variable.basis.first_coef :] * variable.basis.scale
-                least = max(least, least_holding_l1(penalty, by_coefficient))
+        slopes = _named_gradient(problem, theta)
+        least = least_holding_l1(setup.selecting, np.array([slopes.get(name, 0.0) for name in setup.names]))
         zeroes = partial(self._zeroes, null, l2)
         if problem.structure.kinked or (least and not zeroes(least)):
             return _bisected(zeroes, least or 1.0)
@@ -100,10 +113,9 @@ class WarmStarts:
     def _zeroes(self, null: Solution, l2: float, l1: float) -> bool:
         """Tell whether a fit from the solver's own starts has the null fit's penalized coefficients."""
         setup = self.setup
-        is_penalized = setup.penalty.factor * np.ones(setup.rows.widths[0]) > 0
         found = self._solve(setup.prepare(setup.rows, l1, l2), None)[0]
-        lines = zip(null.problem.variables, null.coefficients(), found.coefficients(), strict=False)
-        return all((a == b)[is_penalized].all() for v, (_, a), (_, b) in lines if v.design == 0)
+        first, second = (named_estimates(each.problem, each.coefficients()) for each in (null, found))
+        return bool((first == second)[setup.selecting.factor > 0].all())
 
     def held_out(self, fold: int, strengths: Sequence[Strength], tick: Tick) -> tuple[list[float], int]:
         rows, is_held = self.setup.rows, self.folds == fold
@@ -119,11 +131,13 @@ class WarmStarts:
         return losses, failures
 
     def whole(self, strengths: Sequence[Strength], best: int | None, tick: Tick) -> Traced:
-        traced = Traced([], [], None, [])
+        traced = Traced([], [], [], None, [])
         for place, (prepared, solution, budget) in enumerate(self._run(self.setup.rows, strengths)):
             request = prepared.request if place == best else replace(prepared.request, cov=None)
             fit, alerts = replace(prepared, request=request).report(solution, budget)
             traced.lines.append((fit.intercept, fit.coef))
+            estimates = fit.estimates if self.setup.others else {}
+            traced.others.append([estimates[name] for name in self.setup.others])
             traced.converged.append(fit.converged)
             if place == best:
                 traced = traced._replace(best=fit, alerts=alerts)

@@ -146,7 +146,7 @@ def test_a_fit_with_no_optimum_is_reported():
         ({"penalty_factor": 0}, "no default list"),
         ({"X": np.where(np.arange(90)[:, None] == 70, np.nan, X)}, "row 70"),
         ({"module": softmax, "y": np.r_[7, GRADES[1:]]}, "class 7 has only one row"),
-        ({"module": "michaelis_menten"}, "curve"),
+        ({"module": "michaelis_menten", "X": np.abs(X[:, 0])}, "say which are penalized"),
     ],
 )
 def test_faulty_arguments_are_named(options, message):

@@ -17,6 +17,7 @@ ONE_SIDED, TWO_SIDED = 1, 2
 LOW_END, HIGH_END = "<low end>", "<high end>"
 SEEN_ABOVE, SEEN_UP_TO = "<seen above>", "<seen up to>"
 CLUSTER = "<cluster>"  # labels, as numbers or text
+SOURCE_ROW = "<source row>"  # where one of the user's rows has become several, its number
 OFFSET = "<offset>"  # (m,), or (m, K) for K outputs
 
 

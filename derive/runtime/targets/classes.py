@@ -12,7 +12,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.classes import class_covariance
 from derive.runtime.data.arguments import RowArguments
-from derive.runtime.data.blocks import OFFSET, Block
+from derive.runtime.data.blocks import OFFSET, SOURCE_ROW, Block
 from derive.runtime.data.validation import as_matrix, check_each, check_finite, column_names
 from derive.runtime.fitting.layout import Layout, Wiring
 from derive.runtime.fitting.named_options import is_by_name
@@ -53,9 +53,11 @@ class ClassTarget:
         check_finite(shares, "y")
         check_each(shares.min(axis=1) >= 0, shares.min(axis=1), "y must hold no negative count or share")
         block = replace(arguments, y=np.zeros(len(shares))).block(seen, len(classes))
-        rows, places = np.nonzero(shares)
+        is_kept = shares > 0
+        is_kept[:, 0] |= ~is_kept.any(axis=1)  # a row of zeros stays, with no weight
+        rows, places = np.nonzero(is_kept)
         block = block.take(rows)
-        columns = {**block.columns, "y": places.astype(float)}
+        columns = {**block.columns, "y": places.astype(float), SOURCE_ROW: rows}
         return replace(block, columns=columns, weight=block.weighted(shares[rows, places]))
 
     def parts(self, layout: Layout) -> Wiring:
