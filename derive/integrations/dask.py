@@ -48,8 +48,6 @@ def fit(module: SpecLike, X: Any, y: Any, **options: Any) -> Fit:
     X and every other argument with rows is a Dask array, DataFrame or Series. A kinked loss is refused.
     """
     built = model_module(module)
-    if built.MODEL.curve is not None:
-        raise ValueError(f"{built.MODEL.name} is a curve, which is not supported here: use its own fit")
     request, arguments = split_options(built.MODEL, X, y, options)
     given = {"X": X, "y": y}
     outline = arguments.mapped(partial(_set_aside, given))

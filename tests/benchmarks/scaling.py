@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse, special
 
-from derive.generated import gaussian, logistic, student_t
+from derive.generated import gaussian, logistic, ordered_logit, student_t
 from tests.benchmarks.data import regression
 from tests.benchmarks.timing import best_time
 from tests.formulas import CATALOG_MODELS
@@ -65,6 +65,17 @@ def wide():
         yield f"{label}, {penalty or 'no penalty'}: {seconds:.2f} s, {fit.n_iter} iterations", fit.converged
 
 
+def ordered_classes():
+    """Yield the time of an ordered fit with 60 classes over that with 5. A row touches only two cuts."""
+    X, latent = regression("normal", 20_000, 10)
+    times = []
+    for count in (5, 60):
+        y = np.digitize(latent, np.quantile(latent, np.arange(1, count) / count))
+        times.append(best_time(lambda y=y: ordered_logit.fit(X, y))[0])
+    few, many = times
+    yield f"20,000 rows: {few:.3f} s with 5 classes, {many:.3f} s with 60 (at most 4 times)", many <= 4 * few
+
+
 def in_new_process(*arguments):
     """Return what Python prints. It may cache bytecode, as an installed copy has it."""
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
@@ -93,4 +104,4 @@ def startup():
     yield f"import after NumPy and SciPy: {seconds * 1000:.0f} ms", seconds < 0.1
 
 
-CHECKS = {"memory": memory, "growth": growth, "wide": wide, "startup": startup}
+CHECKS = {"memory": memory, "growth": growth, "wide": wide, "ordered": ordered_classes, "startup": startup}

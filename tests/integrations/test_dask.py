@@ -8,7 +8,16 @@ import pandas as pd
 import pytest
 
 import derive
-from derive.generated import gaussian, huber, logistic, quantile, student_t, weibull
+from derive.generated import (
+    gaussian,
+    huber,
+    logistic,
+    michaelis_menten,
+    ordered_probit,
+    quantile,
+    student_t,
+    weibull,
+)
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning
 
 dask = pytest.importorskip("dask")
@@ -84,6 +93,25 @@ def test_a_typed_spec_on_a_dataframe(client):
     parts = dd.from_pandas(table, npartitions=3)
     found = fit(module, parts[["a", "b", "c"]], parts["y"], l2=0.01)
     assert_same(found, module.fit(table[["a", "b", "c"]], table["y"], l2=0.01))
+
+
+def test_a_curve_is_searched_on_a_sample_and_finished_on_all_rows(client, monkeypatch):
+    monkeypatch.setattr("derive.runtime.curves.problem.INSPECTED_ROWS", 500)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"conc": rng.uniform(0.1, 10, 3000), "g": rng.integers(0, 2, 3000)})
+    table["y"] = (5 + table.g) * table.conc / (2 + table.conc) + rng.normal(0, 0.3, 3000)
+    parts = dd.from_pandas(table, npartitions=2)
+    found = fit(michaelis_menten, parts, parts.y, regress={"Vmax": parts[["g"]]})
+    expected = michaelis_menten.fit(table, table.y, regress={"Vmax": table[["g"]]})
+    assert found.estimates == pytest.approx(expected.estimates, rel=1e-8)
+    assert_same(found, expected)
+
+
+def test_ordered_classes_with_a_regressed_scale(client):
+    rng, X, eta = sample(600)
+    y = np.digitize(rng.normal(eta), [-1, 0, 1])
+    found = fit(ordered_probit, chunked(X, 2), chunked(y, 2), regress={"scale": chunked(X[:, :1], 2)})
+    assert_same(found, ordered_probit.fit(X, y, regress={"scale": X[:, :1]}))
 
 
 def test_timestamps_and_collinear_columns(client):

@@ -42,10 +42,11 @@ class CurveSolution(Solution):
         return problem.holding_curve(self.theta), self.theta[problem.size :]
 
     def cause(self) -> str | None:
-        return self.solver.distant_origin(self.outcome.value, self.limits)
+        solver, value, limits = self.solver, self.outcome.value, self.limits.inner()
+        return solver.problem.inspect(lambda problem: solver.on(problem).distant_origin(value, limits))
 
     def remarks(self) -> list[str]:
-        return curve_cautions(self.solver.problem, self.outcome)
+        return self.solver.problem.inspect(partial(curve_cautions, outcome=self.outcome))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +92,8 @@ def _prepare_curve(solvers: Sequence[Solver], is_quadratic: bool, joint: Problem
     solver = CurveSolver(problem, solvers, CurveStarts(problem, problem.given_start()))
     if solver.is_nonsmooth and (joint.penalty.has_smooth_part or joint.penalty.has_l1):
         raise ValueError("a penalty is not supported for a curve under a loss with a kink; bounds are")
+    if solver.is_nonsmooth and not problem.is_in_memory:
+        raise ValueError("a loss with a kink is not supported for rows that are not in memory")
     return PreparedCurve(solver)
 
 

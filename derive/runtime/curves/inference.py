@@ -12,8 +12,8 @@ from scipy import linalg
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.curves.problem import SQUARABLE, CurveProblem
-from derive.runtime.data.blocks import Block
-from derive.runtime.data.rows import Parts
+from derive.runtime.data.blocks import OFFSET, Block
+from derive.runtime.data.rows import MappedRows, Parts, Rows
 from derive.runtime.fitting.solvers import Solver, first_accepting
 from derive.runtime.links import LINKS
 from derive.runtime.problem.objective import Problem
@@ -54,15 +54,12 @@ class TangentFit:
         self.problem, self.theta = problem, outcome.theta
         has_errors = not (outcome.failure or problem.joint.penalty.has_l1)
         self.by_users = _by_users_terms(problem, self.theta)[:, : None if has_errors else 0]
-        eta, design, sizes = self._tangent()
-        self.sizes = np.where((sizes > SQUARABLE) | ((sizes > 0) & (sizes < 1 / SQUARABLE)), sizes, 1.0)
-        if (self.sizes != 1).any():
-            design /= self.sizes
+        rows, self.sizes = self._stored_rows() if problem.is_in_memory else self._mapped_rows()
         ridges = _ridges(problem) / self.sizes**2 if has_errors and problem.is_restricted else 0.0
-        tangent = problem.linearized(eta, design, Penalty(l2=1.0, factor=ridges))
+        tangent = problem.linearized(rows, Penalty(l2=1.0, factor=ridges))
         self.solver, prepared = first_accepting(solvers, tangent)
         others = problem.family.coefficients(self.theta[problem.size :])[1:]
-        start, budget = [Line(0.0, np.zeros(design.shape[1])), *others], Budget(limits.tol, limits.max_iter)
+        start, budget = [Line(0.0, np.zeros(rows.widths[0])), *others], Budget(limits.tol, limits.max_iter)
         if problem.family.is_quadratic and problem.is_restricted:  # a step on the tangent would undo that
             self.solution = prepared.solve_by(_staying, "", prepared.problem.coordinates(start), budget)
         else:
@@ -73,8 +70,8 @@ class TangentFit:
             theta = self.solution.problem.coordinates(start)
             self.solution = replace(self.solution, outcome=Outcome(theta, outcome.value))
 
-    def _tangent(self) -> tuple[Vector, Matrix, Vector]:
-        """Return the curve, the design, and the largest size of an entry in each of its columns."""
+    def _stored_rows(self) -> tuple[Rows, Vector]:
+        """Return the rows of the tangent, and what each column of their design was divided by."""
         problem, count = self.problem, self.problem.rows.count
         eta, slopes = np.empty(count), np.empty((self.by_users.shape[1], count))
         is_diagonal = len(slopes) > 0 and all(variable.design is None for variable in problem.coefficients)
@@ -88,8 +85,21 @@ class TangentFit:
                 np.matmul(self.by_users.T, jacobian, out=own)
             return ([np.maximum(own.max(axis=1), -own.min(axis=1))],)
 
-        sizes = np.max(problem.rows.reduce(fill)[0], axis=0)
-        return eta, slopes.T, sizes
+        sizes = _divisors(np.max(problem.rows.reduce(fill)[0], axis=0))
+        if (sizes != 1).any():
+            slopes /= sizes[:, None]
+        return problem.tangent_rows(eta, slopes.T), sizes
+
+    def _mapped_rows(self) -> tuple[Rows, Vector]:
+        """Return what `_stored_rows` does, for rows that are not in memory: each pass makes them again."""
+        problem, theta, by_users = self.problem, self.theta, self.by_users
+        sizes = _divisors(problem.inspect(lambda sample: sample.column_sizes(theta)) @ np.abs(by_users))
+
+        def change(block: Block) -> Block:
+            eta, jacobian = problem.tangent(theta, block)
+            return problem.on_tangent(block, eta, jacobian.T @ (by_users / sizes))
+
+        return MappedRows(problem.joint.rows, change, len(sizes), OFFSET), sizes
 
     def covariance(self, request: CovarianceRequest, is_exact: bool) -> Covariance:
         """Return the covariance of the fit's names, by Gauss-Newton's Hessian unless `is_exact`."""
@@ -123,6 +133,11 @@ class TangentFit:
             bending=bending,
             own_terms=tangent.terms,
         )
+
+
+def _divisors(sizes: Vector) -> Vector:
+    """Return the size of each column whose square would leave the doubles, and 1 for any other."""
+    return np.where((sizes > SQUARABLE) | ((sizes > 0) & (sizes < 1 / SQUARABLE)), sizes, 1.0)
 
 
 def _by_users_terms(problem: CurveProblem, theta: Vector) -> Matrix:

@@ -86,7 +86,7 @@ class LevenbergMarquardt:
 
     def run(self, theta: Vector) -> Outcome:
         """Minimize the mean of J, less its floor, over the curve's coordinates."""
-        self.sizes = self.problem.on(self.problem.rows.sample(SIZING_ROWS)).column_sizes(theta)
+        self.sizes = self.problem.on_sample(SIZING_ROWS, lambda sample: sample.column_sizes(theta))
         point = self._evaluate(theta)
         if point.size == np.inf:
             return Outcome(theta, np.inf, Failure.STALLED)
@@ -119,7 +119,7 @@ class LevenbergMarquardt:
         if offset <= limit:
             return True
         is_near = offsets[0] < NEAR_MINIMUM * point.size and offset < ACCEPTABLE_OFFSET * point.size
-        if self.problem.rows.count < COSTLY_PASS_ROWS or self.damping or not is_near:
+        if self.problem.joint.rows.count < COSTLY_PASS_ROWS or self.damping or not is_near:
             return False
         contraction = max(offsets[1] / offsets[0], offset / offsets[1])
         return CONTRACTION_MARGIN * contraction * offset <= limit
@@ -144,12 +144,12 @@ class LevenbergMarquardt:
             columns *= np.sqrt(weight)
             return [_scaled_factor(columns, sizes)], np.dot(weight, eta**2)
 
-        factors, squares = problem.rows.reduce(task)
-        stacked = np.vstack([*factors, np.zeros((count + 1, count + 1))]) / np.sqrt(problem.rows.total)
+        factors, squares = problem.joint.rows.reduce(task)
+        stacked = np.vstack([*factors, np.zeros((count + 1, count + 1))]) / np.sqrt(problem.joint.rows.total)
         factor: Any = np.linalg.qr(stacked, mode="r")
         size = np.linalg.norm(factor[:, count]) if np.isfinite(factor).all() else np.inf
         terms = np.linalg.norm(factor[:, :count], axis=0) * np.abs(theta[:count]) * self.sizes
-        rounding = CURVE_ROUNDING * (np.sqrt(squares / problem.rows.total) + norm(terms))
+        rounding = CURVE_ROUNDING * (np.sqrt(squares / problem.joint.rows.total) + norm(terms))
         return _Factored(theta, factor[:count, :count], factor[:count, count], size, rounding)
 
     def _is_better(self, trial: _Factored, point: _Factored) -> bool:

@@ -75,7 +75,8 @@ class RepeatedLinearization:
         limits = problem.joint.penalty
         low, high = ((bound - theta)[:count] * sizes for bound in (limits.low, limits.high))
         penalty = Penalty(l2=proximity * slope / spread, low=low, high=high)
-        prepared = first_accepting(self.solvers, problem.linearized(eta, jacobian.T / sizes, penalty))[1]
+        tangent = problem.linearized(problem.tangent_rows(eta, jacobian.T / sizes), penalty)
+        prepared = first_accepting(self.solvers, tangent)[1]
         start = [Line(0.0, np.zeros(count)), *family.coefficients(theta[count:])[1:]]
         solution = prepared.solve(self.budget.inner(), start)
         (_, step), *others = solution.problem.coefficients(solution.theta)

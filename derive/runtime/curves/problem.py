@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import OFFSET, Block
-from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows
+from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows, Rows
 from derive.runtime.jets import Jet, Terms
 from derive.runtime.links import LINKS
 from derive.runtime.problem.basis import Basis
@@ -23,6 +23,7 @@ from derive.runtime.stages.family import RowLoss
 from derive.runtime.stages.formula import CurveStage, LossAtCurve
 
 SQUARABLE = 1e100  # a slope further than this from 1, as that in a of a*exp(k*year), is rescaled
+INSPECTED_ROWS = 100_000  # of rows that are not in memory, so many are gathered for a search or a diagnosis
 CURVE_BLOCK_ROWS = 32768  # a curve has few columns, so in a shorter block Python's overhead shows
 
 
@@ -92,7 +93,7 @@ class CurveProblem:
 
     def standardized(self) -> CurveProblem:
         """Return the problem with a basis for each design, and its rows in long blocks."""
-        rows = in_long_blocks(self.rows)
+        rows = in_long_blocks(self.rows) if self.is_in_memory else self.joint.rows
         return CurveProblem(replace(self.joint, rows=rows).standardized(rows))
 
     def given_start(self) -> dict[str, float]:
@@ -110,8 +111,13 @@ class CurveProblem:
         return self.of_curve_alone(Chain(tuple(p.name for p in self.curve.free), tuple(stages)))
 
     @property
+    def is_in_memory(self) -> bool:
+        """Whether single rows can be read. If not, there are only sums over them, and samples."""
+        return isinstance(self.joint.rows, MemoryRows)
+
+    @property
     def rows(self) -> MemoryRows:
-        """The data."""
+        """The data, where they are in memory."""
         assert isinstance(self.joint.rows, MemoryRows)
         return self.joint.rows
 
@@ -132,6 +138,14 @@ class CurveProblem:
     def on(self, rows: MemoryRows) -> CurveProblem:
         """Return the problem of other rows."""
         return CurveProblem(replace(self.joint, rows=rows))
+
+    def on_sample(self, size: int, work: Callable[[CurveProblem], Any]) -> Any:
+        """Return what `work` makes of the problem of about so many rows, wherever they are held."""
+        return self.joint.rows.on_sample(size, lambda rows: work(self.on(rows)))
+
+    def inspect(self, work: Callable[[CurveProblem], Any]) -> Any:
+        """Return what `work` makes of this problem, or of a large sample's if the rows are not in memory."""
+        return work(self) if self.is_in_memory else self.on_sample(INSPECTED_ROWS, work)
 
     def coordinates(self, natural: Vector) -> Vector:
         """Return the theta at which each coefficient is the same in every row, and the rest is 0."""
@@ -185,7 +199,8 @@ class CurveProblem:
 
     def floor(self) -> float:
         """Return the mean of those floors."""
-        return self.rows.reduce(lambda block: (block.total(self.parabolas(block)[2]),))[0] / self.rows.total
+        rows = self.joint.rows
+        return rows.reduce(lambda block: (block.total(self.parabolas(block)[2]),))[0] / rows.total
 
     def column_sizes(self, theta: Vector) -> Vector:
         """Return the largest slope of the curve in each coordinate, or 1 where it has none."""
@@ -211,11 +226,17 @@ class CurveProblem:
         variables = (*coefficients, *self.joint.variables[len(coefficients) :])
         return CurveProblem(replace(self.joint, variables=variables)), remaining
 
-    def linearized(self, eta: Vector, design: Matrix, penalty: Penalty) -> Problem:
-        """Return the family's linear model in which the curve is the offset, and a Jacobian is the design."""
-        block, family = self.rows.take(slice(None)), self.family
+    def on_tangent(self, block: Block, eta: Vector, design: Matrix) -> Block:
+        """Return the rows with the curve's values as their offset, and its Jacobian in place of X."""
         columns = {**block.columns, OFFSET: self.curve.inside(eta)}
-        rows = MemoryRows(replace(block, designs=(design, *block.designs[1:]), columns=columns))
-        step = Coefficients(ETA, Basis.constant(False), penalty=penalty)
+        return replace(block, designs=(design, *block.designs[1:]), columns=columns)
+
+    def tangent_rows(self, eta: Vector, design: Matrix) -> MemoryRows:
+        """Return `on_tangent` of all the rows."""
+        return in_long_blocks(MemoryRows(self.on_tangent(self.rows.take(slice(None)), eta, design)))
+
+    def linearized(self, rows: Rows, penalty: Penalty) -> Problem:
+        """Return the family's linear model of a step from the curve, given rows that are `on_tangent`."""
+        family, step = self.family, Coefficients(ETA, Basis.constant(False), penalty=penalty)
         variables = (Variable(family.eta.parameter, step, 0, offset=OFFSET), *family.variables[1:])
-        return replace(family, rows=in_long_blocks(rows), variables=variables)
+        return replace(family, rows=rows, variables=variables)

@@ -65,6 +65,8 @@ class CurveSolver:
 
     def solve(self, budget: Budget) -> Outcome:
         """Return the optimum that a full start leads to. With none, or if it leads to none, search."""
+        if not self.problem.is_in_memory:
+            return self._from_sample(budget)
         names, descents = [parameter.name for parameter in self.problem.curve.free], []
         if all(name in self.start for name in names):
             theta = self.problem.coordinates(np.array([self.start[name] for name in names]))
@@ -83,6 +85,25 @@ class CurveSolver:
         for value in best.history:
             budget.record(value)
         return replace(best.outcome, twin=self._twin(best, descents))
+
+    def on(self, problem: CurveProblem) -> CurveSolver:
+        """Return the solver of a sample's problem, with the same hints."""
+        return (
+            self
+            if problem is self.problem
+            else CurveSolver(problem, self.solvers, CurveStarts(problem, self.start))
+        )
+
+    def _from_sample(self, budget: Budget) -> Outcome:
+        """Solve a sample where it is held, and go on from there by sums over all the rows."""
+        limits = Budget(budget.tol, budget.max_iter)
+        found: Outcome = self.problem.inspect(lambda sample: self.on(sample).solve(limits))
+        outcome, _, history = self._descend(self.problem, found.theta, found.theta, budget)
+        for value in history:
+            budget.record(value)
+        if outcome.failure and found.failure:  # the sample's descent was long enough to show what runs away
+            return replace(outcome, failure=found.failure, drift=found.drift)
+        return replace(outcome, twin=found.twin)
 
     def follow(self, theta: Vector, limits: Budget) -> Outcome:
         """Return the optimum that a start in all of theta leads to, or why there is none."""
@@ -146,8 +167,8 @@ class CurveSolver:
         outcome = self._minimize(problem, theta, budget)
         if outcome.failure in (Failure.STALLED, Failure.BUDGET) and problem.curve.curve.kinks:
             outcome = self._at_kink(problem, outcome, limits)
-        named = diagnose_curve(problem, outcome, origin)
-        if named is outcome and not problem.family.is_quadratic:
+        named = problem.inspect(lambda held: diagnose_curve(held, outcome, origin))
+        if named.failure is outcome.failure and named.drift is None and not problem.family.is_quadratic:
             named = diagnosed(
                 problem.joint, outcome, np.r_[outcome.theta[: problem.size], theta[problem.size :]]
             )

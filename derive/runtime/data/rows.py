@@ -178,6 +178,28 @@ class MemoryRows:
         return replace(sample, weight=weight)
 
 
+class MappedRows:
+    """Rows that are made from others in each pass, block by block, with one design of another width for X."""
+
+    def __init__(self, source: Rows, change: Callable[[Block], Block], width: int, added: str) -> None:
+        self.source, self.change = source, change
+        self.count, self.total, self.sparse = source.count, source.total, source.sparse
+        self.widths = (width, *source.widths[1:])
+        self.columns = source.columns | {added}
+
+    def reduce(self, task: Callable[[Block], Parts], merge: Merge = add_parts) -> Parts:
+        """Run `task` on each changed block, and merge the results."""
+        return self.source.reduce(lambda block: task(self.change(block)), merge)
+
+    def on_sample(self, size: int, work: Callable[[MemoryRows], Any]) -> Any:
+        """Return what `work` makes of a sample of the changed rows."""
+        return self.source.on_sample(size, lambda rows: work(MemoryRows(self.change(rows.take(slice(None))))))
+
+    def check(self) -> None:
+        """Raise ValueError if a design of the source is not finite."""
+        self.source.check()
+
+
 def by_pieces(task: Callable[[Block], Parts], length: int) -> Callable[[Block], Parts]:
     """Return a task that does the same on pieces of a block of about this length, and adds the results."""
 
