@@ -15,7 +15,7 @@ def _docstring(text: str) -> str:
     )
 
 
-def _literal(value: str | float | bool | None) -> str:
+def literal(value: str | float | bool | None) -> str:
     """Return the Python source of a value."""
     if isinstance(value, str):
         plain = json.dumps(value, ensure_ascii=False)
@@ -32,7 +32,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(docstring=_docstring, literal=_literal)
+    environment.filters.update(docstring=_docstring, literal=literal)
     return environment
 
 

@@ -1,24 +1,23 @@
-"""A curve to its kernel: stable expressions for its value, its Jacobian and its second derivatives."""
+"""A curve to its stage: stable expressions for its value, its Jacobian and its second derivatives."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import sympy as sp
 
 from derive.lowering.context import Context
 from derive.lowering.incomplete import sharing_results
+from derive.lowering.kernel import CurveStage, Derivatives
 from derive.lowering.limits.cases import with_limits
 from derive.lowering.limits.places import divisors
-from derive.lowering.model import Derivatives, ModelKernel
 from derive.lowering.rewrite import stabilize
 from derive.lowering.rules.factoring import plain_signs
 from derive.lowering.rules.sums import close_exponentials
 from derive.lowering.rules.through_zero import through_zero
 from derive.spec.functions import RealFunction
-from derive.spec.types import Curve, Parameter
+from derive.spec.types import Curve
 from derive.symbolic.calculus import check_size, derivative, size
-from derive.symbolic.curve.dimensions import Scale, coefficient_scales
+from derive.symbolic.curve.dimensions import coefficient_scales
 from derive.symbolic.curve.structure import corner_coefficients, linear_coefficients, refuse_moving_jump
 from derive.symbolic.intervals import Signs
 from derive.symbolic.logs import as_gammas
@@ -29,18 +28,6 @@ class LimitAtZero(RealFunction):
 
     At a dose of 0, a power or a logarithm of the dose is the same whatever the coefficients are.
     """
-
-
-@dataclass(frozen=True)
-class CurveKernel:
-    """A curve, in its coefficients on their natural scales, and the model whose parameter it gives."""
-
-    family: ModelKernel
-    curve: Curve
-    values: Derivatives  # in the estimated coefficients
-    linear: tuple[Parameter, ...]
-    corners: tuple[Parameter, ...]
-    scales: tuple[Scale, ...]
 
 
 def _vanishing(term: sp.Expr, columns: Collection[sp.Symbol], signs: Signs) -> Iterator[sp.Expr]:
@@ -66,11 +53,9 @@ def _with_flat_rows(slope: sp.Expr, columns: Collection[sp.Symbol], signs: Signs
     return sp.Add(*terms)
 
 
-def lower_curve(family: ModelKernel) -> CurveKernel:
+def lower_curve(curve: Curve, y: sp.Symbol) -> CurveStage:
     """Rewrite the curve into its stable form, and only then differentiate it."""
-    spec = family.derivation.spec
-    assert spec.curve is not None
-    curve, expr = spec.curve, spec.curve.formula.expr
+    expr = curve.formula.expr
     refuse_moving_jump(curve)
     signs, columns = Signs.of(curve.columns, curve.coefficients), [column.symbol for column in curve.columns]
     fixed = {*columns, *(p.symbol for p in curve.coefficients if p.value is not None)}
@@ -89,6 +74,6 @@ def lower_curve(family: ModelKernel) -> CurveKernel:
     )
     linear = linear_coefficients(expr, curve.estimated)
     nonlinear = [parameter for parameter in curve.estimated if parameter not in linear]
-    scales = coefficient_scales(expr, nonlinear, linear, spec.y, columns)
+    scales = coefficient_scales(expr, nonlinear, linear, y, columns)
     values = Derivatives(finished(value), first_done, second_done)
-    return CurveKernel(family, curve, values, linear, corner_coefficients(curve), scales)
+    return CurveStage(curve, values, linear, corner_coefficients(curve), scales)

@@ -12,7 +12,8 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.context import Context
-from derive.lowering.model import ModelKernel, RowLowering, finished
+from derive.lowering.kernel import ModelKernel
+from derive.lowering.model import RowLowering, finished
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.rules.single_precision import NARROW_RULES

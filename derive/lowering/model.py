@@ -1,10 +1,8 @@
 """A model's derivation to its kernel: stable expressions for every value that emitted code computes."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement, permutations
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -12,6 +10,7 @@ from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.lowering.convexity import is_convex
 from derive.lowering.incomplete import sharing_results, with_log_tails
+from derive.lowering.kernel import Derivatives, ModelKernel, PriorKernel
 from derive.lowering.limits.cases import may_be_singular, with_limits
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
@@ -27,39 +26,6 @@ from derive.symbolic.intervals import POSITIVE, REAL, Interval, Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
 from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR, ModelDerivation
-
-
-class Derivatives(NamedTuple):
-    """A value with its derivatives in some variables, of which ETA is the first."""
-
-    value: sp.Expr
-    first: tuple[sp.Expr, ...]
-    second: tuple[sp.Expr, ...]  # the upper triangle, row by row
-
-
-class PriorKernel(NamedTuple):
-    """A prior's stable expressions, differentiated by the coefficient."""
-
-    whole: Derivatives  # -log prior
-    objective: Derivatives  # what it adds to m times J
-
-
-@dataclass(frozen=True)
-class ModelKernel:
-    """The textbook layer is in the parameters' own symbols; the solver's rows are on the link scale."""
-
-    derivation: ModelDerivation
-    convex: bool | None  # True: proved; False: there is a counter-example; None: not known
-    prediction: sp.Expr
-    loss: Derivatives
-    objective: Derivatives
-    exact: Derivatives  # less `constant`
-    constant: sp.Expr
-    left: Derivatives | None
-    right: Derivatives | None
-    natural: Mapping[Parameter, sp.Expr]  # each estimated parameter, in its `link_symbol`
-    prior: PriorKernel | None = None
-    slacks: tuple[Derivatives, ...] = ()  # of the edges of a support that moves
 
 
 def link_symbol(parameter: Parameter) -> sp.Symbol:
@@ -245,6 +211,7 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
             lowering.derivatives(_censored(*pair), variables) for pair in permutations((below, above))
         )
     return ModelKernel(
+        spec=spec,
         derivation=derivation,
         convex=None if derivation.support_moves else is_convex(derivation, loss.second[0], lowering.signs),
         prediction=lowering.stable(INVERSE_LINKS[spec.predicts.link](ETA)),

@@ -8,7 +8,8 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.context import Context
-from derive.lowering.model import ModelKernel, lower_model
+from derive.lowering.kernel import ModelKernel
+from derive.lowering.model import lower_model
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.differences import Differences
 from derive.lowering.rules.products import relative_expm1

@@ -2,7 +2,7 @@
 
 load         path, catalog name or dict  ->  spec
 derive       spec                        ->  derivation: loss, objective and facts, or CDF and inverse
-lower        derivation                  ->  kernel: stable expressions and their derivatives
+lower        derivation                  ->  kernel: stable expressions and their derivatives, for each stage
 steps        kernel                      ->  numbered equations, each with its reason; only on demand
 emit         kernel                      ->  Python source in one of the styles, which may cite the equations
              steps                       ->  LaTeX, Markdown and text
@@ -16,8 +16,7 @@ from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import style_named
 from derive.languages import ENGLISH, language
-from derive.lowering.classes import ClassKernel
-from derive.lowering.ordered import OrderedKernel
+from derive.lowering.kernel import ModelKernel
 from derive.pipeline.compiling import Symbols, compile_spec
 from derive.spec.loading import Source, faults_of, parse_toml
 from derive.spec.types import Spec
@@ -92,9 +91,8 @@ def check(spec: Source, style: str | None = None) -> list[Finding]:
     if style in LIBRARIES:
         with faults_of(spec):
             module = artifact.module_in(style)
-        if isinstance(artifact.mathematics, ClassKernel):
+        if isinstance(artifact.mathematics, ModelKernel) and artifact.mathematics.softmax:
             in_style = check_class_autodiff(artifact.mathematics.spec, style, module)
         else:
-            assert not isinstance(artifact.mathematics, OrderedKernel)  # which has no such style
             in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
     return artifact.check_code(False) + _check_derivation(artifact.steps) + in_style

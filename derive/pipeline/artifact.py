@@ -24,8 +24,7 @@ class Artifact:
 
     spec: Spec
     mathematics: Mathematics  # what the emitter of any style takes
-    uncited_source: str  # of `module`; its docstrings cite no equations
-    module: ModuleType
+    module: ModuleType  # in the linked style; its docstrings cite no equations
     check_code: Callable[[bool], list[Finding]]  # quick or in full
     write_steps: Callable[[], Steps]
 

@@ -20,7 +20,7 @@ from derive.symbolic.probes import trial_values
 
 def has_distribution(derivation: ModelDerivation) -> bool:
     """Whether the model is a likelihood for numbers, as opposed to a plain loss or a model of labels."""
-    return derivation.likelihood and derivation.spec.support.kind not in ("classes", "ordered")
+    return derivation.likelihood and not derivation.spec.has_labels
 
 
 def _moments(derivation: ModelDerivation) -> Moments:

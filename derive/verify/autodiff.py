@@ -12,8 +12,7 @@ import numpy as np
 import sympy as sp
 from mpmath import mpf
 
-from derive.lowering.curve import CurveKernel
-from derive.lowering.model import ModelKernel
+from derive.lowering.kernel import ModelKernel
 from derive.runtime.arrays import Matrix
 from derive.spec.functions import Phi
 from derive.symbolic.model import ModelDerivation
@@ -230,10 +229,8 @@ def _finding(subject: Subject, dtype: str, values: Matrix, truths: Matrix) -> Fi
     return Finding(check, compared > 0, f"{compared} values are within {relative:g} of mpmath{rest}")
 
 
-def with_truths(mathematics: ModelKernel | CurveKernel | TransformDerivation) -> list[tuple[Subject, Matrix]]:
+def with_truths(mathematics: ModelKernel | TransformDerivation) -> list[tuple[Subject, Matrix]]:
     """Return each function to be checked, with its true values and derivatives. They serve any library."""
-    if isinstance(mathematics, CurveKernel):
-        mathematics = mathematics.family
     if isinstance(mathematics, ModelKernel):
         subjects = [_loss_subject(mathematics.derivation)]
     else:

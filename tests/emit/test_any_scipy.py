@@ -19,7 +19,7 @@ def test_a_closed_inverse_is_emitted_whatever_scipy_makes_of_it(spec, monkeypatc
     for name in ("stdtrit", "gammaincinv", "gammainccinv", "betaincinv", "betainccinv"):
         exact = getattr(special, name)
         monkeypatch.setattr(special, name, lambda *args, exact=exact: exact(*args) * (1 + 1e-6))
-    assert "def upper_quantile(" in compile_spec(spec).uncited_source
+    assert hasattr(compile_spec(spec).module, "upper_quantile")
 
 
 @pytest.mark.parametrize("nu", [0.3, 1, 3, 41.5, 1e4])

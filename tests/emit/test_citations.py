@@ -1,5 +1,6 @@
 """Code needs no derivation, and cites one only in the files that are written beside it."""
 
+import inspect
 import re
 
 import pytest
@@ -24,4 +25,4 @@ def test_a_module_is_built_with_no_steps(monkeypatch):
 def test_the_written_file_differs_from_the_built_module_only_in_its_citations(spec):
     artifact = pipeline.compile_spec(spec)
     assert re.search(CITATION, artifact.files()[f"{artifact.spec.name}.py"])
-    assert re.sub(CITATION, "", artifact.source) == artifact.uncited_source
+    assert re.sub(CITATION, "", artifact.source) == inspect.getsource(artifact.module)

@@ -12,17 +12,16 @@ from derive.emit.autodiff.libraries import LIBRARIES, Library
 from derive.emit.autodiff.porting import ported_definitions
 from derive.emit.autodiff.printer import printer_for
 from derive.emit.autodiff.soft_labels import with_soft_labels
+from derive.emit.code.citations import Equations, citations
 from derive.emit.code.header import Import, assemble
-from derive.emit.code.model import citation
 from derive.emit.code.names import placeholder, settle_names
 from derive.emit.code.scopes import defined_names, global_names
 from derive.emit.code.statements import function_body
 from derive.emit.templates import render
 from derive.errors import SpecError
-from derive.lowering.classes import ClassKernel
-from derive.lowering.curve import CurveKernel
 from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_normalizing_map
-from derive.lowering.model import ModelKernel, link_symbol
+from derive.lowering.kernel import ModelKernel
+from derive.lowering.model import link_symbol
 from derive.spec.classes import CLASS_COUNT
 from derive.spec.prior import COEFFICIENT, prior_settings
 from derive.spec.types import Column, ModelSpec, Parameter, Spec
@@ -132,7 +131,7 @@ def _public_penalty(spec: ModelSpec) -> list[Public]:
     )
 
 
-def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) -> str:
+def _family_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
     """Return the file that holds `loss` and `inverse_link`."""
     library, spec = LIBRARIES[style], kernel.derivation.spec
     names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in spec.keywords}}
@@ -148,7 +147,7 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
     public = [
         Public(
             "loss",
-            f"Return each element's {whole}{citation(equations, 'loss')}",
+            f"Return each element's {whole}{citations(equations)['loss']}",
             ["y", "eta"],
             _defaults(spec.parameters) | dict.fromkeys(map(placeholder, spec.columns)),
             conditions | _in_domain(spec.parameters),
@@ -175,11 +174,11 @@ def model_source(style: str, kernel: ModelKernel, equations: Mapping[str, int]) 
     )
 
 
-def classes_source(style: str, kernel: ClassKernel, equations: Mapping[str, int]) -> str:
+def _softmax_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
     """Return the file whose `loss` sums the derived term over the classes."""
-    library, spec, lowered = LIBRARIES[style], kernel.spec, lower_loss(kernel.term)
+    library, spec, lowered = LIBRARIES[style], kernel.spec, lower_loss(kernel)
     term, penalty = lowered["loss"], {} if spec.prior is None else {"penalty": lowered["penalty"]}
-    keywords = kernel.term.derivation.spec.keywords  # with the number of classes last
+    keywords = kernel.derivation.spec.keywords  # with the number of classes last
     names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in keywords}}
     in_support = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.columns}
     whole = "negative log-likelihood" if spec.form == "density" else "loss"
@@ -192,19 +191,22 @@ def classes_source(style: str, kernel: ClassKernel, equations: Mapping[str, int]
         public=_public_penalty(spec),
         module={"keywords": [k.keyword for k in spec.keywords], "estimated": [], "can_ignore": True},
         classes={
-            "summary": f"Return each row's {whole}{citation(equations, 'loss')}",
+            "summary": f"Return each row's {whole}{citations(equations)['loss']}",
             "keywords": _defaults(spec.parameters) | dict.fromkeys(in_support),
             "conditions": _in_domain(spec.parameters) | in_support,
         },
     )
 
 
-def curve_source(style: str, kernel: CurveKernel, equations: Mapping[str, int]) -> str:
-    """Return the file of the curve's family. The curve stands where a network would."""
-    return model_source(style, kernel.family, equations)
+def model_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
+    """Return the file of a model's loss. A curve is left out, since it stands where a network would."""
+    if kernel.interval:
+        hint = "the styles of ordered classes are standalone, linked and textbook"
+        raise SpecError(f"the style {style} is not supported for ordered classes", "support", hint=hint)
+    return (_softmax_source if kernel.softmax else _family_source)(style, kernel, equations)
 
 
-def transform_source(style: str, derivation: TransformDerivation, equations: Mapping[str, int]) -> str:
+def transform_source(style: str, derivation: TransformDerivation, equations: Equations) -> str:
     """Return the file that holds `transform`, `inverse` and `log_jacobian`."""
     library, spec = LIBRARIES[style], derivation.spec
     if not derivation.closed_inverse:
@@ -213,7 +215,7 @@ def transform_source(style: str, derivation: TransformDerivation, equations: Map
     names = {spec.x: "x", SCORE: "z", **{p.symbol: placeholder(p) for p in spec.parameters}}
     keywords, in_domain = _defaults(spec.parameters), _in_domain(spec.parameters)
     in_support = {"x": _in_support(spec.feature, names, closed=True)} | in_domain
-    cite = {label: citation(equations, label) for label in ("transform", "inverse", "slope")}
+    cite = citations(equations)
     public = [
         Public("transform", f"Return z = Phi^-1(F(x)){cite['transform']}", ["x"], keywords, in_support),
         Public("inverse", f"Return x = F^-1(Phi(z)){cite['inverse']}", ["z"], keywords, in_domain),

@@ -1,18 +1,22 @@
 """A transform's derivation to the source of its module."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import sympy as sp
 
+from derive.emit.code.citations import Equations, citations
 from derive.emit.code.imports import finish
-from derive.emit.code.model import citation
 from derive.emit.code.names import placeholder
-from derive.emit.code.parts.definitions import model_definitions, parameter_fields
-from derive.emit.code.parts.kernels import return_tuple
+from derive.emit.code.parts.definitions import model_definitions
+from derive.emit.code.parts.kernels import Function, return_tuple
+from derive.emit.code.parts.records import (
+    listing,
+    parameter_source,
+    record,
+)
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
-from derive.emit.templates import render
+from derive.emit.templates import literal, render
 from derive.lowering.transform import CENTRE, FROM_LOW, STEP, TO_HIGH, lower_likelihood, lower_transform
 from derive.symbolic.breakpoints import unsolved_parts
 from derive.symbolic.logs import as_gammas
@@ -57,30 +61,22 @@ def _statements(expr: sp.Expr, names: Mapping[sp.Symbol, str], rows: Sequence[sp
     return [*writer.take_lines(), *f"return {result}".split("\n")]
 
 
-def _functions(derivation: TransformDerivation, equations: Mapping[str, int]) -> list[dict[str, Any]]:
+def _functions(derivation: TransformDerivation, equations: Equations) -> list[Function]:
     spec, kernel = derivation.spec, lower_transform(derivation)
     names = {spec.x: "x", **_NAMES, **{p.symbol: placeholder(p) for p in spec.parameters}}
     rows = (spec.x, BELOW, ABOVE, *kernel.distances)
     printer = Printer(names, rows)
 
-    def function(
-        name: str, first: Sequence[str], summary: str, lines: list[str], returns: str
-    ) -> dict[str, Any]:
+    def function(name: str, first: Sequence[str], summary: str, lines: list[str], returns: str) -> Function:
         arguments = [f"{argument}: Values" for argument in (*first, *map(placeholder, spec.parameters))]
-        return {
-            "name": name,
-            "arguments": arguments,
-            "summary": f"Return {summary}",
-            "lines": lines,
-            "returns": returns,
-        }
+        return Function(name, f"Return {summary}", arguments, lines, returns)
 
     functions = []
     for name, expr in kernel.functions.items():
         first, summary, label = _FUNCTIONS[name]
         lines = [f"{names[d]} = {printer(value)}" for d, value in kernel.distances.items() if expr.has(d)]
         lines += _statements(expr, names, rows)
-        functions.append(function(name, first, summary + citation(equations, label), lines, "Values"))
+        functions.append(function(name, first, summary + citations(equations)[label], lines, "Values"))
     if functions:
         ends = (spec.support.low, spec.support.high)
         points = [ends[0], *(p for p in derivation.split_points if _may_lie_inside(p, derivation)), ends[1]]
@@ -121,12 +117,16 @@ def _summary(derivation: TransformDerivation) -> str:
     return summary
 
 
-def transform_module(
-    derivation: TransformDerivation, equations: Mapping[str, int], fitting: bool = True
-) -> str:
+def transform_module(derivation: TransformDerivation, equations: Equations, fitting: bool = True) -> str:
     """Return the module's source. Without `fitting`, a density's parameters cannot be estimated."""
     spec, functions = derivation.spec, _functions(derivation, equations)
-    fields = {function["name"]: function["name"] for function in functions}
+    parameters = list(map(parameter_source, spec.parameters))
+    fields = {
+        "name": literal(spec.name),
+        "spec": "SPEC",
+        "parameters": f"({parameters[0]},)" if len(parameters) == 1 else listing(parameters),
+        **{function.name: function.name for function in functions},
+    }
     likelihood = lower_likelihood(derivation) if fitting else None
     if likelihood is not None:
         fields["estimate"] = "MaximumLikelihood(MODEL, SOLVERS)"
@@ -140,19 +140,17 @@ def transform_module(
     defaults = {p: "" if p.value is None else f" = {float(p.value)!r}" for p in spec.parameters}
     text = render(
         "python/transform.py.jinja",
-        name=spec.name,
         title=spec.title,
         summary=_summary(derivation),
         toml=spec.toml,
         form=spec.form,
         family=family,
         functions=functions,
-        cite={label: citation(equations, label) for label in ("transform", "inverse", "slope")},
+        cite=citations(equations),
         keywords=[f"{placeholder(p)}: Values{default}" for p, default in defaults.items()],
         passed="".join(f", {placeholder(p)}" for p in spec.parameters),
         fitting=_FITTING[spec.form],
         definitions=model_definitions(likelihood, is_whole=False) if likelihood else "",
-        parameters=[parameter_fields(parameter) for parameter in spec.parameters],
-        fields=fields,
+        record=record(family, fields),
     )
     return finish(text)

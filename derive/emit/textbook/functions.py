@@ -1,12 +1,10 @@
 """What the functions of models and of transforms share: their keywords, and how they are printed."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.model import citation
 from derive.emit.code.names import placeholder
 from derive.emit.code.numpy_names import NUMPY_NAMES
 from derive.emit.code.printer import Printer
@@ -56,8 +54,3 @@ def may_warn(expr: sp.Expr) -> bool:
         return any(power.base.has(sp.exp) for power in expr.atoms(sp.Pow))  # else the result overflows too
     has_root = expr.has(sp.Piecewise) and any(not p.exp.is_Integer or p.exp < 0 for p in expr.atoms(sp.Pow))
     return has_root or not all(isinstance(call, _QUIET) for call in calls)
-
-
-def citations(equations: Mapping[str, int]) -> Mapping[str, str]:
-    """Return the clause that cites each label's equation, which is empty if there is none."""
-    return defaultdict(str, {label: citation(equations, label) for label in equations})

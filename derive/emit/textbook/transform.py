@@ -1,15 +1,15 @@
 """A transform's derivation to its textbook file."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import sympy as sp
 
+from derive.emit.code.citations import Equations, citations
 from derive.emit.code.names import placeholder
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
-from derive.emit.textbook.functions import Keywords, TextbookPrinter, citations, keywords_of
+from derive.emit.textbook.functions import Keywords, TextbookPrinter, keywords_of
 from derive.lowering.transform import FROM_LOW, TO_HIGH, lower_transform
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
@@ -86,7 +86,7 @@ def _map(derivation: TransformDerivation, formulas: _Formulas) -> dict[str, Any]
     }
 
 
-def textbook_transform(derivation: TransformDerivation, equations: Mapping[str, int]) -> str:
+def textbook_transform(derivation: TransformDerivation, equations: Equations) -> str:
     """Return the file's source. `equations` gives the derivation's equation numbers, by label."""
     spec, formulas = derivation.spec, _Formulas(derivation)
     context = {}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import sympy as sp
 
-from derive.lowering.classes import ClassKernel
+from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
@@ -75,13 +75,14 @@ def _stacked(letter: str, each: Term) -> Term:
 class _Classes(Writer):
     """Expressions are shown for the class k."""
 
-    def __init__(self, kernel: ClassKernel, symbols: Mapping[str, str] | None, notation: Notation) -> None:
-        spec, derivation = kernel.spec, kernel.term.derivation
+    def __init__(self, kernel: ModelKernel, symbols: Mapping[str, str] | None, notation: Notation) -> None:
+        assert kernel.softmax is not None
+        spec, derivation = kernel.spec, kernel.derivation
         roles = CLASS_ROLES if spec.prior is None else CLASS_ROLES | PRIOR_ROLES | {"j": ROLES["j"]}
         super().__init__(spec, roles, (*spec.keywords, spec.predicts), symbols, notation)
         self.matrices = {"W": (n, K), "X": (m, n)}
         self.kernel, self.model, self.mu = kernel, derivation, spec.predicts.symbol
-        self.is_plain = kernel.weight == spec.y
+        self.is_plain = kernel.softmax.weight == spec.y
         shown = {each.symbol: parameter_symbol(each) for each in spec.keywords}
         shown |= {spec.y: of_class(y, k), self.mu: self.p(k), CLASS_COUNT.symbol: K}
         names = {each.name: each for each in shown} | ({} if spec.e is None else {"e": spec.y - self.mu})
@@ -90,7 +91,7 @@ class _Classes(Writer):
         )
         self.formula = self.show.typed(spec.formula.tree)
         self.typed = typed_formula({name: self.show(meaning) for name, meaning in names.items()})
-        self.slope = self._in_log_p(self.show.lettered(kernel.loss))
+        self.slope = self._in_log_p(self.show.lettered(kernel.softmax.loss))
         self.curvature = self._in_log_p(self.slope)
 
     def p(self, index: Term) -> Term:
@@ -273,7 +274,7 @@ class _Classes(Writer):
 
 
 def class_steps(
-    kernel: ClassKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
+    kernel: ModelKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
 ) -> Steps:
     """Return the worked derivation. `symbols` renames, as in {"W": "theta"}."""
     r = _Classes(kernel, symbols, notation)

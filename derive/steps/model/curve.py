@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import sympy as sp
 
-from derive.lowering.curve import CurveKernel
+from derive.lowering.kernel import CurveStage, ModelKernel
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
@@ -140,17 +140,17 @@ def _write_gauss_newton(r: Regression, squares: LeastSquares) -> None:
     )
 
 
-def _write_solver(r: Regression, kernel: CurveKernel) -> None:
-    letters = {parameter.symbol: parameter_symbol(parameter) for parameter in kernel.curve.estimated}
+def _write_solver(r: Regression, stage: CurveStage) -> None:
+    letters = {parameter.symbol: parameter_symbol(parameter) for parameter in stage.typed.estimated}
     said = [r.prose("fit.no-start")]
-    if kernel.linear:
+    if stage.linear:
         text = "fit.linear-coefficients"
-        said.append(r.prose(text, them=listed(map(parameter_symbol, kernel.linear))))
-    for kind in dict.fromkeys(scale.kind for scale in kernel.scales):
+        said.append(r.prose(text, them=listed(map(parameter_symbol, stage.linear))))
+    for kind in dict.fromkeys(scale.kind for scale in stage.scales):
         said.append(
-            r.prose(_SCALES[kind], them=listed(letters[s.symbol] for s in kernel.scales if s.kind == kind))
+            r.prose(_SCALES[kind], them=listed(letters[s.symbol] for s in stage.scales if s.kind == kind))
         )
-    if kernel.scales:
+    if stage.scales:
         said.append(r.prose("fit.polish"))
     if r.model.least_squares is not None:
         text = "fit.gauss-newton"
@@ -159,17 +159,18 @@ def _write_solver(r: Regression, kernel: CurveKernel) -> None:
     else:
         text = "fit.curve-newton"
     said += [r.prose(text), how_others_are_fitted(r)]
-    if kernel.scales:
+    if stage.scales:
         said.append(r.prose("fit.not-proved-global"))
     r.code_section()
     r.say(sentences(*said))
 
 
 def curve_steps(
-    kernel: CurveKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
+    kernel: ModelKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
 ) -> Steps:
     """Return the worked derivation of a curve. `symbols` renames, as in {"W": "theta"}."""
-    model, curve = kernel.family.derivation, kernel.curve
+    assert kernel.curve is not None
+    model, curve = kernel.derivation, kernel.curve.typed
     r, show = Regression(model, symbols, notation), _display(curve)
     r.section("heading.model")
     _write_curve(r, curve, show)
@@ -188,5 +189,5 @@ def curve_steps(
     write_parameters(r)
     write_moments(r)
     gradient.write_recap(r.lines("prediction")[0], *r.lines("gradient"))
-    _write_solver(r, kernel)
+    _write_solver(r, kernel.curve)
     return r.finish(_CODE_NAMES | {r.prediction.name: "y_hat"}, model)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from derive.lowering.model import ModelKernel
+from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.lines import Line
 from derive.notation.tree import row
@@ -78,7 +78,7 @@ def _write_penalized(gradient: Gradient, always_convex: bool | None) -> None:
     write_penalized_solver(r, penalized, bool(convex) and penalized.prior.convex)
 
 
-def model_steps(
+def linear_steps(
     kernel: ModelKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
 ) -> Steps:
     """Return the worked derivation of a model. `symbols` renames, as in {"W": "theta"}."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from derive.lowering.ordered import OrderedKernel
+from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST
@@ -110,10 +110,10 @@ def _write_code_remarks(r: Regression, convex: bool | None) -> None:
 
 
 def ordered_steps(
-    kernel: OrderedKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
+    kernel: ModelKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
 ) -> Steps:
     """Return the worked derivation. `symbols` renames, as in {"cuts": "theta"}."""
-    model, alpha = kernel.latent.derivation, symbol("alpha")
+    model, alpha = kernel.derivation, symbol("alpha")
     roles = ORDERED_ROLES if model.prior is None else ORDERED_ROLES | PRIOR_ROLES
     r = Regression(model, symbols, replace(notation, absorbed=False), roles)  # it has no intercept
     r.matrices["cuts"] = K - ONE, ONE
@@ -134,7 +134,7 @@ def ordered_steps(
         *(Line((v, v - alpha * partial(cost, v)), "update", (cost,)) for v in (W, c)),
         rate=compare(alpha, ">", ZERO),
     )
-    if kernel.latent.convex and model.prior is None:
+    if kernel.convex and model.prior is None:
         r.say("ordered.convex")
     results = (
         line
@@ -142,5 +142,5 @@ def ordered_steps(
         for line in r.lines(label)
     )
     r.recap("recap.plain", *results)
-    _write_code_remarks(r, kernel.latent.convex)
+    _write_code_remarks(r, kernel.convex)
     return r.finish({name: name for name in ("X", "y", "W", "cuts", "e", "alpha")}, model)

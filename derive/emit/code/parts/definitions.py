@@ -1,49 +1,85 @@
 """A model's kernel to the source of `MODEL`, of the functions that it names, and of `SOLVERS`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from derive.emit.code.parts.curve import curve_source
 from derive.emit.code.parts.kernels import SolverFunctions, kernel_lines
 from derive.emit.code.parts.prior import solver_parabola
-from derive.emit.code.statements import Writer, function_body
-from derive.emit.templates import render
-from derive.lowering.model import ModelKernel
+from derive.emit.code.parts.records import (
+    Fields,
+    columns_source,
+    listing,
+    names_source,
+    parameter_source,
+    record,
+    short_record,
+    support_source,
+)
+from derive.emit.code.statements import function_body
+from derive.emit.templates import literal, render
+from derive.lowering.kernel import ModelKernel
 from derive.spec.prior import COEFFICIENT
-from derive.spec.types import LINK_RANGES, Parameter, Support
+from derive.spec.types import LINK_RANGES, Parameter
 from derive.symbolic.distribution.mass import has_unit_mass, may_have_far_modes
 from derive.symbolic.model import ModelDerivation
 
-_ROW_KINDS = {
-    "exact": ("exact_rows", "the loss of each row"),
-    "left": ("left_censored_rows", "-log P(Y <= y)"),
-    "right": ("right_censored_rows", "-log P(Y > y)"),
-}
 
-
-def support_fields(support: Support) -> str:
-    fields = {"low": support.low, "high": support.high}
-    given = [f"{key}={float(end)!r}" for key, end in fields.items() if end.is_finite]
-    flags = {"closed": support.closed, "whole": support.discrete, "signed": support.kind == "signed"}
-    return ", ".join(given + [f"{key}=True" for key, flag in flags.items() if flag])
-
-
-def parameter_fields(p: Parameter) -> dict[str, Any]:
-    return {
-        "name": p.name,
-        "domain": p.domain,
-        "link": p.link,
-        "value": None if p.value is None else float(p.value),
-        "unit": p.unit,
+def _family_fields(kernel: ModelKernel, write: SolverFunctions, is_whole: bool) -> Fields:
+    """Write the family's kernels, and return the fields of `Model` that describe a row."""
+    derivation = kernel.derivation
+    if kernel.softmax:
+        term = write.rows("class_term", "one class's term at its log odds eta", kernel.loss)
+        return {"exact": term, "target": "CLASS_TARGET"}
+    fields: dict[str, str | bool | None] = {
+        "exact": write.rows("exact_rows", "the loss of each row", kernel.exact),
+        "left": kernel.left and write.rows("left_censored_rows", "-log P(Y <= y)", kernel.left),
+        "right": kernel.right and write.rows("right_censored_rows", "-log P(Y > y)", kernel.right),
     }
+    if kernel.constant != 0:
+        summary = "Return the terms of the loss that `exact_rows` leaves out, since no fit changes them"
+        fields["constant"] = write.values("constant_terms", summary, "y", kernel.constant)
+    if derivation.parts and (places := [atom.place for atom in derivation.parts.atoms]):
+        summary = "Return the values of y that have a point mass"
+        fields["atoms"] = write.values("atoms_of_rows", summary, "eta", places)
+    if kernel.interval:  # a class's probability is continuous, whatever the density
+        return fields | {"target": "ORDERED_TARGET"}
+    fields["outputs"] = names_source(p.name for p in kernel.spec.outputs)
+    fields["jumps_with"] = names_source(derivation.jumps_with)
+    if derivation.likelihood and is_whole:
+        # Two classes have no ranges to speak of, unless the spec gives them a CDF.
+        has_ranges = derivation.cdf is not None or not kernel.spec.support.outcomes
+        fields["modes"] = may_have_far_modes(derivation) and "modes_of_rows"
+        fields["mass_alerts"] = not has_unit_mass(derivation) and "mass_alerts"
+        fields["censoring"] = has_ranges and "CENSORED_ROWS"
+    return fields
 
 
-def _names_of(functions: Mapping[str, dict[str, Any]]) -> dict[str, str]:
-    return {field: function["name"] for field, function in functions.items()}
+def _edges(kernel: ModelKernel, write: SolverFunctions) -> Iterator[str]:
+    """Write the functions of each edge of a support that moves, and yield the record that names them."""
+    derivation, spec = kernel.derivation, kernel.spec
+    summary = "Return y at an edge of the support, and a rise that is positive if that is its lower end"
+    for place, edge in enumerate(derivation.parts.edges if derivation.parts else ()):
+        suffix = f"_{place + 1}" if place else ""
+        end_and_rise = [derivation.in_eta(edge.end), derivation.in_eta(edge.rise)]
+        moves_with = [p.name for p in (spec.predicts, *spec.estimated) if edge.slack.has(p.symbol)]
+        fields = {
+            "text": literal(f"y = {edge.end}".replace("**", "^")),
+            "slack": write.rows(f"slack_of_rows{suffix}", "the slack of y at an edge", kernel.slacks[place]),
+            "end": write.values(f"edge_of_rows{suffix}", summary, "eta", end_and_rise),
+            "moves_with": names_source(moves_with) or "()",
+        }
+        yield record("SupportEdge", fields)
 
 
-def _fact_functions(kernel: ModelKernel, write: SolverFunctions) -> dict[str, dict[str, Any]]:
-    """Return the functions of the model's `Structure`, by field."""
-    derivation, functions = kernel.derivation, {}
+def _structure(kernel: ModelKernel, write: SolverFunctions) -> Fields:
+    """Write the functions of the facts that choose a solver, and return the fields of `Structure`."""
+    derivation = kernel.derivation
+    is_convex = kernel.convex and (derivation.prior is None or derivation.prior.convex)
+    if kernel.softmax:
+        summary, weight = "Return c, where one class's term is -c log(p)", kernel.softmax.weight
+        log_linear = weight is not None and write.values("weight_of_log", summary, "y", weight)
+        return {"convex": is_convex, "log_linear": log_linear}
+    functions = {}
     if parabola := solver_parabola(derivation):
         term = "term of J" if derivation.prior is None else "loss"
         summary = f"Return the target, curvature and floor of a row's {term}, a parabola in eta"
@@ -54,58 +90,32 @@ def _fact_functions(kernel: ModelKernel, write: SolverFunctions) -> dict[str, di
     if derivation.breakpoints:
         summary = "Return the values of eta at which the loss may change case"
         functions["breakpoints"] = write.values("breakpoints_of_rows", summary, "y", derivation.breakpoints)
-    return functions
+    flags = {name: bool(getattr(derivation, name)) for name in ("kinked", "cusped", "piecewise_linear")}
+    return {**functions, "convex": is_convex, "location": bool(derivation.residual), **flags}
 
 
-def _prior_functions(kernel: ModelKernel, write: SolverFunctions) -> dict[str, dict[str, Any]]:
-    """Return the functions of the model's `Prior`, by field."""
-    if kernel.prior is None or kernel.derivation.prior is None:
-        return {}
-    whole, rate = kernel.prior.whole, kernel.derivation.prior.rate
-    labels, outputs = ["value", "d_w", "d_w_w"], [whole.value, *whole.first, *whole.second]
-    writer = Writer(outputs, {**write.names, COEFFICIENT: "w"}, [COEFFICIENT], None, labels)
-    summary, first = "Return -log prior(w), with its derivatives up to `order`", ["order: int", "w: Values"]
-    lines = kernel_lines(writer, labels, outputs, 1)
-    functions = {"terms": write.function("prior_terms", summary, first, lines, "tuple[Values, ...]")}
-    if rate != 0:
-        body, summary = function_body([rate], write.names), "Return half the jump of that slope at w = 0"
-        lines = [*body.lines, f"return {body.results[0]}"]
-        functions["rate"] = write.function("prior_rate", summary, [], lines, "Values")
-    return functions
-
-
-def _edges(kernel: ModelKernel, write: SolverFunctions) -> tuple[list[Any], list[Any]]:
-    """Return the fields of each edge of a support that moves, and the functions that they name."""
-    derivation, spec = kernel.derivation, kernel.derivation.spec
-    summary = "Return y at an edge of the support, and a rise that is positive if that is its lower end"
-    edges, functions = [], list[Any]()
-    for place, edge in enumerate(derivation.parts.edges if derivation.parts else ()):
-        suffix, outputs = (
-            f"_{place + 1}" if place else "",
-            list(map(derivation.in_eta, (edge.end, edge.rise))),
+def _prior(kernel: ModelKernel, write: SolverFunctions) -> str | None:
+    """Write the functions of the model's `Prior`, and return its record."""
+    prior = kernel.derivation.prior
+    if kernel.prior is None or prior is None:
+        return None
+    lines = kernel_lines(kernel.prior.whole, ["w"], {**write.names, COEFFICIENT: "w"}, [COEFFICIENT])
+    summary = "Return -log prior(w), with its derivatives up to `order`"
+    fields = {"terms": write.function("prior_terms", summary, ["order: int", "w: Values"], lines)}
+    if prior.rate != 0:
+        body, summary = (
+            function_body([prior.rate], write.names),
+            "Return half the jump of that slope at w = 0",
         )
-        own = {
-            "slack": write.rows(f"slack_of_rows{suffix}", "the slack of y at an edge", kernel.slacks[place]),
-            "end": write.values(f"edge_of_rows{suffix}", summary, "eta", outputs),
-        }
-        text = f"y = {edge.end}".replace("**", "^")
-        moves_with = [p.name for p in (spec.predicts, *spec.estimated) if edge.slack.has(p.symbol)]
-        edges.append({"text": text, "moves_with": moves_with, **_names_of(own)})
-        functions += own.values()
-    return edges, functions
-
-
-def prior_parts(kernel: ModelKernel, write: SolverFunctions) -> tuple[list[dict[str, Any]], dict[str, str]]:
-    """Return the functions of the model's `Prior`, and the source of each of its fields."""
-    functions, prior = _prior_functions(kernel, write), kernel.derivation.prior
-    is_elastic = prior is not None and prior.ridge is not None
-    return list(functions.values()), _names_of(functions) | ({"elastic": "True"} if is_elastic else {})
+        lines = [*body.lines, f"return {body.results[0]}"]
+        fields["rate"] = write.function("prior_rate", summary, [], lines, "Values")
+    return short_record("Prior", {**fields, "elastic": prior.ridge is not None})
 
 
 def _solvers(derivation: ModelDerivation) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
-    if derivation.spec.ordered:  # a class's probability is smooth, whatever the density
-        return ["ORDERED"]
+    if derivation.spec.has_labels:  # a class's probability is smooth, whatever the density
+        return ["ORDERED" if derivation.spec.ordered else "CLASSES"]
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
     names = ["LEAST_SQUARES", general] if solver_parabola(derivation) else [general]
     if derivation.spec.curve is not None:  # its own solver keeps it within the domain
@@ -122,64 +132,33 @@ def _can_leave_domain(parameter: Parameter) -> bool:
     return widening.index(LINK_RANGES[parameter.link]) > widening.index(parameter.domain)
 
 
-def model_definitions(
-    kernel: ModelKernel,
-    curve: Mapping[str, Any] | None = None,
-    censoring: bool = False,
-    is_whole: bool = True,
-) -> str:
-    """Return the source of the solvers' functions and of `MODEL`, still with placeholders.
+def model_definitions(kernel: ModelKernel, is_whole: bool = True) -> str:
+    """Return the source of the solvers' functions, of `MODEL` and of `SOLVERS`, still with placeholders.
 
     `is_whole` is false for a transform's likelihood, whose mass the transform itself finds and checks.
     """
-    derivation, spec, write = kernel.derivation, kernel.derivation.spec, SolverFunctions(kernel)
-    functions = {
-        field: write.rows(name, meaning, derivatives)
-        for field, (name, meaning) in _ROW_KINDS.items()
-        if (derivatives := getattr(kernel, field))
+    spec, write = kernel.spec, SolverFunctions(kernel)
+    curve = kernel.curve and curve_source(kernel.curve, write)
+    fields: Fields = {
+        "name": literal(spec.name),
+        "title": literal(spec.title),
+        "spec": "SPEC",
+        "likelihood": repr(kernel.derivation.likelihood),
+        "predicts": parameter_source(spec.predicts),
+        "parameters": listing(map(parameter_source, spec.parameters)) or "()",
+        "support": "Support(classes=())" if spec.has_labels else support_source(spec.support),
+        **_family_fields(kernel, write, is_whole),
+        "data": columns_source(spec.columns),
+        "edges": "" if kernel.softmax else listing(_edges(kernel, write)),
+        "structure": record("Structure", _structure(kernel, write)),
+        "prior": _prior(kernel, write),
+        "curve": curve,
     }
-    if kernel.constant != 0:
-        summary = "Return the terms of the loss that `exact_rows` leaves out, since no fit changes them"
-        functions["constant"] = write.values("constant_terms", summary, "y", kernel.constant)
-    if derivation.parts and (places := [atom.place for atom in derivation.parts.atoms]):
-        summary = "Return the values of y that have a point mass"
-        functions["atoms"] = write.values("atoms_of_rows", summary, "eta", places)
-    facts, (of_prior, prior) = _fact_functions(kernel, write), prior_parts(kernel, write)
-    fields = _names_of(functions) | ({"target": "ORDERED_TARGET"} if spec.ordered else {})
-    if spec.outputs:
-        fields["outputs"] = repr(tuple(p.name for p in spec.outputs)).replace("'", '"')
-    if derivation.jumps_with and not spec.ordered:  # a class's probability is continuous all the same
-        fields["jumps_with"] = repr(derivation.jumps_with).replace("'", '"')
-    if derivation.likelihood and is_whole and not spec.ordered:
-        fields |= {"modes": "modes_of_rows"} if may_have_far_modes(derivation) else {}
-        fields |= {} if has_unit_mass(derivation) else {"mass_alerts": "mass_alerts"}
-    edges, edge_functions = _edges(kernel, write)
-    flags = {
-        "convex": kernel.convex and (derivation.prior is None or derivation.prior.convex),
-        "location": derivation.residual,
-        **{name: getattr(derivation, name) for name in ("kinked", "cusped", "piecewise_linear")},
-    }
+    solvers = ", ".join(_solvers(kernel.derivation))
     return render(
         "python/definitions.py.jinja",
-        functions=[
-            *(curve["functions"] if curve else ()),
-            *functions.values(),
-            *edge_functions,
-            *facts.values(),
-            *of_prior,
-        ],
-        prior=prior,
-        curve=curve,
-        fields=fields | ({"censoring": "CENSORED_ROWS"} if censoring else {}),
-        edges=edges,
-        structure=_names_of(facts) | {name: "True" for name, holds in flags.items() if holds},
-        solvers=_solvers(derivation),
-        name=spec.name,
-        title=spec.title,
+        functions=write.written,
         toml=spec.toml,
-        likelihood=derivation.likelihood,
-        predicts=parameter_fields(spec.predicts),
-        parameters=[parameter_fields(parameter) for parameter in spec.parameters],
-        support="classes=()" if spec.ordered else support_fields(spec.support),
-        columns={column.name: support_fields(column.support) for column in spec.columns},
+        model=record("Model", fields),
+        solvers=f"curve_solvers({solvers})" if curve else f"[{solvers}]",
     )

@@ -1,15 +1,16 @@
 """The row-wise functions that an emitted `MODEL` hands to the solvers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import NamedTuple
 
 import sympy as sp
 
 from derive.emit.code.names import as_settled, placeholder
 from derive.emit.code.parts.letters import named_quantities
 from derive.emit.code.statements import Writer
-from derive.lowering.model import Derivatives, ModelKernel, link_symbol
+from derive.lowering.kernel import Derivatives, ModelKernel
+from derive.lowering.model import link_symbol
 from derive.symbolic.links import ETA
 from derive.symbolic.model import COST
 
@@ -20,11 +21,31 @@ def return_tuple(items: Sequence[str]) -> list[str]:
     return [line] if len(as_settled(line)) <= 100 else ["return (", *(f"    {item}," for item in items), ")"]
 
 
+class Function(NamedTuple):
+    """An emitted function, as a template takes it."""
+
+    name: str
+    summary: str
+    arguments: list[str]
+    lines: list[str]
+    returns: str = "tuple[Values, ...]"
+
+
 def kernel_lines(
-    writer: Writer, labels: Sequence[str], outputs: Sequence[sp.Expr], variables: int
+    derivatives: Derivatives,
+    variables: Sequence[str],
+    names: Mapping[sp.Symbol, str],
+    rows: Collection[sp.Symbol],
+    preferred: Mapping[sp.Expr, str] | None = None,
 ) -> list[str]:
     """Return the body of a kernel, which leaves early once it has the derivatives up to `order`."""
-    lines, exits = [], {1: 0, 1 + variables: 1}
+    pairs = combinations_with_replacement(variables, 2)
+    labels = ["value", *(f"d_{v}" for v in variables), *(f"d_{u}_{v}" for u, v in pairs)]
+    if len(set(labels) - {symbol.name for symbol in names}) < len(labels):  # as with a_b beside a and b
+        labels = [f"{label}_{position}" for position, label in enumerate(labels)]
+    outputs = [derivatives.value, *derivatives.first, *derivatives.second]
+    writer = Writer(outputs, names, rows, preferred, labels)
+    lines, exits = [], {1: 0, 1 + len(variables): 1}
     for count, (label, output) in enumerate(zip(labels, outputs, strict=True), 1):
         writer.assign(label, output)
         lines += writer.take_lines()
@@ -37,9 +58,10 @@ def kernel_lines(
 
 
 class SolverFunctions:
-    """The row-wise functions that MODEL hands to the solvers."""
+    """Writes the functions that MODEL names. Each method adds one to `written`, and returns its name."""
 
     def __init__(self, kernel: ModelKernel) -> None:
+        self.written: list[Function] = []
         self.spec = spec = kernel.derivation.spec
         others = {p.symbol: placeholder(p) for p in spec.parameters}
         self.arguments = []
@@ -56,29 +78,24 @@ class SolverFunctions:
         self.natural = {p.symbol: value for p, value in kernel.natural.items()}
 
     def function(
-        self, name: str, summary: str, first: list[str], lines: list[str], returns: str
-    ) -> dict[str, Any]:
+        self, name: str, summary: str, first: list[str], lines: list[str], returns: str = "tuple[Values, ...]"
+    ) -> str:
+        """Write a function that takes the parameters after its `first` arguments."""
         is_row_wise = "y: Values" in first or "eta: Values" in first
         arguments = first + self.arguments + (self.data if is_row_wise else [])
-        return {"name": name, "summary": summary, "arguments": arguments, "lines": lines, "returns": returns}
+        self.written.append(Function(name, summary, arguments, lines, returns))
+        return name
 
-    def rows(self, name: str, meaning: str, derivatives: Derivatives) -> dict[str, Any]:
+    def rows(self, name: str, meaning: str, derivatives: Derivatives) -> str:
+        """Write a kernel in eta and the estimated parameters."""
         variables = ["eta", *(p.name for p in self.spec.estimated)]
-        pairs = combinations_with_replacement(variables, 2)
-        labels = ["value", *(f"d_{v}" for v in variables), *(f"d_{u}_{v}" for u, v in pairs)]
-        if len(set(labels)) < len(labels):  # a parameter called eta, or a_b beside a and b
-            labels = [f"{label}_{position}" for position, label in enumerate(labels)]
-        outputs = [derivatives.value, *derivatives.first, *derivatives.second]
-        writer = Writer(outputs, self.names, (*self.spec.per_row, ETA), self.preferred, labels)
-        lines = kernel_lines(writer, labels, outputs, len(variables))
+        lines = kernel_lines(derivatives, variables, self.names, (*self.spec.per_row, ETA), self.preferred)
         summary = f"Return {meaning}, with its derivatives up to `order`"
         summary += ", on the link scale" if self.spec.estimated else ""
-        first = ["order: int", "y: Values", "eta: Values"]
-        return self.function(name, summary, first, lines, "tuple[Values, ...]")
+        return self.function(name, summary, ["order: int", "y: Values", "eta: Values"], lines)
 
-    def values(
-        self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr
-    ) -> dict[str, Any]:
+    def values(self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr) -> str:
+        """Write a function that returns one value, or a tuple for a sequence, with no derivatives."""
         several = isinstance(outputs, Sequence)
         exprs = (sp.Tuple(*outputs) if several else sp.Tuple(outputs)).xreplace(self.natural).args
         writer = Writer(exprs, self.names, self.spec.per_row, self.preferred)

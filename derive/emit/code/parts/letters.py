@@ -6,7 +6,7 @@ import sympy as sp
 
 from derive.emit.code.names import placeholder
 from derive.lowering.functions import Error
-from derive.lowering.model import ModelKernel
+from derive.lowering.kernel import ModelKernel
 from derive.steps.model.code_names import code_names
 from derive.symbolic.links import ETA
 

@@ -1,6 +1,5 @@
 """A prior in emitted code: its part of the textbook functions, and what it changes for the solvers."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import sympy as sp
@@ -9,11 +8,9 @@ from derive.emit.code.names import placeholder
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
-from derive.lowering.model import ModelKernel
+from derive.lowering.kernel import ModelKernel
 from derive.spec.prior import COEFFICIENT
 from derive.symbolic.model import LeastSquares, ModelDerivation
-
-_PENALIZED = "penalized-"  # the labels of the equations that take the place of those of J
 
 
 def solver_parabola(derivation: ModelDerivation) -> LeastSquares | None:
@@ -26,14 +23,6 @@ def solver_parabola(derivation: ModelDerivation) -> LeastSquares | None:
     return LeastSquares(
         squares.target, factor * squares.curvature, factor * squares.floor + derivation.constant
     )
-
-
-def penalized_equations(equations: Mapping[str, int]) -> Mapping[str, int]:
-    """Return the equations' numbers, with those that include a prior's penalty under the usual labels."""
-    own = {
-        label.removeprefix(_PENALIZED): n for label, n in equations.items() if label.startswith(_PENALIZED)
-    }
-    return {**equations, **own}
 
 
 def penalty_of(kernel: ModelKernel) -> sp.Expr:

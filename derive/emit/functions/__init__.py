@@ -1,0 +1,1 @@
+"""The functions of a model that read like its derivation, from `prediction` to `train`, in NumPy."""

@@ -1,0 +1,37 @@
+"""The functions of ordered classes, whose cut points divide the latent noise."""
+
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.code.names import placeholder
+from derive.emit.code.statements import Writer
+from derive.emit.textbook.functions import TextbookPrinter, keywords_of
+from derive.lowering.kernel import IntervalStage, ModelKernel
+from derive.symbolic.model import ERROR
+
+
+def interval_functions(
+    kernel: ModelKernel, stage: IntervalStage, checked: bool
+) -> tuple[str, dict[str, Any]]:
+    """Return the template of the functions in X, W and the cuts, and what it needs."""
+    parameters = kernel.spec.parameters
+    names = {ERROR: "e", **{p.symbol: placeholder(p) for p in parameters}}
+
+    def body(expr: sp.Expr | None) -> list[str] | None:
+        if expr is None or checked:  # the runtime then has the tails
+            return None
+        writer = Writer([expr], names, (ERROR,), {}, [], TextbookPrinter)
+        value = writer.expression(expr, wrap=True)
+        return [*writer.take_lines(), *f"return {value}".split("\n")]
+
+    return "interval" if checked else "interval_textbook", {
+        "summary": (
+            "A row is in class k if X @ W plus the noise lies between cuts[k - 1] and cuts[k]. X has m rows "
+            "and n features, and there are K classes. The functions down to `train` read like the "
+            "derivation, and count the classes from 0. For real work, use `fit`."
+        ),
+        "keywords": keywords_of([p.symbol for p in parameters], parameters),
+        "passed": "".join(f", {placeholder(p)}" for p in parameters),
+        **{name: body(expr) for name, expr in stage._asdict().items()},
+    }

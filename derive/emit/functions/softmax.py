@@ -1,0 +1,57 @@
+"""The functions of a model of classes, whose scores give probabilities through the softmax."""
+
+from typing import Any
+
+import sympy as sp
+
+from derive.emit.code.names import placeholder
+from derive.emit.code.parts.prior import penalty_of
+from derive.emit.code.printer import Printer
+from derive.emit.code.statements import Writer
+from derive.emit.textbook.functions import keywords_of
+from derive.lowering.kernel import ModelKernel, SoftmaxStage
+from derive.spec.classes import CLASS_COUNT
+from derive.symbolic.links import ETA
+
+_LOCALS = ("X", "Y", "Z", "P", "G", "W", "K", "y", "b", "log_P", "log_odds", "one_hot")
+
+
+def _statements(kernel: ModelKernel, name: str, expr: sp.Expr, target: type[Printer]) -> list[str]:
+    """Return the lines that leave in `name` a value for each row and class."""
+    spec = kernel.spec
+    names = {
+        spec.y: "Y",
+        ETA: "eta",
+        CLASS_COUNT.symbol: "K",
+        **{k.symbol: placeholder(k) for k in spec.keywords},
+    }
+    columns = [placeholder(column) for column in spec.columns if expr.has(column.symbol)]
+    writer = Writer([expr], names, (*spec.per_row, ETA), output_names=(name, *_LOCALS), target=target)
+    value = writer.expression(expr, wrap=True)
+    lines = [f"{column} = np.reshape({column}, (-1, 1))" for column in columns]
+    return [*lines, *writer.take_lines(), *f"{name} = {value}".split("\n")]
+
+
+def softmax_functions(
+    kernel: ModelKernel, stage: SoftmaxStage, target: type[Printer]
+) -> tuple[str, dict[str, Any]]:
+    """Return the template of the functions in X, the (n, K) matrix W and b, and what it needs."""
+    spec = kernel.spec
+    bodies: dict[str, Any] = {"weights": None, "terms": None}
+    if stage.weight is None:
+        bodies["terms"] = _statements(kernel, "terms", kernel.loss.value, target)
+        bodies["slopes"] = _statements(kernel, "slopes", kernel.loss.first[0], target)
+    elif stage.weight != spec.y:
+        bodies["weights"] = _statements(kernel, "C", stage.weight, target)
+    return "softmax", {
+        "summary": (
+            f"The scores Z = X @ W + b give {spec.predicts.name}, the probability of each of K classes, "
+            "through the softmax. X is (m, n), W is (n, K), and y holds labels from 0 or is one-hot. The "
+            "functions down to `loss_hessian` read like the derivation. For real work, use `fit`, which "
+            "takes any labels."
+        ),
+        "keywords": keywords_of([spec.formula.expr, penalty_of(kernel)], spec.keywords),
+        "passed": "".join(f", {placeholder(keyword)}" for keyword in spec.keywords),
+        "whole": "negative log-likelihood" if spec.form == "density" else "loss",
+        **bodies,
+    }

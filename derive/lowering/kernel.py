@@ -1,0 +1,81 @@
+"""The kernel of a model: the stable expressions of its family, and of each stage that comes before that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sympy as sp
+
+from derive.spec.types import Curve, ModelSpec, Parameter
+from derive.symbolic.curve.dimensions import Scale
+from derive.symbolic.model import ModelDerivation
+
+
+class Derivatives(NamedTuple):
+    """A value with its derivatives in some variables, of which ETA is the first."""
+
+    value: sp.Expr
+    first: tuple[sp.Expr, ...]
+    second: tuple[sp.Expr, ...]  # the upper triangle, row by row
+
+
+class PriorKernel(NamedTuple):
+    """A prior's stable expressions, differentiated by the coefficient."""
+
+    whole: Derivatives  # -log prior
+    objective: Derivatives  # what it adds to m times J
+
+
+class CurveStage(NamedTuple):
+    """A formula that gives the family's parameter, in its coefficients on their natural scales."""
+
+    typed: Curve
+    values: Derivatives  # in the estimated coefficients
+    linear: tuple[Parameter, ...]  # the coefficients in which the curve is linear
+    corners: tuple[Parameter, ...]  # those that move a kink
+    scales: tuple[Scale, ...]  # on which to draw the others
+
+
+class SoftmaxStage(NamedTuple):
+    """The softmax of K scores. The family is then one class's term, in that class's log odds."""
+
+    loss: sp.Expr  # the same term, in y and p
+    weight: sp.Expr | None  # c, where the term is -c log(p): the loss is then a cross-entropy
+
+
+class IntervalStage(NamedTuple):
+    """The probability that the family's noise puts a row between two cuts.
+
+    The expressions are in ERROR and the parameters' own symbols. A tail with no closed form is None.
+    """
+
+    density: sp.Expr
+    cdf: sp.Expr | None
+    survival: sp.Expr | None
+
+
+@dataclass(frozen=True)
+class ModelKernel:
+    """All that the steps and the emitters take: the family, which gives the loss of a row, and any stages.
+
+    `loss` and `objective` are in ETA and the parameters' own symbols, for the functions that read like the
+    derivation. `exact`, `left`, `right` and `slacks` are on the link scale, for the solvers. A model with no
+    stage has a linear predictor for ETA.
+    """
+
+    spec: ModelSpec  # as typed; `derivation.spec` is that of the family
+    derivation: ModelDerivation
+    convex: bool | None  # True: proved; False: there is a counter-example; None: not known
+    prediction: sp.Expr
+    loss: Derivatives
+    objective: Derivatives
+    exact: Derivatives  # less `constant`
+    constant: sp.Expr
+    left: Derivatives | None
+    right: Derivatives | None
+    natural: Mapping[Parameter, sp.Expr]  # each estimated parameter, in its `link_symbol`
+    prior: PriorKernel | None = None
+    slacks: tuple[Derivatives, ...] = ()  # of the edges of a support that moves
+    curve: CurveStage | None = None
+    softmax: SoftmaxStage | None = None
+    interval: IntervalStage | None = None
