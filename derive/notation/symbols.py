@@ -109,6 +109,14 @@ def bold(base: Glyph) -> Glyph:
     return Glyph(f"{accent}{command}{{{letter}}}{rest}", unicodedata.lookup(name) + "".join(others))
 
 
+def subscripted(base: Glyph, below: Sequence[Glyph], is_bold: bool = False) -> Glyph:
+    """Return a symbol with other symbols for its subscript."""
+    base = bold(base) if is_bold else base
+    head = f"{{{base.latex}}}" if "_" in base.latex else base.latex
+    latex = " ".join(each.latex for each in below)
+    return Glyph(f"{head}_{{{latex}}}", f"{base.text}_{''.join(each.text for each in below)}")
+
+
 def glyph(name: str) -> Glyph | None:
     """Return how a name is shown, or None if it is too long or in letters that TeX lacks.
 

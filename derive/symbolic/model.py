@@ -16,6 +16,7 @@ from derive.symbolic.equations import at_outcome
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
+from derive.symbolic.lower_bounds import refuse_bottomless
 from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
 from derive.symbolic.prior import PriorDerivation, derive_prior
 from derive.symbolic.probes import trial_values
@@ -204,10 +205,14 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         raise SpecError("is not a density: it is negative or 0 everywhere", spec.form)
     else:
         loss = -split_log(formula, signs)
-        reduction = reduce_loss(loss, (mu, ERROR), spec.per_row, signs)
+        reduction = Reduction(sp.S.One, loss, sp.S.Zero)  # with several outputs, J is the mean of it all
+        if not spec.outputs:
+            reduction = reduce_loss(loss, (mu, ERROR), spec.per_row, signs)
     objective = _in_mu(spec, reduction.objective)
     _refuse_constant(spec, objective, parts)
     _refuse_ignored_class(spec, objective)
+    if spec.form == "loss" and spec.outputs:
+        refuse_bottomless(spec, objective)
 
     has_cases = has_breakpoints(objective, mu)
     breakpoints = smoothness.breakpoints_in_eta(objective, spec.predicts)
@@ -227,7 +232,7 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         cdf, survival = _tails(spec, formula, signs) if parts is None else _tails_of_parts(spec, parts, signs)
     is_whole = parts is None  # no closed form heeds an edge, or rows at a point mass
     estimate = None
-    if len(spec.estimated) == 1 and is_whole:
+    if len(spec.estimated) == 1 and is_whole and not spec.outputs:
         estimate = closed_form_estimate(reduction, spec.estimated[0].symbol, COST, spec.per_row)
     return ModelDerivation(
         spec=spec,

@@ -133,10 +133,35 @@ def _kernel_values(module: ModuleType, kind: str, probe: Probe) -> list[float]:
     return values
 
 
+def _output_values(
+    spec: ModelSpec, module: ModuleType, probe: Probe, truths: Sequence[mpmath.mpf]
+) -> Iterator[tuple[str, float, mpmath.mpf]]:
+    """Yield what the textbook functions of a model with several outputs give, each with its truth."""
+    count, variables = len(spec.outputs), 1 + len(spec.estimated)
+    eta = np.array([probe.eta, *probe.others[: count - 1]])
+    keywords = {name.keyword: probe.natural[name.keyword] for name in spec.unpredicted}
+    problem = ([[1.0]], [probe.y], [eta], np.zeros(count))
+    yield "loss", float(module.loss(probe.y, eta, **keywords)), truths[0]
+    yield "cost_function", module.cost_function(*problem, **keywords), truths[0]
+    slopes = module.loss_gradient(probe.y, eta, **keywords)
+    in_weights = module.gradient(*problem, **keywords)[0][0]
+    for k in range(count):
+        yield f"loss_gradient[{k}]", float(slopes[k]), truths[1 + k]
+        yield f"gradient[{k}]", float(in_weights[k]), truths[1 + k]
+    hessian = module.loss_hessian(probe.y, eta, **keywords)
+    pairs = combinations_with_replacement(range(variables), 2)
+    for (j, k), truth in zip(pairs, truths[1 + variables :], strict=True):
+        if k < count:
+            yield f"loss_hessian[{k}, {j}]", float(hessian[k, j]), truth
+
+
 def _textbook_values(
     derivation: ModelDerivation, module: ModuleType, probe: Probe, truths: Sequence[mpmath.mpf]
 ) -> Iterator[tuple[str, float, mpmath.mpf]]:
     spec = derivation.spec
+    if spec.outputs:
+        yield from _output_values(spec, module, probe, truths)
+        return
     value, slope, curvature = truths[0], truths[1], truths[2 + len(spec.estimated)]
     for name, truth in (("loss", value), ("loss_gradient", slope), ("loss_hessian", curvature)):
         yield name, float(getattr(module, name)(probe.y, probe.eta, **probe.natural)), truth

@@ -2,6 +2,7 @@
 
 import sympy as sp
 
+from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, tidy
 from derive.notation.tree import (
@@ -21,6 +22,7 @@ from derive.notation.tree import (
     total,
     transpose,
 )
+from derive.spec.types import Parameter
 from derive.steps.forms.convexity import is_kinked_by_default, slope_jumps
 from derive.steps.likelihood_terms import ROWS, indexed, m, one_sum
 from derive.steps.model.symbols import J, Regression, W, X, b, e, ell, eta, g, n, x, y
@@ -35,11 +37,11 @@ _SHORT_ENOUGH = 20  # the size of a formula for both classes that cases would no
 _LONGEST_IN_RECAP = 45
 
 
-def _link_slope(r: Regression) -> sp.Expr:
-    """Return d mu / d eta, in mu as far as it can be written so."""
-    link, mu = r.model.spec.predicts.link, r.mu
-    in_mu = {"identity": sp.S.One, "log": mu, "logit": mu * (1 - mu), "cloglog": (1 - mu) * sp.exp(ETA)}
-    return in_mu.get(link) or derivative(r.show.lettered(INVERSE_LINKS[link](ETA)), ETA)
+def link_slope(parameter: Parameter, predictor: sp.Symbol, show: Display) -> sp.Expr:
+    """Return a parameter's slope in its predictor, in the parameter as far as it can be written so."""
+    link, mu = parameter.link, parameter.symbol
+    in_mu = {"identity": sp.S.One, "log": mu, "logit": mu * (1 - mu), "cloglog": (1 - mu) * sp.exp(predictor)}
+    return in_mu.get(link) or derivative(show.lettered(INVERSE_LINKS[link](predictor)), predictor)
 
 
 class Gradient:
@@ -49,7 +51,7 @@ class Gradient:
         self.r, self.residual = r, r.model.residual
         self.variable = e if self.residual else eta if r.linked else r.prediction
         self.sign = -ONE if self.residual else ONE  # of that variable's slope in the linear predictor
-        self.link = _link_slope(r)
+        self.link = link_slope(r.model.spec.predicts, ETA, r.show)
         # `direct` is the slope in the error or in the prediction, before any link.
         self.direct, self.slope, self.curvature = self._derivatives(r.objective)
         self.for_any_target = self.slope, self.curvature

@@ -85,6 +85,8 @@ def _is_the_mean(model: ModelDerivation) -> bool:
 
 def estimates_y(model: ModelDerivation) -> bool:
     """Whether the regressed parameter is a location or the mean of y, and so is called y-hat."""
+    if model.spec.outputs:  # each keeps its own name
+        return False
     return model.spec.form != "density" or model.residual or _is_the_mean(model)
 
 

@@ -17,7 +17,12 @@ from derive.verify.prior import with_prior_truths
 from derive.verify.steps.classes import ClassEvaluator, class_examples
 from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
-from derive.verify.steps.examples import model_examples, transform_examples, with_intercept_absorbed
+from derive.verify.steps.examples import (
+    model_examples,
+    transform_examples,
+    with_intercept_absorbed,
+    with_outputs,
+)
 from derive.verify.steps.ranges import censored_example, ordered_examples
 
 # Finite differences keep a third of the digits. A gap that more digits close was only their error.
@@ -54,7 +59,10 @@ def _size(value: Any) -> Any:
 
 def _depends_on_row(term: Term) -> bool:
     """Whether a term may have another value in another row."""
-    if term.kind in ("over_rows", "column", "matrix", "shape") or term.name in _SAME_IN_EVERY_ROW:
+    if (
+        term.kind in ("over_rows", "column", "matrix", "shape")
+        or term.name.split(" ")[0] in _SAME_IN_EVERY_ROW
+    ):
         return False
     parts = term.args[:1] if term.kind == "of_class" else term.args
     return term.kind == "symbol" or any(map(_depends_on_row, parts))
@@ -163,7 +171,7 @@ def step_findings(
         elif isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
             examples = list(curve_examples(derivation, derivation.spec.curve))
         elif isinstance(derivation, ModelDerivation):
-            examples = list(model_examples(derivation))
+            examples = [with_outputs(derivation.spec, example) for example in model_examples(derivation)]
         else:
             examples = list(transform_examples(derivation))
     if steps.absorbed and own_examples is None:

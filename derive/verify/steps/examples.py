@@ -8,7 +8,9 @@ import sympy as sp
 from mpmath import mp
 
 from derive.notation.symbols import parameter_symbol
-from derive.symbolic.links import INVERSE_LINKS
+from derive.spec.types import ModelSpec
+from derive.steps.model.outputs import own_role
+from derive.symbolic.links import INVERSE_LINKS, LINKS
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import (
     Point,
@@ -118,6 +120,23 @@ def model_examples(model: ModelDerivation) -> Iterator[Scope]:
                     "Delta": mp.matrix([3, -5, 2]) / 17,  # a step in b and W
                 },
             }
+
+
+def with_outputs(spec: ModelSpec, example: Scope) -> Scope:
+    """Return a data set in which each of several outputs has weights and an intercept, and no one value.
+
+    The weights of the later outputs are small, so that the rows stay where the formula has a value.
+    """
+    if not spec.outputs:
+        return example
+    example = dict(example)
+    lines = {spec.predicts: (example.pop("W"), example.pop("b"))}
+    for place, output in enumerate(spec.outputs[1:], 1):
+        value = sp.Float(example.pop(parameter_symbol(output).name), mp.dps)
+        lines[output] = mp.matrix([place + 2, -1]) / 1999, precise(LINKS[output.link](value))
+    for output, (W, b) in lines.items():
+        example |= {own_role("W", output): W, own_role("b", output): b}
+    return example
 
 
 def with_intercept_absorbed(example: Scope) -> Scope:

@@ -1,0 +1,84 @@
+"""The functions that read like the derivation of a model with several outputs, for every NumPy style."""
+
+from collections.abc import Mapping
+from itertools import product
+
+import sympy as sp
+
+from derive.emit.code.names import placeholder
+from derive.emit.code.parts.letters import named_quantities
+from derive.emit.code.printer import Printer
+from derive.emit.code.statements import Writer
+from derive.emit.templates import render
+from derive.emit.textbook.functions import TextbookPrinter, citations, keywords_of
+from derive.lowering.model import ModelKernel
+from derive.lowering.outputs import output_loss
+
+_LOCALS = ("X", "W", "G", "H", "b", "eta", "by_output")
+
+
+class _OutputRows:
+    """Writes a model's expressions as statements in y, (m,), and eta, (m, K)."""
+
+    def __init__(self, kernel: ModelKernel, target: type[Printer]) -> None:
+        self.spec = spec = kernel.derivation.spec
+        self.loss = output_loss(kernel)
+        self.target = target
+        self.predictors = [
+            placeholder(p) if p.link == "identity" else f"{p.link}_{p.name}" for p in spec.outputs
+        ]
+        self.names = {spec.y: "y", **{name.symbol: placeholder(name) for name in spec.unpredicted}}
+        self.names |= dict(zip(self.loss.predictors, self.predictors, strict=True))
+        predictions = zip(self.loss.predictions, spec.outputs, strict=True)
+        self.preferred = named_quantities(kernel) | {v: placeholder(p) for v, p in predictions if v.args}
+
+    def statements(self, results: Mapping[str, sp.Expr]) -> list[str]:
+        """Return the lines that take eta apart, and then give each name its value."""
+        exprs = list(results.values())
+        rows = (*self.spec.per_row, *self.loss.predictors)
+        writer = Writer(exprs, self.names, rows, self.preferred, (*results, *_LOCALS), self.target)
+        for name, expr in results.items():
+            writer.assign(name, expr)
+        used = sp.Tuple(*exprs).free_symbols
+        unpacked = [self.names[predictor] if predictor in used else "_" for predictor in self.loss.predictors]
+        return [f"{', '.join(unpacked)} = np.moveaxis(eta, -1, 0)", *writer.take_lines()]
+
+    def predictions(self) -> list[str]:
+        """Return the source of each output on its natural scale."""
+        columns = {predictor: f"eta[:, {k}]" for k, predictor in enumerate(self.loss.predictors)}
+        return list(map(self.target(columns, columns), self.loss.predictions))
+
+
+def outputs_summary(kernel: ModelKernel) -> str:
+    """Return what the docstring of the module says of its functions."""
+    outputs = ", ".join(f"{p.name} ({p.link} link)" for p in kernel.derivation.spec.outputs)
+    return (
+        f"The K columns of eta = X @ W + b give {outputs}. X is (m, n), W is (n, K), and b is (K,). "
+        "The functions down to `loss_hessian` read like the derivation. For real work, use `fit`."
+    )
+
+
+def output_functions(kernel: ModelKernel, equations: Mapping[str, int], checked: bool) -> str:
+    """Return their source. If `checked`, they check their arguments, and include the row-wise ones."""
+    rows = _OutputRows(kernel, Printer if checked else TextbookPrinter)
+    spec, loss = rows.spec, rows.loss
+    slopes = {f"g_{k}": slope for k, slope in enumerate(loss.first)}
+    curvatures = {f"h_{j}_{k}": entry for (j, k), entry in loss.second.items()}
+    square = product(range(len(spec.outputs)), repeat=2)
+    return render(
+        "python/output_functions.py.jinja",
+        checked=checked,
+        cite=citations(equations),
+        names=", ".join(p.name for p in spec.outputs),
+        count=len(spec.outputs),
+        keywords=keywords_of([name.symbol for name in spec.unpredicted], spec.unpredicted),
+        passed="".join(f", {placeholder(name)}" for name in spec.unpredicted),
+        columns=[placeholder(column) for column in spec.columns],
+        whole="negative log-likelihood" if kernel.derivation.likelihood else "loss",
+        predictions=rows.predictions(),
+        terms=rows.statements({"terms": loss.value}),
+        slopes=rows.statements(slopes),
+        slope_names=list(slopes),
+        curvatures=rows.statements(curvatures) if checked else [],
+        curvature_names=[f"h_{min(pair)}_{max(pair)}" for pair in square],
+    )
