@@ -15,7 +15,14 @@ from derive.emit.code.runtime_source import (
     in_runtime,
     installed_runtime,
 )
-from derive.emit.code.scopes import defined_names, first_line, global_names, local_names, rename_globals
+from derive.emit.code.scopes import (
+    attribute_names,
+    defined_names,
+    first_line,
+    global_names,
+    local_names,
+    rename_globals,
+)
 
 _RULE = "# " + "-" * 100
 _EMITTED = "the emitted module"
@@ -70,13 +77,25 @@ def _flat_source(definition: Definition, scope: Globals, flat: Mapping[Import, s
     return rename_globals(definition.source, renamed)
 
 
+def _gap(last: Definition | None, following: Definition) -> str:
+    """Return what parts two definitions, or a module's summary from its first. Constants stay grouped."""
+    if any(isinstance(each.node, ast.FunctionDef | ast.ClassDef) for each in (last, following) if each):
+        return "\n\n\n"
+    first = (following.node.end_lineno or 0) - following.source.count("\n")
+    return "\n" if last and last.node.end_lineno == first - 1 else "\n\n"
+
+
 def _sections(
     scopes: Mapping[Definition, Globals], flat: Mapping[Import, str], runtime: Runtime
 ) -> Iterator[str]:
     yield f"{_RULE}\n# The rest is derive's runtime, which is the same for every formula.\n{_RULE}"
     for module, definitions in groupby(scopes, key=lambda definition: definition.module):
-        yield "\n".join(f"# {line}" for line in runtime.modules[module].summary.split("\n"))
-        yield from (_flat_source(definition, scopes[definition], flat) for definition in definitions)
+        text = "\n".join(f"# {line}" for line in runtime.modules[module].summary.split("\n"))
+        last = None
+        for definition in definitions:
+            text += _gap(last, definition) + _flat_source(definition, scopes[definition], flat)
+            last = definition
+        yield text
 
 
 def _own_classes(emitted: Globals, flat: Mapping[Import, str]) -> set[str]:
@@ -90,7 +109,8 @@ def standalone(source: str, runtime: Runtime | None = None) -> str:
     runtime = runtime or installed_runtime()
     lines, tree = source.split("\n"), ast.parse(source)
     emitted = _globals_of_emitted(source, tree, runtime)
-    scopes = {each: _globals_of(each, runtime) for each in runtime.reachable(emitted.values())}
+    needed = runtime.reachable(emitted.values(), attribute_names(source))
+    scopes = {each: _globals_of(each, runtime) for each in needed}
     flat = _flat_names([emitted, *scopes.values()])
 
     export_list, *statements = [s for s in tree.body[1:] if not isinstance(s, ast.Import | ast.ImportFrom)]

@@ -4,19 +4,22 @@ import ast
 import builtins
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from graphlib import TopologicalSorter
 from importlib.resources import files
 from importlib.resources.abc import Traversable
+from itertools import pairwise
 
 from derive.emit.code.header import Import, imported_names
-from derive.emit.code.scopes import defined_names, first_line, global_names
+from derive.emit.code.scopes import attribute_names, defined_names, first_line, global_names
 
 RUNTIME = "derive.runtime"
 BUILTINS = "builtins"
 # For each module that needs more than NumPy and SciPy, the one that a built file has in its place.
 _STAND_INS = {f"{RUNTIME}.blas_threads": f"{RUNTIME}.one_thread"}
+# Users are handed no object of these parts, so a method that nothing in a file names can be left out of it.
+_INNER_PARTS = ("covariance", "data", "fitting", "problem", "results.rows", "saving", "solvers", "stages")
 _DEFINING = re.compile(r"\n(?:def \w+|class \w+|\w[\w, ]*[:=])")  # the start of a top-level statement
 
 
@@ -39,6 +42,30 @@ class Definition:
     @cached_property
     def needs(self) -> set[str]:
         return global_names(self.source)
+
+    @cached_property
+    def attributes(self) -> set[str]:
+        return attribute_names(self.source)
+
+    @cached_property
+    def optional_methods(self) -> frozenset[str]:
+        """The methods of an inner class that Python does not call by itself."""
+        is_inner = self.module.removeprefix(f"{RUNTIME}.").startswith(_INNER_PARTS)
+        members = self.node.body if is_inner and isinstance(self.node, ast.ClassDef) else []
+        names = (member.name for member in members if isinstance(member, ast.FunctionDef))
+        return frozenset(name for name in names if not name.startswith("__"))
+
+
+@cache
+def _without_methods(definition: Definition, methods: frozenset[str]) -> Definition:
+    if not methods:
+        return definition
+    lines, (node,) = definition.source.split("\n"), ast.parse(definition.source).body
+    assert isinstance(node, ast.ClassDef)
+    for before, member in reversed(list(pairwise(node.body))):
+        if isinstance(member, ast.FunctionDef) and member.name in methods:
+            del lines[before.end_lineno : member.end_lineno]
+    return replace(definition, source="\n".join(lines))
 
 
 class Module:
@@ -108,19 +135,37 @@ class Runtime:
             raise BundleError(f"the public name {name} is defined in both {homes[0]} and {homes[1]}")
         return homes[0] if homes else None
 
-    def reachable(self, roots: Iterable[Import]) -> list[Definition]:
-        """Return the definitions that some names need, directly or not, in an order that runs."""
-        found: set[Definition] = set()
-        waiting = list(roots)
+    def reachable(self, roots: Iterable[Import], attributes: Iterable[str] = ()) -> list[Definition]:
+        """Return the definitions that some code needs, directly or not, in an order that runs.
+
+        `roots` are the code's globals, and `attributes` the names that it looks up on objects.
+        """
+        waiting, named = list(roots), set(attributes)
+        found: dict[Definition, Definition] = {}  # what is kept of each
         while waiting:
-            module, name = waiting.pop()
-            if name is None or not in_runtime(module):
-                continue
-            for definition in set(self.modules[module].definitions[name]) - found:
-                found.add(definition)
-                waiting += [self.origin(module, needed) for needed in definition.needs]
+            while waiting:
+                module, name = waiting.pop()
+                if name is not None and in_runtime(module):
+                    for whole in set(self.modules[module].definitions[name]) - found.keys():
+                        found[whole] = _without_methods(whole, whole.optional_methods - named)
+                        waiting += self._needs(found[whole])
+            waiting = self._restore_methods(found, named)
         order = list(self.modules)
-        return sorted(found, key=lambda definition: (order.index(definition.module), definition.node.lineno))
+        return sorted(found.values(), key=lambda kept: (order.index(kept.module), kept.node.lineno))
+
+    def _needs(self, definition: Definition) -> list[Import]:
+        return [self.origin(definition.module, needed) for needed in definition.needs]
+
+    def _restore_methods(self, found: dict[Definition, Definition], named: set[str]) -> list[Import]:
+        """Give classes back the methods that the kept code names, and return the globals that those need."""
+        needs: list[Import] = []
+        while not (looked_up := set().union(*(kept.attributes for kept in found.values()))) <= named:
+            named |= looked_up
+            for whole, kept in found.items():
+                found[whole] = _without_methods(whole, whole.optional_methods - named)
+                if found[whole] != kept:
+                    needs += self._needs(found[whole])
+        return needs
 
 
 def _texts(folder: Traversable, package: str) -> Iterator[tuple[str, str]]:

@@ -41,6 +41,13 @@ def global_names(source: str) -> set[str]:
     return used - bound - _COMPILER_NAMES
 
 
+def attribute_names(source: str) -> set[str]:
+    """Return the names that some code may look up on objects: after a dot, or as a string for `getattr`."""
+    nodes = list(ast.walk(ast.parse(source)))
+    strings = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    return strings | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
 def local_names(source: str) -> set[str]:
     """Return the names that some code binds inside its functions and classes."""
     top = symtable.symtable(source, "<emitted>", "exec")
