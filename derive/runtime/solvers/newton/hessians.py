@@ -1,9 +1,14 @@
-"""Where each of Newton's steps gets its Hessian: a sample, all the rows, or products with vectors."""
+"""The source of curvature: where each of Newton's steps gets its Hessian.
+
+The exact Hessian of all the rows is the rule, and there are three exceptions. On many rows, that of a sample
+is nearly as good and far cheaper, and is used until it misleads. With many columns, only its products with
+vectors are formed. Where it is flat or concave, as for a robust loss far from the fit, rows are reweighted.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
@@ -12,11 +17,9 @@ from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Rows
 from derive.runtime.jets import Jet, Terms, with_eta
-from derive.runtime.numerics.linalg import cholesky_factor, cholesky_solve
+from derive.runtime.numerics.linalg import cholesky_factor, cholesky_solve, norm
 from derive.runtime.problem.objective import WIDE, Point, Problem, can_factor
 from derive.runtime.solvers.newton.curvature import Curvature, DenseCurvature, ImplicitCurvature
-from derive.runtime.solvers.newton.lasso import L1Term
-from derive.runtime.solvers.newton.trust_region import trust_region_step
 from derive.runtime.solvers.newton.units import Units
 
 # Conjugate gradients leave a residual as small as the last step was, within these bounds.
@@ -45,67 +48,82 @@ def reweighted_terms(problem: Problem, radius: float) -> Terms:
     return terms
 
 
-@dataclass(eq=False)
 class HessianSource:
-    """The Hessians of one run of Newton's method, which changes `sample` and `reweighting` as it goes."""
+    """The Hessians of one run of Newton's method. It is told when they mislead, and falls back on others."""
 
-    problem: Problem
-    sample: Rows | None = None  # supplies the Hessian for as long as that works well
-    reweighting: float = 0.0  # the radius of `reweighted_terms`, once Newton's own steps have failed
-    preconditioner: Matrix | None = None  # a Cholesky factor, for a wide problem
-    products: int | None = None  # how many the last wide step took
+    def __init__(self, problem: Problem, sample: Rows | None) -> None:
+        self.problem = problem
+        self._sample = sample
+        self._reweighting = 0.0  # the radius of `reweighted_terms`, once Newton's own steps have failed
+        self._preconditioner: Matrix | None = None  # a Cholesky factor, for a wide problem
+        self._last_operator: ImplicitCurvature | None = None
+        has_best_eta = problem.structure.location or problem.structure.breakpoints is not None
+        self._can_reweight = has_best_eta and problem.eta.basis.size > 0
+
+    @property
+    def is_sampled(self) -> bool:
+        return self._sample is not None
+
+    @property
+    def is_reweighted(self) -> bool:
+        return bool(self._reweighting)
+
+    @property
+    def has_fallback(self) -> bool:
+        """Whether another kind of Hessian is left to try."""
+        return self.is_sampled or (self._can_reweight and not self.is_reweighted)
+
+    def drop_sample(self) -> None:
+        """Take Hessians from all the rows from now on."""
+        self._sample = None
+
+    def reweight(self, move: Vector) -> None:
+        """Raise the curvature of the rows that another move like this one could bring to their best eta."""
+        if self._can_reweight:
+            self._reweighting = norm(move[self.problem.spans[0]]) or self._reweighting or np.inf
 
     @property
     def _curved(self) -> Problem:
-        if not self.reweighting:
+        if not self._reweighting:
             return self.problem
-        return replace(self.problem, terms=reweighted_terms(self.problem, self.reweighting))
+        return replace(self.problem, terms=reweighted_terms(self.problem, self._reweighting))
 
     def with_hessian(self, point: Point) -> Point:
         """Return the point with the Hessian that the next step should use."""
-        if point.hessian is not None and not self.reweighting:
+        if point.hessian is not None and not self._reweighting:
             return point
-        if self.sample is None:
+        if self._sample is None:
             return self._curved.evaluate(point.theta, 2)
-        sampled = replace(self._curved, rows=self.sample).evaluate(point.theta, 2)
+        sampled = replace(self._curved, rows=self._sample).evaluate(point.theta, 2)
         return replace(sampled, value=point.value, gradient=point.gradient)
 
-    def step(self, point: Point, units: Units, radius: float, last_size: float) -> tuple[Vector, bool]:
-        """Return a step within `radius`, and whether it is Newton's own."""
-        penalty, each = self.problem.penalty, units.each
-        l1 = L1Term.of(penalty, point.theta, each) if penalty.is_nonsmooth else None
-        curvature = self._curvature(point, units, last_size)
-        scaled, is_newton = trust_region_step(curvature, point.gradient * each, radius, l1)
-        if isinstance(curvature, ImplicitCurvature):
-            self.products = curvature.products
-        if l1 is None:
-            return scaled * each, is_newton
-        return np.where(l1.position + scaled == 0, -point.theta, scaled * each), is_newton  # zeros stay exact
-
-    def _curvature(self, point: Point, units: Units, last_size: float) -> Curvature:
+    def curvature(self, point: Point, units: Units, last_size: float) -> Curvature:
+        """Return a point's Hessian in natural units, to be solved the more closely as steps shrink."""
         each = units.each
         if self.problem.size <= WIDE:
             return DenseCurvature(point.hessian * each * each[:, None], units.typical)
         self._refresh_preconditioner(point)
-        times, factor = self._curved.hessian_operator(point.theta), self.preconditioner
-        return ImplicitCurvature(
+        times, factor = self._curved.hessian_operator(point.theta), self._preconditioner
+        self._last_operator = ImplicitCurvature(
             lambda vector: each * times(each * vector),
             units.typical,
             point.hessian * each**2,
             None if factor is None else lambda residual: cholesky_solve(factor, residual / each) / each,
             forcing=min(max(last_size, TIGHTEST_FORCING), LOOSEST_FORCING),
         )
+        return self._last_operator
 
     def _refresh_preconditioner(self, point: Point) -> None:
         """Start from the Gram matrix if there is one, and factor the Hessian only when that saves passes."""
         problem = self.problem
-        if self.products is None:
-            self.preconditioner = self._gram_preconditioner(point)
+        if self._last_operator is None:
+            self._preconditioner = self._gram_preconditioner(point)
             return
-        is_slow = self.products > max(problem.size / COORDINATES_PER_PRODUCT, FEWEST_PRODUCTS_TO_REFACTOR)
+        products = self._last_operator.products
+        is_slow = products > max(problem.size / COORDINATES_PER_PRODUCT, FEWEST_PRODUCTS_TO_REFACTOR)
         if is_slow and can_factor(problem.rows, problem.size) and not problem.penalty.is_nonsmooth:
             factor = cholesky_factor(self._curved.hessian(point.theta))
-            self.preconditioner = self.preconditioner if factor is None else factor
+            self._preconditioner = self._preconditioner if factor is None else factor
 
     def _gram_preconditioner(self, point: Point) -> Matrix | None:
         """Factor the Gram matrix of eta's columns, beside the Hessian's diagonal for all else."""

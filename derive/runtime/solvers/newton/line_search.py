@@ -1,4 +1,9 @@
-"""Searches along one direction."""
+"""The search: how much of a proposed step to take.
+
+Near the optimum the whole step is right, and the search costs only the pass that the next step needs anyway.
+Further out, the objective may turn up before the step's end, or still fall steeply there. The search then
+brackets the minimum along the step, and narrows the bracket until the slope has mostly gone.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +13,7 @@ import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.problem.objective import Point, Problem
+from derive.runtime.solvers.newton.step import Step
 
 MOST_LINE_TRIALS = 50
 MOST_LINE_REFINEMENTS = 5  # after a lower point has been found
@@ -18,6 +24,9 @@ OVERSHOOT_SLOPE = 0.5  # the same, for a slope that has turned upward
 LINE_EXPANSION = 3
 # Where in a bracket the next trial lies: at the secant's root within these bounds, or else early.
 EARLIEST_TRIAL, LATEST_TRIAL, BLIND_TRIAL = 0.1, 0.7, 0.2
+LONGEST_LINKED_MOVE = 6.0  # a longer leap could strand a parameter on the plateau near its limit
+SHORTEST_LINKED_MOVE = 1e-3  # only keeps a ratio finite
+DECREASE_WORTH_EXPANDING = 1e-6  # relative; nearer the optimum, Newton's own length is right
 PLATEAU_PROBES = (30, 150)  # in steps: far enough for any minimum ahead to show
 
 
@@ -78,6 +87,21 @@ def line_search(
         step_length, order = bracket.next_trial(), 1
         slope_left = BRACKETED_SLOPE_LEFT if bracket.is_closed else 0.0
     return best, best_length
+
+
+def is_trusted(problem: Problem, step: Step) -> bool:
+    """Tell whether the direction of a step says something of the objective far along it."""
+    return step.is_newton or problem.structure.convex
+
+
+def search_along(problem: Problem, start: Point, step: Step, noise: float, order: int) -> tuple[Point, float]:
+    """Search along one of Newton's steps, expanding it at most twice, and only far from the optimum."""
+    linked = step.vector[problem.others][step.units.is_linked[problem.others]]
+    room = LONGEST_LINKED_MOVE / max(np.abs(linked).max(initial=0.0), SHORTEST_LINKED_MOVE)
+    is_far = step.decrease > DECREASE_WORTH_EXPANDING * step.value_scale
+    may_expand = is_far and is_trusted(problem, step) and not problem.penalty.is_nonsmooth
+    longest = min(LINE_EXPANSION**2, room / LINE_EXPANSION) if may_expand else 1.0
+    return line_search(problem, start, step.vector * min(room, 1.0), noise, order, longest)
 
 
 def never_rises(problem: Problem, point: Point, move: Vector, noise: float, slope_noise: float) -> bool:

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.numerics.linalg import PIVOT_MARGIN, norm
-from derive.runtime.problem.objective import Point, Problem
+from derive.runtime.problem.objective import WIDE, Point, Problem
 from derive.runtime.solvers.newton.line_search import line_search
+from derive.runtime.solvers.newton.stopping import StoppingRule
 from derive.runtime.solvers.newton.units import Units
 
+# BFGS steps end after so many slow ones, or at one that grows.
+BFGS_SLOW_CONTRACTION, BFGS_SLOW_STEPS, BFGS_GROWING_CONTRACTION = 0.3, 4, 1.5
+# If they fail on steps this short, or after so many iterations, the fault lies with the first Hessian.
+BFGS_NEAR_STEP, BFGS_LATE_ITERATION = 0.1, 8
 REMEMBERED_MOVES = 15  # more save few passes, and each costs two vectors of memory
 # Unless so many steps shrink the gradient so much, the problem is ill-conditioned, and Newton's to solve.
 WATCHED_STEPS, LEAST_SHRINKING = 25, 10
@@ -26,6 +32,50 @@ def bfgs_update(inverse: Matrix, move: Vector, change: Vector) -> Matrix:
     image = inverse @ change
     half = np.outer(move, ((1 + change @ image / curvature) * move / 2 - image) / curvature)
     return inverse + half + half.T
+
+
+class BfgsEnd(NamedTuple):
+    """Where BFGS steps stopped, and why."""
+
+    point: Point
+    last_size: float = np.inf  # of the last move, if they have converged
+    was_misled: bool = False  # by the Hessian that they began from
+
+
+def bfgs_descent(stopping: StoppingRule, origin: Point, point: Point, units: Units, noise: float) -> BfgsEnd:
+    """Go on from `point` with the Hessian at `origin`, at one pass a step, while steps shrink fast."""
+    problem, budget = stopping.problem, stopping.budget
+    inverse = np.linalg.inv(origin.hessian)
+    before = origin
+    slow_steps = 0
+    while not budget.spent:
+        move = point.theta - before.theta
+        inverse = bfgs_update(inverse, move, point.gradient - before.gradient)
+        step = -inverse @ point.gradient
+        size, last_size = units.size(step), units.size(move)
+        contraction = size / last_size if last_size else np.inf
+        if stopping.is_accurate(size, contraction, -float(point.gradient @ step), origin, units):
+            return BfgsEnd(point, last_size)  # a fresh Hessian must agree
+        slow_steps += contraction > BFGS_SLOW_CONTRACTION
+        is_worth_trying = contraction < BFGS_GROWING_CONTRACTION and slow_steps < BFGS_SLOW_STEPS
+        trial = problem.evaluate(point.theta + step) if is_worth_trying else None
+        if trial is None or not (trial.finite and trial.value <= point.value + noise):
+            return BfgsEnd(
+                point, was_misled=size < BFGS_NEAR_STEP or len(budget.history) > BFGS_LATE_ITERATION
+            )
+        before, point = point, trial
+        budget.record(trial.value)
+    return BfgsEnd(point)
+
+
+def suits_limited_memory(problem: Problem) -> bool:
+    """Tell whether a wide problem has one optimum, by its ridge, and no factor to precondition it."""
+    eta = problem.eta
+    if problem.size <= WIDE or eta.basis.gram is not None:
+        return False
+    is_smooth = not (problem.penalty.is_nonsmooth or problem.structure.breakpoints)
+    is_convex = problem.structure.convex and not problem.has_others
+    return is_smooth and is_convex and eta.penalty.is_ridge and bool(np.all(eta.penalty.ridges))
 
 
 def limited_memory_descent(problem: Problem, start: Point, units: Units, noise: float, tol: float) -> Point:

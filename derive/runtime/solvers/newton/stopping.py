@@ -6,14 +6,13 @@ the step before.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from derive.runtime.arrays import Vector
 from derive.runtime.problem.objective import Point, Problem
 from derive.runtime.solvers.newton.lasso import L1Term
 from derive.runtime.solvers.newton.line_search import diverges
+from derive.runtime.solvers.newton.step import Step
 from derive.runtime.solvers.newton.units import Units
 from derive.runtime.solvers.outcome import Budget
 
@@ -36,27 +35,11 @@ VALUE_NOISE = 1e-13  # of a mean over the rows, relative to the mean |loss|
 SHORT_STEP, KERNEL_NOISE = 1e-3, 1e-8  # on a short step, allow too for cancellation inside a kernel
 
 
-@dataclass(frozen=True, eq=False)
-class Step:
-    """A proposed step, and what is known of it before it is tried."""
-
-    vector: Vector
-    units: Units
-    is_newton: bool  # not damped or cut short
-    size: float
-    contraction: float
-    decrease: float  # of the objective, as its slope predicts
-    value_scale: float  # what a decrease is measured against
-
-
 class StoppingRule:
     """The tests of one run. It remembers how long the steps have stagnated."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
         self.problem, self.budget = problem, budget
-        self.is_linked = np.zeros(problem.size, bool)
-        for variable, span in problem.placed():
-            self.is_linked[span] = variable.is_linked
         self.stagnant_steps = 0
         self.is_wandering = False  # the latest step is tiny and slow, and does not repeat the last move
 
@@ -89,7 +72,7 @@ class StoppingRule:
         units, rounding = step.units, TINY_STEP_ROUNDINGS * step.units.rounding
         if self.problem.structure.kinked:
             return step.size < TINY_KINKED_STEP + rounding
-        limits = np.where(self.is_linked, TINY_LINKED_STEP, TINY_STEP * units.each) + rounding * units.each
+        limits = np.where(units.is_linked, TINY_LINKED_STEP, TINY_STEP * units.each) + rounding * units.each
         return bool((np.abs(step.vector) < limits).all())
 
     def is_stationary(self, point: Point, units: Units) -> bool:

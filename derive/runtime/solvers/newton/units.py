@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Units:
 
     each: Vector
     typical: Vector  # the ordinary curvature of each coordinate, in these units
+    is_linked: Any  # for each coordinate, whether it is on a log or a logit scale
     rounding: float  # the size of a step that is only rounding
 
     def size(self, step: Vector) -> float:
@@ -36,6 +38,7 @@ def natural_units(
     has no size of its own, and is reached once eta is rounding beside its `start`.
     """
     each, typical, rounding = np.empty(problem.size), np.empty(problem.size), 0.0
+    is_linked = np.zeros(problem.size, bool)
     for k, (variable, span) in enumerate(problem.placed()):
         if not variable.basis.size:
             continue
@@ -50,5 +53,6 @@ def natural_units(
         resolution = PREDICTOR_ROUNDING * (size + 1 if variable.is_linked else size)
         each[span] = unit = max(unit, resolution) or widest
         typical[span] = max(slope * unit, 0.0 if eta_unit else curvature * unit * unit, LEAST_CURVATURE)
+        is_linked[span] = variable.is_linked
         rounding = max(rounding, resolution / unit)
-    return Units(each, typical, rounding)
+    return Units(each, typical, is_linked, rounding)

@@ -20,7 +20,7 @@ from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 WIDEST_WITHOUT_WORKING_SET = 200  # up to here, a Hessian of all the columns is cheap
 FEWEST_NEW_COLUMNS = 100  # tried at once; otherwise the set may double
 NEARLY_ACTIVE = 0.1  # a column whose gradient is within this fraction of its rate joins too
-ROUGH_TOLERANCE = 1e-2  # accuracy is wasted until the right columns are in
+SCREENING_TOLERANCE = 1e-2  # accuracy is wasted until the right columns are in
 OPTIMALITY_SLACK = 1e-9  # the fraction of its rate by which a gradient left outside may exceed it
 
 
@@ -37,7 +37,7 @@ def solve_smooth(
     penalty = problem.penalty
     if not isinstance(start, Point) or penalty.has_bounds:
         start = problem.evaluate(penalty.clipped(start.theta if isinstance(start, Point) else start))
-    point, rates, tol = start, penalty.l1_rates, max(budget.tol, ROUGH_TOLERANCE)
+    point, rates, tol = start, penalty.l1_rates, max(budget.tol, SCREENING_TOLERANCE)
     while not budget.spent:
         working = _working_set(point, penalty)
         newton = Newton(_restricted(problem, working), replace(budget.inner(), tol=tol), None, eta_unit)
