@@ -27,6 +27,7 @@ from numpy.typing import ArrayLike
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
+from derive.runtime.distribution.two_class_law import TwoClassLaw
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -226,7 +227,7 @@ def distribution(
     data: Mapping[str, ArrayLike] | None = None,
 ) -> FittedDistribution:
     """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
-    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+    return FittedDistribution(MODEL, TwoClassLaw, CLOSED_FORMS, fit, X, offset, regress, data)
 
 
 def mean_of_rows(eta: Values) -> Values:

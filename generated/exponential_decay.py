@@ -41,6 +41,7 @@ from derive.runtime.data.curve_columns import (
 from derive.runtime.data.validation import check_row_order
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
+from derive.runtime.distribution.numeric_law import NumericLaw
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Curve, DataColumn, Model, Parameter, Structure, Support
@@ -263,7 +264,7 @@ def distribution(
     data: Mapping[str, ArrayLike] | None = None,
 ) -> FittedDistribution:
     """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
-    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+    return FittedDistribution(MODEL, NumericLaw, CLOSED_FORMS, fit, X, offset, regress, data)
 
 
 def mean_of_rows(eta: Values, sigma: Values) -> Values:

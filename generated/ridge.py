@@ -29,6 +29,7 @@ from scipy import special
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
+from derive.runtime.distribution.numeric_law import NumericLaw
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Model, Parameter, Prior, Structure, Support
@@ -269,7 +270,7 @@ def distribution(
     data: Mapping[str, ArrayLike] | None = None,
 ) -> FittedDistribution:
     """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
-    return FittedDistribution(MODEL, CLOSED_FORMS, fit, X, offset, regress, data)
+    return FittedDistribution(MODEL, NumericLaw, CLOSED_FORMS, fit, X, offset, regress, data)
 
 
 def mean_of_rows(eta: Values, sigma: Values, tau: Values) -> Values:

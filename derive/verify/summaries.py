@@ -9,6 +9,7 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.distribution.law import RowLaw, score_of_tails
 from derive.runtime.distribution.moments import numeric_means, numeric_variances
+from derive.runtime.distribution.numeric_law import NumericLaw
 from derive.runtime.distribution.quantiles import closed_quantiles
 from derive.runtime.stages.numeric_mass import RowKernels
 from derive.symbolic.model import ModelDerivation
@@ -26,7 +27,7 @@ def _trial_law(derivation: ModelDerivation, module: ModuleType) -> RowLaw:
     for point, eta in zip(trial_points(spec, "near"), trial_etas(spec), strict=True):
         probe = probe_at(spec, point, eta)
         rows.append([eta, *probe.others, *(probe.row[column.name] for column in spec.columns)])
-    return RowLaw(RowKernels(module.MODEL, list(np.array(rows).T)), module.CLOSED_FORMS, len(rows))
+    return NumericLaw(RowKernels(module.MODEL, list(np.array(rows).T)), module.CLOSED_FORMS, len(rows))
 
 
 def _compared(name: str, law: RowLaw) -> tuple[Vector, Vector, str]:

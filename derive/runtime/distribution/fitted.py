@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -10,13 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from derive.runtime.alerts import FitWarning, warn_unless_converged
+from derive.runtime.alerts import FitWarning, warn, warn_unless_converged
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.validation import as_numbers
-from derive.runtime.distribution.interpolation import across_rows
 from derive.runtime.distribution.law import ClosedForms, RowLaw, log_score_slope, score_of_tails
-from derive.runtime.distribution.moments import row_means, row_variances
-from derive.runtime.distribution.quantiles import row_quantiles
 from derive.runtime.distribution.variables import FittedRows
 from derive.runtime.intervals import critical_value
 from derive.runtime.links import DOMAIN_ENDS
@@ -42,6 +38,7 @@ class FittedDistribution:
     def __init__(
         self,
         model: Model,
+        kind: type[RowLaw],
         closed_forms: ClosedForms,
         fit: Fit,
         X: Any,
@@ -51,20 +48,22 @@ class FittedDistribution:
     ) -> None:
         check_fit_is_of(model, fit)
         warn_unless_converged(fit.converged)
-        self._model, self._fit = model, fit
+        self._model = model
+        self._fit = fit
+        self._kind = kind
         self._rows = FittedRows(model, fit, X, offset, regress or {}, data or {})
-        self.law = RowLaw(RowKernels(model, self._rows.arguments), closed_forms, self._rows.count)
+        self.law = kind(RowKernels(model, self._rows.arguments), closed_forms, self._rows.count)
 
     def __repr__(self) -> str:
         return f"<Distribution of {self._model.name} for {self.law.count} rows>"
 
     def mean(self) -> Vector:
         """Return the mean. Where it does not exist, it is NaN or infinite, with a warning."""
-        return _warned(_by_row(row_means, self.law), self.law, "mean")
+        return _warned(_by_row(self._kind.means, self.law), self.law, "mean")
 
     def std(self) -> Vector:
         """Return the standard deviation, likewise."""
-        return _warned(np.sqrt(_by_row(row_variances, self.law)), self.law, "standard deviation")
+        return _warned(np.sqrt(_by_row(self._kind.variances, self.law)), self.law, "standard deviation")
 
     def logpdf(self, y: Values) -> Vector:
         """Return the log of the density, or of the mass for counts."""
@@ -77,46 +76,52 @@ class FittedDistribution:
 
     def cdf(self, y: Values) -> Vector:
         """Return P(Y <= y)."""
-        return _by_row(lambda law, at: _tail(law, at, -1), self.law, _floats(y, "y"))
+        return _by_row(lambda law, at: law.tail(at, -1), self.law, _floats(y, "y"))
 
     def sf(self, y: Values) -> Vector:
         """Return P(Y > y), the survival function, which keeps its digits where it is small."""
-        return _by_row(lambda law, at: _tail(law, at, 1), self.law, _floats(y, "y"))
+        return _by_row(lambda law, at: law.tail(at, 1), self.law, _floats(y, "y"))
 
     def ppf(self, q: Values) -> Vector:
         """Return the quantile: the least y for which P(Y <= y) reaches q."""
-        return _by_row(row_quantiles, self.law, self._scores(q))
+        return _by_row(self._kind.quantiles, self.law, self._scores(q))
 
     def sample(self, seed: Any = None) -> Vector:
         """Return one draw for each row. The estimates are taken as the truth."""
-        return _by_row(row_quantiles, self.law, np.random.default_rng(seed).standard_normal(self.law.count))
+        return _by_row(
+            self._kind.quantiles, self.law, np.random.default_rng(seed).standard_normal(self.law.count)
+        )
 
     def mean_se(self) -> Vector:
         """Return the standard error of the mean, by the delta method."""
-        return _warned(_standard_error(self._gradient(row_means), self._rows.covariance), self.law, "mean")
+        return _warned(
+            _standard_error(self._gradient(self._kind.means), self._rows.covariance), self.law, "mean"
+        )
 
     def ppf_se(self, q: Values) -> Vector:
         """Return the standard error of a quantile, by the delta method."""
         if self._model.support.whole:
             raise ValueError("ppf_se is not supported for counts, whose quantiles move in steps")
-        return _standard_error(self._gradient(row_quantiles, self._scores(q)), self._rows.covariance)
+        return _standard_error(self._gradient(self._kind.quantiles, self._scores(q)), self._rows.covariance)
 
     def mean_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
         """Return a confidence interval for the mean.
 
         It is symmetric in eta if that alone decides the mean, and else in the link of the support.
         """
-        reach, gradient = critical_value(level), self._gradient(row_means)
+        reach, gradient = critical_value(level), self._gradient(self._kind.means)
         with np.errstate(all="ignore"):
             shifts, covariance = self._rows.corrected(level)
             error = _standard_error(gradient, covariance)
             errors = np.sqrt(np.einsum("jji->ji", covariance))
             if np.any(np.abs(gradient[1:]) * errors[1:] > _NO_SHARE * error):
                 steps = (gradient * shifts).sum(axis=0) + reach * np.array([-error, error])
-                ends = _step_within(_by_row(row_means, self.law), steps, *self._known_ends())
+                ends = _step_within(_by_row(self._kind.means, self.law), steps, *self._known_ends())
             else:
                 step = reach * np.copysign(errors[0], gradient[0])
-                ends = np.array([self._end(row_means, side, [shifts[0] + side * step]) for side in (-1, 1)])
+                ends = np.array(
+                    [self._end(self._kind.means, side, [shifts[0] + side * step]) for side in (-1, 1)]
+                )
         low, high = np.where(np.isnan(_warned(error, self.law, "mean")), np.nan, np.sort(ends, axis=0))
         return low, high
 
@@ -125,14 +130,16 @@ class FittedDistribution:
         reach: Values = critical_value(level)
         if self._fit.cov is None:
             text = "the interval is too narrow, as it leaves out the error of the estimates"
-            warnings.warn(f"{text}. Standard errors: {self._fit.cov_note}", FitWarning, stacklevel=2)
+            warn(FitWarning(f"{text}. Standard errors: {self._fit.cov_note}"))
         with np.errstate(all="ignore"):
             if self._is_least_squares():
                 reach = self._exact_reach(level)
             elif self._fit.cov is not None:
                 corrected = self._rows.corrected(level)
                 return self._predictive_end(-reach, *corrected), self._predictive_end(reach, *corrected)
-            return _by_row(row_quantiles, self.law, -reach), _by_row(row_quantiles, self.law, reach)
+            return _by_row(self._kind.quantiles, self.law, -reach), _by_row(
+                self._kind.quantiles, self.law, reach
+            )
 
     def _predictive_end(self, score: Values, shifts: Matrix, covariance: Matrix) -> Vector:
         """Return the quantile at a normal score, of a y whose law's variables are themselves normal.
@@ -141,19 +148,19 @@ class FittedDistribution:
         The end is its value at the point, `score` standard deviations away, towards which it changes fastest
         (the first-order reliability method).
         """
-        side, y = int(np.sign(score)), _by_row(row_quantiles, self.law, score)
+        side, y = int(np.sign(score)), _by_row(self._kind.quantiles, self.law, score)
         if self._model.support.whole:  # quantiles move in steps, but the mass beyond one does not
             slopes = -self._gradient(lambda law, at: score_of_tails(*law.log_tails(at)), y - (side < 0))
         else:
             by_score = np.exp(-log_score_slope(self.logpdf(y), score))
-            slopes = self._gradient(row_quantiles, score) / by_score
+            slopes = self._gradient(self._kind.quantiles, score) / by_score
         slopes = np.where(np.isfinite(slopes), slopes, 0.0)  # at an end of the support
         own_score = score / np.hypot(1, _standard_error(slopes, covariance))
         steps = shifts + own_score * np.einsum("jki,ki->ji", covariance, slopes)
         for j, place in enumerate(self._rows.places[1:], 1):
             if self._model.parameters[place - 1].link != "identity":
                 steps[j] = steps[j].clip(-_FARTHEST_LINKED_MOVE, _FARTHEST_LINKED_MOVE)
-        return np.where(np.isnan(y), np.nan, self._end(row_quantiles, side, steps, own_score))
+        return np.where(np.isnan(y), np.nan, self._end(self._kind.quantiles, side, steps, own_score))
 
     def _known_ends(self) -> tuple[Values, Values]:
         """Return the ends of each row's support, less any that move with the estimates."""
@@ -174,7 +181,9 @@ class FittedDistribution:
         """Return the score at which the interval ends, once eta and the variance are seen to be estimates."""
         fit, law = self._fit, self.law
         variables = len(law.kernels.variable_places)
-        precision = law.kernels.exact(2, _by_row(row_quantiles, law, 0.0))[1 + variables]  # the curvature
+        precision = law.kernels.exact(2, _by_row(self._kind.quantiles, law, 0.0))[
+            1 + variables
+        ]  # the curvature
         eta_variance = self._rows.covariance[0, 0] * precision
         if len(self._rows.places) == 1 and not fit.params_note:  # the spread was known
             return critical_value(level) * np.sqrt(1 + eta_variance)
@@ -278,19 +287,8 @@ def _floats(values: Values, name: str) -> Values:
     return np.asarray(as_numbers(values, name), dtype=float)
 
 
-def _tail(law: RowLaw, y: Vector, side: int) -> Vector:
-    """Return a tail's probability. Where it takes a quadrature, many rows at one y can share a few."""
-    if law.kernels.model.left is None and np.all(y == y[0]) and np.isfinite(y[0]):
-        return np.exp(across_rows(lambda own, at: own.log_tail(at, side), law, [y]))
-    return np.exp(law.log_tail(y, side))
-
-
 def _warned(values: Vector, law: RowLaw, moment: str) -> Vector:
     if missing := np.count_nonzero(~np.isfinite(values) & _is_defined(law)):
-        warnings.warn(
-            f"the {moment} does not exist in {missing} of {len(values)} rows, as happens when a tail is too "
-            "heavy; quantiles always do",
-            FitWarning,
-            stacklevel=3,
-        )
+        where = f"in {missing} of {len(values)} rows, as happens when a tail is too heavy"
+        warn(FitWarning(f"the {moment} does not exist {where}; quantiles always do"))
     return values

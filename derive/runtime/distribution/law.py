@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +13,6 @@ from scipy import special
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.links import LINKS
 from derive.runtime.stages.numeric_mass import RowKernels
-from derive.runtime.stages.tails import tail_losses
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,11 @@ class ClosedForms:
 
 
 @dataclass(frozen=True, eq=False)
-class RowLaw:
-    """The distributions of `count` rows. Its methods take and return one value for each."""
+class RowLaw(ABC):
+    """The distributions of `count` rows. Its methods take and return one value for each.
+
+    A module names the subclass that suits its support, which finds tails, quantiles and moments.
+    """
 
     kernels: RowKernels
     closed_forms: ClosedForms
@@ -73,14 +76,29 @@ class RowLaw:
             logs[rows] = -self.kernels.take(rows).exact(0, inward)[0]
         return np.where(np.isnan(y), np.nan, np.where(is_outside | np.isnan(logs), -np.inf, logs))
 
+    @abstractmethod
     def log_tail(self, y: Vector, side: int) -> Vector:
         """Return log P(Y <= y) for the side -1, and log P(Y > y) for the side 1."""
-        return np.minimum(-tail_losses(self.kernels, 0, y, (side,))[0][0], 0.0)
 
     def log_tails(self, y: Vector) -> tuple[Vector, Vector]:
         """Return the logs of both tails."""
-        below, above = tail_losses(self.kernels, 0, y, (-1, 1))
-        return np.minimum(-below[0], 0.0), np.minimum(-above[0], 0.0)
+        return self.log_tail(y, -1), self.log_tail(y, 1)
+
+    def tail(self, y: Vector, side: int) -> Vector:
+        """Return a tail's probability."""
+        return np.exp(self.log_tail(y, side))
+
+    @abstractmethod
+    def quantiles(self, z: Vector) -> Vector:
+        """Return the least y at which each row's normal score reaches z."""
+
+    @abstractmethod
+    def means(self) -> Vector:
+        """Return the mean of each row."""
+
+    @abstractmethod
+    def variances(self) -> Vector:
+        """Return the variance of each row."""
 
 
 def score_of_tails(log_below: Vector, log_above: Vector) -> Vector:

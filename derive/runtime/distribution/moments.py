@@ -72,20 +72,11 @@ def numeric_variances(law: RowLaw) -> Vector:
     return np.abs(variances)
 
 
-def _closed_or_numeric(
+def closed_or_numeric(
     law: RowLaw, closed: Callable[..., Values] | None, numeric: Callable[[RowLaw], Vector]
 ) -> Vector:
+    """Return a moment of each row: by its closed form where that is finite, and else numerically."""
     values = law.closed_form(closed)
     if len(rows := np.flatnonzero(~np.isfinite(values))):
         values[rows] = across_rows(numeric, law.take(rows))
     return values
-
-
-def row_means(law: RowLaw) -> Vector:
-    """Return the mean of each row."""
-    return _closed_or_numeric(law, law.closed_forms.mean, numeric_means)
-
-
-def row_variances(law: RowLaw) -> Vector:
-    """Return the variance of each row."""
-    return _closed_or_numeric(law, law.closed_forms.variance, numeric_variances)

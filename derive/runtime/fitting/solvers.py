@@ -10,14 +10,17 @@ from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.least_squares import least_squares_covariance
 from derive.runtime.covariance.nonsmooth import nonsmooth_covariance
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
-from derive.runtime.covariance.smooth import smooth_covariance
+from derive.runtime.covariance.smooth import likelihood_covariance, smooth_covariance
 from derive.runtime.fitting.precision import with_precision_weights
 from derive.runtime.problem.objective import Problem
-from derive.runtime.solvers.iterative import open_by_search, prepare_iterative
+from derive.runtime.solvers.convex_start import convex_starts, neutral_start
+from derive.runtime.solvers.iterative import prepare_iterative
 from derive.runtime.solvers.least_squares import prepare_least_squares
+from derive.runtime.solvers.multistart import searched_starts
 from derive.runtime.solvers.nonsmooth.method import prepare_nonsmooth
 from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import PreparedProblem, Solution
+from derive.runtime.solvers.start_search import tuned_start
 
 
 @dataclass(frozen=True)
@@ -44,4 +47,10 @@ def first_accepting(solvers: Sequence[Solver], problem: Problem) -> tuple[Solver
 
 LEAST_SQUARES = Solver(prepare_least_squares, least_squares_covariance, with_precision_weights)
 NONSMOOTH = Solver(prepare_nonsmooth, nonsmooth_covariance)
-NEWTON = Solver(partial(prepare_iterative, opening=open_by_search), smooth_covariance)
+NEWTON = Solver(
+    partial(prepare_iterative, find_starts=searched_starts, repair=tuned_start), smooth_covariance
+)
+# For a convex likelihood of one probability, which needs no search.
+CONVEX_NEWTON = Solver(
+    partial(prepare_iterative, find_starts=convex_starts, repair=neutral_start), likelihood_covariance
+)

@@ -13,14 +13,15 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import SAMPLING_RATIO, MemoryRows, Parts
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.predictors import Lines
-from derive.runtime.solvers.iterative import IterativeProblem, Opening, prepare_iterative
+from derive.runtime.solvers.iterative import IterativeProblem, Starts, prepare_iterative
 from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
-from derive.runtime.solvers.smooth import PATIENCE, SmoothMethod
+from derive.runtime.solvers.smooth import USUAL_ITERATIONS
 from derive.runtime.solvers.solution import Solution
+from derive.runtime.solvers.start_search import tuned_start
 from derive.runtime.stages.softmax import SoftmaxStage
 
-ROUGH_START_DECREASE = 0.1  # of the summed loss: a start is followed until a step would gain less
+SCREENED_START_DECREASE = 0.1  # of the summed loss: a start is followed until a step would gain less
 FEWEST_SAMPLE_BLOCKS = 4
 # The scores are multiplied by these, and the loss may then be higher by this fraction, which is rounding.
 SATURATION_PROBES, SATURATION_SLACK = (2, 30), 1e-9
@@ -56,31 +57,31 @@ class ClassProblem(IterativeProblem):
         return ClassSolution(found.problem, _as_separation(found.problem, found.outcome), found.method)
 
 
-def _open_at_shares(
+def _starts_at_shares(
     shares: Vector, problem: Problem, limits: Budget, given: Vector | None, sample: MemoryRows
-) -> Opening:
+) -> Starts:
     """Begin at the classes' shares. A loss that may not be convex also begins at the softmax fit."""
     stage, is_whole = _softmax(problem), sample.count == problem.rows.count
     is_convex = problem.structure.convex and len(stage.scores) == len(problem.variables)
     start = problem.at_given_start(shares) if given is None else given
     if given is not None or problem.has_whole_start or (is_convex and is_whole):
-        return Opening([start], SmoothMethod(), [])
+        return Starts([start])
     small = replace(problem, rows=sample)
     fewer = None if is_whole else sample.sample(sample.count // SAMPLING_RATIO)  # for its Hessians
 
-    def rough(stand_in: Problem, theta: Vector) -> Vector:
-        budget = Budget(limits.tol, PATIENCE, least_decrease=ROUGH_START_DECREASE / sample.count)
+    def screened(stand_in: Problem, theta: Vector) -> Vector:
+        budget = Budget(limits.tol, USUAL_ITERATIONS, least_decrease=SCREENED_START_DECREASE / sample.count)
         outcome = solve_smooth(stand_in, theta, budget, fewer)
         return theta if outcome.failure else outcome.theta
 
-    found = [rough(small, start)]
+    found = [screened(small, start)]
     if not is_convex:
         scores = slice(problem.spans[len(stage.scores) - 1].stop)
         terms = replace(stage, as_cross_entropy=True)
         convex = replace(small, terms=terms, variables=problem.variables[: len(stage.scores)])
-        found.append(rough(small, np.r_[rough(convex, start[scores]), start[scores.stop :]]))
+        found.append(screened(small, np.r_[screened(convex, start[scores]), start[scores.stop :]]))
         found.sort(key=lambda theta: np.nan_to_num(small.evaluate(theta).value, nan=np.inf))
-    return Opening([found[0], start], SmoothMethod(), [])
+    return Starts([found[0], start])
 
 
 def _as_separation(problem: Problem, outcome: Outcome) -> Outcome:
@@ -119,7 +120,7 @@ def _start_at_shares(problem: Problem) -> Vector:
 def prepare_classes(problem: Problem) -> ClassProblem:
     """Standardize the problem, and hold one intercept where nothing else would settle their common shift."""
     stage = _softmax(problem)
-    prepared = prepare_iterative(problem, partial(_open_at_shares, np.empty(0)))
+    prepared = prepare_iterative(problem, partial(_starts_at_shares, np.empty(0)), tuned_start)
     # A preconditioner would put the Gram matrix within a dense one as wide as all of theta.
     plain = {id(v.basis): replace(v.basis, gram=None) for v in prepared.problem.variables}
     bases, last = [plain[id(v.basis)] for v in prepared.problem.variables], len(stage.scores) - 1
@@ -129,8 +130,8 @@ def prepare_classes(problem: Problem) -> ClassProblem:
     if are_free and not (stage.has_baseline or stage.is_centred):
         bases[last] = replace(bases[last], intercept=False, centre=np.zeros_like(bases[last].centre))
     problem = prepared.problem.with_bases(bases)
-    opening = partial(_open_at_shares, _start_at_shares(problem))
-    return ClassProblem(problem, _in_short_blocks(prepared.sample), opening)
+    find_starts = partial(_starts_at_shares, _start_at_shares(problem))
+    return ClassProblem(problem, _in_short_blocks(prepared.sample), find_starts, tuned_start)
 
 
 def _in_short_blocks(sample: MemoryRows | None) -> MemoryRows | None:

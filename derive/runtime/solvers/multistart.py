@@ -5,24 +5,24 @@ Hopping is the monotonic basin hopping of Leary (2000). It is kept for losses th
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
+from derive.runtime.data.rows import MemoryRows
 from derive.runtime.problem.objective import Problem
 from derive.runtime.solvers.diagnosis import diagnosed
+from derive.runtime.solvers.iterative import Starts
 from derive.runtime.solvers.locations import placed_starts
 from derive.runtime.solvers.outcome import Budget, Failure, Optima, Outcome
-from derive.runtime.solvers.smooth import PATIENCE, SmoothMethod
+from derive.runtime.solvers.smooth import SmoothMethod, screening_budget
 from derive.runtime.solvers.start_search import losses_after, tuned_start
-from derive.runtime.solvers.starts import residual_spread
+from derive.runtime.solvers.starts import residual_spread, starting_points
 from derive.runtime.solvers.trimmed_start import trimmed_starts
 
-# A start is followed until a step would lower the summed loss by less than this. On a sample, less is lost
-# in the sampling error.
-ROUGH_DECREASE, ROUGH_DECREASE_ON_SAMPLE = 1e-4, 0.1
 DISTINCT_LOSS, DISTINCT_LOSS_ON_SAMPLE = 0.1, 5.0  # optima whose summed losses differ by less count as one
 CONFIRMING_HITS = 3  # if so many starts among the data reach one optimum, no others are tried
 HOP_LENGTHS = (0.1, 0.3, 1.0)  # taken in turn, in residuals or on a link scale
@@ -32,6 +32,9 @@ LEAP_LENGTH = 4.0  # on a link scale: past any ridge between an optimum and a li
 SCAN_MOVES = np.linspace(-1.0, 1.0, 41)  # of eta's intercept, in residuals
 SCANNED_ROWS = 3000  # with more, local optima are too shallow for the scan to show
 SCAN_NOISE = 1e-10  # relative to the range of the scanned losses
+
+# choose(problem, sample, theta) -> the method for a problem, as its sample shows it to be around theta
+MethodChoice: TypeAlias = Callable[[Problem, MemoryRows, Vector], SmoothMethod]
 
 
 class Run(NamedTuple):
@@ -108,8 +111,7 @@ class Multistart:
         return best
 
     def _follow(self, start: Vector) -> Run:
-        decrease = (ROUGH_DECREASE if self.is_whole else ROUGH_DECREASE_ON_SAMPLE) / self.problem.rows.count
-        budget = Budget(self.limits.tol, min(self.limits.max_iter - 1, PATIENCE), least_decrease=decrease)
+        budget = screening_budget(self.limits, self.problem.rows, self.is_whole)
         outcome = diagnosed(self.problem, self.method.minimize(self.problem, start, budget), start)
         self.runs.append(Run(start, outcome, budget.history))
         return self.runs[-1]
@@ -171,3 +173,41 @@ class Multistart:
             if fruitless >= FRUITLESS_HOPS:
                 break
         return best
+
+
+def _always_smooth(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
+    return SmoothMethod()
+
+
+def searched_starts(
+    problem: Problem,
+    limits: Budget,
+    given: Vector | None,
+    sample: MemoryRows,
+    choose: MethodChoice = _always_smooth,
+) -> Starts:
+    """Find starts on a sample, and follow each far enough to tell which is the best.
+
+    A `start` of the user's is one more of them; or, if it names every estimate, takes their place.
+    """
+    small, is_whole = replace(problem, rows=sample), sample.count == problem.rows.count
+    if given is None and problem.has_whole_start:
+        given = problem.at_given_start(np.zeros(problem.size))
+    starts = starting_points(small) if given is None else [given]
+    if given is None and (hinted := problem.at_given_start(starts[0])) is not starts[0]:
+        starts = [hinted, *starts] if small.evaluate(hinted).finite else starts
+    method = choose(problem, sample, starts[0])
+    is_searched = given is None and may_have_several_optima(problem)
+    if (
+        len(starts) == 1
+        and not is_searched
+        and (is_whole or given is not None or not method.gains_from_sample)
+    ):
+        return Starts(starts, method)
+
+    search = Multistart(small, method, limits, is_whole)
+    best = search.search(starts)
+    if is_whole and best.outcome.failure:
+        return Starts([best.start], method)  # the way there is needed to tell the cause
+    history = best.history if is_whole else []
+    return Starts([best.outcome.theta, best.start], method, history, search.optima(best))

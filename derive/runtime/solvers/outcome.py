@@ -42,7 +42,7 @@ class Budget:
     tol: float
     max_iter: int
     callback: Callable[[int, float], object] | None = None
-    least_decrease: float = 0.0  # a rough solve stops once a step predicts less than this, relatively
+    least_decrease: float = 0.0  # screening stops once a step predicts less than this, relatively
     constant: float = 0.0  # the part of the objective that solvers do not see
     history: list[float] = field(default_factory=list)
 

@@ -16,7 +16,10 @@ from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 from derive.runtime.solvers.solution import Solution
 
-PATIENCE = 60  # the iterations after which a smooth fit is taken to be in trouble
+USUAL_ITERATIONS = 60  # a smooth fit that needs more is taken to be in trouble
+# A start is screened by following it until a step would lower the summed loss by less than this. On a sample,
+# less is lost in the sampling error.
+SCREENING_DECREASE, SCREENING_DECREASE_ON_SAMPLE = 1e-4, 0.1
 CURVATURE_RANGE = 1e-100, 1e100  # keeps the weighted sums of a standardization finite and positive
 SQUEEZED_COLUMN = 1e-5  # its spread in the rows that have curvature, relative to that in all rows
 REAL_IMPROVEMENT = 1e-7  # relative; separated rows lose their curvature too, but then there is less to gain
@@ -38,13 +41,19 @@ class SmoothMethod:
     def solve(self, problem: Problem, start: Point, budget: Budget, sample: Rows | None) -> Solution:
         """Find the optimum of all the rows, from the best start. The sample may supply Hessians."""
         outcome = solve_smooth(
-            problem, start, replace(budget, max_iter=min(budget.max_iter, PATIENCE)), sample
+            problem, start, replace(budget, max_iter=min(budget.max_iter, USUAL_ITERATIONS)), sample
         )
         if outcome.failure and not budget.spent:
             problem, outcome = retry_restandardized(problem, outcome, start, budget)
         if outcome.failure is Failure.BUDGET:
             outcome = solve_smooth(problem, outcome.theta, budget)
         return Solution(problem, outcome, newton_name(problem))
+
+
+def screening_budget(limits: Budget, rows: Rows, is_whole: bool) -> Budget:
+    """Return the budget for following a start only as far as shows where it leads."""
+    decrease = (SCREENING_DECREASE if is_whole else SCREENING_DECREASE_ON_SAMPLE) / rows.count
+    return Budget(limits.tol, min(limits.max_iter - 1, USUAL_ITERATIONS), least_decrease=decrease)
 
 
 def newton_name(problem: Problem) -> str:

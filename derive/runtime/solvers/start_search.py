@@ -138,7 +138,7 @@ def _best_on_rays(faults: Matrix, losses: Matrix, likelihood: bool) -> tuple[int
     return ray, ends[ray]
 
 
-def tuned_start(problem: Problem, theta: Vector, spread: float, held: Sequence[int] = ()) -> Vector:
+def tuned_start(problem: Problem, theta: Vector, spread: float = 1.0, held: Sequence[int] = ()) -> Vector:
     """Move one intercept at a time, by steps of any size, until none is grossly wrong (a pattern search)."""
     rays, stretch = _rays(problem, spread, held), 1.0
     if not len(rays):

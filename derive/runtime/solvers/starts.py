@@ -21,6 +21,7 @@ from derive.runtime.jets import Jet
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.numerics.quantiles import robust_size
 from derive.runtime.problem.objective import WIDE, Problem
+from derive.runtime.solvers.convex_start import mean_start
 from derive.runtime.solvers.newton.curvature import DenseCurvature
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.trust_region import trust_region_step
@@ -51,7 +52,7 @@ def starting_points(problem: Problem) -> list[Vector]:
     """Return the points from which to run a solver on rows in memory, the most robust first."""
     structure = problem.structure
     if structure.convex and not problem.has_others and problem.eta.is_linked:  # any sane start will do
-        theta = _mean_start(problem)
+        theta = mean_start(problem)
         if np.isfinite(theta).all():
             return [theta]
     others = [variable.parameter for variable in problem.variables[1:]]
@@ -60,15 +61,6 @@ def starting_points(problem: Problem) -> list[Vector]:
     if structure.convex and not has_modes:
         return [starts[np.argmax(values <= values.min() + NEAR_TIE * abs(values.min()))]]
     return [start for start, value in zip(starts, values, strict=True) if value < np.inf] or starts[:1]
-
-
-def _mean_start(problem: Problem) -> Vector:
-    """Return the point that predicts the mean of y."""
-    theta = np.zeros(problem.size)
-    if problem.eta.basis.intercept:
-        y, offset = problem.mean(theta, lambda block, values: (block.y, values[0]))
-        theta[0] = LINKS[problem.eta.parameter.link].link(y) - offset
-    return theta
 
 
 def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector]:

@@ -24,9 +24,9 @@ from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.predictors import with_given
 from derive.runtime.problem.variables import Line, Variable
 from derive.runtime.results.blocks import cut_names
-from derive.runtime.solvers.iterative import Opening, prepare_iterative
+from derive.runtime.solvers.iterative import Starts, prepare_iterative
 from derive.runtime.solvers.outcome import Budget
-from derive.runtime.solvers.smooth import SmoothMethod
+from derive.runtime.solvers.start_search import tuned_start
 from derive.runtime.stages.chain import ETA, Stage
 from derive.runtime.stages.family import RowLoss
 from derive.runtime.stages.interval import DifferenceStage, IntervalStage, ScaleStage
@@ -222,11 +222,13 @@ def _latent_of(problem: Problem) -> RowLoss:
     return next(stage.latent for stage in stages if isinstance(stage, IntervalStage))
 
 
-def _open_at_margins(problem: Problem, limits: Budget, given: Vector | None, sample: MemoryRows) -> Opening:
+def _starts_at_margins(problem: Problem, limits: Budget, given: Vector | None, sample: MemoryRows) -> Starts:
     if given is None:
         given = marginal_start(replace(problem, rows=sample), _latent_of(problem))
-    return Opening([given], SmoothMethod(), [])
+    return Starts([given])
 
 
 ORDERED_TARGET = OrderedTarget()
-ORDERED = Solver(partial(prepare_iterative, opening=_open_at_margins), smooth_covariance)
+ORDERED = Solver(
+    partial(prepare_iterative, find_starts=_starts_at_margins, repair=tuned_start), smooth_covariance
+)

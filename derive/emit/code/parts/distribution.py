@@ -48,6 +48,7 @@ def distribution_parts(derivation: ModelDerivation) -> dict[str, Any]:
     source = render(
         "python/distribution.py.jinja",
         is_defined=is_defined,
+        law="TwoClassLaw" if derivation.spec.support.outcomes else "NumericLaw",
         likelihood=derivation.likelihood,
         shares_columns=derivation.spec.curve is not None and bool(derivation.spec.columns),
         functions=functions,

@@ -10,7 +10,8 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import MemoryRows, Rows
 from derive.runtime.problem.objective import Point, Problem, can_factor
-from derive.runtime.solvers.iterative import IterativeProblem, open_by_search, prepare_iterative
+from derive.runtime.solvers.iterative import IterativeProblem, prepare_iterative
+from derive.runtime.solvers.multistart import searched_starts
 from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.nonsmooth.breakpoints import Breakpoints, Sharpness, examine_breakpoints
 from derive.runtime.solvers.nonsmooth.piecewise import SequentialHinges
@@ -18,6 +19,7 @@ from derive.runtime.solvers.nonsmooth.smoothing import smoothed, solve_cusped
 from derive.runtime.solvers.outcome import Budget, Outcome
 from derive.runtime.solvers.smooth import SmoothMethod, newton_name
 from derive.runtime.solvers.solution import Solution
+from derive.runtime.solvers.start_search import tuned_start
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +73,9 @@ def prepare_nonsmooth(problem: Problem) -> IterativeProblem | None:
     """Standardize the problem, or return None if its loss is known to be smooth."""
     if not (problem.structure.kinked or problem.structure.cusped):
         return None
-    prepared = prepare_iterative(problem, partial(open_by_search, choose=_choose_by_breakpoints))
+    prepared = prepare_iterative(
+        problem, partial(searched_starts, choose=_choose_by_breakpoints), tuned_start
+    )
     problem, basis = prepared.problem, prepared.problem.eta.basis
     if problem.rows.sparse and problem.structure.kinked:  # standardized rows are formed, and must stay sparse
         problem = problem.with_eta_basis(replace(basis, centre=np.zeros_like(basis.centre), gram=None))
