@@ -7,9 +7,9 @@ from derive.errors import AccuracyWarning, SpecError
 from derive.runtime.known_models import MODEL_BUILDERS
 
 if TYPE_CHECKING:
-    from derive.integrations.profiles import profile_intervals
     from derive.paths.path import fit_path
     from derive.pipeline import build, explain
+    from derive.profiles import profile_intervals
     from derive.runtime.model import Model
     from derive.tables.table_fit import fit, load
 
@@ -44,7 +44,7 @@ def __getattr__(name: str) -> Any:
 
         return path.fit_path
     if name == "profile_intervals":
-        from derive.integrations import profiles
+        from derive import profiles
 
         return profiles.profile_intervals
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -24,8 +24,7 @@ _BAR_WIDTH = 40  # characters, in the cost curve
 
 def _curve_columns(result: "TableFit") -> dict[str, str]:
     """Return what was taken from the table for each column of a curve."""
-    curve = getattr(result.encoded, "curve", None)
-    names = [] if curve is None else [column.name for column in curve.columns]
+    names = [] if result.curve is None else [column.name for column in result.curve.columns]
     return dict(zip(names, result.encoding.features.columns or (), strict=False))
 
 
@@ -63,11 +62,8 @@ def _report(result: "TableFit", curve_columns: dict[str, str]) -> str:
     if result.classes is not None:
         report["classes"] = result.classes
     if curve_columns:
-        report |= {
-            "data": curve_columns,
-            "estimates": result.estimates,
-            "standard_errors": result.standard_errors,
-        }
+        report["data"] = curve_columns
+    report |= {"estimates": result.estimates, "standard_errors": result.standard_errors}
     report["predictors"] = {name: line(predictor) for name, predictor in result.predictors.items()}
     if result.path is not None:
         report |= {"l1": result.l1, "l2": result.l2, "path": path_report(result.path)}
@@ -119,7 +115,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 
 @click.command()
 @click.argument("paths", metavar="SPEC DATA", nargs=-1, required=True)
-@click.option("--target", metavar="COLUMN", help="What to predict.")
+@click.option("--target", metavar="COLUMN", help="What to predict; for classes, also counts: A,B,C.")
 @click.option("--features", metavar="A,B", multiple=True, help="[default: all other columns, in file order]")
 @click.option("--formula", metavar="FORMULA", help='The target and the features, as in "y ~ log(x) + a*b".')
 @click.option("--exclude", metavar="A,B", multiple=True, help="Columns that are no features.")
@@ -130,7 +126,11 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 @click.option(
     "--weights", "sample_weight", metavar="COLUMN", help="A whole-number weight equals repeating the row."
 )
-@click.option("--offset", metavar="COLUMN", help='Added to the linear predictor, as in "log(exposure)".')
+@click.option(
+    "--offset",
+    metavar="COLUMN",
+    help='Added to the linear predictor, as in "log(exposure)". For classes, one for each: A,B,C.',
+)
 @click.option(
     "--censored",
     metavar="COLUMN",
@@ -144,8 +144,8 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 )
 @click.option("--levels", metavar="A,B,C", help="Ordered classes, from the lowest to the highest.")
 @click.option("--censor-code", metavar="VALUE=SIDE", multiple=True, help="What a code there means: 0=right.")
-@click.option("--fixed", metavar="NAME=VALUE", multiple=True, help="Hold a parameter, or change a setting.")
-@click.option("--start", metavar="NAME=VALUE", multiple=True, help="A hint for a curve, which needs none.")
+@click.option("--fixed", metavar="NAME=VALUE", multiple=True, help="Hold any estimate, or change a setting.")
+@click.option("--start", metavar="NAME=VALUE", multiple=True, help="Where an estimate starts. None needs it.")
 @click.option("--regress", metavar="NAME=TERMS", multiple=True, help="Regress another parameter: sigma=x.")
 @click.option("--no-intercept", is_flag=True, help="Fit no intercept.")
 @penalty_options

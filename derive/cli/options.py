@@ -40,11 +40,13 @@ _TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
 }
 
 
-def assignments(option: str, items: Sequence[str]) -> dict[str, str]:
+def assignments(
+    option: str, items: Sequence[str], split: Callable[[str, str], Sequence[str]] = str.partition
+) -> dict[str, str]:
     """Return the values of an option that is repeated as NAME=VALUE."""
     found: dict[str, str] = {}
     for item in items:
-        name, _, value = (part.strip() for part in item.partition("="))
+        name, _, value = (part.strip() for part in split(item, "="))
         if not name or not value:
             raise ValueError(f"{option} takes NAME=VALUE, not {item!r}")
         if name in found:
@@ -55,7 +57,7 @@ def assignments(option: str, items: Sequence[str]) -> dict[str, str]:
 
 def held_values(items: Sequence[str], option: str = "--fixed") -> dict[str, float]:
     """Return the numbers that --fixed or --start gives."""
-    texts = assignments(option, items)
+    texts = assignments(option, items, str.rpartition)  # a term's name may hold an equals sign
     try:
         return {name: float(text) for name, text in texts.items()}
     except ValueError:

@@ -95,11 +95,6 @@ def transform_module(spec: SpecLike) -> ModuleType:
     return module
 
 
-def has_class_scores(model: Model) -> bool:
-    """Tell whether a model has a score for each class, where others have one linear predictor."""
-    return model.predicts.link == "softmax"
-
-
 def transform_from_json(text: str) -> FittedTransform:
     """Read a saved transform, with the module of the spec that it holds."""
     return transform_module(from_toml(saved_spec(text))).from_json(text)

@@ -11,6 +11,7 @@ from derive.integrations._class_plots import class_rows_to_draw, draw_calibratio
 from derive.integrations._figures import new_figure
 from derive.integrations.curve_plots import plot_curve
 from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.integrations.uses import refuse_use
 from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import CENSORING
 from derive.runtime.data.columns import data_columns
@@ -81,8 +82,7 @@ def _rows(
     truncated: Any = None,
     data: Mapping[str, Any] | None = None,
 ) -> _Rows:
-    if fit.classes is not None:
-        raise ValueError("plots of residuals are not supported for classes: use plot_fit or plot_fitted")
+    refuse_use(from_toml(fit.spec).MODEL, "a plot of residuals")
     if missing := fit.predictors.keys() - (regress or {}).keys():
         raise ValueError(f"this fit regresses {min(missing)}, so the plot needs `regress` as the fit had it")
     ranges = {"censored": censored, "event": event, "truncated": truncated}

@@ -192,6 +192,16 @@ class Model:
         return {p.name: p for p in (*(self.curve.coefficients if self.curve else ()), *self.parameters)}
 
     @property
+    def has_class_scores(self) -> bool:
+        """Whether it has a score for each of some classes, which have no order."""
+        return self.predicts.link == "softmax"
+
+    @property
+    def has_several_scores(self) -> bool:
+        """Whether X has a predictor for each class or output, so that an offset has as many columns."""
+        return self.has_class_scores or len(self.outputs) > 1
+
+    @property
     def ordered(self) -> bool:
         """Whether y is one of some ordered classes."""
         return self.target is not None and self.target.kind == "ordered classes"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from derive.integrations.modules import from_toml
+from derive.integrations.uses import refuse_use
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
 from derive.runtime.result import Fit
@@ -76,15 +77,14 @@ def table_distribution(
 ) -> tuple[FittedDistribution, pd.Index]:
     """Return the distribution of the complete rows, and which rows those are."""
     module = from_toml(fit.spec)
-    if not hasattr(module, "CLOSED_FORMS"):
-        module.distribution(fit)  # which says why it has none
-    table, shift = with_offset(encoding, table, offset)
+    refuse_use(module.MODEL, "distribution")
+    table, shift = with_offset(fit, encoding, table, offset)
     table, columns = _data_designs(module.MODEL, encoding, table, data)
     designs = [encoding.features, shift, *encoding.regress.values(), *columns.values()]
     rows = complete_rows(table, filter(None, designs), drop_missing)
     X = encoding.features.matrix(rows).to_numpy()
     arguments = {
-        "offset": shift.vector(rows) if shift else None,
+        "offset": shift.offsets(rows, len(fit.on_x) > 1) if shift else None,
         "regress": {name: design.matrix(rows) for name, design in encoding.regress.items()},
         "data": {name: design.vector(rows) for name, design in columns.items()} | _numbers(data),
     }

@@ -18,7 +18,7 @@ from derive.tables.wording import worded
 
 def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool) -> dict[str, pd.Series]:
     """Return a column for each regressed parameter, with NaN in the rows that were dropped."""
-    table, offset = with_offset(encoding, table, None)
+    table, offset = with_offset(fit, encoding, table, None)
     rows = complete_rows(table, encoding.designs, drop_missing)
     main = _predict_main(fit, encoding, rows, offset)
     columns = {"prediction": main} if fit.classes is None else probability_columns(fit.classes.tolist(), main)
@@ -29,7 +29,7 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
 
 def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> Any:
     """Return the main parameter alone, so that the columns of the others need not be there."""
-    table, design = with_offset(encoding, table, offset)
+    table, design = with_offset(fit, encoding, table, offset)
     rows = complete_rows(
         table,
         filter(None, [encoding.features, design, *_needed_by_main(fit, encoding).values()]),
@@ -52,7 +52,7 @@ def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | No
     """Return a Series, or a DataFrame with a column for each class or output."""
     X = encoding.features.matrix(rows).to_numpy()
     arguments = {
-        "offset": offset.vector(rows) if offset else None,
+        "offset": offset.offsets(rows, len(fit.on_x) > 1) if offset else None,
         "regress": {name: design.matrix(rows) for name, design in _needed_by_main(fit, encoding).items()},
         "data": {name: design.vector(rows) for name, design in encoding.data.items() if _is_ordered(fit)},
     }
@@ -63,10 +63,11 @@ def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | No
     return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, rows.cells.index)
 
 
-def with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, Design | None]:
+def with_offset(fit: Fit, encoding: Encoding, table: Table, given: Any) -> tuple[Table, Design | None]:
     """Return the table and the design of the whole offset, with `given` for the part that no column holds."""
     terms = [label for (label,) in encoding.offset.terms] if encoding.offset else []
-    is_needed = ARRAY_OFFSET in terms
+    in_table = [label for label in terms if not label.startswith(ARRAY_OFFSET[:-1])]
+    is_needed = in_table != terms
     if given is None:
         if is_needed:
             raise ValueError(
@@ -79,8 +80,8 @@ def with_offset(encoding: Encoding, table: Table, given: Any) -> tuple[Table, De
     if terms and not is_needed:
         raise ValueError(f"this fit reads its offset, {' + '.join(terms)}, from the table: leave out offset=")
     growing = GrowingTable(table)
-    name = growing.name("offset", given)
-    design = sum_design(growing.table, [name, *(label for label in terms if label != ARRAY_OFFSET)])
+    labels = [*growing.offsets(given, len(fit.on_x) > 1), *in_table]
+    design = sum_design(growing.table, labels)
     if encoding.offset:
         design.state = dict(encoding.offset.state)
     return growing.table, design

@@ -15,6 +15,7 @@ from derive.errors import did_you_mean
 from derive.files import check_replaceable, read_saved, write_text
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.two_classes import check_both_classes_count, class_codes
+from derive.integrations.uses import refuse_use
 from derive.paths.result import PenaltyPath
 from derive.runtime.arrays import Vector
 from derive.runtime.data.columns import check_data_names
@@ -23,9 +24,10 @@ from derive.runtime.model import Model
 from derive.runtime.result import Fit, read_fit
 from derive.tables.arguments.curves import curve_sources, with_matching_data
 from derive.tables.arguments.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
+from derive.tables.descent import DESCENT_OPTIONS, descend
 from derive.tables.distributions import table_distribution, with_distribution
 from derive.tables.encoding.design import Encoding
-from derive.tables.fitting import DESCENT_OPTIONS, cross_validate, descend, solve
+from derive.tables.fitting import cross_validate, solve
 from derive.tables.frames import as_table
 from derive.tables.predicting import predict_main
 from derive.tables.saved import read_saved_fit, saved_fit
@@ -65,7 +67,7 @@ class TableFit(Fit):
             return self.encoded.predict(None, offset=offset)
         table = as_table(X, Layout(**layout))
         if not len(table.cells):
-            return np.empty(0 if self.classes is None else (0, len(self.classes)))
+            return np.empty((0, *np.shape(self.intercept if self.classes is None else self.classes)))
         return predict_main(self.encoded, self.encoding, table, offset, drop_missing).to_numpy(copy=True)
 
     def distribution(
@@ -76,6 +78,7 @@ class TableFit(Fit):
         `data` gives a data column of the formula anew, as a column's name, a number or an array.
         """
         if X is None and not any(design.terms for design in self.encoding.designs):
+            refuse_use(from_toml(self.spec).MODEL, "distribution")
             found: FittedDistribution = from_toml(self.spec).distribution(self, offset=offset, data=data)
             return found
         table = as_table(X, Layout(**layout))
@@ -167,7 +170,7 @@ def _inputs(model: Model, table: Table, given: dict[str, Any]) -> FitInputs:
     model = replace(model, data=tuple(column for column in model.data if column.name not in names))
     if model.data or data:
         given["data"] = _data_by_name(model, table, data)
-    inputs = fit_inputs(table, given, model.support.classes is not None, sources)
+    inputs = fit_inputs(table, given, model, sources)
     if names and inputs.X.shape[1] != len(names):
         raise ValueError(f"the curve needs one column of numbers for each of {', '.join(names)}")
     return replace(inputs, X=inputs.X.set_axis(names, axis=1)) if names else inputs
@@ -199,8 +202,8 @@ def _check_options(
     """Refuse an option that is unknown, or that the solver would ignore, before the table is read."""
     if solver not in ("auto", "gd"):
         raise ValueError(f'solver must be "auto" or "gd", not {solver!r}')
-    if solver == "gd" and module.MODEL.curve is not None:
-        raise ValueError(f"{option('solver', 'gd')} is not supported for a curve")
+    if solver == "gd":
+        refuse_use(module.MODEL, "gradient descent")
     keywords = [name for name in inspect.signature(module.fit).parameters if name not in ("X", "y")]
     known = {*keywords, *DESCENT_OPTIONS, *TABLE_OPTIONS, *_LAYOUT_OPTIONS}
     for key in settings:

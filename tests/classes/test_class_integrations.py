@@ -89,7 +89,7 @@ def test_dask_finds_classes_that_a_partition_lacks():
 def test_plots_draw_or_refuse():
     confusion = plots.plot_fit(FIT, X, WORDS).axes[2]
     assert sum(int(text.get_text()) for text in confusion.texts) == len(y)
-    with pytest.raises(ValueError, match="not supported for classes"):
+    with pytest.raises(ValueError, match="not supported .* with classes"):
         plots.plot_residuals(FIT, X, WORDS)
     with pytest.raises(ValueError, match="a model of classes"):
         plots.plot_losses("softmax", y=1)

@@ -80,7 +80,7 @@ def test_a_fit_with_no_features_needs_no_table():
 @pytest.mark.parametrize(
     ("spec", "options", "message"),
     [
-        ("log_cosh", ["--mean"], "log_cosh is a plain loss"),
+        ("log_cosh", ["--mean"], "'log_cosh', a model with a plain loss"),
         ("gamma", ["--interval", "95"], "0<x<1"),
         ("gamma", ["--data", "trials=3"], "goes with --mean"),
         ("gamma", ["--mean", "--data", "trials=3"], "no data column of gamma"),

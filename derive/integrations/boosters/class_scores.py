@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from derive.integrations.boosters.refusals import check_can_be_boosted
 from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.integrations.uses import refuse_use
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_vector, check_each
 from derive.runtime.jets import Jet
@@ -32,7 +32,7 @@ class ClassScores:
         fixed: Mapping[str, float] | None = None,
     ) -> None:
         module = model_module(spec)
-        check_can_be_boosted(module.MODEL)
+        refuse_use(module.MODEL, "a booster")
         constant = module.fit(None, y, sample_weight=sample_weight, offset=offset, fixed=fixed, cov=None)
         self._spec, self.name, self.classes = constant.spec, constant.model, constant.classes
         self.start: Any = constant.intercept - constant.intercept.mean()

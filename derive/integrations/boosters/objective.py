@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from derive.integrations.boosters.curvature import distances, is_canonical, safe_curvature, sample_rows
-from derive.integrations.boosters.refusals import check_can_be_boosted
 from derive.integrations.boosters.training_rows import TrainingRows, equal_as_singles
 from derive.integrations.boosters.widening import following_the_residuals, steepest_residual, widening
-from derive.integrations.modules import SpecLike, from_toml, has_class_scores, model_module
+from derive.integrations.modules import SpecLike, from_toml, model_module
+from derive.integrations.uses import refuse_use
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_row_order, check_support
@@ -48,7 +48,7 @@ class Objective:
         `spec` is a catalog name, a path, a dict with a spec's keys, or a generated module. `fixed` holds a
         parameter or changes a setting. Give the booster the same weights.
         """
-        check_can_be_boosted(model_module(spec).MODEL)
+        refuse_use(model_module(spec).MODEL, "a booster")
         check_row_order({"y": y, "sample_weight": sample_weight, "offset": offset})
         y = as_vector(y, "y")
         options = {"sample_weight": sample_weight, "offset": offset, "fixed": fixed, "cov": None}
@@ -82,7 +82,7 @@ class Objective:
 
     @wraps(__init__, assigned=())  # type: ignore[misc]  # so that help shows the arguments
     def __new__(cls, spec: SpecLike | None = None, *arguments: Any, **options: Any) -> Any:
-        has_classes = spec is not None and has_class_scores(model_module(spec).MODEL)  # None: it is unpickled
+        has_classes = spec is not None and model_module(spec).MODEL.has_class_scores  # None: it is unpickled
         return super().__new__(FOR_CLASSES.get(cls, cls) if has_classes else cls)
 
     def _row_weight_for(self, residual: float) -> float:

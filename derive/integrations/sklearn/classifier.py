@@ -11,7 +11,6 @@ from sklearn.utils import metaestimators, multiclass
 from derive.integrations.modules import (
     SpecLike,
     from_toml,
-    has_class_scores,
     model_module,
 )
 from derive.integrations.sklearn.estimator import (
@@ -104,7 +103,7 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
             self.classes_ = np.sort(self.fit_.classes).astype(y.dtype)
             self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.zeros(1)
             return self
-        if has_class_scores(model):
+        if model.has_class_scores:
             return self._fit_classes(X, y, sample_weight, cluster)
         classes, codes = np.unique(y, return_inverse=True)
         if len(classes) > 2:

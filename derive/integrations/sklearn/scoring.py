@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from derive.integrations.modules import SpecLike, from_toml, has_class_scores, model_module, portable
+from derive.integrations.modules import SpecLike, from_toml, model_module, portable
 from derive.integrations.sklearn.classifier import Classifier
 from derive.integrations.sklearn.estimator import ModelEstimator, by_name
 from derive.integrations.two_classes import class_codes
@@ -126,7 +126,7 @@ def _row_losses(
     if model.ordered:
         places = label_places(label_column(y), np.sort(estimator.fit_.classes).tolist()).astype(int)
         return -eta[np.arange(len(eta)), places]
-    if has_class_scores(model):
+    if model.has_class_scores:
         places = label_places(label_column(y), estimator.fit_.classes.tolist())
         return class_rows(model, 0, places, eta, *(params[p.name] for p in model.parameters))
     if isinstance(estimator, Classifier):

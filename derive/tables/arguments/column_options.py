@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from derive.tables.arguments.ranges import limit_values
+from derive.tables.arguments.ranges import end_names, limit_values
 from derive.tables.encoding.design import Design, plan
 from derive.tables.encoding.formula import Side
 from derive.tables.frames import with_array
@@ -146,6 +146,12 @@ class GrowingTable:
             return list(value)
         self.table, names = with_array(self.table, value, label)
         return names
+
+    def offsets(self, value: Any, are_several: bool) -> list[str]:
+        """Return what stands for the offset, or for that of each class or output if there are several."""
+        if not are_several:
+            return [self.name("offset", value)]
+        return end_names(self.table, value) if isinstance(value, str) else self.names("offset", value)
 
     def name(self, label: str, value: Any) -> str:
         """Return the name, or the expression, that stands for one column."""

@@ -39,6 +39,12 @@ def limit_values(rows: Table, column: int, empty: float | None = None) -> Vector
     return values.to_numpy()
 
 
+def open_ends(rows: Table, column: int, empty: float) -> pd.Series:
+    """Return the infinity that each cell spells, `empty` where it holds nothing, and NaN elsewhere."""
+    words = rows.text(column).str.strip().str.lower()
+    return words.map({**_INFINITIES, "": empty, "na": empty, "nan": empty}).astype(float)
+
+
 def interval_reader(low: int, high: int) -> Callable[[Table], Matrix]:
     """Return what reads both ends of each interval. An empty end is open, as other packages have it."""
     return lambda rows: np.c_[limit_values(rows, low, -np.inf), limit_values(rows, high, np.inf)]

@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from derive.runtime.arrays import Vector
-from derive.tables.arguments.classes import as_classes
+from derive.runtime.data.validation import column_names
+from derive.runtime.model import Model
+from derive.tables.arguments.classes import as_classes, as_counts, class_ends_reader, is_several_columns
 from derive.tables.arguments.column_options import (
     COLUMN_OPTIONS,
     GrowingTable,
@@ -58,25 +60,26 @@ class FitInputs:
 
 
 def fit_inputs(
-    table: Table, options: Mapping[str, Any], has_classes: bool = False, curve: Sequence[str] = ()
+    table: Table, options: Mapping[str, Any], model: Model, curve: Sequence[str] = ()
 ) -> FitInputs:
-    """Read the columns in their roles.
-
-    With `has_classes`, the target holds labels. `curve` has the columns of a curve, which are the features.
-    """
+    """Read the columns in their roles. `curve` has the columns of a curve, which are the features."""
     if options.get("censor_code") and "censored" not in options:
         raise ValueError(f"{option('censor_code')} goes with {option('censored')}")
     growing = GrowingTable(table)
     options, has_intervals = _with_ranges(options, growing)
-    roles = _with_names(Roles(**{key: options[key] for key in ROLE_OPTIONS if key in options}), growing)
+    given = Roles(**{key: options[key] for key in ROLE_OPTIONS if key in options})
+    roles = _with_names(given, growing, model)
     named = {key: map_parts(growing.name, key, options[key]) for key in COLUMN_OPTIONS if key in options}
     table = growing.table
 
     target, terms = _target_and_terms(roles)
+    has_classes = model.target is not None
     if has_classes and roles.positive is not None:
         raise ValueError(f"{option('positive')} does not go with a model of classes, which takes any labels")
     if has_intervals:
-        response = _intervals(table, target)
+        response = _intervals(table, target, class_ends_reader if has_classes else interval_reader)
+    elif model.has_class_scores and len(names := end_names(table, target)) > 1:
+        response = as_counts(table, names, column_names(given.target))
     else:
         response = as_classes(table, target) if has_classes else _response(table, target, roles.positive)
     readings: dict[str, Reading] = {}  # by the label of each part of an option
@@ -104,7 +107,7 @@ def fit_inputs(
     if has_intervals:
         arguments["censored"] = "interval"
     if encoding.offset:
-        arguments["offset"] = encoding.offset.vector(rows)
+        arguments["offset"] = encoding.offset.offsets(rows, model.has_several_scores)
     if encoding.regress:
         arguments["regress"] = {name: design.matrix(rows) for name, design in encoding.regress.items()}
     data = map_parts(lambda label, _: readings[label].designs[0], "data", named.get("data", {}))
@@ -121,7 +124,7 @@ def _with_ranges(options: Mapping[str, Any], growing: GrowingTable) -> tuple[dic
     if not (isinstance(options.get("censored"), str) and options["censored"] == "interval"):
         return options, False
     if not isinstance(target, str | None):
-        options["target"] = ", ".join(f"`{name}`" for name in growing.names("target", target))
+        options["target"] = _joined(growing.names("target", target))
     left = split_formula(str(options.get("formula") or ""))[0] or options.get("target") or ""
     if growing.table.has("interval") and len(end_names(growing.table, left)) != 2:  # a column of sides
         return dict(options, target=target), False
@@ -129,24 +132,30 @@ def _with_ranges(options: Mapping[str, Any], growing: GrowingTable) -> tuple[dic
     return options, True
 
 
-def _intervals(table: Table, target: str) -> Reading:
+def _joined(names: Sequence[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def _intervals(table: Table, target: str, reader: Callable[[int, int], Callable[[Table], Any]]) -> Reading:
     """Return the reading of a y that has two columns."""
     names = end_names(table, target)
     if len(names) != 2:
         both = worded(command_line="--target LOW,HIGH", python='target=("low", "high")')
         raise ValueError(f"{option('censored', 'interval')} needs the columns of both ends, as in {both}")
     columns = [table.find(name) for name in names]
-    return Reading(interval_reader(*columns), unchecked=columns)
+    return Reading(reader(*columns), unchecked=columns)
 
 
-def _with_names(roles: Roles, growing: GrowingTable) -> Roles:
-    """Return the roles with a name in place of each array."""
+def _with_names(roles: Roles, growing: GrowingTable, model: Model) -> Roles:
+    """Return the roles with a name in place of each array, and with a list of them as the offset."""
     if not isinstance(roles.regress, Mapping | None):
         raise ValueError("regress must be a dict whose keys are names of parameters")
-    target, offset = (
-        None if value is None else growing.name(label, value)
-        for label, value in (("target", roles.target), ("offset", roles.offset))
-    )
+    target = roles.target
+    if model.has_class_scores and is_several_columns(growing.table, target):
+        target = _joined(growing.names("target", target))
+    elif target is not None:
+        target = growing.name("target", target)
+    offset = [] if roles.offset is None else growing.offsets(roles.offset, model.has_several_scores)
     regress = {
         name: value if isinstance(value, str) else growing.names(name, value)
         for name, value in (roles.regress or {}).items()
@@ -212,7 +221,7 @@ def _encoding(
     why_not: Callable[[int], str],
 ) -> Encoding:
     """Plan all that a prediction needs. The columns that are `used` in other roles enter only if named."""
-    offsets = [roles.offset] if roles.offset else []
+    offsets = list(roles.offset)
     if terms is not None:
         offsets += parse_side(terms, table.names).offsets
     offset = sum_design(table, offsets) if offsets else None

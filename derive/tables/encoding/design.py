@@ -26,7 +26,7 @@ from derive.tables.table import Levels, Table, listed, name_key
 from derive.tables.totals import refuse_totals
 from derive.tables.wording import option
 
-ARRAY_OFFSET = "<offset>"  # the column that an offset given as an array becomes
+ARRAY_OFFSET = "<offset>"  # the column that an offset given as an array becomes; a matrix's are numbered
 MAX_LEVELS = 2000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 500_000_000  # 4 GB of floats
@@ -118,6 +118,10 @@ class Design:
         if self.levels or matrix.shape[1] != len(self.terms):
             raise ValueError(f"{listed(self.kinds)} must be one column of numbers")
         return matrix.to_numpy().sum(axis=1)
+
+    def offsets(self, table: Table, are_several: bool) -> Any:
+        """Return the terms as offsets: their sum, or with several classes or outputs a column for each."""
+        return self.matrix(table).to_numpy() if are_several else self.vector(table)
 
     def _values(self, label: str, table: Table) -> Any:
         factor, state = self.factors[label], self.state.setdefault(label, {})

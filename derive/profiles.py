@@ -1,6 +1,5 @@
 """Profile-likelihood intervals: the values of an estimate that a likelihood-ratio test does not reject."""
 
-import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 from scipy import optimize
 
 from derive.integrations.modules import SpecLike, model_module
+from derive.integrations.uses import refuse_use
 from derive.runtime.alerts import FitWarning, warn
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.covariance.small_samples import residual_df
@@ -110,10 +110,9 @@ def _lines_by_block(solution: Solution) -> dict[str, Line]:
 
 
 def _refuse_unsupported(request: FitRequest, options: dict[str, Any]) -> None:
-    if not request.model.likelihood:
-        raise ValueError(f"profile intervals need a likelihood, and {request.model.name} is a plain loss")
+    refuse_use(request.model, "profile_intervals")
     reasons = {
-        "a prior": "prior" in tomllib.loads(request.model.spec),
+        "a prior": request.model.prior is not None,
         "bounds": options.get("bounds") is not None,
         "a penalty": bool(request.l1 or request.l2),
         "cluster": options.get("cluster") is not None,
