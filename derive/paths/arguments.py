@@ -52,7 +52,7 @@ class Setup:
         for block in self.problem.blocks:
             parts.append((block.intercept_penalty or Penalty(factor=0.0), block.has_intercept))
             parts.append((block.penalty, len(block.columns)))
-        joined = {
+        joined: dict[str, Any] = {
             key: np.concatenate([getattr(penalty, key) * np.ones(int(count)) for penalty, count in parts])
             for key in ("factor", "low", "high", "l1_scale")
         }

@@ -37,7 +37,8 @@ def _minimized(solution: Solution) -> tuple[Problem, Any]:
 
 def _named_gradient(problem: Problem, theta: Vector) -> dict[str, float]:
     """Return the objective's slope in each estimate of a block under l1, whose columns are not mixed."""
-    gradient, slopes = problem.evaluate(theta).gradient, {}
+    gradient = problem.evaluate(theta).gradient
+    slopes: dict[str, float] = {}
     for block, span in zip(problem.blocks, problem.block_spans, strict=True):
         basis, labels = block.basis, np.array(block.labels, dtype=object)
         free = [*labels[: basis.first_coef], *basis.of_kept(labels[block.has_intercept :])]

@@ -16,7 +16,7 @@ def _target(options: Mapping[str, Any]) -> Any:
 
 def with_matching_data(spec: Mapping[str, Any], table: Table, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return a typed curve whose `data` has each of its names that is a column, spelled exactly so."""
-    from derive.spec.curve import typed_names  # loads SymPy
+    from derive.spec.definitions import typed_names  # loads SymPy
     from derive.spec.fields import data_table
 
     names, declared, target = typed_names("curve", spec["curve"]), spec.get("data", []), _target(options)
