@@ -13,6 +13,7 @@ from derive.notation.tree import ONE, OTHERWISE, Term, add, call, compare, multi
 from derive.spec.formula import to_sympy
 from derive.spec.functions import FUNCTIONS, Phi
 from derive.spec.syntax import CONDITIONS, Node
+from derive.symbolic.definitions import Defined, is_worth_marking, with_defined
 from derive.symbolic.distribution.functions import INVERSES
 from derive.symbolic.intervals import Signs
 
@@ -58,6 +59,7 @@ class Display:
             sp.exp(-(z**2) / 2): sp.sqrt(2 * sp.pi) * NormalDensity(z)
             for z in (self._meaning(n.args[0]) for n in tree.walk() if n.kind == "call" and n.text == "phi")
         }
+        self._defined: list[sp.Expr] = []  # each before those that it holds
         for node in tree.walk():
             meaning = self.lettered(self._meaning(node))
             meaning = meaning.canonical if meaning.is_Relational else meaning
@@ -65,6 +67,10 @@ class Display:
             # In (y - mu)/s the names y and mu cancel, leaving e; in y/s - mu/s the typed form is of no use.
             if meaning.args and not self._hides_a_symbol(node, meaning):
                 self._typed.setdefault(meaning, self._as_typed(node))
+            if node.defined and node.kind not in CONDITIONS and is_worth_marking(meaning):
+                self._defined.append(meaning)
+                self._typed[meaning] = self._typed[Defined(meaning)] = self._as_typed(node)
+                self._places[Defined(meaning)] = self._places[meaning]
         for meaning, term in list(self._typed.items()):  # factoring multiplies a typed sum out
             if meaning.is_Add and meaning.count_ops() < _MOST_TO_EXPAND:
                 self._typed.setdefault(sp.expand_mul(meaning), term)
@@ -105,10 +111,18 @@ class Display:
 
     def typed(self, node: Node) -> Term:
         """Return a part of the typed formula, as a number."""
-        term = self._as_typed(node)
-        return Term("indicator", (term,)) if node.kind in CONDITIONS else term
+        if node.kind not in CONDITIONS:
+            return self._as_typed(node)
+        return _named(node, Term("indicator", (self._operation(node),)))
 
     def _as_typed(self, node: Node) -> Term:
+        if node.kind in CONDITIONS or not node.defined:
+            return self._operation(node)
+        if self._hides_a_symbol(replace(node, defined=""), meaning := self.lettered(self._meaning(node))):
+            return _named(node, self._arranged(meaning, marks=False))
+        return _named(node, self._operation(node))
+
+    def _operation(self, node: Node) -> Term:
         if node.kind == "name" or (node.kind == "-" and self._meaning(node) in self.symbols):
             return self(self._meaning(node))
         if node.kind in ("and", "or"):
@@ -140,7 +154,10 @@ class Display:
             self._shown[expr] = self.symbols.get(key) or self._typed.get(key) or self._arranged(expr)
         return self._shown[expr]
 
-    def _arranged(self, expr: sp.Basic) -> Term:
+    def _arranged(self, expr: sp.Basic, marks: bool = True) -> Term:
+        for part in self._defined if marks else ():
+            if (marked := with_defined(expr, part)) != expr:
+                return self(marked)
         if expr.is_Integer:
             return number(int(expr))
         if expr.is_Float:
@@ -250,7 +267,7 @@ class Display:
     def _rank(self, factor: sp.Expr) -> tuple[object, ...]:
         """Order factors: functions last, constants before variables, and letters before brackets."""
         base = factor.base if factor.is_Pow else factor
-        called = base.is_Function and not isinstance(base, sp.Abs)
+        called = base.is_Function and not isinstance(base, sp.Abs | Defined)
         varies = factor.has(*self.variables)
         place = self.variables.index(base) if base in self.variables else -1
         last = isinstance(base, sp.exp | sp.log | sp.Piecewise)
@@ -288,9 +305,9 @@ class Display:
         # A function or a long bracket stands behind a short fraction, not on top of it.
         behind: list[Term] = []
         short = not any(
-            part.kind in ("sum", "call") for part in multiply(*bottom).walk() if part.name != "sqrt"
+            part.kind in ("sum", "call") for part in multiply(*bottom).by_name().walk() if part.name != "sqrt"
         )
-        while short and len(top) > 1 and _stands_behind(top[-1]):
+        while short and len(top) > 1 and _stands_behind(top[-1].by_name()):
             behind.insert(0, top.pop())
         shown = multiply(multiply(*top) / multiply(*bottom), *behind)
         return -shown if coefficient < 0 else shown
@@ -309,6 +326,11 @@ class Display:
             root = call("sqrt", multiply(*(self(f.base) for f in roots)))
             shown.insert(factors.index(roots[0]), root)
         return shown
+
+
+def _named(node: Node, term: Term) -> Term:
+    """Return the term of a part of the typed formula, marked with its name if the author gave it one."""
+    return Term("defined", (term,), f":{node.defined}") if node.defined else term
 
 
 def _is_negative(expr: sp.Expr) -> bool:

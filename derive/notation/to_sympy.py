@@ -52,7 +52,8 @@ class Converter:
         per_row: set[Term],
     ) -> None:
         self.glyphs, self.matrices, self.per_row = glyphs, matrices, per_row
-        self.parts = {line.terms[0].without_rows().name: line.terms[1] for line in parts}
+        named = ((line.terms[0].without_rows(), line.terms[1]) for line in parts)
+        self.parts = {name.name: part for name, part in named if name.kind == "symbol"}
 
     def __call__(self, term: Term) -> sp.Basic:
         return getattr(self, f"_{term.kind}")(term)

@@ -3,7 +3,7 @@
 The same tree is typeset for the reader and evaluated by the checker.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
@@ -48,6 +48,7 @@ Kind = Literal[
     "diagonal",
     "beside",  # matrices side by side
     "shape",  # args: a matrix, its rows, its columns; only the last two are shown
+    "defined",  # args: what the author defined; name: its key in the notation. Steps show it as a symbol
     "typed",  # the spec's formula, never shown; args: the values of the names in `value`
 ]
 
@@ -113,9 +114,29 @@ class Term:
     @property
     def size(self) -> int:
         """A measure of how much there is to read."""
+        if self.kind in ("defined", "of_class"):
+            return 1
         marks = ("product", "negative", "power", "row")
-        indices = sum(len(term.args) for term in self.walk() if term.kind == "of_class")
-        return sum(term.kind not in marks for term in self.walk()) - indices
+        return (self.kind not in marks) + sum(argument.size for argument in self._shown_args())
+
+    def by_name(self) -> "Term":
+        """Return this term as a reader sees it, with a symbol for each of the author's definitions."""
+        return symbol(self.name) if self.kind == "defined" else self.with_args(map(Term.by_name, self.args))
+
+    def written_out(self) -> "Term":
+        """Return this term with what each of the author's definitions stands for."""
+        if self.kind == "defined":
+            return self.args[0].written_out()
+        return self.with_args(map(Term.written_out, self.args))
+
+    def with_args(self, arguments: Iterable["Term"]) -> "Term":
+        """Return the same operation on other arguments. A sum or a product takes in one of its own kind."""
+        args = tuple(arguments)
+        if args == self.args:
+            return self
+        if self.kind == "product" and not self.name:
+            return multiply(*args)
+        return add(*args) if self.kind == "sum" else replace(self, args=args)
 
     def without_rows(self) -> "Term":
         """Return this term with no sample's index on its variables."""

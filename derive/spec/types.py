@@ -192,3 +192,11 @@ class TransformSpec:
 
 
 Spec = ModelSpec | TransformSpec
+
+
+def definitions_of(spec: Spec) -> list[Formula]:
+    """Return the definitions that any formula of a spec uses, each after those that it uses itself."""
+    formulas = [spec.formula]
+    if isinstance(spec, ModelSpec):
+        formulas += [spec.curve.formula if spec.curve else None, spec.cdf, spec.prior]
+    return list({each.name: each for formula in formulas if formula for each in formula.definitions}.values())

@@ -1,7 +1,7 @@
 """Sentences as keys and values. They get their words last, so one derivation serves every language."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -92,6 +92,21 @@ def listed(items: Iterable[Value], joining: Joining = ITEMS) -> Prose:
 def sentences(*each: Prose) -> Prose:
     """Return whole sentences as one paragraph, less those that are empty."""
     return listed(filter(None, each), _SENTENCES)
+
+
+def with_terms(text: Prose, change: Callable[[Term], Term]) -> Prose:
+    """Return a text with each of its terms changed, those of its lines too."""
+
+    def changed(piece: Piece | Phrase) -> Piece | Phrase:
+        if isinstance(piece, Phrase):
+            return Phrase(
+                piece.key, {name: with_terms(value, change) for name, value in piece.values.items()}
+            )
+        if isinstance(piece, Line):
+            return Line(tuple(map(change, piece.terms)), piece.relation, tuple(map(change, piece.evidence)))
+        return change(piece) if isinstance(piece, Term) else piece
+
+    return tuple(map(changed, text))
 
 
 def worded(text: Prose, words: Language | None = None) -> Iterator[Piece]:

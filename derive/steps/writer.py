@@ -8,6 +8,7 @@ from fractions import Fraction
 import sympy as sp
 
 from derive.notation.conventions import DEFAULT, Notation
+from derive.notation.definitions import DefinedNames
 from derive.notation.from_sympy import Display
 from derive.notation.line_breaking import Parts
 from derive.notation.lines import Line
@@ -15,9 +16,9 @@ from derive.notation.numerals import is_decimal
 from derive.notation.symbols import choose_notation, parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, number, row
 from derive.spec.parser import spelled_out
-from derive.spec.types import Column, Parameter, Spec, Support
+from derive.spec.types import Column, Parameter, Spec, Support, definitions_of
 from derive.steps.outline import CODE, RECAP, Section, Step, Steps
-from derive.steps.wording import CLAUSES, NOTES, Code, Prose, Value, listed, prose, sentences
+from derive.steps.wording import CLAUSES, NOTES, Code, Prose, Value, listed, prose, sentences, with_terms
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 
@@ -61,6 +62,11 @@ def constant(value: sp.Expr) -> Term:
     return number(exact) if is_decimal(exact) else number(exact.numerator) / number(exact.denominator)
 
 
+def defined_roles(spec: Spec) -> dict[str, tuple[str, ...]]:
+    """Return a role for each of the author's definitions, whose one wish is the author's name."""
+    return {f":{each.name}": (each.name,) for each in definitions_of(spec)}
+
+
 class Writer:
     """A derivation in the making."""
 
@@ -73,10 +79,11 @@ class Writer:
         notation: Notation = DEFAULT,
     ) -> None:
         self.spec = spec
-        self.glyphs = choose_notation(roles, parameters, symbols, notation)
+        self.glyphs = choose_notation({**defined_roles(spec), **roles}, parameters, symbols, notation)
         self.absorbed = False
         self.matrices: dict[str, tuple[Term, Term]] = {}
         self.everywhere: dict[str, Value] = {}  # the placeholders that any sentence may use
+        self._defined = DefinedNames(self.glyphs)
         self._parts = Parts(self.glyphs)
         self._sections: dict[tuple[str, str], list[Step]] = {}
         self._unexplained = dict(_LEGENDS)
@@ -94,12 +101,15 @@ class Writer:
 
     def say(self, text: str | Prose, **values: Value) -> None:
         """Add a remark with no display."""
-        self._steps.append(Step(self.prose(text, **values)))
+        self._steps.append(Step(self._reason(text, values)))
 
     def step(self, labels: str, text: str | Prose, *lines: Line, **values: Value) -> None:
         """Add a numbered display under one or more labels, with the sentence that gives its reason."""
-        shown, parts = self._parts.shorten(lines)
-        used = [part for line in lines for term in line.terms for part in term.walk()]
+        reason = self._reason(text, values)
+        lines, definitions = self._defined.named(lines)
+        shown, parts = self._parts.shorten((*lines, *definitions))
+        parts = (*parts, *shown[len(lines) :])
+        used = [part for line in (*lines, *definitions) for term in line.terms for part in term.walk()]
         names = {
             part.name.replace("trigamma", "digamma") if part.kind == "call" else part.kind for part in used
         }
@@ -107,11 +117,14 @@ class Writer:
         example = next((part for part in used if part.kind == "indicator"), ZERO)
         new = [name for name in self._unexplained if name in names]
         legend = listed((prose(self._unexplained.pop(name), bracket=example) for name in new), CLAUSES)
-        self._steps.append(Step(self.prose(text, **values), shown, tuple(labels.split()), parts, legend))
+        self._steps.append(Step(reason, shown[: len(lines)], tuple(labels.split()), parts, legend))
+
+    def _reason(self, text: str | Prose, values: Mapping[str, Value]) -> Prose:
+        return with_terms(self.prose(text, **values), self._defined.in_text)
 
     def fits(self, term: Term) -> bool:
         """Whether a term can be shown without names for its parts."""
-        return self._parts.fits(term)
+        return self._parts.fits(term.by_name())
 
     def lines(self, label: str) -> tuple[Line, ...]:
         """Return the lines of an earlier display, or none if no display has that label."""

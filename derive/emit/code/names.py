@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import permutations
 
 import sympy as sp
@@ -10,6 +10,7 @@ import sympy as sp
 from derive.lowering import functions as fn
 from derive.lowering.incomplete import TailResults
 from derive.spec.types import Column, Parameter
+from derive.symbolic.definitions import Defined
 
 _MARK = "_user_"
 _LONGEST_NAME = 24  # of one that is made of two others
@@ -36,6 +37,14 @@ _WORDS = {
 def placeholder(parameter: Parameter | Column) -> str:
     """Return what stands for a parameter until `settle_names`, so that it cannot capture another name."""
     return _MARK + parameter.keyword
+
+
+def defined_names(marks: Mapping[Defined, str], arguments: Collection[str] = ()) -> dict[sp.Expr, str]:
+    """Return the placeholder of each definition. z keeps its name, unless it is among the `arguments`."""
+    return {
+        mark: _MARK + name if name == "z" and name not in arguments else placeholder(Parameter(name))
+        for mark, name in marks.items()
+    }
 
 
 def as_settled(text: str) -> str:

@@ -10,6 +10,7 @@ from derive.errors import SpecError
 from derive.lowering.functions import Error, Label
 from derive.lowering.incomplete import Entry, LogTail, sharing_results
 from derive.notation.numerals import one_log
+from derive.symbolic.definitions import Defined
 
 _CONSTANTS = (sp.pi, sp.E, sp.oo, sp.nan, sp.EulerGamma)
 COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
@@ -79,6 +80,8 @@ class Printer:
             return self.power(*expr.args)
         if isinstance(expr, Error):
             return f"{self(expr.args[0])} - {self.within(expr.args[1], PRODUCT)}", SUM
+        if isinstance(expr, Defined):
+            return self.printed(expr.args[0])
         if isinstance(expr, Entry):
             return f"{self(expr.args[1])}[{expr.args[0]}]", ATOM
         if isinstance(expr, Label):

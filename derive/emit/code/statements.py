@@ -1,6 +1,7 @@
 """Expressions to the statements of a function: lowering's assignments, named and printed for a target."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import sympy as sp
@@ -10,6 +11,7 @@ from derive.emit.code.printer import Printer
 from derive.lowering.cse import Assignments
 from derive.lowering.functions import Error, Label
 from derive.lowering.incomplete import Entry
+from derive.symbolic.definitions import Defined, marked_throughout
 
 WIDTH = 76  # of an expression, which leaves room for the indent and a name
 _LONG_TWICE, _LONG_THRICE = 24, 12  # characters past which a cheap part, used that often, is named
@@ -82,7 +84,8 @@ class _Naming:
 class Writer:
     """Writes the statements for some outputs, each one just before it is first needed.
 
-    `preferred` names are given to their expressions wherever these occur.
+    `preferred` names are given to their expressions wherever these occur. An expression that is `Defined`
+    is also taken out of the sums and products that have absorbed it.
     """
 
     def __init__(
@@ -96,6 +99,9 @@ class Writer:
     ) -> None:
         self.names: dict[sp.Basic, str] = dict(names.items())
         self.preferred, self.outputs = preferred or {}, output_names
+        defined = [key.args[0] for key in self.preferred if isinstance(key, Defined)]
+        self._marked = cache(lambda output: marked_throughout(output, defined))
+        outputs = list(map(self._marked, outputs))
         self.printer = target(self.names, rows)
         # No variable may hide a function that is called by a bare name.
         calls = {target.table.get(type(call).__name__, "") for call in sp.Tuple(*outputs).atoms(sp.Function)}
@@ -110,10 +116,13 @@ class Writer:
 
         It is one line, unless `wrap` says that it is the last output, and may run over several.
         """
+        return self._expression(self._marked(output), wrap)
+
+    def _expression(self, output: sp.Expr, wrap: bool = False) -> str:
         core = self.assignments.shared(output)
         if core.args and core not in self.names:
             self.assignments.add_parts(core)
-            stays_in_place = wrap and core == output
+            stays_in_place = wrap and core == output and not isinstance(core, Defined)
             if not stays_in_place and (
                 self.assignments.deserves_name(core) or "\n" in _text(self.printer, core)
             ):
@@ -122,8 +131,9 @@ class Writer:
 
     def assign(self, name: str, output: sp.Expr) -> None:
         """Write the statements that leave an output in a variable."""
+        output = self._marked(output)
         if output != self.assignments.shared(output) or output in self.preferred or isinstance(output, Error):
-            self.expression(output)
+            self._expression(output)
         elif output not in self.names:
             self.assignments.add_parts(output)
         self.assignments.add(output, name, reusable=self.printer.per_row(output) or name not in self.outputs)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.names import placeholder
+from derive.emit.code.names import defined_names, placeholder
+from derive.lowering.definitions import row_marks
 from derive.lowering.functions import Error
 from derive.lowering.kernel import ModelKernel
 from derive.steps.model.code_names import code_names
@@ -39,9 +40,9 @@ def prediction_name(kernel: ModelKernel) -> str:
     return code_names(kernel.derivation).get("y_hat") or placeholder(kernel.derivation.spec.predicts)
 
 
-def named_quantities(kernel: ModelKernel) -> dict[sp.Expr, str]:
-    """Return the names of the error and of the prediction, by their expressions."""
+def named_quantities(kernel: ModelKernel, on_link_scale: bool = False) -> dict[sp.Expr, str]:
+    """Return the names of the error, the prediction and the author's definitions, by their expressions."""
     named = {Error(kernel.derivation.spec.y, ETA): code_names(kernel.derivation)["e"]}
     if kernel.prediction != ETA:
         named[kernel.prediction] = prediction_name(kernel)
-    return named
+    return named | defined_names(row_marks(kernel, on_link_scale))
