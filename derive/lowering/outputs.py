@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.lowering.model import ModelKernel, link_symbol
+from derive.lowering.kernel import ModelKernel
+from derive.lowering.model import link_symbol
 from derive.symbolic.links import ETA, LINKS
 
 

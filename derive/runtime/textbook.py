@@ -42,15 +42,19 @@ def _checked_keyword(meaning: Parameter | DataColumn, value: Any) -> Any:
     return numbers
 
 
+def _keywords(model: Model) -> list[Parameter | DataColumn]:
+    return [*(each for each in model.parameters if each.name not in model.outputs), *model.data]
+
+
 def check_pairing(model: Model, values: Sequence[Any], **rows: Any) -> None:
     """Refuse pandas rows in different orders, among some named arguments and the keywords' `values`."""
-    names = [each.name for each in model.parameters] + [each.name for each in model.data]
+    names = [each.name for each in _keywords(model)]
     check_row_order({**dict(zip(names, values, strict=True)), **rows})
 
 
 def checked_keywords(model: Model, values: Sequence[Any]) -> dict[str, Any]:
     """Return the parameters and then the data columns, by name."""
-    meanings: list[Parameter | DataColumn] = [*model.parameters, *model.data]
+    meanings = _keywords(model)
     return {each.name: _checked_keyword(each, value) for each, value in zip(meanings, values, strict=True)}
 
 

@@ -7,7 +7,7 @@ from derive.errors import SpecError, did_you_mean
 from derive.spec import fields
 from derive.spec.hints import PREDICTION_HINT
 from derive.spec.parser import spelled_out
-from derive.spec.types import ModelSpec, Parameter
+from derive.spec.types import Parameter
 
 
 def with_plain_predicts(table: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -63,18 +63,11 @@ def read_outputs(table: Mapping[str, Any], form: str, parameters: Sequence[Param
     return [by_name[name] for name in names]
 
 
-def check_outputs(spec: ModelSpec) -> None:
-    """Refuse what has no meaning with several outputs."""
-    if spec.e in spec.formula.expr.free_symbols and spelled_out(spec.predicts.name) != "mu":
+def check_outputs(outputs: Sequence[Parameter], others: Sequence[Parameter], names_error: bool) -> None:
+    """Refuse what has no meaning with several outputs. `names_error` tells whether the formula has `e`."""
+    if names_error and spelled_out(outputs[0].name) != "mu":
         raise SpecError("must begin with `mu`, since the formula names `e`, which is y - mu", "predicts")
-    for parameter in spec.parameters:
+    for parameter in others:
         if parameter.unit:
             problem = "needs one scale of the residuals, which a model with several outputs lacks"
             raise SpecError(problem, f"parameters.{parameter.name}.unit")
-
-
-def refuse_outputs(spec: ModelSpec, subject: str) -> None:
-    """Refuse a model with several outputs, on behalf of something that takes one."""
-    if spec.outputs:
-        names = ", ".join(parameter.name for parameter in spec.outputs)
-        raise SpecError(f"several outputs ({names}) are not supported by {subject}", "predicts")

@@ -72,6 +72,8 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     predicts = outputs[0]
     unpredicted = [parameter for parameter in declared if parameter not in outputs]
     others = (*outputs[1:], *unpredicted)
+    if len(outputs) > 1:
+        check_outputs(outputs, unpredicted, form != "density" and formula.expr.has(e))
     prior = read_prior(table, declared)
     used = formula.expr.free_symbols | (prior.expr.free_symbols if prior else set())
     fields.check_used([*others, predicts] if form == "density" else others, used, form)
@@ -85,10 +87,7 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     data = (Column(y, support), *columns)
     toml = _toml(table, name)
     spec = ModelSpec(name, title, toml, form, formula, data, error, predicts, others, cdf, prior=prior)
-    if len(outputs) > 1:
-        spec = replace(spec, outputs=tuple(outputs))
-        check_outputs(spec)
-    return spec
+    return replace(spec, outputs=tuple(outputs)) if len(outputs) > 1 else spec
 
 
 def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:

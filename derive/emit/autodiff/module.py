@@ -200,6 +200,9 @@ def _softmax_source(style: str, kernel: ModelKernel, equations: Equations) -> st
 
 def model_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
     """Return the file of a model's loss. A curve is left out, since it stands where a network would."""
+    if kernel.spec.outputs:
+        hint = "the styles of such a model are standalone, linked and textbook"
+        raise SpecError(f"the style {style} is not supported for several outputs", "predicts", hint=hint)
     if kernel.interval:
         hint = "the styles of ordered classes are standalone, linked and textbook"
         raise SpecError(f"the style {style} is not supported for ordered classes", "support", hint=hint)

@@ -14,8 +14,8 @@ from derive.lowering.kernel import ModelKernel
 
 
 def _pointwise(kernel: ModelKernel, equations: Equations) -> list[dict[str, Any]]:
-    """Return the family's `loss` and its derivatives in eta. With labels, the family is not a row's loss."""
-    if kernel.spec.has_labels:
+    """Return the family's `loss` and its derivatives in eta. Labels and several outputs have their own."""
+    if kernel.spec.has_labels or kernel.spec.outputs:
         return []
     write, loss = CheckedRows(kernel), kernel.loss
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"

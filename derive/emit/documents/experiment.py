@@ -72,9 +72,10 @@ def _typed_density(formula: sp.Expr, variables: dict[sp.Basic, str], others: Ite
 
 def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]:
     spec = derivation.spec
-    given, mu = _chosen(spec.parameters, _NOISE if spec.form == "noise" else _VALUES), spec.predicts.symbol
+    held, mu = [p for p in spec.parameters if p not in spec.outputs], spec.predicts.symbol
+    given = _chosen(held, _NOISE if spec.form == "noise" else _VALUES)
     context: dict[str, Any] = {"density": "", "curve": None}
-    if derivation.likelihood and not spec.has_labels:
+    if derivation.likelihood and not (spec.has_labels or spec.outputs):
         formula = derivation.formula.xreplace({ERROR: spec.y - mu})
         context["density"] = _typed_density(formula, {spec.y: "y", mu: "predicted"}, spec.keywords)
     settings = [*spec.parameters, *(spec.curve.coefficients if spec.curve else ())]
@@ -90,6 +91,7 @@ def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]
         "given": given,
         "columns": described(spec.columns),
         "support": _ends(spec.support, settings),
+        "outputs": [output.name for output in spec.outputs],
         "ordered": spec.ordered,
         "predicts_chance": spec.predicts.domain == "unit",
         "may_be_impossible": derivation.parts is not None,
@@ -116,9 +118,11 @@ def _transform_context(derivation: TransformDerivation, textbook: str) -> dict[s
 
 
 def experiment_kind(spec: Spec) -> str:
-    """Return "transform", "classes" or "regression"."""
+    """Return "transform", "classes", "outputs" or "regression"."""
     if not isinstance(spec, ModelSpec):
         return "transform"
+    if spec.outputs:
+        return "outputs"
     return "classes" if spec.has_labels else "regression"
 
 

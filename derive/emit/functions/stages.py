@@ -6,6 +6,7 @@ from derive.emit.code.printer import Printer
 from derive.emit.functions.curve import curve_functions
 from derive.emit.functions.interval import interval_functions
 from derive.emit.functions.linear import linear_functions
+from derive.emit.functions.outputs import output_functions
 from derive.emit.functions.softmax import softmax_functions
 from derive.emit.templates import render
 from derive.emit.textbook.functions import TextbookPrinter
@@ -24,6 +25,8 @@ def model_functions(kernel: ModelKernel, equations: Equations, checked: bool) ->
         template, context = interval_functions(kernel, kernel.interval, checked)
     elif kernel.curve:
         template, context = curve_functions(kernel, kernel.curve, target)
+    elif kernel.spec.outputs:
+        template, context = output_functions(kernel, target)
     else:
         template, context = linear_functions(kernel, checked)
     shared = {"checked": checked, "cite": citations(equations), "penalty": penalty_context(kernel, target)}

@@ -86,7 +86,7 @@ class FitRequest:
         """Check the names of parameters. Those of coefficients are known only once the rows are."""
         model, parameters = self.model, self.model.named
         on_x = () if model.curve else model.outputs or (model.predicts.name,)
-        for argument, names in (("fixed", self.fixed), ("regress", self.regressed)):
+        for argument, names in (("fixed", self.fixed), ("start", self.start), ("regress", self.regressed)):
             for name in set(names) & set(on_x):
                 raise ValueError(f"{argument} cannot name {name!r}, which is regressed on X")
         for name in self.regressed:

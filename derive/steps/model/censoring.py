@@ -35,7 +35,17 @@ def _write_censoring(r: Regression) -> None:
         return function(value, mu, separators=(";",))
 
     def mass(first: Term, last: Term) -> Term:
-        return Term("series", (of(p, t), t, first, last)) if is_count else integral(of(p, t), t, first, last)
+        """Return the probability of a range, with that of any point mass within it."""
+        if is_count:
+            return Term("series", (of(p, t), t, first, last))
+        whole = integral(of(p, t), t, first, last)
+        for atom in model.parts.atoms if model.parts else ():
+            place = show(atom.place)
+            within = compare(place, "<=", last)
+            if first != start:
+                within = Term("and", (compare(first, "<", place), within))
+            whole += show(atom.mass) * Term("indicator", (within,))
+        return whole
 
     def after(value: Term) -> Term:
         return value + ONE if is_count else value

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.lowering.model import ModelKernel
+from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import ARRAYS, DEFAULT, Notation
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, slope_of, tidy

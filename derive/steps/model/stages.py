@@ -8,6 +8,7 @@ from derive.steps.model.classes import class_steps
 from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import linear_steps
 from derive.steps.model.ordered import ordered_steps
+from derive.steps.model.outputs import output_steps
 from derive.steps.outline import Steps
 
 
@@ -17,4 +18,6 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None, notation
         return class_steps(kernel, symbols, notation)
     if kernel.interval:
         return ordered_steps(kernel, symbols, notation)
+    if kernel.spec.outputs:
+        return output_steps(kernel, symbols, notation)
     return (curve_steps if kernel.curve else linear_steps)(kernel, symbols, notation)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import product
+from typing import Any
 
 import sympy as sp
 
@@ -9,9 +10,8 @@ from derive.emit.code.names import placeholder
 from derive.emit.code.parts.letters import named_quantities
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
-from derive.emit.templates import render
-from derive.emit.textbook.functions import TextbookPrinter, citations, keywords_of
-from derive.lowering.model import ModelKernel
+from derive.emit.textbook.functions import keywords_of
+from derive.lowering.kernel import ModelKernel
 from derive.lowering.outputs import output_loss
 
 _LOCALS = ("X", "W", "G", "H", "b", "eta", "by_output")
@@ -49,36 +49,27 @@ class _OutputRows:
         return list(map(self.target(columns, columns), self.loss.predictions))
 
 
-def outputs_summary(kernel: ModelKernel) -> str:
-    """Return what the docstring of the module says of its functions."""
-    outputs = ", ".join(f"{p.name} ({p.link} link)" for p in kernel.derivation.spec.outputs)
-    return (
-        f"The K columns of eta = X @ W + b give {outputs}. X is (m, n), W is (n, K), and b is (K,). "
-        "The functions down to `loss_hessian` read like the derivation. For real work, use `fit`."
-    )
-
-
-def output_functions(kernel: ModelKernel, equations: Mapping[str, int], checked: bool) -> str:
-    """Return their source. If `checked`, they check their arguments, and include the row-wise ones."""
-    rows = _OutputRows(kernel, Printer if checked else TextbookPrinter)
+def output_functions(kernel: ModelKernel, target: type[Printer]) -> tuple[str, dict[str, Any]]:
+    """Return the name of the functions' template, and its context."""
+    rows = _OutputRows(kernel, target)
     spec, loss = rows.spec, rows.loss
     slopes = {f"g_{k}": slope for k, slope in enumerate(loss.first)}
     curvatures = {f"h_{j}_{k}": entry for (j, k), entry in loss.second.items()}
     square = product(range(len(spec.outputs)), repeat=2)
-    return render(
-        "python/output_functions.py.jinja",
-        checked=checked,
-        cite=citations(equations),
-        names=", ".join(p.name for p in spec.outputs),
-        count=len(spec.outputs),
-        keywords=keywords_of([name.symbol for name in spec.unpredicted], spec.unpredicted),
-        passed="".join(f", {placeholder(name)}" for name in spec.unpredicted),
-        columns=[placeholder(column) for column in spec.columns],
-        whole="negative log-likelihood" if kernel.derivation.likelihood else "loss",
-        predictions=rows.predictions(),
-        terms=rows.statements({"terms": loss.value}),
-        slopes=rows.statements(slopes),
-        slope_names=list(slopes),
-        curvatures=rows.statements(curvatures) if checked else [],
-        curvature_names=[f"h_{min(pair)}_{max(pair)}" for pair in square],
-    )
+    links = ", ".join(f"{p.name} ({p.link} link)" for p in spec.outputs)
+    return "outputs", {
+        "summary": f"The K columns of eta = X @ W + b give {links}. X is (m, n), W is (n, K), and b is (K,). "
+        "The functions down to `loss_hessian` read like the derivation. For real work, use `fit`.",
+        "names": ", ".join(p.name for p in spec.outputs),
+        "count": len(spec.outputs),
+        "keywords": keywords_of([name.symbol for name in spec.unpredicted], spec.unpredicted),
+        "passed": "".join(f", {placeholder(name)}" for name in spec.unpredicted),
+        "columns": [placeholder(column) for column in spec.columns],
+        "whole": "negative log-likelihood" if kernel.derivation.likelihood else "loss",
+        "predictions": rows.predictions(),
+        "terms": rows.statements({"terms": loss.value}),
+        "slopes": rows.statements(slopes),
+        "slope_names": list(slopes),
+        "curvatures": rows.statements(curvatures),
+        "curvature_names": [f"h_{min(pair)}_{max(pair)}" for pair in square],
+    }
