@@ -13,8 +13,10 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.numerics.quadrature import PANEL_SERIES, PANEL_WEIGHTS, log_far_tail, panel_offsets
+from derive.runtime.numerics.clenshaw_curtis import ClenshawCurtis, without_noise
+from derive.runtime.numerics.quadrature import log_far_tail
 
+PANEL_RULE = ClenshawCurtis(11)
 TABLE_DEPTH = 250.0  # tails are resolved down to exp(-250), which is |z| = 22
 _DEPTH_MARGIN = 10  # and a little further, since the deepest tail sums the panels beyond it
 _LARGEST_POWER = 1000  # the first panels span distances from 2**-1000 to 2**1000, nearly all floats
@@ -88,7 +90,7 @@ class AdaptivePanels:
         Near a breakpoint away from 0, floats are coarse. There the values at two neighbouring floats are
         joined by a power of the distance to it, which is exact for a singularity as for a smooth density.
         """
-        offsets = panel_offsets(right - left)
+        offsets = PANEL_RULE.offsets(right - left)
         x = left + offsets
         values = np.array(np.broadcast_to(self.log_density(x), x.shape))
         coarse = right - left < _COARSE_WIDTH * np.abs(left)
@@ -106,7 +108,7 @@ class AdaptivePanels:
         """Record each panel's first node at which the formula is NaN, unless that is a breakpoint."""
         panels = np.flatnonzero(np.isnan(values).any(axis=0))
         first_node, widths = np.isnan(values[:, panels]).argmax(axis=0), (right - left)[panels]
-        points = left[panels] + panel_offsets(widths)[first_node, np.arange(len(panels))]
+        points = left[panels] + PANEL_RULE.offsets(widths)[first_node, np.arange(len(panels))]
         found = np.array([points, widths])
         self.undefined = np.c_[self.undefined, found[:, ~np.isin(points, self.breakpoints)]]
 
@@ -117,8 +119,8 @@ class AdaptivePanels:
         values[~np.isfinite(values)] = -np.inf
         peak = values.max(axis=0)
         heights = np.where(np.isfinite(peak), np.exp(values - peak), 1.0)
-        mean = PANEL_WEIGHTS @ heights
-        error = np.abs(PANEL_SERIES[-2:] @ heights).sum(axis=0) / mean
+        mean = PANEL_RULE.weights @ heights
+        error = np.abs(PANEL_RULE.series[-2:] @ heights).sum(axis=0) / mean
         return heights, peak + np.log(mean) + np.log(right - left), error
 
     def _extrapolate_ends(self) -> None:
@@ -197,7 +199,4 @@ class AdaptivePanels:
         self.right[halves[::2]] = self.left[halves[1::2]] = middles
         heights, log_masses, errors = self._measure(self.left[halves], self.right[halves])
         self.heights[:, halves], self.log_masses[halves] = heights, log_masses
-
-        no_better = errors.reshape(-1, 2).min(axis=1) > old_errors / _LEAST_GAIN
-        is_noise = no_better & (old_errors > _NOISE_RANGE[0]) & (old_errors < _NOISE_RANGE[1])
-        self.errors[halves] = np.where(np.repeat(is_noise, 2), 0.0, errors)
+        self.errors[halves] = without_noise(errors, old_errors, _NOISE_RANGE, _LEAST_GAIN)

@@ -1,16 +1,14 @@
-"""Two rules for the mass of a density: Clenshaw-Curtis on a panel, and Gauss-Laguerre on a far tail."""
+"""The mass of a density's far tail, by the Gauss-Laguerre rule."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 import numpy as np
-from numpy.polynomial import chebyshev
 from scipy import special
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Values, Vector
 
-_PANEL_POINTS = 11
 _LAGUERRE_NODES, _LAGUERRE_WEIGHTS = np.polynomial.laguerre.laggauss(8)
 # A tail's rate of decay is a backward difference: first over a fixed fraction of the distance, and then over
 # about one e-fold of the mass, but clear of rounding and of the origin of the distance.
@@ -19,24 +17,6 @@ _RATE_STEP_LIMITS = (1e-10, 0.25)
 _LEAST_RATE = 1e-7  # a slower decay cannot be told from none
 _LEAST_DISTANCE = 1e-305  # nearer to an end, floats lose digits to underflow
 _LARGEST_LOG_MASS = 1e7  # beyond this, the rounding of the log outweighs the rule's correction
-
-
-def _integral_matrix() -> Matrix:
-    """Return the map from Chebyshev coefficients to the powers of s in half the integral from -1 to s."""
-    integrals = chebyshev.chebint(np.eye(_PANEL_POINTS), lbnd=-1).T / 2
-    powers = [chebyshev.cheb2poly(integral) for integral in integrals]
-    return np.array([np.pad(row, (0, _PANEL_POINTS + 1 - len(row))) for row in powers]).T
-
-
-PANEL_NODES = chebyshev.chebpts2(_PANEL_POINTS)  # with both ends, so that no jump can hide beside one
-PANEL_SERIES = np.linalg.inv(chebyshev.chebvander(PANEL_NODES, _PANEL_POINTS - 1))  # values to coefficients
-PANEL_INTEGRAL = _integral_matrix()
-PANEL_WEIGHTS = PANEL_INTEGRAL.sum(axis=0) @ PANEL_SERIES  # for a panel of width 1
-
-
-def panel_offsets(widths: Vector) -> Matrix:
-    """Return the distances of the nodes from the left ends of some panels: (nodes, panels)."""
-    return widths * (1 + PANEL_NODES[:, None]) / 2
 
 
 def _distance_origin(x: Vector, end: float, breakpoints: Vector, side: int) -> tuple[Vector, Vector]:

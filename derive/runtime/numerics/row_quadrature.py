@@ -10,15 +10,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.numerics.clenshaw_curtis import ClenshawCurtis, without_noise
 
-RULE_POINTS = 25
-RULE_NODES = chebyshev.chebpts2(RULE_POINTS)  # with both ends, so that no jump can hide beside one
-# The map from the values at the nodes to Chebyshev coefficients.
-_SERIES = np.linalg.inv(chebyshev.chebvander(RULE_NODES, RULE_POINTS - 1)).astype(np.float64)
-_WEIGHTS = chebyshev.chebval(1.0, chebyshev.chebint(np.eye(RULE_POINTS), lbnd=-1)) @ _SERIES / 2
+ROW_RULE = ClenshawCurtis(25)
 
 _TOLERANCE = 3e-12  # of a panel's last coefficients, against its row's total; the integral is better
 _ROUNDING = 1e-15  # of a log-density, relative to its size
@@ -70,10 +66,11 @@ def is_unresolved(logs: Matrix, errors: Vector, log_shares: Vector) -> Any:
     return unresolved & (errors > 0)
 
 
-def without_noise(errors: Vector, parent_errors: Vector) -> Vector:
-    """Return the errors of pairs of halves, with 0 where halving has only shown the formula's rounding."""
-    is_noise = (parent_errors < _NOISE) & (errors.reshape(-1, 2).min(axis=1) > parent_errors / _LEAST_GAIN)
-    return np.where(np.repeat(is_noise, 2), 0.0, errors)
+def errors_of_halves(errors: Vector, parent_errors: Vector | None) -> Vector:
+    """Return the errors of new panels, with 0 for halves that have only shown the formula's rounding."""
+    return (
+        errors if parent_errors is None else without_noise(errors, parent_errors, (-1.0, _NOISE), _LEAST_GAIN)
+    )
 
 
 def adaptive_nodes(log_integrand: Callable[[Any, Matrix], Matrix], count: int, edges: Vector) -> RowNodes:
@@ -85,19 +82,18 @@ def adaptive_nodes(log_integrand: Callable[[Any, Matrix], Matrix], count: int, e
     left, widths = np.tile(edges[:-1], count), np.tile(np.diff(edges), count)
     settled, parts, parent_errors = np.full(count, -np.inf), [], None
     for halvings in range(_MOST_HALVINGS + 1):
-        points = left[:, np.newaxis] + widths[:, np.newaxis] * (1 + RULE_NODES) / 2
+        points = left[:, np.newaxis] + ROW_RULE.offsets(widths).T
         logs = log_integrand(rows[:, np.newaxis], points) + np.log(widths)[:, np.newaxis]
-        log_masses, errors = measure_panels(logs, _WEIGHTS, _SERIES[-2:])
-        if parent_errors is not None:
-            errors = without_noise(errors, parent_errors)
+        log_masses, errors = measure_panels(logs, ROW_RULE.weights, ROW_RULE.series[-2:])
+        errors = errors_of_halves(errors, parent_errors)
         totals = np.logaddexp(settled, log_sums_by_row(rows, log_masses, count))
         split = is_unresolved(logs, errors, log_masses - totals[rows]) & (halvings < _MOST_HALVINGS)
         is_hopeless = np.bincount(rows[split], minlength=count) > MOST_ROW_PANELS
         logs[is_hopeless[rows]] = np.nan
         split &= ~is_hopeless[rows]
         kept = ~split
-        masses = logs[kept] + np.log(_WEIGHTS)
-        parts.append(RowNodes(np.repeat(rows[kept], RULE_POINTS), points[kept].ravel(), masses.ravel()))
+        masses = logs[kept] + np.log(ROW_RULE.weights)
+        parts.append(RowNodes(np.repeat(rows[kept], ROW_RULE.points), points[kept].ravel(), masses.ravel()))
         if not split.any():
             break
         settled = np.logaddexp(settled, log_sums_by_row(rows[kept], log_masses[kept], count))

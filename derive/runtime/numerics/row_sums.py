@@ -18,14 +18,13 @@ from scipy import special
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.numerics.row_quadrature import (
     MOST_ROW_PANELS,
-    RULE_NODES,
-    RULE_POINTS,
+    ROW_RULE,
     RowNodes,
+    errors_of_halves,
     is_unresolved,
     joined_nodes,
     log_sums_by_row,
     measure_panels,
-    without_noise,
 )
 
 LogMass: TypeAlias = Callable[[Any, Any], Any]  # (rows, whole numbers), which broadcast
@@ -54,13 +53,13 @@ class _Runs(NamedTuple):
 @cache
 def _rule(length: float) -> tuple[Vector, Vector, Matrix]:
     """Return the offsets and weights of a long run's nodes, and the map to its last two coefficients."""
-    offsets, step = np.round((length - 1) * (1 + RULE_NODES) / 2), 2 / (length - 1)
-    series = np.linalg.inv(chebyshev.chebvander(offsets * step - 1, RULE_POINTS - 1)).astype(np.float64)
-    basis, ends = np.eye(RULE_POINTS), np.array([-1.0, 1.0])
+    offsets, step = np.round((length - 1) * (1 + ROW_RULE.nodes) / 2), 2 / (length - 1)
+    series = np.linalg.inv(chebyshev.chebvander(offsets * step - 1, ROW_RULE.points - 1)).astype(np.float64)
+    basis, ends = np.eye(ROW_RULE.points), np.array([-1.0, 1.0])
     # The Euler-Maclaurin formula, which is exact for a polynomial.
     sums = chebyshev.chebval(1.0, chebyshev.chebint(basis, lbnd=-1)) / step
     sums += chebyshev.chebval(ends, basis).mean(axis=1)
-    for k in range(2, RULE_POINTS + 1, 2):
+    for k in range(2, ROW_RULE.points + 1, 2):
         change = np.diff(chebyshev.chebval(ends, chebyshev.chebder(basis, k - 1)))[:, 0]
         sums += special.bernoulli(k)[k] / special.factorial(k) * step ** (k - 1) * change
     return offsets, sums @ series / length, series[-2:]
@@ -81,15 +80,16 @@ def _long_runs(log_mass: LogMass, runs: _Runs, settled: Vector) -> RowNodes:
         points = runs.starts[:, np.newaxis] + offsets
         logs = log_mass(runs.rows[:, np.newaxis], points) + np.log(length)
         log_masses, errors = measure_panels(logs, weights, last_terms)
-        if parent_errors is not None:
-            errors = without_noise(errors, parent_errors)
+        errors = errors_of_halves(errors, parent_errors)
         totals = np.logaddexp(settled, log_sums_by_row(runs.rows, log_masses, count))
         split = is_unresolved(logs, errors, log_masses - totals[runs.rows])
         is_hopeless = (np.bincount(runs.rows[split], minlength=count) > MOST_ROW_PANELS)[runs.rows]
         logs[is_hopeless] = np.nan
         kept = ~split | is_hopeless
         masses = logs[kept] + np.log(weights)
-        parts.append(RowNodes(np.repeat(runs.rows[kept], RULE_POINTS), points[kept].ravel(), masses.ravel()))
+        parts.append(
+            RowNodes(np.repeat(runs.rows[kept], ROW_RULE.points), points[kept].ravel(), masses.ravel())
+        )
         settled = np.logaddexp(settled, log_sums_by_row(runs.rows[kept], log_masses[kept], count))
         runs, parent_errors = runs.take(~kept).halves(), errors[~kept]
     return joined_nodes([*parts, _every_term(log_mass, runs)])

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
-from derive.runtime.arrays import Values, Vector
-from derive.runtime.numerics.panels import TABLE_DEPTH, AdaptivePanels
-from derive.runtime.numerics.quadrature import PANEL_INTEGRAL, PANEL_SERIES, PANEL_WEIGHTS, panel_offsets
+from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.numerics.panels import PANEL_RULE, TABLE_DEPTH, AdaptivePanels
 from derive.runtime.numerics.roots import EdgeIndex
 
 _BULK_TAIL = 1e-9  # the bulk of the mass lies between the quantiles that leave this much on each side
@@ -36,7 +36,7 @@ class TailTable:
         self.starts = np.r_[panels.left[kept[0]], panels.left[kept], panels.right[kept[-1]]]
         self.index = EdgeIndex(self.starts[1:])
         self.half_widths = np.r_[1.0, (panels.right - panels.left)[kept] / 2, 1.0]
-        powers = PANEL_INTEGRAL @ (PANEL_SERIES @ panels.heights[:, kept])
+        powers = _integrals_in_powers() @ (PANEL_RULE.series @ panels.heights[:, kept])
         self.powers = np.pad(powers / powers.sum(axis=0), ((0, 0), (1, 1)))
         # The log of each tail, with the cell's own mass, and the fraction of the tail that this mass is.
         self.below = np.r_[-np.inf, below[kept] - self.log_mass, 0.0]
@@ -66,8 +66,8 @@ class TailTable:
         """Return nodes and weights for expectations under the density."""
         panels = self.panels
         kept = (panels.log_masses > self.log_mass - _RULE_DEPTH) & ~panels.extrapolated
-        nodes = panels.left[kept] + panel_offsets((panels.right - panels.left)[kept])
-        weights = PANEL_WEIGHTS[:, None] * panels.heights[:, kept]
+        nodes = panels.left[kept] + PANEL_RULE.offsets((panels.right - panels.left)[kept])
+        weights = PANEL_RULE.weights[:, None] * panels.heights[:, kept]
         weights *= np.exp(panels.log_masses[kept] - self.log_mass) / weights.sum(axis=0)
         return nodes[weights > 0], weights[weights > 0]
 
@@ -80,3 +80,9 @@ class TailTable:
             fraction *= s
             fraction += coefficients.take(cell)
         return cell, np.clip(fraction, 0, 1)
+
+
+def _integrals_in_powers() -> Matrix:
+    """Return the map from Chebyshev coefficients to the powers of s in half the integral from -1 to s."""
+    powers = map(chebyshev.cheb2poly, PANEL_RULE.integrals.T)
+    return np.array([np.pad(row, (0, PANEL_RULE.points + 1 - len(row))) for row in powers]).T
