@@ -11,8 +11,8 @@ from scipy import optimize
 from derive.integrations.modules import SpecLike, model_module
 from derive.integrations.uses import refuse_use
 from derive.runtime.alerts import FitWarning, warn
+from derive.runtime.covariance.estimated_scale import residual_df
 from derive.runtime.covariance.expansion import Expansion
-from derive.runtime.covariance.small_samples import residual_df
 from derive.runtime.fitting.fit import PreparedFit, prepare_fit
 from derive.runtime.fitting.plan import make_plan
 from derive.runtime.fitting.request import FitRequest

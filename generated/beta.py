@@ -28,6 +28,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.distribution.numeric_law import NumericLaw
@@ -485,6 +486,7 @@ MODEL = Model(
     left=left_censored_rows,
     right=right_censored_rows,
     censoring=CENSORED_ROWS,
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [NEWTON]
 CLOSED_FORMS = ClosedForms(

@@ -26,6 +26,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Support
 from derive.runtime.numerics.gamma_functions import scaled_trigamma, trigamma
@@ -197,6 +198,7 @@ MODEL = Model(
     ),
     support=Support(low=0.0, high=1.0, closed=True),
     exact=exact_rows,
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [NEWTON]
 

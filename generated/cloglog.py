@@ -29,7 +29,7 @@ from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.distribution.two_class_law import TwoClassLaw
 from derive.runtime.fitting.fit import fit_model
-from derive.runtime.fitting.solvers import NEWTON
+from derive.runtime.fitting.solvers import CONVEX_NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import (
     gompertz_curvature,
@@ -278,7 +278,7 @@ MODEL = Model(
         convex=True,
     ),
 )
-SOLVERS = [NEWTON]
+SOLVERS = [CONVEX_NEWTON]
 CLOSED_FORMS = ClosedForms(
     mean=mean_of_rows,
     variance=variance_of_rows,

@@ -31,12 +31,16 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.curves.draws import Draws
 from derive.runtime.curves.fit import curve_solvers
+from derive.runtime.curves.new_rows import CurveAtRows
+from derive.runtime.curves.wiring import curve_wiring
 from derive.runtime.data.curve_columns import (
     curve_coefficients,
     curve_matrix,
     curve_target,
+    with_curve_columns,
 )
 from derive.runtime.data.validation import check_row_order
 from derive.runtime.distribution.fitted import FittedDistribution
@@ -427,8 +431,12 @@ MODEL = Model(
         ),
         kernel=curve_of_rows,
         propose=propose_coefficients,
+        read=with_curve_columns,
+        wiring=curve_wiring,
+        at_rows=CurveAtRows,
         linear=("A", "plateau"),
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = curve_solvers(LEAST_SQUARES, NEWTON)
 CLOSED_FORMS = ClosedForms(

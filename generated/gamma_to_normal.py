@@ -26,6 +26,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.gamma_functions import trigamma
@@ -169,6 +170,7 @@ MODEL = Model(
     structure=Structure(
         convex=True,
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [NEWTON]
 

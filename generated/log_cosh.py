@@ -24,6 +24,7 @@ from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.residual_scale import with_scaled_settings
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import log_cosh, sech
@@ -271,5 +272,6 @@ MODEL = Model(
         convex=True,
         location=True,
     ),
+    scale_settings=with_scaled_settings,
 )
 SOLVERS = [NEWTON]

@@ -29,6 +29,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.distribution.numeric_law import NumericLaw
@@ -374,6 +375,7 @@ MODEL = Model(
     structure=Structure(
         convex=True,
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [NEWTON]
 CLOSED_FORMS = ClosedForms(

@@ -26,6 +26,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.transforms.base import FittedTransform
@@ -186,6 +187,7 @@ MODEL = Model(
         estimates=estimates_from_cost,
         convex=True,
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [LEAST_SQUARES, NEWTON]
 

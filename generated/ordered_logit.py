@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import expit, softplus
@@ -244,5 +245,6 @@ MODEL = Model(
         convex=True,
         location=True,
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [ORDERED]

@@ -31,6 +31,7 @@ from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.distribution.numeric_law import NumericLaw
 from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.residual_scale import with_scaled_settings
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Model, Parameter, Prior, Structure, Support
 from derive.runtime.numerics.special import mills, mills_gap
@@ -384,6 +385,7 @@ MODEL = Model(
         location=True,
     ),
     prior=Prior(terms=prior_terms, elastic=True),
+    scale_settings=with_scaled_settings,
 )
 SOLVERS = [LEAST_SQUARES, NEWTON]
 CLOSED_FORMS = ClosedForms(

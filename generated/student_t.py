@@ -24,6 +24,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.distribution.numeric_law import NumericLaw
@@ -514,6 +515,7 @@ MODEL = Model(
     structure=Structure(
         location=True,
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [NEWTON]
 CLOSED_FORMS = ClosedForms(

@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.gamma_functions import (
@@ -213,6 +214,7 @@ MODEL = Model(
     structure=Structure(
         location=True,
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [NEWTON]
 

@@ -25,6 +25,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
 from derive.runtime.numerics.special import log1mexp
@@ -168,6 +169,7 @@ MODEL = Model(
     structure=Structure(
         convex=True,
     ),
+    scale_correction=for_estimated_scale,
 )
 SOLVERS = [NEWTON]
 

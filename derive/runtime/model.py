@@ -97,6 +97,10 @@ class Curve:
     coefficients: tuple[Parameter, ...]
     kernel: Kernel  # kernel(order, *columns, *coefficients), differentiated by those that are estimated
     propose: Callable[..., None]  # propose(draws, y, *columns, *settings) draws those that are not linear
+    # The runtime's own parts for curves, which are named here so that other models need not carry them:
+    read: Callable[..., Any]  # read(model, X, data) -> an X with no columns, and all the columns as data
+    wiring: Callable[..., Any]  # wiring(layout, last stage, other predictors) -> the `Wiring` of a fit
+    at_rows: Callable[..., Any]  # at_rows(new rows) -> the fitted curve there
     linear: tuple[str, ...] = ()  # the coefficients in which the curve is jointly linear
     kinks: tuple[str, ...] = ()  # those that decide which case of it a row falls in
     is_logarithm: bool = False  # the formula, or a term of it, is a multiple of a logarithm
@@ -182,6 +186,10 @@ class Model:
     modes: Callable[..., Values] | None = None
     # mass_alerts(problem, theta) -> a warning if the mass is not 1 there. None where it is known to be 1.
     mass_alerts: Callable[..., list[FitWarning]] | None = None
+    # scale_settings(request, rows, prepare) -> the request, with each setting that has a `unit` settled
+    scale_settings: Callable[..., Any] | None = None
+    # scale_correction(expansion, request, estimator, correction) -> the last, allowing for other estimates
+    scale_correction: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         model_of(self.spec, self)

@@ -12,11 +12,7 @@ from derive.runtime.covariance.expansion import Expansion, in_users_terms, named
 from derive.runtime.covariance.meat import cluster_products, score_products
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, Doubt
 from derive.runtime.covariance.small_samples import (
-    FEW_OBSERVATIONS,
-    bias_shift,
-    residual_df,
     review_rows,
-    scale_is_biased,
 )
 from derive.runtime.intervals import Correction
 from derive.runtime.problem.objective import can_factor
@@ -223,7 +219,8 @@ def finished(
         ones if stretch is None else stretch,
         0 * ones,
     )
-    correction = _for_estimated_scale(expansion, request, estimator, few_rows)
+    for_scale = expansion.problem.loss.model.scale_correction
+    correction = few_rows if for_scale is None else for_scale(expansion, request, estimator, few_rows)
     if correction is few_rows and stretch is None and df is None:
         return Covariance(estimator.note, matrix, estimator.kind, estimator.df, None, tuple(doubts))
     note = estimator.note
@@ -232,23 +229,3 @@ def finished(
             "normal intervals", CORRECTED_INTERVALS
         )
     return Covariance(note, matrix, estimator.kind, estimator.df, correction, tuple(doubts))
-
-
-def _for_estimated_scale(
-    expansion: Expansion, request: CovarianceRequest, estimator: Estimator, correction: Correction
-) -> Correction:
-    """Allow for the degrees of freedom that eta takes from a likelihood's other parameters, if it matters."""
-    problem = expansion.problem
-    if not (problem.likelihood and problem.has_eta and problem.has_others):
-        return correction
-    fitted = problem.eta.basis.size + bool(problem.eta.block.centred_by)
-    df = residual_df(expansion, fitted)
-    is_small = df + fitted < FEW_OBSERVATIONS and request.kind != "observed"
-    if not (is_small or scale_is_biased(expansion, df)):
-        return correction
-    stretch, dfs = correction.stretch * np.sqrt(1 + fitted / df), np.minimum(correction.df, df)
-    if estimator.kind not in ("observed", "scores"):  # the errors of eta do not come from the scale
-        own = named_places(problem)[0]
-        stretch[own], dfs[own] = correction.stretch[own], correction.df[own]
-    bread = estimator.inner * expansion.size if estimator.kind == "scores" else expansion.bread
-    return Correction(dfs, stretch, correction.shift if bread is None else bias_shift(expansion, bread, df))

@@ -12,7 +12,6 @@ import numpy as np
 from derive.runtime.data.blocks import CLUSTER, OFFSET, Block
 from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.columns import data_columns
-from derive.runtime.data.curve_columns import with_curve_columns
 from derive.runtime.data.idle_rows import certain_at_infinite_offset, checked_offset
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import (
@@ -74,7 +73,7 @@ class RowArguments:
 
     def block(self, model: Model, outputs: int = 1) -> Block:
         """Return them as one block, where y holds numbers and the model has so many predictors on X."""
-        X, data = (self.X, self.data) if model.curve is None else with_curve_columns(model, self.X, self.data)
+        X, data = (self.X, self.data) if model.curve is None else model.curve.read(model, self.X, self.data)
         X = np.empty((len(np.atleast_1d(self.y)), 0)) if X is None else X
         designs = tuple(map(as_matrix, (X, *self.regress.values()), self._labels))
         count = designs[0].shape[0]

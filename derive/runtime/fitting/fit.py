@@ -16,7 +16,6 @@ from derive.runtime.fitting.layout import Layout
 from derive.runtime.fitting.plan import make_plan
 from derive.runtime.fitting.reporting import criteria_fields, error_alerts, estimate_fields, fit_alerts
 from derive.runtime.fitting.request import FitRequest
-from derive.runtime.fitting.residual_scale import with_scaled_settings
 from derive.runtime.fitting.solvers import Solver, first_accepting
 from derive.runtime.model import Model
 from derive.runtime.problem.predictors import Lines
@@ -113,7 +112,8 @@ def prepare_fit(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> P
             return found
         return replace(found, prepared=found.solver.reuse(found.prepared, first.prepared))
 
-    return prepare(with_scaled_settings(request, rows, prepare))
+    scale_settings = request.model.scale_settings
+    return prepare(request if scale_settings is None else scale_settings(request, rows, prepare))
 
 
 def _with_solver(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> PreparedFit:

@@ -16,7 +16,7 @@ from derive.runtime.data.validation import check_domain
 from derive.runtime.fitting.named_options import NamedOption, bound_options
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.links import DOMAIN_ENDS, LINKS
-from derive.runtime.model import Parameter, Structure
+from derive.runtime.model import Parameter
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.penalties import Penalty, prior_penalty
@@ -24,7 +24,6 @@ from derive.runtime.problem.variables import Coefficients, Variable
 from derive.runtime.results.blocks import distinct_names
 from derive.runtime.stages.chain import ETA, Stage, chained
 from derive.runtime.stages.family import RowLoss
-from derive.runtime.stages.formula import CurveStage, LossAtCurve
 
 
 class Wiring(NamedTuple):
@@ -75,16 +74,7 @@ class Layout:
             prefix = f"{model.predicts.name}." if model.outputs[1:] else ""
             eta = self.on_x(model.predicts, prefix, 0 if prefix else None, intercept)
             return Wiring({ETA: eta, **others}, [last], self.loss)
-        curve = CurveStage.holding(model.curve, self.request.fixed, model.predicts.domain)
-        predictors = {p.name: self.parameter(p, curve.free) for p in curve.free} | others
-        is_penalized = any(np.any(v.penalty.factor) or v.block.intercept_penalty for v in predictors.values())
-        if (self.request.l1 or self.request.l2 or self.prior) and not is_penalized:
-            raise ValueError(
-                "a curve's coefficients have no common scale: say which are penalized, and how much, as in "
-                f"penalty_factor={{{curve.free[0].name!r}: 1}}"
-            )
-        facts = replace(self.loss, model=replace(model, structure=Structure()))  # none holds through a curve
-        return Wiring(predictors, [*curve.stages, LossAtCurve(curve, last, last.inputs, last.output)], facts)
+        return model.curve.wiring(self, last, others)
 
     def others(self, without_intercept: Collection[str] = ()) -> dict[str, Variable]:
         """Return the predictors of the loss's parameters after eta."""

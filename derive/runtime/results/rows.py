@@ -9,16 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
-from derive.runtime.data.blocks import Block
 from derive.runtime.data.columns import data_columns
-from derive.runtime.data.curve_columns import with_curve_columns
 from derive.runtime.data.validation import as_offset, check_row_order, check_rows
 from derive.runtime.domains import warn_outside_domain
 from derive.runtime.known_models import model_of
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model, Parameter
-from derive.runtime.results.blocks import Predictor, cut_names
-from derive.runtime.stages.formula import CurveStage
+from derive.runtime.results.blocks import Predictor
 
 if TYPE_CHECKING:
     from derive.runtime.result import Fit
@@ -42,7 +39,8 @@ class NewRows:
         for name in sorted(self.regress.keys() - fit.predictors.keys()):
             raise ValueError(f"regress names {name!r}, which this fit did not regress")
         if not fit.outputs:
-            X, self.data = with_curve_columns(self.model, X, self.data)
+            assert self.model.curve is not None
+            X, self.data = self.model.curve.read(self.model, X, self.data)
         elif X is None:  # there are as many rows as the other arguments have
             shapes = [np.shape(part) for part in (offset, *self.regress.values(), *self.data.values())]
             X = np.empty((max((shape[0] for shape in shapes if shape), default=1), 0))
@@ -61,9 +59,7 @@ class NewRows:
         if fit.outputs:
             eta = fit.on_x[0].linear(self._matrix(fit.outputs[0]), fit.coef, fit.intercept)
         else:
-            eta = self._curve_jet(0).value + np.zeros(self.count)
-            if np.isnan(eta).any():
-                raise ValueError(f"the fitted curve is undefined in row {np.isnan(eta).argmax()}")
+            eta = self._curve.values()
         return eta if self.offset is None else eta + as_offset(self.offset, self.count, len(fit.on_x))
 
     def natural(self) -> Any:
@@ -88,18 +84,10 @@ class NewRows:
             return block.linear(self._matrix(name), block.coef, block.intercept)
         return LINKS[parameter.link if parameter.value is None else "identity"].link(np.float64(block.value))
 
-    @np.errstate(all="ignore")
     def log_probabilities(self) -> Matrix:
         """Return the logarithm of each ordered class's probability, (m, K)."""
-        fit, model = self.fit, self.model
-        target: Any = model.target
-        estimated = {p.name for p in model.parameters if p.value is None}
-        scales = [name for name in fit.predictors if name not in estimated and name not in self._coefficients]
-        others = [p.value if p.name in scales else self.linked(p) for p in model.parameters]
-        others += self.family_data(model)
-        cuts = np.array([fit.params[name] for name in cut_names(len(fit.classes))])
-        scale = np.exp(sum(self.linked(Parameter(name)) for name in scales))
-        return target.log_probabilities(model, self.eta, others, cuts, scale)
+        target: Any = self.model.target
+        return target.log_probabilities(self)
 
     def family_data(self, model: Model) -> list[Vector]:
         """Return the data columns of the model's loss, checked."""
@@ -114,10 +102,7 @@ class NewRows:
         """
         fit = self.fit
         if name is None and not fit.outputs:
-            parts = zip(self._curve.free, self._curve_slopes, strict=True)
-            columns = [self.slopes(p.name, rows)[1] * slope[rows, np.newaxis] for p, slope in parts]
-            gradient = np.hstack([np.empty((len(self.eta[rows]), 0)), *columns])
-            return slice(0, gradient.shape[1]), gradient
+            return self._curve.slopes(rows)
         name = name or fit.outputs[0]
         block, ones = fit.blocks[name], np.ones((len(range(self.count)[rows]), 1))
         if isinstance(block, Predictor):
@@ -137,20 +122,7 @@ class NewRows:
             check_rows(self._matrices[name], f"regress[{name!r}]", self.count)
         return self._matrices[name]
 
-    @property
-    def _coefficients(self) -> set[str]:
-        return set() if self.model.curve is None else {p.name for p in self.model.curve.coefficients}
-
     @cached_property
-    def _curve(self) -> CurveStage:
+    def _curve(self) -> Any:
         assert self.model.curve is not None
-        held = {name: value for name, value in self.fit.params.items() if name not in self.fit.params_link}
-        return CurveStage.holding(self.model.curve, held, "real")
-
-    @np.errstate(all="ignore")
-    def _curve_jet(self, order: int) -> Any:
-        return self._curve.linked(order, Block((), self.data), list(map(self.linked, self._curve.free)))
-
-    @cached_property
-    def _curve_slopes(self) -> list[Vector]:
-        return [np.broadcast_to(slope, self.count) for slope in self._curve_jet(1).first]
+        return self.model.curve.at_rows(self)

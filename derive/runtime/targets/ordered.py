@@ -24,6 +24,7 @@ from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.predictors import with_given
 from derive.runtime.problem.variables import Line, Variable
 from derive.runtime.results.blocks import cut_names
+from derive.runtime.results.rows import NewRows
 from derive.runtime.solvers.iterative import Starts, prepare_iterative
 from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.start_search import tuned_start
@@ -62,7 +63,18 @@ class OrderedTarget:
 
     kind = "ordered classes"
     regressable = (SCALE,)
-    log_probabilities = staticmethod(class_log_probabilities)
+
+    @np.errstate(all="ignore")
+    def log_probabilities(self, rows: NewRows) -> Matrix:
+        """Return the logarithm of each class's probability at new rows, (m, K)."""
+        fit, model = rows.fit, rows.model
+        estimated = {p.name for p in model.named.values() if p.value is None}
+        scales = [name for name in fit.predictors if name not in estimated]
+        others = [p.value if p.name in scales else rows.linked(p) for p in model.parameters]
+        others += rows.family_data(model)
+        cuts = np.array([fit.params[name] for name in cut_names(len(fit.classes))])
+        scale = np.exp(sum(rows.linked(Parameter(name)) for name in scales))
+        return class_log_probabilities(model, rows.eta, others, cuts, scale)
 
     def labels(self, arguments: RowArguments) -> Any:
         if not _is_interval(arguments):

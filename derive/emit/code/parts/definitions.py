@@ -21,7 +21,6 @@ from derive.lowering.kernel import ModelKernel
 from derive.spec.prior import COEFFICIENT
 from derive.spec.types import LINK_RANGES, Parameter
 from derive.symbolic.distribution.mass import has_unit_mass, may_have_far_modes
-from derive.symbolic.model import ModelDerivation
 
 
 def _family_fields(kernel: ModelKernel, write: SolverFunctions, is_whole: bool) -> Fields:
@@ -74,7 +73,7 @@ def _edges(kernel: ModelKernel, write: SolverFunctions) -> Iterator[str]:
 def _structure(kernel: ModelKernel, write: SolverFunctions) -> Fields:
     """Write the functions of the facts that choose a solver, and return the fields of `Structure`."""
     derivation = kernel.derivation
-    is_convex = kernel.convex and (derivation.prior is None or derivation.prior.convex)
+    is_convex = _is_convex(kernel)
     if kernel.softmax:
         summary, weight = "Return c, where one class's term is -c log(p)", kernel.softmax.weight
         log_linear = weight is not None and write.values("weight_of_log", summary, "y", weight)
@@ -112,8 +111,9 @@ def _prior(kernel: ModelKernel, write: SolverFunctions) -> str | None:
     return short_record("Prior", {**fields, "elastic": prior.ridge is not None})
 
 
-def _solvers(derivation: ModelDerivation) -> list[str]:
+def _solvers(kernel: ModelKernel) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
+    derivation = kernel.derivation
     if derivation.spec.has_labels:  # a class's probability is smooth, whatever the density
         return ["ORDERED" if derivation.spec.ordered else "CLASSES"]
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
@@ -123,7 +123,21 @@ def _solvers(derivation: ModelDerivation) -> list[str]:
     if derivation.support_moves:
         return [f"{general}_WITHIN_SUPPORT"]
     variables = (derivation.spec.predicts, *derivation.spec.estimated)
-    return [f"CONSTRAINED_{name}" for name in names] if any(map(_can_leave_domain, variables)) else names
+    if any(map(_can_leave_domain, variables)):
+        return [f"CONSTRAINED_{name}" for name in names]
+    return ["CONVEX_NEWTON"] if names == ["NEWTON"] and _is_convex_chance(kernel) else names
+
+
+def _is_convex(kernel: ModelKernel) -> bool:
+    prior = kernel.derivation.prior
+    return bool(kernel.convex and (prior is None or prior.convex))
+
+
+def _is_convex_chance(kernel: ModelKernel) -> bool:
+    """Tell a convex likelihood of two classes, in which their probability is all that is estimated."""
+    spec = kernel.spec
+    is_chance = spec.support.kind == "binary" and LINK_RANGES[spec.predicts.link] == "unit"
+    return is_chance and kernel.derivation.likelihood and not spec.estimated and _is_convex(kernel)
 
 
 def _can_leave_domain(parameter: Parameter) -> bool:
@@ -139,6 +153,8 @@ def model_definitions(kernel: ModelKernel, is_whole: bool = True) -> str:
     """
     spec, write = kernel.spec, SolverFunctions(kernel)
     curve = kernel.curve and curve_source(kernel.curve, write)
+    parameters = (*spec.parameters, *(spec.curve.coefficients if spec.curve else ()))
+    has_others = bool(spec.estimated or spec.ordered or curve)  # estimates beside those of eta
     fields: Fields = {
         "name": literal(spec.name),
         "title": literal(spec.title),
@@ -153,8 +169,10 @@ def model_definitions(kernel: ModelKernel, is_whole: bool = True) -> str:
         "structure": record("Structure", _structure(kernel, write)),
         "prior": _prior(kernel, write),
         "curve": curve,
+        "scale_settings": any(p.unit for p in parameters) and "with_scaled_settings",
+        "scale_correction": kernel.derivation.likelihood and has_others and "for_estimated_scale",
     }
-    solvers = ", ".join(_solvers(kernel.derivation))
+    solvers = ", ".join(_solvers(kernel))
     return render(
         "python/definitions.py.jinja",
         functions=write.written,
