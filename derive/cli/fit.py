@@ -61,6 +61,10 @@ def _report(result: "TableFit", curve_columns: dict[str, str]) -> str:
     report = {"model": result.model, "predicts": result.predicts, **line(result)}
     if result.classes is not None:
         report["classes"] = result.classes
+    elif len(result.outputs) > 1:
+        report["outputs"] = {
+            name: block.link for name, block in zip(result.outputs, result.on_x, strict=True)
+        }
     if curve_columns:
         report["data"] = curve_columns
     report |= {"estimates": result.estimates, "standard_errors": result.standard_errors}

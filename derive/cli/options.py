@@ -24,7 +24,7 @@ _FORMULA_OPTIONS = {
     "curve": ("FORMULA", "The prediction, in columns and coefficients. The noise is Gaussian by default."),
     "prior": ("FORMULA", "The density of each coefficient w, up to a constant."),
     "map": ("FORMULA", "An increasing map of a feature x: a transform."),
-    "predicts": ("NAME", "The parameter of --density that is regressed."),
+    "predicts": ("NAMES", "The parameter of --density that is regressed, or several, as in mu,sigma."),
     "support": ("SUPPORT", "Of y: real, positive, unit, binary, signed, count, classes or LOW,HIGH."),
     "name": ("NAME", "The name of the typed formula's module.  [default: custom]"),
 }
@@ -107,6 +107,8 @@ def _typed_spec(arguments: dict[str, Any]) -> dict[str, Any]:
     }
     if "support" in typed:
         typed["support"] = _support(typed["support"])
+    if "," in typed.get("predicts", ""):
+        typed["predicts"] = [name.strip() for name in typed["predicts"].split(",")]
     if arguments.pop("normalize"):
         typed["normalize"] = True
     if parameters := assignments("--param", arguments.pop("param")):

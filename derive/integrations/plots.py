@@ -95,6 +95,7 @@ def _rows(
         eta = fit.predict(X, offset=offset, regress=regress)
     else:
         eta = Fit.scores(fit, X, offset=offset)
+        eta = eta if eta.ndim == 1 else eta[:, 0]  # of several outputs, the first is drawn
     columns, _ = range_columns(model.support, len(eta), y, censored, event, truncated)
     y = columns["y"]
     rows = np.flatnonzero(
@@ -103,7 +104,7 @@ def _rows(
     note = f" ({_MOST_POINTS:,} of {len(rows):,} rows)" if len(rows) > _MOST_POINTS else ""
     if note:
         rows = np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
-    density, known = None, {*fit.params, *fit.predictors}
+    density, known = None, fit.blocks.keys()
     if model.likelihood and all(parameter.name in known for parameter in model.parameters):
         density = module.distribution(fit, X, offset=offset, regress=regress, data=data).law.take(rows)
     return _Rows(

@@ -18,6 +18,7 @@ REFUSED_USES: dict[str, dict[str, str]] = {
         ("a curve", *_CLASSES, "several outputs"), "it moves one W and b alone; use the module's train"
     ),
     "a plot of residuals": dict.fromkeys(_CLASSES, "a label has no residual; use plot_fit or plot_fitted"),
+    "scikit-learn": {"several outputs": "its estimators and scorers take one prediction for each row"},
     "a booster": {
         "a curve": "trees take the place of the curve; give them its family",
         "ordered classes": "trees cannot estimate the cut points",

@@ -21,7 +21,13 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
     table, offset = with_offset(fit, encoding, table, None)
     rows = complete_rows(table, encoding.designs, drop_missing)
     main = _predict_main(fit, encoding, rows, offset)
-    columns = {"prediction": main} if fit.classes is None else probability_columns(fit.classes.tolist(), main)
+    if fit.classes is not None:
+        columns = probability_columns(fit.classes.tolist(), main)
+    elif main.ndim == 1:
+        columns = {"prediction": main}
+    else:
+        names = ["prediction", *(f"predicted_{name}" for name in fit.outputs[1:])]
+        columns = {name: main[place] for place, name in enumerate(names)}
     for name, design in encoding.regress.items():
         columns[f"predicted_{name}"] = _predict_parameter(fit.predictors[name], design, rows)
     return {name: values.reindex(table.cells.index) for name, values in columns.items()}

@@ -14,6 +14,7 @@ from derive.integrations.modules import (
     model_module,
     portable,
 )
+from derive.integrations.uses import refuse_use
 from derive.runtime.alerts import warn, warn_unless_converged
 from derive.runtime.arrays import Vector
 from derive.runtime.data.blocks import Block
@@ -107,6 +108,7 @@ class ModelEstimator(SpecEstimator):
         given["weight_type"] = self.weight_type
         options |= {key: value for key, value in given.items() if value is not None}
         module = model_module(self.spec)
+        refuse_use(module.MODEL, "scikit-learn")
         if self.l2 is None:
             options |= self._default_penalty(module.MODEL, X, weight)
         X = self._named(X) if module.MODEL.curve is None else self._for_curve(X, module.MODEL.curve)

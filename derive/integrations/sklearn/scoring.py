@@ -13,6 +13,7 @@ from derive.integrations.modules import SpecLike, from_toml, model_module, porta
 from derive.integrations.sklearn.classifier import Classifier
 from derive.integrations.sklearn.estimator import ModelEstimator, by_name
 from derive.integrations.two_classes import class_codes
+from derive.integrations.uses import refuse_use
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_domain, check_each, check_row_order, check_support
@@ -55,6 +56,7 @@ class LossScorer:
             raise ValueError("a scorer with a spec is for a Regressor: give a Classifier's only `fixed`")
         else:
             model = model_module(self.spec).MODEL
+            refuse_use(model, "scikit-learn")
             if model.support.classes is not None:
                 raise ValueError(f"{model.name} is a model of classes, which cannot score a Regressor")
             eta = LINKS[model.predicts.link].link(estimator.predict(X))
