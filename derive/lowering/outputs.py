@@ -18,6 +18,7 @@ class OutputLoss(NamedTuple):
     value: sp.Expr
     first: tuple[sp.Expr, ...]  # (K,)
     second: dict[tuple[int, int], sp.Expr]  # the upper triangle, by the places of two outputs
+    as_typed: dict[sp.Expr, sp.Expr]  # takes an expression of the solvers' kernel to these variables
 
 
 def output_loss(kernel: ModelKernel) -> OutputLoss:
@@ -35,4 +36,5 @@ def output_loss(kernel: ModelKernel) -> OutputLoss:
         value=(exact.value + kernel.constant).xreplace(as_typed),
         first=tuple(slope.xreplace(as_typed) for slope in exact.first[:count]),
         second={pair: entry.xreplace(as_typed) for pair, entry in second.items() if pair[1] < count},
+        as_typed=as_typed,
     )

@@ -53,7 +53,7 @@ def read_outputs(table: Mapping[str, Any], form: str, parameters: Sequence[Param
     by_name |= {spelled_out(parameter.name): parameter for parameter in parameters}
     for name, as_typed in zip(names, typed, strict=True):
         if name not in by_name:
-            hint = did_you_mean(name, by_name)
+            hint = did_you_mean(name, by_name) or f"the parameters are {', '.join(by_name) or 'none'}"
             raise SpecError(f"`{as_typed}` is not declared under [parameters]", "predicts", hint=hint)
         if names.count(name) > 1:
             raise SpecError(f"names `{as_typed}` twice", "predicts")

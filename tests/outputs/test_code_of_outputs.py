@@ -81,6 +81,12 @@ def test_the_derivation_gives_each_gradient_in_both_languages():
         assert "∂J/∂θ_s = 1/m · Xᵀ g_s" in text
 
 
+def test_a_definition_keeps_its_name_in_the_slopes_and_their_code():
+    text = derive.explain(specs.CRPS).text()
+    assert "∂ℓ/∂μ = 1 − 2 Φ(z)" in text
+    assert "special.ndtr(z)" in text
+
+
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*non-interactive")
 def test_the_notebook_runs():

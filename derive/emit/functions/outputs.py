@@ -30,7 +30,9 @@ class _OutputRows:
         self.names = {spec.y: "y", **{name.symbol: placeholder(name) for name in spec.unpredicted}}
         self.names |= dict(zip(self.loss.predictors, self.predictors, strict=True))
         predictions = zip(self.loss.predictions, spec.outputs, strict=True)
-        self.preferred = named_quantities(kernel) | {v: placeholder(p) for v, p in predictions if v.args}
+        named = named_quantities(kernel, on_link_scale=True)
+        self.preferred = {value.xreplace(self.loss.as_typed): name for value, name in named.items()}
+        self.preferred |= {value: placeholder(p) for value, p in predictions if value.args}
 
     def statements(self, results: Mapping[str, sp.Expr]) -> list[str]:
         """Return the lines that take eta apart, and then give each name its value."""
