@@ -18,6 +18,15 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from derive import __version__
+
+if __version__ != "0.2.0":
+    raise ImportError(
+        f"{__name__} was built by derive 0.2.0, and cannot run under derive {__version__}. "
+        "To build it again, save the spec at the top of the file as SPEC.toml, and run: "
+        "derive build SPEC.toml --style linked"
+    )
+
 from derive.runtime.transforms.base import FittedTransform
 from derive.runtime.transforms.empirical import EmpiricalFamily
 

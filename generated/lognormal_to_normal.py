@@ -25,6 +25,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from derive import __version__
+
+if __version__ != "0.2.0":
+    raise ImportError(
+        f"{__name__} was built by derive 0.2.0, and cannot run under derive {__version__}. "
+        "To build it again, save the spec at the top of the file as SPEC.toml, and run: "
+        "derive build SPEC.toml --style linked"
+    )
+
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.covariance.estimated_scale import for_estimated_scale
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from derive.emit.code.header import Import, assemble, imported_names
+from derive.emit.code.header import RELEASE_GUARD, Import, assemble, imported_names
 from derive.emit.code.runtime_source import (
     BUILTINS,
     RUNTIME,
@@ -107,6 +107,7 @@ def _own_classes(emitted: Globals, flat: Mapping[Import, str]) -> set[str]:
 def standalone(source: str, runtime: Runtime | None = None) -> str:
     """Return a module from `finish` with the runtime's definitions in place of its imports from derive."""
     runtime = runtime or installed_runtime()
+    source = source.replace(RELEASE_GUARD, "")
     lines, tree = source.split("\n"), ast.parse(source)
     emitted = _globals_of_emitted(source, tree, runtime)
     needed = runtime.reachable(emitted.values(), attribute_names(source))

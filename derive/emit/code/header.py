@@ -1,13 +1,27 @@
-"""The head of an emitted module: its imports and its `__all__`."""
+"""The head of an emitted module: its imports, the release that they need, and its `__all__`."""
 
 import ast
 from collections import defaultdict
 from collections.abc import Iterable
 from sys import stdlib_module_names
 
+from derive import __version__
+
 Import = tuple[str, str | None]  # (module, name) or ("module as alias", None)
 _WRAP_AT = 88  # the formatters' default; a wrapped list stays wrapped at any width
 _FUTURE, _STANDARD, _THIRD_PARTY, _FIRST_PARTY = range(4)
+# The runtime's internals may change in any release, so this stands before the first import of them.
+RELEASE_GUARD = f"""\
+from derive import __version__
+
+if __version__ != "{__version__}":
+    raise ImportError(
+        f"{{__name__}} was built by derive {__version__}, and cannot run under derive {{__version__}}. "
+        "To build it again, save the spec at the top of the file as SPEC.toml, and run: "
+        "derive build SPEC.toml --style linked"
+    )
+
+"""
 
 
 def imported_names(statements: Iterable[ast.stmt]) -> dict[str, Import]:
@@ -57,7 +71,10 @@ def import_block(imports: Iterable[Import]) -> str:
         if len(line) > _WRAP_AT:
             line = f"from {module} import ({_one_a_line(names)})"
         sections[_section(module)].append(line)
-    return "\n\n".join("\n".join(sections[section]) for section in sorted(sections))
+    return "\n\n".join(
+        (RELEASE_GUARD if section == _FIRST_PARTY else "") + "\n".join(sections[section])
+        for section in sorted(sections)
+    )
 
 
 def _export_list(names: Iterable[str]) -> str:
