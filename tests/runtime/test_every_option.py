@@ -300,3 +300,12 @@ def test_a_predictor_may_have_several_designs(module, y, options):
     if module is not quantile:  # whose optimum may be a range
         np.testing.assert_allclose(fit.predict(design), expected.predict(dense), atol=1e-6)
         assert fit.standard_errors == pytest.approx(expected.standard_errors, rel=1e-5, nan_ok=True)
+
+
+def test_a_ridge_shares_a_curves_slope_between_equal_columns():
+    rng = np.random.default_rng(0)
+    conc, group = rng.uniform(0.1, 10, 200), rng.integers(0, 2, (200, 1))
+    rate = (5 + group[:, 0]) * conc / (2 + conc) + rng.normal(0, 0.3, 200)
+    twice = michaelis_menten.fit(conc, rate, regress={"Vmax": np.c_[group, group]}, l2=0.02).estimates
+    once = michaelis_menten.fit(conc, rate, regress={"Vmax": group}, l2=0.01).estimates
+    assert [twice["Vmax.x0"], twice["Vmax.x1"]] == pytest.approx([once["Vmax.x0"] / 2] * 2, rel=1e-6)

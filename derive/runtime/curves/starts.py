@@ -26,6 +26,7 @@ from derive.runtime.solvers.start_search import parameter_seeds
 SEARCH_ROWS, ROWS_PER_PLACE = 300, 15  # the search reads so many rows, or more for many coefficients
 FAR_ROWS_SHARE = 0.3  # of those, drawn by how far their y is from its median, so that a narrow peak is seen
 MOST_PLACES = 64  # a step costs their square; past this, a regressed coefficient starts the same in all rows
+DEPENDENT_ANCHORS = 1e-10  # a relative singular value that is only the rounding of standardized columns
 ROBUST_CORNER = 0.2  # of the typical deviation of y: larger errors count only by their logarithm
 # A corner far above the noise would let outliers count. It comes down to the last fit's typical residual,
 # and the search is repeated, while that is under this share of it.
@@ -159,11 +160,19 @@ class CurveStarts:
 
     @cached_property
     def _anchors(self) -> dict[str, Matrix]:
-        """For each regressed coefficient, the square matrix of its design's most different rows."""
+        """For each regressed coefficient, the square matrix of its design's most different rows.
+
+        Collinear columns, which a penalty keeps, have none. Their coefficient starts the same in all rows.
+        """
         anchors = {}
         for name, design in self._designs(self.problem.rows.take(slice(None))).items():
             pivots = linalg.qr(design.T, mode="r", pivoting=True)[1]
-            anchors[name] = design[pivots[: design.shape[1]]]
+            rows = design[pivots[: design.shape[1]]]
+            if (
+                np.linalg.matrix_rank(rows, DEPENDENT_ANCHORS * np.abs(rows).max(initial=0.0))
+                == design.shape[1]
+            ):
+                anchors[name] = rows
         return anchors
 
     def _designs(self, block: Block) -> dict[str, Matrix]:
@@ -178,6 +187,7 @@ class CurveStarts:
         shares: dict[str, Any] = {
             name: np.linalg.solve(self._anchors[name].T, design.T).round(12)  # so that no share is rounding
             for name, design in self._designs(block).items()
+            if name in self._anchors
         }
         offset, found = block.columns.get(OFFSET, 0.0), _uncensored_projections(self.problem, block)
         projections = [replace(each, target=each.target - offset, shares=shares) for each in found]

@@ -14,7 +14,7 @@ MOST_ORDERED_CLASSES = 1000  # a target with more is a measurement
 
 def _declared_levels(y: Any) -> Sequence[Any] | None:
     """Return the levels of a polars Enum, or of a pandas Categorical that was given an order."""
-    dtypes: list[Any] = list(y.dtypes) if hasattr(y, "columns") else [getattr(y, "dtype", None)]
+    dtypes: list[Any] = [y.dtype] if hasattr(y, "dtype") else list(getattr(y, "dtypes", [None]))
     levels = getattr(dtypes[0], "categories", None)
     if levels is None or not hasattr(levels, "to_list"):
         return None
