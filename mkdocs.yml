@@ -48,6 +48,7 @@ nav:
       - dask.md
   - Reference:
       - reference.md
+      - options.md
       - specs.md
       - catalog.md
       - derivations/index.md

@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from tests.manual import pages
+from tests.manual.options import OPTIONS_PAGE, option_table, table_span
 from tests.manual.quotations import QUOTING_PAGES, nearest, quotations
 
 PALETTE_SIZE = 128  # colours: a third of the bytes, and no difference to the eye
@@ -40,6 +41,8 @@ def refresh(page):
     ]
     if page in QUOTING_PAGES:
         changes += quotations(page)
+    if page == OPTIONS_PAGE:
+        changes.append((table_span(), option_table()))
     text = pages.read(page)
     for (start, end), new in sorted(changes, reverse=True):
         text = text[:start] + new + text[end:]
