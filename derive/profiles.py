@@ -177,11 +177,11 @@ def profile_intervals(
     prepare = partial(prepare_fit, solvers=built.SOLVERS, rows=rows)
     prepared = prepare(request)
     best, budget = prepared.solve()
-    fit, alerts = prepared.report(best, budget)
+    fit, warnings = prepared.report(best, budget)
     if not fit.converged or not np.isfinite(best.mean_loss()):
         raise ValueError(f"there is no maximum to profile: {'; '.join(fit.warnings) or 'the fit is exact'}")
-    for alert in alerts:
-        warn(alert)
+    for warning in warnings:
+        warn(warning)
     profile = partial(_Profile, prepare, prepared.request, best, fit.n_obs)
     errors = fit.standard_errors
     shifts = np.zeros(len(fit.names)) if fit.correction is None else fit.correction.shift

@@ -92,7 +92,7 @@ def _one_column(x: Any) -> tuple[Vector, str]:
 class _HeldOut(NamedTuple):
     distances: Vector  # in each split
     ends: list[float]  # finite values that get an infinite score
-    doubt: str  # why it should be chosen only for want of another
+    warning: str  # why it should be chosen only for want of another
 
 
 def _held_out(module: ModuleType, values: Vector, splits: list[Any]) -> _HeldOut:
@@ -106,8 +106,8 @@ def _held_out(module: ModuleType, values: Vector, splits: list[Any]) -> _HeldOut
         converged &= fitted.converged
     support = fitted.columns[0].support
     ends = [end for end in (support.low, support.high) if np.isfinite(end) and np.isinf(fitted.scores(end))]
-    doubt = _end_in_reach(values, ends) if converged else "the fit did not converge"
-    return _HeldOut(np.array(distances), ends, doubt)
+    warning = _end_in_reach(values, ends) if converged else "the fit did not converge"
+    return _HeldOut(np.array(distances), ends, warning)
 
 
 def _end_in_reach(values: Vector, ends: list[float]) -> str:
@@ -135,7 +135,7 @@ def _compare(candidates: Mapping[str, ModuleType], values: Vector) -> tuple[list
     for name, module in candidates.items():
         try:
             results[name] = result = _held_out(module, values, splits)
-            trials.append(Trial(name, float(result.distances.mean()), result.doubt))
+            trials.append(Trial(name, float(result.distances.mean()), result.warning))
         except ValueError as error:
             trials.append(Trial(name, None, f"does not apply: {str(error).split(', but row')[0]}"))
     trials.sort(key=lambda trial: np.inf if trial.distance is None else trial.distance)
@@ -144,7 +144,7 @@ def _compare(candidates: Mapping[str, ModuleType], values: Vector) -> tuple[list
 
 def _reason(chosen: _HeldOut, best: _HeldOut) -> str:
     """Return the note on the chosen candidate."""
-    notes = [chosen.doubt] if chosen.doubt else []
+    notes = [chosen.warning] if chosen.warning else []
     if chosen is not best:
         merit = "finite for any value" if best.ends and not chosen.ends else "simpler"
         notes.append(f"as good as the best, within its noise, and {merit}")

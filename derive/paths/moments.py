@@ -119,8 +119,8 @@ class FoldMoments:
             return traced
         spread = np.sqrt(gram.diagonal()[:-1] * moments.total / moments.products[-1, -1])
         basis = Basis(self.problem.eta.basis.intercept, means[:-1], np.where(spread, spread, 1.0), spread)
-        fit, alerts = self._report(moments, basis, strengths[best], lines[best])
-        return traced._replace(best=fit, alerts=alerts)
+        fit, warnings = self._report(moments, basis, strengths[best], lines[best])
+        return traced._replace(best=fit, warnings=warnings)
 
     def _report(
         self, moments: Moments, basis: Basis, strength: Strength, line: tuple[float, Vector]

@@ -1,6 +1,5 @@
 """`derive.fit_path`: a model fitted down a list of penalties, of which cross-validation picks one."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,7 +15,7 @@ from derive.paths.moments import IllConditioned, fold_moments
 from derive.paths.result import PenaltyPath
 from derive.paths.tracing import Tracer
 from derive.paths.warm_starts import WarmStarts
-from derive.runtime.alerts import ConvergenceWarning, FitWarning
+from derive.runtime.alerts import ConvergenceWarning, FitWarning, warn
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import threads_for
 from derive.runtime.data.validation import check_row_order
@@ -66,9 +65,9 @@ def fit_path(
         setup = (setup.standardized() if firsts is None and rows.widths[0] else setup).with_settings_held(
             firsts, seconds
         )
-        path, alerts = _Plan(setup, firsts, seconds, numbers, progress).traced()
-    for alert in alerts:
-        warnings.warn(alert, stacklevel=2)
+        path, warnings = _Plan(setup, firsts, seconds, numbers, progress).traced()
+    for warning in warnings:
+        warn(warning)
     return path
 
 
@@ -148,7 +147,7 @@ class _Plan:
             title=setup.request.model.title,
             features=setup.request.features[0] or tuple(f"x{j}" for j in range(rows.widths[0])),
         )
-        return path, [*_failure_alerts(path, sum(n for _, n in held)), *traced.alerts]
+        return path, [*_failure_warnings(path, sum(n for _, n in held)), *traced.warnings]
 
 
 def _with_spreads(fit: Fit, setup: Setup) -> Fit:
@@ -160,7 +159,7 @@ def _with_spreads(fit: Fit, setup: Setup) -> Fit:
     return replace(fit, penalty_factor=np.asarray(penalty.l1_factor))
 
 
-def _failure_alerts(path: PenaltyPath, in_folds: int) -> list[FitWarning]:
+def _failure_warnings(path: PenaltyPath, in_folds: int) -> list[FitWarning]:
     failed = np.flatnonzero(~path.converged)
     parts = [f"{in_folds} that left out a fold, whose held-out losses count all the same"] if in_folds else []
     if len(failed):

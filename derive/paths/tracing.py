@@ -23,7 +23,7 @@ class Traced(NamedTuple):
     others: list[Sequence[float]]  # the estimates that `Setup.others` names
     converged: list[bool]
     best: Fit | None
-    alerts: list[FitWarning]  # of that one
+    warnings: list[FitWarning]  # of that one
 
 
 class Tracer(Protocol):

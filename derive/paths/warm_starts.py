@@ -135,12 +135,12 @@ class WarmStarts:
         traced = Traced([], [], [], None, [])
         for place, (prepared, solution, budget) in enumerate(self._run(self.setup.rows, strengths)):
             request = prepared.request if place == best else replace(prepared.request, cov=None)
-            fit, alerts = replace(prepared, request=request).report(solution, budget)
+            fit, warnings = replace(prepared, request=request).report(solution, budget)
             traced.lines.append((fit.intercept, fit.coef))
             estimates = fit.estimates if self.setup.others else {}
             traced.others.append([estimates[name] for name in self.setup.others])
             traced.converged.append(fit.converged)
             if place == best:
-                traced = traced._replace(best=fit, alerts=alerts)
+                traced = traced._replace(best=fit, warnings=warnings)
             tick()
         return traced

@@ -184,8 +184,8 @@ class Model:
     prior: Prior | None = None
     # modes(kernels, count) -> (modes, rows), for a sum of densities, whose peaks may lie far apart
     modes: Callable[..., Values] | None = None
-    # mass_alerts(problem, theta) -> a warning if the mass is not 1 there. None where it is known to be 1.
-    mass_alerts: Callable[..., list[FitWarning]] | None = None
+    # mass_warnings(problem, theta) -> a warning if the mass is not 1 there. None where it is known to be 1.
+    mass_warnings: Callable[..., list[FitWarning]] | None = None
     # scale_settings(request, rows, prepare) -> the request, with each setting that has a `unit` settled
     scale_settings: Callable[..., Any] | None = None
     # scale_correction(expansion, request, estimator, correction) -> the last, allowing for other estimates

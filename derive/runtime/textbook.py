@@ -5,13 +5,12 @@ With W a column and y flat, `y - X @ W` would silently broadcast to m by m, so b
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from derive.runtime.alerts import ConvergenceWarning
+from derive.runtime.alerts import ConvergenceWarning, warn
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.validation import (
     as_matrix,
@@ -155,10 +154,10 @@ def is_unfinished(cost: Callable[[Values], float], at: Values, slope: Values, G:
     return False
 
 
-def warn_of_early_stop(stacklevel: int = 3) -> None:
+def warn_of_early_stop() -> None:
     """Warn the caller of `train` that it did not reach the optimum."""
     advice = "Standardize the features, change alpha, raise iterations, or use fit."
-    warnings.warn(f"the descent stopped far from the optimum. {advice}", ConvergenceWarning, stacklevel)
+    warn(ConvergenceWarning(f"the descent stopped far from the optimum. {advice}"))
 
 
 def _with_ones(X: Any) -> Any:
@@ -184,12 +183,12 @@ def judge_descent(
     `cost` and `gradient` take W and b. These are (n,) and a number, or (n, K) and (K,).
     """
     if has_diverged(costs):
-        warnings.warn(
-            f"gradient descent diverged: the cost went from {costs[0]:.6g} to {costs[-1]:.6g} "
-            f"in {len(costs) - 1} steps of alpha = {alpha:g}. "
-            "Standardize the features, take a smaller alpha, or use fit.",
-            ConvergenceWarning,
-            stacklevel=3,
+        warn(
+            ConvergenceWarning(
+                f"gradient descent diverged: the cost went from {costs[0]:.6g} to {costs[-1]:.6g} "
+                f"in {len(costs) - 1} steps of alpha = {alpha:g}. "
+                "Standardize the features, take a smaller alpha, or use fit."
+            )
         )
         return
     dW, db = gradient(W, b)
@@ -197,4 +196,4 @@ def judge_descent(
     if is_stuck or is_unfinished(
         lambda at: cost(at[:-1], at[-1]), np.r_[W, [b]], np.r_[dW, [db]], _with_ones(X), X @ W
     ):
-        warn_of_early_stop(stacklevel=4)
+        warn_of_early_stop()

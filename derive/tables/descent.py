@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.alerts import ConvergenceWarning
+from derive.runtime.alerts import ConvergenceWarning, warn
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.fitting.span import null_vector
@@ -88,11 +88,11 @@ def _descend(
         float(np.abs(np.r_[module.gradient(Z, inputs.y, *point, **keywords)]).max())
         for point in ((W, b), (0 * W, 0.0))
     )
-    alerts = []
+    texts = []
     if not last <= _GRADIENT_TOLERANCE * first:
         advice = f"raise {option('iterations')} for the optimum"
-        alerts = [f"the gradient is still {last:.2g} after {iterations} steps; {advice}"]
-        warnings.warn(alerts[0], ConvergenceWarning, stacklevel=2)
+        texts = [f"the gradient is still {last:.2g} after {iterations} steps; {advice}"]
+        warn(ConvergenceWarning(texts[0]))
     rows = MemoryRows(Block((X,), {"y": inputs.y}))
     predicts, features = model.predicts, tuple(inputs.X.columns)
     variable = Variable(predicts, Coefficients(predicts.name, standardize(rows, 0, intercept=True)), design=0)
@@ -110,9 +110,9 @@ def _descend(
         n_obs=float(len(Z)),
         objective=float(costs[-1]),
         solver=f"gradient descent (alpha = {alpha:g})",
-        converged=not alerts,
+        converged=not texts,
         history=costs.tolist(),
         n_iter=iterations,
-        warnings=alerts,
+        warnings=texts,
         cov_note="none, after gradient descent",
     )

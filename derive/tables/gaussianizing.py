@@ -1,6 +1,5 @@
 """A table's columns mapped to normal scores, or back: choosing, reading, fitting and applying."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
@@ -11,6 +10,7 @@ import pandas as pd
 
 from derive.integrations.choosing import FEWEST_ROWS, choose, slope_report
 from derive.integrations.modules import transform_module
+from derive.runtime.alerts import warn
 from derive.runtime.transforms.base import FittedTransform
 from derive.tables.progress import progress_bar
 from derive.tables.table import Table, listed
@@ -84,7 +84,7 @@ def measured_columns(table: Table) -> list[int]:
         passing = f"apart from {listed(passed)}" if passed else f"among {listed(table.names)}"
         raise ValueError(f"{table.source} has no column of numbers to transform, {passing}")
     if passed:
-        warnings.warn(f"left unchanged, unless --columns names them: {listed(passed)}", stacklevel=2)
+        warn(UserWarning(f"left unchanged, unless --columns names them: {listed(passed)}"))
     return chosen
 
 
@@ -108,9 +108,7 @@ def _read_column(table: Table, column: int, drop_missing: bool, scores: bool) ->
     text = table.text(column, absent).str.lower()
     if len(dropped := text.index[~text.isin(passing)]):
         name = table.names[column]
-        warnings.warn(
-            f"column {name!r} is left empty where it has no number: row {listed(dropped)}", stacklevel=2
-        )
+        warn(UserWarning(f"column {name!r} is left empty where it has no number: row {listed(dropped)}"))
     else:  # no cell has words, which might name a row of totals
         table.forget_text(column)
     if scores and len(text):
@@ -125,7 +123,7 @@ def _fit_column(
     comparison: dict[str, Any] = {}
     if module is None and x.count() < FEWEST_ROWS:
         problem = f"has {x.count()} values, too few to compare methods on held-out rows"
-        warnings.warn(f"column {x.name!r} {problem}, so it gets `empirical`", stacklevel=2)
+        warn(UserWarning(f"column {x.name!r} {problem}, so it gets `empirical`"))
         module = transform_module("empirical")
     if module:
         fitted = module.fit(x, fixed=fixed)
@@ -142,5 +140,5 @@ def _applied(fitted: FittedTransform, x: pd.Series, inverse: bool) -> pd.Series:
     result = pd.Series(fitted.inverse(x) if inverse else fitted.scores(x), x.index, copy=False)
     if not inverse and len(ends := x.index[np.isinf(result)]):
         problem = f"row {listed(ends)} lies at an end of the support, so its score is infinite"
-        warnings.warn(f"column {x.name!r}: {problem}", stacklevel=2)
+        warn(UserWarning(f"column {x.name!r}: {problem}"))
     return result

@@ -8,7 +8,7 @@ import pandas as pd
 
 from derive.runtime.alerts import warn
 from derive.runtime.result import Fit
-from derive.runtime.results.blocks import Predictor, outside_span_alert
+from derive.runtime.results.blocks import Predictor, outside_span_warning
 from derive.tables.arguments.classes import probability_columns
 from derive.tables.arguments.column_options import GrowingTable, sum_design
 from derive.tables.encoding.design import ARRAY_OFFSET, Design, Encoding, complete_rows
@@ -96,7 +96,7 @@ def with_offset(fit: Fit, encoding: Encoding, table: Table, given: Any) -> tuple
 def _rows_outside_span(predictor: Predictor, X: Any, rows: Table) -> Any:
     """Return the rows that a collinear fit cannot predict, and warn of them as the table numbers them."""
     if len(outside := predictor.rows_outside_span(X)):
-        warn(outside_span_alert(rows.cells.index[outside]))
+        warn(outside_span_warning(rows.cells.index[outside]))
     return outside
 
 

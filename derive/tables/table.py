@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from derive.errors import did_you_mean
+from derive.runtime.alerts import warn
 from derive.runtime.arrays import Vector
 from derive.tables.numerals import (
     DIGITS,
@@ -179,9 +179,7 @@ class Table:
         cells = self.cells[column]
         if cells.dtype.kind == "f" and (cells.abs().between(2**53, 2**64)).any():
             problem = "holds labels as floats above 2^53, which cannot tell neighbours apart"
-            warnings.warn(
-                f"column {self.names[column]!r} {problem}; keep them as text or integers", stacklevel=2
-            )
+            warn(UserWarning(f"column {self.names[column]!r} {problem}; keep them as text or integers"))
         return as_labels(self.text(column))
 
     def numbers(self, column: int) -> pd.Series:
@@ -243,7 +241,7 @@ class Table:
             if (spelling := "".join(sorted(set(cell) - set("+-0123456789")))) not in self._noted:
                 self._noted.add(spelling)
                 where = self.place(self.cells.index[place], column)
-                warnings.warn(f"{where}: {cell!r} is read as {values[place]:.15g}, and so on", stacklevel=2)
+                warn(UserWarning(f"{where}: {cell!r} is read as {values[place]:.15g}, and so on"))
 
     def forget_numbers(self, column: int) -> None:
         """Free a column's numbers, which are read again if they are asked for."""
@@ -318,9 +316,7 @@ class Table:
         if lacking.all():
             raise ValueError(f"{self.source}: every row lacks a value in some column that is used")
         rows = listed(lacking.index[lacking])
-        warnings.warn(
-            f"left out {lacking.sum()} of {len(lacking)} rows, which lack a value: {rows}", stacklevel=2
-        )
+        warn(UserWarning(f"left out {lacking.sum()} of {len(lacking)} rows, which lack a value: {rows}"))
         kept = {column: values[~lacking] for column, values in self._numbers.items()}
         return replace(self, cells=self.cells[~lacking], _numbers=kept)
 

@@ -104,8 +104,10 @@ def test_a_fit_tests_the_mass_at_its_estimates():
 
 
 def test_no_fit_tests_a_mass_that_is_known():
-    assert derive.build(spec("exp(-y/tau)/tau", P, tau=P)).MODEL.mass_alerts is None
-    assert derive.build({"curve": "A*exp(k*t)", "data": ["t"], "family": "poisson"}).MODEL.mass_alerts is None
+    assert derive.build(spec("exp(-y/tau)/tau", P, tau=P)).MODEL.mass_warnings is None
+    assert (
+        derive.build({"curve": "A*exp(k*t)", "data": ["t"], "family": "poisson"}).MODEL.mass_warnings is None
+    )
 
 
 POISSON = "{0}^y*exp(-{0})/factorial(y)"

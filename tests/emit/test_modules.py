@@ -105,3 +105,11 @@ def test_a_standalone_file_holds_only_the_solvers_that_its_model_can_reach(name,
     assert classes & {"Newton", "LeastSquares", "InteriorPoint", "Hinges", "Breakpoints"} == solvers
     assert ("def nonsmooth_covariance" in source) == ("Hinges" in solvers)
     assert ("def least_squares_covariance" in source) == ("LeastSquares" in solvers)
+
+
+def test_a_standalone_logistic_file_holds_nothing_for_other_kinds_of_model():
+    source = standalone(artifact("logistic").source)
+    defined = {node.name for node in ast.walk(ast.parse(source)) if hasattr(node, "name")}
+    of_others = {"Multistart", "trimmed_starts", "adaptive_nodes", "count_quantiles", "CurveStage"}
+    assert not defined & {*of_others, "with_scaled_settings", "bias_shift", "steep_tail", "of_eta_alone"}
+    assert len(source.splitlines()) <= 8200

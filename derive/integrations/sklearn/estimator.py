@@ -23,7 +23,7 @@ from derive.runtime.data.validation import as_vector, check_row_order
 from derive.runtime.fitting.residual_scale import SCALE_NAMES, target_scale
 from derive.runtime.model import Curve, Model
 from derive.runtime.result import Fit
-from derive.runtime.results.blocks import outside_span_alert
+from derive.runtime.results.blocks import outside_span_warning
 
 FLOATS = [np.float64, np.float32]
 _SCALE_ROWS = 2000  # enough for a median, and no cost beside the fit
@@ -141,7 +141,7 @@ class ModelEstimator(SpecEstimator):
     def _predicting(self, X: Any) -> Fit:
         """Return the fit that predicts these rows. scikit-learn needs a number for each of them."""
         if len(outside := self.fit_.on_x[0].rows_outside_span(X)):
-            warn(outside_span_alert(outside, "arbitrary"))
+            warn(outside_span_warning(outside, "arbitrary"))
         return self.fit_.extrapolating()
 
     def _eta(self, X: Any) -> Vector:

@@ -1,6 +1,5 @@
 """A model's own loss as a score, for searches and cross-validation."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -14,7 +13,7 @@ from derive.integrations.sklearn.classifier import Classifier
 from derive.integrations.sklearn.estimator import ModelEstimator, by_name
 from derive.integrations.two_classes import class_codes
 from derive.integrations.uses import refuse_use
-from derive.runtime.alerts import FitWarning
+from derive.runtime.alerts import FitWarning, warn
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_domain, check_each, check_row_order, check_support
 from derive.runtime.links import LINKS
@@ -81,11 +80,11 @@ class LossScorer:
             defaults = self._held(estimator, model, {})
             is_changed = not np.array_equal(losses, _row_losses(estimator, model, defaults, eta, y, data))
         if is_changed:
-            warnings.warn(
-                "each candidate is scored by a loss of its own, and different losses or settings cannot be "
-                "compared. Hold one loss for all, with scoring=LossScorer(spec, fixed={...})",
-                FitWarning,
-                stacklevel=3,
+            warn(
+                FitWarning(
+                    "each candidate is scored by a loss of its own, and different losses or settings cannot "
+                    "be compared. Hold one loss for all, with scoring=LossScorer(spec, fixed={...})"
+                )
             )
         return losses
 

@@ -10,7 +10,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.covariance.expansion import Expansion, in_users_terms, named_places, named_variances
 from derive.runtime.covariance.meat import cluster_products, score_products
-from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, Doubt
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, WarningOfErrors
 from derive.runtime.covariance.small_samples import (
     review_rows,
 )
@@ -48,14 +48,14 @@ def estimate_covariance(
 ) -> Covariance:
     """Return the covariance that was asked for, by the solver's estimator, or the reason for having none.
 
-    Asked for the kind None, an estimator returns only its doubts about the estimates.
+    Asked for the kind None, an estimator returns only its warnings about the estimates.
     """
     problem = solution.problem
     if reason := _reason_for_none(solution, request):
         # A plain loss of numbers has no scale of its own, which may put the estimates themselves in doubt.
         is_plain = not problem.likelihood and problem.loss.model.support.classes is None
         if is_plain and not (solution.outcome.failure or solution.outcome.edge):
-            return Covariance(reason, doubts=estimator(solution, replace(request, kind=None)).doubts)
+            return Covariance(reason, warnings=estimator(solution, replace(request, kind=None)).warnings)
         return Covariance(reason)
     found = estimator(solution, request)
     if problem.penalty.has_smooth_part and found.matrix is not None:
@@ -136,13 +136,13 @@ def information_covariance(
     if review is None:
         return finished(expansion, request, estimator, None if least_stretch == 1 else least)
     stretch = np.maximum(_stretch(expansion, inner, review.inner), least)
-    return finished(expansion, request, estimator, stretch, review.df, review.doubts)
+    return finished(expansion, request, estimator, stretch, review.df, review.warnings)
 
 
 def sandwich_covariance(
     expansion: Expansion,
     request: CovarianceRequest,
-    doubts: Sequence[Doubt] = (),
+    warnings: Sequence[WarningOfErrors] = (),
     safer: Expansion | None = None,
 ) -> Covariance:
     """Return the sandwich that was asked for. `safer` has a better curvature, where that is needed."""
@@ -154,10 +154,10 @@ def sandwich_covariance(
         trusted, inner = safer, other.inner
     review = review_rows(trusted, inner, is_sandwich=True)
     if review is None and trusted is expansion:
-        return finished(expansion, request, usual, doubts=doubts)
+        return finished(expansion, request, usual, warnings=warnings)
     df = None
     if review is not None:
-        inner, df, doubts = review.inner, review.df, doubts or review.doubts
+        inner, df, warnings = review.inner, review.df, warnings or review.warnings
     stretch = _stretch(expansion, usual.inner, inner)
     if request == CovarianceRequest() and trusted is not expansion:
         note = POOLED_NOTE if review else "robust (sandwich, normal intervals)"
@@ -165,11 +165,11 @@ def sandwich_covariance(
     elif request == CovarianceRequest() and stretch.max() > TOLERATED_STRETCH:
         usual = Estimator(inner, "robust", POOLED_NOTE)
     if usual.inner is inner:
-        return finished(expansion, request, usual, None, df, doubts)
-    if not doubts and (places := np.flatnonzero(stretch > MISLEADING_STRETCH).tolist()):
+        return finished(expansion, request, usual, None, df, warnings)
+    if not warnings and (places := np.flatnonzero(stretch > MISLEADING_STRETCH).tolist()):
         reason = "so few rows carry each that they are under half of what is needed; intervals are widened"
-        doubts = [Doubt(reason, places)]
-    return finished(expansion, request, usual, np.maximum(stretch, 1.0), df, doubts)
+        warnings = [WarningOfErrors(reason, places)]
+    return finished(expansion, request, usual, np.maximum(stretch, 1.0), df, warnings)
 
 
 def _sandwich(expansion: Expansion, request: CovarianceRequest) -> Estimator | str:
@@ -209,7 +209,7 @@ def finished(
     estimator: Estimator,
     stretch: Vector | None = None,
     df: Vector | None = None,
-    doubts: Sequence[Doubt] = (),
+    warnings: Sequence[WarningOfErrors] = (),
 ) -> Covariance:
     """Return a covariance in the user's terms, with the correction that its intervals need."""
     matrix = in_users_terms(expansion.problem, expansion.theta, estimator.inner)
@@ -222,10 +222,10 @@ def finished(
     for_scale = expansion.problem.loss.model.scale_correction
     correction = few_rows if for_scale is None else for_scale(expansion, request, estimator, few_rows)
     if correction is few_rows and stretch is None and df is None:
-        return Covariance(estimator.note, matrix, estimator.kind, estimator.df, None, tuple(doubts))
+        return Covariance(estimator.note, matrix, estimator.kind, estimator.df, None, tuple(warnings))
     note = estimator.note
     if estimator.kind != "classical":
         note = note.replace("t intervals", CORRECTED_INTERVALS).replace(
             "normal intervals", CORRECTED_INTERVALS
         )
-    return Covariance(note, matrix, estimator.kind, estimator.df, correction, tuple(doubts))
+    return Covariance(note, matrix, estimator.kind, estimator.df, correction, tuple(warnings))

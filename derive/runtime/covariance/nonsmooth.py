@@ -11,7 +11,6 @@ from scipy import special
 
 from derive.runtime.arrays import Vector
 from derive.runtime.covariance.curvature import LEVEL_BOUNDS, averaged, hall_sheather_band
-from derive.runtime.covariance.doubts import lopsided_scores
 from derive.runtime.covariance.effective_rows import RowBalance, row_balance
 from derive.runtime.covariance.estimators import (
     UNASKED_NOTE,
@@ -22,8 +21,9 @@ from derive.runtime.covariance.estimators import (
 )
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.covariance.meat import score_products
-from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, Doubt
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, WarningOfErrors
 from derive.runtime.covariance.smooth import hessian_covariance, smooth_covariance
+from derive.runtime.covariance.warning_signs import lopsided_scores
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts
 from derive.runtime.numerics.quantiles import typical_residual, weighted_quantile
@@ -68,20 +68,20 @@ def nonsmooth_covariance(solution: Solution, request: CovarianceRequest) -> Cova
         if (own <= MILD_CUSP * np.abs(mean)).all():
             return hessian_covariance(rounded, request, robust)
     balance = row_balance(expansion)
-    doubts = [*_ties(expansion, balance, beside)] or [*lopsided_scores(expansion, balance)]
+    warnings = [*_ties(expansion, balance, beside)] or [*lopsided_scores(expansion, balance)]
     if not robust:
         excess = KINK_EXCESS * np.sqrt(problem.eta.basis.size / expansion.size)
         stretch = np.sqrt(1 + excess) if excess > HARMLESS_EXCESS else 1.0
         scores = score_products(expansion)
         found = information_covariance(expansion, request, scores, "scores", SCORES_NOTE, stretch)
-        return found if found.matrix is None else replace(found, doubts=tuple(doubts) or found.doubts)
-    found = sandwich_covariance(expansion, request, doubts)
+        return found if found.matrix is None else replace(found, warnings=tuple(warnings) or found.warnings)
+    found = sandwich_covariance(expansion, request, warnings)
     note = found.note.replace("sandwich, HC0", "sandwich").replace("sandwich", KERNEL_SANDWICH)
     return replace(found, note=note, kind="kernel" if found.kind == "robust" else found.kind)
 
 
-def _ties(expansion: Expansion, balance: RowBalance, width: float) -> Iterator[Doubt]:
-    """Doubt a fit that passes through so many rows that another sample would leave it there, or jump."""
+def _ties(expansion: Expansion, balance: RowBalance, width: float) -> Iterator[WarningOfErrors]:
+    """Warn of a fit that passes through so many rows that another sample would leave it there, or jump."""
     problem, read = expansion.problem, expansion.problem.reader(expansion.theta)
 
     def task(block: Block) -> Parts:
@@ -94,7 +94,7 @@ def _ties(expansion: Expansion, balance: RowBalance, width: float) -> Iterator[D
     tied, count = problem.rows.reduce(task)[0], problem.rows.count
     by_chance = np.sqrt(count * balance.rarer_side * (1 - balance.rarer_side))  # the rows that change sides
     if tied > 2 * problem.eta.basis.size + by_chance:  # a vertex has one row for each coefficient
-        yield Doubt(
+        yield WarningOfErrors(
             f"the fit passes through {tied} tied rows, so the estimate moves in jumps and is far from "
             "normal. A smooth loss, or a model for counts, suits such data"
         )

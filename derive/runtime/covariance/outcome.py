@@ -29,14 +29,14 @@ class CovarianceRequest:
         return self.kind in SANDWICH_KINDS or self.clustered or self.weight_type == "sampling"
 
 
-class Doubt(NamedTuple):
+class WarningOfErrors(NamedTuple):
     """A reason to distrust some standard errors."""
 
     reason: str
     places: Sequence[int] = ()  # among a fit's names; none stands for all
 
 
-class DoubtOfEstimates(Doubt):
+class WarningOfEstimates(WarningOfErrors):
     """A reason to distrust the estimates themselves, which holds even where no errors are computed."""
 
 
@@ -49,4 +49,4 @@ class Covariance:
     kind: str | None = None
     df_resid: float | None = None
     correction: Correction | None = None
-    doubts: tuple[Doubt, ...] = ()
+    warnings: tuple[WarningOfErrors, ...] = ()

@@ -9,7 +9,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.effective_rows import Influence, rows_are_alike
 from derive.runtime.covariance.expansion import Expansion, named_places, named_variances, on_users_columns
-from derive.runtime.covariance.outcome import Doubt
+from derive.runtime.covariance.outcome import WarningOfErrors
 from derive.runtime.data.blocks import CLUSTER
 from derive.runtime.numerics.linalg import cholesky_factor
 
@@ -30,7 +30,7 @@ class Review:
 
     inner: Matrix
     df: Vector
-    doubts: tuple[Doubt, ...] = ()
+    warnings: tuple[WarningOfErrors, ...] = ()
 
 
 def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Review | None:
@@ -69,8 +69,8 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
         reason = (
             "too few rows carry each, as with a rare category or a row of high leverage; merge or drop them"
         )
-    doubts = (Doubt(reason, np.flatnonzero(too_few).tolist()),) if too_few.any() else ()
-    return Review(inner, np.where(weak, df, np.inf), doubts)
+    warnings = (WarningOfErrors(reason, np.flatnonzero(too_few).tolist()),) if too_few.any() else ()
+    return Review(inner, np.where(weak, df, np.inf), warnings)
 
 
 def _agree(sample: Expansion, whole: Expansion) -> bool:

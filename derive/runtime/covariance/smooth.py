@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from derive.runtime.covariance.curvature import widened
-from derive.runtime.covariance.doubts import concentrated_curvature, lopsided_scores, steep_tail
 from derive.runtime.covariance.effective_rows import row_balance
 from derive.runtime.covariance.estimators import (
     OBSERVED_NOTE,
@@ -15,6 +14,7 @@ from derive.runtime.covariance.estimators import (
 )
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
+from derive.runtime.covariance.warning_signs import concentrated_curvature, lopsided_scores, steep_tail
 from derive.runtime.solvers.solution import Solution
 
 
@@ -41,8 +41,8 @@ def hessian_covariance(expansion: Expansion, request: CovarianceRequest, robust:
     balance = row_balance(expansion)
     safer = widened(expansion, balance)
     is_widened = safer is not expansion
-    doubts = tuple(concentrated_curvature(expansion, balance, is_widened, request.is_scaled))
+    warnings = tuple(concentrated_curvature(expansion, balance, is_widened, request.is_scaled))
     if request.kind is None:
-        return Covariance(UNASKED_NOTE, doubts=doubts)
-    doubts += tuple(lopsided_scores(expansion, balance)) or tuple(steep_tail(expansion, balance))
-    return sandwich_covariance(expansion, request, doubts, safer if is_widened else None)
+        return Covariance(UNASKED_NOTE, warnings=warnings)
+    warnings += tuple(lopsided_scores(expansion, balance)) or tuple(steep_tail(expansion, balance))
+    return sandwich_covariance(expansion, request, warnings, safer if is_widened else None)

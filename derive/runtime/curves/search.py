@@ -17,7 +17,7 @@ from derive.runtime.curves.scans import standardized_residuals, strongest_bump, 
 CANDIDATES_PER_PAIR, MOST_CANDIDATES = 250, 3000  # so many times the square of the coefficients searched for
 WAVE_CANDIDATES = 1500  # at least, since each cycle over the data has a basin of its own
 POLISHED_CANDIDATES = 24  # half are the best; the rest are spread over the best tenth, to reach other basins
-ROUGH_ITERATIONS, FINE_ITERATIONS, FINELY_POLISHED = 25, 150, 6
+SCREENING_ITERATIONS, FINE_ITERATIONS, FINELY_POLISHED = 25, 150, 6
 ROWS_PER_CANDIDATE = 4  # besides those at the ends of each column
 SAME_MINIMUM = 1e-4  # the relative difference in cost below which two descents have ended alike
 EXACT_COST = 1e-22  # relative to the cost of a curve at 0; below it, nothing is left to gain
@@ -170,7 +170,7 @@ class CurveSearch:
         stride = max(len(ranked) // (10 * half), 1)
         chosen = np.r_[ranked[:half], ranked[half::stride][:half]]
         return self._polished(
-            [Minimum(costs[j], candidates[j], candidates[j]) for j in chosen], ROUGH_ITERATIONS
+            [Minimum(costs[j], candidates[j], candidates[j]) for j in chosen], SCREENING_ITERATIONS
         )
 
     def _polished(self, points: list[Minimum], iterations: int) -> list[Minimum]:

@@ -14,7 +14,7 @@ from derive.runtime.data.blocks import OFFSET
 from derive.runtime.data.rows import Rows, threads_for
 from derive.runtime.fitting.layout import Layout
 from derive.runtime.fitting.plan import make_plan
-from derive.runtime.fitting.reporting import criteria_fields, error_alerts, estimate_fields, fit_alerts
+from derive.runtime.fitting.reporting import criteria_fields, error_warnings, estimate_fields, fit_warnings
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver, first_accepting
 from derive.runtime.model import Model
@@ -39,9 +39,9 @@ def fit_rows(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> Fit:
     """Fit checked rows, wherever they are held, and warn of what needs attention."""
     with threads_for(rows):
         prepared = prepare_fit(request, solvers, rows)
-        result, alerts = prepared.report(*prepared.solve())
-    for alert in alerts:
-        warn(alert)
+        result, warnings = prepared.report(*prepared.solve())
+    for warning in warnings:
+        warn(warning)
     return result
 
 
@@ -73,7 +73,7 @@ class PreparedFit:
         size = rows.total if asked.weight_type == "frequency" else float(rows.count)
         covariance = estimate_covariance(solution, asked, self.solver.covariance)
         estimates = estimate_fields(request, solution, covariance, self.solver.identify)
-        alerts = fit_alerts(solution) + error_alerts(request, solution, covariance, estimates["names"])
+        warnings = fit_warnings(solution) + error_warnings(request, solution, covariance, estimates["names"])
         result = Fit(
             **estimates,
             **criteria_fields(solution, self.constant, size, bool(request.params_note)),
@@ -94,9 +94,9 @@ class PreparedFit:
             converged=solution.outcome.failure is None,
             n_iter=len(budget.history),
             history=budget.history,
-            warnings=[str(alert) for alert in alerts],
+            warnings=[str(warning) for warning in warnings],
         )
-        return result, alerts
+        return result, warnings
 
 
 @np.errstate(all="ignore")

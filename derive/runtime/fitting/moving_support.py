@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, Doubt
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, WarningOfErrors
 from derive.runtime.fitting.solvers import NEWTON, NONSMOOTH
 from derive.runtime.problem.moving_support import abrupt_edges, moving_edges, support_constraints
 from derive.runtime.solvers.constrained.method import prepare_constrained
@@ -21,7 +21,7 @@ ROWS_PER_SQUARED_COEFFICIENT = 5
 ROWS_PER_SQUARED_COEFFICIENT_IF_STEEP = 30
 
 
-def _edge_doubts(solution: Solution, request: CovarianceRequest) -> list[Doubt]:
+def _edge_warnings(solution: Solution, request: CovarianceRequest) -> list[WarningOfErrors]:
     problem, theta = solution.problem, solution.theta
     if not moving_edges(problem):
         return []
@@ -30,31 +30,31 @@ def _edge_doubts(solution: Solution, request: CovarianceRequest) -> list[Doubt]:
             "the density falls to 0 too abruptly at {}, an end that is estimated, "
             "for the usual theory to hold"
         )
-        return [Doubt(reason.format(edge.text)) for edge in abrupt]
+        return [WarningOfErrors(reason.format(edge.text)) for edge in abrupt]
     is_steep = abrupt_edges(problem, theta, FINITE_SKEWNESS_POWER)
     per_square = ROWS_PER_SQUARED_COEFFICIENT_IF_STEEP if is_steep else ROWS_PER_SQUARED_COEFFICIENT
     needed = per_square * problem.eta.basis.size**2
     rows = problem.rows.total if request.weight_type == "frequency" else problem.rows.count
     reason = "the support moves with the estimates, and so many coefficients bias them with under {} rows"
-    return [Doubt(reason.format(needed))] if rows < needed else []
+    return [WarningOfErrors(reason.format(needed))] if rows < needed else []
 
 
-def _doubting_edges(
+def _with_edge_warnings(
     estimator: Callable[[Solution, CovarianceRequest], Covariance],
     solution: Solution,
     request: CovarianceRequest,
 ) -> Covariance:
     found = estimator(solution, request)
-    return replace(found, doubts=(*found.doubts, *_edge_doubts(solution, request)))
+    return replace(found, warnings=(*found.warnings, *_edge_warnings(solution, request)))
 
 
 NEWTON_WITHIN_SUPPORT = replace(
     NEWTON,
     prepare=partial(prepare_constrained, NEWTON.prepare, source=support_constraints),
-    covariance=partial(_doubting_edges, NEWTON.covariance),
+    covariance=partial(_with_edge_warnings, NEWTON.covariance),
 )
 NONSMOOTH_WITHIN_SUPPORT = replace(
     NONSMOOTH,
     prepare=partial(prepare_constrained, NONSMOOTH.prepare, source=support_constraints, soften=softened),
-    covariance=partial(_doubting_edges, NONSMOOTH.covariance),
+    covariance=partial(_with_edge_warnings, NONSMOOTH.covariance),
 )

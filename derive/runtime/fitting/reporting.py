@@ -10,7 +10,7 @@ import numpy as np
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning
 from derive.runtime.arrays import Vector
 from derive.runtime.covariance.estimators import NO_RESIDUALS_NOTE
-from derive.runtime.covariance.outcome import Covariance, DoubtOfEstimates
+from derive.runtime.covariance.outcome import Covariance, WarningOfEstimates
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.request import FitRequest
@@ -25,44 +25,46 @@ from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure
 from derive.runtime.solvers.solution import Solution
 
 
-def fit_alerts(solution: Solution) -> list[FitWarning]:
+def fit_warnings(solution: Solution) -> list[FitWarning]:
     """Return what the user should be warned of, besides the standard errors."""
-    problem, outcome, alerts = solution.problem, solution.outcome, list[FitWarning]()
+    problem, outcome, warnings = solution.problem, solution.outcome, list[FitWarning]()
     for variable in {each.design: each for each in problem.variables}.values():
         if variable.design is not None and len(variable.basis.dropped):
             names = [variable.block.columns[j] for j in variable.basis.dropped]
-            alerts.append(_collinearity_alert("X" if variable.design == 0 else "a matrix of regress", names))
+            warnings.append(
+                _collinearity_warning("X" if variable.design == 0 else "a matrix of regress", names)
+            )
     if outcome.failure:
         cause = solution.cause() or explain_failure(problem, outcome)
-        alerts.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
+        warnings.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
     else:
-        alerts += map(FitWarning, explain_optimum(outcome))
-    alerts += map(FitWarning, solution.remarks())
-    if check_mass := problem.loss.model.mass_alerts:
-        alerts += check_mass(*solution.of_family())
-    return alerts
+        warnings += map(FitWarning, explain_optimum(outcome))
+    warnings += map(FitWarning, solution.remarks())
+    if check_mass := problem.loss.model.mass_warnings:
+        warnings += check_mass(*solution.of_family())
+    return warnings
 
 
-def error_alerts(
+def error_warnings(
     request: FitRequest, solution: Solution, covariance: Covariance, names: list[str]
 ) -> list[FitWarning]:
     """Return the warnings about the standard errors."""
-    alerts = list[FitWarning]()
-    for doubt in covariance.doubts:
-        reason, places = doubt
-        subject = "estimates" if isinstance(doubt, DoubtOfEstimates) else "standard errors"
+    warnings = list[FitWarning]()
+    for warning in covariance.warnings:
+        reason, places = warning
+        subject = "estimates" if isinstance(warning, WarningOfEstimates) else "standard errors"
         which = f" of {_some_names([names[place] for place in places])}" if places else ""
-        alerts.append(FitWarning(f"the {subject}{which} may mislead: {reason}"))
+        warnings.append(FitWarning(f"the {subject}{which} may mislead: {reason}"))
     is_attempted = covariance.matrix is not None or covariance.note == NO_RESIDUALS_NOTE
     if request.weight_type is None and is_attempted and solution.problem.rows.reduce(_fractional_weights)[0]:
-        alerts.append(
+        warnings.append(
             FitWarning(
                 "some weights are not whole numbers, yet the standard errors take them for counts of rows. "
                 'Say what they are with weight_type: "precision" for inverse variances, "sampling" for '
                 'survey weights, or "frequency"'
             )
         )
-    return alerts
+    return warnings
 
 
 def _fractional_weights(block: Block) -> Parts:
@@ -76,7 +78,7 @@ def _some_names(names: list[str]) -> str:
     return listed
 
 
-def _collinearity_alert(where: str, names: list[str]) -> CollinearityWarning:
+def _collinearity_warning(where: str, names: list[str]) -> CollinearityWarning:
     listed = _some_names(names)
     return CollinearityWarning(
         f"{where} has collinear columns: {listed} can be made from earlier columns or the "

@@ -15,7 +15,7 @@ from derive.runtime.stages.numeric_mass import RowKernels
 _TOLERANCE = 1e-4  # far above the error of quadrature; a smaller miss moves an estimate by about as little
 
 
-def mass_alerts(problem: Problem, theta: Vector) -> list[FitWarning]:
+def mass_warnings(problem: Problem, theta: Vector) -> list[FitWarning]:
     """Test the rows of each block in which a variable or a data column is least or greatest."""
     read = problem.reader(theta)
 

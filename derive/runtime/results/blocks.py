@@ -110,7 +110,7 @@ class Predictor:
     def linear(self, matrix: Any, coef: Any, intercept: Any) -> Any:
         """Return matrix @ coef + intercept, for this predictor or for several on the same columns."""
         if len(outside := self.rows_outside_span(matrix)):
-            warn(outside_span_alert(outside))
+            warn(outside_span_warning(outside))
         eta = np.empty((matrix.shape[0], *np.shape(intercept)))
         for start in range(0, len(eta), PREDICTION_BLOCK):
             rows = slice(start, start + PREDICTION_BLOCK)
@@ -154,7 +154,7 @@ class Predictor:
         return matrix
 
 
-def outside_span_alert(rows: Any, result: str = "NaN") -> CollinearityWarning:
+def outside_span_warning(rows: Any, result: str = "NaN") -> CollinearityWarning:
     """Return the warning for these rows, which a collinear fit cannot predict."""
     listed = ", ".join(map(str, rows[:MOST_NAMED_ROWS]))
     if len(rows) > MOST_NAMED_ROWS:

@@ -168,7 +168,7 @@ def _seen(model: Model) -> Model:
     """Return the model as one of the places of its classes. A class's probability has the whole loss."""
     classes = model.support.classes or ()
     support = Support(0, len(classes) - 1, closed=True, whole=True, classes=classes)
-    return replace(model, support=support, constant=None, edges=(), mass_alerts=None)
+    return replace(model, support=support, constant=None, edges=(), mass_warnings=None)
 
 
 def _cuts_at(end: str, count: int, rows: Block) -> Indicator:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from derive.runtime.alerts import ConvergenceWarning, FitWarning
+from derive.runtime.alerts import ConvergenceWarning, FitWarning, warn
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.validation import as_numbers, check_domain, check_each, column_names
 from derive.runtime.model import Parameter, Support
@@ -66,9 +65,9 @@ class TransformFamily(ABC):
 
     def fit(self, x: Any, fixed: Mapping[str, Any] | None = None) -> FittedTransform:
         """Fit each column of x, leaving out NaN."""
-        fitted, alerts = self.fit_quietly(x, fixed)
-        for alert in alerts:
-            warnings.warn(alert, stacklevel=3)
+        fitted, warnings = self.fit_quietly(x, fixed)
+        for warning in warnings:
+            warn(warning)
         return fitted
 
     def fit_quietly(
@@ -89,17 +88,17 @@ class TransformFamily(ABC):
             check_each(~np.isinf(values), values, f"{label} must be finite or NaN")
             with np.errstate(all="ignore"):
                 column, failures = self.fit_column(values, held[j], label)
-            alerts: list[Warning] = [ConvergenceWarning(f"{label}: {failure}") for failure in failures]
-            return column, alerts + _point_mass(values, label) + _values_at_ends(
+            warnings: list[Warning] = [ConvergenceWarning(f"{label}: {failure}") for failure in failures]
+            return column, warnings + _point_mass(values, label) + _values_at_ends(
                 values, column.support, label
             )
 
         each = parallel_map if self.fits_columns_in_threads and len(table) > TRANSFORM_BLOCK else map
         columns, by_column = zip(*each(fit_one, range(table.shape[1])), strict=True)
-        alerts = [alert for found in by_column for alert in found]
-        converged = not any(isinstance(alert, ConvergenceWarning) for alert in alerts)
-        texts = tuple(map(str, alerts))
-        return FittedTransform(self, columns, len(shape) < 2, features, converged, texts), alerts
+        warnings = [warning for found in by_column for warning in found]
+        converged = not any(isinstance(warning, ConvergenceWarning) for warning in warnings)
+        texts = tuple(map(str, warnings))
+        return FittedTransform(self, columns, len(shape) < 2, features, converged, texts), warnings
 
     def by_column(self, given: Mapping[str, Any], count: int) -> list[dict[str, float]]:
         """Check values of parameters, each one number or one for each column, and deal them out."""
@@ -180,11 +179,11 @@ class FittedTransform:
             lost = np.isinf(np.reshape(z, table.shape)) & np.isfinite(table)
             for j in np.flatnonzero(lost.any(axis=0)).tolist():
                 label, row = _column_label("x", order[j], shape, self.features), lost[:, j].argmax()
-                warnings.warn(
-                    f"{label}: {lost[:, j].sum()} value(s) get an infinite score, since {self.name} ends "
-                    f"there (row {row} holds {table[row, j]:g}); yeo_johnson and empirical have no end",
-                    FitWarning,
-                    stacklevel=2,
+                warn(
+                    FitWarning(
+                        f"{label}: {lost[:, j].sum()} value(s) get an infinite score, since {self.name} ends "
+                        f"there (row {row} holds {table[row, j]:g}); yeo_johnson and empirical have no end"
+                    )
                 )
         return z
 
@@ -211,7 +210,7 @@ class FittedTransform:
                 if np.isfinite(bound) and np.any((side * scores > side * bound) & np.isfinite(scores)):
                     label = _column_label("z", k, shape, self.features)
                     problem = f"the transform's range ends at {bound:.5g}; past it, the inverse is {end:g}"
-                    warnings.warn(f"{label}: {problem}", FitWarning, stacklevel=2)
+                    warn(FitWarning(f"{label}: {problem}"))
         return result.reshape(shape)[()]
 
     def apply(self, x: Any, function: Callable[[Any, Vector], Vector], inside: bool = True) -> Values:

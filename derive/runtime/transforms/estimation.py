@@ -39,10 +39,10 @@ class MaximumLikelihood:
         request = FitRequest(model, fit_intercept=offset is None, fixed=fixed, cov=None)
         rows = RowArguments(np.empty((len(x), 0)), x, offset=offset).checked(model)
         prepared = prepare_fit(request, self.solvers, rows)
-        result, alerts = prepared.report(*prepared.solve())
+        result, warnings = prepared.report(*prepared.solve())
         if result.converged:
-            for alert in alerts:  # such as an optimum that is one of many
-                warn(alert)
+            for warning in warnings:  # such as an optimum that is one of many
+                warn(warning)
         found = {**result.params, predicts: float(link.inverse(result.intercept))}
         estimates = {p.name: found[p.name] for p in family.parameters if p.name not in held}
         return estimates, [] if result.converged else list(result.warnings)

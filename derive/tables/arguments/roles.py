@@ -1,6 +1,5 @@
 """The roles of a table's columns in a fit, and the arguments of a module's `fit` that follow."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -8,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from derive.runtime.alerts import warn
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import column_names
 from derive.runtime.model import Model
@@ -250,9 +250,7 @@ def _warn_of_unnamed(table: Table, used: set[int]) -> None:
     """Say that a column with no name, as row labels have, is left out."""
     for column, name in enumerate(table.names):
         if not name and column not in used and (table.text(column) != "").any():
-            warnings.warn(
-                f"{table.source}: column {column + 1} has no name, so it is no feature", stacklevel=2
-            )
+            warn(UserWarning(f"{table.source}: column {column + 1} has no name, so it is no feature"))
 
 
 def _feature_side(
@@ -280,7 +278,7 @@ def _feature_side(
             f"{table.names[j]!r} ({why})" for j, why in reasons.items() if table.names[j] in lost
         ]:
             unless = f"unless {option('features')} or a formula names them"
-            warnings.warn(f"left out of the features, {unless}: {listed(left_out)}", stacklevel=2)
+            warn(UserWarning(f"left out of the features, {unless}: {listed(left_out)}"))
     return replace(side, intercept=side.intercept and bool(roles.fit_intercept))
 
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +12,7 @@ import pandas as pd
 from formulaic import ModelSpec, SimpleFormula
 from formulaic.parser import types as parsed
 
+from derive.runtime.alerts import warn
 from derive.tables.encoding.factors import (
     Factor,
     State,
@@ -187,7 +187,7 @@ def _respelled(label: str, labels: pd.Series, levels: list[str]) -> pd.Series:
         typed: levels[keys.index(key)] for typed in unknown if keys.count(key := _label_key(typed)) == 1
     }
     for typed, level in meanings.items():
-        warnings.warn(f"{label}: {typed!r} is read as {level!r}", stacklevel=2)
+        warn(UserWarning(f"{label}: {typed!r} is read as {level!r}"))
     return labels.replace(meanings)
 
 
@@ -199,7 +199,7 @@ def _levels(label: str, labels: pd.Series) -> list[str]:
     spellings: dict[str, str] = {}
     for level in levels:
         if (other := spellings.setdefault(_label_key(level), level)) != level:
-            warnings.warn(f"{label}: {other!r} and {level!r} count as different categories", stacklevel=2)
+            warn(UserWarning(f"{label}: {other!r} and {level!r} count as different categories"))
     return levels
 
 
@@ -239,9 +239,7 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
             )
         if isinstance(table.cells[column].dtype, pd.ArrowDtype) and table.cells[column].dtype.kind == "U":
             advice = f"if it holds categories, pass {option('categorical', [name])}"
-            warnings.warn(
-                f"{table.source}: the text in column {name!r} is read as numbers; {advice}", stacklevel=2
-            )
+            warn(UserWarning(f"{table.source}: the text in column {name!r} is read as numbers; {advice}"))
         return "number"
     labels = table.labels(column)
     count = labels[labels != ""].nunique()

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-import warnings
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -12,6 +11,7 @@ from statistics import median_high
 import charset_normalizer
 import pandas as pd
 
+from derive.runtime.alerts import warn
 from derive.tables.formats.cells import SPACES, WIDE_SPACES, read_cells, with_one_byte_separator
 from derive.tables.formats.header import COMMENT, below_header
 from derive.tables.numerals import looks_like_number
@@ -36,7 +36,7 @@ def read_text(path: Path, layout: Layout) -> Table:
         raise ValueError(f"{path} has zero bytes: it is no text, or needs {needs} or the like")
     separator = layout.separator or _choose_separator(top)
     if separator in (SPACES, WIDE_SPACES) and layout.separator is None:
-        warnings.warn(f"{path}: the columns are taken to be separated by spaces", stacklevel=2)
+        warn(UserWarning(f"{path}: the columns are taken to be separated by spaces"))
     content, between = with_one_byte_separator(content, separator)
     grid, widths = read_cells(path, content, between, _usual_width(_cut(top, separator)), layout.last_row)
     line_end = b"\n" if b"\n" in content else b"\r"
@@ -61,7 +61,7 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
         raise ValueError(f"{path} is no text, or needs its encoding, as in {option('encoding', 'cp1252')}")
     if found.encoding != "utf_8":
         advice = f"if its letters come out wrong, name its own, as in {option('encoding', 'utf-8')}"
-        warnings.warn(f"{path} is read in the encoding {found.encoding}; {advice}", stacklevel=2)
+        warn(UserWarning(f"{path} is read in the encoding {found.encoding}; {advice}"))
     return found.output(), "utf_8_sig" if found.encoding == "utf_8" and found.bom else found.encoding
 
 
@@ -120,8 +120,10 @@ def _warn_of_swallowed_rows(table: Table) -> None:
         broken: pd.Series = cells[cells.str.contains("[\r\n]")]
         if rows := [row for row, cell in broken.items() if holds_rows(cell)]:
             others = f" So does row {listed(rows[1:])}." if rows[1:] else ""
-            warnings.warn(
-                f"{table.place(rows[0], column)}: a quoted cell holds lines that look like rows.{others} "
-                'If they are rows, remove the stray quotation marks; a cell of one such mark is written """"',
-                stacklevel=2,
+            warn(
+                UserWarning(
+                    f"{table.place(rows[0], column)}: a quoted cell holds lines that look like rows.{others} "
+                    "If they are rows, remove the stray quotation marks; a cell of one such mark is "
+                    'written """"'
+                )
             )

@@ -1,7 +1,6 @@
 """Finding the table in a grid of cells: its header, below any titles, and its end, above any notes."""
 
 import re
-import warnings
 from itertools import pairwise, takewhile
 from pathlib import Path
 from statistics import median_high
@@ -9,6 +8,7 @@ from statistics import median_high
 import numpy as np
 import pandas as pd
 
+from derive.runtime.alerts import warn
 from derive.tables.numerals import looks_like_number, usual_marks
 from derive.tables.table import NO_VALUE, TOP, Layout, Table, listed
 from derive.tables.wording import option
@@ -86,19 +86,21 @@ def _from_header(path: Path, grid: pd.DataFrame) -> pd.DataFrame:
             f"{option('header_row', header)} if those are the names"
         )
     if header != grid.index[0]:
-        warnings.warn(
-            f"{path}: row {header} is taken for the header, and the rows above it are left out; "
-            f"{option('header_row')} names another",
-            stacklevel=2,
+        warn(
+            UserWarning(
+                f"{path}: row {header} is taken for the header, and the rows above it are left out; "
+                f"{option('header_row')} names another"
+            )
         )
     below = {row: cells for row, cells in top.items() if row > header}
     units = list(takewhile(lambda row: _holds_units(row, below), below))
     for row in units:
-        warnings.warn(
-            f"{path}: row {row} ({listed(_filled(top[row]), 3)[:60]}) is taken for units, and left out. Pass "
-            f"{option('header_row', row)} if it names the columns, "
-            f"or {option('header_row', header)} if it is data",
-            stacklevel=2,
+        warn(
+            UserWarning(
+                f"{path}: row {row} ({listed(_filled(top[row]), 3)[:60]}) is taken for units, and left out. "
+                f"Pass {option('header_row', row)} if it names the columns, "
+                f"or {option('header_row', header)} if it is data"
+            )
         )
     return _without_rows(grid.loc[header:], pd.Index(units))
 
@@ -160,10 +162,11 @@ def _above_notes(path: Path, grid: pd.DataFrame) -> pd.DataFrame:
     lone = takewhile(lambda row: len(_filled(end[row])) == 1 and not _has_number(end[row]), reversed(end))
     for row in sorted(lone):
         if row - 1 not in grid.index or _NOTE.match(_filled(end[row])[0]):
-            warnings.warn(
-                f"{path}: the text from row {row} on ({_filled(end[row])[0][:40]!r}) is taken for notes, and "
-                f"left out; pass {option('last_row', int(grid.index[-1]))} if it is data",
-                stacklevel=2,
+            warn(
+                UserWarning(
+                    f"{path}: the text from row {row} on ({_filled(end[row])[0][:40]!r}) is taken for "
+                    f"notes, and left out; pass {option('last_row', int(grid.index[-1]))} if it is data"
+                )
             )
             return grid.loc[: row - 1]
     return grid
@@ -194,4 +197,4 @@ def _check_widths(path: Path, grid: pd.DataFrame, widths: pd.Series, layout: Lay
         problem = f"{path}: row {listed(short)} has fewer cells than the header's {named}"
         if layout.separator == " ":
             raise ValueError(f"{problem}, and spaces do not show which is missing. Write NA in its place")
-        warnings.warn(f"{problem}, so the last ones are read as empty", stacklevel=2)
+        warn(UserWarning(f"{problem}, so the last ones are read as empty"))

@@ -5,7 +5,6 @@ import decimal
 import io
 import math
 import re
-import warnings
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from derive.errors import require
+from derive.runtime.alerts import warn
 from derive.tables.formats.header import below_header
 from derive.tables.progress import progress_bar
 from derive.tables.table import TOP, Layout, Table, listed
@@ -57,12 +57,13 @@ def read_workbook(path: Path, layout: Layout) -> Table:
         raise ValueError(f"{path} has no sheet {layout.sheet!r}; its sheets are {listed(titles)}")
     if len(names) > 1:
         others = f"{option('sheet')} chooses another ({listed(map(repr, names[1:]))})"
-        warnings.warn(f"{path}: reading the sheet {names[0]!r}; {others}", stacklevel=2)
+        warn(UserWarning(f"{path}: reading the sheet {names[0]!r}; {others}"))
     if uncomputed:
-        warnings.warn(
-            f"{path}: the formula in {listed(uncomputed)} has no saved value, so it is read as empty. "
-            "Open the file in a spreadsheet and save it, which computes them",
-            stacklevel=2,
+        warn(
+            UserWarning(
+                f"{path}: the formula in {listed(uncomputed)} has no saved value, so it is read as empty. "
+                "Open the file in a spreadsheet and save it, which computes them"
+            )
         )
     numbers = range(1, len(rows) + 1)
     table = below_header(path, grid.where(grid.notna(), "").set_axis(numbers), layout)

@@ -28,7 +28,7 @@ FRACTION_TO_BOUNDARY = 0.9995
 # The duality gap is measured against the sum of the residuals, each capped at so many typical ones.
 RESIDUAL_CAP = 10
 GAP_RESCALING, LEAST_GAP_SCALE = 1e-3, 1e-6  # that sum is taken again once the gap is this small; its floor
-ROUGH_GAP = 1e-4
+APPROXIMATE_GAP = 1e-4
 LINEAR_GAP = 1e-12  # enough to tell the vertex
 QUADRATIC_GAP = 1e-16  # here the error of x is the square root of the gap
 DUAL_FEASIBILITY = 1e-7  # relative to the sizes of the hinges
@@ -103,10 +103,10 @@ class InteriorPoint:
         """The present point."""
         return self.at.x
 
-    def run(self, rough: bool = False) -> bool:
+    def run(self, is_approximate: bool = False) -> bool:
         """Iterate until the duality gap closes, and tell whether it did: if not, there is no minimum."""
         A, Q = self.program.A, self.program.quadratic
-        tolerance = ROUGH_GAP if rough else QUADRATIC_GAP if self.is_quadratic else LINEAR_GAP
+        tolerance = APPROXIMATE_GAP if is_approximate else QUADRATIC_GAP if self.is_quadratic else LINEAR_GAP
         for _ in range(MOST_INTERIOR_STEPS):
             at, gap = self.at, self.at.gap
             infeasibility = self.slope + Q @ at.x + at.up @ A

@@ -41,10 +41,10 @@ def minimize_hinges(hinges: Hinges, x: Vector, is_near: bool) -> Vector | None:
 
 
 def _pilot_fit(hinges: Hinges, x: Vector, norms: Vector, size: int) -> Vector:
-    """Return a rough fit to an importance sample of the hinges."""
+    """Return an approximate fit to an importance sample of the hinges."""
     chance = np.minimum(norms * hinges.size * (size / (norms @ hinges.size)), 1.0)
     drawn = np.flatnonzero(np.random.default_rng(0).random(len(chance)) < chance)
-    found = _solve_program(hinges, _program(hinges, drawn, 1 / chance[drawn]), x, rough=True)
+    found = _solve_program(hinges, _program(hinges, drawn, 1 / chance[drawn]), x, is_approximate=True)
     return x if found is None else found
 
 
@@ -99,7 +99,9 @@ def _below(top: Matrix, A: Any) -> Any:
     return sparse.vstack([sparse.csr_array(top), A], format="csr")
 
 
-def _solve_program(hinges: Hinges, program: HingeProgram, x: Vector, rough: bool = False) -> Vector | None:
+def _solve_program(
+    hinges: Hinges, program: HingeProgram, x: Vector, is_approximate: bool = False
+) -> Vector | None:
     """Return the minimizer, with exact zeros where the l1 penalty holds a coordinate."""
     used = np.flatnonzero(row_norms(program.A))
     if not len(used):
@@ -113,9 +115,9 @@ def _solve_program(hinges: Hinges, program: HingeProgram, x: Vector, rough: bool
     if len(bounds):
         program = _with_bounds(program, x, ends, bounds)
     method = InteriorPoint(program, x)
-    if not method.run(rough):
+    if not method.run(is_approximate):
         return None
-    if rough:
+    if is_approximate:
         return penalty.clipped(method.x)
     x, active = purified(method)
     reached, active = bounds[active[active < len(bounds)]], active[active >= len(bounds)] - len(bounds)

@@ -10,7 +10,7 @@ from derive.runtime.arrays import Values
 from derive.runtime.covariance.curvature import CONCAVE_SHARE
 from derive.runtime.covariance.effective_rows import RowBalance
 from derive.runtime.covariance.expansion import Expansion
-from derive.runtime.covariance.outcome import Doubt, DoubtOfEstimates
+from derive.runtime.covariance.outcome import WarningOfErrors, WarningOfEstimates
 from derive.runtime.data.blocks import Block
 from derive.runtime.jets import with_eta
 from derive.runtime.numerics.linalg import norm
@@ -29,8 +29,8 @@ AMPLE_STEEP_ROWS = 10_000  # so many show for themselves that a few of them carr
 RESIDUAL_ROUNDING = 1e-13  # of the coefficients' size; the signs of smaller residuals mean nothing
 
 
-def lopsided_scores(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt]:
-    """Doubt a fit that has almost all rows on one side, as a far quantile has, or on neither."""
+def lopsided_scores(expansion: Expansion, balance: RowBalance) -> Iterator[WarningOfErrors]:
+    """Warn of a fit that has almost all rows on one side, as a far quantile has, or on neither."""
     problem, count = expansion.problem, balance.rarer_side * expansion.size
     needed = TAIL_ROWS + TAIL_ROWS_PER_COEFFICIENT * problem.eta.basis.size
     rounding = RESIDUAL_ROUNDING * balance.curvature * norm(expansion.theta)
@@ -40,16 +40,18 @@ def lopsided_scores(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt
         return
     size_of_y = problem.rows.reduce(lambda block: (block.total(np.abs(block.y)),))[0] / problem.rows.total
     if balance.score_variance**0.5 < RESIDUAL_ROUNDING * balance.curvature * size_of_y:
-        yield Doubt("every row that the loss does not reject is fitted exactly, so none shows any noise")
+        yield WarningOfErrors(
+            "every row that the loss does not reject is fitted exactly, so none shows any noise"
+        )
     else:
-        yield Doubt(
+        yield WarningOfErrors(
             f"only {count:.0f} of {expansion.size:.0f} rows lie on one side of the fit, and about {needed} "
             "are needed, as when a quantile is too far out for the data"
         )
 
 
-def steep_tail(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt]:
-    """Doubt a loss that steepens as exp(e) does, so that rows too rare to be seen decide its optimum."""
+def steep_tail(expansion: Expansion, balance: RowBalance) -> Iterator[WarningOfErrors]:
+    """Warn of a loss that steepens as exp(e) does, so that rows too rare to be seen decide its optimum."""
     problem, theta = expansion.problem, expansion.theta
     if not problem.structure.location or problem.structure.cusped or expansion.size > AMPLE_STEEP_ROWS:
         return
@@ -64,7 +66,7 @@ def steep_tail(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt]:
 
     growth = np.log(max(*problem.mean(theta, beside), balance.curvature) / balance.curvature)
     if growth > LEAST_GROWTH and expansion.size < STEEP_ROWS * np.exp(STEEP_EXPONENT * growth**2):
-        yield Doubt(
+        yield WarningOfErrors(
             "the loss rises so steeply that the estimates depend on residuals larger than so few rows show, "
             "and are biased. A gentler loss, or more rows, would mend that"
         )
@@ -72,8 +74,8 @@ def steep_tail(expansion: Expansion, balance: RowBalance) -> Iterator[Doubt]:
 
 def concentrated_curvature(
     expansion: Expansion, balance: RowBalance, is_widened: bool, is_scaled: bool
-) -> Iterator[Doubt]:
-    """Doubt a smooth loss that bends in few rows, and name the settings that may be in other units than y."""
+) -> Iterator[WarningOfErrors]:
+    """Warn of a smooth loss that bends in few rows, and name settings that may be in other units than y."""
     problem, share = expansion.problem, balance.curved_share
     is_few = share * expansion.size < REDESCENDING_ROWS_PER_COEFFICIENT * problem.eta.basis.size
     has_rivals = balance.concave_share > CONCAVE_SHARE and share < REDESCENDING_SHARE and is_few
@@ -93,7 +95,7 @@ def concentrated_curvature(
         remedy = f"set {settings} in the units of y, or leave it out of `fixed`"
     else:  # the setting may be a pure number, as a power is
         remedy = f'set {settings} in the units of y with `fixed`, or declare unit = "scale", if it is a scale'
-    yield DoubtOfEstimates(
+    yield WarningOfEstimates(
         f"the loss is out of scale with the residuals, so that {share:.1%} of the rows carry its "
         f"curvature. To use them all, {remedy}"
     )
