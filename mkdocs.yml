@@ -36,6 +36,7 @@ nav:
       - censoring.md
       - classes.md
       - ordered.md
+      - outputs.md
       - densities.md
       - transforms.md
       - using-derivations.md

@@ -28,10 +28,11 @@ def _approaches(output: Parameter) -> Iterator[tuple[str, list[sp.Expr]]]:
 
 def _falls_for_ever(loss: sp.Expr, point: Trial, output: sp.Symbol, values: list[sp.Expr]) -> bool:
     try:
-        losses = [value_at(loss, {**point, output: sp.Float(value, 80)}) for value in values]
+        found = [value_at(loss, {**point, output: sp.Float(value, 80)}) for value in values]
     except (OverflowError, MemoryError):  # a tower of exponentials, which settles nothing
         return False
-    if any(value is None or not value.is_real for value in losses):
+    losses = [value for value in found if value is not None and value.is_real]
+    if len(losses) < len(values):
         return False
     falls = [before - after for before, after in pairwise(losses)]
     return all(later >= _UNSHRINKING * earlier > 0 for earlier, later in pairwise(falls))
