@@ -16,16 +16,14 @@ from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import style_named
 from derive.languages import ENGLISH, language
-from derive.lowering.kernel import ModelKernel
 from derive.pipeline.compiling import Symbols, compile_spec
 from derive.spec.loading import Source, faults_of, parse_toml
 from derive.spec.types import Spec
 from derive.steps.excerpt import excerpt
 from derive.steps.model.censoring import can_show_censoring, with_censoring
 from derive.steps.outline import Steps
-from derive.verify.autodiff import check_autodiff, with_truths
-from derive.verify.classes import check_class_autodiff
 from derive.verify.findings import Finding
+from derive.verify.stages import check_library
 from derive.verify.steps.claims import check_censored_steps, check_steps
 
 __all__ = ["build", "check", "compile_spec", "explain"]
@@ -91,8 +89,5 @@ def check(spec: Source, style: str | None = None) -> list[Finding]:
     if style in LIBRARIES:
         with faults_of(spec):
             module = artifact.module_in(style)
-        if isinstance(artifact.mathematics, ModelKernel) and artifact.mathematics.softmax:
-            in_style = check_class_autodiff(artifact.mathematics.spec, style, module)
-        else:
-            in_style = check_autodiff(with_truths(artifact.mathematics), style, module)
+        in_style = check_library(artifact.mathematics, style, module)
     return artifact.check_code(False) + _check_derivation(artifact.steps) + in_style

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, compress
 from types import ModuleType
 from typing import Any
 
@@ -19,9 +19,10 @@ from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import number_at, trial_points, trial_values
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 from derive.verify.findings import Finding
+from derive.verify.model import etas_in_domain
 from derive.verify.oracle import differences, named_values, row_loss
+from derive.verify.tally import TOLERANCES, Tally, derivative_labels, place_of
 
-TOLERANCES = {"float32": (1e-4, 1e-6), "float64": (1e-8, 1e-12)}  # relative, and absolute
 _ETAS = (1e-3, 0.13, 0.75, 1.9, 4.3, 9.2, 17.3, 40.0, 63.0, 87.0, 100.0)  # each with both signs
 _SCORES = (-4.6, -1.9, -0.3, 0.2, 1.3, 4.6)  # further out, float32 cannot tell x from a finite end
 _DIGITS = (70, 100, 200, 450)  # a truth is settled once it is the same at two of these
@@ -65,9 +66,7 @@ class Subject:
         ]
 
     def labels(self) -> list[str]:
-        names = [self.arguments[i] for i in self.variables]
-        pairs = combinations_with_replacement(names, 2)
-        return ["value", *(f"d/d {v}" for v in names), *(f"d2/d {u} d {v}" for u, v in pairs)]
+        return derivative_labels([self.arguments[i] for i in self.variables])
 
 
 def _in_single(points: Sequence[Sequence[Any]]) -> Matrix:
@@ -76,11 +75,7 @@ def _in_single(points: Sequence[Sequence[Any]]) -> Matrix:
 
 def _loss_subject(derivation: ModelDerivation) -> Subject:
     spec = derivation.spec
-    etas = [side * eta for eta in _ETAS for side in (1, -1)]
-    if spec.predicts.link == "identity" and spec.predicts.domain != "real":
-        etas = [eta if spec.predicts.domain == "positive" else 1 / (1 + eta) for eta in _ETAS]
-    if spec.predicts.link == "inverse" and spec.predicts.domain != "real":
-        etas = [eta if spec.predicts.domain == "positive" else 1 + eta for eta in _ETAS]
+    etas = etas_in_domain(spec, [side * eta for eta in _ETAS for side in (1, -1)])
     points = [
         [p[spec.y], eta, *(p[k.symbol] for k in spec.keywords)] for p in trial_points(spec) for eta in etas
     ]
@@ -209,24 +204,13 @@ EVALUATORS = {"torch": _by_torch, "jax": _by_jax}
 
 def _finding(subject: Subject, dtype: str, values: Matrix, truths: Matrix) -> Finding:
     """Compare wherever the truth fits the type. Both matrices are (points, value and derivatives)."""
-    relative, absolute = TOLERANCES[dtype]
-    values, truths = values[:, subject.held()], truths[:, subject.held()]
-    labels = np.array(subject.labels())[subject.held()]
-    fits = np.abs(truths) <= float(np.finfo(dtype).max)
-    with np.errstate(invalid="ignore"):
-        wrong = np.argwhere(fits & ~(np.abs(values - truths) <= relative * np.abs(truths) + absolute))
-    check, compared = f"{subject.name} in {dtype}", int(fits.sum())
-    if len(wrong):
-        row, column = wrong[np.argmin(wrong[:, 1])]
-        point = zip(subject.arguments, subject.points[row], strict=True)
-        place = ", ".join(f"{name} = {value:.6g}" for name, value in point)
-        example = f"{labels[column]} is {values[row, column]:.9g} at {place}"
-        detail = (
-            f"{len(wrong)} of {compared} values are off; {example}, and should be {truths[row, column]:.9g}"
-        )
-        return Finding(check, False, detail)
-    rest = "" if fits.all() else f" ({fits.size - compared} more overflow or are undefined)"
-    return Finding(check, compared > 0, f"{compared} values are within {relative:g} of mpmath{rest}")
+    tally = Tally(f"{subject.name} in {dtype}", *TOLERANCES[dtype])
+    truths = np.where(np.abs(truths) <= float(np.finfo(dtype).max), truths, np.nan)
+    places = [place_of(dict(zip(subject.arguments, point, strict=True))) for point in subject.points]
+    for label, *columns in compress(zip(subject.labels(), values.T, truths.T, strict=True), subject.held()):
+        for row in zip(places, *columns, strict=True):
+            tally.compare(label, *row)
+    return tally.finding()
 
 
 def with_truths(mathematics: ModelKernel | TransformDerivation) -> list[tuple[Subject, Matrix]]:

@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Mapping
-from itertools import combinations_with_replacement, islice
+from itertools import islice
 from types import ModuleType
 
 import mpmath
@@ -13,18 +13,14 @@ import sympy as sp
 from derive.spec.types import Column, Curve, Parameter
 from derive.verify.findings import Finding
 from derive.verify.oracle import differences, evaluate
+from derive.verify.tally import Tally, derivative_labels, is_close, place_of
 
 Values = dict[str, float]  # of each column and coefficient
 
-_RELATIVE, _ABSOLUTE = 1e-8, 1e-12  # half of a double's digits, and a floor for values that cross 0
 _DIGITS = 120  # a second difference loses 45 of them
 _TRIES = 300  # to find a point at which the curve has a value
-_FAR_FACTORS = (
-    40.0,
-    -40.0,
-    800.0,
-    -800.0,
-)  # of one coefficient: 1 + exp(z) rounds at one, and overflows at the other
+# Of one coefficient: 1 + exp(z) rounds at the first, and overflows at the last.
+_FAR_FACTORS = (40.0, -40.0, 800.0, -800.0)
 _LARGEST = 1e100  # a larger value leaves a kernel's intermediate products no room
 _NEAR_ZERO = (mpmath.ldexp(1, -100_000), mpmath.ldexp(1, -200_000))  # where a dose stands for its limit, 0
 
@@ -90,60 +86,39 @@ def _true_values(curve: Curve, point: Mapping[str, object], quick: bool) -> list
         return [*along([]), *(along([name])[1] for name in names)] if quick else along(names)
 
 
-def _is_close(value: float, truth: mpmath.mpf, scale: mpmath.mpf) -> bool:
-    return bool(abs(value - truth) <= _RELATIVE * abs(truth) + _ABSOLUTE * scale)
-
-
 def _truths(curve: Curve, point: Values, emitted: float, quick: bool) -> list[mpmath.mpf]:
     """Where the code has a value at a column of 0, its derivatives must be those of the limit there."""
     zeros = [column.name for column in curve.columns if point[column.name] == 0]
     if not zeros or not math.isfinite(emitted):
         return _true_values(curve, point, quick)
     near, nearer = (_true_values(curve, {**point, zeros[0]: tiny}, quick) for tiny in _NEAR_ZERO)
-    if not _is_close(emitted, near[0], 1) or curve.formula.expr.has(sp.Piecewise, sp.sign):
+    if not is_close(emitted, near[0]) or curve.formula.expr.has(sp.Piecewise, sp.sign):
         return _true_values(curve, point, quick)
-    return [one if _is_close(one, other, 1) else mpmath.nan for one, other in zip(near, nearer, strict=True)]
+    return [one if is_close(one, other) else mpmath.nan for one, other in zip(near, nearer, strict=True)]
 
 
-def _emitted(curve: Curve, module: ModuleType, point: Values) -> list[tuple[str, int, float]]:
-    """Return each value that the module computes, with its label and its place among the true ones."""
+def _emitted(curve: Curve, module: ModuleType, point: Values) -> list[tuple[list[str], list[float]]]:
+    """Return the labels and values of the kernel, then of the textbook functions, in the truths' order."""
     names = [parameter.name for parameter in curve.estimated]
-    labels = ["value", *(f"d/d {name}" for name in names)]
-    labels += [f"d2/d {u} d {v}" for u, v in combinations_with_replacement(names, 2)]
     with np.errstate(all="ignore"):
         values = module.MODEL.curve.kernel(2, *map(np.float64, point.values()))
     X, W = [[point[column.name] for column in curve.columns]], [point[name] for name in names]
-    slopes = enumerate(zip(names, module.jacobian(X, W)[0], strict=True), 1)
+    textbook = [module.prediction(X, W)[0], *module.jacobian(X, W)[0]]
     return [
-        *(
-            (label, place, float(value))
-            for place, (label, value) in enumerate(zip(labels, values, strict=True))
-        ),
-        ("prediction", 0, float(module.prediction(X, W)[0])),
-        *((f"jacobian in {name}", place, float(value)) for place, (name, value) in slopes),
+        (derivative_labels(names), list(map(float, values))),
+        (["prediction", *(f"jacobian in {name}" for name in names)], textbook),
     ]
 
 
 def check_curve(curve: Curve, module: ModuleType, quick: bool = False) -> Finding:
     """Compare the curve and its derivatives, wherever the truth is real and fits a double."""
-    compared, wrong = 0, []
+    tally = Tally("accuracy of the curve")
     for point in _probes(curve, quick):
         emitted = _emitted(curve, module, point)
-        truths = _truths(curve, point, emitted[0][2], quick)
-        if not all(abs(truth) < _LARGEST for truth in truths if not mpmath.isnan(truth)) or mpmath.isnan(
-            truths[0]
-        ):
-            continue
-        scale = max(1, *(abs(truth) for truth in truths if not mpmath.isnan(truth)))
-        where = ", ".join(f"{name} = {value:.6g}" for name, value in point.items())
-        for label, place, value in emitted:
-            if place < len(truths) and not mpmath.isnan(truths[place]):
-                compared += 1
-                if not _is_close(value, truths[place], scale):
-                    wrong.append(f"{label} is {value!r} at {where}, and should be {float(truths[place])!r}")
-    detail = f"{compared} values are within {_RELATIVE:g} of mpmath"
-    if wrong:
-        detail = f"{len(wrong)} of {compared} values are off; {wrong[0]}"
-    elif not compared:
-        detail = "the curve has no finite real value at any point tried; check `data` and the domains"
-    return Finding("accuracy of the curve", compared > 0 and not wrong, detail)
+        truths = _truths(curve, point, emitted[0][1][0], quick)
+        scale = max([1, *(abs(truth) for truth in truths if not mpmath.isnan(truth))])
+        if scale < _LARGEST and not mpmath.isnan(truths[0]):
+            for labels, values in emitted:
+                for label, value, truth in zip(labels, values, truths, strict=False):
+                    tally.compare(label, place_of(point), value, truth, scale)
+    return tally.finding("curve", "data")

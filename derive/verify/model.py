@@ -1,7 +1,7 @@
 """A model's emitted functions against mpmath on the typed formula, far into the tails."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from types import ModuleType
@@ -16,9 +16,9 @@ from derive.symbolic.probes import Point, Trial, trial_points
 from derive.symbolic.scales import locations, units, window
 from derive.verify.findings import Finding
 from derive.verify.oracle import differences, named_values, row_loss
+from derive.verify.tally import ABSOLUTE, RELATIVE, Tally, derivative_labels, place_of
 
-RELATIVE, ABSOLUTE = 1e-8, 1e-12  # half of a double's digits, and a floor for values that cross 0
-_SETTLED = 0.01  # the fraction of that tolerance to which a true value must be known
+_SETTLED = 0.01  # the fraction of the tolerance to which a true value must be known
 _DIGITS_LOST = 45  # in a second difference, to the square of the oracle's step
 _DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference is taken
 _DIGITS_OF_DERIVED_CDF = (80, 130)  # whose two tails are written so as not to cancel
@@ -43,7 +43,7 @@ class Probe:
         return self.row["y"]
 
     def __str__(self) -> str:
-        return ", ".join(f"{k} = {v:.6g}" for k, v in {"y": self.y, "eta": self.eta, **self.natural}.items())
+        return place_of({"y": self.y, "eta": self.eta, **self.natural})
 
 
 def probe_at(spec: ModelSpec, point: Trial, eta: float) -> Probe:
@@ -70,24 +70,26 @@ def _in_own_units(spec: ModelSpec, point: Point, turn: int) -> tuple[Point, floa
     return point, 0.0, float(point[mu])
 
 
+def etas_in_domain(spec: ModelSpec, etas: Iterable[float]) -> list[float]:
+    """Return values of eta, each moved into the parameter's domain if the link does not keep it there."""
+    link, domain = spec.predicts.link, spec.predicts.domain
+    if link in ("identity", "inverse") and domain == "positive":
+        etas = map(abs, etas)
+    elif link in ("identity", "inverse") and domain == "unit":
+        etas = [1 + abs(eta) if link == "inverse" else 1 / (1 + abs(eta)) for eta in etas]
+    return list(dict.fromkeys(etas))
+
+
 def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
     etas: tuple[float, ...] = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
-    if spec.predicts.link == "identity" and spec.predicts.domain != "real":
-        etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 / (1 + abs(eta)) for eta in etas)
-    if spec.predicts.link == "inverse" and spec.predicts.domain != "real":
-        etas = tuple(abs(eta) if spec.predicts.domain == "positive" else 1 + abs(eta) for eta in etas)
     for turn, point in enumerate(trial_points(spec)[: 2 if quick else None]):
         point, centre, step = _in_own_units(spec, point, turn)
-        for eta in dict.fromkeys(etas):
+        for eta in etas_in_domain(spec, etas):
             yield probe_at(spec, point, centre + step * eta)
 
 
-def _tolerance(truth: mpmath.mpf) -> mpmath.mpf:
-    return RELATIVE * abs(truth) + ABSOLUTE
-
-
-def _close(value: float, truth: mpmath.mpf, fraction: float = 1.0) -> bool:
-    return bool(abs(value - truth) <= fraction * _tolerance(truth))
+def _is_negligible(error: mpmath.mpf, truth: mpmath.mpf) -> bool:
+    return bool(abs(error) <= _SETTLED * (RELATIVE * abs(truth) + ABSOLUTE))
 
 
 def _truths(
@@ -110,9 +112,9 @@ def _truths(
             truths = differences(loss, [probe.eta, *(probe.others[i] for i in moving)])
         noise = abs(truths[0]) * mpmath.mpf(10) ** (_DIGITS_LOST - digits)
         settled = [
-            noise < _SETTLED * _tolerance(truth)
-            and (abs(truth) > _LARGEST or _close(before, truth, _SETTLED) or _close(value, truth, _SETTLED))
-            for truth, before, value in zip(truths, previous, emitted, strict=True)
+            _is_negligible(noise, truth)
+            and (abs(truth) > _LARGEST or any(_is_negligible(other - truth, truth) for other in others))
+            for truth, *others in zip(truths, previous, emitted, strict=True)
         ]
         settled = [done and settled[0] for done in settled]  # differences of pure rounding can agree
         hopeless = abs(truths[0]) > 10 ** ladder[-1] or (digits > ladder[0] and mpmath.isnan(truths[0]))
@@ -178,15 +180,6 @@ def _textbook_values(
         yield "gradient", module.gradient(*problem, **probe.natural)[1], slope / factor
 
 
-def _detail(compared: int, unsettled: int, wrong: Sequence[str]) -> str:
-    if wrong:
-        return f"{len(wrong)} of {compared} values are off; {wrong[0]}"
-    if compared == 0:
-        return "the formula has no finite real value at any point tried; check `support` and the domains"
-    rest = f" ({unsettled} more overflow, are undefined or are past mpmath's reach)" if unsettled else ""
-    return f"{compared} values are within {RELATIVE:g} of mpmath{rest}"
-
-
 def _ordered_probes(
     derivation: ModelDerivation, module: ModuleType, kind: str, quick: bool
 ) -> tuple[list[Probe], int]:
@@ -206,16 +199,13 @@ def _ordered_probes(
 
 def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool = False) -> list[Finding]:
     """Compare every value, first and second derivative, wherever the truth fits a double."""
-    spec = derivation.spec
-    variables = ["eta", *(parameter.name for parameter in spec.estimated)]
-    pairs = combinations_with_replacement(variables, 2)
-    labels = ["value", *(f"d/d {v}" for v in variables), *(f"d2/d {u} d {v}" for u, v in pairs)]
+    labels = derivative_labels(["eta", *(parameter.name for parameter in derivation.spec.estimated)])
     findings = []
     for kind in ("exact", "left", "right") if derivation.cdf is not None else ("exact",):
-        compared, unsettled, wrong = 0, 0, []
+        tally = Tally("accuracy" if kind == "exact" else f"accuracy of {kind}-censored rows")
         probes, wanted = _ordered_probes(derivation, module, kind, quick)
         for taken, probe in enumerate(probes):
-            if taken >= wanted and compared:
+            if taken >= wanted and tally.compared:
                 break
             emitted = _kernel_values(module, kind, probe)
             truths = _truths(derivation, kind, probe, emitted)
@@ -223,12 +213,6 @@ def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool 
             if kind == "exact":
                 rows = [*_textbook_values(derivation, module, probe, truths), *rows]
             for label, value, truth in rows:
-                if math.isnan(truth):
-                    unsettled += 1
-                    continue
-                compared += 1
-                if not _close(value, truth):
-                    wrong.append(f"{label} is {value!r} at {probe}, and should be {float(truth)!r}")
-        check = "accuracy" if kind == "exact" else f"accuracy of {kind}-censored rows"
-        findings.append(Finding(check, compared > 0 and not wrong, _detail(compared, unsettled, wrong)))
+                tally.compare(label, probe, value, truth)
+        findings.append(tally.finding())
     return findings

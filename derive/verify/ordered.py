@@ -1,22 +1,27 @@
 """Holds the code of ordered classes against mpmath's integral of the typed noise."""
 
+from functools import cache
 from types import ModuleType
 from typing import Any
 
-import numpy as np
 from mpmath import mp
 
 from derive.symbolic.breakpoints import find_split_points
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import trial_points, value_at
 from derive.verify.findings import Finding
-from derive.verify.oracle import evaluate
+from derive.verify.labels import case_of, check_in_library, trial_keywords
+from derive.verify.oracle import evaluate, row_loss
+from derive.verify.tally import RELATIVE, Tally
 
-_TOLERANCE = 1e-8  # relative
 _DIGITS = 20
 _CUTS = (-0.375, 0.125, 0.125 + 2.0**-30, 0.5)  # one class is very narrow
 _ETAS = (0.25, -1.5, 6.0)
 _SPLITS = (0, 1, -1, 4, -4, 16, -16)  # so that quadrature meets the peak
+_LIBRARY_CUTS = (-0.375, 0.125, 0.125 + 2.0**-10)  # narrower, and even float64 would cancel far out
+_LIBRARY_ETAS = (*_ETAS, -17.25, 40.0, -40.0)
+_LIBRARY_DIGITS = 100  # a second difference loses 45
+_TYPED_CDF_DIGITS = 450  # its upper tail is 1 - F, which at 40 standard deviations loses 350 more
 
 
 def check_ordered(derivation: ModelDerivation, module: ModuleType) -> Finding:
@@ -30,7 +35,7 @@ def check_ordered(derivation: ModelDerivation, module: ModuleType) -> Finding:
     def density(e: Any) -> Any:
         return evaluate(spec.formula.tree, {"e": e, "y": e, "mu": mp.zero, **named}) if mp.isfinite(e) else 0
 
-    pairs = []
+    tally = Tally("accuracy of the classes", absolute=RELATIVE)
     for eta in _ETAS:
         edges = [-mp.inf, *(mp.mpf(cut) - eta for cut in _CUTS), mp.inf]
         probabilities = module.prediction([[1.0]], [eta], _CUTS, **keywords)[0]
@@ -42,18 +47,48 @@ def check_ordered(derivation: ModelDerivation, module: ModuleType) -> Finding:
                 continue
             problem = ([[1.0]], [k], [eta], _CUTS)
             dW, dcuts = module.gradient(*problem, **keywords)
-            by_cut = [{k - 1: at_low, k: -at_high}.get(j, 0) / mass for j in range(len(_CUTS))]
-            found = [probabilities[k], module.cost_function(*problem, **keywords), dW[0], *dcuts]
-            truths = [mass, -mp.log(mass), (at_high - at_low) / mass, *by_cut]
-            scales = [mass, *(1 + abs(truth) for truth in truths[1:])]
-            compared = list(zip(found, truths, scales, strict=True))
-            if spec.prior is not None:  # the cost and dW hold its penalty, and have a check of their own
-                del compared[1:3]
-            pairs += [(k, eta, *each) for each in compared]
-    wrong = [pair for pair in pairs if not abs(pair[2] - pair[3]) <= _TOLERANCE * pair[4]]
-    detail = f"{len(pairs)} values are within {_TOLERANCE:g} of mpmath"
-    if wrong:
-        k, eta, value, truth, _ = wrong[0]
-        detail = f"{len(wrong)} of {len(pairs)} values are off; for class {k} at eta = {eta:g}, "
-        detail += f"one is {np.float64(value):.12g} and should be {float(truth):.12g}"
-    return Finding("accuracy of the classes", bool(pairs) and not wrong, detail)
+            place = f"y = {k}, eta = {eta:g}"
+            tally.compare("prediction", place, probabilities[k], mass, scale=0)
+            for j, slope in enumerate(dcuts):
+                tally.compare(f"d/d cuts[{j}]", place, slope, {k - 1: at_low, k: -at_high}.get(j, 0) / mass)
+            if spec.prior is None:  # otherwise these hold its penalty, and have a check of their own
+                tally.compare(
+                    "cost_function", place, module.cost_function(*problem, **keywords), -mp.log(mass)
+                )
+                tally.compare("d/d W", place, dW[0], (at_high - at_low) / mass)
+    return tally.finding()
+
+
+def check_ordered_autodiff(derivation: ModelDerivation, style: str, module: ModuleType) -> list[Finding]:
+    """Compare a library's loss, and its derivatives in eta and the cuts.
+
+    The noise's CDF serves as the truth, since `check_ordered` holds it against the typed density.
+    """
+    spec = derivation.spec
+    values = trial_keywords(spec, 0)
+
+    @cache
+    def tail(kind: str, e: Any) -> Any:
+        named = {name: mp.mpf(value) for name, value in {**values, "e": e, "y": e, "mu": 0}.items()}
+        return (
+            mp.exp(-row_loss(derivation, kind, named))
+            if mp.isfinite(e)
+            else mp.mpf((e > 0) == (kind == "left"))
+        )
+
+    def truth(_: object, label: int, vector: list[Any]) -> Any:
+        eta, *cuts = vector
+        low, high = (end - eta for end in [-mp.inf, *cuts, mp.inf][label : label + 2])
+        kind = "right" if low > 0 else "left"  # the smaller tails
+        return -mp.log(abs(tail(kind, high) - tail(kind, low)))
+
+    def loss(label: Any, vector: Any, **keywords: float) -> Any:
+        return module.loss(label, vector[0], vector[1:], **keywords)
+
+    with mp.workdps(_TYPED_CDF_DIGITS if spec.cdf else _LIBRARY_DIGITS):
+        cases = [
+            case_of(spec, truth, values, label, (eta, *_LIBRARY_CUTS))
+            for eta in _LIBRARY_ETAS
+            for label in range(len(_LIBRARY_CUTS) + 1)
+        ]
+    return check_in_library(cases, loss, style, module)

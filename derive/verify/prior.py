@@ -14,9 +14,10 @@ from derive.spec.types import ModelSpec
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
 from derive.verify.findings import Finding
-from derive.verify.model import ABSOLUTE, RELATIVE, probe_at
+from derive.verify.model import probe_at
 from derive.verify.oracle import differences, evaluate, named_values, row_loss
 from derive.verify.steps.evaluate import Scope
+from derive.verify.tally import Tally
 
 _COEFFICIENTS = [side * size for size in (0.7, 3.3, 1e-3, 41.0, 2e4) for side in (1, -1)]
 _QUICK_COEFFICIENTS, _DIGITS = 4, 100
@@ -38,7 +39,7 @@ def _of_idle_weight(spec: ModelSpec, module: ModuleType, w: float, natural: Mapp
 
 
 def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: int | None) -> Iterator[Any]:
-    """Yield a label, an emitted value and its truth, at some values of the parameters."""
+    """Yield a label, a weight, an emitted value and its truth, at some values of the parameters."""
     spec, prior, probe = model.spec, module.MODEL.prior, probe_at(model.spec, point, _TRIAL_ETA)
     assert model.prior is not None
     values, others = (
@@ -50,26 +51,24 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
         return differences(lambda at: _penalty(spec, at[0], values), [w])
 
     rate = (truths(_BESIDE_ZERO)[1] - truths(-_BESIDE_ZERO)[1]) / 2
-    yield "the kink", prior.rate(*others) if prior.rate else 0.0, rate
+    yield "the kink", 0, prior.rate(*others) if prior.rate else 0.0, rate
     factor, dropped = (e.evalf(30, subs=point) for e in (model.factor, model.constant + model.prior.constant))
     loss = mp.nan if spec.has_labels else row_loss(model, "exact", values)
     for w in _COEFFICIENTS[:count]:
         true, emitted = truths(w), prior.terms(2, np.float64(w), *others)
-        yield from zip(
-            (f"{d} at w = {w:g}" for d in ("value", "slope", "curvature")), emitted, true, strict=True
-        )
+        yield from zip(("value", "slope", "curvature"), [w] * 3, emitted, true, strict=True)
         if prior.elastic:
-            yield f"the constancy of the curvature at w = {w:g}", emitted[2], truths(_BESIDE_ZERO)[2]
+            yield "the constancy of the curvature", w, emitted[2], truths(_BESIDE_ZERO)[2]
         if spec.has_labels:
             (cost, slope), start = (_of_idle_weight(spec, module, at, probe.natural) for at in (w, 0.0))
             rise = true[0] - _penalty(spec, 0, values)
-            yield f"cost_function at w = {w:g}", cost, start[0] + rise
-            yield f"gradient at w = {w:g}", slope, true[1]
+            yield "cost_function", w, cost, start[0] + rise
+            yield "gradient", w, slope, true[1]
         elif mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
             problem = ([[0.0]], [probe.y], [w], probe.eta)
             cost, slope = (f(*problem, **probe.natural) for f in (module.cost_function, module.gradient))
-            yield f"cost_function at w = {w:g}", cost, (loss + true[0] - dropped) / factor
-            yield f"gradient at w = {w:g}", slope[0][0], true[1] / factor
+            yield "cost_function", w, cost, (loss + true[0] - dropped) / factor
+            yield "gradient", w, slope[0][0], true[1] / factor
 
 
 @np.errstate(all="ignore")
@@ -78,23 +77,13 @@ def check_prior(model: ModelDerivation, module: ModuleType, quick: bool = False)
     if model.prior is None:
         return []
     points, count = (1, _QUICK_COEFFICIENTS) if quick else (None, None)
+    tally = Tally("accuracy of the prior")
     with mp.workdps(_DIGITS):
-        found = [
-            c
-            for p in trial_points(model.spec, "near")[:points]
-            for c in _comparisons(model, module, p, count)
-        ]
-    found = [
-        (label, float(value), float(truth)) for label, value, truth in found if np.isfinite(float(truth))
-    ]
-    wrong = [
-        f"{label} is {value!r}, and should be {truth!r}"
-        for label, value, truth in found
-        if not abs(value - truth) <= RELATIVE * abs(truth) + ABSOLUTE
-    ]
-    detail = f"{len(wrong)} of {len(found)} values are off; {wrong[0]}" if wrong else None
-    right = f"{len(found)} values are within {RELATIVE:g} of mpmath"
-    return [Finding("accuracy of the prior", bool(found) and not wrong, detail or right)]
+        for point in trial_points(model.spec, "near")[:points]:
+            for label, w, value, truth in _comparisons(model, module, point, count):
+                if np.isfinite(float(truth)):
+                    tally.compare(label, f"w = {w:g}", value, truth)
+    return [tally.finding()]
 
 
 def _posterior_loss(model: ModelDerivation, example: Scope) -> Callable[[Any, Any], Any]:

@@ -3,12 +3,14 @@
 from types import ModuleType
 
 from derive.lowering.kernel import ModelKernel
-from derive.verify.classes import check_class_accuracy, check_class_mass
+from derive.symbolic.transform import TransformDerivation
+from derive.verify.autodiff import check_autodiff, with_truths
+from derive.verify.classes import check_class_accuracy, check_class_autodiff, check_class_mass
 from derive.verify.curve import check_curve
 from derive.verify.findings import Finding
 from derive.verify.mass import check_mass
 from derive.verify.model import check_accuracy
-from derive.verify.ordered import check_ordered
+from derive.verify.ordered import check_ordered, check_ordered_autodiff
 from derive.verify.prior import check_prior
 from derive.verify.summaries import check_summaries
 
@@ -34,3 +36,14 @@ def check_stages(kernel: ModelKernel, module: ModuleType, quick: bool) -> list[F
         findings.append(check_ordered(kernel.derivation, module))
     findings += check_prior(kernel.derivation, module, quick)
     return findings if quick else [*findings, *check_summaries(kernel.derivation, module).values()]
+
+
+def check_library(
+    mathematics: ModelKernel | TransformDerivation, style: str, module: ModuleType
+) -> list[Finding]:
+    """Compare the functions of a file for PyTorch or JAX, and the derivatives that the library returns."""
+    if isinstance(mathematics, ModelKernel) and mathematics.softmax:
+        return check_class_autodiff(mathematics.spec, style, module)
+    if isinstance(mathematics, ModelKernel) and mathematics.interval:
+        return check_ordered_autodiff(mathematics.derivation, style, module)
+    return check_autodiff(with_truths(mathematics), style, module)
