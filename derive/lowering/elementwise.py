@@ -25,6 +25,7 @@ from derive.symbolic.distribution.functions import Probit
 from derive.symbolic.intervals import REAL, Signs
 from derive.symbolic.links import ETA
 from derive.symbolic.logs import as_gammas
+from derive.symbolic.model import ERROR
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
 SCORE = sp.Symbol("<z>", real=True)
@@ -79,6 +80,20 @@ def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
         arguments = (COEFFICIENT, *(setting.symbol for setting in prior_settings(spec)))
         functions["penalty"] = Elementwise(penalty, arguments, lowering.signs, frozenset(lowering.fixed))
     return functions
+
+
+def lower_tails(kernel: ModelKernel) -> dict[str, Elementwise]:
+    """Return `below` and `above`, the negative logs of a noise's tails, in ERROR and the keywords."""
+    spec, lowering = kernel.spec, RowLowering(kernel.derivation)
+    in_error = {fn.Error(spec.y, ETA): ERROR, spec.y: ERROR, ETA: sp.S.Zero}
+    arguments = (ERROR, *(keyword.symbol for keyword in spec.keywords))
+    discrete = frozenset(column.symbol for column in spec.columns if column.support.discrete)
+    return {
+        name: Elementwise(
+            tail.xreplace(in_error), arguments, lowering.signs, frozenset(lowering.fixed), discrete
+        )
+        for name, tail in zip(("below", "above"), lowering.tails({}), strict=True)
+    }
 
 
 def _normal_score(log_tail: sp.Expr) -> sp.Expr:

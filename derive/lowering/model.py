@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import combinations_with_replacement, permutations
+from itertools import combinations_with_replacement
 
 import sympy as sp
 
@@ -99,6 +99,14 @@ class RowLowering:
     def loss(self, values: Mapping[sp.Expr, sp.Expr]) -> sp.Expr:
         """Return the whole loss of an exact row."""
         return self.confined(self.row(self.derivation.possible, values, self.derivation.likelihood), values)
+
+    def tails(self, values: Mapping[sp.Expr, sp.Expr]) -> tuple[sp.Expr, sp.Expr]:
+        """Return -log P(Y <= y) and -log P(Y > y), for a density whose CDF has a closed form."""
+        below, above = (
+            self.row(with_log_tails(tail), values, negative_log=True)
+            for tail in (self.derivation.cdf, self.derivation.survival)
+        )
+        return _censored(below, above), _censored(above, below)
 
     def slacks(self, values: Mapping[sp.Expr, sp.Expr]) -> list[sp.Expr]:
         sides = (
@@ -205,11 +213,7 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
 
     left = right = None
     if derivation.cdf is not None:
-        tails = (with_log_tails(tail) for tail in (derivation.cdf, derivation.survival))
-        below, above = (lowering.row(tail, linked, negative_log=True) for tail in tails)
-        left, right = (
-            lowering.derivatives(_censored(*pair), variables) for pair in permutations((below, above))
-        )
+        left, right = (lowering.derivatives(tail, variables) for tail in lowering.tails(linked))
     return ModelKernel(
         spec=spec,
         derivation=derivation,

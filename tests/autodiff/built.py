@@ -18,7 +18,6 @@ REFUSED = {
     "gamma_to_normal": "`gammaincinv`",
     "student_t_to_normal": "`student_cdf`",
     **dict.fromkeys(["box_cox", "yeo_johnson", "empirical"], "closed form"),
-    **dict.fromkeys(formulas.ORDERED, "ordered classes"),
 }
 CLOSED_FORM_TRANSFORMS = [
     entry["name"]

@@ -1,8 +1,9 @@
 """A function and its derivatives as Python functions, with the table that leads from each to its own."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import sympy as sp
 
@@ -12,6 +13,8 @@ from derive.emit.code.statements import Writer
 from derive.lowering.elementwise import HIGHEST_ORDER, Elementwise
 from derive.lowering.rules.single_precision import has_large_terms
 from derive.symbolic.links import ETA
+
+Key = tuple[int, ...]  # of a derivative: the sorted positions of the arguments that it is in
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Written:
     in_double: bool  # it is computed in float64, whatever the dtype of its arguments
 
 
-def _needs_double(function: Elementwise, key: tuple[int, ...] = ()) -> bool:
+def _needs_double(function: Elementwise, key: Key = ()) -> bool:
     """Whether float32 would lose the digits of the value, or of its derivative in the arguments at `key`.
 
     The rewrite rules keep second derivatives stable only in eta. Training never asks for the others.
@@ -68,6 +71,42 @@ def value_then_slopes(
     return Written("", list(names.values()), lines, [], _needs_double(function))
 
 
+def _derivative_name(name: str, arguments: Sequence[str], key: Key) -> str:
+    return "_".join(["", name, *(f"d{as_settled(arguments[i])}" for i in key)])
+
+
+def _next_order(key: Key, name_of: Mapping[Key, str], count: int) -> list[str]:
+    """Return the name of a derivative's own derivative in each of `count` arguments."""
+    if len(key) == HIGHEST_ORDER:
+        return []
+    return [name_of.get(tuple(sorted((*key, i))), "None") for i in range(count)]
+
+
+def class_losses(tail: Elementwise, names: Mapping[sp.Symbol, str]) -> list[Written]:
+    """Return the loss of an ordered class and its derivatives, which `_between` makes of a noise's tails.
+
+    They are in float64, since a narrow class is a small difference of two tails.
+    """
+    others = tail.arguments[1:]
+    arguments = ["cut_below", "eta", "cut_above", *(names[other] for other in others)]
+    variables = [0, 1, 2, *(i for i, other in enumerate(others, 3) if other not in tail.discrete)]
+    name_of = {
+        key: _derivative_name("class_loss", arguments, key)
+        for order in range(HIGHEST_ORDER + 1)
+        for key in combinations_with_replacement(variables, order)
+    }
+    return [
+        Written(
+            name=name,
+            arguments=arguments,
+            lines=[f"return _between({list(key)}, {', '.join(arguments)})"],
+            derivatives=_next_order(key, name_of, len(arguments)),
+            in_double=True,
+        )
+        for key, name in name_of.items()
+    ]
+
+
 def written_functions(
     name: str, function: Elementwise, names: Mapping[sp.Symbol, str], target: type[TensorPrinter]
 ) -> list[Written]:
@@ -75,25 +114,19 @@ def written_functions(
     names = {argument: names[argument] for argument in function.arguments}
     arguments, derivatives = list(names.values()), function.derivatives
     called: dict[sp.Expr, str] = {}
-    first_key: dict[sp.Expr, tuple[int, ...]] = {}
+    first_key: dict[sp.Expr, Key] = {}
     for key, expr in derivatives.items():
         if expr not in called:
-            wanted = "_".join(["", name, *(f"d{as_settled(arguments[i])}" for i in key)])
+            wanted = _derivative_name(name, arguments, key)
             called[expr] = f"{wanted}_{len(called)}" if wanted in called.values() else wanted
             first_key[expr] = key
-
-    def next_order(key: tuple[int, ...]) -> list[str]:
-        if len(key) == HIGHEST_ORDER:
-            return []
-        keys = [tuple(sorted((*key, i))) for i in range(len(arguments))]
-        return [called[derivatives[key]] if key in derivatives else "None" for key in keys]
-
+    name_of = {key: called[expr] for key, expr in derivatives.items()}
     return [
         Written(
             name=called[expr],
             arguments=arguments,
             lines=_lines(expr, function, names, target),
-            derivatives=next_order(key),
+            derivatives=_next_order(key, name_of, len(arguments)),
             in_double=_needs_double(function, key),
         )
         for expr, key in first_key.items()

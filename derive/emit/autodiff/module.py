@@ -7,7 +7,13 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.autodiff.derivatives import refuse_missing_functions, value_then_slopes, written_functions
+from derive.emit.autodiff.derivatives import (
+    Written,
+    class_losses,
+    refuse_missing_functions,
+    value_then_slopes,
+    written_functions,
+)
 from derive.emit.autodiff.libraries import LIBRARIES, Library
 from derive.emit.autodiff.porting import ported_definitions
 from derive.emit.autodiff.printer import printer_for
@@ -19,18 +25,20 @@ from derive.emit.code.scopes import defined_names, global_names
 from derive.emit.code.statements import function_body
 from derive.emit.templates import render
 from derive.errors import SpecError
-from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_normalizing_map
+from derive.lowering.elementwise import SCORE, Elementwise, lower_loss, lower_normalizing_map, lower_tails
 from derive.lowering.kernel import ModelKernel
 from derive.lowering.model import link_symbol
 from derive.spec.classes import CLASS_COUNT
 from derive.spec.prior import COEFFICIENT, prior_settings
 from derive.spec.types import Column, ModelSpec, Parameter, Spec
 from derive.symbolic.links import ETA
+from derive.symbolic.model import ERROR
 from derive.symbolic.transform import TransformDerivation
 
 _STANDARD_IMPORTS: dict[str, Import] = {
     "math": ("math", None),
     "Any": ("typing", "Any"),
+    "Integral": ("numbers", "Integral"),
     "partial": ("functools", "partial"),
     **{name: ("collections.abc", name) for name in ("Callable", "Iterator", "Sequence")},
     **{name: ("itertools", name) for name in ("islice", "takewhile")},
@@ -84,6 +92,7 @@ def _source(
     spec: Spec,
     functions: Mapping[str, Elementwise],
     names: Mapping[sp.Symbol, str],
+    composed: Sequence[Written] = (),
     **context: Any,
 ) -> str:
     """Render the file, add the stable functions that it calls, and write its imports."""
@@ -91,7 +100,12 @@ def _source(
     for function in functions.values():
         refuse_missing_functions(function, target)
     written = [w for name, f in functions.items() for w in written_functions(name, f, names, target)]
-    context |= {"library": library, "title": spec.title, "toml": spec.toml, "functions": written}
+    context |= {
+        "library": library,
+        "title": spec.title,
+        "toml": spec.toml,
+        "functions": [*written, *composed],
+    }
     context["in_turn"] = None
     if "loss" in functions and library.is_eager:
         count = 1 + len(spec.parameters)  # with eta
@@ -174,23 +188,47 @@ def _family_source(style: str, kernel: ModelKernel, equations: Equations) -> str
     )
 
 
-def _softmax_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
-    """Return the file whose `loss` sums the derived term over the classes."""
+def _labels_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
+    """Return the file of classes: `loss` sums the derived term over them, or joins the noise's two tails."""
     library, spec, lowered = LIBRARIES[style], kernel.spec, lower_loss(kernel)
-    term, penalty = lowered["loss"], {} if spec.prior is None else {"penalty": lowered["penalty"]}
-    keywords = kernel.derivation.spec.keywords  # with the number of classes last
-    names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in keywords}}
+    keywords = kernel.derivation.spec.keywords  # for a softmax, with the number of classes last
+    names = {
+        spec.y: "y",
+        ETA: "eta",
+        ERROR: "e",
+        COEFFICIENT: "w",
+        **{k.symbol: placeholder(k) for k in keywords},
+    }
+    if kernel.softmax:
+        term = replace(lowered["loss"], discrete=lowered["loss"].discrete | {CLASS_COUNT.symbol})
+        functions: dict[str, Elementwise] = {"term": with_soft_labels(term)}
+        composed, meaning = [], "outputs eta are the scores of the classes"
+    elif kernel.derivation.cdf is None:
+        problem = f"the {style} style needs a noise whose CDF is in closed form, for ordered classes"
+        raise SpecError(problem, "noise", hint="type it as `cdf`, or use the standalone style")
+    else:
+        functions = lower_tails(kernel)
+        composed, meaning = (
+            class_losses(functions["below"], names),
+            "output eta is the centre of the latent value",
+        )
     in_support = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.columns}
-    whole = "negative log-likelihood" if spec.form == "density" else "loss"
+    whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
     return _source(
         library,
         spec,
-        {"term": with_soft_labels(replace(term, discrete=term.discrete | {CLASS_COUNT.symbol})), **penalty},
-        names | {COEFFICIENT: "w"},
-        summary=f"A loss for {library.title}. A network's outputs eta are the scores of the classes.",
+        functions | ({"penalty": lowered["penalty"]} if spec.prior else {}),
+        names,
+        composed,
+        summary=f"A loss for {library.title}. A network's {meaning}.",
         public=_public_penalty(spec),
-        module={"keywords": [k.keyword for k in spec.keywords], "estimated": [], "can_ignore": True},
+        module={
+            "keywords": [*(["cuts"] if spec.ordered else []), *(k.keyword for k in spec.keywords)],
+            "estimated": _estimated(kernel, library),
+            "can_ignore": True,
+        },
         classes={
+            "ordered": spec.ordered,
             "summary": f"Return each row's {whole}{citations(equations)['loss']}",
             "keywords": _defaults(spec.parameters) | dict.fromkeys(in_support),
             "conditions": _in_domain(spec.parameters) | in_support,
@@ -203,10 +241,7 @@ def model_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
     if kernel.spec.outputs:
         hint = "the styles of such a model are standalone, linked and textbook"
         raise SpecError(f"the style {style} is not supported for several outputs", "predicts", hint=hint)
-    if kernel.interval:
-        hint = "the styles of ordered classes are standalone, linked and textbook"
-        raise SpecError(f"the style {style} is not supported for ordered classes", "support", hint=hint)
-    return (_softmax_source if kernel.softmax else _family_source)(style, kernel, equations)
+    return (_labels_source if kernel.spec.has_labels else _family_source)(style, kernel, equations)
 
 
 def transform_source(style: str, derivation: TransformDerivation, equations: Equations) -> str:
