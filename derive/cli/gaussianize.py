@@ -1,7 +1,7 @@
 """`derive gaussianize`: a table with its columns mapped to normal scores, or back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,8 @@ from derive.files import read_saved, text_writer
 from derive.tables.wording import command_line_wording
 
 if TYPE_CHECKING:
-    from derive.tables.table import Layout
+    from derive.runtime.transforms.base import FittedTransform
+    from derive.tables.table import Layout, Table
 
 _MOST_PLOTTED = 20
 
@@ -24,6 +25,35 @@ def _described(name: str, report: Mapping[str, Any]) -> str:
     params = ", ".join(f"{key} = {value:.6g}" for key, value in report["params"].items())
     details = "\n".join(report[key] for key in ("table", "slope") if key in report)
     return f"{name}: {report['method']}{f' ({params})' if params else ''}\n{indent(details, '  ')}".rstrip()
+
+
+def _report(reports: Mapping[str, Mapping[str, Any]], as_json: bool) -> str:
+    """Return the reports of all the columns, as text or as JSON."""
+    if not as_json:
+        return "\n".join(_described(*item) for item in reports.items())
+    plain = {name: {key: part for key, part in r.items() if key != "table"} for name, r in reports.items()}
+    return json.dumps(plain, indent=2)
+
+
+def _refuse_conflicts(
+    method: str | None, fixed: Sequence[str], save: Path | None, load: Path | None, inverse: bool
+) -> None:
+    if load and (method or fixed or save):
+        raise ValueError("--load fits nothing, so it does not go with --method, --fixed or --save")
+    if inverse and not load:
+        raise ValueError("--inverse needs the transforms that made the scores: add --load FILE")
+    if fixed and method in (None, "auto"):
+        raise ValueError("--fixed needs a --method that has the parameter")
+
+
+def _loaded_for(
+    table: "Table", chosen: Sequence[int], loaded: Mapping[str, "FittedTransform"], file: Path
+) -> dict[int, "FittedTransform"]:
+    """Return the transform that a file has for each chosen column."""
+    known = {table.find(name): fitted for name, fitted in loaded.items() if table.has(name)}
+    if unknown := [table.names[column] for column in chosen if column not in known]:
+        raise ValueError(f"{file} has no transform for {unknown[0]!r}, only for {', '.join(loaded)}")
+    return {column: known[column] for column in chosen}
 
 
 @click.command()
@@ -74,12 +104,7 @@ def gaussianize(
     from derive.tables.gaussianizing import apply_transforms, fit_transforms, measured_columns
     from derive.tables.saved import read_saved_transforms, saved_transforms
 
-    if load and (method or fixed or save):
-        raise ValueError("--load fits nothing, so it does not go with --method, --fixed or --save")
-    if inverse and not load:
-        raise ValueError("--inverse needs the transforms that made the scores: add --load FILE")
-    if fixed and method in (None, "auto"):
-        raise ValueError("--fixed needs a --method that has the parameter")
+    _refuse_conflicts(method, fixed, save, load, inverse)
     check_outputs([data, load, method], {"--output": output, "--save": save, "--plot": plot}, force)
     check_table_path(output)
     module = None if method is None or method == "auto" else transform_module(method)
@@ -87,18 +112,15 @@ def gaussianize(
 
     table = read_table(data, layout)
     chosen = table.find_all(columns) or [*map(table.find, loaded)] or measured_columns(table)
-    known = {table.find(name): fitted for name, fitted in loaded.items() if table.has(name)}
-    if load and (unknown := [table.names[column] for column in chosen if column not in known]):
-        raise ValueError(f"{load} has no transform for {unknown[0]!r}, only for {', '.join(loaded)}")
+    known = _loaded_for(table, chosen, loaded, load) if load else {}
     if plot and len(chosen) > _MOST_PLOTTED:
         raise ValueError(f"--plot draws at most {_MOST_PLOTTED} columns; choose some with --columns")
     if load:
-        mapped = apply_transforms(table, {column: known[column] for column in chosen}, inverse, drop_missing)
+        mapped = apply_transforms(table, known, inverse, drop_missing)
     else:
         mapped = fit_transforms(table, chosen, module, held, drop_missing, keep_given=plot is not None)
     results = {column: part.result for column, part in mapped.items()}
     by_name = {table.names[column]: part for column, part in mapped.items()}
-    reports = {name: part.report for name, part in by_name.items()}
 
     def draw(path: Path) -> None:
         from derive.integrations.transform_plots import plot_columns
@@ -114,10 +136,4 @@ def gaussianize(
             plot: draw,
         }
     )
-    if as_json:
-        plain = {
-            name: {key: part for key, part in r.items() if key != "table"} for name, r in reports.items()
-        }
-        click.echo(json.dumps(plain, indent=2))
-    else:
-        click.echo("\n".join(_described(*item) for item in reports.items()).encode())
+    click.echo(_report({name: part.report for name, part in by_name.items()}, as_json).encode())

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, sparse, special
 
 import derive
-from derive.generated import gaussian, logistic, ordered_logit, quantile, softmax, student_t
+from derive.generated import gaussian, logistic, michaelis_menten, ordered_logit, quantile, softmax, student_t
 from derive.runtime.numerics.designs import Indicator, Joined
 from derive.runtime.result import read_fit
 

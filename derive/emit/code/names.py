@@ -69,32 +69,45 @@ def _spoken(expr: sp.Expr, names: Mapping[sp.Basic, str]) -> str | None:
     return None
 
 
-def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
-    """Return a name that says what an intermediate value is."""
-    known = [as_settled(names[a]).strip("_") if a in names else None for a in expr.args]
-    short = known[0] if known and known[0] and len(known[0]) <= _LONGEST_STEM else None
-    if expr.is_Pow:
-        kinds = {2: "squared", 3: "cubed", -1: "inverse", sp.S.Half: "root"}
-        kind = kinds.get(expr.exp, "power")
-        return f"{short}_{kind}" if short else {"squared": "square", "cubed": "cube"}.get(kind, kind)
-    if (expr.is_Add or expr.is_Mul) and (spoken := _spoken(expr, names)) and "sign" not in known:
-        return spoken
-    if expr.is_Mul:
-        if "sign" in known and "eta" in known:
-            return "margin"
-        if "e" in known and not any(f.has(fn.Error) for f in expr.args if not isinstance(f, fn.Error)):
-            return "scaled_e"
-        return "ratio" if sp.denom(expr).free_symbols else "product"
-    if expr.is_Add:
-        return "gap" if any(term.could_extract_minus_sign() for term in expr.args) else "total"
+def _power_name(expr: sp.Expr, stem: str | None) -> str:
+    kind = {2: "squared", 3: "cubed", -1: "inverse", sp.S.Half: "root"}.get(expr.exp, "power")
+    return f"{stem}_{kind}" if stem else {"squared": "square", "cubed": "cube"}.get(kind, kind)
+
+
+def _product_name(expr: sp.Expr, known: Collection[str | None]) -> str:
+    """`known` has the names of those of its factors that have any."""
+    if "sign" in known and "eta" in known:
+        return "margin"
+    if "e" in known and not any(f.has(fn.Error) for f in expr.args if not isinstance(f, fn.Error)):
+        return "scaled_e"
+    return "ratio" if sp.denom(expr).free_symbols else "product"
+
+
+def _call_name(expr: sp.Basic, names: Mapping[sp.Basic, str], stem: str | None) -> str:
+    """Name a function after its one argument or the opposite of that, and else after its kind."""
     if len(expr.args) == 1 and isinstance(expr.args[0], sp.Expr) and -expr.args[0] in names:
         if isinstance(expr, fn.Expit) and fn.Expit(-expr.args[0]) in names:
             return "complement"
         opposite = as_settled(names[-expr.args[0]])
-        short = None if "_" in opposite else f"minus_{opposite}"
-    if short and len(expr.args) == 1 and not isinstance(expr, fn.Label):
-        return f"{_word(expr)}_{short}"
+        stem = None if "_" in opposite else f"minus_{opposite}"
+    if stem and len(expr.args) == 1 and not isinstance(expr, fn.Label):
+        return f"{_word(expr)}_{stem}"
     return next((word for kind, word in _WORDS.items() if isinstance(expr, kind)), f"{_word(expr)}_value")
+
+
+def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
+    """Return a name that says what an intermediate value is."""
+    known = [as_settled(names[a]).strip("_") if a in names else None for a in expr.args]
+    stem = known[0] if known and known[0] and len(known[0]) <= _LONGEST_STEM else None
+    if expr.is_Pow:
+        return _power_name(expr, stem)
+    if not (expr.is_Add or expr.is_Mul):
+        return _call_name(expr, names, stem)
+    if "sign" not in known and (spoken := _spoken(expr, names)):
+        return spoken
+    if expr.is_Mul:
+        return _product_name(expr, known)
+    return "gap" if any(term.could_extract_minus_sign() for term in expr.args) else "total"
 
 
 def _spelling(node: ast.AST) -> str | None:

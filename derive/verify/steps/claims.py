@@ -150,34 +150,44 @@ class _Checker:
         return found
 
 
+def _checker_of(steps: Steps) -> _Checker:
+    """Return a checker that knows the derivation's definitions, and allows for any quadrature in it."""
+    lines = [line for step in steps for line in step.claims()]
+    kinds = {part.kind for line in lines for term in line.terms for part in term.walk()}
+    evaluator = ClassEvaluator if steps.spec.support.kind == "classes" else Evaluator
+    value = evaluator(lines, steps.spec.formula.tree if steps.spec.formula else None)
+    return _Checker(value, _QUADRATURE_TOLERANCE if kinds & {"integral", "series"} else _TOLERANCE)
+
+
+def _examples_of_model(derivation: ModelDerivation) -> Iterable[Scope]:
+    spec = derivation.spec
+    if spec.ordered:
+        return ordered_examples(derivation)
+    if spec.support.kind == "classes":
+        return class_examples(derivation)
+    if spec.curve is not None:
+        return curve_examples(derivation, spec.curve)
+    return (with_outputs(spec, example) for example in model_examples(derivation))
+
+
+def _examples_of(steps: Steps) -> list[Scope]:
+    """Return the small data sets on which the claims of a derivation are tried."""
+    derivation = steps.derivation
+    if not isinstance(derivation, ModelDerivation):
+        return list(transform_examples(derivation))
+    examples = _examples_of_model(derivation)
+    if steps.absorbed:
+        examples = map(with_intercept_absorbed, examples)
+    return [with_prior_truths(derivation, example) for example in examples]
+
+
 def step_findings(
     steps: Steps, own_examples: Callable[[], Iterable[Scope]] | None = None, number: int = 0
 ) -> Iterator[Finding]:
     """Yield one finding for each step that makes a claim. `number` is that of the equation before them."""
-    derivation, formula = steps.derivation, steps.spec.formula
-    lines = [line for step in steps for line in step.claims()]
-    kinds = {part.kind for line in lines for term in line.terms for part in term.walk()}
-    integrals = "integral" in kinds or "series" in kinds
-    has_classes = steps.spec.support.kind == "classes"
-    value = (ClassEvaluator if has_classes else Evaluator)(lines, formula.tree if formula else None)
-    checker = _Checker(value, _QUADRATURE_TOLERANCE if integrals else _TOLERANCE)
+    checker = _checker_of(steps)
     with mp.workdps(_DIGITS[0]):
-        if own_examples is not None:
-            examples = list(own_examples())
-        elif isinstance(derivation, ModelDerivation) and derivation.spec.ordered:
-            examples = list(ordered_examples(derivation))
-        elif isinstance(derivation, ModelDerivation) and has_classes:
-            examples = list(class_examples(derivation))
-        elif isinstance(derivation, ModelDerivation) and derivation.spec.curve is not None:
-            examples = list(curve_examples(derivation, derivation.spec.curve))
-        elif isinstance(derivation, ModelDerivation):
-            examples = [with_outputs(derivation.spec, example) for example in model_examples(derivation)]
-        else:
-            examples = list(transform_examples(derivation))
-    if steps.absorbed and own_examples is None:
-        examples = list(map(with_intercept_absorbed, examples))
-    if isinstance(derivation, ModelDerivation) and own_examples is None:
-        examples = [with_prior_truths(derivation, example) for example in examples]
+        examples = _examples_of(steps) if own_examples is None else list(own_examples())
     if not examples:
         yield Finding("derivation", False, "no data set was found on which the formula has a value")
         return
