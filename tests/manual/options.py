@@ -2,6 +2,7 @@
 
 import re
 
+from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.styles import STYLES
 from derive.integrations.uses import REFUSED_USES
 from derive.runtime.fitting.refusals import REFUSALS
@@ -27,7 +28,8 @@ ROWS = {
     ("a plot of residuals",): "plots.md",
     ("Dask",): "dask.md",
     ("a booster",): "boosters.md",
-    tuple(STYLES): "styles.md",
+    tuple(style for style in STYLES if style not in LIBRARIES): "styles.md",
+    tuple(LIBRARIES): "styles.md",
 }
 
 
@@ -35,6 +37,8 @@ def reason(name, kind):
     """Return why a kind refuses a keyword or a use, or None. A curve or several outputs have a likelihood."""
     if (name, kind) == ("regress", "a plain loss"):
         return NOTHING_TO_REGRESS
+    if name in LIBRARIES and kind == "several outputs":
+        return "the styles of such a model are standalone, linked and textbook"
     return REFUSED_USES.get(name, {}).get(kind) or REFUSALS.get(kind, REFUSALS["a likelihood"]).get(name)
 
 
