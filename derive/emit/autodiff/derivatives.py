@@ -46,8 +46,7 @@ def _lines(
     if expr.is_number:
         return [f"return {target(names).tensor(expr, function.arguments[0])}"]
     writer = Writer([expr], names, function.rows, target=target)
-    result = writer.expression(expr, wrap=True)
-    return [*writer.take_lines(), *f"return {result}".split("\n")]
+    return writer.ending_in("return {}", expr)
 
 
 def refuse_missing_functions(function: Elementwise, target: type[TensorPrinter]) -> None:

@@ -1,6 +1,5 @@
 """A model or a transform to the source of its file for PyTorch or JAX."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,9 +18,10 @@ from derive.emit.autodiff.porting import ported_definitions
 from derive.emit.autodiff.printer import printer_for
 from derive.emit.autodiff.soft_labels import with_soft_labels
 from derive.emit.code.citations import Equations, citations
-from derive.emit.code.header import Import, assemble
-from derive.emit.code.names import placeholder, settle_names
-from derive.emit.code.scopes import defined_names, global_names
+from derive.emit.code.header import Import
+from derive.emit.code.imports import finish
+from derive.emit.code.names import placeholder
+from derive.emit.code.scopes import global_names
 from derive.emit.code.statements import function_body
 from derive.emit.templates import render
 from derive.errors import SpecError
@@ -112,13 +112,11 @@ def _source(
         context["in_turn"] = value_then_slopes(functions["loss"], count, names, target)
     template = f"python/autodiff/{library.style}.py.jinja"
     stable = ported_definitions(global_names(render(template, stable="", **context)), library)
-    source = settle_names(render(template, stable=stable, **context))
-    lines, tree = source.split("\n"), ast.parse(source)
     known = {**_STANDARD_IMPORTS, **library.imports}
-    imports = [known[name] for name in global_names(source) if name in known]
-    exports = _EXPORTS.intersection(name for statement in tree.body for name in defined_names(statement))
-    end = tree.body[0].end_lineno
-    return assemble("\n".join(lines[:end]), imports, exports, "\n".join(lines[end:]))
+    text = render(template, stable=stable, **context)
+    return finish(
+        text, lambda source: [known[name] for name in global_names(source) if name in known], _EXPORTS
+    )
 
 
 def _estimated(kernel: ModelKernel, library: Library) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """A rendered template to a module: users' names are settled, and the imports are written."""
 
 import ast
+from collections.abc import Callable, Set
 
 from derive.emit.code.header import Import, assemble
 from derive.emit.code.names import settle_names
@@ -36,21 +37,22 @@ def _imports(source: str) -> list[Import]:
     return imports
 
 
-def _waived_rules(lines: list[str], tree: ast.Module) -> list[str]:
-    """Return the style rules that the user's own text breaks: a long formula, or a parameter called l."""
-    waived = ["E501"] if any(len(line) > LINE_LENGTH for line in lines) else []
-    if any(isinstance(node, ast.arg) and node.arg in ("l", "I", "O") for node in ast.walk(tree)):
-        waived.append("E741")
-    return waived
+def waivers(source: str) -> list[str]:
+    """Return a comment for any style rules that the user's own text breaks: a long formula, or a name l."""
+    rules = ["E501"] if any(len(line) > LINE_LENGTH for line in source.split("\n")) else []
+    if any(isinstance(node, ast.arg) and node.arg in ("l", "I", "O") for node in ast.walk(ast.parse(source))):
+        rules.append("E741")
+    return [f"# ruff: noqa: {', '.join(rules)}, RUF100"] if rules else []  # RUF100: where those rules are off
 
 
-def finish(text: str) -> str:
-    """Return the module for a rendered template, which has a docstring and no imports."""
+def finish(text: str, imports_of: Callable[[str], list[Import]] = _imports, public: Set[str] = PUBLIC) -> str:
+    """Return the module for a rendered template, which has a docstring and no imports.
+
+    `imports_of` finds the imports that some source needs. The module exports what it defines of `public`.
+    """
     source = settle_names(text)
     lines, tree = source.split("\n"), ast.parse(source)
     end = tree.body[0].end_lineno
-    docstring = "\n".join(lines[:end])
-    if waived := _waived_rules(lines, tree):
-        docstring += f"\n\n# ruff: noqa: {', '.join(waived)}, RUF100"  # RUF100: where those rules are off
-    exports = PUBLIC.intersection(name for statement in tree.body for name in defined_names(statement))
-    return assemble(docstring, _imports(source), exports, "\n".join(lines[end:]))
+    docstring = "\n\n".join(["\n".join(lines[:end]), *waivers(source)])
+    exports = public & {name for statement in tree.body for name in defined_names(statement)}
+    return assemble(docstring, imports_of(source), exports, "\n".join(lines[end:]))

@@ -138,6 +138,11 @@ class Writer:
             self.assignments.add_parts(output)
         self.assignments.add(output, name, reusable=self.printer.per_row(output) or name not in self.outputs)
 
+    def ending_in(self, statement: str, output: sp.Expr) -> list[str]:
+        """Return the lines that an output needs, and then a statement that has it in the place of {}."""
+        last = statement.format(self.expression(output, wrap=True))
+        return [*self.take_lines(), *last.split("\n")]
+
     def take_lines(self) -> list[str]:
         """Return the statements written since the last call."""
         lines = []

@@ -27,9 +27,8 @@ def _statements(kernel: ModelKernel, name: str, expr: sp.Expr, target: type[Prin
     }
     columns = [placeholder(column) for column in spec.columns if expr.has(column.symbol)]
     writer = Writer([expr], names, (*spec.per_row, ETA), output_names=(name, *_LOCALS), target=target)
-    value = writer.expression(expr, wrap=True)
     lines = [f"{column} = np.reshape({column}, (-1, 1))" for column in columns]
-    return [*lines, *writer.take_lines(), *f"{name} = {value}".split("\n")]
+    return [*lines, *writer.ending_in(name + " = {}", expr)]
 
 
 def softmax_functions(

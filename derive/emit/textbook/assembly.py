@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable
 
 from derive.emit.code.header import Import, import_block
-from derive.emit.code.imports import LINE_LENGTH
+from derive.emit.code.imports import waivers
 from derive.emit.code.names import settle_names
 from derive.emit.code.runtime_source import BUILTINS, RUNTIME, Definition, in_runtime, installed_runtime
 from derive.emit.code.scopes import global_names
@@ -17,7 +17,6 @@ _LIBRARIES: dict[str, Import] = {
     "ArrayLike": ("numpy.typing", "ArrayLike"),
 }
 _TYPE_ALIASES = f"{RUNTIME}.arrays"  # annotations look these up at once, so they come first
-_AMBIGUOUS_NAMES = ("l", "I", "O")
 
 
 def _needs(source: str) -> tuple[list[Import], list[Definition]]:
@@ -41,16 +40,6 @@ def _joined(definitions: Iterable[Definition]) -> str:
     return text.lstrip("\n")
 
 
-def _waivers(source: str) -> list[str]:
-    """Return a comment for the style rules that the user's own text breaks, if it breaks any."""
-    rules = ["E501"] if any(len(line) > LINE_LENGTH for line in source.split("\n")) else []
-    if any(
-        isinstance(node, ast.arg) and node.arg in _AMBIGUOUS_NAMES for node in ast.walk(ast.parse(source))
-    ):
-        rules.append("E741")
-    return [f"# ruff: noqa: {', '.join(rules)}, RUF100"] if rules else []
-
-
 def self_contained(text: str) -> str:
     """Return the file for a rendered template, which has a docstring and no imports."""
     lines, end = text.split("\n"), ast.parse(text).body[0].end_lineno
@@ -62,7 +51,7 @@ def self_contained(text: str) -> str:
 
     # The file needs no postponed annotations, and may be pasted below other code.
     imported = import_block(imports).removeprefix("from __future__ import annotations\n\n")
-    pragmas = _waivers(f"{docstring}\n{body}")
+    pragmas = waivers(f"{docstring}\n{body}")
     if any(module == "scipy" for module, _ in imports):  # its stubs are a separate package
         pragmas.append('# mypy: disable-error-code="import-untyped"')
     return "\n\n".join(filter(None, [docstring, "\n".join([*pragmas, imported]), body]))

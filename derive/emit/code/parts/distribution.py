@@ -5,6 +5,8 @@ from typing import Any
 import sympy as sp
 
 from derive.emit.code.names import placeholder
+from derive.emit.code.parts.kernels import Function
+from derive.emit.code.parts.records import record
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
 from derive.lowering.summaries import lower_summaries
@@ -22,21 +24,17 @@ _MEANINGS = {
 _WHERE_NAN = "; or NaN where the formula fails or loses digits, for numerics to take over"
 
 
-def _functions(derivation: ModelDerivation) -> list[dict[str, Any]]:
-    spec, functions = derivation.spec, []
+def _functions(derivation: ModelDerivation) -> dict[str, Function]:
+    spec, functions = derivation.spec, {}
     others = {each.symbol: placeholder(each) for each in spec.keywords}
     tail = "tail_" if "tail" in (each.name for each in spec.keywords) else "tail"
     for field, expr in lower_summaries(derivation).items():
         names = {**({TAIL: tail} if field.endswith("quantile") else {}), ETA: "eta", **others}
         writer = Writer([expr], names, (*spec.per_row, ETA, TAIL))
-        result = writer.expression(expr, wrap=True)
-        functions.append(
-            {
-                "field": field,
-                "meaning": _MEANINGS[field] + (_WHERE_NAN if expr.has(sp.nan) else ""),
-                "arguments": [f"{name}: Values" for name in names.values()],
-                "lines": writer.take_lines() + f"return {result}".split("\n"),
-            }
+        summary = f"Return {_MEANINGS[field]}{_WHERE_NAN if expr.has(sp.nan) else ''}"
+        arguments = [f"{name}: Values" for name in names.values()]
+        functions[field] = Function(
+            f"{field}_of_rows", summary, arguments, writer.ending_in("return {}", expr), "Values"
         )
     return functions
 
@@ -44,13 +42,14 @@ def _functions(derivation: ModelDerivation) -> list[dict[str, Any]]:
 def distribution_parts(derivation: ModelDerivation) -> dict[str, Any]:
     """Return what a module's template needs. A model with no distribution gets a refusal, and no runtime."""
     is_defined = has_distribution(derivation)
-    functions = _functions(derivation) if is_defined else []
+    functions = _functions(derivation) if is_defined else {}
     source = render(
         "python/distribution.py.jinja",
         is_defined=is_defined,
         law="TwoClassLaw" if derivation.spec.support.outcomes else "NumericLaw",
         likelihood=derivation.likelihood,
         shares_columns=derivation.spec.curve is not None and bool(derivation.spec.columns),
-        functions=functions,
+        functions=functions.values(),
     )
-    return {"functions": source, "is_defined": is_defined, "closed_forms": [f["field"] for f in functions]}
+    closed_forms = record("ClosedForms", {field: function.name for field, function in functions.items()})
+    return {"functions": source, "closed_forms": is_defined and (closed_forms or "ClosedForms()")}

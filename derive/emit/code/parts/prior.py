@@ -39,10 +39,9 @@ def penalty_context(kernel: ModelKernel, printer: type[Printer] = Printer) -> di
 
     def function(expr: sp.Expr, result: str) -> dict[str, Any]:
         writer, used = Writer([expr], names, [COEFFICIENT], None, [result, "m"], printer), expr.free_symbols
-        statement = f"{result} = {writer.expression(expr, wrap=True)}"
         keywords = [placeholder(p) for p in parameters if p.symbol in used]
         return {
-            "lines": writer.take_lines() + statement.split("\n"),
+            "lines": writer.ending_in(result + " = {}", expr),
             "declared": [f"{name}: float" for name in keywords],
             "passed": "".join(f", {name}={name}" for name in keywords),
         }
