@@ -24,7 +24,7 @@ from derive.runtime.solvers.outcome import INNER_ITERATIONS, Budget, Failure, Ou
 from derive.runtime.solvers.smooth import newton_name
 from derive.runtime.solvers.starts import starting_points
 
-SCREENING_ROWS = 8000  # enough to tell starts apart, and to bring the best close to the optimum of all rows
+CURVE_SAMPLE_ROWS = 8000  # enough to tell starts apart, and bring the best near the optimum of all rows
 SAMPLE_TOLERANCE = 1e-4  # well below the sampling error
 SAME_OBJECTIVE = 1e-9  # relative; among descents that end so close, the first that converged is taken
 DISTANT_ORIGIN = 5.0  # a column that lies so many times its range from 0 may be why a fit fails
@@ -112,7 +112,7 @@ class CurveSolver:
     def _search(self, limits: Budget) -> list[_Descent]:
         """Return descents on all the rows: from the search's starts, then from what the best has missed."""
         problem = self.problem
-        sample = problem.on(problem.rows.sample(SCREENING_ROWS))
+        sample = problem.on(problem.rows.sample(CURVE_SAMPLE_ROWS))
         is_whole = sample.rows is problem.rows
         budget = limits if is_whole else replace(limits, tol=max(limits.tol, SAMPLE_TOLERANCE))
         descents = self._descents(sample, [*self.starts.searched, *self.starts.within_bounds()], budget)
@@ -153,7 +153,7 @@ class CurveSolver:
         """Return theta with a start for the family's parameters, which least squares has no need of."""
         if not problem.family.has_others or problem.family.is_quadratic:
             return theta
-        held = problem.on(problem.rows.sample(SCREENING_ROWS)).holding_curve(theta)
+        held = problem.on(problem.rows.sample(CURVE_SAMPLE_ROWS)).holding_curve(theta)
         if held.loss.model.target is None:
             others = held.at_given_start(starting_points(held)[0])
         else:  # its own solver knows where to put the cuts
@@ -229,7 +229,7 @@ class CurveSolver:
         A coefficient that gives the curve at 0, as A does in A*exp(-k*t), overflows if the rows are far off.
         """
         problem = self.problem
-        block = problem.rows.sample(SCREENING_ROWS).take(slice(None))
+        block = problem.rows.sample(CURVE_SAMPLE_ROWS).take(slice(None))
         for column, values in zip(problem.curve.curve.columns, problem.curve.columns(block), strict=True):
             if not 0 < DISTANT_ORIGIN * np.ptp(values) < np.abs(values).min():
                 continue
