@@ -1,6 +1,6 @@
 """What each library calls the NumPy and SciPy functions that it has. All else is substituted or refused."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from derive.emit.code.header import Import
@@ -21,15 +21,28 @@ class Library:
     style: str
     title: str
     array: str  # the type, in annotations
+    operand: str  # that of an argument, which may be a plain number too
     is_eager: bool  # it has no compiler at hand to find what a value and its slopes have in common
     names: Mapping[str, str]  # by the name in NumPy code; a bare one replaces a function of the runtime
     imports: Mapping[str, Import]  # by the name that each binds
+
+    def arrays(self, names: Iterable[str]) -> list[str]:
+        """Return the arguments of a formula, as its signature has them."""
+        return [f"{name}: {self.array}" for name in names]
+
+    def declared(self, defaults: Mapping[str, float | None]) -> list[str]:
+        """Return arguments that users pass, as a signature has them. A default of None means no default."""
+        return [
+            f"{name}: {self.operand}" + ("" if default is None else f" = {default!r}")
+            for name, default in defaults.items()
+        ]
 
 
 TORCH = Library(
     style="torch",
     title="PyTorch",
     array="Tensor",
+    operand="Tensor | float",
     is_eager=True,
     names={
         **{f"np.{name}": f"torch.{name}" for name in _SAME_NAME},
@@ -45,6 +58,7 @@ JAX = Library(
     style="jax",
     title="JAX",
     array="Array",
+    operand="ArrayLike",
     is_eager=False,
     names={
         **{f"np.{name}": f"jnp.{name}" for name in (*_SAME_NAME, "maximum", "minimum")},
