@@ -34,6 +34,9 @@ class CurveStage(NamedTuple):
     linear: tuple[Parameter, ...]  # the coefficients in which the curve is linear
     corners: tuple[Parameter, ...]  # those that move a kink
     scales: tuple[Scale, ...]  # on which to draw the others
+    direct: tuple[
+        sp.Expr, ...
+    ] = ()  # the slope of a row's term of J in each of `spec.shared`, at a given ETA
 
 
 class SoftmaxStage(NamedTuple):

@@ -7,11 +7,11 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.lowering import functions as fn
 from derive.lowering.curve import lower_curve
-from derive.lowering.kernel import IntervalStage, ModelKernel, SoftmaxStage
+from derive.lowering.kernel import CurveStage, IntervalStage, ModelKernel, SoftmaxStage
 from derive.lowering.model import RowLowering, lower_model
 from derive.lowering.rules.through_zero import through_zero
 from derive.spec.classes import term_spec
-from derive.spec.types import ModelSpec
+from derive.spec.types import Curve, ModelSpec
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -41,10 +41,28 @@ def _with_softmax(spec: ModelSpec, term: ModelDerivation) -> ModelKernel:
         raise SpecError("has a kink, which is not supported for classes", spec.form, hint=hint)
     loss = term.loss.xreplace({ERROR: spec.y - spec.predicts.symbol})
     weight = _weight_of_log(loss, spec)
-    is_convex = weight is not None and all(
-        term.signs.nonnegative(weight.xreplace({spec.y: sp.Integer(y)})) for y in (0, 1)
+    is_convex = (
+        weight is not None
+        and not spec.estimated
+        and all(term.signs.nonnegative(weight.xreplace({spec.y: sp.Integer(y)})) for y in (0, 1))
     )
     return replace(lower_model(term), spec=spec, convex=is_convex or None, softmax=SoftmaxStage(loss, weight))
+
+
+def _curve(curve: Curve, family: ModelDerivation) -> CurveStage:
+    """Lower a curve, with the family's own slopes in the coefficients that the two share."""
+    spec = family.spec
+    stage = lower_curve(curve, spec.y)
+    if not spec.shared:
+        return stage
+    if family.kinked or family.cusped:
+        problem = (
+            f"shares `{spec.shared[0].name}` with a `{spec.form}` that has a kink, which is not supported"
+        )
+        raise SpecError(problem, "curve", hint="give the family a coefficient of its own")
+    lowering = RowLowering(family)
+    term = lowering.confined(lowering.row(family.objective, {}), {})
+    return stage._replace(direct=lowering.derivatives(term, [p.symbol for p in spec.shared], order=1).first)
 
 
 def _interval(noise: ModelKernel) -> IntervalStage:
@@ -66,6 +84,6 @@ def lower_stages(spec: ModelSpec, family: ModelDerivation) -> ModelKernel:
     kernel = lower_model(family)
     return replace(
         kernel,
-        curve=lower_curve(spec.curve, spec.y) if spec.curve else None,
+        curve=_curve(spec.curve, family) if spec.curve else None,
         interval=_interval(kernel) if spec.ordered else None,
     )

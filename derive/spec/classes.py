@@ -44,7 +44,7 @@ def has_classes(table: Mapping[str, Any]) -> bool:
 
 
 def _parameters(table: Mapping[str, Any], reserved: Collection[str]) -> tuple[Parameter, list[Parameter]]:
-    """Return the probability and the settings. The probability is p, unless the spec says otherwise."""
+    """Return the probability and the other parameters. The former is p, unless the spec says otherwise."""
     entries, linked = dict(table.get("parameters", {})), _softmax_names(table)
     if len(linked) > 1:
         raise SpecError("only one parameter can have the softmax link", f"parameters.{linked[1]}")
@@ -59,8 +59,8 @@ def _parameters(table: Mapping[str, Any], reserved: Collection[str]) -> tuple[Pa
     others = {name: each for name, each in entries.items() if name != typed}
     predicts, *settings = fields.read_parameters({typed: "unit", **others}, reserved, _KEYS)
     for setting in settings:
-        if setting.value is None:
-            problem = "needs a `value`: estimating other parameters is not supported for classes"
+        if setting.value is None and "loss" in table:
+            problem = "needs a `value`: a loss has no likelihood to estimate it from"
             raise SpecError(problem, f"parameters.{setting.name}", hint=None if linked else _DECLARATION)
     return replace(predicts, link="softmax"), settings
 

@@ -86,8 +86,6 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
     """Return the curve, and the keys of the model without it."""
     if table.get("support") in ("classes", "ordered"):
         raise SpecError(f'is not supported with support = "{table["support"]}"', "curve")
-    if "prior" in table:
-        raise SpecError("is not supported with a `prior`: its coefficients have no common scale", "curve")
     definitions, form = definition_table(table), fields.one_of(table, FORMS)
     names = undefined_names("curve", table["curve"], definitions)
     family_names = [
@@ -105,8 +103,9 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
         hint = f'say which of {", ".join(names) or "its names"} are columns, as in data = ["x"]'
         raise SpecError("uses no data column", "curve", hint=hint)
     coefficients = _coefficients(names, {spelled_out(c.name) for c in columns}, declared)
-    if shared := partition({p.name: p for p in coefficients}, family_names)[0]:
-        raise SpecError(f"`{min(shared)}` is a name in `{form}` too; rename it in one of them", "curve")
+    shared = partition({p.name: own.get(p.name, "real") for p in coefficients}, family_names)[0]
+    for name in partition(shared, [str(table.get("predicts", "mu"))])[0]:
+        raise SpecError(f"`{name}` is what the curve gives to `{form}`; rename the coefficient", "curve")
     entries: list[Column | Parameter] = [*columns, *coefficients]
     formula = read_formula("curve", table["curve"], {each.name: each.symbol for each in entries}, definitions)
     _refuse_euler(formula.text, [*own, *data])
@@ -114,7 +113,13 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
         if each.symbol not in formula.expr.free_symbols:
             raise SpecError(f"does not depend on `{each.name}`, which cancels", "curve")
     unshared = partition(partition(data, names)[0], family_names)[1]
-    family = {**table, "parameters": others, "data": {n: s for n, s in data.items() if n not in unshared}}
+    family = {
+        **table,
+        "parameters": shared | others,
+        "data": {n: s for n, s in data.items() if n not in unshared},
+    }
+    if shared and form == "density":
+        family.setdefault("predicts", _predicted_name({**table, "parameters": others}) or "mu")
     return Curve(formula, tuple(columns), tuple(coefficients)), family
 
 

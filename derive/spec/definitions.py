@@ -15,6 +15,7 @@ from derive.spec.formula import faults_in
 from derive.spec.parser import parse, spelled_out
 from derive.spec.syntax import Node
 from derive.spec.tokens import tokenize
+from derive.spec.types import Parameter
 
 _USERS = ("noise", "density", "loss", "map", "curve", "cdf", "prior")  # the keys that may use a definition
 
@@ -117,7 +118,7 @@ def _variables(table: Mapping[str, Any]) -> list[str]:
 
 
 def with_defined_parameters(table: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a spec's keys without the parameters that are defined, and with those that this brings in.
+    """Return a spec's keys with the parameters that its definitions bring in.
 
     A definition that does not involve the target is a formula for a parameter, so its undeclared names are
     estimated. Anywhere else such a name is more likely a slip, and the parser refuses it.
@@ -139,7 +140,14 @@ def with_defined_parameters(table: Mapping[str, Any]) -> dict[str, Any]:
         if domains.get(spelled_out(name)) == "positive":
             new |= dict.fromkeys(_scale_of(name, text, new), "positive")
         parameters |= new
-    return {**table, "parameters": parameters}
+    return {**table, "parameters": defined | parameters}
+
+
+def split_defined(table: Mapping[str, Any]) -> tuple[tuple[Parameter, ...], dict[str, Any]]:
+    """Return the declared parameters that are defined, and the keys of a spec without them."""
+    defined, others = partition(fields.parameter_table(table.get("parameters", {})), definition_table(table))
+    parameters = tuple(fields.read_parameter(name, entry) for name, entry in defined.items())
+    return parameters, {**table, "parameters": others} if defined else dict(table)
 
 
 def _scale_of(name: str, text: object, candidates: Collection[str]) -> list[str]:

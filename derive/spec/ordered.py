@@ -7,7 +7,19 @@ from typing import Any
 from derive.errors import SpecError
 from derive.spec.types import ModelSpec
 
-_KEYS = ("version", "kind", "name", "title", "noise", "prior", "cdf", "support", "define", "parameters")
+_KEYS = (
+    "version",
+    "kind",
+    "name",
+    "title",
+    "noise",
+    "prior",
+    "cdf",
+    "support",
+    "define",
+    "data",
+    "parameters",
+)
 
 
 def latent_table(table: Mapping[str, Any]) -> dict[str, Any]:

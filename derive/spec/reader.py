@@ -12,7 +12,13 @@ from derive.errors import SpecError
 from derive.spec import fields, limits
 from derive.spec.classes import has_classes, read_classes
 from derive.spec.curve import split_curve, with_curve_family, with_defined_curve
-from derive.spec.definitions import check_definitions, definition_table, refuse_cycle, with_defined_parameters
+from derive.spec.definitions import (
+    check_definitions,
+    definition_table,
+    refuse_cycle,
+    split_defined,
+    with_defined_parameters,
+)
 from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.hints import PREDICTION_HINT
@@ -94,13 +100,13 @@ def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     curve, family_table = split_curve(table, _MODEL_KEYS)
     family = _read_model(family_table, name, title)
     predicts = replace(family.predicts, link="identity")  # the curve is the parameter itself
-    return replace(family, toml=_toml(table, name), predicts=predicts, curve=curve)
+    return replace(family, predicts=predicts, curve=curve)
 
 
 def _read_ordered(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     latent = _read_model(latent_table(table), name, title)
     check_latent(latent)
-    return replace(latent, toml=_toml(table, name), ordered=True)
+    return replace(latent, ordered=True)
 
 
 def _read_transform(table: Mapping[str, Any], name: str, title: str) -> TransformSpec:
@@ -220,10 +226,15 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     reader = _read_curve if "curve" in table else _read_transform if kind == "transform" else _read_model
     if kind == "model" and table.get("support") == "ordered":
         reader = _read_ordered
+    toml = _toml(table, name)
+    defined, table = split_defined(table)
     if kind == "model" and has_classes(table):
-        spec: Spec = read_classes(table, name, title, _toml(table, name))
+        spec: Spec = read_classes(table, name, title, toml)
     else:
         spec = reader(table, name, title)
+    spec = (
+        replace(spec, toml=toml, defined=defined) if isinstance(spec, ModelSpec) else replace(spec, toml=toml)
+    )
     _check_links(spec)
     _check_units(spec)
     return spec

@@ -132,6 +132,7 @@ class ModelSpec:
     ordered: bool = False  # y is latent, and only the class into which cut points put it is seen
     # Where `predicts` is a list, all that it names: `predicts` itself, and then the first of `parameters`.
     outputs: tuple[Parameter, ...] = ()
+    defined: tuple[Parameter, ...] = ()  # the declared parameters that [define] has replaced by formulas
 
     @property
     def y(self) -> sp.Symbol:
@@ -160,6 +161,11 @@ class ModelSpec:
     def unpredicted(self) -> tuple[Parameter | Column, ...]:
         """The keywords that are not outputs, which are all that functions of the outputs take."""
         return tuple(name for name in self.keywords if name not in self.outputs)
+
+    @property
+    def shared(self) -> tuple[Parameter, ...]:
+        """The estimated parameters that are coefficients of the curve too."""
+        return tuple(p for p in self.estimated if self.curve and p in self.curve.coefficients)
 
     @property
     def per_row(self) -> frozenset[sp.Symbol]:

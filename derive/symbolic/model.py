@@ -207,7 +207,7 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         loss = -split_log(formula, signs)
         reduction = Reduction(sp.S.One, loss, sp.S.Zero)  # with several outputs, J is the mean of it all
         if not spec.outputs:
-            reduction = reduce_loss(loss, (mu, ERROR), spec.per_row, signs)
+            reduction = reduce_loss(loss, (mu, ERROR, *(p.symbol for p in spec.shared)), spec.per_row, signs)
     objective = _in_mu(spec, reduction.objective)
     _refuse_constant(spec, objective, parts)
     _refuse_ignored_class(spec, objective)
@@ -230,7 +230,8 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     cdf = survival = None
     if censoring:
         cdf, survival = _tails(spec, formula, signs) if parts is None else _tails_of_parts(spec, parts, signs)
-    is_whole = parts is None  # no closed form heeds an edge, or rows at a point mass
+    # No closed form heeds an edge, rows at a point mass, or a parameter that moves the curve too.
+    is_whole = parts is None and not spec.shared
     estimate = None
     if len(spec.estimated) == 1 and is_whole and not spec.outputs:
         estimate = closed_form_estimate(reduction, spec.estimated[0].symbol, COST, spec.per_row)

@@ -16,9 +16,10 @@ from derive.runtime.links import LINKS
 from derive.runtime.stages.family import RowLoss
 from derive.runtime.stages.modes import modes_and_masses
 from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
+from derive.spec.parser import spelled_out
 from derive.spec.types import LINK_RANGES, ModelSpec, Support
 from derive.symbolic.model import ModelDerivation
-from derive.symbolic.probes import DIGITS, Point, trial_points
+from derive.symbolic.probes import DIGITS, Point, trial_points, value_at
 from derive.symbolic.scales import locations, points_on_scale
 from derive.verify.findings import Finding
 from derive.verify.model import Probe, probe_at
@@ -240,6 +241,22 @@ def trial_etas(spec: ModelSpec) -> list[float]:
     return [float(LINKS[spec.predicts.link].link(mean)) for mean in _trial_means(spec)]
 
 
+def _within_domains(spec: ModelSpec, points: list[Point]) -> list[Point]:
+    """Return the points at which each defined parameter is in its domain, since no fit can go elsewhere.
+
+    A point outside is tried again without its signs. If none is inside, all stay, and show what is wrong.
+    """
+    formulas = {spelled_out(each.name): each.expr for each in spec.formula.definitions}
+    bounded = [(formulas.get(spelled_out(p.name)), p.domain) for p in spec.defined if p.domain != "real"]
+
+    def is_inside(point: Point) -> bool:
+        values = ((value_at(expr, point), domain) for expr, domain in bounded if expr is not None)
+        return all(v is not None and 0 < v < (1 if domain == "unit" else sp.oo) for v, domain in values)
+
+    moved = (point if is_inside(point) else {s: abs(v) for s, v in point.items()} for point in points)
+    return list(filter(is_inside, moved)) or points
+
+
 def _probes(spec: ModelSpec, points: Iterable[Point]) -> list[Probe]:
     link = LINKS[spec.predicts.link].link
     probes = (probe_at(spec, point, float(link(np.float64(point[spec.predicts.symbol])))) for point in points)
@@ -293,6 +310,7 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     usual = [
         {**point, spec.predicts.symbol: sp.S(mean), **locations(spec, turn)} for turn, (point, mean) in trials
     ]
+    usual = _within_domains(spec, usual)
     flaws = [_flaw(derivation, module, probe, points) for probe in _probes(spec, usual)]
     on_scale = _probes(spec, points_on_scale(spec, usual[0]))
     passes = flaws.count(None) + _passes_on_scale(derivation, module, on_scale, points)

@@ -27,8 +27,8 @@ _TYPED_CDF_DIGITS = 450  # its upper tail is 1 - F, which at 40 standard deviati
 def check_ordered(derivation: ModelDerivation, module: ModuleType) -> Finding:
     """Compare each class's probability, its cost, and its slopes in W and in the cuts."""
     spec, point = derivation.spec, trial_points(derivation.spec, "near")[0]
-    keywords = {p.keyword: float(point[p.symbol]) for p in spec.parameters}
-    named = {p.name: mp.mpf(keywords[p.keyword]) for p in spec.parameters}
+    keywords = {p.keyword: float(point[p.symbol]) for p in spec.keywords}
+    named = {p.name: mp.mpf(keywords[p.keyword]) for p in spec.keywords}
     kinks = (value_at(at, point) for at in find_split_points(derivation.formula, ERROR))
     splits = sorted({*_SPLITS, *(float(at) for at in kinks if at is not None)})
 

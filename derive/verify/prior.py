@@ -64,7 +64,7 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
             rise = true[0] - _penalty(spec, 0, values)
             yield "cost_function", w, cost, start[0] + rise
             yield "gradient", w, slope, true[1]
-        elif mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
+        elif spec.curve is None and mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
             problem = ([[0.0]], [probe.y], [w], probe.eta)
             cost, slope = (f(*problem, **probe.natural) for f in (module.cost_function, module.gradient))
             yield "cost_function", w, cost, (loss + true[0] - dropped) / factor
@@ -128,6 +128,9 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
     def typed_prior(scope: Scope) -> Any:
         settings = {p.name: scope[parameter_symbol(p).name] for p in spec.parameters}
         return mp.exp(-_penalty(spec, scope["w"], settings))
+
+    if spec.curve is not None:  # its steps say only what the prior of one coefficient is
+        return {**example, "typed_prior": typed_prior, "w": mp.mpf(_COEFFICIENTS[0])}
 
     def along(w: Any) -> Any:
         return total(mp.matrix([w if k == j else W[k] for k in range(W.rows)]), b)

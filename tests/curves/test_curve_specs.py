@@ -23,7 +23,8 @@ from tests.curves.built import SATURATION, X, Y, artifact, curve
         ({"curve": "a*x + b - b"}, "does not depend on `b`"),
         ({"curve": "a if x < c else b"}, "jumps at a place that moves with `c`"),
         ({"curve": "a*x", "parameters": {"q": "positive"}}, "does not depend on it"),
-        ({"curve": "a*p*x", "loss": "abs(e)^p", "parameters": {"p": 1.5}}, "`p` is a name in `loss` too"),
+        ({"curve": "mu*x", "loss": "(y - mu)^2"}, "`mu` is what the curve gives to `loss`"),
+        ({"curve": "a*x", "family": "laplace", "define": {"scale": "a^2"}}, "shares `a` with a `noise` that has"),
     ],
 )
 def test_refusals(keys, message):

@@ -78,6 +78,10 @@ class Printer:
             return self.product(expr)
         if expr.is_Pow:
             return self.power(*expr.args)
+        return self.applied(expr)
+
+    def applied(self, expr: sp.Basic) -> Printed:
+        """Print a function of some arguments, which may be written with operators."""
         if isinstance(expr, Error):
             return f"{self(expr.args[0])} - {self.within(expr.args[1], PRODUCT)}", SUM
         if isinstance(expr, Defined):

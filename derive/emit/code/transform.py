@@ -6,7 +6,7 @@ import sympy as sp
 
 from derive.emit.code.citations import Equations, citations
 from derive.emit.code.imports import finish
-from derive.emit.code.names import placeholder
+from derive.emit.code.names import defined_names, placeholder
 from derive.emit.code.parts.definitions import model_definitions
 from derive.emit.code.parts.kernels import Function, return_tuple
 from derive.emit.code.parts.records import (
@@ -17,6 +17,7 @@ from derive.emit.code.parts.records import (
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.templates import literal, render
+from derive.lowering.definitions import formula_marks
 from derive.lowering.transform import CENTRE, FROM_LOW, STEP, TO_HIGH, lower_likelihood, lower_transform
 from derive.symbolic.breakpoints import unsolved_parts
 from derive.symbolic.logs import as_gammas
@@ -46,19 +47,27 @@ _FITTING = {
 }
 
 
-def _statements(expr: sp.Expr, names: Mapping[sp.Symbol, str], rows: Sequence[sp.Symbol]) -> list[str]:
+def _statements(
+    expr: sp.Expr, names: Mapping[sp.Symbol, str], rows: Sequence[sp.Symbol], defined: Mapping[sp.Expr, str]
+) -> list[str]:
     """Return the lines that return an expression. A case that is the same in every row becomes an `if`."""
     if isinstance(expr, sp.Piecewise) and not expr.args[0].cond.has(*rows):
         (value, condition), *others = expr.args
-        indented = [f"    {line}" for line in _statements(value, names, rows)]
+        indented = [f"    {line}" for line in _statements(value, names, rows, defined)]
         return [
             f"if {Printer(names)(condition)}:",
             *indented,
-            *_statements(sp.Piecewise(*others), names, rows),
+            *_statements(sp.Piecewise(*others), names, rows, defined),
         ]
-    writer = Writer([expr], names, rows)
+    writer = Writer([expr], names, rows, defined)
     result = writer.expression(expr, wrap=True)
     return [*writer.take_lines(), *f"return {result}".split("\n")]
+
+
+def feature_definitions(derivation: TransformDerivation) -> dict[sp.Expr, str]:
+    """Return the name in code of each definition that a transform's formula uses."""
+    formula = derivation.spec.formula
+    return defined_names(formula_marks(formula, derivation.signs), arguments=["z"]) if formula else {}
 
 
 def _functions(derivation: TransformDerivation, equations: Equations) -> list[Function]:
@@ -75,7 +84,7 @@ def _functions(derivation: TransformDerivation, equations: Equations) -> list[Fu
     for name, expr in kernel.functions.items():
         first, summary, label = _FUNCTIONS[name]
         lines = [f"{names[d]} = {printer(value)}" for d, value in kernel.distances.items() if expr.has(d)]
-        lines += _statements(expr, names, rows)
+        lines += _statements(expr, names, rows, feature_definitions(derivation))
         functions.append(function(name, first, summary + citations(equations)[label], lines, "Values"))
     if functions:
         ends = (spec.support.low, spec.support.high)

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.names import placeholder
-from derive.emit.code.parts.curve import curve_names
+from derive.emit.code.names import defined_names, placeholder
+from derive.emit.code.parts.curve import curve_definitions, curve_names
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
+from derive.lowering.definitions import row_marks
 from derive.lowering.functions import Error
 from derive.lowering.kernel import CurveStage, ModelKernel
 from derive.spec.types import Column, Curve, Parameter
@@ -22,6 +23,7 @@ class CurveBody(NamedTuple):
     results: list[str]
     columns: list[tuple[int, str]]  # those of X that it reads, with their places
     keywords: dict[str, str]  # the annotation and default of each
+    shared: Sequence[tuple[int, str]] = ()  # the coefficients that the family reads, with their places in W
 
 
 def _annotation(entry: Parameter | Column) -> str:
@@ -36,6 +38,7 @@ class _Functions:
     def __init__(self, kernel: ModelKernel, curve: Curve, target: type[Printer]) -> None:
         self.curve, self.spec, self.target = curve, kernel.spec, target
         self.names = curve_names(curve)
+        self.in_loss = {Error(self.spec.y, ETA): "e"} | defined_names(row_marks(kernel, on_link_scale=False))
         self.settings = {
             self.names[p.symbol]: _annotation(p) for p in self.curve.coefficients if p.value is not None
         }
@@ -43,7 +46,7 @@ class _Functions:
     def _body(
         self, exprs: Sequence[sp.Expr], names: Mapping[sp.Symbol, str], rows: Sequence[sp.Symbol]
     ) -> CurveBody:
-        preferred = {Error(self.spec.y, ETA): "e"} if ETA in names else {}
+        preferred = self.in_loss if ETA in names else curve_definitions(self.curve)
         writer = Writer(exprs, names, rows, preferred, ["G", "g", "W", "X"], self.target)
         results = [writer.expression(expr, wrap=len(exprs) == 1) for expr in exprs]
         used = [(j, c) for j, c in enumerate(self.curve.columns) if sp.Tuple(*exprs).has(c.symbol)]
@@ -55,11 +58,13 @@ class _Functions:
     def of_loss(self, *exprs: sp.Expr) -> CurveBody:
         spec = self.spec
         names = {spec.y: "y", ETA: "y_hat", **{each.symbol: placeholder(each) for each in spec.keywords}}
+        names |= {each.symbol: self.names[each.symbol] for each in self.curve.coefficients}
         needed = [each for each in spec.keywords if sp.Tuple(*exprs).has(each.symbol)]
-        keywords = {placeholder(each): _annotation(each) for each in needed if each not in self.curve.columns}
+        keywords = {placeholder(each): _annotation(each) for each in needed if each not in self.curve.names}
         body = self._body(exprs, names, [*spec.per_row, ETA])
-        shared = [(j, name) for j, name in body.columns if self.curve.columns[j] in spec.columns]
-        return body._replace(columns=shared, keywords={**self.settings, **keywords})
+        columns = [(j, name) for j, name in body.columns if self.curve.columns[j] in spec.columns]
+        shared = [(self.curve.estimated.index(p), self.names[p.symbol]) for p in spec.shared]
+        return body._replace(columns=columns, keywords={**self.settings, **keywords}, shared=shared)
 
 
 def curve_functions(
@@ -87,6 +92,6 @@ def curve_functions(
         "prediction": write.of_curve(stage.values.value),
         "jacobian": write.of_curve(*stage.values.first),
         "cost": write.of_loss(kernel.objective.value),
-        "gradient": write.of_loss(kernel.objective.first[0]),
+        "gradient": write.of_loss(kernel.objective.first[0], *stage.direct),
         "gauss_newton": step,
     }

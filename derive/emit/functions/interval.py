@@ -15,13 +15,13 @@ def interval_functions(
     kernel: ModelKernel, stage: IntervalStage, checked: bool
 ) -> tuple[str, dict[str, Any]]:
     """Return the template of the functions in X, W and the cuts, and what it needs."""
-    parameters = kernel.spec.parameters
+    parameters = kernel.spec.keywords
     names = {ERROR: "e", **{p.symbol: placeholder(p) for p in parameters}}
 
     def body(expr: sp.Expr | None) -> list[str] | None:
         if expr is None or checked:  # the runtime then has the tails
             return None
-        writer = Writer([expr], names, (ERROR,), {}, [], TextbookPrinter)
+        writer = Writer([expr], names, (ERROR, *kernel.spec.per_row), {}, [], TextbookPrinter)
         value = writer.expression(expr, wrap=True)
         return [*writer.take_lines(), *f"return {value}".split("\n")]
 
@@ -32,6 +32,7 @@ def interval_functions(
             "derivation, and count the classes from 0. For real work, use `fit`."
         ),
         "keywords": keywords_of([p.symbol for p in parameters], parameters),
+        "columns": list(map(placeholder, kernel.spec.columns)),
         "passed": "".join(f", {placeholder(p)}" for p in parameters),
         **{name: body(expr) for name, expr in stage._asdict().items()},
     }

@@ -10,6 +10,7 @@ import numpy as np
 
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
+from derive.runtime.covariance.smooth import smooth_covariance
 from derive.runtime.curves.cautions import curve_cautions
 from derive.runtime.curves.inference import TangentFit
 from derive.runtime.curves.problem import CurveProblem
@@ -101,6 +102,8 @@ def _curve_covariance(solution: Solution, wanted: CovarianceRequest) -> Covarian
     """Least squares, like R's nls, and a kinked loss leave out the curve's bending; others are exact."""
     assert isinstance(solution, CurveSolution)
     solver = solution.solver
+    if solver.problem.shared:  # no linear model of the family stands for it
+        return smooth_covariance(solution, wanted)
     tangent = solution.tangent or TangentFit(
         solver.problem, solver.solvers, solution.outcome, solution.limits
     )

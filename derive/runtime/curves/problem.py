@@ -77,8 +77,19 @@ class CurveProblem:
         assert isinstance(joint.terms, Chain)
         loss = stages[0] if isinstance(stages[0], RowLoss) else joint.loss  # which has the family's facts
         eta = Variable(loss.model.predicts, Coefficients.none(ETA))
-        terms = chained((ETA, *joint.terms.predictors[count:]), stages)
-        return Problem(loss, terms, joint.rows, (eta, *joint.variables[count:]))
+        others = dict(zip(joint.terms.predictors[count:], joint.variables[count:], strict=True))
+        if self.shared:  # in the order of the loss, and with no coordinates either
+            others |= {
+                name: Variable(v.parameter, Coefficients.none(name)) for name, v in self.shared.items()
+            }
+            others = {name: others[name] for name in stages[0].inputs[1:]}
+        return Problem(loss, chained((ETA, *others), stages), joint.rows, (eta, *others.values()))
+
+    @cached_property
+    def shared(self) -> dict[str, Variable]:
+        """The coefficients that the family reads too, by name."""
+        inputs = {name for stage in self._stages[1] for name in stage.inputs}
+        return {v.parameter.name: v for v in self.coefficients if v.parameter.name in inputs}
 
     @cached_property
     def size(self) -> int:
@@ -214,7 +225,9 @@ class CurveProblem:
     def holding_curve(self, theta: Vector) -> Problem:
         """Return the problem of the family's parameters alone."""
         eta = replace(self.family.eta, held=lambda block: self.curve.inside(self.values(theta, block)))
-        return replace(self.family, variables=(eta, *self.family.variables[1:]))
+        held = {v.block.name: v.held_at(theta[at]) for v, at in self.placed() if v.block.name in self.shared}
+        others = (held.get(variable.block.name, variable) for variable in self.family.variables[1:])
+        return replace(self.family, variables=(eta, *others))
 
     def holding(self, theta: Vector, names: Sequence[str]) -> tuple[CurveProblem, Any]:
         """Return the problem with some coefficients held as in theta, and which coordinates remain."""

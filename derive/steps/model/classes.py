@@ -33,7 +33,7 @@ from derive.steps.likelihood_terms import indexed, m, typed_log
 from derive.steps.model.prior import Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, W, X, b, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
-from derive.steps.wording import prose, sentences
+from derive.steps.wording import listed, prose, sentences
 from derive.steps.writer import Writer
 
 _OWN_ROLES = {
@@ -304,4 +304,6 @@ def class_steps(
     r.recap("recap.plain", *results, *r.lines("penalized-cost"), *r.lines("penalized-gradient")[:1])
     r.code_section()
     r.write_solver()
+    if estimated := kernel.spec.estimated:
+        r.say("fit.others", others=listed(map(parameter_symbol, estimated)))
     return r.finish({role: role for role in ("X", "Y", "P", "G", "W", "b", "alpha")}, r.model)

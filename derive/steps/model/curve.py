@@ -24,6 +24,7 @@ from derive.steps.model.likelihood import (
 )
 from derive.steps.model.moments import write_moments
 from derive.steps.model.parameters import how_others_are_fitted, write_parameters
+from derive.steps.model.prior import Penalized, linear_weights
 from derive.steps.model.symbols import J, L, Regression, W, e, h, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.wording import listed, sentences
@@ -62,7 +63,7 @@ def _write_curve(r: Regression, curve: Curve, show: Display) -> None:
             r.prose("curve.samples", data=listed(data.values()), target=row(y)),
             r.describe_support(row(y), spec.support, r.show),
             r.prose(goal, them=listed(map(r.introduce, curve.estimated))),
-            r.describe([*settings, *spec.parameters]),
+            r.describe([*settings, *(p for p in spec.parameters if p not in curve.coefficients)]),
         )
     )
     lines = [define(row(r.prediction), indexed(show.typed(curve.formula.tree), show))]
@@ -109,6 +110,27 @@ def _write_jacobian(r: Regression, curve: Curve, show: Display) -> None:
         sentences(r.stacks([r.prediction]), r.prose("curve.jacobian")),
         define(G, partial(column(r.prediction), transpose(W))),
     )
+
+
+def _write_shared_gradient(gradient: Gradient, curve: Curve) -> None:
+    """Write the slope in each coefficient, where some move a sample's term directly and through the curve."""
+    r, shared = gradient.r, gradient.r.model.spec.shared
+    columns = (part for part in gradient.stacked.walk() if part.kind == "column")
+    slope = gradient.sign * gradient.stacked.put({part: row(part.args[0]) for part in columns})
+    lines = []
+    for parameter in curve.estimated:
+        letter = parameter_symbol(parameter)
+        term = slope * partial(row(r.prediction), letter)
+        if parameter in shared:
+            term += indexed(r.show(tidy(r.slope_of(r.objective, parameter.symbol), r.show)), r.show)
+        lines.append(equal(partial(J, letter), ONE / m * total(term)))
+    r.step("gradient", "curve.shared", *lines, them=listed(map(parameter_symbol, shared)))
+
+
+def _write_prior(r: Regression) -> None:
+    r.section("heading.prior")
+    Penalized(r, r.model, linear_weights(r)).write_prior("curve.prior")
+    r.say("curve.penalized")
 
 
 def _write_gauss_newton(r: Regression, squares: LeastSquares) -> None:
@@ -181,12 +203,17 @@ def curve_steps(
     gradient = Gradient(r)
     gradient.write_slope()
     write_kinks(gradient)
-    gradient.write_matrix_form(G, gradient.sign, "curve.chain-rule")
+    if model.spec.shared:
+        _write_shared_gradient(gradient, curve)
+    else:
+        gradient.write_matrix_form(G, gradient.sign, "curve.chain-rule")
     gradient.write_update()
     if model.least_squares is not None:
         r.section("heading.gauss-newton", "solution")
         _write_gauss_newton(r, model.least_squares)
     write_parameters(r)
+    if model.prior is not None:
+        _write_prior(r)
     write_moments(r)
     gradient.write_recap(r.lines("prediction")[0], *r.lines("gradient"))
     _write_solver(r, kernel.curve)

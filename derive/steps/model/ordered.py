@@ -45,15 +45,19 @@ latent, upper, lower = map(symbol, ("latent", "upper", "lower"))
 _SCORE = transpose(W) * row(x)
 
 
+def _data(r: Regression) -> list[Term]:
+    return list(map(row, r.data))
+
+
 def _write_model(r: Regression) -> None:
     model = r.model
     opening = r.prose("ordered.samples", features=row(x), target=row(y))
-    r.say(sentences(opening, r.describe(model.spec.parameters)))
+    r.say(sentences(opening, r.describe_data(model.spec.columns, r.show), r.describe(model.spec.parameters)))
     r.step("model", "ordered.latent", define(row(latent), _SCORE + row(e)), it=row(latent))
-    r.step("density", "ordered.density", define(f(e), r.formula))
+    r.step("density", "ordered.density", define(f(e, *r.data), r.formula))
     closed = [] if model.cdf is None else [r.show(r.own(model.cdf)).put({e: t})]
     closed = [form for form in closed if form.size <= LONGEST]
-    r.step("cdf", "ordered.cdf", define(F(t), integral(f(e), e, -INFINITY, t), *closed))
+    r.step("cdf", "ordered.cdf", define(F(t, *r.data), integral(f(e, *r.data), e, -INFINITY, t), *closed))
     r.step(
         "ends",
         "ordered.ends",
@@ -65,7 +69,11 @@ def _write_model(r: Regression) -> None:
     r.step(
         "prediction",
         "ordered.probability",
-        define(row(p), integral(f(e), e, row(lower), row(upper)), F(row(upper)) - F(row(lower))),
+        define(
+            row(p),
+            integral(f(e, *_data(r)), e, row(lower), row(upper)),
+            F(row(upper), *_data(r)) - F(row(lower), *_data(r)),
+        ),
     )
 
 
@@ -77,15 +85,20 @@ def _write_objective(r: Regression) -> None:
         define(
             J(W, c),
             -ONE / m * call("log", L(W, c)),
-            -ONE / m * total(call("log", F(row(upper)) - F(row(lower)))),
+            -ONE / m * total(call("log", F(row(upper), *_data(r)) - F(row(lower), *_data(r)))),
         ),
     )
     r.say("ordered.cross-entropy")
 
 
 def _write_gradient(r: Regression) -> None:
-    at_upper, at_lower = (f(row(end)) / row(p) for end in (upper, lower))
-    r.step("slope", "ordered.slope", define(row(g), (f(row(upper)) - f(row(lower))) / row(p)), score=_SCORE)
+    at_upper, at_lower = (f(row(end), *_data(r)) / row(p) for end in (upper, lower))
+    r.step(
+        "slope",
+        "ordered.slope",
+        define(row(g), (f(row(upper), *_data(r)) - f(row(lower), *_data(r))) / row(p)),
+        score=_SCORE,
+    )
     r.step(
         "gradient",
         "ordered.gradient",

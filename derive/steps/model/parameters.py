@@ -61,7 +61,7 @@ def write_parameters(r: Regression) -> None:
         return
     r.section("heading.other-parameters" if len(r.others) > 1 else "heading.other-parameter", "parameters")
     r.say("parameters.released", full=L(*r.unknowns, *r.others))
-    for place, parameter in enumerate(r.model.spec.estimated, 1):
+    for place, parameter in enumerate(r.estimated, 1):
         _write_score(r, parameter, f"score-{place}")
 
 

@@ -90,11 +90,11 @@ class Penalized:
             symbol(letters[0]) if self.is_kinked else ZERO, symbol(letters[1]) if has_ridge else ZERO
         )
 
-    def write_prior(self) -> None:
+    def write_prior(self, opening: str = "prior.density") -> None:
         r, show, constant = self.r, self.show, self.prior.constant
         r.step(
             "prior",
-            "prior.density",
+            opening,
             define(q(w), show.typed(self.tree), evidence=(symbol("typed_prior"),)),
             free=self.weights.others,
         )

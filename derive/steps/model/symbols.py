@@ -139,7 +139,8 @@ class Regression(Writer):
         self.unknowns = (W, b) if has_intercept else (W,)
         self.linear = transpose(W) * row(x) + b if has_intercept else transpose(W) * row(x)
         self.design, self.coefficients = (symbol("X_tilde"), symbol("theta")) if has_intercept else (X, W)
-        self.others = [parameter_symbol(parameter) for parameter in spec.estimated]
+        self.estimated = [parameter for parameter in spec.estimated if parameter not in spec.shared]
+        self.others = list(map(parameter_symbol, self.estimated))
         self.log_likelihood = call("log", L(*self.unknowns))
         self.everywhere = {"unknowns": listed(self.unknowns), "others": listed(self.others)}
         size = n + ONE if has_intercept else n

@@ -53,6 +53,7 @@ def _examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
             p.name: mp.mpf(coefficient_value(p, seeded)) if p.value is None else precise(p.value)
             for p in curve.coefficients
         }
+        point = point | {p.symbol: sp.Float(values[p.name], mp.dps) for p in model.spec.shared}
         rows = _rows(model, curve, point, values, seeded)
         if len(rows) == _CURVE_ROWS:
             yield {

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import sympy as sp
 
-from derive.emit.code.names import placeholder
+from derive.emit.code.names import defined_names, placeholder
 from derive.emit.code.parts.kernels import Function, SolverFunctions, kernel_lines
 from derive.emit.code.parts.records import (
     Fields,
@@ -16,15 +16,22 @@ from derive.emit.code.parts.records import (
 )
 from derive.emit.code.printer import Printer
 from derive.emit.templates import literal
+from derive.lowering.definitions import formula_marks
 from derive.lowering.kernel import CurveStage
 from derive.spec.types import Curve
 from derive.symbolic.curve.structure import is_logarithm
+from derive.symbolic.intervals import Signs
 
 
 def curve_names(curve: Curve) -> dict[sp.Symbol, str]:
     """Return the name in code of each column and coefficient. A curve has no intercept, so b is free."""
     names = {each.symbol: placeholder(each) for each in curve.names}
     return {symbol: name.removesuffix("_") if symbol.name == "b" else name for symbol, name in names.items()}
+
+
+def curve_definitions(curve: Curve) -> dict[sp.Expr, str]:
+    """Return the name in code of each definition that the curve uses."""
+    return defined_names(formula_marks(curve.formula, Signs.of(curve.columns, curve.coefficients)))
 
 
 def _proposal_lines(stage: CurveStage, names: Mapping[sp.Symbol, str]) -> list[str]:
@@ -45,7 +52,13 @@ def curve_source(stage: CurveStage, write: SolverFunctions) -> str:
         "curve_of_rows",
         "Return the curve at each row, with its derivatives in the coefficients up to `order`",
         ["order: int", *(f"{name}: Values" for name in names.values())],
-        kernel_lines(stage.values, variables, names, [column.symbol for column in curve.columns]),
+        kernel_lines(
+            stage.values,
+            variables,
+            names,
+            [column.symbol for column in curve.columns],
+            curve_definitions(curve),
+        ),
     )
     propose = Function(
         "propose_coefficients",

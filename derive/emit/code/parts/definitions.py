@@ -27,7 +27,10 @@ def _family_fields(kernel: ModelKernel, write: SolverFunctions, is_whole: bool) 
     """Write the family's kernels, and return the fields of `Model` that describe a row."""
     derivation = kernel.derivation
     if kernel.softmax:
-        term = write.rows("class_term", "one class's term at its log odds eta", kernel.loss)
+        whole = kernel.exact._replace(value=kernel.exact.value + kernel.constant)
+        term = write.rows(
+            "class_term", "one class's term at its log odds eta", whole if kernel.natural else kernel.loss
+        )
         return {"exact": term, "target": "CLASS_TARGET"}
     fields: dict[str, str | bool | None] = {
         "exact": write.rows("exact_rows", "the loss of each row", kernel.exact),

@@ -74,7 +74,7 @@ class SolverFunctions:
         self.data = [f"{name}: Values" for name in data.values()]
         self.names = {spec.y: "y", ETA: "eta", COST: "cost", **others, **data}
         self.preferred = {value: placeholder(p) for p, value in kernel.natural.items() if value.args}
-        self.preferred |= named_quantities(kernel)
+        self.preferred |= named_quantities(kernel, on_link_scale=True)
         self.natural = {p.symbol: value for p, value in kernel.natural.items()}
 
     def function(
