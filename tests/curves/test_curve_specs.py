@@ -24,7 +24,10 @@ from tests.curves.built import SATURATION, X, Y, artifact, curve
         ({"curve": "a if x < c else b"}, "jumps at a place that moves with `c`"),
         ({"curve": "a*x", "parameters": {"q": "positive"}}, "does not depend on it"),
         ({"curve": "mu*x", "loss": "(y - mu)^2"}, "`mu` is what the curve gives to `loss`"),
-        ({"curve": "a*x", "family": "laplace", "define": {"scale": "a^2"}}, "shares `a` with a `noise` that has"),
+        (
+            {"curve": "a*x", "family": "laplace", "define": {"scale": "a^2"}},
+            "shares `a` with a `noise` that has",
+        ),
     ],
 )
 def test_refusals(keys, message):

@@ -38,7 +38,9 @@ MEAN = 5 * np.exp(-x) + 2
 def assert_is_optimum(fit, loss, errors=True):
     """Compare a fit with SciPy's minimum of a summed loss, and its errors with differences of that."""
     found = np.array(list(fit.estimates.values()))
-    best = optimize.minimize(loss, found * 1.01, method="Nelder-Mead", options={"fatol": 1e-10, "xatol": 1e-7})
+    best = optimize.minimize(
+        loss, found * 1.01, method="Nelder-Mead", options={"fatol": 1e-10, "xatol": 1e-7}
+    )
     assert fit.converged
     assert loss(found) <= best.fun + 1e-8
     if errors:

@@ -48,7 +48,6 @@ def distribution_parts(derivation: ModelDerivation) -> dict[str, Any]:
         is_defined=is_defined,
         law="TwoClassLaw" if derivation.spec.support.outcomes else "NumericLaw",
         likelihood=derivation.likelihood,
-        shares_columns=derivation.spec.curve is not None and bool(derivation.spec.columns),
         functions=functions.values(),
     )
     closed_forms = record("ClosedForms", {field: function.name for field, function in functions.items()})
