@@ -89,3 +89,18 @@ def test_modules_export_their_public_names(module, functions, internal, result):
     classes = {result, "FitWarning", "ConvergenceWarning", "CollinearityWarning"}
     assert set(names["__all__"]) == {*module.__all__, *classes}
     assert set(names["__all__"]) <= set(names)
+
+
+def test_an_inner_class_keeps_only_the_methods_that_the_file_names():
+    inner = (
+        "_LOW = 1\n_HIGH = 2\n\n\ndef _costly():\n    return 0\n\n\nclass Part:\n"
+        '    """A part."""\n\n'
+        "    def used(self):\n        return getattr(self, 'indirect')() + _LOW\n\n"
+        "    # Nothing calls this.\n    @property\n    def idle(self):\n        return _costly()\n\n"
+        "    def indirect(self):\n        return _HIGH\n"
+    )
+    first = "from derive.runtime.solvers.part import Part\ndef first():\n    return Part().used()\n"
+    texts = {"derive.runtime.a": first, "derive.runtime.deep.b": SECOND, "derive.runtime.solvers.part": inner}
+    source = standalone(LINKED, Runtime(texts))
+    assert run(source)["both"]() == (3, 2) and "_LOW = 1\n_HIGH = 2\n" in source
+    assert not any(word in source for word in ("idle", "_costly", "Nothing calls"))
