@@ -23,6 +23,7 @@ from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.model import Model
 from derive.runtime.problem.pointwise import PointwiseLoss
 from derive.runtime.result import Fit
+from derive.runtime.results.rows import NewRows
 
 __all__ = [
     "plot_cost",
@@ -90,12 +91,9 @@ def _rows(
         {"X": X, "y": y, "sample_weight": sample_weight, "regress": regress, "data": data, **ranges}
     )
     module = from_toml(fit.spec)
-    model, fit = module.MODEL, fit
-    if fit.curve is not None:
-        eta = fit.predict(X, offset=offset, regress=regress)
-    else:
-        eta = Fit.scores(fit, X, offset=offset)
-        eta = eta if eta.ndim == 1 else eta[:, 0]  # of several outputs, the first is drawn
+    model = module.MODEL
+    eta = NewRows(fit, X, offset, regress).eta
+    eta = eta if eta.ndim == 1 else eta[:, 0]  # of several outputs, the first is drawn
     columns, _ = range_columns(model.support, len(eta), y, censored, event, truncated)
     y = columns["y"]
     rows = np.flatnonzero(

@@ -19,7 +19,7 @@ from derive.tables.wording import worded
 def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool) -> dict[str, pd.Series]:
     """Return a column for each regressed parameter, with NaN in the rows that were dropped."""
     table, offset = with_offset(fit, encoding, table, None)
-    rows = complete_rows(table, encoding.designs, drop_missing)
+    rows = complete_rows(table, [*encoding.designs, *_data_needed(fit, encoding).values()], drop_missing)
     main = _predict_main(fit, encoding, rows, offset)
     if fit.classes is not None:
         columns = probability_columns(fit.classes.tolist(), main)
@@ -36,11 +36,8 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
 def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> Any:
     """Return the main parameter alone, so that the columns of the others need not be there."""
     table, design = with_offset(fit, encoding, table, offset)
-    rows = complete_rows(
-        table,
-        filter(None, [encoding.features, design, *_needed_by_main(fit, encoding).values()]),
-        drop_missing,
-    )
+    needed = _needed_by_main(fit, encoding) | _data_needed(fit, encoding)
+    rows = complete_rows(table, filter(None, [encoding.features, design, *needed.values()]), drop_missing)
     return _predict_main(fit, encoding, rows, design).reindex(table.cells.index)
 
 
@@ -48,6 +45,11 @@ def _needed_by_main(fit: Fit, encoding: Encoding) -> dict[str, Design]:
     """Return the designs that a prediction needs: of a curve's coefficients, or all for ordered classes."""
     names = [] if fit.curve is None else [parameter.name for parameter in fit.curve.coefficients]
     return {name: design for name, design in encoding.regress.items() if name in names or _is_ordered(fit)}
+
+
+def _data_needed(fit: Fit, encoding: Encoding) -> dict[str, Design]:
+    """Return the designs of the data columns that a prediction needs, as only ordered classes do."""
+    return encoding.data if _is_ordered(fit) else {}
 
 
 def _is_ordered(fit: Fit) -> bool:
@@ -60,7 +62,7 @@ def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | No
     arguments = {
         "offset": offset.offsets(rows, len(fit.on_x) > 1) if offset else None,
         "regress": {name: design.matrix(rows) for name, design in _needed_by_main(fit, encoding).items()},
-        "data": {name: design.vector(rows) for name, design in encoding.data.items() if _is_ordered(fit)},
+        "data": {name: design.vector(rows) for name, design in _data_needed(fit, encoding).items()},
     }
     outside = _rows_outside_span(fit.on_x[0], X, rows)
     with rows.in_its_terms({}):

@@ -302,6 +302,7 @@ def test_a_predictor_may_have_several_designs(module, y, options):
         assert fit.standard_errors == pytest.approx(expected.standard_errors, rel=1e-5, nan_ok=True)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_ridge_shares_a_curves_slope_between_equal_columns():
     rng = np.random.default_rng(0)
     conc, group = rng.uniform(0.1, 10, 200), rng.integers(0, 2, (200, 1))

@@ -54,11 +54,13 @@ def _undetermined(problem: CurveProblem, outcome: Outcome, origin: Vector) -> An
         is_linear = variable.parameter.name in problem.curve.curve.linear
         reach[span] = 1.0 if variable.is_linked else np.inf if is_linear else reach[span].max() or np.inf
     is_idle = (sizes == 0) | (sizes * reach < IDLE_COEFFICIENT * np.abs(eta).max())
-    suspects = is_idle.copy()
-    if not is_idle.all():
-        is_stuck = outcome.failure not in (None, Failure.UNBOUNDED) and not is_idle.any()
-        columns = jacobian[~is_idle] / sizes[~is_idle, None]
-        suspects[~is_idle] = _dependent(columns, WEAK_DIRECTION if is_stuck else DEPENDENT_COLUMNS)
+    penalty = problem.joint.penalty  # which determines what it acts on, whatever the data say
+    is_free = ((penalty.l1_rates == 0) & (penalty.add_curvature(theta, np.zeros(len(theta))) == 0))[:count]
+    suspects, is_active = is_free & is_idle, is_free & ~is_idle
+    if is_active.any():
+        is_stuck = outcome.failure not in (None, Failure.UNBOUNDED) and not suspects.any()
+        columns = jacobian[is_active] / sizes[is_active, None]
+        suspects[is_active] = _dependent(columns, WEAK_DIRECTION if is_stuck else DEPENDENT_COLUMNS)
     return suspects
 
 
