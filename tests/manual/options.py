@@ -26,6 +26,7 @@ ROWS = {
     ("a table",): "tables.md",
     ("gradient descent",): "tables.md#fitting",
     ("a plot of residuals",): "plots.md",
+    ("scikit-learn",): "scikit-learn.md",
     ("Dask",): "dask.md",
     ("a booster",): "boosters.md",
     tuple(style for style in STYLES if style not in LIBRARIES): "styles.md",
