@@ -60,8 +60,7 @@ def _statements(
             *_statements(sp.Piecewise(*others), names, rows, defined),
         ]
     writer = Writer([expr], names, rows, defined)
-    result = writer.expression(expr, wrap=True)
-    return [*writer.take_lines(), *f"return {result}".split("\n")]
+    return writer.ending_in("return {}", expr)
 
 
 def feature_definitions(derivation: TransformDerivation) -> dict[sp.Expr, str]:

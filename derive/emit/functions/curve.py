@@ -9,10 +9,11 @@ from derive.emit.code.names import defined_names, placeholder
 from derive.emit.code.parts.curve import curve_definitions, curve_names
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
+from derive.emit.textbook.functions import annotation
 from derive.lowering.definitions import row_marks
 from derive.lowering.functions import Error
 from derive.lowering.kernel import CurveStage, ModelKernel
-from derive.spec.types import Column, Curve, Parameter
+from derive.spec.types import Curve
 from derive.symbolic.links import ETA
 
 
@@ -26,12 +27,6 @@ class CurveBody(NamedTuple):
     shared: Sequence[tuple[int, str]] = ()  # the coefficients that the family reads, with their places in W
 
 
-def _annotation(entry: Parameter | Column) -> str:
-    if isinstance(entry, Column):
-        return "Vector"
-    return "float" if entry.value is None else f"float = {float(entry.value)!r}"
-
-
 class _Functions:
     """Writes the functions that read like the derivation, in X, y and the vector W of the coefficients."""
 
@@ -40,7 +35,7 @@ class _Functions:
         self.names = curve_names(curve)
         self.in_loss = {Error(self.spec.y, ETA): "e"} | defined_names(row_marks(kernel, on_link_scale=False))
         self.settings = {
-            self.names[p.symbol]: _annotation(p) for p in self.curve.coefficients if p.value is not None
+            self.names[p.symbol]: annotation(p) for p in self.curve.coefficients if p.value is not None
         }
 
     def _body(
@@ -60,7 +55,7 @@ class _Functions:
         names = {spec.y: "y", ETA: "y_hat", **{each.symbol: placeholder(each) for each in spec.keywords}}
         names |= {each.symbol: self.names[each.symbol] for each in self.curve.coefficients}
         needed = [each for each in spec.keywords if sp.Tuple(*exprs).has(each.symbol)]
-        keywords = {placeholder(each): _annotation(each) for each in needed if each not in self.curve.names}
+        keywords = {placeholder(each): annotation(each) for each in needed if each not in self.curve.names}
         body = self._body(exprs, names, [*spec.per_row, ETA])
         columns = [(j, name) for j, name in body.columns if self.curve.columns[j] in spec.columns]
         shared = [(self.curve.estimated.index(p), self.names[p.symbol]) for p in spec.shared]

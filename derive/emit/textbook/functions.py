@@ -33,7 +33,8 @@ class Keywords(NamedTuple):
     passed: str  # in a call of it, after the other arguments
 
 
-def _annotation(name: Parameter | Column) -> str:
+def annotation(name: Parameter | Column) -> str:
+    """Return what follows a keyword in a signature: its type, and a setting's default."""
     if isinstance(name, Column):
         return "Vector"
     return "float" if name.value is None else f"float = {float(name.value)!r}"
@@ -42,7 +43,7 @@ def _annotation(name: Parameter | Column) -> str:
 def keywords_of(exprs: Iterable[sp.Expr], names: Iterable[Parameter | Column]) -> Keywords:
     """Return as keywords just those names on which some results depend."""
     used = sp.Tuple(*exprs).free_symbols
-    kinds = {placeholder(name): _annotation(name) for name in names if name.symbol in used}
+    kinds = {placeholder(name): annotation(name) for name in names if name.symbol in used}
     declared = [f"{name}: {kind}" for name, kind in kinds.items()]
     return Keywords(declared, "".join(f", {name}={name}" for name in kinds))
 

@@ -46,8 +46,7 @@ class _Formulas:
         expr = self.kernel.functions[name]
         lines = [f"{self.names[d]} = {self.printer(value)}" for d, value in self._distances(name).items()]
         writer = Writer([expr], self.names, self.rows, target=TextbookPrinter)
-        result = writer.expression(expr, wrap=True)
-        return Formula([*lines, *writer.take_lines(), *f"return {result}".split("\n")], self.keywords(name))
+        return Formula([*lines, *writer.ending_in("return {}", expr)], self.keywords(name))
 
 
 def _support(formulas: _Formulas) -> dict[str, str]:

@@ -11,7 +11,7 @@ from derive.spec.classes import CLASS_COUNT
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
-from derive.verify.steps.examples import precise
+from derive.verify.steps.examples import data_set, precise
 
 # The number of classes, and the classes k and l, which are the same in one example and differ in the others.
 _SHAPES = ((3, 1, 1), (4, 0, 2), (2, 1, 0))
@@ -103,11 +103,10 @@ def class_examples(model: ModelDerivation) -> Iterator[Scope]:
             for i in range(_ROWS)
         ]
         yield {
-            **{parameter_symbol(p).name: precise(point[p.symbol]) for p in spec.parameters},
+            **data_set(spec.parameters, point, rows),
             "W": mp.matrix([[_unremarkable(j * count + k) for k in range(count)] for j in range(_FEATURES)]),
             "b": mp.matrix([_unremarkable(20 + k) for k in range(count)]),
             "a": mp.matrix([_unremarkable(30 + 2 * k) for k in range(count)]),
             "X": mp.matrix([list(row["x"]) for row in rows]),
-            **{"K": count, "k": first, "l": second, "m": mp.mpf(_ROWS), "n": _FEATURES, "rows": rows},
-            **{"pi": +mp.pi, "alpha": mp.mpf(10) ** -25},
+            **{"K": count, "k": first, "l": second, "n": _FEATURES},
         }

@@ -15,7 +15,7 @@ from derive.symbolic.probes import Point, trial_points
 from derive.verify.curve import coefficient_value, column_value
 from derive.verify.oracle import evaluate
 from derive.verify.steps.evaluate import Scope
-from derive.verify.steps.examples import data_rows, is_possible, precise
+from derive.verify.steps.examples import data_rows, data_set, is_possible, precise
 
 _CURVE_ROWS, _CURVE_EXAMPLES = 3, 2
 _TRIES = 200  # of coefficients, to find some at which the curve is a possible value of the parameter
@@ -57,18 +57,12 @@ def _examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
         rows = _rows(model, curve, point, values, seeded)
         if len(rows) == _CURVE_ROWS:
             yield {
-                **{parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.parameters},
+                **data_set(model.spec.parameters, point, rows),
                 **{parameter_symbol(p).name: values[p.name] for p in curve.coefficients},
                 **{parameter_symbol(p).name: _component(place) for place, p in enumerate(curve.estimated)},
                 "W": _vector([values[p.name] for p in curve.estimated]),
                 "Delta": _vector([mp.mpf(seeded.uniform(-1, 1)) for _ in range(count)]),
-                **{
-                    "m": mp.mpf(len(rows)),
-                    "n": count,
-                    "rows": rows,
-                    "pi": +mp.pi,
-                    "alpha": mp.mpf(10) ** -25,
-                },
+                "n": count,
             }
 
 

@@ -1,6 +1,6 @@
 """Small concrete data sets on which a derivation's claims are evaluated."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import cycle, islice, pairwise, zip_longest
 from typing import Any
 
@@ -8,7 +8,7 @@ import sympy as sp
 from mpmath import mp
 
 from derive.notation.symbols import parameter_symbol
-from derive.spec.types import ModelSpec
+from derive.spec.types import ModelSpec, Parameter
 from derive.steps.model.outputs import own_role
 from derive.symbolic.links import INVERSE_LINKS, LINKS
 from derive.symbolic.model import ModelDerivation
@@ -37,6 +37,12 @@ _SAME_POINT = 1e-12  # a break point this near an end of the support is that end
 
 def precise(value: sp.Expr) -> Any:
     return mp.mpf(float(value)) if value.is_infinite else mp.convert(sp.N(value, mp.dps))
+
+
+def data_set(parameters: Iterable[Parameter], point: Point | Trial, rows: list[Scope]) -> Scope:
+    """Return what every example holds: its parameters, its rows and their number, and the constants."""
+    values = {parameter_symbol(p).name: precise(point[p.symbol]) for p in parameters}
+    return {**values, "rows": rows, "m": mp.mpf(len(rows)), "pi": +mp.pi, "alpha": mp.mpf(10) ** -25}
 
 
 def _targets(model: ModelDerivation) -> list[sp.Expr]:
@@ -111,14 +117,10 @@ def model_examples(model: ModelDerivation) -> Iterator[Scope]:
                 rows.append({"y": precise(row[model.spec.y]), "x": mp.matrix([first, second]), **data})
         if len(rows) > 2 and (count := count + 1) <= _MOST_EXAMPLES:
             yield {
-                **{parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.parameters},
-                **{"W": W, "b": b, "m": mp.mpf(len(rows)), "n": 2, "j": count - 1, "rows": rows},
-                **{
-                    "X": mp.matrix([list(row["x"]) for row in rows]),
-                    "pi": +mp.pi,
-                    "alpha": mp.mpf(10) ** -25,
-                    "Delta": mp.matrix([3, -5, 2]) / 17,  # a step in b and W
-                },
+                **data_set(model.spec.parameters, point, rows),
+                **{"W": W, "b": b, "n": 2, "j": count - 1},
+                "X": mp.matrix([list(row["x"]) for row in rows]),
+                "Delta": mp.matrix([3, -5, 2]) / 17,  # a step in b and W
             }
 
 
@@ -196,12 +198,4 @@ def transform_examples(derivation: TransformDerivation) -> Iterator[Scope]:
         break_points = [low, *sorted(inside), high]
         rows = [{"x": x} for x in _feature_values(derivation, trial, break_points)]
         if len(rows) > 1 and (count := count + 1) <= _MOST_EXAMPLES:
-            yield {
-                **{parameter_symbol(p).name: precise(trial[p.symbol]) for p in spec.parameters},
-                **{
-                    "rows": rows,
-                    "m": mp.mpf(len(rows)),
-                    "pi": +mp.pi,
-                    "break_points": list(map(precise, break_points)),
-                },
-            }
+            yield {**data_set(spec.parameters, trial, rows), "break_points": list(map(precise, break_points))}
