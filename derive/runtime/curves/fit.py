@@ -11,11 +11,11 @@ import numpy as np
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.covariance.smooth import smooth_covariance
-from derive.runtime.curves.cautions import curve_cautions
 from derive.runtime.curves.inference import TangentFit
 from derive.runtime.curves.problem import CurveProblem
 from derive.runtime.curves.solver import CurveSolver
 from derive.runtime.curves.starts import CurveStarts
+from derive.runtime.curves.warning_signs import curve_warnings
 from derive.runtime.data.blocks import Block
 from derive.runtime.fitting.solvers import Solver
 from derive.runtime.problem.objective import Problem
@@ -46,8 +46,8 @@ class CurveSolution(Solution):
         solver, value, limits = self.solver, self.outcome.value, self.limits.inner()
         return solver.problem.inspect(lambda problem: solver.on(problem).distant_origin(value, limits))
 
-    def remarks(self) -> list[str]:
-        return self.solver.problem.inspect(partial(curve_cautions, outcome=self.outcome))
+    def warnings(self) -> list[str]:
+        return self.solver.problem.inspect(partial(curve_warnings, outcome=self.outcome))
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ def fit_warnings(solution: Solution) -> list[FitWarning]:
         warnings.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
     else:
         warnings += map(FitWarning, explain_optimum(outcome))
-    warnings += map(FitWarning, solution.remarks())
+    warnings += map(FitWarning, solution.warnings())
     if check_mass := problem.loss.model.mass_warnings:
         warnings += check_mass(*solution.of_family())
     return warnings

@@ -52,7 +52,7 @@ class Solution:
         """Return the cause of a failure, if the solver knows it better than the outcome says."""
         return None
 
-    def remarks(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Return whatever else the solver would warn of."""
         return []
 

@@ -20,13 +20,13 @@ LOGARITHMS = {"log": np.log, "log10": np.log10, "log2": np.log2}
 AT_LEAST_LOSS = 1e-8  # a Newton step in the predicted parameter that is only rounding
 
 
-def curve_cautions(problem: CurveProblem, outcome: Outcome) -> list[str]:
-    """Return the cautions, in words."""
-    cautions = _logarithmic_scale(problem, outcome.theta)
+def curve_warnings(problem: CurveProblem, outcome: Outcome) -> list[str]:
+    """Return the warnings, in words."""
+    warnings = _logarithmic_scale(problem, outcome.theta)
     if outcome.failure is None:
-        return cautions + _pole_between_rows(problem, outcome.theta) + _twin(problem, outcome)
+        return warnings + _pole_between_rows(problem, outcome.theta) + _twin(problem, outcome)
     is_stuck = outcome.failure in (Failure.STALLED, Failure.BUDGET) and problem.curve.domain != "real"
-    return cautions + (_row_on_edge(problem, outcome.theta) if is_stuck else [])
+    return warnings + (_row_on_edge(problem, outcome.theta) if is_stuck else [])
 
 
 def _logarithmic_scale(problem: CurveProblem, theta: Vector) -> list[str]:
