@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from derive.errors import AccuracyWarning, SpecError
 from derive.runtime.known_models import MODEL_BUILDERS
+from derive.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from derive.paths.path import fit_path
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 # Python started in a checkout finds this folder first, and must still see the installed
 # derive.generated and derive.templates, whose sources lie outside it.
 __path__ = extend_path(__path__, __name__)
-__version__ = "0.2.0"
 __all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "fit_path", "load", "profile_intervals"]
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from sys import stdlib_module_names
 
-from derive import __version__
+from derive.version import __version__
 
 Import = tuple[str, str | None]  # (module, name) or ("module as alias", None)
 _WRAP_AT = 88  # the formatters' default; a wrapped list stays wrapped at any width
