@@ -9,7 +9,7 @@ from derive.spec import fields, limits
 from derive.spec.classes import has_classes
 from derive.spec.definitions import definition_table, partition, undefined_names
 from derive.spec.family import FORMS, with_family
-from derive.spec.formula import read_formula
+from derive.spec.formula import Formula, read_formula
 from derive.spec.parser import spelled_out
 from derive.spec.types import Column, Curve, Parameter
 
@@ -65,7 +65,7 @@ def with_curve_family(table: Mapping[str, Any]) -> dict[str, Any]:
     data = table.get("data", {})
     own, others = partition(fields.parameter_table(table.get("parameters", {})), names)
     columns, other_columns = partition(fields.data_table(data), names)
-    bare = with_family({key: table[key] for key in ("curve", "family") if key in table})
+    bare = with_family({key: table[key] for key in ("curve", "family", "support") if key in table})
     clashes = [name for name in partition(bare["parameters"], names)[0] if name != "mu" or "density" in bare]
     others = {
         name.removeprefix(_ASIDE) if name[len(_ASIDE) :] in clashes else name: v for name, v in others.items()
@@ -84,8 +84,6 @@ def with_curve_family(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[Curve, dict[str, Any]]:
     """Return the curve, and the keys of the model without it."""
-    if table.get("support") in ("classes", "ordered"):
-        raise SpecError(f'is not supported with support = "{table["support"]}"', "curve")
     definitions, form = definition_table(table), fields.one_of(table, FORMS)
     names = undefined_names("curve", table["curve"], definitions)
     family_names = [
@@ -108,7 +106,8 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
         raise SpecError(f"`{name}` is what the curve gives to `{form}`; rename the coefficient", "curve")
     entries: list[Column | Parameter] = [*columns, *coefficients]
     formula = read_formula("curve", table["curve"], {each.name: each.symbol for each in entries}, definitions)
-    _refuse_euler(formula.text, [*own, *data])
+    for typed in (formula, *formula.definitions):
+        _refuse_euler(typed, [*own, *data])
     for each in entries:
         if each.symbol not in formula.expr.free_symbols:
             raise SpecError(f"does not depend on `{each.name}`, which cancels", "curve")
@@ -145,7 +144,7 @@ def _coefficients(names: list[str], columns: Collection[str], declared: list[Par
     return coefficients
 
 
-def _refuse_euler(text: str, declared: Collection[str]) -> None:
-    if "e" not in declared and re.search(r"(?<![\w.])e\s*(\^|\*\*)", text):
+def _refuse_euler(formula: Formula, declared: Collection[str]) -> None:
+    if "e" not in declared and re.search(r"(?<![\w.])e\s*(\^|\*\*)", formula.text):
         hint = "write exp(x) for e^x, or declare `e` under [parameters]"
-        raise SpecError("`e` would be a coefficient here, not Euler's number", "curve", hint=hint)
+        raise SpecError("`e` would be a coefficient here, not Euler's number", formula.key, hint=hint)

@@ -136,7 +136,7 @@ def with_defined_parameters(table: Mapping[str, Any]) -> dict[str, Any]:
         names = dict.fromkeys(undefined_names(f"define.{name}", text, definitions), "real")
         if partition(names, variables)[0]:
             continue
-        new = partition(names, [*known, *parameters])[1]
+        new = partition(names, [*known, *parameters, "e"])[1]  # whoever types e^x means exp(x)
         if domains.get(spelled_out(name)) == "positive":
             new |= dict.fromkeys(_scale_of(name, text, new), "positive")
         parameters |= new

@@ -13,7 +13,6 @@ from derive.spec import fields
 from derive.spec.parser import spelled_out
 
 FORMS = ("noise", "density", "loss")
-_FAMILY_OF_A_CURVE = "gaussian"
 
 
 def _catalog_model(name: object) -> dict[str, Any]:
@@ -54,7 +53,8 @@ def with_family(table: Mapping[str, Any]) -> dict[str, Any]:
         return dict(table)
     if typed:
         raise SpecError(f"stands in place of `{typed[0]}`; give one of them", "family")
-    family = _catalog_model(table.get("family", _FAMILY_OF_A_CURVE))
+    gaussian = "ordered_probit" if table.get("support") == "ordered" else "gaussian"  # a curve's by default
+    family = _catalog_model(table.get("family", gaussian))
     parameters, data = family.get("parameters", {}), fields.data_table(family.get("data", {}))
 
     for typed_name, support in fields.data_table(table.get("data", {})).items():

@@ -104,7 +104,7 @@ def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
 
 
 def _read_ordered(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
-    latent = _read_model(latent_table(table), name, title)
+    latent = (_read_curve if "curve" in table else _read_model)(latent_table(table), name, title)
     check_latent(latent)
     return replace(latent, ordered=True)
 

@@ -103,7 +103,8 @@ def _emitted(curve: Curve, module: ModuleType, point: Values) -> list[tuple[list
     with np.errstate(all="ignore"):
         values = module.MODEL.curve.kernel(2, *map(np.float64, point.values()))
     X, W = [[point[column.name] for column in curve.columns]], [point[name] for name in names]
-    textbook = [module.prediction(X, W)[0], *module.jacobian(X, W)[0]]
+    value = module.latent_mean if module.MODEL.ordered else module.prediction
+    textbook = [value(X, W)[0], *module.jacobian(X, W)[0]]
     return [
         (derivative_labels(names), list(map(float, values))),
         (["prediction", *(f"jacobian in {name}" for name in names)], textbook),

@@ -1,11 +1,13 @@
 """Holds the code of ordered classes against mpmath's integral of the typed noise."""
 
 from functools import cache
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from mpmath import mp
 
+from derive.runtime.model import Model
+from derive.runtime.targets.ordered_functions import ordered_cost, ordered_probabilities
 from derive.symbolic.breakpoints import find_split_points
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import trial_points, value_at
@@ -24,9 +26,19 @@ _LIBRARY_DIGITS = 100  # a second difference loses 45
 _TYPED_CDF_DIGITS = 450  # its upper tail is 1 - F, which at 40 standard deviations loses 350 more
 
 
-def check_ordered(derivation: ModelDerivation, module: ModuleType) -> Finding:
+def _behind_curve(model: Model) -> SimpleNamespace:
+    """Return the functions that a module with a curve calls, in which the latent mean is linear."""
+    return SimpleNamespace(
+        prediction=lambda *problem, **named: ordered_probabilities(model, *problem, *named.values()),
+        cost_function=lambda *problem, **named: ordered_cost(model, *problem, *named.values())[0],
+        gradient=lambda *problem, **named: ordered_cost(model, *problem, *named.values())[1:],
+    )
+
+
+def check_ordered(derivation: ModelDerivation, emitted: ModuleType) -> Finding:
     """Compare each class's probability, its cost, and its slopes in W and in the cuts."""
     spec, point = derivation.spec, trial_points(derivation.spec, "near")[0]
+    module = emitted if spec.curve is None else _behind_curve(emitted.MODEL)
     keywords = {p.keyword: float(point[p.symbol]) for p in spec.keywords}
     named = {p.name: mp.mpf(keywords[p.keyword]) for p in spec.keywords}
     kinks = (value_at(at, point) for at in find_split_points(derivation.formula, ERROR))

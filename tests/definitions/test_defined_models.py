@@ -28,6 +28,7 @@ KNOWN_SCALE = {"noise": "phi(e/s)/s", "support": "ordered", "data": {"s": "posit
 MISLABELLED = {"density": "q^y", "support": "classes", "parameters": {"eps": "unit"}}
 MISLABELLED["define"] = {"q": "(1 - eps)*p + eps/K"}
 PRIOR = {"curve": "a*exp(-k*x) + c", "data": ["x"], "prior": "exp(-2*w^2)"}
+ORDERED_CURVE = {"curve": "a*exp(-k*x/unit)", "support": "ordered", "data": ["x"], "parameters": {"unit": 2}}
 
 RANDOM = np.random.default_rng(0)
 x = RANDOM.uniform(0, 3, 400)
@@ -61,7 +62,7 @@ def test_definitions_in_any_order_give_the_typed_density_and_keep_their_names():
     assert all(line in text for line in ("z = (y − μ) / σ", "u = exp(−z)", "ℓ(e) = z + u"))
 
 
-def test_a_defined_scale_follows_the_curve(tmp_path):
+def test_a_defined_scale_follows_the_curve():
     y = MEAN + 0.1 * MEAN**1.2 * NOISE
     module = derive.build(POWER)
     fit = module.fit({"x": x}, y)
@@ -120,6 +121,23 @@ def test_ordered_classes_take_a_data_column():
         assert cost == pytest.approx(loss([0.9, 1.0, 2.1]) / len(y))
 
 
+def test_a_curve_is_the_latent_mean_of_ordered_classes():
+    y = np.digitize(MEAN + NOISE, [2.5, 3.5, 5])
+    module = derive.build(ORDERED_CURVE)
+
+    def loss(t):
+        edges, mean = np.r_[-np.inf, t[2:], np.inf], t[0] * np.exp(-t[1] * x / 2)
+        return -np.log(stats.norm.cdf(edges[y + 1] - mean) - stats.norm.cdf(edges[y] - mean)).sum()
+
+    fit = module.fit({"x": x}, y)
+    assert_is_optimum(fit, loss)
+    assert -np.log(fit.predict({"x": x})[np.arange(len(y)), y]).sum() == pytest.approx(-fit.loglik)
+    at = np.array([4.0, 1.5, 0.5, 1.5, 3.0])
+    for each in (module, derive.build(ORDERED_CURVE, style="textbook")):
+        slopes = np.r_[each.gradient(x[:, None], y, at[:2], at[2:])] * len(y)
+        assert slopes == pytest.approx(optimize.approx_fprime(at, loss, 1e-7), rel=1e-4)
+
+
 def test_classes_estimate_a_parameter_and_regress_it():
     random = np.random.default_rng(1)
     u, w = random.normal(size=(2, 1500))
@@ -150,7 +168,7 @@ def test_a_prior_beside_a_curve_is_on_the_chosen_coefficients():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spec", [GUMBEL, POWER, SHARED, MAP, KNOWN_SCALE, MISLABELLED, PRIOR])
+@pytest.mark.parametrize("spec", [GUMBEL, POWER, SHARED, MAP, KNOWN_SCALE, MISLABELLED, PRIOR, ORDERED_CURVE])
 def test_every_step_and_the_code_pass_their_checks(spec):
     artifact = compile_spec(spec)
     findings = [*check_steps(artifact.write_steps()), *artifact.check_code(False)]
@@ -181,6 +199,15 @@ DOUBLING = {"z0": "e + 1"} | {f"z{k}": f"z{k - 1}*z{k - 1} + z{k - 1}" for k in 
 def test_a_faulty_definition_is_named(loss, definitions, message):
     with pytest.raises(derive.SpecError, match=message):
         load({"loss": loss, "define": definitions})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"curve": "a*u", "define": {"u": "e^(-k*x)"}}, {"family": "gamma", "define": {"shape": "e^(k*x)"}}],
+)
+def test_eulers_number_is_never_taken_for_a_coefficient(keys):
+    with pytest.raises(derive.SpecError, match="exp\\(x\\) for e\\^x"):
+        load({"data": ["x"], **keys})
 
 
 def test_curve_is_short_for_defining_the_predicted_parameter():

@@ -5,10 +5,22 @@ from typing import Any
 import sympy as sp
 
 from derive.emit.code.names import placeholder
+from derive.emit.code.parts.curve import curve_names
+from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
+from derive.emit.functions.curve import curve_functions
 from derive.emit.textbook.functions import TextbookPrinter, keywords_of
 from derive.lowering.kernel import IntervalStage, ModelKernel
+from derive.spec.types import Parameter
 from derive.symbolic.model import ERROR
+
+
+def _curve_settings(kernel: ModelKernel) -> dict[Parameter, str]:
+    """Return the settings of the latent mean's curve, if there is one, with their names in its functions."""
+    curve = kernel.spec.curve
+    if curve is None:
+        return {}
+    return {p: curve_names(curve)[p.symbol] for p in curve.coefficients if p.value is not None}
 
 
 def interval_functions(
@@ -25,14 +37,22 @@ def interval_functions(
         value = writer.expression(expr, wrap=True)
         return [*writer.take_lines(), *f"return {value}".split("\n")]
 
+    mean, inputs, curve, declared = "X @ W", "X has m rows and n features", None, list(parameters)
+    if kernel.curve is not None:
+        curve = curve_functions(kernel, kernel.curve, Printer if checked else TextbookPrinter)[1]
+        mean, inputs = "the curve", f"X holds {curve['columns']}, W holds {curve['order']}"
+        declared += [setting for setting in _curve_settings(kernel) if setting not in declared]
     return "interval" if checked else "interval_textbook", {
+        **(curve or {}),
+        "has_curve": curve is not None,
+        "to_curve": "".join(f", {name}={placeholder(p)}" for p, name in _curve_settings(kernel).items()),
         "summary": (
-            "A row is in class k if X @ W plus the noise lies between cuts[k - 1] and cuts[k]. X has m rows "
-            "and n features, and there are K classes. The functions down to `train` read like the "
+            f"A row is in class k if {mean} plus the noise lies between cuts[k - 1] and cuts[k]. {inputs}, "
+            "and there are K classes. The functions down to `train` read like the "
             "derivation, and count the classes from 0. For real work, use `fit`."
         ),
-        "keywords": keywords_of([p.symbol for p in parameters], parameters),
-        "columns": list(map(placeholder, kernel.spec.columns)),
+        "keywords": keywords_of([p.symbol for p in declared], declared),
+        "noise_columns": list(map(placeholder, kernel.spec.columns)),
         "passed": "".join(f", {placeholder(p)}" for p in parameters),
         **{name: body(expr) for name, expr in stage._asdict().items()},
     }

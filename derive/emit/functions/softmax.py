@@ -4,11 +4,12 @@ from typing import Any
 
 import sympy as sp
 
-from derive.emit.code.names import placeholder
+from derive.emit.code.names import defined_names, placeholder
 from derive.emit.code.parts.prior import penalty_of
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.textbook.functions import keywords_of
+from derive.lowering.definitions import row_marks
 from derive.lowering.kernel import ModelKernel, SoftmaxStage
 from derive.spec.classes import CLASS_COUNT
 from derive.symbolic.links import ETA
@@ -26,7 +27,8 @@ def _statements(kernel: ModelKernel, name: str, expr: sp.Expr, target: type[Prin
         **{k.symbol: placeholder(k) for k in spec.keywords},
     }
     columns = [placeholder(column) for column in spec.columns if expr.has(column.symbol)]
-    writer = Writer([expr], names, (*spec.per_row, ETA), output_names=(name, *_LOCALS), target=target)
+    defined = defined_names(row_marks(kernel, on_link_scale=False))
+    writer = Writer([expr], names, (*spec.per_row, ETA), defined, (name, *_LOCALS), target)
     lines = [f"{column} = np.reshape({column}, (-1, 1))" for column in columns]
     return [*lines, *writer.ending_in(name + " = {}", expr)]
 

@@ -43,7 +43,8 @@ _SCALES = {
 }
 
 
-def _display(curve: Curve) -> Display:
+def curve_display(curve: Curve) -> Display:
+    """Return the display of the expressions in a curve's own names."""
     entries = curve.names
     names, terms = (
         {each.name: each.symbol for each in entries},
@@ -92,7 +93,7 @@ def _write_likelihood(r: Regression) -> None:
     write_cost(r, "cost", define(J(W), one_sum(r.objective, r.show, 1 / ROWS), evidence=(whole / m,)))
 
 
-def _write_jacobian(r: Regression, curve: Curve, show: Display) -> None:
+def write_jacobian(r: Regression, curve: Curve, show: Display) -> None:
     lines, too_long = [], []
     for parameter in curve.estimated:
         slope = tidy(slope_of(show.lettered(curve.formula.expr), parameter.symbol, show), show)
@@ -193,12 +194,12 @@ def curve_steps(
     """Return the worked derivation of a curve. `symbols` renames, as in {"W": "theta"}."""
     assert kernel.curve is not None
     model, curve = kernel.derivation, kernel.curve.typed
-    r, show = Regression(model, symbols, notation), _display(curve)
+    r, show = Regression(model, symbols, notation), curve_display(curve)
     r.section("heading.model")
     _write_curve(r, curve, show)
     (_write_likelihood if model.likelihood else write_mean_loss)(r)
     r.section("heading.jacobian")
-    _write_jacobian(r, curve, show)
+    write_jacobian(r, curve, show)
     r.section("heading.gradient")
     gradient = Gradient(r)
     gradient.write_slope()

@@ -24,11 +24,13 @@ from derive.notation.tree import (
     total,
     transpose,
 )
-from derive.steps.likelihood_terms import m
+from derive.spec.types import Curve
+from derive.steps.likelihood_terms import indexed, m
+from derive.steps.model.curve import G, curve_display, write_jacobian
 from derive.steps.model.prior import Q, Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, g, n, x, y
 from derive.steps.outline import Steps, define, equal
-from derive.steps.wording import sentences
+from derive.steps.wording import listed, sentences
 
 ORDERED_ROLES = {
     **ROLES,
@@ -42,7 +44,22 @@ ORDERED_ROLES = {
 }
 c, f, F, K, L, p, t, j = map(symbol, ("cuts", "f", "F", "K", "L", "p", "t", "j"))
 latent, upper, lower = map(symbol, ("latent", "upper", "lower"))
-_SCORE = transpose(W) * row(x)
+
+
+def _score(r: Regression) -> Term:
+    """Return a sample's latent mean."""
+    return row(r.prediction) if r.model.spec.curve else transpose(W) * row(x)
+
+
+def _write_curve(r: Regression, curve: Curve) -> None:
+    show, columns = curve_display(curve), dict.fromkeys((*curve.columns, *r.model.spec.columns))
+    settings = [p for p in curve.coefficients if p.value is not None]
+    coefficients = listed(map(r.introduce, curve.estimated))
+    opening = r.prose(
+        "ordered.curve-samples", data=listed(map(r.known, columns)), target=row(y), them=coefficients
+    )
+    r.say(sentences(opening, r.describe([*settings, *r.model.spec.parameters])))
+    r.step("latent-mean", "ordered.curve", define(_score(r), indexed(show.typed(curve.formula.tree), show)))
 
 
 def _data(r: Regression) -> list[Term]:
@@ -51,9 +68,15 @@ def _data(r: Regression) -> list[Term]:
 
 def _write_model(r: Regression) -> None:
     model = r.model
-    opening = r.prose("ordered.samples", features=row(x), target=row(y))
-    r.say(sentences(opening, r.describe_data(model.spec.columns, r.show), r.describe(model.spec.parameters)))
-    r.step("model", "ordered.latent", define(row(latent), _SCORE + row(e)), it=row(latent))
+    if model.spec.curve is not None:
+        _write_curve(r, model.spec.curve)
+    else:
+        opening = r.prose("ordered.samples", features=row(x), target=row(y))
+        r.say(
+            sentences(opening, r.describe_data(model.spec.columns, r.show), r.describe(model.spec.parameters))
+        )
+    text = "ordered.curve-latent" if model.spec.curve else "ordered.latent"
+    r.step("model", text, define(row(latent), _score(r) + row(e)), it=row(latent))
     r.step("density", "ordered.density", define(f(e, *r.data), r.formula))
     closed = [] if model.cdf is None else [r.show(r.own(model.cdf)).put({e: t})]
     closed = [form for form in closed if form.size <= LONGEST]
@@ -61,8 +84,8 @@ def _write_model(r: Regression) -> None:
     r.step(
         "ends",
         "ordered.ends",
-        define(row(lower), subscript(c, row(y) - ONE) - _SCORE),
-        define(row(upper), subscript(c, row(y)) - _SCORE),
+        define(row(lower), subscript(c, row(y) - ONE) - _score(r)),
+        define(row(upper), subscript(c, row(y)) - _score(r)),
         first=compare(subscript(c, -ONE), "==", -INFINITY),
         last=compare(subscript(c, K - ONE), "==", INFINITY),
     )
@@ -97,12 +120,12 @@ def _write_gradient(r: Regression) -> None:
         "slope",
         "ordered.slope",
         define(row(g), (f(row(upper), *_data(r)) - f(row(lower), *_data(r))) / row(p)),
-        score=_SCORE,
+        score=_score(r),
     )
     r.step(
         "gradient",
-        "ordered.gradient",
-        equal(partial(J, W), ONE / m * transpose(X) * column(g)),
+        "ordered.curve-gradient" if r.model.spec.curve else "ordered.gradient",
+        equal(partial(J, W), ONE / m * transpose(G if r.model.spec.curve else X) * column(g)),
         equal(
             partial(J, entry(c)),
             ONE / m * total(at_lower, compare(row(y), "==", j + ONE))
@@ -119,7 +142,11 @@ def _write_code_remarks(r: Regression, convex: bool | None) -> None:
     others = "fit.others" if r.others else ""
     doubt = "" if convex else "fit.local"
     r.code_section()
-    r.say(sentences(*map(r.prose, ("fit.ordered", integral, others, doubt))))
+    r.say(
+        sentences(
+            *map(r.prose, ("fit.no-start" if r.model.spec.curve else "fit.ordered", integral, others, doubt))
+        )
+    )
 
 
 def ordered_steps(
@@ -128,12 +155,18 @@ def ordered_steps(
     """Return the worked derivation. `symbols` renames, as in {"cuts": "theta"}."""
     model, alpha = kernel.derivation, symbol("alpha")
     roles = ORDERED_ROLES if model.prior is None else ORDERED_ROLES | PRIOR_ROLES
+    if kernel.curve:
+        roles = roles | {"G": ("G", "D")}
+    convex = kernel.convex and not kernel.curve
     r = Regression(model, symbols, replace(notation, absorbed=False), roles)  # it has no intercept
     r.matrices["cuts"] = K - ONE, ONE
     r.section("heading.model")
     _write_model(r)
     r.section("heading.objective")
     _write_objective(r)
+    if curve := model.spec.curve:
+        r.section("heading.jacobian")
+        write_jacobian(r, curve, curve_display(curve))
     r.section("heading.gradient")
     _write_gradient(r)
     cost, label = J, "update"
@@ -147,13 +180,13 @@ def ordered_steps(
         *(Line((v, v - alpha * partial(cost, v)), "update", (cost,)) for v in (W, c)),
         rate=compare(alpha, ">", ZERO),
     )
-    if kernel.convex and model.prior is None:
+    if convex and model.prior is None:
         r.say("ordered.convex")
     results = (
         line
-        for label in ("ends", "prediction", "cost", "slope", "gradient", "penalized-cost")
+        for label in ("latent-mean", "ends", "prediction", "cost", "slope", "gradient", "penalized-cost")
         for line in r.lines(label)
     )
     r.recap("recap.plain", *results)
-    _write_code_remarks(r, kernel.convex)
+    _write_code_remarks(r, convex)
     return r.finish({name: name for name in ("X", "y", "W", "cuts", "e", "alpha")}, model)

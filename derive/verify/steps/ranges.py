@@ -11,6 +11,7 @@ from derive.symbolic.breakpoints import find_split_points
 from derive.symbolic.links import INVERSE_LINKS
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import Point, trial_points, value_at
+from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Scope
 from derive.verify.steps.examples import precise
 
@@ -37,6 +38,16 @@ def _named(model: ModelDerivation, point: Point) -> Scope:
 
 
 def ordered_examples(model: ModelDerivation) -> Iterator[Scope]:
+    """Yield data sets of three classes. With a curve, its coefficients and columns stand for W and X."""
+    if model.spec.curve is None:
+        yield from _linear_examples(model)
+        return
+    for own, curve in zip(_linear_examples(model), curve_examples(model, model.spec.curve), strict=False):
+        rows = [columns | row for columns, row in zip(curve["rows"], own["rows"], strict=False)]
+        yield curve | own | {"W": curve["W"], "m": curve["m"], "rows": rows}
+
+
+def _linear_examples(model: ModelDerivation) -> Iterator[Scope]:
     """Yield data sets of three classes. The outer cuts are finite here, which no identity minds."""
     for place, point in enumerate(islice(trial_points(model.spec, "near"), 2)):
         features = [mp.matrix([mp.mpf(2 * k - 3) / 17, mp.mpf(k * k - 4) / 23]) for k in range(len(_CLASSES))]
