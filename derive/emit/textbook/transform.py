@@ -7,6 +7,7 @@ import sympy as sp
 from derive.emit.code.citations import Equations, citations
 from derive.emit.code.names import placeholder
 from derive.emit.code.statements import Writer
+from derive.emit.code.transform import feature_definitions
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
 from derive.emit.textbook.functions import Keywords, TextbookPrinter, keywords_of
@@ -30,6 +31,7 @@ class _Formulas:
         self.spec, self.kernel = derivation.spec, lower_transform(derivation)
         self.names = {self.spec.x: "x", **_NAMES, **{p.symbol: placeholder(p) for p in self.spec.parameters}}
         self.rows = (self.spec.x, *_NAMES)
+        self.defined = feature_definitions(derivation)
         self.printer = TextbookPrinter(self.names, self.rows)
 
     def keywords(self, *names: str, also: tuple[sp.Expr, ...] = ()) -> Keywords:
@@ -45,7 +47,7 @@ class _Formulas:
     def __getitem__(self, name: str) -> Formula:
         expr = self.kernel.functions[name]
         lines = [f"{self.names[d]} = {self.printer(value)}" for d, value in self._distances(name).items()]
-        writer = Writer([expr], self.names, self.rows, target=TextbookPrinter)
+        writer = Writer([expr], self.names, self.rows, self.defined, target=TextbookPrinter)
         return Formula([*lines, *writer.ending_in("return {}", expr)], self.keywords(name))
 
 
