@@ -32,7 +32,7 @@ def _predicted_name(table: Mapping[str, Any]) -> str | None:
         return None
     if "family" in table:
         table = with_family({key: table[key] for key in ("family", "predicts") if key in table})
-    if "predicts" in table or "density" not in table:
+    if "predicts" in table or "density" not in table or partition(definition_table(table), ["mu"])[0]:
         name = table.get("predicts", "mu")
         return name if isinstance(name, str) and name else None
     entries = fields.parameter_table(table.get("parameters", {})).items()
@@ -54,6 +54,9 @@ def with_defined_curve(table: Mapping[str, Any]) -> dict[str, Any]:
     ((name, text),) = own.items()
     if "curve" in table:
         raise SpecError(f"is short for defining `{name}`, so give only one of them", "curve")
+    declared = fields.parameter_table(table.get("parameters", {}))
+    if "density" in table and not partition(declared, [name])[0]:
+        table = {**table, "parameters": {name: "real", **declared}}
     return {**table, "curve": text, "define": others}
 
 

@@ -213,5 +213,9 @@ def test_eulers_number_is_never_taken_for_a_coefficient(keys):
 def test_curve_is_short_for_defining_the_predicted_parameter():
     typed = load({"family": "poisson", "data": ["x"], "curve": "a*x^b"})
     assert load({"family": "poisson", "data": ["x"], "define": {"mu": "a*x^b"}}) == typed
+    keys = {"density": "phi((y - mu)/s)/s", "data": ["x"], "parameters": {"s": "positive"}}
+    spec = load({**keys, "define": {"mu": "a*x"}})
+    assert (spec.predicts.name, spec.curve.formula.text) == ("mu", "a*x")
+    assert load(tomllib.loads(spec.toml)) == spec
     with pytest.raises(derive.SpecError, match="is short for defining `mu`"):
         load({"data": ["x"], "curve": "a*x", "define": {"mu": "b*x"}})
