@@ -139,3 +139,11 @@ def test_the_likelihood_of_weighted_counts_has_every_rows_constant():
     fit = poisson.fit(None, y, sample_weight=weight)
     expected = weight @ stats.poisson.logpmf(y, np.average(y, weights=weight))
     assert fit.loglik == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_sample_that_misjudges_a_heavy_tailed_column_is_given_up():
+    random = np.random.default_rng(0)
+    X = random.standard_t(2, size=(60000, 8))
+    X[:, 0] = random.random(len(X)) < 0.001
+    fit = poisson.fit(X, random.poisson(np.exp(np.tanh(X[:, 1]) + X[:, 0])), cov=None)
+    assert fit.converged and fit.n_iter <= 13  # with the sample's Hessians throughout, it takes 19

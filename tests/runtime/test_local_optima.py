@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+import derive
 from derive.generated import student_t, tukey
 from derive.pipeline import compile_spec
 from derive.runtime.alerts import ConvergenceWarning, FitWarning
@@ -119,3 +120,12 @@ def test_triangular_noise_has_converged(fixed):
 
     found = [*estimates(fit), fit.params["a"]]
     assert fit.converged and loss(found) <= optimize.minimize(loss, found, method="Nelder-Mead").fun + 1e-7
+
+
+@pytest.mark.parametrize("seed", [10, 88])
+def test_a_lower_optimum_is_found_even_where_all_the_usual_starts_agree(seed):
+    random = np.random.default_rng(seed)
+    y = random.normal(size=15) + 5 * random.integers(0, 3, 15)
+    lowest = np.log1p((y - np.linspace(-3, 13, 16001)[:, np.newaxis]) ** 2).mean(axis=1).min()
+    fit = derive.build({"loss": "log(1 + e^2)"}).fit(None, y, cov=None)
+    assert fit.objective == pytest.approx(lowest, abs=1e-6)

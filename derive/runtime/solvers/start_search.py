@@ -24,8 +24,7 @@ LEAST_SENSITIVITY = 3e-3  # a mean |slope| below this is the plateau near a para
 RAY_DISTANCES = (0, 0.5, 1.2, 3, 7, 15, 40)  # tried at once along each ray, in its units
 MOST_RAY_SEARCHES = 60
 LEAST_RAY_GAIN = 0.05  # of a log-likelihood, or relative for a plain loss; a smaller gain is Newton's job
-# The rays are stretched while no move makes a row finite, and after a plain loss has fallen all the way.
-STRETCH_TO_FINITE, STRETCH_AFTER_FALL, LONGEST_STRETCH = 50, 20, 1e30
+STRETCH_TO_FINITE, LONGEST_STRETCH = 50, 1e30  # the rays are stretched while no move makes a row finite
 
 
 def parameter_seeds(problem: Problem, spread: float, held: Sequence[int] = ()) -> Matrix:
@@ -154,6 +153,5 @@ def tuned_start(problem: Problem, theta: Vector, spread: float = 1.0, held: Sequ
         if distance == 0:
             break
         theta = _moved(problem, theta, moves[ray, distance])
-        fell_all_the_way = distance == len(RAY_DISTANCES) - 1 and not problem.likelihood
-        stretch = stretch * STRETCH_AFTER_FALL if fell_all_the_way else 1.0
+        stretch = 1.0
     return theta
