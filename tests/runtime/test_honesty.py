@@ -210,3 +210,9 @@ def test_collinear_columns_warn_and_still_predict(name):
         fit = model(name).fit(wider, y)
     assert fit.converged and fit.predict(wider) == pytest.approx(model(name).fit(X, y).predict(X), abs=1e-5)
     assert (fit.coef[[2, 3, 5]] == 0).all() and np.isnan(fit.coef_se).tolist() == [0, 0, 1, 1, 0, 1]
+
+
+def test_a_vast_target_is_not_taken_for_a_minimum_at_zero():
+    y = 1e20 * np.random.default_rng(0).gamma(2, size=200)
+    fit = derive.build({"loss": "(y - mu)^2", "parameters": {"mu": "positive"}}).fit(None, y)
+    assert fit.predict()[0] == pytest.approx(y.mean())

@@ -73,7 +73,8 @@ def refuse_minimum_at_zero(problem: Problem) -> None:
     def is_least_at_zero(sample: MemoryRows) -> bool:
         block = sample.take(slice(None))
         at_zero, *elsewhere = (problem.terms(0, block, [np.full(block.count, eta)]).value for eta in _PROBES)
-        return bool(np.ptp(block.y) > 0 and all(np.all(at_zero <= value) for value in elsewhere))
+        rises = any(np.any(at_zero < value) for value in elsewhere)  # beside a vast y, all probes round alike
+        return bool(np.ptp(block.y) > 0 and rises and all(np.all(at_zero <= value) for value in elsewhere))
 
     if problem.rows.on_sample(_PROBED_ROWS, is_least_at_zero):
         raise ValueError(
