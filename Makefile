@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 # Two workers fill two cores, so more threads would only compete.
-SUITE = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --ignore tests/autodiff
+SUITE = OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --ignore tests/emit/autodiff
 
 .PHONY: demo test test-slow autodiff-test lint generate docs pictures bench calibration install-test floor-test newest-test
 
@@ -18,7 +18,7 @@ test-slow: $(VENV)/.with-test
 
 # Apart from `test`, since a plain install of PyTorch takes gigabytes.
 autodiff-test: $(VENV)/.with-autodiff-test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 tests/autodiff
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 tests/emit/autodiff
 
 lint: $(VENV)/.with-test
 	$(BIN)/ruff check .

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.shell import Shell
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -22,3 +24,10 @@ def reference():
     if not folder.is_dir():
         pytest.skip("the reference data (../shared/reference) is absent")
     return folder
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """A command line in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Shell()

@@ -15,7 +15,7 @@ import torch
 
 from derive.symbolic.links import ETA
 from derive.symbolic.probes import trial_points
-from tests.autodiff.built import artifact
+from tests.emit.autodiff.built import artifact
 from tests.formulas import CATALOG_MODELS
 
 VALUES, REPEATS, TARGET = 1_000_000, 7, 1.5

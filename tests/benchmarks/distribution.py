@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 import derive
-from tests.distribution.laws import distribution_at
-from tests.distribution.typed import TYPED
+from tests.runtime.distribution.laws import distribution_at
+from tests.runtime.distribution.typed import TYPED
 
 ROWS = 100_000
 RANDOM = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""The files for PyTorch and JAX as text, which needs neither library. tests/autodiff runs them."""
+"""The files for PyTorch and JAX as text, which needs neither library. tests/emit/autodiff runs them."""
 
 import ast
 import builtins
@@ -10,7 +10,7 @@ from derive import SpecError, catalog
 from derive.emit.code.scopes import global_names
 from derive.emit.styles import STYLES
 from derive.pipeline import compile_spec
-from tests.autodiff.built import REFUSED, artifact
+from tests.emit.autodiff.built import REFUSED, artifact
 from tests.sweeps import swept
 
 

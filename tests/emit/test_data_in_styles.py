@@ -1,4 +1,4 @@
-"""A data column in the textbook style. tests/autodiff covers PyTorch and JAX."""
+"""A data column in the textbook style. tests/emit/autodiff covers PyTorch and JAX."""
 
 import numpy as np
 import pytest

@@ -11,7 +11,7 @@ from derive.runtime.data.ranges import range_columns
 from derive.runtime.distribution.residuals import quantile_residuals
 from derive.runtime.links import LINKS
 from derive.runtime.model import Support
-from tests.distribution.laws import distribution_at
+from tests.runtime.distribution.laws import distribution_at
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(60, 1))

@@ -29,7 +29,7 @@ ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
 IMAGES = DOCS / "images"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-NETWORKS_PAGE = DOCS / "networks.md"  # needs PyTorch and JAX, so tests/autodiff runs it
+NETWORKS_PAGE = DOCS / "networks.md"  # needs PyTorch and JAX, so tests/emit/autodiff runs it
 
 BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 PICTURE = re.compile(r"!\[[^\]]*\]\((?:docs/)?images/([^)]+)\)")
