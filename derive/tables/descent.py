@@ -1,7 +1,6 @@
 """A table fitted by the textbook's gradient descent, and reported as any fit is."""
 
 import inspect
-import warnings
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
@@ -28,7 +27,7 @@ _GRADIENT_TOLERANCE = 1e-6  # of a converged descent, relative to the gradient a
 def descend(
     module: ModuleType, inputs: FitInputs, fixed: Mapping[str, float] | None = None, **options: Any
 ) -> Fit:
-    """Call a module's `train`, with any of `DESCENT_OPTIONS`, and report it as a fit."""
+    """Descend as a module's `train` does, with any of `DESCENT_OPTIONS`, and report it as a fit."""
     with naming_the_table(inputs):
         if inputs.arguments.keys() - {"data"} or not inputs.encoding.features.intercept:
             raise ValueError(f"{option('solver', 'gd')} always fits an intercept, and takes no offset")
@@ -59,14 +58,17 @@ def _held_parameters(
 def _train(
     module: ModuleType, X: Any, y: Any, iterations: int, alpha: float, seed: int, keywords: Mapping[str, Any]
 ) -> tuple[Any, float, Any]:
-    """Return what the module's `train` does, but refuse a descent of which that would only warn."""
-    first = module.cost_function(*start_descent(X, y, iterations, alpha, seed), **keywords)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # its advice is for arrays
-        W, b, costs = module.train(X, y, iterations, alpha, seed, **keywords)
-    if has_diverged([first, *costs]):
+    """Take the steps of the module's `train`, whose warnings would give advice that is meant for arrays."""
+    X, y, W, b = start_descent(X, y, iterations, alpha, seed)
+    costs = [module.cost_function(X, y, W, b, **keywords)]
+    while len(costs) <= iterations and np.isfinite(costs[-1]):
+        W, b = module.gradient_descent(X, y, W, b, alpha, **keywords)
+        finite = np.isfinite(np.r_[W, b]).all()
+        costs.append(module.cost_function(X, y, W, b, **keywords) if finite else np.inf)
+    if has_diverged(costs):
         advice = f"take a smaller {option('alpha')}, or leave out {option('solver', 'gd')}"
         raise ValueError(f"gradient descent diverged with steps of {alpha:g}; {advice}")
-    return W, b, costs
+    return W, b, np.array(costs[1:])
 
 
 def _descend(

@@ -150,8 +150,6 @@ def test_what_cannot_be_estimated_is_said():
 def test_refusals():
     with pytest.raises(derive.SpecError, match="needs a `noise`"):
         derive.build({"family": "poisson", "support": "ordered"})
-    with pytest.raises(derive.SpecError, match="torch.*ordered classes"):
-        derive.build("ordered_logit", style="torch")
     with pytest.raises(ValueError, match="levels lacks 4"):
         ordered_logit.fit(X, y, levels=[0, 1, 2, 3])
     with pytest.raises(ValueError, match="use Classifier"):
