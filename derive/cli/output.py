@@ -21,14 +21,34 @@ def write_emitted(folder: Path, files: Mapping[str, str], force: bool) -> list[P
     return list(writers)
 
 
+def _text_of(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
+
+
+def check_style(path: Path, style: str) -> None:
+    """Refuse to replace a module that was built in another style."""
+    from derive.emit.built_files import style_of
+
+    check_replaceable(path, "--force")
+    text = _text_of(path) if path.is_file() else ""
+    found = style_of(text) if text else None
+    if found not in (None, style):
+        raise FileExistsError(
+            f"{path} is in the {found} style, not {style}; "
+            f"give --style {found}, choose another folder, or replace it with --force"
+        )
+
+
 def drifted(folder: Path, files: Mapping[str, str]) -> list[str]:
-    """Say which files are missing from a folder, or differ."""
+    """Say which files are missing from a folder, or differ. A formatter may have rewritten code."""
+    from derive.emit.built_files import is_same_program
+
     problems = []
     for name, text in files.items():
         path = folder / name
         if not path.is_file():
             problems.append(f"{path} is missing")
-        elif path.read_text(encoding="utf-8", errors="replace") != text:
+        elif not (is_same_program(_text_of(path), text) if path.suffix == ".py" else _text_of(path) == text):
             problems.append(f"{path} differs from what its spec gives")
     return problems
 

@@ -8,10 +8,11 @@ import click
 
 from derive import catalog
 from derive.cli.options import assignments, formula_options, one_spec
-from derive.cli.output import check_outputs, drifted, force_option, write_emitted
+from derive.cli.output import check_outputs, check_style, drifted, force_option, write_emitted
 from derive.files import write_files, write_text
 
 _FORMATS = ("text", "tex", "md", "pdf", "ipynb")
+_BUILT_FORMATS = ("py", "md", "tex")
 _OTHER_SUFFIXES = {"txt": "text", "log": "text", "out": "text", "markdown": "md", "latex": "tex"}
 _symbol_option = click.option(
     "--symbol", metavar="OLD=NEW", multiple=True, help="Rename a symbol of the derivation, as in W=theta."
@@ -36,6 +37,35 @@ def list_catalog(as_json: bool) -> None:
         click.echo(f"{entry['name']:{width}}  {entry['kind']:9}  {entry['title']}")
 
 
+def _listed_formats(text: str) -> list[str]:
+    formats = [each.strip() for each in text.split(",")]
+    if unknown := [each for each in formats if each not in _BUILT_FORMATS]:
+        raise ValueError(f"--formats has {unknown[0]!r}; choose among {', '.join(_BUILT_FORMATS)}")
+    return formats
+
+
+def _share_of_model(name: str, source: str) -> str:
+    """Say how much of a standalone file is the model."""
+    from derive.emit.built_files import model_lines
+
+    return (
+        f"{name} has {len(source.splitlines()):,} lines: the first {model_lines(source):,} are the model, "
+        "and the rest its solvers and checks."
+    )
+
+
+def _write_built(folder: Path, files: dict[str, str], modules: list[str], style: str, force: bool) -> None:
+    """Write the files of a build, of which `modules` are in the style, and say what was written."""
+    for name in [] if force else modules:
+        check_style(folder / name, style)
+    click.echo("\n".join(f"Wrote {path}" for path in write_emitted(folder, files, force)))
+    if modules and style == "standalone":
+        click.echo("\n".join(_share_of_model(name, files[name]) for name in modules))
+        click.echo(
+            "For a short file, build with --style compact (a solver) or --style textbook (for a slide)."
+        )
+
+
 @click.command()
 @click.argument("specs", metavar="[SPEC]...", nargs=-1)
 @click.option(
@@ -54,6 +84,13 @@ def list_catalog(as_json: bool) -> None:
     help="The form of NAME.py: standalone, linked, textbook, torch or jax.",
 )
 @click.option(
+    "--formats",
+    metavar="A,B",
+    default=",".join(_BUILT_FORMATS),
+    show_default=True,
+    help="Which of NAME.py, NAME.md and NAME.tex to write.",
+)
+@click.option(
     "--check", "only_check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date."
 )
 @force_option
@@ -63,6 +100,7 @@ def build(
     specs: tuple[str, ...],
     output: Path,
     style: str,
+    formats: str,
     only_check: bool,
     force: bool,
     symbol: tuple[str, ...],
@@ -78,19 +116,24 @@ def build(
       derive build logistic --style textbook -o out
       derive build --loss "abs(e)^p" --param p=1.5 --name power_loss -o out
     """
+    from derive.emit.styles import style_named
     from derive.pipeline import compile_spec
     from derive.spec.loading import faults_of
 
+    style_named(style)  # refuses a wrong one, even if no code is written
+    suffixes = _listed_formats(formats)
+    names: list[str] = []
     files: dict[str, str] = {}
     for source in specs if specs and typed is None else [one_spec(specs[0] if specs else None, typed)]:
         artifact = compile_spec(source, assignments("--symbol", symbol))
-        if f"{artifact.spec.name}.py".casefold() in map(str.casefold, files):
+        if artifact.spec.name.casefold() in map(str.casefold, names):
             raise ValueError(f"two specs are named {artifact.spec.name}; give one of them another `name`")
+        names.append(artifact.spec.name)
         artifact.warn_of_inaccuracy()
         with faults_of(source):
-            files |= artifact.files(style)
+            files |= artifact.files(style, suffixes)
     if not only_check:
-        click.echo("\n".join(f"Wrote {path}" for path in write_emitted(output, files, force)))
+        _write_built(output, files, [f"{name}.py" for name in names if "py" in suffixes], style, force)
     elif problems := drifted(output, files):
         click.echo("\n".join(problems), err=True)
         raise click.exceptions.Exit(1)

@@ -3,7 +3,7 @@
 import linecache
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -49,17 +49,21 @@ class Artifact:
             return _importable(self.spec.name, source)
         return run_source(self.spec.name, source)
 
-    @property
+    @cached_property
     def explanation(self) -> Explanation:
         return Explanation(self.steps, self.source_in("textbook"))
 
-    def files(self, style: str = "standalone") -> dict[str, str]:
-        """Return what `derive build` writes, by file name."""
-        name, explanation = self.spec.name, self.explanation
+    def files(
+        self, style: str = "standalone", formats: Collection[str] = ("py", "tex", "md")
+    ) -> dict[str, str]:
+        """Return what `derive build` writes, by file name. `formats` are the suffixes that are wanted."""
+        writers: dict[str, Callable[[], str]] = {
+            "py": lambda: self.source_in(style),
+            "tex": lambda: self.explanation.latex(),
+            "md": lambda: self.explanation.markdown(),
+        }
         return {
-            f"{name}.py": self.source_in(style),
-            f"{name}.tex": explanation.latex(),
-            f"{name}.md": explanation.markdown(),
+            f"{self.spec.name}.{suffix}": write() for suffix, write in writers.items() if suffix in formats
         }
 
     def warn_of_inaccuracy(self) -> None:

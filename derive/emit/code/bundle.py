@@ -24,6 +24,7 @@ from derive.emit.code.scopes import (
     rename_globals,
 )
 
+RUNTIME_HEADING = "# The rest is derive's runtime, which is the same for every formula."
 _RULE = "# " + "-" * 100
 _EMITTED = "the emitted module"
 _RESULT_CLASSES = {"Fit", "CurveFit", "FittedTransform"}
@@ -88,7 +89,7 @@ def _gap(last: Definition | None, following: Definition) -> str:
 def _sections(
     scopes: Mapping[Definition, Globals], flat: Mapping[Import, str], runtime: Runtime
 ) -> Iterator[str]:
-    yield f"{_RULE}\n# The rest is derive's runtime, which is the same for every formula.\n{_RULE}"
+    yield f"{_RULE}\n{RUNTIME_HEADING}\n{_RULE}"
     for module, definitions in groupby(scopes, key=lambda definition: definition.module):
         text = "\n".join(f"# {line}" for line in runtime.modules[module].summary.split("\n"))
         last = None
