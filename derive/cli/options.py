@@ -23,6 +23,7 @@ _FORMULA_OPTIONS = {
     "family": ("NAME", "A catalog model, to change with --param and --data."),
     "curve": ("FORMULA", "The prediction, in columns and coefficients. The noise is Gaussian by default."),
     "prior": ("FORMULA", "The density of each coefficient w, up to a constant."),
+    "penalty": ("FORMULA", "What each coefficient w adds to the mean loss."),
     "map": ("FORMULA", "An increasing map of a feature x: a transform."),
     "predicts": ("NAMES", "The parameter of --density that is regressed, or several, as in mu,sigma."),
     "support": ("SUPPORT", "Of y: real, positive, unit, binary, signed, count, classes or LOW,HIGH."),

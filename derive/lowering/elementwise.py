@@ -24,7 +24,6 @@ from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import Probit
 from derive.symbolic.intervals import REAL, Signs
 from derive.symbolic.links import ETA
-from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
@@ -76,7 +75,7 @@ def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
     )
     functions = {"loss": loss, "inverse_link": Elementwise(kernel.prediction, (ETA,), lowering.signs)}
     if spec.prior is not None:
-        penalty = -stable_log(as_gammas(spec.prior.expr), lowering.signs, lowering.fixed)
+        penalty = lowering.penalty(spec.prior.expr)
         arguments = (COEFFICIENT, *(setting.symbol for setting in prior_settings(spec)))
         functions["penalty"] = Elementwise(penalty, arguments, lowering.signs, frozenset(lowering.fixed))
     return functions

@@ -144,6 +144,12 @@ class RowLowering:
             return success.xreplace({ETA: sign * ETA})
         return sp.Piecewise((success, sp.Eq(self.y, 1)), (failure, True))
 
+    def penalty(self, typed: sp.Expr) -> sp.Expr:
+        """Return the stable form of a typed penalty, or of the negative log of a typed prior."""
+        if self.derivation.spec.has_penalty:
+            return self.stable(as_gammas(typed))
+        return -stable_log(as_gammas(typed), self.signs, self.fixed)
+
     def finished(self, expr: sp.Expr) -> sp.Expr:
         return finished(expr, self.signs, self.fixed)
 
@@ -181,7 +187,7 @@ def _lower_prior(lowering: RowLowering) -> PriorKernel | None:
     derivation, typed = lowering.derivation, lowering.derivation.spec.prior
     if typed is None or derivation.prior is None:
         return None
-    whole = plain_signs(-stable_log(as_gammas(typed.expr), lowering.signs, lowering.fixed))
+    whole = plain_signs(lowering.penalty(typed.expr))
     factor = sp.S.One if derivation.spec.has_labels else derivation.factor
     objective = plain_signs(lowering.stable(derivation.prior.penalty / factor))
     return PriorKernel(

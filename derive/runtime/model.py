@@ -123,6 +123,9 @@ class Prior:
     terms: Kernel  # terms(order, w, *parameters): -log prior(w), differentiated by w
     rate: Callable[..., Values] | None = None  # half the jump of that slope at w = 0, if it has a kink
     elastic: bool = False  # -log prior(w) is a constant, plus multiples of |w| and w^2
+    bayesian: bool = (
+        True  # if not, `terms` is a typed penalty, which is added to the mean loss and not to the sum
+    )
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ _KEYS = (
     "density",
     "loss",
     "prior",
+    "penalty",
     "predicts",
     "support",
     "define",

@@ -17,7 +17,16 @@ from derive.spec.syntax import Node
 from derive.spec.tokens import tokenize
 from derive.spec.types import Parameter
 
-_USERS = ("noise", "density", "loss", "map", "curve", "cdf", "prior")  # the keys that may use a definition
+_USERS = (
+    "noise",
+    "density",
+    "loss",
+    "map",
+    "curve",
+    "cdf",
+    "prior",
+    "penalty",
+)  # the keys that may use a definition
 
 
 def typed_names(key: str, text: object) -> list[str]:

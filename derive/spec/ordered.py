@@ -15,6 +15,7 @@ _KEYS = (
     "curve",
     "noise",
     "prior",
+    "penalty",
     "cdf",
     "support",
     "define",
@@ -42,7 +43,9 @@ def check_latent(spec: ModelSpec) -> None:
     if (spec.predicts.domain, spec.predicts.link) != ("real", "identity"):
         raise SpecError("is X @ W for ordered classes, with no link or domain", "parameters.mu")
     if spec.curve is not None and (spec.prior is not None or spec.shared):
-        other = "has a `prior`" if spec.prior else f"shares `{spec.shared[0].name}` with the `noise`"
+        other = (
+            f"has a `{spec.prior.key}`" if spec.prior else f"shares `{spec.shared[0].name}` with the `noise`"
+        )
         raise SpecError(f"is not supported for ordered classes where it {other}", "curve")
     for parameter in (*spec.parameters, *(spec.curve.coefficients if spec.curve else ())):
         if re.fullmatch(r"cuts|cut_\d+", parameter.name):

@@ -19,7 +19,7 @@ def with_plain_predicts(table: Mapping[str, Any]) -> Mapping[str, Any]:
         raise SpecError('must be a name, or a list of names, as in ["mu", "sigma"]', "predicts")
     if len(names) == 1:
         return {**table, "predicts": names[0]}
-    rivals = [f"`{key}`" for key in ("curve", "prior") if key in table]
+    rivals = [f"`{key}`" for key in ("curve", "prior", "penalty") if key in table]
     rivals += [f'support = "{kind}"' for kind in ("classes", "ordered") if table.get("support") == kind]
     if rivals:
         hint = "predict one parameter, and give the others to `regress` in the fit"

@@ -1,4 +1,8 @@
-"""The key `prior`: the density of each coefficient `w`, up to a constant, in settings."""
+"""The keys `prior` and `penalty`: formulas in each coefficient `w`, and in settings.
+
+A prior is a density, up to a constant, whose negative logarithm is added to the summed loss. A penalty is
+added as it stands to the mean loss. Both are a spec's `prior`, whose key tells them apart.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -11,21 +15,25 @@ from derive.spec.formula import Formula, read_formula
 from derive.spec.types import ModelSpec, Parameter
 
 COEFFICIENT = sp.Symbol("<w>", real=True)  # apart from a data column of the same name
+PRIOR_KEYS = ("prior", "penalty")
 
 
 def read_prior(table: Mapping[str, Any], declared: Collection[Parameter]) -> Formula | None:
-    """Return the prior's formula, if the spec's keys have one."""
-    if "prior" not in table:
+    """Return the formula of the prior or of the penalty, if the spec's keys have one."""
+    key, *rivals = [key for key in PRIOR_KEYS if key in table] or [""]
+    if not key:
         return None
+    if rivals:
+        raise SpecError("is not supported beside `prior`; give one of the two", "penalty")
     if any(parameter.name == "w" for parameter in declared):
-        raise SpecError("`w` is the coefficient in a `prior`; choose another name", "parameters.w")
+        raise SpecError(f"`w` is the coefficient in a `{key}`; choose another name", "parameters.w")
     symbols = {"w": COEFFICIENT, **{parameter.name: parameter.symbol for parameter in declared}}
-    prior = read_formula("prior", table["prior"], symbols, definition_table(table))
+    prior = read_formula(key, table[key], symbols, definition_table(table))
     if not prior.expr.has(COEFFICIENT):
-        raise SpecError("must depend on the coefficient `w`", "prior")
+        raise SpecError("must depend on the coefficient `w`", key)
     for parameter in declared:
         if parameter.value is None and parameter.name in prior.tree.names():
-            problem = "needs a `value`: estimating a parameter of the prior is not supported"
+            problem = f"needs a `value`: estimating a parameter of the {key} is not supported"
             hint = f'write {parameter.name} = {{ domain = "{parameter.domain}", value = ... }}'
             raise SpecError(problem, f"parameters.{parameter.name}", hint=hint)
     return prior

@@ -30,7 +30,7 @@ from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
-_FORMULA_KEYS = (*FORMS, "prior", "predicts", "support", "cdf")
+_FORMULA_KEYS = (*FORMS, "prior", "penalty", "predicts", "support", "cdf")
 _FEATURE_KEYS = ("density", "map", "method", "support", "normalize", "breaks")
 _MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "define", "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, *_FEATURE_KEYS, "define", "parameters")

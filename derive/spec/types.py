@@ -128,7 +128,7 @@ class ModelSpec:
     parameters: tuple[Parameter, ...]  # the others, as declared
     cdf: Formula | None
     curve: Curve | None = None  # in place of the linear predictor and its link
-    prior: Formula | None = None  # the density of each coefficient
+    prior: Formula | None = None  # the density of each coefficient, or its penalty
     ordered: bool = False  # y is latent, and only the class into which cut points put it is seen
     # Where `predicts` is a list, all that it names: `predicts` itself, and then the first of `parameters`.
     outputs: tuple[Parameter, ...] = ()
@@ -141,6 +141,11 @@ class ModelSpec:
     @property
     def support(self) -> Support:
         return self.data[0].support
+
+    @property
+    def has_penalty(self) -> bool:
+        """Whether `prior` was typed as a `penalty`, which is added to the mean loss and has no posterior."""
+        return self.prior is not None and self.prior.key == "penalty"
 
     @property
     def has_labels(self) -> bool:

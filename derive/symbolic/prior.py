@@ -25,7 +25,7 @@ _USE_BOUNDS = "type a density, not a penalty; to limit a coefficient, give `fit`
 
 @dataclass(frozen=True)
 class PriorDerivation:
-    """-log prior = penalty + constant, in COEFFICIENT and the settings."""
+    """-log prior = penalty + constant, in COEFFICIENT and the settings. A typed penalty is kept whole."""
 
     penalty: sp.Expr
     constant: sp.Expr
@@ -44,46 +44,57 @@ def _refuse_zeros(whole: sp.Expr, defaults: Trial) -> None:
         raise SpecError("must be positive at every `w`", "prior", hint=_USE_BOUNDS)
 
 
+def _refuse_infinities(penalty: sp.Expr, defaults: Trial) -> None:
+    values = (value_at(penalty, {**defaults, w: sp.S(point)}) for point in _TRIAL_COEFFICIENTS)
+    if penalty.has(sp.oo, -sp.oo) or any(value is None for value in values):
+        hint = "to limit a coefficient, give `fit` its `bounds`"
+        raise SpecError("must be finite at every `w`", "penalty", hint=hint)
+
+
 def _jumps(expr: sp.Expr, place: sp.Expr, trial: Trial) -> bool:
     below, above = (value_at(expr, {**trial, w: place + side * _NEAR}) for side in (-1, 1))
     return below is None or above is None or bool(abs(above - below) > _JUMP * (1 + abs(above)))
 
 
-def _changes_case_elsewhere(whole: sp.Expr, trials: list[Trial]) -> bool:
+def _changes_case_elsewhere(whole: sp.Expr, trials: list[Trial], key: str) -> bool:
     """Tell whether there is a breakpoint besides 0. Refuse a jump anywhere, and a kink there."""
     try:
         breakpoints = find_breakpoints(whole, w, roots_of_every_branch)
     except Unsolved:
-        raise SpecError("changes case at a `w` that cannot be solved for", "prior") from None
+        raise SpecError("changes case at a `w` that cannot be solved for", key) from None
     places = [(at, trial) for trial in trials for p in breakpoints if (at := value_at(p, trial)) is not None]
     for at, trial in places:
         if _jumps(whole, at, trial):
-            raise SpecError(f"jumps at w = {float(at):.6g}, and derivatives cannot see a jump", "prior")
+            raise SpecError(f"jumps at w = {float(at):.6g}, and derivatives cannot see a jump", key)
         if not at.is_zero and _jumps(derivative(whole, w), at, trial):
             hint = "to shrink towards other values, move them into an offset"
             problem = f"has a kink at w = {float(at):.6g}; only a kink at 0 is supported"
-            raise SpecError(problem, "prior", hint=hint)
+            raise SpecError(problem, key, hint=hint)
     return any(not at.is_zero for at, _ in places)
 
 
-def _beside_zero(whole: sp.Expr, defaults: Trial, signs: Signs) -> list[sp.Expr]:
+def _beside_zero(whole: sp.Expr, defaults: Trial, signs: Signs, key: str) -> list[sp.Expr]:
     """Return the smooth expressions that hold just below and just above 0."""
     if any(signs.interval(k).low.at < 2 for k in vanishing_exponents(whole, w, signs)):
         problem = "may have a cusp, where its curvature is unbounded, which is not supported"
-        raise SpecError(
-            problem, "prior", hint="a power of abs(w) must be typed as 1, or as a number from 2 up"
-        )
+        raise SpecError(problem, key, hint="a power of abs(w) must be typed as 1, or as a number from 2 up")
     point = {name: value.evalf(DIGITS) for name, value in defaults.items()}
     return [branch_at(whole, {**point, w: side * _NEAR.evalf(DIGITS)}) for side in (-1, 1)]
 
 
 def derive_prior(spec: ModelSpec, signs: Signs) -> PriorDerivation | None:
-    """Derive the penalty and its facts from the typed prior alone."""
+    """Derive the penalty and its facts from the typed prior or penalty alone."""
     if spec.prior is None:
         return None
-    whole, trials = -split_log(spec.prior.expr, signs), trial_values(spec.parameters, "near")
-    _refuse_zeros(-sp.log(spec.prior.expr) if signs.nonnegative(-spec.prior.expr) else whole, trials[0])
-    has_other_cases, sides = _changes_case_elsewhere(whole, trials), _beside_zero(whole, trials[0], signs)
+    trials = trial_values(spec.parameters, "near")
+    if spec.has_penalty:
+        whole = spec.prior.expr
+        _refuse_infinities(whole, trials[0])
+    else:
+        whole = -split_log(spec.prior.expr, signs)
+        _refuse_zeros(-sp.log(spec.prior.expr) if signs.nonnegative(-spec.prior.expr) else whole, trials[0])
+    has_other_cases = _changes_case_elsewhere(whole, trials, spec.prior.key)
+    sides = _beside_zero(whole, trials[0], signs, spec.prior.key)
     below, above = (derivative(side, w).xreplace({w: sp.S.Zero}) for side in sides)
     rate, curvatures = sp.factor_terms((above - below) / 2), [derivative(derivative(s, w), w) for s in sides]
     is_elastic = (
@@ -92,10 +103,14 @@ def derive_prior(spec: ModelSpec, signs: Signs) -> PriorDerivation | None:
     )
     ridge = sp.factor_terms(curvatures[1]) if is_elastic else None
     if any((value_at(part, trials[0]) or 0) < 0 for part in (rate, ridge or sp.S.Zero)):
+        if spec.has_penalty:
+            raise SpecError("falls to both sides of w = 0; is there a minus sign too many?", "penalty")
         raise SpecError("grows to both sides of w = 0; is a minus sign missing?", "prior", hint=_USE_BOUNDS)
     if ridge is None:
         constant, penalty = whole.as_independent(w, as_Add=True)
     else:
         constant, penalty = sides[1].xreplace({w: sp.S.Zero}), rate * Abs(w) + ridge / 2 * w**2
+    if spec.has_penalty:
+        constant, penalty = sp.S.Zero, penalty + constant
     convex = is_elastic or signs.nonnegative(derivative(derivative(whole, w), w))
     return PriorDerivation(penalty, constant, (below, above), rate, ridge, convex)

@@ -27,7 +27,8 @@ _TRIAL_ETA = 0.75
 
 def _penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> Any:
     assert spec.prior is not None
-    return -mp.log(evaluate(spec.prior.tree, {**settings, "w": w}))
+    typed = evaluate(spec.prior.tree, {**settings, "w": w})
+    return typed if spec.has_penalty else -mp.log(typed)
 
 
 def _of_idle_weight(spec: ModelSpec, module: ModuleType, w: float, natural: Mapping[str, float]) -> Any:
@@ -77,7 +78,7 @@ def check_prior(model: ModelDerivation, module: ModuleType, quick: bool = False)
     if model.prior is None:
         return []
     points, count = (1, _QUICK_COEFFICIENTS) if quick else (None, None)
-    tally = Tally("accuracy of the prior")
+    tally = Tally("accuracy of the penalty" if model.spec.has_penalty else "accuracy of the prior")
     with mp.workdps(_DIGITS):
         for point in trial_points(model.spec, "near")[:points]:
             for label, w, value, truth in _comparisons(model, module, point, count):
@@ -98,7 +99,8 @@ def _posterior_loss(model: ModelDerivation, example: Scope) -> Callable[[Any, An
 
     def total(W: Any, b: Any) -> Any:
         losses = [loss(row, (W.T * row["x"])[0] + b) for row in example["rows"]]
-        return mp.fsum([*losses, *(_penalty(spec, w, settings) for w in W)])
+        count = len(losses) if spec.has_penalty else 1  # a typed penalty stands beside the mean loss
+        return mp.fsum([*losses, *(count * _penalty(spec, w, settings) for w in W)])
 
     return total
 
@@ -127,7 +129,8 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
 
     def typed_prior(scope: Scope) -> Any:
         settings = {p.name: scope[parameter_symbol(p).name] for p in spec.parameters}
-        return mp.exp(-_penalty(spec, scope["w"], settings))
+        penalty = _penalty(spec, scope["w"], settings)
+        return penalty if spec.has_penalty else mp.exp(-penalty)
 
     if spec.curve is not None:  # its steps say only what the prior of one coefficient is
         return {**example, "typed_prior": typed_prior, "w": mp.mpf(_COEFFICIENTS[0])}

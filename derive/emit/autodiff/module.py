@@ -136,6 +136,8 @@ def _estimated(kernel: ModelKernel, library: Library) -> list[dict[str, Any]]:
 def _public_penalty(spec: ModelSpec) -> list[Public]:
     settings = prior_settings(spec)
     summary = "Return -log prior of each weight. `loss` leaves it out: add its sum to the sum of the losses"
+    if spec.has_penalty:
+        summary = "Return the penalty on each weight. `loss` leaves it out: add its sum to the mean loss"
     return (
         []
         if spec.prior is None

@@ -38,7 +38,7 @@ def model_module(kernel: ModelKernel, equations: Equations) -> str:
         toml=spec.toml,
         functions=functions,
         is_curve=kernel.curve is not None,
-        penalty=kernel.prior is not None,
+        penalty=kernel.spec.prior and kernel.spec.prior.key,
         passed="".join(f", {placeholder(keyword)}" for keyword in spec.keywords),
         pointwise=_pointwise(kernel, equations),
         distribution=distribution_parts(kernel.derivation),

@@ -59,9 +59,8 @@ def estimate_covariance(
         return Covariance(reason)
     found = estimator(solution, request)
     if problem.penalty.has_smooth_part and found.matrix is not None:
-        return replace(
-            found, note=f"{found.note}; {L2_NOTE if problem.loss.model.prior is None else PRIOR_NOTE}"
-        )
+        prior = problem.loss.model.prior
+        return replace(found, note=f"{found.note}; {PRIOR_NOTE if prior and prior.bayesian else L2_NOTE}")
     return found
 
 
@@ -108,7 +107,7 @@ def _shrinkage_variance(expansion: Expansion, bread: Matrix) -> Values:
     Added to the variance of the estimates, it gives the inverse of the posterior's curvature.
     """
     problem = expansion.problem
-    if problem.loss.model.prior is None:
+    if problem.loss.model.prior is None or not problem.loss.model.prior.bayesian:
         return 0.0
     curvature = problem.penalty.add_curvature(expansion.theta, np.zeros_like(bread), expansion.ridge_factor)
     np.fill_diagonal(curvature, curvature.diagonal().clip(0))  # a heavy tail is concave, and hardly shrinks

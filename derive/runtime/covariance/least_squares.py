@@ -39,7 +39,7 @@ def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> 
     if kind == "auto":
         kind = "observed" if is_known else "classical"
     df_resid = expansion.size - problem.eta.basis.size
-    if problem.eta.penalty.prior is not None:
+    if problem.eta.penalty.prior is not None and problem.eta.penalty.prior.prior.bayesian:
         df_resid = expansion.size - _effective_coefficients(
             replace(expansion, ridge_factor=solution.floor_and_factor()[1])
         )

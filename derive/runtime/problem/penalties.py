@@ -253,9 +253,11 @@ def prior_penalty(loss: RowLoss, size: float) -> PriorPenalty | None:
     """Return the model's prior at these settings, as a term of the mean loss of `size` rows."""
     if loss.model.prior is None:
         return None
-    penalty = PriorPenalty(loss.model.prior, loss.parameters(), size)
+    penalty = PriorPenalty(loss.model.prior, loss.parameters(), size if loss.model.prior.bayesian else 1)
     if not np.isfinite([*penalty.at_zero, penalty.rate]).all():
-        raise ValueError("with these settings, the prior or a derivative of it is not finite at w = 0")
+        raise ValueError(
+            "with these settings, the penalty or prior, or a derivative of it, is not finite at w = 0"
+        )
     if penalty.rate < 0 or penalty.ridge < 0:
-        raise ValueError("with these settings, the prior grows away from w = 0, which is not supported")
+        raise ValueError("with these settings, the prior grows away from w = 0, or the penalty falls")
     return penalty

@@ -112,7 +112,7 @@ def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
 
 
 def _coefficient_facts(fit: Fit) -> list[tuple[str, str]]:
-    facts = [("Prior", text) for text in formula_keys(fit.spec, ["prior"]).values()]
+    facts = [(key.title(), text) for key, text in formula_keys(fit.spec, ["prior", "penalty"]).items()]
     if fit.penalty_factor is not None:
         facts.append(
             ("Penalty factors", f"from {fit.penalty_factor.min():g} to {fit.penalty_factor.max():g}")

@@ -129,6 +129,10 @@ def _write_shared_gradient(gradient: Gradient, curve: Curve) -> None:
 
 
 def _write_prior(r: Regression) -> None:
+    if r.model.spec.has_penalty:
+        r.section("heading.penalty")
+        Penalized(r, r.model, linear_weights(r)).write_typed("curve.typed-penalty")
+        return
     r.section("heading.prior")
     Penalized(r, r.model, linear_weights(r)).write_prior("curve.prior")
     r.say("curve.penalized")

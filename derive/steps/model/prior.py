@@ -82,13 +82,22 @@ class Penalized:
         names = {"w": COEFFICIENT, **{p.name: p.symbol for p in spec.parameters}}
         terms = {COEFFICIENT: w, ROWS: m, **{p.symbol: parameter_symbol(p) for p in spec.parameters}}
         self.show = Display(self.tree, names, terms, [COEFFICIENT], model.signs)
-        self.scale = 1 / (ROWS * weights.factor)  # of the penalty, beside J
+        self.is_typed = spec.has_penalty  # as a penalty, which no number of samples divides
+        self.scale = 1 / (
+            weights.factor if self.is_typed else ROWS * weights.factor
+        )  # of the penalty, beside J
         self.is_elastic, self.is_kinked = prior.ridge is not None, prior.rate != 0
         has_ridge = self.is_elastic and prior.ridge != 0
         letters = ("lambda_1", "lambda_2") if self.is_kinked and has_ridge else ("lambda", "lambda")
         self.strengths = Strengths(
-            symbol(letters[0]) if self.is_kinked else ZERO, symbol(letters[1]) if has_ridge else ZERO
+            self._letter(letters[0], prior.rate) if self.is_kinked else ZERO,
+            self._letter(letters[1], prior.ridge) if has_ridge else ZERO,
         )
+
+    def _letter(self, role: str, multiplier: sp.Expr) -> Term:
+        """Return the letter of a strength, which is a setting's own if it is just that setting."""
+        strength = self.scale * multiplier
+        return self.show(strength) if strength.is_Symbol else symbol(role)
 
     def write_prior(self, opening: str = "prior.density") -> None:
         r, show, constant = self.r, self.show, self.prior.constant
@@ -104,6 +113,11 @@ class Penalized:
             text,
             define(rho(w), -call("log", q(w)) + show(-constant), show(show.lettered(self.prior.penalty))),
         )
+
+    def write_typed(self, text: str) -> None:
+        """Write a penalty that was typed as one."""
+        line = define(rho(w), self.show.typed(self.tree), evidence=(symbol("typed_prior"),))
+        self.r.step("penalty", text, line, free=self.weights.others)
 
     def write_posterior(self) -> None:
         r, penalties = self.r, self.weights.over(rho(self.weights.each))
@@ -141,10 +155,10 @@ class Penalized:
         r.step("mode", "prior.mode", Line(best, "optimum", (dropped + constant, factor)), factor=factor)
 
     def _strength(self, letter: Term, multiplier: sp.Expr | None) -> list[Line]:
-        if letter == ZERO or multiplier is None:
+        if multiplier is None or letter == ZERO or letter.name.startswith(":"):  # the last is a setting
             return []
         top, bottom = sp.fraction(multiplier / self.weights.factor)
-        return [define(letter, self.show(top) / (m * self.show(bottom)))]
+        return [define(letter, self.show(top) / ((ONE if self.is_typed else m) * self.show(bottom)))]
 
     def write_objective(self) -> None:
         r, (l1, l2) = self.r, self.strengths
@@ -154,17 +168,15 @@ class Penalized:
             return
         parts = [] if l1 == ZERO else [l1 * self.weights.over(call("abs", self.weights.each))]
         parts += [] if l2 == ZERO else [l2 / TWO * self.weights.over(self.weights.each**TWO)]
+        if (floor := self.prior.penalty.xreplace({COEFFICIENT: sp.S.Zero})) != 0:
+            parts.append(self.weights.number * self.show(self.scale * floor))
         r.step(
             "penalized-cost",
             _NAMED_PENALTIES[l1 != ZERO, l2 != ZERO],
             define(Q(*self.arguments), add(J(*self.arguments), *parts), evidence=(general,)),
         )
-        r.step(
-            "strength",
-            "prior.strength",
-            *self._strength(l1, self.prior.rate),
-            *self._strength(l2, self.prior.ridge),
-        )
+        if lines := [*self._strength(l1, self.prior.rate), *self._strength(l2, self.prior.ridge)]:
+            r.step("strength", "prior.typed-strength" if self.is_typed else "prior.strength", *lines)
 
     def write_gradient(self) -> None:
         r, (l1, l2) = self.r, self.strengths
@@ -228,10 +240,16 @@ class Penalized:
 def write_penalty(r: Writer, model: ModelDerivation, weights: Weights) -> Penalized:
     """Write the sections from the prior to the gradient of the penalized objective."""
     penalized = Penalized(r, model, weights)
-    r.section("heading.prior", "prior")
-    penalized.write_prior()
-    penalized.write_posterior()
-    r.section("heading.penalty")
+    if penalized.is_typed:
+        r.section("heading.penalty")
+        penalized.write_typed("prior.typed")
+        if weights.factor != 1:
+            r.say("prior.typed-factor", factor=penalized.show(weights.factor))
+    else:
+        r.section("heading.prior", "prior")
+        penalized.write_prior()
+        penalized.write_posterior()
+        r.section("heading.penalty")
     penalized.write_objective()
     penalized.write_gradient()
     return penalized

@@ -114,7 +114,7 @@ def write_penalized_solver(r: Regression, penalized: Penalized, is_convex: bool)
     if model.breakpoints and is_kinked_by_default(model):
         said.append("fit.kinks")
     if r.others:
-        said.append("fit.others-by-posterior")
+        said.append("fit.others-with-penalty" if model.spec.has_penalty else "fit.others-by-posterior")
     if not is_convex:
         said.append("fit.local")
     said.append("fit.reported-objective")

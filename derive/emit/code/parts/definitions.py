@@ -102,7 +102,8 @@ def _prior(kernel: ModelKernel, write: SolverFunctions) -> str | None:
     if kernel.prior is None or prior is None:
         return None
     lines = kernel_lines(kernel.prior.whole, ["w"], {**write.names, COEFFICIENT: "w"}, [COEFFICIENT])
-    summary = "Return -log prior(w), with its derivatives up to `order`"
+    term = "the penalty on w" if kernel.spec.has_penalty else "-log prior(w)"
+    summary = f"Return {term}, with its derivatives up to `order`"
     fields = {"terms": write.function("prior_terms", summary, ["order: int", "w: Values"], lines)}
     if prior.rate != 0:
         body, summary = (
@@ -111,6 +112,8 @@ def _prior(kernel: ModelKernel, write: SolverFunctions) -> str | None:
         )
         lines = [*body.lines, f"return {body.results[0]}"]
         fields["rate"] = write.function("prior_rate", summary, [], lines, "Values")
+    if kernel.spec.has_penalty:
+        fields["bayesian"] = "False"
     return short_record("Prior", {**fields, "elastic": prior.ridge is not None})
 
 

@@ -47,5 +47,5 @@ def penalty_context(kernel: ModelKernel, printer: type[Printer] = Printer) -> di
         }
 
     value, slope = function(objective.value, "terms"), function(objective.first[0], "slopes")
-    source = render("python/penalty.py.jinja", value=value, slope=slope)
+    source = render("python/penalty.py.jinja", value=value, slope=slope, typed=kernel.spec.has_penalty)
     return {"source": source.strip(), "to_value": value["passed"], "to_slope": slope["passed"]}
