@@ -1,0 +1,73 @@
+"""Levenberg-Marquardt steps for all the groups of a stack at once. A group leaves as it converges."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from derive.groups.algebra import backward, cholesky, forward
+from derive.groups.stack import Stack
+from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.curves.projection import LONGEST_LINKED_STEP
+
+MOST_STEPS = 50  # a group that needs more is better served by the ordinary fit
+LAST_STEP = 1e-5  # in standard errors; a step so short is taken unseen, and leaves a small part of itself
+FIRST_DAMPING = 1e-3  # relative to the Hessian's diagonal
+RELAXING = 0.1  # the damping's factor after a success
+TIGHTENING = 10.0  # and after a failure
+MOST_DAMPING = 1e10
+LOSS_ROUNDING = 1e-12  # relative; a rise below this is no failure
+
+
+class Descents(NamedTuple):
+    """Where each of g descents ended."""
+
+    theta: Matrix  # (p, g)
+    value: Vector
+    hessian: Any  # (p, p, g)
+    converged: Any
+
+    def take(self, places: Any) -> "Descents":
+        """Return some of them."""
+        return Descents(*(part[..., places] for part in self))
+
+    def put(self, places: Any, others: "Descents") -> None:
+        """Replace some of them."""
+        for part, other in zip(self, others, strict=True):
+            part[..., places] = other
+
+
+def descend(stack: Stack, start: Matrix) -> Descents:
+    """Minimize each group's loss from its column of `start`."""
+    theta = start.copy()
+    value, gradient, hessian = stack.expand(theta, np.arange(stack.count))
+    converged = np.zeros(stack.count, bool)
+    damping = np.full(stack.count, FIRST_DAMPING)
+    rows = np.count_nonzero(stack.weight, axis=0)
+    is_linked = [p.link != "identity" for p in stack.curve.free] if stack.curve else []
+    moving = np.flatnonzero(np.isfinite(value))
+    for _ in range(MOST_STEPS):
+        factor = cholesky(hessian.take(moving, axis=2))
+        whitened = forward(factor, gradient.take(moving, axis=1))
+        variance = 2 * value[moving] / rows[moving] if stack.is_quadratic else 1.0
+        is_near = np.square(whitened).sum(axis=0) < LAST_STEP**2 * variance
+        theta[:, moving[is_near]] -= np.array(backward(factor, whitened))[:, is_near]
+        converged[moving[is_near]] = True
+        moving = moving[~is_near & (damping[moving] < MOST_DAMPING)]
+        if not len(moving):
+            break
+        step = _damped_step(gradient.take(moving, axis=1), hessian.take(moving, axis=2), damping[moving])
+        step /= np.abs(step[is_linked] / LONGEST_LINKED_STEP).max(axis=0, initial=1.0)
+        trial = stack.expand(theta[:, moving] - step, moving)
+        is_lower = trial.value <= value[moving] + LOSS_ROUNDING * np.abs(value[moving])
+        better = moving[is_lower]
+        theta[:, better] -= step[:, is_lower]
+        for kept, found in zip((value, gradient, hessian), trial, strict=True):
+            kept[..., better] = found[..., is_lower]
+        tightened = np.maximum(damping[moving] * TIGHTENING, FIRST_DAMPING)
+        damping[moving] = np.where(is_lower, damping[moving] * RELAXING, tightened)
+    return Descents(theta, value, hessian, converged)
+
+
+def _damped_step(gradient: Matrix, hessian: Any, damping: Vector) -> Matrix:
+    factor = cholesky(hessian * (1 + damping * np.eye(len(hessian))[:, :, None]))
+    return np.array(backward(factor, forward(factor, gradient)))
