@@ -29,6 +29,7 @@ nav:
       - networks.md
   - Guides:
       - fitting.md
+      - groups.md
       - warnings.md
       - standard-errors.md
       - distribution.md

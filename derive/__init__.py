@@ -8,6 +8,7 @@ from derive.runtime.known_models import MODEL_BUILDERS
 from derive.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from derive.groups.fit import fit_groups
     from derive.paths.path import fit_path
     from derive.pipeline import build, explain
     from derive.profiles import profile_intervals
@@ -17,7 +18,17 @@ if TYPE_CHECKING:
 # Python started in a checkout finds this folder first, and must still see the installed
 # derive.generated and derive.templates, whose sources lie outside it.
 __path__ = extend_path(__path__, __name__)
-__all__ = ["AccuracyWarning", "SpecError", "build", "explain", "fit", "fit_path", "load", "profile_intervals"]
+__all__ = [
+    "AccuracyWarning",
+    "SpecError",
+    "build",
+    "explain",
+    "fit",
+    "fit_groups",
+    "fit_path",
+    "load",
+    "profile_intervals",
+]
 
 
 def _build_model(spec: str) -> "Model":
@@ -39,6 +50,10 @@ def __getattr__(name: str) -> Any:
         from derive.tables import table_fit
 
         return getattr(table_fit, name)
+    if name == "fit_groups":
+        from derive.groups.fit import fit_groups
+
+        return fit_groups
     if name == "fit_path":
         from derive.paths import path
 

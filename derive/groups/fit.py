@@ -37,11 +37,15 @@ def fit_groups(module: SpecLike, X: Any, y: Any, groups: Any, **options: Any) ->
             parts.append(_fit_alone(built, given, group))
             bar.update()
     if all(part.warnings and not part.names for part in parts):
-        raise ValueError(f"no group could be fitted; the first, {given.labels[0]}, was {parts[0].warnings[0]}")
+        raise ValueError(
+            f"no group could be fitted; the first, {given.labels[0]}, was {parts[0].warnings[0]}"
+        )
     result = GroupFits.joined(given.labels, parts)
     if troubled := [label for label, texts in result.warnings.items() if texts]:
         first = f"{troubled[0]}: {result.warnings[troubled[0]][0]}"
-        warn(FitWarning(f"there are warnings for {len(troubled)} of {len(is_left)} groups; first for {first}"))
+        warn(
+            FitWarning(f"there are warnings for {len(troubled)} of {len(is_left)} groups; first for {first}")
+        )
     return result
 
 
@@ -59,7 +63,9 @@ def _fit_alone(module: ModuleType, given: GroupedArguments, group: int) -> SomeF
     found = fit.all_estimates()
     estimates = np.reshape([each.value for each in found], (-1, 1))
     errors = np.reshape([each.se for each in found], (-1, 1))
-    return SomeFits(groups, fit.names, estimates, errors, np.array([fit.loglik], float), fit.converged, fit.warnings)
+    return SomeFits(
+        groups, fit.names, estimates, errors, np.array([fit.loglik], float), fit.converged, fit.warnings
+    )
 
 
 def _agrees(together: SomeFits, alone: SomeFits) -> bool:

@@ -11,7 +11,9 @@ from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.links import LINKS
 
-MOST_INFLATION = 1e8  # of a variance by the other coefficients; past it, normal equations lose half its digits
+MOST_INFLATION = (
+    1e8  # of a variance by the other coefficients; past it, normal equations lose half its digits
+)
 LEAST_RESIDUAL = 1e-7  # relative to y; a fit that is nearer to exact needs more care with rounding
 LEAST_CURVATURE = 1e-9  # of a row's loss; with less, an estimate may be on its way to infinity
 

@@ -63,7 +63,7 @@ class SharedSearch:
 
     @cached_property
     def _candidates(self) -> tuple[Matrix, Matrix, Any]:
-        """The candidates (k, p), their curves (k, points) with no linear part, and its columns (l, k, points)."""
+        """The candidates (k, p), their curves (k, points) less the linear part, and its columns."""
         count = CANDIDATES_PER_PAIR * max(len(self.search.kinds), 1) ** 2
         candidates = self.search.candidates({}, self.search.some_rows(count))
         candidates[:, self.pooled.linear] = 0.0

@@ -26,7 +26,11 @@ _NOT_STACKED = ("censored", "event", "truncated", "cluster")  # options whose gr
 def stackable(given: GroupedArguments) -> Iterator[Places]:
     """Yield sets of groups whose sizes differ by less than a factor of 2, so that padding wastes little."""
     arguments = given.arguments
-    if given.model.target or arguments.regress or any(getattr(arguments, n) is not None for n in _NOT_STACKED):
+    if (
+        given.model.target
+        or arguments.regress
+        or any(getattr(arguments, n) is not None for n in _NOT_STACKED)
+    ):
         return
     octaves = np.where(given.sizes <= MOST_ROWS, np.frexp(given.sizes)[1], 0)
     for octave in np.unique(octaves[octaves > 0]):
@@ -59,7 +63,8 @@ def fit_together(given: GroupedArguments, groups: Places) -> SomeFits | None:
     theta, variances, loglik, is_sound = infer(stack, found, request)
     is_trusted = found.converged & is_sound
     if request.bounds is not None:  # a minimum inside them is also the best that they allow
-        is_trusted &= ((problem.penalty.low < theta.T) & (theta.T < problem.penalty.high)).all(axis=1)
+        limits = problem.penalty
+        is_trusted &= (np.greater(theta.T, limits.low) & np.less(theta.T, limits.high)).all(axis=1)
     if request.weight_type is None:  # `fit` asks what other weights mean
         is_trusted &= (stack.weight == np.floor(stack.weight)).all(axis=0)
     if not is_trusted.any():
@@ -72,7 +77,9 @@ def fit_together(given: GroupedArguments, groups: Places) -> SomeFits | None:
         errors[:] = np.nan
     if not request.model.likelihood:
         loglik[:] = np.nan
-    return SomeFits(groups[is_trusted], names, estimates[:, is_trusted], errors[:, is_trusted], loglik[is_trusted])
+    return SomeFits(
+        groups[is_trusted], names, estimates[:, is_trusted], errors[:, is_trusted], loglik[is_trusted]
+    )
 
 
 def _is_plain(request: FitRequest) -> bool:
@@ -105,4 +112,6 @@ def _can_step(problem: Problem, curve: CurveProblem | None) -> bool:
     if family.is_quadratic:
         estimated = sum(parameter.value is None for parameter in model.parameters)
         return not family.has_others or (estimated == 1 and facts.estimates is not None)
-    return curve is None and model.likelihood and model.support.whole and facts.convex and not family.has_others
+    return (
+        curve is None and model.likelihood and model.support.whole and facts.convex and not family.has_others
+    )
