@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from derive.paths.arguments import Setup
-from derive.paths.tracing import Strength, Tick, Traced, least_holding_l1, null_bounds
+from derive.paths.tracing import IllConditioned, Strength, Tick, Traced, least_holding_l1, null_bounds
 from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
@@ -30,10 +30,6 @@ MOST_CELLS = 3e7  # in the Gram matrices of all the folds
 ORIGIN_ROWS = 256  # whose mean is taken from each column, lest centring the sums lose digits
 CONSTANT_VARIANCE = 1e-14  # of a column's mean square; less is the rounding of its centring
 TRUSTED_VARIANCE = 1e-7  # and between the two, fewer than nine digits are left
-
-
-class IllConditioned(Exception):
-    """A Gram matrix would lose too many digits, so the rows themselves are needed."""
 
 
 class Moments(NamedTuple):

@@ -11,14 +11,16 @@ import numpy as np
 from derive.integrations.modules import SpecLike, model_module
 from derive.paths.arguments import Setup, set_up
 from derive.paths.folds import assign_folds, check_classes, folds_of_all_rows
-from derive.paths.moments import IllConditioned, fold_moments
+from derive.paths.lockstep import lockstep
+from derive.paths.moments import fold_moments
 from derive.paths.result import PenaltyPath
-from derive.paths.tracing import Tracer
+from derive.paths.tracing import IllConditioned, Tracer
 from derive.paths.warm_starts import WarmStarts
 from derive.runtime.alerts import ConvergenceWarning, FitWarning, warn
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import threads_for
 from derive.runtime.data.validation import check_row_order
+from derive.runtime.problem.objective import WIDE
 from derive.runtime.result import Fit
 
 DEFAULT_LENGTH = 50
@@ -98,13 +100,15 @@ class _Plan:
     progress: Callable[[int, int], object] | None
 
     def traced(self) -> tuple[PenaltyPath, list[FitWarning]]:
-        setup = self.setup
-        setup.request.covariance(setup.rows)  # refuses what cannot be done before any work is
-        moments = fold_moments(setup, np.zeros(setup.rows.count, int) if self.folds is None else self.folds)
-        if moments is not None:
+        setup, rows = self.setup, self.setup.rows
+        setup.request.covariance(rows)  # refuses what cannot be done before any work is
+        folds = np.zeros(rows.count, int) if self.folds is None else self.folds
+        is_wide = rows.widths[0] > max(rows.count, WIDE)  # working sets then need little of a Gram matrix
+        for make in (lockstep, fold_moments) if is_wide else (fold_moments, lockstep):
             with suppress(IllConditioned):
-                return self._traced_by(moments)
-        setup.rows.check()  # so that a message counts rows as the user does, and not within a fold
+                if (tracer := make(setup, folds)) is not None:
+                    return self._traced_by(tracer)
+        rows.check()  # so that a message counts rows as the user does, and not within a fold
         return self._traced_by(WarmStarts(setup, self.folds))
 
     def _default_l1(self, tracer: Tracer) -> Vector:

@@ -1,4 +1,4 @@
-"""What both ways of following a path have in common."""
+"""What the ways of following a path have in common."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -14,6 +14,10 @@ Strength: TypeAlias = tuple[float, float]  # l1 and l2
 Tick: TypeAlias = Callable[[], None]  # is called after each fit
 
 ZEROING_MARGIN = 1 + 1e-9  # at the threshold itself, rounding could leave a coefficient of 1e-17
+
+
+class IllConditioned(Exception):
+    """A fast way along a path would lose too many digits, or not arrive, so the ordinary solver is needed."""
 
 
 class Traced(NamedTuple):

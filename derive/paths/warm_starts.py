@@ -75,6 +75,15 @@ def _bisected(zeroes: Callable[[float], bool], guess: float) -> float:
     return high
 
 
+def solve_from(prepared: PreparedFit, start: Lines | None) -> tuple[Solution, Budget]:
+    """Solve from a start if it suits, and afresh if that fails."""
+    if start is not None and len(start) == len(prepared.prepared.problem.blocks):
+        solution, budget = prepared.solve(start)
+        if not solution.outcome.failure:
+            return solution, budget
+    return prepared.solve()
+
+
 @dataclass(frozen=True, eq=False)
 class WarmStarts:
     """A `Tracer` for any model. `folds` has the fold of each row in use."""
@@ -82,27 +91,19 @@ class WarmStarts:
     setup: Setup
     folds: Any
 
-    def _solve(self, prepared: PreparedFit, start: Lines | None) -> tuple[Solution, Budget]:
-        """Solve from a start if it suits, and afresh if that fails."""
-        if start is not None and len(start) == len(prepared.prepared.problem.blocks):
-            solution, budget = prepared.solve(start)
-            if not solution.outcome.failure:
-                return solution, budget
-        return prepared.solve()
-
     def _run(
         self, rows: MemoryRows, strengths: Sequence[Strength]
     ) -> Iterator[tuple[PreparedFit, Solution, Budget]]:
         start = None
         for l1, l2 in strengths:
             prepared = self.setup.prepare(rows, l1, l2)  # a basis depends on the ridge
-            solution, budget = self._solve(prepared, start)
+            solution, budget = solve_from(prepared, start)
             start = None if solution.outcome.failure else solution.coefficients()
             yield prepared, solution, budget
 
     def zeroing_l1(self, l2: float) -> float:
         setup = self.setup
-        null = self._solve(setup.prepare(setup.rows, 1.0, l2, bounds=setup.null_bounds()), None)[0]
+        null = solve_from(setup.prepare(setup.rows, 1.0, l2, bounds=setup.null_bounds()), None)[0]
         problem, theta = _minimized(null)
         slopes = _named_gradient(problem, theta)
         least = least_holding_l1(setup.selecting, np.array([slopes.get(name, 0.0) for name in setup.names]))
@@ -114,7 +115,7 @@ class WarmStarts:
     def _zeroes(self, null: Solution, l2: float, l1: float) -> bool:
         """Tell whether a fit from the solver's own starts has the null fit's penalized coefficients."""
         setup = self.setup
-        found = self._solve(setup.prepare(setup.rows, l1, l2), None)[0]
+        found = solve_from(setup.prepare(setup.rows, l1, l2), None)[0]
         first, second = (named_estimates(each.problem, each.coefficients()) for each in (null, found))
         return bool((first == second)[setup.selecting.factor > 0].all())
 
