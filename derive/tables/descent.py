@@ -17,6 +17,7 @@ from derive.runtime.result import Fit
 from derive.runtime.results.blocks import Constant, Predictor, distinct_names
 from derive.runtime.textbook import has_diverged, start_descent
 from derive.tables.arguments.roles import FitInputs
+from derive.tables.encoding.columns import as_array
 from derive.tables.fitting import naming_the_table
 from derive.tables.wording import option
 
@@ -82,7 +83,7 @@ def _descend(
     """Descend on standardized features, as the textbook does; return coefficients in the table's units."""
     model = module.MODEL
     params, keywords = _held_parameters(module, fixed, inputs.arguments.get("data", {}))
-    X = inputs.X.to_numpy()
+    X = as_array(inputs.X)
     centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
     Z = (X - centre) / scale
     W, b, costs = _train(module, Z, inputs.y, iterations, alpha, seed, keywords)

@@ -13,6 +13,7 @@ from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
 from derive.runtime.result import Fit
 from derive.tables.arguments.column_options import GrowingTable, sum_design
+from derive.tables.encoding.columns import unnamed
 from derive.tables.encoding.design import Design, Encoding, complete_rows
 from derive.tables.predicting import with_offset
 from derive.tables.table import Table
@@ -82,7 +83,7 @@ def table_distribution(
     table, columns = _data_designs(module.MODEL, encoding, table, data)
     designs = [encoding.features, shift, *encoding.regress.values(), *columns.values()]
     rows = complete_rows(table, filter(None, designs), drop_missing)
-    X = encoding.features.matrix(rows).to_numpy()
+    X = unnamed(encoding.features.matrix(rows))
     arguments = {
         "offset": shift.offsets(rows, len(fit.on_x) > 1) if shift else None,
         "regress": {name: design.matrix(rows) for name, design in encoding.regress.items()},

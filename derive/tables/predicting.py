@@ -11,6 +11,7 @@ from derive.runtime.result import Fit
 from derive.runtime.results.blocks import Predictor, outside_span_warning
 from derive.tables.arguments.classes import probability_columns
 from derive.tables.arguments.column_options import GrowingTable, sum_design
+from derive.tables.encoding.columns import unnamed
 from derive.tables.encoding.design import ARRAY_OFFSET, Design, Encoding, complete_rows
 from derive.tables.table import Table
 from derive.tables.wording import worded
@@ -58,7 +59,7 @@ def _is_ordered(fit: Fit) -> bool:
 
 def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | None) -> Any:
     """Return a Series, or a DataFrame with a column for each class or output."""
-    X = encoding.features.matrix(rows).to_numpy()
+    X = unnamed(encoding.features.matrix(rows))
     arguments = {
         "offset": offset.offsets(rows, len(fit.on_x) > 1) if offset else None,
         "regress": {name: design.matrix(rows) for name, design in _needed_by_main(fit, encoding).items()},
@@ -103,7 +104,7 @@ def _rows_outside_span(predictor: Predictor, X: Any, rows: Table) -> Any:
 
 
 def _predict_parameter(predictor: Predictor, design: Design, rows: Table) -> pd.Series:
-    X = design.matrix(rows).to_numpy()
+    X = unnamed(design.matrix(rows))
     values = replace(predictor, null_vector=None).predict(X)
     values[_rows_outside_span(predictor, X, rows)] = np.nan
     return pd.Series(values, rows.cells.index)

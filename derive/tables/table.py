@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from derive.errors import did_you_mean
 from derive.runtime.alerts import warn
@@ -31,7 +32,9 @@ from derive.tables.wording import option
 
 TOP = 60  # rows in which to look for the header
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id|^rownames|^unnamed: 0)$|[a-z]I[dD]$")
+_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0+")
 _SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+_NO_TEXT = pd.Series(dtype=str)
 NO_VALUE = ("na", "n/a", "n.a.", "<na>", "nan", "null", *_SHEET_ERRORS)  # as a label, each may be a real one
 
 
@@ -74,17 +77,38 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
-def as_labels(text: pd.Series) -> pd.Series:
-    """Spell each category in one way, whichever program saved it: 6.0 is 6, and TRUE is True."""
-    distinct = pd.Series(text.unique(), dtype=str)
-    spelled = distinct.str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]0+$", r"\1", regex=True)
-    spelled = spelled.mask(spelled.str.lower().isin(TRUTH), spelled.str.capitalize())
-    return text if spelled.equals(distinct) else text.map(dict(zip(distinct, spelled, strict=True)))
-
-
 def label_of(value: object) -> str:
-    """Return one value as `as_labels` spells it."""
-    return str(as_labels(pd.Series([str(value).strip()], dtype=str)).iloc[0])
+    """Spell a category in one way, whichever program saved it: 6.0 is 6, and TRUE is True."""
+    text = unicodedata.normalize("NFC", str(value).strip())
+    if whole := _WHOLE_NUMBER.fullmatch(text):
+        return whole[1]
+    return text.capitalize() if text.lower() in TRUTH else text
+
+
+class Coded(NamedTuple):
+    """A column of categories: its distinct labels, as they first appear, and each row's place among them."""
+
+    codes: NDArray[np.intp]
+    labels: list[str]
+
+    @staticmethod
+    def of(values: Any, decimal: str = ".") -> "Coded":
+        """Return values as categories, spelled by `label_of`. No value gives an empty label."""
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        cells = (
+            "" if lacks else cell for cell, lacks in zip(distinct.tolist(), pd.isna(distinct), strict=True)
+        )
+        places: dict[str, int] = {}
+        merged = [places.setdefault(label_of(_as_text(cell, decimal)), len(places)) for cell in cells]
+        return Coded(codes if len(places) == len(merged) else np.array(merged)[codes], list(places))
+
+    def each(self, function: Callable[[str], Any]) -> Any:
+        """Return a function of each row's label, which is called once for each distinct one."""
+        return np.array([function(label) for label in self.labels])[self.codes]
+
+
+def _as_text(cell: object, decimal: str) -> str:
+    return str(cell).replace(".", decimal) if isinstance(cell, float) else str(cell)
 
 
 class Levels(NamedTuple):
@@ -97,10 +121,7 @@ class Levels(NamedTuple):
 def declared_levels(cells: pd.DataFrame) -> dict[int, Levels]:
     """Return the levels of each column that has pandas' type for categories."""
     return {
-        column: Levels(
-            as_labels(pd.Series([str(level).strip() for level in dtype.categories], dtype=str)).tolist(),
-            bool(dtype.ordered),
-        )
+        column: Levels(list(map(label_of, dtype.categories)), bool(dtype.ordered))
         for column, dtype in cells.dtypes.items()
         if isinstance(dtype, pd.CategoricalDtype)
     }
@@ -169,18 +190,30 @@ class Table:
         if not isinstance(cells.dtype, pd.StringDtype):
             mark = self.layout.decimal or "."
             cells = cells.astype(object).where(cells.notna(), "")
-            cells = cells.map(
-                lambda cell: str(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
-            )
+            cells = cells.map(lambda cell: _as_text(cell, mark))
         return cells.fillna("").astype(str).str.strip()
 
+    @cached_property
+    def _coded(self) -> dict[int, Coded]:
+        return {}
+
+    def coded(self, column: int) -> Coded:
+        """Return a column as categories. Only its distinct values are turned into text."""
+        if column not in self._coded:
+            cells = self.cells[column]
+            if cells.dtype.kind == "f" and (cells.abs().between(2**53, 2**64)).any():
+                problem = "holds labels as floats above 2^53, which cannot tell neighbours apart"
+                warn(UserWarning(f"column {self.names[column]!r} {problem}; keep them as text or integers"))
+            # In a mixture, values such as 1 and True are equal and yet differ as labels.
+            is_uniform = cells.dtype.kind in "biuf" or infer_dtype(cells) in ("string", "categorical")
+            values = (cells if is_uniform else self.text(column)).array
+            self._coded[column] = Coded.of(values, self.layout.decimal or ".")
+        return self._coded[column]
+
     def labels(self, column: int) -> pd.Series:
-        """Return a column as categories."""
-        cells = self.cells[column]
-        if cells.dtype.kind == "f" and (cells.abs().between(2**53, 2**64)).any():
-            problem = "holds labels as floats above 2^53, which cannot tell neighbours apart"
-            warn(UserWarning(f"column {self.names[column]!r} {problem}; keep them as text or integers"))
-        return as_labels(self.text(column))
+        """Return the label of each row."""
+        codes, labels = self.coded(column)
+        return pd.Series(pd.array(labels, dtype="str").take(codes), self.cells.index)
 
     def numbers(self, column: int) -> pd.Series:
         """Return a column as floats, with NaN for each cell that is not a finite number."""
@@ -250,26 +283,25 @@ class Table:
     def forget_text(self, column: int) -> None:
         """Keep only the numbers of a column that will not be written back, to free its text."""
         self.cells[column] = self.numbers(column)
+        self._coded.pop(column, None)
         pa.default_memory_pool().release_unused()  # which Arrow would keep for more text
 
     def is_numeric(self, column: int) -> bool:
         """Tell whether a column seems meant as numbers: one cell is one, or half of them look like it."""
-        return bool(self.numbers(column).count() or is_formatted(self._unread(column)).mean() >= 0.5)
+        has_number = not np.isnan(self.numbers(column).to_numpy()).all()
+        return has_number or bool(is_formatted(self._unread(column)).mean() >= 0.5)
 
     def words(self, column: int) -> pd.Series:
         """Return the cells that no decimal mark would make numbers, if they are most of a column."""
+        if not np.isnan(self.numbers(column).to_numpy()).any():
+            return _NO_TEXT
         text = self._unread(column)
-        if text.empty:
-            return text
         words = text[~in_ascii(text).str.fullmatch(f"[-+]?{DIGITS}")]
         return words if 2 * len(words) > len(text) + self.numbers(column).count() else words[:0]
 
     def _unread(self, column: int) -> pd.Series:
         """Return the text of the cells that hold something, but no plain number."""
-        absent = self.numbers(column).isna()
-        if not absent.any():
-            return pd.Series(dtype=str)
-        text = self.text(column, absent)
+        text = self.text(column, self.numbers(column).isna())
         return text[~text.str.lower().isin(["", *NO_VALUE])]
 
     def is_identifier(self, column: int) -> bool:
@@ -297,25 +329,29 @@ class Table:
 
         `labelled` gives for each column of categories the labels that are known to be real ones.
         """
-        lacking = pd.Series(False, self.cells.index)
+        lacking = np.zeros(len(self.cells), bool)
         for column in sorted(numeric):
-            lacking |= self.unreadable(column, drop_missing)
+            if np.isnan(self.numbers(column).to_numpy()).any():
+                lacking |= self.unreadable(column, drop_missing).to_numpy()
         for column, real in labelled.items():
-            labels = self.labels(column)
-            absent = (labels == "") | (labels.str.lower().isin(NO_VALUE) & ~labels.isin(real))
+            codes, labels = self.coded(column)
+            is_absent = [not label or (label.lower() in NO_VALUE and label not in real) for label in labels]
+            absent = np.array(is_absent, bool)[codes]
             if absent.any() and not drop_missing:
-                row = absent.idxmax()
-                problem = f"{labels[row]!r} may mean no value" if labels[row] else "the cell is empty"
+                label = labels[codes[absent.argmax()]]
+                problem = f"{label!r} may mean no value" if label else "the cell is empty"
                 advice = f"Pass {option('drop_missing', True)} to leave such rows out"
-                if labels[row]:
+                if label:
                     advice += f", or name the column in {option('categorical')} if it is a category"
-                raise ValueError(f"{self.place(row, column)}: {problem}. {advice}")
+                raise ValueError(
+                    f"{self.place(self.cells.index[absent.argmax()], column)}: {problem}. {advice}"
+                )
             lacking |= absent
         if not lacking.any():
             return self
         if lacking.all():
             raise ValueError(f"{self.source}: every row lacks a value in some column that is used")
-        rows = listed(lacking.index[lacking])
+        rows = listed(self.cells.index[lacking])
         warn(UserWarning(f"left out {lacking.sum()} of {len(lacking)} rows, which lack a value: {rows}"))
         kept = {column: values[~lacking] for column, values in self._numbers.items()}
         return replace(self, cells=self.cells[~lacking], _numbers=kept)

@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from tests.benchmarks import builds, jobs, large_files, scaling, transforms
+from tests.benchmarks import builds, jobs, large_files, scaling, tables, transforms
 from tests.benchmarks.race import race
 
-JOBS = jobs.JOBS | transforms.JOBS
-CHECKS = scaling.CHECKS | large_files.CHECKS | builds.CHECKS
+JOBS = jobs.JOBS | transforms.JOBS | tables.JOBS
+CHECKS = scaling.CHECKS | large_files.CHECKS | builds.CHECKS | tables.CHECKS
 
 
 def main():

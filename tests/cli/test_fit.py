@@ -208,7 +208,7 @@ def test_a_formula_is_never_executed(shell, data, formula):
         ("gaussian data.csv --formula 'y ~ poly(x, 100000)'", "at most 100"),
         ("gaussian data.csv --formula 'y ~ (x+w+k+n)^50'", "limit"),
         ("gaussian data.csv --formula 'y ~ C(x):C(y+1):C(x+1)'", "target"),
-        ("gaussian data.csv --formula 'y ~ C(x):C(x+2):C(x+1)'", "past the limits"),
+        ("gaussian data.csv --formula 'y ~ C(x):C(x+2):C(x+1)'", "past the limit of 20,000"),
         ("gaussian data.csv --formula 'y ~ log(poly(x, 2))'", "several columns"),
         ("gaussian data.csv --formula 'y ~ x +'", "cannot be read"),
         ("gaussian data.csv --formula 'y ~ x + (1|g)'", "random effects are not fitted. The term C(g)"),

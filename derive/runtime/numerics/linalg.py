@@ -60,6 +60,10 @@ class Design(ABC):
         """Return X - shift, where only columns without a zero are shifted."""
         return shifted(self.tocsr(), shift)
 
+    def sum(self) -> float:
+        """Return the sum of all entries."""
+        return float((np.ones(self.shape[0]) @ self).sum())
+
     def toarray(self) -> Matrix:
         """Return the matrix as an array."""
         return self.tocsr().toarray()

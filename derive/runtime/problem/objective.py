@@ -15,7 +15,7 @@ from derive.runtime.data.blocks import CENSORING, SEEN_ABOVE, Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows, by_pieces, finely_cut
 from derive.runtime.jets import Terms
 from derive.runtime.model import Structure
-from derive.runtime.numerics.linalg import matrix_product
+from derive.runtime.numerics.linalg import Design, matrix_product
 from derive.runtime.problem.assembly import (
     curvature_times,
     diagonal_sums,
@@ -41,8 +41,9 @@ FEWEST_PIECE_ROWS = 512  # with fewer, adding up the pieces' sums costs as much 
 
 
 def can_factor(rows: Rows, width: int) -> bool:
-    """Tell whether a square matrix of this width may be formed."""
-    return width <= (WIDEST_SPARSE if rows.sparse else WIDEST_DENSE)
+    """Tell whether a square matrix of this width may be formed. Categories held as codes count as dense."""
+    has_levels = isinstance(rows, MemoryRows) and any(isinstance(X, Design) for X in rows.whole.designs)
+    return width <= (WIDEST_SPARSE if rows.sparse and not has_levels else WIDEST_DENSE)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Matrix, Vector, is_sparse
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.numerics.quantiles import robust_size
 from derive.runtime.problem.objective import Problem
@@ -28,7 +28,7 @@ def trimmed_starts(problem: Problem, fit: Vector) -> list[Vector]:
     """Return a start that fits half of the rows clearly better than `fit` does, if there is one."""
     rows, basis, design = problem.rows, problem.eta.basis, problem.eta.design
     assert isinstance(rows, MemoryRows)
-    if not problem.structure.location or design is None or rows.sparse or not len(basis.scale):
+    if not problem.structure.location or design is None or not len(basis.scale):
         return []
     small = judging_rows(rows)
     if small.count < ROWS_PER_TRIMMED_COEFFICIENT * basis.size:
@@ -36,7 +36,9 @@ def trimmed_starts(problem: Problem, fit: Vector) -> list[Vector]:
     block = small.take(slice(None))
     errors = block.y - problem.reader(fit)(block)[0]
     theta = fit.copy()
-    theta[problem.spans[0]] += _least_trimmed_squares(basis.standardized(block.designs[design]), errors)
+    X = block.designs[design]
+    A = basis.standardized(X.toarray() if is_sparse(X) else X)
+    theta[problem.spans[0]] += _least_trimmed_squares(A, errors)
     spread, before = (
         robust_size(residuals_from(problem, at, np.asarray), rows.weights) for at in (theta, fit)
     )

@@ -21,6 +21,7 @@ from derive.tables.arguments.column_options import (
 )
 from derive.tables.arguments.default_features import why_no_feature
 from derive.tables.arguments.ranges import end_names, interval_reader
+from derive.tables.encoding.columns import CodedMatrix
 from derive.tables.encoding.design import Design, Encoding, complete_rows, plan
 from derive.tables.encoding.formula import Side, parse_side, split_formula
 from derive.tables.table import Table, label_of, listed
@@ -54,7 +55,7 @@ class FitInputs:
 
     rows: Table
     encoding: Encoding
-    X: pd.DataFrame
+    X: pd.DataFrame | CodedMatrix
     y: Vector
     arguments: dict[str, Any]  # offset, regress and those of COLUMN_OPTIONS, where they were asked for
 

@@ -3,33 +3,33 @@
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
-from formulaic.parser import types as parsed
 
 from derive.runtime.alerts import warn
+from derive.tables.encoding.columns import CodedMatrix, Columns, as_array, check_cells, products, side_by_side
 from derive.tables.encoding.factors import (
     Factor,
     State,
-    as_categories,
+    category_columns,
     column_factor,
     columns_of,
+    number_columns,
     parse_factor,
+    spans_intercept,
 )
 from derive.tables.encoding.formula import Side
-from derive.tables.table import Levels, Table, listed, name_key
+from derive.tables.table import Coded, Levels, Table, listed, name_key
 from derive.tables.totals import refuse_totals
 from derive.tables.wording import option
 
 ARRAY_OFFSET = "<offset>"  # the column that an offset given as an array becomes; a matrix's are numbered
-MAX_LEVELS = 2000
+MAX_LEVELS = 8000  # the covariance of as many coefficients takes 512 MB
 MAX_COLUMNS = 20_000
-MAX_CELLS = 500_000_000  # 4 GB of floats
 _FEW_LEVELS = 20  # so many labels pass as categories, even in a short table
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|\x00")  # colour codes from a terminal, and padding
 _ORDERED_CONTRASTS = ("poly", "helmert", "diff")  # whose meaning depends on the order of the levels
@@ -60,37 +60,52 @@ class Design:
         """Return the columns that the terms read."""
         return {table.find(name) for f in self.factors.values() for name in (*f.numeric, *f.labelled)}
 
-    def matrix(self, table: Table) -> pd.DataFrame:
+    def matrix(self, table: Table) -> pd.DataFrame | CodedMatrix:
         """Return the columns of the terms, for complete rows."""
-        # formulaic sees only the names of finished values, which no column's name can imitate.
-        aliases = {label: f"\0{number}\0" for number, label in enumerate(self.kinds)}
-        with np.errstate(all="ignore"):
-            values = {aliases[label]: self._values(label, table) for label in self.kinds}
-        widths = {
-            label: len(self.levels.get(label) or [*columns_of(values[aliases[label]])])
-            for label in self.kinds
-        }
-        width = sum(math.prod(widths[label] for label in term) for term in self.terms)
-        if width > len(self.kinds) and (width > MAX_COLUMNS or width * len(table.cells) > MAX_CELLS):
-            limits = f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
-            raise ValueError(f"the terms make about {width:,} columns, past the limits of {limits}")
-        terms = [parsed.Term([parsed.Factor("1", eval_method="literal")])] if self.intercept else []
-        first = len(terms)  # the intercept decides the contrasts, and is then left out
-        terms += [parsed.Term(parsed.Factor(aliases[f], eval_method="lookup") for f in t) for t in self.terms]
-        spec = ModelSpec(SimpleFormula(terms, _ordering="none"), na_action="ignore", output="numpy")
-        made = spec.get_model_matrix(pd.DataFrame(index=table.cells.index), context=values)
+        return side_by_side(self._groups(table), len(table.cells))
+
+    def _groups(self, table: Table) -> list[Columns]:
+        """Return the columns of each product of factors that the terms expand to."""
         labels = list(self.kinds)
-        names = [
-            re.sub("\0(\\d+)\0", lambda n: labels[int(n[1])], name) for name in made.model_spec.column_names
+        with np.errstate(all="ignore"):
+            values = [self._values(label, table) for label in labels]
+        self._check_size(dict(zip(labels, values, strict=True)), len(table.cells))
+
+        def own_columns(place: int, is_reduced: bool) -> Columns:
+            alias = f"\0{place}\0"  # which no column's name can imitate
+            if isinstance(values[place], Coded):
+                return category_columns(alias, self.factors[labels[place]], values[place], is_reduced)
+            return number_columns(alias, values[place], is_reduced)
+
+        def named(group: Columns) -> Columns:
+            names = [re.sub("\0(\\d+)\0", lambda at: labels[int(at[1])], name) for name in group.names]
+            return replace(group, names=names)
+
+        places = {label: place for place, label in enumerate(labels)}
+        terms = tuple(tuple(places[label] for label in term) for term in self.terms)
+        aliased = [
+            reduce(Columns.times, [own_columns(*factor) for factor in product])
+            for product in products(terms, tuple(map(spans_intercept, values)), self.intercept)
         ]
-        names, matrix = names[first:], np.asarray(made, dtype=float)[:, first:]
-        if names != self.columns and (repeated := self._repeated(made.model_spec.column_names[first:])):
-            names = [name for place, name in enumerate(names) if place not in repeated]
-            matrix = np.delete(matrix, repeated, axis=1)
-        if self.columns not in (None, names):
+        groups = list(map(named, aliased))
+        has_spline = any(factor.sums_to_one for factor in self.factors.values())
+        if has_spline and _names(groups) != self.columns:
+            groups = [named(group.without(self._repeated(group.names))) for group in aliased]
+        if self.columns not in (None, _names(groups)):
             raise ValueError("the saved fit is damaged: its 'terms' do not give its 'columns'")
-        self.columns = names
-        return pd.DataFrame(matrix, columns=names, copy=False)
+        self.columns = _names(groups)
+        return groups
+
+    def _check_size(self, values: dict[str, Any], rows: int) -> None:
+        """Refuse terms that would expand to too much, given what each factor computes."""
+        widths = {label: len(self.levels.get(label) or [*columns_of(values[label])]) for label in values}
+        width = sum(math.prod(widths[label] for label in term) for term in self.terms)
+        if width <= len(values):
+            return
+        if width > MAX_COLUMNS:
+            raise ValueError(f"the terms make about {width:,} columns, past the limit of {MAX_COLUMNS:,}")
+        widths |= {label: 1 for label in self.levels if self.factors[label].contrast == "treatment"}
+        check_cells(rows, sum(math.prod(widths[label] for label in term) for term in self.terms))
 
     def _repeated(self, columns: Sequence[str]) -> list[int]:
         """Return the places of the columns, named by aliases, that a cubic spline has too many.
@@ -114,14 +129,14 @@ class Design:
 
     def vector(self, table: Table) -> Any:
         """Return the sum of the terms, each of which must be one column."""
-        matrix = self.matrix(table)
-        if self.levels or matrix.shape[1] != len(self.terms):
+        groups = self._groups(table)
+        if self.levels or len(_names(groups)) != len(self.terms):
             raise ValueError(f"{listed(self.kinds)} must be one column of numbers")
-        return matrix.to_numpy().sum(axis=1)
+        return sum((group.values.sum(axis=1) for group in groups), np.zeros(len(table.cells)))
 
     def offsets(self, table: Table, are_several: bool) -> Any:
         """Return the terms as offsets: their sum, or with several classes or outputs a column for each."""
-        return self.matrix(table).to_numpy() if are_several else self.vector(table)
+        return as_array(self.matrix(table)) if are_several else self.vector(table)
 
     def _values(self, label: str, table: Table) -> Any:
         factor, state = self.factors[label], self.state.setdefault(label, {})
@@ -129,7 +144,7 @@ class Design:
             values = factor.compute(table, state)
         except (ValueError, TypeError, LookupError, AttributeError) as error:  # formulaic's, of its arguments
             raise ValueError(f"{table.source}: {label} cannot be computed: {error}") from None
-        finite = values.notna() if factor.categorical else np.isfinite([*columns_of(values)]).all(axis=0)
+        finite = values.each(bool) if factor.categorical else np.isfinite([*columns_of(values)]).all(axis=0)
         if not finite.all():
             row = table.cells.index[np.argmin(finite)]
             given = ", ".join(f"{name} is {table.text(table.find(name))[row]}" for name in factor.numeric)
@@ -137,17 +152,25 @@ class Design:
         if not factor.categorical:
             return values
         if self.columns is None:
-            self.levels[label] = _in_order(label, factor, _levels(label, values), table)
+            self.levels[label] = _in_order(label, factor, _levels(label, values.labels), table)
         levels = self.levels.get(label, [])
-        if not values.isin(levels).all():
-            values = _respelled(label, values, levels)
-        if (unseen := ~values.isin(levels)).any():
-            row = unseen.idxmax()
+        if factor.reference is not None and factor.reference not in levels:
+            raise ValueError(f"the reference {factor.reference!r} is none of the levels {listed(levels)}")
+        places = {level: place for place, level in enumerate(levels)}
+        if unknown := sorted(set(values.labels).difference(levels)):
+            places |= {typed: places[level] for typed, level in _respelled(label, unknown, levels).items()}
+        codes = values.each(lambda own: places.get(own, -1))
+        if (codes < 0).any():
+            first = codes.argmin()
             raise ValueError(
-                f"{table.source}, row {row}: {label} is {values[row]!r}, which the fit never saw; "
-                f"it knows {listed(levels)}"
+                f"{table.source}, row {table.cells.index[first]}: {label} is "
+                f"{values.labels[values.codes[first]]!r}, which the fit never saw; it knows {listed(levels)}"
             )
-        return as_categories(factor, values, levels)
+        return Coded(codes, levels)
+
+
+def _names(groups: Iterable[Columns]) -> list[str]:
+    return [name for group in groups for name in group.names]
 
 
 @dataclass(frozen=True)
@@ -179,21 +202,20 @@ def _label_key(label: str) -> str:
     return name_key(_UNSEEN.sub("", label)).rstrip(".,;:").replace(" ", "")
 
 
-def _respelled(label: str, labels: pd.Series, levels: list[str]) -> pd.Series:
-    """Read each unknown label as the one level, if there is just one, from which only its typing differs."""
+def _respelled(label: str, unknown: list[str], levels: list[str]) -> dict[str, str]:
+    """Map each unknown label to the one level, if there is just one, from which only its typing differs."""
     keys = [_label_key(level) for level in levels]
-    unknown = sorted(set(labels.unique()).difference(levels))
     meanings = {
         typed: levels[keys.index(key)] for typed in unknown if keys.count(key := _label_key(typed)) == 1
     }
     for typed, level in meanings.items():
         warn(UserWarning(f"{label}: {typed!r} is read as {level!r}"))
-    return labels.replace(meanings)
+    return meanings
 
 
-def _levels(label: str, labels: pd.Series) -> list[str]:
+def _levels(label: str, labels: list[str]) -> list[str]:
     """Return the distinct labels, in alphabetical order."""
-    levels = sorted(labels.unique())
+    levels = sorted(labels)
     if len(levels) > MAX_LEVELS:
         raise ValueError(f"{label} has {len(levels):,} categories, past the limit of {MAX_LEVELS:,}")
     spellings: dict[str, str] = {}
@@ -214,7 +236,8 @@ def _in_order(label: str, factor: Factor, levels: list[str], table: Table) -> li
             declared.labels
         )  # as pandas sorts them
         if set(levels) <= set(declared.labels) and (is_meant or not needs_order):
-            return sorted(levels, key=declared.labels.index)
+            present = set(levels)
+            return [label for label in dict.fromkeys(declared.labels) if label in present]
     if all(re.fullmatch(r"-?\d+([.,]\d+)?", level) for level in levels):
         return sorted(levels, key=lambda level: float(level.replace(",", ".")))
     if needs_order:
@@ -241,15 +264,15 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
             advice = f"if it holds categories, pass {option('categorical', [name])}"
             warn(UserWarning(f"{table.source}: the text in column {name!r} is read as numbers; {advice}"))
         return "number"
-    labels = table.labels(column)
-    count = labels[labels != ""].nunique()
+    codes, labels = table.coded(column)
+    count = sum(map(bool, labels))
     if count == 0:
         advice = f"leave it out with {option('exclude', [name])}"
         raise ValueError(f"{table.source}: column {name!r} is empty; {advice}")
-    if count == len(labels) > 2 or count > max(_FEW_LEVELS, len(labels) / 2):
+    if count == len(codes) > 2 or count > max(_FEW_LEVELS, len(codes) / 2):
         raise ValueError(
-            f"{table.source}: column {name!r} is text with {count} different values in {len(labels)} rows, "
-            f"such as {labels.iloc[0][:40]!r} in row {labels.index[0]}. Leave it out with "
+            f"{table.source}: column {name!r} is text with {count} different values in {len(codes)} rows, "
+            f"such as {labels[0][:40]!r} in row {table.cells.index[0]}. Leave it out with "
             f"{option('exclude', [name])} or {option('features')}, or name it in {option('categorical')}"
         )
     return "category"
@@ -281,9 +304,7 @@ def complete_rows(
         for label, factor in design.factors.items():
             numeric.update(map(table.find, factor.numeric))
             for column in map(table.find, factor.labelled):
-                real = (
-                    table.labels(column).unique() if column in categorical else design.levels.get(label, ())
-                )
+                real = table.coded(column).labels if column in categorical else design.levels.get(label, ())
                 labelled.setdefault(column, set()).update(real)
     refuse_totals(table, numeric)
     return table.complete(numeric, labelled, drop_missing)

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from formulaic.transforms import TRANSFORMS, ContrastsRegistry
 
-from derive.tables.table import Table, as_labels, label_of, listed
+from derive.tables.encoding.columns import Columns
+from derive.tables.table import Coded, Table, label_of, listed
 
 MAX_BASIS = 100  # the degree of a polynomial, and the df of a spline
 QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")
@@ -56,7 +55,7 @@ Compute = Callable[[Table, State], Any]
 class Factor:
     """A column, or an expression in columns."""
 
-    compute: Compute  # numbers, several columns of them, or labels
+    compute: Compute  # numbers, several columns of them, or Coded labels
     numeric: tuple[str, ...] = ()  # the columns that it reads as numbers
     labelled: tuple[str, ...] = ()  # and as labels
     categorical: bool = False
@@ -70,7 +69,7 @@ class Factor:
 def column_factor(name: str, categorical: bool) -> Factor:
     """Return the factor that is a column as it stands."""
     if categorical:
-        return Factor(lambda table, _: table.labels(table.find(name)), (), (name,), True)
+        return Factor(lambda table, _: table.coded(table.find(name)), (), (name,), True)
     return Factor(lambda table, _: table.numbers(table.find(name)).to_numpy(), (name,))
 
 
@@ -160,11 +159,11 @@ class _Parser:
             return column_factor(name, True).compute
         compute = self.numbers(node)
 
-        def as_text(table: Table, state: State) -> pd.Series:
-            values = pd.Series(compute(table, state), table.cells.index)
-            return as_labels(values.astype(str)).where(np.isfinite(values))
+        def as_categories(table: Table, state: State) -> Coded:
+            values = np.asarray(one_column(compute(table, state)), float)
+            return Coded.of(np.where(np.isfinite(values), values, np.nan))
 
-        return as_text
+        return as_categories
 
     def numbers(self, node: ast.expr) -> Compute:
         if name := self.name(node):
@@ -180,7 +179,9 @@ class _Parser:
                 return self.apply(_ARITHMETIC[type(node.op)], node.left, node.right)
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(value=str() as text)]):
                 labels, label, equal = self.labels(node.left), label_of(text), isinstance(node.ops[0], ast.Eq)
-                return lambda table, state: ((labels(table, state) == label) == equal).to_numpy(float)
+                return lambda table, state: labels(table, state).each(
+                    lambda own: float((own == label) == equal)
+                )
             case ast.Compare(ops=[operator], comparators=[right]) if type(operator) in _COMPARISONS:
                 test = _COMPARISONS[type(operator)]
                 return self.apply(
@@ -215,6 +216,8 @@ class _Parser:
         self.learning[key] = "power" if is_plain_power else function
 
         def compute(table: Table, state: State) -> Any:
+            from formulaic.transforms import TRANSFORMS
+
             values = one_column(inner(table, state))
             if not np.isfinite(values).all():
                 return values  # the caller names the row
@@ -247,9 +250,40 @@ def one_column(values: Any) -> Any:
     return first
 
 
-def as_categories(factor: Factor, labels: pd.Series, levels: list[str]) -> Any:
-    """Return labels as formulaic encodes them."""
-    if factor.reference is not None and factor.reference not in levels:
-        raise ValueError(f"the reference {factor.reference!r} is none of the levels {listed(levels)}")
-    base = {} if factor.reference is None else {"base": factor.reference}
-    return TRANSFORMS["C"](labels, getattr(ContrastsRegistry, factor.contrast)(**base), levels=levels)
+def spans_intercept(values: Any) -> bool:
+    """Tell whether the columns of what a factor computes add up to 1, so that one may have to go."""
+    if isinstance(values, Coded):
+        return True
+    return hasattr(values, "__formulaic_metadata__") and values.__formulaic_metadata__.spans_intercept
+
+
+def number_columns(name: str, values: Any, is_reduced: bool) -> Columns:
+    """Return the columns of a factor of numbers, without the first if it `is_reduced`."""
+    if isinstance(values, dict):
+        keys = list(values)
+    elif np.ndim(values) == 1:
+        return Columns([name], None, np.asarray(values)[:, None])
+    else:
+        named = hasattr(values, "__formulaic_metadata__") and values.__formulaic_metadata__.column_names
+        keys = list(named or range(values.shape[1]))
+    first = int(is_reduced)
+    return Columns(
+        [f"{name}[{key}]" for key in keys[first:]], None, np.array([*columns_of(values)]).T[:, first:]
+    )
+
+
+def category_columns(name: str, factor: Factor, values: Coded, is_reduced: bool) -> Columns:
+    """Return a dummy for each level, or if it `is_reduced` one column fewer, by the factor's contrast."""
+    codes, levels = values
+    if not is_reduced:
+        return Columns([f"{name}[{level}]" for level in levels], codes[:, None])
+    if factor.contrast == "treatment" or len(levels) == 1:
+        base = factor.reference or levels[0]
+        places = np.insert(np.arange(len(levels) - 1), levels.index(base), -1)
+        return Columns([f"{name}[T.{level}]" for level in levels if level != base], places[codes][:, None])
+    from formulaic.transforms import ContrastsRegistry
+
+    contrast = getattr(ContrastsRegistry, factor.contrast)()
+    coding = contrast.get_coding_matrix(levels)
+    names = [contrast.get_factor_format(levels).format(name=name, field=key) for key in coding]
+    return Columns(names, None, coding.to_numpy()[codes])

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
-
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
 
 from derive.tables.encoding.factors import QUOTED, hide_backticks
 from derive.tables.table import name_key
@@ -77,6 +75,9 @@ def _lost_power(node: Any) -> str | None:
 
 def _expanded(text: str, plain: str, hidden: Mapping[str, str], others: Sequence[str]) -> Any:
     """Return formulaic's terms for a formula's side, which is `plain` once its backticks are hidden."""
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
     parser = DefaultFormulaParser(feature_flags=DefaultFormulaParser.FeatureFlags.NONE)
     context: dict[str, list[str]] = {_COLUMNS_OF_A_DOT: []}
     try:
@@ -101,6 +102,11 @@ def _expanded(text: str, plain: str, hidden: Mapping[str, str], others: Sequence
 
 def parse_side(text: str, others: Sequence[str]) -> Side:
     """Read the right side of a formula, in which a dot stands for the columns `others`."""
+    return _parsed_side(text, tuple(others) if "." in text else ())
+
+
+@lru_cache
+def _parsed_side(text: str, others: tuple[str, ...]) -> Side:
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"a formula is limited to {MAX_CHARACTERS} characters")
     plain, hidden = hide_backticks(text)
