@@ -26,6 +26,7 @@ from derive.spec.ordered import check_latent, latent_table
 from derive.spec.outputs import check_outputs, read_outputs, with_plain_predicts
 from derive.spec.parser import refuse_euler_power
 from derive.spec.prior import read_prior
+from derive.spec.spellings import with_plain_formulas
 from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
 FORMAT_VERSION = 1
@@ -212,6 +213,7 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
         elif error.key in _MODEL_KEYS:
             error.hint = f"`{error.key}` belongs to a model, and this spec is a transform"
         raise
+    table = with_plain_formulas(table)
     refuse_cycle(definition_table(table))
     if kind == "model":
         table = with_defined_curve(table)

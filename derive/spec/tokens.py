@@ -32,7 +32,8 @@ _STRAY_HINTS = {
     "=": "give only the right-hand side of the formula; `==` compares",
     "&": "write `and` between conditions",
     ".": "call a function by its bare name, as exp(x)",
-    "\\": "type the formula as plain text, not LaTeX: a/b, sqrt(x), exp(x)",
+    "\\": "put a formula in LaTeX between dollar signs, or type it as plain text: a/b, sqrt(x)",
+    "$": "a formula in LaTeX has a dollar sign at each end",
     **dict.fromkeys("[]{}", "group with round brackets"),
 }
 

@@ -61,7 +61,7 @@ def test_reads_what_people_type(text, expected):
         ("2j", 2, "operator is missing"),
         ("|x|", 1, "abs(x)"),
         ("np.exp(x)", 3, "bare name"),
-        (r"\frac{x}{2}", 1, "not LaTeX"),
+        (r"\frac{x}{2}", 1, "between dollar signs"),
         ("exp((x)", 4, "never closed"),
         ("x + * y", 5, "cannot read"),
         ("x if y else 0", 6, "comparison"),
