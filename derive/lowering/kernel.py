@@ -39,6 +39,15 @@ class CurveStage(NamedTuple):
     ] = ()  # the slope of a row's term of J in each of `spec.shared`, at a given ETA
 
 
+class LayerStage(NamedTuple):
+    """A dense layer between X and eta. Its expressions are in a unit's weighted sum z, and the settings."""
+
+    typed: Curve
+    value: sp.Expr
+    slope: sp.Expr
+    slope_in_output: sp.Expr | None  # the same as a polynomial in the value, if it is one
+
+
 class SoftmaxStage(NamedTuple):
     """The softmax of K scores. The family is then one class's term, in that class's log odds."""
 
@@ -80,5 +89,6 @@ class ModelKernel:
     prior: PriorKernel | None = None
     slacks: tuple[Derivatives, ...] = ()  # of the edges of a support that moves
     curve: CurveStage | None = None
+    layers: tuple[LayerStage, ...] = ()
     softmax: SoftmaxStage | None = None
     interval: IntervalStage | None = None

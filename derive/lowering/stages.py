@@ -1,4 +1,4 @@
-"""A model to its whole kernel: that of its family, with a stage for a curve, a softmax or cut points."""
+"""A model to its whole kernel: that of its family, with stages for a curve, layers, a softmax or cuts."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from derive.lowering import functions as fn
 from derive.lowering.curve import lower_curve
 from derive.lowering.kernel import CurveStage, IntervalStage, ModelKernel, SoftmaxStage
 from derive.lowering.model import RowLowering, lower_model
+from derive.lowering.network import lower_layer
 from derive.lowering.rules.through_zero import through_zero
 from derive.spec.classes import term_spec
 from derive.spec.types import Curve, ModelSpec
@@ -79,11 +80,13 @@ def _interval(noise: ModelKernel) -> IntervalStage:
 
 def lower_stages(spec: ModelSpec, family: ModelDerivation) -> ModelKernel:
     """Return the kernel of a spec, given the derivation of its `family_spec`."""
+    layers = tuple(map(lower_layer, spec.hidden))
     if spec.support.kind == "classes":
-        return _with_softmax(spec, family)
+        return replace(_with_softmax(spec, family), layers=layers)
     kernel = lower_model(family)
     return replace(
         kernel,
+        layers=layers,
         curve=_curve(spec.curve, family) if spec.curve else None,
         interval=_interval(kernel) if spec.ordered else None,
     )

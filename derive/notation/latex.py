@@ -17,6 +17,7 @@ _MARKS = Marks(
     orders="^{{({})}}",
     minus="-",
     times=r"\times",
+    hadamard=r"\odot",
     inverse="^{-1}",
     given=r"\mid",
     infinity=r"\infty",
@@ -213,7 +214,9 @@ class Latex(Typesetter):
         named = base.kind == "call" and (base.name in self.glyphs or base.name == "abs")
         shown = self(base)
         subscripted = base.kind == "row" and not self.row_kinds
-        closed = named or subscripted or (base.kind in _CLOSED and "10^" not in shown[-9:])
+        closed = (
+            named or subscripted or (base.kind in _CLOSED and "10^" not in shown[-9:] and "^{[" not in shown)
+        )
         return f"{shown if closed else bracket(shown)}^{above}"
 
     def head(self, term: Term) -> str:

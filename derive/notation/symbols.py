@@ -16,6 +16,7 @@ from derive.spec.types import Column, Parameter
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon
     phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _LONGEST_NAME = 16  # a longer one would leave no room for a formula
 
 
@@ -115,6 +116,18 @@ def subscripted(base: Glyph, below: Sequence[Glyph], is_bold: bool = False) -> G
     head = f"{{{base.latex}}}" if "_" in base.latex else base.latex
     latex = " ".join(each.latex for each in below)
     return Glyph(f"{head}_{{{latex}}}", f"{base.text}_{''.join(each.text for each in below)}")
+
+
+def numbered(base: Glyph, place: int) -> Glyph:
+    """Return a symbol with a number for its subscript."""
+    latex = subscripted(base, [Glyph(str(place), str(place))]).latex
+    return Glyph(latex, base.text + str(place).translate(_SUBSCRIPTS))
+
+
+def in_layer(base: Glyph, layer: int, closed: bool = False) -> Glyph:
+    """Return a symbol with a layer's number above it. One that is `closed` can take another superscript."""
+    latex = f"{base.latex}^{{[{layer}]}}"
+    return Glyph(f"{{{latex}}}" if closed else latex, f"{base.text}⁽{str(layer).translate(_SUPERSCRIPTS)}⁾")
 
 
 def glyph(name: str) -> Glyph | None:

@@ -14,6 +14,7 @@ _MARKS = Marks(
     orders="^({})",
     minus="−",
     times="×",
+    hadamard="⊙",
     inverse="⁻¹",
     given="|",
     infinity="∞",

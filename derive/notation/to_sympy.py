@@ -132,6 +132,14 @@ class Converter:
     def _product(self, term: Term) -> sp.Basic:
         return _scalar_if_single(reduce(operator.mul, self.each(term.args)))
 
+    def _hadamard(self, term: Term) -> sp.Basic:
+        return sp.HadamardProduct(*self.each(term.args))
+
+    def _entrywise(self, term: Term) -> sp.Basic:
+        function, matrix = term.args
+        at = symbol("j")  # any letter that is a number
+        return self(matrix).applyfunc(sp.Lambda(self(at), self(function.put({matrix: at}))))
+
     def _fraction(self, term: Term) -> sp.Basic:
         return operator.truediv(*self.each(term.args))
 

@@ -20,6 +20,8 @@ Kind = Literal[
     "sum",
     "negative",
     "product",  # name: "·" where the dots are shown
+    "hadamard",  # the product of two matrices, entry by entry
+    "entrywise",  # args: a function of a matrix, and that matrix, at each of whose entries it is taken
     "fraction",
     "power",
     "call",  # name: a known function; value: its SymPy class, if formulas cannot call it
@@ -192,6 +194,14 @@ def multiply(*factors: Term) -> Term:
 def dotted(*factors: Term) -> Term:
     """Return a product whose factors stay apart, as in the chain rule."""
     return Term("product", factors, "·")
+
+
+def hadamard(left: Term, right: Term) -> Term:
+    return Term("hadamard", (left, right))
+
+
+def entrywise(function: Term, matrix: Term) -> Term:
+    return Term("entrywise", (function, matrix))
 
 
 def opposite(term: Term) -> Term:

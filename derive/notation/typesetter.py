@@ -23,6 +23,7 @@ class Marks(NamedTuple):
     orders: str  # a template for the orders of a partial derivative, by argument
     minus: str
     times: str
+    hadamard: str
     inverse: str
     given: str
     infinity: str
@@ -132,6 +133,12 @@ class Typesetter(ABC):
 
     def _shape(self, term: Term) -> str:
         return f"[{self(term.args[1])} {self.marks.times} {self(term.args[2])}]"
+
+    def _hadamard(self, term: Term) -> str:
+        return f" {self.marks.hadamard} ".join(self.grouped(factor, "product") for factor in term.args)
+
+    def _entrywise(self, term: Term) -> str:
+        return self(term.args[0])
 
     def _negative(self, term: Term) -> str:
         return self.marks.minus + self.grouped(term.args[0])

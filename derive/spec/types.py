@@ -132,6 +132,7 @@ class ModelSpec:
     ordered: bool = False  # y is latent, and only the class into which cut points put it is seen
     # Where `predicts` is a list, all that it names: `predicts` itself, and then the first of `parameters`.
     outputs: tuple[Parameter, ...] = ()
+    hidden: tuple[Curve, ...] = ()  # the activation of each dense layer between X and eta, in z
     defined: tuple[Parameter, ...] = ()  # the declared parameters that [define] has replaced by formulas
 
     @property

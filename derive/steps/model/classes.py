@@ -72,7 +72,7 @@ def _stacked(letter: str, each: Term) -> Term:
     return Term("matrix", (symbol(letter), each))
 
 
-class _Classes(Writer):
+class Classes(Writer):
     """Expressions are shown for the class k."""
 
     def __init__(self, kernel: ModelKernel, symbols: Mapping[str, str] | None, notation: Notation) -> None:
@@ -277,7 +277,7 @@ def class_steps(
     kernel: ModelKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
 ) -> Steps:
     """Return the worked derivation. `symbols` renames, as in {"W": "theta"}."""
-    r = _Classes(kernel, symbols, notation)
+    r = Classes(kernel, symbols, notation)
     r.section("heading.model")
     r.write_model()
     r.section("heading.likelihood" if r.model.likelihood else "heading.objective")

@@ -55,7 +55,7 @@ class _Output(NamedTuple):
     g: Term  # the slope of the loss in the predictor
 
 
-class _Outputs:
+class Outputs:
     """Writes the sections in turn. The loss is a function of y and of all the outputs."""
 
     def __init__(self, r: Regression) -> None:
@@ -105,9 +105,9 @@ class _Outputs:
             return direct
         return direct * self._link_slope(output) + derivative(expr, output.predictor)
 
-    def write_model(self) -> None:
+    def write_model(self, heading: str = "heading.model") -> None:
         r, spec = self.r, self.spec
-        r.section("heading.model")
+        r.section(heading, "model")
         r.say(
             sentences(
                 r.prose("model.samples", features=row(x), target=row(y)),
@@ -165,13 +165,17 @@ class _Outputs:
         lines.append(define(output.g, partial(ell, predictor), chain, *self._written(self.slopes[output])))
         r.step(labels, "outputs.slope-by-link", *lines, it=letter, predictor=predictor)
 
-    def write_gradient(self) -> None:
+    def write_slopes(self) -> None:
         r = self.r
-        r.section("heading.gradient")
         for place, output in enumerate(self.outputs, 1):
             self._write_slope(output, f"slope-{place}")
         if any(has_breakpoints(self.term, output.symbol) for output in self.spec.outputs):
             r.say(sentences(r.prose("kinks.unlisted"), r.prose("kinks.between")))
+
+    def write_gradient(self) -> None:
+        r = self.r
+        r.section("heading.gradient")
+        self.write_slopes()
         lines = []
         for output in self.outputs:
             lines.append(equal(partial(J, output.W), ONE / m * transpose(X) * column(output.g)))
@@ -225,7 +229,7 @@ def output_steps(
     """Return the worked derivation. It keeps the intercepts apart, in any notation."""
     model = kernel.derivation
     r = Regression(replace(model, residual=False), symbols, replace(notation, absorbed=False))
-    outputs = _Outputs(r)
+    outputs = Outputs(r)
     outputs.write_model()
     outputs.write_objective()
     outputs.write_gradient()

@@ -35,7 +35,7 @@ class ClassEvaluator(Evaluator):
         if (key := self._key(term, scope)) in scope:
             return scope[key]
         if name in scope:
-            return _entries(scope[name], *places)
+            return _entries(self(term.args[0], scope), *places)
         head, body = self.definitions[name]
         indices = (head.args[0] if head.kind == "row" else head).args[1:]
         return self(body, {**scope, **dict(zip(map(letter, indices), places, strict=True))})
@@ -85,7 +85,7 @@ class ClassEvaluator(Evaluator):
         return mp.matrix([list(s) for s in slopes]).T if variable.kind == "transpose" else mp.matrix(slopes)
 
 
-def _unremarkable(place: int) -> Any:
+def unremarkable(place: int) -> Any:
     return mp.sin(3 * place + 1) * mp.mpf(9) / 7
 
 
@@ -96,7 +96,7 @@ def class_examples(model: ModelDerivation) -> Iterator[Scope]:
     for point, (count, first, second) in zip(points, _SHAPES, strict=False):
         rows = [
             {
-                "x": mp.matrix([_unremarkable(40 + _FEATURES * i + j) for j in range(_FEATURES)]),
+                "x": mp.matrix([unremarkable(40 + _FEATURES * i + j) for j in range(_FEATURES)]),
                 "y": mp.eye(count)[:, i % count],
                 **{parameter_symbol(column).name: precise(points[i][column.symbol]) for column in columns},
             }
@@ -104,9 +104,9 @@ def class_examples(model: ModelDerivation) -> Iterator[Scope]:
         ]
         yield {
             **data_set(spec.parameters, point, rows),
-            "W": mp.matrix([[_unremarkable(j * count + k) for k in range(count)] for j in range(_FEATURES)]),
-            "b": mp.matrix([_unremarkable(20 + k) for k in range(count)]),
-            "a": mp.matrix([_unremarkable(30 + 2 * k) for k in range(count)]),
+            "W": mp.matrix([[unremarkable(j * count + k) for k in range(count)] for j in range(_FEATURES)]),
+            "b": mp.matrix([unremarkable(20 + k) for k in range(count)]),
+            "a": mp.matrix([unremarkable(30 + 2 * k) for k in range(count)]),
             "X": mp.matrix([list(row["x"]) for row in rows]),
             **{"K": count, "k": first, "l": second, "n": _FEATURES},
         }
