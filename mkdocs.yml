@@ -27,6 +27,7 @@ nav:
       - curves.md
       - normal-scores.md
       - networks.md
+      - boosting.md
   - Guides:
       - fitting.md
       - groups.md

@@ -19,12 +19,13 @@ from derive.languages import ENGLISH, language
 from derive.pipeline.compiling import Symbols, compile_spec
 from derive.spec.loading import Source, faults_of, parse_toml
 from derive.spec.types import Spec
-from derive.steps.excerpt import excerpt
+from derive.steps.excerpt import excerpt, section_names
+from derive.steps.model.boosting import BOOSTING, why_no_boosting, with_boosting
 from derive.steps.model.censoring import can_show_censoring, with_censoring
 from derive.steps.outline import Steps
 from derive.verify.findings import Finding
 from derive.verify.stages import check_library
-from derive.verify.steps.claims import check_censored_steps, check_steps
+from derive.verify.steps.claims import check_boosting_steps, check_censored_steps, check_steps
 
 __all__ = ["build", "check", "compile_spec", "explain"]
 
@@ -64,17 +65,21 @@ def explain(
 
     `symbols` renames its letters, as in {"W": "theta", "m": "n"}. `notation` is "default", "absorbed" or
     "bishop", and `sections` names those to keep. `censoring` adds the terms of censored and truncated rows.
-    `lang` is "en" or "zh".
+    The section "boosting" is written only if it is named. `lang` is "en" or "zh".
     """
     words = language(lang)
     artifact = compile_spec(_spec_of(spec) if isinstance(spec, ModuleType) else spec, symbols, notation)
-    steps = excerpt(with_censoring(artifact.steps) if censoring else artifact.steps, sections)
+    steps = with_censoring(artifact.steps) if censoring else artifact.steps
+    if sections is not None:
+        names = section_names(sections)
+        steps = excerpt(with_boosting(steps) if BOOSTING in names else steps, names)
     return Explanation(steps, style_named("textbook").source(artifact.mathematics, steps.equations), words)
 
 
 def _check_derivation(steps: Steps) -> list[Finding]:
     censored = check_censored_steps(with_censoring(steps)) if can_show_censoring(steps) else []
-    return check_steps(steps) + censored
+    boosted = [] if why_no_boosting(steps) else check_boosting_steps(with_boosting(steps))
+    return check_steps(steps) + censored + boosted
 
 
 def check(spec: Source, style: str | None = None) -> list[Finding]:

@@ -7,10 +7,15 @@ from derive.steps.outline import Section, Step, Steps
 from derive.steps.wording import Reference, prose, worded
 
 
+def section_names(sections: str | Iterable[str]) -> list[str]:
+    """Return the keys that a user names, in a list or between commas."""
+    given = [sections] if isinstance(sections, str) or not isinstance(sections, Iterable) else sections
+    return [name.strip().lower() for text in given for name in str(text).split(",") if name.strip()]
+
+
 def _names(steps: Steps, sections: str | Iterable[str]) -> set[str]:
     known = list(dict.fromkeys(section.key for section in steps.sections))
-    given = [sections] if isinstance(sections, str) or not isinstance(sections, Iterable) else sections
-    names = [name.strip().lower() for text in given for name in str(text).split(",") if name.strip()]
+    names = section_names(sections)
     unknown = [name for name in names if name not in known]
     if unknown or not names:
         problem = f"this derivation has no section `{unknown[0]}`" if unknown else "no section is named"

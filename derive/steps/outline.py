@@ -1,7 +1,7 @@
 """A derivation as data: sections of steps, each a reason and the lines that it justifies."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from derive.notation.lines import Line
 from derive.notation.symbols import Glyphs
@@ -70,6 +70,12 @@ class Steps:
 
     def __iter__(self) -> Iterator[Step]:
         return (step for section in self.sections for step in section.steps)
+
+    def with_section_of(self, added: "Steps") -> "Steps":
+        """Return this derivation with the first section of another, and its glyphs, before the recap."""
+        sections = list(self.sections)
+        sections.insert([section.key for section in sections].index(RECAP), added.sections[0])
+        return replace(self, glyphs=added.glyphs, sections=tuple(sections))
 
     @property
     def equations(self) -> dict[str, int]:

@@ -1,12 +1,10 @@
 """The terms of censored and truncated samples, as a section of a likelihood's derivation."""
 
-from dataclasses import replace
-
 from derive.notation.shortest import LONGEST
 from derive.notation.symbols import parameter_symbol, with_roles
 from derive.notation.tree import ONE, Term, call, compare, integral, symbol
 from derive.steps.model.symbols import Regression, y
-from derive.steps.outline import RECAP, Steps, define, equal
+from derive.steps.outline import Steps, define, equal
 from derive.symbolic.model import ERROR, ModelDerivation
 
 CENSORING = "censoring"  # the key of the section
@@ -104,7 +102,4 @@ def with_censoring(steps: Steps) -> Steps:
     r = Regression(steps.derivation, None, steps.glyphs.notation)
     r.glyphs.update(with_roles(steps.glyphs, CENSORING_ROLES))
     _write_censoring(r)
-    added = r.finish(steps.code_names, steps.derivation)
-    sections = list(steps.sections)
-    sections.insert([section.key for section in sections].index(RECAP), added.sections[0])
-    return replace(steps, glyphs=added.glyphs, sections=tuple(sections))
+    return steps.with_section_of(r.finish(steps.code_names, steps.derivation))

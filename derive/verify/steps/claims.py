@@ -9,6 +9,7 @@ from mpmath import mp
 
 from derive.notation.lines import Line
 from derive.notation.tree import ONE, Term, partial, symbol
+from derive.steps.model.boosting import BOOSTING
 from derive.steps.model.censoring import CENSORING
 from derive.steps.outline import Steps
 from derive.symbolic.model import ModelDerivation
@@ -24,6 +25,7 @@ from derive.verify.steps.examples import (
     with_outputs,
 )
 from derive.verify.steps.ranges import censored_example, ordered_examples
+from derive.verify.steps.trees import tree_examples
 
 # Finite differences keep a third of the digits. A gap that more digits close was only their error.
 _DIGITS = (80, 240)
@@ -206,10 +208,20 @@ def check_steps(steps: Steps) -> list[Finding]:
     return list(step_findings(steps))
 
 
-def check_censored_steps(steps: Steps) -> list[Finding]:
-    """Check the section on censored samples, which stands alone."""
+def _check_apart(
+    steps: Steps, key: str, examples: Callable[[ModelDerivation], Iterable[Scope]]
+) -> list[Finding]:
+    """Check a section that stands alone, on data sets of its own."""
     assert isinstance(steps.derivation, ModelDerivation)
-    place = [section.key for section in steps.sections].index(CENSORING)
+    place = [section.key for section in steps.sections].index(key)
     model, before = steps.derivation, replace(steps, sections=steps.sections[:place])
     section = replace(steps, sections=(steps.sections[place],))
-    return list(step_findings(section, lambda: censored_example(model), max(before.equations.values())))
+    return list(step_findings(section, lambda: examples(model), max(before.equations.values())))
+
+
+def check_censored_steps(steps: Steps) -> list[Finding]:
+    return _check_apart(steps, CENSORING, censored_example)
+
+
+def check_boosting_steps(steps: Steps) -> list[Finding]:
+    return _check_apart(steps, BOOSTING, tree_examples)
