@@ -90,6 +90,7 @@ def _write_built(folder: Path, files: dict[str, str], modules: list[str], style:
     show_default=True,
     help="Which of NAME.py, NAME.md and NAME.tex to write.",
 )
+@click.option("--tests", is_flag=True, help="Also write test_NAME.py, for pytest. It needs no derive.")
 @click.option(
     "--check", "only_check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date."
 )
@@ -101,6 +102,7 @@ def build(
     output: Path,
     style: str,
     formats: str,
+    tests: bool,
     only_check: bool,
     force: bool,
     symbol: tuple[str, ...],
@@ -114,6 +116,7 @@ def build(
     Example:
       derive build student_t my_loss.toml -o out
       derive build logistic --style textbook -o out
+      derive build poisson --tests --formats py -o out
       derive build --loss "abs(e)^p" --param p=1.5 --name power_loss -o out
     """
     from derive.emit.styles import style_named
@@ -132,6 +135,8 @@ def build(
         artifact.warn_of_inaccuracy()
         with faults_of(source):
             files |= artifact.files(style, suffixes)
+            if tests:
+                files[f"test_{artifact.spec.name}.py"] = artifact.tests_in(style)
     if not only_check:
         _write_built(output, files, [f"{name}.py" for name in names if "py" in suffixes], style, force)
     elif problems := drifted(output, files):

@@ -10,11 +10,16 @@ from hashlib import sha256
 from types import ModuleType
 
 from derive.emit.autodiff.libraries import LIBRARIES
+from derive.emit.built_files import keywords_of
 from derive.emit.documents.explanation import Explanation
+from derive.emit.pytest_file import pytest_source
 from derive.emit.styles import Mathematics, style_named
 from derive.errors import AccuracyWarning, require
+from derive.lowering.kernel import ModelKernel
 from derive.spec.types import Spec
 from derive.steps.outline import Steps
+from derive.verify.expected.models import model_expectations
+from derive.verify.expected.transforms import transform_expectations
 from derive.verify.findings import Finding
 
 
@@ -65,6 +70,19 @@ class Artifact:
         return {
             f"{self.spec.name}.{suffix}": write() for suffix, write in writers.items() if suffix in formats
         }
+
+    def tests_in(self, style: str) -> str:
+        """Return the pytest file for the module of one style. It warns if it must leave `fit` untested."""
+        source = self.source_in(style)
+        with_fit = "fit" in keywords_of(source)
+        if isinstance(self.mathematics, ModelKernel):
+            expectations = model_expectations(self.mathematics, with_fit)
+        else:
+            expectations = transform_expectations(self.mathematics.spec, self.module, with_fit)
+        if with_fit and expectations.optimum is None:
+            problem = "its tests leave out `fit`, since the formula has no single optimum on the trial data"
+            warnings.warn(f"{self.spec.name}: {problem}", AccuracyWarning, 2)
+        return pytest_source(self.spec, style, source, expectations)
 
     def warn_of_inaccuracy(self) -> None:
         """Run the quick check."""

@@ -40,7 +40,7 @@ def _by_class(spec: ModelSpec, values: dict[str, float], label: int, scores: Seq
     return found
 
 
-def _row_loss(spec: ModelSpec, values: dict[str, float], label: int, scores: Sequence[mpf]) -> mpf:
+def class_loss(spec: ModelSpec, values: dict[str, float], label: int, scores: Sequence[mpf]) -> mpf:
     parts = _by_class(spec, values, label, scores)
     if spec.form == "loss":
         return mpmath.fsum(parts)
@@ -53,7 +53,7 @@ def _cases(spec: ModelSpec, quick: bool) -> list[Case]:
         with mpmath.workdps(_LEAST_DIGITS + int(np.ptp(scores) / np.log(10))):  # which 1 - p needs
             for label in range(2 if quick else len(scores)):
                 cases.append(
-                    case_of(spec, partial(_row_loss, spec), trial_keywords(spec, turn), label, scores)
+                    case_of(spec, partial(class_loss, spec), trial_keywords(spec, turn), label, scores)
                 )
     return cases
 

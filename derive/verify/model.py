@@ -55,7 +55,7 @@ def probe_at(spec: ModelSpec, point: Trial, eta: float) -> Probe:
     return Probe(row, eta, tuple(others), natural)
 
 
-def _in_own_units(spec: ModelSpec, point: Point, turn: int) -> tuple[Point, float, float]:
+def in_own_units(spec: ModelSpec, point: Point, turn: int) -> tuple[Point, float, float]:
     """Return a trial point in the units of y, with the eta around which to probe, and the unit of eta."""
     mu, link = spec.predicts.symbol, spec.predicts.link
     sizes, placed = units(spec), locations(spec, turn)
@@ -80,10 +80,10 @@ def etas_in_domain(spec: ModelSpec, etas: Iterable[float]) -> list[float]:
     return list(dict.fromkeys(etas))
 
 
-def _probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
+def row_probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
     etas: tuple[float, ...] = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
     for turn, point in enumerate(trial_points(spec)[: 2 if quick else None]):
-        point, centre, step = _in_own_units(spec, point, turn)
+        point, centre, step = in_own_units(spec, point, turn)
         for eta in etas_in_domain(spec, etas):
             yield probe_at(spec, point, centre + step * eta)
 
@@ -184,8 +184,8 @@ def _ordered_probes(
     derivation: ModelDerivation, module: ModuleType, kind: str, quick: bool
 ) -> tuple[list[Probe], int]:
     """Return the probes, and how many to take. The rest serve only until one has a true value."""
-    usual = list(_probes(derivation.spec, quick))
-    probes = usual + [probe for probe in _probes(derivation.spec, quick=False) if probe not in usual]
+    usual = list(row_probes(derivation.spec, quick))
+    probes = usual + [probe for probe in row_probes(derivation.spec, quick=False) if probe not in usual]
     if not quick or kind == "exact":
         return probes, len(usual)
     if derivation.parts is not None:  # a tail is 0 or 1 outside the support, which would test nothing

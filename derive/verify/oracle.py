@@ -42,7 +42,7 @@ _TAME = ("log", "log2", "log10", "log1p", "sqrt", "abs", "sign", "min", "max", "
 _OF_NONNEGATIVES = ("gammainc", "gammaincc")  # of a negative number, mpmath may never return
 
 # Each link's inverse, with 1 minus it.
-_INVERSE_LINKS: dict[str, Callable[[mpf], tuple[mpf, mpf]]] = {
+INVERSE_LINKS: dict[str, Callable[[mpf], tuple[mpf, mpf]]] = {
     "identity": lambda t: (t, 1 - t),
     "log": lambda t: (mpmath.exp(t), -mpmath.expm1(t)),
     "logit": lambda t: (mpmath.sigmoid(t), mpmath.sigmoid(-t)),
@@ -113,7 +113,7 @@ def named_values(spec: ModelSpec, row: Mapping[str, Any], eta: Any, others: Sequ
     """Return the formula's names, from a kernel's arguments: estimated parameters are on the link scale."""
     values = {name: mpf(value) for name, value in row.items()}
     for parameter, given in zip((spec.predicts, *spec.parameters), (eta, *others), strict=True):
-        inverse = _INVERSE_LINKS[parameter.link if parameter.value is None else "identity"]
+        inverse = INVERSE_LINKS[parameter.link if parameter.value is None else "identity"]
         values[parameter.name], values[f"1 - {parameter.name}"] = inverse(mpf(given))
     return values if spec.e is None else {**values, "e": values["y"] - values[spec.predicts.name]}
 

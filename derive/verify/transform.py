@@ -72,7 +72,7 @@ def _finite(value: mpmath.mpf) -> mpmath.mpf:
     return value if mpmath.isfinite(value) else mpmath.mpf(0)
 
 
-def _true_scores(density: Formula, column: Any, x: Vector) -> Vector:
+def true_scores(density: Formula, column: Any, x: Vector) -> Vector:
     """Return the scores of some points, by integrating the typed formula between them."""
     low, high = column.support.low, column.support.high
     depths = np.abs(column.forward(column.breakpoints))
@@ -118,7 +118,7 @@ def _density_errors(formula: Formula, family: Any, params: dict[str, float], qui
     z = column.forward(x)
     if not quick:
         scale = mpmath.exp(np.median(gaps) - column.log_mass)  # the tolerances are for a mass of about 1
-        z, emitted = _true_scores(lambda at: scale * formula(at), column, x), z
+        z, emitted = true_scores(lambda at: scale * formula(at), column, x), z
         yield "transform", x, np.abs(emitted - z)
         log_slopes = log_typed + np.median(gaps) - column.log_mass + z**2 / 2 + np.log(2 * np.pi) / 2
         yield "log-Jacobian", x, np.abs(column.log_slope(x) - log_slopes)
