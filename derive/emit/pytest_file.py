@@ -1,4 +1,4 @@
-"""Expected values to the pytest file of a built module. Which tests it has depends on the module's functions."""
+"""Expected values to the pytest file of a built module. It tests the functions that the module has."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -52,7 +52,7 @@ class Expectations:
 
 
 def _source(data: Data | str, indent: int = 0, taken: int = 0) -> str:
-    """Return the source of some data, for a line of which `indent` levels and `taken` more columns are used."""
+    """Return the source of some data, on a line that has `indent` levels and `taken` columns before it."""
     if isinstance(data, str | int | float):
         return literal(data)
     if isinstance(data, Mapping):

@@ -25,7 +25,7 @@ _BESIDE_ZERO = 1e-15  # far beyond the step of the differences, and too near for
 _TRIAL_ETA = 0.75
 
 
-def _penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> Any:
+def typed_penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> Any:
     assert spec.prior is not None
     typed = evaluate(spec.prior.tree, {**settings, "w": w})
     return typed if spec.has_penalty else -mp.log(typed)
@@ -49,7 +49,7 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
     )
 
     def truths(w: float) -> list[Any]:
-        return differences(lambda at: _penalty(spec, at[0], values), [w])
+        return differences(lambda at: typed_penalty(spec, at[0], values), [w])
 
     rate = (truths(_BESIDE_ZERO)[1] - truths(-_BESIDE_ZERO)[1]) / 2
     yield "the kink", 0, prior.rate(*others) if prior.rate else 0.0, rate
@@ -62,7 +62,7 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
             yield "the constancy of the curvature", w, emitted[2], truths(_BESIDE_ZERO)[2]
         if spec.has_labels:
             (cost, slope), start = (_of_idle_weight(spec, module, at, probe.natural) for at in (w, 0.0))
-            rise = true[0] - _penalty(spec, 0, values)
+            rise = true[0] - typed_penalty(spec, 0, values)
             yield "cost_function", w, cost, start[0] + rise
             yield "gradient", w, slope, true[1]
         elif spec.curve is None and mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
@@ -100,7 +100,7 @@ def _posterior_loss(model: ModelDerivation, example: Scope) -> Callable[[Any, An
     def total(W: Any, b: Any) -> Any:
         losses = [loss(row, (W.T * row["x"])[0] + b) for row in example["rows"]]
         count = len(losses) if spec.has_penalty else 1  # a typed penalty stands beside the mean loss
-        return mp.fsum([*losses, *(count * _penalty(spec, w, settings) for w in W)])
+        return mp.fsum([*losses, *(count * typed_penalty(spec, w, settings) for w in W)])
 
     return total
 
@@ -129,7 +129,7 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
 
     def typed_prior(scope: Scope) -> Any:
         settings = {p.name: scope[parameter_symbol(p).name] for p in spec.parameters}
-        penalty = _penalty(spec, scope["w"], settings)
+        penalty = typed_penalty(spec, scope["w"], settings)
         return penalty if spec.has_penalty else mp.exp(-penalty)
 
     if spec.curve is not None:  # its steps say only what the prior of one coefficient is

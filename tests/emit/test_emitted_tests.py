@@ -81,7 +81,7 @@ def test_a_damaged_module_fails(tmp_path, name, style, old, new, failing):
 
 
 def test_a_formula_with_no_optimum_is_said_to_leave_fit_untested():
-    artifact = compile_spec({"name": "runaway", "loss": "exp(-c) + e^2", "parameters": {"c": "real"}})
+    artifact = compile_spec({"name": "flat", "loss": "max(0, abs(e) - 1000)"})
     with pytest.warns(AccuracyWarning, match="leave out `fit`"):
         tests = artifact.tests_in("linked")
     assert "def test_fit" not in tests and "def test_loss" in tests
@@ -93,6 +93,10 @@ def test_the_command_writes_tests_that_run_without_derive(tmp_path):
     assert CliRunner().invoke(main, command).exit_code == 0
     assert sorted(path.name for path in tmp_path.iterdir()) == ["poisson.py", "test_poisson.py"]
     assert CliRunner().invoke(main, [*command, "--check"]).exit_code == 0
-    (tmp_path / "conftest.py").write_text("import sys\nsys.modules.update(derive=None, mpmath=None, sympy=None)\n")
+    (tmp_path / "conftest.py").write_text(
+        "import sys\nsys.modules.update(derive=None, mpmath=None, sympy=None)\n"
+    )
     subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, check=True, capture_output=True)
-    subprocess.run([sys.executable, "-m", "ruff", "check", "--isolated", "test_poisson.py"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "ruff", "check", "--isolated", "test_poisson.py"], cwd=tmp_path, check=True
+    )

@@ -1,6 +1,7 @@
 """What a model's functions must return: for one row, for a few rows together, and from a fit."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import mpmath
@@ -20,7 +21,8 @@ _TOLERANCE = 1e-8  # emitted code keeps nine digits or more
 _QUADRATURE_TOLERANCE = 1e-6  # a CDF with no closed form keeps fewer
 _DIGITS = 12  # of an expected value
 _FIT_DIGITS = 5
-_STRETCHES = (1.5, 40.0, 800.0)  # of the coefficients: 1 + exp(eta) rounds at the second, and then overflows
+_LARGEST_SCORES = (0.5, 40.0, 800.0, -800.0)  # 1 + exp(eta) rounds at the second, and then overflows
+_OFF_OPTIMUM = 0.8  # of a curve's coefficients, which keeps each in its domain
 _CUTS = (-0.375, 0.5)
 _ORDERED_ETAS = (0.25, -1.5, 6.0)  # the textbook style keeps no logarithms of tails
 _CLASS_SCORES = ((0.75, -1.25, 0.25), (40.0, 0.25, -1.0), (800.0, -800.0, 0.5))
@@ -52,7 +54,7 @@ def _row_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Tab
     cuts, width = _CUTS if model.kernel.interval else (), model.width
     calls: list[list[Call]] = [[], [], []]
     for named, scores in _probes(model, sample):
-        truths = settled(lambda n=named, s=scores: differences(lambda at: model.loss(n, at, cuts), s))  # type: ignore[misc]
+        truths = settled(partial(differences, partial(model.loss, named, cuts=cuts), scores))
         if truths is None:
             continue
         hessian = np.zeros((width, width))
@@ -87,6 +89,15 @@ def _reduction(model: TypedModel, row: Row, params: Named) -> tuple[mpf, mpf]:
     return mpf(factor), mpf(constant)
 
 
+def _trial_weights(model: TypedModel, sample: Sample) -> list[Vector]:
+    """Return values of W away from the optimum, which make ordinary scores and then extreme ones."""
+    if model.kernel.spec.curve:
+        return [rounded(_OFF_OPTIMUM * sample.W, 4)]
+    direction = sample.W / np.abs([row.x for row in sample.rows] @ sample.W).max()
+    scores = _ORDERED_ETAS if model.kernel.interval else _LARGEST_SCORES
+    return [rounded(score * sample.unit * direction, 4) for score in scores]
+
+
 def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Table]:
     """Return J and its gradient on a row from each place, as the coefficients grow."""
     spec, prior, params = model.kernel.spec, model.kernel.derivation.prior, sample.params
@@ -101,16 +112,17 @@ def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Ta
         terms = [
             (loss - constant) / factor for loss, (factor, constant) in zip(losses, reductions, strict=True)
         ]
-        return (mpmath.fsum(terms) + (model.penalty(W, params) - dropped) / reductions[0][0]) / len(rows)
+        return (
+            mpmath.fsum(terms) + (model.penalty(W, params, len(rows)) - dropped) / reductions[0][0]
+        ) / len(rows)
 
     has_b = bool(sample.b.size)
     names = ["X", "y", "W", *(["cuts" if spec.ordered else "b"] if has_b else [])]
     columns = {c.keyword: [row.named[c.name] for row in rows] for c in model.kernel.derivation.spec.columns}
     keywords = _keywords(model, {**params, **rows[0].named}) | columns
     costs, gradients = [], []
-    for stretch in _STRETCHES[:1] if spec.ordered or spec.curve else _STRETCHES:
-        W = rounded(sample.W * (1 / stretch if spec.curve else stretch), 4)
-        truths = settled(lambda W=W: with_slopes(cost, [*W.ravel(), *sample.b]))  # type: ignore[misc]
+    for W in _trial_weights(model, sample):
+        truths = settled(partial(with_slopes, cost, [*W.ravel(), *sample.b]))
         if truths is None:
             continue
         coefficients = [np.squeeze(W, axis=1) if W.shape[1:] == (1,) else W, np.squeeze(sample.b)]
@@ -126,7 +138,7 @@ def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Ta
 
 
 def _optimum(model: TypedModel, sample: Sample) -> Optimum | None:
-    """Return a fit to the sample, with what a search on the typed formula finds, if that is one clear optimum."""
+    """Return a fit to the sample and what a search on the typed formula finds, if that is one optimum."""
     spec, family = model.kernel.spec, model.kernel.derivation.spec
     linked = spec.curve.estimated if spec.curve else ()
     free = [
@@ -156,7 +168,7 @@ def _optimum(model: TypedModel, sample: Sample) -> Optimum | None:
 
     def objective(steps: Sequence[mpf]) -> mpf:
         W, b, params = unpacked(steps)
-        return (total_loss(W, b, params) + model.penalty(W, params)) / len(sample.rows)
+        return (total_loss(W, b, params) + model.penalty(W, params, len(sample.rows))) / len(sample.rows)
 
     steps = minimum_near(objective, np.zeros(moves.sum()).tolist())
     if steps is None:

@@ -75,5 +75,5 @@ def minimum_near(function: Function, start: Sequence[float]) -> Vector | None:
 
 
 def rounded(values: object, digits: int) -> Vector:
-    """Return numbers with so many significant digits, which keeps a file short and the same on any machine."""
+    """Return numbers with so many digits, which keeps a file short and the same on any machine."""
     return np.vectorize(lambda value: float(f"{value:.{digits}g}"), [float])(values)

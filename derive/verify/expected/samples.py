@@ -115,7 +115,11 @@ def draw_sample(model: TypedModel, seed: int, noise: float) -> Sample | None:
         W, b = np.array([params[p.name] for p in spec.curve.estimated]), np.zeros(0)
         places = list(islice(_curve_places(spec.curve, params, seeded), PLACES))
     else:
-        W = unit * uniform(_FEATURES, model.width) / 4
+        may_leave_domain = (
+            family.predicts.link in ("identity", "inverse") and family.predicts.domain != "real"
+        )
+        W = unit * np.sign(uniform(_FEATURES, model.width)) * (0.1 if may_leave_domain else 0.6)
+        W *= 1 + uniform(*W.shape) / 2
         b = np.full(model.width, centre + unit * etas_in_domain(family, [0.75])[0])
         b[1 : len(spec.outputs)] = [to_link(p, params[p.name]) for p in spec.outputs[1:]]
         middle = centre if family.predicts.link == "identity" else float(point[family.y])

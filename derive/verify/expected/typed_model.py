@@ -13,6 +13,7 @@ from derive.runtime.links import LINKS
 from derive.spec.types import Parameter
 from derive.verify.classes import class_loss
 from derive.verify.oracle import INVERSE_LINKS, evaluate, named_values, row_loss
+from derive.verify.prior import typed_penalty
 
 Named = Mapping[str, Any]  # numbers by their names in the spec; parameters are on their natural scales
 CLASSES = 3
@@ -49,7 +50,7 @@ class TypedModel:
         return CLASSES if self.kernel.softmax else len(self.kernel.spec.outputs) or 1
 
     def _values(self, named: Named, scores: Sequence[Any]) -> dict[str, mpf]:
-        """Return all the names of the family's formula. Scores after the first are those of further outputs."""
+        """Return the names of the family's formula. Scores after the first are those of further outputs."""
         spec = self.kernel.derivation.spec
         row = {column.name: named[column.name] for column in spec.data}
         values = named_values(
@@ -100,8 +101,10 @@ class TypedModel:
             scores = list(np.dot(row.x, np.reshape(W, (len(row.x), -1))) + (0 if spec.ordered else b))
         return self.loss(named, scores, b if spec.ordered else ())
 
-    def penalty(self, W: Any, params: Named) -> mpf:
-        """Return the negative log of the prior of all the coefficients, or 0 if there is none."""
-        prior = self.kernel.spec.prior
-        weights = np.ravel(W) if prior and not self.kernel.spec.curve else ()
-        return -mpmath.fsum(mpmath.log(evaluate(prior.tree, {**params, "w": w})) for w in weights if prior)
+    def penalty(self, W: Any, params: Named, rows: int) -> mpf:
+        """Return what a prior or a penalty adds to the summed loss of some rows. A curve has none."""
+        spec = self.kernel.spec
+        if spec.prior is None or spec.curve:
+            return mpf(0)
+        whole = mpmath.fsum(typed_penalty(spec, w, params) for w in np.ravel(W))
+        return rows * whole if spec.has_penalty else whole
