@@ -151,6 +151,7 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--fixed", metavar="NAME=VALUE", multiple=True, help="Hold any estimate, or change a setting.")
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="Where an estimate starts. None needs it.")
 @click.option("--regress", metavar="NAME=TERMS", multiple=True, help="Regress another parameter: sigma=x.")
+@click.option("--by", metavar="COLUMN", help="Fit the rows of each label apart, and print the fits as CSV.")
 @click.option("--no-intercept", is_flag=True, help="Fit no intercept.")
 @penalty_options
 @click.option(
@@ -212,6 +213,13 @@ def fit(
     spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
     check_outputs(paths, {"--save": save, "--plot": plot}, force)
     keywords = _keywords(options | {"data": data_columns or None}) | vars(layout)
+    if "by" in keywords:
+        from derive.cli.groups import groups_report
+
+        if save or plot:
+            raise ValueError(f"{'--save' if save else '--plot'} takes one fit, and does not go with --by")
+        click.echo(groups_report(spec, data, keywords, as_json).encode())
+        return
     result, inputs = fit_table(spec, data, keywords, match_names=True)
     taken = _curve_columns(result)
 

@@ -1,7 +1,7 @@
 """The arguments of a fit, cut into the rows of each label."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from derive.runtime.arrays import is_sparse
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.validation import check_row_order
 from derive.runtime.fitting.plan import Plan, make_plan, split_options
+from derive.runtime.fitting.request import FitRequest
 from derive.runtime.model import Model
 
 Places: TypeAlias = NDArray[np.intp]
@@ -21,7 +22,7 @@ Places: TypeAlias = NDArray[np.intp]
 class GroupedArguments:
     """What `fit` takes, with the rows of each group. A group is named by its place among the labels."""
 
-    model: Model
+    request: FitRequest  # for all the rows
     arguments: RowArguments
     options: Mapping[str, Any]
     labels: NDArray[Any]
@@ -36,7 +37,10 @@ class GroupedArguments:
         rows = self.order[np.repeat(shifts, sizes) + np.arange(sizes.sum())]
         own = vars(self.arguments.mapped(lambda _, values: getattr(values, "iloc", values)[rows]))
         options = {name: own.get(name, value) for name, value in self.options.items()}
-        return make_plan(self.model, own["X"], own["y"], options)
+        request, checked = make_plan(self.request.model, own["X"], own["y"], options)
+        return Plan(
+            replace(request, features=self.request.features), checked
+        )  # a sparse X has lost its names
 
     def acceptable(self, groups: Places) -> Places:
         """Return those of some groups whose rows `fit` accepts. The others are found by halving."""
@@ -54,7 +58,7 @@ class GroupedArguments:
 
 def grouped(model: Model, X: Any, y: Any, groups: Any, options: Mapping[str, Any]) -> GroupedArguments:
     """Read the labels, and refuse the arguments that are wrong whatever the group."""
-    arguments = split_options(model, X, y, options)[1]
+    request, arguments = split_options(model, X, y, options)
     check_row_order({**vars(arguments), "groups": groups})
     if np.ndim(groups) != 1 or not len(groups):
         raise ValueError("groups must hold one label for each row, and there must be some rows")
@@ -77,4 +81,6 @@ def grouped(model: Model, X: Any, y: Any, groups: Any, options: Mapping[str, Any
     firsts = np.cumsum(sizes) - sizes
     order = np.argsort(codes, kind="stable")
     sorted_labels = labels.infer_objects().to_numpy()
-    return GroupedArguments(model, arguments.mapped(with_rows), options, sorted_labels, sizes, firsts, order)
+    return GroupedArguments(
+        request, arguments.mapped(with_rows), options, sorted_labels, sizes, firsts, order
+    )

@@ -33,7 +33,7 @@ def fit_groups(module: SpecLike, X: Any, y: Any, groups: Any, **options: Any) ->
                 parts.append(together)
                 is_left[together.groups] = False
                 bar.update(len(together.groups))
-        for group in np.flatnonzero(is_left):
+        for group in np.flatnonzero(is_left).tolist():
             parts.append(_fit_alone(built, given, group))
             bar.update()
     if all(part.warnings and not part.names for part in parts):

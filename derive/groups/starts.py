@@ -21,7 +21,7 @@ from derive.runtime.curves.search import FEW_COEFFICIENTS, CurveSearch
 from derive.runtime.data.blocks import OFFSET
 from derive.runtime.links import DOMAIN_ENDS, LINKS
 
-MOST_POINTS = 128  # with more distinct rows, each is ranked at the nearest of so many
+MOST_POINTS = 64  # with more distinct rows, each is ranked at the nearest of so many
 CANDIDATES_PER_PAIR = 64  # times the square of the number of coefficients that are drawn
 MOST_DRAWN = 3  # more coefficients, like waves, have too many minima for shared candidates
 RANKED_CELLS = 32_000  # groups times candidates at once, so that their costs stay in cache
@@ -39,7 +39,7 @@ class SharedSearch:
         points, nearest = _shared_points(np.reshape(stack.curve.columns(stack.block), (-1, weight.size)).T)
         cells = (nearest.reshape(weight.shape) + len(points) * np.arange(stack.count)).ravel()
 
-        def summed(values: Matrix) -> Matrix:
+        def summed(values: Matrix) -> Any:
             return np.bincount(cells, values.ravel(), stack.count * len(points)).reshape(stack.count, -1)
 
         self.weights = summed(weight)  # (g, points)
@@ -70,6 +70,13 @@ class SharedSearch:
         base, columns = self.pooled.derivatives(candidates, self.pooled.linear)
         return candidates, base, np.ascontiguousarray(columns.transpose(1, 0, 2))
 
+    @cached_property
+    def _products(self) -> tuple[list[list[Matrix]], Any, Matrix]:
+        """At each point, the columns times each other and times the base, and the base's square."""
+        _, base, columns = self._candidates
+        pairs = [[one * other for other in columns[: j + 1]] for j, one in enumerate(columns)]
+        return pairs, columns * base, base**2
+
     def starts(self, groups: Any, ranks: list[int]) -> Matrix:
         """Return theta (p, groups * ranks): for each group in turn, its candidates of these ranks."""
         width = max(RANKED_CELLS // len(self._candidates[0]), 1)
@@ -86,13 +93,13 @@ class SharedSearch:
 
         Those are the factor of the columns' Gram matrix, their products with the base, and its own square.
         """
-        _, base, columns = self._candidates
-        gram = [[weights @ (one * other).T for other in columns[: j + 1]] for j, one in enumerate(columns)]
+        pairs, overlaps, squares = self._products
+        gram = [[weights @ pair.T for pair in row] for row in pairs]
         factor = cholesky(gram)
-        square = weights @ (base**2).T
+        square = weights @ squares.T
         for j, row in enumerate(factor):
             square[~(row[j] ** 2 > LEAST_PIVOT * gram[j][j])] = np.inf
-        return factor, [weights @ (column * base).T for column in columns], square
+        return factor, [weights @ overlap.T for overlap in overlaps], square
 
     def _ranked(self, groups: Any, ranks: list[int], equations: tuple[Any, Any, Matrix]) -> Matrix:
         candidates, base, columns = self._candidates

@@ -27,7 +27,7 @@ def stackable(given: GroupedArguments) -> Iterator[Places]:
     """Yield sets of groups whose sizes differ by less than a factor of 2, so that padding wastes little."""
     arguments = given.arguments
     if (
-        given.model.target
+        given.request.model.target
         or arguments.regress
         or any(getattr(arguments, n) is not None for n in _NOT_STACKED)
     ):

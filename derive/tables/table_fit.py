@@ -130,7 +130,22 @@ def _from_json(text: str) -> Fit:
 def fit_table(
     spec: SpecLike, source: Any, options: Mapping[str, Any], match_names: bool = False
 ) -> tuple[TableFit, FitInputs]:
-    """Do what `fit` does, and also return the arrays that were fitted.
+    """Do what `fit` does, and also return the arrays that were fitted."""
+    if options.get("by") is not None:
+        raise TypeError("derive.fit has no option 'by'; derive.fit_groups fits each group apart")
+    module, inputs, settings = read_fit_inputs(spec, source, options, match_names)
+    if "cv" in inputs.arguments:
+        path = cross_validate(module, inputs, **settings)
+        assert path.best is not None
+        return replace(TableFit.of(path.best, inputs.encoding), path=path), inputs
+    result = (descend if options.get("solver") == "gd" else solve)(module, inputs, **settings)
+    return TableFit.of(result, inputs.encoding), inputs
+
+
+def read_fit_inputs(
+    spec: SpecLike, source: Any, options: Mapping[str, Any], match_names: bool
+) -> tuple[ModuleType, FitInputs, dict[str, Any]]:
+    """Return a model's module, what it takes from a table, and the options that say nothing of the table.
 
     The names of a typed curve that are columns become its data, if it declares none or with `match_names`.
     """
@@ -152,12 +167,7 @@ def fit_table(
     inputs = _inputs(module.MODEL, table, given)
     if "positive" in given:
         inputs = _with_class_codes(module.MODEL, inputs, settings.get("fixed"))
-    if "cv" in given:
-        path = cross_validate(module, inputs, **settings)
-        assert path.best is not None
-        return replace(TableFit.of(path.best, inputs.encoding), path=path), inputs
-    result = (descend if solver == "gd" else solve)(module, inputs, **settings)
-    return TableFit.of(result, inputs.encoding), inputs
+    return module, inputs, settings
 
 
 def _inputs(model: Model, table: Table, given: dict[str, Any]) -> FitInputs:

@@ -19,6 +19,7 @@ from derive.tables.table import Table, label_of, listed
 from derive.tables.wording import option
 
 _SIDES = ("left", "exact", "right")
+_PLAIN_INTEGER = r"(?:0|-?[1-9][0-9]{0,17})"  # it fits in 64 bits, and prints as it was spelled
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -52,6 +53,17 @@ def as_groups(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
     """Read a column of labels, as a number for each distinct one."""
     column = table.find(text)
     return Reading(lambda rows: pd.factorize(rows.labels(column))[0], labelled=[column])
+
+
+def as_group_labels(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
+    """Read a column of labels as text; or if all are plain whole numbers, as those, which sort by size."""
+    column = table.find(text)
+
+    def labels(rows: Table) -> Any:
+        found = rows.labels(column)
+        return found.astype("int64") if found.str.fullmatch(_PLAIN_INTEGER).all() else found
+
+    return Reading(lambda rows: labels(rows).to_numpy(), labelled=[column])
 
 
 def as_censored_sides(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
@@ -110,6 +122,7 @@ COLUMN_OPTIONS: dict[str, Callable[[Table, str, Mapping[str, Any]], Reading]] = 
     "truncated": as_limits,
     "cluster": as_groups,
     "cv": as_groups,
+    "by": as_group_labels,
 }
 
 
