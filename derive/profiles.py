@@ -24,7 +24,10 @@ from derive.runtime.result import Fit
 from derive.runtime.solvers.outcome import Failure
 from derive.runtime.solvers.solution import Solution
 
-_FIRST_STEP, _STEP_GROWTH = 0.5, 1.6  # the first in half-widths of the Wald interval
+_FIRST_STEP = 0.5  # in half-widths of the Wald interval
+_MOST_GROWTH = 2.2  # from one move to the next, so that each refit starts near its optimum
+_OVERSHOOT = 1.03  # a move aims so far past the end that a line predicts, in order to bracket it
+_SQUARES_TOLERANCE = 1e-6  # of a refit by least squares, whose value is then off by the square of this
 _FARTHEST = 1e6  # half-widths; a profile that has not reached the cut-off by then never does
 _FARTHEST_LINKED = 30.0  # on a log or logit scale
 _END_TOLERANCE = 1e-9  # in half-widths
@@ -57,10 +60,23 @@ class _Profile:
         self.solved = {self.centre: lines}
         self.deviances: dict[float, float] = {}
 
-    def _refits(self, value: float) -> Iterator[Solution]:
-        """Yield the fit from the nearest one on the way out; if that fails, from the solver's starts."""
+    def _start(self, value: float) -> dict[str, Line]:
+        """Return the nearest fit on the way out, or if one lies beyond, the point between the two."""
         inner = [at for at in self.solved if (at - self.centre) * (value - at) >= 0]
-        nearest = self.solved[min(inner, key=lambda at: abs(at - value))]
+        outer = [at for at in self.solved if (value - self.centre) * (at - value) > 0]
+        near = min(inner, key=lambda at: abs(at - value))
+        if not outer:
+            return self.solved[near]
+        far = min(outer, key=lambda at: abs(at - value))
+        share = (value - near) / (far - near)
+        return {
+            name: Line(*(a + share * (b - a) for a, b in zip(line, self.solved[far][name], strict=True)))
+            for name, line in self.solved[near].items()
+        }
+
+    def _refits(self, value: float) -> Iterator[Solution]:
+        """Yield the fit from the nearest ones; if that fails, from the solver's starts."""
+        nearest = self._start(value)
         fixed = {**self.request.fixed, self.name: float(self.link.inverse(value))}
         for is_warm in (True, False):
             try:
@@ -93,13 +109,19 @@ class _Profile:
         is_linked = self.link is not LINKS["identity"]
         farthest = _FARTHEST_LINKED if is_linked else _FARTHEST * abs(step)
         inner, move = self.centre, _FIRST_STEP * (np.clip(step, -1.0, 1.0) if is_linked else step)
-        while self.deviance(self.centre + move) < cutoff**2:
-            inner, move = self.centre + move, move * _STEP_GROWTH
+        growth = _OVERSHOOT
+        while (deviance := self.deviance(self.centre + move)) < cutoff**2:
+            inner = self.centre + move
+            move *= min(growth * cutoff / np.sqrt(max(deviance, _DEVIANCE_NOISE)), _MOST_GROWTH)
+            growth = min(
+                growth**4, _MOST_GROWTH
+            )  # a profile that levels off below the cut-off is left ever faster
             if abs(move) > farthest:
                 return float(np.copysign(np.inf, step))
 
         def excess(value: float) -> float:
-            return float(np.sqrt(np.clip(self.deviance(value), 0.0, 4 * cutoff**2)) - cutoff)
+            miss = float(np.sqrt(np.clip(self.deviance(value), 0.0, 4 * cutoff**2)) - cutoff)
+            return 0.0 if abs(miss) < _END_TOLERANCE * cutoff else miss  # which ends the search
 
         tolerance = _END_TOLERANCE * min(abs(step), abs(move))
         return float(optimize.brentq(excess, inner, self.centre + move, xtol=tolerance))
@@ -182,7 +204,10 @@ def profile_intervals(
         raise ValueError(f"there is no maximum to profile: {'; '.join(fit.warnings) or 'the fit is exact'}")
     for warning in warnings:
         warn(warning)
-    profile = partial(_Profile, prepare, prepared.request, best, fit.n_obs)
+    for_refits = prepared.request
+    if request.model.structure.least_squares is not None:
+        for_refits = replace(for_refits, tol=max(request.tol, _SQUARES_TOLERANCE))
+    profile = partial(_Profile, prepare, for_refits, best, fit.n_obs)
     errors = fit.standard_errors
     shifts = np.zeros(len(fit.names)) if fit.correction is None else fit.correction.shift
     parts = zip(fit.names, _cutoffs(fit, best, request.model, level), shifts, strict=True)

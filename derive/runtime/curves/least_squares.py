@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,9 @@ class _Factored:
     size: Values  # the root mean square residual; infinite if the curve or a slope is not finite
     rounding: float  # of `size`
 
+    @cached_property
     def decomposed(self) -> tuple[Vector, Matrix]:
-        """Return the residuals along the directions that matter, and the steps that remove 1 of each."""
+        """The residuals along the directions that matter, and the steps that remove 1 of each."""
         norms = np.linalg.norm(self.factor, axis=0)
         norms[norms == 0] = 1.0
         left, singular, right = np.linalg.svd(self.factor / norms)
@@ -58,7 +60,7 @@ class _Factored:
     @property
     def offset(self) -> float:
         """How much of the residuals a Gauss-Newton step would remove (Bates and Watts, 1981)."""
-        return norm(self.decomposed()[0])
+        return norm(self.decomposed[0])
 
 
 def _scaled_factor(columns: Matrix, sizes: Vector) -> Matrix:
@@ -105,7 +107,7 @@ class LevenbergMarquardt:
                 return self._outcome(point, None if is_minimum else Failure.STALLED)
             point, offsets = after, [*offsets[-1:], offset]
             self.budget.record(point.size**2 / 2)
-        residuals, steps = point.decomposed()  # the last step is too short to need another pass
+        residuals, steps = point.decomposed  # the last step is too short to need another pass
         if not self.budget.history:
             self.budget.record(point.size**2 / 2)
         return self._outcome(replace(point, theta=self._moved(point.theta, steps @ residuals)), None)
@@ -128,10 +130,10 @@ class LevenbergMarquardt:
         return Outcome(point.theta, point.size**2 / 2, failure)
 
     def _moved(self, theta: Vector, step: Vector) -> Vector:
-        return np.r_[theta[: len(step)] + step / self.sizes, theta[len(step) :]]
+        return np.concatenate([theta[: len(step)] + step / self.sizes, theta[len(step) :]])
 
     def _evaluate(self, theta: Vector) -> _Factored:
-        problem, count, sizes = self.problem, self.problem.size, np.r_[self.sizes, 1.0]
+        problem, count, sizes = self.problem, self.problem.size, np.append(self.sizes, 1.0)
 
         def task(block: Block) -> Parts:
             eta, columns = problem.tangent(theta, block, spare=1)
@@ -145,8 +147,9 @@ class LevenbergMarquardt:
             return [_scaled_factor(columns, sizes)], np.dot(weight, eta**2)
 
         factors, squares = problem.joint.rows.reduce(task)
-        stacked = np.vstack([*factors, np.zeros((count + 1, count + 1))]) / np.sqrt(problem.joint.rows.total)
-        factor: Any = np.linalg.qr(stacked, mode="r")
+        factor: Any = np.vstack(factors) / np.sqrt(problem.joint.rows.total)
+        if len(factors) > 1 or len(factor) <= count:  # else it is square and triangular already
+            factor = np.linalg.qr(np.vstack([factor, np.zeros((count + 1, count + 1))]), mode="r")
         size = np.linalg.norm(factor[:, count]) if np.isfinite(factor).all() else np.inf
         terms = np.linalg.norm(factor[:, :count], axis=0) * np.abs(theta[:count]) * self.sizes
         rounding = CURVE_ROUNDING * (np.sqrt(squares / problem.joint.rows.total) + norm(terms))
@@ -183,12 +186,12 @@ class LevenbergMarquardt:
 
     def _solve_damped(self, point: _Factored) -> Vector:
         if not self.damping:
-            residuals, steps = point.decomposed()
+            residuals, steps = point.decomposed
             return steps @ residuals
         widths = np.where(self.widths > 0, self.widths, 1.0)
         penalty = np.diag(np.where(self.linear, 0.0, np.sqrt(self.damping)))
         stacked = np.vstack([point.factor / widths, penalty])
-        target = np.r_[point.projected, np.zeros(len(widths))]
+        target = np.append(point.projected, np.zeros(len(widths)))
         return np.linalg.lstsq(stacked, target, rcond=NULL_SINGULAR_VALUE)[0] / widths
 
     def _reprojected(self, trial: _Factored) -> _Factored:
@@ -203,7 +206,7 @@ class LevenbergMarquardt:
 
     def _newton_step(self, point: _Factored) -> _Factored | None:
         """Return the point after a step with the exact Hessian, if that is positive and the step succeeds."""
-        residuals, steps = point.decomposed()
+        residuals, steps = point.decomposed
         scaled = steps / self.sizes[:, None]
         bending = self.problem.bending(point.theta, self._square_slopes)
         factor = cholesky_factor(np.eye(len(residuals)) + scaled.T @ bending @ scaled)
