@@ -9,6 +9,7 @@ from derive.notation.tree import row
 from derive.steps.forms.convexity import is_kinked_by_default
 from derive.steps.model.code_names import code_names
 from derive.steps.model.curvature import write_convexity, write_curvature
+from derive.steps.model.em import Predictor, write_em
 from derive.steps.model.gradient import Gradient
 from derive.steps.model.kinks import write_kinks
 from derive.steps.model.likelihood import write_likelihood, write_loss, write_notation
@@ -18,9 +19,10 @@ from derive.steps.model.prior import linear_weights, write_penalty
 from derive.steps.model.shrinkage import write_penalized_solver, write_shrinkage
 from derive.steps.model.solution import write_information, write_solution
 from derive.steps.model.support import has_moving_edge
-from derive.steps.model.symbols import Regression, eta
+from derive.steps.model.symbols import Regression, W, b, eta
 from derive.steps.outline import Steps, equal
 from derive.steps.wording import Prose, sentences
+from derive.symbolic.links import ETA
 
 
 def _write_recap(gradient: Gradient, *penalized: Line) -> None:
@@ -60,6 +62,7 @@ def _write_plain(gradient: Gradient, always_convex: bool | None) -> None:
     convex = write_convexity(gradient, always_convex)
     write_solution(gradient, convex)
     write_parameters(r)
+    write_em(r, [Predictor(r.model.spec.predicts, ETA, W, None if r.absorbed else b)])
     write_information(gradient)
     write_moments(r)
     _write_recap(gradient)

@@ -28,6 +28,7 @@ from derive.notation.tree import (
 from derive.spec.types import Parameter
 from derive.steps.likelihood_terms import indexed, m, summed
 from derive.steps.model.code_names import code_names
+from derive.steps.model.em import Predictor, write_em
 from derive.steps.model.gradient import link_slope
 from derive.steps.model.support import write_support
 from derive.steps.model.symbols import J, L, Regression, X, ell, n, x, y
@@ -235,5 +236,6 @@ def output_steps(
     outputs.write_gradient()
     outputs.write_curvature()
     outputs.write_others()
+    write_em(r, [Predictor(o.parameter, o.predictor, o.W, o.b) for o in outputs.outputs])
     outputs.write_end()
     return r.finish({role: name for role, name in code_names(model).items() if role in ("X", "y")}, model)

@@ -12,6 +12,7 @@ from derive.notation.tree import ONE, Term, partial, symbol
 from derive.steps.model.boosting import BOOSTING
 from derive.steps.model.censoring import CENSORING
 from derive.steps.outline import Steps
+from derive.symbolic.mixture import derive_mixture
 from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
 from derive.verify.prior import with_prior_truths
@@ -24,6 +25,7 @@ from derive.verify.steps.examples import (
     with_intercept_absorbed,
     with_outputs,
 )
+from derive.verify.steps.mixtures import with_components
 from derive.verify.steps.ranges import censored_example, ordered_examples
 from derive.verify.steps.trees import tree_examples
 
@@ -178,6 +180,8 @@ def _examples_of(steps: Steps) -> list[Scope]:
     if not isinstance(derivation, ModelDerivation):
         return list(transform_examples(derivation))
     examples = _examples_of_model(derivation)
+    if mixture := derive_mixture(derivation):
+        examples = (with_components(mixture, example) for example in examples)
     if steps.absorbed:
         examples = map(with_intercept_absorbed, examples)
     return [with_prior_truths(derivation, example) for example in examples]

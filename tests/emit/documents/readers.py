@@ -18,6 +18,7 @@ from tests.steps.derivations import artifact
 LATIN_TERMS = {
     *("box", "cox", "huber", "johnson", "lasso", "levenberg", "linex", "logit", "marquardt", "numpy"),
     *("probit", "sigmoid", "softmax", "t", "tukey", "tweedie", "yeo"),
+    *("e", "em", "m"),
     *("besseli", "besselk", "gammainc", "gammaincc", "zeta"),
 }
 _MATHEMATICS = re.compile(r"\$\$.*?\$\$|\$[^$]+\$", re.DOTALL)
