@@ -145,12 +145,37 @@ def train(
     cost = partial(cost_function, X, y, phi=phi)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, phi=phi)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, phi=phi) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, phi = as_problem(MODEL, X, y, W, b, phi)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            mu = expit(eta)
+            complement = expit(-eta)
+            g = (
+                phi * (np.log1p(-y) - np.log(y)) * complement * mu
+                + phi * special.digamma(phi * mu + 1) * complement * mu
+                + mu
+                - phi * special.digamma(phi * complement + 1) * complement * mu
+                - complement
+            )
+            dW = X.T @ g / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(g.sum() / len(y))
+            eta = X @ W + b
+            mu = expit(eta)
+            terms = (
+                phi * (np.log1p(-y) - np.log(y)) * mu
+                + special.gammaln(phi * expit(-eta) + 1)
+                + special.gammaln(phi * mu + 1)
+                + softplus(-eta)
+                + softplus(eta)
+                - 2 * np.log(phi)
+            )
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, phi=phi)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

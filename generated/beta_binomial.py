@@ -162,12 +162,36 @@ def train(
     cost = partial(cost_function, X, y, precision=precision, trials=trials)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, precision=precision, trials=trials)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, precision=precision, trials=trials) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, precision, trials = as_problem(MODEL, X, y, W, b, precision, trials)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            expit_minus_eta = expit(-eta)
+            p = expit(eta)
+            gap = (
+                -precision * digamma_rise(precision * p + 1, y - 1) * expit_minus_eta * p
+                - expit_minus_eta
+            )
+            digamma_rise_value = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
+            total = precision * digamma_rise_value * expit_minus_eta * p + p
+            g = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, total)
+            dW = X.T @ g / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(g.sum() / len(y))
+            eta = X @ W + b
+            p = expit(eta)
+            gap = softplus(-eta) - log_rising(precision * p + 1, y - 1) - np.log(precision)
+            gap_2 = (
+                softplus(eta)
+                - log_rising(precision * expit(-eta) + 1, trials - y - 1)
+                - np.log(precision)
+            )
+            terms = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, gap_2)
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, precision=precision, trials=trials)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

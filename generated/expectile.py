@@ -117,12 +117,24 @@ def train(
     cost = partial(cost_function, X, y, tau=tau)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, tau=tau)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, tau=tau) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, tau = as_problem(MODEL, X, y, W, b, tau)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            e = y - eta
+            g = np.where(e >= 0, 2 * tau * e, -2 * (tau - 1) * e)
+            dW = -(X.T @ g) / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(-g.sum() / len(y))
+            eta = X @ W + b
+            e = y - eta
+            e_squared = e**2
+            terms = np.where(e >= 0, tau * e_squared, (1 - tau) * e_squared)
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, tau=tau)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

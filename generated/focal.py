@@ -129,12 +129,30 @@ def train(
     cost = partial(cost_function, X, y, gamma=gamma)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, gamma=gamma)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, gamma=gamma) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, gamma = as_problem(MODEL, X, y, W, b, gamma)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            sign = 2 * y - 1
+            softplus_value = softplus(eta * sign)
+            softplus_value_2 = softplus(-eta * sign)
+            exponential = np.exp(-gamma * softplus_value - softplus_value_2)
+            total = (
+                gamma * softplus_value_2 * exponential
+                + np.exp(-gamma * softplus_value - softplus_value)
+            )
+            g = -total * sign
+            dW = X.T @ g / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(g.sum() / len(y))
+            eta = X @ W + b
+            sign = 2 * y - 1
+            terms = softplus(-eta * sign) * np.exp(-gamma * softplus(eta * sign))
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, gamma=gamma)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

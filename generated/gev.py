@@ -147,12 +147,27 @@ def train(
     cost = partial(cost_function, X, y, scale=scale, shape=shape)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, scale=scale, shape=shape)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, scale=scale, shape=shape) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, scale, shape = as_problem(MODEL, X, y, W, b, scale, shape)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            e = y - eta
+            scaled_e = shape * e / scale
+            gap = np.expm1(-log1p_over(e / scale, shape, 0)) - shape
+            g = np.where(scaled_e > -1, -gap / (scale * (scaled_e + 1)), 0)
+            dW = -(X.T @ g) / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(-g.sum() / len(y))
+            eta = X @ W + b
+            e = y - eta
+            log1p_over_value = log1p_over(e / scale, shape, 0)
+            total = (shape + 1) * log1p_over_value + np.exp(-log1p_over_value)
+            terms = np.where(shape * e / scale > -1, total, np.inf)
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, scale=scale, shape=shape)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

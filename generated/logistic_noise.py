@@ -123,12 +123,23 @@ def train(
     cost = partial(cost_function, X, y, scale=scale)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, scale=scale)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, scale=scale) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, scale = as_problem(MODEL, X, y, W, b, scale)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            e = y - eta
+            g = -(2 * expit(-e / scale) - 1) / scale
+            dW = -(X.T @ g) / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(-g.sum() / len(y))
+            eta = X @ W + b
+            e = y - eta
+            terms = 2 * softplus(-e / scale) + e / scale
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, scale=scale)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

@@ -118,12 +118,23 @@ def train(
     cost = partial(cost_function, X, y, delta=delta)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, delta=delta)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, delta=delta) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, delta = as_problem(MODEL, X, y, W, b, delta)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            e = y - eta
+            g = e / np.sqrt(e**2 / delta**2 + 1)
+            dW = -(X.T @ g) / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(-g.sum() / len(y))
+            eta = X @ W + b
+            e = y - eta
+            terms = delta**2 * pow1pm1(e**2 / delta**2, 0.5)
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, delta=delta)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

@@ -156,12 +156,22 @@ def train(
     cost = partial(cost_function, X, y, sigma=sigma, tau=tau)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, sigma=sigma, tau=tau)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, sigma=sigma, tau=tau) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, sigma, tau = as_problem(MODEL, X, y, W, b, sigma, tau)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            g = y - eta
+            dW = -(X.T @ g) / len(y) + penalty_gradient(W, len(y), sigma=sigma, tau=tau)
+            W = W - alpha * dW
+            b = b - alpha * float(-g.sum() / len(y))
+            eta = X @ W + b
+            e = y - eta
+            terms = e**2 / 2
+            value = float(terms.sum() / len(y)) + penalty(W, len(y), sigma=sigma, tau=tau)
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, sigma=sigma, tau=tau)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

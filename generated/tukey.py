@@ -118,12 +118,23 @@ def train(
     cost = partial(cost_function, X, y, c=c)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, c=c)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, c=c) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, c = as_problem(MODEL, X, y, W, b, c)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            e = y - eta
+            g = np.where(np.abs(e) <= c, (1 - e**2 / c**2) ** 2 * e, 0)
+            dW = -(X.T @ g) / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(-g.sum() / len(y))
+            eta = X @ W + b
+            e = y - eta
+            terms = np.where(np.abs(e) <= c, -c**2 * pow1pm1(-e**2 / c**2, 3) / 6, c**2 / 6)
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, c=c)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

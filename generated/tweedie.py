@@ -139,12 +139,38 @@ def train(
     cost = partial(cost_function, X, y, power=power)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, power=power)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, power=power) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, power = as_problem(MODEL, X, y, W, b, power)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            y_hat = np.exp(eta)
+            case = y == 0
+            total = (
+                np.where(case, 0, -2 * y * np.exp((1 - power) * eta))
+                + 2 * np.exp((2 - power) * eta)
+            )
+            by_case = np.where(power == 2, np.where(case, 0, -2 * y * np.exp(-eta)) + 2, total)
+            g = np.where(power == 1, np.where(y > 0, 2 * y_hat - 2 * y, 2 * y_hat), by_case)
+            dW = X.T @ g / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(g.sum() / len(y))
+            eta = X @ W + b
+            y_hat = np.exp(eta)
+            gap = 2 * special.xlogy(y, y) + 2 * y_hat - 2 * eta * y - 2 * y
+            case = y == 0
+            total = (
+                2 * y ** (2 - power) / ((1 - power) * (2 - power))
+                + np.where(case, 0, -2 * y * np.exp((1 - power) * eta) / (1 - power))
+                + 2 * np.exp((2 - power) * eta) / (2 - power)
+            )
+            gap_2 = 2 * eta + np.where(case, 0, 2 * y * np.exp(-eta)) - 2 * np.log(y) - 2
+            by_case = np.where(power == 2, gap_2, total)
+            terms = np.where(power == 1, np.where(y > 0, gap, 2 * y_hat), by_case)
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, power=power)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

@@ -131,12 +131,25 @@ def train(
     cost = partial(cost_function, X, y, p_zero=p_zero)
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)
     costs = [cost(W, b)]
-    for _ in range(iterations):
-        W, b = gradient_descent(X, y, W, b, alpha, p_zero=p_zero)
-        finite = np.isfinite(W).all() and np.isfinite(b)
-        costs.append(cost_function(X, y, W, b, p_zero=p_zero) if finite else np.inf)
-        if not np.isfinite(costs[-1]):
-            break
+    # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
+    X, y, W, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
+    with np.errstate(all="ignore"):
+        eta = X @ W + b
+        for _ in range(iterations):
+            mu = np.exp(eta)
+            exponential = np.exp(eta - softplus(mu + np.log(p_zero) - np.log1p(-p_zero)))
+            g = np.where(y == 0, exponential, mu - y)
+            dW = X.T @ g / len(y)
+            W = W - alpha * dW
+            b = b - alpha * float(g.sum() / len(y))
+            eta = X @ W + b
+            mu = np.exp(eta)
+            log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
+            terms = np.where(y == 0, -log_total, mu - eta * y)
+            value = float(terms.sum() / len(y))
+            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
+            if not np.isfinite(costs[-1]):
+                break
     slopes = partial(gradient, X, y, p_zero=p_zero)
     judge_descent(cost, slopes, X, W, b, costs, alpha)
     return W, b, np.array(costs[1:])

@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from tests.benchmarks import builds, jobs, large_files, scaling, tables, transforms
+from tests.benchmarks import builds, jobs, large_files, paths, scaling, small_fits, tables, transforms
 from tests.benchmarks.race import race
 
-JOBS = jobs.JOBS | transforms.JOBS | tables.JOBS
-CHECKS = scaling.CHECKS | large_files.CHECKS | builds.CHECKS | tables.CHECKS
+JOBS = jobs.JOBS | small_fits.JOBS | transforms.JOBS | tables.JOBS
+CHECKS = scaling.CHECKS | large_files.CHECKS | builds.CHECKS | paths.CHECKS | tables.CHECKS
 
 
 def main():

@@ -84,3 +84,15 @@ def test_pandas_rows_in_another_order_are_refused(name):
     start = [np.ones(2)] if name == "michaelis_menten" else []
     with pytest.raises(ValueError, match="different orders"):
         compiled_once(name).module.train(table[["x"]].sort_values("x"), table.y, *start)
+
+
+@pytest.mark.parametrize("name", ["huber", "lasso", "logistic"])
+def test_it_takes_the_steps_of_gradient_descent(name):
+    module, target = compiled_once(name).module, 1.0 * TARGETS["logistic"]
+    params = {"lasso": {"sigma": 1.0}}.get(name, {})
+    W, b, costs = np.random.default_rng(0).standard_normal(1), 0.1, []
+    for _ in range(200):
+        W, b = module.gradient_descent(X, target, W, b, 0.2, **params)
+        costs.append(module.cost_function(X, target, W, b, **params))
+    found = module.train(X, target, seed=0, **params)
+    np.testing.assert_allclose(np.hstack(found), np.r_[W, b, costs], rtol=1e-12)
