@@ -3,10 +3,20 @@
 import argparse
 import sys
 
-from tests.benchmarks import builds, jobs, large_files, paths, scaling, small_fits, tables, transforms
+from tests.benchmarks import (
+    builds,
+    jobs,
+    large_files,
+    paths,
+    scaling,
+    small_curves,
+    small_fits,
+    tables,
+    transforms,
+)
 from tests.benchmarks.race import race
 
-JOBS = jobs.JOBS | small_fits.JOBS | transforms.JOBS | tables.JOBS
+JOBS = jobs.JOBS | small_fits.JOBS | transforms.JOBS | tables.JOBS | small_curves.JOBS
 CHECKS = scaling.CHECKS | large_files.CHECKS | builds.CHECKS | paths.CHECKS | tables.CHECKS
 
 
