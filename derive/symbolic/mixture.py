@@ -31,6 +31,7 @@ class ClosedStep(NamedTuple):
     power: int
     value: sp.Expr  # in COUNT, the other parameters, and the keys of `sums`
     sums: dict[sp.Symbol, sp.Expr]  # what each one adds up over the rows
+    together: tuple[Parameter, ...] = ()  # where several scores are solved at once, their parameters
 
 
 class WeightedSquares(NamedTuple):
@@ -85,8 +86,28 @@ def _components(model: ModelDerivation) -> list[Component]:
     return [*masses, *map(Component, islice(_terms(density, y), _MOST_COMPONENTS + 1))]
 
 
+def _simplex(model: ModelDerivation, components: list[Component]) -> dict[Parameter, int]:
+    """Return the component of each of several weights, if the last one has 1 less their sum."""
+    weights = [p for p in model.spec.estimated if p.domain == "unit" and p not in model.spec.outputs]
+    holders = {p: [k for k, each in enumerate(components) if each.density.has(p.symbol)] for p in weights}
+    for last, component in enumerate(components):
+        own = {
+            p: k for p, held in holders.items() if len(held) == 2 and last in held for k in held if k != last
+        }
+        if len(own) < 2 or sorted([*own.values(), last]) != list(range(len(components))):
+            continue
+        symbols = [p.symbol for p in own]
+        rests = [components[k].density / p.symbol for p, k in own.items()]
+        if not any(rest.has(*symbols) for rest in (*rests, component.density / (1 - sum(symbols)))):
+            return own
+    return {}
+
+
 def _is_positive(product: sp.Expr, signs: Signs) -> bool:
-    return signs.positive(product) or signs.positive(as_gammas(product))
+    """Tell whether each factor is positive. One that counts is so wherever the density is."""
+    counting = (sp.gamma, sp.factorial, sp.binomial, sp.beta)
+    factors = sp.Mul.make_args(product)
+    return all(signs.positive(each) or isinstance(each.as_base_exp()[0], counting) for each in factors)
 
 
 def _per_row(model: ModelDerivation, shares: tuple[sp.Symbol, ...]) -> tuple[sp.Symbol, ...]:
@@ -153,7 +174,7 @@ def _weighted_squares(
 ) -> WeightedSquares | None:
     y, mu = model.spec.y, parameter.symbol
     slope = slope_in(model, expected, parameter).xreplace({ERROR: y - model.spec.predicts.symbol})
-    if parameter.link != "identity" or slope.has(sp.Piecewise):
+    if parameter.link != "identity" or slope.has(sp.Piecewise) or not slope.is_polynomial(mu):
         return None
     weight = -derivative(slope, mu)
     if weight.has(mu) or not model.signs.given(dict.fromkeys(shares, POSITIVE)).positive(weight):
@@ -171,15 +192,17 @@ def derive_mixture(model: ModelDerivation) -> MixtureDerivation | None:
     components = _components(model)
     if not 2 <= len(components) <= _MOST_COMPONENTS:
         return None
-    if not all(_is_positive(each.density, model.signs) for each in components):
-        return None
     columns = {node.text: node.column for node in reversed(list(spec.formula.tree.walk()))}
 
     def typed_order(component: Component) -> list[int]:
         return sorted(columns.get(name.name, 0) for name in component.density.free_symbols if name != ERROR)
 
     components.sort(key=typed_order)
-    logs = tuple(split_log(as_gammas(each.density), model.signs) for each in components)
+    simplex = _simplex(model, components)
+    signs = model.signs.given({1 - sum(p.symbol for p in simplex): POSITIVE}) if simplex else model.signs
+    if not all(_is_positive(each.density, signs) for each in components):
+        return None
+    logs = tuple(split_log(as_gammas(each.density), signs) for each in components)
     shares = tuple(sp.Symbol(f"<share {place}>", positive=True) for place in range(len(components)))
     expected = sp.Add(*(share * log for share, log in zip(shares, logs, strict=True)))
     # Locations come first, since the best scale depends on them, and they seldom depend on it.
@@ -187,5 +210,8 @@ def derive_mixture(model: ModelDerivation) -> MixtureDerivation | None:
         (p for p in spec.estimated if p not in spec.outputs), key=lambda parameter: parameter.domain != "real"
     )
     steps = {parameter: _closed_step(model, expected, shares, parameter) for parameter in ordered}
+    for weight, k in simplex.items():
+        total = sp.Symbol(f"<sum {weight.name}>", real=True)
+        steps[weight] = ClosedStep(1, total / COUNT, {total: shares[k]}, tuple(simplex))
     squares = {p: _weighted_squares(model, expected, shares, p) for p in spec.outputs or (spec.predicts,)}
     return MixtureDerivation(tuple(components), logs, shares, expected, squares, steps)

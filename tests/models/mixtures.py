@@ -36,6 +36,16 @@ MIXTURES = {
         -1.0,
         {"w": 0.5, "s": 1.0, "d": 3.0},
     ),
+    "three weights": (
+        {
+            "density": "w*phi(y - mu) + v*phi(y - a) + (1 - w - v)*phi(y - c)",
+            "predicts": "mu",
+            "parameters": {"mu": "real", "a": "real", "c": "real", "w": "unit", "v": "unit"},
+        },
+        np.r_[REALS[:200], 10 + REALS[200:] / 5],
+        -2.0,
+        {"a": 3.0, "c": 9.0, "w": 0.3, "v": 0.3},
+    ),
     "poissons": (
         {
             "density": "(w*mu^y*exp(-mu) + (1 - w)*lam^y*exp(-lam))/factorial(y)",

@@ -152,7 +152,10 @@ class _EM:
         for name, body in step.sums.items():
             show.introduce(name, total(self._in_row(body)))
         left = show(parameter.symbol**step.power).put({letter: estimate(letter)})
-        return Line((left, show(step.value)), "solves", (Q,))
+        if not step.together:
+            return Line((left, show(step.value)), "solves", (Q,))
+        mean_slope = add(*(weight * partial(Q, weight) for weight in map(parameter_symbol, step.together)))
+        return Line((left, show(step.value)), "stationary", (-(letter / m), partial(Q, letter) - mean_slope))
 
     def write_parameter(self, parameter: Parameter, place: int) -> None:
         r, step, letter = self.r, self.mixture.steps[parameter], parameter_symbol(parameter)
@@ -160,7 +163,15 @@ class _EM:
         score = self._in_row(sp.Add(*(s * p for s, p in zip(self.mixture.shares, parts, strict=True))))
         lines = [equal(partial(Q, letter), total(score))] if score.size <= LONGEST else []
         if step:
-            r.step(f"m-step-{place}", "em.closed", *lines, self._solution(parameter, step), it=letter)
+            solved = listed(map(parameter_symbol, step.together or [parameter]))
+            r.step(
+                f"m-step-{place}",
+                "em.closed",
+                *lines,
+                self._solution(parameter, step),
+                it=letter,
+                them=solved,
+            )
         elif lines:
             r.step(f"m-step-{place}", "em.ascent", *lines, them=letter)
         else:
