@@ -10,6 +10,8 @@ from derive.emit.code.bundle import standalone
 from derive.emit.code.citations import Equations
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
+from derive.emit.compact.model import compact_model
+from derive.emit.compact.transform import compact_transform
 from derive.emit.textbook.model import textbook_model
 from derive.emit.textbook.transform import textbook_transform
 from derive.errors import did_you_mean
@@ -36,6 +38,7 @@ STYLES = {
     "standalone": Style(model_module, transform_module, standalone),
     "linked": Style(model_module, transform_module),
     "textbook": Style(textbook_model, textbook_transform),
+    "compact": Style(compact_model, compact_transform),
     **{name: Style(partial(model_source, name), partial(transform_source, name)) for name in LIBRARIES},
 }
 

@@ -11,7 +11,9 @@ from derive.emit.code.scopes import global_names
 
 _LIBRARIES: dict[str, Import] = {
     "np": ("numpy as np", None),
-    "special": ("scipy", "special"),
+    **{name: ("scipy", name) for name in ("linalg", "optimize", "special")},
+    **{name: ("collections.abc", name) for name in ("Callable", "Mapping")},
+    "dataclass": ("dataclasses", "dataclass"),
     "warnings": ("warnings", None),
     "partial": ("functools", "partial"),
     "ArrayLike": ("numpy.typing", "ArrayLike"),

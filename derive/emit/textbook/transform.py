@@ -24,7 +24,7 @@ class Formula(NamedTuple):
     keywords: Keywords
 
 
-class _Formulas:
+class Formulas:
     """Writes a transform's lowered functions, by their names."""
 
     def __init__(self, derivation: TransformDerivation) -> None:
@@ -51,7 +51,7 @@ class _Formulas:
         return Formula([*lines, *writer.ending_in("return {}", expr)], self.keywords(name))
 
 
-def _support(formulas: _Formulas) -> dict[str, str]:
+def _support(formulas: Formulas) -> dict[str, str]:
     """Return the ends of the support, and the test for a value beyond them."""
     support = formulas.spec.support
     low, high = formulas.printer(support.low), formulas.printer(support.high)
@@ -61,7 +61,7 @@ def _support(formulas: _Formulas) -> dict[str, str]:
     return {"low": low, "high": high, "outside": outside}
 
 
-def _density(derivation: TransformDerivation, formulas: _Formulas) -> dict[str, Any]:
+def _density(derivation: TransformDerivation, formulas: Formulas) -> dict[str, Any]:
     spec = derivation.spec
     ends = (spec.support.low, spec.support.high)
     peaks = tuple(p for p in (*ends, *derivation.split_points) if not p.is_infinite) or (sp.S.Zero,)
@@ -79,7 +79,7 @@ def _density(derivation: TransformDerivation, formulas: _Formulas) -> dict[str, 
     }
 
 
-def _map(derivation: TransformDerivation, formulas: _Formulas) -> dict[str, Any]:
+def _map(derivation: TransformDerivation, formulas: Formulas) -> dict[str, Any]:
     ends = (derivation.spec.support.low, derivation.spec.support.high)
     return {
         "forward": formulas.keywords("curve", also=ends),
@@ -87,19 +87,23 @@ def _map(derivation: TransformDerivation, formulas: _Formulas) -> dict[str, Any]
     }
 
 
-def textbook_transform(derivation: TransformDerivation, equations: Equations) -> str:
-    """Return the file's source. `equations` gives the derivation's equation numbers, by label."""
-    spec, formulas = derivation.spec, _Formulas(derivation)
+def transform_context(derivation: TransformDerivation, equations: Equations) -> dict[str, Any]:
+    """Return what the template of a transform's form needs. `equations` gives their numbers, by label."""
+    spec, formulas = derivation.spec, Formulas(derivation)
     context = {}
     if spec.form != "empirical":
         context = (_map if spec.form == "map" else _density)(derivation, formulas)
-    text = render(
-        f"textbook/{spec.form}.py.jinja",
-        title=spec.title,
-        toml=spec.toml,
-        cite=citations(equations),
-        formulas=formulas,
-        support=_support(formulas),
+    return {
+        "title": spec.title,
+        "toml": spec.toml,
+        "cite": citations(equations),
+        "formulas": formulas,
+        "support": _support(formulas),
         **context,
-    )
-    return self_contained(text)
+    }
+
+
+def textbook_transform(derivation: TransformDerivation, equations: Equations) -> str:
+    """Return the file's source."""
+    context = transform_context(derivation, equations)
+    return self_contained(render(f"textbook/{derivation.spec.form}.py.jinja", **context))

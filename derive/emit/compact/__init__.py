@@ -1,0 +1,1 @@
+"""The compact style: a solver for one model, short enough to read, that needs only NumPy and SciPy."""
