@@ -22,9 +22,7 @@ REFUSED_USES: dict[str, dict[str, str]] = {
     "a booster": {
         "a curve": "trees take the place of the curve; give them its family",
         "ordered classes": "trees cannot estimate the cut points",
-        "several outputs": "trees are grown for one output, or for the scores of classes",
         "a prior": "trees have no coefficients",
-        "data columns": "a booster passes its objective only the label and the weight of a row",
     },
 }
 

@@ -13,7 +13,7 @@ import sympy as sp
 from derive.lowering import functions as fn
 from derive.lowering.context import Context
 from derive.lowering.kernel import ModelKernel
-from derive.lowering.model import RowLowering, finished
+from derive.lowering.model import RowLowering, finished, link_symbol
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.rules.single_precision import NARROW_RULES
@@ -23,7 +23,7 @@ from derive.spec.prior import COEFFICIENT, prior_settings
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import Probit
 from derive.symbolic.intervals import REAL, Signs
-from derive.symbolic.links import ETA
+from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.model import ERROR
 from derive.symbolic.transform import ABOVE, BELOW, TransformDerivation
 
@@ -41,11 +41,12 @@ class Elementwise:
     fixed: frozenset[sp.Symbol] = frozenset()  # as the rewrite rules take it
     discrete: frozenset[sp.Symbol] = frozenset()  # the arguments in which there is no derivative
     data: frozenset[sp.Symbol] = frozenset()  # the arguments that may be of any size
+    predictors: tuple[sp.Symbol, ...] = (ETA,)  # a network's outputs, on their link scales
 
     @property
     def rows(self) -> frozenset[sp.Symbol]:
         """The arguments that are expected to be large arrays. A parameter may be one too."""
-        return self.data | {self.arguments[0], ETA}
+        return self.data | {self.arguments[0], *self.predictors}
 
     @cached_property
     def derivatives(self) -> Mapping[tuple[int, ...], sp.Expr]:
@@ -62,17 +63,29 @@ class Elementwise:
 
 
 def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
-    """Return `loss`, in y, eta, the parameters and the other data, `inverse_link`, and any `penalty`."""
+    """Return `loss`, in y, the outputs, the parameters and the other data, `inverse_link`, and any `penalty`.
+
+    Each of several outputs is on its link scale, and has an inverse link whose name ends in its place.
+    """
     derivation, spec = kernel.derivation, kernel.derivation.spec
     lowering = RowLowering(derivation)
+    predictors = (ETA, *map(link_symbol, spec.outputs[1:]))
+    linked = {p.symbol: INVERSE_LINKS[p.link](link_symbol(p)) for p in spec.outputs[1:]}
     loss = Elementwise(
-        value=lowering.loss({}),
-        arguments=(spec.y, ETA, *(keyword.symbol for keyword in spec.keywords)),
+        value=lowering.loss(linked),
+        arguments=(spec.y, *predictors, *(keyword.symbol for keyword in spec.unpredicted)),
         signs=lowering.signs,
         fixed=frozenset(lowering.fixed),
         discrete=frozenset(column.symbol for column in spec.data if column.support.discrete),
         data=spec.per_row,
+        predictors=predictors,
     )
+    if spec.outputs:
+        natural = zip(predictors, (kernel.prediction, *map(lowering.stable, linked.values())), strict=True)
+        return {"loss": loss} | {
+            f"inverse_link_{k}": Elementwise(value, (predictor,), lowering.signs)
+            for k, (predictor, value) in enumerate(natural)
+        }
     functions = {"loss": loss, "inverse_link": Elementwise(kernel.prediction, (ETA,), lowering.signs)}
     if spec.prior is not None:
         penalty = lowering.penalty(spec.prior.expr)

@@ -24,6 +24,7 @@ from derive.verify.oracle import differences, named_values, row_loss
 from derive.verify.tally import TOLERANCES, Tally, derivative_labels, place_of
 
 _ETAS = (1e-3, 0.13, 0.75, 1.9, 4.3, 9.2, 17.3, 40.0, 63.0, 87.0, 100.0)  # each with both signs
+_MODERATE = (0.4, -0.9, 1.3, -0.2)  # for the other outputs, while one runs through those
 _SCORES = (-4.6, -1.9, -0.3, 0.2, 1.3, 4.6)  # further out, float32 cannot tell x from a finite end
 _DIGITS = (70, 100, 200, 450)  # a truth is settled once it is the same at two of these
 _DIGITS_LOST = 45  # in a second difference, to the square of the oracle's step
@@ -50,10 +51,14 @@ class Subject:
     variables: list[int]  # the positions of the arguments in which it has derivatives
     points: Matrix  # (points, arguments), exact in float32, so that one truth serves both precisions
     truth: Callable[[list[mpf]], mpf]
+    is_stacked: bool = False  # the positional arguments after the first are passed as the columns of one
 
     def call(self, module: ModuleType, *values: Any) -> Any:
         keywords = dict(zip(self.arguments[self.positional :], values[self.positional :], strict=True))
-        return getattr(module, self.name)(*values[: self.positional], **keywords)
+        first, *others = values[: self.positional]
+        if self.is_stacked:
+            others = [(module.torch if hasattr(module, "torch") else module.jnp).stack(others, -1)]
+        return getattr(module, self.name)(first, *others, **keywords)
 
     def held(self) -> list[bool]:
         """Which results are held to the tolerance: all but the second derivatives that cancel.
@@ -74,24 +79,38 @@ def _in_single(points: Sequence[Sequence[Any]]) -> Matrix:
 
 
 def _loss_subject(derivation: ModelDerivation) -> Subject:
+    """Each output in turn goes far out on its link scale, while any others stay at moderate values."""
     spec = derivation.spec
-    etas = etas_in_domain(spec, [side * eta for eta in _ETAS for side in (1, -1)])
-    points = [
-        [p[spec.y], eta, *(p[k.symbol] for k in spec.keywords)] for p in trial_points(spec) for eta in etas
-    ]
-    # The oracle takes a setting on its natural scale, which is how `loss` takes every parameter.
-    natural = replace(spec, parameters=tuple(replace(p, value=sp.S.One) for p in spec.parameters))
+    outputs, sweep = spec.outputs or (spec.predicts,), [side * eta for eta in _ETAS for side in (1, -1)]
+    alone = [replace(spec, predicts=output) for output in outputs]
+    points = []
+    for turn, trial in enumerate(trial_points(spec)):
+        moderate = [
+            etas_in_domain(each, [_MODERATE[(turn + k) % len(_MODERATE)]])[0] for k, each in enumerate(alone)
+        ]
+        keywords = [trial[k.symbol] for k in spec.unpredicted]
+        for k, each in enumerate(alone):
+            etas = etas_in_domain(each, sweep)
+            points += [[trial[spec.y], *moderate[:k], eta, *moderate[k + 1 :], *keywords] for eta in etas]
+    # The oracle takes a setting on its natural scale, which is how `loss` takes every keyword.
+    parameters = tuple(p if p in outputs else replace(p, value=sp.S.One) for p in spec.parameters)
+    natural = replace(spec, parameters=parameters)
 
     def truth(values: list[mpf]) -> mpf:
         y, eta, *others = values
-        count = len(spec.parameters)
-        row = {"y": y, **{c.name: value for c, value in zip(spec.columns, others[count:], strict=True)}}
-        return row_loss(derivation, "exact", named_values(natural, row, eta, others[:count]))
+        given = dict(zip((*outputs[1:], *spec.unpredicted), others, strict=True))
+        row = {"y": y, **{column.name: given[column] for column in spec.columns}}
+        return row_loss(
+            derivation, "exact", named_values(natural, row, eta, [given[p] for p in spec.parameters])
+        )
 
-    arguments = ["y", "eta", *(keyword.keyword for keyword in spec.keywords)]
+    etas_named = [f"eta[{k}]" for k in range(len(spec.outputs))] or ["eta"]
+    arguments = ["y", *etas_named, *(keyword.keyword for keyword in spec.unpredicted)]
     discrete = {column.keyword for column in spec.data if column.support.discrete}
     variables = [i for i, name in enumerate(arguments) if name not in discrete]
-    return Subject("loss", arguments, 2, variables, _in_single(points), truth)
+    return Subject(
+        "loss", arguments, 1 + len(outputs), variables, _in_single(points), truth, bool(spec.outputs)
+    )
 
 
 def _precise(expr: sp.Expr, values: dict[sp.Symbol, mpf]) -> mpf:

@@ -32,7 +32,10 @@ def _needs_double(function: Elementwise, key: Key = ()) -> bool:
     """Whether float32 would lose the digits of the value, or of its derivative in the arguments at `key`.
 
     The rewrite rules keep second derivatives stable only in eta. Training never asks for the others.
+    Several outputs meet in products such as e / exp(log_sigma), which leave the range of float32.
     """
+    if len(function.predictors) > 1:
+        return True
     if len(key) == HIGHEST_ORDER and any(function.arguments[position] != ETA for position in key):
         return True
     ranges = {symbol: function.signs.interval(symbol) for symbol in function.rows - {ETA}}

@@ -58,6 +58,7 @@ class Public:
     conditions: Mapping[str, str]  # by argument, which becomes NaN where its condition fails
     labels: Sequence[str] = ()  # arguments that only choose a case, so that their NaN must be passed on
     can_ignore: bool = False  # it takes `ignore_index`, a label whose elements have no loss
+    outputs: Sequence[str] = ()  # the names of the columns of `eta`, if it has several
 
 
 def _both(tests: Sequence[str]) -> str:
@@ -123,6 +124,8 @@ def _estimated(kernel: ModelKernel, library: Library) -> list[dict[str, Any]]:
     """Return how `Loss` holds each estimated parameter: on its link scale, and at first 0."""
     held = []
     for parameter, natural in kernel.natural.items():
+        if parameter in kernel.spec.outputs:
+            continue
         attribute, variable = f"{parameter.link}_{parameter.name}", link_symbol(parameter)
         value = function_body([natural], {variable: f"self.{attribute}"}, target=printer_for(library.style))
         at_zero = kernel.derivation.loss.xreplace({parameter.symbol: natural.xreplace({variable: sp.S.Zero})})
@@ -151,6 +154,9 @@ def _family_source(style: str, kernel: ModelKernel, equations: Equations) -> str
     names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in spec.keywords}}
     conditions = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.data}
     functions = lower_loss(kernel)
+    outputs = [placeholder(p) if p.link == "identity" else f"{p.link}_{p.name}" for p in spec.outputs]
+    names |= dict(zip(functions["loss"].predictors, outputs, strict=False))
+    parameters = [parameter for parameter in spec.parameters if parameter not in spec.outputs]
     by_case = functions["loss"].value.has(sp.Piecewise)
     labels = [names[column.symbol] for column in spec.data if column.support.outcomes and by_case]
     is_binary = tuple(spec.support.outcomes or ()) == (0, 1)
@@ -163,25 +169,33 @@ def _family_source(style: str, kernel: ModelKernel, equations: Equations) -> str
             "loss",
             f"Return each element's {whole}{citations(equations)['loss']}",
             ["y", "eta"],
-            _defaults(spec.parameters) | dict.fromkeys(map(placeholder, spec.columns)),
-            conditions | _in_domain(spec.parameters),
+            _defaults(parameters) | dict.fromkeys(map(placeholder, spec.columns)),
+            conditions | _in_domain(parameters),
             [label for label in labels if not (is_binary and label == "y")],
             can_ignore=is_binary,
+            outputs=outputs,
         ),
-        Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, {}),
-        *_public_penalty(spec),
     ]
+    if outputs:
+        links = ", ".join(f"{p.name} ({p.link} link)" for p in spec.outputs)
+        meaning = f"outputs eta, (..., {len(outputs)}), give {links}. Their axis counts in no shape"
+    else:
+        link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
+        meaning = f"output eta gives {spec.predicts.name}{link}"
+        public.append(
+            Public("inverse_link", f"Return the {spec.predicts.name} that eta stands for", ["eta"], {}, {})
+        )
     names[COEFFICIENT] = "w"
-    link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
     return _source(
         library,
         spec,
         functions,
         names,
-        summary=f"A loss for {library.title}. A network's output eta gives {spec.predicts.name}{link}.",
-        public=public,
+        summary=f"A loss for {library.title}. A network's {meaning}.",
+        public=[*public, *_public_penalty(spec)],
+        outputs=[p.name for p in spec.outputs],
         module={
-            "keywords": [k.keyword for k in spec.keywords],
+            "keywords": [k.keyword for k in spec.unpredicted],
             "estimated": _estimated(kernel, library),
             "can_ignore": is_binary,
         },
@@ -238,9 +252,6 @@ def _labels_source(style: str, kernel: ModelKernel, equations: Equations) -> str
 
 def model_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
     """Return the file of a model's loss. A curve is left out, since it stands where a network would."""
-    if kernel.spec.outputs:
-        hint = "the styles of such a model are standalone, linked and textbook"
-        raise SpecError(f"the style {style} is not supported for several outputs", "predicts", hint=hint)
     return (_labels_source if kernel.spec.has_labels else _family_source)(style, kernel, equations)
 
 

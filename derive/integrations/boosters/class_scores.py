@@ -79,14 +79,5 @@ class ClassScores:
         check_each(np.isin(places, np.arange(count)), places, demand)
         return places
 
-    def _with_start(self, scores: Any, margin: Any = None) -> Matrix:
-        if margin is not None and np.size(margin):
-            raise ValueError(
-                "offsets are not supported for classes: give the data no base_margin or init_score"
-            )
-        if np.shape(scores)[1:] != self.start.shape:
-            raise ValueError(f"the booster needs num_class={len(self.start)}, as objective.params has")
-        return scores + self.start
-
-    def _probabilities(self, scores: Any, offset: Any) -> Matrix:
-        return special.softmax(self._with_start(scores, offset), axis=1)
+    def _prediction(self, eta: Any) -> Matrix:
+        return special.softmax(eta, axis=1)

@@ -6,7 +6,7 @@ that of the parabola which has the row's slope, and its lowest point at the row'
 follows the units of y, and rises as the fit closes in.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -23,6 +23,15 @@ _UNDERFLOW_RATIO = 1e-100  # a slope that has fallen so far vanished by underflo
 _SAME_CURVATURE = 1e-9  # relative; a smaller difference is rounding
 # Each row's own distance is sought between these multiples of the usual one, to within a factor of 2.
 _NEAREST, _FARTHEST, _ROW_STEPS = 0.5, 8, 2
+# The same for one of several outputs, whose rows may differ widely in their noise.
+_OUTPUT_NEAREST, _OUTPUT_FARTHEST, _OUTPUT_STEPS = 1 / 8, 32, 3
+
+
+class Sloped(Protocol):
+    """A loss of one score for each row."""
+
+    def slope(self, y: Vector, eta: Vector) -> Vector:
+        """Return the derivative in eta."""
 
 
 def sample_rows(count: int) -> Any:
@@ -31,7 +40,7 @@ def sample_rows(count: int) -> Any:
 
 
 def _bracket(
-    loss: PointwiseLoss, y: Vector, eta: Vector, slope: Vector, ends: tuple[float, float], steps: int
+    loss: Sloped, y: Vector, eta: Vector, slope: Vector, ends: tuple[float, float], steps: int
 ) -> tuple[Vector, Vector]:
     """Bisect the logarithm of the distance at which each row's loss stops falling.
 
@@ -46,12 +55,25 @@ def _bracket(
     return low * ratio, last
 
 
-def distances(loss: PointwiseLoss, y: Vector, eta: Vector) -> Vector:
+def distances(loss: Sloped, y: Vector, eta: Vector) -> Vector:
     """Return how far each score is from the best for its row, or infinity if the loss falls for ever."""
     slope = loss.slope(y, eta)
     away, last = _bracket(loss, y, eta, slope, (1 / _WIDEST, _WIDEST), _SEARCH_STEPS)
     underflows = last < _UNDERFLOW_RATIO * np.abs(slope)
     return np.where(underflows | (away > _WIDEST / 2), np.inf, away)
+
+
+def typical_distance(loss: Sloped, y: Vector, eta: Vector) -> float:
+    """Return the median of `distances` among the rows that move towards a best score, or 1 if none does."""
+    away = distances(loss, y, eta)
+    away = away[np.isfinite(away) & (loss.slope(y, eta) != 0)]
+    return float(np.median(away)) if len(away) else 1.0
+
+
+def output_curvature(loss: Sloped, y: Vector, eta: Vector, slope: Vector, usual: float) -> Vector:
+    """Return the floor of the curvature in one of several outputs, given its `typical_distance`."""
+    ends = (usual * _OUTPUT_NEAREST, usual * _OUTPUT_FARTHEST)
+    return np.abs(slope) / _bracket(loss, y, eta, slope, ends, _OUTPUT_STEPS)[0]
 
 
 def is_canonical(loss: PointwiseLoss, y: Vector, start: float) -> bool:

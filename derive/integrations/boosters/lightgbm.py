@@ -8,9 +8,9 @@ from derive.errors import require
 from derive.integrations.boosters.callers import held_by_caller
 from derive.integrations.boosters.class_scores import ClassScores
 from derive.integrations.boosters.first_round import grow_first_trees
-from derive.integrations.boosters.objective import FOR_CLASSES, Objective, is_from_estimator
+from derive.integrations.boosters.objective import FOR_CLASSES, FOR_OUTPUTS, Objective, is_from_estimator
+from derive.integrations.boosters.output_scores import OutputScores
 from derive.runtime.arrays import Vector
-from derive.runtime.data.validation import check_row_order
 
 # With a custom objective, LightGBM crashes once it has filtered out every feature, as it does on under 40
 # rows. The filter cannot be turned off for a Dataset that is already built, so it is left on for more rows
@@ -61,12 +61,10 @@ class LightGBMObjective(Objective):
             eta = eta + self._lacking_in(data, booster.train_set)
         return f"loss_{self.name}", self.mean_loss(labels, eta, weight), False
 
-    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
-        """Return the regressed parameter of each row. `options` go to the booster's own `predict`."""
-        check_row_order({"X": X, "offset": offset})
+    def _scores(self, booster: Any, X: Any, offset: Any, options: dict[str, Any]) -> Any:
         scores = booster.predict(X, raw_score=True, **options)
         first = self._first_scores(offset, len(scores))
-        return self._prediction(scores if self._trees_hold_start else scores + first)
+        return scores if self._trees_hold_start else scores + first
 
     def _whole(self, scores: Any) -> Any:
         """Return LightGBM's running scores with the start in them once. They are 0 until a tree splits."""
@@ -98,14 +96,16 @@ class LightGBMObjective(Objective):
         return 0.0
 
 
-class _LightGBMClasses(ClassScores, LightGBMObjective):
+class _LightGBMColumns(LightGBMObjective):
+    """A tree a round for each column of scores, and no offset."""
+
     @property
     def params(self) -> dict[str, Any]:
-        return {"num_class": len(self.classes), **self._shared_params}
+        return {"num_class": np.size(self.start), **self._shared_params}
 
-    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
+    def _scores(self, booster: Any, X: Any, offset: Any, options: dict[str, Any]) -> Any:
         scores = booster.predict(X, raw_score=True, **options)
-        return self._probabilities(scores - self.start if self._trees_hold_start else scores, offset)
+        return self._with_start(scores - self.start if self._trees_hold_start else scores, offset)
 
     def _whole(self, scores: Any) -> Any:
         started = self._with_start(scores)
@@ -117,11 +117,20 @@ class _LightGBMClasses(ClassScores, LightGBMObjective):
 
     def _lacking_in(self, data: Any, training: Any) -> Any:
         if training.get_init_score() is None:
-            self._with_start(self.start[np.newaxis], data.get_init_score())
+            self._with_start(np.array([self.start]), data.get_init_score())
         return 0.0
 
 
+class _LightGBMClasses(ClassScores, _LightGBMColumns):
+    """The objective for a model of classes."""
+
+
+class _LightGBMOutputs(OutputScores, _LightGBMColumns):
+    """The objective for several outputs, data columns or censored rows."""
+
+
 FOR_CLASSES[LightGBMObjective] = _LightGBMClasses
+FOR_OUTPUTS[LightGBMObjective] = _LightGBMOutputs
 
 
 def _training_booster() -> Any:

@@ -1,18 +1,18 @@
 """What the objectives of both libraries share: the start, and each row's slope and curvature."""
 
-import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
 import numpy as np
 
 from derive.integrations.boosters.curvature import distances, is_canonical, safe_curvature, sample_rows
+from derive.integrations.boosters.distribution import BoostedDistribution
 from derive.integrations.boosters.training_rows import TrainingRows, equal_as_singles
 from derive.integrations.boosters.widening import following_the_residuals, steepest_residual, widening
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.uses import refuse_use
-from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_vector, check_row_order, check_support
 from derive.runtime.links import LINKS
@@ -21,6 +21,9 @@ from derive.runtime.problem.pointwise import PointwiseLoss
 
 # For each library's objective, the subclass that serves a model with a score for each class.
 FOR_CLASSES: dict[type, type] = {}
+# Likewise for several outputs, or for rows that come with any of these keywords.
+FOR_OUTPUTS: dict[type, type] = {}
+_ROW_KEYWORDS = {"data", "censored", "event", "truncated"}
 
 
 class Objective:
@@ -46,7 +49,8 @@ class Objective:
         """Fit the model with no features to the training targets, for the start and the other parameters.
 
         `spec` is a catalog name, a path, a dict with a spec's keys, or a generated module. `fixed` holds a
-        parameter or changes a setting. Give the booster the same weights.
+        parameter or changes a setting. Give the booster the same weights. `data`, `censored`, `event` and
+        `truncated` may be given too, as they are to `fit`.
         """
         refuse_use(model_module(spec).MODEL, "a booster")
         check_row_order({"y": y, "sample_weight": sample_weight, "offset": offset})
@@ -54,6 +58,7 @@ class Objective:
         options = {"sample_weight": sample_weight, "offset": offset, "fixed": fixed, "cov": None}
         constant = model_module(spec).fit(np.empty((len(y), 0)), y, **options)
         self._spec, self._has_offset = constant.spec, offset is not None
+        self._constant = constant
         self._trees_hold_start = offset is None
         self._row_count = len(y)
         self.name: str = constant.model
@@ -82,8 +87,55 @@ class Objective:
 
     @wraps(__init__, assigned=())  # type: ignore[misc]  # so that help shows the arguments
     def __new__(cls, spec: SpecLike | None = None, *arguments: Any, **options: Any) -> Any:
-        has_classes = spec is not None and model_module(spec).MODEL.has_class_scores  # None: it is unpickled
-        return super().__new__(FOR_CLASSES.get(cls, cls) if has_classes else cls)
+        if spec is None:  # it is being unpickled
+            return super().__new__(cls)
+        model = model_module(spec).MODEL
+        if model.has_class_scores:
+            return super().__new__(FOR_CLASSES.get(cls, cls))
+        is_general = model.outputs or model.data or options.keys() & _ROW_KEYWORDS
+        return super().__new__(FOR_OUTPUTS.get(cls, cls) if is_general else cls)
+
+    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Any:
+        """Return the predicted parameter of each row, (m,), or (m, K) for several outputs or classes.
+
+        It is that of the best round, if training was stopped early. `booster` may be one of the library's
+        scikit-learn estimators, and `options` go to its own `predict`.
+        """
+        check_row_order({"X": X, "offset": offset})
+        return self._prediction(self._scores(booster, X, offset, options))
+
+    def distribution(
+        self,
+        booster: Any,
+        X: Any,
+        *,
+        offset: Any = None,
+        data: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> BoostedDistribution:
+        """Return the distribution of y in each row. `data` has the formula's data columns for these rows."""
+        module = from_toml(self._spec)
+        refuse_use(module.MODEL, "distribution")
+        check_row_order({"X": X, "offset": offset, "data": data})
+        # The trees are an offset to the fit with no features. Whether that converged no longer matters.
+        fit = replace(self._constant, converged=True, cov_note="trees have none")
+        trees = self._scores(booster, X, offset, options) - self.start
+        return BoostedDistribution(module.distribution(fit, offset=trees, data=data))
+
+    def _scores(self, booster: Any, X: Any, offset: Any, options: dict[str, Any]) -> Any:
+        """Return a booster's whole scores, on the link scale."""
+        raise NotImplementedError
+
+    def _with_start(self, scores: Any, margin: Any = None) -> Any:
+        """Return the scores of trees that began at 0, with the start added."""
+        if margin is not None and np.size(margin):
+            raise ValueError(
+                "offsets are not supported for classes, several outputs, data columns or censored rows: "
+                "give the data no base_margin or init_score"
+            )
+        if np.shape(scores)[1:] != np.shape(self.start):
+            raise ValueError(f"the booster needs num_class={np.size(self.start)}, as objective.params has")
+        return np.asarray(scores, dtype=float) + self.start
 
     def _row_weight_for(self, residual: float) -> float:
         """Return the curvature of an average row, given the size of a typical residual."""
@@ -107,10 +159,7 @@ class Objective:
         """Return the weighted slope and a positive curvature of each row, at scores on the link scale."""
         y = self._targets(y)
         eta = as_vector(eta, "eta", len(y))
-        if self._training.weighted and sample_weight is None:
-            problem = "the objective was made with sample_weight, but the booster's data has no weights"
-            warnings.warn(f"{problem}, so the trees ignore them: give it the same ones", FitWarning, 2)
-        weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight", len(y))
+        weight = self._training.weights(sample_weight, len(y))
         loss, stretch = self._loss_of_round(y, eta, weight)
         y, eta = (y, eta) if stretch == 1 else (y / stretch, eta / stretch)
         slope, curvature = loss.slope_and_curvature(y, eta)

@@ -1,18 +1,22 @@
 """What an objective remembers of its training rows, to notice when a booster was given something else."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any, Self
 from zlib import crc32
 
 import numpy as np
 
+from derive.runtime.alerts import FitWarning
 from derive.runtime.arrays import Vector
+from derive.runtime.data.validation import as_vector
 from derive.runtime.model import Support
 
 _SINGLE_ROUNDING = 1e-6  # relative; boosters keep labels and margins as float32
 
 
-def _checksum(labels: Any) -> int:
+def checksum(labels: Any) -> int:
+    """Return a number that tells one set of labels from another, once a booster has rounded them."""
     return crc32(np.asarray(labels, dtype=np.float32).tobytes())
 
 
@@ -35,12 +39,19 @@ class TrainingRows:
         on_end = np.flatnonzero(np.isin(y.astype(np.float32), _open_ends(support)))
         weighted = weight is not None and bool(np.ptp(weight) > 0)
         return cls(
-            _checksum(y), weighted, _range_and_mean(first_scores), tuple(zip(on_end, y[on_end], strict=True))
+            checksum(y), weighted, _range_and_mean(first_scores), tuple(zip(on_end, y[on_end], strict=True))
         )
 
     def are(self, labels: Any) -> bool:
         """Tell whether these are the training targets, and not a fold or other rows."""
-        return _checksum(labels) == self.checksum
+        return checksum(labels) == self.checksum
+
+    def weights(self, given: Any, count: int) -> Vector | None:
+        """Return the weights that a booster passed, and warn if it should have had some."""
+        if self.weighted and given is None:
+            problem = "the objective was made with sample_weight, but the booster's data has no weights"
+            warnings.warn(f"{problem}, so the trees ignore them: give it the same ones", FitWarning, 3)
+        return None if given is None else as_vector(given, "sample_weight", count)
 
     def start_at(self, scores: Vector) -> bool:
         """Tell whether the training rows' first scores are these."""

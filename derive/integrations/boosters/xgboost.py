@@ -7,9 +7,9 @@ import numpy as np
 from derive.errors import require
 from derive.integrations.boosters.callers import held_by_caller
 from derive.integrations.boosters.class_scores import ClassScores
-from derive.integrations.boosters.objective import FOR_CLASSES, Objective, is_from_estimator
+from derive.integrations.boosters.objective import FOR_CLASSES, FOR_OUTPUTS, Objective, is_from_estimator
+from derive.integrations.boosters.output_scores import OutputScores
 from derive.runtime.arrays import Vector
-from derive.runtime.data.validation import check_row_order
 
 # XGBoost makes no split that gains less than 1e-6. With residuals of this size, that is 1% of a row's loss.
 _SMALL_RESIDUAL = 1e-2
@@ -39,14 +39,14 @@ class XGBoostObjective(Objective):
     @property
     def params(self) -> dict[str, Any]:
         """The starting score and the leaf settings, to merge with your own."""
-        params = {
-            "base_score": self.start,
-            "max_delta_step": self._max_step,
-            "disable_default_eval_metric": True,
-        }
+        params = {**self._score_params, "disable_default_eval_metric": True}
         if self.row_weight != 1:  # XGBoost's defaults are one row each
             params |= {"min_child_weight": self.row_weight, "reg_lambda": self.row_weight}
         return params
+
+    @property
+    def _score_params(self) -> dict[str, Any]:
+        return {"base_score": self.start, "max_delta_step": self._max_step}
 
     def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
         if not is_from_estimator(data):
@@ -70,12 +70,7 @@ class XGBoostObjective(Objective):
         # XGBoost maximizes a metric whose name starts as those of its ranking metrics do.
         return f"loss_{self.name}", self.mean_loss(*self._rows(scores, data))
 
-    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
-        """Return the regressed parameter of each row, at the best round if training was stopped early.
-
-        `booster` may be an XGBRegressor, and X a DMatrix. `options` go to the booster's own `predict`.
-        """
-        check_row_order({"X": X, "offset": offset})
+    def _scores(self, booster: Any, X: Any, offset: Any, options: dict[str, Any]) -> Any:
         booster, X = _booster_and_matrix(booster, X, options)
         own_margin = X.get_base_margin()
         if offset is None and len(own_margin):
@@ -85,7 +80,7 @@ class XGBoostObjective(Objective):
             if offset is not None:
                 X.set_base_margin(first)
         try:
-            return self._prediction(booster.predict(X, output_margin=True, **options).astype(float))
+            return booster.predict(X, output_margin=True, **options).astype(float)
         finally:
             if offset is not None:
                 X.set_base_margin(own_margin)  # the DMatrix may be the caller's
@@ -96,22 +91,25 @@ class XGBoostObjective(Objective):
         return labels, scores, weight if len(weight) else None
 
 
-class _XGBoostClasses(ClassScores, XGBoostObjective):
+class _XGBoostColumns(XGBoostObjective):
+    """A tree a round for each column of scores. XGBoost's scores begin at 0, and the start is added here."""
+
     @property
-    def params(self) -> dict[str, Any]:
-        return {"num_class": len(self.classes), "base_score": 0.0, "disable_default_eval_metric": True}
+    def _score_params(self) -> dict[str, Any]:
+        return {"num_class": np.size(self.start), "base_score": 0.0}
 
     def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
         if is_from_estimator(data):
             raise ValueError(
-                "XGBClassifier is not supported, as it would predict without the start: use train"
+                "XGBClassifier is not supported for this model, nor is XGBRegressor, as they would predict "
+                "without the start: use train"
             )
         return self.derivatives(*self._rows(scores, data))
 
-    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Vector:
+    def _scores(self, booster: Any, X: Any, offset: Any, options: dict[str, Any]) -> Any:
         booster, X = _booster_and_matrix(booster, X, options)
         scores = booster.predict(X, output_margin=True, **options)
-        return self._probabilities(scores, X.get_base_margin() if offset is None else offset)
+        return self._with_start(scores, X.get_base_margin() if offset is None else offset)
 
     def _rows(self, scores: Any, data: Any) -> tuple[Any, ...]:
         weight = data.get_weight()
@@ -122,7 +120,16 @@ class _XGBoostClasses(ClassScores, XGBoostObjective):
         )
 
 
+class _XGBoostClasses(ClassScores, _XGBoostColumns):
+    """The objective for a model of classes."""
+
+
+class _XGBoostOutputs(OutputScores, _XGBoostColumns):
+    """The objective for several outputs, data columns or censored rows."""
+
+
 FOR_CLASSES[XGBoostObjective] = _XGBoostClasses
+FOR_OUTPUTS[XGBoostObjective] = _XGBoostOutputs
 
 
 def _booster_and_matrix(booster: Any, X: Any, options: dict[str, Any]) -> tuple[Any, Any]:
