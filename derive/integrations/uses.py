@@ -33,7 +33,6 @@ def kinds_of(model: Model) -> list[str]:
         "a curve": model.curve,
         "several outputs": model.outputs,
         "a prior": model.prior,
-        "data columns": model.data,
     }
     return [*(kind for kind, has in traits.items() if has), kind_of(model)]
 

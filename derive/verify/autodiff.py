@@ -224,7 +224,11 @@ EVALUATORS = {"torch": _by_torch, "jax": _by_jax}
 def _finding(subject: Subject, dtype: str, values: Matrix, truths: Matrix) -> Finding:
     """Compare wherever the truth fits the type. Both matrices are (points, value and derivatives)."""
     tally = Tally(f"{subject.name} in {dtype}", *TOLERANCES[dtype])
-    truths = np.where(np.abs(truths) <= float(np.finfo(dtype).max), truths, np.nan)
+    overflows = np.abs(truths) > float(np.finfo(dtype).max)
+    if subject.is_stacked:  # a library takes one entry of a Hessian as a sum, with 0 times each of the others
+        second = slice(1 + len(subject.variables), None)
+        overflows[:, second] |= overflows[:, second].any(axis=1, keepdims=True)
+    truths = np.where(overflows, np.nan, truths)
     places = [place_of(dict(zip(subject.arguments, point, strict=True))) for point in subject.points]
     for label, *columns in compress(zip(subject.labels(), values.T, truths.T, strict=True), subject.held()):
         for row in zip(places, *columns, strict=True):

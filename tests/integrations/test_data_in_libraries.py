@@ -36,7 +36,7 @@ def test_what_cannot_take_data_says_so():
     with pytest.raises(ValueError, match="Classifier does not support data columns, .* 'cost'"):
         Classifier({"loss": "cost*(y - mu)^2", "data": ["cost"]}).fit(X, y > 5)
     for objective in (XGBoostObjective, LightGBMObjective):
-        with pytest.raises(ValueError, match="booster is not supported for 'binomial', .* data columns"):
+        with pytest.raises(ValueError, match="binomial needs trials for each row"):
             objective("binomial", y)
 
 

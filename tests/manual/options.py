@@ -38,8 +38,6 @@ def reason(name, kind):
     """Return why a kind refuses a keyword or a use, or None. A curve or several outputs have a likelihood."""
     if (name, kind) == ("regress", "a plain loss"):
         return NOTHING_TO_REGRESS
-    if name in LIBRARIES and kind == "several outputs":
-        return "the styles of such a model are standalone, linked and textbook"
     return REFUSED_USES.get(name, {}).get(kind) or REFUSALS.get(kind, REFUSALS["a likelihood"]).get(name)
 
 

@@ -33,6 +33,10 @@ class ClassScores:
     ) -> None:
         module = model_module(spec)
         refuse_use(module.MODEL, "a booster")
+        if module.MODEL.data:
+            raise ValueError(
+                f"a booster is not supported for {module.MODEL.name!r}: classes with data columns"
+            )
         constant = module.fit(None, y, sample_weight=sample_weight, offset=offset, fixed=fixed, cov=None)
         self._spec, self.name, self.classes = constant.spec, constant.model, constant.classes
         self.start: Any = constant.intercept - constant.intercept.mean()

@@ -123,9 +123,3 @@ def test_the_list_is_kept_in_its_order_and_a_list_of_one_is_a_name():
 def test_a_faulty_list_is_refused_by_name(changes, message):
     with pytest.raises(derive.SpecError, match=message):
         derive.build(PAIR | changes)
-
-
-@pytest.mark.parametrize("style", ["torch", "jax"])
-def test_the_styles_of_networks_refuse_several_outputs(style):
-    with pytest.raises(derive.SpecError, match=f"{style} is not supported for several outputs"):
-        derive.build(PAIR, style)

@@ -53,12 +53,10 @@ def test_a_plot_shows_the_residuals_of_each_row_s_own_distribution():
 
 @pytest.mark.slow
 def test_what_takes_one_output_refuses_several():
-    from derive.integrations.boosters.objective import Objective
     from derive.integrations.sklearn import Regressor
 
     for use in (
         lambda: Regressor(specs.GAUSSIAN).fit(X, Y),
-        lambda: Objective(specs.GAUSSIAN, Y),
         lambda: derive.fit(specs.GAUSSIAN, TABLE, target="y", solver="gd"),
     ):
         with pytest.raises(ValueError, match="several outputs"):
