@@ -116,6 +116,8 @@ def _typed_spec(arguments: dict[str, Any]) -> dict[str, Any]:
         typed["parameters"] = {name: _parameter(text) for name, text in parameters.items()}
     if definitions := assignments("--define", arguments.pop("define")):
         typed["define"] = definitions
+    if activations := arguments.pop("hidden"):
+        typed["hidden"] = list(activations)
     if arguments.pop("transform") or "map" in typed:
         typed["kind"] = "transform"
     if typed and not typed.keys() & _FORMULAS and "mu" not in typed.get("define", ()):
@@ -163,6 +165,13 @@ def formula_options(command: Callable[..., None]) -> Callable[..., None]:
             metavar="NAME=FORMULA",
             multiple=True,
             help="A named formula for the others to use, or the formula of a parameter: sigma=s*mu^power.",
+        ),
+        click.option(
+            "--hidden",
+            metavar="FORMULA",
+            multiple=True,
+            hidden=reads_table,
+            help="The activation of a hidden layer, in z. Repeat it for each layer.",
         ),
         click.option("--param", metavar="NAME=VALUE", multiple=True, help=setting),
         click.option("--data", "data_items", metavar="NAME[=...]", multiple=True, help=known),

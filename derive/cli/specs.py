@@ -54,12 +54,12 @@ def _share_of_model(name: str, source: str) -> str:
     )
 
 
-def _write_built(folder: Path, files: dict[str, str], modules: list[str], style: str, force: bool) -> None:
-    """Write the files of a build, of which `modules` are in the style, and say what was written."""
-    for name in [] if force else modules:
-        check_style(folder / name, style)
+def _write_built(folder: Path, files: dict[str, str], styles: dict[str, str], force: bool) -> None:
+    """Write the files of a build, and say what was written. `styles` has the style of each module."""
+    for name in [] if force else styles:
+        check_style(folder / name, styles[name])
     click.echo("\n".join(f"Wrote {path}" for path in write_emitted(folder, files, force)))
-    if modules and style == "standalone":
+    if modules := [name for name, style in styles.items() if style == "standalone"]:
         click.echo("\n".join(_share_of_model(name, files[name]) for name in modules))
         click.echo(
             "For a short file, build with --style compact (a solver) or --style textbook (for a slide)."
@@ -79,9 +79,8 @@ def _write_built(folder: Path, files: dict[str, str], modules: list[str], style:
 @click.option(
     "--style",
     metavar="STYLE",
-    default="standalone",
-    show_default=True,
-    help="The form of NAME.py: standalone, linked, textbook, torch or jax.",
+    help="The form of NAME.py: standalone, linked, textbook, torch or jax.  "
+    "[default: standalone, or textbook for a network]",
 )
 @click.option(
     "--formats",
@@ -100,7 +99,7 @@ def _write_built(folder: Path, files: dict[str, str], modules: list[str], style:
 def build(
     specs: tuple[str, ...],
     output: Path,
-    style: str,
+    style: str | None,
     formats: str,
     tests: bool,
     only_check: bool,
@@ -123,22 +122,24 @@ def build(
     from derive.pipeline import compile_spec
     from derive.spec.loading import faults_of
 
-    style_named(style)  # refuses a wrong one, even if no code is written
+    if style is not None:
+        style_named(style)  # refuses a wrong one, even if no code is written
     suffixes = _listed_formats(formats)
-    names: list[str] = []
+    styles: dict[str, str] = {}  # by the name of each spec
     files: dict[str, str] = {}
     for source in specs if specs and typed is None else [one_spec(specs[0] if specs else None, typed)]:
         artifact = compile_spec(source, assignments("--symbol", symbol))
-        if artifact.spec.name.casefold() in map(str.casefold, names):
+        if artifact.spec.name.casefold() in map(str.casefold, styles):
             raise ValueError(f"two specs are named {artifact.spec.name}; give one of them another `name`")
-        names.append(artifact.spec.name)
+        chosen = styles[artifact.spec.name] = style or ("textbook" if artifact.is_network else "standalone")
         artifact.warn_of_inaccuracy()
         with faults_of(source):
-            files |= artifact.files(style, suffixes)
+            files |= artifact.files(chosen, suffixes)
             if tests:
-                files[f"test_{artifact.spec.name}.py"] = artifact.tests_in(style)
+                files[f"test_{artifact.spec.name}.py"] = artifact.tests_in(chosen)
     if not only_check:
-        _write_built(output, files, [f"{name}.py" for name in names if "py" in suffixes], style, force)
+        modules = {f"{name}.py": chosen for name, chosen in styles.items() if "py" in suffixes}
+        _write_built(output, files, modules, force)
     elif problems := drifted(output, files):
         click.echo("\n".join(problems), err=True)
         raise click.exceptions.Exit(1)

@@ -1,4 +1,4 @@
-"""A hidden layer to its stage: a stable activation, and its slope, in the unit's own output where it can be."""
+"""A hidden layer to its stage: a stable activation, and its slope, if possible in the unit's own output."""
 
 import sympy as sp
 
@@ -49,7 +49,7 @@ def slope_in_output(activation: sp.Expr) -> sp.Expr | None:
 
 
 def lower_layer(activation: Curve) -> LayerStage:
-    """Refuse an activation that has no value for some z, or that jumps. Otherwise it lowers as a curve does."""
+    """Refuse an activation that has no value for some z, or that jumps. Lower any other as a curve."""
     formula = activation.formula
     defaults = {setting.symbol: setting.value for setting in activation.coefficients[1:]}
     for z in _TRIALS:

@@ -23,7 +23,7 @@ _MARKS = Marks(
 )
 _ARROWS = {0: "→", 1: "↓", -1: "↑"}
 _RAISED = dict(zip("0123456789-inrtkjmT", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻ⁱⁿʳᵗᵏʲᵐᵀ", strict=True))
-_LOWERED = dict(zip("ijklnrt", "ᵢⱼₖₗₙᵣₜ", strict=True))
+_LOWERED = dict(zip("0123456789ijklnrt", "₀₁₂₃₄₅₆₇₈₉ᵢⱼₖₗₙᵣₜ", strict=True))
 _ATOMS = (
     "symbol",
     "number",
@@ -126,9 +126,10 @@ class Plain(Typesetter):
 
     def _power(self, term: Term) -> str:
         base, exponent = term.args
+        is_in_layer = base.kind == "of_class" and "⁽" in self(base)
         shown = (
             f"({self(base)})"
-            if base.kind in self.row_kinds or base.name in ("sqrt", "factorial")
+            if base.kind in self.row_kinds or base.name in ("sqrt", "factorial") or is_in_layer
             else self.closed(base)
         )
         if exponent == -ONE:

@@ -13,8 +13,8 @@ from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.built_files import keywords_of
 from derive.emit.documents.explanation import Explanation
 from derive.emit.pytest_file import pytest_source
-from derive.emit.styles import Mathematics, style_named
-from derive.errors import AccuracyWarning, require
+from derive.emit.styles import Mathematics, Style, style_named
+from derive.errors import AccuracyWarning, SpecError, require
 from derive.lowering.kernel import ModelKernel
 from derive.spec.types import Spec
 from derive.steps.outline import Steps
@@ -29,9 +29,14 @@ class Artifact:
 
     spec: Spec
     mathematics: Mathematics  # what the emitter of any style takes
-    module: ModuleType  # in the linked style; its docstrings cite no equations
+    module: ModuleType  # in the linked style, or a network's textbook one; it cites no equations
     check_code: Callable[[bool], list[Finding]]  # quick or in full
     write_steps: Callable[[], Steps]
+
+    @property
+    def is_network(self) -> bool:
+        """Whether the spec has hidden layers, and so the textbook style alone."""
+        return isinstance(self.mathematics, ModelKernel) and bool(self.mathematics.layers)
 
     @cached_property
     def steps(self) -> Steps:
@@ -42,13 +47,20 @@ class Artifact:
         """The module as it is written to a file: it imports derive.runtime, and cites the derivation."""
         return self.source_in("linked")
 
+    def _style(self, name: str) -> Style:
+        style = style_named(name)
+        if self.is_network and name != "textbook":
+            hint = "leave out the style; for PyTorch or JAX, build the loss without `hidden`"
+            raise SpecError("a network has the textbook style alone", "hidden", hint=hint)
+        return style
+
     def source_in(self, style: str) -> str:
         """Return the file of one style, which cites the derivation."""
-        return style_named(style).source(self.mathematics, self.steps.equations)
+        return self._style(style).source(self.mathematics, self.steps.equations)
 
     def module_in(self, style: str) -> ModuleType:
         """Return the module of one style. It cites no equations, so the derivation need not be written."""
-        source = style_named(style).source(self.mathematics, {})
+        source = self._style(style).source(self.mathematics, {})
         if style in LIBRARIES:
             require(style, extra=style)
             return _importable(self.spec.name, source)
@@ -73,6 +85,8 @@ class Artifact:
 
     def tests_in(self, style: str) -> str:
         """Return the pytest file for the module of one style. It warns if it must leave `fit` untested."""
+        if self.is_network:
+            raise SpecError("no tests are written for a network", "hidden", hint="`derive check` checks it")
         source = self.source_in(style)
         with_fit = "fit" in keywords_of(source)
         if isinstance(self.mathematics, ModelKernel):

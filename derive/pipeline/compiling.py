@@ -6,6 +6,7 @@ from types import ModuleType
 
 from derive.emit.code.model import model_module
 from derive.emit.code.transform import transform_module
+from derive.emit.textbook.model import textbook_model
 from derive.lowering.kernel import ModelKernel
 from derive.lowering.stages import family_spec, lower_stages
 from derive.notation.conventions import Notation, notation_named
@@ -18,6 +19,8 @@ from derive.symbolic.closed_forms import with_summaries
 from derive.symbolic.model import derive_model
 from derive.symbolic.transform import derive_transform
 from derive.verify.closed_forms import settle
+from derive.verify.findings import Finding
+from derive.verify.network import check_activations, check_backpropagation
 from derive.verify.stages import check_density, check_family, check_stages
 from derive.verify.summaries import without_wrong_summaries
 from derive.verify.transform import check_transform
@@ -55,13 +58,26 @@ def _compile_model(spec: ModelSpec, symbols: Symbols, notation: Notation) -> Art
     if confirmed is not derivation:
         kernel = replace(kernel, derivation=confirmed)
         module = _module_of(kernel)
-    return Artifact(
+    artifact = Artifact(
         spec,
         kernel,
         module,
         check_code=lambda quick: [*mass, *check_family(*family, quick), *check_stages(kernel, module, quick)],
         write_steps=lambda: model_steps(kernel, symbols, notation),
     )
+    return _as_network(artifact, kernel) if kernel.layers else artifact
+
+
+def _as_network(output_layer: Artifact, kernel: ModelKernel) -> Artifact:
+    """Put the textbook module in the place of the output layer's, which served to check the family."""
+    module = run_source(kernel.spec.name, textbook_model(kernel, {}))
+    vars(module)["SPEC"] = kernel.spec.toml  # for `explain`
+
+    def check_code(quick: bool) -> list[Finding]:
+        findings = [*output_layer.check_code(quick), check_activations(kernel.spec, module)]
+        return findings if quick else [*findings, check_backpropagation(output_layer.steps, module)]
+
+    return replace(output_layer, module=module, check_code=check_code)
 
 
 def _compile_transform(spec: TransformSpec, symbols: Symbols, notation: Notation) -> Artifact:

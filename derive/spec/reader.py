@@ -22,6 +22,7 @@ from derive.spec.definitions import (
 from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, faults_in, read_formula
 from derive.spec.hints import PREDICTION_HINT
+from derive.spec.network import split_hidden
 from derive.spec.ordered import check_latent, latent_table
 from derive.spec.outputs import check_outputs, read_outputs, with_plain_predicts
 from derive.spec.parser import refuse_euler_power
@@ -33,7 +34,7 @@ FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
 _FORMULA_KEYS = (*FORMS, "prior", "penalty", "predicts", "support", "cdf")
 _FEATURE_KEYS = ("density", "map", "method", "support", "normalize", "breaks")
-_MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "define", "data", "parameters")
+_MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "hidden", "define", "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, *_FEATURE_KEYS, "define", "parameters")
 
 
@@ -230,13 +231,14 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
         reader = _read_ordered
     toml = _toml(table, name)
     defined, table = split_defined(table)
+    hidden, table = split_hidden(table)
     if kind == "model" and has_classes(table):
         spec: Spec = read_classes(table, name, title, toml)
     else:
         spec = reader(table, name, title)
-    spec = (
-        replace(spec, toml=toml, defined=defined) if isinstance(spec, ModelSpec) else replace(spec, toml=toml)
-    )
+    spec = replace(spec, toml=toml)
+    if isinstance(spec, ModelSpec):
+        spec = replace(spec, defined=defined, hidden=hidden)
     _check_links(spec)
     _check_units(spec)
     return spec

@@ -15,8 +15,9 @@ from derive.notation.lines import Line
 from derive.notation.numerals import is_decimal
 from derive.notation.symbols import choose_notation, parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, number, row
+from derive.spec.network import activation_settings
 from derive.spec.parser import spelled_out
-from derive.spec.types import Column, Parameter, Spec, Support, definitions_of
+from derive.spec.types import Column, ModelSpec, Parameter, Spec, Support, definitions_of
 from derive.steps.outline import CODE, RECAP, Section, Step, Steps
 from derive.steps.wording import CLAUSES, NOTES, Code, Prose, Value, listed, prose, sentences, with_terms
 from derive.symbolic.model import ModelDerivation
@@ -79,6 +80,8 @@ class Writer:
         notation: Notation = DEFAULT,
     ) -> None:
         self.spec = spec
+        if isinstance(spec, ModelSpec):
+            parameters = (*activation_settings(spec), *parameters)
         self.glyphs = choose_notation({**defined_roles(spec), **roles}, parameters, symbols, notation)
         self.absorbed = False
         self.matrices: dict[str, tuple[Term, Term]] = {}

@@ -75,7 +75,7 @@ def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]
     held, mu = [p for p in spec.parameters if p not in spec.outputs], spec.predicts.symbol
     given = _chosen(held, _NOISE if spec.form == "noise" else _VALUES)
     context: dict[str, Any] = {"density": "", "curve": None}
-    if derivation.likelihood and not (spec.has_labels or spec.outputs):
+    if derivation.likelihood and not (spec.has_labels or spec.outputs or spec.hidden):
         formula = derivation.formula.xreplace({ERROR: spec.y - mu})
         context["density"] = _typed_density(formula, {spec.y: "y", mu: "predicted"}, spec.keywords)
     settings = [*spec.parameters, *(spec.curve.coefficients if spec.curve else ())]
@@ -93,6 +93,7 @@ def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]
         "support": _ends(spec.support, settings),
         "outputs": [output.name for output in spec.outputs],
         "ordered": spec.ordered,
+        "depth": len(spec.hidden),
         "predicts_chance": spec.predicts.domain == "unit",
         "may_be_impossible": derivation.parts is not None,
         "passed": _passed(textbook, [*given, *(column.keyword for column in spec.columns)]),
@@ -118,9 +119,11 @@ def _transform_context(derivation: TransformDerivation, textbook: str) -> dict[s
 
 
 def experiment_kind(spec: Spec) -> str:
-    """Return "transform", "classes", "outputs" or "regression"."""
+    """Return "transform", "network", "classes", "outputs" or "regression"."""
     if not isinstance(spec, ModelSpec):
         return "transform"
+    if spec.hidden:
+        return "network"
     if spec.outputs:
         return "outputs"
     return "classes" if spec.has_labels else "regression"

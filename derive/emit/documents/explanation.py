@@ -34,6 +34,7 @@ from derive.steps.wording import CLAUSES, Code, Prose, listed, prose, sentences
 _CODE_COLUMNS = 78  # what a page of LaTeX's article class holds, in small type
 _FLAVORS = {"github": MarkdownFormat, "pandoc": PandocFormat}
 _EXPERIMENTS = {
+    "network": "notebook.network",
     "outputs": "notebook.outputs",
     "regression": "notebook.regression",
     "classes": "notebook.classes",

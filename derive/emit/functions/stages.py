@@ -6,6 +6,7 @@ from derive.emit.code.printer import Printer
 from derive.emit.functions.curve import curve_functions
 from derive.emit.functions.interval import interval_functions
 from derive.emit.functions.linear import linear_functions
+from derive.emit.functions.network import network_functions
 from derive.emit.functions.outputs import output_functions
 from derive.emit.functions.softmax import softmax_functions
 from derive.emit.templates import render
@@ -19,7 +20,9 @@ def model_functions(kernel: ModelKernel, equations: Equations, checked: bool) ->
     With `checked` they validate their arguments and may call the runtime; without, they are the textbook's.
     """
     target = Printer if checked else TextbookPrinter
-    if kernel.softmax:
+    if kernel.layers and not checked:  # the checked functions are those of its output layer
+        template, context = network_functions(kernel)
+    elif kernel.softmax:
         template, context = softmax_functions(kernel, kernel.softmax, target)
     elif kernel.interval:
         template, context = interval_functions(kernel, kernel.interval, checked)

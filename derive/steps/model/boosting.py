@@ -107,6 +107,8 @@ def why_no_boosting(steps: Steps) -> str | None:
     spec = steps.derivation.spec
     if spec.prior is not None:
         return spec.prior.key
+    if spec.hidden:
+        return "hidden"
     return "ordered" if spec.ordered else "curve" if spec.curve else None
 
 

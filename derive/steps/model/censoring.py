@@ -3,6 +3,7 @@
 from derive.notation.shortest import LONGEST
 from derive.notation.symbols import parameter_symbol, with_roles
 from derive.notation.tree import ONE, Term, call, compare, integral, symbol
+from derive.spec.types import ModelSpec
 from derive.steps.model.symbols import Regression, y
 from derive.steps.outline import Steps, define, equal
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -87,7 +88,12 @@ def _write_censoring(r: Regression) -> None:
 def can_show_censoring(steps: Steps) -> bool:
     """Tell whether a derivation is that of a density of numbers."""
     model = steps.derivation
-    if not isinstance(model, ModelDerivation) or not model.likelihood or model.spec.ordered:
+    if (
+        not isinstance(model, ModelDerivation)
+        or not model.likelihood
+        or model.spec.ordered
+        or model.spec.hidden
+    ):
         return False
     return model.spec.support.kind in ("real", "positive", "unit", "count", "interval")
 
@@ -97,6 +103,7 @@ def with_censoring(steps: Steps) -> Steps:
     if not can_show_censoring(steps):
         raise ValueError(
             f"{steps.spec.name} has no censored or truncated rows: they need a density of numbers"
+            + (", and no `hidden`" if isinstance(steps.spec, ModelSpec) and steps.spec.hidden else "")
         )
     assert isinstance(steps.derivation, ModelDerivation)
     r = Regression(steps.derivation, None, steps.glyphs.notation)

@@ -7,6 +7,7 @@ from derive.notation.conventions import Notation
 from derive.steps.model.classes import class_steps
 from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import linear_steps
+from derive.steps.model.network import network_steps
 from derive.steps.model.ordered import ordered_steps
 from derive.steps.model.outputs import output_steps
 from derive.steps.outline import Steps
@@ -14,6 +15,8 @@ from derive.steps.outline import Steps
 
 def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None, notation: Notation) -> Steps:
     """Return the numbered equations of a model. `symbols` renames its letters."""
+    if kernel.layers:
+        return network_steps(kernel, symbols, notation)
     if kernel.softmax:
         return class_steps(kernel, symbols, notation)
     if kernel.interval:

@@ -9,6 +9,7 @@ from mpmath import mp
 
 from derive.notation.lines import Line
 from derive.notation.tree import ONE, Term, partial, symbol
+from derive.spec.types import ModelSpec
 from derive.steps.model.boosting import BOOSTING
 from derive.steps.model.censoring import CENSORING
 from derive.steps.outline import Steps
@@ -26,6 +27,7 @@ from derive.verify.steps.examples import (
     with_outputs,
 )
 from derive.verify.steps.mixtures import with_components
+from derive.verify.steps.network import ClassNetworkEvaluator, NetworkEvaluator, network_examples
 from derive.verify.steps.ranges import censored_example, ordered_examples
 from derive.verify.steps.trees import tree_examples
 
@@ -48,6 +50,7 @@ _SAME_IN_EVERY_ROW = (
     "mu",
     "sigma",
     "Z",
+    "A",
     "G",
     "Q",
     "Delta",
@@ -158,7 +161,10 @@ def _checker_of(steps: Steps) -> _Checker:
     """Return a checker that knows the derivation's definitions, and allows for any quadrature in it."""
     lines = [line for step in steps for line in step.claims()]
     kinds = {part.kind for line in lines for term in line.terms for part in term.walk()}
-    evaluator = ClassEvaluator if steps.spec.support.kind == "classes" else Evaluator
+    has_classes = steps.spec.support.kind == "classes"
+    evaluator = ClassEvaluator if has_classes else Evaluator
+    if isinstance(steps.spec, ModelSpec) and steps.spec.hidden:
+        evaluator = ClassNetworkEvaluator if has_classes else NetworkEvaluator
     value = evaluator(lines, steps.spec.formula.tree if steps.spec.formula else None)
     return _Checker(value, _QUADRATURE_TOLERANCE if kinds & {"integral", "series"} else _TOLERANCE)
 
@@ -184,7 +190,16 @@ def _examples_of(steps: Steps) -> list[Scope]:
         examples = (with_components(mixture, example) for example in examples)
     if steps.absorbed:
         examples = map(with_intercept_absorbed, examples)
-    return [with_prior_truths(derivation, example) for example in examples]
+    examples = (with_prior_truths(derivation, example) for example in examples)
+    if derivation.spec.hidden:
+        examples = network_examples(derivation.spec, examples, _checker_of(steps).value)
+    return list(examples)
+
+
+def evaluator_and_examples(steps: Steps) -> tuple[Evaluator, list[Scope]]:
+    """Return what gives the true value of any term of a derivation, and the data sets to take it on."""
+    with mp.workdps(_DIGITS[0]):
+        return _checker_of(steps).value, _examples_of(steps)
 
 
 def step_findings(
