@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -78,6 +79,25 @@ def test_emitted_files_pass_ruff_and_mypy(tmp_path, root):
     run("-m", "ruff", "check", "--isolated", "--no-cache", *checked, cwd=tmp_path)
     run("-m", "ruff", "check", "--config", root / "pyproject.toml", "--no-cache", tmp_path, cwd=root)
     run("-m", "mypy", "--disallow-untyped-defs", *checked, cwd=tmp_path)
+
+
+@pytest.mark.slow
+def test_short_files_pass_strict_mypy_and_the_default_lint(tmp_path, root):
+    for name in ("student_t", "softmax", "ordered_logit", "michaelis_menten", "box_cox"):
+        for style in ("textbook", "linked"):
+            (tmp_path / f"{name}_{style}.py").write_text(
+                compile_spec(name).source_in(style), encoding="utf-8"
+            )
+    run("-m", "ruff", "check", "--isolated", "--no-cache", cwd=tmp_path)
+    options = ["--strict", "--config-file=", "--follow-imports=silent", "--cache-dir", tmp_path / "cache"]
+    run("-m", "mypy", *options, *tmp_path.glob("*.py"), cwd=root)
+
+
+def test_no_value_is_named_after_its_operation_alone(root):
+    for path in (root / "generated").glob("*.py"):
+        assert not re.search(r"\b(product|total|ratio)(_\d+)? = ", path.read_text(encoding="utf-8")), (
+            path.name
+        )
 
 
 def test_the_runtime_can_share_one_namespace_with_any_emitted_module(root):

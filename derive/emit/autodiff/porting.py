@@ -87,7 +87,11 @@ def _ported(name: str, library: Library) -> str:
 
     parts = _DOCSTRING_OR_COMMENT.split(definition.source)  # code and prose, in turn
     parts[::2] = [_NAME.sub(replaced, code) for code in parts[::2]]
-    return "".join(parts)
+    source = "".join(parts)
+    if isinstance(node, ast.FunctionDef):  # an argument after the first may be a plain number
+        for argument in node.args.args[1:]:
+            source = source.replace(f" {argument.arg}: {library.array}", f" {argument.arg}: Any", 1)
+    return source
 
 
 def ported_definitions(names: Iterable[str], library: Library) -> str:

@@ -124,6 +124,5 @@ def standalone(source: str, runtime: Runtime | None = None) -> str:
     end = max(s.end_lineno or 0 for s in statements if isinstance(s, ast.FunctionDef))
     functions = "\n".join(lines[first_line(statements[0], lines) : end])
     parts = [functions, *_sections(scopes, flat, runtime), "\n".join(lines[end:]).strip("\n")]
-    header = "\n".join(lines[: tree.body[1].lineno - 1]).rstrip("\n")
-    header += '\n\n# mypy: disable-error-code="import-untyped"'  # SciPy's stubs are a separate package
+    header = "\n".join(lines[: tree.body[1].lineno - 2]).rstrip("\n")  # without its waiver for mypy
     return assemble(header, imports, exports, "\n\n\n".join(parts))

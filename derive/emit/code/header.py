@@ -2,7 +2,7 @@
 
 import ast
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from sys import stdlib_module_names
 
 from derive.version import __version__
@@ -10,8 +10,10 @@ from derive.version import __version__
 Import = tuple[str, str | None]  # (module, name) or ("module as alias", None)
 _WRAP_AT = 88  # the formatters' default; a wrapped list stays wrapped at any width
 _FUTURE, _STANDARD, _THIRD_PARTY, _FIRST_PARTY = range(4)
+_UNTYPED = {"scipy": "import-untyped", "torch": "no-untyped-call"}  # SciPy's stubs are a separate package
 # The runtime's internals may change in any release, so this stands before the first import of them.
 RELEASE_GUARD = f"""\
+# isort: split
 from derive import __version__
 
 if __version__ != "{__version__}":
@@ -77,6 +79,16 @@ def import_block(imports: Iterable[Import]) -> str:
     )
 
 
+def type_waiver(imports: Iterable[Import]) -> str:
+    """Return the comment that lets a file pass strict mypy, although its libraries are not fully typed.
+
+    A formula's value is Any wherever one of its functions returns Any, as most ufuncs do.
+    """
+    packages = {module.split()[0].split(".")[0] for module, _ in imports}
+    codes = [code for package, code in _UNTYPED.items() if package in packages]
+    return f'# mypy: disable-error-code="{", ".join([*codes, "no-any-return"])}"'
+
+
 def _export_list(names: Iterable[str]) -> str:
     ordered = sorted(names, key=lambda name: (_rank(name), name))  # here ruff minds the case
     quoted = [f'"{name}"' for name in ordered]
@@ -84,8 +96,8 @@ def _export_list(names: Iterable[str]) -> str:
     return line if len(line) <= _WRAP_AT else f"__all__ = [{_one_a_line(quoted)}]"
 
 
-def assemble(docstring: str, imports: Iterable[Import], exports: Iterable[str], body: str) -> str:
+def assemble(docstring: str, imports: Collection[Import], exports: Iterable[str], body: str) -> str:
     """Join a module's parts."""
     body = body.strip("\n")
     gap = "\n\n\n" if body.startswith(("def ", "class ", "@")) else "\n\n"
-    return f"{docstring}\n\n{import_block(imports)}\n\n{_export_list(exports)}{gap}{body}\n"
+    return f"{docstring}\n\n{type_waiver(imports)}\n{import_block(imports)}\n\n{_export_list(exports)}{gap}{body}\n"

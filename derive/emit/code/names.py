@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import permutations
 
 import sympy as sp
@@ -12,6 +12,8 @@ from derive.lowering.incomplete import TailResults
 from derive.spec.types import Column, Parameter
 from derive.symbolic.definitions import Defined
 
+PerRow = Callable[[sp.Basic], bool]  # whether an expression differs by row
+PART = "u"  # with a number, the name of a part of a long formula, as in the derivation
 _MARK = "_user_"
 _LONGEST_NAME = 24  # of one that is made of two others
 _LONGEST_STEM = 12  # of a name that takes a prefix or a suffix
@@ -29,7 +31,7 @@ _WORDS = {
     fn.Label: "sign",
     fn.Side: "side",
     fn.Expit: "sigmoid",
-    fn.LogAddExp: "log_total",
+    fn.LogAddExp: "log_sum",
     fn.Mills: "mills_ratio",
 }
 
@@ -74,13 +76,22 @@ def _power_name(expr: sp.Expr, stem: str | None) -> str:
     return f"{stem}_{kind}" if stem else {"squared": "square", "cubed": "cube"}.get(kind, kind)
 
 
-def _product_name(expr: sp.Expr, known: Collection[str | None]) -> str:
+def _product_name(expr: sp.Expr, known: Collection[str | None]) -> str | None:
     """`known` has the names of those of its factors that have any."""
     if "sign" in known and "eta" in known:
         return "margin"
     if "e" in known and not any(f.has(fn.Error) for f in expr.args if not isinstance(f, fn.Error)):
         return "scaled_e"
-    return "ratio" if sp.denom(expr).free_symbols else "product"
+    return None
+
+
+def _affine_name(expr: sp.Expr, names: Mapping[sp.Basic, str], per_row: PerRow) -> str | None:
+    """Name a multiple or a shift of one value of each row after that value."""
+    varying = [argument for argument in expr.args if per_row(argument)]
+    stem = as_settled(names.get(varying[0], "")).strip("_") if len(varying) == 1 else ""
+    if not 0 < len(stem) <= _LONGEST_STEM or stem.startswith((f"{PART}_", "scaled_", "shifted_")):
+        return None
+    return f"{'scaled' if expr.is_Mul else 'shifted'}_{stem}"
 
 
 def _call_name(expr: sp.Basic, names: Mapping[sp.Basic, str], stem: str | None) -> str:
@@ -95,8 +106,8 @@ def _call_name(expr: sp.Basic, names: Mapping[sp.Basic, str], stem: str | None) 
     return next((word for kind, word in _WORDS.items() if isinstance(expr, kind)), f"{_word(expr)}_value")
 
 
-def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
-    """Return a name that says what an intermediate value is."""
+def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str], per_row: PerRow) -> str:
+    """Return a name that says what an intermediate value is, or else PART."""
     known = [as_settled(names[a]).strip("_") if a in names else None for a in expr.args]
     stem = known[0] if known and known[0] and len(known[0]) <= _LONGEST_STEM else None
     if expr.is_Pow:
@@ -105,9 +116,11 @@ def suggest_name(expr: sp.Basic, names: Mapping[sp.Basic, str]) -> str:
         return _call_name(expr, names, stem)
     if "sign" not in known and (spoken := _spoken(expr, names)):
         return spoken
-    if expr.is_Mul:
-        return _product_name(expr, known)
-    return "gap" if any(term.could_extract_minus_sign() for term in expr.args) else "total"
+    if expr.is_Mul and (name := _product_name(expr, known)):
+        return name
+    if expr.is_Add and any(term.could_extract_minus_sign() for term in expr.args):
+        return "gap"
+    return _affine_name(expr, names, per_row) or PART
 
 
 def _spelling(node: ast.AST) -> str | None:

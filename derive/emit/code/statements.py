@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.emit.code.names import as_settled, suggest_name
+from derive.emit.code.names import PART, as_settled, suggest_name
 from derive.emit.code.printer import Printer
 from derive.lowering.cse import Assignments
 from derive.lowering.functions import Error, Label
@@ -66,8 +66,9 @@ class _Naming:
     def name_for(self, expr: sp.Basic) -> str:
         if expr in self.preferred:
             return self.preferred[expr]
-        wanted = suggest_name(expr, self.printer.names)
-        name, count = wanted, 1
+        wanted = suggest_name(expr, self.printer.names, self.printer.per_row)
+        name = f"{PART}_1" if wanted == PART else wanted
+        count = 1
         while name in self.taken:
             count += 1
             name = f"{wanted}_{count}"

@@ -19,6 +19,7 @@ _SEARCH_DIGITS = 30
 _FLAT = 1e-7  # a slope that central differences of doubles can still tell from 0
 _AGREEMENT = 1e-4  # of two searches; the emitted test allows ten times as much
 _REACH = 3.0  # an optimum that lies further from the values that made the data is on its way to a limit
+_OUTSIDE = 1e3  # the loss beyond a support that moves; a line search backs away only from a finite one
 _SECOND_START = 0.1
 _SIMPLEX_SIZES = (0.1, 1e-2, 1e-3)  # a simplex can collapse on a kink, so it is started afresh
 
@@ -64,11 +65,13 @@ def minimum_near(function: Function, start: Sequence[float]) -> Vector | None:
 
     def objective(at: Vector) -> float:
         with mpmath.workdps(_SEARCH_DIGITS):
-            value = float(function([mpf(float(each)) for each in at]))
-        return value if np.isfinite(value) else np.inf
+            value = float(function([mpf(float(each)) for each in at]) - at_start)
+        return value if np.isfinite(value) else _OUTSIDE
 
+    with mpmath.workdps(_SEARCH_DIGITS):
+        at_start = function([mpf(each) for each in start])
     first = _descend(objective, np.array(start))
-    if not (np.isfinite(objective(first)) and np.abs(first - start).max() < _REACH):
+    if not (objective(first) < _OUTSIDE and np.abs(first - start).max() < _REACH):
         return None
     second = _descend(objective, first + _SECOND_START * np.cos(np.arange(len(first))))
     return first if np.abs(first - second).max() < _AGREEMENT else None
