@@ -13,7 +13,7 @@ from derive.spec.types import Column, Parameter
 from derive.symbolic.definitions import Defined
 
 PerRow = Callable[[sp.Basic], bool]  # whether an expression differs by row
-PART = "u"  # with a number, the name of a part of a long formula, as in the derivation
+PART = "A"  # with a number, the name of a part of a long formula, as in the derivation
 _MARK = "_user_"
 _LONGEST_NAME = 24  # of one that is made of two others
 _LONGEST_STEM = 12  # of a name that takes a prefix or a suffix

@@ -24,6 +24,7 @@ _FEATURES = 2
 _DIGITS = 5  # of the data
 _GRID = np.linspace(-4, 4, 61)  # which is stretched over the support
 _LARGEST_COUNT = 60
+_MILDER = 8  # a shape far from 0 may leave a likelihood with no maximum, as below -1 for extreme values
 _TRIES = 300  # to find where a curve has a value
 
 
@@ -101,7 +102,9 @@ def draw_sample(model: TypedModel, seed: int, noise: float) -> Sample | None:
     The values of y at each place are spread evenly over its quantiles. `noise`, up to 1, says how loosely.
     """
     spec, family, seeded = model.kernel.spec, model.kernel.derivation.spec, random.Random(seed)
-    point, centre, unit = in_own_units(family, trial_points(family)[0], 0)
+    point = trial_points(family)[0]
+    point |= {p.symbol: point[p.symbol] / _MILDER for p in family.estimated if p.domain == "real"}
+    point, centre, unit = in_own_units(family, point, 0)
     params = {p.name: float(rounded(float(point[p.symbol]), _DIGITS)) for p in family.parameters}
     params |= {p.name: float(p.value) for p in family.parameters if p.value is not None}
     columns = {column.name: float(rounded(float(point[column.symbol]), _DIGITS)) for column in family.columns}
