@@ -17,6 +17,7 @@ To change this file, change its spec and build it again:
     phi = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -186,13 +188,13 @@ def loss(y: Vector, eta: Vector, *, phi: float) -> Vector:
     """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, phi = as_rows(MODEL, y, eta, phi)
     mu = expit(eta)
-    product = phi * expit(-eta)
+    A_1 = phi * expit(-eta)
     return (
-        special.gammaln(product + 1)
+        special.gammaln(A_1 + 1)
         + special.gammaln(phi * mu + 1)
         + softplus(-eta)
         + softplus(eta)
-        - (product - 1) * np.log1p(-y)
+        - (A_1 - 1) * np.log1p(-y)
         - (phi * mu - 1) * np.log(y)
         - special.gammaln(phi)
         - 2 * np.log(phi)
@@ -223,20 +225,20 @@ def loss_hessian(y: Vector, eta: Vector, *, phi: float) -> Vector:
     complement = expit(-eta)
     log_y = np.log(y)
     log1p_minus_y = np.log1p(-y)
-    total = phi * mu + 1
-    digamma_total = special.digamma(total)
-    total_2 = phi * complement + 1
-    digamma_total_2 = special.digamma(total_2)
+    A_1 = phi * mu + 1
+    digamma_A_1 = special.digamma(A_1)
+    A_2 = phi * complement + 1
+    digamma_A_2 = special.digamma(A_2)
     gap = (
-        phi**2 * complement * mu * trigamma(total_2)
-        + phi**2 * complement * mu * trigamma(total)
-        + phi * digamma_total_2 * mu
-        + phi * digamma_total * complement
+        phi**2 * complement * mu * trigamma(A_2)
+        + phi**2 * complement * mu * trigamma(A_1)
+        + phi * digamma_A_2 * mu
+        + phi * digamma_A_1 * complement
         + phi * complement * log1p_minus_y
         + phi * mu * log_y
         + 2
-        - phi * digamma_total_2 * complement
-        - phi * digamma_total * mu
+        - phi * digamma_A_2 * complement
+        - phi * digamma_A_1 * mu
         - phi * complement * log_y
         - phi * mu * log1p_minus_y
     )
@@ -358,14 +360,14 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     phi = np.exp(log_phi)
     mu = expit(eta)
-    total = phi * mu + 1
+    A_1 = phi * mu + 1
     complement = expit(-eta)
-    total_2 = phi * complement + 1
+    A_2 = phi * complement + 1
     log_y = np.log(y)
     log1p_minus_y = np.log1p(-y)
     value = (
-        special.gammaln(total_2)
-        + special.gammaln(total)
+        special.gammaln(A_2)
+        + special.gammaln(A_1)
         + softplus(-eta)
         + softplus(eta)
         - (phi * complement - 1) * log1p_minus_y
@@ -375,53 +377,53 @@ def exact_rows(order: int, y: Values, eta: Values, log_phi: Values) -> tuple[Val
     )
     if order == 0:
         return (value,)
-    digamma_total = special.digamma(total)
-    digamma_total_2 = special.digamma(total_2)
+    digamma_A_1 = special.digamma(A_1)
+    digamma_A_2 = special.digamma(A_2)
     d_eta = (
-        phi * digamma_total * complement * mu
+        phi * digamma_A_1 * complement * mu
         + phi * complement * mu * log1p_minus_y
         + mu
-        - phi * digamma_total_2 * complement * mu
+        - phi * digamma_A_2 * complement * mu
         - phi * complement * mu * log_y
         - complement
     )
-    product = phi * mu * log_y
-    product_2 = phi * complement * log1p_minus_y
-    product_3 = phi * digamma_total * mu
-    product_4 = phi * digamma_total_2 * complement
-    d_phi = product_4 + product_3 - product_2 - product - special.digamma(phi) * phi - 2
+    A_3 = phi * mu * log_y
+    A_4 = phi * complement * log1p_minus_y
+    A_5 = phi * digamma_A_1 * mu
+    A_6 = phi * digamma_A_2 * complement
+    d_phi = A_6 + A_5 - A_4 - A_3 - special.digamma(phi) * phi - 2
     if order == 1:
         return value, d_eta, d_phi
-    trigamma_total = trigamma(total)
-    trigamma_total_2 = trigamma(total_2)
+    trigamma_A_1 = trigamma(A_1)
+    trigamma_A_2 = trigamma(A_2)
     gap = (
-        phi * digamma_total_2 * mu
-        + phi * digamma_total * complement
-        + phi**2 * complement * mu * trigamma_total_2
-        + phi**2 * complement * mu * trigamma_total
-        + product_2
-        + product
+        phi * digamma_A_2 * mu
+        + phi * digamma_A_1 * complement
+        + phi**2 * complement * mu * trigamma_A_2
+        + phi**2 * complement * mu * trigamma_A_1
+        + A_4
+        + A_3
         + 2
-        - product_4
-        - product_3
+        - A_6
+        - A_5
         - phi * complement * log_y
         - phi * mu * log1p_minus_y
     )
     d_eta_eta = gap * complement * mu
     gap_2 = (
-        digamma_total
-        + phi * mu * trigamma_total
+        digamma_A_1
+        + phi * mu * trigamma_A_1
         + log1p_minus_y
-        - digamma_total_2
-        - phi * complement * trigamma_total_2
+        - digamma_A_2
+        - phi * complement * trigamma_A_2
         - log_y
     )
     d_eta_phi = phi * gap_2 * complement * mu
     gap_3 = (
-        digamma_total_2 * complement
-        + digamma_total * mu
-        + phi * complement**2 * trigamma_total_2
-        + phi * mu**2 * trigamma_total
+        digamma_A_2 * complement
+        + digamma_A_1 * mu
+        + phi * complement**2 * trigamma_A_2
+        + phi * mu**2 * trigamma_A_1
         - complement * log1p_minus_y
         - mu * log_y
         - special.digamma(phi)
@@ -441,24 +443,23 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> t
     if order == 0:
         return (value,)
     d_eta = phi * (tail[2] - tail[1]) * complement * mu
-    product = tail[2] * complement
-    d_phi = -phi * (tail[1] * mu + product)
+    A_1 = tail[2] * complement
+    d_phi = -phi * (tail[1] * mu + A_1)
     if order == 1:
         return value, d_eta, d_phi
     gap = (
         phi * (tail[5] - tail[7]) * complement * mu
         + tail[1] * mu
-        + product
+        + A_1
         - phi * (tail[4] - tail[5]) * complement * mu
         - tail[1] * complement
         - tail[2] * mu
     )
     d_eta_eta = phi * gap * complement * mu
-    total = tail[5] * mu + tail[7] * complement
-    total_2 = tail[4] * mu + tail[5] * complement
-    d_eta_phi = phi * (phi * total + tail[2] - phi * total_2 - tail[1]) * complement * mu
-    total_3 = phi * total_2 * mu + phi * total * complement + tail[1] * mu + product
-    d_phi_phi = -phi * total_3
+    A_2 = tail[5] * mu + tail[7] * complement
+    A_3 = tail[4] * mu + tail[5] * complement
+    d_eta_phi = phi * (phi * A_2 + tail[2] - phi * A_3 - tail[1]) * complement * mu
+    d_phi_phi = -phi * (phi * A_3 * mu + phi * A_2 * complement + tail[1] * mu + A_1)
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 
 
@@ -472,25 +473,23 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_phi: Values) -> 
     if order == 0:
         return (value,)
     d_eta = phi * (tail[1] - tail[2]) * expit_minus_eta * mu
-    product = tail[1] * expit_minus_eta
-    d_phi = -phi * (product + tail[2] * mu)
+    A_1 = tail[1] * expit_minus_eta
+    d_phi = -phi * (A_1 + tail[2] * mu)
     if order == 1:
         return value, d_eta, d_phi
     gap = (
         phi * (tail[5] - tail[4]) * expit_minus_eta * mu
-        + product
+        + A_1
         + tail[2] * mu
         - phi * (tail[7] - tail[5]) * expit_minus_eta * mu
         - tail[1] * mu
         - tail[2] * expit_minus_eta
     )
     d_eta_eta = phi * gap * expit_minus_eta * mu
-    total = tail[4] * expit_minus_eta + tail[5] * mu
-    total_2 = tail[5] * expit_minus_eta + tail[7] * mu
-    gap_2 = phi * total + tail[1] - phi * total_2 - tail[2]
-    d_eta_phi = phi * gap_2 * expit_minus_eta * mu
-    total_3 = phi * total * expit_minus_eta + phi * total_2 * mu + product + tail[2] * mu
-    d_phi_phi = -phi * total_3
+    A_2 = tail[4] * expit_minus_eta + tail[5] * mu
+    A_3 = tail[5] * expit_minus_eta + tail[7] * mu
+    d_eta_phi = phi * (phi * A_2 + tail[1] - phi * A_3 - tail[2]) * expit_minus_eta * mu
+    d_phi_phi = -phi * (phi * A_2 * expit_minus_eta + phi * A_3 * mu + A_1 + tail[2] * mu)
     return value, d_eta, d_phi, d_eta_eta, d_eta_phi, d_phi_phi
 
 

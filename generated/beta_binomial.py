@@ -22,6 +22,7 @@ To change this file, change its spec and build it again:
 
 # ruff: noqa: E501, RUF100
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -32,6 +33,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -124,8 +126,8 @@ def gradient(
         - expit_minus_eta
     )
     digamma_rise_value = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
-    total = precision * digamma_rise_value * expit_minus_eta * p + p
-    g = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, total)
+    A_1 = precision * digamma_rise_value * expit_minus_eta * p + p
+    g = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, A_1)
     dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(g.mean())
 
@@ -174,8 +176,8 @@ def train(
                 - expit_minus_eta
             )
             digamma_rise_value = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
-            total = precision * digamma_rise_value * expit_minus_eta * p + p
-            g = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, total)
+            A_1 = precision * digamma_rise_value * expit_minus_eta * p + p
+            g = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, A_1)
             dW = X.T @ g / len(y)
             W = W - alpha * dW
             b = b - alpha * float(g.sum() / len(y))
@@ -229,8 +231,8 @@ def loss_gradient(y: Vector, eta: Vector, *, precision: float, trials: Values) -
         - expit_minus_eta
     )
     digamma_rise_value = digamma_rise(precision * expit_minus_eta + 1, trials - y - 1)
-    total = precision * digamma_rise_value * expit_minus_eta * p + p
-    return np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, total)
+    A_1 = precision * digamma_rise_value * expit_minus_eta * p + p
+    return np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, A_1)
 
 
 @np.errstate(all="ignore")
@@ -240,23 +242,22 @@ def loss_hessian(y: Vector, eta: Vector, *, precision: float, trials: Values) ->
     p = expit(eta)
     complement = expit(-eta)
     p_squared = p**2
-    total = precision * p + 1
-    digamma_rise_value = digamma_rise(total, y - 1)
+    A_1 = precision * p + 1
+    digamma_rise_value = digamma_rise(A_1, y - 1)
     complement_squared = complement**2
     gap = (
         precision * digamma_rise_value * complement * p_squared
         + complement * p
-        - precision**2 * complement_squared * p_squared * trigamma_rise(total, y - 1)
+        - precision**2 * complement_squared * p_squared * trigamma_rise(A_1, y - 1)
         - precision * digamma_rise_value * complement_squared * p
     )
-    total_2 = precision * complement + 1
+    A_2 = precision * complement + 1
     gap_2 = trials - y - 1
-    digamma_rise_value_2 = digamma_rise(total_2, gap_2)
-    trigamma_rise_value = trigamma_rise(total_2, gap_2)
+    digamma_rise_value_2 = digamma_rise(A_2, gap_2)
     gap_3 = (
         precision * digamma_rise_value_2 * complement_squared * p
         + complement * p
-        - precision**2 * complement_squared * p_squared * trigamma_rise_value
+        - precision**2 * complement_squared * p_squared * trigamma_rise(A_2, gap_2)
         - precision * digamma_rise_value_2 * complement * p_squared
     )
     return np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, gap_3)
@@ -374,64 +375,55 @@ def exact_rows(
     precision = np.exp(log_precision)
     case = y == 0
     p = expit(eta)
-    total = precision * p + 1
+    A_1 = precision * p + 1
     case_2 = trials - y == 0
     complement = expit(-eta)
-    total_2 = precision * complement + 1
+    A_2 = precision * complement + 1
     gap = trials - y - 1
-    gap_2 = softplus(eta) - log_rising(total_2, gap) - log_precision
     value = (
         log_rising(precision, trials)
-        + np.where(case, 0, softplus(-eta) - log_rising(total, y - 1) - log_precision)
-        + np.where(case_2, 0, gap_2)
+        + np.where(case, 0, softplus(-eta) - log_rising(A_1, y - 1) - log_precision)
+        + np.where(case_2, 0, softplus(eta) - log_rising(A_2, gap) - log_precision)
     )
     if order == 0:
         return (value,)
-    digamma_rise_value = digamma_rise(total, y - 1)
-    product = precision * digamma_rise_value * complement * p
-    digamma_rise_value_2 = digamma_rise(total_2, gap)
-    product_2 = precision * digamma_rise_value_2 * complement * p
-    d_eta = (
-        np.where(case, 0, -product - complement)
-        + np.where(case_2, 0, product_2 + p)
-    )
-    product_3 = precision * digamma_rise(precision, trials)
-    product_4 = precision * digamma_rise_value * p
-    product_5 = precision * digamma_rise_value_2 * complement
-    d_precision = (
-        product_3
-        + np.where(case, 0, -product_4 - 1)
-        + np.where(case_2, 0, -product_5 - 1)
-    )
+    digamma_rise_value = digamma_rise(A_1, y - 1)
+    A_3 = precision * digamma_rise_value * complement * p
+    digamma_rise_value_2 = digamma_rise(A_2, gap)
+    A_4 = precision * digamma_rise_value_2 * complement * p
+    d_eta = np.where(case, 0, -A_3 - complement) + np.where(case_2, 0, A_4 + p)
+    A_5 = precision * digamma_rise(precision, trials)
+    A_6 = precision * digamma_rise_value * p
+    A_7 = precision * digamma_rise_value_2 * complement
+    d_precision = A_5 + np.where(case, 0, -A_6 - 1) + np.where(case_2, 0, -A_7 - 1)
     if order == 1:
         return value, d_eta, d_precision
     p_squared = p**2
     complement_squared = complement**2
-    trigamma_rise_value = trigamma_rise(total, y - 1)
-    gap_3 = (
+    trigamma_rise_value = trigamma_rise(A_1, y - 1)
+    gap_2 = (
         precision * digamma_rise_value * complement * p_squared
         + complement * p
         - precision * digamma_rise_value * complement_squared * p
         - precision**2 * complement_squared * p_squared * trigamma_rise_value
     )
-    trigamma_rise_value_2 = trigamma_rise(total_2, gap)
-    gap_4 = (
+    trigamma_rise_value_2 = trigamma_rise(A_2, gap)
+    gap_3 = (
         precision * digamma_rise_value_2 * complement_squared * p
         + complement * p
         - precision * digamma_rise_value_2 * complement * p_squared
         - precision**2 * complement_squared * p_squared * trigamma_rise_value_2
     )
-    d_eta_eta = np.where(case, 0, gap_3) + np.where(case_2, 0, gap_4)
-    gap_5 = -product - precision**2 * complement * p_squared * trigamma_rise_value
-    total_3 = product_2 + precision**2 * complement_squared * p * trigamma_rise_value_2
-    d_eta_precision = np.where(case, 0, gap_5) + np.where(case_2, 0, total_3)
-    gap_6 = -product_4 - precision**2 * p_squared * trigamma_rise_value
-    gap_7 = -product_5 - precision**2 * complement_squared * trigamma_rise_value_2
+    d_eta_eta = np.where(case, 0, gap_2) + np.where(case_2, 0, gap_3)
+    gap_4 = -A_3 - precision**2 * complement * p_squared * trigamma_rise_value
+    A_8 = A_4 + precision**2 * complement_squared * p * trigamma_rise_value_2
+    d_eta_precision = np.where(case, 0, gap_4) + np.where(case_2, 0, A_8)
+    gap_5 = -A_7 - precision**2 * complement_squared * trigamma_rise_value_2
     d_precision_precision = (
-        product_3
+        A_5
         + precision**2 * trigamma_rise(precision, trials)
-        + np.where(case, 0, gap_6)
-        + np.where(case_2, 0, gap_7)
+        + np.where(case, 0, -A_6 - precision**2 * p_squared * trigamma_rise_value)
+        + np.where(case_2, 0, gap_5)
     )
     return value, d_eta, d_precision, d_eta_eta, d_eta_precision, d_precision_precision
 

@@ -16,6 +16,7 @@ To change this file, change its spec and build it again:
     q = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -141,7 +143,7 @@ def exact_rows(order: int, y: Values, eta: Values, log_q: Values) -> tuple[Value
     q = np.exp(log_q)
     p = np.exp(eta)
     log_y = np.log(y)
-    total = p + q + 1
+    shifted_p = p + q + 1
     log1p_minus_y = np.log1p(-y)
     value = (
         np.logaddexp(log_q, eta)
@@ -150,36 +152,36 @@ def exact_rows(order: int, y: Values, eta: Values, log_q: Values) -> tuple[Value
         - eta
         - (q - 1) * log1p_minus_y
         - np.expm1(eta) * log_y
-        - special.gammaln(total)
+        - special.gammaln(shifted_p)
     )
     if order == 0:
         return (value,)
-    product = special.digamma(p + 1) * p
+    A_1 = special.digamma(p + 1) * p
     sigmoid = expit(log_q - eta)
-    digamma_total = special.digamma(total)
-    d_eta = product - digamma_total * p - sigmoid - p * log_y
-    d_q = sigmoid + special.digamma(q) * q - q * digamma_total - q * log1p_minus_y
+    digamma_shifted_p = special.digamma(shifted_p)
+    d_eta = A_1 - digamma_shifted_p * p - sigmoid - p * log_y
+    d_q = sigmoid + special.digamma(q) * q - q * digamma_shifted_p - q * log1p_minus_y
     if order == 1:
         return value, d_eta, d_q
-    product_2 = sigmoid * expit(eta - log_q)
-    scaled_trigamma_total = scaled_trigamma(total)
-    log_total = np.logaddexp(softplus(log_q), eta)
+    A_2 = sigmoid * expit(eta - log_q)
+    scaled_trigamma_shifted_p = scaled_trigamma(shifted_p)
+    log_sum = np.logaddexp(softplus(log_q), eta)
     d_eta_eta = (
-        product
-        + product_2
+        A_1
+        + A_2
         + scaled_trigamma(p + 1) * np.exp(2 * eta - softplus(eta))
-        - digamma_total * p
-        - scaled_trigamma_total * np.exp(2 * eta - log_total)
+        - digamma_shifted_p * p
+        - scaled_trigamma_shifted_p * np.exp(2 * eta - log_sum)
         - p * log_y
     )
-    d_eta_q = -product_2 - q * expit(eta - softplus(log_q)) * scaled_trigamma_total
+    d_eta_q = -A_2 - q * expit(eta - softplus(log_q)) * scaled_trigamma_shifted_p
     d_q_q = (
-        product_2
+        A_2
         + special.digamma(q) * q
         + q**2 * trigamma(q)
-        - q * digamma_total
+        - q * digamma_shifted_p
         - q * log1p_minus_y
-        - q**2 * scaled_trigamma_total * np.exp(-log_total)
+        - q**2 * scaled_trigamma_shifted_p * np.exp(-log_sum)
     )
     return value, d_eta, d_q, d_eta_eta, d_eta_q, d_q_q
 

@@ -14,6 +14,7 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -279,15 +281,15 @@ def exact_rows(order: int, y: Values, eta: Values, log_scale: Values) -> tuple[V
     value = np.log1p(e_squared / scale**2) + log_scale + np.log(np.pi)
     if order == 0:
         return (value,)
-    total = e_squared + scale**2
-    d_eta = -2 * e / total
-    d_scale = -(e_squared - scale**2) / total
+    shifted_e_squared = e_squared + scale**2
+    d_eta = -2 * e / shifted_e_squared
+    d_scale = -(e_squared - scale**2) / shifted_e_squared
     if order == 1:
         return value, d_eta, d_scale
-    total_squared = total**2
-    d_eta_eta = -2 * (e_squared - scale**2) / total_squared
-    d_eta_scale = 4 * scale**2 * e / total_squared
-    d_scale_scale = 4 * scale**2 * e_squared / total_squared
+    square = shifted_e_squared**2
+    d_eta_eta = -2 * (e_squared - scale**2) / square
+    d_eta_scale = 4 * scale**2 * e / square
+    d_scale_scale = 4 * scale**2 * e_squared / square
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 
@@ -300,17 +302,17 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) ->
     if order == 0:
         return (value,)
     e_squared = e**2
-    total = e_squared + scale**2
-    d_eta = scale / (total * atan_tail_value)
-    d_scale = scale * e / (total * atan_tail_value)
+    shifted_e_squared = e_squared + scale**2
+    d_eta = scale / (shifted_e_squared * atan_tail_value)
+    d_scale = scale * e / (shifted_e_squared * atan_tail_value)
     if order == 1:
         return value, d_eta, d_scale
     square = atan_tail_value**2
-    total_squared = total**2
-    d_eta_eta = scale * (2 * atan_tail_value * e + scale) / (total_squared * square)
+    square_2 = shifted_e_squared**2
+    d_eta_eta = scale * (2 * atan_tail_value * e + scale) / (square_2 * square)
     gap = atan_tail_value * e_squared + scale * e - scale**2 * atan_tail_value
-    d_eta_scale = scale * gap / (total_squared * square)
-    d_scale_scale = scale * gap * e / (total_squared * square)
+    d_eta_scale = scale * gap / (square_2 * square)
+    d_scale_scale = scale * gap * e / (square_2 * square)
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 
@@ -323,17 +325,17 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) -
     if order == 0:
         return (value,)
     e_squared = e**2
-    total = e_squared + scale**2
-    d_eta = -scale / (total * atan_tail_value)
-    d_scale = -scale * e / (total * atan_tail_value)
+    shifted_e_squared = e_squared + scale**2
+    d_eta = -scale / (shifted_e_squared * atan_tail_value)
+    d_scale = -scale * e / (shifted_e_squared * atan_tail_value)
     if order == 1:
         return value, d_eta, d_scale
-    total_squared = total**2
-    square = atan_tail_value**2
-    d_eta_eta = -scale * (2 * atan_tail_value * e - scale) / (total_squared * square)
+    square = shifted_e_squared**2
+    square_2 = atan_tail_value**2
+    d_eta_eta = -scale * (2 * atan_tail_value * e - scale) / (square * square_2)
     gap = atan_tail_value * e_squared - scale**2 * atan_tail_value - scale * e
-    d_eta_scale = -scale * gap / (total_squared * square)
-    d_scale_scale = -scale * gap * e / (total_squared * square)
+    d_eta_scale = -scale * gap / (square * square_2)
+    d_scale_scale = -scale * gap * e / (square * square_2)
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 

@@ -21,6 +21,7 @@ To change this file, change its spec and build it again:
     sigma = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -31,6 +32,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -102,7 +104,7 @@ def jacobian(X: Matrix, W: Vector) -> Matrix:
     E0, Emax, EC50, hill = curve_coefficients(MODEL, W)
     power = (EC50 / dose) ** hill
     square = (power + 1) ** 2
-    ratio = hill * (Emax - E0) * (EC50 / dose) ** (hill - 1) / (dose * square)
+    A_1 = hill * (Emax - E0) * (EC50 / dose) ** (hill - 1) / (dose * square)
     gap = (
         -(Emax - E0) * np.log(EC50) * power / square
         - special.xlogy(-(Emax - E0) * power / square, dose)
@@ -110,7 +112,7 @@ def jacobian(X: Matrix, W: Vector) -> Matrix:
     G = np.empty((len(X), 4))  # (m, n)
     G[:, 0] = limit_at_zero(dose, -1 / (power + 1)) + 1
     G[:, 1] = limit_at_zero(dose, 1 / (power + 1))
-    G[:, 2] = limit_at_zero(dose, -ratio)
+    G[:, 2] = limit_at_zero(dose, -A_1)
     G[:, 3] = limit_at_zero(dose, gap)
     return G
 
@@ -325,8 +327,8 @@ def curve_of_rows(
     d_Emax = limit_at_zero(dose, 1 / (power + 1))
     power_2 = (EC50 / dose) ** (hill - 1)
     square = (power + 1) ** 2
-    ratio = hill * (Emax - E0) * power_2 / (dose * square)
-    d_EC50 = limit_at_zero(dose, -ratio)
+    A_1 = hill * (Emax - E0) * power_2 / (dose * square)
+    d_EC50 = limit_at_zero(dose, -A_1)
     gap = (
         -(Emax - E0) * np.log(EC50) * power / square
         - special.xlogy(-(Emax - E0) * power / square, dose)
@@ -336,14 +338,14 @@ def curve_of_rows(
         return value, d_E0, d_Emax, d_EC50, d_hill
     d_E0_E0 = 0
     d_E0_Emax = 0
-    ratio_2 = hill * power_2 / (dose * square)
-    d_E0_EC50 = limit_at_zero(dose, ratio_2)
+    A_2 = hill * power_2 / (dose * square)
+    d_E0_EC50 = limit_at_zero(dose, A_2)
     gap_2 = np.log(EC50) - np.log(dose)
-    ratio_3 = power * gap_2 / square
-    d_E0_hill = limit_at_zero(dose, ratio_3)
+    A_3 = power * gap_2 / square
+    d_E0_hill = limit_at_zero(dose, A_3)
     d_Emax_Emax = 0
-    d_Emax_EC50 = limit_at_zero(dose, -ratio_2)
-    d_Emax_hill = limit_at_zero(dose, -ratio_3)
+    d_Emax_EC50 = limit_at_zero(dose, -A_2)
+    d_Emax_hill = limit_at_zero(dose, -A_3)
     dose_squared = dose**2
     power_3 = (EC50 / dose) ** (hill - 2)
     cube = (power + 1) ** 3
@@ -356,7 +358,7 @@ def curve_of_rows(
     power_5 = (EC50 / dose) ** (2 * hill - 1)
     gap_4 = (
         2 * hill * (Emax - E0) * np.log(EC50) * power_5 / (dose * cube)
-        - special.xlogy(-ratio, dose)
+        - special.xlogy(-A_1, dose)
         - special.xlogy(2 * hill * (Emax - E0) * power_5 / (dose * cube), dose)
         - hill * (Emax - E0) * np.log(EC50) * power_2 / (dose * square)
         - (Emax - E0) * power_2 / (dose * square)
@@ -445,9 +447,9 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) -
         return value, d_eta, d_sigma
     mills_gap_value = mills_gap(-e / sigma)
     d_eta_eta = mills_ratio * mills_gap_value / sigma**2
-    total = e * mills_gap_value / sigma + 1
-    d_eta_sigma = total * mills_ratio / sigma
-    d_sigma_sigma = total * e * mills_ratio / sigma
+    A_1 = e * mills_gap_value / sigma + 1
+    d_eta_sigma = A_1 * mills_ratio / sigma
+    d_sigma_sigma = A_1 * e * mills_ratio / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 

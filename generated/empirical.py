@@ -11,6 +11,7 @@ To change this file, change its spec and build it again:
     method = "empirical"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":

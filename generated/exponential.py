@@ -16,6 +16,7 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -273,12 +275,12 @@ def upper_quantile_of_rows(tail: Values, eta: Values) -> Values:
 def exact_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`."""
     case = y == 0
-    ratio = y * np.exp(-eta)
-    by_case = np.where(case, 0, ratio)
+    A_1 = y * np.exp(-eta)
+    by_case = np.where(case, 0, A_1)
     value = eta + by_case
     if order == 0:
         return (value,)
-    d_eta = np.where(case, 0, -ratio) + 1
+    d_eta = np.where(case, 0, -A_1) + 1
     if order == 1:
         return value, d_eta
     d_eta_eta = by_case
@@ -301,11 +303,11 @@ def left_censored_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]
 def right_censored_rows(order: int, y: Values, eta: Values) -> tuple[Values, ...]:
     """Return -log P(Y > y), with its derivatives up to `order`."""
     case = y == 0
-    ratio = y * np.exp(-eta)
-    value = np.where(case, 0, ratio)
+    A_1 = y * np.exp(-eta)
+    value = np.where(case, 0, A_1)
     if order == 0:
         return (value,)
-    d_eta = np.where(case, 0, -ratio)
+    d_eta = np.where(case, 0, -A_1)
     if order == 1:
         return value, d_eta
     d_eta_eta = value

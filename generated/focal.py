@@ -16,6 +16,7 @@ To change this file, change its spec and build it again:
     gamma = 2
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,6 +26,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -90,11 +92,11 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, gamma: float = 2.0) -
     softplus_value = softplus(eta * sign)
     softplus_value_2 = softplus(-eta * sign)
     exponential = np.exp(-gamma * softplus_value - softplus_value_2)
-    total = (
+    A_1 = (
         gamma * softplus_value_2 * exponential
         + np.exp(-gamma * softplus_value - softplus_value)
     )
-    g = -total * sign
+    g = -A_1 * sign
     dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(g.mean())
 
@@ -138,11 +140,11 @@ def train(
             softplus_value = softplus(eta * sign)
             softplus_value_2 = softplus(-eta * sign)
             exponential = np.exp(-gamma * softplus_value - softplus_value_2)
-            total = (
+            A_1 = (
                 gamma * softplus_value_2 * exponential
                 + np.exp(-gamma * softplus_value - softplus_value)
             )
-            g = -total * sign
+            g = -A_1 * sign
             dW = X.T @ g / len(y)
             W = W - alpha * dW
             b = b - alpha * float(g.sum() / len(y))
@@ -174,11 +176,11 @@ def loss_gradient(y: Vector, eta: Vector, *, gamma: float = 2.0) -> Vector:
     softplus_value = softplus(eta * sign)
     softplus_value_2 = softplus(-eta * sign)
     exponential = np.exp(-gamma * softplus_value - softplus_value_2)
-    total = (
+    A_1 = (
         gamma * softplus_value_2 * exponential
         + np.exp(-gamma * softplus_value - softplus_value)
     )
-    return -total * sign
+    return -A_1 * sign
 
 
 @np.errstate(all="ignore")
@@ -294,20 +296,20 @@ def exact_rows(order: int, y: Values, eta: Values, gamma: Values) -> tuple[Value
     sign = 2 * y - 1
     softplus_value = softplus(-eta * sign)
     softplus_value_2 = softplus(eta * sign)
-    product = gamma * softplus_value_2
-    value = softplus_value * np.exp(-product)
+    A_1 = gamma * softplus_value_2
+    value = softplus_value * np.exp(-A_1)
     if order == 0:
         return (value,)
-    total = (
-        gamma * softplus_value * np.exp(-product - softplus_value)
-        + np.exp(-product - softplus_value_2)
+    A_2 = (
+        gamma * softplus_value * np.exp(-A_1 - softplus_value)
+        + np.exp(-A_1 - softplus_value_2)
     )
-    d_eta = -total * sign
+    d_eta = -A_2 * sign
     if order == 1:
         return value, d_eta
-    exponential = np.exp(-product - softplus_value - softplus_value_2)
+    exponential = np.exp(-A_1 - softplus_value - softplus_value_2)
     d_eta_eta = (
-        gamma**2 * softplus_value * np.exp(-product - 2 * softplus_value)
+        gamma**2 * softplus_value * np.exp(-A_1 - 2 * softplus_value)
         + 2 * gamma * exponential
         + exponential
         - gamma * softplus_value * exponential

@@ -17,6 +17,7 @@ To change this file, change its spec and build it again:
     shape = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -297,21 +299,21 @@ def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[V
     shape = np.exp(log_shape)
     log_y = np.log(y)
     exp_minus_eta = np.exp(-eta)
-    ratio = shape * y * exp_minus_eta
+    A_1 = shape * y * exp_minus_eta
     value = (
-        ratio
+        A_1
         + special.gammaln(shape)
         - shape * (log_shape - eta)
         - (shape - 1) * log_y
     )
     if order == 0:
         return (value,)
-    d_eta = shape - ratio
+    d_eta = shape - A_1
     gap = eta + y * exp_minus_eta + special.digamma(shape) - log_y - log_shape - 1
     d_shape = shape * gap
     if order == 1:
         return value, d_eta, d_shape
-    d_eta_eta = ratio
+    d_eta_eta = A_1
     d_eta_shape = d_eta
     gap_2 = (
         eta

@@ -16,6 +16,7 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -25,6 +26,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -138,16 +140,16 @@ def from_json(text: str) -> FittedTransform:
 def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
-    ratio = y * np.exp(-eta)
+    A_1 = y * np.exp(-eta)
     log_y = np.log(y)
-    value = shape * eta + ratio + special.gammaln(shape) - (shape - 1) * log_y
+    value = shape * eta + A_1 + special.gammaln(shape) - (shape - 1) * log_y
     if order == 0:
         return (value,)
-    d_eta = shape - ratio
+    d_eta = shape - A_1
     d_shape = shape * (eta + special.digamma(shape) - log_y)
     if order == 1:
         return value, d_eta, d_shape
-    d_eta_eta = ratio
+    d_eta_eta = A_1
     d_eta_shape = shape
     d_shape_shape = shape * (eta + special.digamma(shape) + shape * trigamma(shape) - log_y)
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape

@@ -14,6 +14,7 @@ To change this file, change its spec and build it again:
     sigma = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -24,6 +25,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -337,9 +339,9 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) -
         return value, d_eta, d_sigma
     mills_gap_value = mills_gap(-e / sigma)
     d_eta_eta = mills_ratio * mills_gap_value / sigma**2
-    total = e * mills_gap_value / sigma + 1
-    d_eta_sigma = total * mills_ratio / sigma
-    d_sigma_sigma = total * e * mills_ratio / sigma
+    A_1 = e * mills_gap_value / sigma + 1
+    d_eta_sigma = A_1 * mills_ratio / sigma
+    d_sigma_sigma = A_1 * e * mills_ratio / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 

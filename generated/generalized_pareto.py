@@ -18,6 +18,7 @@ To change this file, change its spec and build it again:
     shape = "real"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -90,8 +92,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, shape: float) ->
     """Return the objective J, equation (7) of the derivation."""
     X, y, coef, b, shape = as_problem(MODEL, X, y, W, b, shape)
     eta = X @ coef + b  # (m,)
-    total = eta + (shape + 1) * log1p_over_exp(y, -eta, shape, 0)
-    terms = np.where((y == 0) | (shape * y * np.exp(-eta) > -1), total, np.inf)
+    A_1 = eta + (shape + 1) * log1p_over_exp(y, -eta, shape, 0)
+    terms = np.where((y == 0) | (shape * y * np.exp(-eta) > -1), A_1, np.inf)
     return float(terms.mean())
 
 
@@ -147,8 +149,8 @@ def train(
             W = W - alpha * dW
             b = b - alpha * float(g.sum() / len(y))
             eta = X @ W + b
-            total = eta + (shape + 1) * log1p_over_exp(y, -eta, shape, 0)
-            terms = np.where((y == 0) | (shape * y * np.exp(-eta) > -1), total, np.inf)
+            A_1 = eta + (shape + 1) * log1p_over_exp(y, -eta, shape, 0)
+            terms = np.where((y == 0) | (shape * y * np.exp(-eta) > -1), A_1, np.inf)
             value = float(terms.sum() / len(y))
             costs.append(value if np.isfinite(W.sum() + b) else np.inf)
             if not np.isfinite(costs[-1]):
@@ -162,8 +164,8 @@ def train(
 def loss(y: Vector, eta: Vector, *, shape: float) -> Vector:
     """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, shape = as_rows(MODEL, y, eta, shape)
-    total = eta + (shape + 1) * log1p_over_exp(y, -eta, shape, 0)
-    return np.where((y == 0) | (shape * y * np.exp(-eta) > -1), total, np.inf)
+    A_1 = eta + (shape + 1) * log1p_over_exp(y, -eta, shape, 0)
+    return np.where((y == 0) | (shape * y * np.exp(-eta) > -1), A_1, np.inf)
 
 
 @np.errstate(all="ignore")
@@ -179,8 +181,8 @@ def loss_hessian(y: Vector, eta: Vector, *, shape: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, shape = as_rows(MODEL, y, eta, shape)
     saturation_value = saturation(y, -eta, shape)
-    product = (shape + 1) * (1 - shape * saturation_value) * saturation_value
-    return np.where((y == 0) | (shape * y * np.exp(-eta) > -1), product, 0)
+    A_1 = (shape + 1) * (1 - shape * saturation_value) * saturation_value
+    return np.where((y == 0) | (shape * y * np.exp(-eta) > -1), A_1, 0)
 
 
 def fit(
@@ -284,15 +286,15 @@ def exact_rows(order: int, y: Values, eta: Values, shape: Values) -> tuple[Value
     saturation_value = saturation(y, -eta, shape)
     d_eta = np.where(case, 1 - (shape + 1) * saturation_value, 0)
     log1p_over_exp_value_2 = log1p_over_exp(y, -eta, shape, 1)
-    total = (shape + 1) * log1p_over_exp_value_2 + log1p_over_exp_value
-    d_shape = np.where(case, total, 0)
+    A_1 = (shape + 1) * log1p_over_exp_value_2 + log1p_over_exp_value
+    d_shape = np.where(case, A_1, 0)
     if order == 1:
         return value, d_eta, d_shape
-    product = (shape + 1) * (1 - shape * saturation_value) * saturation_value
-    d_eta_eta = np.where(case, product, 0)
+    A_2 = (shape + 1) * (1 - shape * saturation_value) * saturation_value
+    d_eta_eta = np.where(case, A_2, 0)
     d_eta_shape = np.where(case, (shape + 1) * saturation_value**2 - saturation_value, 0)
-    total_2 = (shape + 1) * log1p_over_exp(y, -eta, shape, 2) + 2 * log1p_over_exp_value_2
-    d_shape_shape = np.where(case, total_2, 0)
+    A_3 = (shape + 1) * log1p_over_exp(y, -eta, shape, 2) + 2 * log1p_over_exp_value_2
+    d_shape_shape = np.where(case, A_3, 0)
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 
@@ -311,11 +313,11 @@ def left_censored_rows(order: int, y: Values, eta: Values, shape: Values) -> tup
     gompertz_curvature_value = gompertz_curvature(tail[0])
     gap = -tail[2]**2 * gompertz_curvature_value - tail[5] * gompertz_slope_value
     d_eta_eta = np.where(case, gap, 0)
-    total = (
+    A_1 = (
         tail[1] * tail[2] * gompertz_curvature_value
         + tail[4] * gompertz_slope_value
     )
-    d_eta_shape = np.where(case, total, 0)
+    d_eta_shape = np.where(case, A_1, 0)
     gap_2 = -tail[1]**2 * gompertz_curvature_value - tail[3] * gompertz_slope_value
     d_shape_shape = np.where(case, gap_2, 0)
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
@@ -343,12 +345,12 @@ def slack_of_rows(order: int, y: Values, eta: Values, shape: Values) -> tuple[Va
     """Return the slack of y at an edge, with its derivatives up to `order`, on the link scale."""
     case = y == 0
     exp_minus_eta = np.exp(-eta)
-    ratio = shape * y * exp_minus_eta
-    by_case = np.where(case, 0, ratio)
+    A_1 = shape * y * exp_minus_eta
+    by_case = np.where(case, 0, A_1)
     value = by_case + 1
     if order == 0:
         return (value,)
-    d_eta = np.where(case, 0, -ratio)
+    d_eta = np.where(case, 0, -A_1)
     d_shape = np.where(case, 0, y * exp_minus_eta)
     if order == 1:
         return value, d_eta, d_shape

@@ -19,6 +19,7 @@ To change this file, change its spec and build it again:
 
 # ruff: noqa: E501, RUF100
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -28,6 +29,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -89,8 +91,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, scale: float, sh
     eta = X @ coef + b  # (m,)
     e = y - eta
     log1p_over_value = log1p_over(e / scale, shape, 0)
-    total = (shape + 1) * log1p_over_value + np.exp(-log1p_over_value)
-    terms = np.where(shape * e / scale > -1, total, np.inf)
+    A_1 = (shape + 1) * log1p_over_value + np.exp(-log1p_over_value)
+    terms = np.where(shape * e / scale > -1, A_1, np.inf)
     return float(terms.mean())
 
 
@@ -162,8 +164,8 @@ def train(
             eta = X @ W + b
             e = y - eta
             log1p_over_value = log1p_over(e / scale, shape, 0)
-            total = (shape + 1) * log1p_over_value + np.exp(-log1p_over_value)
-            terms = np.where(shape * e / scale > -1, total, np.inf)
+            A_1 = (shape + 1) * log1p_over_value + np.exp(-log1p_over_value)
+            terms = np.where(shape * e / scale > -1, A_1, np.inf)
             value = float(terms.sum() / len(y))
             costs.append(value if np.isfinite(W.sum() + b) else np.inf)
             if not np.isfinite(costs[-1]):
@@ -179,8 +181,8 @@ def loss(y: Vector, eta: Vector, *, scale: float, shape: float) -> Vector:
     y, eta, scale, shape = as_rows(MODEL, y, eta, scale, shape)
     e = y - eta
     log1p_over_value = log1p_over(e / scale, shape, 0)
-    total = (shape + 1) * log1p_over_value + np.exp(-log1p_over_value) + np.log(scale)
-    return np.where(shape * e / scale > -1, total, np.inf)
+    A_1 = (shape + 1) * log1p_over_value + np.exp(-log1p_over_value) + np.log(scale)
+    return np.where(shape * e / scale > -1, A_1, np.inf)
 
 
 @np.errstate(all="ignore")
@@ -200,8 +202,8 @@ def loss_hessian(y: Vector, eta: Vector, *, scale: float, shape: float) -> Vecto
     e = y - eta
     scaled_e = shape * e / scale
     gap = np.exp(-log1p_over(e / scale, shape, 0)) - shape
-    ratio = (shape + 1) * gap / (scale**2 * (scaled_e + 1) ** 2)
-    return np.where(scaled_e > -1, ratio, 0)
+    A_1 = (shape + 1) * gap / (scale**2 * (scaled_e + 1) ** 2)
+    return np.where(scaled_e > -1, A_1, 0)
 
 
 def fit(
@@ -303,8 +305,8 @@ def exact_rows(order: int, y: Values, eta: Values, log_scale: Values, shape: Val
     case = scaled_e > -1
     log1p_over_value = log1p_over(e / scale, shape, 0)
     exponential = np.exp(-log1p_over_value)
-    total = (shape + 1) * log1p_over_value + exponential + log_scale
-    value = np.where(case, total, np.inf)
+    A_1 = (shape + 1) * log1p_over_value + exponential + log_scale
+    value = np.where(case, A_1, np.inf)
     if order == 0:
         return (value,)
     expm1_value = np.expm1(-log1p_over_value)
@@ -312,34 +314,33 @@ def exact_rows(order: int, y: Values, eta: Values, log_scale: Values, shape: Val
     gap = scale * (scaled_e + 1) + e * expm1_value - shape * e
     d_scale = np.where(case, gap / (scale * (scaled_e + 1)), 0)
     log1p_over_value_2 = log1p_over(e / scale, shape, 1)
-    ratio = log1p_over_value_2 * exponential
-    gap_2 = (shape + 1) * log1p_over_value_2 + log1p_over_value - ratio
-    d_shape = np.where(case, gap_2, 0)
+    A_2 = log1p_over_value_2 * exponential
+    d_shape = np.where(case, (shape + 1) * log1p_over_value_2 + log1p_over_value - A_2, 0)
     if order == 1:
         return value, d_eta, d_scale, d_shape
-    ratio_2 = (shape + 1) * (exponential - shape) / (scale**2 * (scaled_e + 1) ** 2)
-    d_eta_eta = np.where(case, ratio_2, 0)
-    ratio_3 = e * exponential / (scale * (scaled_e + 1))
-    gap_3 = (
+    A_3 = (shape + 1) * (exponential - shape) / (scale**2 * (scaled_e + 1) ** 2)
+    d_eta_eta = np.where(case, A_3, 0)
+    A_4 = e * exponential / (scale * (scaled_e + 1))
+    gap_2 = (
         shape * e * exponential / (scale * (scaled_e + 1))
-        + ratio_3
+        + A_4
         + shape
         - shape * (shape + 1) * e / (scale * (scaled_e + 1))
         - expm1_value
     )
-    d_eta_scale = np.where(case, gap_3 / (scale * (scaled_e + 1)), 0)
-    gap_4 = (shape + 1) * e / (scale * (scaled_e + 1)) - ratio - ratio_3 - 1
-    d_eta_shape = np.where(case, gap_4 / (scale * (scaled_e + 1)), 0)
-    d_scale_scale = np.where(case, gap_3 * e / (scale * (scaled_e + 1)), 0)
-    d_scale_shape = np.where(case, gap_4 * e / (scale * (scaled_e + 1)), 0)
+    d_eta_scale = np.where(case, gap_2 / (scale * (scaled_e + 1)), 0)
+    gap_3 = (shape + 1) * e / (scale * (scaled_e + 1)) - A_2 - A_4 - 1
+    d_eta_shape = np.where(case, gap_3 / (scale * (scaled_e + 1)), 0)
+    d_scale_scale = np.where(case, gap_2 * e / (scale * (scaled_e + 1)), 0)
+    d_scale_shape = np.where(case, gap_3 * e / (scale * (scaled_e + 1)), 0)
     log1p_over_value_3 = log1p_over(e / scale, shape, 2)
-    gap_5 = (
+    gap_4 = (
         (shape + 1) * log1p_over_value_3
         + log1p_over_value_2**2 * exponential
         + 2 * log1p_over_value_2
         - log1p_over_value_3 * exponential
     )
-    d_shape_shape = np.where(case, gap_5, 0)
+    d_shape_shape = np.where(case, gap_4, 0)
     return (
         value,
         d_eta,
@@ -376,17 +377,18 @@ def left_censored_rows(
     d_shape = np.where(case, -log1p_over_value * exponential, 0)
     if order == 1:
         return value, d_eta, d_scale, d_shape
-    ratio = (shape + 1) * exponential / (scale**2 * (scaled_e + 1) ** 2)
-    d_eta_eta = np.where(case, ratio, 0)
-    ratio_2 = e / (scale * (scaled_e + 1))
-    gap = shape * e / (scale * (scaled_e + 1)) + ratio_2 - 1
+    A_1 = (shape + 1) * exponential / (scale**2 * (scaled_e + 1) ** 2)
+    d_eta_eta = np.where(case, A_1, 0)
+    A_2 = e / (scale * (scaled_e + 1))
+    gap = shape * e / (scale * (scaled_e + 1)) + A_2 - 1
     d_eta_scale = np.where(case, gap * exponential / (scale * (scaled_e + 1)), 0)
-    total = log1p_over_value + ratio_2
-    d_eta_shape = np.where(case, -total * exponential / (scale * (scaled_e + 1)), 0)
+    A_3 = (log1p_over_value + A_2) * exponential / (scale * (scaled_e + 1))
+    d_eta_shape = np.where(case, -A_3, 0)
     d_scale_scale = np.where(case, gap * e * exponential / (scale * (scaled_e + 1)), 0)
-    d_scale_shape = np.where(case, -total * e * exponential / (scale * (scaled_e + 1)), 0)
-    ratio_3 = (log1p_over_value**2 - log1p_over(e / scale, shape, 2)) * exponential
-    d_shape_shape = np.where(case, ratio_3, 0)
+    A_4 = (log1p_over_value + A_2) * e * exponential / (scale * (scaled_e + 1))
+    d_scale_shape = np.where(case, -A_4, 0)
+    A_5 = (log1p_over_value**2 - log1p_over(e / scale, shape, 2)) * exponential
+    d_shape_shape = np.where(case, A_5, 0)
     return (
         value,
         d_eta,
@@ -420,25 +422,25 @@ def right_censored_rows(
         return (value,)
     gompertz_slope_value = gompertz_slope(-log1p_over_value)
     d_eta = np.where(case, -gompertz_slope_value / (scale * (scaled_e + 1)), 0)
-    ratio = e * gompertz_slope_value / (scale * (scaled_e + 1))
-    d_scale = np.where(case, -ratio, 0)
+    A_1 = e * gompertz_slope_value / (scale * (scaled_e + 1))
+    d_scale = np.where(case, -A_1, 0)
     log1p_over_value_2 = log1p_over(e / scale, shape, 1)
     d_shape = np.where(case, gompertz_slope_value * log1p_over_value_2, 0)
     if order == 1:
         return value, d_eta, d_scale, d_shape
     gompertz_curvature_value = gompertz_curvature(-log1p_over_value)
-    total = shape * gompertz_slope_value + gompertz_curvature_value
-    d_eta_eta = np.where(case, -total / (scale**2 * (scaled_e + 1) ** 2), 0)
+    A_2 = shape * gompertz_slope_value + gompertz_curvature_value
+    d_eta_eta = np.where(case, -A_2 / (scale**2 * (scaled_e + 1) ** 2), 0)
     gap = (
         gompertz_slope_value
         - shape * e * gompertz_slope_value / (scale * (scaled_e + 1))
         - e * gompertz_curvature_value / (scale * (scaled_e + 1))
     )
     d_eta_scale = np.where(case, gap / (scale * (scaled_e + 1)), 0)
-    total_2 = gompertz_curvature_value * log1p_over_value_2 + ratio
-    d_eta_shape = np.where(case, total_2 / (scale * (scaled_e + 1)), 0)
+    A_3 = gompertz_curvature_value * log1p_over_value_2 + A_1
+    d_eta_shape = np.where(case, A_3 / (scale * (scaled_e + 1)), 0)
     d_scale_scale = np.where(case, gap * e / (scale * (scaled_e + 1)), 0)
-    d_scale_shape = np.where(case, total_2 * e / (scale * (scaled_e + 1)), 0)
+    d_scale_shape = np.where(case, A_3 * e / (scale * (scaled_e + 1)), 0)
     gap_2 = (
         gompertz_slope_value * log1p_over(e / scale, shape, 2)
         - gompertz_curvature_value * log1p_over_value_2**2

@@ -17,6 +17,7 @@ To change this file, change its spec and build it again:
     lam = "positive"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -26,6 +27,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -281,18 +283,18 @@ def exact_rows(order: int, y: Values, eta: Values, log_lam: Values) -> tuple[Val
     lam = np.exp(log_lam)
     exp_minus_eta = np.exp(-eta)
     gap = y * exp_minus_eta - 1
-    ratio = lam * gap**2 / (2 * y)
-    value = ratio - log_lam / 2
+    A_1 = lam * gap**2 / (2 * y)
+    value = A_1 - log_lam / 2
     if order == 0:
         return (value,)
-    ratio_2 = lam * gap * exp_minus_eta
-    d_eta = -ratio_2
-    d_lam = ratio - 0.5
+    A_2 = lam * gap * exp_minus_eta
+    d_eta = -A_2
+    d_lam = A_1 - 0.5
     if order == 1:
         return value, d_eta, d_lam
     d_eta_eta = lam * (y * np.exp(-2 * eta) + gap * exp_minus_eta)
     d_eta_lam = d_eta
-    d_lam_lam = ratio
+    d_lam_lam = A_1
     return value, d_eta, d_lam, d_eta_eta, d_eta_lam, d_lam_lam
 
 

@@ -14,6 +14,7 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -278,32 +280,32 @@ def variance_of_rows(eta: Values, scale: Values) -> Values:
 
 def quantile_of_rows(tail: Values, eta: Values, scale: Values) -> Values:
     """Return the value of y that has the probability `tail` below it."""
-    product = scale * (np.log(tail) + np.log(2))
-    return eta + np.where(product < 0, product, -scale * np.log(2 - 2 * tail))
+    A_1 = scale * (np.log(tail) + np.log(2))
+    return eta + np.where(A_1 < 0, A_1, -scale * np.log(2 - 2 * tail))
 
 
 def upper_quantile_of_rows(tail: Values, eta: Values, scale: Values) -> Values:
     """Return the value of y that has the probability `tail` above it."""
-    product = scale * np.log(2 - 2 * tail)
-    return eta + np.where(product < 0, product, -scale * (np.log(tail) + np.log(2)))
+    A_1 = scale * np.log(2 - 2 * tail)
+    return eta + np.where(A_1 < 0, A_1, -scale * (np.log(tail) + np.log(2)))
 
 
 def exact_rows(order: int, y: Values, eta: Values, log_scale: Values) -> tuple[Values, ...]:
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     scale = np.exp(log_scale)
     e = y - eta
-    ratio = np.abs(e) / scale
-    value = ratio + log_scale + np.log(2)
+    A_1 = np.abs(e) / scale
+    value = A_1 + log_scale + np.log(2)
     if order == 0:
         return (value,)
-    ratio_2 = np.sign(e) / scale
-    d_eta = -ratio_2
-    d_scale = 1 - ratio
+    A_2 = np.sign(e) / scale
+    d_eta = -A_2
+    d_scale = 1 - A_1
     if order == 1:
         return value, d_eta, d_scale
     d_eta_eta = 0
-    d_eta_scale = ratio_2
-    d_scale_scale = ratio
+    d_eta_scale = A_2
+    d_scale_scale = A_1
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 
@@ -312,21 +314,21 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) ->
     e = y - eta
     case = e < 0
     scale = np.exp(log_scale)
-    total = e / scale + np.log(2)
-    value = np.where(case, np.log(2) - e / scale, -log1mexp(total))
+    A_1 = e / scale + np.log(2)
+    value = np.where(case, np.log(2) - e / scale, -log1mexp(A_1))
     if order == 0:
         return (value,)
-    expm1_total = np.expm1(total)
-    d_eta = np.where(case, 1 / scale, 1 / (scale * expm1_total))
-    d_scale = np.where(case, e / scale, e / (scale * expm1_total))
+    expm1_A_1 = np.expm1(A_1)
+    d_eta = np.where(case, 1 / scale, 1 / (scale * expm1_A_1))
+    d_scale = np.where(case, e / scale, e / (scale * expm1_A_1))
     if order == 1:
         return value, d_eta, d_scale
     scaled_e = e / (2 * scale)
-    ratio = 2 / (scale**2 * (2 * np.exp(scaled_e) - np.exp(-scaled_e)) ** 2)
-    d_eta_eta = np.where(case, 0, ratio)
+    A_2 = 2 / (scale**2 * (2 * np.exp(scaled_e) - np.exp(-scaled_e)) ** 2)
+    d_eta_eta = np.where(case, 0, A_2)
     gap = 2 * e / (scale * (2 - np.exp(-e / scale))) - 1
-    d_eta_scale = np.where(case, -1 / scale, gap / (scale * expm1_total))
-    d_scale_scale = np.where(case, -e / scale, gap * e / (scale * expm1_total))
+    d_eta_scale = np.where(case, -1 / scale, gap / (scale * expm1_A_1))
+    d_scale_scale = np.where(case, -e / scale, gap * e / (scale * expm1_A_1))
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 
@@ -345,11 +347,11 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) -
     if order == 1:
         return value, d_eta, d_scale
     scaled_e = e / (2 * scale)
-    ratio = 2 / (scale**2 * (2 * np.exp(-scaled_e) - np.exp(scaled_e)) ** 2)
-    d_eta_eta = np.where(case, ratio, 0)
-    total = 2 * e / (scale * (2 - np.exp(e / scale))) + 1
-    d_eta_scale = np.where(case, total / (scale * expm1_gap), 1 / scale)
-    d_scale_scale = np.where(case, total * e / (scale * expm1_gap), e / scale)
+    A_1 = 2 / (scale**2 * (2 * np.exp(-scaled_e) - np.exp(scaled_e)) ** 2)
+    d_eta_eta = np.where(case, A_1, 0)
+    A_2 = 2 * e / (scale * (2 - np.exp(e / scale))) + 1
+    d_eta_scale = np.where(case, A_2 / (scale * expm1_gap), 1 / scale)
+    d_scale_scale = np.where(case, A_2 * e / (scale * expm1_gap), e / scale)
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 

@@ -18,6 +18,7 @@ To change this file, change its spec and build it again:
     shape = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -28,6 +29,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -167,8 +169,8 @@ def loss_gradient(y: Vector, eta: Vector, *, shape: float) -> Vector:
 def loss_hessian(y: Vector, eta: Vector, *, shape: float) -> Vector:
     """Return the second derivative of `loss` in eta."""
     y, eta, shape = as_rows(MODEL, y, eta, shape)
-    product = shape * (np.log(y) - eta)
-    return 2 * shape**2 * expit(-product) * expit(product)
+    A_1 = shape * (np.log(y) - eta)
+    return 2 * shape**2 * expit(-A_1) * expit(A_1)
 
 
 def fit(
@@ -264,8 +266,8 @@ def distribution(
 
 def mean_of_rows(eta: Values, shape: Values) -> Values:
     """Return the mean of y; or NaN where the formula fails or loses digits, for numerics to take over."""
-    product = special.gamma(1 - 1 / shape) * special.gamma(1 / shape + 1) * np.exp(eta)
-    return np.where(shape > 1, product, np.nan)
+    A_1 = special.gamma(1 - 1 / shape) * special.gamma(1 / shape + 1) * np.exp(eta)
+    return np.where(shape > 1, A_1, np.nan)
 
 
 def variance_of_rows(eta: Values, shape: Values) -> Values:
@@ -294,27 +296,23 @@ def exact_rows(order: int, y: Values, eta: Values, log_shape: Values) -> tuple[V
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     log_y = np.log(y)
-    product = shape * (log_y - eta)
-    value = eta + 2 * softplus(product) - (shape - 1) * (log_y - eta) - log_shape
+    A_1 = shape * (log_y - eta)
+    value = eta + 2 * softplus(A_1) - (shape - 1) * (log_y - eta) - log_shape
     if order == 0:
         return (value,)
-    expit_product = expit(product)
-    d_eta = shape - 2 * shape * expit_product
-    d_shape = 2 * shape * (log_y - eta) * expit_product - product - 1
+    expit_A_1 = expit(A_1)
+    d_eta = shape - 2 * shape * expit_A_1
+    d_shape = 2 * shape * (log_y - eta) * expit_A_1 - A_1 - 1
     if order == 1:
         return value, d_eta, d_shape
-    complement = expit(-product)
-    d_eta_eta = 2 * shape**2 * complement * expit_product
-    gap = (
-        1
-        - 2 * shape * (log_y - eta) * complement * expit_product
-        - 2 * expit_product
-    )
+    complement = expit(-A_1)
+    d_eta_eta = 2 * shape**2 * complement * expit_A_1
+    gap = 1 - 2 * shape * (log_y - eta) * complement * expit_A_1 - 2 * expit_A_1
     d_eta_shape = shape * gap
     gap_2 = (
         eta
-        + 2 * shape * (log_y - eta) ** 2 * complement * expit_product
-        + 2 * (log_y - eta) * expit_product
+        + 2 * shape * (log_y - eta) ** 2 * complement * expit_A_1
+        + 2 * (log_y - eta) * expit_A_1
         - log_y
     )
     d_shape_shape = shape * gap_2
@@ -325,20 +323,19 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) ->
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     log_y = np.log(y)
-    product = shape * (log_y - eta)
-    value = softplus(-product)
+    A_1 = shape * (log_y - eta)
+    value = softplus(-A_1)
     if order == 0:
         return (value,)
-    expit_minus_product = expit(-product)
-    d_eta = shape * expit_minus_product
-    d_shape = -shape * (log_y - eta) * expit_minus_product
+    sigmoid = expit(-A_1)
+    d_eta = shape * sigmoid
+    d_shape = -shape * (log_y - eta) * sigmoid
     if order == 1:
         return value, d_eta, d_shape
-    expit_product = expit(product)
-    d_eta_eta = shape**2 * expit_minus_product * expit_product
-    d_eta_shape = shape * (1 - shape * (log_y - eta) * expit_product) * expit_minus_product
-    gap = eta + shape * (log_y - eta) ** 2 * expit_product - log_y
-    d_shape_shape = shape * gap * expit_minus_product
+    expit_A_1 = expit(A_1)
+    d_eta_eta = shape**2 * sigmoid * expit_A_1
+    d_eta_shape = shape * (1 - shape * (log_y - eta) * expit_A_1) * sigmoid
+    d_shape_shape = shape * (eta + shape * (log_y - eta) ** 2 * expit_A_1 - log_y) * sigmoid
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 
@@ -346,20 +343,19 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) -
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     log_y = np.log(y)
-    product = shape * (log_y - eta)
-    value = softplus(product)
+    A_1 = shape * (log_y - eta)
+    value = softplus(A_1)
     if order == 0:
         return (value,)
-    expit_product = expit(product)
-    d_eta = -shape * expit_product
-    d_shape = shape * (log_y - eta) * expit_product
+    expit_A_1 = expit(A_1)
+    d_eta = -shape * expit_A_1
+    d_shape = shape * (log_y - eta) * expit_A_1
     if order == 1:
         return value, d_eta, d_shape
-    complement = expit(-product)
-    d_eta_eta = shape**2 * complement * expit_product
-    d_eta_shape = -shape * (shape * (log_y - eta) * complement + 1) * expit_product
-    gap = shape * (log_y - eta) ** 2 * complement + log_y - eta
-    d_shape_shape = shape * gap * expit_product
+    complement = expit(-A_1)
+    d_eta_eta = shape**2 * complement * expit_A_1
+    d_eta_shape = -shape * (shape * (log_y - eta) * complement + 1) * expit_A_1
+    d_shape_shape = shape * (shape * (log_y - eta) ** 2 * complement + log_y - eta) * expit_A_1
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 

@@ -14,6 +14,7 @@ To change this file, change its spec and build it again:
     scale = "positive"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -324,9 +326,9 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_scale: Values) -
         return value, d_eta, d_scale
     sigmoid_2 = expit(-e / scale)
     d_eta_eta = sigmoid_2 * sigmoid / scale**2
-    total = e * sigmoid_2 / scale + 1
-    d_eta_scale = total * sigmoid / scale
-    d_scale_scale = total * e * sigmoid / scale
+    A_1 = e * sigmoid_2 / scale + 1
+    d_eta_scale = A_1 * sigmoid / scale
+    d_scale_scale = A_1 * e * sigmoid / scale
     return value, d_eta, d_scale, d_eta_eta, d_eta_scale, d_scale_scale
 
 

@@ -17,6 +17,7 @@ To change this file, change its spec and build it again:
     sigma = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -314,20 +316,20 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) ->
     """Return -log P(Y <= y), with its derivatives up to `order`, on the link scale."""
     sigma = np.exp(log_sigma)
     log_y = np.log(y)
-    ratio = (log_y - eta) / sigma
-    value = -special.log_ndtr(ratio)
+    A_1 = (log_y - eta) / sigma
+    value = -special.log_ndtr(A_1)
     if order == 0:
         return (value,)
-    mills_ratio = mills(ratio)
-    d_eta = mills_ratio / sigma
-    d_sigma = (log_y - eta) * mills_ratio / sigma
+    mills_A_1 = mills(A_1)
+    d_eta = mills_A_1 / sigma
+    d_sigma = (log_y - eta) * mills_A_1 / sigma
     if order == 1:
         return value, d_eta, d_sigma
-    mills_gap_ratio = mills_gap(ratio)
-    d_eta_eta = mills_ratio * mills_gap_ratio / sigma**2
-    d_eta_sigma = ((log_y - eta) * mills_gap_ratio / sigma - 1) * mills_ratio / sigma
-    gap = eta + (log_y - eta) ** 2 * mills_gap_ratio / sigma - log_y
-    d_sigma_sigma = gap * mills_ratio / sigma
+    mills_gap_A_1 = mills_gap(A_1)
+    d_eta_eta = mills_A_1 * mills_gap_A_1 / sigma**2
+    d_eta_sigma = ((log_y - eta) * mills_gap_A_1 / sigma - 1) * mills_A_1 / sigma
+    gap = eta + (log_y - eta) ** 2 * mills_gap_A_1 / sigma - log_y
+    d_sigma_sigma = gap * mills_A_1 / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 
@@ -335,21 +337,20 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_sigma: Values) -
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     sigma = np.exp(log_sigma)
     log_y = np.log(y)
-    ratio = (log_y - eta) / sigma
-    value = -special.log_ndtr(-ratio)
+    A_1 = (log_y - eta) / sigma
+    value = -special.log_ndtr(-A_1)
     if order == 0:
         return (value,)
-    mills_minus_ratio = mills(-ratio)
-    d_eta = -mills_minus_ratio / sigma
-    d_sigma = -(log_y - eta) * mills_minus_ratio / sigma
+    mills_ratio = mills(-A_1)
+    d_eta = -mills_ratio / sigma
+    d_sigma = -(log_y - eta) * mills_ratio / sigma
     if order == 1:
         return value, d_eta, d_sigma
-    mills_gap_minus_ratio = mills_gap(-ratio)
-    d_eta_eta = mills_minus_ratio * mills_gap_minus_ratio / sigma**2
-    total = (log_y - eta) * mills_gap_minus_ratio / sigma + 1
-    d_eta_sigma = total * mills_minus_ratio / sigma
-    gap = (log_y - eta) ** 2 * mills_gap_minus_ratio / sigma + log_y - eta
-    d_sigma_sigma = gap * mills_minus_ratio / sigma
+    mills_gap_value = mills_gap(-A_1)
+    d_eta_eta = mills_ratio * mills_gap_value / sigma**2
+    d_eta_sigma = ((log_y - eta) * mills_gap_value / sigma + 1) * mills_ratio / sigma
+    gap = (log_y - eta) ** 2 * mills_gap_value / sigma + log_y - eta
+    d_sigma_sigma = gap * mills_ratio / sigma
     return value, d_eta, d_sigma, d_eta_eta, d_eta_sigma, d_sigma_sigma
 
 

@@ -19,6 +19,7 @@ To change this file, change its spec and build it again:
 
 # ruff: noqa: E501, RUF100
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +30,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -291,15 +293,15 @@ def exact_rows(order: int, y: Values, eta: Values, log_theta: Values) -> tuple[V
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     theta = np.exp(log_theta)
     log_theta_minus_eta = log_theta - eta
-    product = theta * softplus(-log_theta_minus_eta)
-    value = y * softplus(log_theta_minus_eta) + product - log_rising(theta, y)
+    A_1 = theta * softplus(-log_theta_minus_eta)
+    value = y * softplus(log_theta_minus_eta) + A_1 - log_rising(theta, y)
     if order == 0:
         return (value,)
     sigmoid = expit(log_theta_minus_eta)
     complement = expit(-log_theta_minus_eta)
     d_eta = theta * complement - y * sigmoid
-    product_2 = theta * digamma_rise(theta, y)
-    d_theta = y * sigmoid + product - product_2 - theta * complement
+    A_2 = theta * digamma_rise(theta, y)
+    d_theta = y * sigmoid + A_1 - A_2 - theta * complement
     if order == 1:
         return value, d_eta, d_theta
     d_eta_eta = (y + theta) * sigmoid * complement
@@ -307,8 +309,8 @@ def exact_rows(order: int, y: Values, eta: Values, log_theta: Values) -> tuple[V
     d_theta_theta = (
         y * sigmoid * complement
         + theta * sigmoid * complement
-        + product
-        - product_2
+        + A_1
+        - A_2
         - 2 * theta * complement
         - theta**2 * trigamma_rise(theta, y)
     )

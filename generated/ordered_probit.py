@@ -13,6 +13,7 @@ To change this file, change its spec and build it again:
     cdf = "Phi(e)"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":

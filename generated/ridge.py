@@ -16,6 +16,7 @@ To change this file, change its spec and build it again:
     tau = { domain = "positive", value = 1 }
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -26,6 +27,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":

@@ -14,6 +14,7 @@ To change this file, change its spec and build it again:
     nu = "positive"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,6 +24,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -300,10 +302,10 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values, log_nu: Va
     sigma = np.exp(log_sigma)
     e = y - eta
     e_squared = e**2
-    ratio = e_squared / (nu * sigma**2)
-    log1p_ratio = np.log1p(ratio)
+    scaled_e_squared = e_squared / (nu * sigma**2)
+    log1p_value = np.log1p(scaled_e_squared)
     value = (
-        (nu + 1) * log1p_ratio / 2
+        (nu + 1) * log1p_value / 2
         + log_nu / 2
         + log_sigma
         + np.log(np.pi) / 2
@@ -311,28 +313,29 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values, log_nu: Va
     )
     if order == 0:
         return (value,)
-    total = e_squared + nu * sigma**2
-    d_eta = -(nu + 1) * e / total
+    shifted_e_squared = e_squared + nu * sigma**2
+    d_eta = -(nu + 1) * e / shifted_e_squared
     gap = e_squared - sigma**2
-    d_sigma = -nu * gap / total
-    product = digamma_rise(nu / 2, 0.5) * nu / 2
-    product_2 = nu * log1p_ratio / 2
-    ratio_2 = (nu + 1) * e_squared / (2 * nu * sigma**2 * (ratio + 1))
-    d_nu = product_2 + 0.5 - ratio_2 - product
+    d_sigma = -nu * gap / shifted_e_squared
+    A_1 = digamma_rise(nu / 2, 0.5) * nu / 2
+    scaled_log1p_value = nu * log1p_value / 2
+    scaled_e_squared_plus_1 = scaled_e_squared + 1
+    A_2 = (nu + 1) * e_squared / (2 * nu * sigma**2 * scaled_e_squared_plus_1)
+    d_nu = scaled_log1p_value + 0.5 - A_2 - A_1
     if order == 1:
         return value, d_eta, d_sigma, d_nu
-    total_squared = total**2
-    d_eta_eta = -(nu + 1) * (e_squared - nu * sigma**2) / total_squared
-    d_eta_sigma = 2 * (nu + 1) * nu * sigma**2 * e / total_squared
-    d_eta_nu = -nu * gap * e / total_squared
-    d_sigma_sigma = 2 * (nu + 1) * nu * sigma**2 * e_squared / total_squared
-    d_sigma_nu = -nu * gap * e_squared / total_squared
+    square = shifted_e_squared**2
+    d_eta_eta = -(nu + 1) * (e_squared - nu * sigma**2) / square
+    d_eta_sigma = 2 * (nu + 1) * nu * sigma**2 * e / square
+    d_eta_nu = -nu * gap * e / square
+    d_sigma_sigma = 2 * (nu + 1) * nu * sigma**2 * e_squared / square
+    d_sigma_nu = -nu * gap * e_squared / square
     d_nu_nu = (
-        product_2
-        + ratio_2
-        - e_squared / (sigma**2 * (ratio + 1))
-        - (nu + 1) * (e**2) ** 2 / (2 * nu**2 * sigma**4 * (ratio + 1) ** 2)
-        - product
+        scaled_log1p_value
+        + A_2
+        - e_squared / (sigma**2 * scaled_e_squared_plus_1)
+        - (nu + 1) * (e**2) ** 2 / (2 * nu**2 * sigma**4 * scaled_e_squared_plus_1**2)
+        - A_1
         - nu**2 * trigamma_rise(nu / 2, 0.5) / 4
     )
     return (
@@ -365,54 +368,54 @@ def left_censored_rows(
     if order == 0:
         return (value,)
     e_squared = e**2
-    total = e_squared / (nu * sigma**2) + 1
-    total_root = np.sqrt(total)
-    d_eta = 2 * tail[3] / (np.sqrt(nu) * sigma * total_root)
-    d_sigma = 2 * tail[3] * e / (np.sqrt(nu) * sigma * total_root)
-    product = nu * tail[1] / 2
-    product_2 = nu * tail[2] / 2
-    d_nu = tail[3] * e / (np.sqrt(nu) * sigma * total_root) - product - product_2
+    A_1 = e_squared / (nu * sigma**2) + 1
+    A_1_root = np.sqrt(A_1)
+    d_eta = 2 * tail[3] / (np.sqrt(nu) * sigma * A_1_root)
+    d_sigma = 2 * tail[3] * e / (np.sqrt(nu) * sigma * A_1_root)
+    A_2 = nu * tail[1] / 2
+    A_3 = nu * tail[2] / 2
+    d_nu = tail[3] * e / (np.sqrt(nu) * sigma * A_1_root) - A_2 - A_3
     if order == 1:
         return value, d_eta, d_sigma, d_nu
-    total_power = total * total_root
-    gap = tail[3] * e / (nu**1.5 * sigma * total_power) - 2 * tail[9] / (nu * total)
+    A_1_power = A_1 * A_1_root
+    gap = tail[3] * e / (nu**1.5 * sigma * A_1_power) - 2 * tail[9] / (nu * A_1)
     d_eta_eta = 2 * gap / sigma**2
     gap_2 = (
-        tail[3] * e_squared / (nu**1.5 * sigma**2 * total_power)
-        - 2 * tail[9] * e / (nu * sigma * total)
-        - tail[3] / (np.sqrt(nu) * total_root)
+        tail[3] * e_squared / (nu**1.5 * sigma**2 * A_1_power)
+        - 2 * tail[9] * e / (nu * sigma * A_1)
+        - tail[3] / (np.sqrt(nu) * A_1_root)
     )
     d_eta_sigma = 2 * gap_2 / sigma
-    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_root)
+    A_4 = 2 * tail[9] * e / (np.sqrt(nu) * sigma * A_1_root)
     gap_3 = (
         nu * tail[6]
         + nu * tail[8]
-        + tail[3] * e_squared / (nu * sigma**2 * total)
+        + tail[3] * e_squared / (nu * sigma**2 * A_1)
         - tail[3]
-        - ratio
+        - A_4
     )
-    d_eta_nu = gap_3 / (np.sqrt(nu) * sigma * total_root)
+    d_eta_nu = gap_3 / (np.sqrt(nu) * sigma * A_1_root)
     d_sigma_sigma = 2 * gap_2 * e / sigma
-    d_sigma_nu = gap_3 * e / (np.sqrt(nu) * sigma * total_root)
+    d_sigma_nu = gap_3 * e / (np.sqrt(nu) * sigma * A_1_root)
     gap_4 = (
         nu * tail[4]
         + nu * tail[5]
-        - 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_root)
+        - 2 * tail[6] * e / (np.sqrt(nu) * sigma * A_1_root)
     )
     gap_5 = (
         nu * tail[5]
         + nu * tail[7]
-        - 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_root)
+        - 2 * tail[8] * e / (np.sqrt(nu) * sigma * A_1_root)
     )
-    gap_6 = nu * tail[6] + nu * tail[8] - ratio
+    gap_6 = nu * tail[6] + nu * tail[8] - A_4
     d_nu_nu = (
-        gap_6 * e / (2 * np.sqrt(nu) * sigma * total_root)
-        + tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_power)
+        gap_6 * e / (2 * np.sqrt(nu) * sigma * A_1_root)
+        + tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * A_1_power)
         - nu * gap_4 / 4
         - nu * gap_5 / 4
-        - product
-        - product_2
-        - tail[3] * e / (2 * np.sqrt(nu) * sigma * total_root)
+        - A_2
+        - A_3
+        - tail[3] * e / (2 * np.sqrt(nu) * sigma * A_1_root)
     )
     return (
         value,
@@ -444,54 +447,54 @@ def right_censored_rows(
     if order == 0:
         return (value,)
     e_squared = e**2
-    total = e_squared / (nu * sigma**2) + 1
-    total_root = np.sqrt(total)
-    d_eta = -2 * tail[3] / (np.sqrt(nu) * sigma * total_root)
-    d_sigma = -2 * tail[3] * e / (np.sqrt(nu) * sigma * total_root)
-    product = nu * tail[1] / 2
-    product_2 = nu * tail[2] / 2
-    d_nu = -product - product_2 - tail[3] * e / (np.sqrt(nu) * sigma * total_root)
+    A_1 = e_squared / (nu * sigma**2) + 1
+    A_1_root = np.sqrt(A_1)
+    d_eta = -2 * tail[3] / (np.sqrt(nu) * sigma * A_1_root)
+    d_sigma = -2 * tail[3] * e / (np.sqrt(nu) * sigma * A_1_root)
+    A_2 = nu * tail[1] / 2
+    A_3 = nu * tail[2] / 2
+    d_nu = -A_2 - A_3 - tail[3] * e / (np.sqrt(nu) * sigma * A_1_root)
     if order == 1:
         return value, d_eta, d_sigma, d_nu
-    total_power = total * total_root
-    total_2 = 2 * tail[9] / (nu * total) + tail[3] * e / (nu**1.5 * sigma * total_power)
-    d_eta_eta = -2 * total_2 / sigma**2
+    A_1_power = A_1 * A_1_root
+    A_4 = 2 * tail[9] / (nu * A_1) + tail[3] * e / (nu**1.5 * sigma * A_1_power)
+    d_eta_eta = -2 * A_4 / sigma**2
     gap = (
-        tail[3] / (np.sqrt(nu) * total_root)
-        - 2 * tail[9] * e / (nu * sigma * total)
-        - tail[3] * e_squared / (nu**1.5 * sigma**2 * total_power)
+        tail[3] / (np.sqrt(nu) * A_1_root)
+        - 2 * tail[9] * e / (nu * sigma * A_1)
+        - tail[3] * e_squared / (nu**1.5 * sigma**2 * A_1_power)
     )
     d_eta_sigma = 2 * gap / sigma
-    ratio = 2 * tail[9] * e / (np.sqrt(nu) * sigma * total_root)
+    A_5 = 2 * tail[9] * e / (np.sqrt(nu) * sigma * A_1_root)
     gap_2 = (
         tail[3]
         - nu * tail[6]
         - nu * tail[8]
-        - tail[3] * e_squared / (nu * sigma**2 * total)
-        - ratio
+        - tail[3] * e_squared / (nu * sigma**2 * A_1)
+        - A_5
     )
-    d_eta_nu = gap_2 / (np.sqrt(nu) * sigma * total_root)
+    d_eta_nu = gap_2 / (np.sqrt(nu) * sigma * A_1_root)
     d_sigma_sigma = 2 * gap * e / sigma
-    d_sigma_nu = gap_2 * e / (np.sqrt(nu) * sigma * total_root)
-    total_3 = (
+    d_sigma_nu = gap_2 * e / (np.sqrt(nu) * sigma * A_1_root)
+    A_6 = (
         nu * tail[4]
         + nu * tail[5]
-        + 2 * tail[6] * e / (np.sqrt(nu) * sigma * total_root)
+        + 2 * tail[6] * e / (np.sqrt(nu) * sigma * A_1_root)
     )
-    total_4 = (
+    A_7 = (
         nu * tail[5]
         + nu * tail[7]
-        + 2 * tail[8] * e / (np.sqrt(nu) * sigma * total_root)
+        + 2 * tail[8] * e / (np.sqrt(nu) * sigma * A_1_root)
     )
-    total_5 = nu * tail[6] + nu * tail[8] + ratio
+    A_8 = nu * tail[6] + nu * tail[8] + A_5
     d_nu_nu = (
-        tail[3] * e / (2 * np.sqrt(nu) * sigma * total_root)
-        - nu * total_3 / 4
-        - nu * total_4 / 4
-        - product
-        - product_2
-        - total_5 * e / (2 * np.sqrt(nu) * sigma * total_root)
-        - tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * total_power)
+        tail[3] * e / (2 * np.sqrt(nu) * sigma * A_1_root)
+        - nu * A_6 / 4
+        - nu * A_7 / 4
+        - A_2
+        - A_3
+        - A_8 * e / (2 * np.sqrt(nu) * sigma * A_1_root)
+        - tail[3] * e * e_squared / (2 * nu**1.5 * sigma**3 * A_1_power)
     )
     return (
         value,

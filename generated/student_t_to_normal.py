@@ -16,6 +16,7 @@ To change this file, change its spec and build it again:
     nu = "positive"
 """
 
+# mypy: disable-error-code="no-any-return"
 from __future__ import annotations
 
 from collections.abc import Mapping
@@ -24,6 +25,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -147,10 +149,10 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values, log_nu: Va
     sigma = np.exp(log_sigma)
     e = y - eta
     e_squared = e**2
-    ratio = e_squared / (nu * sigma**2)
-    log1p_ratio = np.log1p(ratio)
+    scaled_e_squared = e_squared / (nu * sigma**2)
+    log1p_value = np.log1p(scaled_e_squared)
     value = (
-        (nu + 1) * log1p_ratio / 2
+        (nu + 1) * log1p_value / 2
         + log_nu / 2
         + log_sigma
         + np.log(np.pi) / 2
@@ -158,28 +160,29 @@ def exact_rows(order: int, y: Values, eta: Values, log_sigma: Values, log_nu: Va
     )
     if order == 0:
         return (value,)
-    total = e_squared + nu * sigma**2
-    d_eta = -(nu + 1) * e / total
+    shifted_e_squared = e_squared + nu * sigma**2
+    d_eta = -(nu + 1) * e / shifted_e_squared
     gap = e_squared - sigma**2
-    d_sigma = -nu * gap / total
-    product = digamma_rise(nu / 2, 0.5) * nu / 2
-    product_2 = nu * log1p_ratio / 2
-    ratio_2 = (nu + 1) * e_squared / (2 * nu * sigma**2 * (ratio + 1))
-    d_nu = product_2 + 0.5 - ratio_2 - product
+    d_sigma = -nu * gap / shifted_e_squared
+    A_1 = digamma_rise(nu / 2, 0.5) * nu / 2
+    scaled_log1p_value = nu * log1p_value / 2
+    scaled_e_squared_plus_1 = scaled_e_squared + 1
+    A_2 = (nu + 1) * e_squared / (2 * nu * sigma**2 * scaled_e_squared_plus_1)
+    d_nu = scaled_log1p_value + 0.5 - A_2 - A_1
     if order == 1:
         return value, d_eta, d_sigma, d_nu
-    total_squared = total**2
-    d_eta_eta = -(nu + 1) * (e_squared - nu * sigma**2) / total_squared
-    d_eta_sigma = 2 * (nu + 1) * nu * sigma**2 * e / total_squared
-    d_eta_nu = -nu * gap * e / total_squared
-    d_sigma_sigma = 2 * (nu + 1) * nu * sigma**2 * e_squared / total_squared
-    d_sigma_nu = -nu * gap * e_squared / total_squared
+    square = shifted_e_squared**2
+    d_eta_eta = -(nu + 1) * (e_squared - nu * sigma**2) / square
+    d_eta_sigma = 2 * (nu + 1) * nu * sigma**2 * e / square
+    d_eta_nu = -nu * gap * e / square
+    d_sigma_sigma = 2 * (nu + 1) * nu * sigma**2 * e_squared / square
+    d_sigma_nu = -nu * gap * e_squared / square
     d_nu_nu = (
-        product_2
-        + ratio_2
-        - e_squared / (sigma**2 * (ratio + 1))
-        - (nu + 1) * (e**2) ** 2 / (2 * nu**2 * sigma**4 * (ratio + 1) ** 2)
-        - product
+        scaled_log1p_value
+        + A_2
+        - e_squared / (sigma**2 * scaled_e_squared_plus_1)
+        - (nu + 1) * (e**2) ** 2 / (2 * nu**2 * sigma**4 * scaled_e_squared_plus_1**2)
+        - A_1
         - nu**2 * trigamma_rise(nu / 2, 0.5) / 4
     )
     return (

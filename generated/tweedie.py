@@ -18,6 +18,7 @@ To change this file, change its spec and build it again:
 
 # ruff: noqa: E501, RUF100
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -28,6 +29,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -81,13 +83,13 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, power: float = 1
     y_hat = np.exp(eta)
     gap = 2 * special.xlogy(y, y) + 2 * y_hat - 2 * eta * y - 2 * y
     case = y == 0
-    total = (
+    A_1 = (
         2 * y ** (2 - power) / ((1 - power) * (2 - power))
         + np.where(case, 0, -2 * y * np.exp((1 - power) * eta) / (1 - power))
         + 2 * np.exp((2 - power) * eta) / (2 - power)
     )
     gap_2 = 2 * eta + np.where(case, 0, 2 * y * np.exp(-eta)) - 2 * np.log(y) - 2
-    by_case = np.where(power == 2, gap_2, total)
+    by_case = np.where(power == 2, gap_2, A_1)
     terms = np.where(power == 1, np.where(y > 0, gap, 2 * y_hat), by_case)
     return float(terms.mean())
 
@@ -99,11 +101,11 @@ def gradient(X: Matrix, y: Vector, W: Vector, b: float, *, power: float = 1.5) -
     eta = X @ coef + b  # (m,)
     y_hat = np.exp(eta)
     case = y == 0
-    total = (
+    A_1 = (
         np.where(case, 0, -2 * y * np.exp((1 - power) * eta))
         + 2 * np.exp((2 - power) * eta)
     )
-    by_case = np.where(power == 2, np.where(case, 0, -2 * y * np.exp(-eta)) + 2, total)
+    by_case = np.where(power == 2, np.where(case, 0, -2 * y * np.exp(-eta)) + 2, A_1)
     g = np.where(power == 1, np.where(y > 0, 2 * y_hat - 2 * y, 2 * y_hat), by_case)
     dW = X.T @ g / len(y)  # g is each row's slope in eta: (n, m) @ (m,) = (n,)
     return dW.reshape(np.shape(W)), float(g.mean())
@@ -146,11 +148,11 @@ def train(
         for _ in range(iterations):
             y_hat = np.exp(eta)
             case = y == 0
-            total = (
+            A_1 = (
                 np.where(case, 0, -2 * y * np.exp((1 - power) * eta))
                 + 2 * np.exp((2 - power) * eta)
             )
-            by_case = np.where(power == 2, np.where(case, 0, -2 * y * np.exp(-eta)) + 2, total)
+            by_case = np.where(power == 2, np.where(case, 0, -2 * y * np.exp(-eta)) + 2, A_1)
             g = np.where(power == 1, np.where(y > 0, 2 * y_hat - 2 * y, 2 * y_hat), by_case)
             dW = X.T @ g / len(y)
             W = W - alpha * dW
@@ -159,13 +161,13 @@ def train(
             y_hat = np.exp(eta)
             gap = 2 * special.xlogy(y, y) + 2 * y_hat - 2 * eta * y - 2 * y
             case = y == 0
-            total = (
+            A_1 = (
                 2 * y ** (2 - power) / ((1 - power) * (2 - power))
                 + np.where(case, 0, -2 * y * np.exp((1 - power) * eta) / (1 - power))
                 + 2 * np.exp((2 - power) * eta) / (2 - power)
             )
             gap_2 = 2 * eta + np.where(case, 0, 2 * y * np.exp(-eta)) - 2 * np.log(y) - 2
-            by_case = np.where(power == 2, gap_2, total)
+            by_case = np.where(power == 2, gap_2, A_1)
             terms = np.where(power == 1, np.where(y > 0, gap, 2 * y_hat), by_case)
             value = float(terms.sum() / len(y))
             costs.append(value if np.isfinite(W.sum() + b) else np.inf)
@@ -183,13 +185,13 @@ def loss(y: Vector, eta: Vector, *, power: float = 1.5) -> Vector:
     y_hat = np.exp(eta)
     gap = 2 * special.xlogy(y, y) + 2 * y_hat - 2 * eta * y - 2 * y
     case = y == 0
-    total = (
+    A_1 = (
         2 * y ** (2 - power) / ((1 - power) * (2 - power))
         + np.where(case, 0, -2 * y * np.exp((1 - power) * eta) / (1 - power))
         + 2 * np.exp((2 - power) * eta) / (2 - power)
     )
     gap_2 = 2 * eta + np.where(case, 0, 2 * y * np.exp(-eta)) - 2 * np.log(y) - 2
-    by_case = np.where(power == 2, gap_2, total)
+    by_case = np.where(power == 2, gap_2, A_1)
     return np.where(power == 1, np.where(y > 0, gap, 2 * y_hat), by_case)
 
 
@@ -199,11 +201,11 @@ def loss_gradient(y: Vector, eta: Vector, *, power: float = 1.5) -> Vector:
     y, eta, power = as_rows(MODEL, y, eta, power)
     y_hat = np.exp(eta)
     case = y == 0
-    total = (
+    A_1 = (
         np.where(case, 0, -2 * y * np.exp((1 - power) * eta))
         + 2 * np.exp((2 - power) * eta)
     )
-    by_case = np.where(power == 2, np.where(case, 0, -2 * y * np.exp(-eta)) + 2, total)
+    by_case = np.where(power == 2, np.where(case, 0, -2 * y * np.exp(-eta)) + 2, A_1)
     return np.where(power == 1, np.where(y > 0, 2 * y_hat - 2 * y, 2 * y_hat), by_case)
 
 
@@ -213,11 +215,11 @@ def loss_hessian(y: Vector, eta: Vector, *, power: float = 1.5) -> Vector:
     y, eta, power = as_rows(MODEL, y, eta, power)
     y_hat = np.exp(eta)
     case = y == 0
-    total = (
+    A_1 = (
         2 * (2 - power) * np.exp((2 - power) * eta)
         + np.where(case, 0, -2 * (1 - power) * y * np.exp((1 - power) * eta))
     )
-    by_case = np.where(power == 2, np.where(case, 0, 2 * y * np.exp(-eta)), total)
+    by_case = np.where(power == 2, np.where(case, 0, 2 * y * np.exp(-eta)), A_1)
     return np.where(power == 1, 2 * y_hat, by_case)
 
 
@@ -317,39 +319,38 @@ def exact_rows(order: int, y: Values, eta: Values, power: Values) -> tuple[Value
     case = y > 0
     y_hat = np.exp(eta)
     case_2 = y == 0
-    ratio = 2 * y * np.exp(-eta)
-    by_case = np.where(case_2, 0, ratio)
+    A_1 = 2 * y * np.exp(-eta)
+    by_case = np.where(case_2, 0, A_1)
     exponential = np.exp((2 - power) * eta)
     exponential_2 = np.exp((1 - power) * eta)
-    total = (
+    A_2 = (
         np.where(case_2, 0, -2 * y * exponential_2 / (1 - power))
         + 2 * exponential / (2 - power)
     )
-    by_case_2 = np.where(power == 2, 2 * eta + by_case, total)
-    by_case_3 = np.where(case, 2 * y_hat - 2 * eta * y, 2 * y_hat)
-    value = np.where(power == 1, by_case_3, by_case_2)
+    by_case_2 = np.where(case, 2 * y_hat - 2 * eta * y, 2 * y_hat)
+    by_case_3 = np.where(power == 2, 2 * eta + by_case, A_2)
+    value = np.where(power == 1, by_case_2, by_case_3)
     if order == 0:
         return (value,)
-    total_2 = np.where(case_2, 0, -2 * y * exponential_2) + 2 * exponential
-    by_case_4 = np.where(power == 2, np.where(case_2, 0, -ratio) + 2, total_2)
+    A_3 = np.where(case_2, 0, -2 * y * exponential_2) + 2 * exponential
+    by_case_4 = np.where(power == 2, np.where(case_2, 0, -A_1) + 2, A_3)
     by_case_5 = np.where(case, 2 * y_hat - 2 * y, 2 * y_hat)
     d_eta = np.where(power == 1, by_case_5, by_case_4)
     if order == 1:
         return value, d_eta
-    total_3 = (
+    A_4 = (
         2 * (2 - power) * exponential
         + np.where(case_2, 0, -2 * (1 - power) * y * exponential_2)
     )
-    d_eta_eta = np.where(power == 1, 2 * y_hat, np.where(power == 2, by_case, total_3))
+    d_eta_eta = np.where(power == 1, 2 * y_hat, np.where(power == 2, by_case, A_4))
     return value, d_eta, d_eta_eta
 
 
 def constant_terms(y: Values, power: Values) -> Values:
     """Return the terms of the loss that `exact_rows` leaves out, since no fit changes them."""
-    ratio = 2 * y ** (2 - power) / ((1 - power) * (2 - power))
-    by_case = np.where(power == 2, -2 * np.log(y) - 2, ratio)
-    by_case_2 = np.where(y > 0, 2 * special.xlogy(y, y) - 2 * y, 0)
-    return np.where(power == 1, by_case_2, by_case)
+    A_1 = 2 * y ** (2 - power) / ((1 - power) * (2 - power))
+    by_case = np.where(y > 0, 2 * special.xlogy(y, y) - 2 * y, 0)
+    return np.where(power == 1, by_case, np.where(power == 2, -2 * np.log(y) - 2, A_1))
 
 
 SPEC = """\

@@ -18,6 +18,7 @@ To change this file, change its spec and build it again:
     shape = "positive"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -28,6 +29,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -322,8 +324,8 @@ def left_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) ->
     gompertz_curvature_value = gompertz_curvature(shape * gap)
     d_eta_eta = -shape**2 * gompertz_curvature_value
     d_eta_shape = shape * (shape * gap * gompertz_curvature_value + gompertz_slope_value)
-    total = shape * gap**2 * gompertz_curvature_value + gap * gompertz_slope_value
-    d_shape_shape = -shape * total
+    A_1 = shape * gap**2 * gompertz_curvature_value + gap * gompertz_slope_value
+    d_shape_shape = -shape * A_1
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 
 
@@ -331,8 +333,8 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) -
     """Return -log P(Y > y), with its derivatives up to `order`, on the link scale."""
     shape = np.exp(log_shape)
     log_y = np.log(y)
-    product = shape * (log_y - eta)
-    value = np.exp(product)
+    A_1 = shape * (log_y - eta)
+    value = np.exp(A_1)
     if order == 0:
         return (value,)
     d_eta = -shape * value
@@ -340,7 +342,7 @@ def right_censored_rows(order: int, y: Values, eta: Values, log_shape: Values) -
     if order == 1:
         return value, d_eta, d_shape
     d_eta_eta = shape**2 * value
-    d_eta_shape = -shape * (product + 1) * value
+    d_eta_shape = -shape * (A_1 + 1) * value
     d_shape_shape = shape * (shape * (log_y - eta) ** 2 + log_y - eta) * value
     return value, d_eta, d_shape, d_eta_eta, d_eta_shape, d_shape_shape
 

@@ -17,6 +17,7 @@ To change this file, change its spec and build it again:
     p_zero = "unit"
 """
 
+# mypy: disable-error-code="import-untyped, no-any-return"
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
@@ -27,6 +28,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+# isort: split
 from derive import __version__
 
 if __version__ != "0.2.0":
@@ -84,8 +86,8 @@ def cost_function(X: Matrix, y: Vector, W: Vector, b: float, *, p_zero: float) -
     X, y, coef, b, p_zero = as_problem(MODEL, X, y, W, b, p_zero)
     eta = X @ coef + b  # (m,)
     mu = np.exp(eta)
-    log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
-    terms = np.where(y == 0, -log_total, mu - eta * y)
+    log_sum = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
+    terms = np.where(y == 0, -log_sum, mu - eta * y)
     return float(terms.mean())
 
 
@@ -144,8 +146,8 @@ def train(
             b = b - alpha * float(g.sum() / len(y))
             eta = X @ W + b
             mu = np.exp(eta)
-            log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
-            terms = np.where(y == 0, -log_total, mu - eta * y)
+            log_sum = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
+            terms = np.where(y == 0, -log_sum, mu - eta * y)
             value = float(terms.sum() / len(y))
             costs.append(value if np.isfinite(W.sum() + b) else np.inf)
             if not np.isfinite(costs[-1]):
@@ -160,9 +162,9 @@ def loss(y: Vector, eta: Vector, *, p_zero: float) -> Vector:
     """Return each row's negative log-likelihood, equation (5) of the derivation."""
     y, eta, p_zero = as_rows(MODEL, y, eta, p_zero)
     mu = np.exp(eta)
-    log_total = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
+    log_sum = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
     gap = special.gammaln(y + 1) + mu - eta * y - np.log1p(-p_zero)
-    return np.where(y == 0, -log_total, gap)
+    return np.where(y == 0, -log_sum, gap)
 
 
 @np.errstate(all="ignore")
@@ -291,8 +293,8 @@ def exact_rows(order: int, y: Values, eta: Values, logit_p_zero: Values) -> tupl
     """Return the loss of each row, with its derivatives up to `order`, on the link scale."""
     case = y == 0
     mu = np.exp(eta)
-    log_total = np.logaddexp(-mu - softplus(logit_p_zero), -softplus(-logit_p_zero))
-    value = np.where(case, -log_total, mu + softplus(logit_p_zero) - eta * y)
+    log_sum = np.logaddexp(-mu - softplus(logit_p_zero), -softplus(-logit_p_zero))
+    value = np.where(case, -log_sum, mu + softplus(logit_p_zero) - eta * y)
     if order == 0:
         return (value,)
     logit_p_zero_plus_mu = mu + logit_p_zero
@@ -309,8 +311,8 @@ def exact_rows(order: int, y: Values, eta: Values, logit_p_zero: Values) -> tupl
     gap = exponential - np.exp(2 * eta - softplus_value_2 - softplus_value)
     d_eta_eta = np.where(case, gap, mu)
     d_eta_p_zero = np.where(case, -np.exp(eta - softplus_value_2 - softplus_value), 0)
-    product = expit(-logit_p_zero) * p_zero
-    d_p_zero_p_zero = np.where(case, product - complement * sigmoid, product)
+    A_1 = expit(-logit_p_zero) * p_zero
+    d_p_zero_p_zero = np.where(case, A_1 - complement * sigmoid, A_1)
     return value, d_eta, d_p_zero, d_eta_eta, d_eta_p_zero, d_p_zero_p_zero
 
 
