@@ -70,8 +70,7 @@ class _Profile:
         far = min(outer, key=lambda at: abs(at - value))
         share = (value - near) / (far - near)
         return {
-            name: Line(*(a + share * (b - a) for a, b in zip(line, self.solved[far][name], strict=True)))
-            for name, line in self.solved[near].items()
+            name: _between(line, self.solved[far][name], share) for name, line in self.solved[near].items()
         }
 
     def _refits(self, value: float) -> Iterator[Solution]:
@@ -125,6 +124,11 @@ class _Profile:
 
         tolerance = _END_TOLERANCE * min(abs(step), abs(move))
         return float(optimize.brentq(excess, inner, self.centre + move, xtol=tolerance))
+
+
+def _between(near: Line, far: Line, share: float) -> Line:
+    intercept = near.intercept + share * (far.intercept - near.intercept)
+    return Line(intercept, near.coef + share * (far.coef - near.coef))
 
 
 def _lines_by_block(solution: Solution) -> dict[str, Line]:
