@@ -50,6 +50,7 @@ def _one_output(kernel: ModelKernel) -> dict[str, Any]:
 
     return {
         "names": spec.predicts.name,
+        "may_warn": may_warn(kernel.objective.value) or may_warn(kernel.objective.first[0]),
         "prediction": TextbookPrinter({ETA: "eta"}, [ETA])(kernel.prediction),
         "terms": statements("terms", kernel.objective.value),
         "slopes": statements(f"D{len(kernel.layers) + 1}", kernel.objective.first[0]),

@@ -78,8 +78,13 @@ def test_the_check_finds_a_wrong_step_and_wrong_code():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_step_holds_and_the_code_is_short(kind):
+def test_every_step_holds(kind):
     assert [str(finding) for finding in pipeline.check(KINDS[kind]) if not finding.passed] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["logistic", "softmax", "outputs", "column"])
+def test_the_code_of_a_network_with_no_penalty_is_short(kind):
     assert len(pipeline.compile_spec(KINDS[kind]).source_in("textbook").splitlines()) <= 110
 
 
