@@ -33,18 +33,18 @@ def claims(rows, levels, is_skewed=False):
 
 
 def categories(rows, levels, is_skewed):
-    """Race glum on one DataFrame. Neither side computes standard errors."""
+    """Race glum on one DataFrame, without standard errors. Below its default tolerance, its search stalls."""
     from glum import GeneralizedLinearRegressor
 
     table = claims(rows, levels, is_skewed)
     features = table.drop(columns="y")
-    peer = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True, gradient_tol=1e-8)
+    peer = GeneralizedLinearRegressor(family="poisson", alpha=0, drop_first=True)
     return Race(
         table.y,
         lambda: derive.fit("poisson", table, target="y", cov=None).coef,
         {"glum": lambda: peer.fit(features, table.y).coef_},
         2,
-        agreement=1e-5,
+        agreement=1e-4,
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import derive
+from derive.runtime.numerics import linalg
 from derive.tables.encoding import columns
 from derive.tables.table_fit import fit_table
 
@@ -130,6 +131,27 @@ def test_memory_does_not_grow_with_rows_times_levels():
     assert peak < rows * levels  # a byte for each dummy
     np.testing.assert_allclose(predicted, groups.transform("mean"), atol=1e-12)
     np.testing.assert_allclose(fit.coef_se, spread / np.sqrt(groups.size()))
+
+
+def test_a_level_that_a_sample_misses_is_fitted():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": rng.integers(30, size=60_000), "y": rng.poisson(2, 60_000)})
+    table.loc[[7, 40_001], ["g", "y"]] = [[30, 9], [31, 1]]
+    fit = derive.fit("poisson", table, "y ~ 0 + C(g)")
+    groups = table.groupby("g").y
+    np.testing.assert_allclose(np.exp(fit.coef), groups.mean())
+    np.testing.assert_allclose(fit.coef_se, groups.sum() ** -0.5)
+
+
+@pytest.mark.parametrize("model", ["gaussian", "poisson"])
+def test_a_covariance_made_in_strips_is_the_same(model, monkeypatch):
+    formula = "count ~ x + g + region + h"
+    with pytest.warns(UserWarning, match="collinear"):
+        expected = derive.fit(model, shops(), formula).cov
+    monkeypatch.setattr(linalg, "LARGE_SQUARE", 1)
+    monkeypatch.setattr(linalg, "STRIP", 3)
+    with pytest.warns(UserWarning, match="collinear"):
+        np.testing.assert_allclose(derive.fit(model, shops(), formula).cov, expected, atol=1e-12)
 
 
 def test_too_many_levels_are_refused():

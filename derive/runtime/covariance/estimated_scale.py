@@ -39,7 +39,9 @@ def for_estimated_scale(
     if estimator.kind not in ("observed", "scores"):  # the errors of eta do not come from the scale
         own = named_places(problem)[0]
         stretch[own], dfs[own] = correction.stretch[own], correction.df[own]
-    bread = estimator.inner * expansion.size if estimator.kind == "scores" else expansion.bread
+    # Least squares shifts only the other parameters, whose classical covariance is their bread.
+    is_bread = estimator.kind == "scores" or (estimator.kind == "classical" and problem.is_quadratic)
+    bread = estimator.inner * expansion.size if is_bread else expansion.bread
     return Correction(dfs, stretch, correction.shift if bread is None else bias_shift(expansion, bread, df))
 
 

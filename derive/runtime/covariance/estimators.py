@@ -98,7 +98,10 @@ def inverse_information(expansion: Expansion, information: Matrix, dispersion: f
         return None
     inner = bread @ information @ bread if expansion.problem.penalty.has_smooth_part else bread
     inner[main, main] *= dispersion
-    return inner / expansion.size + _shrinkage_variance(expansion, bread)
+    shrinkage = _shrinkage_variance(expansion, bread)
+    inner /= expansion.size
+    inner += shrinkage
+    return inner
 
 
 def _shrinkage_variance(expansion: Expansion, bread: Matrix) -> Values:
@@ -211,8 +214,8 @@ def finished(
     warnings: Sequence[WarningOfErrors] = (),
 ) -> Covariance:
     """Return a covariance in the user's terms, with the correction that its intervals need."""
-    matrix = in_users_terms(expansion.problem, expansion.theta, estimator.inner)
-    ones, usual_df = np.ones(len(matrix)), estimator.df or np.inf
+    ones = np.ones(sum(map(len, named_places(expansion.problem))))
+    usual_df = estimator.df or np.inf
     few_rows = Correction(
         usual_df * ones if df is None else np.minimum(df, usual_df),
         ones if stretch is None else stretch,
@@ -220,6 +223,7 @@ def finished(
     )
     for_scale = expansion.problem.loss.model.scale_correction
     correction = few_rows if for_scale is None else for_scale(expansion, request, estimator, few_rows)
+    matrix = in_users_terms(expansion.problem, expansion.theta, estimator.inner)
     if correction is few_rows and stretch is None and df is None:
         return Covariance(estimator.note, matrix, estimator.kind, estimator.df, None, tuple(warnings))
     note = estimator.note

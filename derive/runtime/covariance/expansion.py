@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from derive.runtime.data.blocks import CLUSTER, Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.jets import Jet, variable_pairs, with_eta
 from derive.runtime.links import LINKS
-from derive.runtime.numerics.linalg import cholesky_factor
+from derive.runtime.numerics.linalg import add_transpose, definite_inverse, on_both_sides
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.variables import Variable
 
@@ -108,14 +108,6 @@ class Expansion:
         return replace(self, problem=replace(self.problem, rows=sample), stands_for=self.size)
 
 
-def definite_inverse(matrix: Matrix) -> Matrix | None:
-    """Return the inverse, or None unless the matrix is positive definite."""
-    if cholesky_factor(matrix) is None:
-        return None
-    norms = np.sqrt(matrix.diagonal())
-    return np.linalg.inv(matrix / norms / norms[:, None]) / norms / norms[:, None]
-
-
 def projections(variable: Variable, block: Block, directions: Matrix) -> Iterator[Matrix]:
     """Yield how a variable's predictor moves along directions in its coordinates: (rows, some directions)."""
     A, columns = variable.matrix(block), max(PROJECTED_CELLS // max(block.count, 1), FEWEST_PROJECTED_COLUMNS)
@@ -132,7 +124,7 @@ def on_users_columns(problem: Problem, coordinates: Matrix) -> Matrix:
 
 def named_variances(problem: Problem, inner: Matrix) -> Vector:
     """Return the variance of each of a fit's names on its link scale, given a covariance of theta."""
-    return on_users_columns(problem, on_users_columns(problem, inner).T).diagonal()
+    return on_both_sides(partial(on_users_columns, problem), inner).diagonal()
 
 
 def named_places(problem: Problem) -> list[Any]:
@@ -142,10 +134,12 @@ def named_places(problem: Problem) -> list[Any]:
 
 def in_users_terms(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
     """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method)."""
-    matrix = on_users_columns(problem, on_users_columns(problem, inner).T)
-    matrix, slopes = (matrix + matrix.T) / 2, np.ones(len(matrix))
+    matrix = on_both_sides(partial(on_users_columns, problem), inner)
+    slopes = np.ones(len(matrix))
     for block, span, places in zip(problem.blocks, problem.block_spans, named_places(problem), strict=True):
         if block.link != "identity":
             slopes[places] = LINKS[block.link].slope(theta[span])
         slopes[places[block.has_intercept + block.basis.dropped]] = np.nan
-    return matrix * np.outer(slopes, slopes)
+    matrix *= slopes / 2
+    matrix *= slopes[:, None]
+    return add_transpose(matrix)

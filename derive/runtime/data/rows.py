@@ -16,6 +16,7 @@ from derive.runtime.arrays import Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.sampling import RareValues, sample_marks
 from derive.runtime.data.validation import check_finite
+from derive.runtime.numerics.linalg import Design
 from derive.runtime.threads import borrowed_threads, parallel_reduce
 
 Parts: TypeAlias = tuple[Any, ...]  # what a task makes of a block
@@ -26,6 +27,7 @@ CONVERTED_CELL_COST = 3  # a cell of another type than float64 is copied in each
 FEWEST_BLOCK_ROWS = 2048  # with fewer, Python's overhead for each block shows
 MOST_DENSE_BLOCK_ROWS = 16384  # with more, a kernel's temporaries leave the cache
 MOST_SPARSE_BLOCK_ROWS = 65536  # a sparse product has a larger overhead for each block
+HESSIAN_CELLS_PER_ROW = 8  # each block of codes makes a whole Hessian, which its rows must pay for
 WIDEST_FOR_THREADS = 512  # a wider block is mostly large products, which the BLAS spreads over threads itself
 SAMPLING_RATIO = 3  # a sample saves little unless there are this many times as many rows
 
@@ -59,6 +61,11 @@ def _is_narrow(rows: Rows) -> bool:
     return sum(rows.widths) <= WIDEST_FOR_THREADS
 
 
+def has_codes(rows: Rows) -> bool:
+    """Tell whether some design holds categories as codes."""
+    return isinstance(rows, MemoryRows) and any(isinstance(X, Design) for X in rows.whole.designs)
+
+
 def threads_for(rows: Rows) -> AbstractContextManager[object]:
     """Return a context for a whole fit, in which no sum outside a pass depends on the BLAS's threads."""
     return borrowed_threads() if _is_narrow(rows) else nullcontext()
@@ -70,6 +77,7 @@ def _block_rows(designs: tuple[Any, ...], count: int) -> int:
     width = sum(X.shape[1] * (1 if X.dtype == float else CONVERTED_CELL_COST) for X in dense)
     most = MOST_DENSE_BLOCK_ROWS if len(dense) == len(designs) else MOST_SPARSE_BLOCK_ROWS
     rows = min(max(BLOCK_CELLS // max(width, 1), FEWEST_BLOCK_ROWS), most)
+    rows = max(rows, sum(X.shape[1] for X in designs if isinstance(X, Design)) ** 2 // HESSIAN_CELLS_PER_ROW)
     return rows if count <= rows else math.ceil(count / (2 * math.ceil(count / (2 * rows))))
 
 
@@ -165,7 +173,7 @@ class MemoryRows:
     def _with_rare_rows(self, index: Any, hits: Vector) -> Block:
         """Return the drawn rows and, at their true weight, all rows that set a rare dummy or label."""
         sample = replace(self.take(index), weight=None if hits.max() == 1 else hits)
-        rare_values = None if self.sparse else RareValues.of(sample)
+        rare_values = RareValues.of(sample)
         if rare_values is None:
             return sample
         rare = self.collect(rare_values.rows_of)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Vector, is_sparse
 from derive.runtime.data.blocks import Block
 
 THIN_ROWS = 32  # a sample says too little of a column that varies in fewer rows than this
@@ -33,11 +33,16 @@ class RareValues:
 
     @staticmethod
     def of(sample: Block) -> RareValues | None:
-        """Find them in a dense sample; return None if it has none, or is too small to tell."""
+        """Find them in a sample; return None if it has none, or is too small to tell."""
         if sample.count < FEWEST_ROWS_FOR_RARITY:
             return None
         found = []
         for place, values in enumerate(_designs_and_target(sample)):
+            if is_sparse(values):  # whose usual value is 0
+                counts = np.ones(sample.count) @ (values.tocsr() != 0)
+                thin = np.flatnonzero(counts < THIN_ROWS)
+                found += [(place, thin, np.zeros(len(thin)))] if len(thin) else []
+                continue
             usual = np.sort(values[:: len(values) // USUAL_VALUE_PROBES], axis=0)[USUAL_VALUE_PROBES // 2]
             suspects = np.flatnonzero((values[::RARITY_SCREEN_STRIDE] != usual).sum(axis=0) < THIN_ROWS)
             thin = suspects[(values[:, suspects] != usual[suspects]).sum(axis=0) < THIN_ROWS]
@@ -48,4 +53,8 @@ class RareValues:
     def rows_of(self, block: Block) -> Any:
         """Tell for each row whether it holds a rare value."""
         matrices = _designs_and_target(block)
-        return np.any([(matrices[at][:, thin] != usual).any(axis=1) for at, thin, usual in self.columns], 0)
+        return np.any([_differs(matrices[at][:, thin], usual) for at, thin, usual in self.columns], 0)
+
+
+def _differs(values: Any, usual: Vector) -> Any:
+    return abs(values) @ np.ones(len(usual)) > 0 if is_sparse(values) else (values != usual).any(axis=1)

@@ -16,6 +16,8 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Vector, is_sparse
 from derive.runtime.numerics.linalg import Design, matrix_product, square_sums, weighted_product
 
+FEW_COLUMNS = 4  # summing so many by level, one at a time, is quicker than making a sparse matrix
+
 
 @dataclass(frozen=True, eq=False)
 class Indicator(Design):
@@ -42,7 +44,7 @@ class Indicator(Design):
         return Indicator(places[self._bins], len(index))
 
     def __matmul__(self, coef: Any) -> Any:
-        return np.concatenate([np.zeros((1, *coef.shape[1:])), coef])[self._bins]
+        return np.concatenate([np.zeros((1, *coef.shape[1:])), coef]).take(self._bins, axis=0)
 
     def __rmatmul__(self, values: Any) -> Any:
         if values.ndim == 2:
@@ -58,9 +60,11 @@ class Indicator(Design):
         if isinstance(other, Indicator):
             cells = self._bins * (other.width + 1) + other._bins
             sums = np.bincount(cells, values, (self.width + 1) * (other.width + 1))
-            return sums.astype(float).reshape(self.width + 1, -1)[1:, 1:]
+            return sums.astype(float, copy=False).reshape(self.width + 1, -1)[1:, 1:]
         if isinstance(other, Design):
             return other.weighted_product(values, self).T
+        if not is_sparse(other) and other.shape[1] <= FEW_COLUMNS:
+            return ((other.T * values) @ self).T
         product = self._scaled(values).T @ other
         return product.toarray() if is_sparse(product) else product
 
@@ -123,9 +127,13 @@ class Joined(Design):
     def weighted_product(self, values: Vector, other: Any) -> Matrix:
         if other is not self:
             return np.vstack([weighted_product(part, values, other) for part in self.parts])
-        product = np.empty((self.shape[1], self.shape[1]))
+        product = np.zeros((self.shape[1], self.shape[1]))
         for j, (part, span) in enumerate(zip(self.parts, self.spans, strict=True)):
-            for later, later_span in zip(self.parts[j:], self.spans[j:], strict=True):
+            if isinstance(part, Indicator):
+                np.fill_diagonal(product[span, span], values @ part)
+            else:
+                product[span, span] = weighted_product(part, values, part)
+            for later, later_span in zip(self.parts[j + 1 :], self.spans[j + 1 :], strict=True):
                 product[span, later_span] = weighted_product(part, values, later)
                 product[later_span, span] = product[span, later_span].T
         return product

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
@@ -16,6 +16,8 @@ EPSILON = float(np.finfo(float).eps)
 PIVOT_MARGIN = 1e-13  # a squared pivot below this fraction of its diagonal entry is only rounding
 # From this size SciPy's LAPACK wakes its own pool of threads, which fights NumPy's during the next pass.
 THREADED_LAPACK_SIZE = 48
+LARGE_SQUARE = 1500  # from this size, a square matrix's copies are what a fit's memory goes on
+STRIP = 128  # rows or columns of a large square matrix that are worked on at a time
 SCALED_ROWS = 2048  # at a time, so that their scaled copy is small and stays in cache
 DIAGONAL_LIFTS = (0.0, 1e-14, 1e-11, 1e-8)  # relative; each undoes more rounding than the one before
 
@@ -90,7 +92,7 @@ def cholesky_factor(matrix: Matrix, typical: Any = 0.0, margin: float = PIVOT_MA
     Each pivot is measured against its diagonal entry, or against `typical` where that is larger.
     """
     factor: Any
-    if len(matrix) < THREADED_LAPACK_SIZE:
+    if not THREADED_LAPACK_SIZE <= len(matrix) < LARGE_SQUARE:  # NumPy would make two copies
         factor, failed = linalg.lapack.dpotrf(matrix)
         if failed:
             return None
@@ -112,6 +114,49 @@ def lifted_cholesky_factor(matrix: Matrix) -> Matrix | None:
         if factor is not None:
             return factor
     return None
+
+
+def definite_inverse(matrix: Matrix) -> Matrix | None:
+    """Return the inverse of a matrix that may be overwritten, or None unless it is positive definite."""
+    diagonal = matrix.diagonal().copy()
+    if len(matrix) >= LARGE_SQUARE:
+        factor, failed = linalg.lapack.dpotrf(matrix if np.isfortran(matrix) else matrix.T, overwrite_a=True)
+        if failed or not (factor.diagonal() ** 2 > PIVOT_MARGIN * diagonal).all():
+            return None
+        inverse = linalg.lapack.dpotri(factor, overwrite_c=True)[0]  # the upper triangle, above zeros
+        np.fill_diagonal(inverse, inverse.diagonal() / 2)
+        return add_transpose(inverse)
+    if cholesky_factor(matrix) is None:
+        return None
+    norms = np.sqrt(diagonal)
+    return np.linalg.inv(matrix / norms / norms[:, None]) / norms / norms[:, None]
+
+
+def _strips(size: int) -> list[slice]:
+    return [slice(start, min(start + STRIP, size)) for start in range(0, size, STRIP)]
+
+
+def add_transpose(matrix: Matrix) -> Matrix:
+    """Add its transpose to a square matrix, in place."""
+    for rows in _strips(len(matrix)):
+        sums = matrix[rows, rows.start :] + matrix[rows.start :, rows].T
+        matrix[rows, rows.start :] = sums
+        matrix[rows.start :, rows] = sums.T
+    return matrix
+
+
+def on_both_sides(times: Callable[[Matrix], Matrix], symmetric: Matrix) -> Matrix:
+    """Return L @ symmetric @ L.T, given what multiplies by L. A large one takes only one more matrix."""
+    size = len(symmetric)
+    if size < LARGE_SQUARE:
+        return times(times(symmetric).T)
+    count = len(times(symmetric[:, :1]))
+    result = np.empty((count, max(size, count)))
+    for columns in _strips(size):
+        result[:, columns] = times(symmetric[:, columns])
+    for rows in _strips(count):
+        result[rows, :count] = times(result[rows, :size].T).T
+    return result[:, :count]
 
 
 def cholesky_solve(factor: Matrix, rhs: Vector) -> Vector:

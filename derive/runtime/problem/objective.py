@@ -12,10 +12,10 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import CENSORING, SEEN_ABOVE, Block
-from derive.runtime.data.rows import MemoryRows, Parts, Rows, by_pieces, finely_cut
+from derive.runtime.data.rows import MemoryRows, Parts, Rows, by_pieces, finely_cut, has_codes
 from derive.runtime.jets import Terms
 from derive.runtime.model import Structure
-from derive.runtime.numerics.linalg import Design, matrix_product
+from derive.runtime.numerics.linalg import matrix_product, on_both_sides
 from derive.runtime.problem.assembly import (
     curvature_times,
     diagonal_sums,
@@ -42,8 +42,7 @@ FEWEST_PIECE_ROWS = 512  # with fewer, adding up the pieces' sums costs as much 
 
 def can_factor(rows: Rows, width: int) -> bool:
     """Tell whether a square matrix of this width may be formed. Categories held as codes count as dense."""
-    has_levels = isinstance(rows, MemoryRows) and any(isinstance(X, Design) for X in rows.whole.designs)
-    return width <= (WIDEST_SPARSE if rows.sparse and not has_levels else WIDEST_DENSE)
+    return width <= (WIDEST_SPARSE if rows.sparse and not has_codes(rows) else WIDEST_DENSE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -285,11 +284,12 @@ class Problem(Predictors):
             )
 
         totals = self._reduce(task, forms_matrix=order == 2 and is_whole)
-        value, slopes, *more = (total / self.rows.total for total in totals)
+        value, slopes = (total / self.rows.total for total in totals[:2])
         if order < 2:
             return Point(theta, value, self.by_theta(slopes))
-        loss_size, eta_size, *sizes = more[0].tolist()
-        hessian = self.by_theta(self.by_theta(more[1]).T) if is_whole else self.diagonal_by_theta(*more[1])
+        loss_size, eta_size, *sizes = (totals[2] / self.rows.total).tolist()
+        second = np.divide(totals[3], self.rows.total, out=totals[3])
+        hessian = on_both_sides(self.by_theta, second) if is_whole else self.diagonal_by_theta(*second)
         eta_size = eta_size if self.has_eta else 0.0
         return Point(
             theta, value, self.by_theta(slopes), hessian, loss_size, eta_size, sizes[:count], sizes[count:]

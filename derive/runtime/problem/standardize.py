@@ -58,7 +58,7 @@ class _Design:
             return column_sums(A, each), second, stored
 
         sums, second, stored = (self.rows if cross else finely_cut(self.rows)).reduce(task)
-        second = second / sums[0]
+        second /= sums[0]
         is_finite = np.isfinite(_mean_squares(second))
         if not is_finite.all():
             self.rows.check()
@@ -162,9 +162,10 @@ def _has_low_condition(factor: Matrix) -> bool:
 
 
 def _is_well_conditioned(gram: Matrix) -> bool:
-    norms = np.sqrt(np.maximum(gram.diagonal(), 1.0))
-    factor = cholesky_factor(gram / norms / norms[:, None], 1.0, GRAM_PIVOT_MARGIN)
-    return factor is not None and (len(gram) > WIDEST_FOR_CONDITIONING or _has_low_condition(factor))
+    factor = cholesky_factor(gram, 1.0, GRAM_PIVOT_MARGIN)
+    if factor is None or len(gram) > WIDEST_FOR_CONDITIONING:
+        return factor is not None
+    return _has_low_condition(factor / np.sqrt(np.maximum(gram.diagonal(), 1.0)))
 
 
 def _rank_from_gram(basis: Basis, gram: Matrix) -> Basis:

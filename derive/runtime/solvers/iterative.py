@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from derive.runtime.arrays import Vector
-from derive.runtime.data.rows import MemoryRows, Rows
+from derive.runtime.data.rows import MemoryRows, Rows, has_codes
 from derive.runtime.problem.objective import WIDE, Point, Problem
 from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.undefined_rows import no_start_error
@@ -48,7 +48,7 @@ class IterativeProblem:
     """A standardized problem, to be solved by a local method."""
 
     problem: Problem
-    sample: MemoryRows | None  # where the rows are many, dense and in memory
+    sample: MemoryRows | None  # where the rows are many and in memory, and no sparse matrix
     find_starts: StartSource
     repair: StartRepair
 
@@ -79,7 +79,7 @@ class IterativeProblem:
 def prepare_iterative(problem: Problem, find_starts: StartSource, repair: StartRepair) -> IterativeProblem:
     """Draw the sample, and standardize the problem."""
     rows, sample = problem.rows, None
-    if isinstance(rows, MemoryRows) and not rows.sparse:
+    if isinstance(rows, MemoryRows) and (has_codes(rows) or not rows.sparse):
         fewest, most = HESSIAN_SAMPLE_ROWS
         size = max(min(rows.count // HESSIAN_SAMPLE_DIVISOR, most), fewest)
         drawn = rows.sample(max(size, HESSIAN_ROWS_PER_COLUMN * _total_width(problem)))

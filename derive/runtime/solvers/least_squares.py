@@ -96,8 +96,9 @@ class LeastSquaresSolution(Solution):
         point = others.evaluate(self.theta[problem.others], 2)
         if residual < RESOLVED_RESIDUAL * point.eta_size:
             return None
-        main = point.curvature_sizes[0] * linalg.block_diag(np.eye(basis.first_coef), basis.gram)
-        return linalg.block_diag(main, point.hessian)
+        information = linalg.block_diag(np.eye(basis.first_coef), basis.gram, point.hessian)
+        information[: basis.size] *= point.curvature_sizes[0]
+        return information
 
     def mean_loss(self) -> float:
         """Return the mean of the model's kernel."""

@@ -131,5 +131,6 @@ class HessianSource:
         if basis.gram is None:
             return None
         before, _, after = np.split(np.abs(point.hessian), [basis.first_coef, basis.size])
-        gram = point.curvature_sizes[0] * basis.gram
-        return cholesky_factor(linalg.block_diag(np.diag(before), gram, np.diag(after)))
+        matrix = linalg.block_diag(np.diag(before), basis.gram, np.diag(after))
+        matrix[basis.first_coef : basis.size] *= point.curvature_sizes[0]
+        return cholesky_factor(matrix)
