@@ -28,6 +28,7 @@ from derive.runtime.solvers.least_squares import square_terms
 from derive.runtime.threads import borrowed_threads
 
 MOST_CELLS = 1e8  # in the standardized copy of X, with the arrays that the fits keep for each row
+WIDEST_MADE_DENSE = 50  # columns; on a wider sparse X, the ordinary solver gains more by skipping the zeros
 TALL = 20  # rows for each column, from which the folds have nearly the same curvature in a row
 STALE_MOVE = 0.03  # of the noise; once the predictor has moved so far, the shared Hessian is renewed
 FOLD_TOLERANCE = 100  # times `tol`; a held-out loss changes far less than the coefficients do
@@ -37,7 +38,7 @@ CHECKED_SHARE = 0.999  # of its rate, which a slope outside the working set may 
 
 
 class Lockstep:
-    """A `Tracer` for a smooth convex loss on dense columns. Its methods may raise `IllConditioned`."""
+    """A `Tracer` for a smooth convex loss. Its methods may raise `IllConditioned`."""
 
     def __init__(self, setup: Setup, rows: ScaledRows, constant: Callable[[Block], Values]) -> None:
         self.setup = setup
@@ -210,8 +211,8 @@ def lockstep(setup: Setup, folds: Vector) -> Lockstep | None:
     """Standardize the rows, or return None unless the model suits and a dense copy of X is affordable."""
     rows, problem = setup.rows, Layout(setup.request, setup.rows).problem()
     cells = rows.count * (rows.widths[0] + 4 * (folds.max() + 2))  # a fit has about four arrays of rows
-    is_dense = isinstance(rows.whole.designs[0], np.ndarray)
-    if not (is_dense and rows.widths[0] and cells <= MOST_CELLS and _is_suited(setup, problem)):
+    suits_dense = not rows.sparse or rows.widths[0] <= WIDEST_MADE_DENSE
+    if not (suits_dense and rows.widths[0] and cells <= MOST_CELLS and _is_suited(setup, problem)):
         return None
     loss, parabolas = problem.loss, problem.structure.least_squares
     is_squares = setup.solvers[0] is LEAST_SQUARES and problem.is_quadratic

@@ -9,7 +9,7 @@ import numpy as np
 
 from derive.paths.path_fit import Net
 from derive.paths.tracing import IllConditioned, Strength
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows
 from derive.runtime.jets import Jet
@@ -47,14 +47,15 @@ class ScaledRows:
         unpenalized = np.r_[null[1:] / self.units[1:], null[0] / noise][: self.first_coef]
         self.start = np.r_[unpenalized, np.zeros(rows.widths[0])]
 
-    def _standardize(self, X: Matrix, order: Any, shares: Vector) -> None:
+    def _standardize(self, X: Any, order: Any, shares: Vector) -> None:
         """Make `design`, (coordinates of eta, rows), with no other copy of X."""
         has_intercept = self.first_coef - self.others
         self.design = np.empty((has_intercept + X.shape[1], len(order)))
         self.design[:has_intercept] = self.units[0]
         columns, length = self.design[has_intercept:], max(BLOCK_CELLS // X.shape[1], 1)
         for start in range(0, len(order), length):
-            columns[:, start : start + length] = X[order[start : start + length]].T
+            some = X[order[start : start + length]]
+            columns[:, start : start + length] = (some.toarray() if is_sparse(some) else some).T
         self.centre = np.zeros(len(columns))
         if has_intercept:
             first = columns[:, 0].copy()

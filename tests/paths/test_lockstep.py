@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 import derive
 from derive.generated import gamma, gaussian, logistic, poisson
@@ -74,6 +74,14 @@ def test_another_parameter_is_estimated_in_every_fold(lockstep_alone):
             (shape,) = fit.params.values()
             total -= stats.gamma.logpdf(y[out], shape, scale=fit.predict(X[out]) / shape).sum()
         assert path.cv_loss[place] == pytest.approx(total / len(y), rel=1e-7)
+
+
+def test_a_few_sparse_columns_give_the_fits_of_dense_ones(lockstep_alone):
+    _, eta, rng = simulated("tall")
+    dummies = np.eye(5)[np.digitize(eta, [-1, -0.3, 0.3, 1])][:, 1:]
+    y = rng.poisson(np.exp(eta))
+    path = derive.fit_path(poisson, sparse.csr_array(dummies), y, l1=[0.1, 0.01])
+    np.testing.assert_allclose(path.coef, [poisson.fit(dummies, y, l1=l1).coef for l1 in path.l1], atol=1e-8)
 
 
 def test_a_column_that_is_not_finite_is_named_by_the_users_row():
