@@ -23,6 +23,7 @@ nav:
   - Home: index.md
   - Tutorials:
       - your-own-loss.md
+      - check-your-gradient.md
       - survival.md
       - curves.md
       - normal-scores.md

@@ -10,7 +10,7 @@ from derive.version import __version__ as __version__
 if TYPE_CHECKING:
     from derive.groups.fit import fit_groups
     from derive.paths.path import fit_path
-    from derive.pipeline import build, explain
+    from derive.pipeline import build, check, explain
     from derive.profiles import profile_intervals
     from derive.runtime.model import Model
     from derive.tables.table_fit import fit, load
@@ -22,6 +22,7 @@ __all__ = [
     "AccuracyWarning",
     "SpecError",
     "build",
+    "check",
     "explain",
     "fit",
     "fit_groups",
@@ -42,7 +43,7 @@ MODEL_BUILDERS.append(_build_model)
 
 def __getattr__(name: str) -> Any:
     # Deferred, so that importing derive.generated loads neither SymPy nor pandas.
-    if name in ("build", "explain"):
+    if name in ("build", "check", "explain"):
         from derive import pipeline
 
         return getattr(pipeline, name)

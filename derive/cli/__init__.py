@@ -10,11 +10,12 @@ from typing import Any
 import click
 
 from derive import __version__
+from derive.cli.check import check
 from derive.cli.demo import demo
 from derive.cli.fit import fit
 from derive.cli.gaussianize import gaussianize
 from derive.cli.predict import predict
-from derive.cli.specs import build, check, explain, list_catalog
+from derive.cli.specs import build, explain, list_catalog
 from derive.errors import MissingExtra
 
 

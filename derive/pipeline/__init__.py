@@ -9,8 +9,9 @@ emit         kernel                      ->  Python source in one of the styles,
 verify       source and spec             ->  findings
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import ModuleType
+from typing import Any
 
 from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.documents.explanation import Explanation
@@ -23,7 +24,9 @@ from derive.steps.excerpt import excerpt, section_names
 from derive.steps.model.boosting import BOOSTING, why_no_boosting, with_boosting
 from derive.steps.model.censoring import can_show_censoring, with_censoring
 from derive.steps.outline import Steps
-from derive.verify.findings import Finding
+from derive.verify.findings import Finding, Report
+from derive.verify.own_work.claims import check_claim
+from derive.verify.own_work.trials import as_function
 from derive.verify.stages import check_library
 from derive.verify.steps.claims import check_boosting_steps, check_censored_steps, check_steps
 
@@ -82,7 +85,7 @@ def _check_derivation(steps: Steps) -> list[Finding]:
     return check_steps(steps) + censored + boosted
 
 
-def check(spec: Source, style: str | None = None) -> list[Finding]:
+def _check_own(spec: Source, style: str | None) -> list[Finding]:
     """Hold the emitted code and every step of the derivation against the typed formula.
 
     With the `style` "torch" or "jax", that library's file is checked too, in float32 and in float64.
@@ -96,3 +99,28 @@ def check(spec: Source, style: str | None = None) -> list[Finding]:
             module = artifact.module_in(style)
         in_style = check_library(artifact.mathematics, style, module)
     return artifact.check_code(False) + _check_derivation(artifact.steps) + in_style
+
+
+def check(
+    spec: Source | ModuleType,
+    *,
+    slope: object = None,
+    curvature: object = None,
+    style: str | None = None,
+    **functions: Callable[..., Any],
+) -> Report:
+    """Hold your own formulas and functions against those that are derived from a spec.
+
+    `slope` and `curvature` are formulas for `loss_gradient` and `loss_hessian`, in y, eta, e and the spec's
+    names. `functions` have the names and arguments of a module's. With none of these, derive's own code and
+    derivation are checked against the typed formula, and so is the file of the `style` "torch" or "jax".
+    """
+    source = _spec_of(spec) if isinstance(spec, ModuleType) else spec
+    formulas = {key: text for key, text in (("slope", slope), ("curvature", curvature)) if text is not None}
+    if not formulas and not functions:
+        return Report(tuple(_check_own(source, style)))
+    if style is not None:
+        raise ValueError("a style checks derive's own file, so it takes no formula or function of yours")
+    artifact = compile_spec(source)
+    claims = {key: as_function(artifact.spec, key, text) for key, text in formulas.items()} | functions
+    return Report(tuple(check_claim(artifact.spec, artifact.module, *claim) for claim in claims.items()))

@@ -1,4 +1,4 @@
-"""Formulas that are given in LaTeX or as SymPy expressions, spelled as the plain formulas that a spec keeps."""
+"""Formulas given in LaTeX or as SymPy expressions, spelled as the plain formulas that a spec keeps."""
 
 import itertools
 from collections.abc import Mapping

@@ -46,7 +46,11 @@ PUBLISHED = [
     (loss(), r"1 - \mathrm{e}^{-e^2/2}", "1 - exp(-e^2/2)"),
     (loss(parameters={"delta": setting(1)}), HUBER % "otherwise.", PLAIN_HUBER),
     (loss(parameters={"delta": setting(1)}), HUBER % r"if } |e| > \delta \text{", PLAIN_HUBER),
-    (loss(parameters={"delta": setting(1)}), r"\delta^2\Big(\sqrt{1+(e/\delta)^2}-1\Big)", "delta^2*(sqrt(1 + (e/delta)^2) - 1)"),
+    (
+        loss(parameters={"delta": setting(1)}),
+        r"\delta^2\Big(\sqrt{1+(e/\delta)^2}-1\Big)",
+        "delta^2*(sqrt(1 + (e/delta)^2) - 1)",
+    ),
     (loss(parameters={"tau": setting(0.3)}), r"e\,(\tau - \mathbb{1}_{\{e < 0\}})", "e*(tau - (e < 0))"),
     (loss(parameters={"tau": setting(0.3)}), r"|\tau - I(e<0)| e^2", "abs(tau - (e < 0))*e^2"),
     (loss(parameters={"eps": setting(0.1)}), r"\max\{0, |e| - \varepsilon\}", "max(0, abs(e) - eps)"),
@@ -55,14 +59,22 @@ PUBLISHED = [
     (SIGNED, r"\ln\left(1 + e^{-y \hat{y}}\right)", "log(1 + exp(-y*mu))"),
     (SIGNED, r"-\log \sigma(y\mu)", "log(1 + exp(-y*mu))"),
     (BINARY, r"-\big[y \log \hat y + (1-y)\log(1-\hat y)\big]", "-y*log(mu) - (1 - y)*log(1 - mu)"),
-    (BINARY, r"\begin{cases} -\log\mu & y = 1 \\ -\log(1-\mu) & y = 0 \end{cases}", "-log(mu) if y == 1 else -log(1 - mu)"),
+    (
+        BINARY,
+        r"\begin{cases} -\log\mu & y = 1 \\ -\log(1-\mu) & y = 0 \end{cases}",
+        "-log(mu) if y == 1 else -log(1 - mu)",
+    ),
     (
         density("real", "mu", mu="real", sigma=P),
         r"\frac{1}{\sigma\sqrt{2\pi}} e^{-\frac{1}{2}\left(\frac{y-\mu}{\sigma}\right)^2}",
         "phi((y - mu)/sigma)/sigma",
     ),
     (density("count", "lam", lam=P), r"\frac{\lambda^y e^{-\lambda}}{y!}", "lam^y*exp(-lam)/gamma(y + 1)"),
-    (density("count", "p", p="unit", r=P), r"{y+r-1 \choose y} (1-p)^r p^y", "binomial(y + r - 1, y)*(1 - p)^r*p^y"),
+    (
+        density("count", "p", p="unit", r=P),
+        r"{y+r-1 \choose y} (1-p)^r p^y",
+        "binomial(y + r - 1, y)*(1 - p)^r*p^y",
+    ),
     (
         density(P, "beta", alpha=P, beta=P),
         r"\frac{\beta^\alpha}{\Gamma(\alpha)} y^{\alpha - 1} e^{-\beta y}",
@@ -88,7 +100,7 @@ PUBLISHED = [
         r"\frac{1}{4s}\operatorname{sech}^2\frac{y-\mu}{2s}",
         "sech((y - mu)/(2*s))^2/(4*s)",
     ),
-]  # fmt: skip
+]
 
 
 def typeset(formula):
@@ -174,7 +186,8 @@ def test_what_cannot_be_read_is_refused_with_its_cause(latex, cause):
 
 
 def test_any_soup_of_tokens_is_read_or_refused():
-    pieces = r"e y \mu 1 2 . ^ _ { } ( ) [ ] | + - / ! , & \\ \frac \sqrt \log \max \hat I \begin{cases} \end{cases}"
+    pieces = r"e y \mu 1 2 . ^ _ { } ( ) [ ] | + - / ! , & \\ \frac \sqrt \log \max \hat I"
+    pieces += r" \begin{cases} \end{cases}"
     pieces = [*pieces.split(), r"\mathbb{1}", r"\text{if}", "<", "=", r"\Gamma", r"\over"]
     draws = random.Random(0)
     read = 0

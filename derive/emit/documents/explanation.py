@@ -15,6 +15,7 @@ from derive.emit.documents.formats import (
     LatexFormat,
     MarkdownFormat,
     PandocFormat,
+    RstFormat,
     TextFormat,
 )
 from derive.emit.documents.listing import in_solid_blocks, listing, narrowed
@@ -117,6 +118,12 @@ class Explanation:
             raise ValueError(f"there is no flavor {flavor!r}; choose from {', '.join(_FLAVORS)}")
         parts = self._parts(_FLAVORS[flavor](self._steps, self._words), self._code)
         return render("markdown/derivation.md.jinja", title=markdown_text(self._title), **parts)
+
+    def rst(self) -> str:
+        """Return reStructuredText for Sphinx, with rubrics for headings, which fit anywhere in a page."""
+        parts = self._parts(RstFormat(self._steps, self._words), self._code)
+        title = re.sub(r"([^\w\s]|_)", r"\\\1", " ".join(self._title.split()))
+        return render("rst/derivation.rst.jinja", title=title, **parts)
 
     def text(self) -> str:
         """Return Unicode text for a terminal."""

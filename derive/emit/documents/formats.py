@@ -1,9 +1,9 @@
 """One step of a derivation in each format: its sentence, and its display."""
 
 import re
+import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from hashlib import sha256
 from itertools import accumulate
 
 from derive.emit.documents.escaping import ascii_code, latex_text, markdown_math
@@ -30,6 +30,7 @@ class Format(ABC):
     def __init__(self, steps: Steps, words: Language) -> None:
         self.glyphs = Glyphs(steps.glyphs, steps.glyphs.notation, words)
         self.words, self.numbers = words, steps.equations
+        self.prefix = ascii_code(steps.spec.name)  # of labels, which outlast any other change of the spec
 
     @abstractmethod
     def inline(self, line: Line) -> str:
@@ -86,11 +87,6 @@ class LatexFormat(_TeX):
     def __init__(self, steps: Steps, words: Language) -> None:
         super().__init__(steps, words)
         self.own = {label: step.labels[0] for step in steps for label in step.labels}
-        # Two specs may share a name, and one spec may be included in two notations.
-        digest = sha256(
-            f"{steps.spec.toml}{steps.glyphs.notation.name}{sorted(steps.glyphs.items())}".encode()
-        ).hexdigest()[:6]
-        self.prefix = f"{ascii_code(steps.spec.name).replace('_', '-')}-{digest}"
 
     def inline(self, line: Line) -> str:
         return f"${self.chain(line)}$"
@@ -124,7 +120,22 @@ class PandocFormat(_TeX):
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
         # Not \tag, which pandoc drops, and under which GitHub stacks a formula in some browsers.
         number = rf" \qquad {self.reference(label)}" if label else ""
-        return f"$$\n{self.formula(self.body(lines, stop) + number)}\n$$"
+        anchor = f'<a id="{self.prefix}:{label}"></a>\n\n' if label else ""
+        return f"{anchor}$$\n{self.formula(self.body(lines, stop) + number)}\n$$"
+
+
+class RstFormat(_TeX):
+    """reStructuredText for Sphinx. An escaped space, which does not print, lets markup touch any letter."""
+
+    def inline(self, line: Line) -> str:
+        return rf"\ :math:`{' '.join(self.chain(line).split())}`\ "
+
+    def code(self, text: str) -> str:
+        return rf"\ ``{text}``\ "
+
+    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
+        number = rf" \qquad {self.reference(label)}" if label else ""
+        return ".. math::\n\n" + textwrap.indent(self.body(lines, stop) + number, "   ")
 
 
 class MarkdownFormat(PandocFormat):

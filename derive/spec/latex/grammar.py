@@ -2,8 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from enum import IntEnum
 
 from derive.errors import SpecError
 from derive.spec import limits
@@ -15,7 +13,8 @@ from derive.spec.latex.names import (
     function_of,
     letter_of,
 )
-from derive.spec.latex.tokens import Token, tokenize
+from derive.spec.latex.parts import Binding, Part, call, over, raised, times
+from derive.spec.latex.tokens import Cursor, Token, tokenize
 
 _BRACKETS = {"(": ")", "[": "]", r"\{": r"\}"}
 _RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -26,46 +25,6 @@ _NO_FACTORS = (
 _NAME = re.compile(r"\b[^\W\d]\w*\b(?!\()")
 
 
-class Binding(IntEnum):
-    """How tightly the outermost operation of a plain formula binds."""
-
-    CASES = 0
-    CONNECTIVE = 1
-    COMPARISON = 2
-    SUM = 3
-    PRODUCT = 4
-    POWER = 5
-    ATOM = 6
-
-
-@dataclass(frozen=True)
-class Part:
-    """A piece of the plain formula."""
-
-    text: str
-    binding: Binding = Binding.ATOM
-
-    def at(self, binding: Binding) -> str:
-        """Return the text, in brackets unless it binds at least so tightly."""
-        return self.text if self.binding >= binding else f"({self.text})"
-
-
-def _call(name: str, *arguments: Part) -> Part:
-    return Part(f"{name}({', '.join(argument.text for argument in arguments)})")
-
-
-def _times(left: Part, right: Part) -> Part:
-    return Part(f"{left.at(Binding.PRODUCT)}*{right.at(Binding.PRODUCT)}", Binding.PRODUCT)
-
-
-def _over(top: Part, bottom: Part) -> Part:
-    return Part(f"{top.at(Binding.PRODUCT)}/{bottom.at(Binding.POWER)}", Binding.PRODUCT)
-
-
-def _power(base: Part, exponent: Part) -> Part:
-    return Part(f"{base.at(Binding.ATOM)}^{exponent.at(Binding.ATOM)}", Binding.POWER)
-
-
 def _two_readings(column: int, first: Part, second: Part, remedy: str) -> SpecError:
     return SpecError(f"this has two readings, {first.text} and {second.text}", column=column, hint=remedy)
 
@@ -74,43 +33,22 @@ def _is_digit(token: Token) -> bool:
     return len(token.text) == 1 and token.text in "0123456789"
 
 
-class _Reader:
-    """A cursor in the tokens of one formula."""
+class _Reader(Cursor):
+    """Reads one formula."""
 
     def __init__(self, tokens: list[Token], words: Vocabulary) -> None:
-        self.tokens = tokens
+        super().__init__(tokens)
         self.words = words
-        self.place = 0
         self.depth = 0
         self.in_bars = False  # where a bar after a value closes |x|
         self.uses_error = False
         self.euler_power: SpecError | None = None  # the refusal of an e^x, should `e` be the error too
 
-    def peek(self, ahead: int = 0) -> Token:
-        return self.tokens[min(self.place + ahead, len(self.tokens) - 1)]
-
-    def take(self) -> Token:
-        token = self.peek()
-        self.place += 1
-        return token
-
-    def skip(self, *texts: str) -> bool:
-        """Pass the next token if it is one of these."""
-        found = self.peek().text in texts
-        self.place += found
-        return found
-
-    def expect(self, text: str) -> None:
-        if not self.skip(text):
-            wanted = f"`{text}`" if text else "the end of the formula"
-            found = f"`{self.peek().text}`" if self.peek().text else "the end"
-            raise SpecError(f"{wanted} should come here, not {found}", column=self.peek().column)
-
     def formula(self) -> Part:
         whole = self.joined("or", lambda: self.joined("and", self.comparison))
         if self.skip(r"\over"):
-            return _over(whole, self.sum())
-        return _call("binomial", whole, self.sum()) if self.skip(r"\choose") else whole
+            return over(whole, self.sum())
+        return call("binomial", whole, self.sum()) if self.skip(r"\choose") else whole
 
     def joined(self, word: str, read: Callable[[], Part]) -> Part:
         parts = [read()]
@@ -160,17 +98,17 @@ class _Reader:
                 bottom = self.signed(self.factor)
                 if self.has_factor():
                     after = self.factor()
-                    readings = _over(part, _times(bottom, after)), _times(_over(part, bottom), after)
+                    readings = over(part, times(bottom, after)), times(over(part, bottom), after)
                     raise _two_readings(column, *readings, r"use \frac, or brackets")
-                part = _over(part, bottom)
+                part = over(part, bottom)
             elif self.skip("*"):
-                part = _times(part, self.signed(self.factor))
+                part = times(part, self.signed(self.factor))
             elif self.has_factor():
                 after = self.factor()
                 if re.fullmatch(r"\d+", part.text) and re.fullmatch(r"\d+/\d+", after.text):
                     mixed = Part(f"{part.text} + {after.text}")
-                    raise _two_readings(column, _times(part, after), mixed, r"write \cdot or +")
-                part = _times(part, after)
+                    raise _two_readings(column, times(part, after), mixed, r"write \cdot or +")
+                part = times(part, after)
             else:
                 return part
 
@@ -187,11 +125,11 @@ class _Reader:
             if self.skip("!"):
                 if self.peek().text == "!":
                     raise SpecError("a double factorial is not supported", column=self.peek().column)
-                part = _call("factorial", part)
+                part = call("factorial", part)
             elif self.skip_script("+"):
-                part = _call("max", Part("0"), part)
+                part = call("max", Part("0"), part)
             elif self.skip("^"):
-                part = _power(part, self.exponent(part))
+                part = raised(part, self.exponent(part))
             else:
                 raise SpecError("only a letter takes a subscript", column=self.peek().column)
         self.depth -= 1
@@ -211,7 +149,7 @@ class _Reader:
         exponent = self.argument()
         if _is_digit(token) and (_is_digit(self.peek()) or self.peek().text == "."):
             rest = self.number()
-            readings = _power(base, Part(token.text + rest.text)), _times(_power(base, exponent), rest)
+            readings = raised(base, Part(token.text + rest.text)), times(raised(base, exponent), rest)
             raise _two_readings(token.column, *readings, "put the exponent in braces")
         if self.peek().text == "^":
             raise SpecError("a second exponent needs braces", column=self.peek().column)
@@ -222,7 +160,7 @@ class _Reader:
         e = Part("e")
         is_error = self.words.prediction is not None
         if token.is_word or not self.words.known("e"):
-            return _call("exp", self.exponent(e) if self.skip("^") else Part("1"))
+            return call("exp", self.exponent(e) if self.skip("^") else Part("1"))
         if not is_error or not self.skip("^"):
             self.uses_error |= is_error
             return e
@@ -230,13 +168,13 @@ class _Reader:
         names = set(_NAME.findall(exponent.text)) - {"pi"}
         if not names:
             self.uses_error = True
-            return _power(e, exponent)
+            return raised(e, exponent)
         error_power = Part(f"the error to the power {exponent.text}")
         remedy = r"write \exp(x) for Euler's number, and (e)^{x} for a power of the error"
-        self.euler_power = _two_readings(token.column, _call("exp", exponent), error_power, remedy)
+        self.euler_power = _two_readings(token.column, call("exp", exponent), error_power, remedy)
         if not names & {*self.words.by_row}:
             raise self.euler_power
-        return _call("exp", exponent)
+        return call("exp", exponent)
 
     def argument(self) -> Part:
         """Read what TeX takes as one argument: a group in braces, or one token."""
@@ -247,7 +185,7 @@ class _Reader:
             self.take()
             name = self.words.name(letter)
             self.uses_error |= name == "e"
-            return Part(name) if name != "e" or self.words.known("e") else _call("exp", Part("1"))
+            return Part(name) if name != "e" or self.words.known("e") else call("exp", Part("1"))
         if token.text == r"\frac" and self.peek(-1).text == "^":
             return self.atom()
         if not self.skip("{"):
@@ -299,24 +237,8 @@ class _Reader:
             return self.number()
         self.join_letters()
         token = self.take()
-        match token.text:
-            case "{":
-                return self.group("}")
-            case "(" | "[" | r"\{":
-                return self.group(_BRACKETS[token.text])
-            case "|" | r"\lvert":
-                return _call("abs", self.group("|" if token.text == "|" else r"\rvert"))
-            case r"\frac":
-                return _over(self.argument(), self.argument())
-            case r"\binom":
-                return _call("binomial", self.argument(), self.argument())
-            case r"\sqrt":
-                if self.skip("["):
-                    degree = self.group("]")
-                    return _power(self.argument(), _over(Part("1"), degree))
-                return _call("sqrt", self.argument())
-            case r"\begin":
-                return self.cases(token)
+        if built := self.construction(token):
+            return built
         if (function := function_of(token)) and not self.words.known(token.text):
             return self.application(function, token)
         if token.text in ACCENTS:
@@ -326,6 +248,28 @@ class _Reader:
         hint = "give the formula of one row" if token.text in (r"\sum", r"\prod") else None
         problem = f"`{token.text}` has no meaning here" if token.text else "the formula ends too soon"
         raise SpecError(problem, column=token.column, hint=hint)
+
+    def construction(self, token: Token) -> Part | None:
+        """Read what a bracket, a fraction, a root or an environment opens, if the token is one."""
+        match token.text:
+            case "{":
+                return self.group("}")
+            case "(" | "[" | r"\{":
+                return self.group(_BRACKETS[token.text])
+            case "|" | r"\lvert":
+                return call("abs", self.group("|" if token.text == "|" else r"\rvert"))
+            case r"\frac":
+                return over(self.argument(), self.argument())
+            case r"\binom":
+                return call("binomial", self.argument(), self.argument())
+            case r"\sqrt":
+                if self.skip("["):
+                    degree = self.group("]")
+                    return raised(self.argument(), over(Part("1"), degree))
+                return call("sqrt", self.argument())
+            case r"\begin":
+                return self.cases(token)
+        return None
 
     def join_letters(self) -> None:
         """Make one word of touching letters that spell a declared name, or a function with no backslash."""
@@ -375,21 +319,21 @@ class _Reader:
         function = CALLED_LETTERS[name]
         is_condition = arguments[0].binding in (Binding.COMPARISON, Binding.CONNECTIVE)
         if len(arguments) == 1 and name in ("B", "I"):
-            return arguments[0] if is_condition else _times(Part(name), arguments[0])
+            return arguments[0] if is_condition else times(Part(name), arguments[0])
         if self.words.is_open and len(arguments) == 1 and name.islower():
             remedy = rf"write \operatorname{{{function}}} for the function, or \cdot for the product"
             raise _two_readings(
-                token.column, _call(function, *arguments), _times(Part(name), arguments[0]), remedy
+                token.column, call(function, *arguments), times(Part(name), arguments[0]), remedy
             )
-        return _call(function or name, *arguments)
+        return call(function or name, *arguments)
 
     def bessel(self, letter: str) -> Part | None:
-        """Read the order and the argument of a Bessel function, if these follow and spell no declared name."""
+        """Read a Bessel function's order and argument, if these follow and spell no declared name."""
         start = self.place
         if self.skip("_") and (self.peek().text == "{" or _is_digit(self.peek()) or letter_of(self.peek())):
             order = self.argument()
             if not self.words.known(f"{letter}_{order.text.replace('*', '')}") and self.skip("("):
-                return _call(BESSEL_LETTERS[letter], order, self.group(")"))
+                return call(BESSEL_LETTERS[letter], order, self.group(")"))
         self.place = start
         return None
 
@@ -399,9 +343,9 @@ class _Reader:
         power = self.argument() if self.skip("^") else None
 
         def applied(*arguments: Part) -> Part:
-            value = _call(function, *arguments)
-            value = _over(value, _call("log", base)) if base else value
-            return _power(value, power) if power else value
+            value = call(function, *arguments)
+            value = over(value, call("log", base)) if base else value
+            return raised(value, power) if power else value
 
         if power and power.text == "-1":
             remedy = r"write the inverse by its name, as \arctan, or use \frac"
@@ -422,17 +366,17 @@ class _Reader:
             arguments = self.inside(_BRACKETS[self.take().text])
             if function == "log" and self.skip("^"):
                 exponent = self.argument()
-                readings = _power(applied(*arguments), exponent), applied(_power(arguments[0], exponent))
+                readings = raised(applied(*arguments), exponent), applied(raised(arguments[0], exponent))
                 raise _two_readings(token.column, *readings, "add brackets")
             return applied(*arguments)
         argument = self.factor()
         if self.skip("/"):
             after = self.factor()
-            readings = applied(_over(argument, after)), _over(applied(argument), after)
+            readings = applied(over(argument, after)), over(applied(argument), after)
             raise _two_readings(token.column, *readings, "put the argument in brackets")
         if self.has_factor() and not function_of(self.peek()):
             after = self.factor()
-            readings = applied(_times(argument, after)), _times(applied(argument), after)
+            readings = applied(times(argument, after)), times(applied(argument), after)
             raise _two_readings(token.column, *readings, "put the argument in brackets")
         return applied(argument)
 

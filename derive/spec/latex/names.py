@@ -7,8 +7,9 @@ from derive.spec.functions import ALIASES, FUNCTIONS
 from derive.spec.latex.tokens import Token
 from derive.spec.parser import spelled_out
 
-_GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi
-chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega ell""".split()
+_SMALL = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon"
+_CAPITAL = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+_GREEK = (*_SMALL.split(), "phi", "chi", "psi", "omega", "ell", *_CAPITAL.split())
 _OTHER_FUNCTIONS = {
     "sgn": "sign",
     "arsinh": "asinh",

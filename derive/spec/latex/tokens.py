@@ -3,8 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from derive.errors import SpecError
+
 _TOKEN = re.compile(
-    r"(?P<layout>\s+|~|\\[,;:! ]|\\(?:left|right)\s*\.|\\(?:q?quad|displaystyle|textstyle|limits)(?![a-zA-Z]))"
+    r"(?P<layout>\s+|~|\\[,;:! ]|\\(?:left|right)\s*\."
+    r"|\\(?:q?quad|displaystyle|textstyle|limits)(?![a-zA-Z]))"
     r"|(?P<row>\\\\(?:\[[\d.]+[a-z]{2}\])?)"
     r"|\\(?:begin|end)\s*\{(?P<environment>\w+\*?)\}"
     r"|\\(?:text|textrm|textit|mbox|mathrm|mathit|operatorname\*?)\s*\{(?P<word>(?:[^{}$\\]|\\[_ ,])*)\}"
@@ -76,3 +79,31 @@ def tokenize(text: str) -> list[Token]:
     if tokens and tokens[-1].text in (".", ",", ";"):  # it ends the sentence
         tokens.pop()
     return [*tokens, Token("", end + 1)]
+
+
+class Cursor:
+    """A place among the tokens of a formula. Past the end it sees the empty token."""
+
+    def __init__(self, tokens: list[Token]) -> None:
+        self.tokens = tokens
+        self.place = 0
+
+    def peek(self, ahead: int = 0) -> Token:
+        return self.tokens[min(self.place + ahead, len(self.tokens) - 1)]
+
+    def take(self) -> Token:
+        token = self.peek()
+        self.place += 1
+        return token
+
+    def skip(self, *texts: str) -> bool:
+        """Pass the next token if it is one of these."""
+        found = self.peek().text in texts
+        self.place += found
+        return found
+
+    def expect(self, text: str) -> None:
+        if not self.skip(text):
+            wanted = f"`{text}`" if text else "the end of the formula"
+            found = f"`{self.peek().text}`" if self.peek().text else "the end"
+            raise SpecError(f"{wanted} should come here, not {found}", column=self.peek().column)

@@ -1,0 +1,46 @@
+"""A Sphinx extension: `.. derive:: SPEC` puts a derivation into a page when the site is built."""
+
+from pathlib import Path
+from typing import ClassVar
+
+from docutils import nodes
+from docutils.parsers.rst import Parser, directives
+from docutils.utils import new_document
+from sphinx.application import Sphinx
+from sphinx.util.docutils import SphinxDirective
+from sphinx.util.typing import ExtensionMetadata, OptionSpec
+
+from derive.integrations.pages import spec_source
+from derive.pipeline import explain
+from derive.version import __version__
+
+
+class DeriveDirective(SphinxDirective):
+    """The derivation of one spec, with the options of `derive.explain`."""
+
+    required_arguments = 1
+    final_argument_whitespace = True
+    option_spec: ClassVar[OptionSpec] = dict.fromkeys(
+        ("lang", "notation", "sections"), directives.unchanged_required
+    )
+
+    def run(self) -> list[nodes.Node]:
+        page = Path(self.env.doc2path(self.env.docname))
+        source = spec_source(self.arguments[0], page, Path(self.env.srcdir))
+        if isinstance(source, Path):
+            self.env.note_dependency(str(source))
+        try:
+            text = explain(source, **self.options).rst()
+        except ValueError as error:
+            self.env.note_reread()  # the spec's file may be yet to come
+            raise self.error(f"derive: {error}") from None
+        # A parser of its own, since the page may be in Markdown.
+        document = new_document(str(page), self.state.document.settings)
+        Parser().parse(text, document)
+        return list(document.children)
+
+
+def setup(app: Sphinx) -> ExtensionMetadata:
+    """Register the directive. Sphinx calls this."""
+    app.add_directive("derive", DeriveDirective)
+    return {"version": __version__, "parallel_read_safe": True, "parallel_write_safe": True}
