@@ -76,7 +76,7 @@ def test_mkdocs_replaces_its_blocks_and_no_others(tmp_path):
     )
     assert "shown only" in html
     assert r"\tanh" in html
-    assert '<a id="own:cost">' in html
+    assert '<div id="own:cost">' in html
     assert "<b>loss" not in html
 
 

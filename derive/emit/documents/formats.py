@@ -120,7 +120,7 @@ class PandocFormat(_TeX):
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
         # Not \tag, which pandoc drops, and under which GitHub stacks a formula in some browsers.
         number = rf" \qquad {self.reference(label)}" if label else ""
-        anchor = f'<a id="{self.prefix}:{label}"></a>\n\n' if label else ""
+        anchor = f'<div id="{self.prefix}:{label}"></div>\n\n' if label else ""
         return f"{anchor}$$\n{self.formula(self.body(lines, stop) + number)}\n$$"
 
 
