@@ -46,10 +46,12 @@ _EXPERIMENTS = {
 def _lead(steps: Steps, code: str) -> Prose:
     """Return what introduces the code, with its name for each quantity that the text shows otherwise."""
     words = set(re.findall(r"\w+", code))
+    terms = (term for step in steps for line in step.claims() for term in line.terms)
+    shown = {part.name for term in terms for part in term.walk() if part.kind == "symbol"}
     renamed = [
         prose("code.name", letter=symbol(role), name=Code(name))
         for role, name in steps.code_names.items()
-        if name in words and role in steps.glyphs and steps.glyphs[role] != glyph(name)
+        if name in words and role in shown and steps.glyphs[role] != glyph(name)
     ]
     names = prose("code.renamed", names=listed(renamed, CLAUSES)) if renamed else ()
     return sentences(prose("code.lead"), names)

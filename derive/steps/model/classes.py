@@ -30,7 +30,8 @@ from derive.notation.tree import (
 )
 from derive.spec.classes import CLASS_COUNT
 from derive.steps.likelihood_terms import indexed, m, typed_log
-from derive.steps.model.prior import Weights, write_penalty
+from derive.steps.model.newton import NEWTON_ROLES, write_newton
+from derive.steps.model.prior import Q, Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, W, X, b, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.wording import listed, prose, sentences
@@ -51,11 +52,14 @@ _OWN_ROLES = {
     "G": ("G", "D"),
     "u_sum": ("U", "S"),
     "v_sum": ("V", "R"),
+    "own": ("p_y", "p_t"),
+    **NEWTON_ROLES,
 }
 _SHARED = ("y", "x", "W", "b", "n", "X", "L", "J", "ell", "g", "h", "alpha", "T")
 CLASS_ROLES = {role: ROLES[role] for role in _SHARED} | _OWN_ROLES
 K, k, other, c = map(symbol, ("K", "k", "l", "c"))
 z, rho, u, v, a, L, U, V = map(symbol, ("z", "term", "u", "v", "a", "L", "u_sum", "v_sum"))
+OWN = symbol("own")
 _SAME = Term("indicator", (compare(k, "==", other),))
 
 
@@ -181,8 +185,27 @@ class Classes(Writer):
         if self.is_plain:
             forms.append(p_l - of_class(y, other))
             text = "classes.slope-one-hot"
+        elif known := self._known_slope():
+            text, form = known
+            forms.append(form)
         one = equal(_summed(of_class(y, k)), ONE)
         self.step("slope", text, define(of_class(g, other), partial(ell, z_l), *forms), one=one)
+
+    def _known_slope(self) -> tuple[str, Term] | None:
+        """Return the slope with its sum worked out for one-hot targets, and the reason, if that is short."""
+        target = self.kernel.spec.y
+        of_others = tidy(self.slope.xreplace({target: sp.S.Zero}), self.show)
+        of_own = tidy(self.slope.xreplace({target: sp.S.One}), self.show)
+        p_l, y_l = self.p(other), of_class(y, other)
+        if not sp.Tuple(of_others, of_own).has(self.mu):  # as with smoothed labels
+            weight = tidy(-of_own - (CLASS_COUNT.symbol - 1) * of_others, self.show)
+            aim = self.show(-self.slope).put({of_class(y, k): y_l})
+            return "classes.slope-one-hot", (p_l if weight == 1 else self.show(weight) * p_l) - aim
+        if of_others != 0 or not self._written(of_own):
+            return None
+        line = define(OWN, _summed(of_class(y, k) * self.p(k)))
+        self.step("own-class", "classes.own-class", line, target=of_class(y, k))
+        return "classes.slope-own-class", self.show(-of_own).put({self.p(k): OWN}) * (p_l - y_l)
 
     def write_gradient(self) -> None:
         W_k, b_k, z_k = (of_class(letter, k) for letter in (W, b, z))
@@ -294,6 +317,9 @@ def class_steps(
     penalized = None if r.model.prior is None else write_penalty(r, r.model, weights)
     r.section("heading.descent", "descent")
     (penalized or r).write_update()
+    if penalized is None or not penalized.is_kinked:
+        write_newton(r, Q if penalized else J, (W, b))
+        r.say("solution.newton-shift")
     results = (
         *r.lines("scores"),
         *r.lines("prediction"),

@@ -210,13 +210,15 @@ class Gradient:
         )
         r.step("gradient", text, equal(partial(J, W), sign / m * transpose(matrix) * stacked))
 
+    @property
+    def has_convex_kink(self) -> bool:
+        """Whether the slope jumps upwards somewhere, with the settings at their defaults."""
+        return is_kinked_by_default(self.r.model) and any(jump > 0 for jump in slope_jumps(self.r.model))
+
     def write_update(self) -> None:
         r, alpha = self.r, symbol("alpha")
         r.section("heading.descent", "descent")
-        if is_kinked_by_default(r.model) and any(jump > 0 for jump in slope_jumps(r.model)):
-            text = "gradient.subgradient-descent"
-        else:
-            text = "gradient.descent"
+        text = "gradient.subgradient-descent" if self.has_convex_kink else "gradient.descent"
         lines = (Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in r.unknowns)
         r.step("update", text, *lines, rate=compare(alpha, ">", ZERO))
 

@@ -92,13 +92,9 @@ def _smoothness(r: Regression, places: Prose) -> Prose:
     powers, kinked = exponents(r.model), is_kinked_by_default(r.model)
     if len(powers) == 1 and powers[0].free_symbols and not (kinked and slope_jumps(r.model)):
         power = r.show(powers[0])
-        return r.prose(
-            "kinks.by-exponent",
-            places=places,
-            continuous=compare(power, ">", ONE),
-            bounded=compare(power, ">=", TWO),
-            kink=compare(power, "==", ONE),
-        )
+        limits = {"continuous": compare(power, ">", ONE), "bounded": compare(power, ">=", TWO)}
+        kink = r.prose("kinks.kink-by-exponent", kink=compare(power, "==", ONE)) if kinked else ()
+        return sentences(r.prose("kinks.by-exponent", places=places, **limits), kink)
     if kinked:
         jumps = slope_jumps(r.model)
         is_convex = bool(jumps) and all(jump > 0 for jump in jumps)

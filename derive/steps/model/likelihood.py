@@ -19,10 +19,11 @@ from derive.steps.likelihood_terms import (
 from derive.steps.model.support import possible_case, write_support
 from derive.steps.model.symbols import J, L, Regression, e, eta, x, y
 from derive.steps.outline import define, equal
-from derive.steps.wording import Prose, sentences
+from derive.steps.wording import Code, Prose, sentences
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.logs import split_log
 from derive.symbolic.model import ERROR
+from derive.symbolic.probes import trial_points, value_at
 
 f = symbol("f")
 _LINKS = {
@@ -270,7 +271,26 @@ def write_mean_loss(r: Regression) -> None:
     write_cost(r, "cost", define(J(*r.unknowns), ONE / m * summed(r.loss, r.show)))
 
 
+def _is_only_for_probabilities(r: Regression) -> bool:
+    """Tell whether a prediction that is linear in the features must lie in (0, 1) for the loss to be real."""
+    spec = r.model.spec
+    if (spec.predicts.domain, spec.predicts.link) != (
+        "real",
+        "identity",
+    ) or spec.e in spec.formula.expr.free_symbols:
+        return False
+
+    def is_real_at(mu: sp.Rational) -> bool:
+        values = (value_at(spec.formula.expr, {**point, r.mu: mu}) for point in trial_points(spec, "default"))
+        return all(value is not None and value.is_real for value in values)
+
+    half = sp.S.Half
+    return is_real_at(half) and not is_real_at(-half) and not is_real_at(1 + half)
+
+
 def write_loss(r: Regression) -> None:
     """Write a model that starts at its loss, as far as J."""
     _write_prediction(r)
+    if _is_only_for_probabilities(r):
+        r.say("model.needs-link", it=r.prediction, declaration=Code('mu = "unit"'))
     write_mean_loss(r)

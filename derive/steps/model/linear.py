@@ -75,6 +75,8 @@ def _write_penalized(gradient: Gradient, always_convex: bool | None) -> None:
     convex = write_convexity(gradient, always_convex)
     penalized = write_penalty(r, r.model, linear_weights(r))
     penalized.write_update()
+    if gradient.has_convex_kink:
+        r.say("gradient.shrinking-rate")
     write_shrinkage(r, penalized, gradient.curvature)
     write_parameters(r)
     _write_recap(gradient, *r.lines("penalized-cost"), r.lines("penalized-gradient")[0])

@@ -27,6 +27,7 @@ from derive.notation.tree import (
 from derive.spec.types import Curve
 from derive.steps.likelihood_terms import indexed, m
 from derive.steps.model.curve import G, curve_display, write_jacobian
+from derive.steps.model.newton import NEWTON_ROLES, write_newton
 from derive.steps.model.prior import Q, Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, g, n, x, y
 from derive.steps.outline import Steps, define, equal
@@ -41,6 +42,7 @@ ORDERED_ROLES = {
     "latent": ("z", "s", "zeta"),
     "upper": ("u", "U"),
     "lower": ("v", "V"),
+    **NEWTON_ROLES,
 }
 c, f, F, K, L, p, t, j = map(symbol, ("cuts", "f", "F", "K", "L", "p", "t", "j"))
 latent, upper, lower = map(symbol, ("latent", "upper", "lower"))
@@ -182,6 +184,8 @@ def ordered_steps(
     )
     if convex and model.prior is None:
         r.say("ordered.convex")
+    if model.prior is None or model.prior.rate == 0:
+        write_newton(r, cost, (W, c))
     results = (
         line
         for label in ("latent-mean", "ends", "prediction", "cost", "slope", "gradient", "penalized-cost")

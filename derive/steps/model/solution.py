@@ -79,7 +79,10 @@ def _write_newton(gradient: Gradient, convex: bool | None) -> None:
     r.step("newton", "solution.newton", Line(sides, "stationary", (m, hessian * DELTA + slope)))
     is_positive = bool(why_positive(gradient))
     # A smooth convex loss has no curvature only in rare samples; one by cases may be straight for many.
-    if not (is_positive or (convex and r.model.breakpoints == ())):
+    has_flat_case = any(
+        value == 0 for cases in gradient.curvature.atoms(sp.Piecewise) for value, _ in cases.args
+    )
+    if not (is_positive or (convex and r.model.breakpoints == () and not has_flat_case)):
         r.say("solution.newton-indefinite", weight=row(h))
         return
     predictor = row(r.prediction if gradient.residual else gradient.variable)
