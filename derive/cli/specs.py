@@ -1,8 +1,9 @@
-"""The commands that work on specs alone: list, build, explain and check."""
+"""The commands that work on specs alone: list, build and explain."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,12 +12,41 @@ from derive.cli.options import assignments, formula_options, one_spec
 from derive.cli.output import check_outputs, check_style, drifted, force_option, write_emitted
 from derive.files import write_files, write_text
 
+if TYPE_CHECKING:
+    from derive.emit.documents.explanation import Explanation
+
 _FORMATS = ("text", "tex", "md", "pdf", "ipynb")
 _BUILT_FORMATS = ("py", "md", "tex")
 _OTHER_SUFFIXES = {"txt": "text", "log": "text", "out": "text", "markdown": "md", "latex": "tex"}
 _symbol_option = click.option(
     "--symbol", metavar="OLD=NEW", multiple=True, help="Rename a symbol of the derivation, as in W=theta."
 )
+_DOCUMENT_OPTIONS = (
+    click.option("--censoring", is_flag=True, help="Add the terms of censored and truncated rows."),
+    click.option("--flavor", type=click.Choice(["github", "pandoc"]), help="Of Markdown.  [default: github]"),
+    click.option("--lang", metavar="CODE", default="en", show_default=True, help="en, or zh for Chinese."),
+    click.option("--notation", metavar="NAME", help="default, absorbed (no separate intercept) or bishop."),
+    click.option("--sections", metavar="A,B", multiple=True, help="Keep only these, as in gradient,recap."),
+    click.option("--fragment", is_flag=True, help="LaTeX for \\input, with no preamble."),
+)
+_check_option = click.option(
+    "--check", "only_check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date."
+)
+
+
+def _document_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that shape a derivation."""
+    for option in reversed(_DOCUMENT_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _report_drift(folder: Path, files: dict[str, str]) -> None:
+    """Say whether some files are what their specs give, and exit with 1 if not."""
+    if problems := drifted(folder, files):
+        click.echo("\n".join(problems), err=True)
+        raise click.exceptions.Exit(1)
+    click.echo("1 file is up to date" if len(files) == 1 else f"{len(files)} files are up to date")
 
 
 @click.command("list")
@@ -90,9 +120,8 @@ def _write_built(folder: Path, files: dict[str, str], styles: dict[str, str], fo
     help="Which of NAME.py, NAME.md and NAME.tex to write.",
 )
 @click.option("--tests", is_flag=True, help="Also write test_NAME.py, for pytest. It needs no derive.")
-@click.option(
-    "--check", "only_check", is_flag=True, help="Write nothing; exit with 1 if a file is out of date."
-)
+@_document_options
+@_check_option
 @force_option
 @_symbol_option
 @formula_options
@@ -102,6 +131,12 @@ def build(
     style: str | None,
     formats: str,
     tests: bool,
+    censoring: bool,
+    flavor: str | None,
+    lang: str,
+    notation: str | None,
+    sections: tuple[str, ...],
+    fragment: bool,
     only_check: bool,
     force: bool,
     symbol: tuple[str, ...],
@@ -119,7 +154,7 @@ def build(
       derive build --loss "abs(e)^p" --param p=1.5 --name power_loss -o out
     """
     from derive.emit.styles import style_named
-    from derive.pipeline import compile_spec
+    from derive.pipeline import compile_spec, explanation_of, with_sections
     from derive.spec.loading import faults_of
 
     if style is not None:
@@ -128,23 +163,35 @@ def build(
     styles: dict[str, str] = {}  # by the name of each spec
     files: dict[str, str] = {}
     for source in specs if specs and typed is None else [one_spec(specs[0] if specs else None, typed)]:
-        artifact = compile_spec(source, assignments("--symbol", symbol))
+        artifact = compile_spec(source, assignments("--symbol", symbol), notation)
+        artifact = with_sections(artifact, sections or None, censoring)
         if artifact.spec.name.casefold() in map(str.casefold, styles):
             raise ValueError(f"two specs are named {artifact.spec.name}; give one of them another `name`")
         chosen = styles[artifact.spec.name] = style or ("textbook" if artifact.is_network else "standalone")
         artifact.warn_of_inaccuracy()
         with faults_of(source):
-            files |= artifact.files(chosen, suffixes)
+            files |= artifact.files(chosen, {"py"} & set(suffixes))
+            explanation = explanation_of(artifact, lang)
+            for form in (form for form in ("tex", "md") if form in suffixes):
+                files[f"{artifact.spec.name}.{form}"] = _document(explanation, form, fragment, flavor)
             if tests:
                 files[f"test_{artifact.spec.name}.py"] = artifact.tests_in(chosen)
     if not only_check:
         modules = {f"{name}.py": chosen for name, chosen in styles.items() if "py" in suffixes}
         _write_built(output, files, modules, force)
-    elif problems := drifted(output, files):
-        click.echo("\n".join(problems), err=True)
-        raise click.exceptions.Exit(1)
     else:
-        click.echo(f"{len(files)} files are up to date")
+        _report_drift(output, files)
+
+
+def _document(explanation: "Explanation", form: str, fragment: bool, flavor: str | None) -> str:
+    """Return a derivation in one of the formats that are text."""
+    writers = {
+        "tex": lambda: explanation.latex(fragment),
+        "md": lambda: explanation.markdown(flavor or "github"),
+        "ipynb": explanation.notebook,
+        "text": explanation.text,
+    }
+    return writers[form]()
 
 
 def _chosen_format(form: str | None, output: Path | None, fragment: bool, flavor: str | None) -> str:
@@ -169,12 +216,7 @@ def _chosen_format(form: str | None, output: Path | None, fragment: bool, flavor
 @click.option(
     "--format", "form", type=click.Choice(_FORMATS), help="[default: by the suffix of FILE, or text]"
 )
-@click.option("--censoring", is_flag=True, help="Add the terms of censored and truncated rows.")
-@click.option("--flavor", type=click.Choice(["github", "pandoc"]), help="Of Markdown.  [default: github]")
-@click.option("--lang", metavar="CODE", default="en", show_default=True, help="en, or zh for Chinese.")
-@click.option("--notation", metavar="NAME", help="default, absorbed (no separate intercept) or bishop.")
-@click.option("--sections", metavar="A,B", multiple=True, help="Keep only these, as in gradient,recap.")
-@click.option("--fragment", is_flag=True, help="LaTeX for \\input, with no preamble.")
+@_document_options
 @click.option(
     "-o",
     "--output",
@@ -182,6 +224,7 @@ def _chosen_format(form: str | None, output: Path | None, fragment: bool, flavor
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write here, not to the terminal.",
 )
+@_check_option
 @force_option
 @_symbol_option
 @formula_options
@@ -195,6 +238,7 @@ def explain(
     notation: str | None,
     sections: tuple[str, ...],
     output: Path | None,
+    only_check: bool,
     force: bool,
     symbol: tuple[str, ...],
     typed: dict[str, Any] | None,
@@ -213,7 +257,9 @@ def explain(
     form = _chosen_format(form, output, fragment, flavor)
     if form == "pdf" and output is None:
         raise ValueError("a PDF needs a file: add -o FILE")
-    check_outputs([spec], {"--output": output}, force)
+    if only_check and (output is None or form == "pdf"):
+        raise ValueError("--check compares a file of text: add -o FILE, in any format but pdf")
+    check_outputs([spec], {"--output": output}, force or only_check)
     explanation = pipeline.explain(
         one_spec(spec, typed),
         assignments("--symbol", symbol),
@@ -226,40 +272,12 @@ def explain(
         document = explanation.pdf()
         write_files({output: lambda path: path.write_bytes(document)})
     else:
-        writers = {
-            "tex": lambda: explanation.latex(fragment),
-            "md": lambda: explanation.markdown(flavor or "github"),
-            "ipynb": explanation.notebook,
-            "text": explanation.text,
-        }
-        text = writers[form]()
+        text = _document(explanation, form, fragment, flavor)
         if output is None:
             click.echo(text.encode(), nl=False)  # as UTF-8, whatever a redirected console would choose
             return
+        if only_check:
+            _report_drift(output.parent, {output.name: text})
+            return
         write_text(output, text)
     click.echo(f"Wrote {output}")
-
-
-@click.command()
-@click.argument("spec", required=False)
-@click.option(
-    "--style", metavar="STYLE", help="Also check the file for torch or jax, in float32 and float64."
-)
-@formula_options
-def check(spec: str | None, style: str | None, typed: dict[str, Any] | None) -> None:
-    """Check the emitted code and the derivation.
-
-    Both are held against high-precision values of the typed formula. Exits with 1 if a check fails.
-
-    \b
-    Example:
-      derive check probit
-      derive check student_t --style torch
-      derive check --loss "log(cosh(e/c))" --param c=2
-    """
-    from derive import pipeline
-
-    findings = pipeline.check(one_spec(spec, typed), style)
-    click.echo("\n".join(map(str, findings)))
-    if not all(finding.passed for finding in findings):
-        raise click.exceptions.Exit(1)

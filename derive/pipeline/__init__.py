@@ -10,6 +10,7 @@ verify       source and spec             ->  findings
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +18,7 @@ from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.documents.explanation import Explanation
 from derive.emit.styles import style_named
 from derive.languages import ENGLISH, language
+from derive.pipeline.artifact import Artifact
 from derive.pipeline.compiling import Symbols, compile_spec
 from derive.spec.loading import Source, faults_of, parse_toml
 from derive.spec.types import Spec
@@ -55,6 +57,20 @@ def _spec_of(module: ModuleType) -> Spec:
     return parse_toml(text)
 
 
+def with_sections(artifact: Artifact, sections: str | Iterable[str] | None, censoring: bool) -> Artifact:
+    """Return an artifact whose derivation has these sections, and whose code cites their numbers."""
+    steps = with_censoring(artifact.steps) if censoring else artifact.steps
+    if sections is not None:
+        names = section_names(sections)
+        steps = excerpt(with_boosting(steps) if BOOSTING in names else steps, names)
+    return replace(artifact, write_steps=lambda: steps)
+
+
+def explanation_of(artifact: Artifact, lang: str) -> Explanation:
+    """Return an artifact's derivation as a document in one language."""
+    return Explanation(artifact.steps, artifact.source_in("textbook"), language(lang))
+
+
 def explain(
     spec: Source | ModuleType,
     symbols: Symbols = None,
@@ -70,13 +86,9 @@ def explain(
     "bishop", and `sections` names those to keep. `censoring` adds the terms of censored and truncated rows.
     The section "boosting" is written only if it is named. `lang` is "en" or "zh".
     """
-    words = language(lang)
+    language(lang)  # refuses a wrong one before any work
     artifact = compile_spec(_spec_of(spec) if isinstance(spec, ModuleType) else spec, symbols, notation)
-    steps = with_censoring(artifact.steps) if censoring else artifact.steps
-    if sections is not None:
-        names = section_names(sections)
-        steps = excerpt(with_boosting(steps) if BOOSTING in names else steps, names)
-    return Explanation(steps, style_named("textbook").source(artifact.mathematics, steps.equations), words)
+    return explanation_of(with_sections(artifact, sections, censoring), lang)
 
 
 def _check_derivation(steps: Steps) -> list[Finding]:

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -91,3 +92,22 @@ def test_check_passes_and_fails(derive):
     assert good.exit_code == 0 and "mass" in good.stdout
     bad = derive("check", "--loss", "e^2 + sin(exp(e))")
     assert bad.exit_code == 1 and "FAILED" in bad.stdout
+
+
+def test_a_pasted_derivation_is_held_to_its_spec_and_keeps_its_labels(shell):
+    shell.write("own.toml", 'loss = "log(cosh(e/c))"\n[parameters]\nc = { domain = "positive", value = 1 }\n')
+    shell.run("explain own.toml -o own.tex --fragment")
+    shell.run("explain own.toml -o own.tex --fragment --check")
+    before = Path("own.tex").read_text(encoding="utf-8")
+    shell.write("own.toml", Path("own.toml").read_text().replace("value = 1", "value = 2"))
+    assert "differs" in shell.run("explain own.toml -o own.tex --fragment --check", status=1).stderr
+    assert Path("own.tex").read_text(encoding="utf-8") == before
+    shell.run("build own.toml -o out --fragment --formats tex")
+    for text in (before, Path("out/own.tex").read_text(encoding="utf-8")):
+        assert r"\label{own:cost}" in text
+
+
+def test_a_build_takes_the_options_of_explain(shell):
+    options = "--lang zh --notation bishop --sections gradient"
+    shell.run(f"build logistic -o out --style textbook {options}")
+    shell.run(f"explain logistic -o out/logistic.md {options} --check")
