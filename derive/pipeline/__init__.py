@@ -16,7 +16,6 @@ from typing import Any
 
 from derive.emit.autodiff.libraries import LIBRARIES
 from derive.emit.documents.explanation import Explanation
-from derive.emit.styles import style_named
 from derive.languages import ENGLISH, language
 from derive.pipeline.artifact import Artifact
 from derive.pipeline.compiling import Symbols, compile_spec

@@ -5,8 +5,8 @@ from derive.steps.model.symbols import ROLES
 from derive.steps.wording import listed
 from derive.steps.writer import Writer
 
-NEWTON_ROLES = {"stack": ("theta", "beta", "omega"), "Delta": ROLES["Delta"]}
-STACK, DELTA = map(symbol, NEWTON_ROLES)
+NEWTON_ROLES = {"stack": ("theta", "beta", "omega"), "Hessian": ("H", "M"), "Delta": ROLES["Delta"]}
+STACK, HESSIAN, DELTA = map(symbol, NEWTON_ROLES)
 
 
 def write_newton(r: Writer, cost: Term, arrays: tuple[Term, ...]) -> None:
@@ -18,6 +18,7 @@ def write_newton(r: Writer, cost: Term, arrays: tuple[Term, ...]) -> None:
         arrays=listed(arrays),
         stack=STACK,
         cost=cost,
-        system=compare(hessian * DELTA, "==", -partial(cost, STACK)),
+        hessian=compare(HESSIAN, "==", hessian),
+        system=compare(HESSIAN * DELTA, "==", -partial(cost, STACK)),
         moved=STACK + DELTA,
     )
