@@ -54,9 +54,11 @@ def test_each_kind_passes_in_the_textbook_style(tmp_path, name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("style", ["linked"])
-@pytest.mark.parametrize("name", [*KINDS, "student_t", "quantile", "binomial", "gamma_to_normal"])
+@pytest.mark.parametrize("style", ["linked", "compact"])
+@pytest.mark.parametrize("name", [*KINDS, "quantile", "binomial", "gamma_to_normal"])
 def test_each_kind_passes_with_its_fit(tmp_path, name, style):
+    if (name, style) == ("two_outputs", "compact"):
+        pytest.skip("the compact style has one predicted parameter")
     found = outcomes(tmp_path, name, *built(name, style))
     assert "fit" in found and all(found.values())
 

@@ -84,7 +84,7 @@ def test_emitted_files_pass_ruff_and_mypy(tmp_path, root):
 @pytest.mark.slow
 def test_short_files_pass_strict_mypy_and_the_default_lint(tmp_path, root):
     for name in ("student_t", "softmax", "ordered_logit", "michaelis_menten", "box_cox"):
-        for style in ("textbook", "linked"):
+        for style in ("textbook", "compact", "linked"):
             (tmp_path / f"{name}_{style}.py").write_text(
                 compile_spec(name).source_in(style), encoding="utf-8"
             )

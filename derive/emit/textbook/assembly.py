@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable
 
-from derive.emit.code.header import Import, import_block
+from derive.emit.code.header import Import, import_block, type_waiver
 from derive.emit.code.imports import waivers
 from derive.emit.code.names import settle_names
 from derive.emit.code.runtime_source import BUILTINS, RUNTIME, Definition, in_runtime, installed_runtime
@@ -53,7 +53,5 @@ def self_contained(text: str) -> str:
 
     # The file needs no postponed annotations, and may be pasted below other code.
     imported = import_block(imports).removeprefix("from __future__ import annotations\n\n")
-    pragmas = waivers(f"{docstring}\n{body}")
-    if any(module == "scipy" for module, _ in imports):  # its stubs are a separate package
-        pragmas.append('# mypy: disable-error-code="import-untyped"')
+    pragmas = [*waivers(f"{docstring}\n{body}"), type_waiver(imports)]
     return "\n\n".join(filter(None, [docstring, "\n".join([*pragmas, imported]), body]))
