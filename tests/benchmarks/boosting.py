@@ -1,17 +1,19 @@
-"""A boosted Gaussian beside NGBoost: python -m tests.benchmarks.boosting
+"""Objectives for boosters beside their peers: python -m tests.benchmarks.boosting
 
-All grow trees of depth 3 at a rate of 0.1 on one thread, and stop 20 rounds after the best on 2,000 other
-rows. Times are CPU seconds, with the fit of the start and without the building of the spec.
+A logistic objective runs beside XGBoost's own, and a Gaussian with two outputs beside NGBoost. The Gaussians
+grow trees of depth 3 at a rate of 0.1 on one thread, and stop 20 rounds after the best on 2,000 other rows.
+Times are CPU seconds, with the fit of the start and without the building of the spec.
 """
 
 import sys
 import time
+import timeit
 
 import lightgbm
 import ngboost
 import numpy as np
 import xgboost
-from scipy import stats
+from scipy import special, stats
 
 import derive
 from derive.integrations.boosters import LightGBMObjective, XGBoostObjective
@@ -19,6 +21,7 @@ from derive.integrations.boosters import LightGBMObjective, XGBoostObjective
 ROWS, STOPPING_ROWS, TEST_ROWS, COLUMNS = 10_000, 2_000, 20_000, 5
 RATE, MOST_ROUNDS, PATIENCE = 0.1, 1000, 20
 TARGET, LARGEST_GAP = 2.0, 0.1  # times NGBoost's speed; log-likelihood a row below the truth's
+LOGISTIC_TARGET = 0.8  # times the speed of the built-in objective
 GAUSSIAN = derive.build({"family": "gaussian", "predicts": ["mu", "sigma"]})
 LAWS = {
     "smooth": lambda X: stats.norm(2 * np.sin(2 * X[:, 0]) + X[:, 1], np.exp(0.6 * X[:, 2] - 0.5)),
@@ -70,8 +73,31 @@ def time_and_gap(train, law):
     return time.process_time() - start, np.mean(law(X).logpdf(y) - predicted(X).logpdf(y))
 
 
+def logistic_times():
+    """Return the least CPU time of 30 rounds on 200,000 rows of 20 columns: ours, and the built-in one."""
+    random = np.random.default_rng(0)
+    X = random.standard_normal((200_000, 20))
+    y = random.random(len(X)) < special.expit(X @ random.standard_normal(20) / 3)
+    data = xgboost.QuantileDMatrix(X, y, nthread=1)
+
+    def derived():
+        objective = XGBoostObjective("logistic", y)
+        xgboost.train({**objective.params, "nthread": 1}, data, 30, obj=objective)
+
+    def built_in():
+        xgboost.train({"objective": "binary:logistic", "nthread": 1}, data, 30)
+
+    return [
+        min(timeit.repeat(run, timer=time.process_time, repeat=3, number=1)) for run in (derived, built_in)
+    ]
+
+
 def main():
-    misses = 0
+    ours, theirs = logistic_times()
+    misses = int(LOGISTIC_TARGET * ours > theirs)
+    print(
+        f"{'MISS' if misses else 'ok  '} logistic {ours:.2f} s, built-in {theirs:.2f} s: {theirs / ours:.2f}x"
+    )
     for name, law in LAWS.items():
         peer_time, peer_gap = time_and_gap(by_ngboost, law)
         print(f"     {name:<8}{'NGBoost':<10}{peer_time:5.2f} s, gap {peer_gap:.3f}", flush=True)

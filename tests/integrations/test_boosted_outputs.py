@@ -58,6 +58,13 @@ def test_a_boosted_gaussian_nears_the_true_likelihood(kind, unit):
     np.testing.assert_allclose(law.prediction_interval(0.9), found.interval(0.9), atol=1e-9 * unit)
 
 
+def test_a_library_s_default_trees_do_not_collapse_the_spread():
+    objective = XGBoostObjective(specs.GAUSSIAN, Y)
+    booster = xgboost.train({**objective.params, "nthread": 1}, xgboost.DMatrix(X, Y), 30, obj=objective)
+    truth = stats.norm.logpdf(Y_NEW, mean(X_NEW), spread(X_NEW)).mean()
+    assert objective.distribution(booster, X_NEW).logpdf(Y_NEW).mean() > truth - 0.1
+
+
 @pytest.mark.slow
 @BOTH
 @pytest.mark.parametrize(

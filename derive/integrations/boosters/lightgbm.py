@@ -128,6 +128,10 @@ class _LightGBMClasses(ClassScores, _LightGBMColumns):
 class _LightGBMOutputs(OutputScores, _LightGBMColumns):
     """The objective for several outputs, data columns or censored rows."""
 
+    @property
+    def params(self) -> dict[str, Any]:
+        return super().params | self._shrinkage
+
 
 FOR_CLASSES[LightGBMObjective] = _LightGBMClasses
 FOR_OUTPUTS[LightGBMObjective] = _LightGBMOutputs

@@ -24,6 +24,9 @@ from derive.runtime.stages.family import RowLoss
 _SAMPLE = 256  # rows; their median distance only centres a search that spans a factor of 256
 # LightGBM infers a leaf's number of rows from its curvature, so no row has less than this much of the mean.
 _LEAST_FRACTION = 0.01
+# Where a mean overfits, the spread shrinks, which gives those rows more weight, and they overfit further. So
+# each leaf of several outputs is shrunk as if it had this many more rows, with no slope.
+_SHRINKING_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,11 @@ class OutputScores:
         unlinked = [k for k, parameter in enumerate(loss.variables) if parameter.link == "identity"]
         distances = [_OneOutput(loss, block, scores, k).typical_distance() for k in unlinked]
         self.row_weight: float = self._row_weight_for(min(distances, default=1.0))
+
+    @property
+    def _shrinkage(self) -> dict[str, float]:
+        """The setting that shrinks the leaves, under a name that both libraries know."""
+        return {"reg_lambda": _SHRINKING_ROWS * self.row_weight} if np.ndim(self.start) else {}
 
     def labels(self, y: Any) -> Vector:
         """Return the labels to give the booster. They are y, unless that holds the two ends of intervals."""

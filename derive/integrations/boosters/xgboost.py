@@ -127,6 +127,10 @@ class _XGBoostClasses(ClassScores, _XGBoostColumns):
 class _XGBoostOutputs(OutputScores, _XGBoostColumns):
     """The objective for several outputs, data columns or censored rows."""
 
+    @property
+    def params(self) -> dict[str, Any]:
+        return super().params | self._shrinkage
+
 
 FOR_CLASSES[XGBoostObjective] = _XGBoostClasses
 FOR_OUTPUTS[XGBoostObjective] = _XGBoostOutputs
