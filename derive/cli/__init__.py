@@ -1,5 +1,6 @@
 """The command line. Commands import SymPy and pandas only when they run, so that --help is quick."""
 
+import atexit
 import gc
 import io
 import os
@@ -59,6 +60,7 @@ def main() -> None:
     """
     # SymPy makes many objects and few cycles: at the default threshold, collecting is a fifth of a build.
     gc.set_threshold(200_000)
+    atexit.register(gc.freeze)  # collecting pandas and SciPy at the exit is an eighth of a small fit
     # Arrow then shares NumPy's allocator, so that each reuses what the other has freed of a large table.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from derive.errors import did_you_mean
 from derive.files import check_replaceable, read_saved, write_text
@@ -26,6 +27,7 @@ from derive.tables.arguments.curves import curve_sources, with_matching_data
 from derive.tables.arguments.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
 from derive.tables.descent import DESCENT_OPTIONS, descend
 from derive.tables.distributions import table_distribution, with_distribution
+from derive.tables.encoding.columns import as_array
 from derive.tables.encoding.design import Encoding
 from derive.tables.fitting import cross_validate, solve
 from derive.tables.frames import as_table
@@ -183,7 +185,7 @@ def _inputs(model: Model, table: Table, given: dict[str, Any]) -> FitInputs:
     inputs = fit_inputs(table, given, model, sources)
     if names and inputs.X.shape[1] != len(names):
         raise ValueError(f"the curve needs one column of numbers for each of {', '.join(names)}")
-    return replace(inputs, X=inputs.X.set_axis(names, axis=1)) if names else inputs
+    return replace(inputs, X=pd.DataFrame(as_array(inputs.X), columns=names)) if names else inputs
 
 
 def _data_by_name(model: Model, table: Table, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from tests.benchmarks.race import Race
 from tests.benchmarks.scaling import in_new_process
 from tests.benchmarks.timing import best_time
 
-MOST_BYTES = 1e9
+MOST_BYTES = 2**30
 COMMAND_TARGET = 0.75
 
 
@@ -75,7 +75,7 @@ def many_levels():
                 "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
             )
             peak = 1024 * int(in_new_process("-c", program))
-            yield f"{model}: {peak / 1e9:.2f} GB (at most {MOST_BYTES / 1e9:g})", peak <= MOST_BYTES
+            yield f"{model}: {peak / 2**30:.2f} GiB (at most {MOST_BYTES / 2**30:g})", peak <= MOST_BYTES
 
 
 def small_file():

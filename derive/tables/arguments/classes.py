@@ -8,6 +8,7 @@ import pandas as pd
 
 from derive.tables.arguments.column_options import Reading, sum_design
 from derive.tables.arguments.ranges import open_ends
+from derive.tables.encoding.columns import as_array
 from derive.tables.table import Levels, Table
 
 
@@ -32,7 +33,7 @@ def as_counts(table: Table, names: Sequence[str], classes: Sequence[str] | None)
 
     def counts(rows: Table) -> Any:
         matrix = design.matrix(rows)
-        return pd.DataFrame(matrix.to_numpy(), matrix.index, classes) if is_array else matrix
+        return pd.DataFrame(as_array(matrix), columns=classes) if is_array else matrix
 
     return Reading(counts, designs=[design])
 

@@ -23,11 +23,12 @@ def why_no_feature(
     """
     if any(_is_source(table, column, response, name) for response, name in responses.items()):
         return "which the target was made from"
-    if column in categorical or not table.identifies_rows(column):
+    if column in categorical:
         return ""
     is_text = table.in_memory and infer_dtype(table.cells[column]) == "string"
-    is_grouping = (is_text or not table.is_numeric(column)) and not table.labels(column).is_unique
-    return "" if is_grouping else "an identifier"
+    if (is_text or not table.is_numeric(column)) and len(table.coded(column).labels) < len(table.cells):
+        return ""  # it groups the rows
+    return "an identifier" if table.identifies_rows(column) else ""
 
 
 def _is_source(table: Table, column: int, response: int, name: str) -> bool:

@@ -116,7 +116,7 @@ def side_by_side(groups: Sequence[Columns], rows: int) -> pd.DataFrame | CodedMa
     names = [name for group in groups for name in group.names]
     cells, entries = rows * len(names), rows * sum(group.entries for group in groups)
     if cells > max(FEW_CELLS, CELLS_PER_ENTRY * entries) and (cells > MAX_CELLS or _are_distinct(groups)):
-        parts = []
+        parts: list[Any] = []
         for are_numbers, run in groupby(groups, lambda group: group.places is None):
             own = [group.part() for group in run if group.names]
             parts += [np.hstack(own, dtype=float)] if are_numbers and own else own
