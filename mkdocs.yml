@@ -28,6 +28,7 @@ nav:
       - curves.md
       - normal-scores.md
       - networks.md
+      - mixtures.md
       - boosting.md
   - Guides:
       - fitting.md
