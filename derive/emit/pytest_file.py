@@ -32,6 +32,7 @@ class Table:
     claim: str  # what the test shows, in words
     calls: Sequence[Call]
     tolerance: float
+    selection: str = ""  # of the result, such as "[1:]"
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ def _test_of(table: Table, accepted: set[str]) -> dict[str, object]:
         "function": table.function,
         "arguments": table.arguments,
         "has_keywords": has_keywords,
+        "selection": table.selection,
         "claim": table.claim,
         "tolerance": f"{table.tolerance:g}",
         "rows": _source(rows),

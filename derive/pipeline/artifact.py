@@ -88,9 +88,10 @@ class Artifact:
         if self.is_network:
             raise SpecError("no tests are written for a network", "hidden", hint="`derive check` checks it")
         source = self.source_in(style)
-        with_fit = "fit" in keywords_of(source)
+        functions = keywords_of(source)
+        with_fit = "fit" in functions
         if isinstance(self.mathematics, ModelKernel):
-            expectations = model_expectations(self.mathematics, with_fit)
+            expectations = model_expectations(self.mathematics, functions)
         else:
             expectations = transform_expectations(self.mathematics.spec, self.module, with_fit)
         if with_fit and expectations.optimum is None:

@@ -71,6 +71,7 @@ def test_each_kind_passes_with_its_fit(tmp_path, name, style):
         ("logistic", "textbook", "/ len(g)", "/ (len(g) - 1)", "gradient"),
         ("logistic", "textbook", "np.logaddexp(0, ", "(lambda t: np.log(1 + np.exp(t)))(", "cost_function"),
         ("logistic", "linked", "l2: float = 0.0", "l2: float = 0.01", "fit"),
+        ("logistic", "compact", "sign = 2 * y - 1", "sign = 2.001 * y - 1", "derivatives"),
         ("michaelis_menten", "textbook", "G[:, 1] = -", "G[:, 1] = ", "gradient"),
         ("ordered_logit", "textbook", "by_cut.mean(", "by_cut.sum(", "gradient"),
         ("box_cox", "textbook", "(lam - 1)", "lam", "log_slope"),

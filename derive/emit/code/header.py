@@ -100,4 +100,5 @@ def assemble(docstring: str, imports: Collection[Import], exports: Iterable[str]
     """Join a module's parts."""
     body = body.strip("\n")
     gap = "\n\n\n" if body.startswith(("def ", "class ", "@")) else "\n\n"
-    return f"{docstring}\n\n{type_waiver(imports)}\n{import_block(imports)}\n\n{_export_list(exports)}{gap}{body}\n"
+    imported = f"{type_waiver(imports)}\n{import_block(imports)}"
+    return f"{docstring}\n\n{imported}\n\n{_export_list(exports)}{gap}{body}\n"

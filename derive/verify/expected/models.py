@@ -1,6 +1,6 @@
 """What a model's functions must return: for one row, for a few rows together, and from a fit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from derive.runtime.arrays import Vector
 from derive.verify.expected.numbers import minimum_near, rounded, settled, with_slopes
 from derive.verify.expected.samples import REPEATS, Sample, draw_sample
 from derive.verify.expected.typed_model import CLASSES, Named, Row, TypedModel, from_link, to_link
-from derive.verify.model import row_probes
+from derive.verify.model import Probe, row_probes
 from derive.verify.oracle import differences
 
 _TOLERANCE = 1e-8  # emitted code keeps nine digits or more
@@ -37,6 +37,11 @@ def _keywords(model: TypedModel, named: Named) -> dict[str, Data]:
     return {each.keyword: named[each.name] for each in model.kernel.derivation.spec.unpredicted}
 
 
+def _named(model: TypedModel, probe: Probe) -> dict[str, Any]:
+    parameters = model.kernel.derivation.spec.parameters
+    return {**probe.row, **{p.name: probe.natural[p.keyword] for p in parameters}}
+
+
 def _probes(model: TypedModel, sample: Sample) -> Iterator[tuple[Named, Sequence[float]]]:
     """Yield rows with their scores, ordinary and extreme."""
     spec = model.kernel.derivation.spec
@@ -45,8 +50,7 @@ def _probes(model: TypedModel, sample: Sample) -> Iterator[tuple[Named, Sequence
             yield from (({**sample.params, **sample.rows[0].named, "y": y}, scores) for y in range(CLASSES))
         return
     for probe in row_probes(spec, quick=True):
-        named = {**probe.row, **{p.name: probe.natural[p.keyword] for p in spec.parameters}}
-        yield named, [probe.eta, *probe.others[: model.width - 1]]
+        yield _named(model, probe), [probe.eta, *probe.others[: model.width - 1]]
 
 
 def _row_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Table]:
@@ -76,6 +80,26 @@ def _row_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Tab
     return [
         Table(name, names, claims[name], each, tolerance) for name, each in zip(claims, calls, strict=True)
     ]
+
+
+def _solver_table(model: TypedModel) -> Table:
+    """Return a compact file's derivatives in eta and in each estimated parameter, on its link scale."""
+    derivation, calls = model.kernel.derivation, []
+    spec = derivation.spec
+    names = [p.keyword if p.link == "identity" else f"{p.link}_{p.keyword}" for p in spec.estimated]
+
+    def loss(probe: Probe, at: Sequence[mpf]) -> mpf:
+        moved = {p.name: from_link(p, value) for p, value in zip(spec.estimated, at[1:], strict=True)}
+        return model.loss(_named(model, probe) | moved, at[:1])
+
+    for probe in () if spec.has_labels or spec.outputs else row_probes(spec, quick=True):
+        linked = [to_link(p, probe.natural[p.keyword]) for p in spec.estimated]
+        truths = settled(partial(differences, partial(loss, probe), [probe.eta, *linked]))
+        if truths is not None:
+            keywords = probe.natural | dict(zip(names, linked, strict=True))
+            calls.append(Call([[probe.y], [probe.eta]], keywords, tuple(_plain(truths[1:]))))
+    claim = "The first and second derivatives that the solver uses are those of central differences."
+    return Table("derivatives", ["y", "eta"], claim, calls, _TOLERANCE, selection="[1:]")
 
 
 def _reduction(model: TypedModel, row: Row, params: Named) -> tuple[mpf, mpf]:
@@ -200,13 +224,15 @@ def _fit_options(model: TypedModel, sample: Sample) -> dict[str, Data]:
     return {name: value for name, value in options.items() if value}
 
 
-def model_expectations(kernel: ModelKernel, with_fit: bool) -> Expectations:
-    """Return the values of a model's functions, and if `with_fit` its optimum on seeded data."""
+def model_expectations(kernel: ModelKernel, functions: Collection[str]) -> Expectations:
+    """Return the values of a model's functions, and if `fit` is among them its optimum on seeded data."""
     model = TypedModel(kernel)
     samples = [sample for seed, noise in enumerate(_NOISES) if (sample := draw_sample(model, seed, noise))]
     if not samples:
         raise ValueError(f"{kernel.spec.name} gets no tests: its formula has no value on the trial data")
     tolerance = _QUADRATURE_TOLERANCE if kernel.interval else _TOLERANCE
-    tables = _row_tables(model, samples[0], tolerance) + _cost_tables(model, samples[0], tolerance)
-    optima = (_optimum(model, sample) for sample in samples if with_fit)
+    tables = _row_tables(model, samples[0], tolerance)
+    tables += [_solver_table(model)] if "derivatives" in functions else []
+    tables += _cost_tables(model, samples[0], tolerance) if "cost_function" in functions else []
+    optima = (_optimum(model, sample) for sample in samples if "fit" in functions)
     return Expectations(tables, next(filter(None, optima), None))
