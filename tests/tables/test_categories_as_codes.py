@@ -72,6 +72,7 @@ def test_terms_expand_as_formulaic_has_them(terms, is_coded, as_codes):
         ("poisson", "count ~ g*x + h", {"cluster": "year", "sample_weight": "weight"}),
         ("poisson", "count ~ g + x", {"cv": 3, "l2": [0.01, 0.1]}),
         ("poisson", "count ~ g + year", {"fixed": {"g[T.c]": 0.1}, "bounds": {"year": (-1, 1)}}),
+        ("poisson", "count ~ g + x", {"cv": 3, "l1": [0.01, 0.1]}),
         ("student_t", "y ~ g + x", {}),
         ("huber", "y ~ g + x", {}),
         ("quantile", "y ~ x + x:g", {}),

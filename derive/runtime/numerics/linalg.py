@@ -71,7 +71,9 @@ class Design(ABC):
         return self.tocsr().toarray()
 
     def __getitem__(self, index: Any) -> Design:
-        return self.take_columns(index[1]) if isinstance(index, tuple) else self.take_rows(index)
+        if not isinstance(index, tuple):
+            return self.take_rows(index)
+        return self.take_columns(np.arange(self.shape[1])[index[1]])
 
     def __abs__(self) -> Any:
         return abs(self.tocsr())

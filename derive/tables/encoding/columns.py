@@ -96,8 +96,10 @@ class CodedMatrix(Joined):
 
 def as_array(matrix: Any) -> Matrix:
     """Return a DataFrame or a CodedMatrix as an array."""
+    if not is_sparse(matrix):
+        return matrix.to_numpy()
     check_cells(*matrix.shape)
-    return matrix.toarray() if is_sparse(matrix) else matrix.to_numpy()
+    return matrix.toarray()
 
 
 def unnamed(matrix: Any) -> Any:
