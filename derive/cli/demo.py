@@ -40,7 +40,7 @@ def demo(output: Path, force: bool) -> None:
 
     model, transform = compile_spec("gaussian"), compile_spec("box_cox")
     textbook = {"gaussian_textbook.py": model.source_in("textbook")}
-    written = write_emitted(output, textbook | model.files() | transform.files(), force)
+    written = write_emitted(output, textbook | model.files("compact") | transform.files("compact"), force)
     with files("derive.cli").joinpath("engel.csv").open() as file:
         engel = pd.read_csv(file)
 
@@ -68,6 +68,7 @@ def demo(output: Path, force: bool) -> None:
 
     _heading("5. The files")
     click.echo("\n".join(f"  {path.resolve()}" for path in written))
-    click.echo("\nRead gaussian_textbook.py first: it is the code above. gaussian.py adds `fit`.")
+    click.echo("\nRead gaussian_textbook.py first: it is the code above, in the textbook style.")
+    click.echo("gaussian.py and box_cox.py are in the compact style: each is a short solver, with `fit`.")
     click.echo("Each .py file needs only NumPy and SciPy. Now try a loss of your own:")
     click.echo('  derive explain --loss "abs(e)^p" --param p=1.5')

@@ -174,10 +174,19 @@ def large_glm(name, kind, features):
     return glm(name, *regression(kind, 1_000_000, 50, features), target=8)
 
 
+def compact_logistic(features):
+    X, y = regression("binary", 100_000, 50, features)
+    model = derive.build("logistic", style="compact")
+    peer = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8)
+    peers = {"newton-cholesky": partial(estimator, peer, X, y)}
+    return Race(X, lambda: np.array(list(model.fit(X, y).estimates.values())), peers, 1, agreement=1e-5)
+
+
 # By job, and then by the kind of data.
 JOBS = {
     "gaussian": on_each_table(gaussian),
     "logistic": on_each_table(large_glm, "logistic", "binary"),
+    "compact": on_each_table(compact_logistic),
     "poisson": on_each_table(large_glm, "poisson", "count"),
     "gamma": on_each_table(large_glm, "gamma", "positive"),
     "rare_dummies": {"sorted": lambda: glm("logistic", *sorted_with_rare_dummies(400_000, 40), target=1.5)},

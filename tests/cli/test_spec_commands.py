@@ -22,6 +22,7 @@ def test_demo(derive, tmp_path):
     assert "lam = -0.3745" in result.stdout
     for name in ("gaussian_textbook.py", "gaussian.py", "gaussian.tex", "gaussian.md"):
         assert (tmp_path / "out" / name).is_file() and str(tmp_path / "out" / name) in result.stdout
+    assert all(path.read_text().count("\n") < 350 for path in (tmp_path / "out").glob("*.py"))
 
 
 def test_list(derive):

@@ -1,5 +1,6 @@
 """The functions of a compact file that come from the formula. All else in it is the same for like models."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -7,7 +8,8 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.emit.code.citations import Equations, citations
-from derive.emit.code.names import placeholder
+from derive.emit.code.imports import LINE_LENGTH
+from derive.emit.code.names import as_settled, placeholder
 from derive.emit.code.parts.curve import curve_definitions, curve_names
 from derive.emit.code.parts.kernels import SolverFunctions, return_tuple
 from derive.emit.code.parts.letters import named_quantities
@@ -20,6 +22,7 @@ from derive.spec.types import Column, ModelSpec, Parameter
 from derive.symbolic.links import ETA
 from derive.symbolic.model import COST, ERROR
 
+_WRAPPED = re.compile(r"^(?P<head>\w+ = |return )\(\n(?P<terms>(?:    .*\n)+)\)$", re.MULTILINE)
 _RISES = {"digamma_rise": "special.digamma({})", "trigamma_rise": "special.polygamma(1, {})"}
 
 
@@ -68,6 +71,16 @@ def _labelled(derivatives: Derivatives, variables: Sequence[str], order: int = 2
     first, second = derivative_names(variables)
     outputs = {"value": derivatives.value, **dict(zip(first, derivatives.first, strict=True))}
     return outputs | dict(zip(second, derivatives.second, strict=True)) if order == 2 else outputs
+
+
+def _tightened(function: Function) -> Function:
+    """Put each sum or tuple that was written with a line for each part on one line, if it fits there."""
+
+    def joined(statement: re.Match[str]) -> str:
+        line = statement["head"] + " ".join(statement["terms"].split()).removesuffix(",")
+        return line if len(as_settled(line)) <= LINE_LENGTH - len("    ") else statement[0]
+
+    return function._replace(lines=_WRAPPED.sub(joined, "\n".join(function.lines)).split("\n"))
 
 
 def _body(
@@ -159,7 +172,9 @@ def _for_solver(kernel: ModelKernel, solver: str, cite: Mapping[str, str]) -> li
         arguments = [f"{each}: Values" for each in ["cost", *known]]
         summary = f"Return the best {name}, given the minimum of J{cite['estimate']}"
         functions.append(
-            Function("best_parameter", summary, arguments, writer.ending_in("return {}", best), "Values")
+            Function(
+                "best_parameter", summary, arguments, writer.ending_in("return float({})", best), "float"
+            )
         )
         outputs = {"d_eta_eta": kernel.exact.second[0], f"d_{name}_{name}": kernel.exact.second[-1]}
         summary = f"the second derivatives of the loss in eta, and in {name} on its link scale"
@@ -175,4 +190,4 @@ def formula_functions(kernel: ModelKernel, solver: str, equations: Equations) ->
     if kernel.interval:
         return _noise(kernel, kernel.interval, cite)
     curve = [_curve(kernel.curve, 2 if solver == "newton" else 1, cite)] if kernel.curve else []
-    return [*curve, _loss(kernel, cite), *_for_solver(kernel, solver, cite)]
+    return list(map(_tightened, [*curve, _loss(kernel, cite), *_for_solver(kernel, solver, cite)]))

@@ -67,8 +67,10 @@ def _parameters(spec: ModelSpec) -> dict[str, Any]:
         "columns": values.checked_columns(spec.columns),
         "estimated": list(map(values.estimated, spec.estimated)),
         "linked": [place for p, place in places.items() if p.link != "identity"],
+        "unlinked": [place for p, place in places.items() if p.link == "identity"],
         "params": ", ".join(f"{literal(p.name)}: {values.looked_up(p)}" for p in spec.parameters),
         "passed": "".join(f", {values.looked_up(name)}" for name in known_names(spec)),
+        "linked_at_theta": "".join(f", theta[{place}]" for place in places.values()),
         "to_loss": "".join(f", {placeholder(name)}={values.looked_up(name)}" for name in spec.keywords),
         "to_loss_at_theta": "".join(
             f", {placeholder(name)}={at_theta.get(name.name) or values.looked_up(name)}"

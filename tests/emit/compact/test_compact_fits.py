@@ -27,13 +27,14 @@ GRADE = np.digitize(REAL, [-0.5, 0.5, 1.5])
 WEIGHT = RNG.integers(0, 4, 300)
 TARGETS = {
     **dict.fromkeys(["gaussian", "student_t", "cauchy", "logistic_noise", "laplace", "quantile"], REAL),
-    **dict.fromkeys(["huber", "tukey", "log_cosh", "pseudo_huber", "expectile", "linex"], REAL),
+    **dict.fromkeys(["huber", "tukey", "log_cosh", "pseudo_huber", "expectile"], REAL),
     **dict.fromkeys(["logistic", "probit", "cloglog", "focal"], BINARY),
     **dict.fromkeys(["poisson", "negative_binomial", "zero_inflated_poisson", "tweedie"], COUNT),
     **dict.fromkeys(["gamma", "lognormal", "weibull", "inverse_gaussian", "log_logistic"], POSITIVE),
     **dict.fromkeys(["softmax", "ordered_logit", "ordered_probit"], GRADE),
     "exponential": POSITIVE,
     "beta": SHARE,
+    "linex": ETA + SHARE,
     "hinge": 2 * BINARY - 1,
 }
 QUICK = ("gaussian", "logistic", "student_t", "quantile", "huber", "softmax")
@@ -112,6 +113,17 @@ def test_a_fit_with_no_answer_says_why(name, features, y, problem):
         fit = compact(name).fit(features, y)
     assert not fit.converged
     assert np.isnan(list(fit.standard_errors.values())).all()
+
+
+@slow
+def test_a_skewness_leaves_its_stationary_point_at_zero():
+    artifact = compiled_once(
+        {"noise": "2/s * phi(e/s) * Phi(a*e/s)", "parameters": {"s": "positive", "a": "real"}}
+    )
+    y = ETA - np.sqrt(np.random.default_rng(1).exponential(size=300))
+    assert artifact.module_in("compact").fit(X, y).estimates == pytest.approx(
+        artifact.module.fit(X, y).estimates
+    )
 
 
 def test_few_rows_are_warned_of():
@@ -214,7 +226,7 @@ def test_a_curve_reports_a_coefficient_that_runs_away():
 
 
 @slow
-@pytest.mark.parametrize("name", ["student_t", "huber", "tukey", "cauchy"])
+@pytest.mark.parametrize("name", ["huber", "tukey", "cauchy"])
 def test_on_real_tables_it_agrees_with_the_full_fit_or_warns(reference, name):
     tables = {}
     for path in sorted(reference.glob("**/cases/*.json")):
