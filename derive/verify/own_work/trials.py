@@ -91,7 +91,7 @@ def _side(node: Node, values: Mapping[str, Any]) -> int:
 
 
 def _has_one_score(spec: Spec, problem: Problem) -> bool:
-    return isinstance(spec, ModelSpec) and np.ndim(problem.arrays.get("eta")) == 1
+    return isinstance(spec, ModelSpec) and np.ndim(problem.arrays.get("eta", 0.0)) == 1
 
 
 def _case(spec: Spec, problem: Problem) -> tuple[int, ...]:
