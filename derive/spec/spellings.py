@@ -101,8 +101,9 @@ def _vocabulary(table: Mapping[str, Any], key: str, more: tuple[str, ...]) -> Vo
     """Return the names around the formula under a key. `more` are names that it has besides the spec's."""
     is_open = key == "curve" or key.startswith("define.")
     has_error = ("loss" in table or "noise" in table) and key not in ("curve", "prior", "penalty", "hidden")
-    has_error &= table.get("support") != "classes"
-    predicts = table.get("predicts", "mu")
+    has_classes = table.get("support") == "classes"
+    has_error &= not has_classes
+    predicts = table.get("predicts", "p" if has_classes else "mu")
     predicted = [str(name) for name in (predicts if isinstance(predicts, list | tuple) else [predicts])]
     data = fields.data_table(table.get("data", {}))
     by_row = ["y", "x", *predicted, *data, *definition_table(table), *more, *(["e"] if has_error else [])]
@@ -110,6 +111,7 @@ def _vocabulary(table: Mapping[str, Any], key: str, more: tuple[str, ...]) -> Vo
     return Vocabulary(
         declared=[name for name in declared if isinstance(name, str) and name],
         by_row=by_row,
+        indices=("i", "j", "n", "k", "c", "ik", "ij", "ic", "nk") if has_classes else ("i", "j", "n"),
         prediction=predicted[0] if has_error and predicted else None,
         is_open=is_open,
         is_always=lambda condition: _is_always(table, condition),

@@ -2,7 +2,8 @@
 
 A logistic objective runs beside XGBoost's own, and a Gaussian with two outputs beside NGBoost. The Gaussians
 grow trees of depth 3 at a rate of 0.1 on one thread, and stop 20 rounds after the best on 2,000 other rows.
-Times are CPU seconds, with the fit of the start and without the building of the spec.
+Times are CPU seconds, with the fit of the start and without the building of the spec. Install ngboost
+by hand, with --no-deps: one of its dependencies would downgrade pandas.
 """
 
 import sys

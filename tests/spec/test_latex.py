@@ -55,6 +55,7 @@ PUBLISHED = [
     (loss(parameters={"tau": setting(0.3)}), r"|\tau - I(e<0)| e^2", "abs(tau - (e < 0))*e^2"),
     (loss(parameters={"eps": setting(0.1)}), r"\max\{0, |e| - \varepsilon\}", "max(0, abs(e) - eps)"),
     (loss(parameters={"p": setting(1.5)}), r"\left| e \right|^p / p", "abs(e)^p/p"),
+    (loss(support="classes"), r"-y_k (1-p_k)^2 \log p_k", "-y*(1 - p)^2*log(p)"),
     (SIGNED, r"[1 - y\mu]_+^2", "max(0, 1 - y*mu)^2"),
     (SIGNED, r"\ln\left(1 + e^{-y \hat{y}}\right)", "log(1 + exp(-y*mu))"),
     (SIGNED, r"-\log \sigma(y\mu)", "log(1 + exp(-y*mu))"),

@@ -82,6 +82,21 @@ def test_each_slip_is_named_with_a_counter_example(spec, claim, slip):
     assert "\n        at " in str(report)
 
 
+def test_backpropagation_by_hand():
+    def backward(slope):
+        def gradient(X, y, W, b):
+            a = np.tanh(X @ W[0] + b[0])
+            outer = (special.expit(a @ W[1] + b[1]) - y) / len(y)
+            inner = np.outer(outer, W[1]) * slope(a)
+            return [X.T @ inner, a.T @ outer], [inner.sum(axis=0), outer.sum()]
+
+        return gradient
+
+    network = {"family": "logistic", "hidden": ["tanh(z)"]}
+    assert derive.check(network, gradient=backward(lambda a: 1 - a**2)).ok
+    assert not derive.check(network, gradient=backward(lambda a: a * (1 - a))).ok
+
+
 def test_what_cannot_be_checked_is_refused():
     with pytest.raises(ValueError, match="did you mean `gradient`"):
         derive.check("logistic", gradiant=gradient)

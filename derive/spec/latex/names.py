@@ -19,7 +19,6 @@ _OTHER_FUNCTIONS = {
     "Beta": "beta",
 }
 _SHORT_NAMES = {"lambda": "lam", "epsilon": "eps"}  # as programmers spell them
-_ROW_INDICES = ("i", "j", "n")
 ACCENTS = (r"\hat", r"\bar", r"\tilde")
 # Letters that are functions before a bracket, unless the spec declares them. The empty one is an indicator.
 CALLED_LETTERS = {
@@ -60,6 +59,7 @@ class Vocabulary:
 
     declared: Collection[str]
     by_row: Collection[str]  # those that have a value for each row, and so may carry its index
+    indices: Collection[str]  # the subscripts that count rows or classes
     prediction: str | None  # what a loss calls the prediction of y; None where `e` is not the error
     is_open: bool  # whether an undeclared name is a coefficient, as in a curve
     is_always: Callable[[str], bool]  # whether a plain condition holds for all values of its names
@@ -77,7 +77,7 @@ class Vocabulary:
         whole = f"{letter}_{subscript}" if subscript else letter
         if known := self.known(whole):
             return known
-        if letter == "y_hat" and self.prediction and subscript in ("", *_ROW_INDICES):
+        if letter == "y_hat" and self.prediction and subscript in ("", *self.indices):
             return self.prediction
         bare = self.known(letter)
-        return bare if bare in self.by_row and bare and subscript in _ROW_INDICES else whole
+        return bare if bare in self.by_row and bare and subscript in self.indices else whole

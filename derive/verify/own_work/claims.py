@@ -9,7 +9,13 @@ import numpy as np
 from derive.errors import did_you_mean
 from derive.spec.types import Spec, TransformSpec
 from derive.verify.findings import Finding
-from derive.verify.own_work.problems import Problem, curve_problems, model_problems, transform_problems
+from derive.verify.own_work.problems import (
+    Problem,
+    curve_problems,
+    model_problems,
+    network_problems,
+    transform_problems,
+)
 from derive.verify.own_work.slips import verdict
 from derive.verify.own_work.trials import Unusable, held_keywords, trials_of
 
@@ -22,6 +28,8 @@ def _problems(spec: Spec, module: ModuleType, name: str, claim: Callable[..., An
     held = {key: value for key, value in defaults.items() if value is not None}
     if isinstance(spec, TransformSpec):
         return transform_problems(spec, module, held)
+    if spec.hidden:
+        return network_problems(spec, held)
     if spec.curve is not None and name in ("cost_function", "gradient"):
         return curve_problems(spec, held)
     return model_problems(spec, held)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
@@ -81,6 +82,22 @@ def curve_problems(spec: ModelSpec, held: Mapping[str, float]) -> Iterator[Probl
         y = np.resize([float(point[spec.y]) for point in points], rows)
         y = np.arange(rows) % _CLASSES if spec.ordered else y
         arrays = {"X": X, "y": y, "W": W, "cuts": np.array(_CUTS)}
+        yield Problem(arrays, _keywords(spec, points[0], held), rows)
+
+
+def network_problems(spec: ModelSpec, held: Mapping[str, float]) -> Iterator[Problem]:
+    """Yield arguments for the objective of a network, in which no two neighbouring layers are as wide."""
+    points = trial_points(spec)
+    targets = [k % _CLASSES if spec.has_labels else float(point[spec.y]) for k, point in enumerate(points)]
+    widths = [2 + k % 2 for k in range(len(spec.hidden) + 1)]
+    last = (_outputs(spec),) if _outputs(spec) else ()
+    shapes = [*pairwise(widths), (widths[-1], *last)]
+    draws = np.random.default_rng(0)
+    for rows in (1, 1, 1, *_BATCHES):
+        X = draws.normal(size=(rows, widths[0])).round(2)
+        W = [draws.normal(size=shape).round(2) for shape in shapes]
+        b = [draws.normal(size=shape[1:]).round(2) for shape in shapes]
+        arrays = {"X": X, "y": draws.choice(targets, rows), "W": W, "b": b}
         yield Problem(arrays, _keywords(spec, points[0], held), rows)
 
 

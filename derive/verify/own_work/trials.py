@@ -3,7 +3,9 @@
 import inspect
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -65,8 +67,10 @@ def _row_values(spec: ModelSpec, y: float, eta: float, keywords: Mapping[str, fl
 
 def as_function(spec: Spec, key: str, text: object) -> Callable[..., Values]:
     """Return a formula in y, eta, e and the spec's names as a function of rows, exact to rounding."""
-    if not isinstance(spec, ModelSpec) or spec.has_labels or spec.outputs:
-        raise ValueError(f"`{key}` needs a model with one score for each row; check a function instead")
+    if not isinstance(spec, ModelSpec) or spec.has_labels or spec.outputs or spec.hidden:
+        raise ValueError(
+            f"`{key}` needs a model with one score for each row, and no hidden layer; check a function instead"
+        )
     names = ["y", "eta", "e", spec.predicts.name, *(each.name for each in spec.keywords)]
     symbols = {name: sp.Symbol(name, real=True) for name in names}
     parts = {part.name: part.text for part in spec.formula.definitions}
@@ -115,36 +119,62 @@ def _without_link(spec: Spec, name: str, problem: Problem, truth: Values) -> Val
     return truth / LINKS[spec.predicts.link].slope(problem.arrays["eta"])
 
 
-def _shapes(result: Any) -> Any:
-    return tuple(map(np.shape, result)) if isinstance(result, tuple) else np.shape(result)
+def _shapes(result: Any, like: Any) -> Any:
+    """Return the shape of a result, or those of its parts where `like` is a pair or a list of layers."""
+    if isinstance(like, tuple | list) and isinstance(result, tuple | list) and len(result) == len(like):
+        return tuple(_shapes(*pair) for pair in zip(result, like, strict=True))
+    return np.shape(result)
 
 
 def _flat(result: Any) -> Values:
-    parts = result if isinstance(result, tuple) else (result,)
-    return np.concatenate([np.asarray(part, dtype=float).ravel() for part in parts])
+    if isinstance(result, tuple | list):
+        return np.concatenate([_flat(part) for part in result])
+    return np.asarray(result, dtype=float).ravel()
 
 
 def _shown(arguments: Mapping[str, Any]) -> str:
     def brief(value: Any) -> str:
-        return f"[{', '.join(map(brief, value))}]" if np.ndim(value) else f"{value:.6g}"
+        is_number = not isinstance(value, list) and np.ndim(value) == 0
+        return f"{value:.6g}" if is_number else f"[{', '.join(map(brief, value))}]"
 
     return ", ".join(f"{name} = {brief(value)}" for name, value in arguments.items())
 
 
+def _nudged(arrays: Mapping[str, Any], step: float) -> dict[str, Any]:
+    """Return the arguments with the scores, or the weights that make them, moved a little."""
+
+    def moved(value: Any) -> Any:
+        return [layer + step for layer in value] if isinstance(value, list) else value + step
+
+    return {name: moved(value) if name in ("eta", "W") else value for name, value in arrays.items()}
+
+
 def _truth(derived: Callable[..., Any], arrays: Mapping[str, Any], keywords: Mapping[str, float]) -> Any:
     """Return the derived result, or None where it is not finite, or jumps, or the input is refused."""
-    nudged = [
-        {name: value + step if name in ("eta", "W") else value for name, value in arrays.items()}
-        for step in (-_NUDGE, _NUDGE)
-    ]
+    inputs = (_nudged(arrays, step) for step in (0, -_NUDGE, _NUDGE))
     try:
-        result, below, above = (derived(*each.values(), **keywords) for each in (arrays, *nudged))
+        result, below, above = (derived(*each.values(), **keywords) for each in inputs)
     except ValueError:
         return None
-    is_usable = np.all(np.abs(_flat(result)) < _LARGEST) and np.allclose(
-        _flat(below), _flat(above), 1e-4, 1e-6
-    )
-    return result if is_usable else None
+    is_finite = np.all(np.abs(_flat(result)) < _LARGEST)
+    is_smooth = np.allclose(_flat(below), _flat(above), _JUMP, _JUMP)
+    return result if is_finite and is_smooth else None
+
+
+def _given(claim: Callable[[], Any], expected: Any, problem: Problem, call: str) -> Values:
+    """Return what a claim gives, flat. An overflow that it raises at an extreme score counts as NaN."""
+    try:
+        result = claim()
+        given = _flat(result)
+        shapes = _shapes(result, expected)
+    except Exception as error:  # whatever the user's code raises is a finding
+        if problem.is_extreme and isinstance(error, ArithmeticError | RuntimeWarning):
+            return _flat(expected) * np.nan
+        raise Unusable(f"it raises {type(error).__name__}: {error}\nat {call}") from None
+    wanted = _shapes(expected, expected)
+    if shapes != wanted and (problem.rows > 1 or given.size != _flat(expected).size):
+        raise Unusable(f"it has the wrong shape: {shapes} for {wanted}\nat {call}")
+    return given
 
 
 def trials_of(
@@ -153,32 +183,17 @@ def trials_of(
     """Yield a trial of a claim on each problem in which the derived function of that name has a value."""
     derived = getattr(module, name)
     slots = inspect.signature(derived).parameters
+    positional = [slot.name for slot in slots.values() if slot.kind is not slot.KEYWORD_ONLY]
     held = held_keywords(claim, derived)
     for problem in problems:
-        arrays = {
-            slot.name: problem.arrays[slot.name]
-            for slot in slots.values()
-            if slot.kind is not slot.KEYWORD_ONLY
-        }
+        arrays = {key: problem.arrays[key] for key in positional}
         keywords = {key: value for key, value in problem.keywords.items() if key in slots and key not in held}
         expected = _truth(derived, arrays, keywords)
         if expected is None:
             continue
         call = _shown(arrays | keywords)
-        try:
-            result = claim(
-                *(np.copy(value) if np.ndim(value) else value for value in arrays.values()), **keywords
-            )
-            is_pair = isinstance(expected, tuple) and isinstance(result, list)
-            result = tuple(result) if is_pair else result
-            given, shapes = _flat(result), _shapes(result)
-        except Exception as error:  # whatever the user's code raises is a finding
-            if not problem.is_extreme or not isinstance(error, ArithmeticError | RuntimeWarning):
-                raise Unusable(f"it raises {type(error).__name__}: {error}\nat {call}") from None
-            given, shapes = _flat(expected) * np.nan, _shapes(expected)
-        if shapes != _shapes(expected) and (problem.rows > 1 or given.size != _flat(expected).size):
-            raise Unusable(f"it has the wrong shape: {shapes} for {_shapes(expected)}\nat {call}")
+        copies = deepcopy(arrays).values()  # which the claim may write to
+        given = _given(partial(claim, *copies, **keywords), expected, problem, call)
         truth = _flat(expected)
-        yield Trial(
-            call, problem, given, truth, _case(spec, problem), _without_link(spec, name, problem, truth)
-        )
+        without_link = _without_link(spec, name, problem, truth)
+        yield Trial(call, problem, given, truth, _case(spec, problem), without_link)
