@@ -19,6 +19,7 @@ from derive.lowering.kernel import ModelKernel
 from derive.spec.types import Spec
 from derive.steps.outline import Steps
 from derive.verify.expected.models import model_expectations
+from derive.verify.expected.networks import network_expectations
 from derive.verify.expected.transforms import transform_expectations
 from derive.verify.findings import Finding
 
@@ -85,12 +86,12 @@ class Artifact:
 
     def tests_in(self, style: str) -> str:
         """Return the pytest file for the module of one style. It warns if it must leave `fit` untested."""
-        if self.is_network:
-            raise SpecError("no tests are written for a network", "hidden", hint="`derive check` checks it")
         source = self.source_in(style)
         functions = keywords_of(source)
         with_fit = "fit" in functions
-        if isinstance(self.mathematics, ModelKernel):
+        if isinstance(self.mathematics, ModelKernel) and self.is_network:
+            expectations = network_expectations(self.mathematics)
+        elif isinstance(self.mathematics, ModelKernel):
             expectations = model_expectations(self.mathematics, functions)
         else:
             expectations = transform_expectations(self.mathematics.spec, self.module, with_fit)

@@ -18,12 +18,14 @@ TWO_OUTPUTS = {
     "predicts": ["mu", "sigma"],
     "parameters": {"mu": "real", "sigma": "positive"},
 }
+NETWORK = {"name": "network", "family": "logistic", "hidden": ["tanh(z)", "max(0, z)"]}
+TYPED = {spec["name"]: spec for spec in (TWO_OUTPUTS, NETWORK)}
 KINDS = ["logistic", "softmax", "ordered_logit", "michaelis_menten", "two_outputs", "box_cox", "empirical"]
 
 
 @cache
 def built(name, style):
-    artifact = compile_spec(TWO_OUTPUTS if name == "two_outputs" else name)
+    artifact = compile_spec(TYPED.get(name, name))
     return artifact.source_in(style), artifact.tests_in(style)
 
 
@@ -47,7 +49,7 @@ def outcomes(folder, name, source, tests):
     return {key[5:]: passes(test) for key, test in vars(module).items() if key.startswith("test_")}
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", [*KINDS, "network"])
 def test_each_kind_passes_in_the_textbook_style(tmp_path, name):
     found = outcomes(tmp_path, name, *built(name, "textbook"))
     assert len(found) >= 2 and all(found.values())

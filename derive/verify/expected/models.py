@@ -17,7 +17,7 @@ from derive.verify.expected.typed_model import CLASSES, Named, Row, TypedModel, 
 from derive.verify.model import Probe, row_probes
 from derive.verify.oracle import differences
 
-_TOLERANCE = 1e-8  # emitted code keeps nine digits or more
+TOLERANCE = 1e-8  # emitted code keeps nine digits or more
 _QUADRATURE_TOLERANCE = 1e-6  # a CDF with no closed form keeps fewer
 _DIGITS = 12  # of an expected value
 _FIT_DIGITS = 5
@@ -29,7 +29,7 @@ _CLASS_SCORES = ((0.75, -1.25, 0.25), (40.0, 0.25, -1.0), (800.0, -800.0, 0.5))
 _NOISES = (1.0, 0.3, 0.1, 0.02)  # a quieter sample has its optimum nearer to the values that made it
 
 
-def _plain(values: Any, digits: int = _DIGITS) -> Any:
+def plain(values: Any, digits: int = _DIGITS) -> Any:
     return rounded(values, digits).tolist()
 
 
@@ -70,7 +70,7 @@ def _row_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Tab
             *([list(cuts)] if cuts else []),
         ]
         for order, result in enumerate(results):
-            calls[order].append(Call(arguments, _keywords(model, named), _plain(np.squeeze(result))))
+            calls[order].append(Call(arguments, _keywords(model, named), plain(np.squeeze(result))))
     names = ["y", "eta", *(["cuts"] if cuts else [])]
     claims = {
         "loss": "The loss of a row is the typed one, at ordinary and at extreme scores.",
@@ -97,9 +97,9 @@ def _solver_table(model: TypedModel) -> Table:
         truths = settled(partial(differences, partial(loss, probe), [probe.eta, *linked]))
         if truths is not None:
             keywords = probe.natural | dict(zip(names, linked, strict=True))
-            calls.append(Call([[probe.y], [probe.eta]], keywords, tuple(_plain(truths[1:]))))
+            calls.append(Call([[probe.y], [probe.eta]], keywords, plain(truths[1:])))
     claim = "The first and second derivatives that the solver uses are those of central differences."
-    return Table("derivatives", ["y", "eta"], claim, calls, _TOLERANCE, selection="[1:]")
+    return Table("derivatives", ["y", "eta"], claim, calls, TOLERANCE, selection="[1:]")
 
 
 def _reduction(model: TypedModel, row: Row, params: Named) -> tuple[mpf, mpf]:
@@ -113,6 +113,26 @@ def _reduction(model: TypedModel, row: Row, params: Named) -> tuple[mpf, mpf]:
     return mpf(factor), mpf(constant)
 
 
+def mean_cost(model: TypedModel, rows: Sequence[Row], params: Named, W: Any, b: Any, penalized: Any) -> mpf:
+    """Return the objective J on some rows, with any penalty on the flat weights `penalized`."""
+    prior = model.kernel.derivation.prior
+    whole = mpf(0)
+    for row in rows:
+        factor, constant = _reduction(model, row, params)
+        whole += (model.loss_at(row, W, b, params) - constant) / factor
+    if prior and not model.kernel.spec.curve:
+        settings = {p.symbol: params[p.name] for p in model.kernel.spec.parameters}
+        dropped = len(penalized) * mpf(prior.constant.subs(settings).evalf(30))
+        whole += (model.penalty(penalized, params, len(rows)) - dropped) / factor
+    return whole / len(rows)
+
+
+def cost_keywords(model: TypedModel, rows: Sequence[Row], params: Named) -> dict[str, Data]:
+    """Return the parameters, and the data columns of some rows, as `cost_function` takes them."""
+    columns = {c.name: [row.named[c.name] for row in rows] for c in model.kernel.derivation.spec.columns}
+    return _keywords(model, {**params, **columns})
+
+
 def _trial_weights(model: TypedModel, sample: Sample) -> list[Vector]:
     """Return values of W away from the optimum, which make ordinary scores and then extreme ones."""
     if model.kernel.spec.curve:
@@ -124,26 +144,15 @@ def _trial_weights(model: TypedModel, sample: Sample) -> list[Vector]:
 
 def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Table]:
     """Return J and its gradient on a row from each place, as the coefficients grow."""
-    spec, prior, params = model.kernel.spec, model.kernel.derivation.prior, sample.params
-    rows, size = sample.rows[:: REPEATS + 1], sample.W.size
-    reductions = [_reduction(model, row, params) for row in rows]
-    settings = {p.symbol: params[p.name] for p in spec.parameters}
-    dropped = size * mpf(prior.constant.subs(settings).evalf(30)) if prior and not spec.curve else 0
+    spec, rows, size = model.kernel.spec, sample.rows[:: REPEATS + 1], sample.W.size
 
     def cost(at: Sequence[mpf]) -> mpf:
-        W, b = np.array(at[:size]), np.array(at[size:])
-        losses = (model.loss_at(row, W, b, params) for row in rows)
-        terms = [
-            (loss - constant) / factor for loss, (factor, constant) in zip(losses, reductions, strict=True)
-        ]
-        return (
-            mpmath.fsum(terms) + (model.penalty(W, params, len(rows)) - dropped) / reductions[0][0]
-        ) / len(rows)
+        W, b = np.split(np.array(at), [size])
+        return mean_cost(model, rows, sample.params, W, b, penalized=W)
 
     has_b = bool(sample.b.size)
     names = ["X", "y", "W", *(["cuts" if spec.ordered else "b"] if has_b else [])]
-    columns = {c.keyword: [row.named[c.name] for row in rows] for c in model.kernel.derivation.spec.columns}
-    keywords = _keywords(model, {**params, **rows[0].named}) | columns
+    keywords = cost_keywords(model, rows, sample.params)
     costs, gradients = [], []
     for W in _trial_weights(model, sample):
         truths = settled(partial(with_slopes, cost, [*W.ravel(), *sample.b]))
@@ -152,9 +161,8 @@ def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Ta
         coefficients = [np.squeeze(W, axis=1) if W.shape[1:] == (1,) else W, np.squeeze(sample.b)]
         data = [[list(row.x) for row in rows], [row.named["y"] for row in rows]]
         arguments = [*data, *(each.tolist() for each in coefficients)][: len(names)]
-        slopes = _plain(truths[1 : 1 + size])
-        costs.append(Call(arguments, keywords, _plain(truths[0])))
-        gradients.append(Call(arguments, keywords, (slopes, _plain(truths[1 + size :])) if has_b else slopes))
+        costs.append(Call(arguments, keywords, plain(truths[0])))
+        gradients.append(Call(arguments, keywords, plain(truths[1:])))
     return [
         Table("cost_function", names, "The objective J is the typed one, as W grows.", costs, tolerance),
         Table("gradient", names, "The gradient of J is that of central differences.", gradients, tolerance),
@@ -207,7 +215,7 @@ def _optimum(model: TypedModel, sample: Sample) -> Optimum | None:
     if model.kernel.derivation.likelihood:
         expected["fit.loglik"] = -total_loss(W, b, params)
     results = {
-        key: _plain(np.squeeze(np.array(value, dtype=float)), _FIT_DIGITS) for key, value in expected.items()
+        key: plain(np.squeeze(np.array(value, dtype=float)), _FIT_DIGITS) for key, value in expected.items()
     }
     data = {"X": [list(row.x) for row in sample.rows], "y": [row.named["y"] for row in sample.rows]}
     return Optimum(data, _fit_options(model, sample), results)
@@ -224,13 +232,21 @@ def _fit_options(model: TypedModel, sample: Sample) -> dict[str, Data]:
     return {name: value for name, value in options.items() if value}
 
 
+def trial_samples(model: TypedModel) -> list[Sample]:
+    """Return a few seeded samples, each quieter than the one before."""
+    samples = [sample for seed, noise in enumerate(_NOISES) if (sample := draw_sample(model, seed, noise))]
+    if not samples:
+        raise ValueError(
+            f"{model.kernel.spec.name} gets no tests: its formula has no value on the trial data"
+        )
+    return samples
+
+
 def model_expectations(kernel: ModelKernel, functions: Collection[str]) -> Expectations:
     """Return the values of a model's functions, and if `fit` is among them its optimum on seeded data."""
     model = TypedModel(kernel)
-    samples = [sample for seed, noise in enumerate(_NOISES) if (sample := draw_sample(model, seed, noise))]
-    if not samples:
-        raise ValueError(f"{kernel.spec.name} gets no tests: its formula has no value on the trial data")
-    tolerance = _QUADRATURE_TOLERANCE if kernel.interval else _TOLERANCE
+    samples = trial_samples(model)
+    tolerance = _QUADRATURE_TOLERANCE if kernel.interval else TOLERANCE
     tables = _row_tables(model, samples[0], tolerance)
     tables += [_solver_table(model)] if "derivatives" in functions else []
     tables += _cost_tables(model, samples[0], tolerance) if "cost_function" in functions else []

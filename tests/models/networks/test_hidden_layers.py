@@ -130,4 +130,3 @@ def test_other_styles_and_fits_are_refused():
 def test_the_command_builds_the_textbook_style(shell):
     shell.run("build --loss e^2 --hidden tanh(z) --hidden sin(z) -o out")
     assert "A2 = np.sin(Z2)" in Path("out/custom.py").read_text()
-    assert "`hidden`" in shell.refusal("build --loss e^2 --hidden tanh(z) --tests -o tested")
