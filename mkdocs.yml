@@ -46,6 +46,7 @@ nav:
       - using-derivations.md
       - languages.md
       - styles.md
+      - compact.md
       - tables.md
       - plots.md
       - scikit-learn.md

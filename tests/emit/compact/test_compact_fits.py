@@ -126,6 +126,18 @@ def test_a_skewness_leaves_its_stationary_point_at_zero():
     )
 
 
+@slow
+def test_huge_counts_in_one_group_do_not_hide_another():
+    group = np.arange(300) % 2
+    y = np.where(group, COUNT, 1e9 + COUNT)
+    assert compact("poisson").fit(group, y).predict([1]) == pytest.approx(y[group == 1].mean(), rel=1e-6)
+
+
+def test_many_rows_start_from_a_sample_and_end_at_the_same_fit():
+    copies = compact("logistic").fit(np.tile(X, (70, 1)), np.tile(BINARY, 70))
+    assert copies.estimates == pytest.approx(compact("logistic").fit(X, BINARY).estimates, rel=1e-8)
+
+
 def test_few_rows_are_warned_of():
     with pytest.warns(RuntimeWarning, match="12 rows are too few") as caught:
         assert compact("gaussian").fit(X[:12], REAL[:12]).converged
