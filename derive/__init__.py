@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from derive.paths.path import fit_path
     from derive.pipeline import build, check, explain
     from derive.profiles import profile_intervals
+    from derive.questions.comparisons import anova, compare
+    from derive.questions.quantities import quantity
     from derive.runtime.model import Model
     from derive.tables.table_fit import fit, load
 
@@ -21,14 +23,17 @@ __path__ = extend_path(__path__, __name__)
 __all__ = [
     "AccuracyWarning",
     "SpecError",
+    "anova",
     "build",
     "check",
+    "compare",
     "explain",
     "fit",
     "fit_groups",
     "fit_path",
     "load",
     "profile_intervals",
+    "quantity",
 ]
 
 
@@ -63,4 +68,12 @@ def __getattr__(name: str) -> Any:
         from derive import profiles
 
         return profiles.profile_intervals
+    if name in ("anova", "compare"):
+        from derive.questions import comparisons
+
+        return getattr(comparisons, name)
+    if name == "quantity":
+        from derive.questions import quantities
+
+        return quantities.quantity
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

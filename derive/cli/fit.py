@@ -3,11 +3,13 @@
 import csv
 import json
 import math
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import derive
 from derive.cli.options import FILE, assignments, formula_options, held_values, one_spec, table_options
 from derive.cli.output import check_outputs, force_option, write_together
 from derive.cli.penalties import path_report, penalty_keywords, penalty_options
@@ -15,6 +17,7 @@ from derive.files import text_writer
 from derive.tables.wording import command_line_wording, option
 
 if TYPE_CHECKING:
+    from derive.questions.quantities import Quantity
     from derive.tables.table import Layout
     from derive.tables.table_fit import TableFit
 
@@ -33,14 +36,14 @@ def _heading(taken: dict[str, str]) -> str:
     return f"Data columns of the curve: {', '.join(parts)}\n\n" if taken else ""
 
 
-def _report(result: "TableFit", curve_columns: dict[str, str]) -> str:
+def _report(result: "TableFit", curve_columns: dict[str, str], quantities: dict[str, "Quantity"]) -> str:
     """Return strict JSON, with coefficients by name, and null for a number that is not finite."""
 
     def plain(value: Any) -> Any:
         value = value.tolist() if hasattr(value, "tolist") else value
         if isinstance(value, dict):
             return {key: plain(part) for key, part in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [plain(part) for part in value]
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
@@ -69,6 +72,8 @@ def _report(result: "TableFit", curve_columns: dict[str, str]) -> str:
         report["data"] = curve_columns
     report |= {"estimates": result.estimates, "standard_errors": result.standard_errors}
     report["predictors"] = {name: line(predictor) for name, predictor in result.predictors.items()}
+    if quantities:
+        report["quantities"] = {name: asdict(found) for name, found in quantities.items()}
     if result.path is not None:
         report |= {"l1": result.l1, "l2": result.l2, "path": path_report(result.path)}
     return json.dumps(plain(report | {key: getattr(result, key) for key in keys.split()}), indent=2)
@@ -173,6 +178,9 @@ def _keywords(options: dict[str, Any]) -> dict[str, Any]:
 @click.option(
     "--seed", type=click.IntRange(0), metavar="N", help="Of gd's start, or the folds.  [default: 0]"
 )
+@click.option(
+    "--quantity", metavar="NAME=FORMULA", multiple=True, help='Of the estimates, as in "half_life=log(2)/k".'
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the fit as JSON.")
 @click.option("--save", type=FILE, help="Save the fit, for `derive predict`.")
 @click.option("--plot", type=FILE, help="Draw the cost curve, the fit and its residuals; or --cv's path.")
@@ -190,6 +198,7 @@ def fit(
     as_json: bool,
     save: Path | None,
     plot: Path | None,
+    quantity: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Fit a model to a CSV, TSV, xlsx or Parquet file.
@@ -213,15 +222,18 @@ def fit(
     spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
     check_outputs(paths, {"--save": save, "--plot": plot}, force)
     keywords = _keywords(options | {"data": data_columns or None}) | vars(layout)
+    formulas = assignments("--quantity", quantity)
     if "by" in keywords:
         from derive.cli.groups import groups_report
 
-        if save or plot:
-            raise ValueError(f"{'--save' if save else '--plot'} takes one fit, and does not go with --by")
+        if save or plot or formulas:
+            single = "--save" if save else "--plot" if plot else "--quantity"
+            raise ValueError(f"{single} takes one fit, and does not go with --by")
         click.echo(groups_report(spec, data, keywords, as_json).encode())
         return
     result, inputs = fit_table(spec, data, keywords, match_names=True)
     taken = _curve_columns(result)
+    quantities = {name: derive.quantity(result, formula) for name, formula in formulas.items()}
 
     def draw(path: Path) -> None:
         import pandas as pd
@@ -239,4 +251,9 @@ def fit(
     curve = f"\n\n{_cost_curve(result.history)}" if options["solver"] == "gd" else ""
     if result.path is not None and not as_json:
         click.echo(f"{result.path.summary()}\n".encode())
-    click.echo((_report(result, taken) if as_json else _heading(taken) + result.summary() + curve).encode())
+    if as_json:
+        click.echo(_report(result, taken, quantities).encode())
+        return
+    click.echo((_heading(taken) + result.summary() + curve).encode())
+    if quantities:
+        click.echo("".join(f"\n{name} = {found}" for name, found in quantities.items()).encode())

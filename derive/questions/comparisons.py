@@ -9,7 +9,7 @@ from scipy import special
 
 from derive.integrations.modules import from_toml
 from derive.questions.edges import names_on_an_edge
-from derive.runtime.alerts import FitWarning, warn, warn_unless_converged
+from derive.runtime.alerts import ConvergenceWarning, FitWarning, warn
 from derive.runtime.result import Fit
 
 if TYPE_CHECKING:
@@ -102,7 +102,8 @@ def _check_comparable(fits: Mapping[str, Fit]) -> None:
             raise ValueError(f"{name} has no likelihood to compare, as a plain loss has none")
         if not np.isfinite(fit.loglik):
             raise ValueError(f"{name} has no finite likelihood to compare, as an exact fit has none")
-        warn_unless_converged(fit.converged)
+        if not fit.converged:
+            warn(ConvergenceWarning(f"{name} did not converge, so its likelihood may be too low"))
     (first_name, first), *others = fits.items()
     for name, fit in others:
         if difference := _difference_in_rows(first, fit):

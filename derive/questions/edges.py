@@ -48,7 +48,7 @@ def _bounds(fit: Fit) -> dict[str, tuple[float, ...]]:
 
 
 def _profile(model: Model, given: Mapping[str, float]) -> Vector:
-    """Return the losses of three made-up rows, and any curve there, with usual values for what is not given."""
+    """Return the losses of three made-up rows, and any curve there. What is not given is usual."""
 
     def natural(parameter: Parameter) -> float:
         usual = _USUAL_VALUES[parameter.domain] if parameter.value is None else parameter.value

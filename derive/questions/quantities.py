@@ -141,11 +141,13 @@ class _Region:
         reaches = np.linalg.norm(self.axes, axis=1)
         return {
             symbol: (link.inverse(centre - reach), link.inverse(centre + reach))
-            for symbol, link, centre, reach in zip(self.symbols, self.links, self.centre, reaches, strict=True)
+            for symbol, link, centre, reach in zip(
+                self.symbols, self.links, self.centre, reaches, strict=True
+            )
         }
 
     def _extreme(self, expr: sp.Expr, side: int) -> float:
-        """Return an expression's least (-1) or greatest (1) value, by a search from where its tangent's is."""
+        """Return an expression's least (-1) or greatest (1) value, searching from its tangent's."""
         derivatives = [expr.diff(symbol) for symbol in self.symbols]
 
         def point(z: Vector) -> dict[sp.Symbol, float]:

@@ -23,7 +23,9 @@ def test_a_ratio_has_the_delta_methods_error():
     fit = michaelis_menten.fit(CONC, RATE)
     top, half = fit.names[:2]
     gradient = np.array([1 / 0.06412128, -212.6837 / 0.06412128**2])
-    errors = np.array([6.947155, 0.008280949])  # these, the estimates and the correlation are those of R's nls
+    errors = np.array(
+        [6.947155, 0.008280949]
+    )  # these, the estimates and the correlation are those of R's nls
     cov = np.outer(errors, errors) * [[1, 0.7650837], [0.7650837, 1]]
     found = derive.quantity(fit, f"{top}/{half}")
     assert found.estimate == pytest.approx(212.6837 / 0.06412128, rel=1e-6)
@@ -63,7 +65,14 @@ def test_names_with_signs_go_between_backticks(tmp_path):
     with pytest.raises(derive.SpecError, match="between backticks"):
         derive.quantity(fit, "exp(g[T.b])")
     table.to_csv(tmp_path / "counts.csv", index=False)
-    words = ["poisson", str(tmp_path / "counts.csv"), "--formula", "n ~ g", "--quantity", "ratio=exp(`g[T.b]`)"]
+    words = [
+        "poisson",
+        str(tmp_path / "counts.csv"),
+        "--formula",
+        "n ~ g",
+        "--quantity",
+        "ratio=exp(`g[T.b]`)",
+    ]
     assert "ratio = exp(`g[T.b]`) = 2.5 (std. error" in CliRunner().invoke(fit_command, words).output
     report = json.loads(CliRunner().invoke(fit_command, [*words, "--json"]).output)
     assert report["quantities"]["ratio"]["interval"] == pytest.approx(ends)

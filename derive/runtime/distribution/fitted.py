@@ -125,6 +125,39 @@ class FittedDistribution:
         low, high = np.where(np.isnan(_warned(error, self.law, "mean")), np.nan, np.sort(ends, axis=0))
         return low, high
 
+    @np.errstate(all="ignore")
+    def sf_interval(self, y: Values, level: float = 0.95) -> tuple[Vector, Vector]:
+        """Return a confidence interval for P(Y > y), which is symmetric in its normal score."""
+        y = _floats(y, "y")
+        low, high = special.ndtr(-_by_row(_score, self.law, y) - self._score_steps(y, level)[::-1])
+        return low, high
+
+    @np.errstate(all="ignore")
+    def ppf_interval(self, q: Values, level: float = 0.95) -> tuple[Vector, Vector]:
+        """Return a confidence interval for a quantile, which is symmetric in the link of the support.
+
+        A quantile that is infinite or sits on an atom, as a count does, has no slope. Its interval holds the
+        y whose own `sf_interval` holds 1 - q.
+        """
+        score, y = self._scores(q), self.ppf(q)
+        steps = self._steps(level, self._kind.quantiles, score)
+        ends = _step_within(y, steps, *self._known_ends())
+        if np.any(has_no_slope := ~(steps[0] < steps[1]) | self._model.support.whole):
+            inverted = _by_row(self._kind.quantiles, self.law, score - self._score_steps(y, level)[::-1])
+            ends = np.where(has_no_slope, inverted, ends)
+        return ends[0], ends[1]
+
+    def _steps(self, level: float, function: Callable[..., Vector], given: Values) -> Matrix:
+        """Return the steps from a function's value to the ends of its normal interval: (2, ..., rows)."""
+        reach, gradient = critical_value(level), self._gradient(function, given)
+        shifts, covariance = self._rows.corrected(level)
+        error = _standard_error(gradient, covariance)
+        return np.einsum("j...i,ji->...i", gradient, shifts) + reach * np.array([-error, error])
+
+    def _score_steps(self, y: Values, level: float) -> Matrix:
+        """Return those steps for the normal score of y, which is certain where it is infinite."""
+        return np.where(np.isinf(_by_row(_score, self.law, y)), 0.0, self._steps(level, _score, y))
+
     def prediction_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
         """Return an interval for a new y, which allows for the error of the estimates."""
         reach: Values = critical_value(level)
@@ -150,7 +183,7 @@ class FittedDistribution:
         """
         side, y = int(np.sign(score)), _by_row(self._kind.quantiles, self.law, score)
         if self._model.support.whole:  # quantiles move in steps, but the mass beyond one does not
-            slopes = -self._gradient(lambda law, at: score_of_tails(*law.log_tails(at)), y - (side < 0))
+            slopes = -self._gradient(_score, y - (side < 0))
         else:
             by_score = np.exp(-log_score_slope(self.logpdf(y), score))
             slopes = self._gradient(self._kind.quantiles, score) / by_score
@@ -244,6 +277,11 @@ class FittedDistribution:
 def _standard_error(gradient: Matrix, covariance: Matrix) -> Vector:
     """Apply the delta method to the shapes (variables, ..., rows) and (variables, variables, rows)."""
     return np.sqrt(np.einsum("j...i,jki,k...i->...i", gradient, covariance, gradient).clip(0))
+
+
+def _score(law: RowLaw, y: Vector) -> Vector:
+    """Return the normal score of y in each row."""
+    return score_of_tails(*law.log_tails(y))
 
 
 def _step_within(start: Vector, step: Matrix, low: Values, high: Values) -> Matrix:

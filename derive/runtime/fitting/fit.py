@@ -14,7 +14,13 @@ from derive.runtime.data.blocks import OFFSET
 from derive.runtime.data.rows import Rows, threads_for
 from derive.runtime.fitting.layout import Layout
 from derive.runtime.fitting.plan import make_plan
-from derive.runtime.fitting.reporting import criteria_fields, error_warnings, estimate_fields, fit_warnings
+from derive.runtime.fitting.reporting import (
+    criteria_fields,
+    error_warnings,
+    estimate_fields,
+    fit_warnings,
+    y_sums,
+)
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver, first_accepting
 from derive.runtime.model import Model
@@ -88,6 +94,7 @@ class PreparedFit:
             l2=float(request.l2),
             classes=None if model.support.classes is None else np.array(model.support.classes),
             n_obs=size,
+            y_sums=y_sums(rows, asked.weight_type == "frequency") if model.likelihood else None,
             weight_type=asked.weight_type,
             objective=float(solution.outcome.value + budget.constant),
             solver=solution.description,

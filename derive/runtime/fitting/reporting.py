@@ -12,7 +12,7 @@ from derive.runtime.arrays import Vector
 from derive.runtime.covariance.estimators import NO_RESIDUALS_NOTE
 from derive.runtime.covariance.outcome import Covariance, WarningOfEstimates
 from derive.runtime.data.blocks import Block
-from derive.runtime.data.rows import Parts
+from derive.runtime.data.rows import MemoryRows, Parts, Rows
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.span import null_vector
 from derive.runtime.links import LINKS
@@ -97,6 +97,19 @@ def criteria_fields(solution: Solution, constant: float, total: float, is_scaled
     loglik = float(-(solution.mean_loss() + constant) * total)
     count = solution.parameter_count() + is_scaled
     return {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": float(np.log(total)) * count - 2 * loglik}
+
+
+def y_sums(rows: Rows, are_counts: bool) -> tuple[float, ...] | None:
+    """Return the sums of y and of its square over the exact rows, with their weights if those are counts."""
+    if not isinstance(rows, MemoryRows):  # not worth reading the data once more
+        return None
+
+    def sums(block: Block) -> Parts:
+        y = block.y if block.censoring is None else np.where(block.censoring == 0, block.y, 0.0)
+        weighted = block.weighted(y) if are_counts else y
+        return weighted.sum(), (weighted * y).sum()
+
+    return tuple(map(float, rows.reduce(sums)))
 
 
 def named_estimates(problem: Problem, lines: Lines) -> Vector:

@@ -1,0 +1,118 @@
+"""Tests of nested fits and tables of AIC. The numbers are those of R's anova, lm, glm, nls and glm.nb."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import derive
+from derive.generated import (
+    exponential,
+    gaussian,
+    huber,
+    logistic,
+    michaelis_menten,
+    negative_binomial,
+    poisson,
+    softmax,
+    student_t,
+    weibull,
+    zero_inflated_poisson,
+)
+from derive.runtime.alerts import FitWarning
+from tests.questions.test_quantity import CONC, RATE
+
+X = np.arange(12.0)
+Y = np.array([2, 0, 5, 1, 9, 3, 14, 2, 21, 7, 30, 6])
+TABLE = pd.DataFrame({"x": X, "y": Y, "z": Y + 1})
+
+
+@pytest.mark.filterwarnings("ignore:.*may mislead")
+@pytest.mark.parametrize("cov", ["auto", "robust", None])
+def test_least_squares_takes_the_f_test(cov):
+    fits = [derive.fit("gaussian", TABLE, formula, cov=cov) for formula in ("y ~ 1", "y ~ x + I(x^2)")]
+    test = derive.anova(*fits)
+    assert (test.df, test.df_resid) == (2, 9)
+    assert test.statistic == pytest.approx(306.0772561 / 2 / (606.5894106 / 9))
+    assert test.p_value == pytest.approx(0.15908, abs=5e-6)
+
+
+@pytest.mark.parametrize("domain", ["real", "positive"])
+def test_curves_take_the_f_test(domain, recwarn):
+    raised = derive.build({"curve": "b + V*c/(K + c)", "data": ["c"], "parameters": {"b": domain}})
+    smaller = derive.build({"curve": "V*c/(K + c)", "data": ["c"]})
+    test = derive.anova(smaller.fit(CONC, RATE), raised.fit(CONC, RATE))
+    assert test.statistic == pytest.approx(396.9201059 / (798.5287086 / 9))
+    assert len(test.warnings) == (domain == "positive")
+
+
+def test_other_fits_take_the_likelihood_ratio():
+    test = derive.anova(poisson.fit(X, Y, fixed={"x0": 0}), poisson.fit(X, Y))
+    assert (test.statistic, test.df) == (pytest.approx(38.1362131), 1)
+    assert test.p_value == pytest.approx(6.5974e-10, rel=1e-4, abs=0)
+
+
+def test_a_known_spread_takes_the_likelihood_ratio():
+    fits = [gaussian.fit(columns, Y, fixed={"sigma": 2}) for columns in (X[:, None][:, :0], np.c_[X, X**2])]
+    assert derive.anova(*fits).statistic == pytest.approx(306.0772561 / 4)
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge", "ignore:.*may mislead")
+@pytest.mark.parametrize(
+    ("smaller", "larger"),
+    [(poisson, negative_binomial), (poisson, zero_inflated_poisson), (gaussian, student_t)],
+)
+def test_a_limit_of_the_larger_family_is_an_edge(smaller, larger):
+    y = np.r_[Y[:-1], 90]
+    fits = smaller.fit(X, y), larger.fit(X, y)
+    with pytest.warns(FitWarning, match="edge of its domain"):
+        assert len(derive.anova(*fits).warnings) == 1
+
+
+def test_a_bound_is_an_edge_and_an_inner_value_is_none():
+    with pytest.warns(FitWarning, match="x is tested on the edge"):
+        bounded = derive.fit("poisson", TABLE, "y ~ x", bounds=(0, np.inf))
+        derive.anova(derive.fit("poisson", TABLE, "y ~ 1"), bounded)
+    assert not derive.anova(exponential.fit(X, Y + 1), weibull.fit(X, Y + 1)).warnings
+
+
+def test_compare_puts_the_least_aic_first():
+    table = derive.compare({"poisson": poisson.fit(X, Y), "wider": negative_binomial.fit(X[::-1], Y[::-1])})
+    assert ([*table.index], [*table]) == (["wider", "poisson"], ["loglik", "parameters", "aic", "bic"])
+    expected = [[-34.76069171, 3, 75.52138343, 76.97610338], [-50.00692189, 2, 104.01384378, 104.98365708]]
+    np.testing.assert_allclose(table, expected, rtol=1e-8)
+
+
+def test_other_kinds_of_model_see_the_same_rows():
+    assert (
+        len(derive.compare({"line": gaussian.fit(CONC, RATE), "curve": michaelis_menten.fit(CONC, RATE)}))
+        == 2
+    )
+    table = derive.compare({"two": logistic.fit(X, Y > 5), "many": softmax.fit(X, Y > 5)})
+    assert table.aic["two"] == pytest.approx(table.aic["many"])
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        (lambda: gaussian.fit(X[1:], Y[1:]), "12 and 11 rows"),
+        (lambda: gaussian.fit(X, np.sqrt(Y)), "values of y"),
+        (lambda: derive.fit("gaussian", TABLE, "z ~ x"), "'y' and 'z'"),
+        (lambda: huber.fit(X, Y), "plain loss"),
+    ],
+)
+def test_fits_that_cannot_be_compared_are_refused(other, message):
+    first, second = derive.fit("gaussian", TABLE, "y ~ 1"), other()
+    with pytest.raises(ValueError, match=message):
+        derive.anova(first, second)
+    with pytest.raises(ValueError, match=message):
+        derive.compare({"first": first, "second": second})
+
+
+def test_a_test_that_does_not_hold_is_refused():
+    line = gaussian.fit(X, Y)
+    with pytest.raises(ValueError, match="smaller fit comes first"):
+        derive.anova(gaussian.fit(np.c_[X, X**2], Y), line)
+    with pytest.raises(ValueError, match="penalty"):
+        derive.anova(line, gaussian.fit(np.c_[X, X**2], Y, l2=1))
+    with pytest.raises(ValueError, match="lower likelihood"):
+        derive.anova(line, gaussian.fit(np.c_[X == 2, X == 5], Y))
