@@ -19,4 +19,7 @@ def sympy_equations(steps: Steps) -> dict[str, sp.Basic]:
             found |= zip(step.labels, equations, strict=True)
         else:
             found |= dict.fromkeys(step.labels, equations[0] if len(equations) == 1 else sp.Tuple(*equations))
-    return found
+    has_gradient = "gradient" in found
+    return found | {
+        label: converter.equation(line) for label, line in steps.of_row if has_gradient or label in found
+    }

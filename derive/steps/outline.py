@@ -63,6 +63,7 @@ class Steps:
     derivation: ModelDerivation | TransformDerivation  # tells the checker where the formula changes case
     matrices: Mapping[str, tuple[Term, Term]]  # the rows and columns of each symbol that is not a number
     absorbed: bool  # the first weight is the intercept
+    of_row: tuple[tuple[str, Line], ...] = ()  # by label: one row's term of J, and its derivatives in eta
 
     @property
     def spec(self) -> Spec:

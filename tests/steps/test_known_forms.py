@@ -1,6 +1,7 @@
 """What a referee expects a derivation to reach, to say, and to leave unsaid."""
 
 import pytest
+import sympy as sp
 
 import derive
 
@@ -56,3 +57,19 @@ def test_the_listing_names_only_letters_that_occur():
     spec = {"curve": "1/(1 + exp(-k*(x - c)))", "data": ["x"], "family": "logistic"}
     assert "Δ is" not in text(spec)
     assert "Δ is `step`" in text("michaelis_menten")
+
+
+@pytest.mark.parametrize(
+    ("spec", "loss", "slope"),
+    [
+        ("gaussian", "e**2/2", "-e"),
+        ({"loss": "log(cosh(e))"}, "log(cosh(e))", "-tanh(e)"),
+        ("poisson", "y_hat - y*log(y_hat)", "y_hat - y"),
+        ("michaelis_menten", "e**2/2", "-e"),
+    ],
+)
+def test_loss_and_slope_mean_the_same_in_every_model(spec, loss, slope):
+    equations = derive.explain(spec).equations
+    for label, expected in (("loss", loss), ("slope", slope)):
+        assert sp.simplify(sp.sympify(str(equations[label].rhs)) - sp.sympify(expected)) == 0
+    assert str(equations["slope"].lhs) == "Derivative(ell(eta), eta)"

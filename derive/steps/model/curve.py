@@ -1,6 +1,7 @@
 """A curve's worked derivation: its objective, its Jacobian, the gradient, and the Gauss-Newton step."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import sympy as sp
 
@@ -222,4 +223,5 @@ def curve_steps(
     write_moments(r)
     gradient.write_recap(r.lines("prediction")[0], *r.lines("gradient"))
     _write_solver(r, kernel.curve)
-    return r.finish(_CODE_NAMES | {r.prediction.name: "y_hat"}, model)
+    steps = r.finish(_CODE_NAMES | {r.prediction.name: "y_hat"}, model)
+    return replace(steps, of_row=gradient.of_row())

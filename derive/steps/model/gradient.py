@@ -100,6 +100,16 @@ class Gradient:
         slope, self.curvature = shorter(self.slope, slopes), shorter(self.curvature, curvatures)
         self.by_class, self.slope = slope != self.slope, slope
 
+    def of_row(self) -> tuple[tuple[str, Line], ...]:
+        """Return one row's term and its derivatives in eta, whichever variable the text differentiates by."""
+        show = self.r.show
+        slope = -self.slope if self.residual else self.slope
+        return (
+            ("loss", equal(ell, show(self.r.objective))),
+            ("slope", equal(partial(ell, eta), show(slope))),
+            ("curvature", equal(partial(ell, eta, eta), show(self.curvature))),
+        )
+
     def name(self, order: int) -> Term:
         return prime(self.r.loss, order) if self.residual else partial(ell, *[self.variable] * order)
 

@@ -1,6 +1,7 @@
 """A model's worked derivation: its outline, its recap, and the remarks on its code."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import DEFAULT, Notation
@@ -102,4 +103,4 @@ def linear_steps(
     names = code_names(model)
     if r.absorbed:  # the remarks say how these differ
         names = {role: name for role, name in names.items() if role not in ("W", "b", "X")}
-    return r.finish(names, model)
+    return replace(r.finish(names, model), of_row=gradient.of_row())

@@ -69,7 +69,7 @@ def as_function(spec: Spec, key: str, text: object) -> Callable[..., Values]:
     """Return a formula in y, eta, e and the spec's names as a function of rows, exact to rounding."""
     if not isinstance(spec, ModelSpec) or spec.has_labels or spec.outputs or spec.hidden:
         raise ValueError(
-            f"`{key}` needs a model with one score for each row, and no hidden layer; check a function instead"
+            f"`{key}` needs a model with one score for each row and no hidden layer; check a function instead"
         )
     names = ["y", "eta", "e", spec.predicts.name, *(each.name for each in spec.keywords)]
     symbols = {name: sp.Symbol(name, real=True) for name in names}
