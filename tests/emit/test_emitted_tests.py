@@ -56,6 +56,7 @@ def test_each_kind_passes_in_the_textbook_style(tmp_path, name):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*rows are too few")  # as the emitted file does under pytest
 @pytest.mark.parametrize("style", ["linked", "compact"])
 @pytest.mark.parametrize("name", [*KINDS, "quantile", "binomial", "gamma_to_normal"])
 def test_each_kind_passes_with_its_fit(tmp_path, name, style):
