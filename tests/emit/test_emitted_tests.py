@@ -46,7 +46,7 @@ def outcomes(folder, name, source, tests):
             return False
         return True
 
-    return {key[5:]: passes(test) for key, test in vars(module).items() if key.startswith("test_")}
+    return {key[5:]: passes(getattr(module, key)) for key in dir(module) if key.startswith("test_")}
 
 
 @pytest.mark.parametrize("name", [*KINDS, "network"])
