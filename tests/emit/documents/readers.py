@@ -47,7 +47,7 @@ def chinese(name):
 
 def english_words(markdown):
     """Return the Latin words of a derivation that are neither code, nor symbols, nor accepted terms."""
-    text = re.sub(r"<!--.*?-->|`[^`]+`", "", markdown.partition("```")[0])
+    text = re.sub(r"<!--.*?-->|<div id=.*?div>|`[^`]+`", "", markdown.partition("```")[0])
     in_formulas = re.findall(r"\\text\{([^}]*)\}", text)
     words = re.findall("[a-z]+", " ".join([_MATHEMATICS.sub(" ", text), *in_formulas]).lower())
     return set(words) - LATIN_TERMS
