@@ -36,6 +36,7 @@ nav:
       - warnings.md
       - standard-errors.md
       - distribution.md
+      - questions.md
       - penalties.md
       - censoring.md
       - classes.md

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from derive.groups.fit import fit_groups
     from derive.paths.path import fit_path
     from derive.pipeline import build, check, explain
-    from derive.profiles import profile_intervals
     from derive.questions.comparisons import anova, compare
     from derive.questions.quantities import quantity
     from derive.runtime.model import Model
+    from derive.tables.profiling import profile_intervals
     from derive.tables.table_fit import fit, load
 
 # Python started in a checkout finds this folder first, and must still see the installed
@@ -65,9 +65,9 @@ def __getattr__(name: str) -> Any:
 
         return path.fit_path
     if name == "profile_intervals":
-        from derive import profiles
+        from derive.tables import profiling
 
-        return profiles.profile_intervals
+        return profiling.profile_intervals
     if name in ("anova", "compare"):
         from derive.questions import comparisons
 

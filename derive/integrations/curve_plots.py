@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from derive.integrations._figures import new_figure
+from derive.integrations._table_rows import takes_tables
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.curve_columns import curve_columns
 from derive.runtime.data.validation import as_vector, check_row_order
@@ -87,6 +88,7 @@ def _draw_band(
         )
 
 
+@takes_tables
 def plot_curve(
     fit: Fit,
     X: Any,

@@ -9,6 +9,7 @@ from scipy import special
 
 from derive.integrations._class_plots import class_rows_to_draw, draw_calibration, draw_confusion
 from derive.integrations._figures import new_figure
+from derive.integrations._table_rows import takes_tables
 from derive.integrations.curve_plots import plot_curve
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.uses import refuse_use
@@ -169,6 +170,7 @@ def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
     return ax.figure
 
 
+@takes_tables
 def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
     """Draw y against the regressed parameter. The keywords are as in `plot_fit`."""
     ax = ax or _panels(1, 1)
@@ -179,6 +181,7 @@ def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any
     return ax.figure
 
 
+@takes_tables
 def plot_residuals(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
     """Draw residuals against the regressed parameter: quantile residuals, or y - mu for a plain loss."""
     rows = _rows(fit, X, y, **data)
@@ -186,6 +189,7 @@ def plot_residuals(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> 
     return ax.figure
 
 
+@takes_tables
 def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
     """Draw the same residuals against normal quantiles. Under the right density they follow the line."""
     rows = _rows(fit, X, y, **data)
@@ -193,6 +197,7 @@ def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -
     return ax.figure
 
 
+@takes_tables
 def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     """Draw the cost, or a curve with its band; observed against fitted; the residuals; their Q-Q plot.
 

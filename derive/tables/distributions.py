@@ -79,8 +79,17 @@ def table_distribution(
     """Return the distribution of the complete rows, and which rows those are."""
     module = from_toml(fit.spec)
     refuse_use(module.MODEL, "distribution")
+    rows, X, arguments = encoded_rows(fit, encoding, table, offset, data, drop_missing)
+    with rows.in_its_terms({}):
+        return module.distribution(fit, X, **arguments), rows.cells.index
+
+
+def encoded_rows(
+    fit: Fit, encoding: Encoding, table: Table, offset: Any, data: Mapping[str, Any], drop_missing: bool
+) -> tuple[Table, Any, dict[str, Any]]:
+    """Return the complete rows, their X, and the keywords that give every other parameter and data column."""
     table, shift = with_offset(fit, encoding, table, offset)
-    table, columns = _data_designs(module.MODEL, encoding, table, data)
+    table, columns = _data_designs(from_toml(fit.spec).MODEL, encoding, table, data)
     designs = [encoding.features, shift, *encoding.regress.values(), *columns.values()]
     rows = complete_rows(table, filter(None, designs), drop_missing)
     X = unnamed(encoding.features.matrix(rows))
@@ -89,8 +98,7 @@ def table_distribution(
         "regress": {name: design.matrix(rows) for name, design in encoding.regress.items()},
         "data": {name: design.vector(rows) for name, design in columns.items()} | _numbers(data),
     }
-    with rows.in_its_terms({}):
-        return module.distribution(fit, X, **arguments), rows.cells.index
+    return rows, X, arguments
 
 
 def answer_columns(distribution: FittedDistribution, rows: pd.Index, asked: Answers) -> dict[str, pd.Series]:

@@ -36,10 +36,24 @@ def predict_table(fit: Fit, encoding: Encoding, table: Table, drop_missing: bool
 
 def predict_main(fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool) -> Any:
     """Return the main parameter alone, so that the columns of the others need not be there."""
+    rows, design = _main_rows(fit, encoding, table, offset, drop_missing)
+    return _predict_main(fit, encoding, rows, design).reindex(table.cells.index)
+
+
+def main_arrays(fit: Fit, encoding: Encoding, table: Table, offset: Any) -> tuple[Any, dict[str, Any]]:
+    """Return X and the keywords from which a `Fit` finds the main parameter, for each row of a table."""
+    rows, design = _main_rows(fit, encoding, table, offset, False)
+    return unnamed(encoding.features.matrix(rows)), _main_arguments(fit, encoding, rows, design)
+
+
+def _main_rows(
+    fit: Fit, encoding: Encoding, table: Table, offset: Any, drop_missing: bool
+) -> tuple[Table, Design | None]:
+    """Return the rows that have all that the main parameter needs, and the design of the offset."""
     table, design = with_offset(fit, encoding, table, offset)
     needed = _needed_by_main(fit, encoding) | _data_needed(fit, encoding)
-    rows = complete_rows(table, filter(None, [encoding.features, design, *needed.values()]), drop_missing)
-    return _predict_main(fit, encoding, rows, design).reindex(table.cells.index)
+    designs = filter(None, [encoding.features, design, *needed.values()])
+    return complete_rows(table, designs, drop_missing), design
 
 
 def _needed_by_main(fit: Fit, encoding: Encoding) -> dict[str, Design]:
@@ -57,14 +71,19 @@ def _is_ordered(fit: Fit) -> bool:
     return fit.classes is not None and not fit.has_class_scores
 
 
-def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | None) -> Any:
-    """Return a Series, or a DataFrame with a column for each class or output."""
-    X = unnamed(encoding.features.matrix(rows))
-    arguments = {
+def _main_arguments(fit: Fit, encoding: Encoding, rows: Table, offset: Design | None) -> dict[str, Any]:
+    """Return the keywords of a `Fit`'s `predict`, for complete rows."""
+    return {
         "offset": offset.offsets(rows, len(fit.on_x) > 1) if offset else None,
         "regress": {name: design.matrix(rows) for name, design in _needed_by_main(fit, encoding).items()},
         "data": {name: design.vector(rows) for name, design in _data_needed(fit, encoding).items()},
     }
+
+
+def _predict_main(fit: Fit, encoding: Encoding, rows: Table, offset: Design | None) -> Any:
+    """Return a Series, or a DataFrame with a column for each class or output."""
+    X = unnamed(encoding.features.matrix(rows))
+    arguments = _main_arguments(fit, encoding, rows, offset)
     outside = _rows_outside_span(fit.on_x[0], X, rows)
     with rows.in_its_terms({}):
         values = fit.extrapolating().predict(X, **arguments)

@@ -18,7 +18,7 @@ from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.two_classes import check_both_classes_count, class_codes
 from derive.integrations.uses import refuse_use
 from derive.paths.result import PenaltyPath
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.columns import check_data_names
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.model import Model
@@ -26,17 +26,18 @@ from derive.runtime.result import Fit, read_fit
 from derive.tables.arguments.curves import curve_sources, with_matching_data
 from derive.tables.arguments.roles import ROLE_OPTIONS, TABLE_OPTIONS, FitInputs, fit_inputs
 from derive.tables.descent import DESCENT_OPTIONS, descend
-from derive.tables.distributions import table_distribution, with_distribution
+from derive.tables.distributions import encoded_rows, table_distribution, with_distribution
 from derive.tables.encoding.columns import as_array
 from derive.tables.encoding.design import Encoding
 from derive.tables.fitting import cross_validate, solve
 from derive.tables.frames import as_table
-from derive.tables.predicting import predict_main
+from derive.tables.predicting import main_arrays, predict_main
 from derive.tables.saved import read_saved_fit, saved_fit
 from derive.tables.table import Layout, Table
 from derive.tables.wording import option
 
 _LAYOUT_OPTIONS = tuple(part.name for part in fields(Layout))
+_OF_TARGET = ("sample_weight", "censored", "event", "truncated", "censor_code", "positive")  # options
 _NO_DESCENT = ("offset", "regress")  # of the roles
 
 
@@ -86,6 +87,56 @@ class TableFit(Fit):
         table = as_table(X, Layout(**layout))
         return table_distribution(self.encoded, self.encoding, table, offset, data or {}, False)[0]
 
+    def linearize(self, X: Any = None, **options: Any) -> tuple[Vector, Matrix]:
+        """Return the first predicted parameter on its link scale, and its gradient, for a table's rows."""
+        X, options = self._main_arrays(X, options)
+        return self.encoded.linearize(X, **options)
+
+    def scores(self, X: Any = None, *, offset: Any = None) -> Any:
+        """Return the predictions on their link scales, for a table's rows."""
+        X, options = self._main_arrays(X, {"offset": offset})
+        return self.encoded.scores(X, offset=options["offset"])
+
+    def log_probabilities(self, X: Any = None, **options: Any) -> Matrix:
+        """Return the logarithms of `predict` for a fit of classes, for a table's rows."""
+        X, options = self._main_arrays(X, options)
+        return self.encoded.log_probabilities(X, **options)
+
+    def _main_arrays(self, X: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """Return X and the keywords of the `encoded` fit. Arrays are taken to be encoded already."""
+        if not _is_table(X, options):
+            return X, options
+        layout = Layout(**{key: options.pop(key, None) for key in _LAYOUT_OPTIONS})
+        X, found = main_arrays(self.encoded, self.encoding, as_table(X, layout), options.pop("offset", None))
+        return X, found | {key: value for key, value in options.items() if value is not None}
+
+    def as_arrays(self, X: Any, y: Any, options: Mapping[str, Any]) -> tuple[Fit, Any, Any, dict[str, Any]]:
+        """Return the `encoded` fit, and the X, y and keywords that it takes in place of a table's rows.
+
+        `y` is by default the fit's target. Options are as in `derive.fit`, and any that say nothing of the
+        table pass as they are.
+        """
+        fit, rest = self.encoded, {key: value for key, value in options.items() if value is not None}
+        if not _is_table(X, rest):
+            return fit, X, y, rest
+        table = as_table(X, Layout(**{key: rest.pop(key, None) for key in _LAYOUT_OPTIONS}))
+        given = {key: rest.pop(key) for key in _OF_TARGET if key in rest}
+        drop_missing = rest.pop("drop_missing", False)
+        target = self.encoding.target if y is None else y
+        model = from_toml(self.spec).MODEL
+        given |= {"target": target, "formula": "~ 1", "drop_missing": drop_missing}
+        inputs = fit_inputs(table, given, model)
+        if "positive" in given:
+            inputs = _with_class_codes(model, inputs, self.params)
+        offset, data = rest.pop("offset", None), rest.pop("data", {})
+        rows, X, arguments = encoded_rows(fit, self.encoding, inputs.rows, offset, data, drop_missing)
+        if len(rows.cells) < len(inputs.rows.cells):  # some lack a feature, so their y must go too
+            inputs = fit_inputs(rows, given, model)
+        name = target if isinstance(target, str) else getattr(target, "name", None)
+        y = pd.Series(inputs.y, name=name) if self.curve else inputs.y  # for the label of an axis
+        arguments = {key: value for key, value in arguments.items() if value is not None}
+        return fit, X, y, rest | arguments | inputs.arguments
+
     def to_json(self) -> str:
         """Return the fit and its encoding as strict JSON."""
         return saved_fit(self.encoded, self.encoding)
@@ -98,6 +149,12 @@ class TableFit(Fit):
         if not force:
             check_replaceable(Path(path), "force=True")
         write_text(Path(path), self.to_json())
+
+
+def _is_table(X: Any, options: Mapping[str, Any]) -> bool:
+    """Tell whether X is a table to encode. With matrices in `regress`, it is the matrix of the terms."""
+    has_names = isinstance(X, str | os.PathLike | Mapping) or hasattr(X, "columns")
+    return has_names and not options.get("regress")
 
 
 def fit(
