@@ -27,6 +27,7 @@ nav:
       - survival.md
       - curves.md
       - normal-scores.md
+      - backpropagation.md
       - networks.md
       - mixtures.md
       - boosting.md
