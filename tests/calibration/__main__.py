@@ -1,7 +1,7 @@
 """Print the tables of docs/standard-errors.md, and fail if any intervals fall short.
 
 python -m tests.calibration [SAMPLES [PATTERN]] keeps to the scenarios whose "table: model, condition" the
-regular expression finds. The tables are called estimates, predictions and profiles.
+regular expression finds. The tables are called estimates, predictions, profiles and questions.
 """
 
 import re
@@ -9,7 +9,7 @@ import sys
 from collections import defaultdict
 
 from tests.calibration.coverage import LEAST_COVERAGE, measure
-from tests.calibration.from_fits import PREDICTIONS, PROFILES
+from tests.calibration.from_fits import PREDICTIONS, PROFILES, QUESTIONS
 from tests.calibration.scenarios import SCENARIOS
 
 FEWEST_SHOWN = 20  # samples with no warning, for a rate to mean anything
@@ -46,9 +46,14 @@ def print_table(header, rows):
 
 
 def main(samples="100", pattern=""):
-    tables = {"estimates": SCENARIOS, "predictions": PREDICTIONS, "profiles": PROFILES}
+    tables = {
+        "estimates": SCENARIOS,
+        "predictions": PREDICTIONS,
+        "profiles": PROFILES,
+        "questions": QUESTIONS,
+    }
     results = [measure_table(*table, int(samples), pattern) for table in tables.items()]
-    estimates, predictions, profiles = results
+    estimates, predictions, profiles, questions = results
     by_size = defaultdict(lambda: dict.fromkeys(SIZES, ("", "", "")))
     for (label, condition), found in estimates.items():
         if condition in SIZES:
@@ -63,7 +68,8 @@ def main(samples="100", pattern=""):
         ["Model", "Rows × columns", "Mean", "Prediction", "Warned"],
         [[*key, *cells(found, tuple)] for key, found in predictions.items()],
     )
-    print_table(header, [[*key, *cells(found)] for key, found in profiles.items()])
+    for table in (profiles, questions):
+        print_table(header, [[*key, *cells(found)] for key, found in table.items()])
     short = [", ".join(key) for table in results for key, found in table.items() if found.falls_short()]
     return f"These fall short: {'; '.join(short)}" if short else 0
 

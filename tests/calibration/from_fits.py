@@ -1,4 +1,4 @@
-"""Scenarios for the intervals that are made from a fit: of means, of predictions, and by profiles."""
+"""Scenarios for the intervals that are made from a fit: of means, predictions and quantities, and by profiles."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -68,6 +68,24 @@ class PredictionScenario(LawScenario):
         ]
 
 
+class QuestionScenario(LawScenario):
+    def hits(self, rng):
+        """Return how often a ratio of estimates, the share beyond a median and a first decile are held."""
+        X, y, options = self.sample(rng)
+        module = module_of(self.model)
+        fit = module.fit(X, y, **options)
+        if fit.cov is None:
+            return None
+        new = rng.normal(size=(NEW_ROWS, self.columns))
+        found, truth = module.distribution(fit, new), self.law_at(new)
+        median = truth.median()
+        return [
+            holds(derive.quantity(fit, "intercept/x0").interval, INTERCEPT / self.slopes[0]),
+            holds(found.sf_interval(median), truth.sf(median)).mean(),
+            holds(found.ppf_interval(0.1), truth.ppf(0.1)).mean(),
+        ]
+
+
 class ProfileScenario(LawScenario):
     def hits(self, rng):
         """Tell for each estimate whether its profile interval holds the truth."""
@@ -133,6 +151,10 @@ PREDICTIONS = [
     *(of_law(PredictionScenario, name, *shape) for name in LAWS for shape in ((12, 3), (100, 20), (200, 3))),
     of_law(PredictionScenario, "weibull", 500, 0, seen=0.04),
     of_law(PredictionScenario, "lognormal", 60, 3, seen=0.5),
+]
+QUESTIONS = [
+    *(of_law(QuestionScenario, name, 25, 1) for name in ("gaussian", "gamma", "weibull", "poisson")),
+    of_law(QuestionScenario, "weibull", 60, 1, seen=0.5),
 ]
 PROFILES = [
     CurveProfileScenario("michaelis_menten", 6),
