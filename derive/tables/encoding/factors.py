@@ -267,9 +267,8 @@ def number_columns(name: str, values: Any, is_reduced: bool) -> Columns:
         named = hasattr(values, "__formulaic_metadata__") and values.__formulaic_metadata__.column_names
         keys = list(named or range(values.shape[1]))
     first = int(is_reduced)
-    return Columns(
-        [f"{name}[{key}]" for key in keys[first:]], None, np.array([*columns_of(values)]).T[:, first:]
-    )
+    matrix = np.column_stack([*values.values()]) if isinstance(values, dict) else np.asarray(values)
+    return Columns([f"{name}[{key}]" for key in keys[first:]], None, matrix[:, first:])
 
 
 def category_columns(name: str, factor: Factor, values: Coded, is_reduced: bool) -> Columns:
