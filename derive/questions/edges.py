@@ -28,11 +28,14 @@ def names_on_an_edge(smaller: Fit, larger: Fit) -> list[str]:
     free = {*smaller.names} - {*smaller.held}
     tested = [name for name in larger.names if name not in free and name not in larger.held]
     held = {name: value for name, value in (smaller.params | smaller.estimates).items() if name not in free}
-    wanted, limits = _profile(small, held), _bounds(larger)
+    limits = _bounds(larger)
 
     def is_on_edge(name: str) -> bool:
         if name in held or name not in large.named:  # a coefficient that is left out is 0
             return held.get(name, 0.0) in limits.get(name, ())
+        if small.has_class_scores or large.has_class_scores:  # whose kernels take no single y
+            return False
+        wanted = _profile(small, held)
         ends = [*_NEAR_ENDS.get(large.named[name].domain, ()), *filter(np.isfinite, limits.get(name, ()))]
         return any(_agree(_profile(large, held | {name: end}), wanted) for end in ends)
 

@@ -1,4 +1,4 @@
-"""Scenarios for the intervals that are made from a fit: of means, predictions and quantities, and by profiles."""
+"""Scenarios for intervals made from a fit: of means, predictions and quantities, and by profiles."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -52,32 +52,28 @@ class LawScenario:
 
 class PredictionScenario(LawScenario):
     def hits(self, rng):
-        """Return the share of new rows whose mean is held, and the chance that their y is."""
+        """Fit a sample, and return how often its intervals hold at new rows."""
         X, y, options = self.sample(rng)
         module = module_of(self.model)
         fit = module.fit(X, y, **options)
         if fit.cov is None:
             return None
         new = rng.normal(size=(NEW_ROWS, self.columns))
-        found, truth = module.distribution(fit, new), self.law_at(new)
+        return self.rates(fit, module.distribution(fit, new), self.law_at(new))
+
+    def rates(self, fit, found, truth):
+        """Return the share of new rows whose mean is held, and the chance that their y is."""
         low, high = found.prediction_interval()
-        below = low - 1 if module.MODEL.support.whole else low
+        below = low - 1 if module_of(self.model).MODEL.support.whole else low
         return [
             holds(found.mean_interval(), truth.mean()).mean(),
             (truth.cdf(high) - truth.cdf(below)).mean(),
         ]
 
 
-class QuestionScenario(LawScenario):
-    def hits(self, rng):
+class QuestionScenario(PredictionScenario):
+    def rates(self, fit, found, truth):
         """Return how often a ratio of estimates, the share beyond a median and a first decile are held."""
-        X, y, options = self.sample(rng)
-        module = module_of(self.model)
-        fit = module.fit(X, y, **options)
-        if fit.cov is None:
-            return None
-        new = rng.normal(size=(NEW_ROWS, self.columns))
-        found, truth = module.distribution(fit, new), self.law_at(new)
         median = truth.median()
         return [
             holds(derive.quantity(fit, "intercept/x0").interval, INTERCEPT / self.slopes[0]),

@@ -51,6 +51,11 @@ def test_other_fits_take_the_likelihood_ratio():
     assert test.p_value == pytest.approx(6.5974e-10, rel=1e-4, abs=0)
 
 
+def test_two_classes_are_tested_as_in_logistic_regression():
+    tests = [derive.anova(*(m.fit(Z, Y > 5) for Z in (X, np.c_[X, X**2]))) for m in (softmax, logistic)]
+    assert (tests[0].statistic, tests[0].df) == (pytest.approx(tests[1].statistic), 1)
+
+
 def test_a_known_spread_takes_the_likelihood_ratio():
     fits = [gaussian.fit(columns, Y, fixed={"sigma": 2}) for columns in (X[:, None][:, :0], np.c_[X, X**2])]
     assert derive.anova(*fits).statistic == pytest.approx(306.0772561 / 4)
