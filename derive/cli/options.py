@@ -15,11 +15,14 @@ _DOMAINS = ("real", "positive", "unit")
 _SUPPORTS = (*_DOMAINS, "binary", "signed", "count")
 _INTERVAL = r"\[?\s*[-+]?([\d.]|inf)[^,]*,[^,]+"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_FORMULAS = {"curve", "loss", "noise", "density", "family", "map"}
+_FORMULAS = {"curve", "loss", "noise", "density", "hazard", "cdf", "family", "map"}
 _FORMULA_OPTIONS = {
     "loss": ("FORMULA", "A loss in e = y - mu, or in y and mu."),
     "noise": ("FORMULA", "The density of the error e."),
     "density": ("FORMULA", "The density or mass function of y."),
+    "hazard": ("FORMULA", "The hazard at y > 0, in place of a density."),
+    "cdf": ("FORMULA", "P(Y <= y), beside a density or in its place."),
+    "response": ("FORMULA", "An increasing map of y, whose value follows --noise or --family."),
     "family": ("NAME", "A catalog model, to change with --param and --data."),
     "curve": ("FORMULA", "The prediction, in columns and coefficients. The noise is Gaussian by default."),
     "prior": ("FORMULA", "The density of each coefficient w, up to a constant."),
@@ -181,9 +184,7 @@ def formula_options(command: Callable[..., None]) -> Callable[..., None]:
             hidden=reads_table,
             help="--density is that of a feature x, to make normal.",
         ),
-        click.option(
-            "--normalize", is_flag=True, hidden=reads_table, help="Divide that density by its mass."
-        ),
+        click.option("--normalize", is_flag=True, help="Divide the density by its integral."),
     ]
     decorated: Callable[..., None] = with_typed
     for option in reversed(options):

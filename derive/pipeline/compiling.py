@@ -14,9 +14,11 @@ from derive.pipeline.artifact import Artifact, run_source
 from derive.spec.loading import Source, faults_of, load
 from derive.spec.types import ModelSpec, TransformSpec
 from derive.steps.model.stages import model_steps
+from derive.steps.model.statements import with_statement
 from derive.steps.transform.density import transform_steps
 from derive.symbolic.closed_forms import with_summaries
 from derive.symbolic.model import derive_model
+from derive.symbolic.statements import with_density
 from derive.symbolic.transform import derive_transform
 from derive.verify.closed_forms import settle
 from derive.verify.findings import Finding
@@ -49,6 +51,7 @@ def _compile_model(spec: ModelSpec, symbols: Symbols, notation: Notation) -> Art
 
     The mass and the closed forms are checked through the code, so a wrong form means emitting once more.
     """
+    spec = with_density(spec)
     derivation = with_summaries(derive_model(family_spec(spec)))
     kernel = lower_stages(spec, derivation)
     module = _module_of(kernel)
@@ -63,7 +66,7 @@ def _compile_model(spec: ModelSpec, symbols: Symbols, notation: Notation) -> Art
         kernel,
         module,
         check_code=lambda quick: [*mass, *check_family(*family, quick), *check_stages(kernel, module, quick)],
-        write_steps=lambda: model_steps(kernel, symbols, notation),
+        write_steps=lambda: with_statement(model_steps(kernel, symbols, notation)),
     )
     return _as_network(artifact, kernel) if kernel.layers else artifact
 

@@ -19,7 +19,7 @@ _ASIDE = "noise_"  # before the name of a family's parameter that the curve uses
 def _renamed(table: Mapping[str, Any], old: str) -> dict[str, Any]:
     """Return a family's keys with one parameter's name set aside."""
     new, renamed = _ASIDE + old, dict(table)
-    for key in (*FORMS, "cdf", "predicts"):
+    for key in (*FORMS, "hazard", "response", "cdf", "predicts"):
         if key in table:
             renamed[key] = re.sub(rf"\b{old}\b(?!\s*\()", new, table[key])
     renamed["parameters"] = {new if name == old else name: v for name, v in table["parameters"].items()}

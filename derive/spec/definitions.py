@@ -24,6 +24,7 @@ _USERS = (
     "map",
     "curve",
     "cdf",
+    "response",
     "prior",
     "penalty",
 )  # the keys that may use a definition

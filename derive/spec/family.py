@@ -11,6 +11,7 @@ from derive import catalog
 from derive.errors import SpecError, did_you_mean
 from derive.spec import fields
 from derive.spec.parser import spelled_out
+from derive.spec.statements import with_stand_in
 
 FORMS = ("noise", "density", "loss")
 
@@ -23,7 +24,7 @@ def _catalog_model(name: object) -> dict[str, Any]:
         raise SpecError(f"the catalog has no model {name!r}", "family", hint=hint)
     if name not in models:
         raise SpecError(f"`{name}` is a {kinds[name]}, where a model is needed", "family")
-    return with_family(tomllib.loads(catalog.text(name)))
+    return with_family(with_stand_in(tomllib.loads(catalog.text(name))))
 
 
 def _overridden(inherited: object, given: object) -> object:

@@ -28,11 +28,12 @@ from derive.spec.outputs import check_outputs, read_outputs, with_plain_predicts
 from derive.spec.parser import refuse_euler_power
 from derive.spec.prior import read_prior
 from derive.spec.spellings import with_plain_formulas
+from derive.spec.statements import STANDS_IN, read_statement, statement_key, with_stand_in
 from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
 
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
-_FORMULA_KEYS = (*FORMS, "prior", "penalty", "predicts", "support", "cdf")
+_FORMULA_KEYS = (*FORMS, "hazard", "response", "prior", "penalty", "predicts", "support", "normalize", "cdf")
 _FEATURE_KEYS = ("density", "map", "method", "support", "normalize", "breaks")
 _MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "hidden", "define", "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, *_FEATURE_KEYS, "define", "parameters")
@@ -61,15 +62,16 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     reserved = variables if form == "density" else (*variables, "mu")
     columns = fields.read_columns(table.get("data", {}), reserved, declared, _MODEL_KEYS)
     support = fields.read_support(table.get("support", "real"), ())
-    if form == "noise" and (support.low, support.high) != (-sp.oo, sp.oo):
+    if form == "noise" and "response" not in table and (support.low, support.high) != (-sp.oo, sp.oo):
         raise SpecError("noise lives on the whole line; for a bounded `y`, type its `density`", "support")
     y, e = fields.variable("y", support, support.closed), sp.Symbol("e", real=True)
     symbols = {parameter.name: parameter.symbol for parameter in declared}
     symbols |= {column.name: column.symbol for column in columns}
     definitions = definition_table(table)
+    key = table.get(STANDS_IN, form)
     if form == "density":
         symbols = {"y": y, **symbols}
-        formula = read_formula(form, table[form], symbols, definitions)
+        formula = read_formula(key, table[form], symbols, definitions)
         outputs = read_outputs(table, form, declared)
     else:
         outputs = read_outputs(table, form, declared)
@@ -84,18 +86,21 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
         check_outputs(outputs, unpredicted, form != "density" and formula.expr.has(e))
     prior = read_prior(table, declared)
     used = formula.expr.free_symbols | (prior.expr.free_symbols if prior else set())
-    fields.check_used([*others, predicts] if form == "density" else others, used, form)
-    fields.check_used(columns, used, form)
+    unpredicted_symbols = {each.name: each.symbol for each in (*unpredicted, *columns)}
+    statement = read_statement(table, formula, support, {"y": y, **unpredicted_symbols}, definitions)
+    used |= statement.typed.expr.free_symbols if statement else set()
+    fields.check_used([*others, predicts] if form == "density" else others, used, key)
+    fields.check_used(columns, used, key)
     if form == "loss":
         _check_loss(table, formula, predicts, unpredicted)
-    elif (e if form == "noise" else y) not in used:
-        raise SpecError(f"must depend on `{'e' if form == 'noise' else 'y'}`", form)
+    elif (e if form == "noise" else y) not in used and key != "hazard":
+        raise SpecError(f"must depend on `{'e' if form == 'noise' else 'y'}`", key)
     cdf = read_formula("cdf", table["cdf"], symbols, definitions) if "cdf" in table else None
     error = None if form == "density" else e
     data = (Column(y, support), *columns)
     toml = _toml(table, name)
     spec = ModelSpec(name, title, toml, form, formula, data, error, predicts, others, cdf, prior=prior)
-    return replace(spec, outputs=tuple(outputs)) if len(outputs) > 1 else spec
+    return replace(spec, outputs=tuple(outputs) if len(outputs) > 1 else (), statement=statement)
 
 
 def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
@@ -157,6 +162,8 @@ def _toml(table: Mapping[str, Any], name: str) -> str:
         return tomli_w.dumps({key: 0})[: -len("0\n")] + spelled(value)
 
     named = {**table, "name": name}
+    if STANDS_IN in table:
+        del named["density"]
     order = _TRANSFORM_KEYS if table.get("kind") == "transform" else _MODEL_KEYS
     sections = {
         "define": definition_table(table),
@@ -217,9 +224,10 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     table = with_plain_formulas(table)
     refuse_cycle(definition_table(table))
     if kind == "model":
-        table = with_defined_curve(table)
+        table = with_defined_curve(with_stand_in(table))
         table = (with_curve_family if "curve" in table else with_family)(table)
         table = with_plain_predicts(table)
+        statement_key(table)
     check_definitions(table)
     table = with_defined_parameters(table)
     name = fields.read_name(table.get("name", default_name), "name")

@@ -114,6 +114,16 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Statement:
+    """How a model is stated, where its whole density is not typed."""
+
+    key: str  # "hazard", "cdf", "normalize" or "response"
+    typed: Formula  # the hazard, the CDF, the density before it is divided, or the map of y
+    # The cumulative hazard, the density, the integral or the map's slope. None until the density is derived.
+    derived: Formula | None = None
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     """A noise density in `e`, a density in `y`, or a loss in `e`, `y` and `mu`."""
 
@@ -134,6 +144,7 @@ class ModelSpec:
     outputs: tuple[Parameter, ...] = ()
     hidden: tuple[Curve, ...] = ()  # the activation of each dense layer between X and eta, in z
     defined: tuple[Parameter, ...] = ()  # the declared parameters that [define] has replaced by formulas
+    statement: Statement | None = None
 
     @property
     def y(self) -> sp.Symbol:
@@ -147,6 +158,11 @@ class ModelSpec:
     def has_penalty(self) -> bool:
         """Whether `prior` was typed as a `penalty`, which is added to the mean loss and has no posterior."""
         return self.prior is not None and self.prior.key == "penalty"
+
+    @property
+    def may_lack_mass(self) -> bool:
+        """Whether the density's mass may be under 1. `cdf` then says at which end the rest lies."""
+        return self.statement is not None and self.cdf is not None
 
     @property
     def has_labels(self) -> bool:
@@ -211,4 +227,5 @@ def definitions_of(spec: Spec) -> list[Formula]:
     formulas = [spec.formula]
     if isinstance(spec, ModelSpec):
         formulas += [spec.curve.formula if spec.curve else None, spec.cdf, spec.prior]
+        formulas += [spec.statement.typed if spec.statement else None]
     return list({each.name: each for formula in formulas if formula for each in formula.definitions}.values())

@@ -20,6 +20,7 @@ from derive.symbolic.lower_bounds import refuse_bottomless
 from derive.symbolic.objective import Reduction, closed_form_estimate, reduce_loss
 from derive.symbolic.prior import PriorDerivation, derive_prior
 from derive.symbolic.probes import trial_values
+from derive.symbolic.statements import with_density
 from derive.symbolic.support.edges import within_edges
 from derive.symbolic.support.parts import Parts, moving_symbols, split_density, without_limits
 from derive.symbolic.support.tails import beyond_edges, inside_tails, with_atoms
@@ -147,7 +148,8 @@ def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp
     """Return the CDF and the survival function, which are the likelihoods of censored rows."""
     if spec.cdf is not None:
         cdf = _with_error(spec, spec.cdf.expr)
-        return cdf, sp.piecewise_fold(1 - cdf)
+        survival = sp.piecewise_fold(1 - cdf)
+        return cdf, sp.expand_mul(survival, deep=False) if spec.may_lack_mass else survival
     if spec.form == "loss" or spec.support.discrete:
         return None, None
     if spec.support.kind == "real" and not formula.has(spec.y, spec.predicts.symbol):
@@ -194,6 +196,7 @@ def _refuse_constant(spec: ModelSpec, objective: sp.Expr, parts: Parts | None) -
 
 def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     """Derive the loss, the objective and their facts from the typed formula alone."""
+    spec = with_density(spec)
     y, mu = spec.y, spec.predicts.symbol
     signs = Signs.of(spec.data, (spec.predicts, *spec.parameters))
     typed = _with_error(spec, spec.formula.expr)

@@ -12,6 +12,7 @@ from derive.verify.mass import check_mass
 from derive.verify.model import check_accuracy
 from derive.verify.ordered import check_ordered, check_ordered_autodiff
 from derive.verify.prior import check_prior
+from derive.verify.statements import check_statement
 from derive.verify.summaries import check_summaries
 
 
@@ -19,6 +20,8 @@ def check_density(kernel: ModelKernel, module: ModuleType) -> list[Finding]:
     """Raise SpecError unless a likelihood has a mass of 1. A plain loss has no finding."""
     if not kernel.derivation.likelihood:
         return []
+    if kernel.spec.may_lack_mass:
+        return [check_statement(kernel.spec)]
     return [check_class_mass(kernel.spec) if kernel.softmax else check_mass(kernel.derivation, module)]
 
 

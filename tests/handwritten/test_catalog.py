@@ -49,6 +49,12 @@ CASES = {
     "inverse_gaussian": density(POSITIVE, stats.invgauss(MEAN / 3, scale=3), lam=3),
     "lognormal": density(POSITIVE, stats.lognorm(0.5, scale=MEAN), sigma=0.5),
     "weibull": density(POSITIVE, stats.weibull_min(1.5, scale=MEAN), shape=1.5),
+    "gompertz": density(POSITIVE, stats.gompertz(MEAN / 0.5, scale=2), growth=0.5),
+    "box_cox_regression": (
+        POSITIVE,
+        {"sigma": 2, "lam": 0.5},
+        np.log(POSITIVE) / 2 - stats.norm.logpdf(special.boxcox(POSITIVE, 0.5), ETA, 2),
+    ),
     "exponential": density(COUNT / 2, stats.expon(scale=MEAN)),
     "log_logistic": density(POSITIVE, stats.fisk(2.5, scale=MEAN), shape=2.5),
     "tweedie": (COUNT, {}, 4 * (np.sqrt(COUNT) - np.sqrt(MEAN)) ** 2 / np.sqrt(MEAN)),

@@ -50,13 +50,18 @@ def _write_censoring(r: Regression) -> None:
         return value + ONE if is_count else value
 
     closed = [] if model.cdf is None else [show(show.lettered(model.cdf.xreplace({ERROR: spec.y - r.mu})))]
+    forms = [mass(start, y), *(form for form in closed if form.size <= LONGEST)]
+    beyond = [mass(after(low), end), ONE - of(F, low)]
+    if spec.may_lack_mass:  # what lies at an end of the support is in no integral of the density
+        forms = closed
+        beyond = [ONE - of(F, low), ONE - closed[0].put({y: low})]
     r.section("heading.censoring", CENSORING)
     text = "censoring.probability" if is_count else "censoring.density"
     r.step(
         "censored-cdf",
         text,
         define(of(p, y), show.typed(spec.formula.tree)),
-        define(of(F, y), mass(start, y), *(form for form in closed if form.size <= LONGEST)),
+        define(of(F, y), *forms),
         it=mu,
     )
     between = of(F, high) - of(F, low)
@@ -69,7 +74,7 @@ def _write_censoring(r: Regression) -> None:
     r.step(
         "one-sided",
         "censoring.one-sided",
-        equal(_minus_log(mass(after(low), end)), _minus_log(ONE - of(F, low))),
+        equal(*map(_minus_log, beyond)),
         left=_minus_log(of(F, high)),
     )
     seen = of(F, up_to) - of(F, above)

@@ -25,7 +25,7 @@ def _law_of(table: dict[str, object]) -> tuple[str, str]:
 
 
 def _is_from_catalog(spec: ModelSpec) -> bool:
-    return _law_of(tomllib.loads(spec.toml)) in _catalog_laws()
+    return spec.statement is None and _law_of(tomllib.loads(spec.toml)) in _catalog_laws()
 
 
 def has_unit_mass(derivation: ModelDerivation) -> bool:

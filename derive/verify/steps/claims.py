@@ -28,7 +28,7 @@ from derive.verify.steps.examples import (
 )
 from derive.verify.steps.mixtures import with_components
 from derive.verify.steps.network import ClassNetworkEvaluator, NetworkEvaluator, network_examples
-from derive.verify.steps.ranges import censored_example, ordered_examples
+from derive.verify.steps.ranges import censored_example, ordered_examples, with_break_points
 from derive.verify.steps.trees import tree_examples
 
 # Finite differences keep a third of the digits. A gap that more digits close was only their error.
@@ -188,6 +188,8 @@ def _examples_of(steps: Steps) -> list[Scope]:
     examples = _examples_of_model(derivation)
     if mixture := derive_mixture(derivation):
         examples = (with_components(mixture, example) for example in examples)
+    if derivation.spec.statement:
+        examples = (with_break_points(derivation, example) for example in examples)
     if steps.absorbed:
         examples = map(with_intercept_absorbed, examples)
     examples = (with_prior_truths(derivation, example) for example in examples)

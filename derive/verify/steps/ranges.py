@@ -32,6 +32,14 @@ def _break_points(model: ModelDerivation, variable: sp.Symbol, point: Point) -> 
     return [at for at in found if at is not None]
 
 
+def with_break_points(model: ModelDerivation, example: Scope) -> Scope:
+    """Return an example with the places at which an integral of the model's formula must be split."""
+    names = {each.symbol: parameter_symbol(each).name for each in model.spec.parameters}
+    point = {symbol: sp.Float(example[name]) for symbol, name in names.items() if name in example}
+    variable = model.spec.y if model.spec.e is None else ERROR
+    return {"break_points": list(map(precise, _break_points(model, variable, point))), **example}
+
+
 def _named(model: ModelDerivation, point: Point) -> Scope:
     values = {parameter_symbol(p).name: precise(point[p.symbol]) for p in model.spec.keywords}
     return {**values, "pi": +mp.pi}

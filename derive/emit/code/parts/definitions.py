@@ -51,7 +51,8 @@ def _family_fields(kernel: ModelKernel, write: SolverFunctions, is_whole: bool) 
         # Two classes have no ranges to speak of, unless the spec gives them a CDF.
         has_ranges = derivation.cdf is not None or not kernel.spec.support.outcomes
         fields["modes"] = may_have_far_modes(derivation) and "modes_of_rows"
-        fields["mass_warnings"] = not has_unit_mass(derivation) and "mass_warnings"
+        is_settled = derivation.spec.may_lack_mass or has_unit_mass(derivation)
+        fields["mass_warnings"] = not is_settled and "mass_warnings"
         fields["censoring"] = has_ranges and "CENSORED_ROWS"
     return fields
 

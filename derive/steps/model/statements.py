@@ -1,0 +1,78 @@
+"""From a hazard, a CDF, an unnormalized density or a response to the density, as a derivation's first section."""
+
+from dataclasses import replace
+
+from derive.notation.symbols import parameter_symbol, with_roles
+from derive.notation.tree import Term, call, integral, partial, symbol
+from derive.spec.types import Statement
+from derive.steps.model.symbols import Regression, e, y
+from derive.steps.outline import Steps, define, equal
+from derive.symbolic.model import ERROR, ModelDerivation
+
+_ROLES = {
+    "hazard": {"rate": ("h", "lambda", "r"), "cumulative": ("H", "Lambda", "A"), "survival": ("S", "R", "U")},
+    "cdf": {"F": ("F", "G", "H")},
+    "normalize": {"height": ("u", "v", "q"), "mass": ("Z", "C", "N")},
+    "response": {"map": ("z", "u", "v"), "stretch": ("D", "S", "G")},
+}
+t = symbol("t")
+
+
+def _write_statement(r: Regression, statement: Statement) -> None:
+    spec = r.model.spec
+    assert statement.derived is not None
+    mu = parameter_symbol(spec.predicts)
+    is_noise = spec.e is not None
+    variable = e if is_noise else y
+    show = r.display(mu, e=ERROR, y=spec.y)
+    typed = show.typed(statement.typed.tree)
+    derived = show.typed(statement.derived.tree)
+    start, end = show(spec.support.low), show(spec.support.high)
+
+    def of(role: str, value: Term = variable) -> Term:
+        return symbol(role)(value) if is_noise else symbol(role)(value, mu, separators=(";",))
+
+    r.section(f"heading.from-{statement.key}", "statement")
+    if statement.key == "hazard":
+        r.step("hazard", "statement.hazard", define(of("rate"), typed))
+        cumulative = define(of("cumulative"), integral(of("rate", t), t, start, y), derived)
+        r.step("cumulative-hazard", "statement.cumulative", cumulative)
+        survival = define(of("survival"), call("exp", -of("cumulative")))
+        density = of("rate") * of("survival")
+        r.step("survival", "statement.survival", survival, equal(density, show.typed(spec.formula.tree)))
+        r.step(
+            "hazard-terms",
+            "statement.terms",
+            equal(-call("log", density), of("cumulative") - call("log", of("rate"))),
+            equal(-call("log", of("survival")), of("cumulative")),
+        )
+    elif statement.key == "cdf":
+        r.step("stated-cdf", "statement.cdf", define(of("F"), typed))
+        r.step("cdf-slope", "statement.slope", equal(partial(of("F"), y), derived))
+    elif statement.key == "normalize":
+        r.step("unnormalized", "statement.height", define(of("height"), typed))
+        others = [parameter_symbol(parameter) for parameter in spec.parameters]
+        arguments = others if is_noise else [mu, *others]
+        mass = symbol("mass")(*arguments) if arguments else symbol("mass")
+        r.step(
+            "normalizer", "statement.mass", define(mass, integral(of("height", t), t, start, end), derived)
+        )
+    else:
+        r.step("response", "statement.response", define(symbol("map")(y), typed))
+        r.step(
+            "jacobian",
+            "statement.jacobian",
+            define(symbol("stretch")(y), partial(symbol("map")(y), y), derived),
+        )
+
+
+def with_statement(steps: Steps) -> Steps:
+    """Return a derivation that opens with the way to its density, if that was not typed whole."""
+    model = steps.derivation
+    if not isinstance(model, ModelDerivation) or model.spec.statement is None:
+        return steps
+    r = Regression(model, None, steps.glyphs.notation)
+    r.glyphs.update(with_roles(steps.glyphs, _ROLES[model.spec.statement.key]))
+    _write_statement(r, model.spec.statement)
+    added = r.finish(steps.code_names, model)
+    return replace(steps, glyphs=added.glyphs, sections=(added.sections[0], *steps.sections))
