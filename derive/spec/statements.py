@@ -54,7 +54,7 @@ def read_statement(
     symbols: Mapping[str, sp.Expr],
     definitions: Mapping[str, Any],
 ) -> Statement | None:
-    """Return how a model is stated, or None if `formula` is all of it. `symbols` are the declared names and y."""
+    """Return how a model is stated, or None if `formula` is all of it. A response may use `symbols`."""
     key = statement_key(table)
     if key is None:
         return None

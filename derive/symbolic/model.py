@@ -149,7 +149,9 @@ def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp
     if spec.cdf is not None:
         cdf = _with_error(spec, spec.cdf.expr)
         survival = sp.piecewise_fold(1 - cdf)
-        return cdf, sp.expand_mul(survival, deep=False) if spec.may_lack_mass else survival
+        if spec.may_lack_mass:  # the share that never has the event becomes a term of its own
+            survival = sp.Add(*(sp.expand_mul(term, deep=False) for term in sp.Add.make_args(survival)))
+        return cdf, survival
     if spec.form == "loss" or spec.support.discrete:
         return None, None
     if spec.support.kind == "real" and not formula.has(spec.y, spec.predicts.symbol):

@@ -44,7 +44,8 @@ def _spelled(expr: sp.Expr) -> str:
 
 def _read(spec: ModelSpec, key: str, text: str, **meanings: sp.Expr) -> Formula:
     """Read a formula in the spec's names and definitions. `meanings` stand in for some of the names."""
-    symbols = {each.name: each.symbol for each in (*spec.data, spec.predicts, *spec.parameters)}
+    symbols = {column.name: column.symbol for column in spec.data}
+    symbols |= {parameter.name: parameter.symbol for parameter in (spec.predicts, *spec.parameters)}
     symbols |= {} if spec.e is None else {"e": spec.e}
     return read_formula(
         key, text, symbols | meanings, {each.name: each.text for each in definitions_of(spec)}

@@ -1,4 +1,4 @@
-"""Whether a hazard, a CDF or a response states a law. Its mass may be under 1, so its CDF is what is checked."""
+"""Whether a hazard, a CDF or a response states a law. The mass may be under 1, so the CDF is checked."""
 
 import sympy as sp
 

@@ -27,7 +27,7 @@ DRAWS = np.random.default_rng(1).exponential(size=300)
 
 
 def assert_maximizes(fit, loglik, estimates):
-    """A hand-written likelihood has the fit's value at its estimates, and a search from there gains nothing."""
+    """A hand-written likelihood has the fit's value at its estimates, and a search gains nothing."""
     assert fit.converged
     assert fit.loglik == pytest.approx(loglik(estimates), rel=1e-10)
     best = optimize.minimize(lambda at: -loglik(at), estimates, method="Nelder-Mead")
@@ -60,6 +60,7 @@ def test_a_share_that_never_has_the_event_has_no_quantile_and_no_mean():
         assert law.mean() == np.inf
 
 
+@pytest.mark.slow
 def test_box_cox_regression_has_the_likelihood_and_the_median_of_y():
     y = (4 + 0.5 * X[:, 0] + 0.4 * stats.norm.ppf(np.exp(-DRAWS))) ** 3
     module = derive.build("box_cox_regression")
@@ -75,6 +76,7 @@ def test_box_cox_regression_has_the_likelihood_and_the_median_of_y():
     assert median == pytest.approx(special.inv_boxcox(fit.intercept, lam))
 
 
+@pytest.mark.slow
 def test_a_density_on_a_window_is_divided_by_its_integral():
     y = 1 + DRAWS % 2
     fit = derive.build(WINDOW).fit(X, y)

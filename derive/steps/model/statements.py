@@ -1,4 +1,4 @@
-"""From a hazard, a CDF, an unnormalized density or a response to the density, as a derivation's first section."""
+"""The first section of a derivation: from a hazard, a CDF, a normalizer or a response to the density."""
 
 from dataclasses import replace
 
@@ -10,7 +10,11 @@ from derive.steps.outline import Steps, define, equal
 from derive.symbolic.model import ERROR, ModelDerivation
 
 _ROLES = {
-    "hazard": {"rate": ("h", "lambda", "r"), "cumulative": ("H", "Lambda", "A"), "survival": ("S", "R", "U")},
+    "hazard": {
+        "rate": ("h", "lambda", "mu", "psi"),
+        "cumulative": ("H", "Lambda", "A"),
+        "survival": ("S", "R", "U"),
+    },
     "cdf": {"F": ("F", "G", "H")},
     "normalize": {"height": ("u", "v", "q"), "mass": ("Z", "C", "N")},
     "response": {"map": ("z", "u", "v"), "stretch": ("D", "S", "G")},
@@ -29,13 +33,16 @@ def _write_statement(r: Regression, statement: Statement) -> None:
     derived = show.typed(statement.derived.tree)
     start, end = show(spec.support.low), show(spec.support.high)
 
-    def of(role: str, value: Term = variable) -> Term:
-        return symbol(role)(value) if is_noise else symbol(role)(value, mu, separators=(";",))
+    def of(role: str) -> Term:
+        return symbol(role)(variable) if is_noise else symbol(role)(variable, mu, separators=(";",))
+
+    def area(last: Term) -> Term:
+        return integral(typed.put({variable: t}), t, start, last)
 
     r.section(f"heading.from-{statement.key}", "statement")
     if statement.key == "hazard":
         r.step("hazard", "statement.hazard", define(of("rate"), typed))
-        cumulative = define(of("cumulative"), integral(of("rate", t), t, start, y), derived)
+        cumulative = define(of("cumulative"), area(y), derived)
         r.step("cumulative-hazard", "statement.cumulative", cumulative)
         survival = define(of("survival"), call("exp", -of("cumulative")))
         density = of("rate") * of("survival")
@@ -54,9 +61,7 @@ def _write_statement(r: Regression, statement: Statement) -> None:
         others = [parameter_symbol(parameter) for parameter in spec.parameters]
         arguments = others if is_noise else [mu, *others]
         mass = symbol("mass")(*arguments) if arguments else symbol("mass")
-        r.step(
-            "normalizer", "statement.mass", define(mass, integral(of("height", t), t, start, end), derived)
-        )
+        r.step("normalizer", "statement.mass", define(mass, area(end), derived))
     else:
         r.step("response", "statement.response", define(symbol("map")(y), typed))
         r.step(

@@ -194,6 +194,9 @@ class Evaluator:
     def _integral(self, term: Term, scope: Scope) -> Any:
         body, variable, low, high = term.args
         key = (body, *(value for name, value in scope.items() if name.startswith(":")))
+        # A predicted parameter is not in the scope, but follows from the row.
+        parameters = (part for part in body.walk() if part.kind == "symbol" and part.name.startswith(":"))
+        key += tuple(self(part, scope) for part in parameters)
         if key not in self._integrals:
             self._integrals[key] = Antiderivative(
                 lambda at: self(body, {**scope, variable.name: at}), scope["break_points"]
