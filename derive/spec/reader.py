@@ -86,8 +86,9 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
         check_outputs(outputs, unpredicted, form != "density" and formula.expr.has(e))
     prior = read_prior(table, declared)
     used = formula.expr.free_symbols | (prior.expr.free_symbols if prior else set())
-    unpredicted_symbols = {each.name: each.symbol for each in (*unpredicted, *columns)}
-    statement = read_statement(table, formula, support, {"y": y, **unpredicted_symbols}, definitions)
+    predicted = {"e", *(output.name for output in outputs)}
+    unpredicted_symbols = {name: symbol for name, symbol in symbols.items() if name not in predicted}
+    statement = read_statement(table, formula, support, unpredicted_symbols, definitions)
     used |= statement.typed.expr.free_symbols if statement else set()
     fields.check_used([*others, predicts] if form == "density" else others, used, key)
     fields.check_used(columns, used, key)

@@ -9,7 +9,7 @@ from derive.steps.model.symbols import Regression, e, y
 from derive.steps.outline import Steps, define, equal
 from derive.symbolic.model import ERROR, ModelDerivation
 
-_ROLES = {
+_ROLES: dict[str, dict[str, tuple[str, ...]]] = {
     "hazard": {
         "rate": ("h", "lambda", "mu", "psi"),
         "cumulative": ("H", "Lambda", "A"),

@@ -16,6 +16,7 @@ from tests.steps.derivations import artifact
 
 # What Chinese textbooks leave in Latin letters, and the functions that a formula calls by their typed names.
 LATIN_TERMS = {
+    "gompertz",
     *("box", "cox", "huber", "johnson", "lasso", "levenberg", "linex", "logit", "marquardt", "numpy"),
     *("probit", "sigmoid", "softmax", "t", "tukey", "tweedie", "yeo"),
     *("e", "em", "m"),

@@ -2,6 +2,7 @@
 
 import warnings
 
+import mpmath
 import numpy as np
 import pytest
 from scipy import stats
@@ -36,6 +37,22 @@ def beta_binomial(trials, a, b):
     return law
 
 
+def gompertz(rates):
+    """Return the law with a growth of 1/2. Its moments are integrals over the cumulative hazard."""
+    law = stats.gompertz(2 * rates, scale=2)
+
+    def moment(rate, power):
+        def time(hazard):
+            return 2 * mpmath.log1p(hazard / (2 * rate))
+
+        return float(mpmath.quad(lambda h: time(h) ** power * mpmath.exp(-h), [0, 0.01, 1, mpmath.inf]))
+
+    means, squares = (np.array([moment(rate, power) for rate in rates]) for power in (1, 2))
+    law.mean = lambda: means
+    law.std = lambda: np.sqrt(squares - means**2)
+    return law
+
+
 # For each catalog likelihood: the regressed parameter of three rows, the others, and SciPy's law.
 CATALOG = {
     "gaussian": ([-3, 0.1, 2e3], {"sigma": 0.02}, lambda m: stats.norm(m, 0.02)),
@@ -60,6 +77,9 @@ CATALOG = {
         {"trials": 60, "precision": 25},
         lambda m: beta_binomial(60, 25 * m, 25 * (1 - m)),
     ),
+    "gompertz": ([1e-3, 0.2, 3], {"growth": 0.5}, gompertz),
+    # With a power of 1 the response is y - 1, and these means leave no mass below y = 0.
+    "box_cox_regression": ([30, 45, 200], {"sigma": 2, "lam": 1}, lambda m: stats.norm(m + 1, 2)),
     "exponential": ([1e-3, 2, 1e5], {}, lambda m: stats.expon(scale=m)),
     "log_logistic": ([1e-3, 2, 1e5], {"shape": 3.5}, lambda m: stats.burr12(3.5, 1, scale=m)),
     "gev": ([-3, 0.1, 50], {"scale": 2, "shape": 0.2}, lambda m: stats.genextreme(-0.2, m, 2)),

@@ -49,7 +49,8 @@ def test_a_default_fit_is_the_same_in_any_units(name, seed):
     assert fit.converged and other.converged and len(fit.warnings) == len(other.warnings)
     centres = centre(module, other, columns * column_units) / y_unit
     np.testing.assert_allclose(centres, centre(module, fit, columns), atol=1e-6)
-    np.testing.assert_allclose(other.coef / other.coef_se, fit.coef / fit.coef_se, rtol=1e-4)
+    if "response" not in tomllib.loads(module.SPEC):  # whose coefficients have units that its power sets
+        np.testing.assert_allclose(other.coef / other.coef_se, fit.coef / fit.coef_se, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["huber", "tukey", "pseudo_huber", "log_cosh"])
