@@ -15,7 +15,7 @@ _DOMAINS = ("real", "positive", "unit")
 _SUPPORTS = (*_DOMAINS, "binary", "signed", "count")
 _INTERVAL = r"\[?\s*[-+]?([\d.]|inf)[^,]*,[^,]+"
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_FORMULAS = {"curve", "loss", "noise", "density", "hazard", "cdf", "family", "map"}
+_FORMULAS = {"curve", "loss", "noise", "density", "hazard", "cdf", "family", "response", "map"}
 _FORMULA_OPTIONS = {
     "loss": ("FORMULA", "A loss in e = y - mu, or in y and mu."),
     "noise": ("FORMULA", "The density of the error e."),

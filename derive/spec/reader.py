@@ -27,6 +27,7 @@ from derive.spec.ordered import check_latent, latent_table
 from derive.spec.outputs import check_outputs, read_outputs, with_plain_predicts
 from derive.spec.parser import refuse_euler_power
 from derive.spec.prior import read_prior
+from derive.spec.response import with_response_family, with_response_names
 from derive.spec.spellings import with_plain_formulas
 from derive.spec.statements import STANDS_IN, read_statement, statement_key, with_stand_in
 from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
@@ -225,9 +226,9 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     table = with_plain_formulas(table)
     refuse_cycle(definition_table(table))
     if kind == "model":
-        table = with_defined_curve(with_stand_in(table))
+        table = with_defined_curve(with_stand_in(with_response_family(table)))
         table = (with_curve_family if "curve" in table else with_family)(table)
-        table = with_plain_predicts(table)
+        table = with_plain_predicts(with_response_names(table))
         statement_key(table)
     check_definitions(table)
     table = with_defined_parameters(table)

@@ -162,6 +162,8 @@ def _from_response(spec: ModelSpec, statement: Statement) -> ModelSpec:
     height = _read(spec, spec.form, spec.formula.text, **meanings).expr
     plain = replace(spec, form="density", e=None)
     slope = _read(plain, "response", _spelled(sp.powsimp(derivative(response, spec.y))))
+    if _signs(spec).nonnegative(-slope.expr):
+        raise SpecError("must increase with `y`", "response", hint="change its sign")
     density = _read(plain, "response", f"({slope.text})*({_spelled(height)})")
     inner = _cdf_of_response(spec, meanings)
     try:

@@ -175,7 +175,8 @@ def _kernels(module: ModuleType, probes: Sequence[Probe]) -> RowKernels:
 
 def _wrong_mass(spec: ModelSpec, mass: float, where: str) -> SpecError:
     hint = "check the normalizing constant and `support`"
-    hint += "" if spec.support.discrete else ", or write normalize = true"
+    if spec.statement is None and not spec.support.discrete:
+        hint += ", or write normalize = true"
     hint += "; a formula that is not a density is a `loss`"
     has_cases = any(node.kind == "compare" for node in spec.formula.tree.walk())
     if spec.support.kind in ("positive", "unit") and has_cases:

@@ -3,6 +3,7 @@
 from types import ModuleType
 
 from derive.lowering.kernel import ModelKernel
+from derive.symbolic.distribution.mass import maps_catalog_noise
 from derive.symbolic.transform import TransformDerivation
 from derive.verify.autodiff import check_autodiff, with_truths
 from derive.verify.classes import check_class_accuracy, check_class_autodiff, check_class_mass
@@ -20,7 +21,7 @@ def check_density(kernel: ModelKernel, module: ModuleType) -> list[Finding]:
     """Raise SpecError unless a likelihood has a mass of 1. A plain loss has no finding."""
     if not kernel.derivation.likelihood:
         return []
-    if kernel.spec.may_lack_mass:
+    if kernel.spec.may_lack_mass or maps_catalog_noise(kernel.spec):
         return [check_statement(kernel.spec)]
     return [check_class_mass(kernel.spec) if kernel.softmax else check_mass(kernel.derivation, module)]
 

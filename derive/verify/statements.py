@@ -27,18 +27,29 @@ def _places(spec: ModelSpec) -> list[sp.Expr]:
     return sorted(y for y in (*points_within(low, high), *spread) if low < y < high)
 
 
-def _flaw(spec: ModelSpec, statement: Statement, cdf: sp.Expr, trial: Trial) -> str | None:
-    """Say where the statement fails at these values of the parameters, if it does."""
+def _fall(spec: ModelSpec, statement: Statement, trial: Trial) -> str | None:
+    """Say where a hazard is negative, or a CDF or a map falls, among the places where it is defined."""
     assert statement.derived is not None
     rate = statement.typed.expr if statement.key == "hazard" else statement.derived.expr
+    for y in _places(spec):
+        point = {**trial, spec.y: y}
+        if float(number_at(rate, point)) < 0 and number_at(statement.typed.expr, point) is not sp.nan:
+            return f"{_NEGATIVE[statement.key]} at y = {float(y):.4g}"
+    return None
+
+
+def _flaw(spec: ModelSpec, statement: Statement, trial: Trial) -> str | None:
+    """Say where the statement fails at these values of the parameters, if it does."""
+    fall = _fall(spec, statement, trial)
+    if fall or spec.cdf is None:
+        return fall
+    cdf = spec.cdf.expr
     slope = derivative(cdf, spec.y)
 
     def at(expr: sp.Expr, y: sp.Expr) -> float:
         return float(number_at(expr, {**trial, spec.y: y}))  # NaN, past an overflow, fails no comparison
 
     for y in _places(spec):
-        if at(rate, y) < 0:
-            return f"{_NEGATIVE[statement.key]} at y = {float(y):.4g}"
         if abs(at(cdf, y) - 0.5) > 0.5 + _TOLERANCE:
             return f"gives a probability of {at(cdf, y):.7g} at y = {float(y):.4g}"
         if statement.key == "response" and abs(at(slope - spec.formula.expr, y)) > _TOLERANCE * at(slope, y):
@@ -59,16 +70,17 @@ def _flaw(spec: ModelSpec, statement: Statement, cdf: sp.Expr, trial: Trial) -> 
 
 def check_statement(spec: ModelSpec) -> Finding:
     """Raise SpecError for what states no law. The finding fails if it states one for only some values."""
-    statement, cdf = spec.statement, spec.cdf
-    assert statement is not None and cdf is not None
+    statement = spec.statement
+    assert statement is not None
     trials = trial_values((spec.predicts, *spec.parameters), "default", spec.columns)
     flaws = [
         f"{flaw}, with {', '.join(f'{name} = {float(value):.4g}' for name, value in trial.items())}"
         for trial in trials
-        if (flaw := _flaw(spec, statement, cdf.expr, trial))
+        if (flaw := _flaw(spec, statement, trial))
     ]
     if len(flaws) == len(trials):
         raise SpecError(flaws[0], statement.key, hint="check the formula, `support` and the domains")
     if flaws:
         return Finding("mass", False, f"a law for only some parameter values: `{statement.key}` {flaws[0]}")
-    return Finding("mass", True, f"the CDF rises within [0, 1], at {len(trials)} sets of parameter values")
+    rising = "the map rises" if spec.cdf is None else "the CDF rises within [0, 1]"
+    return Finding("mass", True, f"{rising}, at {len(trials)} sets of parameter values")

@@ -28,6 +28,12 @@ def _is_from_catalog(spec: ModelSpec) -> bool:
     return spec.statement is None and _law_of(tomllib.loads(spec.toml)) in _catalog_laws()
 
 
+def maps_catalog_noise(spec: ModelSpec) -> bool:
+    """Whether a response follows noise from the catalog, whose mass is 1 however far the map reaches."""
+    table = tomllib.loads(spec.toml)
+    return "response" in table and (table.get("noise"), "real") in _catalog_laws()
+
+
 def has_unit_mass(derivation: ModelDerivation) -> bool:
     """Whether the mass is 1 for all parameters: as the catalog's is, or as two derived tails show."""
     spec = derivation.spec
