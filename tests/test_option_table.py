@@ -182,7 +182,8 @@ def test_a_cell(name, kind):
         assert run(name, case)
     else:
         words = why.removeprefix("each other parameter ")
-        with pytest.raises(ValueError, match=f"(?s)not supported for .*{re.escape(words)}"):
+        opening = "" if name == "compact" else "(?s)not supported for .*"  # a style is refused at build
+        with pytest.raises(ValueError, match=opening + re.escape(words)):
             run(name, case)
 
 

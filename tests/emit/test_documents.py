@@ -59,8 +59,8 @@ def test_every_document_compiles_with_no_overfull_line(names, tmp_path):
 @needs_tex
 @pytest.mark.parametrize("names", batches(FOR_PDFLATEX))
 def test_fragments_share_a_plain_article(names, tmp_path):
-    namesakes = [derive.explain({"name": "huber", "loss": "e^4"}), derive.explain("huber", {"W": "theta"})]
-    parts = [*map(explanation, names), *namesakes]
+    typed = derive.explain({"name": "own_loss", "loss": "e^4"})
+    parts = [*map(explanation, names), typed]
     for place, part in enumerate(parts):
         (tmp_path / f"part{place}.tex").write_text(part.latex(fragment=True), encoding="utf-8")
     inputs = "".join(f"\\input{{part{place}}}\n" for place in range(len(parts)))

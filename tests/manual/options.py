@@ -29,7 +29,8 @@ ROWS = {
     ("scikit-learn",): "scikit-learn.md",
     ("Dask",): "dask.md",
     ("a booster",): "boosters.md",
-    tuple(style for style in STYLES if style not in LIBRARIES): "styles.md",
+    tuple(style for style in STYLES if style not in (*LIBRARIES, "compact")): "styles.md",
+    ("compact",): "compact.md",
     tuple(LIBRARIES): "styles.md",
 }
 
@@ -38,6 +39,8 @@ def reason(name, kind):
     """Return why a kind refuses a keyword or a use, or None. A curve or several outputs have a likelihood."""
     if (name, kind) == ("regress", "a plain loss"):
         return NOTHING_TO_REGRESS
+    if (name, kind) == ("compact", "several outputs"):
+        return "the compact style cannot fit several predicted parameters"
     return REFUSED_USES.get(name, {}).get(kind) or REFUSALS.get(kind, REFUSALS["a likelihood"]).get(name)
 
 
