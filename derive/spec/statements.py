@@ -10,11 +10,20 @@ from typing import Any
 import sympy as sp
 
 from derive.errors import SpecError
+from derive.spec import fields
+from derive.spec.definitions import partition, typed_names
 from derive.spec.formula import Formula, read_formula
 from derive.spec.types import Statement, Support
 
 STANDS_IN = "<stands in>"  # the entry of a table that names the key whose formula its `density` holds
 _RIVALS = ("noise", "density", "loss", "family")
+
+
+def _is_of_default_family(table: Mapping[str, Any]) -> bool:
+    """Tell whether a `cdf` uses a name that only a curve's default family supplies."""
+    declared = fields.parameter_table(table.get("parameters", {}))
+    undeclared = partition(dict.fromkeys(typed_names("cdf", table["cdf"])), declared)[1]
+    return "curve" in table and bool(partition(undeclared, ["e", "mu", "sigma"])[0])
 
 
 def with_stand_in(table: Mapping[str, Any]) -> dict[str, Any]:
@@ -24,7 +33,7 @@ def with_stand_in(table: Mapping[str, Any]) -> dict[str, Any]:
         for rival in (key for key in (*_RIVALS, "cdf") if key in table):
             raise SpecError(f"states the whole model, so it cannot stand beside `{rival}`", "hazard")
         return {"support": "positive", **table, "density": table["hazard"], STANDS_IN: "hazard"}
-    if "cdf" in table and not rivals:
+    if "cdf" in table and not rivals and not _is_of_default_family(table):
         return {**table, "density": table["cdf"], STANDS_IN: "cdf"}
     return dict(table)
 

@@ -46,3 +46,8 @@ def test_fits_of_tables(name, expected, tmp_path):
     found = json.loads(run(f"predict '{path}' '{NEW_FILE}' --json"))
     for column, values in expected.items():
         assert found[column] == (values if isinstance(values[0], str) else pytest.approx(values, rel=1e-11))
+
+
+def test_a_cdf_beside_a_curve_may_be_that_of_its_default_family():
+    spec = {"curve": "a*x/(b + x)", "data": ["x"], "cdf": "Phi(e/sigma)"}
+    assert 'noise = "1/(sqrt(2*pi)*sigma) * exp(-e^2/(2*sigma^2))"' in derive.build(spec).SPEC
