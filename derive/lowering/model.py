@@ -1,6 +1,7 @@
 """A model's derivation to its kernel: stable expressions for every value that emitted code computes."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations_with_replacement
 
@@ -20,7 +21,7 @@ from derive.lowering.rules.through_zero import through_zero
 from derive.lowering.support import edge_sides, is_possible
 from derive.spec.prior import COEFFICIENT
 from derive.spec.types import Parameter
-from derive.symbolic.calculus import check_size, derivative, size
+from derive.symbolic.calculus import TooIntricate, check_size, derivative, size
 from derive.symbolic.equations import at_outcome
 from derive.symbolic.intervals import POSITIVE, REAL, Interval, Signs
 from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
@@ -219,7 +220,12 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
 
     left = right = None
     if derivation.cdf is not None:
-        left, right = (lowering.derivatives(tail, variables) for tail in lowering.tails(linked))
+        try:
+            left, right = (lowering.derivatives(tail, variables) for tail in lowering.tails(linked))
+        except TooIntricate:
+            if spec.cdf is not None or derivation.parts is not None:
+                raise
+            derivation = replace(derivation, cdf=None, survival=None)  # quadrature gives the tails
     return ModelKernel(
         spec=spec,
         derivation=derivation,

@@ -57,8 +57,8 @@ def _compile_model(spec: ModelSpec, symbols: Symbols, notation: Notation) -> Art
     module = _module_of(kernel)
     family = _seen_family(kernel, module)
     mass = check_density(*family)
-    confirmed = without_wrong_summaries(derivation, module)
-    if confirmed is not derivation:
+    confirmed = without_wrong_summaries(kernel.derivation, module)
+    if confirmed is not kernel.derivation:
         kernel = replace(kernel, derivation=confirmed)
         module = _module_of(kernel)
     artifact = Artifact(

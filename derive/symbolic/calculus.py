@@ -25,10 +25,14 @@ def size(expr: sp.Basic) -> int:
     return 1 + sum(map(size, expr.args))
 
 
+class TooIntricate(SpecError):
+    """Some derivatives are past the limit on their size."""
+
+
 def check_size(nodes: int) -> None:
     """Refuse derivatives that would take minutes: their size grows with the square of a formula's depth."""
     if nodes > MAX_DERIVATIVE_NODES:
-        raise SpecError(
+        raise TooIntricate(
             f"the formula is too intricate: its derivatives pass the limit of {MAX_DERIVATIVE_NODES} nodes"
         )
 

@@ -130,8 +130,8 @@ def mills_gap(z: Values) -> Values:
     """Return z + phi(z) / Phi(z), by Laplace's continued fraction in the lower tail."""
 
     def continued_fraction(z: Values) -> Values:
-        tail = 0.0
-        for k in range(_MILLS_FRACTION_TERMS, 0, -1):
+        tail = _MILLS_FRACTION_TERMS / -z
+        for k in range(_MILLS_FRACTION_TERMS - 1, 0, -1):
             tail = k / (tail - z)
         return tail
 

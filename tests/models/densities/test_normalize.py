@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import derive
 
@@ -38,3 +38,32 @@ def test_what_has_no_closed_integral_is_refused(density, support, message):
     spec = {"density": density, "support": support, "normalize": True, "parameters": {"k": "positive"}}
     with pytest.raises(derive.SpecError, match=message):
         derive.build(spec)
+
+
+@pytest.mark.slow
+def test_a_signal_and_a_background_on_a_window():
+    """The derivatives of its closed tails are past the limit on size, so quadrature takes their place."""
+    density = "f*phi((y - m)/s)/s + (1 - f)*exp(-(y - 100)/tau)/tau"
+    parameters = {"m": "real", "s": "positive", "tau": "positive", "f": "unit"}
+    spec = {"density": density, "support": [100, 160], "predicts": "m", "parameters": parameters}
+    rng = np.random.default_rng(3)
+    y = np.r_[rng.normal(125, 2, 400), 100 + rng.exponential(30, 3000)]
+    y = y[y < 160]
+
+    def mass(upto, m, s, tau, f):
+        signal = stats.norm.cdf(upto, m, s) - stats.norm.cdf(100, m, s)
+        return f * signal + (1 - f) * stats.expon.cdf(upto, 100, tau)
+
+    def cost(theta):
+        m, s, tau, f = theta
+        heights = f * stats.norm.pdf(y, m, s) + (1 - f) * stats.expon.pdf(y, 100, tau)
+        return -np.log(heights / mass(160, *theta)).sum()
+
+    module = derive.build({**spec, "normalize": True})
+    fit = module.fit(None, y)
+    best = optimize.minimize(cost, [125, 2, 30, 0.1], method="Nelder-Mead", tol=1e-9)
+    np.testing.assert_allclose(list(fit.estimates.values()), best.x, rtol=1e-6)
+    assert fit.loglik == pytest.approx(-best.fun)
+    np.testing.assert_allclose(
+        module.distribution(fit, None).cdf(126), mass(126, *best.x) / mass(160, *best.x), rtol=1e-6
+    )
