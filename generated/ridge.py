@@ -46,6 +46,7 @@ from derive.runtime.fitting.residual_scale import with_scaled_settings
 from derive.runtime.fitting.solvers import LEAST_SQUARES, NEWTON
 from derive.runtime.model import Model, Parameter, Prior, Structure, Support
 from derive.runtime.numerics.special import mills, mills_gap
+from derive.runtime.problem.priors import prior_penalty
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.stages.censoring import CENSORED_ROWS
 from derive.runtime.textbook import (
@@ -405,7 +406,7 @@ MODEL = Model(
         convex=True,
         location=True,
     ),
-    prior=Prior(terms=prior_terms, elastic=True),
+    prior=Prior(terms=prior_terms, penalty=prior_penalty, elastic=True),
     scale_settings=with_scaled_settings,
 )
 SOLVERS = [LEAST_SQUARES, NEWTON]

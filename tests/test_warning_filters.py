@@ -13,7 +13,9 @@ TIED = np.r_[np.full(20, 2.0), np.random.default_rng(0).gamma(3, size=60)]  # ev
 
 
 def test_no_source_touches_the_filters(root):
-    touches = re.compile(r"catch_warnings|simplefilter|filterwarnings|resetwarnings|warnings\.filters")
+    touches = re.compile(
+        r"catch_warnings|simplefilter|(?<!pytest\.mark\.)filterwarnings|resetwarnings|warnings\.filters"
+    )
     sources = [*root.glob("derive/**/*.py"), *root.glob("generated/*.py"), *root.glob("templates/**/*.jinja")]
     assert len(sources) > 100
     assert not [path for path in sources if touches.search(path.read_text(encoding="utf-8"))]

@@ -121,11 +121,10 @@ class Prior:
     """The density of each coefficient w. Its functions end in `*parameters`, of which they read settings."""
 
     terms: Kernel  # terms(order, w, *parameters): -log prior(w), differentiated by w
+    penalty: Callable[..., Any]  # `prior_penalty`, which makes it a term of the mean loss
     rate: Callable[..., Values] | None = None  # half the jump of that slope at w = 0, if it has a kink
     elastic: bool = False  # -log prior(w) is a constant, plus multiples of |w| and w^2
-    bayesian: bool = (
-        True  # if not, `terms` is a typed penalty, which is added to the mean loss and not to the sum
-    )
+    bayesian: bool = True  # if not, it is a typed penalty, added to the mean loss and not to the sum
 
 
 @dataclass(frozen=True)

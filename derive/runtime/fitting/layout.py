@@ -19,7 +19,7 @@ from derive.runtime.links import DOMAIN_ENDS, LINKS
 from derive.runtime.model import Parameter
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Problem
-from derive.runtime.problem.penalties import Penalty, prior_penalty
+from derive.runtime.problem.penalties import Penalty
 from derive.runtime.problem.variables import Coefficients, Variable
 from derive.runtime.results.blocks import distinct_names
 from derive.runtime.stages.chain import ETA, Stage, chained
@@ -40,7 +40,9 @@ class Layout:
     def __init__(self, request: FitRequest, rows: Rows) -> None:
         self.request, self.rows, self.model = request, rows, request.model
         self.loss = RowLoss.holding(self.model, request.fixed)
-        self.prior = prior_penalty(self.loss, rows.count if request.weight_type == "sampling" else rows.total)
+        size = rows.count if request.weight_type == "sampling" else rows.total
+        prior = self.model.prior
+        self.prior = None if prior is None else prior.penalty(prior, self.loss.parameters(), size)
         self.factor = NamedOption("penalty_factor", request.penalty_factor, 1.0)
         self.low, self.high = bound_options(request.bounds)
         self.fixed = NamedOption("fixed", request.fixed, np.nan)

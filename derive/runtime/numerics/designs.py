@@ -6,6 +6,7 @@ anything rarer goes through `tocsr`.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +20,39 @@ from derive.runtime.numerics.linalg import Design, matrix_product, square_sums, 
 FEW_COLUMNS = 4  # summing so many by level, one at a time, is quicker than making a sparse matrix
 
 
+class ArrayLikeDesign(Design):
+    """A design with what solvers ask of any array, of which a built file that never makes one needs nothing.
+
+    It has `@` on either side, and is indexed as `X[rows]` or as `X[:, columns]`, with rising columns.
+    """
+
+    @abstractmethod
+    def take_rows(self, index: Any) -> Design:
+        """Return some rows."""
+
+    @abstractmethod
+    def take_columns(self, index: Any) -> Design:
+        """Return some columns."""
+
+    def sum(self) -> float:
+        """Return the sum of all entries."""
+        return float((np.ones(self.shape[0]) @ self).sum())
+
+    def toarray(self) -> Matrix:
+        """Return the matrix as an array."""
+        return self.tocsr().toarray()
+
+    def __getitem__(self, index: Any) -> Design:
+        if not isinstance(index, tuple):
+            return self.take_rows(index)
+        return self.take_columns(np.arange(self.shape[1])[index[1]])
+
+    def __abs__(self) -> Any:
+        return abs(self.tocsr())
+
+
 @dataclass(frozen=True, eq=False)
-class Indicator(Design):
+class Indicator(ArrayLikeDesign):
     """The (m, width) matrix with a 1 in each row's column `codes[i]`. A code of -1 gives a row of zeros."""
 
     codes: Any  # (m,) integers
@@ -80,7 +112,7 @@ class Indicator(Design):
 
 
 @dataclass(frozen=True, eq=False)
-class Joined(Design):
+class Joined(ArrayLikeDesign):
     """Several designs of the same rows, side by side. Each is dense, sparse or an `Indicator`."""
 
     parts: Sequence[Any]

@@ -23,10 +23,7 @@ DIAGONAL_LIFTS = (0.0, 1e-14, 1e-11, 1e-8)  # relative; each undoes more roundin
 
 
 class Design(ABC):
-    """A matrix that is held in another form than an array's or SciPy's. See `designs.py`.
-
-    It has `@` on either side, and is indexed as `X[rows]` or as `X[:, columns]`, with rising columns.
-    """
+    """A matrix that is held in another form than an array's or SciPy's. See `designs.py`."""
 
     __array_ufunc__ = None  # so that NumPy leaves `values @ X` to it
     ndim = 2
@@ -37,14 +34,6 @@ class Design(ABC):
     def numbers(self) -> list[Any]:
         """Its dense and sparse parts, which alone can hold a value that is not finite."""
         return []
-
-    @abstractmethod
-    def take_rows(self, index: Any) -> Design:
-        """Return some rows."""
-
-    @abstractmethod
-    def take_columns(self, index: Any) -> Design:
-        """Return some columns."""
 
     @abstractmethod
     def square_sums(self, values: Vector) -> Vector:
@@ -61,22 +50,6 @@ class Design(ABC):
     def shifted(self, shift: Vector) -> Any:
         """Return X - shift, where only columns without a zero are shifted."""
         return shifted(self.tocsr(), shift)
-
-    def sum(self) -> float:
-        """Return the sum of all entries."""
-        return float((np.ones(self.shape[0]) @ self).sum())
-
-    def toarray(self) -> Matrix:
-        """Return the matrix as an array."""
-        return self.tocsr().toarray()
-
-    def __getitem__(self, index: Any) -> Design:
-        if not isinstance(index, tuple):
-            return self.take_rows(index)
-        return self.take_columns(np.arange(self.shape[1])[index[1]])
-
-    def __abs__(self) -> Any:
-        return abs(self.tocsr())
 
 
 def shifted(A: Any, shift: Vector) -> Any:

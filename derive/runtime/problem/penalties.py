@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,44 +12,9 @@ import numpy as np
 from derive.runtime.arrays import Values, Vector
 from derive.runtime.jets import Jet, compose
 from derive.runtime.links import LINKS
-from derive.runtime.model import Prior
 from derive.runtime.problem.basis import Basis
-from derive.runtime.stages.family import RowLoss
 
-BESIDE_ZERO = 1e-100  # stands for 0, so that a kernel takes the case on its right; its cube is still a double
 ON_BOUND = 1e-13  # relative; a coefficient this near its bound differs from it by the rounding of its scale
-
-
-@dataclass(frozen=True, eq=False)
-class PriorPenalty:
-    """-log prior(w) / m, as constant + rate*|w| + ridge/2*w^2, or with a smooth remainder for the ridge."""
-
-    prior: Prior
-    parameters: Sequence[Values]
-    size: float  # m
-
-    @cached_property
-    def at_zero(self) -> tuple[float, ...]:
-        """The value, the slope and the curvature, just to the right of 0."""
-        terms = self.prior.terms(2, np.float64(BESIDE_ZERO), *self.parameters)
-        return tuple(float(term) / self.size for term in terms)
-
-    @cached_property
-    def rate(self) -> float:
-        """Half the jump of the slope at 0."""
-        return 0.0 if self.prior.rate is None else float(self.prior.rate(*self.parameters)) / self.size
-
-    @property
-    def ridge(self) -> float:
-        """The curvature, if that is all that is left beside the rate."""
-        return self.at_zero[2] if self.prior.elastic else 0.0
-
-    def remainder(self, w: Vector) -> tuple[Vector, Vector, Vector]:
-        """Return what the constant and the rate leave, with its two derivatives."""
-        w = np.where(w == 0, BESIDE_ZERO, w)
-        value, slope, curvature = (term / self.size for term in self.prior.terms(2, w, *self.parameters))
-        rest = value - self.at_zero[0] - self.rate * np.abs(w)
-        return rest, slope - self.rate * np.sign(w), curvature + np.zeros_like(w)
 
 
 @dataclass(frozen=True)
@@ -64,7 +29,7 @@ class Penalty:
     factor: Values = 1.0
     low: Values = -np.inf
     high: Values = np.inf
-    prior: PriorPenalty | None = None
+    prior: Any = None  # a `PriorPenalty`, which is not named, so that other models' files need not carry it
     l1_scale: Values = 1.0  # multiplies l1 alone: the columns' spreads put it on standardized columns
 
     @property
@@ -111,7 +76,7 @@ class Penalty:
         return coef
 
 
-def _prior_remainder(prior: PriorPenalty, factor: Values, scale: Vector, theta: Vector) -> Jet:
+def _prior_remainder(prior: Any, factor: Values, scale: Vector, theta: Vector) -> Jet:
     value, slope, curvature = prior.remainder(theta / scale)
     return Jet(factor * value, [factor * slope / scale], [factor * curvature / scale**2])
 
@@ -247,17 +212,3 @@ class TotalPenalty:
         for coefs, remainder in self._remainders:
             terms[coefs] = remainder(theta[coefs]).flat()[order]
         return terms
-
-
-def prior_penalty(loss: RowLoss, size: float) -> PriorPenalty | None:
-    """Return the model's prior at these settings, as a term of the mean loss of `size` rows."""
-    if loss.model.prior is None:
-        return None
-    penalty = PriorPenalty(loss.model.prior, loss.parameters(), size if loss.model.prior.bayesian else 1)
-    if not np.isfinite([*penalty.at_zero, penalty.rate]).all():
-        raise ValueError(
-            "with these settings, the penalty or prior, or a derivative of it, is not finite at w = 0"
-        )
-    if penalty.rate < 0 or penalty.ridge < 0:
-        raise ValueError("with these settings, the prior grows away from w = 0, or the penalty falls")
-    return penalty

@@ -20,6 +20,12 @@ _ROLES: dict[str, dict[str, tuple[str, ...]]] = {
     "response": {"map": ("z", "u", "v"), "stretch": ("D", "S", "G")},
 }
 t = symbol("t")
+_HEADINGS = {
+    "hazard": "heading.from-hazard",
+    "cdf": "heading.from-cdf",
+    "normalize": "heading.from-normalize",
+    "response": "heading.from-response",
+}
 
 
 def _write_statement(r: Regression, statement: Statement) -> None:
@@ -39,7 +45,7 @@ def _write_statement(r: Regression, statement: Statement) -> None:
     def area(last: Term) -> Term:
         return integral(typed.put({variable: t}), t, start, last)
 
-    r.section(f"heading.from-{statement.key}", "statement")
+    r.section(_HEADINGS[statement.key], "statement")
     if statement.key == "hazard":
         r.step("hazard", "statement.hazard", define(of("rate"), typed))
         cumulative = define(of("cumulative"), area(y), derived)

@@ -115,7 +115,7 @@ def _prior(kernel: ModelKernel, write: SolverFunctions) -> str | None:
         fields["rate"] = write.function("prior_rate", summary, [], lines, "Values")
     if kernel.spec.has_penalty:
         fields["bayesian"] = "False"
-    return short_record("Prior", {**fields, "elastic": prior.ridge is not None})
+    return short_record("Prior", {**fields, "penalty": "prior_penalty", "elastic": prior.ridge is not None})
 
 
 def _solvers(kernel: ModelKernel) -> list[str]:
