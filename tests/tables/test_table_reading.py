@@ -312,3 +312,8 @@ def test_no_row_of_a_plain_table_is_taken_for_something_else(shell, text):
     shell.write("data.csv", text)
     table = read_table(Path("data.csv"), Layout())
     assert [list(table.header), *table.cells.to_numpy().tolist()] == list(csv.reader(text.splitlines()))
+
+
+def test_a_short_file_in_utf_8_keeps_its_greek_letter(shell):
+    shell.write("short.csv", "x,Δt,y\n1,2,3\n2,3,4.5\n4,7,6\n5,1,2\n7,2,5\n")
+    assert "Δt" in shell.json("fit gaussian short.csv --target y")["estimates"]

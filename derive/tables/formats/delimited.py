@@ -18,7 +18,8 @@ from derive.tables.numerals import looks_like_number
 from derive.tables.table import TOP, Layout, Table, listed
 from derive.tables.wording import option
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]  # with more to choose from, short files are mistaken
+# With more to choose from, short files are mistaken. UTF-8 is preferred only if ASCII is among them.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "gb18030"]
 # In order of trust: a file with semicolons may have commas in every row as well.
 _SEPARATORS = ("\t", ";", ",", "|", WIDE_SPACES, SPACES)
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t;,|])"?(?=[\r\n])')  # a first line that Excel obeys
@@ -59,10 +60,11 @@ def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
     found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if found is None:
         raise ValueError(f"{path} is no text, or needs its encoding, as in {option('encoding', 'cp1252')}")
-    if found.encoding != "utf_8":
+    if found.encoding not in ("ascii", "utf_8"):
         advice = f"if its letters come out wrong, name its own, as in {option('encoding', 'utf-8')}"
         warn(UserWarning(f"{path} is read in the encoding {found.encoding}; {advice}"))
-    return found.output(), "utf_8_sig" if found.encoding == "utf_8" and found.bom else found.encoding
+        return found.output(), found.encoding
+    return found.output(), "utf_8_sig" if found.bom else "utf_8"
 
 
 def _first_lines(content: bytes, layout: Layout) -> list[str]:
