@@ -109,7 +109,7 @@ def _write_built(folder: Path, files: dict[str, str], styles: dict[str, str], fo
 @click.option(
     "--style",
     metavar="STYLE",
-    help="The form of NAME.py: standalone, linked, textbook, torch or jax.  "
+    help="The form of NAME.py: standalone, linked, compact, textbook, torch or jax.  "
     "[default: standalone, or textbook for a network]",
 )
 @click.option(
@@ -170,7 +170,8 @@ def build(
         chosen = styles[artifact.spec.name] = style or ("textbook" if artifact.is_network else "standalone")
         artifact.warn_of_inaccuracy()
         with faults_of(source):
-            files |= artifact.files(chosen, {"py"} & set(suffixes))
+            if "py" in suffixes:
+                files[f"{artifact.spec.name}.py"] = artifact.source_in(chosen)
             explanation = explanation_of(artifact, lang)
             for form in (form for form in ("tex", "md") if form in suffixes):
                 files[f"{artifact.spec.name}.{form}"] = _document(explanation, form, fragment, flavor)

@@ -3,7 +3,7 @@
 import linecache
 import sys
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -71,17 +71,13 @@ class Artifact:
     def explanation(self) -> Explanation:
         return Explanation(self.steps, self.source_in("textbook"))
 
-    def files(
-        self, style: str = "standalone", formats: Collection[str] = ("py", "tex", "md")
-    ) -> dict[str, str]:
-        """Return what `derive build` writes, by file name. `formats` are the suffixes that are wanted."""
-        writers: dict[str, Callable[[], str]] = {
-            "py": lambda: self.source_in(style),
-            "tex": lambda: self.explanation.latex(),
-            "md": lambda: self.explanation.markdown(),
-        }
+    def files(self, style: str = "standalone") -> dict[str, str]:
+        """Return what `derive build` writes by default, by file name."""
+        name = self.spec.name
         return {
-            f"{self.spec.name}.{suffix}": write() for suffix, write in writers.items() if suffix in formats
+            f"{name}.py": self.source_in(style),
+            f"{name}.tex": self.explanation.latex(),
+            f"{name}.md": self.explanation.markdown(),
         }
 
     def tests_in(self, style: str) -> str:
