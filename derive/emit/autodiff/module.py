@@ -38,7 +38,7 @@ from derive.symbolic.transform import TransformDerivation
 _STANDARD_IMPORTS: dict[str, Import] = {
     "math": ("math", None),
     "Any": ("typing", "Any"),
-    "Integral": ("numbers", "Integral"),
+    **{name: ("numbers", name) for name in ("Integral", "Real")},
     "partial": ("functools", "partial"),
     **{name: ("collections.abc", name) for name in ("Callable", "Iterator", "Sequence")},
     **{name: ("itertools", name) for name in ("islice", "takewhile")},

@@ -54,6 +54,20 @@ def test_it_compiles_for_inference_and_around_torch_func():
         assert torch.compile(function, fullgraph=True, backend="aot_eager")(y, eta).tolist() == [0.0, 1.0]
 
 
+def test_a_setting_may_change_at_every_step_without_compiling_again():
+    torch.compiler.reset()
+    loss = torch.compile(built("huber", "torch").loss, fullgraph=True, dynamic=True, backend="aot_eager")
+    y, eta = torch.tensor([5.0]), torch.zeros(1)
+    loss(y, eta, delta=0.25)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for delta in (0.5, 1.5, 2.5):
+            assert loss(y, eta, delta=delta) == delta * (5 - delta / 2)
+
+
+def test_a_number_beyond_the_dtype_is_infinite():
+    assert built("huber", "torch").loss(torch.tensor([4.0]), torch.zeros(1), delta=10**100) == 8
+
+
 def test_a_transform_compiles_and_maps():
     module, x = built("weibull_to_normal", "torch"), torch.tensor([0.2, 1.0, 4.0])
 
@@ -64,9 +78,9 @@ def test_a_transform_compiles_and_maps():
     torch.testing.assert_close(torch.func.vmap(torch.func.grad(there_and_back))(x), torch.ones(3))
 
 
-def test_broadcast_arguments_pass_gradcheck():
+def test_broadcast_arguments_pass_gradcheck(device):
     shapes = [(2, 4, 3), (4, 1), (3,), ()]
-    generator = torch.Generator().manual_seed(0)
+    generator = torch.Generator(device).manual_seed(0)
     inputs = [
         (0.5 + torch.rand(s, dtype=torch.float64, generator=generator)).requires_grad_() for s in shapes
     ]

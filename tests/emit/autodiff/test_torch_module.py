@@ -53,11 +53,11 @@ def test_a_lowered_graph_takes_no_nan_from_the_case_that_overflows():
     assert cost.item() == 1 and torch.autograd.grad(cost, eta)[0].tolist() == [0, 1]
 
 
-def test_a_sum_in_half_precision_does_not_overflow():
+def test_a_sum_in_half_precision_does_not_overflow(device):
     torch.manual_seed(0)
     X, y, network = torch.randn(40_000, 4), torch.randint(10, (40_000,)), torch.nn.Linear(4, 10)
     module = built("softmax", "torch")
-    with torch.autocast("cpu", torch.float16):
+    with torch.autocast(device, torch.float16):
         eta = network(X)
         expected = F.cross_entropy(eta, y, reduction="sum")
         torch.testing.assert_close(module.Loss("sum")(eta, y), expected)
