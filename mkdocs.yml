@@ -28,39 +28,50 @@ nav:
       - curves.md
       - normal-scores.md
       - backpropagation.md
-      - networks.md
       - mixtures.md
       - boosting.md
-  - Guides:
+  - Fitting:
       - fitting.md
-      - groups.md
       - warnings.md
+      - tables.md
+      - files.md
       - standard-errors.md
-      - distribution.md
       - questions.md
+      - distribution.md
       - penalties.md
+      - groups.md
+      - plots.md
+  - Kinds of model:
+      - nonlinear.md
       - censoring.md
       - classes.md
       - ordered.md
       - outputs.md
       - densities.md
       - transforms.md
+      - gaussianize.md
+  - Derivations and code:
       - using-derivations.md
+      - publishing.md
       - languages.md
       - styles.md
       - compact.md
-      - tables.md
-      - plots.md
+      - building.md
+      - networks.md
       - scikit-learn.md
       - boosters.md
       - dask.md
   - Reference:
       - reference.md
-      - options.md
+      - saving.md
       - specs.md
+      - formulas.md
       - catalog.md
       - derivations/index.md
+      - options.md
+      - solvers.md
       - accuracy.md
+      - calibration.md
       - performance.md
       - development.md
 not_in_nav: /derivations/*.md

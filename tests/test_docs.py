@@ -106,7 +106,7 @@ def test_the_catalog_page_has_every_entry():
     assert [name for name in catalog.names() if f"[`{name}`](derivations/{name}.md)" not in page] == []
 
 
-def test_the_specs_page_has_every_function_and_limit():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "specs.md").read_text(encoding="utf-8").replace(",", "")))
+def test_the_formulas_page_has_every_function_and_limit():
+    words = set(re.findall(r"\w+", read(DOCS / "formulas.md").replace(",", "")))
     stated = {str(value) for name, value in vars(limits).items() if name.startswith("MAX_")}
     assert {*FUNCTIONS, *stated} <= words

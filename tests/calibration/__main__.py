@@ -1,4 +1,4 @@
-"""Print the tables of docs/standard-errors.md, and fail if any intervals fall short.
+"""Print the tables that docs/calibration.md sums up, and fail if any intervals fall short.
 
 python -m tests.calibration [SAMPLES [PATTERN]] keeps to the scenarios whose "table: model, condition" the
 regular expression finds. The tables are called estimates, predictions, profiles and questions.

@@ -21,7 +21,7 @@ ROWS = {
     ("censored", "event", "truncated"): "censoring.md",
     ("levels",): "ordered.md#the-order",
     ("fit_path",): "penalties.md#paths",
-    ("profile_intervals",): "curves.md#profile-intervals",
+    ("profile_intervals",): "questions.md#profile-intervals",
     ("distribution",): "distribution.md",
     ("a table",): "tables.md",
     ("gradient descent",): "tables.md#fitting",

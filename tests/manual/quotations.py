@@ -9,7 +9,7 @@ from derive.pipeline import compile_spec
 from derive.spec.loading import parse_toml
 from tests.manual.pages import DOCS, ROOT, blocks, read
 
-QUOTING_PAGES = [ROOT / "README.md", DOCS / "index.md", DOCS / "your-own-loss.md"]
+QUOTING_PAGES = [ROOT / "README.md", DOCS / "your-own-loss.md"]
 DISPLAY = re.compile(r"^\$\$\n(.*?)^\$\$$", re.MULTILINE | re.DOTALL)
 
 
