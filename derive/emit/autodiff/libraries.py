@@ -14,6 +14,11 @@ _SAME_NAME = (
 # Not ndtr, which PyTorch rounds to 0 from z = -6, nor erfcx and log_ndtr: JAX's lose all or most of their
 # digits over short ranges, and PyTorch's are slow.
 _SAME_SPECIAL = ("erf", "erfc", "erfinv", "gammaln", "digamma", "polygamma", "ndtri", "xlogy", "gammaincc")
+_TORCH_EXPM1 = '''def expm1(z: Tensor) -> Tensor:
+    """Return exp(z) - 1. PyTorch's compiler for CPUs would compute just that, and lose the digits near 0."""
+    if torch.compiler.is_compiling() and z.is_cpu:
+        return torch.where(z.abs() < 1, 2 * torch.sinh(z / 2) * torch.exp(z / 2), torch.expm1(z))
+    return torch.expm1(z)'''
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Library:
     is_eager: bool  # it has no compiler at hand to find what a value and its slopes have in common
     names: Mapping[str, str]  # by the name in NumPy code; a bare one replaces a function of the runtime
     imports: Mapping[str, Import]  # by the name that each binds
+    repairs: Mapping[str, str]  # by name, the source of each function that stands in for a faulty one
 
     def arrays(self, names: Iterable[str]) -> list[str]:
         """Return the arguments of a formula, as its signature has them."""
@@ -49,10 +55,12 @@ TORCH = Library(
         **{f"special.{name}": f"torch.special.{name}" for name in _SAME_SPECIAL},
         "np.maximum": "torch.clamp_min",  # which takes a number or a tensor
         "np.minimum": "torch.clamp_max",
+        "np.expm1": "expm1",
         "expit": "torch.sigmoid",
         "gamma_cdf": "torch.special.gammainc",
     },
     imports={"torch": ("torch", None), "Tensor": ("torch", "Tensor")},
+    repairs={"expm1": _TORCH_EXPM1},
 )
 JAX = Library(
     style="jax",
@@ -73,5 +81,6 @@ JAX = Library(
         "ArrayLike": ("jax.typing", "ArrayLike"),
         "SymbolicZero": ("jax.custom_derivatives", "SymbolicZero"),
     },
+    repairs={},
 )
 LIBRARIES = {library.style: library for library in (TORCH, JAX)}

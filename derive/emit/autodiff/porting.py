@@ -100,11 +100,12 @@ def ported_definitions(names: Iterable[str], library: Library) -> str:
     waiting = list(names)
     while waiting:
         name = waiting.pop()
-        if name in _definitions() and name not in needed:
+        if name not in needed:
             needed.add(name)
-            if name not in SINGLE_PRECISION:
+            if name in _definitions() and name not in SINGLE_PRECISION:
                 waiting += [translated(call, library) or call for call in _calls(_definitions()[name])]
     ordered = [name for name in _definitions() if name in needed]
     functions = [name for name in ordered if isinstance(_definitions()[name].node, ast.FunctionDef)]
     constants = "\n".join(_ported(name, library) for name in ordered if name not in functions)
-    return "\n\n\n".join(filter(None, [constants, *(_ported(name, library) for name in functions)]))
+    repairs = [source for name, source in library.repairs.items() if name in needed]
+    return "\n\n\n".join(filter(None, [constants, *repairs, *(_ported(name, library) for name in functions)]))

@@ -47,6 +47,15 @@ def test_the_module_trains_under_the_default_compiler():
     torch.testing.assert_close(criterion.log_sigma.grad, torch.tensor(-1.5))  # mean of 1 - 5 e^2 / (4 + e^2)
 
 
+def test_the_default_compiler_keeps_the_digits_of_a_rare_event():
+    eta = torch.linspace(-30, -17, 64, requires_grad=True)  # enough rows for vector instructions
+    torch.compiler.reset()
+    value = torch.compile(built("cloglog", "torch").loss, fullgraph=True)(1, eta)
+    value.sum().backward()
+    torch.testing.assert_close(value, -eta)  # p = exp(eta), to within float32
+    torch.testing.assert_close(eta.grad, -torch.ones(64))
+
+
 def test_it_compiles_for_inference_and_around_torch_func():
     loss, y, eta = built("cloglog", "torch").loss, torch.tensor([1.0, 0.0]), torch.tensor([100.0, 0.0])
     for function in (loss, torch.func.vmap(torch.func.grad(loss, argnums=1))):
