@@ -11,9 +11,13 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Vector
+from derive.runtime.data.sampling import sample_marks
 from derive.runtime.numerics.quantiles import robust_size
 
 CLIPPED_AT = 6.0  # median residuals, or 4 standard deviations, so that a lone outlier is no bump
+MANY_ROWS = 100_000  # past this, a sort or a median of all the rows costs as much as the fit
+SCALING_ROWS = 20_000  # they give the noise's scale to half a percent
+ROWS_PER_BIN, FULLEST_BIN = 16, 200  # a bump in fewer rows than its bin holds scores less than it could
 CLOSE_GAPS = 0.1  # this quantile of the gaps between rows sets the highest frequency that they can show
 OVERSAMPLING = 8  # frequencies for each cycle over the data, so that a wave drifts under 1/16 of a turn
 LONGEST_TRANSFORM = 2**22  # it takes a tenth of a second, and shows 130,000 cycles
@@ -22,26 +26,41 @@ HARMONICS = (1.0, 1.0, 1.0, 0.5, 2.0)  # a wave in the residuals may be an overt
 
 
 def standardized_residuals(errors: Vector, weight: Vector) -> Vector:
-    """Return weighted residuals about their median, with outliers clipped, and a mean square of 1."""
-    errors = (errors - np.median(errors)) * np.sqrt(weight)
-    limit = CLIPPED_AT * robust_size(errors)
-    errors = np.clip(errors, -limit, limit)
-    return (errors - errors.mean()) / (errors.std() or 1.0)
+    """Return weighted residuals about their median, with outliers clipped, and a mean square near 1."""
+    some = sample_marks(SCALING_ROWS, len(errors)).astype(np.intp) if len(errors) > MANY_ROWS else slice(None)
+    errors = (errors - np.median(errors[some])) * np.sqrt(weight)
+    limit = CLIPPED_AT * robust_size(errors[some])
+    np.clip(errors, -limit, limit, out=errors)
+    errors -= errors.mean()
+    errors /= errors[some].std() or 1.0
+    return errors
 
 
 def strongest_bump(column: Vector, residuals: Vector) -> tuple[float, Any]:
     """Return the score and the rows of the run of neighbours whose residuals lean most to one side."""
-    order = np.argsort(column)
-    sums = np.r_[0.0, np.cumsum(residuals[order])]
-    best, rows = 0.0, order[:0]
-    for width in 2 ** np.arange(1, int(np.log2(len(order)))):
+    bins = _bins(column)
+    sums = np.r_[0.0, np.cumsum(np.bincount(bins, residuals))]
+    counts = np.r_[0, np.cumsum(np.bincount(bins))]
+    best, first, last = 0.0, 0, 0
+    for width in 2 ** np.arange(int(np.log2(len(sums)))):
         stride = max(width // 4, 1)
-        totals = np.abs(sums[width::stride] - sums[:-width:stride])
-        first = totals.argmax()
-        if totals[first] > best * np.sqrt(width):
-            best = totals[first] / np.sqrt(width)
-            rows = order[first * stride :][:width]
-    return best, rows
+        rows = counts[width::stride] - counts[:-width:stride]
+        scores = np.abs(sums[width::stride] - sums[:-width:stride]) / np.sqrt(np.maximum(rows, 2))
+        if scores[at := scores.argmax()] > best:
+            best, first, last = scores[at], at * stride, at * stride + width
+    return best, np.flatnonzero((bins >= first) & (bins < last))
+
+
+def _bins(column: Vector) -> Any:
+    """Return a bin for each row, in the order of a column: of equal widths if that shares many rows out."""
+    low, high = column.min(), column.max()
+    if len(column) > MANY_ROWS and low < high:
+        bins = ((column - low) * (len(column) / ROWS_PER_BIN / (high - low))).astype(np.intp)
+        if np.bincount(bins).max() <= FULLEST_BIN:
+            return bins
+    ranks = np.empty(len(column), np.intp)
+    ranks[np.argsort(column)] = np.arange(len(column))
+    return ranks
 
 
 def strongest_waves(times: Vector, residuals: Vector) -> tuple[float, Vector]:
