@@ -207,33 +207,7 @@ def fit(
     weight_type: "frequency", "precision" or "sampling", for what sample_weight means.
     callback: is called with the iteration and the objective.
     """
-    return fit_model(
-        MODEL,
-        SOLVERS,
-        X,
-        y,
-        start=start,
-        data=data,
-        sample_weight=sample_weight,
-        offset=offset,
-        fit_intercept=fit_intercept,
-        fixed=fixed,
-        regress=regress,
-        censored=censored,
-        event=event,
-        truncated=truncated,
-        levels=levels,
-        l1=l1,
-        l2=l2,
-        penalty_factor=penalty_factor,
-        bounds=bounds,
-        cov=cov,
-        cluster=cluster,
-        weight_type=weight_type,
-        tol=tol,
-        max_iter=max_iter,
-        callback=callback,
-    )
+    return fit_model(MODEL, SOLVERS, **locals())
 
 
 def from_json(text: str) -> Fit:

@@ -172,9 +172,10 @@ def build(
         with faults_of(source):
             if "py" in suffixes:
                 files[f"{artifact.spec.name}.py"] = artifact.source_in(chosen)
-            explanation = explanation_of(artifact, lang)
-            for form in (form for form in ("tex", "md") if form in suffixes):
-                files[f"{artifact.spec.name}.{form}"] = _document(explanation, form, fragment, flavor)
+            if forms := [form for form in ("tex", "md") if form in suffixes]:
+                explanation = explanation_of(artifact, lang)
+                name = artifact.spec.name
+                files |= {f"{name}.{form}": _document(explanation, form, fragment, flavor) for form in forms}
             if tests:
                 files[f"test_{artifact.spec.name}.py"] = artifact.tests_in(chosen)
     if not only_check:

@@ -35,7 +35,7 @@ def infer(stack: Stack, found: Descents, request: FitRequest) -> Inference:
     if stack.is_quadratic:
         inference = _of_least_squares(stack, found, request, eta, variances)
     else:
-        terms = stack.loss.whole(2, stack.block, [eta])
+        terms = stack.loss.with_constant(2, stack.block, [eta])
         is_curved = np.broadcast_to(terms.second[0] > LEAST_CURVATURE, eta.shape).all(axis=0)
         inference = Inference(found.theta, variances, -(stack.weight * terms.value).sum(axis=0), is_curved)
     is_sound = inference.is_sound & (inflation < MOST_INFLATION).all(axis=0) & np.isfinite(inference.loglik)
@@ -59,7 +59,7 @@ def _of_least_squares(
         cost = (excess + size * (weight * floor).sum(axis=0) / weight.sum(axis=0)) / size
         others = [LINKS[loss.variables[1].link].link(estimates(cost, *loss.parameters())[0])]
     # A row of precision w has the loss of a plain row whose residual is sqrt(w) times as large.
-    terms = loss.whole(2, stack.block, [target + np.sqrt(precisions) * (eta - target), *others])
+    terms = loss.with_constant(2, stack.block, [target + np.sqrt(precisions) * (eta - target), *others])
     loglik = (counts * (np.log(precisions) / 2 - terms.value)).sum(axis=0)
     spare = size - len(found.theta)
     if loss.model.likelihood and not others:  # the level of the noise is known

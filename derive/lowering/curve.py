@@ -7,7 +7,7 @@ import sympy as sp
 
 from derive.lowering.context import Context
 from derive.lowering.incomplete import sharing_results
-from derive.lowering.kernel import CurveStage, Derivatives
+from derive.lowering.kernel import CurveKernel, Derivatives
 from derive.lowering.limits.cases import with_limits
 from derive.lowering.limits.places import divisors
 from derive.lowering.rewrite import stabilize
@@ -15,7 +15,7 @@ from derive.lowering.rules.factoring import plain_signs
 from derive.lowering.rules.sums import close_exponentials
 from derive.lowering.rules.through_zero import through_zero
 from derive.spec.functions import RealFunction
-from derive.spec.types import Curve
+from derive.spec.types import CurveSpec
 from derive.symbolic.calculus import check_size, derivative, size
 from derive.symbolic.curve.dimensions import coefficient_scales
 from derive.symbolic.curve.structure import corner_coefficients, linear_coefficients, refuse_moving_jump
@@ -53,7 +53,7 @@ def _with_flat_rows(slope: sp.Expr, columns: Collection[sp.Symbol], signs: Signs
     return sp.Add(*terms)
 
 
-def lower_curve(curve: Curve, y: sp.Symbol) -> CurveStage:
+def lower_curve(curve: CurveSpec, y: sp.Symbol) -> CurveKernel:
     """Rewrite the curve into its stable form, and only then differentiate it."""
     expr = curve.formula.expr
     refuse_moving_jump(curve)
@@ -76,4 +76,4 @@ def lower_curve(curve: Curve, y: sp.Symbol) -> CurveStage:
     nonlinear = [parameter for parameter in curve.estimated if parameter not in linear]
     scales = coefficient_scales(expr, nonlinear, linear, y, columns)
     values = Derivatives(finished(value), first_done, second_done)
-    return CurveStage(curve, values, linear, corner_coefficients(curve), scales)
+    return CurveKernel(curve, values, linear, corner_coefficients(curve), scales)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.spec.types import Curve, ModelSpec, Parameter
+from derive.spec.types import CurveSpec, ModelSpec, ParameterSpec
 from derive.symbolic.curve.dimensions import Scale
 from derive.symbolic.model import ModelDerivation
 
@@ -26,13 +26,13 @@ class PriorKernel(NamedTuple):
     objective: Derivatives  # what it adds to m times J
 
 
-class CurveStage(NamedTuple):
+class CurveKernel(NamedTuple):
     """A formula that gives the family's parameter, in its coefficients on their natural scales."""
 
-    typed: Curve
+    typed: CurveSpec
     values: Derivatives  # in the estimated coefficients
-    linear: tuple[Parameter, ...]  # the coefficients in which the curve is linear
-    corners: tuple[Parameter, ...]  # those that move a kink
+    linear: tuple[ParameterSpec, ...]  # the coefficients in which the curve is linear
+    corners: tuple[ParameterSpec, ...]  # those that move a kink
     scales: tuple[Scale, ...]  # on which to draw the others
     direct: tuple[
         sp.Expr, ...
@@ -42,20 +42,20 @@ class CurveStage(NamedTuple):
 class LayerStage(NamedTuple):
     """A dense layer between X and eta. Its expressions are in a unit's weighted sum z, and the settings."""
 
-    typed: Curve
+    typed: CurveSpec
     value: sp.Expr
     slope: sp.Expr
     slope_in_output: sp.Expr | None  # the same as a polynomial in the value, if it is one
 
 
-class SoftmaxStage(NamedTuple):
+class SoftmaxKernel(NamedTuple):
     """The softmax of K scores. The family is then one class's term, in that class's log odds."""
 
     loss: sp.Expr  # the same term, in y and p
     weight: sp.Expr | None  # c, where the term is -c log(p): the loss is then a cross-entropy
 
 
-class IntervalStage(NamedTuple):
+class IntervalKernel(NamedTuple):
     """The probability that the family's noise puts a row between two cuts.
 
     The expressions are in ERROR and the parameters' own symbols. A tail with no closed form is None.
@@ -85,10 +85,10 @@ class ModelKernel:
     constant: sp.Expr
     left: Derivatives | None
     right: Derivatives | None
-    natural: Mapping[Parameter, sp.Expr]  # each estimated parameter, in its `link_symbol`
+    natural: Mapping[ParameterSpec, sp.Expr]  # each estimated parameter, in its `link_symbol`
     prior: PriorKernel | None = None
     slacks: tuple[Derivatives, ...] = ()  # of the edges of a support that moves
-    curve: CurveStage | None = None
+    curve: CurveKernel | None = None
     layers: tuple[LayerStage, ...] = ()
-    softmax: SoftmaxStage | None = None
-    interval: IntervalStage | None = None
+    softmax: SoftmaxKernel | None = None
+    interval: IntervalKernel | None = None

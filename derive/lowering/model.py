@@ -20,7 +20,7 @@ from derive.lowering.rules.sums import close_exponentials
 from derive.lowering.rules.through_zero import through_zero
 from derive.lowering.support import edge_sides, is_possible
 from derive.spec.prior import COEFFICIENT
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.symbolic.calculus import TooIntricate, check_size, derivative, size
 from derive.symbolic.equations import at_outcome
 from derive.symbolic.intervals import POSITIVE, REAL, Interval, Signs
@@ -29,7 +29,7 @@ from derive.symbolic.logs import as_gammas
 from derive.symbolic.model import ERROR, ModelDerivation
 
 
-def link_symbol(parameter: Parameter) -> sp.Symbol:
+def link_symbol(parameter: ParameterSpec) -> sp.Symbol:
     """Return the variable that the solver moves for an estimated parameter."""
     if parameter.link == "identity":
         return parameter.symbol

@@ -6,7 +6,7 @@ from derive.errors import SpecError
 from derive.lowering.curve import lower_curve
 from derive.lowering.kernel import LayerStage
 from derive.spec.network import WEIGHTED_SUM
-from derive.spec.types import Curve
+from derive.spec.types import CurveSpec
 from derive.symbolic.calculus import derivative
 from derive.symbolic.curve.structure import refuse_moving_jump
 from derive.symbolic.probes import value_at
@@ -48,7 +48,7 @@ def slope_in_output(activation: sp.Expr) -> sp.Expr | None:
     return None
 
 
-def lower_layer(activation: Curve) -> LayerStage:
+def lower_layer(activation: CurveSpec) -> LayerStage:
     """Refuse an activation that has no value for some z, or that jumps. Lower any other as a curve."""
     formula = activation.formula
     defaults = {setting.symbol: setting.value for setting in activation.coefficients[1:]}

@@ -7,12 +7,12 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.lowering import functions as fn
 from derive.lowering.curve import lower_curve
-from derive.lowering.kernel import CurveStage, IntervalStage, ModelKernel, SoftmaxStage
+from derive.lowering.kernel import CurveKernel, IntervalKernel, ModelKernel, SoftmaxKernel
 from derive.lowering.model import RowLowering, lower_model
 from derive.lowering.network import lower_layer
 from derive.lowering.rules.through_zero import through_zero
 from derive.spec.classes import term_spec
-from derive.spec.types import Curve, ModelSpec
+from derive.spec.types import CurveSpec, ModelSpec
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -47,10 +47,12 @@ def _with_softmax(spec: ModelSpec, term: ModelDerivation) -> ModelKernel:
         and not spec.estimated
         and all(term.signs.nonnegative(weight.xreplace({spec.y: sp.Integer(y)})) for y in (0, 1))
     )
-    return replace(lower_model(term), spec=spec, convex=is_convex or None, softmax=SoftmaxStage(loss, weight))
+    return replace(
+        lower_model(term), spec=spec, convex=is_convex or None, softmax=SoftmaxKernel(loss, weight)
+    )
 
 
-def _curve(curve: Curve, family: ModelDerivation) -> CurveStage:
+def _curve(curve: CurveSpec, family: ModelDerivation) -> CurveKernel:
     """Lower a curve, with the family's own slopes in the coefficients that the two share."""
     spec = family.spec
     stage = lower_curve(curve, spec.y)
@@ -66,7 +68,7 @@ def _curve(curve: Curve, family: ModelDerivation) -> CurveStage:
     return stage._replace(direct=lowering.derivatives(term, [p.symbol for p in spec.shared], order=1).first)
 
 
-def _interval(noise: ModelKernel) -> IntervalStage:
+def _interval(noise: ModelKernel) -> IntervalKernel:
     """Write the density of the noise and its tails as stable functions of the error."""
     derivation, y = noise.derivation, noise.spec.y
     lowering = RowLowering(derivation)
@@ -75,7 +77,7 @@ def _interval(noise: ModelKernel) -> IntervalStage:
         for tail in (derivation.cdf, derivation.survival)
     )
     loss = noise.loss.value.xreplace({fn.Error(y, ETA): ERROR, y: ERROR, ETA: sp.S.Zero})
-    return IntervalStage(sp.exp(-loss, evaluate=False), *tails)
+    return IntervalKernel(sp.exp(-loss, evaluate=False), *tails)
 
 
 def lower_stages(spec: ModelSpec, family: ModelDerivation) -> ModelKernel:

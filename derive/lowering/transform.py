@@ -14,7 +14,7 @@ from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.differences import Differences
 from derive.lowering.rules.products import relative_expm1
 from derive.spec.formula import Formula
-from derive.spec.types import Column, ModelSpec, Support
+from derive.spec.types import Column, ModelSpec, SupportSpec
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.functions import BetaI
 from derive.symbolic.equations import is_small_polynomial
@@ -196,7 +196,7 @@ def lower_likelihood(derivation: TransformDerivation) -> ModelKernel | None:
         for end in derivation.signs.interval(x)
     )
     formula = Formula("density", spec.formula.text, spec.formula.tree, density)
-    data = (Column(x, Support("interval", *ends), open_ends=True),)
+    data = (Column(x, SupportSpec("interval", *ends), open_ends=True),)
     model = ModelSpec(
         spec.name, spec.title, spec.toml, "density", formula, data, None, predicts, others, None
     )

@@ -11,7 +11,7 @@ from derive.languages import Language, language
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.tree import Term, symbol
 from derive.spec.parser import spelled_out
-from derive.spec.types import Column, Parameter
+from derive.spec.types import Column, ParameterSpec
 
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon
     phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
@@ -154,7 +154,7 @@ def glyph(name: str) -> Glyph | None:
     return head
 
 
-def parameter_symbol(parameter: Parameter | Column) -> Term:
+def parameter_symbol(parameter: ParameterSpec | Column) -> Term:
     """Return a declared name's symbol. The colon keeps it apart from one of ours with the same name."""
     return symbol(f":{parameter.name}")
 
@@ -221,7 +221,7 @@ def _requested(symbols: Mapping[str, str], usual: Mapping[str, Glyph]) -> dict[s
 
 def choose_notation(
     roles: Mapping[str, Sequence[str]],
-    parameters: Iterable[Parameter | Column],
+    parameters: Iterable[ParameterSpec | Column],
     symbols: Mapping[str, str] | None,
     notation: Notation = DEFAULT,
 ) -> Glyphs:

@@ -221,7 +221,9 @@ def lockstep(setup: Setup, folds: Vector) -> Lockstep | None:
 
     def constant(block: Block) -> Values:
         return (
-            parabolas(block.y, *loss.others(block))[2] if parabolas and is_squares else loss.constant(block)
+            parabolas(block.y, *loss.others(block))[2]
+            if parabolas and is_squares
+            else loss.constant_terms(block)
         )
 
     return Lockstep(setup, ScaledRows(problem, rows, folds, _null_variables(setup, problem)), constant)

@@ -46,7 +46,7 @@ class Jet(NamedTuple):
         """Read the layout of a kernel's result, in `count` variables."""
         return Jet(flat[0], flat[1 : 1 + count], flat[1 + count :])
 
-    def flat(self) -> list[Values]:
+    def flattened(self) -> list[Values]:
         """Return the layout of a kernel's result: the value, the first derivatives and the second."""
         return [self.value, *self.first, *self.second]
 

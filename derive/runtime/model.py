@@ -63,7 +63,7 @@ class DataColumn:
     support: Support = Support()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Structure:
     """Facts about the loss of an exact row as a function of its first variable, eta. They choose a solver.
 
@@ -156,7 +156,7 @@ class Target(Protocol):
         """Return the `Wiring` of a fit, made by its `Layout`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Model:
     """One model, as emitted. A row's whole loss is its kernel's value, plus `constant` if it is exact."""
 
@@ -194,12 +194,25 @@ class Model:
     scale_correction: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
-        model_of(self.spec, self)
+        """Make the model known to its fits, if their predictions must go through its stages."""
+        if self.has_stages:
+            model_of(self.spec, self)
 
     @property
     def named(self) -> dict[str, Parameter]:
         """The curve's coefficients, if there is one, and then the other parameters."""
-        return {p.name: p for p in (*(self.curve.coefficients if self.curve else ()), *self.parameters)}
+        of_curve = self.curve.coefficients if self.has_stages and self.curve else ()
+        return {p.name: p for p in (*of_curve, *self.parameters)}
+
+    @property
+    def has_stages(self) -> bool:
+        """Whether its chain has any stage but the family."""
+        return self.curve is not None or self.target is not None
+
+    @property
+    def has_keywords(self) -> bool:
+        """Whether its functions of a row take parameters or data columns."""
+        return bool(self.parameters or self.data)
 
     @property
     def has_class_scores(self) -> bool:

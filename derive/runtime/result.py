@@ -14,7 +14,7 @@ from derive.runtime.alerts import warn_unless_converged
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.known_models import model_of
-from derive.runtime.model import Curve, Model
+from derive.runtime.model import Model
 from derive.runtime.results.blocks import Constant, Predictor
 from derive.runtime.results.rows import NewRows
 from derive.runtime.results.summary import summarize_fit
@@ -81,15 +81,25 @@ class Fit:
         return self.link == "softmax"
 
     @property
-    def curve(self) -> Curve | None:
-        """The curve that takes the place of the outputs, if there are none."""
-        return None if self.outputs else model_of(self.spec).curve
+    def has_classes(self) -> bool:
+        """Whether y is a label, of ordered classes or not."""
+        return self.classes is not None
+
+    @property
+    def has_curve(self) -> bool:
+        """Whether a curve takes the place of the outputs."""
+        return not self.outputs
+
+    @property
+    def curve(self) -> Any:
+        """The model's `Curve`, or None."""
+        return model_of(self.spec).curve if self.has_curve else None
 
     @cached_property
     def on_x(self) -> list[Predictor]:
         """The blocks on X. A baseline class has one of zeros here, and so has a curve, with no columns."""
         found = [block for name in self.outputs if isinstance(block := self.blocks[name], Predictor)]
-        if not found:
+        if self.has_curve:
             errors = None if self.cov is None else np.empty(0)
             return [Predictor(np.empty(0), 0.0, errors, None, self.link, None, has_intercept=False)]
         if not (self.has_class_scores and len(found) < len(self.classes)):
@@ -211,7 +221,7 @@ class Fit:
         rows = NewRows(self, X, offset, regress, data)
         if self.has_class_scores:
             return special.softmax(rows.eta, axis=1)
-        return rows.natural() if self.classes is None else np.exp(rows.log_probabilities())
+        return np.exp(rows.log_probabilities()) if self.has_classes else rows.natural()
 
     def scores(self, X: Any = None, *, offset: Any = None) -> Any:
         """Return X @ coef + intercept, with any offset: the predictions on their link scales."""
@@ -219,7 +229,7 @@ class Fit:
 
     def log_probabilities(self, X: Any = None, **options: Any) -> Matrix:
         """Return the logarithms of `predict` for a fit of classes, which do not underflow."""
-        if self.classes is None:
+        if not self.has_classes:
             raise ValueError(f"{self.model} is no model of classes")
         rows = NewRows(self, X, **options)
         return special.log_softmax(rows.eta, axis=1) if self.has_class_scores else rows.log_probabilities()
@@ -248,15 +258,16 @@ class Fit:
         return fit_text(self)
 
     def __repr__(self) -> str:
-        parts = [
-            f"{name}={value:.6g}" for name, value in (self.params if self.outputs else self.estimates).items()
-        ]
+        shown = self.estimates if self.has_curve else self.params
+        parts = [f"{name}={value:.6g}" for name, value in shown.items()]
         if len(self.on_x) > 1:
             parts.insert(0, f"coef of shape {self.coef.shape}")
         elif self.outputs:
             coef = np.array2string(self.coef, precision=6, threshold=8, separator=", ", max_line_width=999)
             parts.insert(0, f"intercept={self.intercept:.6g}, coef={coef}")
-        subject = self.model if self.outputs else formula_keys(self.spec, ["curve"]).get("curve", self.model)
+        subject = (
+            formula_keys(self.spec, ["curve"]).get("curve", self.model) if self.has_curve else self.model
+        )
         return f"<Fit of {subject}: {', '.join(parts)}, converged={self.converged}>"
 
     def _repr_html_(self) -> str:
@@ -272,7 +283,8 @@ def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
     result = read_fit(text)
     check_fit_is_of(model, result)
-    model_of(result.spec, model)
+    if model.has_stages:  # which a prediction must go through
+        model_of(result.spec, model)
     return result
 
 
@@ -281,11 +293,7 @@ def check_fit_is_of(model: Model, result: Fit) -> None:
     forms = ("curve", "define", "noise", "density", "loss", "prior", "penalty", "data")
     saved, own = formula_keys(result.spec, forms), formula_keys(model.spec, forms)
     is_earlier = own == {key: GAINED_SETTINGS.get(text, text) for key, text in saved.items()}
-    is_alike = (result.predicts, result.link, result.classes is None) == (
-        model.predicts.name,
-        model.predicts.link,
-        model.target is None,
-    )
-    if not (is_alike and (own == saved or is_earlier)):
+    is_alike = (result.predicts, result.link) == (model.predicts.name, model.predicts.link)
+    if not (is_alike and (result.classes is None) == (model.target is None) and (own == saved or is_earlier)):
         other = repr(result.model) if result.model != model.name else "another formula of the same name"
         raise ValueError(f"this is a fit of {other}, not of the model {model.name!r}")

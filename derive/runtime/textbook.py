@@ -47,7 +47,7 @@ def _keywords(model: Model) -> list[Parameter | DataColumn]:
 
 def check_pairing(model: Model, values: Sequence[Any], **rows: Any) -> None:
     """Refuse pandas rows in different orders, among some named arguments and the keywords' `values`."""
-    names = [each.name for each in _keywords(model)]
+    names = [each.name for each in _keywords(model)] if model.has_keywords else list[str]()
     check_row_order({**dict(zip(names, values, strict=True)), **rows})
 
 
@@ -82,6 +82,8 @@ def as_problem(model: Model, X: Any, y: Any, W: Any, b: Any, *values: Any) -> tu
     if not len(y):
         raise ValueError("X has no rows")
     check_support(y, model.support)
+    if not model.has_keywords:
+        return X, y, coef, b
     keywords = [
         value if value is None or value.ndim == 0 else as_vector(value, name, len(y))
         for name, value in checked_keywords(model, values).items()
@@ -96,7 +98,7 @@ def as_rows(model: Model, y: Any, eta: Any, *values: Any) -> tuple[Any, ...]:
     check_finite(y, "y")
     check_support(y, model.support)
     check_each(~np.isnan(eta), eta, "eta must be a number")
-    arrays = [y, eta, *checked_keywords(model, values).values()]
+    arrays = [y, eta, *checked_keywords(model, values).values()] if model.has_keywords else [y, eta]
     per_row = [array for array in arrays if array is not None and array.size != 1]
     if all(array.shape[1:] in ((), (1,)) for array in per_row):
         if len({len(array) for array in per_row}) > 1:
@@ -183,17 +185,12 @@ def judge_descent(
     `cost` and `gradient` take W and b. These are (n,) and a number, or (n, K) and (K,).
     """
     if has_diverged(costs):
-        warn(
-            ConvergenceWarning(
-                f"gradient descent diverged: the cost went from {costs[0]:.6g} to {costs[-1]:.6g} "
-                f"in {len(costs) - 1} steps of alpha = {alpha:g}. "
-                "Standardize the features, take a smaller alpha, or use fit."
-            )
-        )
+        course = f"from {costs[0]:.6g} to {costs[-1]:.6g} in {len(costs) - 1} steps of alpha = {alpha:g}"
+        advice = "Standardize the features, take a smaller alpha, or use fit."
+        warn(ConvergenceWarning(f"gradient descent diverged: the cost went {course}. {advice}"))
         return
     dW, db = gradient(W, b)
     is_stuck = costs[0] == costs[-1] > 0  # where a bounded loss is flat
-    if is_stuck or is_unfinished(
-        lambda at: cost(at[:-1], at[-1]), np.r_[W, [b]], np.r_[dW, [db]], _with_ones(X), X @ W
-    ):
+    point, slope = np.r_[W, [b]], np.r_[dW, [db]]
+    if is_stuck or is_unfinished(lambda at: cost(at[:-1], at[-1]), point, slope, _with_ones(X), X @ W):
         warn_of_early_stop()

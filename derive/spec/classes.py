@@ -12,10 +12,10 @@ from derive.spec.definitions import definition_table
 from derive.spec.formula import faults_in, read_formula
 from derive.spec.parser import refuse_euler_power
 from derive.spec.prior import read_prior
-from derive.spec.types import Column, ModelSpec, Parameter, Support
+from derive.spec.types import Column, ModelSpec, ParameterSpec, SupportSpec
 
-CLASS_COUNT = Column(sp.Symbol("K", positive=True), Support("interval", sp.Integer(2), sp.oo))
-_SUPPORT = Support("classes", sp.S.Zero, sp.S.One)
+CLASS_COUNT = Column(sp.Symbol("K", positive=True), SupportSpec("interval", sp.Integer(2), sp.oo))
+_SUPPORT = SupportSpec("classes", sp.S.Zero, sp.S.One)
 _KEYS = (
     "version",
     "kind",
@@ -44,7 +44,9 @@ def has_classes(table: Mapping[str, Any]) -> bool:
     return table.get("support") == "classes" or bool(_softmax_names(table))
 
 
-def _parameters(table: Mapping[str, Any], reserved: Collection[str]) -> tuple[Parameter, list[Parameter]]:
+def _parameters(
+    table: Mapping[str, Any], reserved: Collection[str]
+) -> tuple[ParameterSpec, list[ParameterSpec]]:
     """Return the probability and the other parameters. The former is p, unless the spec says otherwise."""
     entries, linked = dict(table.get("parameters", {})), _softmax_names(table)
     if len(linked) > 1:
@@ -79,7 +81,7 @@ def read_classes(table: Mapping[str, Any], name: str, title: str, toml: str) -> 
     symbols = {symbol.name: symbol for symbol in (y, CLASS_COUNT.symbol, e) if symbol is not None}
     predicts, settings = _parameters(table, list(symbols))
     columns = fields.read_columns(table.get("data", {}), list(symbols), [predicts, *settings], _KEYS)
-    declared: list[Parameter | Column] = [*settings, *columns]
+    declared: list[ParameterSpec | Column] = [*settings, *columns]
     symbols |= {each.name: each.symbol for each in (predicts, *declared)}
     formula = read_formula(form, table[form], symbols, definition_table(table))
     if is_loss:

@@ -11,7 +11,7 @@ from derive.spec.definitions import definition_table, partition, undefined_names
 from derive.spec.family import FORMS, with_family
 from derive.spec.formula import Formula, read_formula
 from derive.spec.parser import spelled_out
-from derive.spec.types import Column, Curve, Parameter
+from derive.spec.types import Column, CurveSpec, ParameterSpec
 
 _ASIDE = "noise_"  # before the name of a family's parameter that the curve uses too, as a peak does sigma
 
@@ -85,7 +85,7 @@ def with_curve_family(table: Mapping[str, Any]) -> dict[str, Any]:
     return {**merged, "data": data, "parameters": {**own, **merged["parameters"]}}
 
 
-def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[Curve, dict[str, Any]]:
+def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[CurveSpec, dict[str, Any]]:
     """Return the curve, and the keys of the model without it."""
     definitions, form = definition_table(table), fields.one_of(table, FORMS)
     names = undefined_names("curve", table["curve"], definitions)
@@ -107,7 +107,7 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
     shared = partition({p.name: own.get(p.name, "real") for p in coefficients}, family_names)[0]
     for name in partition(shared, [str(table.get("predicts", "mu"))])[0]:
         raise SpecError(f"`{name}` is what the curve gives to `{form}`; rename the coefficient", "curve")
-    entries: list[Column | Parameter] = [*columns, *coefficients]
+    entries: list[Column | ParameterSpec] = [*columns, *coefficients]
     formula = read_formula("curve", table["curve"], {each.name: each.symbol for each in entries}, definitions)
     for typed in (formula, *formula.definitions):
         _refuse_euler(typed, [*own, *data])
@@ -122,15 +122,17 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
     }
     if shared and form == "density":
         family.setdefault("predicts", _predicted_name({**table, "parameters": others}) or "mu")
-    return Curve(formula, tuple(columns), tuple(coefficients)), family
+    return CurveSpec(formula, tuple(columns), tuple(coefficients)), family
 
 
-def _coefficients(names: list[str], columns: Collection[str], declared: list[Parameter]) -> list[Parameter]:
+def _coefficients(
+    names: list[str], columns: Collection[str], declared: list[ParameterSpec]
+) -> list[ParameterSpec]:
     """Return the names that are not columns, in the order of the formula. One not declared is real."""
     by_name = {spelled_out(parameter.name): parameter for parameter in declared}
     free = [name for name in names if spelled_out(name) not in columns]
     coefficients = [
-        by_name.get(spelled_out(name)) or Parameter(fields.read_name(name, "curve")) for name in free
+        by_name.get(spelled_out(name)) or ParameterSpec(fields.read_name(name, "curve")) for name in free
     ]
     if len(coefficients) > limits.MAX_COEFFICIENTS:
         raise SpecError(

@@ -15,7 +15,7 @@ from derive.spec.formula import faults_in
 from derive.spec.parser import parse, spelled_out
 from derive.spec.syntax import Node
 from derive.spec.tokens import tokenize
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 
 _USERS = (
     "noise",
@@ -153,7 +153,7 @@ def with_defined_parameters(table: Mapping[str, Any]) -> dict[str, Any]:
     return {**table, "parameters": defined | parameters}
 
 
-def split_defined(table: Mapping[str, Any]) -> tuple[tuple[Parameter, ...], dict[str, Any]]:
+def split_defined(table: Mapping[str, Any]) -> tuple[tuple[ParameterSpec, ...], dict[str, Any]]:
     """Return the declared parameters that are defined, and the keys of a spec without them."""
     defined, others = partition(fields.parameter_table(table.get("parameters", {})), definition_table(table))
     parameters = tuple(fields.read_parameter(name, entry) for name, entry in defined.items())

@@ -12,7 +12,7 @@ from derive.spec import limits
 from derive.spec.formula import faults_in, read_formula
 from derive.spec.parser import exact_number, spelled_out
 from derive.spec.tokens import WORDS
-from derive.spec.types import DEFAULT_LINKS, LINK_RANGES, Column, Parameter, Support
+from derive.spec.types import DEFAULT_LINKS, LINK_RANGES, Column, ParameterSpec, SupportSpec
 
 _SUPPORTS = {
     "real": (-sp.oo, sp.oo),
@@ -35,7 +35,7 @@ def check_keys(table: Mapping[str, Any], known: Collection[str], prefix: str = "
             raise SpecError("unknown key", f"{prefix}{key}", hint=hint)
 
 
-def check_used(declared: Collection[Parameter | Column], used: Collection[sp.Basic], key: str) -> None:
+def check_used(declared: Collection[ParameterSpec | Column], used: Collection[sp.Basic], key: str) -> None:
     """Refuse a declared name on which the formula under `key` does not depend."""
     for entry in declared:
         if entry.symbol not in used:
@@ -98,7 +98,7 @@ def read_constant(key: str, value: object, symbols: Mapping[str, sp.Expr]) -> sp
     return sp.Rational(number.numerator, number.denominator)
 
 
-def read_parameter(name: str, entry: object) -> Parameter:
+def read_parameter(name: str, entry: object) -> ParameterSpec:
     """Return what one entry of [parameters] declares."""
     key = f"parameters.{name}"
     if isinstance(entry, int | float) and not isinstance(entry, bool):
@@ -114,12 +114,12 @@ def read_parameter(name: str, entry: object) -> Parameter:
         problem = 'is for a setting, whose `value` it multiplies, in the domain "positive" or "real"'
         raise SpecError(problem, f"{key}.unit")
     if "value" not in entry:
-        return Parameter(name, domain, link or DEFAULT_LINKS[domain])
+        return ParameterSpec(name, domain, link or DEFAULT_LINKS[domain])
     value = read_constant(f"{key}.value", entry["value"], {})
     low, high = _SUPPORTS[domain]
     if not low < value < high:
         raise SpecError(f'{entry["value"]} is outside the domain "{domain}", ({low}, {high})', f"{key}.value")
-    return Parameter(name, domain, link or DEFAULT_LINKS[domain], value, unit)
+    return ParameterSpec(name, domain, link or DEFAULT_LINKS[domain], value, unit)
 
 
 def parameter_table(table: object) -> Mapping[str, Any]:
@@ -131,7 +131,7 @@ def parameter_table(table: object) -> Mapping[str, Any]:
     return table
 
 
-def _check_distinct(new: Parameter | Column, others: Iterable[Parameter | Column], key: str) -> None:
+def _check_distinct(new: ParameterSpec | Column, others: Iterable[ParameterSpec | Column], key: str) -> None:
     for other in others:
         if new.keyword == other.keyword or spelled_out(new.name) == spelled_out(other.name):
             raise SpecError(f"`{new.name}` cannot be told from `{other.name}`; rename one", key)
@@ -145,9 +145,11 @@ def read_free_name(typed: object, key: str, variables: Collection[str]) -> str:
     return name
 
 
-def read_parameters(table: object, variables: Collection[str], spec_keys: Collection[str]) -> list[Parameter]:
+def read_parameters(
+    table: object, variables: Collection[str], spec_keys: Collection[str]
+) -> list[ParameterSpec]:
     """Return the declared parameters, in order."""
-    parameters: list[Parameter] = []
+    parameters: list[ParameterSpec] = []
     for typed, entry in parameter_table(table).items():
         key = f"parameters.{typed}"
         name = read_free_name(typed, key, variables)
@@ -162,11 +164,11 @@ def read_parameters(table: object, variables: Collection[str], spec_keys: Collec
     return parameters
 
 
-def read_support(value: object, settings: Collection[Parameter], key: str = "support") -> Support:
+def read_support(value: object, settings: Collection[ParameterSpec], key: str = "support") -> SupportSpec:
     """Return a named support or an interval, whose ends may name the given settings."""
     if not isinstance(value, list | tuple):
         kind = choice(key, value, _SUPPORTS)
-        return Support(kind, *_SUPPORTS[kind])
+        return SupportSpec(kind, *_SUPPORTS[kind])
     if len(value) != 2:
         raise SpecError("an interval has two ends, as in [0, inf]", key)
     symbols = {setting.name: setting.symbol for setting in settings}
@@ -178,10 +180,10 @@ def read_support(value: object, settings: Collection[Parameter], key: str = "sup
     defaults = {setting.symbol: setting.value for setting in settings}
     if not low.xreplace(defaults) < high.xreplace(defaults):
         raise SpecError(f"the lower end, {value[0]}, must be below the upper end, {value[1]}", key)
-    return Support("interval", low, high)
+    return SupportSpec("interval", low, high)
 
 
-def variable(name: str, support: Support, closed: bool) -> sp.Symbol:
+def variable(name: str, support: SupportSpec, closed: bool) -> sp.Symbol:
     """Return a variable's symbol, with the sign that its support implies."""
     if support.kind == "signed":
         return sp.Symbol(name, integer=True, nonzero=True)
@@ -208,7 +210,10 @@ def data_table(value: object) -> dict[str, Any]:
 
 
 def read_columns(
-    value: object, variables: Collection[str], parameters: Collection[Parameter], spec_keys: Collection[str]
+    value: object,
+    variables: Collection[str],
+    parameters: Collection[ParameterSpec],
+    spec_keys: Collection[str],
 ) -> list[Column]:
     """Return the declared data, in order."""
     columns: list[Column] = []

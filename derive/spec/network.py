@@ -9,9 +9,9 @@ from derive.spec.definitions import definition_table, partition, reached_names, 
 from derive.spec.family import FORMS
 from derive.spec.formula import read_formula
 from derive.spec.prior import PRIOR_KEYS
-from derive.spec.types import Curve, ModelSpec, Parameter
+from derive.spec.types import CurveSpec, ModelSpec, ParameterSpec
 
-WEIGHTED_SUM = Parameter("z")  # of a unit's inputs, with its bias
+WEIGHTED_SUM = ParameterSpec("z")  # of a unit's inputs, with its bias
 _MOST_LAYERS = 12  # the derivation and the code write out every layer
 _EXAMPLE = 'hidden = ["tanh(z)", "max(0, z)"]'
 
@@ -24,7 +24,7 @@ def _refuse_rivals(table: Mapping[str, Any]) -> None:
         raise SpecError("ordered classes are not supported beside `hidden`", "support", hint=hint)
 
 
-def _activation(key: str, text: object, entries: Mapping[str, Any]) -> Curve:
+def _activation(key: str, text: object, entries: Mapping[str, Any]) -> CurveSpec:
     """Return an activation as a formula whose one free coefficient is z. `entries` is [parameters]."""
     names = [name for name in typed_names(key, text) if name != WEIGHTED_SUM.name]
     settings = [fields.read_parameter(*item) for item in partition(entries, names)[0].items()]
@@ -36,10 +36,10 @@ def _activation(key: str, text: object, entries: Mapping[str, Any]) -> Curve:
     formula = read_formula(key, text, {each.name: each.symbol for each in coefficients}, {})
     if not formula.expr.has(WEIGHTED_SUM.symbol):
         raise SpecError("must depend on `z`, the weighted sum of a unit's inputs", key)
-    return Curve(formula, (), coefficients)
+    return CurveSpec(formula, (), coefficients)
 
 
-def split_hidden(table: Mapping[str, Any]) -> tuple[tuple[Curve, ...], dict[str, Any]]:
+def split_hidden(table: Mapping[str, Any]) -> tuple[tuple[CurveSpec, ...], dict[str, Any]]:
     """Return the activations, and the keys of the output layer, less the settings that it does not use."""
     if "hidden" not in table:
         return (), dict(table)
@@ -59,6 +59,6 @@ def split_hidden(table: Mapping[str, Any]) -> tuple[tuple[Curve, ...], dict[str,
     }
 
 
-def activation_settings(spec: ModelSpec) -> list[Parameter]:
+def activation_settings(spec: ModelSpec) -> list[ParameterSpec]:
     """Return the settings that the activations name, each once."""
     return list(dict.fromkeys(setting for layer in spec.hidden for setting in layer.coefficients[1:]))

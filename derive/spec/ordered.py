@@ -42,11 +42,11 @@ def check_latent(spec: ModelSpec) -> None:
             raise SpecError("of ordered classes may use `e`, but neither `y` nor `mu`", key)
     if (spec.predicts.domain, spec.predicts.link) != ("real", "identity"):
         raise SpecError("is X @ W for ordered classes, with no link or domain", "parameters.mu")
-    if spec.curve is not None and (spec.prior is not None or spec.shared):
-        other = (
-            f"has a `{spec.prior.key}`" if spec.prior else f"shares `{spec.shared[0].name}` with the `noise`"
+    if spec.shared:
+        problem = (
+            f"is not supported for ordered classes where it shares `{spec.shared[0].name}` with the `noise`"
         )
-        raise SpecError(f"is not supported for ordered classes where it {other}", "curve")
+        raise SpecError(problem, "curve")
     for parameter in (*spec.parameters, *(spec.curve.coefficients if spec.curve else ())):
         if re.fullmatch(r"cuts|cut_\d+", parameter.name):
             raise SpecError("is a name of the cut points; choose another", f"parameters.{parameter.name}")

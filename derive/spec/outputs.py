@@ -7,7 +7,7 @@ from derive.errors import SpecError, did_you_mean
 from derive.spec import fields
 from derive.spec.hints import PREDICTION_HINT
 from derive.spec.parser import spelled_out
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 
 
 def with_plain_predicts(table: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -19,7 +19,7 @@ def with_plain_predicts(table: Mapping[str, Any]) -> Mapping[str, Any]:
         raise SpecError('must be a name, or a list of names, as in ["mu", "sigma"]', "predicts")
     if len(names) == 1:
         return {**table, "predicts": names[0]}
-    rivals = [f"`{key}`" for key in ("curve", "prior", "penalty") if key in table]
+    rivals = ["`curve`"] if "curve" in table else []
     rivals += [f'support = "{kind}"' for kind in ("classes", "ordered") if table.get("support") == kind]
     if rivals:
         hint = "predict one parameter, and give the others to `regress` in the fit"
@@ -27,7 +27,7 @@ def with_plain_predicts(table: Mapping[str, Any]) -> Mapping[str, Any]:
     return table
 
 
-def _only_free(parameters: Sequence[Parameter]) -> Parameter:
+def _only_free(parameters: Sequence[ParameterSpec]) -> ParameterSpec:
     """Return what a density predicts if it does not say."""
     free = [parameter for parameter in parameters if parameter.value is None]
     if not free:
@@ -39,7 +39,9 @@ def _only_free(parameters: Sequence[Parameter]) -> Parameter:
     return free[0]
 
 
-def read_outputs(table: Mapping[str, Any], form: str, parameters: Sequence[Parameter]) -> list[Parameter]:
+def read_outputs(
+    table: Mapping[str, Any], form: str, parameters: Sequence[ParameterSpec]
+) -> list[ParameterSpec]:
     """Return the parameters that the linear predictors stand for, in the order of `predicts`."""
     if form == "density" and "predicts" not in table:
         return [_only_free(parameters)]
@@ -49,7 +51,7 @@ def read_outputs(table: Mapping[str, Any], form: str, parameters: Sequence[Param
     if form != "density" and len(names) == 1 and names != ["mu"]:
         problem = f"a `{form}` always predicts `mu`; only a `density` has a choice"
         raise SpecError(problem, "predicts", hint=f"rename `{given}`: {PREDICTION_HINT}")
-    by_name = {} if form == "density" else {"mu": Parameter("mu")}
+    by_name = {} if form == "density" else {"mu": ParameterSpec("mu")}
     by_name |= {spelled_out(parameter.name): parameter for parameter in parameters}
     for name, as_typed in zip(names, typed, strict=True):
         if name not in by_name:
@@ -63,7 +65,9 @@ def read_outputs(table: Mapping[str, Any], form: str, parameters: Sequence[Param
     return [by_name[name] for name in names]
 
 
-def check_outputs(outputs: Sequence[Parameter], others: Sequence[Parameter], names_error: bool) -> None:
+def check_outputs(
+    outputs: Sequence[ParameterSpec], others: Sequence[ParameterSpec], names_error: bool
+) -> None:
     """Refuse what has no meaning with several outputs. `names_error` tells whether the formula has `e`."""
     if names_error and spelled_out(outputs[0].name) != "mu":
         raise SpecError("must begin with `mu`, since the formula names `e`, which is y - mu", "predicts")

@@ -12,13 +12,13 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.spec.definitions import definition_table
 from derive.spec.formula import Formula, read_formula
-from derive.spec.types import ModelSpec, Parameter
+from derive.spec.types import ModelSpec, ParameterSpec
 
 COEFFICIENT = sp.Symbol("<w>", real=True)  # apart from a data column of the same name
 PRIOR_KEYS = ("prior", "penalty")
 
 
-def read_prior(table: Mapping[str, Any], declared: Collection[Parameter]) -> Formula | None:
+def read_prior(table: Mapping[str, Any], declared: Collection[ParameterSpec]) -> Formula | None:
     """Return the formula of the prior or of the penalty, if the spec's keys have one."""
     key, *rivals = [key for key in PRIOR_KEYS if key in table] or [""]
     if not key:
@@ -39,6 +39,6 @@ def read_prior(table: Mapping[str, Any], declared: Collection[Parameter]) -> For
     return prior
 
 
-def prior_settings(spec: ModelSpec) -> list[Parameter]:
+def prior_settings(spec: ModelSpec) -> list[ParameterSpec]:
     """Return the settings that the prior names."""
     return [p for p in spec.parameters if spec.prior is not None and spec.prior.expr.has(p.symbol)]

@@ -30,7 +30,7 @@ from derive.spec.prior import read_prior
 from derive.spec.response import with_response_family, with_response_names
 from derive.spec.spellings import with_plain_formulas
 from derive.spec.statements import STANDS_IN, read_statement, statement_key, with_stand_in
-from derive.spec.types import Column, ModelSpec, Parameter, Spec, TransformSpec
+from derive.spec.types import Column, ModelSpec, ParameterSpec, Spec, TransformSpec
 
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
@@ -41,7 +41,7 @@ _TRANSFORM_KEYS = (*_SHARED_KEYS, *_FEATURE_KEYS, "define", "parameters")
 
 
 def _check_loss(
-    table: Mapping[str, Any], formula: Formula, mu: Parameter, others: Collection[Parameter]
+    table: Mapping[str, Any], formula: Formula, mu: ParameterSpec, others: Collection[ParameterSpec]
 ) -> None:
     """Refuse what only a likelihood can have."""
     for parameter in others:

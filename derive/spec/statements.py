@@ -13,7 +13,7 @@ from derive.errors import SpecError
 from derive.spec import fields
 from derive.spec.definitions import partition, typed_names
 from derive.spec.formula import Formula, read_formula
-from derive.spec.types import Statement, Support
+from derive.spec.types import Statement, SupportSpec
 
 STANDS_IN = "<stands in>"  # the entry of a table that names the key whose formula its `density` holds
 _RIVALS = ("noise", "density", "loss", "family")
@@ -59,7 +59,7 @@ def statement_key(table: Mapping[str, Any]) -> str | None:
 def read_statement(
     table: Mapping[str, Any],
     formula: Formula,
-    support: Support,
+    support: SupportSpec,
     symbols: Mapping[str, sp.Expr],
     definitions: Mapping[str, Any],
 ) -> Statement | None:

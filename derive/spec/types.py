@@ -27,7 +27,7 @@ def _as_keyword(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ParameterSpec:
     """A declared name. With a `value` it is a setting; without one it is estimated."""
 
     name: str
@@ -50,7 +50,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Support:
+class SupportSpec:
     """Where the variable lives. An end is a rational, an infinity or the symbol of a setting."""
 
     kind: str  # "real", "positive", "unit", "binary", "signed", "count", "classes" or "interval"
@@ -77,7 +77,7 @@ class Column:
     """A name whose value is known for each row."""
 
     symbol: sp.Symbol
-    support: Support
+    support: SupportSpec
     open_ends: bool = False  # its values lie strictly within the support, as a transformed feature's do
 
     @property
@@ -96,20 +96,20 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Curve:
+class CurveSpec:
     """The predicted parameter on its natural scale, as a formula in data columns and coefficients."""
 
     formula: Formula
     columns: tuple[Column, ...]
-    coefficients: tuple[Parameter, ...]  # in the order of the formula
+    coefficients: tuple[ParameterSpec, ...]  # in the order of the formula
 
     @property
-    def names(self) -> tuple[Column | Parameter, ...]:
+    def names(self) -> tuple[Column | ParameterSpec, ...]:
         """All that the formula names: the columns, and then the coefficients."""
         return (*self.columns, *self.coefficients)
 
     @property
-    def estimated(self) -> tuple[Parameter, ...]:
+    def estimated(self) -> tuple[ParameterSpec, ...]:
         return tuple(parameter for parameter in self.coefficients if parameter.value is None)
 
 
@@ -134,16 +134,16 @@ class ModelSpec:
     formula: Formula
     data: tuple[Column, ...]  # y first
     e: sp.Symbol | None  # y - mu; None for a density
-    predicts: Parameter
-    parameters: tuple[Parameter, ...]  # the others, as declared
+    predicts: ParameterSpec
+    parameters: tuple[ParameterSpec, ...]  # the others, as declared
     cdf: Formula | None
-    curve: Curve | None = None  # in place of the linear predictor and its link
+    curve: CurveSpec | None = None  # in place of the linear predictor and its link
     prior: Formula | None = None  # the density of each coefficient, or its penalty
     ordered: bool = False  # y is latent, and only the class into which cut points put it is seen
     # Where `predicts` is a list, all that it names: `predicts` itself, and then the first of `parameters`.
-    outputs: tuple[Parameter, ...] = ()
-    hidden: tuple[Curve, ...] = ()  # the activation of each dense layer between X and eta, in z
-    defined: tuple[Parameter, ...] = ()  # the declared parameters that [define] has replaced by formulas
+    outputs: tuple[ParameterSpec, ...] = ()
+    hidden: tuple[CurveSpec, ...] = ()  # the activation of each dense layer between X and eta, in z
+    defined: tuple[ParameterSpec, ...] = ()  # the declared parameters that [define] has replaced by formulas
     statement: Statement | None = None
 
     @property
@@ -151,7 +151,7 @@ class ModelSpec:
         return self.data[0].symbol
 
     @property
-    def support(self) -> Support:
+    def support(self) -> SupportSpec:
         return self.data[0].support
 
     @property
@@ -175,17 +175,17 @@ class ModelSpec:
         return self.data[1:]
 
     @property
-    def keywords(self) -> tuple[Parameter | Column, ...]:
+    def keywords(self) -> tuple[ParameterSpec | Column, ...]:
         """What emitted functions take by keyword: the other parameters, and then the columns."""
         return (*self.parameters, *self.columns)
 
     @property
-    def unpredicted(self) -> tuple[Parameter | Column, ...]:
+    def unpredicted(self) -> tuple[ParameterSpec | Column, ...]:
         """The keywords that are not outputs, which are all that functions of the outputs take."""
         return tuple(name for name in self.keywords if name not in self.outputs)
 
     @property
-    def shared(self) -> tuple[Parameter, ...]:
+    def shared(self) -> tuple[ParameterSpec, ...]:
         """The estimated parameters that are coefficients of the curve too."""
         return tuple(p for p in self.estimated if self.curve and p in self.curve.coefficients)
 
@@ -195,7 +195,7 @@ class ModelSpec:
         return frozenset(column.symbol for column in self.data)
 
     @property
-    def estimated(self) -> tuple[Parameter, ...]:
+    def estimated(self) -> tuple[ParameterSpec, ...]:
         return tuple(parameter for parameter in self.parameters if parameter.value is None)
 
 
@@ -209,8 +209,8 @@ class TransformSpec:
     form: Literal["density", "map", "empirical"]
     formula: Formula | None
     x: sp.Symbol
-    parameters: tuple[Parameter, ...]
-    support: Support
+    parameters: tuple[ParameterSpec, ...]
+    support: SupportSpec
     normalize: bool
     breaks: tuple[sp.Expr, ...]  # kinks and distant modes: numbers, or expressions in the parameters
 

@@ -17,7 +17,7 @@ from derive.notation.symbols import choose_notation, parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, number, row
 from derive.spec.network import activation_settings
 from derive.spec.parser import spelled_out
-from derive.spec.types import Column, ModelSpec, Parameter, Spec, Support, definitions_of
+from derive.spec.types import Column, ModelSpec, ParameterSpec, Spec, SupportSpec, definitions_of
 from derive.steps.outline import CODE, RECAP, Section, Step, Steps
 from derive.steps.wording import CLAUSES, NOTES, Code, Prose, Value, listed, prose, sentences, with_terms
 from derive.symbolic.model import ModelDerivation
@@ -75,7 +75,7 @@ class Writer:
         self,
         spec: Spec,
         roles: Mapping[str, Sequence[str]],
-        parameters: Iterable[Parameter | Column],
+        parameters: Iterable[ParameterSpec | Column],
         symbols: Mapping[str, str] | None,
         notation: Notation = DEFAULT,
     ) -> None:
@@ -144,14 +144,14 @@ class Writer:
         for name in names:
             self._unexplained.pop(name, None)
 
-    def introduce(self, parameter: Parameter) -> Prose:
+    def introduce(self, parameter: ParameterSpec) -> Prose:
         """Return a parameter with its domain, and with its typed name where that differs from its symbol."""
         letter = parameter_symbol(parameter)
         shown = compare(letter, ">", ZERO) if parameter.domain == "positive" else letter
         notes = [prose("names.unit-note")] if parameter.domain == "unit" else []
         return self._with_notes(parameter, shown, notes)
 
-    def _with_notes(self, declared: Parameter | Column, shown: Term, notes: list[Prose]) -> Prose:
+    def _with_notes(self, declared: ParameterSpec | Column, shown: Term, notes: list[Prose]) -> Prose:
         name = declared.name if keyword.iskeyword(declared.name) else declared.keyword
         if spelled_out(self.glyphs[parameter_symbol(declared).name].text) != spelled_out(name):
             notes = [*notes, prose("names.code-note", name=Code(name))]
@@ -169,13 +169,13 @@ class Writer:
         ranges = (self.describe_support(row(parameter_symbol(c)), c.support, show) for c in columns)
         return sentences(prose(text, them=listed(map(self.known, columns))), *ranges)
 
-    def describe_support(self, variable: Term, support: Support, show: Display) -> Prose:
+    def describe_support(self, variable: Term, support: SupportSpec, show: Display) -> Prose:
         """Return the sentence that says which values a variable takes, or nothing for the whole line."""
         ends = bool(support.low.is_finite), bool(support.high.is_finite)
         text = _SUPPORTS.get(support.kind) or _INTERVALS.get(ends, "")
         return prose(text, it=variable, low=show(support.low), high=show(support.high))
 
-    def describe(self, parameters: Sequence[Parameter]) -> Prose:
+    def describe(self, parameters: Sequence[ParameterSpec]) -> Prose:
         """Return the sentences that introduce the parameters and the settings."""
         free = [self.introduce(p) for p in parameters if p.value is None]
         text = "names.parameters" if len(free) > 1 else "names.parameter"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.spec.functions import Phi
-from derive.spec.types import Column, Parameter
+from derive.spec.types import Column, ParameterSpec
 
 
 class End(NamedTuple):
@@ -115,7 +115,7 @@ class Signs:
         self._found = dict(known)
 
     @classmethod
-    def of(cls, data: Iterable[Column], parameters: Iterable[Parameter]) -> "Signs":
+    def of(cls, data: Iterable[Column], parameters: Iterable[ParameterSpec]) -> "Signs":
         """Return what the supports of the data and the domains of the parameters establish."""
         signs = cls({parameter.symbol: DOMAINS[parameter.domain] for parameter in parameters})
         supports = {}

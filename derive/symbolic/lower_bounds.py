@@ -6,7 +6,7 @@ from itertools import pairwise
 import sympy as sp
 
 from derive.errors import SpecError
-from derive.spec.types import ModelSpec, Parameter
+from derive.spec.types import ModelSpec, ParameterSpec
 from derive.symbolic.probes import Trial, trial_points, trial_values, value_at
 
 # Each is the square of the last, so that even log(log(x)) falls by equal steps.
@@ -14,7 +14,7 @@ _SIZES = [sp.Integer(10) ** power for power in (4, 8, 16, 32)]
 _UNSHRINKING = 0.9  # of a fall, relative to the last; towards a finite limit they shrink faster
 
 
-def _approaches(output: Parameter) -> Iterator[tuple[str, list[sp.Expr]]]:
+def _approaches(output: ParameterSpec) -> Iterator[tuple[str, list[sp.Expr]]]:
     """Yield each end of an output's domain, with values that run to it."""
     if output.domain == "real":
         yield "-infinity", [-size for size in _SIZES]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.symbolic.calculus import derivative
 from derive.symbolic.intervals import POSITIVE, Signs
 from derive.symbolic.logs import as_gammas, split_log
@@ -31,7 +31,7 @@ class ClosedStep(NamedTuple):
     power: int
     value: sp.Expr  # in COUNT, the other parameters, and the keys of `sums`
     sums: dict[sp.Symbol, sp.Expr]  # what each one adds up over the rows
-    together: tuple[Parameter, ...] = ()  # where several scores are solved at once, their parameters
+    together: tuple[ParameterSpec, ...] = ()  # where several scores are solved at once, their parameters
 
 
 class WeightedSquares(NamedTuple):
@@ -50,12 +50,12 @@ class MixtureDerivation:
     shares: tuple[sp.Symbol, ...]  # the responsibility of each component
     expected: sp.Expr  # the expected complete-data log-likelihood
     squares: dict[
-        Parameter, WeightedSquares | None
+        ParameterSpec, WeightedSquares | None
     ]  # of each regressed parameter, where Q is quadratic in it
-    steps: dict[Parameter, ClosedStep | None]  # of each other estimate, in the order of the updates
+    steps: dict[ParameterSpec, ClosedStep | None]  # of each other estimate, in the order of the updates
 
 
-def slope_in(model: ModelDerivation, expr: sp.Expr, parameter: Parameter) -> sp.Expr:
+def slope_in(model: ModelDerivation, expr: sp.Expr, parameter: ParameterSpec) -> sp.Expr:
     """Return the derivative in a parameter. ERROR holds the first regressed one too."""
     direct = derivative(expr, parameter.symbol)
     return direct - derivative(expr, ERROR) if parameter == model.spec.predicts else direct
@@ -86,7 +86,7 @@ def _components(model: ModelDerivation) -> list[Component]:
     return [*masses, *map(Component, islice(_terms(density, y), _MOST_COMPONENTS + 1))]
 
 
-def _simplex(model: ModelDerivation, components: list[Component]) -> dict[Parameter, int]:
+def _simplex(model: ModelDerivation, components: list[Component]) -> dict[ParameterSpec, int]:
     """Return the component of each of several weights, if the last one has 1 less their sum."""
     weights = [p for p in model.spec.estimated if p.domain == "unit" and p not in model.spec.outputs]
     holders = {p: [k for k, each in enumerate(components) if each.density.has(p.symbol)] for p in weights}
@@ -124,7 +124,7 @@ def _by_share(expr: sp.Expr, shares: tuple[sp.Symbol, ...]) -> sp.Expr:
 
 
 def _closed_step(
-    model: ModelDerivation, expected: sp.Expr, shares: tuple[sp.Symbol, ...], parameter: Parameter
+    model: ModelDerivation, expected: sp.Expr, shares: tuple[sp.Symbol, ...], parameter: ParameterSpec
 ) -> ClosedStep | None:
     """Solve a parameter's weighted score, if in each row it is (top - bottom * parameter^power) * factor.
 
@@ -170,7 +170,7 @@ def _closed_step(
 
 
 def _weighted_squares(
-    model: ModelDerivation, expected: sp.Expr, shares: tuple[sp.Symbol, ...], parameter: Parameter
+    model: ModelDerivation, expected: sp.Expr, shares: tuple[sp.Symbol, ...], parameter: ParameterSpec
 ) -> WeightedSquares | None:
     y, mu = model.spec.y, parameter.symbol
     slope = slope_in(model, expected, parameter).xreplace({ERROR: y - model.spec.predicts.symbol})

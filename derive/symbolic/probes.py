@@ -7,7 +7,7 @@ from typing import Literal
 
 import sympy as sp
 
-from derive.spec.types import Column, ModelSpec, Parameter
+from derive.spec.types import Column, ModelSpec, ParameterSpec
 
 Point = dict[sp.Symbol, sp.Expr]
 Trial = Mapping[sp.Symbol, sp.Expr]
@@ -63,7 +63,9 @@ def _data_value(column: Column, place: int, turn: int) -> sp.Expr:
     return end + inward * generic("positive") * (sp.Max(1, abs(end)) if end.is_number else 1)
 
 
-def _parameter_value(parameter: Parameter, place: int, turn: int, pick: int, settings: Settings) -> sp.Expr:
+def _parameter_value(
+    parameter: ParameterSpec, place: int, turn: int, pick: int, settings: Settings
+) -> sp.Expr:
     """Return the `pick`-th generic value of an estimated parameter, or a setting's value in this turn."""
     values = _GENERIC[parameter.domain]
     generic = values[pick % len(values)] * _R(101 - place, 101)  # no two parameters are equal
@@ -79,7 +81,7 @@ def _parameter_value(parameter: Parameter, place: int, turn: int, pick: int, set
 
 
 def trial_values(
-    parameters: Sequence[Parameter], settings: Settings = "default", data: Sequence[Column] = ()
+    parameters: Sequence[ParameterSpec], settings: Settings = "default", data: Sequence[Column] = ()
 ) -> list[Trial]:
     """Return a few distinct values of all that a density holds besides its variable.
 

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 import mpmath
 import sympy as sp
 
-from derive.spec.types import ModelSpec, Parameter
+from derive.spec.types import ModelSpec, ParameterSpec
 from derive.symbolic.breakpoints import boundaries, find_breakpoints, roots_of_every_branch, switches
 from derive.symbolic.calculus import derivative
 from derive.symbolic.equations import NOT_REAL, Unsolved
@@ -25,7 +25,7 @@ _MOST_STEPS = 200  # of the search for a crossing
 _CROSSING_DIGITS = 70  # so that the finer step, of 1e-40, straddles the crossing
 
 
-def breakpoints_in_eta(formula: sp.Expr, predicts: Parameter) -> tuple[sp.Expr, ...] | None:
+def breakpoints_in_eta(formula: sp.Expr, predicts: ParameterSpec) -> tuple[sp.Expr, ...] | None:
     """Return every eta at which a formula in mu may change case, or None if one has no closed form."""
     try:
         roots = find_breakpoints(formula, predicts.symbol, roots_of_every_branch)
@@ -58,7 +58,7 @@ def jumps(
                 yield {**point, ETA: eta}, jump
 
 
-def _crossings(boundary: sp.Expr, point: Point, parameter: Parameter) -> Iterator[sp.Expr]:
+def _crossings(boundary: sp.Expr, point: Point, parameter: ParameterSpec) -> Iterator[sp.Expr]:
     """Yield the values of a parameter at which a boundary changes sign. They need have no closed form."""
 
     def height(value: mpmath.mpf) -> mpmath.mpf:
@@ -73,7 +73,7 @@ def _crossings(boundary: sp.Expr, point: Point, parameter: Parameter) -> Iterato
             yield sp.Float(root, _CROSSING_DIGITS)
 
 
-def jumps_with(formula: sp.Expr, parameter: Parameter, spec: ModelSpec) -> bool:
+def jumps_with(formula: sp.Expr, parameter: ParameterSpec, spec: ModelSpec) -> bool:
     """Whether a formula in y and mu jumps where another parameter takes it from one case to the next."""
     x = parameter.symbol
     turning = [boundary for boundary in dict.fromkeys(boundaries(formula, x)) if boundary.has(x)]
@@ -99,7 +99,7 @@ def vanishing_exponents(loss: sp.Expr, mu: sp.Symbol, signs: Signs) -> list[sp.E
     ]
 
 
-def is_piecewise_linear(loss: sp.Expr, predicts: Parameter) -> bool:
+def is_piecewise_linear(loss: sp.Expr, predicts: ParameterSpec) -> bool:
     """Whether the loss has no curvature in eta between its breakpoints."""
     in_eta = loss.xreplace({predicts.symbol: INVERSE_LINKS[predicts.link](ETA)})
     return derivative(derivative(sp.expand_log(in_eta), ETA), ETA) == 0

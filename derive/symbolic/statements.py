@@ -11,7 +11,7 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.spec.formula import Formula, read_formula
 from derive.spec.spellings import as_plain
-from derive.spec.types import ModelSpec, Statement, Support, definitions_of
+from derive.spec.types import ModelSpec, Statement, SupportSpec, definitions_of
 from derive.symbolic.breakpoints import find_breakpoints
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.antiderivatives import antiderivatives, regrouped
@@ -25,7 +25,7 @@ from derive.symbolic.probes import Trial, agree, number_at, trial_values
 
 _TYPED_NAMES = {GammaP: sp.Function("gammainc"), GammaQ: sp.Function("gammaincc")}
 _DIGITS_OF_MASS = 6  # a constant that is typed to seven digits passes
-_WHOLE_LINE = Support("real", -sp.oo, sp.oo)
+_WHOLE_LINE = SupportSpec("real", -sp.oo, sp.oo)
 
 
 def _signs(spec: ModelSpec) -> Signs:

@@ -10,10 +10,10 @@ import pandas as pd
 
 from derive.integrations.choosing import FEWEST_ROWS, choose, slope_report
 from derive.integrations.modules import transform_module
-from derive.runtime.alerts import warn
+from derive.runtime.alerts import listed, warn
 from derive.runtime.transforms.base import FittedTransform
 from derive.tables.progress import progress_bar
-from derive.tables.table import Table, listed
+from derive.tables.table import Table
 from derive.tables.totals import refuse_totals
 
 _NO_VALUE = ("", "nan")

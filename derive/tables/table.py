@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
 from derive.errors import did_you_mean
-from derive.runtime.alerts import warn
+from derive.runtime.alerts import listed, warn
 from derive.runtime.arrays import Vector
 from derive.tables.numerals import (
     DIGITS,
@@ -69,12 +69,6 @@ def name_key(name: str) -> str:
     """Return what two spellings of one column's name have in common."""
     words = unicodedata.normalize("NFKC", name).replace("\u200b", "").casefold().split()
     return " ".join(words).removeprefix("# ")  # which NumPy puts before a header
-
-
-def listed(items: Iterable[object], most: int = 12) -> str:
-    """Join the first few items."""
-    texts = [str(item) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
 
 
 def label_of(value: object) -> str:

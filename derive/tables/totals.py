@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection
 import numpy as np
 import pandas as pd
 
+from derive.runtime.alerts import listed
 from derive.runtime.arrays import Vector
-from derive.tables.table import Table, listed
+from derive.tables.table import Table
 from derive.tables.wording import option
 
 _TOTAL = re.compile(

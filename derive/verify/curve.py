@@ -10,7 +10,7 @@ import mpmath
 import numpy as np
 import sympy as sp
 
-from derive.spec.types import Column, Curve, Parameter
+from derive.spec.types import Column, CurveSpec, ParameterSpec
 from derive.verify.findings import Finding
 from derive.verify.oracle import differences, evaluate
 from derive.verify.tally import Tally, derivative_labels, is_close, place_of
@@ -36,7 +36,7 @@ def column_value(column: Column, seeded: random.Random) -> float:
     return high - step if math.isfinite(high) else max(low, 0.0) + step
 
 
-def coefficient_value(parameter: Parameter, seeded: random.Random) -> float:
+def coefficient_value(parameter: ParameterSpec, seeded: random.Random) -> float:
     """Return a setting's default, or a moderate value within a coefficient's domain."""
     if parameter.value is not None:
         return float(parameter.value)
@@ -47,7 +47,7 @@ def coefficient_value(parameter: Parameter, seeded: random.Random) -> float:
     )
 
 
-def _moderate_points(curve: Curve) -> Iterator[Values]:
+def _moderate_points(curve: CurveSpec) -> Iterator[Values]:
     seeded = random.Random(0)
     for _ in range(_TRIES):
         point = {column.name: column_value(column, seeded) for column in curve.columns}
@@ -56,7 +56,7 @@ def _moderate_points(curve: Curve) -> Iterator[Values]:
             yield point
 
 
-def _probes(curve: Curve, quick: bool) -> Iterator[Values]:
+def _probes(curve: CurveSpec, quick: bool) -> Iterator[Values]:
     points = list(islice(_moderate_points(curve), 1 if quick else 3))
     yield from points
     exponents = sp.Tuple(
@@ -72,7 +72,7 @@ def _probes(curve: Curve, quick: bool) -> Iterator[Values]:
             yield from ({**point, parameter.name: point[parameter.name] * factor} for factor in factors)
 
 
-def _true_values(curve: Curve, point: Mapping[str, object], quick: bool) -> list[mpmath.mpf]:
+def _true_values(curve: CurveSpec, point: Mapping[str, object], quick: bool) -> list[mpmath.mpf]:
     """Return the value, the gradient and, unless `quick`, the second derivatives."""
     names = [parameter.name for parameter in curve.estimated]
 
@@ -86,7 +86,7 @@ def _true_values(curve: Curve, point: Mapping[str, object], quick: bool) -> list
         return [*along([]), *(along([name])[1] for name in names)] if quick else along(names)
 
 
-def _truths(curve: Curve, point: Values, emitted: float, quick: bool) -> list[mpmath.mpf]:
+def _truths(curve: CurveSpec, point: Values, emitted: float, quick: bool) -> list[mpmath.mpf]:
     """Where the code has a value at a column of 0, its derivatives must be those of the limit there."""
     zeros = [column.name for column in curve.columns if point[column.name] == 0]
     if not zeros or not math.isfinite(emitted):
@@ -97,7 +97,7 @@ def _truths(curve: Curve, point: Values, emitted: float, quick: bool) -> list[mp
     return [one if is_close(one, other) else mpmath.nan for one, other in zip(near, nearer, strict=True)]
 
 
-def _emitted(curve: Curve, module: ModuleType, point: Values) -> list[tuple[list[str], list[float]]]:
+def _emitted(curve: CurveSpec, module: ModuleType, point: Values) -> list[tuple[list[str], list[float]]]:
     """Return the labels and values of the kernel, then of the textbook functions, in the truths' order."""
     names = [parameter.name for parameter in curve.estimated]
     with np.errstate(all="ignore"):
@@ -111,7 +111,7 @@ def _emitted(curve: Curve, module: ModuleType, point: Values) -> list[tuple[list
     ]
 
 
-def check_curve(curve: Curve, module: ModuleType, quick: bool = False) -> Finding:
+def check_curve(curve: CurveSpec, module: ModuleType, quick: bool = False) -> Finding:
     """Compare the curve and its derivatives, wherever the truth is real and fits a double."""
     tally = Tally("accuracy of the curve")
     for point in _probes(curve, quick):

@@ -17,7 +17,7 @@ from derive.runtime.stages.family import RowLoss
 from derive.runtime.stages.modes import modes_and_masses
 from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
 from derive.spec.parser import spelled_out
-from derive.spec.types import LINK_RANGES, ModelSpec, Support
+from derive.spec.types import LINK_RANGES, ModelSpec, SupportSpec
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import DIGITS, Point, trial_points, value_at
 from derive.symbolic.scales import locations, points_on_scale
@@ -56,7 +56,7 @@ def _log_density(module: ModuleType, probe: Probe) -> RowFunction:
 
     def log_density(y: Values) -> Values:
         columns = {name: np.asarray(values, dtype=float) for name, values in {**probe.row, "y": y}.items()}
-        return -loss.whole(0, Block((), columns), [np.float64(probe.eta)]).value
+        return -loss.with_constant(0, Block((), columns), [np.float64(probe.eta)]).value
 
     return log_density
 
@@ -121,7 +121,7 @@ def _between(log_density: RowFunction, low: float, high: float, cuts: list[float
     return total + _quad(log_density, [ends[0], *(cut for cut in cuts if ends[0] < cut < ends[1]), ends[1]])
 
 
-def _grid(support: Support) -> Vector:
+def _grid(support: SupportSpec) -> Vector:
     if support.discrete:
         return np.array(support.outcomes or range(_COUNTS), dtype=float)
     low, high = float(support.low), float(support.high)
@@ -146,7 +146,9 @@ def _cuts_around_modes(log_density: RowFunction, grid: Vector) -> Iterator[float
         yield from [mode, *cuts[_defined(log_density, cuts) < log_density(mode) - _LEAST_DROP]]
 
 
-def _mass(log_density: RowFunction, support: Support, splits: SplitPoints, upto: float = math.inf) -> Vector:
+def _mass(
+    log_density: RowFunction, support: SupportSpec, splits: SplitPoints, upto: float = math.inf
+) -> Vector:
     """Return the mass up to a point, and its error."""
     grid = _grid(support)
     if support.discrete:

@@ -144,9 +144,11 @@ def _output_values(
     keywords = {name.keyword: probe.natural[name.keyword] for name in spec.unpredicted}
     problem = ([[1.0]], [probe.y], [eta], np.zeros(count))
     yield "loss", float(module.loss(probe.y, eta, **keywords)), truths[0]
-    yield "cost_function", module.cost_function(*problem, **keywords), truths[0]
+    if spec.prior is None:  # which has a check of its own
+        yield "cost_function", module.cost_function(*problem, **keywords), truths[0]
     slopes = module.loss_gradient(probe.y, eta, **keywords)
-    in_weights = module.gradient(*problem, **keywords)[0][0]
+    dW, db = module.gradient(*problem, **keywords)
+    in_weights = dW[0] if spec.prior is None else db
     for k in range(count):
         yield f"loss_gradient[{k}]", float(slopes[k]), truths[1 + k]
         yield f"gradient[{k}]", float(in_weights[k]), truths[1 + k]

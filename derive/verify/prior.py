@@ -31,11 +31,14 @@ def typed_penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> Any:
     return typed if spec.has_penalty else -mp.log(typed)
 
 
-def _of_idle_weight(spec: ModelSpec, module: ModuleType, w: float, natural: Mapping[str, float]) -> Any:
-    """Return a model of labels' cost and its slope in a weight whose feature is 0."""
+def _of_idle_weight(
+    spec: ModelSpec, module: ModuleType, y: float, w: float, natural: Mapping[str, float]
+) -> Any:
+    """Return the cost of a model of labels or of outputs, and its slope in a weight whose feature is 0."""
     known = inspect.signature(module.cost_function).parameters
     keywords = {name: value for name, value in natural.items() if name in known}
-    problem = ([[0.0]], [0], *(([w], [0.5]) if spec.ordered else ([[w, 0.0]], [0.5, 0.0])))
+    others = [0.0] * (len(spec.outputs[1:]) or 1)
+    problem = ([[0.0]], [y], *(([w], [0.5]) if spec.ordered else ([[w, *others]], [_TRIAL_ETA, *others])))
     return module.cost_function(*problem, **keywords), module.gradient(*problem, **keywords)[0].flat[0]
 
 
@@ -60,12 +63,15 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
         yield from zip(("value", "slope", "curvature"), [w] * 3, emitted, true, strict=True)
         if prior.elastic:
             yield "the constancy of the curvature", w, emitted[2], truths(_BESIDE_ZERO)[2]
-        if spec.has_labels:
-            (cost, slope), start = (_of_idle_weight(spec, module, at, probe.natural) for at in (w, 0.0))
+        if spec.curve is not None:  # whose functions leave the penalty out
+            continue
+        if spec.has_labels or spec.outputs:
+            y = 0 if spec.has_labels else probe.y
+            (cost, slope), start = (_of_idle_weight(spec, module, y, at, probe.natural) for at in (w, 0.0))
             rise = true[0] - typed_penalty(spec, 0, values)
             yield "cost_function", w, cost, start[0] + rise
             yield "gradient", w, slope, true[1]
-        elif spec.curve is None and mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
+        elif mp.isfinite(loss) and factor.is_Number and dropped.is_finite:
             problem = ([[0.0]], [probe.y], [w], probe.eta)
             cost, slope = (f(*problem, **probe.natural) for f in (module.cost_function, module.gradient))
             yield "cost_function", w, cost, (loss + true[0] - dropped) / factor
@@ -124,16 +130,17 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
     """Add to an example the typed prior, and the minima of a posterior that is quadratic but for a kink."""
     if model.prior is None:
         return example
-    spec, W, b, j = model.spec, example["W"], example.get("b"), example.get("j", 0)
-    total = _posterior_loss(model, example)
+    spec = model.spec
 
     def typed_prior(scope: Scope) -> Any:
-        settings = {p.name: scope[parameter_symbol(p).name] for p in spec.parameters}
+        settings = {p.name: scope[parameter_symbol(p).name] for p in spec.parameters if p not in spec.outputs}
         penalty = typed_penalty(spec, scope["w"], settings)
         return penalty if spec.has_penalty else mp.exp(-penalty)
 
-    if spec.curve is not None:  # its steps say only what the prior of one coefficient is
+    if spec.curve is not None or spec.outputs:  # its steps say only what the prior of one coefficient is
         return {**example, "typed_prior": typed_prior, "w": mp.mpf(_COEFFICIENTS[0])}
+    W, b, j = example["W"], example.get("b"), example.get("j", 0)
+    total = _posterior_loss(model, example)
 
     def along(w: Any) -> Any:
         return total(mp.matrix([w if k == j else W[k] for k in range(W.rows)]), b)

@@ -1,12 +1,19 @@
 """The bundler, on small runtimes written here and on the real one."""
 
+import textwrap
+import warnings
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from derive.emit.code.bundle import standalone
+from derive.emit.code.facts import Facts
 from derive.emit.code.runtime_source import BundleError, Runtime
+from derive.emit.code.specialization import specialized
 from derive.generated import gamma_to_normal, logistic
+from derive.pipeline.artifact import run_source
 
 LINKED = '''"""A module."""
 
@@ -104,3 +111,58 @@ def test_an_inner_class_keeps_only_the_methods_that_the_file_names():
     source = standalone(LINKED, Runtime(texts))
     assert run(source)["both"]() == (3, 2) and "_LOW = 1\n_HIGH = 2\n" in source
     assert not any(word in source for word in ("idle", "_costly", "Nothing calls"))
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("if model.curve is None:\n    return 1\nreturn 2", "return 1"),
+        ("if model.curve and x:\n    x = 0\nelif x:\n    x = 1\nreturn x", "if x:\n    x = 1\nreturn x"),
+        ("bent = x * x\nreturn bent if model.curve else x", "return x"),
+        ("is_plain = not model.curve\nreturn x if is_plain and x > 0 else 0", "return x if x > 0 else 0"),
+        ("for edge in model.edges:\n    x += edge\nreturn x", "return x"),
+        ("if x or model.prior:\n    return 1\nreturn 2", None),
+        ("x += 1\nif model.curve:\n    yield x", None),  # it must stay a generator
+        ("if model.curve:\n    y = 1\nif x:\n    return y", None),  # y would become a global
+    ],
+)
+def test_a_branch_that_the_model_rules_out_is_left_out(source, expected):
+    def function(body):
+        return "def f(model, x):\n" + textwrap.indent(body, "    ")
+
+    facts = Facts(frozenset({"model.curve", "model.edges"}))
+    assert specialized(function(source), facts) == function(expected or source)
+
+
+SAMPLE = ["logistic", "focal"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=() if name in SAMPLE else pytest.mark.slow)
+        for name in [*SAMPLE, "poisson", "gaussian", "lasso", "huber", "quantile", "gev", "ordered_probit"]
+    ],
+)
+def test_a_standalone_file_fits_as_the_whole_runtime_does(name):
+    linked = import_module(f"derive.generated.{name}")
+    alone = run_source(name, standalone(Path(linked.__file__).read_text(encoding="utf-8")))
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 3))
+    y = X[:, 0] + rng.gumbel(size=80)
+    y = (
+        np.digitize(y, [0.5] if name in SAMPLE else [0, 1])
+        if name in [*SAMPLE, "poisson", "ordered_probit"]
+        else y
+    )
+    for options in (
+        {},
+        {"l1": 0.02, "offset": X[:, 1] / 9},
+        {"l2": 0.1, "penalty_factor": {"x1": 3}, "cov": "HC3"},
+        {"bounds": (-0.1, None), "fixed": {"x2": 0.1}},
+        {"cluster": np.arange(80) % 9, "sample_weight": np.arange(80) % 3},
+    ):
+        with warnings.catch_warnings(action="ignore"):  # the summary lists them
+            ours, theirs = (each.from_json(each.fit(X, y, **options).to_json()) for each in (alone, linked))
+        assert ours.to_json() == theirs.to_json() and ours.summary() == theirs.summary()
+        np.testing.assert_array_equal(*(fit.predict(X, offset=X[:, 1]) for fit in (ours, theirs)))

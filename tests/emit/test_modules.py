@@ -132,4 +132,5 @@ def test_a_standalone_logistic_file_holds_nothing_for_other_kinds_of_model():
     defined = {node.name for node in ast.walk(ast.parse(source)) if hasattr(node, "name")}
     of_others = {"Multistart", "trimmed_starts", "adaptive_nodes", "count_quantiles", "CurveStage"}
     assert not defined & {*of_others, "with_scaled_settings", "bias_shift", "steep_tail", "of_eta_alone"}
-    assert len(source.splitlines()) <= 8200
+    assert not defined & {"Chain", "compose", "Curve", "Prior", "Factored", "reweighted_terms"}
+    assert len(source.splitlines()) <= 7000

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from derive.emit.code.bundle import standalone
 from derive.generated import logistic, michaelis_menten, softmax
-from derive.runtime import blas_threads as lending
+from derive.runtime import threads as lending
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.threads import borrowed_threads, parallel_map

@@ -8,7 +8,7 @@ import sympy as sp
 from derive import SpecError, catalog
 from derive.spec.family import with_family
 from derive.spec.loading import load, parse_toml
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from tests.formulas import CATALOG_MODELS
 
 
@@ -63,10 +63,10 @@ def test_a_family_is_written_out_so_that_the_catalog_may_change(monkeypatch):
 @pytest.mark.parametrize(
     ("family", "given", "expected"),
     [
-        ("huber", {"δ": 2}, Parameter("delta", "positive", "log", sp.Integer(2))),
-        ("student_t", {"nu": {"value": 4}}, Parameter("nu", "positive", "log", sp.Integer(4))),
-        ("binomial", {"p": {"link": "probit"}}, Parameter("p", "unit", "probit")),
-        ("gaussian", {"mu": "positive"}, Parameter("mu", "positive", "log")),
+        ("huber", {"δ": 2}, ParameterSpec("delta", "positive", "log", sp.Integer(2))),
+        ("student_t", {"nu": {"value": 4}}, ParameterSpec("nu", "positive", "log", sp.Integer(4))),
+        ("binomial", {"p": {"link": "probit"}}, ParameterSpec("p", "unit", "probit")),
+        ("gaussian", {"mu": "positive"}, ParameterSpec("mu", "positive", "log")),
     ],
 )
 def test_a_family_s_parameters_can_be_changed(family, given, expected):

@@ -30,7 +30,7 @@ from derive.lowering.kernel import ModelKernel
 from derive.lowering.model import link_symbol
 from derive.spec.classes import CLASS_COUNT
 from derive.spec.prior import COEFFICIENT, prior_settings
-from derive.spec.types import Column, ModelSpec, Parameter, Spec
+from derive.spec.types import Column, ModelSpec, ParameterSpec, Spec
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ERROR
 from derive.symbolic.transform import TransformDerivation
@@ -76,7 +76,7 @@ def _in_support(column: Column, names: Mapping[sp.Symbol, str], closed: bool) ->
     return _both([f"{name} {relation} {names.get(end) or float(end)}" for relation, end in ends])
 
 
-def _in_domain(parameters: Sequence[Parameter]) -> dict[str, str]:
+def _in_domain(parameters: Sequence[ParameterSpec]) -> dict[str, str]:
     """The ends count as inside, since a network's output may round to one."""
     bounds = {"real": [], "positive": [">= 0"], "unit": [">= 0", "<= 1"]}
     return {
@@ -84,7 +84,7 @@ def _in_domain(parameters: Sequence[Parameter]) -> dict[str, str]:
     }
 
 
-def _defaults(parameters: Sequence[Parameter]) -> dict[str, float | None]:
+def _defaults(parameters: Sequence[ParameterSpec]) -> dict[str, float | None]:
     return {placeholder(p): None if p.value is None else float(p.value) for p in parameters}
 
 

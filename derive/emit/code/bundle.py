@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from derive.emit.code.facts import facts_of
 from derive.emit.code.header import RELEASE_GUARD, Import, assemble, imported_names
 from derive.emit.code.runtime_source import (
     BUILTINS,
@@ -80,7 +81,7 @@ def _flat_source(definition: Definition, scope: Globals, flat: Mapping[Import, s
 
 def _gap(last: Definition | None, following: Definition) -> str:
     """Return what parts two definitions, or a module's summary from its first. Constants stay grouped."""
-    if any(isinstance(each.node, ast.FunctionDef | ast.ClassDef) for each in (last, following) if each):
+    if last and any(isinstance(each.node, ast.FunctionDef | ast.ClassDef) for each in (last, following)):
         return "\n\n\n"
     first = (following.node.end_lineno or 0) - following.source.count("\n")
     return "\n" if last and last.node.end_lineno == first - 1 else "\n\n"
@@ -111,7 +112,7 @@ def standalone(source: str, runtime: Runtime | None = None) -> str:
     source = source.replace(RELEASE_GUARD, "")
     lines, tree = source.split("\n"), ast.parse(source)
     emitted = _globals_of_emitted(source, tree, runtime)
-    needed = runtime.reachable(emitted.values(), attribute_names(source))
+    needed = runtime.reachable(emitted.values(), attribute_names(source), facts_of(tree))
     scopes = {each: _globals_of(each, runtime) for each in needed}
     flat = _flat_names([emitted, *scopes.values()])
 

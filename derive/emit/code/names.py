@@ -9,7 +9,7 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.incomplete import TailResults
-from derive.spec.types import Column, Parameter
+from derive.spec.types import Column, ParameterSpec
 from derive.symbolic.definitions import Defined
 
 PerRow = Callable[[sp.Basic], bool]  # whether an expression differs by row
@@ -36,7 +36,7 @@ _WORDS = {
 }
 
 
-def placeholder(parameter: Parameter | Column) -> str:
+def placeholder(parameter: ParameterSpec | Column) -> str:
     """Return what stands for a parameter until `settle_names`, so that it cannot capture another name."""
     return _MARK + parameter.keyword
 
@@ -44,7 +44,7 @@ def placeholder(parameter: Parameter | Column) -> str:
 def defined_names(marks: Mapping[Defined, str], arguments: Collection[str] = ()) -> dict[sp.Expr, str]:
     """Return the placeholder of each definition. z keeps its name, unless it is among the `arguments`."""
     return {
-        mark: _MARK + name if name == "z" and name not in arguments else placeholder(Parameter(name))
+        mark: _MARK + name if name == "z" and name not in arguments else placeholder(ParameterSpec(name))
         for mark, name in marks.items()
     }
 

@@ -11,15 +11,17 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from itertools import pairwise
 
+from derive.emit.code.facts import NO_FACTS, Facts
 from derive.emit.code.header import Import, imported_names
 from derive.emit.code.scopes import attribute_names, defined_names, first_line, global_names
+from derive.emit.code.specialization import specialized
 
 RUNTIME = "derive.runtime"
 BUILTINS = "builtins"
 # For each module that needs more than NumPy and SciPy, the one that a built file has in its place.
-_STAND_INS = {f"{RUNTIME}.blas_threads": f"{RUNTIME}.one_thread"}
-# Users are handed no object of these parts, so a method that nothing in a file names can be left out of it.
-_INNER_PARTS = ("covariance", "data", "fitting", "problem", "results.rows", "saving", "solvers", "stages")
+_STAND_INS = {f"{RUNTIME}.threads": f"{RUNTIME}.one_thread"}
+# Users are handed objects of these modules. Of any other class, a file has only the members that it names.
+_HANDED_OUT = re.compile(r"result|results\.blocks|distribution\.fitted|transforms\..*")
 _DEFINING = re.compile(r"\n(?:def \w+|class \w+|\w[\w, ]*[:=])")  # the start of a top-level statement
 
 
@@ -48,24 +50,42 @@ class Definition:
         return attribute_names(self.source)
 
     @cached_property
-    def optional_methods(self) -> frozenset[str]:
-        """The methods of an inner class that Python does not call by itself."""
-        is_inner = self.module.removeprefix(f"{RUNTIME}.").startswith(_INNER_PARTS)
-        members = self.node.body if is_inner and isinstance(self.node, ast.ClassDef) else []
-        names = (member.name for member in members if isinstance(member, ast.FunctionDef))
-        return frozenset(name for name in names if not name.startswith("__"))
+    def _optional_members(self) -> dict[str, set[str]]:
+        """The members of a class that a file needs only if it names them, with the ways to name each.
+
+        Those are the methods that neither users nor Python itself may call, the class's constants, and the
+        fields that have a default and are given by keyword alone.
+        """
+        if not isinstance(self.node, ast.ClassDef):
+            return {}
+        is_by_keyword = any("kw_only=True" in ast.unparse(each) for each in self.node.decorator_list)
+        is_handed_out = _HANDED_OUT.fullmatch(self.module.removeprefix(f"{RUNTIME}."))
+        found = dict[str, set[str]]()
+        for member in self.node.body:
+            for name in defined_names(member):
+                if isinstance(member, ast.AnnAssign):
+                    found |= {name: {name, f"{name}="}} if is_by_keyword and member.value else {}
+                elif not name.endswith("_") and (name.startswith("_") or not is_handed_out):
+                    found[name] = {name}
+        return found
+
+    def unnamed(self, named: set[str]) -> frozenset[str]:
+        """Return the optional members of a class that are not among some `attribute_names`."""
+        return frozenset(name for name, ways in self._optional_members.items() if ways.isdisjoint(named))
 
 
 @cache
-def _without_methods(definition: Definition, methods: frozenset[str]) -> Definition:
-    if not methods:
-        return definition
-    lines, (node,) = definition.source.split("\n"), ast.parse(definition.source).body
-    assert isinstance(node, ast.ClassDef)
-    for before, member in reversed(list(pairwise(node.body))):
-        if isinstance(member, ast.FunctionDef) and member.name in methods:
-            del lines[before.end_lineno : member.end_lineno]
-    return replace(definition, source="\n".join(lines))
+def _trimmed(definition: Definition, members: frozenset[str], facts: Facts) -> Definition:
+    """Return a definition without some of its members, and without what the facts rule out."""
+    source = specialized(definition.source, facts)
+    if members:
+        lines, (node,) = source.split("\n"), ast.parse(source).body
+        assert isinstance(node, ast.ClassDef)
+        for before, member in reversed(list(pairwise(node.body))):
+            if members.intersection(defined_names(member)):
+                del lines[before.end_lineno : member.end_lineno]
+        source = "\n".join(lines)
+    return replace(definition, source=source)
 
 
 class Module:
@@ -135,10 +155,13 @@ class Runtime:
             raise BundleError(f"the public name {name} is defined in both {homes[0]} and {homes[1]}")
         return homes[0] if homes else None
 
-    def reachable(self, roots: Iterable[Import], attributes: Iterable[str] = ()) -> list[Definition]:
+    def reachable(
+        self, roots: Iterable[Import], attributes: Iterable[str] = (), facts: Facts = NO_FACTS
+    ) -> list[Definition]:
         """Return the definitions that some code needs, directly or not, in an order that runs.
 
         `roots` are the code's globals, and `attributes` the names that it looks up on objects.
+        `facts` are those of its model.
         """
         waiting, named = list(roots), set(attributes)
         found: dict[Definition, Definition] = {}  # what is kept of each
@@ -147,22 +170,24 @@ class Runtime:
                 module, name = waiting.pop()
                 if name is not None and in_runtime(module):
                     for whole in set(self.modules[module].definitions[name]) - found.keys():
-                        found[whole] = _without_methods(whole, whole.optional_methods - named)
+                        found[whole] = _trimmed(whole, whole.unnamed(named), facts)
                         waiting += self._needs(found[whole])
-            waiting = self._restore_methods(found, named)
+            waiting = self._restore_members(found, named, facts)
         order = list(self.modules)
         return sorted(found.values(), key=lambda kept: (order.index(kept.module), kept.node.lineno))
 
     def _needs(self, definition: Definition) -> list[Import]:
         return [self.origin(definition.module, needed) for needed in definition.needs]
 
-    def _restore_methods(self, found: dict[Definition, Definition], named: set[str]) -> list[Import]:
-        """Give classes back the methods that the kept code names, and return the globals that those need."""
+    def _restore_members(
+        self, found: dict[Definition, Definition], named: set[str], facts: Facts
+    ) -> list[Import]:
+        """Give classes back the members that the kept code names, and return the globals that those need."""
         needs: list[Import] = []
         while not (looked_up := set().union(*(kept.attributes for kept in found.values()))) <= named:
             named |= looked_up
             for whole, kept in found.items():
-                found[whole] = _without_methods(whole, whole.optional_methods - named)
+                found[whole] = _trimmed(whole, whole.unnamed(named), facts)
                 if found[whole] != kept:
                     needs += self._needs(found[whole])
         return needs

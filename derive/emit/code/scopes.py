@@ -21,7 +21,7 @@ def defined_names(statement: ast.stmt) -> list[str]:
 def first_line(statement: ast.stmt, lines: list[str]) -> int:
     """Return the index of a statement's first line, its decorators and the comment above it included."""
     start = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ()))) - 1
-    while start and lines[start - 1].startswith("#"):
+    while start and lines[start - 1].lstrip().startswith("#"):
         start -= 1
     return start
 
@@ -42,10 +42,11 @@ def global_names(source: str) -> set[str]:
 
 
 def attribute_names(source: str) -> set[str]:
-    """Return the names that some code may look up on objects: after a dot, or as a string for `getattr`."""
+    """Return the names that some code may look up on objects: after a dot or as text; and `keyword=`."""
     nodes = list(ast.walk(ast.parse(source)))
     strings = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
-    return strings | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    keywords = {f"{node.arg}=" for node in nodes if isinstance(node, ast.keyword)}
+    return strings | keywords | {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 
 
 def local_names(source: str) -> set[str]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations_with_replacement
-from typing import NamedTuple
 
 import sympy as sp
 
@@ -11,14 +10,14 @@ from derive.emit.code.citations import Equations, citations
 from derive.emit.code.imports import LINE_LENGTH
 from derive.emit.code.names import as_settled, placeholder
 from derive.emit.code.parts.curve import curve_definitions, curve_names
-from derive.emit.code.parts.kernels import SolverFunctions, return_tuple
+from derive.emit.code.parts.kernels import Function, SolverFunctions, return_tuple
 from derive.emit.code.parts.letters import named_quantities
 from derive.emit.code.statements import Writer
 from derive.emit.textbook.functions import TextbookPrinter, annotation
 from derive.lowering.functions import Error
-from derive.lowering.kernel import CurveStage, Derivatives, IntervalStage, ModelKernel
+from derive.lowering.kernel import CurveKernel, Derivatives, IntervalKernel, ModelKernel
 from derive.lowering.model import link_symbol
-from derive.spec.types import Column, ModelSpec, Parameter
+from derive.spec.types import Column, ModelSpec, ParameterSpec
 from derive.symbolic.links import ETA
 from derive.symbolic.model import COST, ERROR
 
@@ -42,18 +41,7 @@ class CompactPrinter(TextbookPrinter):
         return super().call(expr)
 
 
-class Function(NamedTuple):
-    """An emitted function, as the template takes it."""
-
-    name: str
-    summary: str
-    arguments: list[str]
-    lines: list[str]
-    returns: str = "tuple[Values, ...]"
-    keywords: Sequence[str] = ()
-
-
-def known_names(spec: ModelSpec) -> list[Parameter | Column]:
+def known_names(spec: ModelSpec) -> list[ParameterSpec | Column]:
     """Return the settings and the data columns, in the order in which the solver's functions take them."""
     return [name for name in spec.keywords if name not in spec.estimated]
 
@@ -116,7 +104,7 @@ def _loss(kernel: ModelKernel, cite: Mapping[str, str]) -> Function:
     )
 
 
-def _curve(stage: CurveStage, order: int, cite: Mapping[str, str]) -> Function:
+def _curve(stage: CurveKernel, order: int, cite: Mapping[str, str]) -> Function:
     curve, names = stage.typed, curve_names(stage.typed)
     outputs = _labelled(stage.values, [p.name for p in curve.estimated], order)
     lines = _body(outputs, names, [column.symbol for column in curve.columns], curve_definitions(curve))
@@ -124,7 +112,7 @@ def _curve(stage: CurveStage, order: int, cite: Mapping[str, str]) -> Function:
     return Function("curve", summary, [f"{name}: Values" for name in names.values()], lines)
 
 
-def _noise(kernel: ModelKernel, stage: IntervalStage, cite: Mapping[str, str]) -> list[Function]:
+def _noise(kernel: ModelKernel, stage: IntervalKernel, cite: Mapping[str, str]) -> list[Function]:
     """Return the functions of the latent noise of ordered classes."""
     y = kernel.spec.y
     log_slope = kernel.loss.first[0].xreplace({Error(y, ETA): ERROR, y: ERROR, ETA: sp.S.Zero})

@@ -12,7 +12,7 @@ from derive.emit.templates import literal, render
 from derive.emit.textbook.assembly import self_contained
 from derive.emit.textbook.functions import TextbookPrinter
 from derive.lowering.kernel import ModelKernel
-from derive.spec.types import Curve, ModelSpec
+from derive.spec.types import CurveSpec, ModelSpec
 from derive.symbolic.links import ETA
 
 
@@ -37,7 +37,7 @@ def _runaway(spec: ModelSpec) -> str:
     return "a coefficient runs to its limit"
 
 
-def _curve(curve: Curve, spec: ModelSpec) -> dict[str, Any]:
+def _curve(curve: CurveSpec, spec: ModelSpec) -> dict[str, Any]:
     in_theta = {p: f"theta[{place}]" for place, p in enumerate(curve.estimated)}
     low, high = zip(*(values.DOMAINS[p.domain] for p in curve.estimated), strict=True)
     names = [literal(p.name) for p in dict.fromkeys((*curve.coefficients, *spec.parameters))]

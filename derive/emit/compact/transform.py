@@ -11,7 +11,7 @@ from derive.emit.textbook.assembly import self_contained
 from derive.emit.textbook.functions import Keywords
 from derive.emit.textbook.transform import transform_context
 from derive.errors import SpecError
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.symbolic.transform import TransformDerivation
 
 
@@ -24,7 +24,7 @@ def _refuse_unsound(derivation: TransformDerivation) -> None:
         raise SpecError("the compact style cannot fit a density whose mass has no closed form", hint=HINT)
 
 
-def _is_location(derivation: TransformDerivation, p: Parameter) -> bool:
+def _is_location(derivation: TransformDerivation, p: ParameterSpec) -> bool:
     """Tell a real parameter that the density has only as x less it, and that so has the units of x."""
     spec = derivation.spec
     if spec.form != "density" or spec.formula is None or p.domain != "real":

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from derive.emit.templates import literal
-from derive.spec.types import Column, Parameter, Support
+from derive.spec.types import Column, ParameterSpec, SupportSpec
 
 DOMAINS = {"real": ("-np.inf", "np.inf"), "positive": ("0", "np.inf"), "unit": ("0", "1")}
 # For each link: itself, its inverse, and the slope of that inverse in terms of the natural value.
@@ -32,27 +32,27 @@ class Estimated(NamedTuple):
     slope: str
 
 
-def looked_up(name: Parameter | Column) -> str:
+def looked_up(name: ParameterSpec | Column) -> str:
     """Return the source of a value in the emitted dict `known`."""
     return f"known[{literal(name.name)}]"
 
 
-def estimated(p: Parameter) -> Estimated:
+def estimated(p: ParameterSpec) -> Estimated:
     link, natural, slope = _LINKS[p.link]
     return Estimated(p.name, literal(p.name), looked_up(p), link, natural, slope.format(looked_up(p)))
 
 
-def domains(parameters: Iterable[Parameter]) -> list[str]:
+def domains(parameters: Iterable[ParameterSpec]) -> list[str]:
     """Return the items of a dict of the ends of each parameter's domain."""
     return [f"{literal(p.name)}: ({', '.join(DOMAINS[p.domain])})" for p in parameters]
 
 
-def defaults(settings: Iterable[Parameter]) -> str:
+def defaults(settings: Iterable[ParameterSpec]) -> str:
     """Return the items of a dict of the settings' values."""
     return ", ".join(f"{literal(p.name)}: {float(p.value)!r}" for p in settings if p.value is not None)
 
 
-def support_check(source: str, name: str, support: Support) -> str:
+def support_check(source: str, name: str, support: SupportSpec) -> str:
     """Return the statement that refuses values outside a support, or "" if there are none."""
     if support.outcomes:
         tests = [f"np.isin({source}, {support.outcomes})"]

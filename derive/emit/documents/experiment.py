@@ -10,7 +10,7 @@ from derive.emit.documents.listing import listing, narrowed
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
 from derive.emit.textbook.functions import TextbookPrinter
-from derive.spec.types import Column, ModelSpec, Parameter, Spec, Support
+from derive.spec.types import Column, ModelSpec, ParameterSpec, Spec, SupportSpec
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.transform import TransformDerivation
 
@@ -28,7 +28,9 @@ class _TypedPrinter(TextbookPrinter):
     table = {**TextbookPrinter.table, "binomial": "special.binom", "factorial": "special.factorial"}
 
 
-def _chosen(parameters: Iterable[Parameter], table: Mapping[str, tuple[float, float]]) -> dict[str, float]:
+def _chosen(
+    parameters: Iterable[ParameterSpec], table: Mapping[str, tuple[float, float]]
+) -> dict[str, float]:
     """Return a setting's default, and a plausible value for any other parameter, by keyword."""
     values, earlier = {}, dict.fromkeys(table, 0)
     for parameter in parameters:
@@ -41,7 +43,7 @@ def _chosen(parameters: Iterable[Parameter], table: Mapping[str, tuple[float, fl
     return values
 
 
-def _ends(support: Support, settings: Iterable[Parameter]) -> dict[str, Any]:
+def _ends(support: SupportSpec, settings: Iterable[ParameterSpec]) -> dict[str, Any]:
     """Return a support as the templates take it: an end is None where it is infinite."""
     defaults = {setting.symbol: setting.value for setting in settings if setting.value is not None}
     low, high = (end.xreplace(defaults) for end in (support.low, support.high))

@@ -12,8 +12,8 @@ from derive.emit.code.statements import Writer
 from derive.emit.textbook.functions import annotation
 from derive.lowering.definitions import row_marks
 from derive.lowering.functions import Error
-from derive.lowering.kernel import CurveStage, ModelKernel
-from derive.spec.types import Curve
+from derive.lowering.kernel import CurveKernel, ModelKernel
+from derive.spec.types import CurveSpec
 from derive.symbolic.links import ETA
 
 
@@ -30,7 +30,7 @@ class CurveBody(NamedTuple):
 class _Functions:
     """Writes the functions that read like the derivation, in X, y and the vector W of the coefficients."""
 
-    def __init__(self, kernel: ModelKernel, curve: Curve, target: type[Printer]) -> None:
+    def __init__(self, kernel: ModelKernel, curve: CurveSpec, target: type[Printer]) -> None:
         self.curve, self.spec, self.target = curve, kernel.spec, target
         self.names = curve_names(curve)
         self.in_loss = {Error(self.spec.y, ETA): "e"} | defined_names(row_marks(kernel, on_link_scale=False))
@@ -63,7 +63,7 @@ class _Functions:
 
 
 def curve_functions(
-    kernel: ModelKernel, stage: CurveStage, target: type[Printer]
+    kernel: ModelKernel, stage: CurveKernel, target: type[Printer]
 ) -> tuple[str, dict[str, Any]]:
     """Return the template of the functions in X and the vector W of the coefficients, and what it needs."""
     curve, squares = stage.typed, kernel.derivation.least_squares

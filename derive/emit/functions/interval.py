@@ -10,12 +10,12 @@ from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.functions.curve import curve_functions
 from derive.emit.textbook.functions import TextbookPrinter, keywords_of
-from derive.lowering.kernel import IntervalStage, ModelKernel
-from derive.spec.types import Parameter
+from derive.lowering.kernel import IntervalKernel, ModelKernel
+from derive.spec.types import ParameterSpec
 from derive.symbolic.model import ERROR
 
 
-def _curve_settings(kernel: ModelKernel) -> dict[Parameter, str]:
+def _curve_settings(kernel: ModelKernel) -> dict[ParameterSpec, str]:
     """Return the settings of the latent mean's curve, if there is one, with their names in its functions."""
     curve = kernel.spec.curve
     if curve is None:
@@ -24,7 +24,7 @@ def _curve_settings(kernel: ModelKernel) -> dict[Parameter, str]:
 
 
 def interval_functions(
-    kernel: ModelKernel, stage: IntervalStage, checked: bool
+    kernel: ModelKernel, stage: IntervalKernel, checked: bool
 ) -> tuple[str, dict[str, Any]]:
     """Return the template of the functions in X, W and the cuts, and what it needs."""
     parameters = kernel.spec.keywords

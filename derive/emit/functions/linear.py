@@ -11,7 +11,7 @@ from derive.emit.code.statements import Writer, function_body
 from derive.emit.textbook.functions import Keywords, TextbookPrinter, keywords_of, may_warn
 from derive.lowering.functions import Error
 from derive.lowering.kernel import ModelKernel
-from derive.spec.types import Column, Parameter
+from derive.spec.types import Column, ParameterSpec
 from derive.symbolic.links import ETA
 
 
@@ -72,8 +72,8 @@ class CheckedRows:
     def keywords(self, expr: sp.Expr) -> list[str]:
         """A column, or a parameter without a value, is required only where the result depends on it."""
 
-        def keyword(p: Parameter | Column) -> str:
-            if isinstance(p, Parameter) and p.value is not None:
+        def keyword(p: ParameterSpec | Column) -> str:
+            if isinstance(p, ParameterSpec) and p.value is not None:
                 return f"{placeholder(p)}: float = {float(p.value)!r}"
             annotated = f"{placeholder(p)}: {'Values' if isinstance(p, Column) else 'float'}"
             return annotated if expr.has(p.symbol) else f"{annotated} | None = None"

@@ -10,7 +10,7 @@ from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
 from derive.emit.textbook.functions import keywords_of
 from derive.lowering.definitions import row_marks
-from derive.lowering.kernel import ModelKernel, SoftmaxStage
+from derive.lowering.kernel import ModelKernel, SoftmaxKernel
 from derive.spec.classes import CLASS_COUNT
 from derive.symbolic.links import ETA
 
@@ -34,7 +34,7 @@ def _statements(kernel: ModelKernel, name: str, expr: sp.Expr, target: type[Prin
 
 
 def softmax_functions(
-    kernel: ModelKernel, stage: SoftmaxStage, target: type[Printer]
+    kernel: ModelKernel, stage: SoftmaxKernel, target: type[Printer]
 ) -> tuple[str, dict[str, Any]]:
     """Return the template of the functions in X, the (n, K) matrix W and b, and what it needs."""
     spec = kernel.spec

@@ -12,7 +12,7 @@ from derive.emit.templates import render
 from derive.emit.textbook.functions import TextbookPrinter, annotation
 from derive.lowering.kernel import ModelKernel
 from derive.lowering.model import RowLowering
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.symbolic.links import ETA, INVERSE_LINKS, LINKS
 from derive.symbolic.mixture import COUNT, ClosedStep, MixtureDerivation, derive_mixture
 
@@ -57,7 +57,7 @@ class _Updates:
         value, (slope,), (curvature,) = self.lowering.derivatives(expected, [_FREE])
         return self._body([value, slope, curvature])
 
-    def of_predictor(self, parameter: Parameter) -> dict[str, Any]:
+    def of_predictor(self, parameter: ParameterSpec) -> dict[str, Any]:
         eta, squares = self.etas[parameter], self.mixture.squares[parameter]
         column = f"[:, {list(self.etas).index(parameter)}]" if len(self.etas) > 1 else ""
         update = {"eta": self.names[eta], "theta": f"theta{column}"}
@@ -73,7 +73,7 @@ class _Updates:
         roots = {1: value, 2: f"np.sqrt({value})"}
         return {"lines": body["lines"], "value": roots.get(step.power, f"({value}) ** (1 / {step.power})")}
 
-    def of_parameter(self, parameter: Parameter) -> dict[str, Any]:
+    def of_parameter(self, parameter: ParameterSpec) -> dict[str, Any]:
         update = {"name": placeholder(parameter), "key": parameter.keyword}
         if step := self.mixture.steps[parameter]:
             return {**update, **self._closed(step)}

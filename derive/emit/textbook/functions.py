@@ -9,7 +9,7 @@ from derive.emit.code.names import placeholder
 from derive.emit.code.numpy_names import NUMPY_NAMES
 from derive.emit.code.printer import Printer
 from derive.lowering import functions as fn
-from derive.spec.types import Column, Parameter
+from derive.spec.types import Column, ParameterSpec
 
 # These give no floating-point warning at any finite argument.
 _QUIET = (sp.Piecewise, sp.Abs, sp.sign, fn.Error, fn.Side, fn.Softplus, fn.Expit, fn.Tanh, fn.LogPhi)
@@ -33,14 +33,14 @@ class Keywords(NamedTuple):
     passed: str  # in a call of it, after the other arguments
 
 
-def annotation(name: Parameter | Column) -> str:
+def annotation(name: ParameterSpec | Column) -> str:
     """Return what follows a keyword in a signature: its type, and a setting's default."""
     if isinstance(name, Column):
         return "Vector"
     return "float" if name.value is None else f"float = {float(name.value)!r}"
 
 
-def keywords_of(exprs: Iterable[sp.Expr], names: Iterable[Parameter | Column]) -> Keywords:
+def keywords_of(exprs: Iterable[sp.Expr], names: Iterable[ParameterSpec | Column]) -> Keywords:
     """Return as keywords just those names on which some results depend."""
     used = sp.Tuple(*exprs).free_symbols
     kinds = {placeholder(name): annotation(name) for name in names if name.symbol in used}

@@ -151,7 +151,7 @@ class OutputScores:
     def mean_loss(self, y: Any, eta: Any, sample_weight: Any = None) -> float:
         """Return the weighted mean of the model's whole loss, at scores on the link scales."""
         loss, block, scores = self._at(y, eta)
-        return float(np.average(loss.whole(0, block, list(scores)).value, weights=sample_weight))
+        return float(np.average(loss.with_constant(0, block, list(scores)).value, weights=sample_weight))
 
     def _at(self, labels: Any, eta: Any) -> tuple[RowLoss, Block, Matrix]:
         """Return the loss, the rows with these labels, and their scores (K, m) in the order of the loss."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -53,14 +54,15 @@ def estimate_covariance(
     problem = solution.problem
     if reason := _reason_for_none(solution, request):
         # A plain loss of numbers has no scale of its own, which may put the estimates themselves in doubt.
-        is_plain = not problem.likelihood and problem.loss.model.support.classes is None
-        if is_plain and not (solution.outcome.failure or solution.outcome.edge):
+        is_optimum = not (solution.outcome.failure or solution.outcome.is_on_edge)
+        if not problem.likelihood and problem.loss.model.target is None and is_optimum:
             return Covariance(reason, warnings=estimator(solution, replace(request, kind=None)).warnings)
         return Covariance(reason)
     found = estimator(solution, request)
     if problem.penalty.has_smooth_part and found.matrix is not None:
-        prior = problem.loss.model.prior
-        return replace(found, note=f"{found.note}; {PRIOR_NOTE if prior and prior.bayesian else L2_NOTE}")
+        model = problem.loss.model
+        note = PRIOR_NOTE if model.prior and model.prior.bayesian else L2_NOTE
+        return replace(found, note=f"{found.note}; {note}")
     return found
 
 
@@ -70,7 +72,7 @@ def _reason_for_none(solution: Solution, request: CovarianceRequest) -> str | No
         return UNASKED_NOTE
     if solution.outcome.failure:
         return "none, since the fit did not converge"
-    if solution.outcome.edge is not None:
+    if solution.outcome.is_on_edge:
         return "none, since the optimum lies on the edge of the model's domain"
     if problem.penalty.has_l1:
         return "none, since no estimator is valid after an l1 penalty has selected the columns"
@@ -98,7 +100,7 @@ def inverse_information(expansion: Expansion, information: Matrix, dispersion: f
         return None
     inner = bread @ information @ bread if expansion.problem.penalty.has_smooth_part else bread
     inner[main, main] *= dispersion
-    shrinkage = _shrinkage_variance(expansion, bread)
+    shrinkage = _shrinkage_variance(expansion, bread) if expansion.problem.loss.model.prior else 0.0
     inner /= expansion.size
     inner += shrinkage
     return inner
@@ -131,14 +133,13 @@ def information_covariance(
         return Covariance(SINGULAR_NOTE)
     estimator = Estimator(inner, kind, note)
     # Few rows do no harm to normal noise, and for counts they make an interval too wide if anything.
+    least = np.ones(problem.named_spans[-1].stop)
+    least[problem.named_spans[0]] = least_stretch
     is_safe = problem.is_quadratic or problem.loss.model.support.whole or not problem.has_eta
-    review = None if is_safe else review_rows(expansion, inner, is_sandwich=False)
-    places = named_places(problem)
-    least = np.concatenate([np.full(len(places[0]), least_stretch), *(np.ones(len(p)) for p in places[1:])])
-    if review is None:
-        return finished(expansion, request, estimator, None if least_stretch == 1 else least)
-    stretch = np.maximum(_stretch(expansion, inner, review.inner), least)
-    return finished(expansion, request, estimator, stretch, review.df, review.warnings)
+    if not is_safe and (review := review_rows(expansion, inner, is_sandwich=False)):
+        stretch = np.maximum(_stretch(expansion, inner, review.inner), least)
+        return finished(expansion, request, estimator, stretch, review.df, review.warnings)
+    return finished(expansion, request, estimator, None if least_stretch == 1 else least)
 
 
 def sandwich_covariance(
@@ -181,7 +182,7 @@ def _sandwich(expansion: Expansion, request: CovarianceRequest) -> Estimator | s
         return NO_RESIDUALS_NOTE
     if bread is None:
         return SINGULAR_NOTE
-    shrinkage = _shrinkage_variance(expansion, bread)
+    shrinkage = _shrinkage_variance(expansion, bread) if expansion.problem.loss.model.prior else 0.0
     if request.clustered:
         meat, clusters = cluster_products(expansion)
         if clusters < 2:
@@ -221,14 +222,14 @@ def finished(
         ones if stretch is None else stretch,
         0 * ones,
     )
-    for_scale = expansion.problem.loss.model.scale_correction
-    correction = few_rows if for_scale is None else for_scale(expansion, request, estimator, few_rows)
+    model = expansion.problem.loss.model
+    correction = few_rows
+    if model.scale_correction is not None:
+        correction = model.scale_correction(expansion, request, estimator, few_rows)
     matrix = in_users_terms(expansion.problem, expansion.theta, estimator.inner)
     if correction is few_rows and stretch is None and df is None:
         return Covariance(estimator.note, matrix, estimator.kind, estimator.df, None, tuple(warnings))
     note = estimator.note
     if estimator.kind != "classical":
-        note = note.replace("t intervals", CORRECTED_INTERVALS).replace(
-            "normal intervals", CORRECTED_INTERVALS
-        )
+        note = re.sub("(t|normal) intervals", CORRECTED_INTERVALS, note)
     return Covariance(note, matrix, estimator.kind, estimator.df, correction, tuple(warnings))

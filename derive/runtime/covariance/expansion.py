@@ -136,9 +136,10 @@ def in_users_terms(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
     """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method)."""
     matrix = on_both_sides(partial(on_users_columns, problem), inner)
     slopes = np.ones(len(matrix))
-    for block, span, places in zip(problem.blocks, problem.block_spans, named_places(problem), strict=True):
-        if block.link != "identity":
-            slopes[places] = LINKS[block.link].slope(theta[span])
+    for block, span, named in zip(problem.blocks, problem.block_spans, problem.named_spans, strict=True):
+        if block.is_linked:
+            slopes[named] = LINKS[block.link].slope(theta[span])
+    for block, places in zip(problem.blocks, named_places(problem), strict=True):
         slopes[places[block.has_intercept + block.basis.dropped]] = np.nan
     matrix *= slopes / 2
     matrix *= slopes[:, None]

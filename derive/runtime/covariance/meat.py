@@ -26,7 +26,7 @@ def score_products(expansion: Expansion, leave_out: bool = False) -> Matrix:
     """
     if expansion.products is not None:
         return expansion.products(expansion, leave_out)
-    levered = _with_implied_intercept(expansion)
+    levered = _with_implied_intercept(expansion) if expansion.problem.eta.block.centred_by else expansion
     leverages = partial(_leverages, levered, _bread_factors(levered)) if leave_out else None
 
     def products(block: Block, values: Sequence[Values]) -> list[Values]:
@@ -43,8 +43,6 @@ def score_products(expansion: Expansion, leave_out: bool = False) -> Matrix:
 def _with_implied_intercept(expansion: Expansion) -> Expansion:
     """Give eta the intercept that another block stands for, since a row has leverage on that too."""
     problem = expansion.problem
-    if problem.eta.block.centred_by is None:
-        return expansion
     problem = problem.with_eta_basis(replace(problem.eta.basis, intercept=True))
     return replace(expansion, problem=problem, theta=np.r_[0.0, expansion.theta])
 

@@ -14,9 +14,7 @@ from derive.runtime.data.blocks import CLUSTER
 from derive.runtime.numerics.linalg import cholesky_factor
 
 ENOUGH_UNITS = 20  # with so many effective rows or clusters, a normal interval covers about 93%
-AMPLE_ROWS_PER_COEFFICIENT = (
-    12  # with so many that carry curvature, fitting shrinks the scores by under a tenth
-)
+AMPLE_ROWS_PER_COEFFICIENT = 12  # with so many carrying curvature, a fit shrinks the scores by under a tenth
 SAMPLE_DISAGREEMENT = 0.15  # one row must hold over 0.22 of a variance to leave it under ENOUGH_UNITS
 POOLED_DF = 4  # what the pooled variance adds to the degrees of freedom of an estimate's own rows
 FEWEST_ROWS = 0.6  # one row with normal noise has more; a median of one or two rows has less
@@ -54,9 +52,8 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
     if problem.has_eta and (is_sandwich or rows_are_alike(problem)):
         gradients = on_users_columns(problem, np.eye(problem.size))[:, main]
         own = named_places(problem)[0]
-        inner[main, main] = _at_least(
-            inner[main, main], influence.pooled_covariance(), gradients[own[weak[own]]]
-        )
+        pooled = influence.pooled_covariance()
+        inner[main, main] = _at_least(inner[main, main], pooled, gradients[own[weak[own]]])
     if len(expansion.moves) == 1:  # at a kink, fitting does not shrink the scores
         left = 1 - min(fitted / carrying, 1 / SPARE_ROWS)
         # A likelihood's scale is corrected for n - p afterwards.

@@ -25,19 +25,18 @@ def smooth_covariance(solution: Solution, request: CovarianceRequest) -> Covaria
 
 def likelihood_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
     """Return the observed or the robust covariance of a likelihood, in which no scale can be wrong."""
-    return _unscreened_covariance(expand(solution, request), request, request.needs_sandwich)
-
-
-def _unscreened_covariance(expansion: Expansion, request: CovarianceRequest, robust: bool) -> Covariance:
-    if robust:
+    expansion = expand(solution, request)
+    if request.needs_sandwich:
         return sandwich_covariance(expansion, request)
     return information_covariance(expansion, request, expansion.information, "observed", OBSERVED_NOTE)
 
 
 def hessian_covariance(expansion: Expansion, request: CovarianceRequest, robust: bool) -> Covariance:
     """Return the inverse Hessian, or a sandwich in it."""
-    if not robust or expansion.problem.likelihood or not expansion.problem.has_eta:  # no scale can be wrong
-        return _unscreened_covariance(expansion, request, robust)
+    if not robust:
+        return information_covariance(expansion, request, expansion.information, "observed", OBSERVED_NOTE)
+    if expansion.problem.likelihood or not expansion.problem.has_eta:  # no scale can be wrong
+        return sandwich_covariance(expansion, request)
     balance = row_balance(expansion)
     safer = widened(expansion, balance)
     is_widened = safer is not expansion

@@ -91,8 +91,6 @@ def _prepare_curve(solvers: Sequence[Solver], is_quadratic: bool, joint: Problem
             f"the curve has {problem.size} coefficients to estimate, but only {joint.rows.count} rows"
         )
     solver = CurveSolver(problem, solvers, CurveStarts(problem, problem.given_start()))
-    if solver.is_nonsmooth and (joint.penalty.has_smooth_part or joint.penalty.has_l1):
-        raise ValueError("a penalty is not supported for a curve under a loss with a kink; bounds are")
     if solver.is_nonsmooth and not problem.is_in_memory:
         raise ValueError("a loss with a kink is not supported for rows that are not in memory")
     return PreparedCurve(solver)

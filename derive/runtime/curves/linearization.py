@@ -59,6 +59,7 @@ class RepeatedLinearization:
     def _value(self, theta: Vector) -> float:
         joint = self.problem.joint
         value = joint.mean(theta, lambda block, values: [joint.terms(0, block, values).value])[0]
+        value += joint.penalty(theta)
         return value if np.isfinite(value) else np.inf
 
     def _solve_tangent(self, theta: Vector, proximity: float) -> tuple[Outcome, float, float]:
@@ -72,14 +73,39 @@ class RepeatedLinearization:
         spread = typical_residual(block.y - eta, block.y, block.weight) or 1.0
         held = problem.holding_curve(theta).evaluate(theta[count:], 2)
         slope = held.slope_sizes[0]
-        limits = problem.joint.penalty
-        low, high = ((bound - theta)[:count] * sizes for bound in (limits.low, limits.high))
-        penalty = Penalty(l2=proximity * slope / spread, low=low, high=high)
-        tangent = problem.linearized(problem.tangent_rows(eta, jacobian.T / sizes), penalty)
+        reach = spread / np.sqrt(proximity) if proximity else np.inf
+        centre, penalty = self._tangent_penalty(theta, sizes, proximity * slope / spread, reach)
+        here = (theta[:count] - centre) * sizes
+        design = jacobian.T / sizes
+        tangent = problem.linearized(problem.tangent_rows(eta, design, -design @ here), penalty)
         prepared = first_accepting(self.solvers, tangent)[1]
-        start = [Line(0.0, np.zeros(count)), *family.coefficients(theta[count:])[1:]]
+        start = [Line(0.0, here), *family.coefficients(theta[count:])[1:]]
         solution = prepared.solve(self.budget.inner(), start)
-        (_, step), *others = solution.problem.coefficients(solution.theta)
-        moved = np.r_[theta[:count] + step / sizes, family.coordinates([Line(0.0, np.empty(0)), *others])]
+        (_, there), *others = solution.problem.coefficients(solution.theta)
+        moved = np.r_[centre + there / sizes, family.coordinates([Line(0.0, np.empty(0)), *others])]
         noise = TANGENT_ROUNDING * (held.loss_size + slope * held.eta_size)
-        return Outcome(moved, solution.mean_loss(), solution.outcome.failure), norm(step) / spread, noise
+        value = solution.mean_loss() + problem.joint.penalty(moved)
+        return Outcome(moved, value, solution.outcome.failure), norm(there - here) / spread, noise
+
+    def _tangent_penalty(
+        self, theta: Vector, sizes: Vector, proximal: float, reach: float
+    ) -> tuple[Vector, Penalty]:
+        """Return a centre for each of the curve's coordinates, and a penalty on `sizes` times its distance.
+
+        The penalty has the slope of the user's at theta, and keeps the step short. A parabola does both,
+        with a curvature raised by `proximal`. But an l1 term needs its centre at 0, where its kink lies, so
+        there the step is held within `reach`.
+        """
+        whole, own = self.problem.joint.penalty, slice(self.problem.size)
+        position, rates = theta[own], whole.l1_rates[own]
+        slopes = whole.gradient(theta)[own]
+        secants = np.abs(np.divide(slopes, position, np.zeros_like(slopes), where=position != 0))
+        exact = whole.add_curvature(theta, np.zeros(len(theta)))[own]
+        has_kink = rates > 0
+        curvatures = np.where(has_kink, secants, np.where(exact > 0, exact, secants) + proximal * sizes**2)
+        centre = position - np.divide(slopes, curvatures, np.zeros_like(slopes), where=curvatures > 0)
+        centre[has_kink] = 0.0
+        room = np.where(has_kink, reach / sizes, np.inf)
+        low = (np.maximum(whole.low[own], position - room) - centre) * sizes
+        high = (np.minimum(whole.high[own], position + room) - centre) * sizes
+        return centre, Penalty(rates / sizes, curvatures / sizes**2, low=low, high=high)

@@ -17,10 +17,10 @@ class CurveAtRows:
     """The curve of a fit at m rows, with its derivatives in the fit's estimates."""
 
     def __init__(self, rows: NewRows) -> None:
-        assert rows.model.curve is not None
+        assert rows.fitted_model.curve is not None
         held = {name: value for name, value in rows.fit.params.items() if name not in rows.fit.params_link}
         self.rows = rows
-        self.stage = CurveStage.holding(rows.model.curve, held, "real")
+        self.stage = CurveStage.holding(rows.fitted_model.curve, held, "real")
 
     def values(self) -> Vector:
         """Return the curve, (m,), and refuse a row where it has no value."""

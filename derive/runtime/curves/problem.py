@@ -76,11 +76,12 @@ class CurveProblem:
         joint, count, stages = self.joint, len(self.coefficients), self._stages[1]
         assert isinstance(joint.terms, Chain)
         loss = stages[0] if isinstance(stages[0], RowLoss) else joint.loss  # which has the family's facts
-        eta = Variable(loss.model.predicts, Coefficients.none(ETA))
+        eta = Variable(loss.model.predicts, Coefficients.without_estimates(ETA))
         others = dict(zip(joint.terms.predictors[count:], joint.variables[count:], strict=True))
         if self.shared:  # in the order of the loss, and with no coordinates either
             others |= {
-                name: Variable(v.parameter, Coefficients.none(name)) for name, v in self.shared.items()
+                name: Variable(v.parameter, Coefficients.without_estimates(name))
+                for name, v in self.shared.items()
             }
             others = {name: others[name] for name in stages[0].inputs[1:]}
         return Problem(loss, chained((ETA, *others), stages), joint.rows, (eta, *others.values()))
@@ -239,14 +240,14 @@ class CurveProblem:
         variables = (*coefficients, *self.joint.variables[len(coefficients) :])
         return CurveProblem(replace(self.joint, variables=variables)), remaining
 
-    def on_tangent(self, block: Block, eta: Vector, design: Matrix) -> Block:
-        """Return the rows with the curve's values as their offset, and its Jacobian in place of X."""
-        columns = {**block.columns, OFFSET: self.curve.inside(eta)}
+    def on_tangent(self, block: Block, eta: Vector, design: Matrix, shift: Values = 0.0) -> Block:
+        """Return the rows with the curve plus `shift` as their offset, and its Jacobian in place of X."""
+        columns = {**block.columns, OFFSET: self.curve.inside(eta) + shift}
         return replace(block, designs=(design, *block.designs[1:]), columns=columns)
 
-    def tangent_rows(self, eta: Vector, design: Matrix) -> MemoryRows:
+    def tangent_rows(self, eta: Vector, design: Matrix, shift: Values = 0.0) -> MemoryRows:
         """Return `on_tangent` of all the rows."""
-        return in_long_blocks(MemoryRows(self.on_tangent(self.rows.take(slice(None)), eta, design)))
+        return in_long_blocks(MemoryRows(self.on_tangent(self.rows.take(slice(None)), eta, design, shift)))
 
     def linearized(self, rows: Rows, penalty: Penalty) -> Problem:
         """Return the family's linear model of a step from the curve, given rows that are `on_tangent`."""

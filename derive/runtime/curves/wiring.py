@@ -18,7 +18,7 @@ def curve_wiring(layout: Layout, last: Stage, others: dict[str, Variable]) -> Wi
     model = layout.model
     assert model.curve is not None
     curve = CurveStage.holding(model.curve, layout.request.fixed, model.predicts.domain)
-    predictors = {p.name: layout.parameter(p, curve.free) for p in curve.free}
+    predictors = {p.name: layout.of_parameter(p, curve.free) for p in curve.free}
     predictors |= {name: each for name, each in others.items() if name not in predictors}  # or else shared
     is_penalized = any(np.any(v.penalty.factor) or v.block.intercept_penalty for v in predictors.values())
     if (layout.request.l1 or layout.request.l2 or layout.prior) and not is_penalized:

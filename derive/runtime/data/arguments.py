@@ -60,12 +60,9 @@ class RowArguments:
     def checked(self, model: Model) -> MemoryRows:
         """Return them as rows, or raise a ValueError that names the argument and its first bad row."""
         check_row_order(vars(self))
-        block = (
-            self.block(model, len(model.outputs) or 1)
-            if model.target is None
-            else model.target.block(model, self)
-        )
-        return MemoryRows(block, self._labels)
+        if model.target is not None:
+            return MemoryRows(model.target.block(model, self), self._labels)
+        return MemoryRows(self.block(model, len(model.outputs) or 1), self._labels)
 
     @property
     def _labels(self) -> tuple[str, ...]:

@@ -31,9 +31,8 @@ def data_columns(model: Model, data: Mapping[str, Any], count: int) -> dict[str,
     """
     own = {column.name for column in model.data}
     columns = {c.name: data[c.name] for c in (model.curve.columns if model.curve else ()) if c.name in data}
-    check_data_names(
-        model, {name: values for name, values in data.items() if name in own or name not in columns}
-    )
+    of_family = {name: values for name, values in data.items() if name in own or name not in columns}
+    check_data_names(model, of_family)
     for column in model.data:
         label = f"data[{column.name!r}]"
         values = as_numbers(data[column.name], label)

@@ -20,12 +20,9 @@ CERTAIN_LOSS = 1e-12  # what rounding leaves of a loss of 0
 def certain_at_infinite_offset(model: Model, columns: Mapping[str, Any], offset: Any) -> Any:
     """Mark the rows that an infinite offset makes certain, as no exposure makes a count of 0."""
     values = as_numbers(offset, "offset").ravel()
-    if (
-        values.shape != columns["y"].shape
-        or not np.isinf(values).any()
-        or not model.likelihood
-        or model.target
-    ):
+    if not model.likelihood or model.target:
+        return False
+    if values.shape != columns["y"].shape or not np.isinf(values).any():
         return False
     parameters = [np.float64(p.value or 0.0) for p in model.parameters]
     others = [*parameters, *(columns[column.name] for column in model.data)]

@@ -77,7 +77,9 @@ def _block_rows(designs: tuple[Any, ...], count: int) -> int:
     width = sum(X.shape[1] * (1 if X.dtype == float else CONVERTED_CELL_COST) for X in dense)
     most = MOST_DENSE_BLOCK_ROWS if len(dense) == len(designs) else MOST_SPARSE_BLOCK_ROWS
     rows = min(max(BLOCK_CELLS // max(width, 1), FEWEST_BLOCK_ROWS), most)
-    rows = max(rows, sum(X.shape[1] for X in designs if isinstance(X, Design)) ** 2 // HESSIAN_CELLS_PER_ROW)
+    if any(isinstance(X, Design) for X in designs):
+        levels = sum(X.shape[1] for X in designs if isinstance(X, Design))
+        rows = max(rows, levels**2 // HESSIAN_CELLS_PER_ROW)
     return rows if count <= rows else math.ceil(count / (2 * math.ceil(count / (2 * rows))))
 
 

@@ -179,12 +179,8 @@ def check_support(y: Vector, support: Support, name: str = "y", first_row: int =
         interval = f"{opening}{low:g}, {high:g}{closing}"
         check_each(inside, y, f"{name} must lie in the model's support, {interval}", first_row)
     if support.whole and (low, high) == (0, 1):
-        check_each(
-            y == np.floor(y),
-            y,
-            f"{name} must be 0 or 1, the model's support ({PROPORTION_ADVICE})",
-            first_row,
-        )
+        demand = f"{name} must be 0 or 1, the model's support ({PROPORTION_ADVICE})"
+        check_each(y == np.floor(y), y, demand, first_row)
     elif support.whole:
         check_each(y == np.floor(y), y, f"{name} must be whole numbers, the model's support", first_row)
 

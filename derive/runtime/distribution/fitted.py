@@ -88,15 +88,13 @@ class FittedDistribution:
 
     def sample(self, seed: Any = None) -> Vector:
         """Return one draw for each row. The estimates are taken as the truth."""
-        return _by_row(
-            self._kind.quantiles, self.law, np.random.default_rng(seed).standard_normal(self.law.count)
-        )
+        scores = np.random.default_rng(seed).standard_normal(self.law.count)
+        return _by_row(self._kind.quantiles, self.law, scores)
 
     def mean_se(self) -> Vector:
         """Return the standard error of the mean, by the delta method."""
-        return _warned(
-            _standard_error(self._gradient(self._kind.means), self._rows.covariance), self.law, "mean"
-        )
+        error = _standard_error(self._gradient(self._kind.means), self._rows.covariance)
+        return _warned(error, self.law, "mean")
 
     def ppf_se(self, q: Values) -> Vector:
         """Return the standard error of a quantile, by the delta method."""
@@ -119,9 +117,8 @@ class FittedDistribution:
                 ends = _step_within(_by_row(self._kind.means, self.law), steps, *self._known_ends())
             else:
                 step = reach * np.copysign(errors[0], gradient[0])
-                ends = np.array(
-                    [self._end(self._kind.means, side, [shifts[0] + side * step]) for side in (-1, 1)]
-                )
+                moves = {side: [shifts[0] + side * step] for side in (-1, 1)}
+                ends = np.array([self._end(self._kind.means, side, move) for side, move in moves.items()])
         low, high = np.where(np.isnan(_warned(error, self.law, "mean")), np.nan, np.sort(ends, axis=0))
         return low, high
 
@@ -165,14 +162,13 @@ class FittedDistribution:
             text = "the interval is too narrow, as it leaves out the error of the estimates"
             warn(FitWarning(f"{text}. Standard errors: {self._fit.cov_note}"))
         with np.errstate(all="ignore"):
-            if self._is_least_squares():
+            if self._model.structure.least_squares and self._was_least_squares():
                 reach = self._exact_reach(level)
             elif self._fit.cov is not None:
                 corrected = self._rows.corrected(level)
                 return self._predictive_end(-reach, *corrected), self._predictive_end(reach, *corrected)
-            return _by_row(self._kind.quantiles, self.law, -reach), _by_row(
-                self._kind.quantiles, self.law, reach
-            )
+            low, high = (_by_row(self._kind.quantiles, self.law, score) for score in (-reach, reach))
+            return low, high
 
     def _predictive_end(self, score: Values, shifts: Matrix, covariance: Matrix) -> Vector:
         """Return the quantile at a normal score, of a y whose law's variables are themselves normal.
@@ -201,22 +197,19 @@ class FittedDistribution:
         is_moving = any(edge.moves_with for edge in model.edges)
         return (model.support.low, model.support.high) if is_moving else self.law.ends()
 
-    def _is_least_squares(self) -> bool:
+    def _was_least_squares(self) -> bool:
         """Whether the rows were exact and of one spread, and the fit has errors to widen the interval by."""
         fit, model = self._fit, self._model
         has_one_spread = all(parameter.name in fit.params for parameter in model.parameters)
         was_solved_so = fit.solver == "least squares" or fit.df_resid is not None
-        return (
-            bool(model.structure.least_squares) and has_one_spread and was_solved_so and fit.cov is not None
-        )
+        return has_one_spread and was_solved_so and fit.cov is not None
 
     def _exact_reach(self, level: float) -> Vector:
         """Return the score at which the interval ends, once eta and the variance are seen to be estimates."""
         fit, law = self._fit, self.law
         variables = len(law.kernels.variable_places)
-        precision = law.kernels.exact(2, _by_row(self._kind.quantiles, law, 0.0))[
-            1 + variables
-        ]  # the curvature
+        medians = _by_row(self._kind.quantiles, law, 0.0)
+        precision = law.kernels.exact(2, medians)[1 + variables]  # the curvature
         eta_variance = self._rows.covariance[0, 0] * precision
         if len(self._rows.places) == 1 and not fit.params_note:  # the spread was known
             return critical_value(level) * np.sqrt(1 + eta_variance)
@@ -263,12 +256,10 @@ class FittedDistribution:
             value, step = self._rows.arguments[place], _STEP_IN_ERRORS * np.sqrt(self._rows.covariance[j, j])
             if parameters[place].link != "identity":  # one step for all rows, so that they still interpolate
                 step = np.fmin(step.max(initial=0.0), _LARGEST_LINKED_STEP)
-            step = (
-                value + (step if np.ndim(value) else np.max(step, initial=0.0))
-            ) - value  # as it is rounded
-            ahead, behind = (
-                _by_row(function, self._moved([(place, side * step)]), *given) for side in (1, -1)
-            )
+            step = step if np.ndim(value) else np.max(step, initial=0.0)
+            step = (value + step) - value  # as it is rounded
+            ahead = _by_row(function, self._moved([(place, step)]), *given)
+            behind = _by_row(function, self._moved([(place, -step)]), *given)
             slopes.append(np.where(step == 0, 0 * ahead, (ahead - behind) / (2 * step)))
         return np.array(slopes)
 

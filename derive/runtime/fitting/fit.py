@@ -109,6 +109,8 @@ class PreparedFit:
 @np.errstate(all="ignore")
 def prepare_fit(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> PreparedFit:
     """Do all the work of a fit that does not depend on its start, and settle any setting that has a unit."""
+    if request.model.scale_settings is None:
+        return _with_solver(request, solvers, rows)
     first: PreparedFit | None = None
 
     def prepare(trial: FitRequest) -> PreparedFit:
@@ -119,8 +121,7 @@ def prepare_fit(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> P
             return found
         return replace(found, prepared=found.solver.reuse(found.prepared, first.prepared))
 
-    scale_settings = request.model.scale_settings
-    return prepare(request if scale_settings is None else scale_settings(request, rows, prepare))
+    return prepare(request.model.scale_settings(request, rows, prepare))
 
 
 def _with_solver(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> PreparedFit:
@@ -129,8 +130,9 @@ def _with_solver(request: FitRequest, solvers: Sequence[Solver], rows: Rows) -> 
         raise ValueError("there are no rows to fit: X is empty, or every sample_weight is zero")
     problem = Layout(request, rows).problem()
     request.covariance(rows)  # refuses what cannot be done before any work is
-    constant = mean_constant(problem)
-    refuse_minimum_at_zero(problem)
+    constant = 0.0 if problem.loss.model.constant is None else mean_constant(problem)
+    if not (problem.likelihood or problem.structure.location):
+        refuse_minimum_at_zero(problem)
     solver, prepared = first_accepting(solvers, problem)
     if solver.precision is None and request.cov == "classical":
         raise ValueError(f'cov="classical" {_LEAST_SQUARES_ONLY}')

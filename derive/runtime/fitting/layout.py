@@ -41,24 +41,25 @@ class Layout:
         self.request, self.rows, self.model = request, rows, request.model
         self.loss = RowLoss.holding(self.model, request.fixed)
         size = rows.count if request.weight_type == "sampling" else rows.total
-        prior = self.model.prior
-        self.prior = None if prior is None else prior.penalty(prior, self.loss.parameters(), size)
+        self.prior = None
+        if self.model.prior is not None:
+            self.prior = self.model.prior.penalty(self.model.prior, self.loss.parameters(), size)
         self.factor = NamedOption("penalty_factor", request.penalty_factor, 1.0)
         self.low, self.high = bound_options(request.bounds)
         self.fixed = NamedOption("fixed", request.fixed, np.nan)
         self.start = NamedOption("start", request.start, np.nan)
         # Holding a parameter takes it out of the loss, so no block will ask for it.
-        self.fixed.used = self.start.used = request.fixed.keys() & self.model.named.keys()
-        self.start.used = set(self.start.used)
+        for option in (self.fixed, self.start):
+            option.used |= request.fixed.keys() & self.model.named.keys()
 
     def problem(self) -> Problem:
         """Return the problem, and refuse an option that names no estimate of it."""
-        target = self.model.target
-        predictors, stages, loss = self.for_numbers() if target is None else target.parts(self)
+        model = self.model
+        wiring = self.for_numbers() if model.target is None else model.target.parts(self)
+        predictors = wiring.predictors
+        terms = chained(list(predictors), wiring.stages) if model.has_stages else wiring.loss
         has_eta = next(iter(predictors), None) == ETA
-        problem = Problem(
-            loss, chained(list(predictors), stages), self.rows, tuple(predictors.values()), has_eta
-        )
+        problem = Problem(wiring.loss, terms, self.rows, tuple(predictors.values()), has_eta)
         for option in (self.fixed, self.start, self.factor, self.low, self.high):
             if option.by_name:
                 names = [*(label for block in problem.blocks for label in block.labels), *self.model.named]
@@ -67,7 +68,7 @@ class Layout:
 
     def for_numbers(self) -> Wiring:
         """Return the parts of a model whose loss takes y as it is."""
-        return self.with_eta(self.loss, self.others())
+        return self.with_eta(self.loss, self.other_predictors() if self.model.parameters else {})
 
     def with_eta(self, last: Stage, others: dict[str, Variable], intercept: bool = True) -> Wiring:
         """Return the wiring of a last stage whose first input is eta: a predictor on X, or the curve."""
@@ -78,13 +79,13 @@ class Layout:
             return Wiring({ETA: eta, **others}, [last], self.loss)
         return model.curve.wiring(self, last, others)
 
-    def others(self, without_intercept: Collection[str] = ()) -> dict[str, Variable]:
+    def other_predictors(self, without_intercept: Collection[str] = ()) -> dict[str, Variable]:
         """Return the predictors of the loss's parameters after eta."""
         outputs = self.model.outputs
         return {
             p.name: self.on_x(p, f"{p.name}.", outputs.index(p.name))
             if p.name in outputs[1:]
-            else self.parameter(p, intercept=p.name not in without_intercept)
+            else self.of_parameter(p, intercept=p.name not in without_intercept)
             for p in self.loss.variables[1:]
         }
 
@@ -96,11 +97,11 @@ class Layout:
         block = self.block(name, prefix, columns, intercept and request.fit_intercept, is_meant=True)
         if OFFSET not in self.rows.columns:
             return Variable(parameter, block, 0)
-        if place is None:
-            return Variable(parameter, block, 0, offset=OFFSET)
-        return Variable(parameter, block, 0, held=partial(_offset_column, place))
+        if self.model.has_several_scores and place is not None:
+            return Variable(parameter, block, 0, held=partial(_offset_column, place))
+        return Variable(parameter, block, 0, offset=OFFSET)
 
-    def parameter(
+    def of_parameter(
         self, parameter: Parameter, curve: Sequence[Parameter] = (), intercept: bool = True
     ) -> Variable:
         """Return a parameter's predictor: on its matrix in `regress`, or else the same in every row.
@@ -150,17 +151,11 @@ class Layout:
             factor, low, high = (o.of_names(labels, d) for o, d in zip(self._limits, defaults, strict=True))
         penalty = self._penalty(labels, factor, low, high)
         fixed, start = (_line_of(option, first, labels) for option in (self.fixed, self.start))
-        block = Coefficients(
-            name,
-            Basis.constant(False),
-            (*first, *labels),
-            intercept,
-            replace(penalty, l1_scale=self.request.l1_scale) if is_meant else penalty,
-            self._penalty_of_one(first[0]) if first else None,
-            fixed=fixed,
-            start=start,
-            prefix=prefix,
-        )
+        if is_meant:
+            penalty = replace(penalty, l1_scale=self.request.l1_scale)
+        of_intercept = self._penalty_of_one(first[0]) if first else None
+        block = Coefficients(name, Basis.constant(), (*first, *labels), intercept, penalty, of_intercept)
+        block = replace(block, fixed=fixed, start=start, prefix=prefix)
         return replace(block, basis=Basis.constant(block.has_free_intercept))
 
     @property
@@ -174,13 +169,11 @@ class Layout:
                     "penalty_factor must be finite and not negative; to hold an estimate, use fixed"
                 )
             if np.any(is_empty := (low > high) | np.isposinf(low) | np.isneginf(high)):
-                where = (
-                    f" of {labels[int(np.argmax(is_empty))]}" if np.ndim(is_empty) or len(labels) == 1 else ""
-                )
-                raise ValueError(
-                    f"bounds leave no value for the coefficient{where}: low must not be above high"
-                )
-        prior = self.prior if np.count_nonzero(factor) else None
+                is_named = np.ndim(is_empty) or len(labels) == 1
+                which = f" of {labels[int(np.argmax(is_empty))]}" if is_named else ""
+                fault = f"bounds leave no value for the coefficient{which}"
+                raise ValueError(f"{fault}: low must not be above high")
+        prior = self.prior if self.prior and np.count_nonzero(factor) else None
         return Penalty(float(self.request.l1), float(self.request.l2), factor, low, high, prior)
 
     def _penalty_of_one(self, label: str, among: Sequence[str] = ()) -> Penalty | None:
@@ -190,7 +183,7 @@ class Layout:
         """
         values = []
         for option, default in zip(self._limits, (0.0, -np.inf, np.inf), strict=True):
-            if among and option.given is not None and not option.by_name:
+            if self.model.curve and among and option.given is not None and not option.by_name:
                 values.append(np.broadcast_to(option.of_columns(among), len(among))[among.index(label)])
             else:
                 values.append(np.ravel(option.of_names([label], default))[0])

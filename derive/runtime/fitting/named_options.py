@@ -54,9 +54,8 @@ class NamedOption:
         if self.given is None or is_by_name(self.given):
             return self.of_names(names, self.default, aliases)
         if isinstance(self.given, list | tuple):
-            return self._numbers(
-                [self.default if value is None else value for value in self.given], len(names)
-            )
+            values = [self.default if value is None else value for value in self.given]
+            return self._numbers(values, len(names))
         return self._numbers(self.given, len(names))
 
     def _numbers(self, values: Any, count: int) -> Values:

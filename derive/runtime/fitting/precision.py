@@ -59,6 +59,6 @@ def _precision_terms(
         floor = floor.with_curvature(0.0)
     parts = [
         mean_weight * (all_of_it - part + part / weight)
-        for all_of_it, part in zip(whole.flat(), floor.flat(), strict=True)
+        for all_of_it, part in zip(whole.flattened(), floor.flattened(), strict=True)
     ]
     return Jet.from_flat(parts, len(values))

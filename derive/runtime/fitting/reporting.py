@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning
+from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning, listed
 from derive.runtime.arrays import Vector
 from derive.runtime.covariance.estimators import NO_RESIDUALS_NOTE
 from derive.runtime.covariance.outcome import Covariance, WarningOfEstimates
@@ -21,8 +21,13 @@ from derive.runtime.problem.penalties import Penalty
 from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.variables import Variable
 from derive.runtime.results.blocks import Constant, Predictor
-from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure, explain_optimum
+from derive.runtime.solvers.diagnosis import MOST_NAMED_COLUMNS, explain_failure
 from derive.runtime.solvers.solution import Solution
+
+_FRACTIONAL_WEIGHTS = (
+    "some weights are not whole numbers, yet the standard errors take them for counts of rows. Say what they "
+    'are with weight_type: "precision" for inverse variances, "sampling" for survey weights, or "frequency"'
+)
 
 
 def fit_warnings(solution: Solution) -> list[FitWarning]:
@@ -30,15 +35,10 @@ def fit_warnings(solution: Solution) -> list[FitWarning]:
     problem, outcome, warnings = solution.problem, solution.outcome, list[FitWarning]()
     for variable in {each.design: each for each in problem.variables}.values():
         if variable.design is not None and len(variable.basis.dropped):
-            names = [variable.block.columns[j] for j in variable.basis.dropped]
-            warnings.append(
-                _collinearity_warning("X" if variable.design == 0 else "a matrix of regress", names)
-            )
+            warnings.append(_collinearity_warning(variable))
     if outcome.failure:
         cause = solution.cause() or explain_failure(problem, outcome)
         warnings.append(ConvergenceWarning(f"the fit did not converge: {cause}"))
-    else:
-        warnings += map(FitWarning, explain_optimum(outcome))
     warnings += map(FitWarning, solution.warnings())
     if check_mass := problem.loss.model.mass_warnings:
         warnings += check_mass(*solution.of_family())
@@ -53,17 +53,11 @@ def error_warnings(
     for warning in covariance.warnings:
         reason, places = warning
         subject = "estimates" if isinstance(warning, WarningOfEstimates) else "standard errors"
-        which = f" of {_some_names([names[place] for place in places])}" if places else ""
+        which = f" of {listed([names[place] for place in places], MOST_NAMED_COLUMNS)}" if places else ""
         warnings.append(FitWarning(f"the {subject}{which} may mislead: {reason}"))
     is_attempted = covariance.matrix is not None or covariance.note == NO_RESIDUALS_NOTE
     if request.weight_type is None and is_attempted and solution.problem.rows.reduce(_fractional_weights)[0]:
-        warnings.append(
-            FitWarning(
-                "some weights are not whole numbers, yet the standard errors take them for counts of rows. "
-                'Say what they are with weight_type: "precision" for inverse variances, "sampling" for '
-                'survey weights, or "frequency"'
-            )
-        )
+        warnings.append(FitWarning(_FRACTIONAL_WEIGHTS))
     return warnings
 
 
@@ -71,18 +65,12 @@ def _fractional_weights(block: Block) -> Parts:
     return (0 if block.weight is None else np.count_nonzero(block.weight != np.floor(block.weight)),)
 
 
-def _some_names(names: list[str]) -> str:
-    listed = ", ".join(names[:MOST_NAMED_COLUMNS])
-    if len(names) > MOST_NAMED_COLUMNS:
-        listed += f" and {len(names) - MOST_NAMED_COLUMNS} more"
-    return listed
-
-
-def _collinearity_warning(where: str, names: list[str]) -> CollinearityWarning:
-    listed = _some_names(names)
+def _collinearity_warning(variable: Variable) -> CollinearityWarning:
+    names = listed([variable.block.columns[j] for j in variable.basis.dropped], MOST_NAMED_COLUMNS)
+    where = "a matrix of regress" if variable.design else "X"
     return CollinearityWarning(
-        f"{where} has collinear columns: {listed} can be made from earlier columns or the "
-        "intercept. Their coefficients are set to 0; predict warns of any row that this affects"
+        f"{where} has collinear columns: {names} can be made from earlier columns or the intercept. Their "
+        "coefficients are set to 0; predict warns of any row that this affects"
     )
 
 
@@ -153,16 +141,13 @@ def estimate_fields(
             blocks[name] = estimated.pop(name)
         elif name not in blocks and name not in estimated:
             blocks[name] = Constant(float(request.fixed.get(name, parameter.value or 0.0)))
+    has_limits = request.penalty_factor is not None or request.bounds is not None
     return {
         "blocks": blocks | estimated,
         "outputs": outputs,
         "names": names,
         "held": held,
-        **(
-            _penalty_fields(problem)
-            if request.penalty_factor is not None or request.bounds is not None
-            else {}
-        ),
+        **(_penalty_fields(problem) if has_limits else {}),
         "cov": cov,
         "cov_type": covariance.kind,
         "cov_note": covariance.note,

@@ -54,7 +54,8 @@ class FitRequest:
             raise ValueError("callback must be a function of the iteration and the objective, or None")
         self._check_covariance()
         self._check_names()
-        self._check_continuity()
+        if self.model.jumps_with:
+            self._check_continuity()
 
     def _check_covariance(self) -> None:
         if self.cov not in ("auto", "classical", "observed", *SANDWICH_KINDS, None):
@@ -90,7 +91,7 @@ class FitRequest:
             for name in set(names) & set(on_x):
                 raise ValueError(f"{argument} cannot name {name!r}, which is regressed on X")
         for name in self.regressed:
-            if name in getattr(model.target, "regressable", ()) and name not in self.fixed:
+            if model.target and name in getattr(model.target, "regressable", ()) and name not in self.fixed:
                 continue
             if name not in parameters:
                 raise ValueError(

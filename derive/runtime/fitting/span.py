@@ -27,9 +27,7 @@ def null_vector(rows: Rows, variable: Variable) -> Vector | None:
     if design is None or not len(dropped):
         return None
     # An intercept that the cuts stand for is part of a relation all the same.
-    basis = replace(
-        variable.basis, intercept=variable.basis.intercept or variable.block.centred_by is not None
-    )
+    basis = replace(variable.basis, intercept=True) if variable.block.centred_by else variable.basis
     weights = np.random.default_rng(0).uniform(1, 2, len(dropped))
     vector = np.zeros(len(basis.spread) + 1)
     vector[1 + dropped] = weights / np.where(basis.spread[dropped] > 0, basis.spread[dropped], 1.0)

@@ -87,11 +87,11 @@ def with_slack_terms(base: Terms | None, constraints: Sequence[Constraint], shap
     """Return `base` plus a function of each slack, differentiated by the chain rule."""
 
     def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
-        parts = [] if base is None else [base(order, block, values).flat()]
+        parts = [] if base is None else [base(order, block, values).flattened()]
         for place, constraint in enumerate(constraints):
             slack = constraint.slack(order, block, values)
             shaped = Jet.from_flat(shape(place, block, slack.value), 1)
-            parts.append(compose(shaped, [slack], len(values), order).flat())
+            parts.append(compose(shaped, [slack], len(values), order).flattened())
         return Jet.from_flat([sum(column) for column in zip(*parts, strict=False)], len(values))
 
     return terms

@@ -73,6 +73,6 @@ def _edge_slack(edge: SupportEdge, slack: RowLoss, order: int, block: Block, val
     is_free = np.isinf(y)
     for place in atoms(*arguments) if atoms else ():
         is_free |= (place == high) | ((low < place) & (place < high))
-    value, *slopes = slack(order, replace(block, columns=columns | {"y": y}), values).flat()
+    value, *slopes = slack(order, replace(block, columns=columns | {"y": y}), values).flattened()
     flat = [np.where(is_free, 1.0, value), *(np.where(is_free, 0.0, slope) for slope in slopes)]
     return Jet.from_flat(flat, len(values))

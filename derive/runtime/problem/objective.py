@@ -90,8 +90,12 @@ class Problem(Predictors):
         total = TotalPenalty(self.size)
         for block, span in zip(self.blocks, self.block_spans, strict=True):
             total.add(block.penalty, block.basis, span.start + block.basis.first_coef)
-            if block.intercept_penalty is not None and block.basis.intercept:
-                total.add_intercept(block.intercept_penalty, block.link, span.start)
+            if block.intercept_penalty is None or not block.basis.intercept:
+                continue
+            if block.is_linked:
+                total.add_linked(block.intercept_penalty, block.link, span.start)
+            else:
+                total.add(block.intercept_penalty, Basis.plain(False, 1), span.start)
         return total
 
     @property
@@ -138,24 +142,14 @@ class Problem(Predictors):
             if design is None:
                 return block.basis
             width, ridge = rows.widths[design], block.penalty.ridges / curvature
-            is_centred = block.centred_by is not None or (
-                block.has_free_intercept and not block.intercept_penalty
-            )
+            has_plain_intercept = block.has_free_intercept and not block.intercept_penalty
+            is_centred = has_plain_intercept or block.centred_by is not None
             # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
-            find_rank = (
-                block.penalty.is_ridge and can_factor(rows, width) and not (width > WIDE and np.all(ridge))
-            )
+            is_settled = width > WIDE and np.all(ridge)
+            find_rank = block.penalty.is_ridge and can_factor(rows, width) and not is_settled
             key = design, is_centred, find_rank, np.asarray(ridge).tobytes(), tuple(block.held_columns)
             if key not in made:
-                made[key] = standardize(
-                    rows,
-                    design,
-                    is_centred,
-                    ridge=ridge,
-                    find_rank=find_rank,
-                    weigh=weigh,
-                    held=block.held_columns,
-                )
+                made[key] = standardize(rows, design, is_centred, ridge, find_rank, weigh, block.held_columns)
             if is_centred == block.has_free_intercept:
                 return made[key]
             return replace(made[key], intercept=block.has_free_intercept, gram=None)
@@ -216,11 +210,11 @@ class Problem(Predictors):
         """
         lines = [variable.basis.on_matrix(theta[span]) for variable, span in self.placed()]
         shifted = [(k, v) for k, v in enumerate(self.variables) if offsets and v.has_offsets]
-        stacked = list(map(np.array, zip(*lines, strict=True))) if self._has_one_matrix else None
+        stacked = list(map(np.array, zip(*lines, strict=True))) if self._has_one_matrix else []
 
         def read(block: Block, matrices: list[Any] | None = None) -> Any:
             matrices = matrices or self.matrices(block)
-            if stacked is not None:
+            if self._has_one_matrix:
                 A = matrices[0]
                 values: Any = np.ascontiguousarray(
                     stacked[1] @ A.T if isinstance(A, np.ndarray) else (A @ stacked[1].T).T
@@ -228,9 +222,7 @@ class Problem(Predictors):
                 values += stacked[0][:, None]
             else:
                 pairs = zip(matrices, lines, strict=True)
-                values = [
-                    matrix_product(A, coef) + shift if len(coef) else shift for A, (shift, coef) in pairs
-                ]
+                values = [matrix_product(A, W) + b if len(W) else b for A, (b, W) in pairs]
                 if self.has_eta and not np.ndim(values[0]):
                     values[0] = np.full(block.count, values[0])
             for k, variable in shifted:
@@ -277,23 +269,20 @@ class Problem(Predictors):
                 return sums
             own = [np.broadcast_to(jet.at(k, k), block.count) for k in range(count)]
             sizes = np.abs([jet.value, block.weighted(values[0]), *jet.first, *own]).sum(axis=1)
-            return (
-                *sums,
-                sizes,
-                hessian_sums(matrices, jet.second) if is_whole else diagonal_sums(matrices, own),
-            )
+            second = hessian_sums(matrices, jet.second) if is_whole else diagonal_sums(matrices, own)
+            return *sums, sizes, second
 
         totals = self._reduce(task, forms_matrix=order == 2 and is_whole)
-        value, slopes = (total / self.rows.total for total in totals[:2])
+        value = totals[0] / self.rows.total
+        gradient = self.by_theta(totals[1] / self.rows.total)
         if order < 2:
-            return Point(theta, value, self.by_theta(slopes))
+            return Point(theta, value, gradient)
         loss_size, eta_size, *sizes = (totals[2] / self.rows.total).tolist()
         second = np.divide(totals[3], self.rows.total, out=totals[3])
         hessian = on_both_sides(self.by_theta, second) if is_whole else self.diagonal_by_theta(*second)
-        eta_size = eta_size if self.has_eta else 0.0
-        return Point(
-            theta, value, self.by_theta(slopes), hessian, loss_size, eta_size, sizes[:count], sizes[count:]
-        )
+        if not self.has_eta:
+            eta_size = 0.0
+        return Point(theta, value, gradient, hessian, loss_size, eta_size, sizes[:count], sizes[count:])
 
     def hessian(self, theta: Vector) -> Matrix:
         """Return the whole Hessian of the objective, however wide."""
@@ -317,9 +306,8 @@ class Problem(Predictors):
 
             def task(block: Block) -> Parts:
                 matrices = self.matrices(block)
-                changes = curvature_times(
-                    curvatures(block, matrices), read_move(block, matrices), block.count
-                )
+                moves = read_move(block, matrices)
+                changes = curvature_times(curvatures(block, matrices), moves, block.count)
                 return (gradient_sums(matrices, changes),)
 
             product = self.by_theta(self._reduce(task)[0]) / self.rows.total

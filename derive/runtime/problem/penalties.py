@@ -13,6 +13,7 @@ from derive.runtime.arrays import Values, Vector
 from derive.runtime.jets import Jet, compose
 from derive.runtime.links import LINKS
 from derive.runtime.problem.basis import Basis
+from derive.runtime.problem.priors import PriorPenalty
 
 ON_BOUND = 1e-13  # relative; a coefficient this near its bound differs from it by the rounding of its scale
 
@@ -21,15 +22,15 @@ ON_BOUND = 1e-13  # relative; a coefficient this near its bound differs from it 
 class Penalty:
     """The sum of factor * (l1*|w| + l2/2*w^2 + the prior's) over one variable's coefficients, within bounds.
 
-    It is in the user's units. The factor and each bound are one number, or one for each column of the design.
+    It is in the user's units. Each of its numbers is one for all, or one for each column of the design.
     """
 
-    l1: float = 0.0
-    l2: float = 0.0
+    l1: Values = 0.0
+    l2: Values = 0.0
     factor: Values = 1.0
     low: Values = -np.inf
     high: Values = np.inf
-    prior: Any = None  # a `PriorPenalty`, which is not named, so that other models' files need not carry it
+    prior: PriorPenalty | None = None
     l1_scale: Values = 1.0  # multiplies l1 alone: the columns' spreads put it on standardized columns
 
     @property
@@ -76,7 +77,7 @@ class Penalty:
         return coef
 
 
-def _prior_remainder(prior: Any, factor: Values, scale: Vector, theta: Vector) -> Jet:
+def _prior_remainder(prior: PriorPenalty, factor: Values, scale: Vector, theta: Vector) -> Jet:
     value, slope, curvature = prior.remainder(theta / scale)
     return Jet(factor * value, [factor * slope / scale], [factor * curvature / scale**2])
 
@@ -149,15 +150,13 @@ class TotalPenalty:
             remainder = partial(_prior_remainder, penalty.prior, basis.of_kept(penalty.factor), scale)
             self._remainders.append((coefs, remainder))
 
-    def add_intercept(self, penalty: Penalty, link: str, place: int) -> None:
-        """Add the penalty and the bounds of one estimate, which is its coordinate's inverse link."""
-        if link != "identity":
-            if penalty.factor:
-                self._remainders.append((slice(place, place + 1), partial(_through_link, penalty, link)))
-            ends = np.clip([penalty.low, penalty.high], *LINKS[link].inverse(np.array([-np.inf, np.inf])))
-            low, high = LINKS[link].link(ends)
-            penalty = Penalty(low=low, high=high)
-        self.add(penalty, Basis.plain(False, 1), place)
+    def add_linked(self, penalty: Penalty, link: str, place: int) -> None:
+        """Add the penalty and the bounds of a parameter, which is its coordinate's inverse link."""
+        if penalty.factor:
+            self._remainders.append((slice(place, place + 1), partial(_through_link, penalty, link)))
+        ends = np.clip([penalty.low, penalty.high], *LINKS[link].inverse(np.array([-np.inf, np.inf])))
+        low, high = LINKS[link].link(ends)
+        self.add(Penalty(low=low, high=high), Basis.plain(False, 1), place)
 
     def __call__(self, theta: Vector) -> float:
         """Return the whole penalty, less `constant`. The bounds play no part."""
@@ -185,8 +184,7 @@ class TotalPenalty:
 
     def curvature_times(self, theta: Vector, vector: Vector) -> Vector:
         """Return the Hessian of the smooth part at theta, times a vector."""
-        product = self._ridge_times(vector)
-        return product + self._remainder(theta, 2) * vector if self._remainders else product
+        return self._ridge_times(vector) + (self._remainder(theta, 2) * vector if self._remainders else 0.0)
 
     def add_curvature(self, theta: Vector, hessian: Any, factor: float = 1.0) -> Any:
         """Add the Hessian of the smooth part at theta to a matrix or a diagonal, in place."""
@@ -210,5 +208,5 @@ class TotalPenalty:
         """Return one derivative of the remainders, for each coordinate."""
         terms = np.zeros_like(theta)
         for coefs, remainder in self._remainders:
-            terms[coefs] = remainder(theta[coefs]).flat()[order]
+            terms[coefs] = remainder(theta[coefs]).flattened()[order]
         return terms

@@ -45,5 +45,5 @@ class PointwiseLoss:
         given = (np.asarray(values, dtype=float) for values in (y, eta, *self.data.values()))
         y, eta, *data = np.broadcast_arrays(*given)
         block = Block((), {"y": y, **dict(zip(self.data, data, strict=True))})
-        terms = (self._loss.whole if order == 0 else self._loss)(order, block, [eta])
-        return Jet.from_flat(np.broadcast_arrays(y, *terms.flat())[1:], 1)
+        terms = (self._loss.with_constant if order == 0 else self._loss)(order, block, [eta])
+        return Jet.from_flat(np.broadcast_arrays(y, *terms.flattened())[1:], 1)

@@ -91,9 +91,8 @@ class Predictors:
 
         def is_given(block: Coefficients) -> bool:
             given = [~np.isnan(values) for values in (block.start, block.fixed) if values is not None]
-            return not block.labels or (
-                bool(given) and np.any(given, axis=0)[not block.has_intercept :].all()
-            )
+            is_whole = bool(given) and np.any(given, axis=0)[not block.has_intercept :].all()
+            return is_whole or not block.labels
 
         return any(block.start is not None for block in self.blocks) and all(map(is_given, self.blocks))
 

@@ -96,7 +96,6 @@ def standardize(
     rows: Rows,
     index: int,
     intercept: bool,
-    *,
     ridge: Values = 0.0,
     find_rank: bool = True,
     weigh: Callable[[Block], Any] = OWN_WEIGHTS,

@@ -49,7 +49,7 @@ def _summed_constant(loss: RowLoss, block: Block) -> float:
         tally = np.bincount(block.y.astype(np.intp), block.weight).astype(float)
         seen = np.flatnonzero(tally)
         block = Block((), {"y": seen.astype(float)}, tally[seen])
-    return block.total(loss.constant(block))
+    return block.total(loss.constant_terms(block))
 
 
 def mean_constant(problem: Problem) -> float:
@@ -60,14 +60,13 @@ def mean_constant(problem: Problem) -> float:
     mean = rows.reduce(lambda block: (_summed_constant(loss, block),))[0] / rows.total
     if np.isfinite(mean):
         return mean
-    where = name_rows(rows, lambda block: ~np.isfinite(loss.constant(block))) or "the sum over the rows"
+    where = name_rows(rows, lambda block: ~np.isfinite(loss.constant_terms(block))) or "the sum over the rows"
     raise ValueError(f"{_fault(problem)} in {where}, whatever the estimates: check y against the formula")
 
 
 def refuse_minimum_at_zero(problem: Problem) -> None:
     """Refuse a loss that every row minimizes at eta = 0, whatever its y, as the perceptron's does."""
-    is_plain = problem.has_eta and not (problem.has_others or problem.eta.has_offsets)
-    if problem.likelihood or problem.structure.location or not is_plain:
+    if not problem.has_eta or problem.has_others or problem.eta.has_offsets:
         return
 
     def is_least_at_zero(sample: MemoryRows) -> bool:

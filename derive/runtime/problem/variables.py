@@ -45,7 +45,7 @@ class Coefficients:
     prefix: str = ""  # with which each label begins
 
     @staticmethod
-    def none(name: str) -> Coefficients:
+    def without_estimates(name: str) -> Coefficients:
         """Return a block with no estimates, for a predictor that is known."""
         return Coefficients(name, Basis.constant(False))
 
@@ -53,6 +53,11 @@ class Coefficients:
     def columns(self) -> tuple[str, ...]:
         """The names of its coefficients, without the block's own in front."""
         return tuple(label.removeprefix(self.prefix) for label in self.labels[self.has_intercept :])
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether it is one parameter, whose coordinate is not its estimate."""
+        return self.link != "identity"
 
     @property
     def has_free_intercept(self) -> bool:
@@ -131,4 +136,4 @@ class Variable:
         def predictor(rows: Block) -> Vector:
             return self.with_offsets(rows, self.matrix(rows) @ coef + intercept)
 
-        return Variable(self.parameter, Coefficients.none(self.block.name), held=predictor)
+        return Variable(self.parameter, Coefficients.without_estimates(self.block.name), held=predictor)

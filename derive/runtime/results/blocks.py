@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.alerts import CollinearityWarning, warn
+from derive.runtime.alerts import CollinearityWarning, listed, warn
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, check_row_order, column_names
 from derive.runtime.domains import warn_outside_domain
@@ -17,7 +17,6 @@ from derive.runtime.links import LINKS
 
 PREDICTION_BLOCK = 16384  # rows at a time, lest a float32 X be copied whole
 RELATION_ROUNDING = 1e-13  # of the terms of a relation among columns, which may be as large as timestamps
-MOST_NAMED_ROWS = 12
 
 
 def class_block(label: object) -> str:
@@ -147,19 +146,15 @@ class Predictor:
         matrix = as_matrix(X)
         if matrix.shape[1] != len(self.coef):
             is_one_row = np.ndim(X) == 1 and matrix.shape[0] == len(self.coef)
-            hint = (
-                ". A flat array is one column; for one row, pass [row] or X.iloc[[i]]" if is_one_row else ""
-            )
-            raise ValueError(f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}{hint}")
+            fault = f"X has {matrix.shape[1]} columns, but the fit has {len(self.coef)}"
+            hint = ". A flat array is one column; for one row, pass [row] or X.iloc[[i]]"
+            raise ValueError(fault + hint if is_one_row else fault)
         return matrix
 
 
 def outside_span_warning(rows: Any, result: str = "NaN") -> CollinearityWarning:
     """Return the warning for these rows, which a collinear fit cannot predict."""
-    listed = ", ".join(map(str, rows[:MOST_NAMED_ROWS]))
-    if len(rows) > MOST_NAMED_ROWS:
-        listed += f" and {len(rows) - MOST_NAMED_ROWS} more"
     return CollinearityWarning(
-        f"the data do not determine the prediction for row {listed}: the fit had collinear columns, and "
-        f"no combination of its rows gives these values. The result is {result} there"
+        f"the data do not determine the prediction for row {listed(rows)}: the fit had "
+        f"collinear columns, and no combination of its rows gives these values. The result is {result} there"
     )

@@ -38,17 +38,17 @@ class NewRows:
         self.fit, self.offset, self.regress, self.data = fit, offset, regress or {}, data or {}
         for name in sorted(self.regress.keys() - fit.predictors.keys()):
             raise ValueError(f"regress names {name!r}, which this fit did not regress")
-        if not fit.outputs:
-            assert self.model.curve is not None
-            X, self.data = self.model.curve.read(self.model, X, self.data)
+        if fit.has_curve:
+            assert self.fitted_model.curve is not None
+            X, self.data = self.fitted_model.curve.read(self.fitted_model, X, self.data)
         elif X is None:  # there are as many rows as the other arguments have
             shapes = [np.shape(part) for part in (offset, *self.regress.values(), *self.data.values())]
             X = np.empty((max((shape[0] for shape in shapes if shape), default=1), 0))
         self._matrices = {name: fit.on_x[0].matrix(X) for name in fit.outputs[:1]}
-        self.count = (self._matrices[fit.outputs[0]] if fit.outputs else X).shape[0]
+        self.count = (X if fit.has_curve else self._matrices[fit.outputs[0]]).shape[0]
 
     @property
-    def model(self) -> Model:
+    def fitted_model(self) -> Model:
         """The model's code, which only a curve and ordered classes need in order to predict."""
         return model_of(self.fit.spec)
 
@@ -56,22 +56,21 @@ class NewRows:
     def eta(self) -> Any:
         """The outputs on their link scales, with the offset: (m,), or (m, K). For a curve, its value."""
         fit = self.fit
-        if fit.outputs:
-            eta = fit.on_x[0].linear(self._matrix(fit.outputs[0]), fit.coef, fit.intercept)
-        else:
+        if fit.has_curve:
             eta = self._curve.values()
+        else:
+            eta = fit.on_x[0].linear(self._matrix(fit.outputs[0]), fit.coef, fit.intercept)
         return eta if self.offset is None else eta + as_offset(self.offset, self.count, len(fit.on_x))
 
     def natural(self) -> Any:
         """Return the outputs on their natural scales."""
-        if not self.fit.outputs:
-            warn_outside_domain(self.eta, self.model.predicts.domain)
+        if self.fit.has_curve:
+            warn_outside_domain(self.eta, self.fitted_model.predicts.domain)
             return self.eta
         if self.eta.ndim == 1:
             return self.fit.on_x[0].natural(self.eta)
-        return np.column_stack(
-            [block.natural(eta) for block, eta in zip(self.fit.on_x, self.eta.T, strict=True)]
-        )
+        outputs = zip(self.fit.on_x, self.eta.T, strict=True)
+        return np.column_stack([block.natural(eta) for block, eta in outputs])
 
     def linked(self, parameter: Parameter) -> Values:
         """Return a parameter as kernels take it, on its link scale unless it is a setting: () or (m,)."""
@@ -86,7 +85,7 @@ class NewRows:
 
     def log_probabilities(self) -> Matrix:
         """Return the logarithm of each ordered class's probability, (m, K)."""
-        target: Any = self.model.target
+        target: Any = self.fitted_model.target
         return target.log_probabilities(self)
 
     def family_data(self, model: Model) -> list[Vector]:
@@ -101,7 +100,7 @@ class NewRows:
         The predictor is that of a block, on its link scale, or with None the first output or the curve.
         """
         fit = self.fit
-        if name is None and not fit.outputs:
+        if name is None and fit.has_curve:
             return self._curve.slopes(rows)
         name = name or fit.outputs[0]
         block, ones = fit.blocks[name], np.ones((len(range(self.count)[rows]), 1))
@@ -124,5 +123,5 @@ class NewRows:
 
     @cached_property
     def _curve(self) -> Any:
-        assert self.model.curve is not None
-        return self.model.curve.at_rows(self)
+        assert self.fitted_model.curve is not None
+        return self.fitted_model.curve.at_rows(self)

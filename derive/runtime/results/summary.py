@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
 
+from derive.runtime.alerts import listed
 from derive.runtime.intervals import Estimate
 from derive.runtime.saving.schema import formula_keys
 
 if TYPE_CHECKING:
     from derive.runtime.result import Fit
-
-MOST_LISTED_CLASSES = 12
 
 
 class SummaryText(str):
@@ -75,15 +74,11 @@ def _curve_of(fit: Fit) -> str:
 
 
 def _prediction_facts(fit: Fit) -> list[tuple[str, str]]:
-    if curve := " ".join(_curve_of(fit).split()):
-        return [("Predicts", f"{fit.predicts} = {curve}")]
+    if fit.has_curve:
+        return [("Predicts", f"{fit.predicts} = {' '.join(_curve_of(fit).split())}")]
     if not fit.has_class_scores:
         return [("Predicts", ", ".join(f"{name} ({fit.blocks[name].link} link)" for name in fit.outputs))]
-    more = len(fit.classes) - MOST_LISTED_CLASSES
-    listed = ", ".join(map(str, fit.classes[:MOST_LISTED_CLASSES])) + (
-        f" and {more} more" if more > 0 else ""
-    )
-    facts = [("Predicts", f"{fit.predicts} (softmax link)"), ("Classes", listed)]
+    facts = [("Predicts", f"{fit.predicts} (softmax link)"), ("Classes", listed(fit.classes))]
     if len(fit.outputs) < len(fit.classes):
         facts.append(("Baseline", f"{fit.classes[0]}, whose coefficients are 0"))
     return facts
@@ -114,9 +109,8 @@ def _summary_facts(fit: Fit) -> list[tuple[str, str]]:
 def _coefficient_facts(fit: Fit) -> list[tuple[str, str]]:
     facts = [(key.title(), text) for key, text in formula_keys(fit.spec, ["prior", "penalty"]).items()]
     if fit.penalty_factor is not None:
-        facts.append(
-            ("Penalty factors", f"from {fit.penalty_factor.min():g} to {fit.penalty_factor.max():g}")
-        )
+        factors = fit.penalty_factor
+        facts.append(("Penalty factors", f"from {factors.min():g} to {factors.max():g}"))
     if fit.bounds is not None:
         values = fit.coef.T if fit.bounds.shape[1] == len(fit.coef) else list(fit.estimates.values())
         reached = (fit.bounds[0] == values) | (fit.bounds[1] == values)
@@ -128,17 +122,13 @@ def _summary_table(fit: Fit, estimates: list[Estimate]) -> list[list[str]]:
     header = ["", "estimate"]
     rows = [[name, f"{estimate.value:.7g}"] for name, estimate in zip(fit.names, estimates, strict=True)]
     if fit.cov is not None:
-        signed = {n for n in re.findall(r"\w+", _curve_of(fit)) if fit.params_link.get(n) == "identity"}
+        names = re.findall(r"\w+", _curve_of(fit)) if fit.has_curve else list[str]()
+        signed = {name for name in names if fit.params_link.get(name) == "identity"}
         tested = [estimate for estimate in estimates if estimate.parameter in (None, *signed)]
         statistic = "t" if any(math.isfinite(estimate.df) for estimate in tested) else "z"
         header += ["std. error", statistic, f"P>|{statistic}|", "2.5%", "97.5%"]
         for cells, estimate, (lower, upper) in zip(rows, estimates, fit.conf_int(), strict=True):
-            cells += [
-                f"{estimate.se:.7g}",
-                *_wald_cells(estimate, signed),
-                f"{lower:.5g}",
-                f"{upper:.5g}",
-            ]
+            cells += [f"{estimate.se:.7g}", *_wald_cells(estimate, signed), f"{lower:.5g}", f"{upper:.5g}"]
     return [header, *rows]
 
 

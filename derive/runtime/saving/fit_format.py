@@ -87,16 +87,6 @@ FIT_V2 = Record(
         "correction": Nullable(Record(dict.fromkeys(("df", "stretch", "shift"), VectorOf(NUMBER)))),
     }
 )
-# What a fit of version 1 has for each key that came with version 2.
-PREDICTOR_V2_DEFAULTS = {"null_vector": None}
-FIT_V2_DEFAULTS = {
-    **PREDICTOR_V2_DEFAULTS,
-    "weight_type": "frequency",
-    "correction": None,
-    "penalty_factor": None,
-    "bounds": None,
-    "classes": None,
-}
 CLASS_FIT_V1 = Record(
     {
         **FIT_V2.keys,
@@ -122,8 +112,9 @@ _ADDED_IN_V3 = {
 
 
 def _fit_from_v1(old: dict[str, Any]) -> dict[str, Any]:
-    predictors = {name: {**PREDICTOR_V2_DEFAULTS, **keys} for name, keys in old["predictors"].items()}
-    return {**FIT_V2_DEFAULTS, **old, "predictors": predictors}
+    """Every weight was a frequency, and each other key that came with version 2 is null."""
+    predictors = {name: {**keys, "null_vector": None} for name, keys in old["predictors"].items()}
+    return {**dict.fromkeys(FIT_V2.keys), **old, "predictors": predictors, "weight_type": "frequency"}
 
 
 def _fit_from_v2(old: dict[str, Any]) -> dict[str, Any]:
@@ -136,39 +127,17 @@ def _fit_from_v2(old: dict[str, Any]) -> dict[str, Any]:
         names = [*names[:first], *distinct_names(columns, rest), *rest]
     has_output = old["link"] != "softmax" and not formula_keys(old["spec"], ["curve"])
     outputs = {old["predicts"]: old["link"]} if has_output else {}
-    return {
-        **old,
-        "predictors": predictors,
-        "names": names,
-        "outputs": outputs,
-        "held": [],
-        "params_note": {},
-    }
+    return old | {"predictors": predictors, "names": names, "outputs": outputs, "held": [], "params_note": {}}
 
 
-FIT_FORMAT = SavedFormat(
-    "derive-fit",
-    "fit",
-    (
-        FormatVersion(FIT_V1),
-        FormatVersion(FIT_V2, _fit_from_v1),
-        FormatVersion(Record({**FIT_V2.keys, **_ADDED_IN_V3}), _fit_from_v2),
-    ),
-)
-CLASS_FIT_FORMAT = SavedFormat(
-    "derive-class-fit",
-    "fit",
-    (FormatVersion(CLASS_FIT_V1), FormatVersion(Record({**CLASS_FIT_V1.keys, **_ADDED_IN_V3}), _fit_from_v2)),
-)
+FIT_V3 = Record({**FIT_V2.keys, **_ADDED_IN_V3})
+CLASS_FIT_V2 = Record({**CLASS_FIT_V1.keys, **_ADDED_IN_V3})
+_VERSIONS = FormatVersion(FIT_V1), FormatVersion(FIT_V2, _fit_from_v1), FormatVersion(FIT_V3, _fit_from_v2)
+_CLASS_VERSIONS = FormatVersion(CLASS_FIT_V1), FormatVersion(CLASS_FIT_V2, _fit_from_v2)
+FIT_FORMAT = SavedFormat("derive-fit", "fit", _VERSIONS)
+CLASS_FIT_FORMAT = SavedFormat("derive-class-fit", "fit", _CLASS_VERSIONS)
 # These keys are views of a fit's blocks. Each other key is a field.
-_VIEWS = (
-    *PREDICTOR_V2.keys.keys() - {"link"},
-    "fit_intercept",
-    "params",
-    "params_se",
-    "params_link",
-    "predictors",
-)
+_VIEWS = {*PREDICTOR_V2.keys, "fit_intercept", "params", "params_se", "params_link", "predictors"} - {"link"}
 
 
 def fit_text(fit: Any) -> str:
@@ -190,9 +159,7 @@ def read_fit_fields(text: str | bytes) -> dict[str, Any]:
         _check_null_together({key: saved[key] for key in ("cov", "cov_type", "params_se")})
         outputs, others = _output_blocks(saved), _other_blocks(saved)
         blocks = outputs | others
-        check_saved(
-            len(blocks) == len(outputs) + len(others), "params", "apart from the outputs", list(others)
-        )
+        check_saved(outputs.keys().isdisjoint(others), "params", "apart from the outputs", list(others))
         _check_sizes(saved, sum(block.size for block in blocks.values()))
         if saved["classes"] is not None and saved["link"] != "softmax":
             cuts = [_entry(saved, "params", name) for name in cut_names(len(saved["classes"]))]
@@ -209,12 +176,8 @@ def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
     if saved["link"] == "softmax":
         links = {class_block(label): "log" for label in saved["classes"].tolist()}
     several = (len(links),) if len(links) > 1 else ()
-    arrays = {
-        "coef": (width, *several),
-        "coef_se": (width, *several),
-        "intercept": several,
-        "intercept_se": several,
-    }
+    by_column = (width, *several)
+    arrays = {"coef": by_column, "coef_se": by_column, "intercept": several, "intercept_se": several}
     for key, shape in arrays.items():
         if np.size(saved[key]) == 0 == width:  # JSON keeps no width for a matrix with no rows
             saved[key] = np.empty(shape)
@@ -222,16 +185,13 @@ def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
             check_saved(np.shape(saved[key]) == shape, key, f"of shape {shape}", np.shape(saved[key]))
     blocks: dict[str, Predictor | Constant] = {}
     for place, (name, link) in enumerate(links.items()):
-        keys = {key: saved[key] for key in PREDICTOR_V2.keys} | {
-            "link": link,
-            "has_intercept": saved["fit_intercept"],
-        }
+        keys = {key: saved[key] for key in PREDICTOR_V2.keys}
+        keys |= {"link": link, "has_intercept": saved["fit_intercept"]}
         keys |= {key: saved[key].T[place] for key in arrays if several and saved[key] is not None}
         blocks[name] = _saved_predictor(saved, name, keys, "")
     other_count = len(saved["params_link"]) + sum(len(each["coef"]) for each in saved["predictors"].values())
-    if saved["link"] == "softmax" and len(saved["names"]) - other_count < sum(
-        b.size for b in blocks.values()
-    ):
+    named_scores = len(saved["names"]) - other_count
+    if saved["link"] == "softmax" and named_scores < sum(b.size for b in blocks.values()):
         del blocks[next(iter(blocks))]
     return blocks
 
@@ -251,9 +211,8 @@ def _other_blocks(saved: Mapping[str, Any]) -> dict[str, Predictor | Constant]:
         value = _entry(saved, "params", name)
         earlier = [other for other in order[: order.index(name)] if other not in saved["params_link"]]
         blocks |= {other: Constant(saved["params"][other]) for other in earlier}
-        blocks[name] = Constant(
-            value, link, None if saved["cov"] is None else _entry(saved, "params_se", name)
-        )
+        error = None if saved["cov"] is None else _entry(saved, "params_se", name)
+        blocks[name] = Constant(value, link, error)
     return blocks | {name: Constant(value) for name, value in saved["params"].items() if name not in blocks}
 
 

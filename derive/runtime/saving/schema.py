@@ -175,11 +175,8 @@ class Nested(JsonType):
 
     def _of(self, value: Any) -> JsonType:
         is_list = isinstance(self.plain, VectorOf) and isinstance(value, list | np.ndarray) and len(value)
-        return (
-            self.deeper
-            if isinstance(value[0] if is_list else value, list | np.ndarray) and len(value)
-            else self.plain
-        )
+        is_deeper = isinstance(value[0] if is_list else value, list | np.ndarray) and len(value)
+        return self.deeper if is_deeper else self.plain
 
     def read(self, value: Any, key: str) -> Any:
         return self._of(value).read(value, key)
@@ -195,9 +192,8 @@ class ByName(JsonType):
     entry: JsonType
 
     def read(self, value: Any, key: str) -> dict[str, Any]:
-        return {
-            name: self.entry.read(part, f"{key}.{name}") for name, part in OBJECT.read(value, key).items()
-        }
+        parts = OBJECT.read(value, key)
+        return {name: self.entry.read(part, f"{key}.{name}") for name, part in parts.items()}
 
     def write(self, value: Any) -> dict[str, Any]:
         return {name: self.entry.write(part) for name, part in value.items()}

@@ -80,7 +80,11 @@ def explain_failure(problem: Problem, outcome: Outcome) -> str:
     notable = NOTABLE_DRIFT * np.abs(drift).max()
     readers = {variable.block.name: (variable, span) for variable, span in problem.placed()}
     moving = [(v, drift[span]) for v, span in readers.values() if (np.abs(drift[span]) >= notable).any()]
-    if outcome.failure is not Failure.FLAT and any(v.design is not None for v, _ in moving):
+    if (
+        problem.has_others
+        and outcome.failure is not Failure.FLAT
+        and any(v.design is not None for v, _ in moving)
+    ):
         moving = [(v, move) for v, move in moving if v.levels is None]  # cuts only follow the coefficients
     constants = [(v, move) for v, move in moving if v.design is None]
     growing = [
@@ -93,7 +97,7 @@ def explain_failure(problem: Problem, outcome: Outcome) -> str:
     if outcome.failure is Failure.FLAT:
         names = [*growing, *(variable.parameter.name for variable, _ in constants)]
         return f"{cause}: {' and '.join(names)} can change with no effect"
-    if constants:
+    if problem.has_others and constants:
         limits = " and ".join(
             _limit_reached(variable, move[np.abs(move).argmax()]) for variable, move in constants
         )
@@ -104,22 +108,6 @@ def explain_failure(problem: Problem, outcome: Outcome) -> str:
             "so no optimum exists. Drop or merge such columns, or add a penalty (l2)"
         )
     return f"{cause}; still moving: {' and '.join(growing)}"
-
-
-def explain_optimum(outcome: Outcome) -> list[str]:
-    """Return what the user should know of an optimum that is not an ordinary one."""
-    notes, optima = [], outcome.optima
-    if outcome.edge is not None:
-        notes.append(
-            f"the optimum lies on the edge of the model's domain: {outcome.edge}. The usual standard errors "
-            "do not hold there, and predictions for new rows may leave the domain"
-        )
-    if optima.is_doubtful:
-        notes.append(
-            f"the loss has many local optima: {optima.runs} runs found {optima.distinct}, and only "
-            f"{optima.hits} reached the best, which is returned. A better one may exist"
-        )
-    return notes
 
 
 def _limit_reached(variable: Variable, move: float) -> str:

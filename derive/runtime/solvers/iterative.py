@@ -15,7 +15,7 @@ from derive.runtime.problem.objective import WIDE, Point, Problem
 from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.undefined_rows import no_start_error
 from derive.runtime.solvers.diagnosis import diagnosed
-from derive.runtime.solvers.outcome import Budget, Optima
+from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.smooth import SmoothMethod
 from derive.runtime.solvers.solution import Minimizer, Solution
 
@@ -34,7 +34,8 @@ class Starts(NamedTuple):
     points: list[Vector]  # the best first; the last is where the way to it began
     method: SmoothMethod = SmoothMethod()
     history: Sequence[float] = ()  # of any iterations that were made on all the rows
-    optima: Optima = Optima()
+    optima: int = 1  # these two are as in `Outcome`
+    warnings: tuple[str, ...] = ()
 
 
 # find(problem, limits, given, sample) -> the starts. `given` is the caller's own.
@@ -58,17 +59,19 @@ class IterativeProblem:
         given = None if start is None else problem.coordinates(start)
         work = partial(self.find_starts, problem, Budget(budget.tol, budget.max_iter), given)
         if isinstance(rows, MemoryRows):
-            starts, method, history, optima = work(self.sample or rows)
+            starts = work(self.sample or rows)
         else:
             width = _total_width(problem)
             size = max(GATHERED_ROWS, min(GATHERED_ROWS_PER_COLUMN * width, GATHERED_CELLS // width))
-            starts, method, history, optima = rows.on_sample(size, work)
-        for value in history:
+            starts = rows.on_sample(size, work)
+        for value in starts.history:
             budget.record(value)
-        point = _safe_start(method.differentiable(problem, starts[0]), starts, self.sample, self.repair)
-        solution = method.solve(problem, point, budget, self.sample)
-        outcome = diagnosed(solution.problem, solution.outcome, starts[-1])
-        return replace(solution, outcome=replace(outcome, optima=optima))
+        smooth = starts.method.differentiable(problem, starts.points[0])
+        point = _safe_start(smooth, starts.points, self.sample, self.repair)
+        solution = starts.method.solve(problem, point, budget, self.sample)
+        outcome = diagnosed(solution.problem, solution.outcome, starts.points[-1])
+        outcome = replace(outcome, optima=starts.optima, warnings=outcome.warnings + starts.warnings)
+        return replace(solution, outcome=outcome)
 
     def solve_by(self, minimize: Minimizer, name: str, theta: Vector, budget: Budget) -> Solution:
         """Minimize by another method."""

@@ -57,7 +57,8 @@ class LeastSquaresSolution(Solution):
     @property
     def _rows_at_one_residual(self) -> Rows:
         """Rows that stand for the data if all have the same residual: one, where nothing else matters."""
-        problem, loss = self.problem, self.problem.loss
+        problem = self.problem
+        loss = problem.loss
         is_alike = problem.structure.location and not loss.model.data and problem.terms is loss
         if not is_alike or any(variable.has_offsets for variable in problem.variables[1:]):
             return problem.rows
@@ -89,7 +90,7 @@ class LeastSquaresSolution(Solution):
         residual = np.sqrt(2 * self.excess * rows.total / curvature)
         eta = Variable(
             problem.eta.parameter,
-            Coefficients.none(problem.eta.block.name),
+            Coefficients.without_estimates(problem.eta.block.name),
             held=lambda block: _parabolas(problem.loss, block)[0] + residual,
         )
         others = replace(problem, rows=rows, variables=(eta, *problem.variables[1:]))

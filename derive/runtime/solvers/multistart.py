@@ -17,13 +17,14 @@ from derive.runtime.problem.objective import Problem
 from derive.runtime.solvers.diagnosis import diagnosed
 from derive.runtime.solvers.iterative import Starts
 from derive.runtime.solvers.locations import placed_starts
-from derive.runtime.solvers.outcome import Budget, Failure, Optima, Outcome
+from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 from derive.runtime.solvers.smooth import SmoothMethod, screening_budget
 from derive.runtime.solvers.start_search import losses_after, tuned_start
 from derive.runtime.solvers.starts import residual_spread, starting_points
 from derive.runtime.solvers.trimmed_start import trimmed_starts
 
 DISTINCT_LOSS, DISTINCT_LOSS_ON_SAMPLE = 0.1, 5.0  # optima whose summed losses differ by less count as one
+MANY_OPTIMA, RARE_HITS = 4, 0.25  # the best of so many is in doubt if a smaller share of the runs reach it
 CONFIRMING_HITS = 3  # if so many starts among the data reach one optimum, no others are tried
 HOP_LENGTHS = (0.1, 0.3, 1.0)  # taken in turn, in residuals or on a link scale
 FRUITLESS_HOPS, MOST_HOPS = 12, 60  # the search ends after so many in a row, or in all
@@ -35,6 +36,21 @@ SCAN_NOISE = 1e-10  # relative to the range of the scanned losses
 
 # choose(problem, sample, theta) -> the method for a problem, as its sample shows it to be around theta
 MethodChoice: TypeAlias = Callable[[Problem, MemoryRows, Vector], SmoothMethod]
+
+
+class Optima(NamedTuple):
+    """What a search from several starts has met."""
+
+    distinct: int = 1  # local optima
+    runs: int = 1  # that reached any
+    hits: int = 1  # that reached the best
+
+    def warnings(self) -> tuple[str, ...]:
+        """Return a warning if a longer search might well find a better optimum."""
+        if self.distinct < MANY_OPTIMA or self.hits >= RARE_HITS * self.runs:
+            return ()
+        found = f"{self.runs} runs found {self.distinct}, and only {self.hits} reached the best"
+        return (f"the loss has many local optima: {found}, which is returned. A better one may exist",)
 
 
 class Run(NamedTuple):
@@ -125,7 +141,8 @@ class Multistart:
 
     def _is_rugged(self, best: Run) -> bool:
         """Tell whether runs disagree, the loss is sharp, or it has several minima along eta's intercept."""
-        problem, theta = self.problem, best.outcome.theta
+        problem = self.problem
+        theta = best.outcome.theta
         if problem.structure.kinked or problem.structure.cusped or self.optima(best).distinct > 1:
             return True
         if not problem.structure.location or problem.rows.count > SCANNED_ROWS:
@@ -210,4 +227,5 @@ def searched_starts(
     if is_whole and best.outcome.failure:
         return Starts([best.start], method)  # the way there is needed to tell the cause
     history = best.history if is_whole else []
-    return Starts([best.outcome.theta, best.start], method, history, search.optima(best))
+    optima = search.optima(best)
+    return Starts([best.outcome.theta, best.start], method, history, optima.distinct, optima.warnings())

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
 
 INNER_ITERATIONS = 200  # for a solve that is one part of an iteration
-MANY_OPTIMA, RARE_HITS = 4, 0.25  # the best of so many is in doubt if a smaller share of the runs reach it
 
 
 class Failure(Enum):
@@ -62,19 +61,6 @@ class Budget:
             self.callback(len(self.history), self.history[-1])
 
 
-class Optima(NamedTuple):
-    """What a search from several starts has met."""
-
-    distinct: int = 1  # local optima
-    runs: int = 1  # that reached any
-    hits: int = 1  # that reached the best
-
-    @property
-    def is_doubtful(self) -> bool:
-        """Whether a longer search might well find a better one."""
-        return self.distinct >= MANY_OPTIMA and self.hits < RARE_HITS * self.runs
-
-
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """Where a method stopped. `failure` is None at an optimum."""
@@ -83,8 +69,9 @@ class Outcome:
     value: float
     failure: Failure | None = None
     drift: Vector | None = None  # the direction in which it diverged or is flat, in natural units
-    edge: str | None = None  # the constraints that hold it back, and their rows, in words
-    optima: Optima = field(default_factory=Optima)
+    is_on_edge: bool = False  # of the model's domain, so that constraints hold it back
+    optima: int = 1  # how many distinct ones a search has met
+    warnings: tuple[str, ...] = ()  # about an optimum that is not an ordinary one
     twin: Vector | None = None  # another theta that gives the same predictions, and means something else
 
     def within(self, theta: Vector, place: Any) -> Outcome:

@@ -40,9 +40,8 @@ class SmoothMethod:
 
     def solve(self, problem: Problem, start: Point, budget: Budget, sample: Rows | None) -> Solution:
         """Find the optimum of all the rows, from the best start. The sample may supply Hessians."""
-        outcome = solve_smooth(
-            problem, start, replace(budget, max_iter=min(budget.max_iter, USUAL_ITERATIONS)), sample
-        )
+        usual = replace(budget, max_iter=min(budget.max_iter, USUAL_ITERATIONS))
+        outcome = solve_smooth(problem, start, usual, sample)
         if outcome.failure and not budget.spent:
             problem, outcome = retry_restandardized(problem, outcome, start, budget)
         if outcome.failure is Failure.BUDGET:
@@ -96,8 +95,5 @@ def _curvature_basis(problem: Problem, theta: Vector) -> Basis | None:
 
     is_centred = basis.intercept or problem.eta.block.centred_by is not None
     found = standardize(problem.rows, design, is_centred, find_rank=False, weigh=curvature)
-    return (
-        replace(found, intercept=basis.intercept)
-        if (found.scale < SQUEEZED_COLUMN * basis.scale).any()
-        else None
-    )
+    is_squeezed = (found.scale < SQUEEZED_COLUMN * basis.scale).any()
+    return replace(found, intercept=basis.intercept) if is_squeezed else None

@@ -32,7 +32,7 @@ class Solution:
     @property
     def description(self) -> str:
         """The method, and how many optima it met if there were several."""
-        count = self.outcome.optima.distinct
+        count = self.outcome.optima
         return self.method if count == 1 else f"{self.method} (best of {count} local optima)"
 
     def coefficients(self) -> Lines:
@@ -54,7 +54,7 @@ class Solution:
 
     def warnings(self) -> list[str]:
         """Return whatever else the solver would warn of."""
-        return []
+        return [] if self.outcome.failure else list(self.outcome.warnings)
 
     def parameter_count(self) -> int:
         """Return the number of estimates, less those that an l1 penalty or a bound holds."""

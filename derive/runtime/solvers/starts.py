@@ -191,7 +191,10 @@ def _minimax_fit(problem: Problem, theta: Vector) -> Vector:
 
 def _response_fits(problem: Problem, response: Response) -> list[Vector]:
     """Return a robust convex fit of the working response, and least squares too where that differs."""
-    theta, fits, spread, structure = np.zeros(problem.size), [], np.inf, problem.structure
+    structure = problem.structure
+    theta = np.zeros(problem.size)
+    fits = []
+    spread = np.inf
     rounding = EXACT_RESPONSE_FIT * _residual_size(problem, theta, response)
     # Newton's method forgives a poor start only to a smooth convex loss that is not a robust one itself.
     is_forgiving = structure.convex and not structure.location and structure.breakpoints is None

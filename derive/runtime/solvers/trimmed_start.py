@@ -26,7 +26,9 @@ CLEARLY_TIGHTER = 0.9  # a median residual this much smaller is worth a run of t
 
 def trimmed_starts(problem: Problem, fit: Vector) -> list[Vector]:
     """Return a start that fits half of the rows clearly better than `fit` does, if there is one."""
-    rows, basis, design = problem.rows, problem.eta.basis, problem.eta.design
+    rows = problem.rows
+    basis = problem.eta.basis
+    design = problem.eta.design
     assert isinstance(rows, MemoryRows)
     if not problem.structure.location or design is None or not len(basis.scale):
         return []

@@ -72,8 +72,10 @@ class RowLoss:
         estimated = [p for p in self.model.parameters if p.value is None]
         return kernel_places([True, *(parameter in self.variables for parameter in estimated)])
 
-    def jet(self, order: int, flat: Any) -> Jet:
+    def of_free(self, order: int, flat: Any) -> Jet:
         """Return a kernel's result without its derivatives in the parameters that are held."""
+        if not self.model.parameters:
+            return Jet.from_flat(flat, 1)
         return Jet.from_flat([flat[place] for place in self._wanted[order]], len(self.variables))
 
     def parameters(self, values: Sequence[Values] | None = None) -> list[Values]:
@@ -92,21 +94,21 @@ class RowLoss:
         else:
             assert self.model.censoring is not None
             result = self.model.censoring.terms(self.model, order, block, arguments)
-        return self.jet(order, result)
+        return self.of_free(order, result)
 
-    def constant(self, block: Block) -> Values:
+    def constant_terms(self, block: Block) -> Values:
         """Return the terms that kernels leave out."""
         if self.model.constant is None:
             return 0.0
         terms = self.model.constant(block.y, *self.others(block))
         return terms if block.censoring is None else np.where(block.censoring == 0, terms, 0.0)
 
-    def whole(self, order: int, block: Block, values: Sequence[Values]) -> Jet:
+    def with_constant(self, order: int, block: Block, values: Sequence[Values]) -> Jet:
         """Return `Terms` whose value includes the constant."""
         terms = self(order, block, values)
-        return terms._replace(value=terms.value + self.constant(block))
+        return terms._replace(value=terms.value + self.constant_terms(block))
 
-    def breakpoints(self, block: Block, values: Sequence[Values]) -> Matrix:
+    def sorted_breakpoints(self, block: Block, values: Sequence[Values]) -> Matrix:
         """Return (breakpoints, rows), rising down each column; infinity for one that a row never reaches."""
         find = self.model.structure.breakpoints
         assert find is not None

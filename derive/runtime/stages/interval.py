@@ -42,7 +42,7 @@ class IntervalStage:
         kernels = RowKernels(self.latent.model, [own[0], *self.latent.others(block, own)])
         # A step that has passed one cut by another leaves a class no probability.
         flat = np.where(low < high, interval_loss(kernels, order, np.minimum(low, high), high), np.nan)
-        inner = self.latent.jet(order, flat)
+        inner = self.latent.of_free(order, flat)
         if order == 0:
             return inner
         r_low, low_slopes = self._at_end(kernels, low, inner.value)
@@ -59,7 +59,7 @@ class IntervalStage:
 
     def _at_end(self, kernels: RowKernels, end: Vector, loss: Vector) -> tuple[Vector, Matrix]:
         """Return the density at one end over the interval's probability, and the slopes of its own loss."""
-        exact = self.latent.jet(1, kernels.exact(1, np.where(np.isfinite(end), end, 0.0)))
+        exact = self.latent.of_free(1, kernels.exact(1, np.where(np.isfinite(end), end, 0.0)))
         ratio = np.where(np.isfinite(end) & np.isfinite(exact.value), np.exp(loss - exact.value), 0.0)
         return ratio, np.where(ratio > 0, exact.first, 0.0)
 

@@ -37,7 +37,7 @@ def class_derivatives(
         return cross_entropy_derivatives(order, weights, scores)
     odds = class_odds(scores)
     flat = model.exact(order, y, odds.log_odds, *arguments)
-    term = loss.jet(order, [np.broadcast_to(part, y.shape) for part in flat])
+    term = loss.of_free(order, [np.broadcast_to(part, y.shape) for part in flat])
     value = term.value.sum(axis=0)
     if order == 0:
         return Jet(value)

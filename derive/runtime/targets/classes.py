@@ -80,7 +80,7 @@ class ClassTarget:
             )
         is_centred = not has_baseline and penalty.is_ridge and _are_alike([s.block for s in scores.values()])
         stage = SoftmaxStage(layout.loss, tuple(scores), has_baseline, is_centred)
-        return Wiring(scores | layout.others(), [stage], layout.loss)
+        return Wiring(scores | layout.other_predictors(), [stage], layout.loss)
 
 
 def _relative_offset(place: int, has_baseline: bool, rows: Block) -> Vector:

@@ -67,7 +67,7 @@ class OrderedTarget:
     @np.errstate(all="ignore")
     def log_probabilities(self, rows: NewRows) -> Matrix:
         """Return the logarithm of each class's probability at new rows, (m, K)."""
-        fit, model = rows.fit, rows.model
+        fit, model = rows.fit, rows.fitted_model
         estimated = {p.name for p in model.named.values() if p.value is None}
         scales = [name for name in fit.predictors if name not in estimated]
         others = [p.value if p.name in scales else rows.linked(p) for p in model.parameters]
@@ -114,10 +114,10 @@ class OrderedTarget:
     def parts(self, layout: Layout) -> Wiring:
         """The cuts stand for the intercept, and for that of a regressed scale."""
         latent, regressed = layout.loss, layout.request.regressed
-        others = layout.others([name for name in regressed if _is_scale(latent, name)])
+        others = layout.other_predictors([name for name in regressed if _is_scale(latent, name)])
         has_own_scale = SCALE in regressed and SCALE not in others
         if has_own_scale:
-            others[SCALE] = layout.parameter(Parameter(SCALE, "positive", "log"), intercept=False)
+            others[SCALE] = layout.of_parameter(Parameter(SCALE, "positive", "log"), intercept=False)
         names = cut_names(len(layout.model.support.classes or ()))
         cuts = layout.block(CUTS, "", names, intercept=False)
         cuts = replace(cuts, basis=Basis.plain(False, len(names), cuts.held_columns))

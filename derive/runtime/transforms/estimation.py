@@ -95,4 +95,4 @@ class _NormalizedKernel:
         centred = [slope - mean for slope, mean in zip(loss.first, means, strict=True)]
         pairs = variable_pairs(count) if order == 2 else []
         second = [weights @ (centred[j] * centred[k]) - weights @ loss.at(j, k) for j, k in pairs]
-        return Jet(column.log_mass, [-mean for mean in means], second).flat()
+        return Jet(column.log_mass, [-mean for mean in means], second).flattened()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.symbolic.breakpoints import branch_at
 from derive.symbolic.calculus import derivative
 from derive.symbolic.equations import limit_at
@@ -23,7 +23,7 @@ _STEP = sp.Rational(1, 10**20)  # to either side of a breakpoint
 class Range(NamedTuple):
     """The values of a parameter between two ends, which belong to it. None is the end of its domain."""
 
-    parameter: Parameter
+    parameter: ParameterSpec
     low: sp.Expr | None
     high: sp.Expr | None
 
@@ -85,7 +85,7 @@ def _is_convex_within(
     return signs.nonnegative(curvature) and not _has_concave_kink(model, {theta: inside})
 
 
-def _thresholds(curvature: sp.Expr, parameter: Parameter) -> list[sp.Expr]:
+def _thresholds(curvature: sp.Expr, parameter: ParameterSpec) -> list[sp.Expr]:
     """Return the ends of a parameter's domain, and between them where a linear term in it changes sign."""
     theta, domain = parameter.symbol, DOMAINS[parameter.domain]
     linear = (s for s in curvature.atoms(sp.Add) if s.free_symbols == {theta} and s.diff(theta).is_Rational)

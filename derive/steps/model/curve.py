@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import sympy as sp
 
-from derive.lowering.kernel import CurveStage, ModelKernel
+from derive.lowering.kernel import CurveKernel, ModelKernel
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, slope_of, tidy
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import ONE, Term, call, column, partial, row, symbol, total, transpose
-from derive.spec.types import Curve
+from derive.spec.types import CurveSpec
 from derive.steps.likelihood_terms import ROWS, indexed, m, one_sum
 from derive.steps.model.gradient import Gradient
 from derive.steps.model.kinks import write_kinks
@@ -25,7 +25,7 @@ from derive.steps.model.likelihood import (
 )
 from derive.steps.model.moments import write_moments
 from derive.steps.model.parameters import how_others_are_fitted, write_parameters
-from derive.steps.model.prior import Penalized, linear_weights
+from derive.steps.model.prior import write_prior_alone
 from derive.steps.model.symbols import J, L, Regression, W, e, h, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.wording import listed, sentences
@@ -44,7 +44,7 @@ _SCALES = {
 }
 
 
-def curve_display(curve: Curve) -> Display:
+def curve_display(curve: CurveSpec) -> Display:
     """Return the display of the expressions in a curve's own names."""
     entries = curve.names
     names, terms = (
@@ -55,7 +55,7 @@ def curve_display(curve: Curve) -> Display:
     return Display(curve.formula.tree, names, terms, columns, Signs.of(curve.columns, curve.coefficients))
 
 
-def _write_curve(r: Regression, curve: Curve, show: Display) -> None:
+def _write_curve(r: Regression, curve: CurveSpec, show: Display) -> None:
     spec = r.model.spec
     data = {each.name: r.known(each) for each in (*curve.columns, *spec.columns)}
     settings = [p for p in curve.coefficients if p.value is not None]
@@ -94,7 +94,7 @@ def _write_likelihood(r: Regression) -> None:
     write_cost(r, "cost", define(J(W), one_sum(r.objective, r.show, 1 / ROWS), evidence=(whole / m,)))
 
 
-def write_jacobian(r: Regression, curve: Curve, show: Display) -> None:
+def write_jacobian(r: Regression, curve: CurveSpec, show: Display) -> None:
     lines, too_long = [], []
     for parameter in curve.estimated:
         slope = tidy(slope_of(show.lettered(curve.formula.expr), parameter.symbol, show), show)
@@ -114,7 +114,7 @@ def write_jacobian(r: Regression, curve: Curve, show: Display) -> None:
     )
 
 
-def _write_shared_gradient(gradient: Gradient, curve: Curve) -> None:
+def _write_shared_gradient(gradient: Gradient, curve: CurveSpec) -> None:
     """Write the slope in each coefficient, where some move a sample's term directly and through the curve."""
     r, shared = gradient.r, gradient.r.model.spec.shared
     columns = (part for part in gradient.stacked.walk() if part.kind == "column")
@@ -127,16 +127,6 @@ def _write_shared_gradient(gradient: Gradient, curve: Curve) -> None:
             term += indexed(r.show(tidy(r.slope_of(r.objective, parameter.symbol), r.show)), r.show)
         lines.append(equal(partial(J, letter), ONE / m * total(term)))
     r.step("gradient", "curve.shared", *lines, them=listed(map(parameter_symbol, shared)))
-
-
-def _write_prior(r: Regression) -> None:
-    if r.model.spec.has_penalty:
-        r.section("heading.penalty")
-        Penalized(r, r.model, linear_weights(r)).write_typed("curve.typed-penalty")
-        return
-    r.section("heading.prior")
-    Penalized(r, r.model, linear_weights(r)).write_prior("curve.prior")
-    r.say("curve.penalized")
 
 
 def _write_gauss_newton(r: Regression, squares: LeastSquares) -> None:
@@ -168,7 +158,7 @@ def _write_gauss_newton(r: Regression, squares: LeastSquares) -> None:
     )
 
 
-def _write_solver(r: Regression, stage: CurveStage) -> None:
+def _write_solver(r: Regression, stage: CurveKernel) -> None:
     letters = {parameter.symbol: parameter_symbol(parameter) for parameter in stage.typed.estimated}
     said = [r.prose("fit.no-start")]
     if stage.linear:
@@ -219,7 +209,7 @@ def curve_steps(
         _write_gauss_newton(r, model.least_squares)
     write_parameters(r)
     if model.prior is not None:
-        _write_prior(r)
+        write_prior_alone(r)
     write_moments(r)
     gradient.write_recap(r.lines("prediction")[0], *r.lines("gradient"))
     _write_solver(r, kernel.curve)

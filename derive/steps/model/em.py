@@ -22,7 +22,7 @@ from derive.notation.tree import (
     symbol,
     total,
 )
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.steps.likelihood_terms import indexed, m
 from derive.steps.model.gradient import link_slope
 from derive.steps.model.symbols import Regression, x, y
@@ -44,7 +44,7 @@ complete, Q, B, D = map(symbol, _ROLES)
 class Predictor(NamedTuple):
     """The symbols of a regressed parameter."""
 
-    parameter: Parameter
+    parameter: ParameterSpec
     eta: sp.Symbol  # its linear predictor, where it has a link
     W: Term
     b: Term | None  # None if the intercept is one of the weights
@@ -147,7 +147,7 @@ class _EM:
         text = "em.least-squares" if squares else "em.ascent"
         r.step(f"m-step-{place}", text, *lines, them=listed([W, b] if b else [W]))
 
-    def _solution(self, parameter: Parameter, step: ClosedStep) -> Line:
+    def _solution(self, parameter: ParameterSpec, step: ClosedStep) -> Line:
         show, letter = self.r.show, parameter_symbol(parameter)
         for name, body in step.sums.items():
             show.introduce(name, total(self._in_row(body)))
@@ -157,7 +157,7 @@ class _EM:
         mean_slope = add(*(weight * partial(Q, weight) for weight in map(parameter_symbol, step.together)))
         return Line((left, show(step.value)), "stationary", (-(letter / m), partial(Q, letter) - mean_slope))
 
-    def write_parameter(self, parameter: Parameter, place: int) -> None:
+    def write_parameter(self, parameter: ParameterSpec, place: int) -> None:
         r, step, letter = self.r, self.mixture.steps[parameter], parameter_symbol(parameter)
         parts = (tidy(r.own(derivative(log, parameter.symbol)), r.show) for log in self.mixture.logs)
         score = self._in_row(sp.Add(*(s * p for s, p in zip(self.mixture.shares, parts, strict=True))))

@@ -22,7 +22,7 @@ from derive.notation.tree import (
     total,
     transpose,
 )
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.steps.forms.convexity import is_kinked_by_default, slope_jumps
 from derive.steps.likelihood_terms import ROWS, indexed, m, one_sum
 from derive.steps.model.symbols import J, Regression, W, X, b, e, ell, eta, g, n, x, y
@@ -37,7 +37,7 @@ _SHORT_ENOUGH = 20  # the size of a formula for both classes that cases would no
 _LONGEST_IN_RECAP = 45
 
 
-def link_slope(parameter: Parameter, predictor: sp.Symbol, show: Display) -> sp.Expr:
+def link_slope(parameter: ParameterSpec, predictor: sp.Symbol, show: Display) -> sp.Expr:
     """Return a parameter's slope in its predictor, in the parameter as far as it can be written so."""
     link, mu = parameter.link, parameter.symbol
     in_mu = {"identity": sp.S.One, "log": mu, "logit": mu * (1 - mu), "cloglog": (1 - mu) * sp.exp(predictor)}

@@ -24,11 +24,11 @@ from derive.notation.tree import (
     total,
     transpose,
 )
-from derive.spec.types import Curve
+from derive.spec.types import CurveSpec
 from derive.steps.likelihood_terms import indexed, m
 from derive.steps.model.curve import G, curve_display, write_jacobian
 from derive.steps.model.newton import NEWTON_ROLES, write_newton
-from derive.steps.model.prior import Q, Weights, write_penalty
+from derive.steps.model.prior import Q, Weights, write_penalty, write_prior_alone
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, g, n, x, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.wording import listed, sentences
@@ -53,7 +53,7 @@ def _score(r: Regression) -> Term:
     return row(r.prediction) if r.model.spec.curve else transpose(W) * row(x)
 
 
-def _write_curve(r: Regression, curve: Curve) -> None:
+def _write_curve(r: Regression, curve: CurveSpec) -> None:
     show, columns = curve_display(curve), dict.fromkeys((*curve.columns, *r.model.spec.columns))
     settings = [p for p in curve.coefficients if p.value is not None]
     coefficients = listed(map(r.introduce, curve.estimated))
@@ -172,7 +172,7 @@ def ordered_steps(
     r.section("heading.gradient")
     _write_gradient(r)
     cost, label = J, "update"
-    if model.prior is not None:
+    if model.prior is not None and not kernel.curve:
         write_penalty(r, model, Weights(entry(W), c, "gradient", n))
         cost, label = Q, "penalized-update"
     r.section("heading.descent", "descent")
@@ -184,8 +184,10 @@ def ordered_steps(
     )
     if convex and model.prior is None:
         r.say("ordered.convex")
-    if model.prior is None or model.prior.rate == 0:
+    if cost is J or (model.prior and model.prior.rate == 0):
         write_newton(r, cost, (W, c))
+    if model.prior is not None and kernel.curve:
+        write_prior_alone(r)
     results = (
         line
         for label in ("latent-mean", "ends", "prediction", "cost", "slope", "gradient", "penalized-cost")

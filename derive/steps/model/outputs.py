@@ -25,11 +25,12 @@ from derive.notation.tree import (
     symbol,
     transpose,
 )
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.steps.likelihood_terms import indexed, m, summed
 from derive.steps.model.code_names import code_names
 from derive.steps.model.em import Predictor, write_em
 from derive.steps.model.gradient import link_slope
+from derive.steps.model.prior import write_prior_alone
 from derive.steps.model.support import write_support
 from derive.steps.model.symbols import J, L, Regression, X, ell, n, x, y
 from derive.steps.outline import Steps, define, equal
@@ -41,7 +42,7 @@ from derive.symbolic.links import INVERSE_LINKS
 f = symbol("f")
 
 
-def own_role(role: str, *outputs: Parameter) -> str:
+def own_role(role: str, *outputs: ParameterSpec) -> str:
     """Return the name of a symbol, such as "W", that each output, or each pair of them, has for itself."""
     return " ".join([role, *(output.name for output in outputs)])
 
@@ -49,7 +50,7 @@ def own_role(role: str, *outputs: Parameter) -> str:
 class _Output(NamedTuple):
     """The symbols of one output."""
 
-    parameter: Parameter
+    parameter: ParameterSpec
     predictor: sp.Symbol  # eta, which is the parameter itself under the identity link
     W: Term
     b: Term
@@ -69,14 +70,14 @@ class Outputs:
         self.term = r.objective.xreplace({sp.oo: sp.S.Zero})  # on the rows that can occur
         self.slopes: dict[_Output, sp.Expr] = {}
 
-    def _symbol(self, role: str, *outputs: Parameter) -> Term:
+    def _symbol(self, role: str, *outputs: ParameterSpec) -> Term:
         glyphs = self.r.glyphs
         below = [glyphs[parameter_symbol(output).name] for output in outputs]
         is_bold = glyphs.notation.bold and role in ARRAYS
         glyphs[own_role(role, *outputs)] = subscripted(glyphs[role], below, is_bold)
         return symbol(own_role(role, *outputs))
 
-    def _output(self, parameter: Parameter) -> _Output:
+    def _output(self, parameter: ParameterSpec) -> _Output:
         show, predictor = self.r.show, parameter.symbol
         if predictor not in show.variables:
             show.introduce(predictor, parameter_symbol(parameter), varies=True)
@@ -236,6 +237,8 @@ def output_steps(
     outputs.write_gradient()
     outputs.write_curvature()
     outputs.write_others()
+    if model.prior is not None:
+        write_prior_alone(r)
     write_em(r, [Predictor(o.parameter, o.predictor, o.W, o.b) for o in outputs.outputs])
     outputs.write_end()
     return r.finish({role: name for role, name in code_names(model).items() if role in ("X", "y")}, model)

@@ -6,7 +6,7 @@ from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, tidy
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import Term, call, estimate, partial
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.steps.likelihood_terms import ROWS, one_sum, split_sum
 from derive.steps.model.symbols import J, L, Regression
 from derive.steps.outline import equal
@@ -19,7 +19,7 @@ def _score(r: Regression, letter: Term) -> Term:
     return partial(call("log", L(*r.unknowns, *r.others)), letter)
 
 
-def _write_estimate(r: Regression, parameter: Parameter, closed: sp.Expr) -> None:
+def _write_estimate(r: Regression, parameter: ParameterSpec, closed: sp.Expr) -> None:
     """The estimate is a power of J, so the opposite power of it is a multiple of J."""
     theta, letter = parameter.symbol, parameter_symbol(parameter)
     power = 1 / closed.as_independent(COST, as_Add=False)[1].as_base_exp()[1]
@@ -39,7 +39,7 @@ def _write_estimate(r: Regression, parameter: Parameter, closed: sp.Expr) -> Non
     )
 
 
-def _write_score(r: Regression, parameter: Parameter, label: str) -> None:
+def _write_score(r: Regression, parameter: ParameterSpec, label: str) -> None:
     model, letter = r.model, parameter_symbol(parameter)
     factor, constant = r.own(model.factor), r.constant
     pieces = [factor * part for part in sp.Add.make_args(r.objective)] + list(sp.Add.make_args(constant))

@@ -34,6 +34,8 @@ from derive.symbolic.model import ModelDerivation
 
 w, q, P, Q, rho, ALPHA = map(symbol, ("w", "q", "posterior", "Q", "rho", "alpha"))
 WEIGHT = entry(W)
+_OF_CURVE = "curve.typed-penalty", "curve.prior", "curve.penalized"
+_OF_OUTPUTS = "outputs.typed-penalty", "outputs.prior", "outputs.penalized"
 _NAMED_PENALTIES = {  # by whether there is a term in the absolute values, and one in the squares
     (True, False): "prior.lasso",
     (False, True): "prior.ridge",
@@ -253,3 +255,16 @@ def write_penalty(r: Writer, model: ModelDerivation, weights: Weights) -> Penali
     penalized.write_objective()
     penalized.write_gradient()
     return penalized
+
+
+def write_prior_alone(r: Regression) -> None:
+    """Write what one weight adds to the objective, for a curve or for several outputs."""
+    typed, density, effect = _OF_CURVE if r.model.spec.curve else _OF_OUTPUTS
+    penalized = Penalized(r, r.model, Weights(WEIGHT, b, "gradient", n))
+    if penalized.is_typed:
+        r.section("heading.penalty")
+        penalized.write_typed(typed)
+        return
+    r.section("heading.prior")
+    penalized.write_prior(density)
+    r.say(effect)

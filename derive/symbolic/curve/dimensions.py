@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import sympy as sp
 
 from derive.spec.functions import Abs
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 
 Kind = Literal["position", "frequency", "scale", "base", "phase", "number"]
 Role = Literal["value", "argument", "angle"]  # of an expression: the last two have no unit
@@ -127,8 +127,8 @@ class _Balance:
 
 def coefficient_scales(
     expr: sp.Expr,
-    nonlinear: Sequence[Parameter],
-    linear: Sequence[Parameter],
+    nonlinear: Sequence[ParameterSpec],
+    linear: Sequence[ParameterSpec],
     y: sp.Symbol,
     columns: Sequence[sp.Symbol],
 ) -> tuple[Scale, ...]:
@@ -136,7 +136,8 @@ def coefficient_scales(
 
     >>> a, b, c, x, y = sp.symbols("a b c x y", real=True)
     >>> logistic = a / (1 + sp.exp(b - c * x))
-    >>> for scale in coefficient_scales(logistic, [Parameter("b"), Parameter("c")], [Parameter("a")], y, [x]):
+    >>> drawn, linear = list(map(ParameterSpec, "bc")), [ParameterSpec("a")]
+    >>> for scale in coefficient_scales(logistic, drawn, linear, y, [x]):
     ...     print(*scale)
     c scale (-x,)
     b position (c*x,)

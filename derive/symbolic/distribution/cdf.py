@@ -7,7 +7,7 @@ from itertools import chain
 
 import sympy as sp
 
-from derive.spec.types import Support
+from derive.spec.types import SupportSpec
 from derive.symbolic.breakpoints import find_breakpoints, find_split_points
 from derive.symbolic.distribution.antiderivatives import Antiderivative, antiderivatives, regrouped
 from derive.symbolic.distribution.sympy_integrate import sympy_antiderivative
@@ -122,7 +122,7 @@ def _integrate(
 def integrate_tails(
     density: sp.Expr,
     x: sp.Symbol,
-    support: Support,
+    support: SupportSpec,
     signs: Signs,
     trials: Sequence[Trial],
     with_sympy: bool = False,

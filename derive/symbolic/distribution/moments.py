@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from derive.spec.types import Support
+from derive.spec.types import SupportSpec
 from derive.symbolic.breakpoints import find_breakpoints
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.antiderivatives import antiderivatives
@@ -157,7 +157,7 @@ def _is_unbounded(parameter: sp.Symbol, signs: Signs) -> bool:
 
 
 def moments_by_integration(
-    density: sp.Expr, x: sp.Symbol, support: Support, signs: Signs, trials: Sequence[Trial]
+    density: sp.Expr, x: sp.Symbol, support: SupportSpec, signs: Signs, trials: Sequence[Trial]
 ) -> Moments:
     """Integrate by the rules that give the CDF, on each side of 0."""
     points = list(dict.fromkeys([*find_breakpoints(density, x), sp.S.Zero]))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import sympy as sp
 from sympy.core.relational import Relational
 
-from derive.spec.types import Support
+from derive.spec.types import SupportSpec
 from derive.symbolic.equations import isolate
 from derive.symbolic.probes import Trial, agree, value_at
 
@@ -51,7 +51,7 @@ def _is_limit(value: sp.Expr, rest: sp.Expr, x: sp.Symbol, place: sp.Expr, trial
 
 
 def find_atoms(
-    density: sp.Expr, y: sp.Symbol, support: Support, trials: Sequence[Trial]
+    density: sp.Expr, y: sp.Symbol, support: SupportSpec, trials: Sequence[Trial]
 ) -> tuple[sp.Expr, tuple[Atom, ...]]:
     """Return the continuous part of a density, and its point masses.
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import sympy as sp
 
-from derive.spec.types import Support
+from derive.spec.types import SupportSpec
 from derive.symbolic.distribution.cdf import integrate_tails
 from derive.symbolic.equations import isolate
 from derive.symbolic.intervals import POSITIVE, Signs
@@ -28,7 +28,7 @@ def _tightest(ends: Sequence[sp.Expr], side: int, signs: Signs) -> sp.Expr | Non
     return next((a for a in finite if all(signs.nonnegative(side * (a - b)) for b in finite)), None)
 
 
-def _ends(edges: Sequence[Edge], support: Support, signs: Signs) -> Pair | None:
+def _ends(edges: Sequence[Edge], support: SupportSpec, signs: Signs) -> Pair | None:
     lows = [edge.end for edge in edges if signs.positive(edge.rise)]
     highs = [edge.end for edge in edges if signs.positive(-edge.rise)]
     low, high = _tightest([support.low, *lows], 1, signs), _tightest([support.high, *highs], -1, signs)
@@ -47,7 +47,7 @@ def _integrated(
     if ends is None:
         return None
     trials = [trial for trial in trials if number_at(ends[1] - ends[0], trial).is_extended_positive]
-    tails = integrate_tails(density, y, Support("interval", *ends), signs, trials) if trials else None
+    tails = integrate_tails(density, y, SupportSpec("interval", *ends), signs, trials) if trials else None
     return None if tails is None else (tails.cdf, tails.survival)
 
 
@@ -78,7 +78,7 @@ def _shapes(edges: Sequence[Edge], signs: Signs) -> Iterator[tuple[sp.Symbol, sp
 
 
 def inside_tails(
-    parts: Parts, y: sp.Symbol, support: Support, signs: Signs, trials: Sequence[Trial]
+    parts: Parts, y: sp.Symbol, support: SupportSpec, signs: Signs, trials: Sequence[Trial]
 ) -> Pair | None:
     """Integrate the continuous part. A shape is given one sign for that, and the other is then checked."""
     shapes = list(dict.fromkeys(_shapes(parts.edges, signs)))
@@ -113,7 +113,7 @@ def _rises(edge: Edge) -> sp.Basic:
     return sp.Mul(*(factor for factor in sp.Mul.make_args(edge.rise) if not factor.is_positive)) > 0
 
 
-def with_atoms(tails: Pair, parts: Parts, y: sp.Symbol, support: Support) -> Pair:
+def with_atoms(tails: Pair, parts: Parts, y: sp.Symbol, support: SupportSpec) -> Pair:
     """Add the point masses to the tails of the continuous part."""
 
     def total(tail: sp.Expr, counts: Callable[[sp.Expr], sp.Basic]) -> sp.Expr:

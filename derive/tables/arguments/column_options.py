@@ -11,11 +11,12 @@ from typing import Any
 
 import pandas as pd
 
+from derive.runtime.alerts import listed
 from derive.tables.arguments.ranges import end_names, limit_values
 from derive.tables.encoding.design import Design, plan
 from derive.tables.encoding.formula import Side
 from derive.tables.frames import with_array
-from derive.tables.table import Table, label_of, listed
+from derive.tables.table import Table, label_of
 from derive.tables.wording import option
 
 _SIDES = ("left", "exact", "right")

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from derive.runtime.alerts import warn
+from derive.runtime.alerts import listed, warn
 from derive.runtime.arrays import Vector
 from derive.runtime.data.validation import column_names
 from derive.runtime.model import Model
@@ -24,7 +24,7 @@ from derive.tables.arguments.ranges import end_names, interval_reader
 from derive.tables.encoding.columns import CodedMatrix
 from derive.tables.encoding.design import Design, Encoding, complete_rows, plan
 from derive.tables.encoding.formula import Side, parse_side, split_formula
-from derive.tables.table import Table, label_of, listed
+from derive.tables.table import Table, label_of
 from derive.tables.wording import option, worded
 
 

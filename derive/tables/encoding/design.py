@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from derive.runtime.alerts import warn
+from derive.runtime.alerts import listed, warn
 from derive.tables.encoding.columns import CodedMatrix, Columns, as_array, check_cells, products, side_by_side
 from derive.tables.encoding.factors import (
     Factor,
@@ -23,7 +23,7 @@ from derive.tables.encoding.factors import (
     spans_intercept,
 )
 from derive.tables.encoding.formula import Side
-from derive.tables.table import Coded, Levels, Table, listed, name_key
+from derive.tables.table import Coded, Levels, Table, name_key
 from derive.tables.totals import refuse_totals
 from derive.tables.wording import option
 

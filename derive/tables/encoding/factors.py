@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from derive.runtime.alerts import listed
 from derive.tables.encoding.columns import Columns
-from derive.tables.table import Coded, Table, label_of, listed
+from derive.tables.table import Coded, Table, label_of
 
 MAX_BASIS = 100  # the degree of a polynomial, and the df of a spline
 QUOTED = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')""")

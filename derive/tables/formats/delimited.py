@@ -11,11 +11,11 @@ from statistics import median_high
 import charset_normalizer
 import pandas as pd
 
-from derive.runtime.alerts import warn
+from derive.runtime.alerts import listed, warn
 from derive.tables.formats.cells import SPACES, WIDE_SPACES, read_cells, with_one_byte_separator
 from derive.tables.formats.header import COMMENT, below_header
 from derive.tables.numerals import looks_like_number
-from derive.tables.table import TOP, Layout, Table, listed
+from derive.tables.table import TOP, Layout, Table
 from derive.tables.wording import option
 
 # With more to choose from, short files are mistaken. UTF-8 is preferred only if ASCII is among them.

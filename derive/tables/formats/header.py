@@ -8,9 +8,9 @@ from statistics import median_high
 import numpy as np
 import pandas as pd
 
-from derive.runtime.alerts import warn
+from derive.runtime.alerts import listed, warn
 from derive.tables.numerals import looks_like_number, usual_marks
-from derive.tables.table import NO_VALUE, TOP, Layout, Table, listed
+from derive.tables.table import NO_VALUE, TOP, Layout, Table
 from derive.tables.wording import option
 
 COMMENT = re.compile(r"#(?![0-9,;|\t]|$)")  # a bare # names a column, and #1 is a label

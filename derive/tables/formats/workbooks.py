@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from derive.errors import require
-from derive.runtime.alerts import warn
+from derive.runtime.alerts import listed, warn
 from derive.tables.formats.header import below_header
 from derive.tables.progress import progress_bar
-from derive.tables.table import TOP, Layout, Table, listed
+from derive.tables.table import TOP, Layout, Table
 from derive.tables.wording import option
 
 EXACT_DIGITS = 15  # a spreadsheet keeps this many of a whole number

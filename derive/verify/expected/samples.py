@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.arrays import Vector
-from derive.spec.types import Curve
+from derive.spec.types import CurveSpec
 from derive.symbolic.probes import trial_points
 from derive.verify.curve import coefficient_value, column_value
 from derive.verify.expected.numbers import rounded
@@ -78,7 +78,7 @@ def _quantiles(model: TypedModel, sample: Sample, row: Row, centre: float, level
 
 
 def _curve_places(
-    curve: Curve, named: dict[str, float], seeded: random.Random
+    curve: CurveSpec, named: dict[str, float], seeded: random.Random
 ) -> Iterator[tuple[Row, float]]:
     """Yield rows without y at which a curve has a value, each with that value. They span two decades."""
     for turn in range(_TRIES):

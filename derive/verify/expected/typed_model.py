@@ -10,7 +10,7 @@ from mpmath import mpf
 
 from derive.lowering.kernel import ModelKernel
 from derive.runtime.links import LINKS
-from derive.spec.types import Parameter
+from derive.spec.types import ParameterSpec
 from derive.verify.classes import class_loss
 from derive.verify.oracle import INVERSE_LINKS, evaluate, named_values, row_loss
 from derive.verify.prior import typed_penalty
@@ -19,11 +19,11 @@ Named = Mapping[str, Any]  # numbers by their names in the spec; parameters are 
 CLASSES = 3
 
 
-def to_link(parameter: Parameter, value: float) -> float:
+def to_link(parameter: ParameterSpec, value: float) -> float:
     return float(LINKS[parameter.link].link(np.float64(value)))
 
 
-def from_link(parameter: Parameter, value: Any) -> mpf:
+def from_link(parameter: ParameterSpec, value: Any) -> mpf:
     return INVERSE_LINKS[parameter.link](mpf(value))[0]
 
 

@@ -9,7 +9,7 @@ import sympy as sp
 from mpmath import mp
 
 from derive.notation.symbols import parameter_symbol
-from derive.spec.types import Curve
+from derive.spec.types import CurveSpec
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import Point, trial_points
 from derive.verify.curve import coefficient_value, column_value
@@ -32,7 +32,7 @@ def _component(place: int) -> Callable[[Scope], mp.mpf]:
 
 
 def _rows(
-    model: ModelDerivation, curve: Curve, point: Point, values: Scope, seeded: random.Random
+    model: ModelDerivation, curve: CurveSpec, point: Point, values: Scope, seeded: random.Random
 ) -> list[Scope]:
     """Return the rows, of a few that are tried, at which the curve and the loss both have a value."""
     rows = []
@@ -45,7 +45,7 @@ def _rows(
     return rows[:_CURVE_ROWS]
 
 
-def _examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
+def _examples(model: ModelDerivation, curve: CurveSpec) -> Iterator[Scope]:
     seeded, points, count = random.Random(0), trial_points(model.spec, "near"), len(curve.estimated)
     for attempt in range(_TRIES):
         point = points[attempt % len(points)]
@@ -66,6 +66,6 @@ def _examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
             }
 
 
-def curve_examples(model: ModelDerivation, curve: Curve) -> Iterator[Scope]:
+def curve_examples(model: ModelDerivation, curve: CurveSpec) -> Iterator[Scope]:
     """Yield up to two data sets, each with its own coefficients."""
     return islice(_examples(model, curve), _CURVE_EXAMPLES)

@@ -8,7 +8,7 @@ import sympy as sp
 from mpmath import mp
 
 from derive.notation.symbols import parameter_symbol
-from derive.spec.types import ModelSpec, Parameter
+from derive.spec.types import ModelSpec, ParameterSpec
 from derive.steps.model.outputs import own_role
 from derive.symbolic.links import INVERSE_LINKS, LINKS
 from derive.symbolic.model import ModelDerivation
@@ -39,7 +39,7 @@ def precise(value: sp.Expr) -> Any:
     return mp.mpf(float(value)) if value.is_infinite else mp.convert(sp.N(value, mp.dps))
 
 
-def data_set(parameters: Iterable[Parameter], point: Point | Trial, rows: list[Scope]) -> Scope:
+def data_set(parameters: Iterable[ParameterSpec], point: Point | Trial, rows: list[Scope]) -> Scope:
     """Return what every example holds: its parameters, its rows and their number, and the constants."""
     values = {parameter_symbol(p).name: precise(point[p.symbol]) for p in parameters}
     return {**values, "rows": rows, "m": mp.mpf(len(rows)), "pi": +mp.pi, "alpha": mp.mpf(10) ** -25}

@@ -10,7 +10,7 @@ from mpmath import mp
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import Term, of_class, partial, symbol
 from derive.spec.network import WEIGHTED_SUM, activation_settings
-from derive.spec.types import Curve, ModelSpec
+from derive.spec.types import CurveSpec, ModelSpec
 from derive.steps.model.network import Layer, j, k
 from derive.steps.model.outputs import own_role
 from derive.verify.oracle import evaluate
@@ -24,7 +24,7 @@ _MOST_EXAMPLES = 2
 _MOST_ROWS = 4  # each slope of J takes two passes over the rows
 
 
-def activate(activation: Curve, z: Any) -> Any:
+def activate(activation: CurveSpec, z: Any) -> Any:
     """Return a typed activation at z, with its settings at their defaults."""
     settings = {
         each.name: mp.mpf(each.value.p) / each.value.q

@@ -113,7 +113,7 @@ def test_the_list_is_kept_in_its_order_and_a_list_of_one_is_a_name():
         ({"predicts": ["mu", "t"]}, "`t` is not declared"),
         ({"predicts": ["s", "mu"]}, "must begin with `mu`"),
         ({"parameters": {"s": 2}}, "cannot have a `value`"),
-        ({"prior": "exp(-w^2)"}, "several outputs are not supported beside `prior`"),
+        ({"curve": "a*x"}, "several outputs are not supported beside `curve`"),
         ({"loss": "e^2"}, "parameters.s`: is declared, but"),
         ({"loss": "e^2 + log(s)"}, "no lower bound in `s`: it falls for ever as that runs to 0"),
         ({"loss": "e^2/s - s"}, "no lower bound in `s`: it falls for ever as that runs to infinity"),

@@ -57,7 +57,17 @@ def test_a_data_column_reaches_the_kernel():
 
     counts = Support(0, closed=True, whole=True)
     predicts, data = Parameter("p", "unit", "logit"), (DataColumn("trials", counts),)
-    rates = Model("rates", "Rates", "", True, predicts, (), counts, binomial, data=data)
+    rates = Model(
+        name="rates",
+        title="Rates",
+        spec="",
+        likelihood=True,
+        predicts=predicts,
+        parameters=(),
+        support=counts,
+        exact=binomial,
+        data=data,
+    )
     rows = RowArguments([0, 0, 1, 1], [1, 2, 9, 3], data={"trials": [4, 8, 10, 6]}).checked(rates)
     prepared = prepare_fit(FitRequest(rates), [NEWTON], rows)
     fit, _ = prepared.report(*prepared.solve())

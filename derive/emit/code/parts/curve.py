@@ -17,24 +17,24 @@ from derive.emit.code.parts.records import (
 from derive.emit.code.printer import Printer
 from derive.emit.templates import literal
 from derive.lowering.definitions import formula_marks
-from derive.lowering.kernel import CurveStage
-from derive.spec.types import Curve
+from derive.lowering.kernel import CurveKernel
+from derive.spec.types import CurveSpec
 from derive.symbolic.curve.structure import is_logarithm
 from derive.symbolic.intervals import Signs
 
 
-def curve_names(curve: Curve) -> dict[sp.Symbol, str]:
+def curve_names(curve: CurveSpec) -> dict[sp.Symbol, str]:
     """Return the name in code of each column and coefficient. A curve has no intercept, so b is free."""
     names = {each.symbol: placeholder(each) for each in curve.names}
     return {symbol: name.removesuffix("_") if symbol.name == "b" else name for symbol, name in names.items()}
 
 
-def curve_definitions(curve: Curve) -> dict[sp.Expr, str]:
+def curve_definitions(curve: CurveSpec) -> dict[sp.Expr, str]:
     """Return the name in code of each definition that the curve uses."""
     return defined_names(formula_marks(curve.formula, Signs.of(curve.columns, curve.coefficients)))
 
 
-def _proposal_lines(stage: CurveStage, names: Mapping[sp.Symbol, str]) -> list[str]:
+def _proposal_lines(stage: CurveKernel, names: Mapping[sp.Symbol, str]) -> list[str]:
     printer, lines = Printer(names), []
     for place, scale in enumerate(stage.scales, 1):
         arguments = ", ".join([f'"{scale.symbol.name}"', *map(printer, scale.arguments)])
@@ -43,7 +43,7 @@ def _proposal_lines(stage: CurveStage, names: Mapping[sp.Symbol, str]) -> list[s
     return lines
 
 
-def curve_source(stage: CurveStage, write: SolverFunctions) -> str:
+def curve_source(stage: CurveKernel, write: SolverFunctions) -> str:
     """Write the curve's kernel and its draws of a start, and return the record that names them."""
     curve, names = stage.typed, curve_names(stage.typed)
     variables = [parameter.name for parameter in curve.estimated]

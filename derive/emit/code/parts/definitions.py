@@ -19,7 +19,7 @@ from derive.emit.code.statements import function_body
 from derive.emit.templates import literal, render
 from derive.lowering.kernel import ModelKernel
 from derive.spec.prior import COEFFICIENT
-from derive.spec.types import LINK_RANGES, Parameter
+from derive.spec.types import LINK_RANGES, ParameterSpec
 from derive.symbolic.distribution.mass import has_unit_mass, may_have_far_modes
 
 
@@ -147,7 +147,7 @@ def _is_convex_chance(kernel: ModelKernel) -> bool:
     return is_chance and kernel.derivation.likelihood and not spec.estimated and _is_convex(kernel)
 
 
-def _can_leave_domain(parameter: Parameter) -> bool:
+def _can_leave_domain(parameter: ParameterSpec) -> bool:
     """Tell whether a link has values outside its parameter's domain, as log has for a probability."""
     widening = ["unit", "positive", "real"]
     return widening.index(LINK_RANGES[parameter.link]) > widening.index(parameter.domain)

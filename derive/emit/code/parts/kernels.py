@@ -29,6 +29,7 @@ class Function(NamedTuple):
     arguments: list[str]
     lines: list[str]
     returns: str = "tuple[Values, ...]"
+    keywords: Sequence[str] = ()
 
 
 def kernel_lines(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from textwrap import indent
 
 from derive.emit.templates import literal
-from derive.spec.types import Column, Parameter, Support
+from derive.spec.types import Column, ParameterSpec, SupportSpec
 
 # The source of each field. One that is True is a flag, and one that is None, False or empty is left out.
 Fields = Mapping[str, str | bool | None]
@@ -37,7 +37,7 @@ def names_source(names: Iterable[str]) -> str:
     return f"({', '.join(quoted)}{',' if len(quoted) == 1 else ''})" if quoted else ""
 
 
-def support_source(support: Support) -> str:
+def support_source(support: SupportSpec) -> str:
     ends = {"low": support.low, "high": support.high}
     fields = {key: end.is_finite and repr(float(end)) for key, end in ends.items()}
     flags = {"closed": support.closed, "whole": support.discrete, "signed": support.kind == "signed"}
@@ -48,7 +48,7 @@ def columns_source(columns: Iterable[Column]) -> str:
     return listing(f"DataColumn({literal(c.name)}, {support_source(c.support)})" for c in columns)
 
 
-def parameter_source(p: Parameter) -> str:
+def parameter_source(p: ParameterSpec) -> str:
     first = [literal(text) for text in (p.name, p.domain, p.link)]
     first += [] if p.value is None else [literal(float(p.value))]
     return short_record("Parameter", {"unit": p.unit and literal(p.unit)}, *first)

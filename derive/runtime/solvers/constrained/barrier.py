@@ -139,7 +139,12 @@ class BarrierMethod:
         edges = [f"{each.edge} in {rows}" for each, rows in zip(constraints, places, strict=True) if rows]
         if edges and self.soften is None:
             theta = finish_on_edge(problem, constraints, multipliers, theta)
-        return Outcome(theta, _objective(problem, theta), edge=", and ".join(edges) or None)
+        warning = (
+            f"the optimum lies on the edge of the model's domain: {', and '.join(edges)}. The usual standard "
+            "errors do not hold there, and predictions for new rows may leave the domain"
+        )
+        warnings = (warning,) if edges else ()
+        return Outcome(theta, _objective(problem, theta), is_on_edge=bool(edges), warnings=warnings)
 
 
 def _objective(problem: Problem, theta: Vector) -> float:

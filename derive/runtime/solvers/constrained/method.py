@@ -53,7 +53,7 @@ class ConstrainedProblem:
             return first
         theta = np.nan_to_num(self.problem.coordinates(first.coefficients()), posinf=0.0, neginf=0.0)
         barred = self.solve_by(self.barrier, "barrier method", theta, budget)
-        if barred.outcome.edge is not None or budget.spent:
+        if barred.outcome.is_on_edge or budget.spent:
             return barred
         last = self.inner.solve(budget, barred.coefficients())
         if barred.outcome.failure and not last.outcome.failure and self._is_near_edge(last):

@@ -21,9 +21,7 @@ class DenseCurvature:
 
     matrix: Matrix
     typical: Vector  # a curvature that counts as ordinary, for each coordinate
-    _factors: dict[float, ActiveFactor] = field(
-        default_factory=dict
-    )  # the last of `free` ones, by its damping
+    _factors: dict[float, ActiveFactor] = field(default_factory=dict)  # the last `free` one, by its damping
 
     def times(self, vector: Vector) -> Vector:
         """Return the Hessian times a vector."""

@@ -39,7 +39,11 @@ def reweighted_terms(problem: Problem, radius: float) -> Terms:
         exact = problem.terms(order, block, values)
         if order < 2:
             return exact
-        best = block.y if problem.structure.location else problem.loss.breakpoints(block, values).mean(axis=0)
+        best = (
+            block.y
+            if problem.structure.location
+            else problem.loss.sorted_breakpoints(block, values).mean(axis=0)
+        )
         distance, curvature = values[0] - best, exact.at(0, 0)
         secant = (exact.first[0] - problem.terms(1, block, with_eta(values, best)).first[0]) / distance
         extra = (secant - curvature) * np.minimum(radius / np.abs(distance), 1.0)
@@ -58,7 +62,7 @@ class HessianSource:
         self._preconditioner: Matrix | None = None  # a Cholesky factor, for a wide problem
         self._last_operator: ImplicitCurvature | None = None
         has_best_eta = problem.structure.location or problem.structure.breakpoints is not None
-        self._can_reweight = has_best_eta and problem.eta.basis.size > 0
+        self.can_reweight = has_best_eta and problem.eta.basis.size > 0
 
     @property
     def is_sampled(self) -> bool:
@@ -71,7 +75,7 @@ class HessianSource:
     @property
     def has_fallback(self) -> bool:
         """Whether another kind of Hessian is left to try."""
-        return self.is_sampled or (self._can_reweight and not self.is_reweighted)
+        return self.is_sampled or (self.can_reweight and not self.is_reweighted)
 
     def drop_sample(self) -> None:
         """Take Hessians from all the rows from now on."""
@@ -79,12 +83,11 @@ class HessianSource:
 
     def reweight(self, move: Vector) -> None:
         """Raise the curvature of the rows that another move like this one could bring to their best eta."""
-        if self._can_reweight:
-            self._reweighting = norm(move[self.problem.spans[0]]) or self._reweighting or np.inf
+        self._reweighting = norm(move[self.problem.spans[0]]) or self._reweighting or np.inf
 
     @property
     def _curved(self) -> Problem:
-        if not self._reweighting:
+        if not self.is_reweighted:
             return self.problem
         return replace(self.problem, terms=reweighted_terms(self.problem, self._reweighting))
 

@@ -80,9 +80,8 @@ class Newton:
         if failure := self._breakdown(units):
             return self._outcome(failure)
         point = self.point
-        step = self.region.step(
-            point, hessians.curvature(point, units, self.last_size), units, self.last_size
-        )
+        curvature = hessians.curvature(point, units, self.last_size)
+        step = self.region.step(point, curvature, units, self.last_size)
         if hessians.is_sampled and not step.is_newton:  # a sample's Hessian is not worth damping
             hessians.drop_sample()
             self.last_size = np.inf
@@ -116,7 +115,8 @@ class Newton:
 
     def _converged(self, optimum: Outcome, units: Units) -> Outcome:
         self.budget.record(optimum.value)
-        if self.budget.least_decrease:  # screening stops too early to tell whether it is identified
+        # Screening stops too early to tell whether it is identified.
+        if self.budget.least_decrease or not self.problem.has_others:
             return optimum
         return judge_identified(self.problem, self.point, units, optimum, self.hessians.is_sampled)
 
@@ -148,12 +148,11 @@ class Newton:
         self.region.resize(self.last_move, step.units, step_length)
         if step_length < POOR_STEP_LENGTH:
             hessians.drop_sample()
-        if step_length < POOR_STEP_LENGTH or self._lacks_curvature(step):
+        if hessians.can_reweight and (step_length < POOR_STEP_LENGTH or self._lacks_curvature(step)):
             hessians.reweight(self.last_move)
         if self.uses_bfgs and step_length > BFGS_STEP_LENGTH and not self._lacks_curvature(step):
-            self.point, self.last_size, was_misled = bfgs_descent(
-                self.stopping, before, after, step.units, noise
-            )
+            end = bfgs_descent(self.stopping, before, after, step.units, noise)
+            self.point, self.last_size, was_misled = end
             if was_misled:
                 hessians.drop_sample()
         return None

@@ -60,9 +60,8 @@ def bfgs_descent(stopping: StoppingRule, origin: Point, point: Point, units: Uni
         is_worth_trying = contraction < BFGS_GROWING_CONTRACTION and slow_steps < BFGS_SLOW_STEPS
         trial = problem.evaluate(point.theta + step) if is_worth_trying else None
         if trial is None or not (trial.finite and trial.value <= point.value + noise):
-            return BfgsEnd(
-                point, was_misled=size < BFGS_NEAR_STEP or len(budget.history) > BFGS_LATE_ITERATION
-            )
+            was_misled = size < BFGS_NEAR_STEP or len(budget.history) > BFGS_LATE_ITERATION
+            return BfgsEnd(point, was_misled=was_misled)
         before, point = point, trial
         budget.record(trial.value)
     return BfgsEnd(point)

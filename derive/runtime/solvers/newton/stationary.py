@@ -27,7 +27,8 @@ SADDLE_STEP_LENGTHS = (1.0, -1.0, 0.1, -0.1, 0.01, -0.01)  # in natural units
 
 def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector) -> Outcome | Point:
     """Return an optimum or a failure, or a lower point beside a saddle, from which to go on."""
-    structure, is_alone = problem.structure, not problem.has_others
+    structure = problem.structure
+    is_alone = not problem.has_others
     optimum = Outcome(point.theta, point.value)
     # A convex loss with cases can have a flat floor, all of whose points are optima.
     may_have_floor = structure.convex and is_alone and structure.breakpoints is not None
@@ -35,7 +36,8 @@ def judge_stationary(problem: Problem, point: Point, units: Units, start: Vector
         return optimum if structure.convex else Outcome(point.theta, point.value, Failure.FLAT)
     least, flat = _flat_directions(point, units)
     noise = STATIONARY_VALUE_NOISE * point.loss_size
-    if least < NEGATIVE_EIGENVALUE and (lower := _escape_saddle(problem, point, flat[:, 0], units, noise)):
+    may_bend_down = not (is_alone and structure.convex) and least < NEGATIVE_EIGENVALUE
+    if may_bend_down and (lower := _escape_saddle(problem, point, flat[:, 0], units, noise)):
         return lower
     is_redescending = is_alone and structure.location and not structure.convex  # flat far from all data
     if not is_redescending:
@@ -56,11 +58,12 @@ def judge_identified(
 
     Rounding makes a singular Hessian positive definite about as often as not, so steps converge on a ridge.
     """
-    if not problem.has_others or problem.size > WIDE or problem.penalty.is_nonsmooth:
+    if problem.size > WIDE or problem.penalty.is_nonsmooth:
         return optimum
     floor = np.zeros(problem.size)
     for variable, span in problem.placed_others():
-        floor[span] = LEAST_LINKED_CURVATURE if variable.is_linked and problem.likelihood else 0.0
+        if variable.is_linked and problem.likelihood:
+            floor[span] = LEAST_LINKED_CURVATURE
     norms = np.sqrt(np.maximum(np.abs(point.hessian.diagonal()), floor))
     values, vectors = np.linalg.eigh(point.hessian / norms / norms[:, None])
     intercepts = [span.start for variable, span in list(problem.placed())[1:] if variable.basis.intercept]

@@ -92,9 +92,8 @@ class StoppingRule:
     def has_stalled(self, step: Step, step_length: float) -> bool:
         """Tell whether the line search cut the step to nothing."""
         no_move = STALLED_TOLERANCE * self.budget.tol + STALLED_ROUNDING * step.units.rounding
-        return step_length < 1 and (
-            step_length * step.size <= no_move or self.stagnant_steps >= STAGNANT_STEPS
-        )
+        is_stagnant = self.stagnant_steps >= STAGNANT_STEPS
+        return step_length < 1 and (step_length * step.size <= no_move or is_stagnant)
 
 
 def value_noise(step: Step, point: Point) -> float:

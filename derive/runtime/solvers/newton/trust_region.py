@@ -27,16 +27,14 @@ def trust_region_step(
     """Return a step downhill within about `radius`, and whether it is Newton's own, with no damping."""
     is_dense, typical = isinstance(curvature, DenseCurvature), curvature.typical.min()
     slope = norm(gradient if l1 is None else l1.least_subgradient(gradient))
-    first_damping = (
-        (CHEAP_DAMPING_START if is_dense and l1 is None else COSTLY_DAMPING_START) * slope / radius
-    )
+    share = CHEAP_DAMPING_START if is_dense and l1 is None else COSTLY_DAMPING_START
+    first_damping = share * slope / radius
     damping = undamped = 0.0 if l1 is None else L1_DAMPING * typical
     for _ in range(MOST_DAMPING_TRIALS):
-        step = (
-            curvature.solve(-gradient, damping)
-            if l1 is None
-            else lasso_step(curvature, damping, gradient, l1)
-        )
+        if l1 is None:
+            step = curvature.solve(-gradient, damping)
+        else:
+            step = lasso_step(curvature, damping, gradient, l1)
         if step is not None and norm(step) <= radius:
             return step, damping == undamped
         if step is not None and not is_dense:  # another solve would cost many passes

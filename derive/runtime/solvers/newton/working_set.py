@@ -54,10 +54,8 @@ def solve_smooth(
 
 def _violations(point: Point, penalty: TotalPenalty) -> Vector:
     """Return by how much the pull on a coordinate at zero exceeds its rate, where no bound is in the way."""
-    up, down = (
-        np.where(penalty.high > 0, -point.gradient, 0.0),
-        np.where(penalty.low < 0, point.gradient, 0.0),
-    )
+    up = np.where(penalty.high > 0, -point.gradient, 0.0)
+    down = np.where(penalty.low < 0, point.gradient, 0.0)
     return np.maximum(up, down) - penalty.l1_rates
 
 

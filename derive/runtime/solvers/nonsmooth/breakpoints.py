@@ -64,7 +64,7 @@ def either_side(
 
 def nearest_breakpoint(loss: RowLoss, block: Block, values: Sequence[Values]) -> Vector:
     """Return for each row the breakpoint that is nearest to its eta."""
-    points = loss.breakpoints(block, values)
+    points = loss.sorted_breakpoints(block, values)
     return np.take_along_axis(points, np.abs(points - values[0]).argmin(axis=0)[None], axis=0)[0]
 
 
@@ -91,7 +91,8 @@ def breakpoint_unit(problem: Problem, theta: Vector) -> float:
 
 def rests_on_moving_breakpoint(problem: Problem, theta: Vector, unit: float) -> bool:
     """Tell whether some row's eta lies on a breakpoint that depends on another variable."""
-    read, find = problem.reader(theta), problem.structure.breakpoints
+    read = problem.reader(theta)
+    find = problem.structure.breakpoints
     assert find is not None
 
     def task(block: Block) -> Parts:
@@ -136,7 +137,7 @@ def examine_breakpoints(problem: Problem, theta: Vector) -> Breakpoints | None:
         block = exact if exact.count else block
         block = block.take(slice(None, None, max(block.count // EXAMINED_ROWS, 1)))
         values = read(block)
-        points = problem.loss.breakpoints(block, values)
+        points = problem.loss.sorted_breakpoints(block, values)
         return ([shape for each in points for shape in _shapes_at(problem, block, values, each, unit)],)
 
     shapes = problem.rows.reduce(task)[0]

@@ -102,7 +102,7 @@ def _split_block(problem: Problem, block: Block, values: Sequence[Values], unit:
     eta = values[0]
     clear = eta  # moved just off any breakpoint, where the kernel's slope is that of one side
     hinges, hinge_slope, previous = [], np.zeros(len(eta)), np.full(len(eta), -np.inf)
-    for points in problem.loss.breakpoints(block, values):
+    for points in problem.loss.sorted_breakpoints(block, values):
         exists = np.isfinite(points)
         points = np.where(exists, points, eta)
         gap = clearance(problem, points, unit)

@@ -44,7 +44,7 @@ def softened(problem: Problem, theta: Vector, fraction: float) -> Problem:
 
 
 def _stacked(terms: Jet) -> Matrix:
-    return np.array(np.broadcast_arrays(*terms.flat()))
+    return np.array(np.broadcast_arrays(*terms.flattened()))
 
 
 def _smoothed_terms(loss: RowLoss, width: float) -> Terms:
