@@ -37,6 +37,8 @@ def unknown_name_hint(name: str, key: str, known: Collection[str], typed: Collec
     plain = name.lower().replace("_", "")
     if "y" in known and plain in _TARGET:
         return "the target is called `y`"
+    if "eta" in known and key in ("slope", "curvature"):  # a claim can declare nothing
+        return f"the names known here are {', '.join(known)}"
     if "e" in known and plain in _PREDICTION:
         return PREDICTION_HINT
     places = "under [parameters]"

@@ -21,6 +21,9 @@ _TRIALS = {  # values at which the cases of a formula are tried; they are shared
     "positive": (0.375, 1, 7),
     "unit": (0.375, 0.875),
 }
+_ROWS = ("i", "j", "n", "t")  # the letters that count them
+_CLASSES = ("k", "c", "j")
+_BESIDE = (0, 1, sp.Rational(1, 10**6))
 _MOST_TRIALS = 2000  # which SymPy tries in about a second
 
 
@@ -68,11 +71,15 @@ def is_latex(value: object) -> bool:
     return len(text) > 1 and text.startswith("$") and text.endswith("$")
 
 
-def _trial_values(table: Mapping[str, Any], name: str) -> list[sp.Rational]:
-    """Return a few values that a name can take."""
+def _trial_values(table: Mapping[str, Any], name: str, thresholds: list[sp.Rational]) -> list[sp.Rational]:
+    """Return a few values that a name can take. A real one also takes each threshold, and those beside it."""
     parameters = fields.parameter_table(table.get("parameters", {}))
     domain = fields.read_parameter(name, parameters[name]).domain if name in parameters else "real"
     values = [sp.Rational(value) for value in _TRIALS.get(domain, _TRIALS["real"])]
+    if domain == "real":
+        values = sorted(
+            {*values, *(sign * at + step for at in thresholds for sign in (1, -1) for step in _BESIDE)}
+        )
     if name != "y" or table.get("support") in ("classes", "ordered"):
         return values
     support = fields.read_support(table.get("support", "real"), ())
@@ -86,8 +93,10 @@ def _trial_values(table: Mapping[str, Any], name: str) -> list[sp.Rational]:
 def _is_always(table: Mapping[str, Any], condition: str) -> bool:
     """Tell whether a plain condition holds at every trial of its names."""
     symbols = {name: sp.Symbol(name, real=True) for name in typed_names("cases", condition)}
-    indicator = to_sympy(parse(condition, symbols), symbols)
-    trials = itertools.product(*(_trial_values(table, name) for name in symbols))
+    tree = parse(condition, symbols)
+    indicator = to_sympy(tree, symbols)
+    thresholds = [sp.Rational(node.value) for node in tree.walk() if node.kind == "number"]
+    trials = itertools.product(*(_trial_values(table, name, thresholds) for name in symbols))
     for values in itertools.islice(trials, _MOST_TRIALS):
         try:
             if indicator.xreplace(dict(zip(symbols.values(), values, strict=True))) == 0:
@@ -99,10 +108,11 @@ def _is_always(table: Mapping[str, Any], condition: str) -> bool:
 
 def _vocabulary(table: Mapping[str, Any], key: str, more: tuple[str, ...]) -> Vocabulary:
     """Return the names around the formula under a key. `more` are names that it has besides the spec's."""
-    is_open = key == "curve" or key.startswith("define.")
-    has_error = ("loss" in table or "noise" in table) and key not in ("curve", "prior", "penalty", "hidden")
+    is_open = key in ("curve", "response") or key.startswith("define.")
     has_classes = table.get("support") == "classes"
-    has_error &= not has_classes
+    is_of_rows = key not in ("curve", "response", "prior", "penalty", "hidden")
+    has_prediction = is_of_rows and ("loss" in table or "noise" in table)
+    has_error = has_prediction and not has_classes
     predicts = table.get("predicts", "p" if has_classes else "mu")
     predicted = [str(name) for name in (predicts if isinstance(predicts, list | tuple) else [predicts])]
     data = fields.data_table(table.get("data", {}))
@@ -111,8 +121,10 @@ def _vocabulary(table: Mapping[str, Any], key: str, more: tuple[str, ...]) -> Vo
     return Vocabulary(
         declared=[name for name in declared if isinstance(name, str) and name],
         by_row=by_row,
-        indices=("i", "j", "n", "k", "c", "ik", "ij", "ic", "nk") if has_classes else ("i", "j", "n"),
-        prediction=predicted[0] if has_error and predicted else None,
+        indices=(*_ROWS, *_CLASSES, *map("".join, itertools.product(_ROWS, _CLASSES)))
+        if has_classes
+        else _ROWS,
+        prediction=predicted[0] if has_prediction and predicted else None,
         is_open=is_open,
         is_always=lambda condition: _is_always(table, condition),
     )

@@ -57,6 +57,27 @@ PUBLISHED = [
     (loss(parameters={"p": setting(1.5)}), r"\left| e \right|^p / p", "abs(e)^p/p"),
     (loss(support="classes"), r"-y_k (1-p_k)^2 \log p_k", "-y*(1 - p)^2*log(p)"),
     (SIGNED, r"[1 - y\mu]_+^2", "max(0, 1 - y*mu)^2"),
+    (SIGNED, r"(1 - y\mu)^{2}_{+}", "max(0, 1 - y*mu)^2"),
+    (loss(), r"\tfrac12 \lVert y_t - \hat\mu_t \rVert^2_2 \tag{3}", "e^2/2"),
+    (loss(), r"\begin{aligned} & y^2_i + \mu^2_i \\ & - 2y_i\mu_i \end{aligned}", "e^2"),
+    (loss(parameters={"tau": setting(0.3)}), r"e(\tau - I_{\{e<0\}})", "e*(tau - (e < 0))"),
+    (
+        loss(parameters={"delta": setting(1)}),
+        r"""\left\{\begin{array}{ll} \frac12 e^2, & \mbox{if $|e| \le \delta$,} \\
+            \delta |e| - \frac12 \delta^2 & {\rm otherwise} \end{array}\right.""",
+        PLAIN_HUBER,
+    ),
+    (
+        loss(),
+        r"\begin{cases} 2e^2 & y > 0, \mu < 0 \\ e^2 & \text{o.w.} \end{cases}",
+        "2*e^2 if y > 0 and mu < 0 else e^2",
+    ),
+    (loss(support="classes"), r"-y_{i,k} \log \hat y_{i,k}", "-y*log(p)"),
+    (
+        density(P, "a", a=P),
+        r"\frac{y^{a-1} {\rm e}^{-y}}{\Gamma(a, 1)} \Phi^2(y)",
+        "y^(a - 1)*exp(-y)/(gamma(a) - gamma(a)*gammainc(a, 1))*Phi(y)^2",
+    ),
     (SIGNED, r"\ln\left(1 + e^{-y \hat{y}}\right)", "log(1 + exp(-y*mu))"),
     (SIGNED, r"-\log \sigma(y\mu)", "log(1 + exp(-y*mu))"),
     (BINARY, r"-\big[y \log \hat y + (1-y)\log(1-\hat y)\big]", "-y*log(mu) - (1 - y)*log(1 - mu)"),
@@ -145,6 +166,34 @@ def test_a_curve_names_its_coefficients_by_their_subscripts():
 
 
 @pytest.mark.parametrize(
+    ("latex", "cause"),
+    [
+        (r"\frac{E_{max} x}{EC_{50} + x}", r"the name EC_50 and E*C_50"),
+        (r"\Delta H x + \Delta S", "the name DeltaH and Delta*H"),
+        (r"b0 + b1 x", "the name b0 and b*0"),
+        (r"\theta_12 x", "theta_12 and theta_1*2"),
+        (r"a f(x)", "a function `f`"),
+        (r"a \operatorname{softsign}(b x)", "a function `softsign`"),
+        (r"a \Phi^{-1}(x)", "the inverse of Phi"),
+        (r"a / (1 + x^b)^e", "Euler's number and a coefficient"),
+        (r"a x^b + \varepsilon_i", "the noise and a coefficient"),
+        (r"a (x - x_i)", "`x` is written in two ways"),
+    ],
+)
+def test_a_curve_gets_no_coefficient_by_a_guess(latex, cause):
+    with pytest.raises(derive.SpecError, match=re.escape(cause)):
+        load({"curve": f"${latex}$", "data": ["x"]})
+
+
+@pytest.mark.parametrize(
+    ("latex", "parameters"), [(r"\mathrm{EC}_{50}", {}), ("EC_{50}", {"EC_50": P}), ("EC_{50}", {"EC50": P})]
+)
+def test_a_name_of_several_letters_is_upright_or_declared(latex, parameters):
+    spec = load({"curve": rf"$\frac{{Ae^{{-kC}}}}{{{latex} + C}}$", "data": ["C"], "parameters": parameters})
+    assert spec.curve.formula.text.replace("_", "") == "A*exp(-k*C)/(EC50 + C)"
+
+
+@pytest.mark.parametrize(
     ("latex", "at", "readings"),
     [
         (r"e^2/2s", "/", ["e^2/(2*s)", "e^2/2*s"]),
@@ -156,6 +205,11 @@ def test_a_curve_names_its_coefficients_by_their_subscripts():
         (r"s e^12", "1", ["e^12", "e^1*2"]),
         (r"s\tan^{-1} e", r"\tan", ["the inverse of tan", "1/tan"]),
         (r"2\frac{1}{2} s e^2", r"\frac", ["2*1/2", "2 + 1/2"]),
+        (r"s e^{-1} |y - \mu|", "e^", ["exp(-1)", "the error to the power -1"]),
+        (r"s (e)_-", "(", ["max(0, -e)", "min(0, e)"]),
+        (r"s\log{\mu}^2", r"\log", ["log(mu)^2", "log(mu^2)"]),
+        (r"s {y - \mu}", "{", ["(y - mu) as one factor", "its terms apart"]),
+        (r"s (1 - \pi) e^2", "-", ["1 less a probability", "1 - 3.14"]),
         (r"1e-3 + s e^2", "1", ["the number 1e-3", "1 times e-3"]),
     ],
 )
@@ -169,6 +223,15 @@ def test_two_readings_are_refused_with_both(latex, at, readings):
     ("latex", "cause"),
     [
         (r"L = e^2", "right-hand side"),
+        (r"\mathcal{L}(y, \hat y) := (y - \hat y)^2", "right-hand side"),
+        (r"e^2, \quad y \geq 0", "`support`"),
+        (r"e^2 \quad y > 0", "`support`"),
+        (r"e^2$ for $y > 0", "`support`"),
+        (r"\begin{cases} e & y = 0 \\ e^2 & y = 1, 2, \ldots \end{cases}", "as in y > 0"),
+        (r"\begin{cases} e & e < -1, e > 1 \\ e^2 & \text{else} \end{cases}", "e < -1 or e > 1"),
+        (r"\begin{cases} e^2 & e < 50 \\ e & e > 60 \end{cases}", "leave some values out"),
+        (r"(y - \mathbf{w}^\top \mathbf{x})^2", "one row"),
+        (r"\lVert e \rVert_0", "subscript has no meaning"),
         (r"\sum_i e_i^2", "one row"),
         (r"\frac{e^2}{", "ends too soon"),
         (r"\left( e^2", r"`\)` should come"),

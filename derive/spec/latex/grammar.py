@@ -5,40 +5,37 @@ from collections.abc import Callable
 
 from derive.errors import SpecError
 from derive.spec import limits
+from derive.spec.latex.letters import NameReader
 from derive.spec.latex.names import (
     ACCENTS,
     BESSEL_LETTERS,
     CALLED_LETTERS,
+    INCOMPLETE_GAMMAS,
+    INDICATOR_LETTERS,
     Vocabulary,
     function_of,
     letter_of,
 )
 from derive.spec.latex.parts import Binding, Part, call, over, raised, times
-from derive.spec.latex.tokens import Cursor, Token, tokenize
+from derive.spec.latex.refusals import meaningless, refuse_surroundings, two_readings
+from derive.spec.latex.tokens import BRACKETS, RELATIONS, Token, tokenize, with_depths
 
-_BRACKETS = {"(": ")", "[": "]", r"\{": r"\}"}
-_RELATIONS = ("<", "<=", ">", ">=", "==", "!=")
 _NO_FACTORS = (
     *("", "+", "-", "*", "/", ",", "&", "}", r"\\", r"\end", r"\rvert", r"\over", r"\choose"),
-    *("if", "otherwise", "and", "or", *_BRACKETS.values(), *_RELATIONS),
+    *("if", "otherwise", "and", "or", *BRACKETS.values(), *RELATIONS),
 )
+_OPENINGS = (*BRACKETS, "{", "|", r"\lvert", r"\begin")
+_CLOSINGS = (*BRACKETS.values(), "}", r"\rvert")
+_NORMS = ("1", "2", r"\infty")  # of one number, each is its absolute value
+_SUBSCRIPTS = r"a name takes one of letters and digits, (x)_+ is \max(0, x), and any norm of a number is |x|"
 _NAME = re.compile(r"\b[^\W\d]\w*\b(?!\()")
 
 
-def _two_readings(column: int, first: Part, second: Part, remedy: str) -> SpecError:
-    return SpecError(f"this has two readings, {first.text} and {second.text}", column=column, hint=remedy)
-
-
-def _is_digit(token: Token) -> bool:
-    return len(token.text) == 1 and token.text in "0123456789"
-
-
-class _Reader(Cursor):
+class _Reader(NameReader):
     """Reads one formula."""
 
     def __init__(self, tokens: list[Token], words: Vocabulary) -> None:
-        super().__init__(tokens)
-        self.words = words
+        super().__init__(tokens, words)
         self.depth = 0
         self.in_bars = False  # where a bar after a value closes |x|
         self.uses_error = False
@@ -62,10 +59,7 @@ class _Reader(Cursor):
             return Part(f"not {self.sum().at(Binding.SUM)}", Binding.CONNECTIVE)
         part = self.sum()
         text = part.at(Binding.SUM)
-        while self.peek().text in _RELATIONS:
-            if self.peek().text == "==" and not self.depth:
-                hint = "give only the right-hand side of the formula"
-                raise SpecError("an equation is no formula", column=self.peek().column, hint=hint)
+        while self.peek().text in RELATIONS:
             text += f" {self.take().text} {self.sum().at(Binding.SUM)}"
             part = Part(text, Binding.COMPARISON)
         return part
@@ -73,11 +67,21 @@ class _Reader(Cursor):
     def sum(self) -> Part:
         part = self.signed(self.product)
         while self.peek().text in ("+", "-"):
-            sign = self.take().text
-            part = Part(
-                f"{part.at(Binding.SUM)} {sign} {self.signed(self.product).at(Binding.PRODUCT)}", Binding.SUM
-            )
+            sign = self.take()
+            term = self.signed(self.product)
+            self.refuse_stock_letter(part, sign, term)
+            part = Part(f"{part.at(Binding.SUM)} {sign.text} {term.at(Binding.PRODUCT)}", Binding.SUM)
         return part
+
+    def refuse_stock_letter(self, left: Part, sign: Token, right: Part) -> None:
+        """Refuse a last term that papers use for something else than it would be here."""
+        if (left.text, sign.text, right.text) == ("1", "-", "pi"):
+            remedy = r"give a probability another letter, or a subscript, as in \pi_0"
+            raise two_readings(sign.column, "1 less a probability", "1 - 3.14...", remedy)
+        is_new = self.words.is_open and not self.words.known(right.text)
+        if is_new and right.text in ("epsilon", "epsilon_i") and not self.peek().text:
+            remedy = "leave the noise out, since the `family` states it, or declare the coefficient"
+            raise two_readings(sign.column, "the noise", "a coefficient", remedy)
 
     def signed(self, read: Callable[[], Part]) -> Part:
         if self.skip("-"):
@@ -99,7 +103,7 @@ class _Reader(Cursor):
                 if self.has_factor():
                     after = self.factor()
                     readings = over(part, times(bottom, after)), times(over(part, bottom), after)
-                    raise _two_readings(column, *readings, r"use \frac, or brackets")
+                    raise two_readings(column, *readings, r"use \frac, or brackets")
                 part = over(part, bottom)
             elif self.skip("*"):
                 part = times(part, self.signed(self.factor))
@@ -107,7 +111,7 @@ class _Reader(Cursor):
                 after = self.factor()
                 if re.fullmatch(r"\d+", part.text) and re.fullmatch(r"\d+/\d+", after.text):
                     mixed = Part(f"{part.text} + {after.text}")
-                    raise _two_readings(column, times(part, after), mixed, r"write \cdot or +")
+                    raise two_readings(column, times(part, after), mixed, r"write \cdot or +")
                 part = times(part, after)
             else:
                 return part
@@ -128,10 +132,16 @@ class _Reader(Cursor):
                 part = call("factorial", part)
             elif self.skip_script("+"):
                 part = call("max", Part("0"), part)
+            elif self.skip_script("-"):
+                readings = (
+                    call("max", Part("0"), Part(f"-{part.at(Binding.ATOM)}")),
+                    call("min", Part("0"), part),
+                )
+                raise two_readings(first.column, *readings, r"write it with \max or \min")
             elif self.skip("^"):
                 part = raised(part, self.exponent(part))
-            else:
-                raise SpecError("only a letter takes a subscript", column=self.peek().column)
+            elif not (self.peek(-1).text in ("|", r"\rvert") and any(map(self.skip_script, _NORMS))):
+                raise SpecError("this subscript has no meaning", column=self.peek().column, hint=_SUBSCRIPTS)
         self.depth -= 1
         return part
 
@@ -147,10 +157,10 @@ class _Reader(Cursor):
         """Read what follows ^. TeX raises one digit alone, which whoever types x^10 does not mean."""
         token = self.peek()
         exponent = self.argument()
-        if _is_digit(token) and (_is_digit(self.peek()) or self.peek().text == "."):
+        if token.is_digit and (self.peek().is_digit or self.peek().text == "."):
             rest = self.number()
             readings = raised(base, Part(token.text + rest.text)), times(raised(base, exponent), rest)
-            raise _two_readings(token.column, *readings, "put the exponent in braces")
+            raise two_readings(token.column, *readings, "put the exponent in braces")
         if self.peek().text == "^":
             raise SpecError("a second exponent needs braces", column=self.peek().column)
         return exponent
@@ -158,34 +168,43 @@ class _Reader(Cursor):
     def after_e(self, token: Token) -> Part:
         """Read `e` with its exponent: Euler's number, or the error of a loss or a noise."""
         e = Part("e")
-        is_error = self.words.prediction is not None
+        is_error = "e" in self.words.by_row
+        is_raised = self.peek().text == "^" and not {"+", "-"} & {self.peek(1).text}
         if token.is_word or not self.words.known("e"):
-            return call("exp", self.exponent(e) if self.skip("^") else Part("1"))
-        if not is_error or not self.skip("^"):
+            return call("exp", self.exponent(e)) if self.skip("^") else self.lone_e(token)
+        if not is_error or not is_raised:
             self.uses_error |= is_error
             return e
+        self.take()
         exponent = self.exponent(e)
         names = set(_NAME.findall(exponent.text)) - {"pi"}
-        if not names:
+        if not names and not exponent.text.startswith("-"):
             self.uses_error = True
             return raised(e, exponent)
-        error_power = Part(f"the error to the power {exponent.text}")
+        error_power = f"the error to the power {exponent.text}"
         remedy = r"write \exp(x) for Euler's number, and (e)^{x} for a power of the error"
-        self.euler_power = _two_readings(token.column, call("exp", exponent), error_power, remedy)
+        self.euler_power = two_readings(token.column, call("exp", exponent), error_power, remedy)
         if not names & {*self.words.by_row}:
             raise self.euler_power
         return call("exp", exponent)
 
+    def lone_e(self, token: Token) -> Part:
+        """Read an `e` that is not declared and has no exponent. Curves name their fifth coefficient so."""
+        if self.words.is_open and not token.is_word:
+            remedy = r"write \mathrm{e} for the number, or declare `e` under [parameters]"
+            raise two_readings(token.column, "Euler's number", "a coefficient", remedy)
+        return call("exp", Part("1"))
+
     def argument(self) -> Part:
         """Read what TeX takes as one argument: a group in braces, or one token."""
         token = self.peek()
-        if _is_digit(token):
+        if token.is_digit:
             return Part(self.take().text)
         if letter := letter_of(token):
             self.take()
             name = self.words.name(letter)
             self.uses_error |= name == "e"
-            return Part(name) if name != "e" or self.words.known("e") else call("exp", Part("1"))
+            return Part(name) if name != "e" or self.words.known("e") else self.lone_e(token)
         if token.text == r"\frac" and self.peek(-1).text == "^":
             return self.atom()
         if not self.skip("{"):
@@ -207,33 +226,42 @@ class _Reader(Cursor):
         column = self.peek().column
         parts = self.inside(closing)
         if len(parts) > 1:
-            raise SpecError("a comma only separates arguments", column=column, hint="write 1.5, not 1,5")
+            hint = "write 1.5, not 1,5; write a function of your own out, and a range as a comparison"
+            raise SpecError(
+                "a comma only separates the arguments of a known function", column=column, hint=hint
+            )
         return parts[0]
 
     def number(self) -> Part:
         column = self.peek().column
         text = ""
-        while _is_digit(self.peek()) or (self.peek().text == "." and _is_digit(self.peek(1))):
+        while self.peek().is_digit or (self.peek().text == "." and self.peek(1).is_digit):
             if self.peek().column != column + len(text):
                 raise SpecError("an operator is missing between two numbers", column=self.peek().column)
             text += self.take().text
         following = [self.peek(k) for k in range(3)]
         touching = "".join(t.text for k, t in enumerate(following) if t.column == column + len(text) + k)
         if match := re.match(r"e[-+]?\d", touching):
-            readings = Part(f"the number {text}{match[0]}"), Part(f"{text} times {match[0]}")
-            raise _two_readings(column, *readings, r"write \cdot 10^{k}, or space the terms")
+            readings = f"the number {text}{match[0]}", f"{text} times {match[0]}"
+            raise two_readings(column, *readings, r"write \cdot 10^{k}, or space the terms")
         return Part(text)
+
+    def is_indicator(self) -> bool:
+        """Tell whether an indicator comes next: a bold 1, or a 1, I or chi with a condition below it."""
+        token = self.peek()
+        is_set = self.peek(1).text == "_" and any(each.text in RELATIONS for each in self.group_at(2))
+        return token.text == r"\indicator" or (is_set and token.text in INDICATOR_LETTERS)
 
     def atom(self) -> Part:
         token = self.peek()
-        if token.text == r"\indicator" or (token.text == "1" and self.peek(1).text == "_"):
+        if self.is_indicator():
             self.take()
             self.skip("_")
-            closing = {**_BRACKETS, "{": "}"}.get(self.take().text)
+            closing = {**BRACKETS, "{": "}"}.get(self.take().text)
             if closing is None:
                 raise SpecError("an indicator needs its condition, in brackets", column=token.column)
             return self.condition(lambda: self.group(closing))
-        if _is_digit(token) or (token.text == "." and _is_digit(self.peek(1))):
+        if token.is_digit or (token.text == "." and self.peek(1).is_digit):
             return self.number()
         self.join_letters()
         token = self.take()
@@ -245,17 +273,15 @@ class _Reader(Cursor):
             return self.named(f"{self.argument().text}_{token.text[1:]}", token)
         if letter := letter_of(token):
             return self.named(letter, token)
-        hint = "give the formula of one row" if token.text in (r"\sum", r"\prod") else None
-        problem = f"`{token.text}` has no meaning here" if token.text else "the formula ends too soon"
-        raise SpecError(problem, column=token.column, hint=hint)
+        raise meaningless(token)
 
     def construction(self, token: Token) -> Part | None:
         """Read what a bracket, a fraction, a root or an environment opens, if the token is one."""
         match token.text:
             case "{":
-                return self.group("}")
+                return self.braced(token)
             case "(" | "[" | r"\{":
-                return self.group(_BRACKETS[token.text])
+                return self.group(BRACKETS[token.text])
             case "|" | r"\lvert":
                 return call("abs", self.group("|" if token.text == "|" else r"\rvert"))
             case r"\frac":
@@ -271,37 +297,18 @@ class _Reader(Cursor):
                 return self.cases(token)
         return None
 
-    def join_letters(self) -> None:
-        """Make one word of touching letters that spell a declared name, or a function with no backslash."""
-        first = self.peek()
-        run = ""
-        while (token := self.peek(len(run))).column == first.column + len(run):
-            if token.is_word or len(token.text) != 1 or not token.text.isalpha():
-                break
-            run += token.text
-        word = Token(run, first.column, is_word=True)
-        if len(run) < 2 or not (self.words.known(run) or function_of(word)):
-            return
-        if all(map(self.words.known, run)):
-            remedy = rf"write \mathrm{{{run}}}, or space the letters"
-            raise _two_readings(first.column, Part(run), Part("*".join(run)), remedy)
-        self.tokens[self.place : self.place + len(run)] = [word]
-
-    def subscript(self) -> str:
-        """Read the letters and digits of a name's subscript, if it has one."""
-        is_positive_part = "".join(self.peek(k).text for k in range(3)).startswith(("_+", "_{+"))
-        if self.peek().text != "_" or is_positive_part:
-            return ""
-        self.take()
-        is_group = self.skip("{")
-        text = ""
-        while not text or (is_group and not self.skip("}")):
-            token = self.take()
-            piece = letter_of(token) or token.text.removeprefix("\\")
-            if not piece.replace("_", "").isalnum():
-                raise SpecError("a subscript takes only letters and digits", column=token.column)
-            text += piece
-        return text
+    def braced(self, opening: Token) -> Part:
+        """Read a group in bare braces. They do not print, so they must not do the work of brackets."""
+        before = self.peek(-2).text if self.place > 1 else ""
+        part = self.group("}")
+        is_factor = (
+            before in ("-", "*", "/") or before not in (*_NO_FACTORS, *_OPENINGS) or before in _CLOSINGS
+        )
+        is_factor |= self.has_factor() or self.peek().text in ("*", "/")
+        if is_factor and part.binding == Binding.SUM and re.search(" [-+] ", part.text):
+            readings = f"({part.text}) as one factor", "its terms apart, as it prints"
+            raise two_readings(opening.column, *readings, "use brackets")
+        return part
 
     def named(self, letter: str, token: Token) -> Part:
         """Read a name, or the call of a function that is written as one letter."""
@@ -309,28 +316,45 @@ class _Reader(Cursor):
             raise SpecError("only a letter takes an accent", column=token.column)
         if letter in BESSEL_LETTERS and not self.words.is_open and (bessel := self.bessel(letter)):
             return bessel
-        subscript = self.subscript()
-        if [self.peek(k).text for k in range(6)] == list("^{(i)}"):  # the index of a row
-            self.place += 6
-        name = self.words.name(letter, subscript)
-        if name not in CALLED_LETTERS or self.words.known(name) or self.peek().text not in _BRACKETS:
-            return Part(name)
-        arguments = self.inside(_BRACKETS[self.take().text])
-        function = CALLED_LETTERS[name]
-        is_condition = arguments[0].binding in (Binding.COMPARISON, Binding.CONNECTIVE)
-        if len(arguments) == 1 and name in ("B", "I"):
-            return arguments[0] if is_condition else times(Part(name), arguments[0])
-        if self.words.is_open and len(arguments) == 1 and name.islower():
+        if letter in INCOMPLETE_GAMMAS and self.has_two_arguments():
+            arguments = self.inside(BRACKETS[self.take().text])
+            return times(call(INCOMPLETE_GAMMAS[letter], *arguments), call("gamma", arguments[0]))
+        ahead = 1 + len(self.group_at(1)) if self.peek().text == "^" else 0
+        ahead += self.peek(ahead).text == "{"
+        if letter in CALLED_LETTERS and not self.words.known(letter) and self.peek(ahead).text in BRACKETS:
+            return self.called_letter(letter, token)
+        is_new_word = token.is_word and self.words.is_open and not self.words.known(letter)
+        is_called = is_new_word and self.peek(ahead).text == "("
+        name = self.name(letter, token)
+        if self.peek().text == "(" and letter_of(self.peek(1)) and self.peek(2).text == ")":
+            is_called = self.peek(3).text not in ("^", "_", "!")  # nothing else needs brackets round a letter
+        if is_called:
+            remedy = r"write the function out, or \cdot for the product"
+            raise two_readings(token.column, f"a function `{name}`", f"`{name}` times the bracket", remedy)
+        return Part(name)
+
+    def has_two_arguments(self) -> bool:
+        """Tell whether a bracket follows that has a comma of its own."""
+        marks = ((token.text, depth) for token, depth in with_depths(self.group_at(0)))
+        return self.peek().text in BRACKETS and (",", 1) in marks
+
+    def called_letter(self, letter: str, token: Token) -> Part:
+        """Read one of CALLED_LETTERS that is not declared, before a bracket."""
+        if letter == "I" and any(each.text in RELATIONS for each in self.group_at(0)):
+            return self.condition(self.atom)
+        if letter == "I" or (letter == "B" and not self.has_two_arguments()):
+            return Part(letter)
+        function = CALLED_LETTERS[letter]
+        value = self.application(function, token)
+        if self.words.is_open and letter.islower():
             remedy = rf"write \operatorname{{{function}}} for the function, or \cdot for the product"
-            raise _two_readings(
-                token.column, call(function, *arguments), times(Part(name), arguments[0]), remedy
-            )
-        return call(function or name, *arguments)
+            raise two_readings(token.column, value, f"`{letter}` times the bracket", remedy)
+        return value
 
     def bessel(self, letter: str) -> Part | None:
         """Read a Bessel function's order and argument, if these follow and spell no declared name."""
         start = self.place
-        if self.skip("_") and (self.peek().text == "{" or _is_digit(self.peek()) or letter_of(self.peek())):
+        if self.skip("_") and (self.peek().text == "{" or self.peek().is_digit or letter_of(self.peek())):
             order = self.argument()
             if not self.words.known(f"{letter}_{order.text.replace('*', '')}") and self.skip("("):
                 return call(BESSEL_LETTERS[letter], order, self.group(")"))
@@ -348,43 +372,60 @@ class _Reader(Cursor):
             return raised(value, power) if power else value
 
         if power and power.text == "-1":
-            remedy = r"write the inverse by its name, as \arctan, or use \frac"
-            raise _two_readings(
-                token.column, Part(f"the inverse of {function}"), Part(f"1/{function}"), remedy
-            )
-        if self.peek().text == "{" and self.peek(1).text not in _BRACKETS:
-            self.take()
-            return applied(*self.inside("}"))
-        start = self.place
-        if self.skip("{"):  # SymPy prints \log{\left(x \right)}
-            arguments = self.inside(_BRACKETS[self.take().text])
-            if self.skip("}"):
-                return applied(*arguments)
-            self.place = start + 1
-            return applied(*self.inside("}"))
-        if self.peek().text in _BRACKETS:
-            arguments = self.inside(_BRACKETS[self.take().text])
-            if function == "log" and self.skip("^"):
-                exponent = self.argument()
-                readings = raised(applied(*arguments), exponent), applied(raised(arguments[0], exponent))
-                raise _two_readings(token.column, *readings, "add brackets")
-            return applied(*arguments)
+            remedy = r"write the inverse by its name, as \arctan, or as a formula; or use \frac"
+            raise two_readings(token.column, f"the inverse of {function}", f"1/{function}", remedy)
+        if self.peek().text in (*BRACKETS, "{"):
+            return self.enclosed_arguments(applied, function, token)
         argument = self.factor()
         if self.skip("/"):
             after = self.factor()
             readings = applied(over(argument, after)), over(applied(argument), after)
-            raise _two_readings(token.column, *readings, "put the argument in brackets")
+            raise two_readings(token.column, *readings, "put the argument in brackets")
         if self.has_factor() and not function_of(self.peek()):
             after = self.factor()
             readings = applied(times(argument, after)), times(applied(argument), after)
-            raise _two_readings(token.column, *readings, "put the argument in brackets")
+            raise two_readings(token.column, *readings, "put the argument in brackets")
         return applied(argument)
+
+    def enclosed_arguments(self, applied: Callable[..., Part], function: str, token: Token) -> Part:
+        """Read a function's arguments in brackets or braces, and refuse a script that may be theirs."""
+        is_wrapped = self.peek().text == "{" and len(self.group_at(0)) == len(self.group_at(1)) + 2
+        is_wrapped &= self.peek(1).text in BRACKETS  # SymPy prints \log{\left(x \right)}^{2}
+        self.place += is_wrapped
+        closing = BRACKETS.get(self.take().text, "}")
+        arguments = self.inside(closing)
+        if is_wrapped:
+            self.expect("}")
+        elif self.peek().text in ("^", "!") and (function == "log" or closing == "}"):
+            whole, first = applied(*arguments), arguments[0]
+            if self.take().text == "!":
+                readings = call("factorial", whole), applied(call("factorial", first))
+            else:
+                exponent = self.argument()
+                readings = raised(whole, exponent), applied(raised(first, exponent))
+            raise two_readings(token.column, *readings, "add brackets")
+        return applied(*arguments)
 
     def condition(self, read: Callable[[], Part]) -> Part:
         column = self.peek().column
         part = read()
         if part.binding not in (Binding.COMPARISON, Binding.CONNECTIVE):
-            raise SpecError("a comparison is needed here", column=column, hint="as in y = 1")
+            raise SpecError(
+                "a comparison is needed here", column=column, hint=r"as in y = 1, or y = 1 \lor y = 2"
+            )
+        return part
+
+    def conditions(self) -> Part:
+        """Read those of one case. A comma is an `and` between conditions on different names."""
+        part = self.formula()
+        while self.peek().text == "," and self.peek(1).text not in (r"\\", r"\end"):
+            comma = self.take()
+            sides = [part.at(Binding.COMPARISON), self.condition(self.formula).at(Binding.COMPARISON)]
+            if set(_NAME.findall(sides[0])) & set(_NAME.findall(sides[1])) - {"and"}:
+                raise two_readings(
+                    comma.column, " and ".join(sides), " or ".join(sides), r"use \land or \lor"
+                )
+            part = Part(" and ".join(sides), Binding.CONNECTIVE)
         return part
 
     def cases(self, opening: Token) -> Part:
@@ -393,11 +434,13 @@ class _Reader(Cursor):
         self.in_bars = False
         rows: list[tuple[Part, Part | None]] = []
         while not rows or (rows[-1][1] and self.peek().text != r"\end"):
+            self.skip("&")
             value = self.sum()
             self.skip(",")
-            self.expect("&")
-            self.skip("if")
-            rows.append((value, None if self.skip("otherwise") else self.condition(self.formula)))
+            self.expect("&", "each case is a value, then & and its condition")
+            while self.skip("&", ",", ":", "if"):
+                pass
+            rows.append((value, None if self.skip("otherwise") else self.condition(self.conditions)))
             self.skip(",", ".", ";")
             self.skip(r"\\")
         self.expect(r"\end")
@@ -420,7 +463,9 @@ def plain_formula(text: str, words: Vocabulary) -> str:
     if control := re.search(r"[\a\b\f\v]|\t(?=ext|au|an|imes|heta|frac)|\r(?=ight|ho)|\n(?=u\b|eq)", text):
         hint = "put LaTeX in single quotes in TOML, and in a raw string in Python"
         raise SpecError("a backslash was read as an escape", column=control.start() + 1, hint=hint)
-    reader = _Reader(tokenize(text), words)
+    tokens = tokenize(text)
+    refuse_surroundings(tokens)
+    reader = _Reader(tokens, words)
     whole = reader.formula()
     reader.expect("")
     if reader.euler_power and reader.uses_error:

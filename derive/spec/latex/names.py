@@ -30,6 +30,8 @@ CALLED_LETTERS = {
     "B": "beta",
     "I": "",
 }
+INCOMPLETE_GAMMAS = {"Gamma": "gammaincc", "gamma": "gammainc"}  # with two arguments; not regularized
+INDICATOR_LETTERS = ("1", "I", r"\chi")
 BESSEL_LETTERS = {"I": "besseli", "K": "besselk"}
 
 
@@ -48,8 +50,8 @@ def function_of(token: Token) -> str | None:
     if not token.is_word and not token.text.startswith("\\"):
         return None
     name = token.text.removeprefix("\\")
-    name = _OTHER_FUNCTIONS.get(name, name)
     is_letter = not token.is_word and name in _GREEK
+    name = _OTHER_FUNCTIONS.get(name, name)
     return ALIASES.get(name, name) if not is_letter and name in (*FUNCTIONS, *ALIASES, "relu") else None
 
 
@@ -60,7 +62,7 @@ class Vocabulary:
     declared: Collection[str]
     by_row: Collection[str]  # those that have a value for each row, and so may carry its index
     indices: Collection[str]  # the subscripts that count rows or classes
-    prediction: str | None  # what a loss calls the prediction of y; None where `e` is not the error
+    prediction: str | None  # what a loss calls the prediction of y; it is what ŷ stands for
     is_open: bool  # whether an undeclared name is a coefficient, as in a curve
     is_always: Callable[[str], bool]  # whether a plain condition holds for all values of its names
 
@@ -77,7 +79,9 @@ class Vocabulary:
         whole = f"{letter}_{subscript}" if subscript else letter
         if known := self.known(whole):
             return known
-        if letter == "y_hat" and self.prediction and subscript in ("", *self.indices):
+        is_hatted = letter in ("y_hat", f"{self.prediction}_hat")
+        if is_hatted and self.prediction and subscript in ("", *self.indices):
             return self.prediction
-        bare = self.known(letter)
-        return bare if bare in self.by_row and bare and subscript in self.indices else whole
+        rest = "" if subscript in self.indices else subscript.removeprefix("i").removesuffix("i")  # of x_{i1}
+        bare = self.known(f"{letter}_{rest}" if rest else letter)
+        return bare if bare and bare in self.by_row else whole
