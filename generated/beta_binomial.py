@@ -191,8 +191,8 @@ def train(
             )
             terms = np.where(y == 0, 0, gap) + np.where(trials - y == 0, 0, gap_2)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, precision=precision, trials=trials)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

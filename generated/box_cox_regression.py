@@ -161,8 +161,8 @@ def train(
             log_y = np.log(y)
             terms = (special.exprel(lam * log_y) * log_y - eta) ** 2 / 2
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, sigma=sigma, lam=lam)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

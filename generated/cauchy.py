@@ -139,8 +139,8 @@ def train(
             e = y - eta
             terms = np.log1p(e**2 / scale**2)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, scale=scale)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

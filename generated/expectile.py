@@ -134,8 +134,8 @@ def train(
             e_squared = e**2
             terms = np.where(e >= 0, tau * e_squared, (1 - tau) * e_squared)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, tau=tau)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

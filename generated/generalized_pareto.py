@@ -152,8 +152,8 @@ def train(
             A_1 = eta + (shape + 1) * log1p_over_exp(y, -eta, shape, 0)
             terms = np.where((y == 0) | (shape * y * np.exp(-eta) > -1), A_1, np.inf)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, shape=shape)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

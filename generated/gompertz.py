@@ -153,8 +153,8 @@ def train(
             rate = np.exp(eta)
             terms = y * special.exprel(growth * y) * rate - eta
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, growth=growth)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

@@ -135,8 +135,8 @@ def train(
             abs_e = np.abs(e)
             terms = np.where(abs_e <= delta, e**2 / 2, delta * (abs_e - delta / 2))
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, delta=delta)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

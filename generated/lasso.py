@@ -172,8 +172,8 @@ def train(
             e = y - eta
             terms = e**2 / 2
             value = float(terms.sum() / len(y)) + penalty(W, len(y), sigma=sigma, tau=tau)
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, sigma=sigma, tau=tau)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

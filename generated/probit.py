@@ -120,19 +120,18 @@ def train(
     # The steps of `gradient_descent` and `cost_function`, with their checks made once and their eta shared.
     X, y, W, b = as_problem(MODEL, X, y, W, b)
     with np.errstate(all="ignore"):
+        sign = 2 * y - 1
         eta = X @ W + b
         for _ in range(iterations):
-            sign = 2 * y - 1
             g = -sign * mills(eta * sign)
             dW = X.T @ g / len(y)
             W = W - alpha * dW
             b = b - alpha * float(g.sum() / len(y))
             eta = X @ W + b
-            sign = 2 * y - 1
             terms = -special.log_ndtr(eta * sign)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

@@ -134,8 +134,8 @@ def train(
             e = y - eta
             terms = np.where(np.abs(e) <= c, -c**2 * pow1pm1(-e**2 / c**2, 3) / 6, c**2 / 6)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, c=c)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

@@ -170,8 +170,8 @@ def train(
             by_case = np.where(power == 2, gap_2, A_1)
             terms = np.where(power == 1, np.where(y > 0, gap, 2 * y_hat), by_case)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, power=power)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

@@ -149,8 +149,8 @@ def train(
             log_sum = np.logaddexp(np.log(p_zero), np.log1p(-p_zero) - mu)
             terms = np.where(y == 0, -log_sum, mu - eta * y)
             value = float(terms.sum() / len(y))
-            costs.append(value if np.isfinite(W.sum() + b) else np.inf)
-            if not np.isfinite(costs[-1]):
+            costs.append(value if abs(W @ W + b) < np.inf else np.inf)
+            if not abs(costs[-1]) < np.inf:
                 break
     slopes = partial(gradient, X, y, p_zero=p_zero)
     judge_descent(cost, slopes, X, W, b, costs, alpha)

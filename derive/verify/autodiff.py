@@ -199,7 +199,7 @@ def _by_torch(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:
     first = [slope(value, variable) for variable in variables]
     pairs = combinations_with_replacement(range(len(variables)), 2)
     second = [slope(first[i], variables[j]) for i, j in pairs]
-    return [result.detach().numpy() for result in (value, *first, *second)]
+    return [result.detach().numpy(force=True) for result in (value, *first, *second)]
 
 
 def _by_jax(module: ModuleType, subject: Subject, dtype: str) -> list[Any]:

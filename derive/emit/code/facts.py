@@ -31,10 +31,12 @@ _FALSE_WITHOUT = {
     "has_stages": "curve target",
     "has_curve": "curve",
     "fit.predictors": _OTHER_ESTIMATES,
+    "named.items()": "parameters curve",
     "has_keywords": "parameters data",
     "has_several_scores": "outputs target",
     "has_classes": "target",
     "has_class_scores": "target",
+    "expansion.products": "target",
     "centred_by": "target",
     "self.levels": "target",
     "variable.levels": "target",
@@ -73,6 +75,8 @@ class Facts(NamedTuple):
                 return self._known(f"isinstance.{kind}")
             case ast.Call(ast.Name("any"), [ast.GeneratorExp(element)]):
                 return False if self.truth(element) is False else None
+            case ast.Call(ast.Name("enumerate"), [items, *_]):
+                return False if self.truth(items) is False else None
             case ast.Attribute():
                 return self._known(ast.unparse(test))
             case ast.Call(function):

@@ -1,5 +1,6 @@
 """The functions of a model whose eta is a linear predictor."""
 
+import re
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -13,6 +14,8 @@ from derive.lowering.functions import Error
 from derive.lowering.kernel import ModelKernel
 from derive.spec.types import Column, ParameterSpec
 from derive.symbolic.links import ETA
+
+_LINEAR_IN_Y = re.compile(r"\S+ = [-+*/ \d.y]+")  # as is sign = 2 * y - 1
 
 
 class RowFunction(NamedTuple):
@@ -104,14 +107,18 @@ def linear_functions(kernel: ModelKernel, checked: bool) -> tuple[str, dict[str,
     )
     if checked:
         write = CheckedRows(kernel)
+        cost = write.function(kernel.objective.value, "terms = {}", penalty_of(kernel))
+        gradient = write.function(slope.value, slope.name + " = {}", penalty_of(kernel))
+        of_y = (line for line in gradient["lines"] if _LINEAR_IN_Y.fullmatch(line))
         return "linear", {
             "summary": summary,
             "predicts": spec.predicts.name,
             "passed": "".join(f", {placeholder(p)}" for p in spec.keywords),
             "forwarded": "".join(f", {placeholder(p)}={placeholder(p)}" for p in spec.keywords),
             "prediction": function_body([kernel.prediction], {ETA: "eta"}, (ETA,)).results[0],
-            "cost": write.function(kernel.objective.value, "terms = {}", penalty_of(kernel)),
-            "gradient": write.function(slope.value, slope.name + " = {}", penalty_of(kernel)),
+            "cost": cost,
+            "gradient": gradient,
+            "steady": [line for line in of_y if line in cost["lines"]],  # `train` runs these once
             "slope": {"name": slope.name, "variable": slope.variable, "sign": slope.sign},
         }
     rows = _Rows(kernel)

@@ -85,7 +85,11 @@ def _reason_for_none(solution: Solution, request: CovarianceRequest) -> str | No
 
 def expand(solution: Solution, request: CovarianceRequest) -> Expansion:
     """Return the exact expansion of the loss at a solution."""
-    return Expansion(solution.problem, solution.theta, request.weight_type == "frequency")
+    problem, last = solution.problem, solution.outcome.last_point
+    expansion = Expansion(problem, solution.theta, request.weight_type == "frequency")
+    if last and last[0] is problem and not problem.penalty.has_smooth_part:
+        vars(expansion)["information"] = last[1].hessian  # which saves a pass
+    return expansion
 
 
 def is_robust(solution: Solution, request: CovarianceRequest) -> bool:

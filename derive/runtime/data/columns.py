@@ -30,7 +30,9 @@ def data_columns(model: Model, data: Mapping[str, Any], count: int) -> dict[str,
     Those of a curve were checked when they were taken from X, and are passed on.
     """
     own = {column.name for column in model.data}
-    columns = {c.name: data[c.name] for c in (model.curve.columns if model.curve else ()) if c.name in data}
+    columns = dict[str, Vector]()
+    if model.curve is not None:
+        columns = {column.name: data[column.name] for column in model.curve.columns if column.name in data}
     of_family = {name: values for name, values in data.items() if name in own or name not in columns}
     check_data_names(model, of_family)
     for column in model.data:

@@ -9,6 +9,7 @@ import numpy as np
 
 from derive.runtime.arrays import Vector, is_sparse
 from derive.runtime.data.blocks import Block
+from derive.runtime.numerics.linalg import entry_counts
 
 THIN_ROWS = 32  # a sample says too little of a column that varies in fewer rows than this
 FEWEST_ROWS_FOR_RARITY = 100 * THIN_ROWS  # so that a rare value is one of under 1% of the rows
@@ -39,7 +40,7 @@ class RareValues:
         found = []
         for place, values in enumerate(_designs_and_target(sample)):
             if is_sparse(values):  # whose usual value is 0
-                counts = np.ones(sample.count) @ (values.tocsr() != 0)
+                counts = entry_counts(values)
                 thin = np.flatnonzero(counts < THIN_ROWS)
                 found += [(place, thin, np.zeros(len(thin)))] if len(thin) else []
                 continue

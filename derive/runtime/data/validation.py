@@ -133,6 +133,8 @@ def check_row_order(arguments: Mapping[str, Any]) -> None:
 
 def _pandas_indexes(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, given in arguments.items():
+        if given is None or isinstance(given, np.ndarray):
+            continue
         if isinstance(given, Mapping) or (isinstance(given, tuple) and len(given) == 2):
             parts = given.items() if isinstance(given, Mapping) else enumerate(given)
             yield from _pandas_indexes({f"{name}[{key!r}]": part for key, part in parts})

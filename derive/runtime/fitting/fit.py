@@ -66,6 +66,7 @@ class PreparedFit:
         request = self.request
         constant = self.constant + self.prepared.problem.penalty.constant
         budget = Budget(float(request.tol), int(request.max_iter), request.callback, constant=constant)
+        budget.keeps_hessian = request.cov is not None
         solution = self.prepared.solve(budget, start)
         if request.weight_type == "precision" and self.solver.precision is not None:
             solution = self.solver.precision(self.prepared, solution, budget)

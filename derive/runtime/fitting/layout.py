@@ -25,6 +25,8 @@ from derive.runtime.results.blocks import distinct_names
 from derive.runtime.stages.chain import ETA, Stage, chained
 from derive.runtime.stages.family import RowLoss
 
+UNPENALIZED = Penalty(factor=0.0)
+
 
 class Wiring(NamedTuple):
     """What a model's target asks of a fit."""
@@ -46,6 +48,8 @@ class Layout:
             self.prior = self.model.prior.penalty(self.model.prior, self.loss.parameters(), size)
         self.factor = NamedOption("penalty_factor", request.penalty_factor, 1.0)
         self.low, self.high = bound_options(request.bounds)
+        self._limits = self.factor, self.low, self.high
+        self._has_limits = any(option.given is not None for option in self._limits)
         self.fixed = NamedOption("fixed", request.fixed, np.nan)
         self.start = NamedOption("start", request.start, np.nan)
         # Holding a parameter takes it out of the loss, so no block will ask for it.
@@ -122,10 +126,11 @@ class Layout:
         low, high = DOMAIN_ENDS[parameter.domain]
         if penalty and (penalty.high <= low or penalty.low >= high):
             raise ValueError(f"bounds leave no value for {name}, which lies between {low:g} and {high:g}")
+        first = link(start) if np.ndim(start) else None
         block = Coefficients(
-            name, Basis.constant(), (name,), True, Penalty(factor=0.0), penalty, parameter.link
+            name, Basis.constant(), (name,), True, UNPENALIZED, penalty, None, first, link=parameter.link
         )
-        return Variable(parameter, replace(block, start=link(start)) if np.ndim(start) else block)
+        return Variable(parameter, block)
 
     def block(
         self,
@@ -149,21 +154,17 @@ class Layout:
         else:
             defaults = (float(is_penalized), -np.inf, np.inf)
             factor, low, high = (o.of_names(labels, d) for o, d in zip(self._limits, defaults, strict=True))
-        penalty = self._penalty(labels, factor, low, high)
-        fixed, start = (_line_of(option, first, labels) for option in (self.fixed, self.start))
-        if is_meant:
-            penalty = replace(penalty, l1_scale=self.request.l1_scale)
+        penalty = self._penalty(labels, factor, low, high, self.request.l1_scale if is_meant else 1.0)
         of_intercept = self._penalty_of_one(first[0]) if first else None
-        block = Coefficients(name, Basis.constant(), (*first, *labels), intercept, penalty, of_intercept)
-        block = replace(block, fixed=fixed, start=start, prefix=prefix)
-        return replace(block, basis=Basis.constant(block.has_free_intercept))
+        fixed, start = (_line_of(option, first, labels) for option in (self.fixed, self.start))
+        basis = Basis.constant(intercept and (fixed is None or bool(np.isnan(fixed[0]))))
+        names = (*first, *labels)
+        return Coefficients(name, basis, names, intercept, penalty, of_intercept, fixed, start, prefix)
 
-    @property
-    def _limits(self) -> tuple[NamedOption, ...]:
-        return self.factor, self.low, self.high
-
-    def _penalty(self, labels: Sequence[str], factor: Values, low: Values, high: Values) -> Penalty:
-        if any(option.given is not None for option in self._limits):
+    def _penalty(
+        self, labels: Sequence[str], factor: Values, low: Values, high: Values, l1_scale: Values = 1.0
+    ) -> Penalty:
+        if self._has_limits:
             if not np.all((factor >= 0) & np.isfinite(factor)):
                 raise ValueError(
                     "penalty_factor must be finite and not negative; to hold an estimate, use fixed"
@@ -174,13 +175,15 @@ class Layout:
                 fault = f"bounds leave no value for the coefficient{which}"
                 raise ValueError(f"{fault}: low must not be above high")
         prior = self.prior if self.prior and np.count_nonzero(factor) else None
-        return Penalty(float(self.request.l1), float(self.request.l2), factor, low, high, prior)
+        return Penalty(float(self.request.l1), float(self.request.l2), factor, low, high, prior, l1_scale)
 
     def _penalty_of_one(self, label: str, among: Sequence[str] = ()) -> Penalty | None:
         """Return the penalty of an intercept or a parameter, if an option gives it one.
 
         An option that names nothing applies to a curve's coefficients, `among` which it may be.
         """
+        if not self._has_limits:
+            return None
         values = []
         for option, default in zip(self._limits, (0.0, -np.inf, np.inf), strict=True):
             if self.model.curve and among and option.given is not None and not option.by_name:

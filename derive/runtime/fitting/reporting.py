@@ -102,11 +102,10 @@ def y_sums(rows: Rows, are_counts: bool) -> tuple[float, ...] | None:
 
 def named_estimates(problem: Problem, lines: Lines) -> Vector:
     """Return the estimate of each of a fit's names. A parameter with one value is on its natural scale."""
-    parts = [
-        np.r_[LINKS[block.link].inverse(line.intercept), line.coef][not block.has_intercept :]
-        for block, line in zip(problem.blocks, lines, strict=True)
-    ]
-    return np.concatenate([np.empty(0), *parts])
+    parts: list[Any] = [np.empty(0)]
+    for block, line in zip(problem.blocks, lines, strict=True):
+        parts += [[LINKS[block.link].inverse(line.intercept)] * block.has_intercept, line.coef]
+    return np.concatenate(parts)
 
 
 def estimate_fields(
@@ -128,7 +127,7 @@ def estimate_fields(
     estimated: dict[str, Predictor | Constant] = {}
     for block, span in zip(problem.blocks, problem.named_spans, strict=True):
         variable, own = readers[block.name], None if errors is None else errors[span]
-        if variable.design is not None:
+        if variable.design is not None or not problem.has_others:
             estimated[variable.parameter.name] = _predictor(request, problem, variable, values[span], own)
             continue
         for place, label in enumerate(block.labels):

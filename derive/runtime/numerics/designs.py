@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector, is_sparse
-from derive.runtime.numerics.linalg import Design, matrix_product, square_sums, weighted_product
+from derive.runtime.numerics.linalg import Design, entry_counts, matrix_product, square_sums, weighted_product
 
 FEW_COLUMNS = 4  # summing so many by level, one at a time, is quicker than making a sparse matrix
 
@@ -46,9 +46,6 @@ class ArrayLikeDesign(Design):
         if not isinstance(index, tuple):
             return self.take_rows(index)
         return self.take_columns(np.arange(self.shape[1])[index[1]])
-
-    def __abs__(self) -> Any:
-        return abs(self.tocsr())
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +79,12 @@ class Indicator(ArrayLikeDesign):
         if values.ndim == 2:
             return np.array([row @ self for row in values]).reshape(len(values), self.width)
         return np.bincount(self._bins, values, self.width + 1)[1:]
+
+    def __abs__(self) -> Indicator:
+        return self
+
+    def entry_counts(self) -> Any:
+        return np.bincount(self._bins, minlength=self.width + 1)[1:]
 
     def square_sums(self, values: Vector) -> Vector:
         return values @ self
@@ -152,6 +155,13 @@ class Joined(ArrayLikeDesign):
 
     def __rmatmul__(self, values: Any) -> Any:
         return np.concatenate([matrix_product(values, part) for part in self.parts], axis=-1)
+
+    def __abs__(self) -> Joined:
+        return Joined(list(map(abs, self.parts)))
+
+    def entry_counts(self) -> Any:
+        counts = [entry_counts(p) if is_sparse(p) else np.full(p.shape[1], len(p)) for p in self.parts]
+        return np.concatenate(counts)
 
     def square_sums(self, values: Vector) -> Vector:
         return np.concatenate([square_sums(part, values) for part in self.parts])

@@ -36,6 +36,10 @@ class Design(ABC):
         return []
 
     @abstractmethod
+    def entry_counts(self) -> Any:
+        """Return how many entries each column holds. A dense one holds one in each row."""
+
+    @abstractmethod
     def square_sums(self, values: Vector) -> Vector:
         """Return (X**2).T @ values."""
 
@@ -161,7 +165,9 @@ def matrix_product(A: Any, B: Any) -> Any:
 def column_sums(A: Any, values: Vector) -> Vector:
     """Return [1 A].T @ values."""
     sums = np.empty(A.shape[1] + 1)
-    sums[0], sums[1:] = values.sum(), matrix_product(values, A)
+    sums[0] = values.sum()
+    if A.shape[1]:
+        sums[1:] = matrix_product(values, A)
     return sums
 
 
@@ -170,6 +176,11 @@ def square_sums(A: Any, values: Vector) -> Vector:
     if isinstance(A, Design):
         return A.square_sums(values)
     return values @ A.power(2) if is_sparse(A) else np.einsum("ij,ij,i->j", A, A, values)
+
+
+def entry_counts(A: Any) -> Any:
+    """Return how many entries each column of a sparse matrix holds."""
+    return A.entry_counts() if isinstance(A, Design) else np.bincount(A.indices, minlength=A.shape[1])
 
 
 def scale_rows(A: Any, values: Vector) -> Any:

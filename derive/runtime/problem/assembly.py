@@ -14,7 +14,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.jets import Factored, Jet, is_zero, variable_pairs
-from derive.runtime.numerics.linalg import column_sums, matrix_product, square_sums, weighted_product
+from derive.runtime.numerics.linalg import Design, column_sums, matrix_product, square_sums, weighted_product
 
 
 def spans_of(sizes: Sequence[int]) -> list[slice]:
@@ -50,7 +50,7 @@ def gradient_sums(matrices: Sequence[Any], slopes: Any) -> Vector:
 
 def hessian_sums(matrices: Sequence[Any], second: Sequence[Values]) -> Matrix:
     """Return [1 A].T @ diag(h) @ [1 B] for each pair of predictors, as one symmetric matrix."""
-    if isinstance(second, Factored):
+    if isinstance(second, Factored) and not isinstance(matrices[0], Design):  # codes are cheap pair by pair
         return second.design_sums(matrices)
     spans = spans_of([1 + A.shape[1] for A in matrices])
     sums = np.zeros((spans[-1].stop, spans[-1].stop))
@@ -60,7 +60,8 @@ def hessian_sums(matrices: Sequence[Any], second: Sequence[Values]) -> Matrix:
         A, B = matrices[j], matrices[k]
         own = sums[spans[j], spans[k]]
         own[:, 0] = column_sums(A, h)
-        own[0, 1:] = own[1:, 0] if j == k else h @ B
+        if B.shape[1]:
+            own[0, 1:] = own[1:, 0] if j == k else h @ B
         if A.shape[1] and B.shape[1]:
             own[1:, 1:] = weighted_product(A, h, B)
         if j != k:

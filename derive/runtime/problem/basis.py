@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Basis:
     held: Any = ()  # the columns that `keep` leaves out because their coefficients are fixed
 
     @staticmethod
+    @cache
     def constant(intercept: bool = True) -> Basis:
         """Return the basis of a predictor with no columns."""
         return Basis(intercept, np.empty(0), np.empty(0), np.empty(0))
@@ -92,6 +93,8 @@ class Basis:
 
     def on_matrix(self, theta: Any) -> tuple[Any, Any]:
         """Return the intercept and the coefficients of the matrix. A matrix theta is taken by columns."""
+        if self.size == self.first_coef == 1:
+            return theta[0], theta[1:]
         coef = (theta[self.first_coef :].T / self.scale).T
         return (theta[0] if self.intercept else 0.0) - self.centre @ coef, coef
 
@@ -116,8 +119,11 @@ class Basis:
 
     def by_theta(self, sums: Any) -> Any:
         """Turn derivatives by the matrix's intercept and coefficients (axis 0) into those by theta."""
+        if not len(self.scale):
+            return sums[: self.first_coef]
         centres, scales = self._with_intercept
-        result = ((sums.T - sums[0][..., None] * centres) / scales).T
+        result = sums - (centres[:, None] if sums.ndim == 2 else centres) * sums[0]
+        np.divide(result.T, scales, out=result.T)
         return result if self.intercept else result[1:]
 
     def columns_by_theta(self, sums: Vector) -> Vector:

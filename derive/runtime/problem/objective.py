@@ -13,7 +13,7 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import CENSORING, SEEN_ABOVE, Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows, by_pieces, finely_cut, has_codes
-from derive.runtime.jets import Terms
+from derive.runtime.jets import Terms, is_zero
 from derive.runtime.model import Structure
 from derive.runtime.numerics.linalg import matrix_product, on_both_sides
 from derive.runtime.problem.assembly import (
@@ -113,11 +113,6 @@ class Problem(Predictors):
     def eta(self) -> Variable:
         """The first variable."""
         return self.variables[0]
-
-    @property
-    def has_others(self) -> bool:
-        """Whether there are variables besides eta."""
-        return len(self.variables) > self.has_eta
 
     @property
     def others(self) -> slice:
@@ -264,10 +259,10 @@ class Problem(Predictors):
             values = read(block, matrices)
             jet = weighted_jet(block, self.terms(order, block, values), order)
             # The sum of eta shows up NaN and infinity in X, even where a kernel would hide them.
-            sums = (jet.value.sum() + 0 * np.sum(values[0]), gradient_sums(matrices, jet.first))
+            sums = (jet.value.sum() + 0 * np.asarray(values[0]).sum(), gradient_sums(matrices, jet.first))
             if order < 2:
                 return sums
-            own = [np.broadcast_to(jet.at(k, k), block.count) for k in range(count)]
+            own = [np.zeros(block.count) if is_zero(jet.at(k, k)) else jet.at(k, k) for k in range(count)]
             sizes = np.abs([jet.value, block.weighted(values[0]), *jet.first, *own]).sum(axis=1)
             second = hessian_sums(matrices, jet.second) if is_whole else diagonal_sums(matrices, own)
             return *sums, sizes, second
@@ -319,7 +314,7 @@ class Problem(Predictors):
         """Reduce over the rows, cut as suits the task. Cutting sparse rows is slow, so they stay whole."""
         if not self._has_one_matrix:
             return (self.rows if forms_matrix else finely_cut(self.rows)).reduce(task)
-        if self.rows.sparse and not forms_matrix:
+        if self.rows.sparse and (has_codes(self.rows) or not forms_matrix):
             return self.rows.reduce(task)
         length = (
             HESSIAN_PIECE_CELLS // max(self.size, 1) if forms_matrix else PIECE_CELLS // len(self.variables)

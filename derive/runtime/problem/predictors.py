@@ -21,6 +21,11 @@ class Predictors:
     variables: tuple[Variable, ...]
     has_eta: bool
 
+    @property
+    def has_others(self) -> bool:
+        """Whether there are variables besides eta."""
+        return len(self.variables) > self.has_eta
+
     @cached_property
     def blocks(self) -> list[Coefficients]:
         """The blocks that the variables read, each once."""
@@ -109,7 +114,7 @@ class Predictors:
 
     def by_theta(self, sums: Any) -> Any:
         """Turn sums by the variables' matrices (axis 0) into derivatives by theta. A block's add up."""
-        if len(self.variables) == 1:
+        if self.has_eta and not self.has_others:
             return self.variables[0].basis.by_theta(sums)
         result = np.zeros((self.size, *sums.shape[1:]))
         for (variable, span), own in zip(self.placed(), self._sum_spans, strict=True):

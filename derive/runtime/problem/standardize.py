@@ -15,9 +15,9 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts, Rows, finely_cut
 from derive.runtime.numerics.linalg import (
     EPSILON,
-    Design,
     cholesky_factor,
     column_sums,
+    entry_counts,
     scale_rows,
     square_sums,
     weighted_product,
@@ -53,7 +53,7 @@ class _Design:
         def task(block: Block) -> Parts:
             A, weight = basis.matrix(block.designs[self.index]), self.weigh(block)
             each = np.ones(A.shape[0]) if weight is None else weight
-            stored = _entries(A) if is_sparse(A) else A.shape[0]
+            stored = entry_counts(A) if is_sparse(A) else A.shape[0]
             second = weighted_product(A, weight, A) if cross else square_sums(A, each)
             return column_sums(A, each), second, stored
 
@@ -79,13 +79,6 @@ class _Design:
 
         factor, total = self.rows.reduce(task, stack)
         return factor[basis.first_coef :, basis.first_coef :] / np.sqrt(total)
-
-
-def _entries(A: Any) -> Any:
-    """Count the entries that each column of a sparse design holds. A dense part holds one in each row."""
-    if hasattr(A, "parts"):
-        return np.concatenate([_entries(p) if is_sparse(p) else np.full(p.shape[1], len(p)) for p in A.parts])
-    return np.ones(A.shape[0]) @ A if isinstance(A, Design) else np.bincount(A.indices, minlength=A.shape[1])
 
 
 def _mean_squares(second: Any) -> Vector:

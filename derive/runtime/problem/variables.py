@@ -36,13 +36,13 @@ class Coefficients:
     has_intercept: bool = False
     penalty: Penalty = Penalty()  # of the coefficients
     intercept_penalty: Penalty | None = None  # on the scale that `link` leads to
-    link: str = "identity"  # of a parameter, whose estimate is named on its natural scale
     # Values that the user gave, (1 + n,) on the link scale: the intercept's first, and NaN for none.
     fixed: Vector | None = None
     start: Vector | None = None
+    prefix: str = ""  # with which each label begins
+    link: str = "identity"  # of a parameter, whose estimate is named on its natural scale
     # Centring the columns shifts the predictor. The intercept takes that up, or else the block named here.
     centred_by: str | None = None
-    prefix: str = ""  # with which each label begins
 
     @staticmethod
     def without_estimates(name: str) -> Coefficients:

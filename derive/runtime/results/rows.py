@@ -112,7 +112,7 @@ class NewRows:
         return fit.spans[name], ones / link.slope(link.link(block.value))
 
     def _matrix(self, name: str) -> Any:
-        if name in self.fit.outputs:
+        if name in self.fit.outputs or not self.fit.predictors:
             return self._matrices[self.fit.outputs[0]]
         if name not in self._matrices:
             if name not in self.regress:

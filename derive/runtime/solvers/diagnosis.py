@@ -88,7 +88,7 @@ def explain_failure(problem: Problem, outcome: Outcome) -> str:
         moving = [(v, move) for v, move in moving if v.levels is None]  # cuts only follow the coefficients
     constants = [(v, move) for v, move in moving if v.design is None]
     growing = [
-        _growing_part(v, move, notable, v.block.columns) + _owner(problem, v)
+        _growing_part(v, move, notable, v.block.columns) + (_owner(problem, v) if problem.has_others else "")
         for v, move in moving
         if v.design is not None
     ]

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ MOST_DOUBLE_DOUBLE_CELLS = 1e5
 HARMLESS_MAGNIFICATION = 500  # of rounding: it costs no more than the last two or three digits
 RESOLVED_RESIDUAL = 1e-4  # relative to y; a smaller one keeps under twelve digits once it is added to y
 NEUTRAL_SEED = 0.1  # on a link scale; not 0, at which a formula may be singular
+_ONE_ROW = MemoryRows(Block((np.empty((1, 0)),), {"y": np.zeros(1)}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class LeastSquaresSolution(Solution):
         is_alike = problem.structure.location and not loss.model.data and problem.terms is loss
         if not is_alike or any(variable.has_offsets for variable in problem.variables[1:]):
             return problem.rows
-        return MemoryRows(Block((np.empty((1, 0)),), {"y": np.zeros(1)}))
+        return _ONE_ROW
 
     def floor_and_factor(self) -> tuple[float, float]:
         """Return the whole loss where J is at its floor, and how fast it rises with J. X is not read."""
@@ -117,7 +118,7 @@ class LeastSquares:
     curvature: float  # the means over the rows
     floor: float
 
-    @property
+    @cached_property
     def _squares(self) -> Problem:
         return self.problem.of_eta_alone(partial(square_terms, self.problem.loss))
 

@@ -113,8 +113,11 @@ def _is_best_near(problem: Problem, block: Block, probe: list[Values], k: int, n
         return np.zeros(block.count) + problem.loss(0, block, values).value
 
     here = losses(0.0)
-    rises = np.fmin(losses(-far), losses(far)) > here + PROBE_NOISE * np.abs(here)
-    return bool(rises.mean() >= ROWS_THAT_AGREE)
+    sides = np.array([losses(-far), losses(far)])
+    rises = np.fmin(*sides) > here + PROBE_NOISE * np.abs(here)
+    # A shape that moves the support also makes the loss rise both ways, but by leaving the row outside.
+    is_inside = np.isfinite(sides).all(axis=0) if problem.loss.model.edges else True
+    return bool((rises & is_inside).mean() >= ROWS_THAT_AGREE)
 
 
 def _levels(count: int) -> Matrix:

@@ -20,11 +20,12 @@ from derive.runtime.solvers.locations import placed_starts
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 from derive.runtime.solvers.smooth import SmoothMethod, screening_budget
 from derive.runtime.solvers.start_search import losses_after, tuned_start
-from derive.runtime.solvers.starts import residual_spread, starting_points
+from derive.runtime.solvers.starts import quick_start, residual_spread, starting_points
 from derive.runtime.solvers.trimmed_start import trimmed_starts
 
 DISTINCT_LOSS, DISTINCT_LOSS_ON_SAMPLE = 0.1, 5.0  # optima whose summed losses differ by less count as one
 MANY_OPTIMA, RARE_HITS = 4, 0.25  # the best of so many is in doubt if a smaller share of the runs reach it
+QUICK_ITERATIONS = 8  # a rough start that needs more is given up for a searched one
 CONFIRMING_HITS = 3  # if so many starts among the data reach one optimum, no others are tried
 HOP_LENGTHS = (0.1, 0.3, 1.0)  # taken in turn, in residuals or on a link scale
 FRUITLESS_HOPS, MOST_HOPS = 12, 60  # the search ends after so many in a row, or in all
@@ -196,6 +197,23 @@ def _always_smooth(problem: Problem, sample: MemoryRows, theta: Vector) -> Smoot
     return SmoothMethod()
 
 
+def _from_quick_start(problem: Problem, limits: Budget, is_whole: bool) -> Starts | None:
+    """Return where a rough start leads, if there is only one optimum to find and it is reached."""
+    is_hinted = any(block.start is not None for block in problem.blocks)
+    start = None if is_hinted or may_have_several_optima(problem) else quick_start(problem)
+    if start is None:
+        return None
+    budget = replace(
+        screening_budget(limits, problem.rows, is_whole), max_iter=min(limits.max_iter - 1, QUICK_ITERATIONS)
+    )
+    outcome = SmoothMethod().minimize(problem, start, budget)
+    return (
+        None
+        if outcome.failure
+        else Starts([outcome.theta, start], history=budget.history if is_whole else [])
+    )
+
+
 def searched_starts(
     problem: Problem,
     limits: Budget,
@@ -210,6 +228,8 @@ def searched_starts(
     small, is_whole = replace(problem, rows=sample), sample.count == problem.rows.count
     if given is None and problem.has_whole_start:
         given = problem.at_given_start(np.zeros(problem.size))
+    if given is None and (found := _from_quick_start(small, limits, is_whole)):
+        return found
     starts = starting_points(small) if given is None else [given]
     if given is None and (hinted := problem.at_given_start(starts[0])) is not starts[0]:
         starts = [hinted, *starts] if small.evaluate(hinted).finite else starts

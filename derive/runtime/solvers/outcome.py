@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Vector
+from derive.runtime.problem.objective import Point, Problem
 
 INNER_ITERATIONS = 200  # for a solve that is one part of an iteration
 
@@ -43,6 +44,7 @@ class Budget:
     callback: Callable[[int, float], object] | None = None
     least_decrease: float = 0.0  # screening stops once a step predicts less than this, relatively
     constant: float = 0.0  # the part of the objective that solvers do not see
+    keeps_hessian: bool = False  # whether the standard errors will need the exact Hessian at the optimum
     history: list[float] = field(default_factory=list)
 
     @property
@@ -72,6 +74,7 @@ class Outcome:
     is_on_edge: bool = False  # of the model's domain, so that constraints hold it back
     optima: int = 1  # how many distinct ones a search has met
     warnings: tuple[str, ...] = ()  # about an optimum that is not an ordinary one
+    last_point: tuple[Problem, Point] | None = None  # with that problem's Hessian, one negligible step away
     twin: Vector | None = None  # another theta that gives the same predictions, and means something else
 
     def within(self, theta: Vector, place: Any) -> Outcome:

@@ -55,12 +55,28 @@ def starting_points(problem: Problem) -> list[Vector]:
         theta = mean_start(problem)
         if np.isfinite(theta).all():
             return [theta]
-    others = [variable.parameter for variable in problem.variables[1:]]
-    has_modes = len(others) > 2 or any(parameter.domain == "real" for parameter in others)
+    has_modes = _has_modes(problem)
     starts, values = _candidates(problem, SEEDS_FOR_SEVERAL_MODES if has_modes else 1)
     if structure.convex and not has_modes:
         return [starts[np.argmax(values <= values.min() + NEAR_TIE * abs(values.min()))]]
     return [start for start, value in zip(starts, values, strict=True) if value < np.inf] or starts[:1]
+
+
+def _has_modes(problem: Problem) -> bool:
+    others = [variable.parameter for variable in problem.variables[1:]]
+    return len(others) > 2 or any(parameter.domain == "real" for parameter in others)
+
+
+def quick_start(problem: Problem) -> Vector | None:
+    """Return a rough start if the loss forgives one: it is smooth, convex in a linked eta, with one shape."""
+    structure = problem.structure
+    is_forgiving = structure.convex and structure.breakpoints is None and problem.eta.is_linked
+    if not is_forgiving or len(problem.variables) != 2 or _has_modes(problem):
+        return None
+    assert isinstance(problem.rows, MemoryRows)
+    small = replace(problem, rows=judging_rows(problem.rows))
+    theta = problem.penalty.clipped(mean_start(problem))
+    return best_seeds(small, theta, 1.0, 1, held=[0])[0]
 
 
 def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector]:
@@ -96,7 +112,7 @@ def judging_rows(rows: MemoryRows) -> MemoryRows:
     """Return rows enough to judge a start by."""
     if rows.count > MOST_JUDGING_ROWS:
         index, hits = rows.draw(sample_marks(JUDGING_ROWS, rows.total))
-        rows = MemoryRows(replace(rows.take(index), weight=hits))
+        rows = MemoryRows(replace(rows.take(index), weight=None if hits.max() == 1 else hits))
     block = rows.take(slice(None))
     if block.censoring is None:
         return rows

@@ -77,6 +77,11 @@ class HessianSource:
         """Whether another kind of Hessian is left to try."""
         return self.is_sampled or (self.can_reweight and not self.is_reweighted)
 
+    def is_exact_at(self, point: Point) -> bool:
+        """Tell whether the next step from a point will be solved with the whole Hessian of all the rows."""
+        has_all_rows = point.hessian is not None or not self.is_sampled
+        return has_all_rows and self.problem.size <= WIDE and not self.is_reweighted
+
     def drop_sample(self) -> None:
         """Take Hessians from all the rows from now on."""
         self._sample = None

@@ -24,11 +24,12 @@ from derive.runtime.solvers.newton.quasi_newton import (
 )
 from derive.runtime.solvers.newton.stationary import judge_identified, judge_stationary
 from derive.runtime.solvers.newton.step import Step, TrustRegion
-from derive.runtime.solvers.newton.stopping import VALUE_NOISE, StoppingRule, value_noise
+from derive.runtime.solvers.newton.stopping import LAST_EXACT_STEP, VALUE_NOISE, StoppingRule, value_noise
 from derive.runtime.solvers.newton.units import Units, natural_units
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 
 POOR_STEP_LENGTH = 0.3  # a step cut to less shows that its Hessian misleads
+FAST_CONTRACTION = 0.1  # below it, steps shrink as they do where Newton's method converges quadratically
 COLLAPSED_SPREAD = 0.01  # once rounding is this much of a natural unit, the spread has run to zero
 COSTLY_HESSIAN = 3e7  # rows times coordinates squared, past which BFGS steps save time
 BFGS_STEP_LENGTH = 0.5  # they follow only a Newton step of which more than this was taken
@@ -76,6 +77,7 @@ class Newton:
     def _iterate(self) -> Outcome | None:
         """Make one iteration, and return the outcome if it is the last."""
         hessians, stopping = self.hessians, self.stopping
+        is_exact = hessians.is_exact_at(self.point)
         units = self._update_hessian()
         if failure := self._breakdown(units):
             return self._outcome(failure)
@@ -89,9 +91,11 @@ class Newton:
             return None
         self.last_size = step.size
         stopping.observe(step, self.last_move)
-        if stopping.has_converged(step, point):
+        is_last = is_exact and step.is_newton and step.size < LAST_EXACT_STEP
+        if stopping.has_converged(step, point) or (is_last and step.contraction < FAST_CONTRACTION):
             value = point.value - step.decrease / 2  # the step is too short to need another pass
-            return self._converged(Outcome(point.theta + step.vector, value), units)
+            last = (self.problem, point) if is_last else None
+            return self._converged(Outcome(point.theta + step.vector, value, last_point=last), units)
         if self._lacks_curvature(step) and stopping.is_stationary(point, units):
             return self._judge_stationary(units)
         if is_trusted(self.problem, step) and not hessians.is_sampled and stopping.is_divergent(step, point):

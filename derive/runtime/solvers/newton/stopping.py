@@ -18,6 +18,7 @@ from derive.runtime.solvers.outcome import Budget
 
 # The error left after a step is about its size times its contraction. That gets a margin and a floor.
 CONTRACTION_MARGIN, LEAST_CONTRACTION = 1.5, 0.03
+LAST_EXACT_STEP = 1e-7  # Newton's own leaves an error of its square, and moves no standard error
 SLOW_CONTRACTION = 0.5  # above this, convergence is not quadratic
 STAGNANT_CONTRACTION = 0.7  # and above this, steps have all but stopped shrinking
 SAME_COURSE = 0.4  # a step that differs from the last move by less than this of its size repeats it
