@@ -107,7 +107,7 @@ def with_scaled_settings(request: FitRequest, rows: Rows, prepare: Callable[[Fit
 
     def measure(scale: float, is_nearby: bool) -> float:
         nonlocal start
-        solution = prepare(replace(at(scale), callback=None)).solve(start if is_nearby else None)[0]
+        solution = prepare(replace(at(scale), callback=None)).solve(start if is_nearby or has_one_optimum else None)[0]
         start, predicted = solution.coefficients(), solution.predicted()
         return residual_scale(rows, lambda block: block.y - predicted(block), unit) * np.sqrt(precision)
 
@@ -115,6 +115,8 @@ def with_scaled_settings(request: FitRequest, rows: Rows, prepare: Callable[[Fit
     rounding = SCALE_ROUNDING * residual_scale(rows, lambda block: block.y, unit)
     problem = prepare(at(of_target)).prepared.problem if unit == "scale" else None
     first, robust = (0.0, None) if problem is None else _robust_start(problem)
+    has_one_optimum = problem is not None and problem.structure.convex and not problem.has_others
+    start = robust
     scale = _fixed_point(measure, first if first > rounding else of_target, rounding)
     if problem and scale and scale > CAPTURED_SCALE * first > rounding and not problem.structure.convex:
         # Outliers have captured the fit, and hold its scale up. Stay by the robust start, as MM-estimates do.

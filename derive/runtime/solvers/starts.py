@@ -55,6 +55,8 @@ def starting_points(problem: Problem) -> list[Vector]:
         theta = mean_start(problem)
         if np.isfinite(theta).all():
             return [theta]
+        if problem.eta.parameter.domain == "unit" and not problem.eta.has_offsets:  # y counts the successes
+            return [np.zeros(problem.size)]
     has_modes = _has_modes(problem)
     starts, values = _candidates(problem, SEEDS_FOR_SEVERAL_MODES if has_modes else 1)
     if structure.convex and not has_modes:
