@@ -85,8 +85,14 @@ Mills: Any = _special(
     "Mills", lambda z: normal_density(z) / Phi(z), lambda z: -Mills(z) * MillsGap(z), bounds=POSITIVE
 )
 LogMills: Any = _special("LogMills", lambda z: log(Mills(z)), lambda z: -MillsGap(z))
-MillsGap: Any = _special(
-    "MillsGap", lambda z: z + Mills(z), lambda z: 1 - Mills(z) * MillsGap(z), bounds=POSITIVE
+# The same where the rules have finished with it, and would otherwise take it up again.
+LowerLogMills: Any = _special("LowerLogMills", LogMills.plain, lambda z: -MillsGap(z))
+MillsGap: Any = _special("MillsGap", lambda z: z + Mills(z), lambda z: MillsGapSlope(z), bounds=POSITIVE)
+MillsGapSlope: Any = _special(
+    "MillsGapSlope",
+    lambda z: 1 - Mills(z) * MillsGap(z),
+    lambda z: Mills(z) * (MillsGap(z) ** 2 - MillsGapSlope(z)),
+    bounds=UNIT,
 )
 
 Log1mExp: Any = _special("Log1mExp", lambda z: log(1 - exp(-z)), lambda z: 1 / Expm1(z), bounds=NEGATIVE)

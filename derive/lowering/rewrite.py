@@ -65,6 +65,8 @@ RULES: tuple[Rule, ...] = (
     _own_functions,
     _known_target,
     higher_functions.by_logarithm,
+    higher_functions.by_moments,
+    higher_functions.cancel_squares,
     higher_functions.other_tail,
     products.power_by_log,
     products.relative_expm1,

@@ -39,6 +39,22 @@ class Phi(RealFunction):
         return mpmath.ncdf, self.args
 
 
+class erfcx(RealFunction):
+    """exp(z^2) erfc(z), kept whole because one factor overflows where the other vanishes."""
+
+    is_positive = True
+
+    @classmethod
+    def eval(cls, z: sp.Expr) -> sp.Expr | None:
+        return {sp.S.Zero: sp.S.One, sp.oo: sp.S.Zero, -sp.oo: sp.oo}.get(z)
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return 2 * self.args[0] * self - 2 / sp.sqrt(sp.pi)
+
+    def _eval_mpmath(self) -> tuple[Callable[..., Any], tuple[sp.Expr, ...]]:
+        return higher.precise_erfcx, self.args
+
+
 class sign(sp.sign):  # SymPy's printers dispatch on the class name
     """The sign of a real number. Its derivative is 0, with no DiracDelta."""
 
@@ -148,6 +164,7 @@ FUNCTIONS: dict[str, Function] = {
     "erf": Function(sp.erf, mpmath.erf),
     # SymPy would turn erfc(-z) into 2 - erfc(z), which cancels.
     "erfc": Function(lambda z: 2 * Phi(-sp.sqrt(2) * z), mpmath.erfc),
+    "erfcx": Function(erfcx, higher.precise_erfcx),
     "phi": Function(normal_density, mpmath.npdf),
     "Phi": Function(Phi, mpmath.ncdf),
     "gamma": Function(sp.gamma, mpmath.gamma),
@@ -160,6 +177,7 @@ FUNCTIONS: dict[str, Function] = {
     "besseli": Function(higher.besseli, higher.precise_besseli, 2),
     "besselk": Function(higher.besselk, higher.precise_besselk, 2),
     "zeta": Function(higher.zeta, higher.precise_zeta, 2, optional=1),
+    "voigt": Function(higher.voigt, higher.precise_voigt, 3),
 }
 
 # Other spellings of a called function.
@@ -181,6 +199,7 @@ ALIASES = {
     "Gamma": "gamma",
     "iv": "besseli",
     "kv": "besselk",
+    "voigt_profile": "voigt",
     "ζ": "zeta",
     "Γ": "gamma",
     "φ": "phi",

@@ -1,4 +1,4 @@
-"""The Bessel, zeta and incomplete gamma functions of real arguments, with a derivative in every argument."""
+"""The Bessel, zeta, incomplete gamma and Voigt functions of real arguments, with a derivative in each."""
 
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -70,6 +70,27 @@ def precise_gammaincc(a: Any, x: Any) -> Any:
     return mpmath.gammainc(a, x, mpmath.inf, regularized=True)
 
 
+def precise_erfcx(z: Any) -> Any:
+    """Return exp(z^2) erfc(z), for a real or complex z."""
+    lost_bits = 2 * max(mpmath.mag(z), 0) if z else 0  # the two factors have exponents of size z^2
+    if lost_bits > mpmath.mp.prec and mpmath.re(z) > 0:  # the next term is lost in rounding
+        return 1 / (mpmath.sqrt(mpmath.pi) * z)
+    with mpmath.extraprec(lost_bits):
+        return mpmath.exp(z * z) * mpmath.erfc(z)
+
+
+def precise_voigt(x: Any, sigma: Any, gamma: Any) -> Any:
+    """Return the Voigt profile, through Faddeeva's function."""
+    if gamma == 0:
+        return mpmath.npdf(x, 0, abs(sigma))
+    if sigma == 0:
+        return gamma / (mpmath.pi * (x**2 + gamma**2))
+    lost_bits = max(mpmath.mag(x / gamma), 0) if x else 0  # the imaginary part is this much larger
+    with mpmath.extraprec(lost_bits):
+        width = mpmath.sqrt(2) * abs(sigma)
+        return precise_erfcx(mpmath.mpc(gamma, -x) / width).real / (mpmath.sqrt(mpmath.pi) * width)
+
+
 class HigherFunction(sp.Function):
     """A function of which some derivatives have no closed form. `orders` counts them, by argument."""
 
@@ -85,7 +106,7 @@ class HigherFunction(sp.Function):
         return None
 
     def fdiff(self, argindex: int = 1) -> sp.Expr:
-        if argindex == 2 and (closed := self.slope_in_x(*self.args)) is not None:
+        if argindex == 2 and (closed := self.slope_in_x(*self.args[:2])) is not None:
             return closed
         orders = tuple(order + (1 if place == argindex else 0) for place, order in enumerate(self.orders, 1))
         return _derivative(self.family, type(self).precise, orders[: len(self.args)])(*self.args)
@@ -167,3 +188,13 @@ class gammaincc(HigherFunction):
 
     def slope_in_x(self, a: sp.Expr, x: sp.Expr) -> sp.Expr:
         return -(x ** (a - 1)) * sp.exp(-x) / sp.gamma(a)
+
+
+class voigt(HigherFunction):
+    """The density at x of a normal variable of scale sigma plus a Cauchy one of scale gamma."""
+
+    family, precise = "voigt", precise_voigt
+    orders = (0, 0, 0)
+
+    def _eval_is_positive(self) -> bool | None:
+        return self.args[2].is_nonnegative or None

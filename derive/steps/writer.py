@@ -40,6 +40,8 @@ _LEGENDS = {
     "zeta": "legend.zeta",
     "gammainc": "legend.gammainc",
     "gammaincc": "legend.gammaincc",
+    "erfcx": "legend.erfcx",
+    "voigt": "legend.voigt",
     "partials": "legend.partials",
     "indicator": "legend.indicator",
 }
@@ -116,7 +118,7 @@ class Writer:
         names = {
             part.name.replace("trigamma", "digamma") if part.kind == "call" else part.kind for part in used
         }
-        names |= {"partials" for name in names if re.search(r"_\d\d$", name)}
+        names |= {"partials" for name in names if re.search(r"_\d\d+$", name)}
         example = next((part for part in used if part.kind == "indicator"), ZERO)
         new = [name for name in self._unexplained if name in names]
         legend = listed((prose(self._unexplained.pop(name), bracket=example) for name in new), CLAUSES)

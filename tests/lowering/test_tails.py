@@ -66,7 +66,7 @@ def test_value_gradient_and_hessian_match_mpmath(name):
 
 # How each function's argument is brought into its domain.
 POSITIVE, WITHIN_ONE = "(1/2 + ({})^2)", "(sin({})/2)"
-HIGHER = ["besseli", "besselk", "gammainc", "gammaincc", "zeta"]  # too slow in mpmath to be nested
+HIGHER = ["besseli", "besselk", "gammainc", "gammaincc", "voigt", "zeta"]  # too slow in mpmath to be nested
 DOMAINS = {
     **dict.fromkeys(HIGHER, "(3 + cos({}))"),
     **dict.fromkeys(["log", "log2", "log10", "log1p", "sqrt"], POSITIVE),
@@ -79,6 +79,8 @@ PLAIN = {
     "abs": abs,
     "gammainc": lambda a, x: mpmath.gammainc(a, 0, x) / mpmath.gamma(a),
     "gammaincc": lambda a, x: mpmath.gammainc(a, x) / mpmath.gamma(a),
+    "erfcx": lambda z: mpmath.exp(z**2) * mpmath.erfc(z),
+    "voigt": lambda x, s, g: mpmath.re(PLAIN["erfcx"]((g - 1j * x) / (s * 2**0.5))) * mpmath.npdf(0, 0, s),
     "min": min,
     "max": max,
     "phi": mpmath.npdf,

@@ -126,18 +126,25 @@ def log_mills(z: Values) -> Values:
     return np.where(z < _NORMAL_CDF_IS_ONE, np.log(mills(z)), -(np.square(z) + math.log(2 * math.pi)) / 2)
 
 
+def _mills_fraction(z: Values, first: int = 1) -> Values:
+    """Return Laplace's continued fraction 1/(-z + 2/(-z + 3/...)), from the numerator `first` on."""
+    tail = _MILLS_FRACTION_TERMS / -z
+    for k in range(_MILLS_FRACTION_TERMS - 1, first - 1, -1):
+        tail = k / (tail - z)
+    return tail
+
+
 def mills_gap(z: Values) -> Values:
-    """Return z + phi(z) / Phi(z), by Laplace's continued fraction in the lower tail."""
-
-    def continued_fraction(z: Values) -> Values:
-        tail = _MILLS_FRACTION_TERMS / -z
-        for k in range(_MILLS_FRACTION_TERMS - 1, 0, -1):
-            tail = k / (tail - z)
-        return tail
-
+    """Return z + phi(z) / Phi(z), which cancels in the lower tail."""
     # Kept finite, since it always stands beside mills(z), which vanishes faster.
     plain = np.minimum(z, _NEARLY_INFINITE) + mills(z)
-    return lazy_where(plain, z < _MILLS_FRACTION_BELOW, continued_fraction, z)
+    return lazy_where(plain, z < _MILLS_FRACTION_BELOW, _mills_fraction, z)
+
+
+def mills_gap_slope(z: Values) -> Values:
+    """Return the derivative of `mills_gap`, which is 1 - mills(z) * mills_gap(z)."""
+    gap = mills_gap(z)
+    return np.where(z < _MILLS_FRACTION_BELOW, gap * (_mills_fraction(z, 2) - gap), 1 - mills(z) * gap)
 
 
 def log1mexp(z: Values) -> Values:

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import sympy as sp
 
 from derive.spec.functions import Abs
+from derive.spec.higher_functions import voigt
 from derive.spec.types import ParameterSpec
 
 Kind = Literal["position", "frequency", "scale", "base", "phase", "number"]
@@ -61,6 +62,9 @@ class _Balance:
                 yield from self.rules(one - other, size)
         elif isinstance(call, sp.Abs):
             yield from self.rules(first, size, role)
+        elif isinstance(call, voigt):  # its arguments share one unit
+            for width in call.args[1:]:
+                yield from self.rules(first / width, sp.S.One, "argument")
         elif isinstance(call, sp.log):
             yield from self.rules(first, None if first.is_Add else sp.S.One)
         elif isinstance(call, sp.exp) and first.is_Add and size is not None:

@@ -20,7 +20,7 @@ LATIN_TERMS = {
     *("box", "cox", "huber", "johnson", "lasso", "levenberg", "linex", "logit", "marquardt", "numpy"),
     *("probit", "sigmoid", "softmax", "t", "tukey", "tweedie", "yeo"),
     *("e", "em", "m"),
-    *("besseli", "besselk", "gammainc", "gammaincc", "zeta"),
+    *("besseli", "besselk", "erfcx", "gammainc", "gammaincc", "voigt", "zeta"),
 }
 _MATHEMATICS = re.compile(r"\$\$.*?\$\$|\$[^$]+\$", re.DOTALL)
 
