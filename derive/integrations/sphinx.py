@@ -1,18 +1,22 @@
 """A Sphinx extension: `.. derive:: SPEC` puts a derivation into a page when the site is built."""
 
+import re
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from docutils import nodes
 from docutils.parsers.rst import Parser, directives
 from docutils.utils import new_document
 from sphinx.application import Sphinx
+from sphinx.domains.math import MathDomain
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.typing import ExtensionMetadata, OptionSpec
 
 from derive.integrations.pages import spec_source
 from derive.pipeline import explain
 from derive.version import __version__
+
+_LABEL = re.compile(r"(?<=\n   :label: ).+|(?<=:eq:`)[^`]+")  # where it is set, and where it is cited
 
 
 class DeriveDirective(SphinxDirective):
@@ -23,6 +27,13 @@ class DeriveDirective(SphinxDirective):
     option_spec: ClassVar[OptionSpec] = dict.fromkeys(
         ("lang", "notation", "sections"), directives.unchanged_required
     )
+
+    def _with_free_labels(self, text: str) -> str:
+        """Rename each label that the site has already, as it does where one spec is shown twice."""
+        taken = cast(MathDomain, self.env.get_domain("math")).equations
+        page = nodes.make_id(f"page-{self.env.docname}")
+        suffix = f"-{page}-{self.env.new_serialno('derive')}"
+        return _LABEL.sub(lambda label: label[0] + (suffix if label[0] in taken else ""), text)
 
     def run(self) -> list[nodes.Node]:
         page = Path(self.env.doc2path(self.env.docname))
@@ -36,7 +47,7 @@ class DeriveDirective(SphinxDirective):
             raise self.error(f"derive: {error}") from None
         # A parser of its own, since the page may be in Markdown.
         document = new_document(str(page), self.state.document.settings)
-        Parser().parse(text, document)
+        Parser().parse(self._with_free_labels(text), document)
         return list(document.children)
 
 

@@ -1,6 +1,7 @@
 """Sites that are built with the extensions for Sphinx and MkDocs."""
 
 import io
+import re
 import shutil
 import subprocess
 
@@ -51,6 +52,16 @@ def test_sphinx_derives_at_build_time(tmp_path):
     assert ":math:" not in html
 
 
+def test_sphinx_cites_an_equation_by_its_label_even_where_a_spec_is_shown_twice(tmp_path):
+    page = "See :eq:`own:cost`.\n\n.. derive:: own.toml\n\n.. derive:: own.toml\n   :notation: bishop\n"
+    assert sphinx_site(tmp_path, page) == ""
+    html = (tmp_path / "out" / "index.html").read_text(encoding="utf-8")
+    assert 'See <a class="reference internal" href="#equation-own-cost">(' in html
+    anchors = re.findall(r' id="(equation-[^"]+)"', html)
+    assert len(anchors) == len(set(anchors))
+    assert set(re.findall(r'href="#(equation-[^"]+)"', html)) == set(anchors)
+
+
 def test_sphinx_reports_a_bad_spec_with_its_page_and_line(tmp_path):
     warnings = sphinx_site(tmp_path, ".. derive:: poison\n")
     assert "index.rst:4" in warnings
@@ -63,10 +74,15 @@ def test_sphinx_makes_a_pdf(tmp_path):
     needed = ("fncychap.sty", "tgtermes.sty")
     if not all(subprocess.run(["kpsewhich", name], capture_output=True).stdout for name in needed):
         pytest.skip("needs the TeX packages that Sphinx uses")
-    assert sphinx_site(tmp_path, ".. derive:: own.toml\n\n.. derive:: huber\n", "latex") == ""
+    page = "See :eq:`huber:cost`.\n\n.. derive:: own.toml\n\n.. derive:: huber\n"
+    assert sphinx_site(tmp_path, page, "latex") == ""
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "site.tex"]
     run = subprocess.run(command, cwd=tmp_path / "out", capture_output=True, errors="replace")
     assert run.returncode == 0, run.stdout[-2000:]
+    cited = re.findall(r"\\eqref\{(.+?)\}", (tmp_path / "out" / "site.tex").read_text(encoding="utf-8"))
+    labelled = re.findall(r"\\newlabel\{(.+?)\}", (tmp_path / "out" / "site.aux").read_text(encoding="utf-8"))
+    assert "equation:index:huber:cost" in cited
+    assert set(cited) <= set(labelled)
 
 
 def test_mkdocs_replaces_its_blocks_and_no_others(tmp_path):

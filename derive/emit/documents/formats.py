@@ -31,6 +31,7 @@ class Format(ABC):
         self.glyphs = Glyphs(steps.glyphs, steps.glyphs.notation, words)
         self.words, self.numbers = words, steps.equations
         self.prefix = ascii_code(steps.spec.name)  # of labels, which outlast any other change of the spec
+        self.own = {label: step.labels[0] for step in steps for label in step.labels}  # that of its display
 
     @abstractmethod
     def inline(self, line: Line) -> str:
@@ -84,10 +85,6 @@ class _TeX(Format):
 
 
 class LatexFormat(_TeX):
-    def __init__(self, steps: Steps, words: Language) -> None:
-        super().__init__(steps, words)
-        self.own = {label: step.labels[0] for step in steps for label in step.labels}
-
     def inline(self, line: Line) -> str:
         return f"${self.chain(line)}$"
 
@@ -133,9 +130,12 @@ class RstFormat(_TeX):
     def code(self, text: str) -> str:
         return rf"\ ``{text}``\ "
 
+    def reference(self, label: str) -> str:
+        return rf"\ :eq:`{self.prefix}:{self.own[label]}`\ "
+
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
-        number = rf" \qquad {self.reference(label)}" if label else ""
-        return ".. math::\n\n" + textwrap.indent(self.body(lines, stop) + number, "   ")
+        option = f":label: {self.prefix}:{label}\n" if label else ""
+        return ".. math::\n" + textwrap.indent(f"{option}\n{self.body(lines, stop)}", "   ")
 
 
 class MarkdownFormat(PandocFormat):
