@@ -55,14 +55,17 @@ def _move_up(key: str, section: str = "parameters") -> str:
     return f"move `{key}` above [{section}]: all below that line is {_MEMBERS[section]}"
 
 
-def one_of(table: Mapping[str, Any], keys: Collection[str]) -> str:
-    """Return the one key that a spec has out of several."""
+def one_of(table: Mapping[str, Any], keys: Collection[str], stand_ins: Collection[str] = ()) -> str:
+    """Return the one key that a spec has out of several. Any of `stand_ins` would have supplied one."""
     given = [key for key in keys if key in table]
     if len(given) != 1:
         found = " and ".join(f"`{key}`" for key in given) or "none"
         sections = [name for name in _MEMBERS if isinstance(table.get(name), Mapping)]
-        hint = next((_move_up(key, name) for name in sections for key in keys if key in table[name]), None)
+        misplaced = ((key, name) for name in sections for key in (*keys, *stand_ins) if key in table[name])
+        hint = next((_move_up(*place) for place in misplaced), None)
         wanted = ", ".join(f"`{key}`" for key in keys)
+        if stand_ins and not given:
+            wanted += ", or in its place one of " + ", ".join(f"`{key}`" for key in stand_ins)
         raise SpecError(f"a spec needs exactly one of {wanted}; it has {found}", hint=hint)
     return given[0]
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from derive.errors import SpecError, did_you_mean
 from derive.spec import fields
+from derive.spec.definitions import definition_table
 from derive.spec.hints import PREDICTION_HINT
 from derive.spec.parser import spelled_out
 from derive.spec.types import ParameterSpec
@@ -24,7 +25,16 @@ def with_plain_predicts(table: Mapping[str, Any]) -> Mapping[str, Any]:
     if rivals:
         hint = "predict one parameter, and give the others to `regress` in the fit"
         raise SpecError(f"several outputs are not supported beside {rivals[0]}", "predicts", hint=hint)
-    return table
+    is_mu_later = any(name in ("mu", "μ") for name in names[1:])
+    return _noise_as_density(table) if "noise" in table and is_mu_later else table
+
+
+def _noise_as_density(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a noise's keys as those of a density of y, whose outputs may come in any order."""
+    keys = {"density" if key == "noise" else key: value for key, value in table.items()}
+    parameters = fields.parameter_table(table.get("parameters", {}))
+    mu = {} if parameters.keys() & {"mu", "μ"} else {"mu": "real"}
+    return {**keys, "define": {"e": "y - mu", **definition_table(table)}, "parameters": {**mu, **parameters}}
 
 
 def _only_free(parameters: Sequence[ParameterSpec]) -> ParameterSpec:

@@ -35,6 +35,7 @@ from derive.spec.types import Column, ModelSpec, ParameterSpec, Spec, TransformS
 FORMAT_VERSION = 1
 _SHARED_KEYS = ("version", "kind", "name", "title")
 _FORMULA_KEYS = (*FORMS, "hazard", "response", "prior", "penalty", "predicts", "support", "normalize", "cdf")
+_STAND_INS = ("family", "curve", "hazard", "cdf", "response")  # each is expanded to one of FORMS
 _FEATURE_KEYS = ("density", "map", "method", "support", "normalize", "breaks")
 _MODEL_KEYS = (*_SHARED_KEYS, "curve", "family", *_FORMULA_KEYS, "hidden", "define", "data", "parameters")
 _TRANSFORM_KEYS = (*_SHARED_KEYS, *_FEATURE_KEYS, "define", "parameters")
@@ -57,7 +58,7 @@ def _check_loss(
 
 
 def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
-    form = cast(Literal["noise", "density", "loss"], fields.one_of(table, FORMS))
+    form = cast(Literal["noise", "density", "loss"], fields.one_of(table, FORMS, _STAND_INS))
     variables = ("y",) if form == "density" else ("y", "e")
     declared = fields.read_parameters(table.get("parameters", {}), variables, _MODEL_KEYS)
     reserved = variables if form == "density" else (*variables, "mu")

@@ -58,7 +58,7 @@ def test_links_settings_and_keywords():
 @pytest.mark.parametrize(
     ("table", "words"),
     [
-        ({}, "exactly one of"),
+        ({}, "exactly one of .*`family`, `curve`, `hazard`, `cdf`, `response`"),
         ({"loss": "e^2", "noise": "phi(e)"}, "exactly one of"),
         ({"los": "e^2"}, "`los`: unknown key.*did you mean `loss`"),
         ({"map": "x"}, 'kind = "transform"'),

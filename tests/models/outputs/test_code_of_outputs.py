@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import derive
 from derive.integrations.modules import model_module
@@ -103,6 +103,13 @@ def test_the_list_is_kept_in_its_order_and_a_list_of_one_is_a_name():
     assert [output.name for output in spec.outputs] == ["p", "mu"]
     assert parse_toml(spec.toml) == spec
     assert load({"family": "gaussian", "predicts": ["mu"]}) == load({"family": "gaussian", "predicts": "mu"})
+
+
+def test_a_family_of_noise_takes_its_outputs_in_any_order():
+    module = derive.build({"family": "gaussian", "predicts": ["sigma", "mu"]})
+    eta = X @ W + B
+    np.testing.assert_allclose(module.loss(Y, eta), -stats.norm.logpdf(Y, eta[:, 1], np.exp(eta[:, 0])))
+    assert parse_toml(module.SPEC).toml == module.SPEC
 
 
 @pytest.mark.parametrize(
