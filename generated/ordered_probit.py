@@ -72,7 +72,7 @@ def gradient(X: Matrix, y: Vector, W: Vector, cuts: Vector) -> tuple[Vector, Vec
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, cuts: Vector, alpha: float) -> tuple[Vector, Vector]:
-    """Return W and the cuts after one step of size alpha, equation (10) of the derivation."""
+    """Return W and the cuts after one step of size alpha, equation (15) of the derivation."""
     dW, dcuts = gradient(X, y, W, cuts)
     return W - alpha * dW, np.sort(cuts - alpha * dcuts)  # a long step may swap two cuts
 

@@ -303,7 +303,8 @@ class Latex(Typesetter):
 
     def _transpose(self, term: Term) -> str:
         above = self.letter("T")
-        return f"{self.grouped(term.args[0], *self.row_kinds)}^{above if len(above) == 1 else f'{{{above}}}'}"
+        base = self.grouped(term.args[0], "partial", *self.row_kinds)
+        return f"{base}^{above if len(above) == 1 else f'{{{above}}}'}"
 
     def _beside(self, term: Term) -> str:
         return bracket(r" \;\; ".join(map(self, term.args)), "[", "]")

@@ -7,7 +7,7 @@ from derive.notation.tree import Term
 
 Relation = Literal[
     "equal",
-    "near",  # the second term is the first one, rounded
+    "near",  # the second term is the first one, rounded; or, to second order in the evidence, about 0
     "define",  # the first term is a name for the second, and equals all of the evidence
     "optimum",  # max A <=> min B; evidence: (c, k) free of the variables, with A = c - k B and k > 0
     "stationary",  # holds just where a derivative D is 0; evidence: (k, D) with left - right = k D, k != 0

@@ -196,7 +196,9 @@ class Plain(Typesetter):
         return f"Pr({self(term.args[0])})"
 
     def _transpose(self, term: Term) -> str:
-        return self.grouped(term.args[0], *self.row_kinds) + _script(self.letter("T"), _RAISED, "^")
+        return self.grouped(term.args[0], "partial", *self.row_kinds) + _script(
+            self.letter("T"), _RAISED, "^"
+        )
 
     def _beside(self, term: Term) -> str:
         return f"[{', '.join(map(self, term.args))}]"

@@ -121,7 +121,8 @@ class Writer:
         names |= {"partials" for name in names if re.search(r"_\d\d+$", name)}
         example = next((part for part in used if part.kind == "indicator"), ZERO)
         new = [name for name in self._unexplained if name in names]
-        legend = listed((prose(self._unexplained.pop(name), bracket=example) for name in new), CLAUSES)
+        spelled = {name: name for name in new if name not in self.glyphs}  # those that have no letter here
+        legend = listed((prose(self._unexplained.pop(n), bracket=example, **spelled) for n in new), CLAUSES)
         self._steps.append(Step(reason, shown[: len(lines)], tuple(labels.split()), parts, legend))
 
     def _reason(self, text: str | Prose, values: Mapping[str, Value]) -> Prose:

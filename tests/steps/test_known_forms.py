@@ -4,6 +4,8 @@ import pytest
 import sympy as sp
 
 import derive
+from derive.verify.steps.claims import check_steps
+from tests.artifacts import compiled_once
 
 
 def text(spec, sections=None):
@@ -27,9 +29,31 @@ def test_a_loss_of_classes_reaches_its_known_slope(spec, form):
     assert derive.check(spec).ok
 
 
-@pytest.mark.parametrize("name", ["softmax", "ordered_logit"])
-def test_classes_have_a_newton_step(name):
-    assert "So the step solves" in text(name, "solution")
+@pytest.mark.parametrize(
+    ("spec", "form"),
+    [
+        ("softmax", "−∂J/∂Wₖ = 1/m · Σᵢ Σₗ hₖₗ⁽ⁱ⁾ dₗ⁽ⁱ⁾ x⁽ⁱ⁾"),
+        ({"family": "softmax", "penalty": "w^2/2"}, "xⱼ⁽ⁱ⁾ + λ Δₖⱼ"),
+        ("ordered_logit", "∂²J/∂W∂Wᵀ = 1/m · Xᵀ diag(h) X"),
+    ],
+)
+def test_classes_have_a_newton_step(spec, form):
+    assert form in text(spec, "solution")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"noise": "1/(pi*(1 + e^2))", "support": "ordered", "penalty": "log(1 + w^2)"},
+        {"noise": "phi(e)", "support": "ordered", "curve": "a*x/(k + x)", "data": ["x"]},
+        {"noise": "exp(-e^4)/(2*gamma(5/4))", "support": "ordered"},
+    ],
+)
+def test_the_newton_step_of_any_ordered_model_holds(spec):
+    assert {"hessian", "newton"} <= set(derive.explain(spec).equations)
+    assert "Newton's method" in text(spec)
+    assert all(finding.passed for finding in check_steps(compiled_once(spec).steps))
 
 
 def test_subgradients_are_advised_just_where_there_is_a_kink():

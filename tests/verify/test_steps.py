@@ -75,6 +75,8 @@ def dropped_intercept(line):
         ("gaussian", "update", swap(symbol("alpha"), -symbol("alpha"))),
         ("gaussian", "minimize", negated_minimum),
         ("poisson", "minimize", dropped_intercept),
+        ("ordered_logit", "hessian", last_term(Term.__neg__)),
+        ("ordered_logit", "newton", last_term(slightly_off)),
         ("huber", "slope", swap(Term("call", (symbol("e"),), "sign"), ONE)),  # wrong in one tail only
         ("zero_inflated_poisson", "slope", swap(symbol("r"), ONE / TWO)),  # wrong only where y is 0
     ],

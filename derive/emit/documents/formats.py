@@ -22,7 +22,8 @@ COLUMNS = 88  # of terminal text
 _MARGINS = 10  # a display's indent, and the room for its number
 _SHORTEST_ROW = 8  # no formula is broken sooner
 _LONGEST_LEFT = 20  # a longer left side gets a row of its own
-_WIDEST_CASE = 40  # conditions are aligned no further to the right
+_NARROWEST_CASE = 30  # a value keeps this much room, however long its condition
+_BAR, _BEFORE_CONDITION = "⎪ ", "   "
 _SIGNS = {"near": "≈", "optimum": "⇔", "update": "←", "assign": "←"}
 
 
@@ -164,6 +165,19 @@ def _folded(text: str, start: str, room: int) -> list[str]:
     return [start + text[:cut].rstrip(), *_folded(text[cut:].lstrip(), " " * indent, room)]
 
 
+def _cases(plain: Plain, term: Term, room: int) -> list[str]:
+    """Return the rows of some cases, each behind a bar. A condition is never parted from its value's end."""
+    options = plain.options(term)
+    room -= max(len(when) for _, when in options) + len(_BAR + _BEFORE_CONDITION)
+    folded = [_folded(value, "", max(room, _NARROWEST_CASE)) for value, _ in options]
+    widest = max(len(text) for value in folded for text in value)
+    rows = []
+    for (first, *rest), (_, when) in zip(folded, options, strict=True):
+        *earlier, last = first, *(f"  {text}" for text in rest)
+        rows += [*earlier, f"{last:{widest}}{_BEFORE_CONDITION}{when}"]
+    return [_BAR + text for text in rows]
+
+
 class TextFormat(Format):
     def inline(self, line: Line) -> str:
         sign = _SIGNS.get(line.relation, "=")
@@ -179,15 +193,17 @@ class TextFormat(Format):
         whole = left + "".join(f" {sign} {plain(term)}" for sign, term in links)
         if columns(whole) <= room and all(term.kind != "cases" for _, term in links):
             return [whole]
-        rows, lead = ([left], " ") if len(left) > _LONGEST_LEFT else ([], left)
+        cases = [text for _, term in links if term.kind == "cases" for text in _cases(plain, term, room)]
+        is_cramped = any(columns(f"{left} = {text}") > room for text in cases)
+        rows, lead = ([left], " ") if len(left) > _LONGEST_LEFT or is_cramped else ([], left)
         for sign, term in links:
-            options = [plain(term)]
+            start = f"{lead} {sign} "
             if term.kind == "cases":
-                widest = min(_WIDEST_CASE, max(len(value) for value, _ in plain.options(term)))
-                options = [f"⎪ {value:{widest}}   {when}" for value, when in plain.options(term)]
-            for place, text in enumerate(options):
-                rows += _folded(text, f"{lead} {' ' if place else sign} ", room)
-                lead = " " * len(lead)
+                first, *rest = _cases(plain, term, room - len(start))
+                rows += [start + first, *(" " * len(start) + text for text in rest)]
+            else:
+                rows += _folded(plain(term), start, room)
+            lead = " " * len(lead)
         return rows
 
     def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:

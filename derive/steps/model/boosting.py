@@ -50,7 +50,8 @@ def _write_expansion(r: Regression) -> None:
         define(h, partial(ell, score, score), *gradient.written(gradient.curvature)),
     )
     change = ell(y, score + v) - ell(y, score)
-    r.step("boosting-expansion", "boosting.expansion", Line((change, g * v + _HALF * h * v**TWO), "near"))
+    expansion = Line((change, g * v + _HALF * h * v**TWO), "near", (v,))
+    r.step("boosting-expansion", "boosting.expansion", expansion)
     if gradient.curvature == 0:
         r.say("boosting.straight")
 

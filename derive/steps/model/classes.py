@@ -30,8 +30,8 @@ from derive.notation.tree import (
 )
 from derive.spec.classes import CLASS_COUNT
 from derive.steps.likelihood_terms import indexed, m, typed_log
-from derive.steps.model.newton import NEWTON_ROLES, write_newton
-from derive.steps.model.prior import Q, Weights, write_penalty
+from derive.steps.model.newton import DELTA, MOVE, NEWTON_ROLES, SHIFT, Block, objective, write_newton
+from derive.steps.model.prior import Penalized, Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, W, X, b, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.wording import listed, prose, sentences
@@ -84,7 +84,7 @@ class Classes(Writer):
         spec, derivation = kernel.spec, kernel.derivation
         roles = CLASS_ROLES if spec.prior is None else CLASS_ROLES | PRIOR_ROLES | {"j": ROLES["j"]}
         super().__init__(spec, roles, (*spec.keywords, spec.predicts), symbols, notation)
-        self.matrices = {"W": (n, K), "X": (m, n)}
+        self.matrices = {"W": (n, K), "Delta": (n, K), "X": (m, n)}
         self.kernel, self.model, self.mu = kernel, derivation, spec.predicts.symbol
         self.is_plain = kernel.softmax.weight == spec.y
         shown = {each.symbol: parameter_symbol(each) for each in spec.keywords}
@@ -290,6 +290,29 @@ class Classes(Writer):
             rate=compare(alpha, ">", ZERO),
         )
 
+    def write_newton(self, penalized: Penalized | None) -> None:
+        cost, move = objective(penalized), row(of_class(MOVE, other))
+        W_l, b_l, step, shift = (of_class(letter, other) for letter in (W, b, DELTA, SHIFT))
+        self.section("heading.newton", "solution")
+        self.step(
+            "newton-move",
+            "classes.newton-move",
+            define(move, transpose(step) * row(x) + shift),
+            weights=W_l,
+            intercept=b_l,
+            step=step,
+            shift=shift,
+        )
+
+        def block(unknowns: Term, feature: Term) -> Block:
+            derived = _mean(_summed(row(of_class(h, k, other)) * move * feature, other))
+            by_class = partial(cost, unknowns, transpose(W_l)) * step + partial(cost, unknowns, b_l) * shift
+            return Block(unknowns, derived, _summed(by_class, other))
+
+        weights = block(of_class(W, k), entry(row(x)) if penalized else row(x))
+        write_newton(self, weights, block(of_class(b, k), ONE), of_class(DELTA, k), penalized)
+        self.say("classes.newton-shift-penalized" if penalized else "classes.newton-shift")
+
     def write_solver(self) -> None:
         self.say("fit.classes", shift=equal(_summed(of_class(g, k)), ZERO))
         if not self.kernel.convex:
@@ -318,8 +341,7 @@ def class_steps(
     r.section("heading.descent", "descent")
     (penalized or r).write_update()
     if penalized is None or not penalized.is_kinked:
-        write_newton(r, Q if penalized else J, (W, b))
-        r.say("solution.newton-shift")
+        r.write_newton(penalized)
     results = (
         *r.lines("scores"),
         *r.lines("prediction"),

@@ -6,10 +6,12 @@ from dataclasses import replace
 from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.lines import Line
-from derive.notation.shortest import LONGEST
+from derive.notation.shortest import LONGEST, slope_of, tidy
+from derive.notation.symbols import subscripted
 from derive.notation.tree import (
     INFINITY,
     ONE,
+    TWO,
     ZERO,
     Term,
     call,
@@ -18,6 +20,7 @@ from derive.notation.tree import (
     entry,
     integral,
     partial,
+    prime,
     row,
     subscript,
     symbol,
@@ -26,12 +29,14 @@ from derive.notation.tree import (
 )
 from derive.spec.types import CurveSpec
 from derive.steps.likelihood_terms import indexed, m
+from derive.steps.model.curvature import WEIGHTS
 from derive.steps.model.curve import G, curve_display, write_jacobian
-from derive.steps.model.newton import NEWTON_ROLES, write_newton
-from derive.steps.model.prior import Q, Weights, write_penalty, write_prior_alone
-from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, g, n, x, y
+from derive.steps.model.newton import DELTA, MOVE, NEWTON_ROLES, SHIFT, Block, objective, write_newton
+from derive.steps.model.prior import Penalized, Weights, write_penalty, write_prior_alone
+from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
-from derive.steps.wording import listed, sentences
+from derive.steps.wording import Prose, listed, sentences
+from derive.symbolic.model import ERROR
 
 ORDERED_ROLES = {
     **ROLES,
@@ -46,6 +51,7 @@ ORDERED_ROLES = {
 }
 c, f, F, K, L, p, t, j = map(symbol, ("cuts", "f", "F", "K", "L", "p", "t", "j"))
 latent, upper, lower = map(symbol, ("latent", "upper", "lower"))
+_IS_UPPER, _IS_LOWER = compare(row(y), "==", j), compare(row(y), "==", j + ONE)  # what the cut j is to a row
 
 
 def _score(r: Regression) -> Term:
@@ -66,6 +72,32 @@ def _write_curve(r: Regression, curve: CurveSpec) -> None:
 
 def _data(r: Regression) -> list[Term]:
     return list(map(row, r.data))
+
+
+def _mean(body: Term, *condition: Term) -> Term:
+    return ONE / m * total(body, *condition)
+
+
+def _of_ends(r: Regression, letter: Term, *ends: Term) -> Term:
+    """Return a letter with the names of some ends for its subscript."""
+    name = " ".join(each.name for each in (letter, *ends))
+    r.glyphs[name] = subscripted(r.glyphs[letter.name], [r.glyphs[end.name] for end in ends])
+    return symbol(name)
+
+
+def _bends(r: Regression) -> list[Term]:
+    """Return the names of a loss's second derivatives: in the upper end, in both, and in the lower."""
+    return [_of_ends(r, h, *pair) for pair in ((upper, upper), (upper, lower), (lower, lower))]
+
+
+def _features(r: Regression) -> Term:
+    """Return the slope of a sample's latent mean in W."""
+    return partial(_score(r), W) if r.model.spec.curve else row(x)
+
+
+def _bend_of_curve(r: Regression) -> Term:
+    """Return what the second derivatives of a curve add to a sample's Hessian in W."""
+    return row(g) * partial(_score(r), W, transpose(W))
 
 
 def _write_model(r: Regression) -> None:
@@ -130,13 +162,73 @@ def _write_gradient(r: Regression) -> None:
         equal(partial(J, W), ONE / m * transpose(G if r.model.spec.curve else X) * column(g)),
         equal(
             partial(J, entry(c)),
-            ONE / m * total(at_lower, compare(row(y), "==", j + ONE))
-            - ONE / m * total(at_upper, compare(row(y), "==", j)),
+            _mean(at_lower, _IS_LOWER) - _mean(at_upper, _IS_UPPER),
         ),
         features=transpose(row(x)),
         vector=column(g),
         each=row(g),
     )
+
+
+def _write_row_curvature(r: Regression) -> None:
+    density = r.own(r.model.formula)
+    slope = r.show(tidy(slope_of(density, ERROR, r.show), r.show))
+    loss = -call("log", F(upper, *r.data) - F(lower, *r.data))
+    r.step("sample-loss", "ordered.loss", define(ell, loss))
+    if slope.size <= LONGEST:
+        r.step("density-slope", "ordered.density-slope", equal(prime(f(e, *r.data)), slope))
+    (h_uu, h_uv, h_vv), f_u, f_v = _bends(r), f(upper, *r.data), f(lower, *r.data)
+    r.step(
+        "end-curvatures",
+        "ordered.end-curvatures",
+        define(h_uu, partial(ell, upper, upper), f_u**TWO / p**TWO - prime(f_u) / p),
+        define(h_uv, partial(ell, upper, lower), -(f_u * f_v / p**TWO)),
+        define(h_vv, partial(ell, lower, lower), f_v**TWO / p**TWO + prime(f_v) / p),
+        slope=prime(f(e, *r.data)),
+    )
+    line = define(h, h_uu + TWO * h_uv + h_vv, g**TWO - (prime(f_u) - prime(f_v)) / p)
+    r.step("curvature", "ordered.curvature", line)
+
+
+def _write_hessian(r: Regression) -> None:
+    h_uu, h_uv, h_vv = map(row, _bends(r))
+    features, c_j = _features(r), entry(c)
+    if r.model.spec.curve:
+        in_weights = _mean(row(h) * features * transpose(features) + _bend_of_curve(r))
+        opening: Prose = ()
+    else:
+        in_weights = ONE / m * transpose(X) * WEIGHTS * X
+        opening = r.stacks([h])
+    mixed = -_mean((h_uu + h_uv) * features, _IS_UPPER) - _mean((h_uv + h_vv) * features, _IS_LOWER)
+    r.step(
+        "hessian",
+        sentences(opening, r.prose("ordered.hessian")),
+        equal(partial(J, W, transpose(W)), in_weights),
+        equal(partial(J, W, c_j), mixed),
+        equal(partial(J, c_j, c_j), _mean(h_uu, _IS_UPPER) + _mean(h_vv, _IS_LOWER)),
+        equal(partial(J, c_j, subscript(c, j + ONE)), _mean(h_uv, _IS_LOWER)),
+    )
+
+
+def _write_newton(r: Regression, penalized: Penalized | None) -> None:
+    (h_uu, h_uv, h_vv), cost, features = map(row, _bends(r)), objective(penalized), _features(r)
+    d_u, d_v = (row(_of_ends(r, MOVE, end)) for end in (upper, lower))
+    r.section("heading.newton", "solution")
+    r.step(
+        "newton-move",
+        "ordered.newton-move",
+        define(d_v, subscript(SHIFT, row(y) - ONE) - transpose(DELTA) * features),
+        define(d_u, subscript(SHIFT, row(y)) - transpose(DELTA) * features),
+    )
+
+    def defining(array: Term) -> Term:
+        return partial(cost, array, transpose(W)) * DELTA + partial(cost, array, transpose(c)) * SHIFT
+
+    pull = ((h_uu + h_uv) * d_u + (h_uv + h_vv) * d_v) * (entry(features) if penalized else features)
+    in_weights = _mean(_bend_of_curve(r) * DELTA - pull) if r.model.spec.curve else -_mean(pull)
+    weights = Block(W, in_weights, defining(W))
+    by_cut = _mean(h_uu * d_u + h_uv * d_v, _IS_UPPER) + _mean(h_uv * d_u + h_vv * d_v, _IS_LOWER)
+    write_newton(r, weights, Block(entry(c), by_cut, entry(defining(c))), DELTA, penalized)
 
 
 def _write_code_remarks(r: Regression, convex: bool | None) -> None:
@@ -161,7 +253,7 @@ def ordered_steps(
         roles = roles | {"G": ("G", "D")}
     convex = kernel.convex and not kernel.curve
     r = Regression(model, symbols, replace(notation, absorbed=False), roles)  # it has no intercept
-    r.matrices["cuts"] = K - ONE, ONE
+    r.matrices |= {"cuts": (K - ONE, ONE), "shift": (K - ONE, ONE), "Delta": (n, ONE)}
     r.section("heading.model")
     _write_model(r)
     r.section("heading.objective")
@@ -171,21 +263,24 @@ def ordered_steps(
         write_jacobian(r, curve, curve_display(curve))
     r.section("heading.gradient")
     _write_gradient(r)
-    cost, label = J, "update"
+    r.section("heading.curvature")
+    _write_row_curvature(r)
+    _write_hessian(r)
+    if convex:
+        r.say("ordered.convex")
+    penalized = None
     if model.prior is not None and not kernel.curve:
-        write_penalty(r, model, Weights(entry(W), c, "gradient", n))
-        cost, label = Q, "penalized-update"
+        penalized = write_penalty(r, model, Weights(entry(W), c, "gradient", n))
+    cost = objective(penalized)
     r.section("heading.descent", "descent")
     r.step(
-        label,
+        "penalized-update" if penalized else "update",
         "gradient.descent",
         *(Line((v, v - alpha * partial(cost, v)), "update", (cost,)) for v in (W, c)),
         rate=compare(alpha, ">", ZERO),
     )
-    if convex and model.prior is None:
-        r.say("ordered.convex")
-    if cost is J or (model.prior and model.prior.rate == 0):
-        write_newton(r, cost, (W, c))
+    if penalized is None or not penalized.is_kinked:
+        _write_newton(r, penalized)
     if model.prior is not None and kernel.curve:
         write_prior_alone(r)
     results = (

@@ -209,6 +209,12 @@ class Penalized:
         if not self.prior.convex:
             r.say("prior.not-convex")
 
+    def curvature(self) -> Term:
+        """Return what a smooth penalty adds to the second derivative of J in one weight."""
+        if self.is_elastic:
+            return self.strengths.l2
+        return self.show(self.scale) * prime(rho(self.weights.each), 2)
+
     def _write_kink(self) -> None:
         r, (below, above) = self.r, self.prior.slopes
         limits = [Term("limit", (prime(rho(w)), w, ZERO), value=side) for side in (-1, 1)]

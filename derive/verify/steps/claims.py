@@ -38,6 +38,7 @@ _QUADRATURE_TOLERANCE = 1e-9
 _SMALLEST_SCALE = 0.01  # sides that are both near zero are compared on this scale
 _DECREASE_TOLERANCE = 1e-6  # relative to the decrease that the gradient predicts
 _DIGITS_KEPT = 0.8  # the fraction of the working digits that a value of the objective keeps
+_DIGITS_SHOWN = 12  # of two sides that differ; twice as many show any gap above the tolerance
 _SAME_IN_EVERY_ROW = (
     "J",
     "L",
@@ -54,6 +55,8 @@ _SAME_IN_EVERY_ROW = (
     "G",
     "Q",
     "Delta",
+    "cuts",
+    "j",
     "theta",
     "X_tilde",
     "I",
@@ -64,6 +67,15 @@ def _size(value: Any) -> Any:
     return mp.mnorm(value, 1) if isinstance(value, mp.matrix) else abs(value)
 
 
+def _told_apart(left: Any, right: Any) -> list[str]:
+    """Return two unequal values as text, with enough digits to differ."""
+    for digits in (_DIGITS_SHOWN, 2 * _DIGITS_SHOWN):
+        shown = [" ".join(mp.nstr(side, digits).split()) for side in (left, right)]
+        if shown[0] != shown[1]:
+            break
+    return shown
+
+
 def _depends_on_row(term: Term) -> bool:
     """Whether a term may have another value in another row."""
     if (
@@ -71,7 +83,7 @@ def _depends_on_row(term: Term) -> bool:
         or term.name.split(" ")[0] in _SAME_IN_EVERY_ROW
     ):
         return False
-    parts = term.args[:1] if term.kind == "of_class" else term.args
+    parts = term.args[:1] if term.kind in ("of_class", "subscript") else term.args
     return term.kind == "symbol" or any(map(_depends_on_row, parts))
 
 
@@ -89,8 +101,17 @@ class _Checker:
             _size(left) + _size(right) + _SMALLEST_SCALE
         ):
             return None
-        shown = (" ".join(mp.nstr(side, 12).split()) for side in (left, right))
-        return "one side is {} and the other {}".format(*shown)
+        return "one side is {} and the other {}".format(*_told_apart(left, right))
+
+    def is_no_expansion(self, line: Line, scope: Scope) -> str | None:
+        """Say so if the sides, or their first two derivatives, differ where the evidence is 0."""
+        (variable,) = line.evidence
+        at_zero, sides = {**scope, variable.name: mp.zero}, line.terms
+        for name in ("values", "slopes", "curvatures"):
+            if fault := self.differ(sides[0], sides[1], at_zero):
+                return f"the {name} differ at 0: {fault}"
+            sides = tuple(partial(side, variable) for side in sides)
+        return None
 
     def is_no_solution(self, line: Line, scope: Scope) -> str | None:
         """Say so if the derivative of the evidence is not zero at the stated value."""
@@ -119,6 +140,8 @@ class _Checker:
         """Yield what is wrong with each link of a line."""
         value, (left, right) = self.value, line.terms[:2]
         match line.relation:
+            case "near" if line.evidence:
+                yield self.is_no_expansion(line, scope)
             case "equal" | "near":
                 yield self.differ(left, right, scope)
             case "define" | "assign":

@@ -10,7 +10,7 @@ from derive.notation.tree import Term, of_class, partial, symbol
 from derive.spec.classes import CLASS_COUNT
 from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import trial_points
-from derive.verify.steps.evaluate import Evaluator, Scope, letter
+from derive.verify.steps.evaluate import Evaluator, Scope, folded, letter, stacked_slopes
 from derive.verify.steps.examples import data_set, precise
 
 # The number of classes, and the classes k and l, which are the same in one example and differ in the others.
@@ -43,13 +43,7 @@ class ClassEvaluator(Evaluator):
     def _over_classes(self, term: Term, scope: Scope) -> Any:
         body, index = term.args
         values = [self(body, {**scope, index.name: place}) for place in range(scope["K"])]
-        return mp.fsum(values) if term.name == "sum" else mp.fprod(values)
-
-    def _over_rows(self, term: Term, scope: Scope) -> Any:
-        if term.value == "entries":
-            return super()._over_rows(term, scope)
-        first, *rest = (self(term.args[0], {**scope, **row}) for row in scope["rows"])
-        return sum(rest, first) if term.name == "sum" else mp.fprod([first, *rest])
+        return folded(term.name, values)
 
     def _matrix(self, term: Term, scope: Scope) -> Any:
         scopes = [[{**scope, **row, "k": place} for place in range(scope["K"])] for row in scope["rows"]]
@@ -82,7 +76,7 @@ class ClassEvaluator(Evaluator):
         if not isinstance(at, mp.matrix):
             return along(1)
         slopes = [along(mp.eye(at.rows)[:, j]) for j in range(at.rows)]
-        return mp.matrix([list(s) for s in slopes]).T if variable.kind == "transpose" else mp.matrix(slopes)
+        return stacked_slopes(slopes, variable)
 
 
 def unremarkable(place: int) -> Any:
@@ -102,9 +96,12 @@ def class_examples(model: ModelDerivation) -> Iterator[Scope]:
             }
             for i in range(_ROWS)
         ]
+        weights = mp.matrix([[unremarkable(j * count + k) for k in range(count)] for j in range(_FEATURES)])
         yield {
             **data_set(spec.parameters, point, rows),
-            "W": mp.matrix([[unremarkable(j * count + k) for k in range(count)] for j in range(_FEATURES)]),
+            "W": weights,
+            "Delta": weights.apply(mp.cos),  # with the next, a step that need not solve anything
+            "shift": mp.matrix([unremarkable(50 + k) for k in range(count)]),
             "b": mp.matrix([unremarkable(20 + k) for k in range(count)]),
             "a": mp.matrix([unremarkable(30 + 2 * k) for k in range(count)]),
             "X": mp.matrix([list(row["x"]) for row in rows]),

@@ -49,6 +49,18 @@ def _times(left: Any, right: Any) -> Any:
     )
 
 
+def folded(operation: str, values: list[Any]) -> Any:
+    """Return the "sum" or the "product" of some numbers, or the sum of some matrices."""
+    return sum(values, mp.zero) if operation == "sum" else mp.fprod(values)
+
+
+def stacked_slopes(slopes: list[Any], variable: Term) -> Any:
+    """Return the slopes in a vector's entries as a column, or side by side if the vector is transposed."""
+    if variable.kind != "transpose":
+        return mp.matrix(slopes)
+    return mp.matrix([list(s) if isinstance(s, mp.matrix) else [s] for s in slopes]).T
+
+
 class Evaluator:
     """Evaluates terms under the definitions that a derivation shows. Each `_kind` method takes one kind."""
 
@@ -153,7 +165,7 @@ class Evaluator:
         places = [{"j": j} for j in range(scope["n"])] if term.value == "entries" else scope["rows"]
         rows = [{**scope, **place} for place in places]
         values = [self(body, row) for row in rows if all(self.each(condition, row))]
-        return mp.fsum(values) if term.name == "sum" else mp.fprod(values)
+        return folded(term.name, values)
 
     def _apply(self, term: Term, scope: Scope) -> Any:
         head, body = self.definitions[term.name]
@@ -180,10 +192,11 @@ class Evaluator:
 
         if not isinstance(at, mp.matrix):
             return along(1)
-        if variable.kind == "entry":
-            return along(mp.eye(at.rows)[:, scope["j"]])
+        if variable.kind in ("entry", "subscript"):
+            place = scope["j"] if variable.kind == "entry" else int(self(variable.args[1], scope))
+            return along(mp.eye(at.rows)[:, place])
         slopes = [along(mp.eye(at.rows)[:, j]) for j in range(at.rows)]
-        return mp.matrix([list(s) for s in slopes]).T if variable.kind == "transpose" else mp.matrix(slopes)
+        return stacked_slopes(slopes, variable)
 
     def _limit(self, term: Term, scope: Scope) -> Any:
         body, variable, point = term.args

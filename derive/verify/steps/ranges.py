@@ -52,7 +52,9 @@ def ordered_examples(model: ModelDerivation) -> Iterator[Scope]:
         return
     for own, curve in zip(_linear_examples(model), curve_examples(model, model.spec.curve), strict=False):
         rows = [columns | row for columns, row in zip(curve["rows"], own["rows"], strict=False)]
-        yield curve | own | {"W": curve["W"], "m": curve["m"], "rows": rows}
+        yield (
+            curve | own | {"W": curve["W"], "Delta": curve["W"].apply(mp.cos), "m": curve["m"], "rows": rows}
+        )
 
 
 def _linear_examples(model: ModelDerivation) -> Iterator[Scope]:
@@ -68,6 +70,8 @@ def _linear_examples(model: ModelDerivation) -> Iterator[Scope]:
             **{
                 "W": mp.matrix([7, -6]) / 9,
                 "cuts": mp.matrix(_CUTS) / 7,
+                "Delta": mp.matrix([3, -5]) / 17,  # with the next, a step that need not solve anything
+                "shift": mp.matrix(_CUTS).apply(mp.sin),
                 "X": mp.matrix(list(map(list, features))),
             },
             **{"m": mp.mpf(len(rows)), "j": place, "rows": rows, "alpha": mp.mpf(10) ** -25},

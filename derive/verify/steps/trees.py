@@ -12,8 +12,6 @@ from derive.symbolic.model import ModelDerivation
 from derive.verify.steps.evaluate import Scope
 from derive.verify.steps.examples import model_examples
 
-# The square of this step is above the checker's tolerance, and its cube far below.
-_LEAF_VALUE = "1e-8"
 _LEAVES = (1, 2, 1, 1)  # of the rows in turn: the first leaf has rows on both sides of the split
 _ANY_DERIVATIVES = ((3, 2), (-5, 7), (-2, 1), (4, 5))  # g and h of each row
 
@@ -35,5 +33,5 @@ def tree_examples(model: ModelDerivation) -> Iterator[Scope]:
     """Yield data sets with a leaf, a split of it on the first feature, and the costs of a tree."""
     for example in _scored(model):
         rows = [{**row, "leaf_of": leaf} for row, leaf in zip(example["rows"], cycle(_LEAVES))]
-        tree = {"leaf": 1, "j": 0, "threshold": mp.zero, "value": mp.mpf(_LEAF_VALUE)}
+        tree = {"leaf": 1, "j": 0, "threshold": mp.zero, "value": mp.mpf(3) / 11}
         yield {**example, **tree, "rows": rows, "ridge": mp.mpf(13) / 17, "leaf_cost": mp.mpf(2) / 7}
