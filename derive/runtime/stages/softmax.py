@@ -145,6 +145,8 @@ class SoftmaxStage:
 
     def __call__(self, order: int, block: Block, values: Sequence[Values]) -> Jet:
         scores = np.asarray(values[: len(self.scores)])
+        if scores.ndim == 1:  # with no columns, a score may be one number for all the rows
+            scores = np.repeat(scores[:, np.newaxis], block.count, axis=1)
         others = self.loss.others(block, values[len(self.scores) - 1 :])
         terms = self._own_class_terms(block, scores, others) if order == 1 else None
         if terms is None:
