@@ -16,16 +16,20 @@ import sympy as sp
 from scipy import optimize
 
 from derive.errors import SpecError, did_you_mean
-from derive.runtime.alerts import warn_unless_converged
+from derive.runtime.alerts import listed, warn_unless_converged
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.intervals import critical_value
 from derive.runtime.links import LINKS, Link
 from derive.runtime.result import Fit
+from derive.spec.definitions import typed_names
 from derive.spec.formula import faults_in, to_sympy
 from derive.spec.parser import parse
+from derive.spec.spellings import as_plain, is_latex
+from derive.spec.syntax import Node
 from derive.symbolic.intervals import Interval, Signs
 
 _END_TOLERANCE = 1e-12  # of the interval's half-width: far below any digit that is reported
+_SCAN = np.linspace(-1.0, 1.0, 25)  # along a diameter: enough for a dozen turns of a formula such as a sine
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,9 @@ def quantity(fit: Fit, formula: str, level: float = 0.95) -> Quantity:
         raise ValueError(f"this fit has no standard errors: {fit.cov_note}")
     warn_unless_converged(fit.converged)
     values = {sp.Symbol(name, real=True): value for name, value in (fit.params | fit.estimates).items()}
-    expr = _read(formula, {symbol.name: symbol for symbol in values})
+    tree, names = _read(formula, {symbol.name: symbol for symbol in values})
+    with faults_in("quantity", formula):
+        expr = to_sympy(tree, names)
     errors = fit.standard_errors
     known = {s: value for s, value in values.items() if s.name in fit.held or errors.get(s.name, 0) == 0}
     expr = expr.xreplace({symbol: sp.Float(value) for symbol, value in known.items()})
@@ -76,28 +82,38 @@ def quantity(fit: Fit, formula: str, level: float = 0.95) -> Quantity:
     return Quantity(formula, estimate, se, region.range_of(expr), level)
 
 
-def _read(formula: str, symbols: Mapping[str, sp.Symbol]) -> sp.Expr:
-    """Parse a formula in which any of the names may stand between backticks."""
+def _read(formula: str, symbols: Mapping[str, sp.Symbol]) -> tuple[Node, dict[str, sp.Symbol]]:
+    """Parse a formula, plain or in LaTeX, in which any of the names may stand between backticks.
+
+    Return its tree, and the symbol of each name in that.
+    """
     if not isinstance(formula, str):
         raise TypeError(f"a quantity is a formula in quotes, not {formula!r}")
     plain = {name: symbol for name, symbol in symbols.items() if name.isidentifier()}
 
+    def unknown(name: str, column: int | None) -> SpecError:
+        hint = did_you_mean(name, symbols) or f"its names are {listed(symbols)}"
+        return SpecError(f"this fit has no `{name}`", column=column, hint=hint)
+
     def stand_in(quoted: re.Match[str]) -> str:
-        name = quoted.group(1)
-        if name not in symbols:
-            hint = did_you_mean(name, symbols) or f"its names are {', '.join(symbols)}"
-            raise SpecError(f"this fit has no `{name}`", column=quoted.start() + 1, hint=hint)
-        alias = f"_{quoted.start()}"
+        if quoted.group(1) not in symbols:
+            raise unknown(quoted.group(1), quoted.start() + 1)
+        alias = f"q{quoted.start()}"
         while alias in plain:
-            alias += "_"
-        plain[alias] = symbols[name]
-        return f" {alias} ".ljust(len(quoted.group()))  # so that an error keeps its column
+            alias += "0"
+        plain[alias] = symbols[quoted.group(1)]
+        spelled = rf"\mathrm{{{alias}}}" if is_latex(formula) else f" {alias} "
+        return spelled.ljust(len(quoted.group()))  # so that an error keeps its column
 
     longest_first = sorted(symbols, key=len, reverse=True)  # a name may hold backticks of its own
     with faults_in("quantity", formula):
         text = re.sub(f"`({'|'.join(map(re.escape, longest_first))}|[^`]*)`", stand_in, formula)
         try:
-            return to_sympy(parse(text, plain), plain)
+            text = as_plain({"parameters": dict.fromkeys(plain, "real")}, "quantity", text)
+            for name in typed_names("quantity", text):
+                if name not in plain:
+                    raise unknown(name, None)
+            return parse(text, plain), plain
         except SpecError as error:
             if bare := [name for name in longest_first if name not in plain and name in text]:
                 raise SpecError(f"write `{bare[0]}` between backticks, as it has signs in it") from error
@@ -147,7 +163,7 @@ class _Region:
         }
 
     def _extreme(self, expr: sp.Expr, side: int) -> float:
-        """Return an expression's least (-1) or greatest (1) value, searching from its tangent's."""
+        """Return an expression's least (-1) or greatest (1) value, from each peak of a scan up its slope."""
         derivatives = [expr.diff(symbol) for symbol in self.symbols]
 
         def point(z: Vector) -> dict[sp.Symbol, float]:
@@ -165,10 +181,12 @@ class _Region:
         origin = np.zeros(len(self.symbols))
         uphill = slope(origin)
         direction = uphill if uphill.any() else origin + 1
-        start = direction / np.linalg.norm(direction)
-        heights = [height(z) for z in (origin, start, -start)]
-        scale = np.ptp(heights)
-        if 0 < scale < np.inf:
+        scan = np.outer(_SCAN, direction / np.linalg.norm(direction))
+        heights = [height(z) for z in scan]
+        rises = np.diff(heights, prepend=-np.inf, append=-np.inf) > 0
+        # In units of its sharpest bend, the formula is gentle enough for a first step to stay on its peak.
+        scale = max(np.ptp(heights), np.abs(np.diff(heights, 2)).max() / np.diff(_SCAN)[0] ** 2)
+        for start in scan[rises[:-1] & ~rises[1:]] if 0 < scale < np.inf else ():
             found = optimize.minimize(
                 lambda z: (heights[0] - height(z)) / scale,
                 start,

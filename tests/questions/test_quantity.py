@@ -51,6 +51,16 @@ def test_an_interval_holds_what_the_formula_can_take_and_no_more():
     assert derive.quantity(FLAT, "x0^2").interval == pytest.approx((0, high**2), abs=1e-9)
 
 
+def test_a_formula_that_turns_many_times_reaches_both_its_ends():
+    assert derive.quantity(LINE, "sin(40*x0)").interval == pytest.approx((-1, 1))
+
+
+def test_a_formula_may_be_in_latex():
+    found = derive.quantity(LINE, r"$\frac{x_0}{\sqrt{2}\,\sigma} - `intercept`$")
+    expected = derive.quantity(LINE, "x0/(sqrt(2)*sigma) - intercept")
+    assert (found.estimate, found.se) == (expected.estimate, expected.se)
+
+
 def test_a_held_value_has_no_error():
     fit = gaussian.fit(X, X**2, fixed={"sigma": 2, "intercept": 1})
     assert derive.quantity(fit, "sigma + intercept").interval == (3, 3)
@@ -80,7 +90,12 @@ def test_names_with_signs_go_between_backticks(tmp_path):
 
 @pytest.mark.parametrize(
     ("formula", "message"),
-    [("2*slope", "slope"), ("`x 1`", "has no `x 1`"), ("log(intercept)", "no finite value"), ("", "empty")],
+    [
+        ("2*slope", "no `slope`.*\n(.*\n)*.*its names are"),
+        ("`x 1`", "has no `x 1`"),
+        ("log(intercept)", "no finite value"),
+        ("", "empty"),
+    ],
 )
 def test_a_wrong_formula_is_refused(formula, message):
     with pytest.raises(ValueError, match=message):
