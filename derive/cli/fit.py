@@ -244,7 +244,8 @@ def fit(
             result.path.plot().savefig(path, dpi=150)
             return
         drawn = {key: value for key, value in inputs.arguments.items() if key != "cluster"}
-        y = pd.Series(inputs.y, name=inputs.encoding.target) if taken else inputs.y  # for the axis
+        is_labelled = taken and inputs.y.ndim == 1  # its name goes on an axis
+        y = pd.Series(inputs.y, name=inputs.encoding.target) if is_labelled else inputs.y
         plot_fit(result.encoded, inputs.X, y, **drawn).savefig(path, dpi=150)
 
     write_together({save: lambda path: text_writer(result.to_json())(path), plot: draw})

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.data.validation import as_vector, check_row_order, check_rows
+from derive.runtime.data.validation import as_matrix, as_vector, check_row_order, check_rows
 from derive.runtime.result import Fit
 from derive.runtime.targets.labels import label_column, label_places
 
@@ -14,15 +14,24 @@ _MOST_LABELLED = 10  # classes; more would crowd a legend or an axis
 
 
 def class_rows_to_draw(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> tuple[Matrix, Matrix, Vector]:
-    """Return the probabilities, the one-hot targets and the weights of the rows that have any weight."""
+    """Return the probabilities, each class's share of y and the weights, of the rows that have any weight."""
     check_row_order({"X": X, "y": y, **given})
-    offset = {} if given.get("offset") is None else {"offset": given["offset"]}
-    P, labels = fit.predict(X, **offset), label_column(y)
-    check_rows(labels, "y", len(P))
+    if any(given.get(key) is not None for key in ("censored", "event", "truncated")):
+        raise ValueError("a plot of classes is not supported with censoring or truncation, which hide shares")
+    P = fit.predict(X, **{key: given.get(key) for key in ("offset", "regress", "data")})
     weight = given.get("sample_weight")
     weight = np.ones(len(P)) if weight is None else as_vector(weight, "sample_weight", len(P))
-    places = label_places(labels, fit.classes.tolist(), is_idle=weight == 0).astype(int)
-    return P[weight > 0], np.eye(len(fit.classes))[places[weight > 0]], weight[weight > 0]
+    if np.shape(y)[1:] == (len(fit.classes),):  # counts, or soft labels
+        counts = as_matrix(y, "y").astype(float)
+    else:
+        labels = label_column(y)
+        check_rows(labels, "y", len(P))
+        places = label_places(labels, fit.classes.tolist(), is_idle=weight == 0).astype(int)
+        counts = np.eye(len(fit.classes))[np.where(weight > 0, places, 0)]
+    check_rows(counts, "y", len(P))
+    totals = counts.sum(axis=1)
+    used = weight * totals > 0
+    return P[used], counts[used] / totals[used, np.newaxis], (weight * totals)[used]
 
 
 def draw_calibration(ax: Any, fit: Fit, P: Matrix, Y: Matrix, weight: Vector) -> None:

@@ -9,7 +9,9 @@ from scipy import special
 from derive.integrations._figures import new_figure
 from derive.integrations._table_rows import takes_tables
 from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.data.blocks import CENSORING, HIGH_END, LOW_END
 from derive.runtime.data.curve_columns import curve_columns
+from derive.runtime.data.ranges import range_columns
 from derive.runtime.data.validation import as_vector, check_row_order
 from derive.runtime.known_models import model_of
 from derive.runtime.links import DOMAIN_ENDS
@@ -53,7 +55,8 @@ def _grid(ax: Any, x: Vector) -> Vector:
     return np.r_[np.linspace(0.0, distinct[0], _GRID_POINTS // 10), grid]
 
 
-def _draw_rows(ax: Any, x: Vector, y: Vector, censored: Any) -> None:
+def _draw_rows(ax: Any, x: Vector, columns: Mapping[str, Any]) -> None:
+    """Draw each y. A censored one stands at its one known end, or in the middle of its interval."""
     style = {
         "s": 18 if len(x) < _GRID_POINTS else 6,
         "color": "0.25",
@@ -61,10 +64,16 @@ def _draw_rows(ax: Any, x: Vector, y: Vector, censored: Any) -> None:
         "linewidths": 0,
         "zorder": 3,
     }
-    sides = np.full(len(x), "exact") if censored is None else censored
-    for side, marker in (("exact", "o"), ("left", "v"), ("right", "^")):
-        if (chosen := sides == side).any():
-            label = "data" if side == "exact" else f"{side}-censored"
+    y, is_censored = columns["y"], columns.get(CENSORING, np.zeros(len(x))) != 0
+    is_left, is_right = (is_censored & np.isinf(columns.get(end, y)) for end in (LOW_END, HIGH_END))
+    kinds = [
+        (~is_censored, "o", "data"),
+        (is_left, "v", "left-censored"),
+        (is_right, "^", "right-censored"),
+        (is_censored & ~is_left & ~is_right, "D", "interval-censored"),
+    ]
+    for chosen, marker, label in kinds:
+        if chosen.any():
             ax.scatter(x[chosen], y[chosen], marker=marker, label=label, **style)
 
 
@@ -98,7 +107,10 @@ def plot_curve(
     along: str | None = None,
     ax: Any = None,
     regress: Mapping[str, Any] | None = None,
+    offset: Any = None,
     censored: Any = None,
+    event: Any = None,
+    truncated: Any = None,
     sample_weight: Any = None,
     data: Mapping[str, Any] | None = None,
 ) -> Any:
@@ -107,17 +119,21 @@ def plot_curve(
     Where the curve depends on more than that column, it is drawn at each row, and not as a line. The other
     keywords are the fit's own. For a binomial, y is drawn as a share of its data column.
     """
-    others = {"regress": regress, "censored": censored, "sample_weight": sample_weight, "data": data}
-    check_row_order({"X": X, "y": y, **others})
+    ranges = {"censored": censored, "event": event, "truncated": truncated}
+    others = {"regress": regress, "offset": offset, "sample_weight": sample_weight, "data": data}
+    check_row_order({"X": X, "y": y, **ranges, **others})
     if fit.curve is None:
         raise ValueError(f"plot_curve needs the fit of a curve, and {fit.model} is none: use plot_fit")
+    if fit.classes is not None:
+        raise ValueError("this curve predicts a latent value, of which only the class is seen: use plot_fit")
     if not 0 < level < 1:
         raise ValueError(f"level must be strictly between 0 and 1, not {level}")
     names, columns = [column.name for column in fit.curve.columns], curve_columns(fit.curve, X)
     if along is not None and along not in names:
         raise ValueError(f"along must be one of the curve's columns, {', '.join(names)}, not {along!r}")
     x, label = columns[names.index(along or names[0])], getattr(y, "name", None) or "y"
-    y = as_vector(y, "y", len(x))
+    seen = range_columns(model_of(fit.spec).support, len(x), y, **ranges)[0]
+    y = seen["y"]
     if model_of(fit.spec).predicts.domain == "unit" and y.max() > 1 and len(data or {}) == 1:
         ((name, trials),) = (data or {}).items()
         y, label = y / np.asarray(trials, dtype=float), f"{label} / {name}"
@@ -129,12 +145,13 @@ def plot_curve(
     if len(rows) > _MOST_ROWS_DRAWN:
         rows = np.random.default_rng(0).choice(rows, _MOST_ROWS_DRAWN, replace=False)
     ax = ax or new_figure(6, 4).subplots()
-    _draw_rows(ax, x[rows], y[rows], None if censored is None else np.ravel(censored)[rows])
+    _draw_rows(ax, x[rows], {name: values[rows] for name, values in (seen | {"y": y}).items()})
     grid = _grid(ax, x[rows])
-    if len(names) == 1 and not any(p.name in fit.predictors for p in fit.curve.coefficients):
+    is_regressed = any(p.name in fit.predictors for p in fit.curve.coefficients)
+    if len(names) == 1 and not (is_regressed or fit.has_offset):
         _draw_band(ax, fit, grid, fit.linearize(grid), level, is_line=True)
     else:
-        values, gradient = fit.linearize(X, regress=regress)
+        values, gradient = fit.linearize(X, offset=offset, regress=regress)
         _draw_band(ax, fit, x[rows], (values[rows], gradient[rows]), level, is_line=False)
     ax.set_title(fit.curve.formula, parse_math=False, wrap=True)
     ax.set_xlabel(along or names[0], parse_math=False)

@@ -1,16 +1,17 @@
 """`derive.anova` and `derive.compare`: fits to the same rows, set against each other."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from derive.integrations.modules import from_toml
 from derive.questions.edges import names_on_an_edge
-from derive.runtime.alerts import ConvergenceWarning, FitWarning, warn
-from derive.runtime.result import Fit
+from derive.runtime.alerts import ConvergenceWarning, FitWarning, listed, warn
+from derive.runtime.result import Fit, read_fit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +19,16 @@ if TYPE_CHECKING:
 _SUM_ROUNDING = 1e-10  # relative: the same rows may be summed in another order
 _LOGLIK_NOISE = 1e-7  # relative: two solvers stop at slightly different heights of one maximum
 _SQUARES_SOLVERS = ("least squares", "Levenberg-Marquardt")
+
+
+class _Checksum(NamedTuple):
+    """The parts of `Fit.checksum`. A censored y counts as 0."""
+
+    roots: float  # the sum of sqrt|y|, with any frequency weights
+    above_zero: float  # the same of max(y, 0)
+    order: float  # the sum of max(y, 0) times the root of the row's number
+    weights: float  # the mean of sqrt|y|, with weights of any type
+    rows: float  # their number, as they are stored
 
 
 @dataclass(frozen=True)
@@ -43,10 +54,13 @@ class NestedTest:
 
 def anova(smaller: Fit, larger: Fit) -> NestedTest:
     """Test a fit against a larger one that holds it: by F for least squares, or by the likelihood ratio."""
-    fits = {"the smaller fit": smaller, "the larger fit": larger}
-    _check_comparable(fits)
+    fits = _comparable({"the smaller fit": smaller, "the larger fit": larger})
     for name, fit in fits.items():
         _check_testable(name, fit)
+    smaller, larger = fits.values()
+    sums = _checksums(smaller, larger)
+    if sums and not _are_equal(sums[0].weights, sums[1].weights):
+        raise ValueError("the two fits must have the same weights, but they differ")
     few, many = _parameter_count(smaller), _parameter_count(larger)
     if few >= many:
         raise ValueError(
@@ -64,6 +78,9 @@ def anova(smaller: Fit, larger: Fit) -> NestedTest:
         raise ValueError(
             "the larger fit has the lower likelihood: it does not hold the smaller, or it missed its maximum"
         )
+    if lost := _columns_read(smaller) - (_columns_read(larger) or _columns_read(smaller)):
+        unread = f"only the smaller fit reads {listed(sorted(lost))}"
+        notes.append(f"{unread}: the test holds only if the larger fit's columns determine that")
     for note in notes:
         warn(FitWarning(note))
     gain = max(gain, 0.0)
@@ -81,8 +98,8 @@ def compare(fits: Mapping[str, Fit]) -> "pd.DataFrame":
 
     if not isinstance(fits, Mapping) or not fits:
         raise ValueError('compare takes a dict of fits by name, as in {"linear": fit, "curved": other}')
-    _check_comparable({repr(name): fit for name, fit in fits.items()})
-    rows = [(fit.loglik, _parameter_count(fit), fit.aic, fit.bic) for fit in fits.values()]
+    checked = _comparable({repr(name): fit for name, fit in fits.items()})
+    rows = [(fit.loglik, _parameter_count(fit), fit.aic, fit.bic) for fit in checked.values()]
     table = pd.DataFrame(rows, index=list(fits), columns=["loglik", "parameters", "aic", "bic"])
     return table.sort_values("aic", kind="stable")
 
@@ -93,11 +110,20 @@ def _parameter_count(fit: Fit) -> int:
     return round(fit.aic / 2 + fit.loglik)
 
 
-def _check_comparable(fits: Mapping[str, Fit]) -> None:
-    """Refuse fits whose likelihoods are missing, or are not those of the same observations."""
+def _as_fit(name: str, fit: Any) -> Fit:
+    """Return a fit as the library's own class. A standalone file has a copy of it, of any release."""
+    if isinstance(fit, Fit):
+        return fit
+    if not (hasattr(fit, "loglik") and hasattr(fit, "to_json")):
+        kind = "one in the compact style" if hasattr(fit, "estimates") else type(fit).__name__
+        raise TypeError(f"{name} must be a fit of a standalone or linked module, not {kind}")
+    return read_fit(fit.to_json())
+
+
+def _comparable(given: Mapping[str, Any]) -> dict[str, Fit]:
+    """Return the fits, unless their likelihoods are missing, or are not those of the same observations."""
+    fits = {name: _as_fit(name, fit) for name, fit in given.items()}
     for name, fit in fits.items():
-        if not isinstance(fit, Fit):
-            raise TypeError(f"{name} must be a fit, not {type(fit).__name__}")
         if fit.loglik is None:
             raise ValueError(f"{name} has no likelihood to compare, as a plain loss has none")
         if not np.isfinite(fit.loglik):
@@ -108,22 +134,45 @@ def _check_comparable(fits: Mapping[str, Fit]) -> None:
     for name, fit in others:
         if difference := _difference_in_rows(first, fit):
             raise ValueError(f"{first_name} and {name} must have the same rows and target, but {difference}")
+    return fits
+
+
+def _checksums(*fits: Fit) -> list[_Checksum]:
+    """Return the checksum of each fit, or none if any lacks one or their classes are coded differently."""
+    codings = {tuple(fit.classes) for fit in fits if fit.classes is not None}
+    is_known = all(len(fit.checksum) == len(_Checksum._fields) for fit in fits) and len(codings) < 2
+    return [_Checksum(*fit.checksum) for fit in fits] if is_known else []
+
+
+def _are_equal(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=_SUM_ROUNDING)
+
+
+def _columns_read(fit: Fit) -> set[str]:
+    """Return the columns of its table from which a fit predicts. A fit to arrays has none."""
+    designs = fit.encoding.designs if hasattr(fit, "encoding") else ()
+    factors = (factor for design in designs for factor in design.factors.values())
+    return {name for factor in factors for name in (*factor.numeric, *factor.labelled)}
 
 
 def _difference_in_rows(first: Fit, second: Fit) -> str | None:
     """Say how two fits' observations differ, as far as they show it."""
-    if not np.isclose(first.n_obs, second.n_obs, rtol=_SUM_ROUNDING, atol=0):
+    if not _are_equal(first.n_obs, second.n_obs):
         return f"they have {first.n_obs:.12g} and {second.n_obs:.12g} rows"
     targets = [getattr(getattr(fit, "encoding", None), "target", None) for fit in (first, second)]
     named = f"their targets are {targets[0]!r} and {targets[1]!r}" if len({*targets} - {None}) == 2 else None
-    is_coded_alike = first.classes is None or second.classes is None or [*first.classes] == [*second.classes]
-    if first.y_sums is None or second.y_sums is None or not is_coded_alike:
+    if not (sums := _checksums(first, second)):
         return named
-    squares = first.y_sums[1]
-    sizes = np.array([np.sqrt(first.n_obs * squares), squares])  # the first bounds the sum of |y|
-    if np.isclose(first.y_sums, second.y_sums, rtol=0, atol=_SUM_ROUNDING * sizes).all():
+    own, other = sums
+    if not (_are_equal(own.roots, other.roots) and _are_equal(own.above_zero, other.above_zero)):
+        return named or "their values of y, their weights or their censoring differ"
+    if own.rows != other.rows or _are_equal(own.order, other.order):
         return None
-    return named or "their values of y, their weights or their censoring differ"
+    # The same values in another order are the same rows, unless they are so few that any target has them.
+    is_label = first.classes is not None or own.roots in (own.above_zero, first.n_obs)
+    if is_label and None in targets:
+        return "their labels differ row by row; if the rows are only in another order, sort them alike"
+    return named
 
 
 def _check_testable(name: str, fit: Fit) -> None:

@@ -72,8 +72,7 @@ class Fit:
     held: list[str] = field(default_factory=list)  # those of `names` that were fixed
     params_note: dict[str, str] = field(default_factory=dict)  # where a scaled setting's value came from
     classes: Any = None  # where y is a label, the array of its classes, in the order of `predict`'s columns
-    # The sums of y and of its square over the exact rows, which tell fits to other rows apart. Not saved.
-    y_sums: tuple[float, ...] | None = None
+    checksum: tuple[float, ...] = ()  # of y and the weights, by which fits to other rows are told apart
 
     @property
     def has_class_scores(self) -> bool:

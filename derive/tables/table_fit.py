@@ -37,7 +37,8 @@ from derive.tables.table import Layout, Table
 from derive.tables.wording import option
 
 _LAYOUT_OPTIONS = tuple(part.name for part in fields(Layout))
-_OF_TARGET = ("sample_weight", "censored", "event", "truncated", "censor_code", "positive")  # options
+_OF_CENSORING = ("censored", "event", "censor_code")  # options
+_OF_TARGET = (*_OF_CENSORING, "sample_weight", "truncated", "positive", "drop_missing")
 _NO_DESCENT = ("offset", "regress")  # of the roles
 
 
@@ -47,6 +48,8 @@ class TableFit(Fit):
 
     encoding: Encoding = field(kw_only=True)
     path: PenaltyPath | None = field(default=None, kw_only=True)  # that `cv` followed; it is not saved
+    # The options that named columns for the target, such as its weights, for plots. They are not saved.
+    of_target: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @staticmethod
     def of(fit: Fit, encoding: Encoding) -> "TableFit":
@@ -113,27 +116,30 @@ class TableFit(Fit):
     def as_arrays(self, X: Any, y: Any, options: Mapping[str, Any]) -> tuple[Fit, Any, Any, dict[str, Any]]:
         """Return the `encoded` fit, and the X, y and keywords that it takes in place of a table's rows.
 
-        `y` is by default the fit's target. Options are as in `derive.fit`, and any that say nothing of the
-        table pass as they are.
+        `y` is by default the fit's target, read as the fit read it. Options are as in `derive.fit`, and any
+        that say nothing of the table pass as they are.
         """
         fit, rest = self.encoded, {key: value for key, value in options.items() if value is not None}
         if not _is_table(X, rest):
             return fit, X, y, rest
         table = as_table(X, Layout(**{key: rest.pop(key, None) for key in _LAYOUT_OPTIONS}))
         given = {key: rest.pop(key) for key in _OF_TARGET if key in rest}
-        drop_missing = rest.pop("drop_missing", False)
+        if y is None:
+            replaced = _OF_CENSORING if given.keys() & _OF_CENSORING else ()
+            given = {key: value for key, value in self.of_target.items() if key not in replaced} | given
         target = self.encoding.target if y is None else y
-        model = from_toml(self.spec).MODEL
-        given |= {"target": target, "formula": "~ 1", "drop_missing": drop_missing}
+        model, drop_missing = from_toml(self.spec).MODEL, given.get("drop_missing", False)
+        given |= {"target": target, "formula": "~ 1"}
         inputs = fit_inputs(table, given, model)
-        if "positive" in given:
-            inputs = _with_class_codes(model, inputs, self.params)
         offset, data = rest.pop("offset", None), rest.pop("data", {})
         rows, X, arguments = encoded_rows(fit, self.encoding, inputs.rows, offset, data, drop_missing)
         if len(rows.cells) < len(inputs.rows.cells):  # some lack a feature, so their y must go too
             inputs = fit_inputs(rows, given, model)
+        if "positive" in given:
+            inputs = _with_class_codes(model, inputs, self.params)
         name = target if isinstance(target, str) else getattr(target, "name", None)
-        y = pd.Series(inputs.y, name=name) if self.curve else inputs.y  # for the label of an axis
+        is_labelled = self.curve and np.ndim(inputs.y) == 1  # its name goes on an axis
+        y = pd.Series(inputs.y, name=name) if is_labelled else inputs.y
         arguments = {key: value for key, value in arguments.items() if value is not None}
         return fit, X, y, rest | arguments | inputs.arguments
 
@@ -193,12 +199,23 @@ def fit_table(
     if options.get("by") is not None:
         raise TypeError("derive.fit has no option 'by'; derive.fit_groups fits each group apart")
     module, inputs, settings = read_fit_inputs(spec, source, options, match_names)
-    if "cv" in inputs.arguments:
-        path = cross_validate(module, inputs, **settings)
-        assert path.best is not None
-        return replace(TableFit.of(path.best, inputs.encoding), path=path), inputs
-    result = (descend if options.get("solver") == "gd" else solve)(module, inputs, **settings)
-    return TableFit.of(result, inputs.encoding), inputs
+    path = cross_validate(module, inputs, **settings) if "cv" in inputs.arguments else None
+    result = (
+        path.best
+        if path
+        else (descend if options.get("solver") == "gd" else solve)(module, inputs, **settings)
+    )
+    assert result is not None
+    of_target = {key: options[key] for key in _OF_TARGET if _holds_no_array(options.get(key))}
+    return replace(TableFit.of(result, inputs.encoding), path=path, of_target=of_target), inputs
+
+
+def _holds_no_array(value: Any) -> bool:
+    """Tell whether an option was given, and means the same for any table."""
+    parts = value if isinstance(value, tuple) else [value]
+    return value is not None and all(
+        part is None or np.isscalar(part) or isinstance(part, dict) for part in parts
+    )
 
 
 def read_fit_inputs(
@@ -226,7 +243,21 @@ def read_fit_inputs(
     inputs = _inputs(module.MODEL, table, given)
     if "positive" in given:
         inputs = _with_class_codes(module.MODEL, inputs, settings.get("fixed"))
+    if left_out := _left_out_intercepts(module.MODEL, inputs.encoding):
+        settings["fixed"] = {**left_out, **(settings.get("fixed") or {})}
     return module, inputs, settings
+
+
+def _left_out_intercepts(model: Model, encoding: Encoding) -> dict[str, None]:
+    """Return the entry of `fixed` for each parameter whose terms, such as "0 + group", have no intercept."""
+    names = [name for name, design in encoding.regress.items() if not design.intercept]
+    in_curve = [coefficient.name for coefficient in model.curve.coefficients] if model.curve else []
+    for name in names:
+        if model.ordered and name not in in_curve:
+            raise ValueError(
+                f"the cuts already take the place of an intercept of {name}: leave out the 0 or -1"
+            )
+    return {f"{name}.intercept": None for name in names}
 
 
 def _inputs(model: Model, table: Table, given: dict[str, Any]) -> FitInputs:

@@ -113,6 +113,59 @@ def test_fits_that_cannot_be_compared_are_refused(other, message):
         derive.compare({"first": first, "second": second})
 
 
+def test_targets_with_the_same_sums_are_told_apart():
+    low, other = Y > 5, X > 5
+    with pytest.raises(ValueError, match="row by row"):
+        derive.anova(logistic.fit(None, other), logistic.fit(X, low))
+    scores = [(values - values.mean()) / values.std() for values in (Y, X**2)]
+    with pytest.raises(ValueError, match="values of y"):
+        derive.anova(gaussian.fit(None, scores[0]), gaussian.fit(X, scores[1]))
+    ranks = TABLE.assign(y=X[::-1], z=np.roll(X, 5))
+    with pytest.raises(ValueError, match="'y' and 'z'"):
+        derive.anova(*(derive.fit("poisson", ranks, formula) for formula in ("y ~ 1", "z ~ x")))
+
+
+@pytest.mark.filterwarnings("ignore:.*may mislead")
+def test_a_test_needs_the_same_weights_and_a_ranking_does_not():
+    options = {"sample_weight": 1 + X, "weight_type": "precision"}
+    plain, weighted = gaussian.fit(None, Y), gaussian.fit(X, Y, **options)
+    with pytest.raises(ValueError, match="same weights"):
+        derive.anova(plain, weighted)
+    assert derive.anova(gaussian.fit(None, Y, **options), weighted).df == 1
+    assert len(derive.compare({"plain": plain, "weighted": weighted})) == 2
+
+
+def test_counted_rows_are_the_rows_that_they_stand_for():
+    counts = 1 + np.arange(12) % 3
+    repeated = logistic.fit(None, np.repeat(Y > 5, counts))
+    assert derive.anova(repeated, logistic.fit(X, Y > 5, sample_weight=counts)).df == 1
+
+
+@pytest.mark.parametrize("model", [logistic, softmax])
+def test_a_saved_fit_still_knows_its_rows(model):
+    smaller = model.from_json(model.fit(None, Y > 5).to_json())
+    assert derive.anova(smaller, model.fit(X, Y > 5)).df == 1
+    with pytest.raises(ValueError, match="same rows and target"):
+        derive.anova(smaller, model.fit(X, Y > 6))
+
+
+def test_the_fits_of_a_standalone_file_are_compared():
+    module = derive.build("poisson", style="standalone")
+    fits = module.fit(None, Y), module.fit(X, Y)
+    assert derive.anova(*fits).statistic == pytest.approx(38.1362131)
+    assert derive.compare(dict(zip("ab", fits, strict=True))).aic["b"] == pytest.approx(104.01384378)
+    with pytest.raises(TypeError, match="not dict"):
+        derive.anova(fits[0], {})
+
+
+def test_a_column_that_only_the_smaller_fit_reads_is_warned_of():
+    table = TABLE.assign(u=X % 5, v=X % 2)
+    with pytest.warns(FitWarning, match="only the smaller fit reads u"):
+        derive.anova(*(derive.fit("poisson", table, formula) for formula in ("y ~ u", "y ~ x + v")))
+    nested = (derive.fit("poisson", table, formula) for formula in ("y ~ x", "y ~ poly(x, 2)"))
+    assert not derive.anova(*nested).warnings
+
+
 def test_a_test_that_does_not_hold_is_refused():
     line = gaussian.fit(X, Y)
     with pytest.raises(ValueError, match="smaller fit comes first"):

@@ -85,7 +85,7 @@ def test_specs(name, expected):
 def test_every_field_of_a_fit_is_saved():
     """A new field needs a new version of the format."""
     keys = FIT_FORMAT.versions[-1].schema.keys
-    unsaved = {"blocks", "y_sums"}  # the other keys show the first, and only comparisons read the second
+    unsaved = {"blocks"}  # which the other keys show
     assert {field.name for field in fields(Fit)} - set(keys) == unsaved
     assert set(keys["predictors"].entry.keys) | {"domain"} == {field.name for field in fields(Predictor)}
 

@@ -25,6 +25,7 @@ def dots(figure):
 def test_a_plot_reads_the_table():
     expected = dots(plots.plot_fit(OF_ARRAYS, X, TABLE.hours, **ROWS))
     np.testing.assert_allclose(dots(plots.plot_fit(OF_TABLE, TABLE, event="failed")), expected, atol=1e-7)
+    np.testing.assert_allclose(dots(plots.plot_fit(OF_TABLE, TABLE)), expected, atol=1e-7)
     np.testing.assert_allclose(dots(plots.plot_fit(OF_TABLE, X, TABLE.hours, **ROWS)), expected, atol=1e-7)
 
 
@@ -53,6 +54,32 @@ def test_a_curve_is_drawn_from_the_columns_that_it_was_fitted_to():
     ax = plots.plot_curve(derive.fit("michaelis_menten", table, "rate ~ load"), table).axes[0]
     np.testing.assert_allclose(ax.collections[0].get_offsets(), table[["load", "rate"]])
     assert ax.get_ylabel() == "rate"
+
+
+@pytest.mark.parametrize(
+    ("options", "labels"),
+    [
+        ({"target": "rate", "event": "failed", "truncated": (0, None)}, ["data", "right-censored"]),
+        ({"target": ("rate", "upper"), "censored": "interval", "offset": "shift"}, ["interval-censored"]),
+    ],
+)
+def test_a_curve_is_drawn_with_its_censored_rows(options, labels):
+    table = TABLE.assign(rate=5 * TABLE.load / (2 + TABLE.load) + np.sin(TABLE.index) / 10, shift=0.5)
+    table["upper"] = table.rate + 0.01
+    ax = plots.plot_fit(derive.fit("michaelis_menten", table, features=["load"], **options), table).axes[0]
+    rows = ax.collections[: len(labels)]
+    assert [each.get_label() for each in rows] == labels
+    drawn = np.concatenate([each.get_offsets()[:, 1] for each in rows])
+    np.testing.assert_allclose(np.sort(drawn), np.sort(table.rate), atol=0.01)
+
+
+def test_classes_are_drawn_from_counts_and_with_a_regressed_scale():
+    table = TABLE.assign(grade=np.digitize(TABLE.hours, [1.5, 2.5]), good=TABLE.index % 4, bad=2)
+    ordered = derive.fit("ordered_logit", table, "grade ~ load", regress={"scale": "kind"})
+    drawn = [line.get_xdata()[0] for line in plots.plot_fitted(ordered, table).axes[0].lines[:3]]
+    np.testing.assert_allclose(drawn, ordered.predict(table).mean(axis=0))
+    counted = derive.fit("softmax", table, "~ load", target=["good", "bad"])
+    assert plots.plot_fitted(counted, table).axes[0].lines[0].get_ydata() == pytest.approx([60 / 140])
 
 
 def test_linearize_and_scores_read_the_table():

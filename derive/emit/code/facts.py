@@ -29,6 +29,7 @@ _FALSE_WITHOUT = {
     "block.censoring": "censoring target",
     "params_note": "scale_settings",
     "has_stages": "curve target",
+    "without_intercept": _OTHER_ESTIMATES,
     "has_curve": "curve",
     "fit.predictors": _OTHER_ESTIMATES,
     "named.items()": "parameters curve",

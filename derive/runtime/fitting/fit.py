@@ -11,15 +11,16 @@ import numpy as np
 from derive.runtime.alerts import FitWarning, warn
 from derive.runtime.covariance.estimators import estimate_covariance
 from derive.runtime.data.blocks import OFFSET
-from derive.runtime.data.rows import Rows, threads_for
+from derive.runtime.data.rows import MemoryRows, Rows, threads_for
+from derive.runtime.fitting.intercepts import start_with_intercepts
 from derive.runtime.fitting.layout import Layout
 from derive.runtime.fitting.plan import make_plan
 from derive.runtime.fitting.reporting import (
+    checksum,
     criteria_fields,
     error_warnings,
     estimate_fields,
     fit_warnings,
-    y_sums,
 )
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver, first_accepting
@@ -67,6 +68,8 @@ class PreparedFit:
         constant = self.constant + self.prepared.problem.penalty.constant
         budget = Budget(float(request.tol), int(request.max_iter), request.callback, constant=constant)
         budget.keeps_hessian = request.cov is not None
+        if request.without_intercept and start is None:
+            start = start_with_intercepts(request, self.solver, self.prepared.problem.rows, budget)
         solution = self.prepared.solve(budget, start)
         if request.weight_type == "precision" and self.solver.precision is not None:
             solution = self.solver.precision(self.prepared, solution, budget)
@@ -95,7 +98,7 @@ class PreparedFit:
             l2=float(request.l2),
             classes=None if model.support.classes is None else np.array(model.support.classes),
             n_obs=size,
-            y_sums=y_sums(rows, asked.weight_type == "frequency") if model.likelihood else None,
+            checksum=checksum(rows, asked) if model.likelihood and isinstance(rows, MemoryRows) else (),
             weight_type=asked.weight_type,
             objective=float(solution.outcome.value + budget.constant),
             solver=solution.description,

@@ -118,9 +118,13 @@ class Layout:
             check_domain(start, parameter)
         if name in self.request.regressed:
             design = 1 + self.request.regressed.index(name)
+            if name in self.request.without_intercept:
+                intercept = False
+                self.fixed.used.add(f"{name}.intercept")
             block = self.block(name, f"{name}.", self._columns(design), intercept, is_penalized=bool(curve))
-            if np.ndim(start):  # the same value in every row
-                block = replace(block, start=np.r_[link(start), np.zeros(self.rows.widths[design])])
+            if np.ndim(start):  # the same value in every row, which with no intercept is only a hint
+                slopes = np.full(self.rows.widths[design], 0.0 if intercept else np.nan)
+                block = replace(block, start=np.r_[link(start), slopes])
             return Variable(parameter, block, design)
         penalty = self._penalty_of_one(name, [p.name for p in curve])
         low, high = DOMAIN_ENDS[parameter.domain]

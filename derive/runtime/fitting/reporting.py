@@ -10,9 +10,9 @@ import numpy as np
 from derive.runtime.alerts import CollinearityWarning, ConvergenceWarning, FitWarning, listed
 from derive.runtime.arrays import Vector
 from derive.runtime.covariance.estimators import NO_RESIDUALS_NOTE
-from derive.runtime.covariance.outcome import Covariance, WarningOfEstimates
+from derive.runtime.covariance.outcome import Covariance, CovarianceRequest, WarningOfEstimates
 from derive.runtime.data.blocks import Block
-from derive.runtime.data.rows import MemoryRows, Parts, Rows
+from derive.runtime.data.rows import Parts, Rows
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.span import null_vector
 from derive.runtime.links import LINKS
@@ -87,15 +87,15 @@ def criteria_fields(solution: Solution, constant: float, total: float, is_scaled
     return {"loglik": loglik, "aic": 2 * count - 2 * loglik, "bic": float(np.log(total)) * count - 2 * loglik}
 
 
-def y_sums(rows: Rows, are_counts: bool) -> tuple[float, ...] | None:
-    """Return the sums of y and of its square over the exact rows, with their weights if those are counts."""
-    if not isinstance(rows, MemoryRows):  # not worth reading the data once more
-        return None
+def checksum(rows: Rows, asked: CovarianceRequest) -> tuple[float, ...]:
+    """Return sums that tell rows apart: two of the exact y, one of its order, one of weights, and a count."""
 
     def sums(block: Block) -> Parts:
         y = block.y if block.censoring is None else np.where(block.censoring == 0, block.y, 0.0)
-        weighted = block.weighted(y) if are_counts else y
-        return weighted.sum(), (weighted * y).sum()
+        root, above = np.sqrt(np.abs(y)), np.maximum(y, 0.0)
+        total = block.total if asked.weight_type == "frequency" else np.sum
+        order = above @ np.sqrt(np.arange(1.0, len(y) + 1) + block.start)
+        return total(root), total(above), order, block.total(root) / rows.total, len(y)
 
     return tuple(map(float, rows.reduce(sums)))
 

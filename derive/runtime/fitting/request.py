@@ -83,6 +83,11 @@ class FitRequest:
             self.cov, self.weight_type or "frequency", is_clustered, bool(self.params_note)
         )
 
+    @property
+    def without_intercept(self) -> list[str]:
+        """The parameters in `regress` that have no intercept, since `fixed` gives it as None."""
+        return [name for name in self.regressed if self.fixed.get(f"{name}.intercept", 0.0) is None]
+
     def _check_names(self) -> None:
         """Check the names of parameters. Those of coefficients are known only once the rows are."""
         model, parameters = self.model, self.model.named
@@ -101,6 +106,8 @@ class FitRequest:
             if name in self.fixed or parameters[name].value is not None:
                 raise ValueError(f"regress is not supported for {name!r}, which is fixed or a setting")
         for name, value in self.fixed.items():
+            if self.without_intercept and name.removesuffix(".intercept") in self.without_intercept:
+                continue
             if np.ndim(value):
                 raise ValueError(f"fixed[{name!r}] must be one number")
             check_domain(value, parameters.get(name, Parameter(name)))

@@ -108,6 +108,7 @@ _ADDED_IN_V3 = {
     "predictors": ByName(Record({**PREDICTOR_V2.keys, "has_intercept": BOOLEAN})),
     "held": ListOf(TEXT),
     "params_note": ByName(TEXT),
+    "checksum": ListOf(NUMBER, tuple),
 }
 
 
@@ -126,8 +127,8 @@ def _fit_from_v2(old: dict[str, Any]) -> dict[str, Any]:
         rest = distinct_names(names[first + len(columns) :], names[:first])
         names = [*names[:first], *distinct_names(columns, rest), *rest]
     has_output = old["link"] != "softmax" and not formula_keys(old["spec"], ["curve"])
-    outputs = {old["predicts"]: old["link"]} if has_output else {}
-    return old | {"predictors": predictors, "names": names, "outputs": outputs, "held": [], "params_note": {}}
+    added = {"outputs": {old["predicts"]: old["link"]} if has_output else {}, "held": [], "params_note": {}}
+    return old | added | {"predictors": predictors, "names": names, "checksum": ()}
 
 
 FIT_V3 = Record({**FIT_V2.keys, **_ADDED_IN_V3})

@@ -288,7 +288,10 @@ def _regress_side(table: Table, name: str, given: str | list[str], features: Des
     if not isinstance(given, str) or all(map(table.has, given.split(","))) or table.has(given):
         return _columns(table, table.find_all(given))
     side = parse_side(given.strip().removeprefix("~"), [*features.kinds])
-    if side.offsets or not side.intercept:
-        regress = option("regress", {name: given})
-        raise ValueError(f"{regress}: its predictor always has an intercept, and takes no offset")
+    if side.offsets:
+        raise ValueError(f"{option('regress', {name: given})}: its predictor takes no offset")
+    if not (side.terms or side.intercept):
+        raise ValueError(
+            f"{option('regress', {name: given})} leaves nothing to estimate; use {option('fixed')}"
+        )
     return side
