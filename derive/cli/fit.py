@@ -3,7 +3,6 @@
 import csv
 import json
 import math
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +72,10 @@ def _report(result: "TableFit", curve_columns: dict[str, str], quantities: dict[
     report |= {"estimates": result.estimates, "standard_errors": result.standard_errors}
     report["predictors"] = {name: line(predictor) for name, predictor in result.predictors.items()}
     if quantities:
-        report["quantities"] = {name: asdict(found) for name, found in quantities.items()}
+        shown = ("formula", "estimate", "se", "interval", "level")
+        report["quantities"] = {
+            name: {key: getattr(found, key) for key in shown} for name, found in quantities.items()
+        }
     if result.path is not None:
         report |= {"l1": result.l1, "l2": result.l2, "path": path_report(result.path)}
     return json.dumps(plain(report | {key: getattr(result, key) for key in keys.split()}), indent=2)

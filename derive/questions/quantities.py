@@ -8,14 +8,17 @@ two coefficients it is Fieller's interval.
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import sympy as sp
 from scipy import optimize
 
+from derive.emit.documents.explanation import Explanation
 from derive.errors import SpecError, did_you_mean
+from derive.languages import ENGLISH, language
+from derive.lowering.stages import family_spec
 from derive.runtime.alerts import listed, warn_unless_converged
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.intervals import critical_value
@@ -23,10 +26,13 @@ from derive.runtime.links import LINKS, Link
 from derive.runtime.result import Fit
 from derive.spec.definitions import typed_names
 from derive.spec.formula import faults_in, to_sympy
+from derive.spec.loading import parse_toml
 from derive.spec.parser import parse
 from derive.spec.spellings import as_plain, is_latex
 from derive.spec.syntax import Node
+from derive.steps.quantity import Working, quantity_steps
 from derive.symbolic.intervals import Interval, Signs
+from derive.symbolic.model import derive_model
 
 _END_TOLERANCE = 1e-12  # of the interval's half-width: far below any digit that is reported
 _SCAN = np.linspace(-1.0, 1.0, 25)  # along a diameter: enough for a dozen turns of a formula such as a sine
@@ -41,6 +47,14 @@ class Quantity:
     se: float
     interval: tuple[float, float]
     level: float
+    _spec: str = field(repr=False, compare=False)  # of the fit
+    _working: Working = field(repr=False, compare=False)
+
+    def explain(self, lang: str = ENGLISH) -> Explanation:
+        """Return the worked derivation: the gradient, the delta method and the interval."""
+        model = derive_model(family_spec(parse_toml(self._spec)), censoring=False)
+        steps = quantity_steps(model, self._working, self.estimate, self.se, self.interval, self.level)
+        return Explanation(steps, None, language(lang))
 
     def __str__(self) -> str:
         low, high = self.interval
@@ -63,8 +77,8 @@ def quantity(fit: Fit, formula: str, level: float = 0.95) -> Quantity:
     with faults_in("quantity", formula):
         expr = to_sympy(tree, names)
     errors = fit.standard_errors
-    known = {s: value for s, value in values.items() if s.name in fit.held or errors.get(s.name, 0) == 0}
-    expr = expr.xreplace({symbol: sp.Float(value) for symbol, value in known.items()})
+    held = {s: v for s, v in values.items() if expr.has(s) and (s.name in fit.held or not errors.get(s.name))}
+    expr = expr.xreplace({symbol: sp.Float(value) for symbol, value in held.items()})
     point = {symbol: value for symbol, value in values.items() if symbol in expr.free_symbols}
     for symbol in point:
         if not np.isfinite(errors[symbol.name]):
@@ -73,13 +87,15 @@ def quantity(fit: Fit, formula: str, level: float = 0.95) -> Quantity:
     gradient = np.array([_value(expr.diff(symbol), point) for symbol in point])
     if not np.isfinite([estimate, *gradient]).all():
         raise ValueError(f"{formula} has no finite value and slope at the estimates")
-    if not point:
-        return Quantity(formula, estimate, 0.0, (estimate, estimate), level)
     places = [fit.names.index(symbol.name) for symbol in point]
     cov = fit.cov[np.ix_(places, places)]
     se = float(np.sqrt(max(gradient @ cov @ gradient, 0.0)))
-    region = _wald_region(fit, list(point), places, cov, gradient, level)
-    return Quantity(formula, estimate, se, region.range_of(expr), level)
+    interval, reach = (estimate, estimate), 0.0
+    if point:
+        region = _wald_region(fit, list(point), places, cov, gradient, level)
+        interval, reach = region.range_of(expr), region.reach
+    working = Working(tree, names, held, point, gradient, cov, reach)
+    return Quantity(formula, estimate, se, interval, level, fit.spec, working)
 
 
 def _read(formula: str, symbols: Mapping[str, sp.Symbol]) -> tuple[Node, dict[str, sp.Symbol]]:
@@ -136,6 +152,7 @@ class _Region:
     links: list[Link]
     centre: Vector  # (d,)
     axes: Matrix  # (d, d)
+    reach: float  # in standard errors
 
     def range_of(self, expr: sp.Expr) -> tuple[float, float]:
         """Return the least and the greatest value of an expression in the region.
@@ -226,4 +243,4 @@ def _wald_region(
     radius = np.sqrt(np.average(reaches**2, weights=shares if shares.any() else None))
     variances, directions = np.linalg.eigh(cov / errors / errors[:, np.newaxis])  # free of the units
     axes = radius * (errors / slopes)[:, np.newaxis] * directions * np.sqrt(variances.clip(0))
-    return _Region(symbols, links, centre + np.array([each.shift for each in estimates]), axes)
+    return _Region(symbols, links, centre + np.array([each.shift for each in estimates]), axes, radius)

@@ -61,6 +61,28 @@ def test_a_formula_may_be_in_latex():
     assert (found.estimate, found.se) == (expected.estimate, expected.se)
 
 
+def test_the_derivation_gives_the_gradient_the_error_and_the_interval():
+    found = derive.quantity(michaelis_menten.fit(CONC, RATE), "Vmax/K")
+    equations = found.explain().equations
+    names = {symbol.name: symbol for symbol in equations["quantity"].rhs.free_symbols}
+    top, half = names["V_max"], names["K"]
+    assert [each.rhs for each in equations["gradient"]] == [1 / half, -top / half**2]
+    numbers = {each.lhs: each.rhs for each in equations["error"]}
+    variance = equations["variance"].args
+    assert [float(side.xreplace(numbers)) for side in variance] == pytest.approx([found.se**2] * 2, rel=1e-3)
+    assert [float(each.rhs) for each in equations["interval"]] == pytest.approx(found.interval, rel=1e-4)
+
+
+def test_the_derivation_is_written_in_each_format():
+    fit = derive.fit("poisson", {"n": [3, 5, 4, 9, 12, 9], "g": list("aaabbb")}, "n ~ g")
+    found = derive.quantity(fit, "exp(`g[T.b]`)")
+    assert "q = exp(θ₁)" in found.explain().text()
+    assert r"\hat{q} &\approx 2.5" in found.explain().latex()
+    assert "(`g[T.b]` in the code)" in found.explain().markdown()
+    assert "置信区间" in found.explain("zh").text()
+    assert "= −∞" in derive.quantity(FLAT, "1/x0").explain().text()
+
+
 def test_a_held_value_has_no_error():
     fit = gaussian.fit(X, X**2, fixed={"sigma": 2, "intercept": 1})
     assert derive.quantity(fit, "sigma + intercept").interval == (3, 3)

@@ -65,11 +65,11 @@ def _underlined(heading: str, rule: str) -> str:
 class Explanation:
     """A worked derivation. It prints as text, and shows as typeset mathematics in a notebook."""
 
-    def __init__(self, steps: Steps, textbook_source: str, words: Language | None = None) -> None:
+    def __init__(self, steps: Steps, textbook_source: str | None, words: Language | None = None) -> None:
         self._words = words or language()
         self._title = self._words.title(steps.spec.title)
         self._steps = steps
-        self._code = listing(textbook_source)
+        self._code = listing(textbook_source) if textbook_source else ""
 
     def _parts(self, style: Format, code: str) -> dict[str, Any]:
         """Return what every template takes: the sections, and the code with what introduces it."""

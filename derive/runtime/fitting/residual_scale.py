@@ -107,7 +107,9 @@ def with_scaled_settings(request: FitRequest, rows: Rows, prepare: Callable[[Fit
 
     def measure(scale: float, is_nearby: bool) -> float:
         nonlocal start
-        solution = prepare(replace(at(scale), callback=None)).solve(start if is_nearby or has_one_optimum else None)[0]
+        solution = prepare(replace(at(scale), callback=None)).solve(
+            start if is_nearby or has_one_optimum else None
+        )[0]
         start, predicted = solution.coefficients(), solution.predicted()
         return residual_scale(rows, lambda block: block.y - predicted(block), unit) * np.sqrt(precision)
 
