@@ -177,6 +177,9 @@ def test_a_curve_names_its_coefficients_by_their_subscripts():
         (r"a \Phi^{-1}(x)", "the inverse of Phi"),
         (r"a / (1 + x^b)^e", "Euler's number and a coefficient"),
         (r"a x^b + \varepsilon_i", "the noise and a coefficient"),
+        (r"k_+ x", "a name and a part of k"),
+        (r"10^{\mathrm{p}K - x}", "the name pK and p*K"),
+        (r"\Gamma(x - a)/(x^2 + \Gamma^2)", "`Gamma` is written in two ways"),
         (r"a (x - x_i)", "`x` is written in two ways"),
     ],
 )
@@ -206,6 +209,7 @@ def test_a_name_of_several_letters_is_upright_or_declared(latex, parameters):
         (r"s\tan^{-1} e", r"\tan", ["the inverse of tan", "1/tan"]),
         (r"2\frac{1}{2} s e^2", r"\frac", ["2*1/2", "2 + 1/2"]),
         (r"s e^{-1} |y - \mu|", "e^", ["exp(-1)", "the error to the power -1"]),
+        (r"|s|y| - \mu|", "|y", ["a bar that closes", "one that opens"]),
         (r"s (e)_-", "(", ["max(0, -e)", "min(0, e)"]),
         (r"s\log{\mu}^2", r"\log", ["log(mu)^2", "log(mu^2)"]),
         (r"s {y - \mu}", "{", ["(y - mu) as one factor", "its terms apart"]),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 
 from derive.errors import SpecError
 from derive.spec import limits
@@ -130,20 +131,29 @@ class _Reader(NameReader):
                 if self.peek().text == "!":
                     raise SpecError("a double factorial is not supported", column=self.peek().column)
                 part = call("factorial", part)
-            elif self.skip_script("+"):
-                part = call("max", Part("0"), part)
-            elif self.skip_script("-"):
-                readings = (
-                    call("max", Part("0"), Part(f"-{part.at(Binding.ATOM)}")),
-                    call("min", Part("0"), part),
-                )
-                raise two_readings(first.column, *readings, r"write it with \max or \min")
+            elif sign := self.sign_script():
+                part = self.positive_part(part, sign, first)
             elif self.skip("^"):
                 part = raised(part, self.exponent(part))
             elif not (self.peek(-1).text in ("|", r"\rvert") and any(map(self.skip_script, _NORMS))):
                 raise SpecError("this subscript has no meaning", column=self.peek().column, hint=_SUBSCRIPTS)
         self.depth -= 1
         return part
+
+    def sign_script(self) -> str | None:
+        """Pass a subscript or a superscript that is just + or -, and return it. That of x^-1 is not."""
+        is_exponent = self.peek().text == "^" and self.peek(2).is_digit
+        return None if is_exponent else next(filter(self.skip_script, "+-"), None)
+
+    def positive_part(self, part: Part, sign: str, first: Token) -> Part:
+        """Return the value of x_+. Refuse x_-, and a parameter's k_+, which is more likely a name."""
+        if letter_of(first) and part.text.isidentifier() and part.text not in self.words.by_row:
+            remedy = rf"give the name a subscript of letters, as in k_{{on}}, or write \max(0, {part.text})"
+            raise two_readings(first.column, "a name", f"a part of {part.text} by its sign", remedy)
+        if sign == "-":
+            readings = f"max(0, -{part.at(Binding.ATOM)})", call("min", Part("0"), part)
+            raise two_readings(first.column, *readings, r"write it with \max or \min")
+        return call("max", Part("0"), part)
 
     def skip_script(self, text: str) -> bool:
         """Pass a subscript or a superscript that is just this token."""
@@ -282,8 +292,10 @@ class _Reader(NameReader):
                 return self.braced(token)
             case "(" | "[" | r"\{":
                 return self.group(BRACKETS[token.text])
-            case "|" | r"\lvert":
-                return call("abs", self.group("|" if token.text == "|" else r"\rvert"))
+            case "|":
+                return self.between_bars()
+            case r"\lvert":
+                return call("abs", self.group(r"\rvert"))
             case r"\frac":
                 return over(self.argument(), self.argument())
             case r"\binom":
@@ -296,6 +308,22 @@ class _Reader(NameReader):
             case r"\begin":
                 return self.cases(token)
         return None
+
+    def between_bars(self) -> Part:
+        """Read an absolute value in plain bars. Refuse a second bar that could open one too: |a|b|c|."""
+        part = call("abs", self.group("|"))
+        level = takewhile(lambda each: each[1] >= 0, with_depths(self.tokens[self.place :]))
+        rest = [token.text for token, depth in level if depth == 0]
+        between = rest[: rest.index("|")] if "|" in rest else []
+        is_value = (
+            between
+            and not {*between} & {*RELATIONS, "&", ",", r"\\"}
+            and between[-1] not in ("+", "-", "*", "/")
+        )
+        if self.has_factor() and is_value and not function_of(self.peek()):
+            remedy = r"write \left| and \right|"
+            raise two_readings(self.peek(-1).column, "a bar that closes", "one that opens", remedy)
+        return part
 
     def braced(self, opening: Token) -> Part:
         """Read a group in bare braces. They do not print, so they must not do the work of brackets."""
@@ -346,6 +374,8 @@ class _Reader(NameReader):
             return Part(letter)
         function = CALLED_LETTERS[letter]
         value = self.application(function, token)
+        if self.words.is_open:
+            self.note_spelling(letter, "as a function", token)
         if self.words.is_open and letter.islower():
             remedy = rf"write \operatorname{{{function}}} for the function, or \cdot for the product"
             raise two_readings(token.column, value, f"`{letter}` times the bracket", remedy)

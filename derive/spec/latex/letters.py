@@ -12,13 +12,18 @@ def _is_latin(token: Token) -> bool:
     return not token.is_word and letter_of(token) == token.text
 
 
+def _is_prefix(token: Token) -> bool:
+    """Tell whether a letter may belong to the next however it is spaced, as in ΔH and the upright p of pK."""
+    return letter_of(token) == "Delta" or (token.is_word and len(token.text) == 1 and token.text != "e")
+
+
 class NameReader(Cursor):
     """Reads the names among the tokens of one formula."""
 
     def __init__(self, tokens: list[Token], words: Vocabulary) -> None:
         super().__init__(tokens)
         self.words = words
-        self.spellings: dict[str, tuple[bool, str]] = {}  # how each name was first written
+        self.spellings: dict[str, object] = {}  # how each name was first written
 
     def subscript_at(self, ahead: int) -> str:
         """Return the letters and digits of a subscript, or nothing if there is none, or it has more."""
@@ -31,7 +36,7 @@ class NameReader(Cursor):
     def touching(self) -> list[Token]:
         """Return the next letter, with the letters and digits that could be of one word with it."""
         run = [self.peek()]
-        if letter_of(run[0]) == "Delta" and letter_of(self.peek(1)):  # a difference, however it is spaced
+        if _is_prefix(run[0]) and letter_of(self.peek(1)):
             return [*run, self.peek(1)]
         while letter_of(run[0]) and not run[0].is_word and run[-1].touches(following := self.peek(len(run))):
             if not (following.is_digit or (_is_latin(following) and _is_latin(run[0]))):
@@ -60,7 +65,7 @@ class NameReader(Cursor):
                 self.tokens[self.place : self.place + len(run)] = [word]
                 return
         elif not any(token.is_digit for token in run):
-            has_new_word = any(map(all, pairwise(is_new))) or (pieces[0] == "Delta" and is_new[0])
+            has_new_word = any(map(all, pairwise(is_new))) or (_is_prefix(run[0]) and is_new[0])
             if not (self.words.is_open and has_new_word):
                 return
         upright = rf"\mathrm{{{word.text}}}" + (f"_{{{subscript}}}" if subscript else "")
@@ -81,10 +86,12 @@ class NameReader(Cursor):
         name = self.words.name(letter, subscript)
         # Beside T, a curve's T_i is more likely an initial value than the same column.
         is_indexed = self.words.is_open and name == self.words.known(letter)
-        spelling = token.text.startswith(r"\var"), subscript if is_indexed else ""
-        if self.spellings.setdefault(name, spelling) != spelling:
-            hint = "write it in one way, or give one of the two another letter"
-            raise SpecError(
-                f"`{name}` is written in two ways, which may be two names", column=token.column, hint=hint
-            )
+        self.note_spelling(name, (token.text.startswith(r"\var"), subscript if is_indexed else ""), token)
         return name
+
+    def note_spelling(self, name: str, spelling: object, token: Token) -> None:
+        """Refuse a name that was written otherwise before, as \\phi is beside \\varphi."""
+        if self.spellings.setdefault(name, spelling) != spelling:
+            problem = f"`{name}` is written in two ways, which may be two things"
+            hint = "write it in one way, give one of the two another letter, or declare a coefficient"
+            raise SpecError(problem, column=token.column, hint=hint)
