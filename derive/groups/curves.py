@@ -8,8 +8,9 @@ from derive.groups.algebra import inverse_diagonal
 from derive.groups.descent import Descents, descend
 from derive.groups.stack import CACHED_CELLS, Stack
 from derive.groups.starts import SharedSearch
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Matrix
 from derive.runtime.curves.problem import CurveProblem
+from derive.runtime.curves.search import CLEAR_WINNER, SAME_MINIMUM
 from derive.runtime.curves.solver import SAME_OBJECTIVE
 from derive.runtime.curves.warning_signs import curve_warnings
 from derive.runtime.data.blocks import Block
@@ -20,6 +21,7 @@ from derive.runtime.solvers.outcome import Outcome
 # A fit is vague if its residuals keep much of the spread of y, or a coefficient has a large relative error.
 CLEAR = 0.3  # below this share, one descent is enough
 VAGUE = 0.7  # above it, the minima are too many and too shallow for any but the ordinary search
+FIRST_STEPS = 12  # most groups need half as many; the few that need more go on beside their rivals
 RIVAL_RANKS = [1, 2, 3, 5, 8, 12, 17, 23, 30, 40, 50]  # of further starts: the best, and some of other basins
 PARTS_OF_A_GAP = 4  # between two rows, at whose ends the curve is seen
 
@@ -32,7 +34,7 @@ def curve_minima(problem: CurveProblem, stack: Stack) -> Descents | None:
     if all(name in given for name in names):
         start = problem.coordinates(np.array([given[name] for name in names]))[: problem.size]
         found = descend(stack, np.tile(start[:, None], stack.count))
-        found.converged[~(_vagueness(stack, shared, found) < CLEAR)] = False
+        found.converged[~(_vagueness(stack, shared, found) < CLEAR).all(axis=0)] = False
     elif shared.is_feasible and not given.keys() & set(names):
         found = _searched(stack, shared)
     else:
@@ -46,19 +48,13 @@ def curve_minima(problem: CurveProblem, stack: Stack) -> Descents | None:
 
 def _searched(stack: Stack, shared: SharedSearch) -> Descents:
     """Descend from each group's best candidate, and from several more unless that leaves no doubt."""
-    found = descend(stack, shared.starts(np.arange(stack.count), [0]))
+    found = descend(stack, shared.starts(np.arange(stack.count), [0]), FIRST_STEPS)
     if not shared.search.kinds:  # linear in all its coefficients
         return found
-    vagueness = _vagueness(stack, shared, found)
-    unclear = np.flatnonzero(~(found.converged & (vagueness < CLEAR) & shared.is_simple))
+    is_clear = (_vagueness(stack, shared, found) < CLEAR).all(axis=0) & shared.is_simple
+    unclear = np.flatnonzero(~(found.converged & is_clear))
     if len(unclear):
-        rivals = descend(stack.take(unclear.repeat(len(RIVAL_RANKS))), shared.starts(unclear, RIVAL_RANKS))
-        for rank in range(len(RIVAL_RANKS)):
-            rival = rivals.take(slice(rank, None, len(RIVAL_RANKS)))
-            wins = ~(_merit(found)[unclear] <= _merit(rival)) & np.isfinite(rival.value)
-            found.put(unclear[wins], rival.take(wins))
-        vagueness = _vagueness(stack, shared, found)
-    found.converged[~(vagueness < VAGUE)] = False
+        found.put(unclear, _best_of_rivals(stack, shared, unclear, found.theta[:, unclear]))
     trusted = np.flatnonzero(found.converged)
     labelled = shared.labelled(found.theta[:, trusted])
     is_changed = (labelled != found.theta[:, trusted]).any(axis=0)
@@ -67,25 +63,38 @@ def _searched(stack: Stack, shared: SharedSearch) -> Descents:
     return found
 
 
-def _merit(descents: Descents) -> Vector:
-    """Return each value, a little lower where the descent converged, so that it wins a tie."""
-    return descents.value * (1 - SAME_OBJECTIVE * descents.converged)
+def _best_of_rivals(stack: Stack, shared: SharedSearch, groups: Any, first: Matrix) -> Descents:
+    """Return the best descent of each of some groups, from where its `first` ended, or another start."""
+    count = 1 + len(RIVAL_RANKS)
+    further = shared.starts(groups, RIVAL_RANKS).reshape(len(first), len(groups), -1)
+    starts = np.dstack([first, further]).reshape(len(first), -1)
+    rivals = descend(stack.take(groups.repeat(count)), starts, rivals=count)
+    # One that has converged wins a tie.
+    merits = np.nan_to_num(rivals.value * (1 - SAME_OBJECTIVE * rivals.converged), nan=np.inf)
+    merits = merits.reshape(-1, count)
+    best = rivals.take(count * np.arange(len(groups)) + merits.argmin(axis=1))
+    agreement = (merits * (1 - SAME_MINIMUM) < best.value[:, None]).mean(axis=1)
+    of_residuals, of_errors = _vagueness(stack.take(groups), shared, best) < VAGUE
+    is_agreed = (agreement >= CLEAR_WINNER) & shared.is_simple  # as the ordinary search would find it
+    best.converged[~(of_residuals & (of_errors | is_agreed))] = False
+    return best
 
 
-def _vagueness(stack: Stack, shared: SharedSearch, found: Descents) -> Vector:
-    """Return for each group the largest of its residuals' share of the spread and its relative errors."""
+def _vagueness(stack: Stack, shared: SharedSearch, found: Descents) -> Matrix:
+    """Return (2, g): each group's residuals' share of the spread, and the largest of its relative errors."""
     target, curvature, _ = stack.parabolas()
     weight = stack.weight * curvature
     deviations = target - (weight * target).sum(axis=0) / weight.sum(axis=0)
-    shares = [np.sqrt(2 * found.value / (weight * deviations**2).sum(axis=0))]
+    share = np.sqrt(2 * found.value / (weight * deviations**2).sum(axis=0))
     spare = np.count_nonzero(weight, axis=0) - len(found.theta)
     errors = np.sqrt(inverse_diagonal(found.hessian) * 2 * found.value / spare)
+    relative = [np.zeros(stack.count)]
     for place, kind in shared.search.kinds.items():
         if shared.pooled.parameters[place].link != "identity":
-            shares.append(errors[place])
+            relative.append(errors[place])
         elif kind != "position":  # whose size says nothing
-            shares.append(errors[place] / np.abs(found.theta[place]))
-    return np.max(shares, axis=0)
+            relative.append(errors[place] / np.abs(found.theta[place]))
+    return np.array([share, np.max(relative, axis=0)])
 
 
 def _turns_between_rows(stack: Stack, theta: Matrix) -> Any:

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Vector
+from derive.runtime.curves.factor import TangentFactor, factor_of
 from derive.runtime.curves.problem import CurveProblem
 from derive.runtime.numerics.linalg import norm
+from derive.runtime.solvers.diagnosis import NOTABLE_DRIFT
 from derive.runtime.solvers.outcome import Failure, Outcome
 
 DIAGNOSED_ROWS = 20_000
@@ -24,51 +26,64 @@ UNCHANGED_CURVE = 1e-7  # relative
 
 def diagnose_curve(problem: CurveProblem, outcome: Outcome, origin: Vector) -> Outcome:
     """Return the outcome, as a failure if some coefficients are not determined. It began at `origin`."""
-    theta = outcome.theta
+    theta, factor = outcome.theta, factor_of(outcome)
     if not np.isfinite(outcome.value) or not problem.size:
         return outcome
-    suspects = _undetermined(problem.on(problem.rows.sample(DIAGNOSED_ROWS)), outcome, origin)
-    if suspects.any() and problem.rows.count > DIAGNOSED_ROWS:
+    sample = problem if factor else problem.on(problem.rows.sample(DIAGNOSED_ROWS))
+    suspects = _undetermined(sample, outcome, origin)
+    if suspects.any() and sample is not problem:
         suspects = _undetermined(problem, outcome, origin)  # a few rows may be all that determine one
     if not suspects.any():
         return outcome
     drift = np.zeros(len(theta))
-    for variable, span in problem.placed():
-        for at in filter(suspects.__getitem__, range(span.start, span.stop)):
-            drift[at] = _escape(problem, theta, origin, at, variable.is_linked)
+    for at in np.flatnonzero(suspects).tolist():
+        drift[at] = _escape(problem, theta, origin, at, problem.is_linked[at])
+    is_falling = outcome.failure is Failure.DIVERGENT or (outcome.failure and not drift.any())
+    if factor and is_falling and (heading := _heading(problem, factor) * suspects).any():
+        drift[: problem.size] = heading
     if drift.any():
         return replace(outcome, failure=Failure.DIVERGENT, drift=drift)
     drift[: problem.size] = suspects
     return replace(outcome, failure=Failure.FLAT, drift=drift)
 
 
+def _units(problem: CurveProblem, magnitudes: Vector) -> Vector:
+    """Return what is a large change in each coordinate: its coefficient's magnitude, or 1 on a link scale."""
+    units = np.empty(problem.size)
+    for variable, span in problem.placed():
+        units[span] = 1.0 if variable.is_linked else max(magnitudes[span], default=0.0) or np.inf
+    return units
+
+
 def _undetermined(problem: CurveProblem, outcome: Outcome, origin: Vector) -> Any:
     """Tell for each coordinate whether it has no effect, or one that others can undo."""
     theta, count = outcome.theta, problem.size
-    eta, jacobian = problem.tangent(theta, problem.rows.take(slice(None)))
-    if not np.isfinite(jacobian).all():
-        return ~np.isfinite(jacobian).all(axis=1)
-    sizes = np.abs(jacobian).max(axis=1)
-    reach = np.maximum(np.abs(theta), np.abs(origin))[:count]
-    for variable, span in problem.placed():
-        is_linear = variable.parameter.name in problem.curve.curve.linear
-        reach[span] = 1.0 if variable.is_linked else np.inf if is_linear else reach[span].max() or np.inf
-    is_idle = (sizes == 0) | (sizes * reach < IDLE_COEFFICIENT * np.abs(eta).max())
+    factor = factor_of(outcome) or TangentFactor(problem, theta)
+    if factor.size == np.inf:
+        return ~np.isfinite(problem.tangent(theta, problem.rows.take(slice(None)))[1]).all(axis=1)
+    sizes = factor.slope_sizes
+    reach = _units(problem, np.maximum(np.abs(theta), np.abs(origin)))
+    reach[problem.is_linear] = np.inf
+    is_idle = (sizes == 0) | (sizes * reach < IDLE_COEFFICIENT * factor.eta_size)
+    if not (outcome.failure or is_idle.any()) and factor.decomposed[2] > DEPENDENT_COLUMNS:
+        return is_idle
     penalty = problem.joint.penalty  # which determines what it acts on, whatever the data say
     is_free = ((penalty.l1_rates == 0) & (penalty.add_curvature(theta, np.zeros(len(theta))) == 0))[:count]
     suspects, is_active = is_free & is_idle, is_free & ~is_idle
     if is_active.any():
         is_stuck = outcome.failure not in (None, Failure.UNBOUNDED) and not suspects.any()
-        columns = jacobian[is_active] / sizes[is_active, None]
-        suspects[is_active] = _dependent(columns, WEAK_DIRECTION if is_stuck else DEPENDENT_COLUMNS)
+        _, singular, directions = np.linalg.svd(factor.triangle[:, is_active] / sizes[is_active])
+        is_weak = singular < (WEAK_DIRECTION if is_stuck else DEPENDENT_COLUMNS)
+        suspects[is_active] = np.linalg.norm(directions[is_weak], axis=0) > INVOLVED
     return suspects
 
 
-def _dependent(columns: Matrix, tolerance: float) -> Vector:
-    unit = (columns / np.linalg.norm(columns, axis=1, keepdims=True)).T
-    padded = np.vstack([np.linalg.qr(unit, mode="r"), np.zeros((len(columns), len(columns)))])
-    _, singular, directions = np.linalg.svd(padded)
-    return np.linalg.norm(directions[singular < tolerance], axis=0) > INVOLVED
+def _heading(problem: CurveProblem, factor: TangentFactor) -> Vector:
+    """Return the directions of the coordinates that the next step would carry furthest towards infinity."""
+    theta = factor.theta[: problem.size]
+    moves = factor.step / _units(problem, np.abs(theta))
+    is_outward = problem.is_linked | (moves * theta > 0)
+    return np.sign(moves) * is_outward * (np.abs(moves) > NOTABLE_DRIFT * np.abs(moves).max())
 
 
 def _escape(problem: CurveProblem, theta: Vector, origin: Vector, at: int, is_linked: bool) -> float:

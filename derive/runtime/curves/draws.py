@@ -91,13 +91,15 @@ class Draws:
 
     def _finite(self, values: Values) -> Matrix:
         """Return at least two columns, with a finite entry of the same row in place of any that is not."""
-        values = np.broadcast_to(values, np.broadcast_shapes(np.shape(values), (self.count, 1)))
-        values = values if values.shape[1] > 1 else np.tile(values, 2)
+        values = values + np.zeros((self.count, 2 if np.shape(values)[1:] in ((), (1,)) else 1))
         is_finite = np.isfinite(values)
+        if is_finite.all():
+            return values
         return np.where(is_finite, values, np.take_along_axis(values, is_finite.argmax(1)[:, None], 1))
 
     def _span(self, values: Matrix) -> Matrix:
-        return np.ptp(values, axis=1, keepdims=True)
+        by_row = values.T.copy()  # NumPy is slow to reduce over a short last axis
+        return (by_row.max(axis=0) - by_row.min(axis=0))[:, None]
 
     def _uniform(self) -> Matrix:
         return self.random.random((self.count, 1))

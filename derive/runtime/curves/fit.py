@@ -62,8 +62,8 @@ class PreparedCurve:
 
     def solve(self, budget: Budget, start: Lines | None = None) -> Solution:
         solver, problem = self.solver, self.solver.problem
-        if problem.family.is_quadratic:
-            budget.constant = problem.floor() + self.problem.penalty.constant
+        if problem.is_quadratic:
+            budget.constant = problem.mean_parabola[1] + self.problem.penalty.constant
         if start is None:
             return self.completed(solver.solve(budget), budget)
         return self.completed(solver.follow(self.problem.coordinates(start), budget), budget)
@@ -74,7 +74,7 @@ class PreparedCurve:
     def completed(self, outcome: Outcome, budget: Budget, by_precision: bool = False) -> CurveSolution:
         """Return the solution at an outcome. Under least squares, the family's solver finds the rest."""
         solver, problem, tangent = self.solver, self.solver.problem, None
-        if problem.family.is_quadratic and np.isfinite(outcome.value):
+        if problem.is_quadratic and np.isfinite(outcome.value):
             tangent = TangentFit(problem, solver.solvers, outcome, budget, by_precision)
             others = tangent.solution.theta[tangent.solution.problem.others]
             outcome = replace(outcome, theta=np.r_[outcome.theta[: problem.size], others])
@@ -83,7 +83,7 @@ class PreparedCurve:
 
 def _prepare_curve(solvers: Sequence[Solver], is_quadratic: bool, joint: Problem) -> PreparedCurve | None:
     problem = CurveProblem(joint)
-    if problem.family.is_quadratic != is_quadratic:
+    if problem.is_quadratic != is_quadratic:
         return None
     problem = problem.standardized()
     if joint.rows.count < problem.size:
@@ -105,7 +105,7 @@ def _curve_covariance(solution: Solution, wanted: CovarianceRequest) -> Covarian
     tangent = solution.tangent or TangentFit(
         solver.problem, solver.solvers, solution.outcome, solution.limits
     )
-    is_exact = wanted.kind == "observed" if solver.problem.family.is_quadratic else not solver.is_nonsmooth
+    is_exact = wanted.kind == "observed" if solver.problem.is_quadratic else not solver.is_nonsmooth
     return tangent.covariance(wanted, is_exact)
 
 

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
+from derive.runtime.curves.diagnosis import DIAGNOSED_ROWS
+from derive.runtime.curves.factor import TangentFactor, factor_of
 from derive.runtime.curves.problem import SQUARABLE, CurveProblem
 from derive.runtime.data.blocks import OFFSET, Block
-from derive.runtime.data.rows import MappedRows, Parts, Rows
-from derive.runtime.fitting.solvers import Solver, first_accepting
+from derive.runtime.data.rows import MappedRows, MemoryRows, Parts, Rows
+from derive.runtime.fitting.solvers import LEAST_SQUARES, Solver, first_accepting
 from derive.runtime.links import LINKS
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.penalties import Penalty
+from derive.runtime.problem.standardize import standardize
 from derive.runtime.problem.variables import Line
+from derive.runtime.solvers.least_squares import LeastSquares
 from derive.runtime.solvers.outcome import Budget, Outcome
+from derive.runtime.solvers.solution import PreparedProblem, Solution
+
+_Solved: TypeAlias = tuple[Solver, PreparedProblem, Solution]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,62 +58,82 @@ class TangentFit:
         by_precision: bool = False,
     ) -> None:
         self.problem, self.theta = problem, outcome.theta
-        has_errors = not (outcome.failure or problem.joint.penalty.has_l1)
-        self.by_users = _by_users_terms(problem, self.theta)[:, : None if has_errors else 0]
-        rows, self.sizes = self._stored_rows() if problem.is_in_memory else self._mapped_rows()
-        ridges = _ridges(problem) / self.sizes**2 if has_errors and problem.is_restricted else 0.0
-        tangent = problem.linearized(rows, Penalty(l2=1.0, factor=ridges))
-        self.solver, prepared = first_accepting(solvers, tangent)
-        others = problem.family.coefficients(self.theta[problem.size :])[1:]
-        start, budget = [Line(0.0, np.zeros(rows.widths[0])), *others], Budget(limits.tol, limits.max_iter)
-        if problem.family.is_quadratic and problem.is_restricted:  # a step on the tangent would undo that
-            self.solution = prepared.solve_by(_staying, "", prepared.problem.coordinates(start), budget)
+        self.has_errors = not (outcome.failure or problem.joint.penalty.has_l1)
+        self.by_users = _by_users_terms(problem, self.theta)[:, : None if self.has_errors else 0]
+        factor, budget = factor_of(outcome), Budget(limits.tol, limits.max_iter)
+        slopes = factor or problem.on_sample(DIAGNOSED_ROWS, lambda some: TangentFactor(some, self.theta))
+        self.sizes = _divisors(slopes.slope_sizes @ np.abs(self.by_users))
+        self.moves = self.by_users / self.sizes  # of theta, for each column of the design
+        if problem.is_quadratic and factor is not None and problem.mean_parabola[0]:
+            self.solver, prepared, self.solution = self._from_factor(factor, budget, by_precision)
         else:
-            self.solution = prepared.solve(budget, start)
+            self.solver, prepared, self.solution = self._from_rows(solvers, outcome, budget)
         if by_precision and self.solver.precision is not None:
             self.solution = self.solver.precision(prepared, self.solution, budget)
-        if not problem.family.is_quadratic:  # the optimum stands, though the tangent may have others as good
-            theta = self.solution.problem.coordinates(start)
-            self.solution = replace(self.solution, outcome=Outcome(theta, outcome.value))
 
-    def _stored_rows(self) -> tuple[Rows, Vector]:
-        """Return the rows of the tangent, and what each column of their design was divided by."""
-        problem, count = self.problem, self.problem.rows.count
-        eta, slopes = np.empty(count), np.empty((self.by_users.shape[1], count))
-        is_diagonal = len(slopes) > 0 and all(variable.design is None for variable in problem.coefficients)
+    def _from_factor(self, factor: TangentFactor, budget: Budget, by_precision: bool) -> _Solved:
+        """Take least squares from the descent, whose factor's few rows have the design's Gram matrix."""
+        problem = self.problem
+        curvature, floor = problem.mean_parabola
+        design = factor.triangle @ self.moves * np.sqrt(len(self.moves) / curvature)
+        basis = standardize(MemoryRows(Block((design,), {"y": factor.projected})), 0, intercept=False)
+        # Where all rows have one loss of their residual, the classical errors need not read them.
+        is_alike = problem.family.structure.location and not (by_precision or problem.family.loss.model.data)
+        rows = self._mapped_rows() if is_alike else self._stored_rows()
+        prepared = LeastSquares(problem.linearized(rows, Penalty(), basis), curvature, floor)
+        found = Outcome(np.zeros(basis.size), factor.size**2 / 2)
+        return LEAST_SQUARES, prepared, prepared.solve_by(lambda *_: found, "", found.theta, budget)
 
-        def fill(block: Block) -> Parts:
-            eta[block.span], jacobian = problem.tangent(self.theta, block)
-            own = slopes[:, block.span]
-            if is_diagonal:
-                np.multiply(jacobian, self.by_users.diagonal()[:, None], out=own)
-            else:
-                np.matmul(self.by_users.T, jacobian, out=own)
-            return ([np.maximum(own.max(axis=1), -own.min(axis=1))],)
+    def _from_rows(self, solvers: Sequence[Solver], outcome: Outcome, budget: Budget) -> _Solved:
+        """Hand the tangent to the family's solver. The curve's optimum stands, whatever that finds."""
+        problem = self.problem
+        ridges = _ridges(problem) / self.sizes**2 if self.has_errors and problem.is_restricted else 0.0
+        tangent = problem.linearized(self._stored_rows(), Penalty(l2=1.0, factor=ridges))
+        solver, prepared = first_accepting(solvers, tangent)
+        others = problem.family.coefficients(self.theta[problem.size :])[1:]
+        start = [Line(0.0, np.zeros(len(self.sizes))), *others]
+        if problem.is_quadratic:
+            theta = prepared.problem.coordinates(start)
+            return solver, prepared, prepared.solve_by(_staying, "", theta, budget)
+        solution = prepared.solve(budget, start)
+        standing = Outcome(solution.problem.coordinates(start), outcome.value)
+        return solver, prepared, replace(solution, outcome=standing)
 
-        sizes = _divisors(np.max(problem.rows.reduce(fill)[0], axis=0))
-        if (sizes != 1).any():
-            slopes /= sizes[:, None]
-        return problem.tangent_rows(eta, slopes.T), sizes
-
-    def _mapped_rows(self) -> tuple[Rows, Vector]:
-        """Return what `_stored_rows` does, for rows that are not in memory: each pass makes them again."""
-        problem, theta, by_users = self.problem, self.theta, self.by_users
-        sizes = _divisors(problem.inspect(lambda sample: sample.column_sizes(theta)) @ np.abs(by_users))
+    def _mapped_rows(self) -> Rows:
+        """Return the rows of the tangent, which each pass makes again."""
+        problem, theta, moves = self.problem, self.theta, self.moves
 
         def change(block: Block) -> Block:
             eta, jacobian = problem.tangent(theta, block)
-            return problem.on_tangent(block, eta, jacobian.T @ (by_users / sizes))
+            return problem.on_tangent(block, eta, jacobian.T @ moves)
 
-        return MappedRows(problem.joint.rows, change, len(sizes), OFFSET), sizes
+        return MappedRows(problem.joint.rows, change, len(self.sizes), OFFSET)
+
+    def _stored_rows(self) -> Rows:
+        """Return the same rows, made once if they can be held in memory."""
+        problem = self.problem
+        if not problem.is_in_memory:
+            return self._mapped_rows()
+        eta, slopes = np.empty(problem.rows.count), np.empty((len(self.sizes), problem.rows.count))
+
+        def fill(block: Block) -> Parts:
+            eta[block.span], jacobian = problem.tangent(self.theta, block)
+            np.matmul(self.moves.T, jacobian, out=slopes[:, block.span])
+            return ()
+
+        problem.rows.reduce(fill)
+        return problem.tangent_rows(eta, slopes.T)
 
     def covariance(self, request: CovarianceRequest, is_exact: bool) -> Covariance:
         """Return the covariance of the fit's names, by Gauss-Newton's Hessian unless `is_exact`."""
-        solution = replace(self.solution, problem=self._bent()) if is_exact else self.solution
+        tangent = self.solution.problem
+        if isinstance(tangent.rows, MappedRows) and (is_exact or request.needs_sandwich):
+            tangent = replace(tangent, rows=self._stored_rows())
+        solution = replace(self.solution, problem=self._bent(tangent) if is_exact else tangent)
         found = self.solver.covariance(solution, request)
-        if found.matrix is None:
+        if (matrix := found.matrix) is None:
             return found
-        sizes = np.r_[self.sizes, np.ones(len(found.matrix) - len(self.sizes))]
+        sizes = np.concatenate([self.sizes, np.ones(len(matrix) - len(self.sizes))])
         if found.correction is not None:  # its shifts are on the link scale
             shift, place = found.correction.shift / sizes, 0
             for variable, span in self.problem.placed():
@@ -115,17 +141,16 @@ class TangentFit:
                     shift[place] *= self.by_users[span.start, place]
                 place += len(variable.block.labels)
             found = replace(found, correction=replace(found.correction, shift=shift))
-        return replace(found, matrix=found.matrix / sizes / sizes[:, None])
+        return replace(found, matrix=matrix / sizes / sizes[:, None])
 
-    def _bent(self) -> Problem:
-        tangent: Problem = self.solution.problem
+    def _bent(self, tangent: Problem) -> Problem:
         others = tangent.coefficients(self.solution.theta)[1:]
         theta = np.r_[
             self.theta[: self.problem.size],
             self.problem.family.coordinates([Line(0.0, np.empty(0)), *others]),
         ]
         basis = tangent.eta.basis
-        moves = (self.by_users / self.sizes) @ basis.on_columns(np.eye(basis.size))[1]
+        moves = self.moves @ basis.on_columns(np.eye(basis.size))[1]
         bending = moves.T @ self.problem.bending(theta, self.problem.family.terms) @ moves
         tangent = tangent.with_eta_basis(replace(basis, gram=None))  # it would stand in for the Hessian
         return BentProblem(
@@ -142,14 +167,15 @@ def _divisors(sizes: Vector) -> Vector:
 
 def _by_users_terms(problem: CurveProblem, theta: Vector) -> Matrix:
     """Return the derivatives of the curve's coordinates by the estimates that a fit names."""
-    blocks = [np.empty((0, 0))]
-    for variable, span in problem.placed():
+    named = problem.joint.named_spans[: len(problem.coefficients)]
+    rates = np.zeros((problem.size, named[-1].stop if named else 0))
+    for (variable, span), names in zip(problem.placed(), named, strict=True):
         if variable.design is None:
-            blocks.append(np.diag(1 / LINKS[variable.parameter.link].slope(theta[span])))
+            rates[span, names] = 1 / LINKS[variable.parameter.link].slope(theta[span])
         else:
             units = np.eye(1 + len(variable.basis.spread))[not variable.block.has_intercept :]
-            blocks.append(np.transpose([variable.basis.coordinates(unit[0], unit[1:]) for unit in units]))
-    return linalg.block_diag(*blocks)
+            rates[span, names] = np.transpose([variable.basis.coordinates(u[0], u[1:]) for u in units])
+    return rates
 
 
 def _ridges(problem: CurveProblem) -> Vector:

@@ -69,7 +69,8 @@ class RepeatedLinearization:
         eta, jacobian = problem.tangent(theta, block)
         if not np.isfinite(jacobian).all():
             return Outcome(theta, self._value(theta), Failure.STALLED), 0.0, 0.0
-        sizes = problem.column_sizes(theta)
+        sizes = np.abs(jacobian).max(axis=1)
+        sizes[sizes == 0] = 1.0
         spread = typical_residual(block.y - eta, block.y, block.weight) or 1.0
         held = problem.holding_curve(theta).evaluate(theta[count:], 2)
         slope = held.slope_sizes[0]

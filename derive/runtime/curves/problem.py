@@ -11,9 +11,11 @@ import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import OFFSET, Block
-from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows, Rows
-from derive.runtime.jets import Jet, Terms
+from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows, Parts, Rows
+from derive.runtime.jets import Terms, is_zero
 from derive.runtime.links import LINKS
+from derive.runtime.numerics.linalg import on_both_sides
+from derive.runtime.problem.assembly import hessian_sums
 from derive.runtime.problem.basis import Basis
 from derive.runtime.problem.objective import Problem
 from derive.runtime.problem.penalties import Penalty
@@ -29,6 +31,8 @@ CURVE_BLOCK_ROWS = 32768  # a curve has few columns, so in a shorter block Pytho
 
 def in_long_blocks(rows: MemoryRows) -> MemoryRows:
     """Return the same rows, cut for passes that read few columns."""
+    if rows.count <= rows.block_rows:
+        return rows
     long = MemoryRows(rows.whole, rows.labels)
     long.block_rows = max(rows.block_rows, min(CURVE_BLOCK_ROWS, BLOCK_CELLS // max(sum(rows.widths), 1)))
     return long
@@ -97,16 +101,39 @@ class CurveProblem:
         """The number of the curve's own coordinates."""
         return sum(variable.basis.size for variable in self.coefficients)
 
-    @property
+    @cached_property
+    def is_quadratic(self) -> bool:
+        """Whether the best curve minimizes a sum of squares."""
+        return self.family.is_quadratic
+
+    @cached_property
+    def is_linked(self) -> Any:
+        """For each of the curve's coordinates, whether it is on a log or a logit scale."""
+        return self._by_coordinate([variable.is_linked for variable in self.coefficients])
+
+    @cached_property
+    def is_linear(self) -> Any:
+        """For each of them, whether the curve is linear in it."""
+        linear = self.curve.curve.linear
+        return self._by_coordinate([v.parameter.name in linear for v in self.coefficients]) & ~self.is_linked
+
+    def _by_coordinate(self, facts: list[bool]) -> Any:
+        return np.array(facts, bool).repeat([variable.basis.size for variable in self.coefficients])
+
+    @cached_property
     def is_restricted(self) -> bool:
         """Whether the curve's coefficients have a penalty or bounds."""
-        penalty = self.of_curve_alone(self.joint.terms).penalty
+        penalty = self.joint.penalty
+        if penalty.has_smooth_part or penalty.is_nonsmooth:  # perhaps only for the family's parameters
+            penalty = self.of_curve_alone(self.joint.terms).penalty
         return penalty.has_smooth_part or penalty.is_nonsmooth
 
     def standardized(self) -> CurveProblem:
         """Return the problem with a basis for each design, and its rows in long blocks."""
-        rows = in_long_blocks(self.rows) if self.is_in_memory else self.joint.rows
-        return CurveProblem(replace(self.joint, rows=rows).standardized(rows))
+        problem = self.on(in_long_blocks(self.rows)) if self.is_in_memory else self
+        if all(variable.design is None for variable in self.joint.variables):
+            return problem
+        return CurveProblem(problem.joint.standardized(problem.joint.rows))
 
     def given_start(self) -> dict[str, float]:
         """Return the natural value that the user's start gives each variable, in a row of zeros."""
@@ -149,7 +176,7 @@ class CurveProblem:
 
     def on(self, rows: MemoryRows) -> CurveProblem:
         """Return the problem of other rows."""
-        return CurveProblem(replace(self.joint, rows=rows))
+        return self if rows is self.joint.rows else CurveProblem(replace(self.joint, rows=rows))
 
     def on_sample(self, size: int, work: Callable[[CurveProblem], Any]) -> Any:
         """Return what `work` makes of the problem of about so many rows, wherever they are held."""
@@ -196,12 +223,16 @@ class CurveProblem:
 
     def bending(self, theta: Vector, terms: Terms) -> Matrix:
         """Return what Gauss-Newton leaves out of a Hessian: slopes of `terms` times the curve's curvature."""
-        read = self.family.reader(theta[self.size :])
+        read, alone = self.family.reader(theta[self.size :]), self.of_curve_alone(terms)
 
-        def slope_alone(order: int, block: Block, values: Sequence[Values]) -> Jet:
-            return Jet(0.0, terms(1, block, [values[0], *read(block)[1:]]).first[:1], [0.0])
+        def task(block: Block) -> Parts:
+            found = self.curve.linked(2, block, self.linked_values(theta, block))
+            slopes = terms(1, block, [self.curve.inside(found.value), *read(block)[1:]]).first
+            weight = block.weighted(slopes[0])
+            second = [bend if is_zero(bend) else weight * bend for bend in found.second]
+            return (hessian_sums(alone.matrices(block), second),)
 
-        return self.at_curve(slope_alone).without_penalty().hessian(theta[: self.size])
+        return on_both_sides(alone.by_theta, alone.rows.reduce(task)[0]) / alone.rows.total
 
     def parabolas(self, block: Block) -> Sequence[Values]:
         """Return each row's target, curvature and floor, for a family that is least squares."""
@@ -209,19 +240,12 @@ class CurveProblem:
         assert loss.model.structure.least_squares is not None
         return loss.model.structure.least_squares(block.y, *loss.others(block))
 
-    def floor(self) -> float:
-        """Return the mean of those floors."""
+    @cached_property
+    def mean_parabola(self) -> tuple[float, float]:
+        """The mean of those curvatures, and of those floors."""
         rows = self.joint.rows
-        return rows.reduce(lambda block: (block.total(self.parabolas(block)[2]),))[0] / rows.total
-
-    def column_sizes(self, theta: Vector) -> Vector:
-        """Return the largest slope of the curve in each coordinate, or 1 where it has none."""
-
-        def task(block: Block) -> tuple[Any]:
-            return ([np.abs(self.tangent(theta, block)[1]).max(axis=1)],)
-
-        sizes = np.max(self.rows.reduce(task)[0], axis=0)
-        return np.where((sizes > 0) & np.isfinite(sizes), sizes, 1.0)
+        curvature, floor = rows.reduce(lambda block: tuple(map(block.total, self.parabolas(block)[1:])))
+        return curvature / rows.total, floor / rows.total
 
     def holding_curve(self, theta: Vector) -> Problem:
         """Return the problem of the family's parameters alone."""
@@ -249,8 +273,8 @@ class CurveProblem:
         """Return `on_tangent` of all the rows."""
         return in_long_blocks(MemoryRows(self.on_tangent(self.rows.take(slice(None)), eta, design, shift)))
 
-    def linearized(self, rows: Rows, penalty: Penalty) -> Problem:
+    def linearized(self, rows: Rows, penalty: Penalty, basis: Basis | None = None) -> Problem:
         """Return the family's linear model of a step from the curve, given rows that are `on_tangent`."""
-        family, step = self.family, Coefficients(ETA, Basis.constant(False), penalty=penalty)
+        family, step = self.family, Coefficients(ETA, basis or Basis.constant(False), penalty=penalty)
         variables = (Variable(family.eta.parameter, step, 0, offset=OFFSET), *family.variables[1:])
         return replace(family, rows=rows, variables=variables)

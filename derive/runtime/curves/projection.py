@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Values, Vector
-from derive.runtime.links import LINKS
+from derive.runtime.links import LINKS, Link
 from derive.runtime.model import Parameter
 from derive.runtime.stages.formula import CurveStage
 
@@ -29,7 +29,8 @@ BACK_INSIDE = 0.01  # a linear coefficient that leaves its domain is put this fr
 # The damping of Levenberg and Marquardt, relative to the largest curvature met: its start, its factors after
 # a success and a failure, and the value at which a candidate is given up.
 FIRST_BATCH_DAMPING, BATCH_RELAXING, BATCH_TIGHTENING, MOST_BATCH_DAMPING = 1e-2, 0.2, 8.0, 1e6
-SETTLED_COST = 1e-8  # a relative gain below this ends a candidate's descent
+# A relative gain below the first ends a descent, and one below the second if the gains are falling.
+SETTLED_COST, SETTLING_COST = 1e-8, 1e-6
 LONGEST_LINKED_STEP = 3.0  # on a log or logit scale, where a longer one lands on a plateau
 REWEIGHTINGS = 4  # of the linear solve, where the weights depend on the residuals
 
@@ -93,23 +94,29 @@ class Projection:
         """Return the candidates with their best linear coefficients, and their costs."""
         found = []
         size = max(BATCH_CELLS // len(self.target), 1)
-        for batch in np.split(candidates, range(size, len(candidates), size)):
+        is_reweighted = self.corner is not None or self.sides is not None
+        for first in range(0, max(len(candidates), 1), size):
+            batch = candidates[first : first + size]
             base, columns = self._linear_parts(batch)
-            residual = self.target - np.median(self.target)
-            for _ in range(1 if self.corner is None and self.sides is None else REWEIGHTINGS):
+            residual = self.target - np.median(self.target) if is_reweighted else self.target
+            for _ in range(REWEIGHTINGS if is_reweighted else 1):
                 batch, residual = self._solve(batch, base, columns, self._weights(residual))
             found.append((batch, self._costs(residual)))
         solved, costs = map(np.concatenate, zip(*found, strict=True))
         return solved, costs
 
-    def polish(self, candidates: Matrix, iterations: int) -> tuple[Matrix, Vector]:
-        """Return the candidates after a descent by Levenberg-Marquardt steps, and their costs."""
+    def polish(self, candidates: Matrix, iterations: int) -> tuple[Matrix, Vector, Any]:
+        """Return the candidates after Levenberg-Marquardt steps, their costs, and which have settled.
+
+        One that slows down is left where it is, once the steps that remain could not bring it to the lowest.
+        """
         candidates = candidates.copy()
         residual = self.target - self.curve.inside(self.derivatives(candidates, [])[0])
         costs, damping = self._costs(residual), np.full(len(candidates), FIRST_BATCH_DAMPING)
-        sizes = np.zeros((len(candidates), len(self.nonlinear)))
+        sizes, gains = np.zeros((len(candidates), len(self.nonlinear))), np.zeros(len(candidates))
+        is_settled = np.zeros(len(candidates), bool)
         moving = np.flatnonzero(np.isfinite(costs))
-        for _ in range(iterations if self.nonlinear else 0):
+        for remaining in range(iterations if self.nonlinear else 0, 0, -1):
             if not len(moving):
                 break
             weights = self._weights(residual[moving])
@@ -117,13 +124,18 @@ class Projection:
             trial, trial_residual = self._solve(trial, *self._linear_parts(trial), weights)
             trial_costs = self._costs(trial_residual)
             gain = 1 - trial_costs / costs[moving]
-            better = moving[gain > 0]
-            candidates[better], residual[better] = trial[gain > 0], trial_residual[gain > 0]
-            costs[better] = trial_costs[gain > 0]
-            damping[moving] *= np.where(gain > 0, BATCH_RELAXING, BATCH_TIGHTENING)
-            is_settled = (np.abs(gain) < SETTLED_COST) | (damping[moving] > MOST_BATCH_DAMPING)
-            moving = moving[~is_settled]
-        return candidates, costs
+            is_better = gain > 0
+            better = moving[is_better]
+            candidates[better], residual[better] = trial[is_better], trial_residual[is_better]
+            costs[better] = trial_costs[is_better]
+            damping[moving] *= np.where(is_better, BATCH_RELAXING, BATCH_TIGHTENING)
+            is_slowing = is_better & (gain < gains[moving])
+            gains[better] = gain[is_better]
+            is_slight = np.abs(gain) < np.where(is_slowing, SETTLING_COST, SETTLED_COST)
+            is_settled[moving] = is_slight | (damping[moving] > MOST_BATCH_DAMPING)
+            is_behind = is_slowing & (gain * remaining < 1 - costs.min() / costs[moving])
+            moving = moving[~(is_settled[moving] | is_behind)]
+        return candidates, costs, is_settled
 
     def derivatives(self, candidates: Matrix, places: Sequence[int]) -> tuple[Matrix, Any]:
         """Return the curves (candidates, rows), and their slopes (candidates, places, rows)."""
@@ -137,7 +149,8 @@ class Projection:
                 link = LINKS[parameter.link]
                 own_rate = link.slope(link.link(candidates[:, [place]]))
                 slopes[:, at] *= rates[owner] * self.share_of(place) / own_rate
-        return np.broadcast_to(found.value, (len(candidates), len(self.target))), slopes
+        shape = len(candidates), len(self.target)
+        return found.value if np.shape(found.value) == shape else np.broadcast_to(found.value, shape), slopes
 
     def _coefficients_by_row(self, candidates: Matrix) -> tuple[list[Values], dict[int, Values]]:
         """Return each coefficient (candidates, rows or 1), and the inverse link's slope if regressed."""
@@ -160,7 +173,16 @@ class Projection:
 
     def errors(self, coefficients: Vector) -> Vector:
         """Return the residuals of one candidate, with 0 where the target is a bound that the curve keeps."""
-        return self._violations(self.target - self.derivatives(coefficients[None], [])[0][0])
+        errors = np.empty(len(self.target))
+        for first in range(0, len(errors), BATCH_CELLS):
+            rows = slice(first, first + BATCH_CELLS)
+            some = self.take(rows)
+            errors[rows] = some._violations(some.target - some.derivatives(coefficients[None], [])[0][0])
+        return errors
+
+    def squares(self, values: Vector) -> float:
+        """Return the weighted sum of the squares of a value for each row."""
+        return float(np.einsum("i,i,i->", values, values, self.weight))
 
     def _violations(self, residual: Matrix) -> Matrix:
         return residual if self.sides is None else np.where(self.sides * residual < 0, 0.0, residual)
@@ -192,7 +214,8 @@ class Projection:
         candidates = candidates.copy()
         candidates[:, self.linear] = _solve_each(gram, right[:, :, None])[:, :, 0] / norms
         for j in self.linear:
-            candidates[:, j] = _back_inside(candidates[:, j], self.parameters[j].domain)
+            if (domain := self.parameters[j].domain) != "real":
+                candidates[:, j] = _back_inside(candidates[:, j], domain)
         fitted = base + (candidates[:, None, self.linear] @ columns)[:, 0]
         return candidates, self.target - self.curve.inside(fitted)
 
@@ -202,48 +225,62 @@ class Projection:
         """Return the candidates after a damped step, and the largest size yet of each projected column."""
         fitted, slopes = self.derivatives(candidates, self.linear + self.nonlinear)
         gram, right, norms = _unit_normal_equations(slopes, self.target - fitted, weights)
-        split, links = len(self.linear), [self.parameters[j].link for j in self.nonlinear]
+        split = len(self.linear)
         explained = _solve_each(gram[:, :split, :split], gram[:, :split, split:])
         reduced = gram[:, split:, split:] - gram[:, split:, :split] @ explained
-        linked = [LINKS[link].link(candidates[:, j]) for link, j in zip(links, self.nonlinear, strict=True)]
-        rates = np.transpose([LINKS[link].slope(t) for link, t in zip(links, linked, strict=True)])
-        norms, diagonal = norms[:, split:] * rates, np.einsum("bii->bi", reduced)
-        sizes = np.fmax(
-            sizes, np.sqrt(np.abs(diagonal)) * norms
-        )  # as in Moré (1978): no leap along a plateau
+        linked, norms, diagonal = candidates[:, self.nonlinear], norms[:, split:], _diagonals(reduced)
+        for at, link in self._links:
+            linked[:, at] = link.link(linked[:, at])
+            norms[:, at] *= link.slope(linked[:, at])
+        # As in Moré (1978), the damping follows the largest size, so that no step leaps along a plateau.
+        sizes = np.fmax(sizes, np.sqrt(np.abs(diagonal)) * norms)
         right[:, split:][diagonal < EXPLAINED_COLUMN] = 0.0
         diagonal += damping[:, None] * (sizes / norms) ** 2
         steps = _solve_each(reduced, right[:, split:, None])[:, :, 0] / norms
-        moved = candidates.copy()
-        for j, link, t, step in zip(self.nonlinear, links, linked, steps.T, strict=True):
-            longest = np.inf if link == "identity" else LONGEST_LINKED_STEP
-            moved[:, j] = LINKS[link].inverse(t + np.clip(step, -longest, longest))
+        ends, moved = linked + steps, candidates.copy()
+        for at, link in self._links:
+            step = steps[:, at].clip(-LONGEST_LINKED_STEP, LONGEST_LINKED_STEP)
+            ends[:, at] = link.inverse(linked[:, at] + step)
+        moved[:, self.nonlinear] = ends
         return moved, sizes
+
+    @cached_property
+    def _links(self) -> list[tuple[int, Link]]:
+        """The links that are not the identity, each with its place among the nonlinear ones."""
+        names = [self.parameters[j].link for j in self.nonlinear]
+        return [(at, LINKS[name]) for at, name in enumerate(names) if name != "identity"]
+
+
+def _diagonals(matrices: Any) -> Matrix:
+    """Return the diagonal of each of a stack of matrices, as a view that may be written to."""
+    return np.einsum("bii->bi", matrices)
 
 
 def _unit_normal_equations(columns: Any, residual: Matrix, weights: Values) -> tuple[Any, Matrix, Matrix]:
     """Return each candidate's normal equations in columns of unit length, and the columns' lengths."""
-    largest = np.abs(columns).max(axis=2)  # divided out first, since exp(k*x) may be too large to square
-    largest[largest == 0] = 1.0
-    scaled = columns / largest[:, :, None]
-    weighted = scaled * np.expand_dims(weights, -2)
+    sums = np.abs(columns) @ np.ones(columns.shape[2])  # divided out, since exp(k*x) may not be squarable
+    sums[sums == 0] = 1.0
+    scaled = columns / sums[:, :, None]
+    weighted = scaled * weights[..., None, :]
     gram, right = weighted @ scaled.transpose(0, 2, 1), (weighted @ residual[:, :, None])[:, :, 0]
-    norms = np.sqrt(np.einsum("bii->bi", gram))
+    norms = np.sqrt(gram.diagonal(0, 1, 2))
     norms[norms == 0] = 1.0
-    return gram / norms[:, :, None] / norms[:, None, :], right / norms, norms * largest
+    return gram / norms[:, :, None] / norms[:, None, :], right / norms, norms * sums
 
 
 def _solve_each(matrices: Any, right: Any) -> Any:
-    """Solve a stack of positive semidefinite systems. One that is not finite gets NaN."""
-    identity, is_finite = np.eye(matrices.shape[1]), np.isfinite(matrices).all(axis=(1, 2), keepdims=True)
-    lifted = np.where(is_finite, matrices + PROJECTION_RIDGE * identity, identity)
+    """Solve a stack of positive semidefinite systems. One that has a NaN gets NaN."""
+    if matrices.shape[1] < 2:
+        return right / (matrices + PROJECTION_RIDGE) if matrices.size else right
+    lifted = matrices + PROJECTION_RIDGE * np.eye(matrices.shape[1])
     try:
-        return np.where(is_finite, np.linalg.solve(lifted, right), np.nan)
+        return np.linalg.solve(lifted, right)
     except np.linalg.LinAlgError:  # rounding has cancelled the ridge
-        return np.where(is_finite, np.linalg.pinv(lifted) @ right, np.nan)
+        is_finite = np.isfinite(lifted).all(axis=(1, 2), keepdims=True)
+        return np.where(is_finite, np.linalg.pinv(np.where(is_finite, lifted, 0.0)) @ right, np.nan)
 
 
 def _back_inside(values: Vector, domain: str) -> Vector:
     if domain == "unit":
         return np.clip(values, BACK_INSIDE, 1 - BACK_INSIDE)
-    return np.where(values > 0, values, -BACK_INSIDE * values) if domain == "positive" else values
+    return np.where(values > 0, values, -BACK_INSIDE * values)

@@ -26,9 +26,11 @@ HARMONICS = (1.0, 1.0, 1.0, 0.5, 2.0)  # a wave in the residuals may be an overt
 
 
 def standardized_residuals(errors: Vector, weight: Vector) -> Vector:
-    """Return weighted residuals about their median, with outliers clipped, and a mean square near 1."""
+    """Weight residuals in place about their median, with outliers clipped and a mean square near 1."""
     some = sample_marks(SCALING_ROWS, len(errors)).astype(np.intp) if len(errors) > MANY_ROWS else slice(None)
-    errors = (errors - np.median(errors[some])) * np.sqrt(weight)
+    errors -= np.median(errors[some])
+    if weight.min() < weight.max():
+        errors *= np.sqrt(weight)
     limit = CLIPPED_AT * robust_size(errors[some])
     np.clip(errors, -limit, limit, out=errors)
     errors -= errors.mean()
@@ -38,9 +40,9 @@ def standardized_residuals(errors: Vector, weight: Vector) -> Vector:
 
 def strongest_bump(column: Vector, residuals: Vector) -> tuple[float, Any]:
     """Return the score and the rows of the run of neighbours whose residuals lean most to one side."""
-    bins = _bins(column)
+    bins, sizes = _bins(column)
     sums = np.r_[0.0, np.cumsum(np.bincount(bins, residuals))]
-    counts = np.r_[0, np.cumsum(np.bincount(bins))]
+    counts = np.r_[0, np.cumsum(sizes)]
     best, first, last = 0.0, 0, 0
     for width in 2 ** np.arange(int(np.log2(len(sums)))):
         stride = max(width // 4, 1)
@@ -51,16 +53,20 @@ def strongest_bump(column: Vector, residuals: Vector) -> tuple[float, Any]:
     return best, np.flatnonzero((bins >= first) & (bins < last))
 
 
-def _bins(column: Vector) -> Any:
-    """Return a bin for each row, in the order of a column: of equal widths if that shares many rows out."""
-    low, high = column.min(), column.max()
+def _bins(column: Vector) -> tuple[Any, Any]:
+    """Return a bin for each row, in the order of a column, and the size of each bin.
+
+    They have equal widths if that shares many rows out, and else one row each.
+    """
+    low, high, bins = column.min(), column.max(), np.empty(len(column), np.intp)
     if len(column) > MANY_ROWS and low < high:
-        bins = ((column - low) * (len(column) / ROWS_PER_BIN / (high - low))).astype(np.intp)
-        if np.bincount(bins).max() <= FULLEST_BIN:
-            return bins
-    ranks = np.empty(len(column), np.intp)
-    ranks[np.argsort(column)] = np.arange(len(column))
-    return ranks
+        for first in range(0, len(column), MANY_ROWS):  # in pieces that stay in cache
+            rows = slice(first, first + MANY_ROWS)
+            bins[rows] = (column[rows] - low) * (len(column) / ROWS_PER_BIN / (high - low))
+        if (sizes := np.bincount(bins)).max() <= FULLEST_BIN:
+            return bins, sizes
+    bins[np.argsort(column)] = np.arange(len(column))
+    return bins, np.ones(len(column), np.intp)
 
 
 def strongest_waves(times: Vector, residuals: Vector) -> tuple[float, Vector]:

@@ -23,6 +23,7 @@ SAME_MINIMUM = 1e-4  # the relative difference in cost below which two descents 
 EXACT_COST = 1e-22  # relative to the cost of a curve at 0; below it, nothing is left to gain
 CLEAR_WINNER = 0.5  # with this share of the descents, and so few coefficients, a minimum needs no varying
 FEW_COEFFICIENTS = 2
+STILL_FALLING = 0.01  # a descent that has not settled agrees with the best if it is this near, relatively
 LEAP = 1.5  # a frequency that a descent changes by more than this factor may have landed on an alias
 MOST_VARYING_ROUNDS, FRUITLESS_ROUNDS, VARIED_WINNERS = 10, 3, 3
 
@@ -38,6 +39,7 @@ class Minimum(NamedTuple):
     cost: float
     coefficients: Vector
     origin: Vector  # the candidate from which it was reached
+    is_settled: bool = False  # whether more steps would gain nothing
 
 
 class CurveSearch:
@@ -62,7 +64,7 @@ class CurveSearch:
             self.points = min(distinct, len(projection.target) // len(projection.anchored))
         # A peak or a wave may hide from a sample. So may a feature of any curve whose descents disagree.
         self.may_miss = self.has_waves or ("position" in self.drawn.values() and len(self.drawn) > 1)
-        self.exact = EXACT_COST * float(projection.target**2 @ projection.weight)
+        self.exact = EXACT_COST * projection.squares(projection.target)
 
     def run(self, seeds: Sequence[Minimum] = ()) -> list[Minimum]:
         """Return distinct minima, the lowest first and then any twin of it; none if no candidate is finite.
@@ -85,17 +87,15 @@ class CurveSearch:
         """Return minima that take up a bump or a wave in the residuals of a fit; none if these are noise."""
         whole = self.projection
         errors = whole.errors(coefficients)
-        if errors**2 @ whole.weight <= self.exact:
+        if (cost := whole.squares(errors)) <= self.exact:
             return []
-        residuals = standardized_residuals(
-            errors if np.isfinite(errors).all() else whole.target, whole.weight
-        )
+        residuals = standardized_residuals(errors if np.isfinite(cost) else whole.target.copy(), whole.weight)
         score, bump, proposed = self._scan(coefficients, residuals)
         if score**2 / 2 < np.log(self.rows) + SCAN_MARGIN:
             return []
         # Besides a sample, the focus keeps the bump, and the rows of any narrow peak that is already fitted.
         is_kept = self.random.random(self.rows) < max(FOCUS_ROWS / self.rows, (FOCUS_SCORE / score) ** 2)
-        fitted = whole.target - errors
+        fitted = whole.target - whole.errors(coefficients)
         is_kept[np.argsort(-np.abs(fitted - np.median(fitted)))[: FOCUS_ROWS // 10]] = True
         is_kept[bump[:: len(bump) // FOCUS_ROWS + 1]] = True
         count = self.size // 3
@@ -130,9 +130,9 @@ class CurveSearch:
 
     def some_rows(self, count: int) -> Any:
         """Return a few random rows for each of `count` candidates, and those at the ends of each column."""
-        ends = [end(column) for column in self.projection.columns for end in (np.argmin, np.argmax)]
+        ends = [end for column in self.projection.columns for end in (column.argmin(), column.argmax())]
         drawn = self.random.integers(len(self.projection.target), size=(count, ROWS_PER_CANDIDATE))
-        return np.hstack([drawn, np.tile(ends, (count, 1))])
+        return np.hstack([drawn, np.full((count, len(ends)), ends, int)])
 
     def _draws(self, known: Mapping[str, Values], rows: Any) -> Draws:
         projection, bound = self.projection, self.projection.curve
@@ -175,15 +175,17 @@ class CurveSearch:
 
     def _polished(self, points: list[Minimum], iterations: int) -> list[Minimum]:
         """Return the points after a descent, the lowest first. One whose frequency leaps stays put."""
-        if not points:
-            return []
+        if all(point.is_settled for point in points):
+            return points
         before = np.array([point.coefficients for point in points])
-        after, costs = self.projection.polish(before, iterations)
+        after, costs, is_settled = self.projection.polish(before, iterations)
         waves = [place for place, kind in self.kinds.items() if kind == "frequency"]
         ratios = after[:, waves] / before[:, waves]
         leaps: Any = ((ratios > LEAP) | (ratios < 1 / LEAP)).any(axis=1)
-        moved = zip(points, costs, after, leaps, strict=True)
-        found = [point if leap else Minimum(cost, end, point.origin) for point, cost, end, leap in moved]
+        found = [
+            point if leaps[j] else Minimum(costs[j], after[j], point.origin, is_settled[j])
+            for j, point in enumerate(points)
+        ]
         return sorted(found, key=_cost_of)
 
     def _is_lower(self, cost: float, other: float) -> bool:
@@ -198,7 +200,8 @@ class CurveSearch:
 
     def _is_clear(self, found: list[Minimum]) -> bool:
         count = len(self.kinds)
-        share = sum(not self._is_lower(found[0].cost, minimum.cost) for minimum in found) / len(found)
+        costs = [each.cost * (1.0 if each.is_settled else 1 - STILL_FALLING) for each in found]
+        share = sum(not self._is_lower(found[0].cost, cost) for cost in costs) / len(found)
         is_simple = count <= FEW_COEFFICIENTS and not self.has_waves and not self.projection.shares
         return count == 0 or (is_simple and share >= CLEAR_WINNER)
 

@@ -59,7 +59,7 @@ class CurveSolver:
     @property
     def method(self) -> str:
         """The name under which a summary shows the local method."""
-        if self.problem.family.is_quadratic and not self.problem.is_restricted:
+        if self.problem.is_quadratic and not self.problem.is_restricted:
             return "Levenberg-Marquardt"
         return "repeated linearization" if self.is_nonsmooth else newton_name(self.problem.joint)
 
@@ -137,7 +137,7 @@ class CurveSolver:
         descents = []
         for theta, origin in starts:
             descent = self._descend(problem, self._completed(problem, theta), origin, limits)
-            if descent.outcome.failure and not problem.family.is_quadratic:  # least squares may have run away
+            if descent.outcome.failure and not problem.is_quadratic:  # least squares may have run away
                 descents.append(self._descend(problem, self._completed(problem, origin), origin, limits))
             descents.append(descent)
         return descents
@@ -151,7 +151,7 @@ class CurveSolver:
 
     def _completed(self, problem: CurveProblem, theta: Vector) -> Vector:
         """Return theta with a start for the family's parameters, which least squares has no need of."""
-        if not problem.family.has_others or problem.family.is_quadratic:
+        if not problem.family.has_others or problem.is_quadratic:
             return theta
         held = problem.on(problem.rows.sample(CURVE_SAMPLE_ROWS)).holding_curve(theta)
         if held.loss.model.target is None:
@@ -168,7 +168,7 @@ class CurveSolver:
         if outcome.failure in (Failure.STALLED, Failure.BUDGET) and problem.curve.curve.kinks:
             outcome = self._at_kink(problem, outcome, limits)
         named = problem.inspect(lambda held: diagnose_curve(held, outcome, origin))
-        if named.failure is outcome.failure and named.drift is None and not problem.family.is_quadratic:
+        if named.failure is outcome.failure and named.drift is None and not problem.is_quadratic:
             named = diagnosed(
                 problem.joint, outcome, np.r_[outcome.theta[: problem.size], theta[problem.size :]]
             )
@@ -176,13 +176,13 @@ class CurveSolver:
 
     def _minimize(self, problem: CurveProblem, theta: Vector, budget: Budget) -> Outcome:
         theta = problem.joint.penalty.clipped(theta)
-        if problem.family.is_quadratic and not problem.is_restricted:
+        if problem.is_quadratic and not problem.is_restricted:
             return LevenbergMarquardt(problem, budget).run(theta)
         if not problem.joint.evaluate(theta).finite:
             return Outcome(theta, np.inf, Failure.STALLED)
         if self.is_nonsmooth:
             return RepeatedLinearization(problem, self.solvers, budget).run(theta)
-        if problem.family.is_quadratic:
+        if problem.is_quadratic:
             squares, own = problem.at_curve(partial(square_terms, problem.family.loss)), slice(problem.size)
             return solve_smooth(squares, theta[own], budget).within(theta, own)
         return solve_smooth(problem.joint, theta, budget)
@@ -193,7 +193,8 @@ class CurveSolver:
 
         def best_with_kinks_at(theta: Vector) -> Outcome:
             held, remaining = problem.holding(theta, kinks)
-            return self._minimize(held, theta[remaining], limits.inner()).within(theta, remaining)
+            found = self._minimize(held, theta[remaining], limits.inner())
+            return Outcome(found.theta, found.value, found.failure).within(theta, remaining)
 
         found = best_with_kinks_at(stuck.theta)
         for at in np.flatnonzero(~problem.holding(stuck.theta, kinks)[1]):

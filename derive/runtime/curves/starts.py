@@ -95,7 +95,7 @@ class CurveStarts:
         if whole.corner is not None:
             whole = replace(whole, corner=min(whole.corner, _noise(whole, values)))
         minima = CurveSearch(whole, self.problem.rows.count, self.hint).mend(values)
-        return self._rivals(minima, self.problem.family.is_quadratic)
+        return self._rivals(minima, self.problem.is_quadratic)
 
     def relabelled(self, theta: Vector) -> Vector | None:
         """Return a point that gives the same curve with fewer negative scales and frequencies, if any."""
@@ -139,10 +139,11 @@ class CurveStarts:
     def _coordinates(self, values: Vector) -> Vector:
         theta, place = np.zeros(self.problem.joint.size), 0
         for variable, span in self.problem.placed():
-            anchors = self._anchors.get(variable.parameter.name, np.ones((1, 1)))
-            linked = LINKS[variable.parameter.link].link(values[place : place + len(anchors)])
-            theta[span][: len(anchors)] = np.linalg.solve(anchors, linked)
-            place += len(anchors)
+            anchors = self._anchors.get(variable.parameter.name)
+            count = 1 if anchors is None else len(anchors)
+            linked = LINKS[variable.parameter.link].link(values[place : place + count])
+            theta[span][:count] = linked if anchors is None else np.linalg.solve(anchors, linked)
+            place += count
         return theta
 
     @cached_property
@@ -189,8 +190,9 @@ class CurveStarts:
             for name, design in self._designs(block).items()
             if name in self._anchors
         }
-        offset, found = block.columns.get(OFFSET, 0.0), _uncensored_projections(self.problem, block)
-        projections = [replace(each, target=each.target - offset, shares=shares) for each in found]
+        projections = [replace(each, shares=shares) for each in _uncensored_projections(self.problem, block)]
+        if OFFSET in block.columns:
+            projections = [replace(each, target=each.target - block.columns[OFFSET]) for each in projections]
         if block.censoring is None:
             return projections
         sides = np.isinf(block.columns[HIGH_END]) * 1.0 - np.isinf(block.columns[LOW_END])
@@ -202,13 +204,13 @@ class CurveStarts:
     def _starts_of(self, projection: Projection) -> list[Start]:
         """Search with each coefficient the same in all rows, and from there with the regressed ones free."""
         problem = self.problem
-        is_decisive = problem.family.is_quadratic and self._sample.count == problem.rows.count
+        is_decisive = problem.is_quadratic and self._sample.count == problem.rows.count
         minima = self._minima(replace(projection, shares={}), [])
         if not projection.shares or not minima:
             return self._rivals(minima, is_decisive and problem.size <= MOST_PLACES)
         pooled = [
             Minimum(cost, found[projection.owners], origin[projection.owners])
-            for cost, found, origin in minima
+            for cost, found, origin, _ in minima
         ]
         starts = self._rivals(self._minima(projection, pooled), is_decisive)
         return starts + self._rivals(pooled[:1], is_decisive)  # for a group that the sample lacks
@@ -245,7 +247,8 @@ def _search_rows(rows: MemoryRows, size: int) -> Block:
     if block.count <= size:
         return block
     weight = 1.0 if block.weight is None else block.weight
-    chance = weight * np.abs(block.y - np.median(block.y[:: block.count // size]))
+    chance = block.y - np.median(block.y[:: block.count // size])
+    chance = block.weighted(np.abs(chance, out=chance))
     chance /= (chance.sum() or 1.0) / FAR_ROWS_SHARE
     chance += (1 - FAR_ROWS_SHARE) * weight / rows.total
     marks = np.searchsorted(np.cumsum(chance), sample_marks(size, chance.sum()))
@@ -256,12 +259,14 @@ def _search_rows(rows: MemoryRows, size: int) -> Block:
 
 def _uncensored_projections(problem: CurveProblem, block: Block) -> Iterator[Projection]:
     """Yield a plain fit of a working target, then a weighted or a robust one if the family calls for it."""
-    columns, weight = problem.curve.columns(block), block.weighted(1.0)
-    structure = problem.family.structure
+    columns, structure = problem.curve.columns(block), problem.family.structure
     if structure.least_squares is not None:
         target, curvature, _ = problem.parabolas(block)
-        yield Projection(problem.curve, columns, target + np.zeros(block.count), weight * curvature)
+        weight = curvature * (1.0 if block.weight is None else block.weight)
+        target, weight = (np.broadcast_to(each, block.count) for each in (target, weight))
+        yield Projection(problem.curve, columns, target, weight)
         return
+    weight = block.weighted(1.0)
     target, curvature = _working_target(problem, block)
     plain = Projection(problem.curve, columns, target, weight)
     yield plain

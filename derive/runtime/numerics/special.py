@@ -108,7 +108,7 @@ def side_of(z: Values) -> Values:
 def limit_at_zero(base: Values, term: Values) -> Values:
     """Return a term of a derivative, and 0 where a power or a log of 0 makes it 0 times infinity."""
     is_zero = base == 0
-    return np.where(is_zero & np.isnan(term), 0.0, term) if np.any(is_zero) else term
+    return np.where(is_zero & np.isnan(term), 0.0, term) if np.count_nonzero(is_zero) else term
 
 
 def log_or_zero(z: Values) -> Values:

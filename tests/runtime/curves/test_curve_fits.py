@@ -180,3 +180,21 @@ def test_a_fit_is_saved_and_pickled():
     for other in (gaussian, michaelis_menten):
         with pytest.raises(ValueError, match="this is a fit of"):
             other.from_json(fit.to_json())
+
+
+def test_a_descent_along_a_plateau_ends_soon_and_names_what_runs_away():
+    dose = np.logspace(-2, 2, 8).repeat(3)
+    y = np.repeat([1, 1, 1, 0.8, 5, 9.2, 9, 9], 3) + np.tile([-0.3, 0, 0.3], 8)  # one dose is on the slope
+    with pytest.warns(ConvergenceWarning, match="converge: hill runs to its limit, infinity"):
+        fit = dose_response.fit(dose, y, {"E0": 1, "Emax": 9, "EC50": 1.5, "hill": 1})
+    step = np.repeat([y[:12].mean(), 5, y[15:].mean()], [12, 3, 9])
+    assert fit.n_iter < 50
+    assert fit.params["sigma"] == pytest.approx(np.std(y - step), rel=1e-4)
+
+
+def test_sigma_is_that_of_the_residuals_where_a_corner_lies_on_a_row():
+    x = np.arange(12.0)
+    y = np.maximum(0, x - 5) - (x == 5) + 0.01 * NOISE[:12]
+    fit = curve("a + b*max(0, x - k)").fit(x, y)
+    assert fit.params["k"] == pytest.approx(5)
+    assert fit.params["sigma"] == pytest.approx(np.sqrt(np.mean((y - fit.predict(x)) ** 2)), rel=1e-9)
