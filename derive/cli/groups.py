@@ -5,22 +5,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from derive.groups.fit import fit_groups
+from derive.groups.fit import fit_each
+from derive.groups.tables import table_groups
 from derive.integrations.modules import SpecLike
-from derive.tables.table_fit import read_fit_inputs
-from derive.tables.wording import option
 
 
 def groups_report(spec: SpecLike, source: Any, keywords: Mapping[str, Any], as_json: bool) -> str:
     """Fit each group of a table, and return the fits as CSV or as strict JSON."""
-    if keywords.get("cv") or keywords.get("solver") == "gd":
-        other = option("cv") if keywords.get("cv") else option("solver", "gd")
-        raise ValueError(f"{other} does not go with {option('by')}")
-    module, inputs, settings = read_fit_inputs(spec, source, keywords, match_names=True)
-    arguments = dict(inputs.arguments)
-    labels = arguments.pop("by")
-    intercept = inputs.encoding.features.intercept
-    fits = fit_groups(module, inputs.X, inputs.y, labels, fit_intercept=intercept, **arguments, **settings)
+    fits = fit_each(*table_groups(spec, source, keywords, match_names=True))
     if not as_json:
         return str(fits.table().to_csv(index_label=keywords["by"], lineterminator="\n")).removesuffix("\n")
 

@@ -1,7 +1,7 @@
 """The arguments of a fit, cut into the rows of each label."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,18 +29,25 @@ class GroupedArguments:
     sizes: Places  # the number of rows in each group
     firsts: Places  # where each group begins in `order`
     order: Places  # the rows, group after group
+    # For each group that has columns of its own, and so is fitted alone, what gives its plan.
+    apart: Mapping[int, Callable[[], Plan]] = field(default_factory=dict)
+
+    def rows(self, groups: Places) -> Places:
+        """Return the places of the rows of some groups, group after group."""
+        sizes = self.sizes[groups]
+        shifts = self.firsts[groups] - (np.cumsum(sizes) - sizes)
+        return self.order[np.repeat(shifts, sizes) + np.arange(sizes.sum())]
 
     def plan(self, groups: Places) -> Plan:
         """Check the rows of some groups as `fit` does, and return them group after group."""
-        sizes = self.sizes[groups]
-        shifts = self.firsts[groups] - (np.cumsum(sizes) - sizes)
-        rows = self.order[np.repeat(shifts, sizes) + np.arange(sizes.sum())]
-        own = vars(self.arguments.mapped(lambda _, values: getattr(values, "iloc", values)[rows]))
+        if groups[0] in self.apart:
+            return self.apart[groups.item()]()
+        rows = self.rows(groups)
+        own = vars(self.arguments.mapped(lambda _, values: rows_of(values, rows)))
         options = {name: own.get(name, value) for name, value in self.options.items()}
         request, checked = make_plan(self.request.model, own["X"], own["y"], options)
-        return Plan(
-            replace(request, features=self.request.features), checked
-        )  # a sparse X has lost its names
+        features = self.request.features  # a sparse X has lost its names
+        return Plan(replace(request, features=features), checked)
 
     def acceptable(self, groups: Places) -> Places:
         """Return those of some groups whose rows `fit` accepts. The others are found by halving."""
@@ -56,12 +63,17 @@ class GroupedArguments:
             yield groups
 
 
+def rows_of(values: Any, places: Places) -> Any:
+    """Return the rows of a list, an array or a frame at some places."""
+    return np.asarray(values)[places] if isinstance(values, list) else getattr(values, "iloc", values)[places]
+
+
 def grouped(model: Model, X: Any, y: Any, groups: Any, options: Mapping[str, Any]) -> GroupedArguments:
     """Read the labels, and refuse the arguments that are wrong whatever the group."""
     request, arguments = split_options(model, X, y, options)
     check_row_order({**vars(arguments), "groups": groups})
-    if np.ndim(groups) != 1 or not len(groups):
-        raise ValueError("groups must hold one label for each row, and there must be some rows")
+    if not len(groups):
+        raise ValueError("there are no rows to fit: groups is empty")
     given = pd.Series(groups)
     codes, labels = pd.factorize(given.astype(object) if given.dtype == "category" else given, sort=True)
     if codes.min() < 0:

@@ -7,6 +7,7 @@ import numpy as np
 
 from derive.groups.arguments import GroupedArguments, grouped
 from derive.groups.result import GroupFits, SomeFits
+from derive.groups.tables import table_groups
 from derive.groups.together import fit_together, stackable
 from derive.integrations.modules import SpecLike, model_module
 from derive.runtime.alerts import FitWarning, warn
@@ -20,10 +21,31 @@ AGREEMENT = 1e-4  # relative; far above what either descent leaves, and far belo
 def fit_groups(module: SpecLike, X: Any, y: Any, groups: Any, **options: Any) -> GroupFits:
     """Fit a model to the rows of each label in `groups` apart, as its `fit` would with these options.
 
-    A group that cannot be fitted gets NaN, and the reason as its warning. If none can, that is an error.
+    If `y` is a formula or a column's name, `X` is a table, `groups` may name a column, and the options are
+    those of `derive.fit`. A group that cannot be fitted gets NaN, and the reason as its warning. If none can,
+    that is an error.
     """
+    _check_one_column(groups, X, can_be_named=isinstance(y, str))
+    if isinstance(y, str):
+        options |= {"formula" if "~" in y else "target": y, "by": groups}
+        return fit_each(*table_groups(module, X, options, match_names=False))
     built = model_module(module)
-    given = grouped(built.MODEL, X, y, groups, options)
+    return fit_each(built, grouped(built.MODEL, X, y, groups, options))
+
+
+def _check_one_column(groups: Any, X: Any, can_be_named: bool) -> None:
+    if isinstance(groups, str):
+        if not can_be_named:
+            raise ValueError("groups may name a column only if y is a formula or a column's name")
+        return
+    names = list(getattr(X, "columns", ()))
+    are_names = isinstance(groups, list | tuple) and 0 < len(groups) <= len(names) and groups[0] in names
+    if np.ndim(groups) != 1 or (are_names and len(groups) != len(X)):
+        raise ValueError("groups must be one column of labels; to group by several, join them into one text")
+
+
+def fit_each(built: ModuleType, given: GroupedArguments) -> GroupFits:
+    """Return the fits of all the groups, and warn once if any has a warning."""
     parts: list[SomeFits] = []
     is_left = np.ones(len(given.labels), bool)
     with progress_bar("Fitting", total=len(is_left), unit=" groups") as bar:

@@ -33,6 +33,7 @@ def stackable(given: GroupedArguments) -> Iterator[Places]:
     ):
         return
     octaves = np.where(given.sizes <= MOST_ROWS, np.frexp(given.sizes)[1], 0)
+    octaves[list(given.apart)] = 0
     for octave in np.unique(octaves[octaves > 0]):
         groups = np.flatnonzero(octaves == octave)
         if len(groups) >= FEWEST_GROUPS:

@@ -18,6 +18,8 @@ from derive.tables.wording import option
 
 def as_table(source: Any, layout: Layout) -> Table:
     """Return the Table of a path, a pandas or polars DataFrame, or a dict of columns."""
+    if isinstance(source, Table):
+        return source
     if isinstance(source, str | os.PathLike):
         return read_table(Path(source), layout)
     if given := [name for name, value in vars(layout).items() if value is not None]:

@@ -347,8 +347,12 @@ class Table:
             raise ValueError(f"{self.source}: every row lacks a value in some column that is used")
         rows = listed(self.cells.index[lacking])
         warn(UserWarning(f"left out {lacking.sum()} of {len(lacking)} rows, which lack a value: {rows}"))
-        kept = {column: values[~lacking] for column, values in self._numbers.items()}
-        return replace(self, cells=self.cells[~lacking], _numbers=kept)
+        return self.take(np.flatnonzero(~lacking))
+
+    def take(self, places: Any) -> "Table":
+        """Return the rows at some places. They keep their numbers, for messages."""
+        kept = {column: values.iloc[places] for column, values in self._numbers.items()}
+        return replace(self, cells=self.cells.iloc[places], _numbers=kept)
 
     def unreadable(self, column: int, drop_missing: bool, passing: Collection[str] = ()) -> pd.Series:
         """Mark the cells of a numeric column that have no number. Refuse one, unless it may pass."""

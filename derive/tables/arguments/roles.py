@@ -58,6 +58,7 @@ class FitInputs:
     X: pd.DataFrame | CodedMatrix
     y: Vector
     arguments: dict[str, Any]  # offset, regress and those of COLUMN_OPTIONS, where they were asked for
+    designs: Sequence[Design]  # of every role
 
 
 def fit_inputs(
@@ -114,7 +115,7 @@ def fit_inputs(
     data = map_parts(lambda label, _: readings[label].designs[0], "data", named.get("data", {}))
     in_table = {k: d for k, d in data.items() if isinstance(d, Design) and not d.reads(table) & growing.added}
     encoding = replace(encoding, data=in_table)  # a number or an array says nothing of other tables
-    return FitInputs(rows, encoding, encoding.features.matrix(rows), y, arguments)
+    return FitInputs(rows, encoding, encoding.features.matrix(rows), y, arguments, designs)
 
 
 def _with_ranges(options: Mapping[str, Any], growing: GrowingTable) -> tuple[dict[str, Any], bool]:

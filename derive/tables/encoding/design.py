@@ -64,6 +64,17 @@ class Design:
         """Return the columns of the terms, for complete rows."""
         return side_by_side(self._groups(table), len(table.cells))
 
+    def would_learn_the_same(self, table: Table, groups: Any) -> Any:
+        """Tell for each group, given each row's number from 0, whether its rows alone would teach as much.
+
+        They would not if they lack a level, or if a factor has learnt numbers, such as a mean or knots.
+        """
+        is_same = np.full(groups.max() + 1, not any(self.state.values()))
+        for label, levels in self.levels.items():
+            pairs = np.unique(groups * len(levels) + self._values(label, table).codes)
+            is_same &= np.bincount(pairs // len(levels)) == len(levels)
+        return is_same
+
     def _groups(self, table: Table) -> list[Columns]:
         """Return the columns of each product of factors that the terms expand to."""
         labels = list(self.kinds)
