@@ -27,14 +27,16 @@ LEAST_RAY_GAIN = 0.05  # of a log-likelihood, or relative for a plain loss; a sm
 STRETCH_TO_FINITE, LONGEST_STRETCH = 50, 1e30  # the rays are stretched while no move makes a row finite
 
 
-def parameter_seeds(problem: Problem, spread: float, held: Sequence[int] = ()) -> Matrix:
+def parameter_seeds(
+    problem: Problem, spread: float, held: Sequence[int] = (), units: Sequence[float] = ()
+) -> Matrix:
     """Return plausible values of the variables after eta on their link scales, with and without y's units.
 
-    The variables at the places `held` get 0.
+    The variables at the places `held` get 0. `units` are further sizes to try.
     """
     guesses = {
-        "real": [0.3, -0.3, 2.0, -2.0, spread, -spread, spread / 5, -spread / 5],
-        "positive": [1.5, 5.0, spread, 4 * spread, spread * spread, 1 / spread],
+        "real": [0.3, -0.3, 2.0, -2.0, spread, -spread, spread / 5, -spread / 5, *units, *np.negative(units)],
+        "positive": [1.5, 5.0, spread, 4 * spread, spread * spread, 1 / spread, *units],
         "unit": [0.4, 0.15, 0.8],
     }
     choices = []
@@ -49,10 +51,15 @@ def parameter_seeds(problem: Problem, spread: float, held: Sequence[int] = ()) -
 
 
 def best_seeds(
-    problem: Problem, theta: Vector, spread: float, count: int, held: Sequence[int] = ()
+    problem: Problem,
+    theta: Vector,
+    spread: float,
+    count: int,
+    held: Sequence[int] = (),
+    units: Sequence[float] = (),
 ) -> list[Vector]:
     """Return theta with each of the best few seeds added to its variables after eta, but for those `held`."""
-    seeds = parameter_seeds(problem, spread, held)
+    seeds = parameter_seeds(problem, spread, held, units)
     if not seeds.size:
         return [theta]
     moves = np.c_[np.zeros(len(seeds)), seeds]
@@ -61,10 +68,10 @@ def best_seeds(
     ranked = [_moved(problem, theta, moves[at]) for at in best]
     if held:  # they lie among the data, so the best seed is on no plateau
         return ranked[:count]
-    return list(islice((seed for seed in ranked if _is_sensitive(problem, seed)), count)) or ranked[:1]
+    return list(islice((seed for seed in ranked if is_sensitive(problem, seed)), count)) or ranked[:1]
 
 
-def _is_sensitive(problem: Problem, theta: Vector) -> bool:
+def is_sensitive(problem: Problem, theta: Vector) -> bool:
     """Tell whether each parameter matters here, and the value changes as its slope says.
 
     Near a parameter's limit the loss is a plateau, and far from the data it may be all rounding, and low.

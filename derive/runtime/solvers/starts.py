@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from derive.runtime.arrays import Values, Vector
-from derive.runtime.data.blocks import CENSORING, TWO_SIDED, Block
+from derive.runtime.data.blocks import CENSORING, SEEN_ABOVE, TWO_SIDED, Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.sampling import sample_marks
 from derive.runtime.jets import Jet
@@ -26,7 +27,7 @@ from derive.runtime.solvers.newton.curvature import DenseCurvature
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.trust_region import trust_region_step
 from derive.runtime.solvers.outcome import INNER_ITERATIONS, Budget
-from derive.runtime.solvers.start_search import best_seeds, parameter_seeds, tuned_start
+from derive.runtime.solvers.start_search import best_seeds, is_sensitive, parameter_seeds, tuned_start
 
 Response: TypeAlias = Callable[[Vector], Vector]
 
@@ -36,6 +37,7 @@ FEWEST_MIDDLES = 5  # with fewer distinct intervals, a line may fit their middle
 SEEDS_FOR_SEVERAL_MODES = 4
 MISSED_OUTLIER = 10  # a loss so many times that of the sample shows a row that the sample lacked
 NEAR_TIE = 0.01  # relative; among starts this close, the more robust is taken
+ORDINARY_SIZE = 10.0  # for a y within this factor of 1, pure numbers serve as times and rates
 DOMAIN_MARGIN = 1 / 4  # of a typical y: how far inside a link's domain a y on its edge is put
 
 ROWS_PER_COEFFICIENT = 5  # with fewer, a fit leaves no residuals from which to judge the noise
@@ -85,7 +87,12 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
     """Return starts and their objectives. The most robust fit of eta is tried with `seed_count` seeds."""
     assert isinstance(problem.rows, MemoryRows)
     small = replace(problem, rows=judging_rows(problem.rows))
-    response = _working_response(small)
+    units = _units_of_y(small)
+    response = _working_response(small, units)
+    # With delayed entry, a term of the hazard that dies out before it is a plateau, which exact rows hide.
+    is_entered = SEEN_ABOVE in problem.rows.whole.columns and problem.loss.model.right is not None
+    if is_entered:
+        small = replace(problem, rows=_sampled(problem.rows))
     fits = _response_fits(problem, response)
     if not problem.structure.location or problem.penalty.has_remainder:  # a prior may have a mode near 0
         fits.append(np.zeros(problem.size))
@@ -93,8 +100,10 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
     starts = []
     for fit in fits:
         spread = _residual_size(small, fit, response)
-        seeds = best_seeds(small, fit, spread, seed_count if fit is fits[0] else 1)
+        seeds = best_seeds(small, fit, spread, seed_count if fit is fits[0] else 1, units=units)
         starts += [tuned_start(small, seed, spread) for seed in seeds]
+    if is_entered:
+        starts = [start for start in starts if is_sensitive(small, start)] or starts
     values = _nan_as_inf([problem.evaluate(start).value for start in starts])
     expected = abs(small.evaluate(starts[0]).value) + (1.0 if problem.likelihood else 0.0)
     if not values[0] < MISSED_OUTLIER * expected:
@@ -110,11 +119,16 @@ def _nan_as_inf(values: Any) -> Any:
     return np.where(np.isnan(values), np.inf, values)
 
 
+def _sampled(rows: MemoryRows) -> MemoryRows:
+    if rows.count <= MOST_JUDGING_ROWS:
+        return rows
+    index, hits = rows.draw(sample_marks(JUDGING_ROWS, rows.total))
+    return MemoryRows(replace(rows.take(index), weight=None if hits.max() == 1 else hits))
+
+
 def judging_rows(rows: MemoryRows) -> MemoryRows:
     """Return rows enough to judge a start by."""
-    if rows.count > MOST_JUDGING_ROWS:
-        index, hits = rows.draw(sample_marks(JUDGING_ROWS, rows.total))
-        rows = MemoryRows(replace(rows.take(index), weight=None if hits.max() == 1 else hits))
+    rows = _sampled(rows)
     block = rows.take(slice(None))
     if block.censoring is None:
         return rows
@@ -132,12 +146,24 @@ def _with_intervals_as_exact(block: Block) -> Block:
     return replace(block, columns={**block.columns, CENSORING: np.where(is_bounded, 0, block.censoring)})
 
 
-def _working_response(problem: Problem) -> Response:
+def _typical_y(problem: Problem) -> float:
+    return float(problem.mean(np.zeros(problem.size), lambda block, values: (np.abs(block.y),))[0]) or 1.0
+
+
+def _units_of_y(problem: Problem) -> tuple[float, ...]:
+    """Return the sizes of a time and a rate in y's units, unless residuals or pure numbers give them."""
+    if problem.structure.location or problem.loss.model.support.whole or len(problem.variables) == 1:
+        return ()
+    typical = _typical_y(problem)
+    return () if 1 / ORDINARY_SIZE < typical < ORDINARY_SIZE else (typical, 1 / typical)
+
+
+def _working_response(problem: Problem, units: Sequence[float]) -> Response:
     """Return the function of y that, taken as eta, has the least loss: its link, log |y| or minus either."""
     if problem.structure.location:
         return lambda y: y
     origin, parameter = np.zeros(problem.size), problem.eta.parameter
-    typical = problem.mean(origin, lambda block, values: (np.abs(block.y),))[0] or 1.0
+    typical = _typical_y(problem)
 
     def response(domain: str, link: str, sign: int, fold: Response, y: Vector) -> Vector:
         (low, high), y = DOMAIN_ENDS[domain], fold(y)
@@ -148,12 +174,22 @@ def _working_response(problem: Problem) -> Response:
 
     options = [partial(response, parameter.domain, parameter.link, sign, np.asarray) for sign in (1, -1)]
     options += [partial(response, "positive", "log", sign, np.abs) for sign in (1, -1)]
-    seed = parameter_seeds(problem, 1.0)[0]
+    plain = parameter_seeds(problem, 1.0)[0]
+    trials = list(product(options, [plain, *(_in_unit(problem, plain, unit) for unit in units)]))
     losses = problem.mean(
         origin,
-        lambda block, _: [problem.terms(0, block, [option(block.y), *seed]).value for option in options],
+        lambda block, _: [problem.terms(0, block, [option(block.y), *seed]).value for option, seed in trials],
     )
-    return options[np.argmin(_nan_as_inf(losses))]
+    return trials[np.argmin(_nan_as_inf(losses))][0]
+
+
+def _in_unit(problem: Problem, seed: Vector, unit: float) -> list[Values]:
+    """Return a seed of the variables after eta, with each multiplied by a unit unless it is a share."""
+    scaled = []
+    for variable, value in zip(problem.variables[1:], seed, strict=True):
+        link = LINKS[variable.parameter.link]
+        scaled.append(value if variable.parameter.domain == "unit" else link.link(unit * link.inverse(value)))
+    return scaled
 
 
 def residuals_from(problem: Problem, theta: Vector, response: Response) -> Vector:
