@@ -40,9 +40,9 @@ if __version__ != "0.2.0":
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.covariance.estimated_scale import for_estimated_scale
+from derive.runtime.distribution.cured import CuredDistribution, CuredLaw
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
-from derive.runtime.distribution.numeric_law import NumericLaw
 from derive.runtime.fitting.fit import fit_model
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
@@ -247,7 +247,7 @@ def distribution(
     data: Mapping[str, ArrayLike] | None = None,
 ) -> FittedDistribution:
     """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
-    return FittedDistribution(MODEL, NumericLaw, CLOSED_FORMS, fit, X, offset, regress, data)
+    return CuredDistribution(MODEL, CuredLaw, CLOSED_FORMS, fit, X, offset, regress, data)
 
 
 def quantile_of_rows(tail: Values, eta: Values, growth: Values) -> Values:

@@ -82,6 +82,35 @@ class QuestionScenario(PredictionScenario):
         ]
 
 
+@dataclass(frozen=True)
+class CuredScenario:
+    """Weibull times, which a share of the rows never reach. Every row is followed until `end`."""
+
+    rows: int
+    share: float  # that has the event
+    model = label = "cured"
+    law = stats.weibull_min(1.5)
+    end = 3.0  # by then, 99.4% of the events have come
+
+    @property
+    def condition(self):
+        return f"{self.rows} rows, {1 - self.share:.0%} cured"
+
+    def hits(self, rng):
+        """Tell whether the cured share, a survival probability, and an early and a late quantile are held."""
+        y = np.where(rng.random(self.rows) < self.share, self.law.rvs(self.rows, random_state=rng), np.inf)
+        module = module_of(self.model)
+        fit = module.fit(None, np.minimum(y, self.end), event=y < self.end)
+        if fit.cov is None:
+            return None
+        found = module.distribution(fit)
+        times, quantiles = np.c_[[1.0, np.inf]], np.c_[self.law.ppf([0.2, 0.95])]
+        survival = holds(found.sf_interval(times), 1 - self.share * self.law.cdf(times))
+        return np.ravel(
+            [survival, holds(found.ppf_interval(self.share * self.law.cdf(quantiles)), quantiles)]
+        )
+
+
 class ProfileScenario(LawScenario):
     def hits(self, rng):
         """Tell for each estimate whether its profile interval holds the truth."""
@@ -151,6 +180,8 @@ PREDICTIONS = [
 QUESTIONS = [
     *(of_law(QuestionScenario, name, 25, 1) for name in ("gaussian", "gamma", "weibull", "poisson")),
     of_law(QuestionScenario, "weibull", 60, 1, seen=0.5),
+    CuredScenario(60, share=0.6),
+    CuredScenario(200, share=0.35),
 ]
 PROFILES = [
     CurveProfileScenario("michaelis_menten", 6),

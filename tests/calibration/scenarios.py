@@ -16,11 +16,18 @@ LOSSES = {  # typed here, with no name in the catalog
     "typed Lorentzian": {"loss": "log(1 + e^2/2)"},
     "typed Poisson deviance": {"loss": "exp(mu) - y*mu"},
 }
+CURED_WEIBULL = {
+    "cdf": "share*(1 - exp(-(y/scale)^shape))",
+    "support": "positive",
+    "predicts": "scale",
+    "parameters": {"scale": "positive", "shape": "positive", "share": "unit"},
+}
 
 
 @cache
 def module_of(name):
-    return derive.build({"name": "typed", **LOSSES[name]}) if name in LOSSES else model(name)
+    typed = {**LOSSES, "cured": CURED_WEIBULL}
+    return derive.build({"name": "typed", **typed[name]}) if name in typed else model(name)
 
 
 @dataclass(frozen=True)

@@ -56,8 +56,19 @@ def test_a_share_that_never_has_the_event_has_no_quantile_and_no_mean():
     assert law.sf(1e6) == pytest.approx(1 - share)
     assert law.ppf(0.5) == pytest.approx(-np.log1p(-0.5 / share) / rate)
     assert law.ppf(0.9) == np.inf
-    with pytest.warns(Warning, match="mean"):
+    with pytest.warns(Warning, match="mean does not exist .* never has the event"):
         assert law.mean() == np.inf
+
+    assert law.sf(np.inf) == pytest.approx(1 - share)
+    error = fit.standard_errors["share"] / stats.norm.pdf(stats.norm.ppf(share))
+    expected = stats.norm.cdf(stats.norm.interval(0.95, stats.norm.isf(share), error))
+    np.testing.assert_allclose(np.ravel(law.sf_interval(np.inf)), expected, rtol=1e-5)
+
+    q = np.array([[0.3], [share - 0.01], [share + 0.01], [0.9]])
+    low, high = law.ppf_interval(q)
+    assert np.isinf([low, high]).tolist() == [[[False]] * 3 + [[True]], [[False]] + [[True]] * 3]
+    np.testing.assert_allclose(law.sf_interval(low[:3])[0], 1 - q[:3], rtol=1e-8)
+    np.testing.assert_allclose(law.sf_interval(high[0])[1], 1 - q[0], rtol=1e-8)
 
 
 @pytest.mark.slow

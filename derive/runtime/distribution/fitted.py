@@ -125,8 +125,7 @@ class FittedDistribution:
     @np.errstate(all="ignore")
     def sf_interval(self, y: Values, level: float = 0.95) -> tuple[Vector, Vector]:
         """Return a confidence interval for P(Y > y), which is symmetric in its normal score."""
-        y = _floats(y, "y")
-        low, high = special.ndtr(-_by_row(_score, self.law, y) - self._score_steps(y, level)[::-1])
+        high, low = special.ndtr(-self._score_interval(_floats(y, "y"), level))
         return low, high
 
     @np.errstate(all="ignore")
@@ -154,6 +153,9 @@ class FittedDistribution:
     def _score_steps(self, y: Values, level: float) -> Matrix:
         """Return those steps for the normal score of y, which is certain where it is infinite."""
         return np.where(np.isinf(_by_row(_score, self.law, y)), 0.0, self._steps(level, _score, y))
+
+    def _score_interval(self, y: Values, level: float) -> Matrix:
+        return _by_row(_score, self.law, y) + self._score_steps(y, level)
 
     def prediction_interval(self, level: float = 0.95) -> tuple[Vector, Vector]:
         """Return an interval for a new y, which allows for the error of the estimates."""
@@ -318,6 +320,6 @@ def _floats(values: Values, name: str) -> Values:
 
 def _warned(values: Vector, law: RowLaw, moment: str) -> Vector:
     if missing := np.count_nonzero(~np.isfinite(values) & _is_defined(law)):
-        where = f"in {missing} of {len(values)} rows, as happens when a tail is too heavy"
-        warn(FitWarning(f"the {moment} does not exist {where}; quantiles always do"))
+        where = f"in {missing} of {len(values)} rows"
+        warn(FitWarning(f"the {moment} does not exist {where}, {law.why_no_moment()}"))
     return values

@@ -100,6 +100,10 @@ class RowLaw(ABC):
     def variances(self) -> Vector:
         """Return the variance of each row."""
 
+    def why_no_moment(self) -> str:
+        """Return the end of a warning that a moment does not exist."""
+        return "as happens when a tail is too heavy; quantiles always do"
+
 
 def score_of_tails(log_below: Vector, log_above: Vector) -> Vector:
     """Return the normal score Phi^-1(F), from whichever tail is the smaller."""

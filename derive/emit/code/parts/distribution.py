@@ -41,12 +41,14 @@ def _functions(derivation: ModelDerivation) -> dict[str, Function]:
 
 def distribution_parts(derivation: ModelDerivation) -> dict[str, Any]:
     """Return what a module's template needs. A model with no distribution gets a refusal, and no runtime."""
+    spec = derivation.spec
     is_defined = has_distribution(derivation)
     functions = _functions(derivation) if is_defined else {}
     source = render(
         "python/distribution.py.jinja",
         is_defined=is_defined,
-        law="TwoClassLaw" if derivation.spec.support.outcomes else "NumericLaw",
+        kind="CuredDistribution" if spec.may_lack_mass else "FittedDistribution",
+        law="TwoClassLaw" if spec.support.outcomes else "CuredLaw" if spec.may_lack_mass else "NumericLaw",
         likelihood=derivation.likelihood,
         functions=functions.values(),
     )
