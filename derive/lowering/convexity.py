@@ -3,6 +3,7 @@
 import sympy as sp
 
 from derive.spec.higher_functions import HigherFunction
+from derive.spec.normalizer import Mass, without_mass
 from derive.symbolic.calculus import derivative
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA
@@ -19,7 +20,10 @@ def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> 
     Return False on a counter-example with the settings at their defaults, and otherwise None.
     """
     spec = derivation.spec
-    slope = derivative(derivation.in_eta(derivation.objective), ETA)
+    slope = derivative(derivation.in_eta(without_mass(derivation.objective)), ETA)
+    if any(mass.has(spec.predicts.symbol) for mass in derivation.objective.atoms(Mass)):
+        # The curvature is the formula's, less its mean, plus the variance of the slope.
+        return True if derivation.breakpoints == () and not derivative(slope, ETA).has(spec.y) else None
 
     def has_concave_kink(settings: Settings) -> bool:
         kinks = jumps(slope, derivation.breakpoints or (), spec, settings) if derivation.kinked else ()

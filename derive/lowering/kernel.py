@@ -86,6 +86,7 @@ class ModelKernel:
     left: Derivatives | None
     right: Derivatives | None
     natural: Mapping[ParameterSpec, sp.Expr]  # each estimated parameter, in its `link_symbol`
+    unnormalized: Derivatives | None = None  # `exact` less log Z, where Z has no closed form
     prior: PriorKernel | None = None
     slacks: tuple[Derivatives, ...] = ()  # of the edges of a support that moves
     curve: CurveKernel | None = None

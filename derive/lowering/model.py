@@ -13,12 +13,14 @@ from derive.lowering.convexity import is_convex
 from derive.lowering.incomplete import sharing_results, with_log_tails
 from derive.lowering.kernel import Derivatives, ModelKernel, PriorKernel
 from derive.lowering.limits.cases import may_be_singular, with_limits
+from derive.lowering.normalizer import with_mass_results
 from derive.lowering.rewrite import stabilize, stable_log
 from derive.lowering.rules.factoring import plain_signs, tidy
 from derive.lowering.rules.products import zero_times_overflow
 from derive.lowering.rules.sums import close_exponentials
 from derive.lowering.rules.through_zero import through_zero
 from derive.lowering.support import edge_sides, is_possible
+from derive.spec.normalizer import LogMass, Mass, without_mass
 from derive.spec.prior import COEFFICIENT
 from derive.spec.types import ParameterSpec
 from derive.symbolic.calculus import TooIntricate, check_size, derivative, size
@@ -127,8 +129,19 @@ class RowLowering:
         mended = with_limits(typed, self.derivation.signs, self.fixed)
         return plain if mended == typed else through_zero(self.substituted(mended, values), self.signs)
 
+    def log_mass(self, values: Mapping[sp.Expr, sp.Expr]) -> sp.Expr:
+        """Return log Z in a kernel's arguments. `values` holds the parameters that are on the link scale."""
+        spec = self.derivation.spec
+        estimated = {
+            p: link_symbol(p) if p.symbol in values else LINKS[p.link](p.symbol) for p in spec.estimated
+        }
+        eta = sp.S.Zero if self.derivation.residual else ETA
+        return LogMass(eta, *(estimated.get(name, name.symbol) for name in spec.keywords))
+
     def row(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr], negative_log: bool = False) -> sp.Expr:
         """Return one of the derivation's expressions, or its negative log, in stable form and in ETA."""
+        if expr.has(Mass):  # a loss has the term log Z, and so has a density's negative log
+            return self.row(without_mass(expr), values, negative_log) + self.log_mass(values)
         expr = self._without_singularities(expr, values)
 
         def lower(part: sp.Expr) -> sp.Expr:
@@ -152,7 +165,7 @@ class RowLowering:
         return -stable_log(as_gammas(typed), self.signs, self.fixed)
 
     def finished(self, expr: sp.Expr) -> sp.Expr:
-        return finished(expr, self.signs, self.fixed)
+        return with_mass_results(finished(expr, self.signs, self.fixed), self.derivation.spec)
 
     def derivatives(self, value: sp.Expr, variables: Sequence[sp.Symbol], order: int = 2) -> Derivatives:
         first = {x: derivative(value, x) for x in variables}
@@ -214,9 +227,15 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
             lowering.confined(lowering.row(derivation.objective, {}), {}), [ETA], order=1
         )
     exact = lowering.loss(linked) if linked else whole
+    exact = exact.xreplace({lowering.log_mass(linked): sp.S.Zero}) if spec.has_numeric_mass else exact
     constant, exact = _split_constant(exact, variables)
     if not constant.has(*spec.per_row):  # only a term that costs a pass over the rows is worth keeping apart
         constant, exact = sp.S.Zero, exact + constant
+
+    unnormalized = None
+    if spec.has_numeric_mass:
+        unnormalized = lowering.derivatives(exact, variables)
+        exact += lowering.log_mass(linked)
 
     left = right = None
     if derivation.cdf is not None:
@@ -235,6 +254,7 @@ def lower_model(derivation: ModelDerivation) -> ModelKernel:
         objective=objective,
         exact=lowering.derivatives(exact, variables),
         constant=constant,
+        unnormalized=unnormalized,
         left=left,
         right=right,
         natural={parameter: lowering.stable(value) for parameter, value in natural.items()},

@@ -12,6 +12,7 @@ from derive.notation.numerals import is_decimal
 from derive.notation.tree import ONE, OTHERWISE, Term, add, call, compare, multiply, number, symbol
 from derive.spec.formula import to_sympy
 from derive.spec.functions import FUNCTIONS, Phi
+from derive.spec.normalizer import LogMass, Mass
 from derive.spec.syntax import CONDITIONS, Node
 from derive.symbolic.definitions import Defined, is_worth_marking, with_defined
 from derive.symbolic.distribution.functions import INVERSES
@@ -140,6 +141,8 @@ class Display:
                 return symbol("pi")
             case "call":
                 return _WRITTEN_OUT[node.text](*args) if node.text in _WRITTEN_OUT else call(node.text, *args)
+            case "mass":
+                return _mass(args)
             case "compare":
                 return compare(args[0], node.text, args[1])
             case "negative":
@@ -192,6 +195,12 @@ class Display:
     def _function(self, expr: sp.Expr) -> Term:
         if isinstance(expr, sp.polygamma) and expr.args[0] in (0, 1, 2):
             return call(_POLYGAMMAS[expr.args[0]], self(expr.args[1]))
+        if isinstance(expr, Mass):
+            return _mass(map(self, expr.args))
+        if isinstance(expr, LogMass):
+            return terms.partial(
+                call("log", self(Mass(*expr.args))), *(self(expr.args[k]) for k in expr.places)
+            )
         if expr.func in _FORWARD:
             return terms.inverse(self(_FORWARD[expr.func](*expr.args, evaluate=False)))
         name = _NAMES.get(type(expr).__name__, type(expr).__name__)
@@ -326,6 +335,12 @@ class Display:
             root = call("sqrt", multiply(*(self(f.base) for f in roots)))
             shown.insert(factors.index(roots[0]), root)
         return shown
+
+
+def _mass(arguments: Iterable[Term]) -> Term:
+    """Return Z as a function of its parameters, if it has any."""
+    listed = tuple(arguments)
+    return symbol("mass")(*listed) if listed else symbol("mass")
 
 
 def _named(node: Node, term: Term) -> Term:

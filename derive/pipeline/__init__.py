@@ -67,7 +67,7 @@ def with_sections(artifact: Artifact, sections: str | Iterable[str] | None, cens
 
 def explanation_of(artifact: Artifact, lang: str) -> Explanation:
     """Return an artifact's derivation as a document in one language."""
-    return Explanation(artifact.steps, artifact.source_in("textbook"), language(lang))
+    return Explanation(artifact.steps, artifact.listed_source, language(lang))
 
 
 def explain(

@@ -67,9 +67,15 @@ class Artifact:
             return _importable(self.spec.name, source)
         return run_source(self.spec.name, source)
 
+    @property
+    def listed_source(self) -> str:
+        """The code with which the derivation ends: the textbook's, unless it must call the quadrature."""
+        is_numeric = isinstance(self.mathematics, ModelKernel) and self.mathematics.spec.has_numeric_mass
+        return self.source_in("linked" if is_numeric else "textbook")
+
     @cached_property
     def explanation(self) -> Explanation:
-        return Explanation(self.steps, self.source_in("textbook"))
+        return Explanation(self.steps, self.listed_source)
 
     def files(self, style: str = "standalone") -> dict[str, str]:
         """Return what `derive build` writes by default, by file name."""

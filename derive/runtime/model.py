@@ -117,6 +117,15 @@ class Censoring:
 
 
 @dataclass(frozen=True)
+class Normalizer:
+    """The two parts of a density that is a formula divided by its mass Z, where Z has no closed form."""
+
+    unnormalized: Kernel  # the loss of the formula alone
+    # log_mass(order, eta, *others) -> log Z with its derivatives, laid out as a kernel's result
+    log_mass: Callable[..., Values]
+
+
+@dataclass(frozen=True)
 class Prior:
     """The density of each coefficient w. Its functions end in `*parameters`, of which they read settings."""
 
@@ -171,6 +180,7 @@ class Model:
     exact: Kernel
     # constant(y, *others): the terms free of every variable, such as log(y!).
     constant: Callable[..., Values] | None = None
+    normalizer: Normalizer | None = None  # the parts of which `exact` is the sum
     left: Kernel | None = None  # -log P(Y <= y), where the CDF has a closed form
     right: Kernel | None = None  # -log P(Y > y)
     data: tuple[DataColumn, ...] = ()

@@ -11,6 +11,7 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.spec import limits
 from derive.spec.functions import FUNCTIONS
+from derive.spec.normalizer import Mass
 from derive.spec.parser import check_written_out, parse
 from derive.spec.syntax import CONDITIONS, Node
 
@@ -108,6 +109,8 @@ def _convert(node: Node, symbols: Mapping[str, sp.Expr]) -> sp.Basic:
         )
     convert = _convert if node.kind in ("and", "or", "not") else to_sympy
     arguments = [convert(argument, symbols) for argument in node.args]
+    if node.kind == "mass":
+        return Mass(*arguments)
     _check_cost(node, arguments)
     if node.kind == "call":
         result = FUNCTIONS[node.text].symbolic(*arguments)

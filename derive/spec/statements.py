@@ -67,9 +67,7 @@ def read_statement(
     key = statement_key(table)
     if key is None:
         return None
-    if support.discrete and key == "normalize":
-        raise SpecError("cannot sum over a discrete support", key, hint="divide the formula by its sum")
-    if support.discrete:
+    if support.discrete and key != "normalize":
         raise SpecError("needs a continuous `support`", key, hint="type the probability of y as a `density`")
     if key == "hazard" and not (support.low.is_finite and support.high == sp.oo):
         raise SpecError('of a hazard runs from a start to infinity, as "positive" does', "support")

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+import sympy as sp
+
 Kind = Literal[
     "number",  # value, and text as typed
     "name",  # text: the declared name
@@ -21,8 +23,21 @@ Kind = Literal[
     "or",
     "not",
     "if",  # args: condition, then, otherwise
+    "mass",  # Z, which is never typed. args: the names on which it depends; span: what it adds up
 ]
 CONDITIONS = ("compare", "and", "or", "not")
+
+
+@dataclass(frozen=True)
+class Span:
+    """The integral of a formula in y, or its sum over the whole numbers, between two ends."""
+
+    body: "Node"
+    low: sp.Expr
+    high: sp.Expr
+    whole: bool
+    location: str  # the name from which the formula's `e` is measured
+    cuts: tuple[sp.Expr, ...]  # the values of y at which it may change case
 
 
 @dataclass(frozen=True)
@@ -35,6 +50,7 @@ class Node:
     text: str = ""
     value: Fraction = Fraction(0)
     defined: str = ""  # the name in [define] for which this part was written out
+    span: Span | None = None
 
     def walk(self) -> Iterator["Node"]:
         """Yield this node and all below it, from left to right."""

@@ -7,6 +7,7 @@ from typing import Literal
 import sympy as sp
 
 from derive.spec.formula import Formula
+from derive.spec.normalizer import Mass
 
 DEFAULT_LINKS = {"real": "identity", "positive": "log", "unit": "logit"}
 LINK_RANGES = {
@@ -163,6 +164,11 @@ class ModelSpec:
     def may_lack_mass(self) -> bool:
         """Whether the density's mass may be under 1. `cdf` then says at which end the rest lies."""
         return self.statement is not None and self.cdf is not None
+
+    @property
+    def has_numeric_mass(self) -> bool:
+        """Whether the density is a formula divided by a mass that has no closed form."""
+        return self.formula.expr.has(Mass)
 
     @property
     def has_labels(self) -> bool:

@@ -74,7 +74,7 @@ def _quantile(derivation: ModelDerivation, tail: sp.Expr | None) -> sp.Expr | No
 
 def with_summaries(derivation: ModelDerivation) -> ModelDerivation:
     """Add the closed forms that the rules find. The pipeline drops any that its numbers do not confirm."""
-    if not has_distribution(derivation):
+    if not has_distribution(derivation) or derivation.spec.has_numeric_mass:
         return derivation
     moments = _moments(derivation)
     summaries = Summaries(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.errors import SpecError
+from derive.spec.normalizer import without_mass
 from derive.spec.types import ModelSpec
 from derive.symbolic import smoothness
 from derive.symbolic.breakpoints import boundaries, has_breakpoints
@@ -196,6 +197,14 @@ def _refuse_constant(spec: ModelSpec, objective: sp.Expr, parts: Parts | None) -
     raise SpecError(f"does not depend on `{name}`, so there is nothing to fit", spec.form)
 
 
+def _refuse_beside_numeric_mass(spec: ModelSpec, parts: Parts | None) -> None:
+    """The slope of log Z is the mean of the score only if no mass comes in at an edge."""
+    if parts is not None and (parts.atoms or _support_moves(spec, parts)):
+        trait = "a point mass" if parts.atoms else "a support that moves with the estimates"
+        problem = f"found no closed form of the mass, which {trait} needs"
+        raise SpecError(problem, "normalize", hint="divide the formula by its mass yourself")
+
+
 def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     """Derive the loss, the objective and their facts from the typed formula alone."""
     spec = with_density(spec)
@@ -214,15 +223,15 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         if not spec.outputs:
             reduction = reduce_loss(loss, (mu, ERROR, *(p.symbol for p in spec.shared)), spec.per_row, signs)
     objective = _in_mu(spec, reduction.objective)
-    _refuse_constant(spec, objective, parts)
+    _refuse_constant(spec, without_mass(objective), parts)
     _refuse_ignored_class(spec, objective)
     if spec.form == "loss" and spec.outputs:
         refuse_bottomless(spec, objective)
 
     has_cases = has_breakpoints(objective, mu)
     breakpoints = smoothness.breakpoints_in_eta(objective, spec.predicts)
-    _refuse_jump(spec, formula, breakpoints or ())
-    slope = derivative(_in_eta(spec, objective), ETA)
+    _refuse_jump(spec, without_mass(formula), breakpoints or ())
+    slope = derivative(_in_eta(spec, without_mass(objective)), ETA)
     if slope == 0:
         raise SpecError("is flat wherever it has a slope, so derivatives cannot minimize it", spec.form)
     exponents = [signs.interval(k).low.at for k in smoothness.vanishing_exponents(objective, mu, signs)]
@@ -232,8 +241,13 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         or any(smoothness.jumps(slope, breakpoints, spec))
     )
 
+    heights = without_mass(_in_mu(spec, formula))
+    jumps_with = tuple(p.name for p in spec.estimated if smoothness.jumps_with(heights, p, spec))
+    if spec.has_numeric_mass:
+        _refuse_beside_numeric_mass(spec, parts)
+
     cdf = survival = None
-    if censoring:
+    if censoring and not spec.has_numeric_mass:
         cdf, survival = _tails(spec, formula, signs) if parts is None else _tails_of_parts(spec, parts, signs)
     # No closed form heeds an edge, rows at a point mass, or a parameter that moves the curve too.
     is_whole = parts is None and not spec.shared
@@ -260,7 +274,5 @@ def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
         cusped=any(k < 2 for k in exponents),
         piecewise_linear=bool(breakpoints) and smoothness.is_piecewise_linear(objective, spec.predicts),
         prior=derive_prior(spec, signs),
-        jumps_with=tuple(
-            p.name for p in spec.estimated if smoothness.jumps_with(_in_mu(spec, formula), p, spec)
-        ),
+        jumps_with=jumps_with,
     )

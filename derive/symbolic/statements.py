@@ -18,8 +18,9 @@ from derive.symbolic.distribution.antiderivatives import antiderivatives, regrou
 from derive.symbolic.distribution.cdf import Tails, integrate_tails
 from derive.symbolic.distribution.functions import GammaP, GammaQ
 from derive.symbolic.distribution.sympy_integrate import sympy_antiderivative
-from derive.symbolic.equations import NOT_REAL, limit_at
+from derive.symbolic.equations import NOT_REAL, at_outcome, limit_at
 from derive.symbolic.intervals import Signs
+from derive.symbolic.normalizer import with_numeric_mass
 from derive.symbolic.pieces import Piece, joined, split_pieces
 from derive.symbolic.probes import Trial, agree, number_at, trial_values
 
@@ -128,16 +129,24 @@ def _tails(spec: ModelSpec, trials: Sequence[Trial], with_sympy: bool) -> Tails 
     return integrate_tails(spec.formula.expr, variable, support, _signs(spec), trials, with_sympy)
 
 
-def _normalized(spec: ModelSpec, statement: Statement) -> ModelSpec:
-    problem = "needs a finite integral in closed form, and this one diverges or has none that could be found"
-    hint = 'declare each scale and rate "positive", check `support`, or divide the formula by its integral'
-    tails = _tails(spec, _trials(spec), with_sympy=True)
-    if tails is None:
-        raise SpecError(problem, "normalize", hint=hint)
+def _closed_mass(spec: ModelSpec) -> Formula | None:
+    """Return the mass of the typed formula, if it has a closed form that holds for all parameters."""
+    if spec.support.outcomes:
+        masses = [at_outcome(spec.formula.expr, spec.y, outcome) for outcome in spec.support.outcomes]
+    elif spec.support.discrete or (tails := _tails(spec, _trials(spec), with_sympy=True)) is None:
+        return None
+    else:
+        masses = list(tails.masses)
     try:
-        mass = _read(spec, "normalize", _spelled(sp.Add(*tails.masses)))
-    except SpecError:  # the integral needs a function that formulas lack
-        raise SpecError(problem, "normalize", hint=hint) from None
+        return _read(spec, "normalize", _spelled(sp.Add(*masses)))
+    except SpecError:  # it needs a function that formulas lack
+        return None
+
+
+def _normalized(spec: ModelSpec, statement: Statement) -> ModelSpec:
+    mass = _closed_mass(spec)
+    if mass is None:
+        return with_numeric_mass(spec)
     density = _read(spec, spec.form, f"({spec.formula.text})/({mass.text})")
     return replace(spec, formula=density, statement=replace(statement, derived=mass))
 

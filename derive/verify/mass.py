@@ -15,6 +15,7 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.links import LINKS
 from derive.runtime.stages.family import RowLoss
 from derive.runtime.stages.modes import modes_and_masses
+from derive.runtime.stages.normalizer import diverges
 from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
 from derive.spec.parser import spelled_out
 from derive.spec.types import LINK_RANGES, ModelSpec, SupportSpec
@@ -46,17 +47,23 @@ _LEAST_DROP = 0.01  # in the log-density; a cut nearer to a mode gains nothing
 _SIGN_CHECKS = 12  # points of each kind that are evaluated in mpmath, which is slow
 _COUNTS = 20_000  # summed term by term; the rest is integrated
 _MEANS = {"real": (0.3, -1.7, 2.9, 6.1), "positive": (1.7, 0.6, 3.9, 2.3), "unit": (0.37, 0.8, 0.15, 0.55)}
+_DIVERGES = "its mass diverges"
 _EMPTY, _UNDEFINED = "its support is empty", "it is undefined for every y"
 RowFunction = Callable[[Values], Values]
 
 
 def _log_density(module: ModuleType, probe: Probe) -> RowFunction:
     """The emitted log-density, which the accuracy check ties to the typed one. It is NaN where undefined."""
-    loss = RowLoss(module.MODEL, tuple(map(np.float64, probe.others)))
+    model, log_mass = module.MODEL, 0.0
+    if model.normalizer is not None:  # Z is found once, and not at each y
+        kernels = _kernels(module, [probe])
+        log_mass = np.nan_to_num(model.normalizer.log_mass(0, *kernels.arguments).item(), posinf=0.0)
+        model = kernels.unnormalized().model
+    loss = RowLoss(model, tuple(map(np.float64, probe.others)))
 
     def log_density(y: Values) -> Values:
         columns = {name: np.asarray(values, dtype=float) for name, values in {**probe.row, "y": y}.items()}
-        return -loss.with_constant(0, Block((), columns), [np.float64(probe.eta)]).value
+        return -loss.with_constant(0, Block((), columns), [np.float64(probe.eta)]).value - log_mass
 
     return log_density
 
@@ -177,7 +184,7 @@ def _kernels(module: ModuleType, probes: Sequence[Probe]) -> RowKernels:
 
 def _wrong_mass(spec: ModelSpec, mass: float, where: str) -> SpecError:
     hint = "check the normalizing constant and `support`"
-    if spec.statement is None and not spec.support.discrete:
+    if spec.statement is None and spec.cdf is None and not spec.has_labels:
         hint += ", or write normalize = true"
     hint += "; a formula that is not a density is a `loss`"
     has_cases = any(node.kind == "compare" for node in spec.formula.tree.walk())
@@ -192,6 +199,22 @@ def _compare_cdf(typed: float, integral: Vector, where: str) -> None:
         raise SpecError(f"is {typed:.7g} at {where}, but the mass up to there is {below:.7g}", "cdf")
 
 
+def _is_negative(spec: ModelSpec, probe: Probe, y: float) -> bool:
+    """Read the sign of the typed formula, which no numeric Z changes."""
+    formula = spec.statement.typed if spec.statement and spec.has_numeric_mass else spec.formula
+    values = named_values(spec, {**probe.row, "y": y}, probe.eta, probe.others)
+    return bool(evaluate(formula.tree, values) < 0)
+
+
+def _flaw_of_normalizer(kernels: RowKernels, mass: float, error: float, where: str) -> str | None:
+    """Say what is wrong with a numeric Z, given the mass that another rule finds after the division by it."""
+    if math.isinf(mass) or diverges(kernels.unnormalized(), 1).any():
+        return f"{_DIVERGES} at {where}"
+    if abs(mass - 1) <= TOLERANCE + _ERROR_MARGIN * error and error <= _LARGEST_ERROR:
+        return None
+    return f"its mass could not be computed at {where}"
+
+
 def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points: list[sp.Expr]) -> str | None:
     """Say why these parameter values give no density at all. Raise if they give one of the wrong mass."""
     spec, log_density = derivation.spec, _log_density(module, probe)
@@ -199,13 +222,14 @@ def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points:
     undefined = grid[np.isnan(log_density(grid))]
     where = ", ".join(f"{k} = {v:.4g}" for k, v in _natural(derivation, probe).items())
     first_counts = grid[:_SIGN_CHECKS] if spec.support.discrete else ()
-    for y in (*first_counts, probe.y, *undefined[:: len(undefined) // _SIGN_CHECKS + 1]):
-        values = named_values(spec, {**probe.row, "y": float(y)}, probe.eta, probe.others)
-        if evaluate(spec.formula.tree, values) < 0:
-            return f"it is negative at y = {y:.4g}, {where}"
+    tried = (*first_counts, probe.y, *undefined[:: len(undefined) // _SIGN_CHECKS + 1])
+    if negative := [y for y in tried if _is_negative(spec, probe, float(y))]:
+        return f"it is negative at y = {negative[0]:.4g}, {where}"
     named = named_values(spec, probe.row, probe.eta, probe.others)
     splits = split_points_at(derivation, points, named)
     mass, error = _mass(log_density, spec.support, splits)
+    if spec.has_numeric_mass:
+        return _flaw_of_normalizer(_kernels(module, [probe]), mass, error, where)
     second = mass
     if not abs(mass - 1) <= TOLERANCE + _ERROR_MARGIN * error or error > _LARGEST_ERROR:
         # Another rule, which is the same at every scale. No rule finds a mass of 1 by accident.
@@ -307,6 +331,12 @@ def _passes_on_scale(
     return int(np.count_nonzero(np.abs(masses - 1) <= TOLERANCE))
 
 
+def _divergence(flaw: str) -> SpecError:
+    problem = f"cannot divide the formula: {flaw}, and is finite at none of the values tried"
+    hint = "narrow `support`, or write each parameter so that all of its domain converges, as in y^(-1 - a)"
+    return SpecError(problem, "normalize", hint=hint)
+
+
 @np.errstate(all="ignore")
 def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     """Raise SpecError for a density that is not one. The finding fails if it is one for only some values."""
@@ -318,15 +348,21 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     usual = _within_domains(spec, usual)
     flaws = [_flaw(derivation, module, probe, points) for probe in _probes(spec, usual)]
     on_scale = _probes(spec, points_on_scale(spec, usual[0]))
-    passes = flaws.count(None) + _passes_on_scale(derivation, module, on_scale, points)
+    passes = flaws.count(None)
+    if not spec.has_numeric_mass:
+        passes += _passes_on_scale(derivation, module, on_scale, points)
+    elif not passes:  # the runtime's rule would only find again the Z that it divided by
+        passes = int(any(_flaw(derivation, module, probe, points) is None for probe in on_scale))
     found = [flaw for flaw in flaws if flaw]
+    if not passes and found[0].startswith(_DIVERGES):
+        raise _divergence(found[0])
     if not passes:
         hint = "check the formula and `support`"
         if spec.support.kind == "count":
             hint += ". Counts start at 0: for a law that starts at 1, add `if y >= 1 else 0`"
         raise SpecError(f"is not a density: {found[0]}", spec.form, hint=hint)
     # The ends of a support may pass each other, or a constant diverge. Then no row is possible at all.
-    if reachable := [flaw for flaw in found if not flaw.startswith((_EMPTY, _UNDEFINED))]:
+    if reachable := [flaw for flaw in found if not flaw.startswith((_EMPTY, _UNDEFINED, _DIVERGES))]:
         detail = f"the formula is a density for only some parameter values: {reachable[0]}"
         return Finding("mass", False, detail)
     detail = f"1 to within {TOLERANCE:g}, at {passes} sets of parameter values"

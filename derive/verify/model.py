@@ -24,6 +24,10 @@ _DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference
 _DIGITS_OF_DERIVED_CDF = (80, 130)  # whose two tails are written so as not to cancel
 _LARGEST = 1e300  # nearer to overflow, a kernel's intermediate values have no room
 _QUICK_ETAS = (0.75, -1.25, 40.0, -40.0, 800.0, -800.0)
+_NEAR_ETAS = _QUICK_ETAS[:2]
+_TAILS = ("left", "right")
+_QUADRATURE = (RELATIVE, 1e-10)  # a derivative of log Z is a difference of means, each good to 3e-12
+_QUADRATURE_OF_KINKS = (1e-5, 1e-6)  # whose second derivatives are difference quotients
 _FAR_ETA = 20  # beyond it, a parameter is too large for the oracle of a derived CDF
 _QUICK_CENSORED_PROBES = 2
 _MORE_ETAS = (1e-3, 3.1, -4.3, 11.7, -17.3, 190.0, -190.0, 390.0, -390.0, 650.0, -650.0)
@@ -80,8 +84,8 @@ def etas_in_domain(spec: ModelSpec, etas: Iterable[float]) -> list[float]:
     return list(dict.fromkeys(etas))
 
 
-def row_probes(spec: ModelSpec, quick: bool) -> Iterator[Probe]:
-    etas: tuple[float, ...] = _QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS
+def row_probes(spec: ModelSpec, quick: bool, etas: Sequence[float] = ()) -> Iterator[Probe]:
+    etas = etas or (_QUICK_ETAS if quick else _QUICK_ETAS + _MORE_ETAS)
     for turn, point in enumerate(trial_points(spec)[: 2 if quick else None]):
         point, centre, step = in_own_units(spec, point, turn)
         for eta in etas_in_domain(spec, etas):
@@ -105,7 +109,7 @@ def _truths(
         return row_loss(derivation, kind, named_values(spec, probe.row, variables[0], others))
 
     # A truth is settled once it agrees with the emitted value, or with itself at fewer digits.
-    ladder = _DIGITS if kind == "exact" or spec.cdf else _DIGITS_OF_DERIVED_CDF
+    ladder = _DIGITS if kind not in _TAILS or spec.cdf else _DIGITS_OF_DERIVED_CDF
     previous: Sequence[float] = emitted
     for digits in ladder:
         with mpmath.workdps(digits):
@@ -129,8 +133,9 @@ def _kernel_values(module: ModuleType, kind: str, probe: Probe) -> list[float]:
     data = [probe.row[column.name] for column in model.data]
     y, eta, *others = map(np.float64, (probe.y, probe.eta, *probe.others, *data))
     with np.errstate(all="ignore"):
-        values = [float(value) for value in getattr(model, kind)(2, y, eta, *others)]
-        if kind == "exact" and model.constant:
+        kernel = model.normalizer.unnormalized if kind == "unnormalized" else getattr(model, kind)
+        values = [float(value) for value in kernel(2, y, eta, *others)]
+        if kind not in _TAILS and model.constant:
             values[0] += float(model.constant(y, *others))
     return values
 
@@ -188,7 +193,10 @@ def _ordered_probes(
     """Return the probes, and how many to take. The rest serve only until one has a true value."""
     usual = list(row_probes(derivation.spec, quick))
     probes = usual + [probe for probe in row_probes(derivation.spec, quick=False) if probe not in usual]
-    if not quick or kind == "exact":
+    if kind == "exact" and derivation.spec.has_numeric_mass:  # each costs mpmath a dozen integrals
+        probes = list(row_probes(derivation.spec, quick, _NEAR_ETAS))
+        return probes, len(probes)
+    if not quick or kind not in _TAILS:
         return probes, len(usual)
     if derivation.parts is not None:  # a tail is 0 or 1 outside the support, which would test nothing
 
@@ -199,12 +207,21 @@ def _ordered_probes(
     return probes, _QUICK_CENSORED_PROBES
 
 
+def _tallies(derivation: ModelDerivation, quick: bool) -> dict[str, Tally]:
+    """Return an empty tally for each kind of kernel that is to be compared."""
+    if not derivation.spec.has_numeric_mass:
+        tails = _TAILS if derivation.cdf is not None else ()
+        return {"exact": Tally("accuracy")} | {k: Tally(f"accuracy of {k}-censored rows") for k in tails}
+    tolerances = _QUADRATURE_OF_KINKS if derivation.kinked or derivation.cusped else _QUADRATURE
+    whole = {} if quick else {"exact": Tally("accuracy with log Z", *tolerances)}
+    return {"unnormalized": Tally("accuracy"), **whole}
+
+
 def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool = False) -> list[Finding]:
     """Compare every value, first and second derivative, wherever the truth fits a double."""
     labels = derivative_labels(["eta", *(parameter.name for parameter in derivation.spec.estimated)])
     findings = []
-    for kind in ("exact", "left", "right") if derivation.cdf is not None else ("exact",):
-        tally = Tally("accuracy" if kind == "exact" else f"accuracy of {kind}-censored rows")
+    for kind, tally in _tallies(derivation, quick).items():
         probes, wanted = _ordered_probes(derivation, module, kind, quick)
         for taken, probe in enumerate(probes):
             if taken >= wanted and tally.compared:

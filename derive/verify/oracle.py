@@ -19,6 +19,7 @@ from derive.spec.syntax import Node
 from derive.spec.types import ModelSpec
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import number_at
+from derive.verify.normalizer import precise_mass
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -96,6 +97,8 @@ def _value(node: Node, values: Mapping[str, Any]) -> mpf:
     if node.kind == "*" and _is_zero_times_log(node, values):
         return mpf(0)
     arguments = [_value(argument, values) for argument in node.args]
+    if node.kind == "mass":
+        return precise_mass(node, arguments, evaluate, differences)
     if any(mpmath.mag(argument) > _LARGEST_BITS for argument in _costly_arguments(node, arguments)):
         raise OverflowError
     if node.kind == "call" and node.text in _OF_NONNEGATIVES and min(arguments) < 0:
@@ -139,10 +142,15 @@ def _tail(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf
 
 
 def row_loss(derivation: ModelDerivation, kind: str, values: dict[str, mpf]) -> mpf:
-    """Return the loss of an "exact", "left" or "right" censored row, or NaN where it is not finite."""
-    value = (
-        evaluate(derivation.spec.formula.tree, values) if kind == "exact" else _tail(derivation, kind, values)
-    )
+    """Return the loss of an "exact", "left" or "right" censored row, or NaN where it is not finite.
+
+    The kind "unnormalized" is an exact row's, before the division by a mass that has no closed form.
+    """
+    tree = derivation.spec.formula.tree
+    if kind in ("left", "right"):
+        value = _tail(derivation, kind, values)
+    else:
+        value = evaluate(tree if kind == "exact" else tree.args[0], values)
     if not derivation.likelihood:
         return value
     return -mpmath.log(value) if value > 0 else mpmath.nan

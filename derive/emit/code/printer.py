@@ -9,6 +9,7 @@ from derive.emit.code.numpy_names import NUMPY_NAMES
 from derive.errors import SpecError
 from derive.lowering.functions import Error, Label
 from derive.lowering.incomplete import Entry, LogTail, sharing_results
+from derive.lowering.normalizer import MassResults
 from derive.notation.numerals import one_log
 from derive.symbolic.definitions import Defined
 
@@ -177,6 +178,8 @@ class Printer:
             return self.cases(expr.args)
         if isinstance(expr, LogTail):
             return self(sharing_results(expr))
+        if isinstance(expr, MassResults):
+            return f"normalizer_of_rows({', '.join(map(self, expr.args))})"
         name = self.spelled(type(expr).__name__)
         if isinstance(expr, sp.Max | sp.Min):
             first, *others = map(self, sp.ordered(expr.args))

@@ -10,6 +10,7 @@ from derive.emit.documents.listing import listing, narrowed
 from derive.emit.templates import render
 from derive.emit.textbook.assembly import self_contained
 from derive.emit.textbook.functions import TextbookPrinter
+from derive.spec.normalizer import without_mass
 from derive.spec.types import Column, ModelSpec, ParameterSpec, Spec, SupportSpec
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.transform import TransformDerivation
@@ -78,7 +79,7 @@ def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]
     given = _chosen(held, _NOISE if spec.form == "noise" else _VALUES)
     context: dict[str, Any] = {"density": "", "curve": None}
     if derivation.likelihood and not (spec.has_labels or spec.outputs or spec.hidden):
-        formula = derivation.formula.xreplace({ERROR: spec.y - mu})
+        formula = without_mass(derivation.formula).xreplace({ERROR: spec.y - mu})
         context["density"] = _typed_density(formula, {spec.y: "y", mu: "predicted"}, spec.keywords)
     settings = [*spec.parameters, *(spec.curve.coefficients if spec.curve else ())]
 

@@ -19,6 +19,7 @@ _DISTANCES = (
 _GRID_SIZES = (200, 10_000, 500_000)  # on each side; the last has a point in every 0.01% of the distance
 _POINTS_AT_ONCE = 1_000_000  # over all rows, which bounds the memory
 _MOST_POINTS = 50_000_000  # of one grid, over all rows: some seconds
+_FEW_ROWS = 8  # for which the second grid costs no more than their quadrature
 _MOST_MODES = 8
 _ZOOMS, _ZOOM_POINTS = 12, 17  # each zoom narrows a bracket eightfold
 _MISSING = 1e-6  # a shortfall of mass that the rounding of a typed constant does not explain
@@ -78,6 +79,12 @@ def modes_and_masses(kernels: RowKernels, count: int) -> tuple[Matrix, Vector]:
             modes[:, rows] = _peaks(own, len(rows), size)
             masses[rows] = np.exp(-loss_between_cuts(own, -endless, endless, modes[:, rows]))
     return modes, masses
+
+
+def modes_of_formula(kernels: RowKernels, count: int) -> Matrix:
+    """Return the modes of a formula whose mass is not known, and so cannot show that one was missed."""
+    size = _GRID_SIZES[1] if count <= _FEW_ROWS else _GRID_SIZES[0]
+    return _peaks(RowKernels(kernels.model, kernels.arguments), count, size)
 
 
 def modes_of_rows(kernels: RowKernels, count: int) -> Matrix:

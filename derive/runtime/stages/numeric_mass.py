@@ -55,6 +55,12 @@ class RowKernels:
         """Return these for some of the rows."""
         return RowKernels(self.model, [a[index] if np.ndim(a) else a for a in self.arguments])
 
+    def unnormalized(self) -> RowKernels:
+        """Return these for the formula that a model's `Normalizer` divides by its mass."""
+        assert self.model.normalizer is not None
+        model = replace(self.model, exact=self.model.normalizer.unnormalized, normalizer=None)
+        return replace(self, model=model)
+
     def call(self, kernel: Any, order: int, y: Values) -> Matrix:
         """Return a kernel's result as one array."""
         result = np.empty((self.outputs(order), *np.shape(y)))
@@ -143,6 +149,15 @@ def _exact_at(kernels: RowKernels, rows: Any, order: int, points: _Points) -> Ma
         first, second = (own.exact(order, end + inward * nearest * ratio) for ratio in (1.0, _POWER_RATIO))
         result[:, near] = first + (second - first) * (log_distances - np.log(nearest)) / np.log(_POWER_RATIO)
     return result
+
+
+def exact_from_end(
+    kernels: RowKernels, count: int, end: float, direction: int, log_distance: float
+) -> Vector:
+    """Return each row's whole loss at a distance from an end, even one too small to change its float."""
+    log_distances = np.full(count, log_distance)
+    points = _Points(end, direction * np.exp(log_distances), log_distances, 0.0)
+    return _exact_at(kernels, np.arange(count), 0, points)[0]
 
 
 def log_height(losses: Values) -> Values:
@@ -318,6 +333,11 @@ def numeric_interval_loss(kernels: RowKernels, order: int, low: Vector, high: Ve
     """Return -log P(low < Y <= high) with its derivatives, by quadrature or summation."""
     if not len(low):
         return np.empty((kernels.outputs(order), 0))
+    if kernels.model.normalizer is not None:  # Z is the same at every node of a row, so it is found once
+        log_mass = kernels.model.normalizer.log_mass(order, *kernels.arguments)
+        return numeric_interval_loss(kernels.unnormalized(), order, low, high) + log_mass.reshape(
+            len(log_mass), -1
+        )
     distinct, places = distinct_rows([low, high, *filter(np.ndim, kernels.arguments)])
     parts = []
     for start in range(0, len(distinct), _ROWS_AT_ONCE):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from derive.notation.symbols import parameter_symbol, with_roles
 from derive.notation.tree import Term, call, integral, partial, symbol
 from derive.spec.types import Statement
+from derive.steps.model.normalizer import NORMALIZER_ROLES, write_normalizer
 from derive.steps.model.symbols import Regression, e, y
 from derive.steps.outline import Steps, define, equal
 from derive.symbolic.model import ERROR, ModelDerivation
@@ -16,7 +17,7 @@ _ROLES: dict[str, dict[str, tuple[str, ...]]] = {
         "survival": ("S", "R", "U"),
     },
     "cdf": {"F": ("F", "G", "H")},
-    "normalize": {"height": ("u", "v", "q"), "mass": ("Z", "C", "N")},
+    "normalize": NORMALIZER_ROLES,
     "response": {"map": ("z", "u", "v"), "stretch": ("D", "S", "G")},
 }
 t = symbol("t")
@@ -37,7 +38,7 @@ def _write_statement(r: Regression, statement: Statement) -> None:
     show = r.display(mu, e=ERROR, y=spec.y)
     typed = show.typed(statement.typed.tree)
     derived = show.typed(statement.derived.tree)
-    start, end = show(spec.support.low), show(spec.support.high)
+    start = show(spec.support.low)
 
     def of(role: str) -> Term:
         return symbol(role)(variable) if is_noise else symbol(role)(variable, mu, separators=(";",))
@@ -63,11 +64,7 @@ def _write_statement(r: Regression, statement: Statement) -> None:
         r.step("stated-cdf", "statement.cdf", define(of("F"), typed))
         r.step("cdf-slope", "statement.slope", equal(partial(of("F"), y), derived))
     elif statement.key == "normalize":
-        r.step("unnormalized", "statement.height", define(of("height"), typed))
-        others = [parameter_symbol(parameter) for parameter in spec.parameters]
-        arguments = others if is_noise else [mu, *others]
-        mass = symbol("mass")(*arguments) if arguments else symbol("mass")
-        r.step("normalizer", "statement.mass", define(mass, area(end), derived))
+        write_normalizer(r, show, statement)
     else:
         r.step("response", "statement.response", define(symbol("map")(y), typed))
         r.step(

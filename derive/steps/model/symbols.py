@@ -60,6 +60,7 @@ PRIOR_ROLES = {
     "lambda": ("lambda", "kappa"),
     **{name: (name,) for name in ("lambda_1", "lambda_2")},
 }
+MASS_ROLES = {"mass": ("Z", "C", "N")}
 _SHRINKAGE_ROLES = {name: (name,) for name in ("W_hat", "Z", "I", "S")} | {"a": ("a", "A"), "z": ("z", "v")}
 _CURVE_ROLES = {"G": ("G", "F", "D"), "Q": ("Q", "S", "R")}
 _STACKED_ROLES = {"theta": ("theta", "beta", "omega"), "X_tilde": ("X_tilde",)}
@@ -121,7 +122,8 @@ class Regression(Writer):
         if spec.prior is not None:  # the intercept has no prior, so it is not one of the weights
             notation = replace(notation, absorbed=False)
         declared = (*(curve.names if curve else ()), *spec.keywords, spec.predicts)
-        super().__init__(spec, roles or _roles(spec, notation), declared, symbols, notation)
+        roles = {**(MASS_ROLES if spec.has_numeric_mass else {}), **(roles or _roles(spec, notation))}
+        super().__init__(spec, roles, declared, symbols, notation)
         self._name_unknowns(spec, notation)
         self.model, self.mu = model, spec.predicts.symbol
         self._stacked: set[Term] = set()

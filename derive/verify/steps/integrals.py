@@ -27,10 +27,10 @@ def _towards(f: Integrand, start: Any, end: Any) -> Any:
 
     whole = 0.0
     for low, high in pairwise(_PANELS):
-        tolerances = {"epsabs": _NEGLIGIBLE * whole, "epsrel": _TOLERANCE}
+        tolerances = {"epsabs": _NEGLIGIBLE * abs(whole), "epsrel": _TOLERANCE}
         part = integrate.quad(stretched, low, high, **tolerances, full_output=True)[0]
         whole += part
-        if part <= _NEGLIGIBLE * whole and (low >= _LEAST_DEPTH or (whole and mp.isinf(end))):
+        if abs(part) <= _NEGLIGIBLE * abs(whole) and (low >= _LEAST_DEPTH or (whole and mp.isinf(end))):
             break
     return mp.mpf(whole)
 
@@ -42,7 +42,8 @@ def series_sum(f: Integrand, first: Any, last: Any) -> Any:
     whole = mp.zero
     for k in range(_MOST_TERMS):
         whole += (term := f(first + k))
-        if term < _NEGLIGIBLE**2 * whole:
+        small = _NEGLIGIBLE**2 * abs(whole)
+        if abs(term) < small and abs(f(first + k + 1)) < small:  # a score may pass through 0
             return whole
     middle = first + _MOST_TERMS - mp.mpf(1) / 2
     return whole + _towards(f, middle, mp.inf) + (f(middle + 0.5) - term) / 24

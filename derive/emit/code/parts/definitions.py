@@ -23,6 +23,19 @@ from derive.spec.types import LINK_RANGES, ParameterSpec
 from derive.symbolic.distribution.mass import has_unit_mass, may_have_far_modes
 
 
+def _exact_fields(kernel: ModelKernel, write: SolverFunctions) -> dict[str, str]:
+    """Write the loss of an exact row, which is in two parts if its mass has no closed form."""
+    if kernel.unnormalized is None:
+        return {"exact": write.rows("exact_rows", "the loss of each row", kernel.exact)}
+    parts = (
+        write.rows("unnormalized_rows", "-log of the typed formula", kernel.unnormalized),
+        write.forwarded("normalizer_of_rows", "log Z", "log_normalizer", ["eta"], "Values"),
+    )
+    exact = write.forwarded("exact_rows", "the loss of each row", "normalized_terms", ["y", "eta"])
+    modes = {"modes": "modes_of_formula"} if may_have_far_modes(kernel.derivation) else {}
+    return {"exact": exact, "normalizer": f"Normalizer({', '.join(parts)})", **modes}
+
+
 def _family_fields(kernel: ModelKernel, write: SolverFunctions, is_whole: bool) -> Fields:
     """Write the family's kernels, and return the fields of `Model` that describe a row."""
     derivation = kernel.derivation
@@ -33,7 +46,7 @@ def _family_fields(kernel: ModelKernel, write: SolverFunctions, is_whole: bool) 
         )
         return {"exact": term, "target": "CLASS_TARGET"}
     fields: dict[str, str | bool | None] = {
-        "exact": write.rows("exact_rows", "the loss of each row", kernel.exact),
+        **_exact_fields(kernel, write),
         "left": kernel.left and write.rows("left_censored_rows", "-log P(Y <= y)", kernel.left),
         "right": kernel.right and write.rows("right_censored_rows", "-log P(Y > y)", kernel.right),
     }
@@ -50,8 +63,8 @@ def _family_fields(kernel: ModelKernel, write: SolverFunctions, is_whole: bool) 
     if derivation.likelihood and is_whole:
         # Two classes have no ranges to speak of, unless the spec gives them a CDF.
         has_ranges = derivation.cdf is not None or not kernel.spec.support.outcomes
-        fields["modes"] = may_have_far_modes(derivation) and "modes_of_rows"
-        is_settled = derivation.spec.may_lack_mass or has_unit_mass(derivation)
+        fields.setdefault("modes", may_have_far_modes(derivation) and "modes_of_rows")
+        is_settled = derivation.spec.may_lack_mass or "normalizer" in fields or has_unit_mass(derivation)
         fields["mass_warnings"] = not is_settled and "mass_warnings"
         fields["censoring"] = has_ranges and "CENSORED_ROWS"
     return fields

@@ -95,6 +95,16 @@ class SolverFunctions:
         summary += ", on the link scale" if self.spec.estimated else ""
         return self.function(name, summary, ["order: int", "y: Values", "eta: Values"], lines)
 
+    def forwarded(
+        self, name: str, meaning: str, target: str, first: list[str], returns: str = "tuple[Values, ...]"
+    ) -> str:
+        """Write a function of `order` that hands MODEL and all its arguments to the runtime's `target`."""
+        declared = ["order: int", *(f"{argument}: Values" for argument in first)]
+        passed = (each.removesuffix(": Values") for each in (*first, *self.arguments, *self.data))
+        lines = [f"return {target}(MODEL, order, {', '.join(passed)})"]
+        summary = f"Return {meaning}, with its derivatives up to `order`"
+        return self.function(name, summary, declared, lines, returns)
+
     def values(self, name: str, summary: str, first: str, outputs: Sequence[sp.Expr] | sp.Expr) -> str:
         """Write a function that returns one value, or a tuple for a sequence, with no derivatives."""
         several = isinstance(outputs, Sequence)
