@@ -99,6 +99,9 @@ class _Rule:
             nodes = [node for t in places for node in self._nodes_at(t)]
             masses |= zip(nodes, self._masses(nodes, values), strict=True)
             total = mpmath.fsum(masses.values())
+            outermost = (masses[node] for t in (-_REACH, _REACH) for node in self._nodes_at(mpf(t)))
+            if max(outermost) > _SETTLED * total:  # the mass goes on beyond the rule
+                break
             if abs(total * step - previous) < _SETTLED * previous:
                 kept = (node for node, mass in masses.items() if mass > _NEGLIGIBLE * total)
                 return [node._replace(weight=node.weight * step) for node in kept]

@@ -136,12 +136,13 @@ def transform_module(derivation: TransformDerivation, equations: Equations, fitt
         **{function.name: function.name for function in functions},
     }
     likelihood = lower_likelihood(derivation) if fitting else None
-    if likelihood is not None:
-        fields["estimate"] = "MaximumLikelihood(MODEL, SOLVERS)"
     family = {"map": "MapFamily", "empirical": "EmpiricalFamily"}.get(spec.form) or (
         "ClosedFormDensity" if derivation.closed_cdf else "QuadratureDensity"
     )
-    if family == "QuadratureDensity" and spec.normalize and derivation.density == derivation.typed:
+    is_numeric = family == "QuadratureDensity" and spec.normalize and derivation.density == derivation.typed
+    if likelihood is not None:
+        fields["estimate"] = f"MaximumLikelihood(MODEL, SOLVERS{', normalized_model' if is_numeric else ''})"
+    if is_numeric:
         fields["normalize"] = "True"
     if family == "MapFamily" and spec.support.closed:
         fields["closed"] = "True"

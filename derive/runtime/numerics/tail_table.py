@@ -18,7 +18,6 @@ from derive.runtime.numerics.roots import EdgeIndex
 _BULK_TAIL = 1e-9  # the bulk of the mass lies between the quantiles that leave this much on each side
 _NEAR_BULK = 2  # in widths of the bulk, from its middle; further out, NaN is taken for overflow
 _LEAST_STRETCH = 1e-6  # of the interquartile range; NaN in a narrower panel is an isolated point
-_RULE_DEPTH = 40  # a panel with less than exp(-40) of the mass adds nothing to an expectation
 
 
 class TailTable:
@@ -61,15 +60,6 @@ class TailTable:
         points, widths = self.panels.undefined
         near = np.abs(points - (first + last) / 2) < _NEAR_BULK * (last - first)
         return points[near & (widths > _LEAST_STRETCH * (upper_quartile - lower_quartile))][::-1]
-
-    def rule(self) -> tuple[Vector, Vector]:
-        """Return nodes and weights for expectations under the density."""
-        panels = self.panels
-        kept = (panels.log_masses > self.log_mass - _RULE_DEPTH) & ~panels.extrapolated
-        nodes = panels.left[kept] + PANEL_RULE.offsets((panels.right - panels.left)[kept])
-        weights = PANEL_RULE.weights[:, None] * panels.heights[:, kept]
-        weights *= np.exp(panels.log_masses[kept] - self.log_mass) / weights.sum(axis=0)
-        return nodes[weights > 0], weights[weights > 0]
 
     def _locate(self, x: Vector) -> tuple[Values, Vector]:
         """Return the cell of each value, and the fraction of the cell's mass that lies below the value."""

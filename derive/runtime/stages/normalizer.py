@@ -7,13 +7,20 @@ log Z is the mean of the formula's score. NumPy's warnings must be off.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Values
+from derive.runtime.arrays import Matrix, Values
 from derive.runtime.model import Model
-from derive.runtime.stages.numeric_mass import RowKernels, exact_from_end, numeric_interval_loss
+from derive.runtime.stages.interpolation import interpolated
+from derive.runtime.stages.numeric_mass import (
+    RowKernels,
+    distinct_rows,
+    exact_from_end,
+    numeric_interval_loss,
+)
 
 # The power of a tail is read between two distances, which lie past any bulk and short of overflow.
 _FAR = (1e30, 1e50)
@@ -41,6 +48,16 @@ def diverges(kernels: RowKernels, count: int) -> Any:
     )
 
 
+def _log_masses(order: int, kernels: RowKernels, count: int) -> Matrix:
+    """Return log Z with its derivatives, from a rule for each row."""
+    result = np.full((kernels.outputs(order), count), np.inf)
+    rows = np.flatnonzero(~diverges(kernels, count))
+    endless = np.full(len(rows), np.inf)
+    result[:, rows] = -numeric_interval_loss(kernels.take(rows), order, -endless, endless)
+    result[0, ~np.isfinite(result[0])] = np.inf  # nor is a formula with no mass a density
+    return result
+
+
 def log_normalizer(model: Model, order: int, eta: Values, *others: Values) -> Values:
     """Return log Z and its derivatives, as (outputs of a kernel, *the shape of the arguments).
 
@@ -51,11 +68,8 @@ def log_normalizer(model: Model, order: int, eta: Values, *others: Values) -> Va
     shape = np.broadcast_shapes(*map(np.shape, arguments))
     flat = [np.broadcast_to(values, shape).ravel() if np.ndim(values) else values for values in arguments]
     kernels, count = RowKernels(model, flat).unnormalized(), math.prod(shape)
-    result = np.full((kernels.outputs(order), count), np.inf)
-    rows = np.flatnonzero(~diverges(kernels, count))
-    endless = np.full(len(rows), np.inf)
-    result[:, rows] = -numeric_interval_loss(kernels.take(rows), order, -endless, endless)
-    result[0, ~np.isfinite(result[0])] = np.inf  # nor is a formula with no mass a density
+    distinct, places = distinct_rows([np.zeros(count), *filter(np.ndim, flat)])
+    result = interpolated(partial(_log_masses, order), kernels.take(distinct), len(distinct))[:, places]
     if is_shifted:
         variables = len(kernels.variable_places)
         result[1:2] = 0.0

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from derive.runtime.alerts import warn
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.fitting.fit import prepare_fit
 from derive.runtime.fitting.request import FitRequest
 from derive.runtime.fitting.solvers import Solver
-from derive.runtime.jets import Jet, variable_pairs
 from derive.runtime.links import LINKS
-from derive.runtime.model import Model, Structure
-
-MOST_MASS_INTEGRALS = (
-    64  # in one pass. Only a search for starts asks for more, by giving each row its own eta
-)
+from derive.runtime.model import Model, Normalizer, Structure
+from derive.runtime.stages.modes import modes_of_formula
+from derive.runtime.stages.normalizer import log_normalizer, normalized_terms
+from derive.runtime.stages.numeric_mass import RowKernels
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +27,11 @@ class MaximumLikelihood:
 
     model: Model
     solvers: Sequence[Solver]
+    normalized: Callable[..., Model] | None = None  # `normalized_model`, if only quadrature knows the mass
 
     def __call__(self, family: Any, x: Vector, held: dict[str, float]) -> tuple[dict[str, float], list[str]]:
         """Return the parameters that are not held, and why they are no optimum if they are none."""
-        model = _normalized(self.model, family) if getattr(family, "normalize", False) else self.model
+        model = self.normalized(self.model, family, held) if self.normalized else self.model
         predicts, link = model.predicts.name, LINKS[model.predicts.link]
         offset = np.full(len(x), link.link(held[predicts])) if predicts in held else None
         fixed = {p.name: held[p.name] for p in model.parameters if p.name in held}
@@ -48,51 +47,33 @@ class MaximumLikelihood:
         return estimates, [] if result.converged else list(result.warnings)
 
 
-def _normalized(model: Model, family: Any) -> Model:
-    """Return the model divided by its mass, of which only the places where it is not smooth stay known."""
+def normalized_model(model: Model, family: Any, held: dict[str, float]) -> Model:
+    """Return the model of a transform's formula over its mass. Only its kinks and cusps stay known."""
+    parameters = (model.predicts, *model.parameters)
+
+    def partition(arguments: Sequence[Values]) -> list[Values]:
+        pairs = zip(parameters, arguments, strict=True)
+        natural = {p.name: LINKS[p.link].inverse(value) if p.value is None else value for p, value in pairs}
+        return list(family.partition(*(natural[p.name] for p in family.parameters)))
+
+    def cuts(kernels: RowKernels, count: int) -> Matrix:
+        named = [np.broadcast_to(point, count) for point in partition(kernels.arguments)]
+        return np.vstack([*named, modes_of_formula(kernels, count)])
+
+    def exact(order: int, *arguments: Values) -> tuple[Values, ...]:
+        return normalized_terms(divided, order, *arguments)
+
+    def log_mass(order: int, *arguments: Values) -> Values:
+        return log_normalizer(divided, order, *arguments)
+
+    low, *_, high = partition([held.get(p.name, 1.0) for p in parameters])  # only settings move the ends
     known = model.structure
-    structure = Structure(breakpoints=known.breakpoints, kinked=known.kinked, cusped=known.cusped)
-    return replace(model, exact=_NormalizedKernel(model, family), structure=structure)
-
-
-@dataclass(frozen=True, eq=False)
-class _NormalizedKernel:
-    """A kernel plus the log of a mass that only quadrature knows.
-
-    With l the loss of the typed formula, log(mass) has the gradient -E[l'] and the Hessian Cov(l') - E[l''].
-    """
-
-    model: Model
-    family: Any
-
-    def __call__(self, order: int, y: Values, eta: Values, *others: Values) -> tuple[Values, ...]:
-        terms = self.model.exact(order, y, eta, *others)
-        variables = np.column_stack(np.broadcast_arrays(y, eta, *others)[1:])
-        levels, level_of_row = np.unique(
-            variables[:1] if np.ptp(variables, axis=0).max() == 0 else variables, axis=0, return_inverse=True
-        )
-        if len(np.unique(levels[:, 0])) > MOST_MASS_INTEGRALS:
-            return tuple(np.nan * variables[:, 0] for _ in terms)
-        extra = np.array([self._log_mass(order, len(terms), *level) for level in levels])
-        return tuple(term + extra[level_of_row, i] for i, term in enumerate(terms))
-
-    def _log_mass(self, order: int, size: int, eta: float, *others: float) -> list[float]:
-        """Return the log of the mass and its derivatives, laid out as the `size` results of a kernel."""
-        model = self.model
-        params = {
-            p.name: float(value if p.value is not None else LINKS[p.link].inverse(value))
-            for p, value in zip((model.predicts, *model.parameters), (eta, *others), strict=True)
-        }
-        try:
-            column = self.family.column(params=params)
-        except ValueError:
-            return [np.nan] * size
-        nodes, weights = column.table.rule()
-        count = 1 + sum(parameter.value is None for parameter in model.parameters)
-        flat = np.broadcast_arrays(nodes, *model.exact(order, nodes, np.full(len(nodes), eta), *others))[1:]
-        loss = Jet.from_flat(flat, count)
-        means = [weights @ slope for slope in loss.first]
-        centred = [slope - mean for slope, mean in zip(loss.first, means, strict=True)]
-        pairs = variable_pairs(count) if order == 2 else []
-        second = [weights @ (centred[j] * centred[k]) - weights @ loss.at(j, k) for j, k in pairs]
-        return Jet(column.log_mass, [-mean for mean in means], second).flattened()
+    divided = replace(
+        model,
+        support=replace(model.support, low=float(low), high=float(high)),
+        exact=exact,
+        normalizer=Normalizer(model.exact, log_mass),
+        modes=cuts,
+        structure=Structure(breakpoints=known.breakpoints, kinked=known.kinked, cusped=known.cusped),
+    )
+    return divided
