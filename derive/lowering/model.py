@@ -133,10 +133,10 @@ class RowLowering:
         """Return log Z in a kernel's arguments. `values` holds the parameters that are on the link scale."""
         spec = self.derivation.spec
         estimated = {
-            p: link_symbol(p) if p.symbol in values else LINKS[p.link](p.symbol) for p in spec.estimated
+            p.name: link_symbol(p) if p.symbol in values else LINKS[p.link](p.symbol) for p in spec.estimated
         }
         eta = sp.S.Zero if self.derivation.residual else ETA
-        return LogMass(eta, *(estimated.get(name, name.symbol) for name in spec.keywords))
+        return LogMass(eta, *(estimated.get(each.name, each.symbol) for each in spec.keywords))
 
     def row(self, expr: sp.Expr, values: Mapping[sp.Expr, sp.Expr], negative_log: bool = False) -> sp.Expr:
         """Return one of the derivation's expressions, or its negative log, in stable form and in ETA."""

@@ -66,7 +66,9 @@ def log_normalizer(model: Model, order: int, eta: Values, *others: Values) -> Va
     is_shifted = model.structure.location  # eta moves all of the mass, so one integral serves every row
     arguments = (np.float64(0.0) if is_shifted else eta, *others)
     shape = np.broadcast_shapes(*map(np.shape, arguments))
-    flat = [np.broadcast_to(values, shape).ravel() if np.ndim(values) else values for values in arguments]
+    flat: list[Any] = [
+        np.broadcast_to(values, shape).ravel() if np.ndim(values) else values for values in arguments
+    ]
     kernels, count = RowKernels(model, flat).unnormalized(), math.prod(shape)
     distinct, places = distinct_rows([np.zeros(count), *filter(np.ndim, flat)])
     result = interpolated(partial(_log_masses, order), kernels.take(distinct), len(distinct))[:, places]

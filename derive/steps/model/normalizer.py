@@ -6,14 +6,14 @@ from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
 from derive.notation.shortest import LONGEST, slope_of, tidy
 from derive.notation.symbols import parameter_symbol
-from derive.notation.tree import ONE, Term, call, partial, symbol
+from derive.notation.tree import ONE, Kind, Term, call, partial, symbol
 from derive.spec.types import ParameterSpec, Statement
 from derive.steps.model.symbols import MASS_ROLES, Regression, e, y
 from derive.steps.outline import define, equal
 from derive.symbolic.logs import split_log
 from derive.symbolic.model import ERROR
 
-NORMALIZER_ROLES = {"height": ("u", "v", "q"), **MASS_ROLES}
+NORMALIZER_ROLES: dict[str, tuple[str, ...]] = {"height": ("u", "v", "q"), **MASS_ROLES}
 t = symbol("t")
 
 
@@ -41,7 +41,7 @@ def write_normalizer(r: Regression, show: Display, statement: Statement) -> None
         if spec.support.outcomes:
             first, second = (body.put({y: show(sp.Integer(outcome))}) for outcome in spec.support.outcomes)
             return first + second
-        kind = "series" if spec.support.discrete else "integral"
+        kind: Kind = "series" if spec.support.discrete else "integral"
         return Term(kind, (body.put({variable: t}), t, show(spec.support.low), show(spec.support.high)))
 
     r.step("unnormalized", "statement.height", define(height, typed))

@@ -69,6 +69,11 @@ class Evaluator:
             letter(line.terms[0]): _definition(line) for line in lines if line.relation == "define"
         }
         self.tree = tree
+        # The integral that defines a numeric Z has too few digits for differences, so the oracle gives Z.
+        if mass := next((node for node in (tree.walk() if tree else ()) if node.kind == "mass"), None):
+            names = tuple(name.text for name in mass.args)
+            arguments = tuple(Term("symbol", name=name) for name in names)
+            self.definitions["mass"] = Term("apply", arguments), Term("typed", arguments, "mass", names)
         self._integrals: dict[Any, Antiderivative] = {}
 
     def __call__(self, term: Term, scope: Scope) -> Any:
@@ -270,4 +275,4 @@ class Evaluator:
     def _typed(self, term: Term, scope: Scope) -> Any:
         assert self.tree is not None
         values: Mapping[str, Any] = dict(zip(term.value, self.each(term.args, scope), strict=True))
-        return evaluate(self.tree, values)
+        return evaluate(self.tree.args[1] if term.name == "mass" else self.tree, values)

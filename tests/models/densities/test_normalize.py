@@ -31,12 +31,17 @@ def test_the_refusal_of_a_wrong_mass_names_the_remedy():
 
 
 @pytest.mark.parametrize(
-    ("density", "support", "message"),
-    [("y^k", "positive", "diverges"), ("k^y/factorial(y)^2", "count", "discrete")],
+    ("density", "support"),
+    [
+        ("y^k", "positive"),
+        ("exp(-k*y^2 - y^3)/y", "positive"),
+        ("k^y*factorial(y)", "count"),
+        ("exp(-k/(1 + y))/(1 + y)", "count"),
+    ],
 )
-def test_what_has_no_closed_integral_is_refused(density, support, message):
+def test_a_mass_that_diverges_is_refused(density, support):
     spec = {"density": density, "support": support, "normalize": True, "parameters": {"k": "positive"}}
-    with pytest.raises(derive.SpecError, match=message):
+    with pytest.raises(derive.SpecError, match="its mass diverges"):
         derive.build(spec)
 
 
