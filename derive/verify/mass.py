@@ -15,7 +15,7 @@ from derive.runtime.data.blocks import Block
 from derive.runtime.links import LINKS
 from derive.runtime.stages.family import RowLoss
 from derive.runtime.stages.modes import modes_and_masses
-from derive.runtime.stages.normalizer import diverges
+from derive.runtime.stages.normalizer import has_infinite_mass
 from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
 from derive.spec.parser import spelled_out
 from derive.spec.types import LINK_RANGES, ModelSpec, SupportSpec
@@ -208,7 +208,7 @@ def _is_negative(spec: ModelSpec, probe: Probe, y: float) -> bool:
 
 def _flaw_of_normalizer(kernels: RowKernels, mass: float, error: float, where: str) -> str | None:
     """Say what is wrong with a numeric Z, given the mass that another rule finds after the division by it."""
-    if math.isinf(mass) or diverges(kernels.unnormalized(), 1).any():
+    if math.isinf(mass) or has_infinite_mass(kernels.unnormalized(), 1).any():
         return f"{_DIVERGES} at {where}"
     if abs(mass - 1) <= TOLERANCE + _ERROR_MARGIN * error and error <= _LARGEST_ERROR:
         return None

@@ -38,7 +38,7 @@ def _keeps_its_mass(
     return np.isposinf(outer) | (inner - outer < _SLOWEST_DECAY * np.log(far[1] / far[0]))
 
 
-def diverges(kernels: RowKernels, count: int) -> Any:
+def has_infinite_mass(kernels: RowKernels, count: int) -> Any:
     """Tell the rows whose mass is infinite at an end of the support, or lies beyond the reach of doubles."""
     support = kernels.model.support
     if support.whole:
@@ -51,7 +51,7 @@ def diverges(kernels: RowKernels, count: int) -> Any:
 def _log_masses(order: int, kernels: RowKernels, count: int) -> Matrix:
     """Return log Z with its derivatives, from a rule for each row."""
     result = np.full((kernels.outputs(order), count), np.inf)
-    rows = np.flatnonzero(~diverges(kernels, count))
+    rows = np.flatnonzero(~has_infinite_mass(kernels, count))
     endless = np.full(len(rows), np.inf)
     result[:, rows] = -numeric_interval_loss(kernels.take(rows), order, -endless, endless)
     result[0, ~np.isfinite(result[0])] = np.inf  # nor is a formula with no mass a density

@@ -1,7 +1,7 @@
 """Examples for the derivations that speak of intervals: ordered classes, and censored samples."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 
 import sympy as sp
 from mpmath import mp
@@ -13,7 +13,7 @@ from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import Point, trial_points, value_at
 from derive.verify.steps.curve_examples import curve_examples
 from derive.verify.steps.evaluate import Scope
-from derive.verify.steps.examples import precise
+from derive.verify.steps.examples import is_possible, precise
 
 _R = sp.Rational
 _ETA = _R(5, 19)
@@ -82,8 +82,12 @@ def _linear_examples(model: ModelDerivation) -> Iterator[Scope]:
 def censored_example(model: ModelDerivation) -> Iterator[Scope]:
     """Yield one sample, within an interval that lies within the limits of truncation."""
     spec, support = model.spec, model.spec.support
-    mu = INVERSE_LINKS[spec.predicts.link](_ETA)
-    point = {**trial_points(spec, "near")[0], spec.predicts.symbol: mu}
+    others, eta = trial_points(spec, "near")[0], _ETA
+    if spec.has_numeric_mass:  # which may be finite for only some values
+        tried = product(trial_points(spec, "near"), (_ETA, -_ETA, 1 + _ETA))
+        others, eta = next((pair for pair in tried if is_possible(model, *pair)), (others, eta))
+    mu = INVERSE_LINKS[spec.predicts.link](eta)
+    point = {**others, spec.predicts.symbol: mu}
     start = support.low if support.low.is_finite else min(support.high - 2, sp.S.NegativeOne)
     width = min(support.high - start, sp.Integer(2))
     values = map(sp.Integer, (0, 1, 2, 3, 4)) if support.discrete else (start + width * f for f in _FRACTIONS)
