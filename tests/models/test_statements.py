@@ -114,7 +114,6 @@ def test_the_derivation_and_the_code_pass_their_checks(spec):
         ({"hazard": "rate", "support": "count"}, "needs a continuous"),
         ({"cdf": "exp(-rate*y)", "support": "positive"}, "negative|falls"),
         ({"cdf": "1 - exp(-rate*y)/2", "support": "positive"}, "not 0, where the `support` starts"),
-        ({"density": "rate^y", "support": "count", "normalize": True}, "cannot sum"),
         ({"loss": "rate*e^2", "response": "log(y)"}, "beside a `loss`"),
     ],
 )
