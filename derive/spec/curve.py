@@ -92,6 +92,8 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
     family_names = [
         n for n in undefined_names(form, table[form], definitions) if n != "e" or form == "density"
     ]
+    if "response" in table:  # a curve may be mapped as y is, which transforms both sides
+        family_names += undefined_names("response", table["response"], definitions)
     own, others = partition(fields.parameter_table(table.get("parameters", {})), names)
     data = fields.data_table(table.get("data", {}))
     declared = fields.read_parameters(own, ("y",), spec_keys)

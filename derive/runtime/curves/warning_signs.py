@@ -37,6 +37,7 @@ def _logarithmic_scale(problem: CurveProblem, theta: Vector) -> list[str]:
         or family.loss.model.target
         or problem.curve.domain != "real"
         or curve.is_logarithm
+        or problem.shared  # as with a map of both sides, whose scale the family alone does not settle
     ):
         return []
     block = problem.rows.sample(SCANNED_GAPS).take(slice(None))

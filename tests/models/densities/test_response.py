@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import derive
 from derive.generated import box_cox_regression, lognormal
@@ -68,6 +68,21 @@ def test_the_map_alone_states_a_model(response, support, names):
     assert spec.support.kind == support
     assert [parameter.name for parameter in spec.parameters] == names
     assert parse_toml(spec.toml) == spec
+
+
+def test_a_curve_may_share_the_map_so_that_both_sides_are_transformed():
+    curve = "((a*girth^power)^lam - 1)/lam"
+    fit = derive.build({"response": "(y^lam - 1)/lam", "curve": curve, "data": ["girth"]}).fit(GIRTH, Y)
+
+    def cost(theta):
+        log_a, power, lam = theta
+        errors = special.boxcox(Y, lam) - special.boxcox(np.exp(log_a) * np.power(GIRTH, power), lam)
+        return len(Y) / 2 * np.log(2 * np.pi * np.e * np.mean(errors**2)) - (lam - 1) * np.log(Y).sum()
+
+    best = optimize.minimize(cost, [-2, 2, 0], method="Nelder-Mead", options={"xatol": 1e-9, "fatol": 1e-13})
+    assert not fit.warnings
+    assert fit.loglik == pytest.approx(-best.fun, abs=1e-9)
+    assert [fit.params["power"], fit.params["lam"]] == pytest.approx(best.x[1:], abs=1e-6)
 
 
 def test_any_noise_may_follow_the_map():
