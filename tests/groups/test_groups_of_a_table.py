@@ -45,4 +45,4 @@ def test_labels_that_are_no_single_column_are_refused(table):
     for y in (table.y, "y ~ x"):
         for groups in (table[["site", "kind"]], ["site", "kind"]):
             with pytest.raises(ValueError, match="groups must be one column"):
-                derive.fit_groups("gaussian", table[["x", "y"]], y, groups)
+                derive.fit_groups("gaussian", table, y, groups)
