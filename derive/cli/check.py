@@ -4,25 +4,31 @@ import runpy
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from derive.cli.options import formula_options, one_spec
 
+if TYPE_CHECKING:
+    from derive.spec.loading import Source
 
-def _functions_in(path: Path) -> dict[str, Callable[..., Any]]:
-    """Run a user's file, and return those of its functions that can be checked."""
-    from derive.verify.own_work.claims import FUNCTIONS
 
+def _functions_in(path: Path, source: "Source") -> dict[str, Callable[..., Any]]:
+    """Run a user's file, and return those of its functions that can be checked against this kind of spec."""
+    from derive.spec.loading import load
+    from derive.spec.types import ModelSpec
+    from derive.verify.own_work.claims import OF_MODELS, OF_TRANSFORMS
+
+    wanted = OF_MODELS if isinstance(load(source), ModelSpec) else OF_TRANSFORMS
     sys.path.insert(0, str(path.resolve().parent))  # as for a script, which may import its neighbours
     try:
         names = runpy.run_path(str(path), run_name=path.stem)
     except (Exception, SystemExit) as error:
         raise ValueError(f"{path} cannot be imported: {type(error).__name__}: {error}") from None
-    functions = {name: names[name] for name in FUNCTIONS if callable(names.get(name))}
+    functions = {name: names[name] for name in wanted if callable(names.get(name))}
     if not functions:
-        raise ValueError(f"{path} has none of the functions that can be checked: {', '.join(FUNCTIONS)}")
+        raise ValueError(f"{path} has none of the functions that can be checked: {', '.join(wanted)}")
     return functions
 
 
@@ -62,7 +68,7 @@ def check(
     from derive import pipeline
 
     source = one_spec(spec, typed)
-    functions = _functions_in(code) if code else {}
+    functions = _functions_in(code, source) if code else {}
     report = pipeline.check(source, slope=slope, curvature=curvature, style=style, **functions)
     click.echo(str(report))
     if not report.ok:

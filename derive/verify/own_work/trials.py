@@ -4,7 +4,7 @@ import inspect
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -13,20 +13,23 @@ import mpmath
 import numpy as np
 import sympy as sp
 
+from derive.errors import SpecError
+from derive.lowering.stages import family_spec
 from derive.runtime.arrays import Values
 from derive.runtime.links import LINKS
 from derive.spec.formula import read_formula
 from derive.spec.spellings import as_plain
-from derive.spec.syntax import Node
 from derive.spec.types import ModelSpec, Spec
-from derive.verify.oracle import evaluate, named_values
+from derive.steps.model.symbols import estimates_y
+from derive.symbolic.model import derive_model
+from derive.verify.oracle import evaluate
+from derive.verify.own_work.cases import Branch, case_of, row_values
 from derive.verify.own_work.problems import Problem
 
 _DIGITS = 450  # 1 - p at a score of 800 needs 350
 _LARGEST = 1e150  # a value whose square overflows is asked of nobody's code
 _NUDGE = 1e-9  # of a score; a truth that jumps within it lies on a kink, where any slope will do
 _JUMP = 1e-4  # far more than a smooth function moves within the nudge
-_SWITCHES = ("abs", "sign", "min", "max")
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,13 @@ class Trial:
     problem: Problem
     given: Values
     truth: Values
-    case: tuple[int, ...] = ()  # the side that a single row takes at each switch of the formula
+    parts: tuple[tuple[str, ...], ...]  # for each value, the array, the layer and the output that it is of
+    case: frozenset[Branch] | None = None  # of a single row
     without_link: Values | None = None  # the truth, had the derivative of the link been left out
 
 
 class Unusable(Exception):
-    """A claim gave nothing to compare: it raised, or its result has the wrong shape."""
+    """A claim gave nothing to compare: it cannot be called, or raised, or gave the wrong shape."""
 
 
 def held_keywords(claim: Callable[..., Any], derived: Callable[..., Any]) -> dict[str, Any]:
@@ -56,13 +60,20 @@ def held_keywords(claim: Callable[..., Any], derived: Callable[..., Any]) -> dic
     }
 
 
-def _row_values(spec: ModelSpec, y: float, eta: float, keywords: Mapping[str, float]) -> dict[str, Any]:
-    """Return the value of each name of a formula in one row."""
-    row = {"y": y} | {column.name: keywords[column.keyword] for column in spec.columns}
-    natural = [(each, keywords[each.keyword]) for each in spec.parameters]
-    others = [value if each.value is not None else LINKS[each.link].link(value) for each, value in natural]
-    values = named_values(spec, row, eta, [float(other) for other in others])
-    return {"e": values["y"] - values[spec.predicts.name], "eta": mpmath.mpf(eta), **values}
+def _check_arguments(claim: Callable[..., Any], positional: list[str], keywords: list[str]) -> None:
+    """Refuse a claim that cannot be called as the derived function is, or that would mix its arguments up."""
+    signature = inspect.signature(claim)
+    wanted = ", ".join([*positional, *(["*", *keywords] if keywords else [])])
+    try:
+        bound = signature.bind(*positional, **dict.fromkeys(keywords)).arguments
+    except TypeError:
+        lacking = [f"`{name}`" for name in keywords if name not in signature.parameters]
+        problem = f"it must take {' and '.join(lacking)}" if lacking else "it has other arguments"
+    else:
+        if all(bound.get(name) in (name, None) for name in positional):
+            return
+        problem = "it has its arguments in another order"
+    raise Unusable(f"{problem}\nit takes ({', '.join(signature.parameters)}), and should take ({wanted})")
 
 
 def as_function(spec: Spec, key: str, text: object) -> Callable[..., Values]:
@@ -71,52 +82,69 @@ def as_function(spec: Spec, key: str, text: object) -> Callable[..., Values]:
         raise ValueError(
             f"`{key}` needs a model with one score for each row and no hidden layer; check a function instead"
         )
-    names = ["y", "eta", "e", spec.predicts.name, *(each.name for each in spec.keywords)]
-    symbols = {name: sp.Symbol(name, real=True) for name in names}
+    own = ("eta", "e", spec.predicts.name, "y_hat")
+    symbols = {name: sp.Symbol(name, real=True) for name in ("y", *own, *(k.name for k in spec.keywords))}
     parts = {part.name: part.text for part in spec.formula.definitions}
-    plain = as_plain(tomllib.loads(spec.toml), key, text, ("eta",))
-    tree = read_formula(key, plain, symbols, parts).tree
+    tree = read_formula(key, as_plain(tomllib.loads(spec.toml), key, text, own), symbols, parts).tree
+    is_prediction = "y_hat" in tree.names() and "y_hat" not in (each.name for each in spec.keywords)
+    if is_prediction and not estimates_y(derive_model(family_spec(spec))):
+        hint = f"the predicted parameter is `{spec.predicts.name}`, which is not the mean of y"
+        raise SpecError("this model has no `y_hat`", key, hint=hint)
 
-    def function(y: Values, eta: Values, **keywords: float) -> Values:
+    def of_row(row: Mapping[str, float]) -> float:
+        values = row_values(spec, row)
+        return float(evaluate(tree, {"y_hat": values[spec.predicts.name], **values}))
+
+    def function(y: Values, eta: Values, **keywords: Values) -> Values:
+        given = {"y": y, spec.predicts.name: eta} | {k.name: keywords[k.keyword] for k in spec.keywords}
         with mpmath.workdps(_DIGITS):
-            rows = [_row_values(spec, *row, keywords) for row in zip(y.tolist(), eta.tolist(), strict=True)]
-            return np.array([float(evaluate(tree, values)) for values in rows])
+            return np.array(
+                [
+                    of_row(dict(zip(given, map(float, row), strict=True)))
+                    for row in np.broadcast(*given.values())
+                ]
+            )
 
     return function
 
 
-def _side(node: Node, values: Mapping[str, Any]) -> int:
-    if node.kind == "compare":
-        return int(evaluate(node, values) == 1)
-    arguments = [evaluate(argument, values) for argument in node.args]
-    if node.text in ("abs", "sign"):
-        return int(arguments[0] > 0)
-    return arguments.index((min if node.text == "min" else max)(arguments))
+def _parts(spec: Spec, name: str, result: Any) -> tuple[tuple[str, ...], ...]:
+    """Return what each value of a result is part of, in the order in which `_flat` has them."""
+    outputs = [f"`{each.name}`" for each in spec.outputs] if isinstance(spec, ModelSpec) else []
+
+    def of_array(array: Any, *labels: str, has_outputs: bool) -> list[tuple[str, ...]]:
+        if not outputs or not has_outputs:
+            return [labels] * np.size(array)
+        return [(*labels, f"the derivative for {outputs[k % len(outputs)]}") for k in range(np.size(array))]
+
+    if not isinstance(result, tuple):
+        return tuple(of_array(result, has_outputs=name == "loss_gradient"))
+    parts = []
+    is_ordered = isinstance(spec, ModelSpec) and spec.ordered
+    for label, part in zip(
+        ("`dW`", "the gradient of the cuts" if is_ordered else "`db`"), result, strict=True
+    ):
+        if not isinstance(part, list):
+            parts += of_array(part, label, has_outputs=True)
+            continue
+        for k, layer in enumerate(part, 1):
+            parts += of_array(layer, label, f"layer {k} of {len(part)}", has_outputs=k == len(part))
+    return tuple(parts)
 
 
-def _has_one_score(spec: Spec, problem: Problem) -> bool:
-    return isinstance(spec, ModelSpec) and np.ndim(problem.arrays.get("eta", 0.0)) == 1
-
-
-def _case(spec: Spec, problem: Problem) -> tuple[int, ...]:
-    if not isinstance(spec, ModelSpec) or not _has_one_score(spec, problem) or problem.rows > 1:
-        return ()
-    values = _row_values(
-        spec, float(problem.arrays["y"][0]), float(problem.arrays["eta"][0]), problem.keywords
-    )
-    nodes = spec.formula.tree.walk()
-    switches = [
-        node for node in nodes if node.kind == "compare" or (node.kind == "call" and node.text in _SWITCHES)
-    ]
-    return tuple(_side(node, values) for node in switches)
-
-
-def _without_link(spec: Spec, name: str, problem: Problem, truth: Values) -> Values | None:
-    """Return the slope of a single row in the predicted parameter, where the truth is that in its score."""
-    is_slope = name in ("gradient", "loss_gradient") and _has_one_score(spec, problem) and problem.rows == 1
-    if not isinstance(spec, ModelSpec) or not is_slope or spec.predicts.link == "identity":
+def _without_link(spec: ModelSpec, module: ModuleType, name: str, trial: Trial) -> Values | None:
+    """Return a row's derivatives in the predicted parameters, where the truth is those in their scores."""
+    predicted, problem = spec.outputs or [spec.predicts], trial.problem
+    if spec.hidden or not problem.row or all(each.link == "identity" for each in predicted):
         return None
-    return truth / LINKS[spec.predicts.link].slope(problem.arrays["eta"])
+    slopes = np.array([LINKS[each.link].slope(problem.row[each.name]) for each in predicted])
+    if name in ("gradient", "loss_gradient"):
+        return trial.truth / np.resize(slopes, trial.truth.shape)
+    if name != "loss_hessian" or spec.outputs:
+        return None
+    y, eta = problem.arrays["y"], problem.arrays["eta"]
+    bend = LINKS[spec.predicts.link].bend(eta)
+    return (trial.truth - bend * module.loss_gradient(y, eta, **problem.keywords)) / slopes**2
 
 
 def _shapes(result: Any, like: Any) -> Any:
@@ -149,7 +177,7 @@ def _nudged(arrays: Mapping[str, Any], step: float) -> dict[str, Any]:
     return {name: moved(value) if name in ("eta", "W") else value for name, value in arrays.items()}
 
 
-def _truth(derived: Callable[..., Any], arrays: Mapping[str, Any], keywords: Mapping[str, float]) -> Any:
+def _truth(derived: Callable[..., Any], arrays: Mapping[str, Any], keywords: Mapping[str, Any]) -> Any:
     """Return the derived result, or None where it is not finite, or jumps, or the input is refused."""
     inputs = (_nudged(arrays, step) for step in (0, -_NUDGE, _NUDGE))
     try:
@@ -167,7 +195,7 @@ def _given(claim: Callable[[], Any], expected: Any, problem: Problem, call: str)
         result = claim()
         given = _flat(result)
         shapes = _shapes(result, expected)
-    except Exception as error:  # whatever the user's code raises is a finding
+    except (Exception, SystemExit) as error:  # whatever the user's code raises is a finding
         if problem.is_extreme and isinstance(error, ArithmeticError | RuntimeWarning):
             return _flat(expected) * np.nan
         raise Unusable(f"it raises {type(error).__name__}: {error}\nat {call}") from None
@@ -185,15 +213,23 @@ def trials_of(
     slots = inspect.signature(derived).parameters
     positional = [slot.name for slot in slots.values() if slot.kind is not slot.KEYWORD_ONLY]
     held = held_keywords(claim, derived)
+    columns = [each.keyword for each in spec.columns] if isinstance(spec, ModelSpec) else []
     for problem in problems:
         arrays = {key: problem.arrays[key] for key in positional}
-        keywords = {key: value for key, value in problem.keywords.items() if key in slots and key not in held}
+        keywords = {
+            key: np.full(problem.rows, value) if key in columns else value
+            for key, value in problem.keywords.items()
+            if key in slots and key not in held
+        }
         expected = _truth(derived, arrays, keywords)
         if expected is None:
             continue
+        _check_arguments(claim, positional, list(keywords))
         call = _shown(arrays | keywords)
         copies = deepcopy(arrays).values()  # which the claim may write to
-        given = _given(partial(claim, *copies, **keywords), expected, problem, call)
-        truth = _flat(expected)
-        without_link = _without_link(spec, name, problem, truth)
-        yield Trial(call, problem, given, truth, _case(spec, problem), without_link)
+        given = _given(partial(claim, *copies, **deepcopy(keywords)), expected, problem, call)
+        trial = Trial(call, problem, given, _flat(expected), _parts(spec, name, expected))
+        if isinstance(spec, ModelSpec) and problem.row:
+            without_link = _without_link(spec, module, name, trial)
+            trial = replace(trial, case=case_of(spec, problem.row), without_link=without_link)
+        yield trial
