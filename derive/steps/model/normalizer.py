@@ -60,8 +60,8 @@ def write_normalizer(r: Regression, show: Display, statement: Statement) -> None
     def slope(parameter: ParameterSpec) -> Line:
         letter = parameter_symbol(parameter)
         score = _score(r, show, statement, parameter) or partial(call("log", height), letter)
-        by_height, by_score = (over_support(body) for body in (partial(height, letter), score * height))
-        return equal(partial(call("log", mass), letter), ONE / mass * by_height, ONE / mass * by_score)
+        bodies = (ONE / mass * partial(height, letter), height / mass * score)
+        return equal(partial(call("log", mass), letter), *map(over_support, bodies))
 
     moving = [p for p in (spec.predicts, *spec.estimated) if statement.derived.expr.has(p.symbol)]
     if moving:
