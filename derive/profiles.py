@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from derive.integrations.modules import SpecLike, model_module
 from derive.integrations.uses import refuse_use
@@ -30,7 +29,8 @@ _OVERSHOOT = 1.03  # a move aims so far past the end that a line predicts, in or
 _SQUARES_TOLERANCE = 1e-6  # of a refit by least squares, whose value is then off by the square of this
 _FARTHEST = 1e6  # half-widths; a profile that has not reached the cut-off by then never does
 _FARTHEST_LINKED = 30.0  # on a log or logit scale
-_END_TOLERANCE = 1e-9  # in half-widths
+_END_TOLERANCE = 1e-8  # in half-widths; it bounds the error of a rougher estimate than the one returned
+_INTERPOLATED = 4  # refits, through which a polynomial leads to the end
 _STEP_WITHOUT_ERROR = 0.1  # relative to the estimate, where it has no standard error
 _DEVIANCE_NOISE = 1e-3  # a profile further below 0 has found a better optimum
 _AT_A_LIMIT = (None, Failure.DIVERGENT, Failure.FLAT)  # outcomes whose value is the profile's all the same
@@ -117,13 +117,48 @@ class _Profile:
             )  # a profile that levels off below the cut-off is left ever faster
             if abs(move) > farthest:
                 return float(np.copysign(np.inf, step))
-
-        def excess(value: float) -> float:
-            miss = float(np.sqrt(np.clip(self.deviance(value), 0.0, 4 * cutoff**2)) - cutoff)
-            return 0.0 if abs(miss) < _END_TOLERANCE * cutoff else miss  # which ends the search
-
         tolerance = _END_TOLERANCE * min(abs(step), abs(move))
-        return float(optimize.brentq(excess, inner, self.centre + move, xtol=tolerance))
+        return self._crossing(cutoff, inner, self.centre + move, tolerance)
+
+    def _crossing(self, cutoff: float, inner: float, outer: float, tolerance: float) -> float:
+        """Return where the deviance's root passes the cut-off, between a value below it and one beyond.
+
+        That root is nearly linear, so a polynomial through the refits nearest to the cut-off finds the end,
+        and one of a lower degree bounds its error. Where that makes slow progress, the range is halved.
+        """
+        last_error = np.inf
+        while abs(outer - inner) > tolerance + 2 * np.spacing(abs(inner)):
+            guess, error = self._interpolated(cutoff, inner, outer)
+            is_inside = (guess - inner) * (outer - guess) >= 0
+            if is_inside and error < tolerance:
+                return guess
+            value = guess if is_inside and error < last_error / 2 else (inner + outer) / 2
+            last_error = error
+            if self.deviance(value) < cutoff**2:
+                inner = value
+            else:
+                outer = value
+        return float(inner)
+
+    def _interpolated(self, cutoff: float, inner: float, outer: float) -> tuple[float, float]:
+        """Return where a polynomial through these two refits and others meets the cut-off, and its error."""
+        if self.deviances[outer] == np.inf:  # the end may be where the data become impossible
+            return outer, np.inf
+        misses = {at: np.sqrt(max(deviance, 0.0)) - cutoff for at, deviance in self.deviances.items()}
+        on_this_side = [at for at in misses if (at - self.centre) * (outer - self.centre) >= 0]
+        ranked = sorted(on_this_side, key=lambda at: (at not in (inner, outer), abs(misses[at])))
+        points = {misses[at]: at for at in ranked[:_INTERPOLATED] if misses[at] < np.inf}
+        return _at_zero(list(points), list(points.values()))
+
+
+def _at_zero(places: list[float], values: list[float]) -> tuple[float, float]:
+    """Return the polynomial through some points at 0, by Neville's rule, and what the last point adds."""
+    without_last = np.inf
+    for gap in range(1, len(places)):
+        without_last = values[0]
+        ends = zip(places, places[gap:], values, values[1:], strict=False)
+        values = [one + low * (other - one) / (low - high) for low, high, one, other in ends]
+    return float(values[0]), abs(values[0] - without_last)
 
 
 def _between(near: Line, far: Line, share: float) -> Line:
