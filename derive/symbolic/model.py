@@ -12,6 +12,7 @@ from derive.symbolic import smoothness
 from derive.symbolic.breakpoints import boundaries, has_breakpoints
 from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.cdf import integrate_tails
+from derive.symbolic.distribution.hazards import hazard_tails
 from derive.symbolic.distribution.summaries import Summaries
 from derive.symbolic.equations import at_outcome
 from derive.symbolic.intervals import Signs
@@ -163,7 +164,9 @@ def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp
         return None, None
     trials = trial_values(parameters, "near", spec.columns)
     tails = integrate_tails(density, variable, spec.support, signs, trials)
-    return (None, None) if tails is None else (tails.cdf, tails.survival)
+    if tails is not None:
+        return tails.cdf, tails.survival
+    return hazard_tails(density, variable, spec.support, signs, trials) or (None, None)
 
 
 def _tails_of_parts(

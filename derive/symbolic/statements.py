@@ -92,7 +92,11 @@ def _is_antiderivative(candidate: sp.Expr, integrand: sp.Expr, y: sp.Symbol) -> 
 def _cumulative_hazard(spec: ModelSpec) -> sp.Expr:
     y, hazard = spec.y, spec.formula.expr
     problem = "has no finite integral from the start of the support that could be found in closed form"
-    refusal = SpecError(problem, "hazard", hint="if you know the integral H, type the `cdf`, 1 - exp(-H)")
+    hint = (
+        'if you know the integral H, or can choose a formula for it, write cdf = "1 - exp(-H)"; or else '
+        'approximate the hazard by cases, as in "rate if y < 2 else k*rate"'
+    )
+    refusal = SpecError(problem, "hazard", hint=hint)
     whole = Piece(spec.support.low, spec.support.high, hazard, _signs(spec))
     pieces = split_pieces(whole, y, find_breakpoints(hazard, y), _trials(spec))
     if not pieces:
@@ -108,6 +112,8 @@ def _cumulative_hazard(spec: ModelSpec) -> sp.Expr:
 
 
 def _from_hazard(spec: ModelSpec, statement: Statement) -> ModelSpec:
+    if _signs(spec).nonnegative(-spec.formula.expr):
+        raise SpecError("is negative or 0 at every `y`", "hazard", hint="change its sign")
     cumulative = _read(spec, "hazard", _spelled(_cumulative_hazard(spec)))
     cdf = sp.piecewise_fold(1 - sp.exp(-cumulative.expr))
     return replace(
@@ -120,6 +126,9 @@ def _from_hazard(spec: ModelSpec, statement: Statement) -> ModelSpec:
 
 def _from_cdf(spec: ModelSpec, statement: Statement) -> ModelSpec:
     density = _read(spec, "cdf", _spelled(sp.factor_terms(derivative(spec.formula.expr, spec.y))))
+    if _signs(spec).nonnegative(-density.expr):
+        hint = f"if this is the survival function, the CDF is 1 - ({spec.formula.text})"
+        raise SpecError("falls or is level at every `y`", "cdf", hint=hint)
     return replace(spec, formula=density, statement=replace(statement, derived=density))
 
 

@@ -11,12 +11,13 @@ from tests.benchmarks import (
     scaling,
     small_curves,
     small_fits,
+    survival,
     tables,
     transforms,
 )
 from tests.benchmarks.race import race
 
-JOBS = jobs.JOBS | small_fits.JOBS | transforms.JOBS | tables.JOBS | small_curves.JOBS
+JOBS = jobs.JOBS | small_fits.JOBS | transforms.JOBS | tables.JOBS | small_curves.JOBS | survival.JOBS
 CHECKS = scaling.CHECKS | large_files.CHECKS | builds.CHECKS | paths.CHECKS | tables.CHECKS
 
 

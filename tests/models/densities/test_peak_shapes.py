@@ -108,6 +108,7 @@ def test_a_derivation_names_the_profile_and_its_derivatives(line):
     assert r"{voigt}^{(1,0,0)}" in text
 
 
+@pytest.mark.slow
 def test_a_standalone_file_carries_the_profile_and_other_libraries_refuse_it(line):
     found = line.module_in("standalone").loss(1.0, 0.0, s=2.0, g=3.0)
     assert found == pytest.approx(-np.log(special.voigt_profile(1, 2, 3)))
