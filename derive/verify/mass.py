@@ -47,7 +47,8 @@ _LEAST_DROP = 0.01  # in the log-density; a cut nearer to a mode gains nothing
 _SIGN_CHECKS = 12  # points of each kind that are evaluated in mpmath, which is slow
 _COUNTS = 20_000  # summed term by term; the rest is integrated
 _MEANS = {"real": (0.3, -1.7, 2.9, 6.1), "positive": (1.7, 0.6, 3.9, 2.3), "unit": (0.37, 0.8, 0.15, 0.55)}
-_DIVERGES = "its mass diverges"
+_DIVERGES, _REMOTE = "its mass diverges", "its mass is out of all proportion"
+_LARGEST_LOG_MASS = 700  # a Z that no double holds comes from trial values in the wrong units
 _EMPTY, _UNDEFINED = "its support is empty", "it is undefined for every y"
 RowFunction = Callable[[Values], Values]
 
@@ -208,10 +209,13 @@ def _is_negative(spec: ModelSpec, probe: Probe, y: float) -> bool:
 
 def _flaw_of_normalizer(kernels: RowKernels, mass: float, error: float, where: str) -> str | None:
     """Say what is wrong with a numeric Z, given the mass that another rule finds after the division by it."""
+    assert kernels.model.normalizer is not None
     if math.isinf(mass) or has_infinite_mass(kernels.unnormalized(), 1).any():
         return f"{_DIVERGES} at {where}"
     if abs(mass - 1) <= TOLERANCE + _ERROR_MARGIN * error and error <= _LARGEST_ERROR:
         return None
+    if abs(kernels.model.normalizer.log_mass(0, *kernels.arguments).item()) > _LARGEST_LOG_MASS:
+        return f"{_REMOTE} at {where}"
     return f"its mass could not be computed at {where}"
 
 
@@ -362,7 +366,7 @@ def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
             hint += ". Counts start at 0: for a law that starts at 1, add `if y >= 1 else 0`"
         raise SpecError(f"is not a density: {found[0]}", spec.form, hint=hint)
     # The ends of a support may pass each other, or a constant diverge. Then no row is possible at all.
-    if reachable := [flaw for flaw in found if not flaw.startswith((_EMPTY, _UNDEFINED, _DIVERGES))]:
+    if reachable := [f for f in found if not f.startswith((_EMPTY, _UNDEFINED, _DIVERGES, _REMOTE))]:
         detail = f"the formula is a density for only some parameter values: {reachable[0]}"
         return Finding("mass", False, detail)
     detail = f"1 to within {TOLERANCE:g}, at {passes} sets of parameter values"

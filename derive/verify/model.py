@@ -24,6 +24,7 @@ _DIGITS = (80, 450, 1000)  # 1 - p at eta = 800 needs 350, before any difference
 _DIGITS_OF_DERIVED_CDF = (80, 130)  # whose two tails are written so as not to cancel
 _LARGEST = 1e300  # nearer to overflow, a kernel's intermediate values have no room
 _QUICK_ETAS = (0.75, -1.25, 40.0, -40.0, 800.0, -800.0)
+_OVERFLOWING_ETA = 700
 _NEAR_ETAS = _QUICK_ETAS[:2]
 _TAILS = ("left", "right")
 _QUADRATURE = (RELATIVE, 1e-10)  # a derivative of log Z is a difference of means, each good to 3e-12
@@ -195,6 +196,9 @@ def _ordered_probes(
     probes = usual + [probe for probe in row_probes(derivation.spec, quick=False) if probe not in usual]
     if kind == "exact" and derivation.spec.has_numeric_mass:  # each costs mpmath a dozen integrals
         probes = list(row_probes(derivation.spec, quick, _NEAR_ETAS))
+        return probes, len(probes)
+    if kind == "unnormalized":  # no Z is found at a parameter that overflows
+        probes = [probe for probe in usual if abs(probe.eta) < _OVERFLOWING_ETA] or usual
         return probes, len(probes)
     if not quick or kind not in _TAILS:
         return probes, len(usual)

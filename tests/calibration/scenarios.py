@@ -24,9 +24,18 @@ CURED_WEIBULL = {
 }
 
 
+CONWAY_MAXWELL = {
+    "density": "lam^y/factorial(y)^nu",
+    "normalize": True,
+    "support": "count",
+    "predicts": "lam",
+    "parameters": {"lam": "positive", "nu": "positive"},
+}
+
+
 @cache
 def module_of(name):
-    typed = {**LOSSES, "cured": CURED_WEIBULL}
+    typed = {**LOSSES, "cured": CURED_WEIBULL, "typed Conway-Maxwell": CONWAY_MAXWELL}
     return derive.build({"name": "typed", **typed[name]}) if name in typed else model(name)
 
 
@@ -126,6 +135,7 @@ WELL_SPECIFIED = {  # name: the draw, and the true values of the other parameter
         {"theta": 1},
     ),
     "zero_inflated_poisson": (lambda eta, rng: counts(eta, rng) * (rng.random(len(eta)) > 0.4), {}),
+    "typed Conway-Maxwell": (counts, {"nu": 1}),
     "typed Poisson deviance": (counts, {}),
     **dict.fromkeys(["huber", "pseudo_huber", "log_cosh", "tukey", "quantile", "expectile"], (NORMAL, {})),
     **dict.fromkeys(["power", "insensitive", "typed soft l1", "typed Lorentzian"], (NORMAL, {})),

@@ -70,6 +70,8 @@ def log_normalizer(model: Model, order: int, eta: Values, *others: Values) -> Va
         np.broadcast_to(values, shape).ravel() if np.ndim(values) else values for values in arguments
     ]
     kernels, count = RowKernels(model, flat).unnormalized(), math.prod(shape)
+    if not count:
+        return np.empty((kernels.outputs(order), *shape))
     distinct, places = distinct_rows([np.zeros(count), *filter(np.ndim, flat)])
     result = interpolated(partial(_log_masses, order), kernels.take(distinct), len(distinct))[:, places]
     if is_shifted:
