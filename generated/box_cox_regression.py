@@ -40,13 +40,21 @@ if __version__ != "0.2.0":
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.covariance.estimated_scale import for_estimated_scale
-from derive.runtime.distribution.cured import CuredDistribution, CuredLaw
+from derive.runtime.distribution.centred import CentredDistribution
+from derive.runtime.distribution.cured import CuredLaw
 from derive.runtime.distribution.fitted import FittedDistribution
 from derive.runtime.distribution.law import ClosedForms
 from derive.runtime.fitting.fit import fit_model
+from derive.runtime.fitting.response import CentredResponse, about_centre
 from derive.runtime.fitting.solvers import NEWTON
 from derive.runtime.model import Model, Parameter, Structure, Support
-from derive.runtime.numerics.special import exprel_slope, mills, mills_gap
+from derive.runtime.numerics.special import (
+    exprel_slope,
+    log_mills,
+    log_ratio,
+    mills,
+    mills_gap,
+)
 from derive.runtime.result import Fit, fit_from_json
 from derive.runtime.stages.censoring import CENSORED_ROWS
 from derive.runtime.textbook import (
@@ -259,7 +267,7 @@ def distribution(
     data: Mapping[str, ArrayLike] | None = None,
 ) -> FittedDistribution:
     """Return the distribution of y for each row of X. The keywords are those of `fit`, for these rows."""
-    return CuredDistribution(MODEL, CuredLaw, CLOSED_FORMS, fit, X, offset, regress, data)
+    return CentredDistribution(RESPONSE, MODEL, CuredLaw, CLOSED_FORMS, fit, X, offset, regress, data)
 
 
 def quantile_of_rows(tail: Values, eta: Values, sigma: Values, lam: Values) -> Values:
@@ -414,6 +422,232 @@ def right_censored_rows(
     )
 
 
+def centred_exact_rows(
+    centre: float,
+    power: float,
+    order: int,
+    y: Values,
+    eta: Values,
+    log_sigma: Values,
+    lam: Values,
+) -> tuple[Values, ...]:
+    """Return what `MODEL.exact` does, with the response taken about a centre."""
+    step = y - centre
+    log_y = np.log(y)
+    log_centre = np.log(centre)
+    sigma = np.exp(log_sigma)
+    log_ratio_value = log_ratio(y, centre, step)
+    A_1 = lam * log_ratio_value
+    exprel_A_1 = special.exprel(A_1)
+    exponential = np.exp((1 - power) * (lam - 1) * log_centre)
+    e_2 = centre * exponential * exprel_A_1 * log_ratio_value + centre * power - eta
+    e_2_squared = e_2**2
+    value = (
+        e_2_squared / (2 * sigma**2)
+        + log_sigma
+        + power * (lam - 1) * log_centre
+        + np.log(2 * np.pi) / 2
+        - (lam - 1) * log_y
+    )
+    if order == 0:
+        return (value,)
+    d_eta = -e_2 / sigma**2
+    d_sigma = 1 - e_2_squared / sigma**2
+    exprel_slope_value = exprel_slope(A_1, 1)
+    A_2 = (1 - power) * log_centre * exprel_A_1 + exprel_slope_value * log_ratio_value
+    d_lam = (
+        centre * exponential * A_2 * e_2 * log_ratio_value / sigma**2
+        + power * log_centre
+        - log_y
+    )
+    if order == 1:
+        return value, d_eta, d_sigma, d_lam
+    d_eta_eta = 1 / sigma**2
+    d_eta_sigma = 2 * e_2 / sigma**2
+    d_eta_lam = -centre * exponential * A_2 * log_ratio_value / sigma**2
+    d_sigma_sigma = 2 * e_2_squared / sigma**2
+    d_sigma_lam = -2 * centre * exponential * A_2 * e_2 * log_ratio_value / sigma**2
+    square = log_ratio_value**2
+    gap = 1 - power
+    A_3 = (
+        centre * gap * exponential * log_centre * exprel_A_1 * log_ratio_value
+        + centre * exponential * exprel_slope_value * square
+    )
+    A_4 = (
+        gap**2 * log_centre**2 * exprel_A_1
+        + 2 * gap * log_centre * exprel_slope_value * log_ratio_value
+        + exprel_slope(A_1, 2) * square
+    )
+    d_lam_lam = (centre * exponential * A_4 * e_2 * log_ratio_value + A_3**2) / sigma**2
+    return (
+        value,
+        d_eta,
+        d_sigma,
+        d_lam,
+        d_eta_eta,
+        d_eta_sigma,
+        d_eta_lam,
+        d_sigma_sigma,
+        d_sigma_lam,
+        d_lam_lam,
+    )
+
+
+def centred_left_rows(
+    centre: float,
+    power: float,
+    order: int,
+    y: Values,
+    eta: Values,
+    log_sigma: Values,
+    lam: Values,
+) -> tuple[Values, ...]:
+    """Return what `MODEL.left` does, with the response taken about a centre."""
+    step = y - centre
+    sigma = np.exp(log_sigma)
+    log_ratio_value = log_ratio(y, centre, step)
+    A_1 = lam * log_ratio_value
+    exprel_A_1 = special.exprel(A_1)
+    log_centre = np.log(centre)
+    A_2 = (1 - power) * (lam - 1) * log_centre
+    e_2 = centre * np.exp(A_2) * exprel_A_1 * log_ratio_value + centre * power - eta
+    value = -special.log_ndtr(e_2 / sigma)
+    if order == 0:
+        return (value,)
+    mills_ratio = mills(e_2 / sigma)
+    d_eta = mills_ratio / sigma
+    d_sigma = e_2 * mills_ratio / sigma
+    exprel_slope_value = exprel_slope(A_1, 1)
+    A_3 = (1 - power) * log_centre * exprel_A_1 + exprel_slope_value * log_ratio_value
+    log_mills_value = log_mills(e_2 / sigma)
+    exponential = np.exp(log_mills_value + A_2)
+    d_lam = -centre * A_3 * log_ratio_value * exponential / sigma
+    if order == 1:
+        return value, d_eta, d_sigma, d_lam
+    mills_gap_value = mills_gap(e_2 / sigma)
+    d_eta_eta = mills_ratio * mills_gap_value / sigma**2
+    gap = e_2 * mills_gap_value / sigma - 1
+    d_eta_sigma = gap * mills_ratio / sigma
+    d_eta_lam = -centre * A_3 * log_ratio_value * mills_gap_value * exponential / sigma**2
+    d_sigma_sigma = gap * e_2 * mills_ratio / sigma
+    d_sigma_lam = centre * A_3 * (-gap) * log_ratio_value * exponential / sigma
+    square = log_ratio_value**2
+    A_4 = (
+        (1 - power) ** 2 * log_centre**2 * exprel_A_1
+        + 2 * (1 - power) * log_centre * exprel_slope_value * log_ratio_value
+        + exprel_slope(A_1, 2) * square
+    )
+    exponential_2 = np.exp(log_mills_value / 2 + A_2)
+    gap_2 = 1 - power
+    A_5 = (
+        centre * gap_2 * log_centre * exprel_A_1 * log_ratio_value * exponential_2
+        + centre * exprel_slope_value * square * exponential_2
+    )
+    gap_3 = (
+        A_5**2 * mills_gap_value / sigma
+        - centre * A_4 * log_ratio_value * exponential
+    )
+    d_lam_lam = gap_3 / sigma
+    return (
+        value,
+        d_eta,
+        d_sigma,
+        d_lam,
+        d_eta_eta,
+        d_eta_sigma,
+        d_eta_lam,
+        d_sigma_sigma,
+        d_sigma_lam,
+        d_lam_lam,
+    )
+
+
+def centred_right_rows(
+    centre: float,
+    power: float,
+    order: int,
+    y: Values,
+    eta: Values,
+    log_sigma: Values,
+    lam: Values,
+) -> tuple[Values, ...]:
+    """Return what `MODEL.right` does, with the response taken about a centre."""
+    step = y - centre
+    sigma = np.exp(log_sigma)
+    log_ratio_value = log_ratio(y, centre, step)
+    A_1 = lam * log_ratio_value
+    exprel_A_1 = special.exprel(A_1)
+    log_centre = np.log(centre)
+    A_2 = (1 - power) * (lam - 1) * log_centre
+    e_2 = centre * np.exp(A_2) * exprel_A_1 * log_ratio_value + centre * power - eta
+    value = -special.log_ndtr(-e_2 / sigma)
+    if order == 0:
+        return (value,)
+    mills_ratio = mills(-e_2 / sigma)
+    d_eta = -mills_ratio / sigma
+    d_sigma = -e_2 * mills_ratio / sigma
+    exprel_slope_value = exprel_slope(A_1, 1)
+    A_3 = (1 - power) * log_centre * exprel_A_1 + exprel_slope_value * log_ratio_value
+    log_mills_value = log_mills(-e_2 / sigma)
+    exponential = np.exp(log_mills_value + A_2)
+    d_lam = centre * A_3 * log_ratio_value * exponential / sigma
+    if order == 1:
+        return value, d_eta, d_sigma, d_lam
+    mills_gap_value = mills_gap(-e_2 / sigma)
+    d_eta_eta = mills_ratio * mills_gap_value / sigma**2
+    A_4 = e_2 * mills_gap_value / sigma + 1
+    d_eta_sigma = A_4 * mills_ratio / sigma
+    d_eta_lam = -centre * A_3 * log_ratio_value * mills_gap_value * exponential / sigma**2
+    d_sigma_sigma = A_4 * e_2 * mills_ratio / sigma
+    d_sigma_lam = -centre * A_3 * A_4 * log_ratio_value * exponential / sigma
+    square = log_ratio_value**2
+    A_5 = (
+        (1 - power) ** 2 * log_centre**2 * exprel_A_1
+        + 2 * (1 - power) * log_centre * exprel_slope_value * log_ratio_value
+        + exprel_slope(A_1, 2) * square
+    )
+    exponential_2 = np.exp(log_mills_value / 2 + A_2)
+    gap = 1 - power
+    A_6 = (
+        centre * gap * log_centre * exprel_A_1 * log_ratio_value * exponential_2
+        + centre * exprel_slope_value * square * exponential_2
+    )
+    A_7 = (
+        centre * A_5 * log_ratio_value * exponential
+        + A_6**2 * mills_gap_value / sigma
+    )
+    d_lam_lam = A_7 / sigma
+    return (
+        value,
+        d_eta,
+        d_sigma,
+        d_lam,
+        d_eta_eta,
+        d_eta_sigma,
+        d_eta_lam,
+        d_sigma_sigma,
+        d_sigma_lam,
+        d_lam_lam,
+    )
+
+
+def centred_shift(centre: float, power: float, log_sigma: Values, lam: Values) -> tuple[Values, ...]:
+    """Return the model's eta where the centred one is 0, with its first derivatives."""
+    log_centre = np.log(centre)
+    A_1 = centre * power * np.exp((lam - 1) * log_centre)
+    return (
+        special.exprel(lam * log_centre) * log_centre - A_1,
+        0,
+        0,
+        (exprel_slope(lam * log_centre, 1) * log_centre - A_1) * log_centre,
+    )
+
+
+def centred_log_unit(centre: float, power: float, log_sigma: Values, lam: Values) -> tuple[Values, ...]:
+    """Return the logarithm of the centred eta's unit, with its first derivatives."""
+    return power * (lam - 1) * np.log(centre), 0, 0, power * np.log(centre)
+
+
 SPEC = """\
 name = "box_cox_regression"
 title = "Box-Cox regression"
@@ -447,7 +681,16 @@ MODEL = Model(
     ),
     scale_correction=for_estimated_scale,
 )
-SOLVERS = [NEWTON]
+RESPONSE = CentredResponse(
+    parameters=("lam",),
+    exact=centred_exact_rows,
+    left=centred_left_rows,
+    right=centred_right_rows,
+    shift=centred_shift,
+    log_unit=centred_log_unit,
+    scale=("sigma", 1),
+)
+SOLVERS = [about_centre(NEWTON, RESPONSE), NEWTON]
 CLOSED_FORMS = ClosedForms(
     quantile=quantile_of_rows,
     upper_quantile=upper_quantile_of_rows,

@@ -66,6 +66,16 @@ class IntervalKernel(NamedTuple):
     survival: sp.Expr | None
 
 
+class ResponseKernel(NamedTuple):
+    """A model whose response is taken about a centre. Its expressions are on the link scale."""
+
+    rows: Mapping[str, Derivatives]  # the twin of each of `exact`, `left` and `right` that the model has
+    breakpoints: tuple[sp.Expr, ...]
+    shift: Derivatives  # the model's own eta is shift + exp(log_unit) * eta
+    log_unit: Derivatives
+    scale: tuple[str, int] | None  # the noise's scale, and its power of the unit: 2 for a variance
+
+
 @dataclass(frozen=True)
 class ModelKernel:
     """All that the steps and the emitters take: the family, which gives the loss of a row, and any stages.
@@ -93,3 +103,4 @@ class ModelKernel:
     layers: tuple[LayerStage, ...] = ()
     softmax: SoftmaxKernel | None = None
     interval: IntervalKernel | None = None
+    response: ResponseKernel | None = None

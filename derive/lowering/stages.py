@@ -10,6 +10,7 @@ from derive.lowering.curve import lower_curve
 from derive.lowering.kernel import CurveKernel, IntervalKernel, ModelKernel, SoftmaxKernel
 from derive.lowering.model import RowLowering, lower_model
 from derive.lowering.network import lower_layer
+from derive.lowering.response import lower_response
 from derive.lowering.rules.through_zero import through_zero
 from derive.spec.classes import term_spec
 from derive.spec.types import CurveSpec, ModelSpec
@@ -91,4 +92,5 @@ def lower_stages(spec: ModelSpec, family: ModelDerivation) -> ModelKernel:
         layers=layers,
         curve=_curve(spec.curve, family) if spec.curve else None,
         interval=_interval(kernel) if spec.ordered else None,
+        response=lower_response(kernel),
     )

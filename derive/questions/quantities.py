@@ -30,6 +30,7 @@ from derive.spec.loading import parse_toml
 from derive.spec.parser import parse
 from derive.spec.spellings import as_plain, is_latex
 from derive.spec.syntax import Node
+from derive.spec.types import ModelSpec
 from derive.steps.quantity import Working, quantity_steps
 from derive.symbolic.intervals import Interval, Signs
 from derive.symbolic.model import derive_model
@@ -52,7 +53,9 @@ class Quantity:
 
     def explain(self, lang: str = ENGLISH) -> Explanation:
         """Return the worked derivation: the gradient, the delta method and the interval."""
-        model = derive_model(family_spec(parse_toml(self._spec)), censoring=False)
+        spec = parse_toml(self._spec)
+        assert isinstance(spec, ModelSpec)
+        model = derive_model(family_spec(spec), censoring=False)
         steps = quantity_steps(model, self._working, self.estimate, self.se, self.interval, self.level)
         return Explanation(steps, None, language(lang))
 

@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize, special, stats
 from sklearn import linear_model, model_selection
 
 import derive
@@ -78,6 +78,29 @@ def quantile(features):
     design = np.c_[np.ones(len(y)), X]
     peers = {"QuantReg": lambda: QuantReg(y, design).fit(q=0.5).params}
     return Race(X, partial(ours, module("quantile"), X, y), peers, 8, agreement=1e-3)
+
+
+def box_cox(rows, columns, target, features):
+    """The peer factors X once, and then searches the profile likelihood, as R's `boxcox` does on a grid."""
+    X, z = regression("normal", rows, columns, features)
+    y = (20 + z) ** 3
+
+    def peer():
+        Q, R = linalg.qr(np.c_[np.ones(rows), X], mode="economic")
+        scaled = y / stats.gmean(y)
+
+        def squares(lam):
+            mapped = special.boxcox(scaled, lam)
+            return np.sum((mapped - Q @ (Q.T @ mapped)) ** 2)
+
+        lam = optimize.minimize_scalar(squares, bracket=(0, 1), tol=1e-8).x
+        return np.r_[lam, linalg.solve_triangular(R, Q.T @ special.boxcox(y, lam))[1:]]
+
+    def run():
+        fit = module("box_cox_regression").fit(X, y, cov=None)
+        return np.r_[fit.params["lam"], fit.coef]
+
+    return Race(X, run, {"a profile loop": peer}, target, agreement=1e-5)
 
 
 def typed_loss():
@@ -193,6 +216,8 @@ JOBS = {
     "softmax": on_each_table(softmax),
     "student_t": on_each_table(student_t),
     "quantile": on_each_table(quantile),
+    "box_cox_fit": on_each_table(box_cox, 1_000_000, 20, target=1),
+    "small_box_cox": on_each_table(box_cox, 500, 13, target=0),
     "typed_loss": {"correlated": typed_loss},
     "curve": {
         "sigmoid": lambda: curve(

@@ -111,6 +111,52 @@ class CuredScenario:
         )
 
 
+@dataclass(frozen=True)
+class ResponseScenario:
+    """The inverse of y is linear with normal noise. Near y = 100, the power moves all the estimates."""
+
+    rows: int
+    model = label = "box_cox_regression"
+
+    @property
+    def condition(self):
+        return f"{self.rows} rows"
+
+    def hits(self, rng):
+        """Tell how often the power, a decile, a survival probability and a new y are held."""
+        module, x, new = module_of(self.model), rng.uniform(size=self.rows), rng.uniform(size=NEW_ROWS)
+        fit = module.fit(x, 100 / rng.normal(1 + x, 0.15))
+        found, inverse = module.distribution(fit, new), stats.norm(1 + new, 0.15)
+        low, high = found.prediction_interval()
+        return [
+            holds(derive.quantity(fit, "lam").interval, -1.0),
+            holds(found.ppf_interval(0.1), 100 / inverse.ppf(0.9)).mean(),
+            holds(found.sf_interval(100 / inverse.median()), 0.5).mean(),
+            (inverse.cdf(100 / low) - inverse.cdf(100 / high)).mean(),
+        ]
+
+
+@dataclass(frozen=True)
+class RatioScenario:
+    """Two groups of a Michaelis-Menten curve, whose K differ by a factor of 2."""
+
+    rows: int  # in each group
+    model = label = "michaelis_menten"
+
+    @property
+    def condition(self):
+        return f"a ratio of potencies, 2 × {self.rows} rows"
+
+    def hits(self, rng):
+        table = {
+            "conc": np.tile(np.geomspace(0.25, 16, self.rows), 2),
+            "group": np.repeat(["a", "b"], self.rows),
+        }
+        table["rate"] = rng.normal(10 * table["conc"] / (np.repeat([2, 1], self.rows) + table["conc"]), 0.5)
+        fit = derive.fit(self.model, table, "rate ~ conc", regress={"K": "0 + group"})
+        return [holds(derive.quantity(fit, "exp(`K.group[a]` - `K.group[b]`)").interval, 2.0)]
+
+
 class ProfileScenario(LawScenario):
     def hits(self, rng):
         """Tell for each estimate whether its profile interval holds the truth."""
@@ -182,6 +228,9 @@ QUESTIONS = [
     of_law(QuestionScenario, "weibull", 60, 1, seen=0.5),
     CuredScenario(60, share=0.6),
     CuredScenario(200, share=0.35),
+    ResponseScenario(30),
+    ResponseScenario(200),
+    RatioScenario(6),
 ]
 PROFILES = [
     CurveProfileScenario("michaelis_menten", 6),

@@ -41,7 +41,7 @@ def model_module(kernel: ModelKernel, equations: Equations) -> str:
         penalty=kernel.spec.prior and kernel.spec.prior.key,
         passed="".join(f", {placeholder(keyword)}" for keyword in spec.keywords),
         pointwise=_pointwise(kernel, equations),
-        distribution=distribution_parts(kernel.derivation),
+        distribution=distribution_parts(kernel),
         definitions=model_definitions(kernel),
     )
     return finish(text)

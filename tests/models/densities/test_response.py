@@ -70,6 +70,7 @@ def test_the_map_alone_states_a_model(response, support, names):
     assert parse_toml(spec.toml) == spec
 
 
+@pytest.mark.slow
 def test_a_curve_may_share_the_map_so_that_both_sides_are_transformed():
     curve = "((a*girth^power)^lam - 1)/lam"
     fit = derive.build({"response": "(y^lam - 1)/lam", "curve": curve, "data": ["girth"]}).fit(GIRTH, Y)

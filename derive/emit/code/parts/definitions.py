@@ -15,6 +15,7 @@ from derive.emit.code.parts.records import (
     short_record,
     support_source,
 )
+from derive.emit.code.parts.response import response_parts
 from derive.emit.code.statements import function_body
 from derive.emit.templates import literal, render
 from derive.lowering.kernel import ModelKernel
@@ -192,11 +193,13 @@ def model_definitions(kernel: ModelKernel, is_whole: bool = True) -> str:
         "scale_settings": any(p.unit for p in parameters) and "with_scaled_settings",
         "scale_correction": kernel.derivation.likelihood and has_others and "for_estimated_scale",
     }
-    solvers = ", ".join(_solvers(kernel))
+    response, names = response_parts(kernel, write, _solvers(kernel))
+    solvers = ", ".join(names)
     return render(
         "python/definitions.py.jinja",
         functions=write.written,
         toml=spec.toml,
         model=record("Model", fields),
+        response=response,
         solvers=f"curve_solvers({solvers})" if curve else f"[{solvers}]",
     )

@@ -9,6 +9,7 @@ from derive.emit.code.parts.kernels import Function
 from derive.emit.code.parts.records import record
 from derive.emit.code.statements import Writer
 from derive.emit.templates import render
+from derive.lowering.kernel import ModelKernel
 from derive.lowering.summaries import lower_summaries
 from derive.symbolic.closed_forms import has_distribution
 from derive.symbolic.distribution.summaries import TAIL
@@ -39,15 +40,17 @@ def _functions(derivation: ModelDerivation) -> dict[str, Function]:
     return functions
 
 
-def distribution_parts(derivation: ModelDerivation) -> dict[str, Any]:
+def distribution_parts(kernel: ModelKernel) -> dict[str, Any]:
     """Return what a module's template needs. A model with no distribution gets a refusal, and no runtime."""
-    spec = derivation.spec
+    derivation, spec = kernel.derivation, kernel.derivation.spec
+    kind = "CuredDistribution" if spec.may_lack_mass else "FittedDistribution"
     is_defined = has_distribution(derivation)
     functions = _functions(derivation) if is_defined else {}
     source = render(
         "python/distribution.py.jinja",
         is_defined=is_defined,
-        kind="CuredDistribution" if spec.may_lack_mass else "FittedDistribution",
+        kind="CentredDistribution" if kernel.response else kind,
+        models="RESPONSE, MODEL" if kernel.response else "MODEL",
         law="TwoClassLaw" if spec.support.outcomes else "CuredLaw" if spec.may_lack_mass else "NumericLaw",
         likelihood=derivation.likelihood,
         functions=functions.values(),
