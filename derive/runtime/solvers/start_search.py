@@ -65,7 +65,7 @@ def best_seeds(
     moves = np.c_[np.zeros(len(seeds)), seeds]
     faults, losses = losses_after(problem, theta, moves)
     best = np.lexsort((losses, faults))[:MOST_SEEDS_EXAMINED]
-    ranked = [_moved(problem, theta, moves[at]) for at in best]
+    ranked = [moved_intercepts(problem, theta, moves[at]) for at in best]
     if held:  # they lie among the data, so the best seed is on no plateau
         return ranked[:count]
     return list(islice((seed for seed in ranked if is_sensitive(problem, seed)), count)) or ranked[:1]
@@ -79,7 +79,9 @@ def is_sensitive(problem: Problem, theta: Vector) -> bool:
     unequal = np.linspace(1.0, 0.4, len(problem.variables) - 1)  # so that the changes cannot cancel
     scales = [1.0 if variable.is_linked else np.abs(theta[span]).sum() for variable, span in problem.placed()]
     here = problem.evaluate(theta, 2)
-    there = problem.evaluate(_moved(problem, theta, SENSITIVITY_STEP * np.r_[0.0, unequal] * scales))
+    there = problem.evaluate(
+        moved_intercepts(problem, theta, SENSITIVITY_STEP * np.r_[0.0, unequal] * scales)
+    )
     expected = (here.gradient + there.gradient) @ (there.theta - theta) / 2
     change = there.value - here.value
     agrees = abs(change - expected) <= SENSITIVITY_AGREEMENT * abs(expected) + SENSITIVITY_NOISE
@@ -88,7 +90,7 @@ def is_sensitive(problem: Problem, theta: Vector) -> bool:
     )
 
 
-def _moved(problem: Problem, theta: Vector, move: Vector) -> Vector:
+def moved_intercepts(problem: Problem, theta: Vector, move: Vector) -> Vector:
     """Return theta with a move added to each variable's intercept."""
     theta = theta.copy()
     for (variable, span), amount in zip(problem.placed(), move, strict=True):
@@ -159,6 +161,6 @@ def tuned_start(problem: Problem, theta: Vector, spread: float = 1.0, held: Sequ
         ray, distance = _best_on_rays(faults, losses, problem.likelihood)
         if distance == 0:
             break
-        theta = _moved(problem, theta, moves[ray, distance])
+        theta = moved_intercepts(problem, theta, moves[ray, distance])
         stretch = 1.0
     return theta

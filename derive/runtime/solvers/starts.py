@@ -27,7 +27,13 @@ from derive.runtime.solvers.newton.curvature import DenseCurvature
 from derive.runtime.solvers.newton.method import Newton
 from derive.runtime.solvers.newton.trust_region import trust_region_step
 from derive.runtime.solvers.outcome import INNER_ITERATIONS, Budget
-from derive.runtime.solvers.start_search import best_seeds, is_sensitive, parameter_seeds, tuned_start
+from derive.runtime.solvers.start_search import (
+    best_seeds,
+    is_sensitive,
+    moved_intercepts,
+    parameter_seeds,
+    tuned_start,
+)
 
 Response: TypeAlias = Callable[[Vector], Vector]
 
@@ -90,7 +96,8 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
     units = _units_of_y(small)
     response = _working_response(small, units)
     # With delayed entry, a term of the hazard that dies out before it is a plateau, which exact rows hide.
-    is_entered = SEEN_ABOVE in problem.rows.whole.columns and problem.loss.model.right is not None
+    has_cheap_hazard = problem.loss.model.right is not None and not problem.structure.location
+    is_entered = has_cheap_hazard and SEEN_ABOVE in problem.rows.whole.columns
     if is_entered:
         small = replace(problem, rows=_sampled(problem.rows))
     fits = _response_fits(problem, response)
@@ -102,6 +109,10 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
         spread = _residual_size(small, fit, response)
         seeds = best_seeds(small, fit, spread, seed_count if fit is fits[0] else 1, units=units)
         starts += [tuned_start(small, seed, spread) for seed in seeds]
+    if units and all(_has_negative(problem, start) for start in starts):
+        # A negative rate may suit a rough start only by switching its term off, so try positive ones too.
+        rates = _seed_in_unit(problem, units[-1])
+        starts.append(moved_intercepts(problem, fits[0], np.r_[0.0, rates]))
     if is_entered:
         starts = [start for start in starts if is_sensitive(small, start)] or starts
     values = _nan_as_inf([problem.evaluate(start).value for start in starts])
@@ -113,6 +124,12 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
         starts[0] = tuned_start(problem, _minimax_fit(problem, starts[0]), spread)
         values[0] = _nan_as_inf(problem.evaluate(starts[0]).value)
     return starts, values
+
+
+def _has_negative(problem: Problem, theta: Vector) -> bool:
+    """Tell whether a real variable after eta has a negative intercept."""
+    reals = [(v, span) for v, span in list(problem.placed())[1:] if v.parameter.domain == "real"]
+    return any(variable.basis.intercept and theta[span.start] < 0 for variable, span in reals)
 
 
 def _nan_as_inf(values: Any) -> Any:
@@ -174,8 +191,8 @@ def _working_response(problem: Problem, units: Sequence[float]) -> Response:
 
     options = [partial(response, parameter.domain, parameter.link, sign, np.asarray) for sign in (1, -1)]
     options += [partial(response, "positive", "log", sign, np.abs) for sign in (1, -1)]
-    plain = parameter_seeds(problem, 1.0)[0]
-    trials = list(product(options, [plain, *(_in_unit(problem, plain, unit) for unit in units)]))
+    seeds = [parameter_seeds(problem, 1.0)[0], *(_seed_in_unit(problem, unit) for unit in units)]
+    trials = list(product(options, seeds))
     losses = problem.mean(
         origin,
         lambda block, _: [problem.terms(0, block, [option(block.y), *seed]).value for option, seed in trials],
@@ -183,13 +200,13 @@ def _working_response(problem: Problem, units: Sequence[float]) -> Response:
     return trials[np.argmin(_nan_as_inf(losses))][0]
 
 
-def _in_unit(problem: Problem, seed: Vector, unit: float) -> list[Values]:
-    """Return a seed of the variables after eta, with each multiplied by a unit unless it is a share."""
+def _seed_in_unit(problem: Problem, unit: float) -> Vector:
+    """Return the first seed of the variables after eta, each times a unit unless it is a share."""
     scaled = []
-    for variable, value in zip(problem.variables[1:], seed, strict=True):
+    for variable, value in zip(problem.variables[1:], parameter_seeds(problem, 1.0)[0], strict=True):
         link = LINKS[variable.parameter.link]
         scaled.append(value if variable.parameter.domain == "unit" else link.link(unit * link.inverse(value)))
-    return scaled
+    return np.array(scaled)
 
 
 def residuals_from(problem: Problem, theta: Vector, response: Response) -> Vector:

@@ -51,8 +51,8 @@ def _matching_sum(
     slopes = {term: derivative(term, x) for term in terms}
 
     def matches(chosen: Sequence[sp.Expr], place: int) -> bool:
-        rate = -side * sum(at(slopes[term], place) for term in chosen)
-        log_tail = sum(at(term, place) for term in chosen)
+        rate = -side * sp.Add(*(at(slopes[term], place) for term in chosen))
+        log_tail = sp.Add(*(at(term, place) for term in chosen))
         return bool(rate.is_positive) and agree(log_tail + sp.log(rate), at(log_density, place))
 
     for count in range(1, len(terms) + 1):

@@ -100,6 +100,15 @@ def test_the_work_of_a_fit_does_not_grow_with_the_unit_of_time(reference, monkey
     assert max(passes) < 3 * min(passes)  # one start, at eta = 0, is further off in some units
 
 
+@slow
+def test_a_growth_of_either_sign_is_not_left_where_its_term_vanishes():
+    by_age, by_accident = np.random.default_rng(0).exponential(size=(2, 2000))
+    y = np.minimum(np.log1p(0.095 * by_age / 3e-5) / 0.095, by_accident / 0.004)
+    fit = law("hazard", MAKEHAM, g="real").fit(None, y)
+    assert fit.converged
+    assert abs(fit.params["g"] - 0.095) < 3 * fit.standard_errors["g"]
+
+
 def makeham(y, a, g, c):
     return c * y + a * np.expm1(g * y) / g
 
