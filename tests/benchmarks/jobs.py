@@ -217,7 +217,7 @@ JOBS = {
     "student_t": on_each_table(student_t),
     "quantile": on_each_table(quantile),
     "box_cox_fit": on_each_table(box_cox, 1_000_000, 20, target=1),
-    "small_box_cox": on_each_table(box_cox, 500, 13, target=0),
+    "small_box_cox": on_each_table(box_cox, 500, 13, target=1),
     "typed_loss": {"correlated": typed_loss},
     "curve": {
         "sigmoid": lambda: curve(

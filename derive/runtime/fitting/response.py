@@ -26,8 +26,10 @@ from derive.runtime.problem.objective import Problem, can_factor
 from derive.runtime.problem.predictors import Lines
 from derive.runtime.problem.variables import Line, Variable
 from derive.runtime.solvers.outcome import Budget
+from derive.runtime.solvers.smooth import USUAL_ITERATIONS
 from derive.runtime.solvers.solution import Minimizer, PreparedProblem, Solution
 
+PLAIN_START_ROWS = 100_000  # with more, a search on a sample saves more passes than it costs
 CENTRING_ROWS = 1000  # any value among the data will do
 # Indicators of all the levels sum to 1. Rounding leaves this mean square miss, and this error in a weight.
 CONSTANT_MISS, WHOLE_ROUNDING = 1e-18, 1e-7
@@ -109,7 +111,30 @@ class CentredProblem:
         if start is None and self.typed.has_whole_start:
             given = self.typed.standardized(self.typed.rows)
             start = given.coefficients(given.at_given_start(np.zeros(given.size)))
+        if start is None and (plain := self._plain_start()):
+            trial = Budget(budget.tol, min(budget.max_iter, USUAL_ITERATIONS))
+            found = self.inner.solve(trial, plain)
+            if not found.outcome.failure:
+                for value in trial.history:
+                    budget.record(value)
+                return self._restored(found)
         return self._restored(self.inner.solve(budget, start and self.converted(start, True)))
+
+    def _plain_start(self) -> Lines | None:
+        """Return a flat fit through the centre, for a convex loss whose map has at most one parameter."""
+        problem, scale = self.problem, self.response.scale
+        is_plain = problem.structure.convex and len(problem.variables) <= len(self.ones) + 1
+        is_plain &= problem.structure.breakpoints is None and problem.rows.count <= PLAIN_START_ROWS
+        if not (self.power and scale and self.spread and is_plain):
+            return None
+        values = [
+            np.zeros(1 + len(block.columns)) if block.start is None else block.start
+            for block in problem.blocks
+        ]
+        for place, ones in self.ones.items():
+            values[place] = ones * (scale[1] * np.log(self.spread) if place else self.centre)
+        lines = [Line(each[0], each[1:]) for each in values]
+        return lines if problem.evaluate(problem.coordinates(lines)).finite else None
 
     def solve_by(self, minimize: Minimizer, name: str, theta: Vector, budget: Budget) -> Solution:
         """Minimize by another method."""
