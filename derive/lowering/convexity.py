@@ -5,6 +5,7 @@ import sympy as sp
 from derive.spec.higher_functions import HigherFunction
 from derive.spec.normalizer import Mass, without_mass
 from derive.symbolic.calculus import derivative
+from derive.symbolic.exponential_family import canonical_form
 from derive.symbolic.intervals import Signs
 from derive.symbolic.links import ETA
 from derive.symbolic.model import ModelDerivation
@@ -15,7 +16,7 @@ _TRIAL_ETAS = [sp.Rational(sevenths, 7) for sevenths in (3, -3, 10, -10, 22, -22
 
 
 def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> bool | None:
-    """Return True if the curvature is never negative and each kink is convex.
+    """Return True if the curvature is never negative and each kink is convex, or if it is a variance.
 
     Return False on a counter-example with the settings at their defaults, and otherwise None.
     """
@@ -38,4 +39,4 @@ def is_convex(derivation: ModelDerivation, curvature: sp.Expr, signs: Signs) -> 
     values = (value_at(second, {**point, ETA: eta}) for point in points for eta in _TRIAL_ETAS)
     if has_concave_kink("default") or any(value is not None and value < -NEGLIGIBLE for value in values):
         return False
-    return None
+    return True if canonical_form(derivation) else None

@@ -1,13 +1,13 @@
 """Formulas to terms. What the user typed is shown as typed, and what SymPy derived is arranged to match."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 import sympy as sp
 
 from derive.notation import tree as terms
-from derive.notation.normal import NormalCDF, NormalDensity
+from derive.notation.normal import NormalCDF, NormalDensity, Sigmoid, in_sigmoid
 from derive.notation.numerals import is_decimal
 from derive.notation.tree import ONE, OTHERWISE, Term, add, call, compare, multiply, number, symbol
 from derive.spec.formula import to_sympy
@@ -22,11 +22,17 @@ from derive.symbolic.intervals import Signs
 _WRITTEN_OUT = {
     "log1p": lambda z: call("log", ONE + z),
     "expm1": lambda z: call("exp", z) - ONE,
-    "expit": lambda z: ONE / (ONE + call("exp", -z)),
     "softplus": lambda z: call("log", ONE + call("exp", z)),
     "loggamma": lambda z: call("log", call("gamma", z)),
 }
-_NAMES = {"Abs": "abs", "Max": "max", "Min": "min", "NormalDensity": "phi", "NormalCDF": "Phi"}
+_NAMES = {
+    "Abs": "abs",
+    "Max": "max",
+    "Min": "min",
+    "NormalDensity": "phi",
+    "NormalCDF": "Phi",
+    "Sigmoid": "expit",
+}
 _POLYGAMMAS = ("digamma", "trigamma", "tetragamma")
 _FORWARD = {inverse: function for function, inverse in INVERSES.items()}
 _LAST = 10**6  # the place of what was never typed
@@ -41,6 +47,7 @@ class Display:
 
     `symbols` gives the term of each SymPy symbol, `names` the expression of each name in the typed
     formula, and `variables` the symbols that differ from row to row, in the order to write them.
+    `outcomes` has the values of each variable that takes only two.
     """
 
     def __init__(
@@ -50,16 +57,18 @@ class Display:
         symbols: Mapping[sp.Expr, Term],
         variables: Collection[sp.Expr],
         signs: Signs,
+        outcomes: Mapping[sp.Symbol, Sequence[int]] | None = None,
     ) -> None:
+        self.outcomes = outcomes or {}
         self.names, self.symbols, self.variables, self.signs = names, symbols, list(variables), signs
         self._meanings: dict[Node, sp.Basic] = {}
         self._typed: dict[sp.Basic, Term] = {}
         self._places: dict[sp.Basic, int] = {}
         self._shown: dict[sp.Basic, Term] = {}
-        self._densities = {
-            sp.exp(-(z**2) / 2): sp.sqrt(2 * sp.pi) * NormalDensity(z)
-            for z in (self._meaning(n.args[0]) for n in tree.walk() if n.kind == "call" and n.text == "phi")
-        }
+        self._letters: dict[sp.Expr, sp.Expr] = {}
+        for node in reversed([node for node in tree.walk() if node.kind == "call"]):  # the inner ones first
+            if node.text in ("phi", "expit"):
+                self._letters |= self._letters_of(node, tree)
         self._defined: list[sp.Expr] = []  # each before those that it holds
         for node in tree.walk():
             meaning = self.lettered(self._meaning(node))
@@ -76,6 +85,15 @@ class Display:
             if meaning.is_Add and meaning.count_ops() < _MOST_TO_EXPAND:
                 self._typed.setdefault(sp.expand_mul(meaning), term)
         self._shown.clear()
+
+    def _letters_of(self, called: Node, tree: Node) -> dict[sp.Expr, sp.Expr]:
+        """Return what SymPy makes of a typed function that has a letter, in terms of that letter."""
+        z = self._meaning(called.args[0])
+        if called.text == "phi":
+            return {sp.exp(-(z**2) / 2): sp.sqrt(2 * sp.pi) * NormalDensity(z)}
+        own = {self._meaning(node) for node in tree.walk() if node.kind == "call" and node.text == "exp"}
+        inner = {z: z.xreplace(self._letters)}
+        return {part: value.xreplace(inner) for part, value in in_sigmoid(z).items() if part not in own}
 
     def introduce(self, quantity: sp.Symbol, term: Term, varies: bool = False) -> None:
         """Show one more symbol, which may differ from row to row."""
@@ -106,8 +124,8 @@ class Display:
         return any(shown.has(term) for s, term in self.symbols.items() if s not in meaning.free_symbols)
 
     def lettered(self, expr: sp.Basic) -> sp.Basic:
-        """Return an expression in which the normal density and its integral are shown as letters."""
-        expr = expr.xreplace(self._densities)
+        """Return an expression in which the normal density, its integral and a typed sigmoid are letters."""
+        expr = expr.xreplace(self._letters)
         return expr.replace(lambda e: type(e) is Phi, lambda e: NormalCDF(*e.args)) if expr.has(Phi) else expr
 
     def typed(self, node: Node) -> Term:
@@ -276,7 +294,7 @@ class Display:
     def _rank(self, factor: sp.Expr) -> tuple[object, ...]:
         """Order factors: functions last, constants before variables, and letters before brackets."""
         base = factor.base if factor.is_Pow else factor
-        called = base.is_Function and not isinstance(base, sp.Abs | Defined)
+        called = base.is_Function and not isinstance(base, sp.Abs | Defined | Sigmoid)
         varies = factor.has(*self.variables)
         place = self.variables.index(base) if base in self.variables else -1
         last = isinstance(base, sp.exp | sp.log | sp.Piecewise)
@@ -291,6 +309,8 @@ class Display:
             base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
             if base.is_Add and exponent.is_Integer and self._backwards(base):
                 base, coefficient = -base, coefficient * (-1) ** exponent
+            if base.is_Function and abs(exponent) == 1 and -base in self._typed and base not in self._typed:
+                base, coefficient = -base, -coefficient  # SymPy has taken the sign out of an odd function
             below = exponent.is_number and _is_negative(exponent)
             if exponent == sp.S.Half and base.is_Integer and coefficient.q % base == 0:
                 coefficient, below, exponent = coefficient * base, True, -exponent  # √2/2 is 1/√2

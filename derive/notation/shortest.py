@@ -1,7 +1,7 @@
 """Derivatives in the form that an author would give: the shortest of a few sound rearrangements."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import permutations
 
 import sympy as sp
@@ -141,6 +141,26 @@ def slope_of(expr: sp.Expr, x: sp.Symbol, show: Display) -> sp.Expr:
     return _with_tanh(derivative(expr, x))
 
 
+def _with_lowest_powers(expr: sp.Expr, outcomes: Mapping[sp.Symbol, Sequence[int]]) -> sp.Expr:
+    """Lower the powers of what takes only two values: y^2 is 1 for a sign y, and y for an indicator.
+
+    >>> y = sp.Symbol("y")
+    >>> _with_lowest_powers(y**3 + (2 * y - 1) ** 2, {y: (0, 1)})
+    y + 1
+    """
+
+    def lowered(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
+        for name, values in outcomes.items():
+            taken = {base.xreplace({name: sp.Integer(value)}) for value in values}
+            if exponent.is_Integer and taken == {-1, 1}:
+                return base ** (exponent % 2)
+            if exponent.is_Integer and exponent > 0 and taken == {0, 1}:
+                return base
+        return base**exponent
+
+    return expr.replace(sp.Pow, lowered) if outcomes else expr
+
+
 def _agree_at(general: sp.Expr, special: sp.Expr, name: sp.Expr, value: sp.Expr) -> bool:
     gap = (general - special).xreplace({name: value})
     is_small = sp.count_ops(gap) <= _MOST_OPERATIONS and _expanded_terms(gap) <= _MOST_TERMS
@@ -163,13 +183,24 @@ def _without_spare_cases(cases: sp.Piecewise, show: Display) -> sp.Expr:
     return sp.Piecewise(*specials, (general, rest))
 
 
+def _bounds(condition: sp.Basic) -> list[sp.Rel]:
+    """Return the inequalities that a condition asks for all together."""
+    return [part for part in sp.And.make_args(condition) if isinstance(part, sp.Lt | sp.Le | sp.Gt | sp.Ge)]
+
+
+def _strongest(condition: sp.Basic) -> sp.Basic:
+    """Return a condition less each inequality that another implies, as x > 1 does x > 0."""
+    pairs = permutations(_bounds(condition), 2)
+    gaps = ((weak, (weak.gts - weak.lts) - (strong.gts - strong.lts)) for weak, strong in pairs)
+    return condition.xreplace({weak: sp.true for weak, gap in gaps if gap.is_Number and gap > 0})
+
+
 def _decided(value: sp.Expr, condition: sp.Basic) -> sp.Expr:
     """Return the value of a case, less each max or min of two terms whose order is the case's condition."""
-    if not isinstance(condition, sp.Lt | sp.Le | sp.Gt | sp.Ge):
-        return value
+    gaps = [bound.gts - bound.lts for bound in _bounds(condition)]
     for extreme in value.atoms(sp.Max, sp.Min):
         for larger, smaller in permutations(extreme.args) if len(extreme.args) == 2 else ():
-            if larger - smaller == condition.gts - condition.lts:
+            if larger - smaller in gaps:
                 value = value.xreplace({extreme: larger if isinstance(extreme, sp.Max) else smaller})
     return value
 
@@ -184,14 +215,18 @@ def _tidy_cases(cases: sp.Piecewise, show: Display) -> sp.Expr:
 def tidy(expr: sp.Expr, show: Display, *others: sp.Expr) -> sp.Expr:
     """Return the form that is shortest to read, of an expression and of any others that are equal to it."""
     expr = expr.replace(lambda part: part.is_Piecewise, lambda part: _without_spare_cases(part, show))
-    if len({tuple(when for _, when in cases.args) for cases in expr.atoms(sp.Piecewise)}) == 1:
+    switches = len({tuple(when for _, when in cases.args) for cases in expr.atoms(sp.Piecewise)})
+    if switches == 2 and expr.is_Piecewise:  # with more, flattening would multiply the cases
+        flat = sp.piecewise_fold(_tidy_cases(expr, show))
+        return flat.replace(sp.And, lambda *parts: _strongest(sp.And(*parts)))
+    if switches == 1:
         folded = sp.piecewise_fold(expr)
         if isinstance(folded, sp.Piecewise):
             return _tidy_cases(folded, show)
-    starts = dict.fromkeys([expr, *others])
+    starts = dict.fromkeys(_with_lowest_powers(start, show.outcomes) for start in (expr, *others))
     forms = (
         _merged_powers(form.replace(lambda part: part.is_Mul, _paired))
         for start in starts
         for form in _rearrangements(start)
     )
-    return min(forms, key=lambda form: (show(form).size, form.is_Add))
+    return _with_lowest_powers(min(forms, key=lambda form: (show(form).size, form.is_Add)), show.outcomes)

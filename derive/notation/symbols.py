@@ -65,6 +65,7 @@ _SHARED_ROLES = {
     "i": ("i", "r", "t"),
     "part": ("A", "C", "K"),
 }
+_LAST_ROLES = {"expit": ("sigma", "sigmoid")}  # these take a letter only if nothing else wants it
 _ACCENTS = {"hat": "\u0302", "tilde": "\u0303", "bar": "\u0304"}
 # The letters that textbooks give to what programmers spell out.
 _USUAL_LETTERS = {
@@ -235,6 +236,7 @@ def choose_notation(
     names = {parameter_symbol(p).name: p.name for p in parameters}
     words = {key: _letters_for(name) for key, name in names.items() if _is_word(name)}
     lettered = _assign({}, {key: (name,) for key, name in names.items() if key not in words})
+    words |= _LAST_ROLES
     usual = _assign(_assign(lettered, wishes), words)
     if not symbols:
         return Glyphs(usual, notation)

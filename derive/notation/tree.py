@@ -40,6 +40,7 @@ Kind = Literal[
     "prime",  # the derivative of an "apply" by its first argument; value: the order
     "inverse",  # the inverse of an increasing "apply" or "call", at its argument
     "partial",  # args: the body, then the variables
+    "along",  # a directional derivative, never shown; args: the body, then each array and its direction
     "limit",  # args: body, variable, point; value: -1 from below, 1 from above, 0 for both
     "extremum",  # name: "max" or "min"; args: the body, then the variables
     "probability",  # args: a comparison, and then, not shown, its random variable and the CDF of that

@@ -4,6 +4,7 @@ The logarithm of a density is split over its factors in their typed order. A sum
 signs and constants in front, and its cases apart.
 """
 
+import operator
 from collections.abc import Iterator
 
 import sympy as sp
@@ -78,6 +79,11 @@ def _factors(node: Node, above: bool = True) -> Iterator[tuple[Node, bool]]:
         yield node, above
 
 
+def _sides(factors: list[tuple[Node, bool]], show: Display) -> list[Term]:
+    """Return the product of the factors above the line, and that of those below it."""
+    return [multiply(*(show.typed(n) for n, above in factors if above == side)) for side in (True, False)]
+
+
 def _is_positive(node: Node, show: Display) -> bool:
     """Whether a factor of a density cannot be negative, so that it has a logarithm of its own."""
     if node.kind == "^" and _is_positive(node.args[0], show):
@@ -92,9 +98,7 @@ def _is_constant(node: Node, show: Display) -> bool:
 def log_of_constant(node: Node, show: Display) -> tuple[Term, sp.Expr]:
     """Return the logarithm of the typed factors that are the same in every row, and their product."""
     fixed = [(factor, above) for factor, above in _factors(node) if _is_constant(factor, show)]
-    top, bottom = (
-        multiply(*(show.typed(n) for n, above in fixed if above == side)) for side in (True, False)
-    )
+    top, bottom = _sides(fixed, show)
     value = sp.Mul(*(show.meaning(factor) ** (1 if above else -1) for factor, above in fixed))
     if top == ONE and bottom.kind != "product":
         return ZERO if bottom == ONE else -call("log", bottom), value
@@ -122,7 +126,12 @@ def typed_log(node: Node, show: Display) -> Term:
     if show.meaning(node) == 0:
         return -INFINITY
     factors = list(_factors(node))
-    if sum(not _is_positive(factor, show) for factor, _ in factors) > 1:  # one alone has the density's sign
-        return call("log", show.typed(node))
-    logs = [(_log_of_factor(n, show), above) for n, above in factors if not _is_constant(n, show)]
+    varying = [(factor, above) for factor, above in factors if not _is_constant(factor, show)]
+    doubtful = [(factor, above) for factor, above in varying if not _is_positive(factor, show)]
+    together = doubtful if len(doubtful) > 1 else []  # only their product has the density's sign
+    logs = [
+        (_log_of_factor(factor, show), above) for factor, above in varying if (factor, above) not in together
+    ]
+    if together:
+        logs.append((call("log", operator.truediv(*_sides(together, show))), True))
     return add(log_of_constant(node, show)[0], *(log if above else opposite(log) for log, above in logs))

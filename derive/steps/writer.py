@@ -3,10 +3,12 @@
 import keyword
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import sympy as sp
 
+from derive.notation.cases import lifted
 from derive.notation.conventions import DEFAULT, Notation
 from derive.notation.definitions import DefinedNames
 from derive.notation.from_sympy import Display
@@ -28,6 +30,7 @@ _DIGITS = 12  # of a number that is not rational
 _LEGENDS = {
     "Phi": "legend.normal-cdf",
     "phi": "legend.normal-density",
+    "expit": "legend.sigmoid",
     "gamma": "legend.gamma",
     "beta": "legend.beta",
     "digamma": "legend.digamma",
@@ -112,7 +115,7 @@ class Writer:
         """Add a numbered display under one or more labels, with the sentence that gives its reason."""
         reason = self._reason(text, values)
         lines, definitions = self._defined.named(lines)
-        shown, parts = self._parts.shorten((*lines, *definitions))
+        shown, parts = self._parts.shorten([self._unnested(line) for line in (*lines, *definitions)])
         parts = (*parts, *shown[len(lines) :])
         used = [part for line in (*lines, *definitions) for term in line.terms for part in term.walk()]
         names = {
@@ -124,6 +127,11 @@ class Writer:
         spelled = {name: name for name in new if name not in self.glyphs}  # those that have no letter here
         legend = listed((prose(self._unexplained.pop(n), bracket=example, **spelled) for n in new), CLAUSES)
         self._steps.append(Step(reason, shown[: len(lines)], tuple(labels.split()), parts, legend))
+
+    def _unnested(self, line: Line) -> Line:
+        """Return a line with its cases on the outside, wherever that takes no new names for parts."""
+        pairs = ((term, lifted(term)) for term in line.terms)
+        return replace(line, terms=tuple(new if new == old or self.fits(new) else old for old, new in pairs))
 
     def _reason(self, text: str | Prose, values: Mapping[str, Value]) -> Prose:
         return with_terms(self.prose(text, **values), self._defined.in_text)

@@ -94,7 +94,7 @@ def test_terms_keep_the_typed_order(loss):
         ("quantile", ["it has a kink", "linear program"], ["there is no kink"]),
         ("tukey", ["is not convex", "may be a local one"], ["global"]),
         ("student_t", ["is not convex", "with respect to ν"], ["closed form", "global"]),
-        ("truncated", ["no target lies where the density is 0"], ["∞"]),
+        ("truncated", ["no target lies where the density is 0"], ["−∞", "⎪ ∞", "{∞"]),
         ("long", ["too long to be worth printing"], []),
         ("linear_to_normal", ["g(1/2) ≈ 0.318639363964375", "no other increasing map", "order", "noise"], []),
     ],

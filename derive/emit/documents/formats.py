@@ -169,11 +169,11 @@ def _cases(plain: Plain, term: Term, room: int) -> list[str]:
     """Return the rows of some cases, each behind a bar. A condition is never parted from its value's end."""
     options = plain.options(term)
     room -= max(len(when) for _, when in options) + len(_BAR + _BEFORE_CONDITION)
-    folded = [_folded(value, "", max(room, _NARROWEST_CASE)) for value, _ in options]
+    folded = [_folded(value, "", max(room - 2, _NARROWEST_CASE)) for value, _ in options]
+    folded = [[first, *(f"  {text}" for text in rest)] for first, *rest in folded]
     widest = max(len(text) for value in folded for text in value)
     rows = []
-    for (first, *rest), (_, when) in zip(folded, options, strict=True):
-        *earlier, last = first, *(f"  {text}" for text in rest)
+    for (*earlier, last), (_, when) in zip(folded, options, strict=True):
         rows += [*earlier, f"{last:{widest}}{_BEFORE_CONDITION}{when}"]
     return [_BAR + text for text in rows]
 

@@ -44,8 +44,12 @@ def exponents(model: ModelDerivation) -> list[sp.Expr]:
 
 
 def slope_jumps(model: ModelDerivation) -> list[sp.Expr]:
-    """Return the jumps of the slope at its breakpoints, with the settings at their defaults."""
-    return [jump for _, jump in jumps(_slope(model), model.breakpoints or (), model.spec, "default")]
+    """Return the jumps of the slope at its breakpoints, with the settings at their defaults.
+
+    An exponent under 1 makes the slope infinite, which is no jump: no subgradient stands for it.
+    """
+    found, powers = jumps(_slope(model), model.breakpoints or (), model.spec, "default"), exponents(model)
+    return [jump for point, jump in found if all((value_at(k, point) or 1) >= 1 for k in powers)]
 
 
 def is_kinked_by_default(model: ModelDerivation) -> bool:

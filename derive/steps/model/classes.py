@@ -30,7 +30,7 @@ from derive.notation.tree import (
 )
 from derive.spec.classes import CLASS_COUNT
 from derive.steps.likelihood_terms import indexed, m, typed_log
-from derive.steps.model.newton import DELTA, MOVE, NEWTON_ROLES, SHIFT, Block, objective, write_newton
+from derive.steps.model.newton import DELTA, MOVE, NEWTON_ROLES, SHIFT, write_newton
 from derive.steps.model.prior import Penalized, Weights, write_penalty
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, W, X, b, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
@@ -60,6 +60,7 @@ CLASS_ROLES = {role: ROLES[role] for role in _SHARED} | _OWN_ROLES
 K, k, other, c = map(symbol, ("K", "k", "l", "c"))
 z, rho, u, v, a, L, U, V = map(symbol, ("z", "term", "u", "v", "a", "L", "u_sum", "v_sum"))
 OWN = symbol("own")
+_SHORT_SLOPE = 20  # the size of a term's slope that is worth writing twice in one line
 _SAME = Term("indicator", (compare(k, "==", other),))
 
 
@@ -192,16 +193,22 @@ class Classes(Writer):
         self.step("slope", text, define(of_class(g, other), partial(ell, z_l), *forms), one=one)
 
     def _known_slope(self) -> tuple[str, Term] | None:
-        """Return the slope with its sum worked out for one-hot targets, and the reason, if that is short."""
+        """Return the reason and the slope in the probabilities and the targets, if that is short."""
         target = self.kernel.spec.y
         of_others = tidy(self.slope.xreplace({target: sp.S.Zero}), self.show)
         of_own = tidy(self.slope.xreplace({target: sp.S.One}), self.show)
         p_l, y_l = self.p(other), of_class(y, other)
+        if of_others == 0 and not of_own.has(self.mu):  # as with a weight for each sample
+            return "classes.slope-one-hot", self.show(-of_own) * (p_l - y_l)
         if not sp.Tuple(of_others, of_own).has(self.mu):  # as with smoothed labels
             weight = tidy(-of_own - (CLASS_COUNT.symbol - 1) * of_others, self.show)
             aim = self.show(-self.slope).put({of_class(y, k): y_l})
             return "classes.slope-one-hot", (p_l if weight == 1 else self.show(weight) * p_l) - aim
-        if of_others != 0 or not self._written(of_own):
+        if of_others != 0:  # as with the Brier score: no sum can be worked out, so only the terms are put in
+            u_k = self.show(self.slope).written_out()
+            u_l = u_k.put({self.p(k): p_l, of_class(y, k): y_l})
+            return ("classes.slope", u_l - p_l * _summed(u_k)) if u_k.size <= _SHORT_SLOPE else None
+        if not self._written(of_own):
             return None
         line = define(OWN, _summed(of_class(y, k) * self.p(k)))
         self.step("own-class", "classes.own-class", line, target=of_class(y, k))
@@ -291,7 +298,7 @@ class Classes(Writer):
         )
 
     def write_newton(self, penalized: Penalized | None) -> None:
-        cost, move = objective(penalized), row(of_class(MOVE, other))
+        move = row(of_class(MOVE, other))
         W_l, b_l, step, shift = (of_class(letter, other) for letter in (W, b, DELTA, SHIFT))
         self.section("heading.newton", "solution")
         self.step(
@@ -304,13 +311,10 @@ class Classes(Writer):
             shift=shift,
         )
 
-        def block(unknowns: Term, feature: Term) -> Block:
-            derived = _mean(_summed(row(of_class(h, k, other)) * move * feature, other))
-            by_class = partial(cost, unknowns, transpose(W_l)) * step + partial(cost, unknowns, b_l) * shift
-            return Block(unknowns, derived, _summed(by_class, other))
-
-        weights = block(of_class(W, k), entry(row(x)) if penalized else row(x))
-        write_newton(self, weights, block(of_class(b, k), ONE), of_class(DELTA, k), penalized)
+        pull = row(of_class(h, k, other)) * move
+        W_k, feature = (entry(each) if penalized else each for each in (of_class(W, k), row(x)))
+        blocks = {W_k: _mean(_summed(pull * feature, other)), of_class(b, k): _mean(_summed(pull, other))}
+        write_newton(self, b, blocks, penalized)
         self.say("classes.newton-shift-penalized" if penalized else "classes.newton-shift")
 
     def write_solver(self) -> None:

@@ -88,6 +88,8 @@ def write_curvature(gradient: Gradient) -> None:
         text = "curvature.between-kinks"
     else:
         text = "curvature.of-term"
+    if gradient.natural:
+        forms.insert(0, gradient.natural.by_name(2))
     r.step("curvature", text, define(h, gradient.name(2), *forms))
     line = equal(hessian, ONE / m * transpose(r.design) * WEIGHTS * r.design)
     r.step("hessian", sentences(why_positive(gradient), r.stacks([h]), r.prose("curvature.hessian")), line)
@@ -156,6 +158,8 @@ def write_convexity(gradient: Gradient, always: bool | None) -> bool | None:
     """Say for which parameters the loss is convex, and return whether it is at the default settings."""
     r, model = gradient.r, gradient.r.model
     if always:
+        if not model.signs.nonnegative(gradient.curvature) and gradient.family:
+            gradient.family.write_variance(gradient.in_row.without_rows())
         r.say(_convex(gradient))
         return True
     if reason := _never_convex(gradient):

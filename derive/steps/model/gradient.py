@@ -1,5 +1,7 @@
 """From the objective to its gradient and the update."""
 
+from functools import cached_property
+
 import sympy as sp
 
 from derive.notation.from_sympy import Display
@@ -25,16 +27,19 @@ from derive.notation.tree import (
 from derive.spec.types import ParameterSpec
 from derive.steps.forms.convexity import is_kinked_by_default, slope_jumps
 from derive.steps.likelihood_terms import ROWS, indexed, m, one_sum
+from derive.steps.model.canonical import Canonical
 from derive.steps.model.symbols import J, Regression, W, X, b, e, ell, eta, g, n, x, y
 from derive.steps.outline import define, equal
 from derive.steps.wording import sentences
 from derive.symbolic.calculus import derivative
+from derive.symbolic.exponential_family import canonical_form
 from derive.symbolic.links import ETA, INVERSE_LINKS
 from derive.symbolic.model import ERROR
 
 ONES = Term("ones")
 _SHORT_ENOUGH = 20  # the size of a formula for both classes that cases would not improve
 _LONGEST_IN_RECAP = 45
+_MUCH_SHORTER = 0.8  # a smaller gain is not worth a change of variable
 
 
 def link_slope(parameter: ParameterSpec, predictor: sp.Symbol, show: Display) -> sp.Expr:
@@ -54,6 +59,9 @@ class Gradient:
         self.link = link_slope(r.model.spec.predicts, ETA, r.show)
         # `direct` is the slope in the error or in the prediction, before any link.
         self.direct, self.slope, self.curvature = self._derivatives(r.objective)
+        self.natural = self._in_natural_parameter()  # the family, if the derivatives are written in it
+        if self.natural:
+            self.slope, self.curvature = self.natural.derivatives
         self.for_any_target = self.slope, self.curvature
         self.by_class = False
         if r.model.spec.support.outcomes and not self.residual and not r.model.breakpoints:
@@ -61,6 +69,20 @@ class Gradient:
         # A slope such as y - y-hat needs no name, since it reads the same for vectors.
         self.plain = self.slope in (r.error, -r.error)
         self.has_constant_curvature = not self.curvature.has(*r.show.variables)
+
+    @cached_property
+    def family(self) -> Canonical | None:
+        """The model as a canonical exponential family, if it is one."""
+        form = None if self.r.model.spec.curve else canonical_form(self.r.model)
+        return Canonical(self.r, form) if form else None
+
+    def _in_natural_parameter(self) -> Canonical | None:
+        """Return that family if the derivatives are long, and much shorter in it."""
+        length = sum(self.r.show(each).size for each in (self.slope, self.curvature))
+        if length <= _SHORT_ENOUGH or self.family is None:
+            return None
+        natural = sum(self.r.show(each).size for each in self.family.derivatives)
+        return self.family if natural < _MUCH_SHORTER * length else None
 
     def _derivatives(self, term: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
         r, inner = self.r, ERROR if self.residual else self.r.mu
@@ -167,6 +189,11 @@ class Gradient:
                 r.say("gradient.term-and-slope", term=term, slope=equal(self.name(1), *forms))
                 return
             r.step("sample-loss", "gradient.term", term)
+        if self.natural:
+            self.natural.write_form()
+            line = define(g, self.name(1), self.natural.by_name(1), self.natural.written_slope)
+            r.step("slope", "gradient.slope", line, it=self.variable)
+            return
         if self.by_class and not r.objective.is_Piecewise:
             text = "gradient.two-classes"
             r.step("classes", text, equal(r.loss, r.show(self._joined(*self._classes()))))

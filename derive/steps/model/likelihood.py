@@ -155,17 +155,19 @@ def _write_density(r: Regression) -> None:
     r.step("conditional", substituted, _substituted(r, indexed(r.formula, r.show), applied))
 
 
-def _with_one_log(expr: sp.Expr, r: Regression) -> Term:
-    return r.show(sp.Add(*one_log(sp.Add.make_args(expr), _HIGHEST_POWER)))
+def _with_one_log(expr: sp.Expr) -> sp.Expr:
+    return sp.Add(*one_log(sp.Add.make_args(expr), _HIGHEST_POWER))
 
 
 def dropped_terms(r: Regression) -> Term:
     """Return the terms of the log-likelihood that are free of W and b, with the typed constant kept whole."""
-    constant = -r.constant
+    constant = (-r.constant).replace(
+        sp.Piecewise, lambda *cases: sp.Piecewise(*((_with_one_log(value), when) for value, when in cases))
+    )
     same = constant.as_independent(*r.show.variables, as_Add=True)[0]
     typed, value = log_of_constant(possible_case(r), r.show)
     rest = sp.expand_log(same - split_log(value, r.model.signs))
-    forms = positive_first(typed + _with_one_log(rest, r)), _with_one_log(same, r)
+    forms = positive_first(typed + r.show(_with_one_log(rest))), r.show(_with_one_log(same))
     return split_sum(constant, r.show, forms[0] if rest == 0 else min(forms, key=lambda form: form.size))
 
 
@@ -271,26 +273,27 @@ def write_mean_loss(r: Regression) -> None:
     write_cost(r, "cost", define(J(*r.unknowns), ONE / m * summed(r.loss, r.show)))
 
 
-def _is_only_for_probabilities(r: Regression) -> bool:
-    """Tell whether a prediction that is linear in the features must lie in (0, 1) for the loss to be real."""
+def _undeclared_domain(r: Regression) -> str | None:
+    """Return the domain outside which the loss is not real, if no link keeps the prediction there."""
     spec = r.model.spec
-    if (spec.predicts.domain, spec.predicts.link) != (
-        "real",
-        "identity",
-    ) or spec.e in spec.formula.expr.free_symbols:
-        return False
+    is_linear = (spec.predicts.domain, spec.predicts.link) == ("real", "identity")
+    if not is_linear or spec.e in spec.formula.expr.free_symbols:
+        return None
 
     def is_real_at(mu: sp.Rational) -> bool:
         values = (value_at(spec.formula.expr, {**point, r.mu: mu}) for point in trial_points(spec, "default"))
         return all(value is not None and value.is_real for value in values)
 
     half = sp.S.Half
-    return is_real_at(half) and not is_real_at(-half) and not is_real_at(1 + half)
+    if is_real_at(-half) or not is_real_at(half):
+        return None
+    return "positive" if is_real_at(1 + half) else "unit"
 
 
 def write_loss(r: Regression) -> None:
     """Write a model that starts at its loss, as far as J."""
     _write_prediction(r)
-    if _is_only_for_probabilities(r):
-        r.say("model.needs-link", it=r.prediction, declaration=Code('mu = "unit"'))
+    if domain := _undeclared_domain(r):
+        text = "model.needs-link" if domain == "unit" else "model.needs-log-link"
+        r.say(text, it=r.prediction, declaration=Code(f'mu = "{domain}"'))
     write_mean_loss(r)

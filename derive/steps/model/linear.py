@@ -65,7 +65,7 @@ def _write_plain(gradient: Gradient, always_convex: bool | None) -> None:
     write_parameters(r)
     write_em(r, [Predictor(r.model.spec.predicts, ETA, W, None if r.absorbed else b)])
     write_information(gradient)
-    write_moments(r)
+    write_moments(r, gradient.natural)
     _write_recap(gradient)
     _write_code_remarks(r, convex)
 

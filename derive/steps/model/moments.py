@@ -6,6 +6,7 @@ import sympy as sp
 
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import ZERO, Term, compare, symbol
+from derive.steps.model.canonical import Canonical
 from derive.steps.model.symbols import Regression, y
 from derive.steps.outline import define
 from derive.steps.wording import CONDITIONS, listed
@@ -30,20 +31,24 @@ def _condition(r: Regression, need: sp.Expr) -> Term:
     return compare(r.show(rest), ">", r.show(-bound) if bound else ZERO)
 
 
-def _write_moment(r: Regression, label: str, letter: str, moment: sp.Expr, needs: Sequence[sp.Expr]) -> None:
+def _write_moment(
+    r: Regression, label: str, letter: str, forms: Sequence[sp.Expr], needs: Sequence[sp.Expr]
+) -> None:
+    """Write the shortest form of a moment. The first is the one that was derived for the code."""
+    shown = min((r.show(r.show.lettered(form)) for form in forms), key=lambda term: term.size)
     r.step(
         label,
         _SENTENCES[label, bool(needs)],
-        define(symbol(letter)(y), r.show(r.show.lettered(moment)), evidence=(_derived(r, moment),)),
+        define(symbol(letter)(y), shown, evidence=(_derived(r, forms[0]),)),
         conditions=listed((_condition(r, need) for need in needs), CONDITIONS),
     )
 
 
-def write_moments(r: Regression) -> None:
+def write_moments(r: Regression, family: Canonical | None = None) -> None:
     """Write the section on the fitted distribution, which is empty without a closed mean."""
-    found = r.model.summaries
+    found, natural = r.model.summaries, family.moments() if family else []
     r.section("heading.mean-and-variance" if found.variance is not None else "heading.mean", "moments")
     if found.mean is not None:
-        _write_moment(r, "mean", "E", found.mean, found.mean_needs)
+        _write_moment(r, "mean", "E", [found.mean, *natural[:1]], found.mean_needs)
         if found.variance is not None:
-            _write_moment(r, "variance", "V", found.variance, found.variance_needs)
+            _write_moment(r, "variance", "V", [found.variance, *natural[1:]], found.variance_needs)

@@ -31,8 +31,8 @@ from derive.spec.types import CurveSpec
 from derive.steps.likelihood_terms import indexed, m
 from derive.steps.model.curvature import WEIGHTS
 from derive.steps.model.curve import G, curve_display, write_jacobian
-from derive.steps.model.newton import DELTA, MOVE, NEWTON_ROLES, SHIFT, Block, objective, write_newton
-from derive.steps.model.prior import Penalized, Weights, write_penalty, write_prior_alone
+from derive.steps.model.newton import DELTA, MOVE, NEWTON_ROLES, SHIFT, write_newton
+from derive.steps.model.prior import Penalized, Q, Weights, write_penalty, write_prior_alone
 from derive.steps.model.symbols import PRIOR_ROLES, ROLES, J, Regression, W, X, e, ell, g, h, n, x, y
 from derive.steps.outline import Steps, define, equal
 from derive.steps.wording import Prose, listed, sentences
@@ -211,7 +211,8 @@ def _write_hessian(r: Regression) -> None:
 
 
 def _write_newton(r: Regression, penalized: Penalized | None) -> None:
-    (h_uu, h_uv, h_vv), cost, features = map(row, _bends(r)), objective(penalized), _features(r)
+    h_uu, h_uv, h_vv = map(row, _bends(r))
+    features = _features(r)
     d_u, d_v = (row(_of_ends(r, MOVE, end)) for end in (upper, lower))
     r.section("heading.newton", "solution")
     r.step(
@@ -220,15 +221,10 @@ def _write_newton(r: Regression, penalized: Penalized | None) -> None:
         define(d_v, subscript(SHIFT, row(y) - ONE) - transpose(DELTA) * features),
         define(d_u, subscript(SHIFT, row(y)) - transpose(DELTA) * features),
     )
-
-    def defining(array: Term) -> Term:
-        return partial(cost, array, transpose(W)) * DELTA + partial(cost, array, transpose(c)) * SHIFT
-
     pull = ((h_uu + h_uv) * d_u + (h_uv + h_vv) * d_v) * (entry(features) if penalized else features)
     in_weights = _mean(_bend_of_curve(r) * DELTA - pull) if r.model.spec.curve else -_mean(pull)
-    weights = Block(W, in_weights, defining(W))
     by_cut = _mean(h_uu * d_u + h_uv * d_v, _IS_UPPER) + _mean(h_uv * d_u + h_vv * d_v, _IS_LOWER)
-    write_newton(r, weights, Block(entry(c), by_cut, entry(defining(c))), DELTA, penalized)
+    write_newton(r, c, {entry(W) if penalized else W: in_weights, entry(c): by_cut}, penalized)
 
 
 def _write_code_remarks(r: Regression, convex: bool | None) -> None:
@@ -271,7 +267,7 @@ def ordered_steps(
     penalized = None
     if model.prior is not None and not kernel.curve:
         penalized = write_penalty(r, model, Weights(entry(W), c, "gradient", n))
-    cost = objective(penalized)
+    cost = Q if penalized else J
     r.section("heading.descent", "descent")
     r.step(
         "penalized-update" if penalized else "update",

@@ -19,6 +19,7 @@ from derive.notation.tree import (
 )
 from derive.steps.forms.convexity import is_kinked_by_default
 from derive.steps.likelihood_terms import ROWS, indexed, m
+from derive.steps.model.canonical import CURVATURE_AS_VARIANCE
 from derive.steps.model.curvature import WEIGHTS, why_positive
 from derive.steps.model.gradient import ONES, Gradient
 from derive.steps.model.kinks import slopes_beside_zero
@@ -28,7 +29,7 @@ from derive.steps.outline import define, equal
 from derive.steps.wording import sentences
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
-from derive.symbolic.model import ERROR, LeastSquares
+from derive.symbolic.model import ERROR
 from derive.symbolic.probes import agree, trial_points, value_at
 
 t, DELTA, INFORMATION, MEAN_CURVATURE = map(symbol, ("t", "Delta", "I", "h_bar"))
@@ -41,13 +42,47 @@ def _least_squares(r: Regression, weights: Term, aim: Term) -> Term:
     return (across * r.design) ** -ONE * across * aim
 
 
-def _write_normal_equations(gradient: Gradient, squares: LeastSquares) -> None:
-    r, aim = gradient.r, y
+def _vertex(gradient: Gradient) -> sp.Expr | None:
+    """Return where each row's term is least, if for fixed other parameters it is a parabola or is flat."""
+    model, curvature = gradient.r.model, gradient.curvature
+    if model.least_squares is not None:
+        return model.least_squares.target
+    is_smooth = model.breakpoints == () and not (model.parts and model.parts.edges)
+    if not is_smooth or gradient.r.mixture or curvature.has(gradient.r.mu, ERROR, ETA):
+        return None
+    slope = derivative(sp.expand_log(model.in_eta(model.objective)), ETA)
+    if not model.signs.nonnegative(curvature):
+        return None
+
+    def of_case(line: sp.Expr) -> sp.Expr:
+        return sp.factor_terms(sp.expand_mul(-line.xreplace({ETA: sp.S.Zero}) / derivative(line, ETA)))
+
+    slope = sp.piecewise_fold(slope)
+    lines = slope.args if slope.is_Piecewise else [(slope, sp.true)]
+    if any(line != 0 and not line.has(ETA) for line, _ in lines):  # a straight case has no vertex
+        return None
+    return sp.Piecewise(*((line if line == 0 else of_case(line), when) for line, when in lines))
+
+
+def _has_flat_case(gradient: Gradient) -> bool:
+    """Whether the curvature is 0 in one of its cases, or at a target that many samples may share."""
+    model, curvature = gradient.r.model, gradient.curvature
+    values = [value for cases in curvature.atoms(sp.Piecewise) for value, _ in cases.args]
+    targets = [atom.place for atom in model.parts.atoms] if model.parts else []
+    if model.spec.support.discrete:
+        targets.append(model.spec.support.low)
+    return 0 in (*values, *(curvature.xreplace({model.spec.y: target}) for target in targets))
+
+
+def _write_normal_equations(gradient: Gradient, vertex: sp.Expr) -> None:
+    r, aim, is_flat = gradient.r, y, _has_flat_case(gradient)
     r.section("heading.normal-equations", "solution")
-    if squares.target != r.model.spec.y:
+    if vertex != r.model.spec.y:
         aim = t
-        target = define(row(t), indexed(r.show(r.own(squares.target)), r.show))
-        r.step("target", "solution.parabola", target)
+        target = define(row(t), indexed(r.show(r.show.lettered(vertex)), r.show))
+        r.step(
+            "target", "solution.parabola-or-flat" if is_flat else "solution.parabola", target, weight=row(h)
+        )
     weights = ONE if gradient.has_constant_curvature else WEIGHTS
     scale = r.show(ROWS / gradient.curvature if gradient.has_constant_curvature else ROWS)
     sides = X * W if r.absorbed else X * W + b * ONES, column(aim)
@@ -62,9 +97,10 @@ def _write_normal_equations(gradient: Gradient, squares: LeastSquares) -> None:
     )
     r.step(
         "solution",
-        "solution.unique",
+        "solution.unique-in-curved-rows" if is_flat else "solution.unique",
         Line((estimate(r.coefficients), _least_squares(r, weights, column(aim))), "solves", (J,)),
         design=r.design,
+        weight=row(h),
     )
 
 
@@ -77,12 +113,10 @@ def _write_newton(gradient: Gradient, convex: bool | None) -> None:
         -gradient.sign * transpose(r.design) * gradient.stacked,
     )
     r.step("newton", "solution.newton", Line(sides, "stationary", (m, hessian * DELTA + slope)))
-    is_positive = bool(why_positive(gradient))
+    is_variance = bool(r.lines(CURVATURE_AS_VARIANCE)) and not _has_flat_case(gradient)
+    is_positive = is_variance or bool(why_positive(gradient))
     # A smooth convex loss has no curvature only in rare samples; one by cases may be straight for many.
-    has_flat_case = any(
-        value == 0 for cases in gradient.curvature.atoms(sp.Piecewise) for value, _ in cases.args
-    )
-    if not (is_positive or (convex and r.model.breakpoints == () and not has_flat_case)):
+    if not (is_positive or (convex and r.model.breakpoints == () and not _has_flat_case(gradient))):
         r.say("solution.newton-indefinite", weight=row(h))
         return
     predictor = row(r.prediction if gradient.residual else gradient.variable)
@@ -118,8 +152,8 @@ def _write_quantile(gradient: Gradient, below: sp.Expr, above: sp.Expr) -> None:
 
 def write_solution(gradient: Gradient, convex: bool | None) -> None:
     model = gradient.r.model
-    if model.least_squares is not None:
-        _write_normal_equations(gradient, model.least_squares)
+    if (vertex := _vertex(gradient)) is not None:
+        _write_normal_equations(gradient, vertex)
     elif convex and (slopes := slopes_beside_zero(gradient)):
         _write_quantile(gradient, *slopes)
     elif gradient.r.lines("hessian") and not (gradient.has_constant_curvature or is_kinked_by_default(model)):

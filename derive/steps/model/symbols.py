@@ -168,9 +168,9 @@ class Regression(Writer):
 
     def slope_of(self, expr: sp.Expr, variable: sp.Symbol) -> sp.Expr:
         """Return a derivative as it will be shown: of a mixture, in its responsibilities."""
-        return (
-            self.mixture.derivative(expr, variable) if self.mixture else slope_of(expr, variable, self.show)
-        )
+        if self.mixture:
+            return self.mixture.derivative(expr, variable)
+        return slope_of(expr, variable, self.show)
 
     def stacks(self, letters: list[Term]) -> Prose:
         """Return the sentence that says which column vectors some letters stand for, once for each."""
@@ -188,7 +188,8 @@ class Regression(Writer):
         terms = {p.symbol: parameter_symbol(p) for p in spec.keywords}
         terms |= {spec.y: y, self.mu: prediction, ERROR: e, ETA: eta, ROWS: m}
         per_row = (*sp.ordered(spec.per_row), self.mu, ERROR, ETA)
-        return Display(spec.formula.tree, names, terms, per_row, self.model.signs)
+        outcomes = {each.symbol: each.support.outcomes for each in spec.data if each.support.outcomes}
+        return Display(spec.formula.tree, names, terms, per_row, self.model.signs, outcomes)
 
     def own(self, expr: sp.Expr) -> sp.Expr:
         """Return one of the model's expressions in the variables that are shown."""

@@ -4,10 +4,9 @@ import sympy as sp
 
 from derive.notation.from_sympy import Display
 from derive.notation.lines import Line
-from derive.notation.shortest import tidy
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import INFINITY, Term, call, estimate, row, total
-from derive.steps.forms.estimates import Estimate, closed_estimate
+from derive.steps.forms.estimates import Estimate, closed_estimate, estimate_sides
 from derive.steps.likelihood_terms import summed, typed_log
 from derive.steps.outline import define, equal
 from derive.steps.transform.symbols import Feature, f, x
@@ -22,38 +21,19 @@ def _closed_estimates(w: Feature) -> dict[sp.Symbol, Estimate]:
     if density is None or (spec.normalize and (mass is None or mass.is_Float)):
         return {}
     trial = trial_values(spec.parameters)[0]
-    sample = points_within(*(end.xreplace(trial) for end in (spec.support.low, spec.support.high)))[1:4]
+    points = points_within(*(end.xreplace(trial) for end in (spec.support.low, spec.support.high)))
+    sample = [{spec.x: point} for point in points[1:4]]
     log_density = split_log(density, w.derivation.signs)
     free = (p.symbol for p in spec.parameters if p.value is None)
-    found = {theta: closed_estimate(log_density, spec.x, theta, trial, sample) for theta in free}
+    found = {theta: closed_estimate(log_density, theta, trial, sample) for theta in free}
     return {theta: each for theta, each in found.items() if each is not None}
-
-
-def _sides(theta: sp.Symbol, found: Estimate, show: Display) -> tuple[Term, Term]:
-    """Return a parameter, or the power of it that has no root, and its estimate."""
-    for name, body in found.sums.items():
-        show.introduce(name, summed(show(body), show))
-    value, power = found.value, sp.S.One
-    if value.is_Mul or value.is_Pow:
-        roots = {
-            1 / f.exp
-            for f in sp.Mul.make_args(value)
-            if f.is_Pow and f.has(*found.sums) and not f.exp.is_Integer
-        }
-        if len(roots) == 1:
-            (power,) = roots
-            power = -power if power.could_extract_minus_sign() else power
-            value = sp.powdenest(sp.expand_power_base(value**power, force=True), force=True)
-    value = tidy(value, show)
-    front, rest = value.as_independent(*found.sums, as_Add=False)
-    return show(theta) ** show(power), show(front) * show(rest) if rest in found.sums else show(value)
 
 
 def _write_estimates(w: Feature, show: Display) -> None:
     """Write each estimate, in the estimates before it and in any parameters that are still unknown."""
     spec, found = w.derivation.spec, _closed_estimates(w)
     letters = {p.symbol: parameter_symbol(p) for p in spec.parameters if p.value is None}
-    sides = {theta: _sides(theta, each, show) for theta, each in found.items()}
+    sides = {theta: estimate_sides(theta, each, show) for theta, each in found.items()}
     needs = {t: [o for o in letters.values() if o != letters[t] and sides[t][1].has(o)] for t in found}
     solved: dict[Term, Term] = {}
     for place, theta in enumerate(sorted(found, key=lambda theta: len(needs[theta])), 1):

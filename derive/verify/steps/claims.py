@@ -11,6 +11,7 @@ from derive.notation.lines import Line
 from derive.notation.tree import ONE, Term, partial, symbol
 from derive.spec.types import ModelSpec
 from derive.steps.model.boosting import BOOSTING
+from derive.steps.model.canonical import CURVATURE_AS_VARIANCE
 from derive.steps.model.censoring import CENSORING
 from derive.steps.outline import Steps
 from derive.symbolic.mixture import derive_mixture
@@ -76,6 +77,10 @@ def _told_apart(left: Any, right: Any) -> list[str]:
     return shown
 
 
+def _has_quadrature(line: Line) -> bool:
+    return any(part.kind in ("integral", "series") for term in line.terms for part in term.walk())
+
+
 def _depends_on_row(term: Term) -> bool:
     """Whether a term may have another value in another row."""
     if (
@@ -90,7 +95,7 @@ def _depends_on_row(term: Term) -> bool:
 @dataclass(frozen=True)
 class _Checker:
     value: Evaluator
-    tolerance: float
+    tolerance: float  # of a line that holds no quadrature itself
 
     def differ(self, first: Term, second: Term, scope: Scope) -> str | None:
         """Say how the values of two terms differ, if they do."""
@@ -166,12 +171,13 @@ class _Checker:
         yield from (self.differ(*pair, scope) for pair in pairwise(line.terms[1:]))
 
     def fault(self, line: Line, example: Scope) -> str | None:
+        checker = replace(self, tolerance=_QUADRATURE_TOLERANCE) if _has_quadrature(line) else self
         rows = example["rows"] if any(map(_depends_on_row, line.terms)) else example["rows"][:1]
         for digits in _DIGITS:
             try:
                 with mp.workdps(digits):
                     found = next(
-                        (f for row in rows for f in self.faults(line, {**example, **row}) if f), None
+                        (f for row in rows for f in checker.faults(line, {**example, **row}) if f), None
                     )
             except (ArithmeticError, ValueError, TypeError, KeyError) as error:
                 found = f"it cannot be evaluated: {error!r}"
@@ -183,13 +189,13 @@ class _Checker:
 def _checker_of(steps: Steps) -> _Checker:
     """Return a checker that knows the derivation's definitions, and allows for any quadrature in it."""
     lines = [line for step in steps for line in step.claims()]
-    kinds = {part.kind for line in lines for term in line.terms for part in term.walk()}
+    is_inexact = any(line.relation == "define" and _has_quadrature(line) for line in lines)
     has_classes = steps.spec.support.kind == "classes"
     evaluator = ClassEvaluator if has_classes else Evaluator
     if isinstance(steps.spec, ModelSpec) and steps.spec.hidden:
         evaluator = ClassNetworkEvaluator if has_classes else NetworkEvaluator
     value = evaluator(lines, steps.spec.formula.tree if steps.spec.formula else None)
-    return _Checker(value, _QUADRATURE_TOLERANCE if kinds & {"integral", "series"} else _TOLERANCE)
+    return _Checker(value, _QUADRATURE_TOLERANCE if is_inexact else _TOLERANCE)
 
 
 def _examples_of_model(derivation: ModelDerivation) -> Iterable[Scope]:
@@ -211,7 +217,7 @@ def _examples_of(steps: Steps) -> list[Scope]:
     examples = _examples_of_model(derivation)
     if mixture := derive_mixture(derivation):
         examples = (with_components(mixture, example) for example in examples)
-    if derivation.spec.statement:
+    if derivation.spec.statement or CURVATURE_AS_VARIANCE in steps.equations:
         examples = (with_break_points(derivation, example) for example in examples)
     if steps.absorbed:
         examples = map(with_intercept_absorbed, examples)

@@ -58,7 +58,7 @@ def stacked_slopes(slopes: list[Any], variable: Term) -> Any:
     """Return the slopes in a vector's entries as a column, or side by side if the vector is transposed."""
     if variable.kind != "transpose":
         return mp.matrix(slopes)
-    return mp.matrix([list(s) if isinstance(s, mp.matrix) else [s] for s in slopes]).T
+    return mp.matrix([list(slope) for slope in slopes]).T
 
 
 class Evaluator:
@@ -203,6 +203,18 @@ class Evaluator:
         slopes = [along(mp.eye(at.rows)[:, j]) for j in range(at.rows)]
         return stacked_slopes(slopes, variable)
 
+    def _along(self, term: Term, scope: Scope) -> Any:
+        body, *arrays = term.args
+        step = mp.mpf(10) ** (-mp.dps // 3)
+
+        def at(distance: Any) -> Any:
+            pairs = zip(arrays[::2], self.each(arrays[1::2], scope), strict=True)
+            return self(
+                body, scope | {array.name: scope[array.name] + distance * way for array, way in pairs}
+            )
+
+        return (at(step) - at(-step)) / (2 * step)
+
     def _limit(self, term: Term, scope: Scope) -> Any:
         body, variable, point = term.args
         at, gap = self(point, scope), mp.mpf(10) ** (-mp.dps // 4)
@@ -213,7 +225,7 @@ class Evaluator:
         body, variable, low, high = term.args
         key = (body, *(value for name, value in scope.items() if name.startswith(":")))
         # A predicted parameter is not in the scope, but follows from the row.
-        parameters = (part for part in body.walk() if part.kind == "symbol" and part.name.startswith(":"))
+        parameters = (p for p in body.walk() if p.kind == "symbol" and p.name.startswith((":", "y_hat")))
         key += tuple(self(part, scope) for part in parameters)
         if key not in self._integrals:
             self._integrals[key] = Antiderivative(

@@ -51,6 +51,7 @@ def _targets(model: ModelDerivation) -> list[sp.Expr]:
     targets = [point[y] for point in trial_points(model.spec, "near")]
     if support.outcomes:
         return list(dict.fromkeys(targets))
+    targets += [atom.place for atom in (model.parts.atoms if model.parts else ()) if atom.place.is_Rational]
     for test in sp.ordered(model.formula.atoms(sp.core.relational.Relational)):
         for level in (side for side in test.args if side.is_Rational and test.free_symbols == {y}):
             near = (0, 1, -1) if support.discrete else (_R(1, 97), _R(-1, 97))
