@@ -8,6 +8,7 @@ from scipy import special
 
 from derive.integrations._figures import new_figure
 from derive.integrations._table_rows import takes_tables
+from derive.integrations.modules import from_toml
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.blocks import CENSORING, HIGH_END, LOW_END
 from derive.runtime.data.curve_columns import curve_columns
@@ -16,6 +17,7 @@ from derive.runtime.data.validation import as_vector, check_row_order
 from derive.runtime.known_models import model_of
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.result import Fit
+from derive.runtime.saving.schema import formula_keys
 
 _GRID_POINTS = 400
 _MOST_ROWS_DRAWN = 3000  # more would only hide each other
@@ -77,23 +79,29 @@ def _draw_rows(ax: Any, x: Vector, columns: Mapping[str, Any]) -> None:
             ax.scatter(x[chosen], y[chosen], marker=marker, label=label, **style)
 
 
-def _draw_band(
-    ax: Any, fit: Fit, x: Vector, tangent: tuple[Vector, Matrix], level: float, is_line: bool
-) -> None:
-    values, gradient = tangent
+def _curve_with_band(fit: Fit, X: Any, level: float, **rows: Any) -> tuple[Vector, Matrix | None]:
+    """Return the curve at m rows, and any band, (2, m). Under a response, it is the median of y."""
+    if formula_keys(fit.spec, ["response"]):
+        law = from_toml(fit.spec).distribution(fit, X, **rows)
+        return law.ppf(0.5), None if fit.cov is None else np.array(law.ppf_interval(0.5, level))
+    values, gradient = fit.linearize(X, offset=rows.get("offset"), regress=rows.get("regress"))
+    if fit.cov is None:
+        return values, None
+    half, ends = _half_widths(fit, gradient, level), DOMAIN_ENDS[model_of(fit.spec).predicts.domain]
+    return values, np.clip([values - half, values + half], *ends)
+
+
+def _draw_band(ax: Any, x: Vector, values: Vector, band: Matrix | None, level: float, is_line: bool) -> None:
     ax.plot(x, values, "-" if is_line else "_", color="C0", label="fitted curve")
-    if fit.cov is not None:
-        half, ends = _half_widths(fit, gradient, level), DOMAIN_ENDS[model_of(fit.spec).predicts.domain]
+    if band is not None:
         draw = ax.fill_between if is_line else ax.vlines
-        label = f"{100 * level:g}% confidence band"
         draw(
             x,
-            np.clip(values - half, *ends),
-            np.clip(values + half, *ends),
+            *band,
             color="C0",
             alpha=0.25,
             lw=0 if is_line else 3,
-            label=label,
+            label=f"{100 * level:g}% confidence band",
         )
 
 
@@ -147,12 +155,14 @@ def plot_curve(
     ax = ax or new_figure(6, 4).subplots()
     _draw_rows(ax, x[rows], {name: values[rows] for name, values in (seen | {"y": y}).items()})
     grid = _grid(ax, x[rows])
+    by_row = {"offset": offset, "regress": regress, "data": data}
     is_regressed = any(p.name in fit.predictors for p in fit.curve.coefficients)
-    if len(names) == 1 and not (is_regressed or fit.has_offset):
-        _draw_band(ax, fit, grid, fit.linearize(grid), level, is_line=True)
+    needs_rows = formula_keys(fit.spec, ["response"]) and (regress or data)
+    if len(names) == 1 and not (is_regressed or fit.has_offset or needs_rows):
+        _draw_band(ax, grid, *_curve_with_band(fit, grid, level), level, is_line=True)
     else:
-        values, gradient = fit.linearize(X, offset=offset, regress=regress)
-        _draw_band(ax, fit, x[rows], (values[rows], gradient[rows]), level, is_line=False)
+        values, band = _curve_with_band(fit, X, level, **by_row)
+        _draw_band(ax, x[rows], values[rows], None if band is None else band[:, rows], level, is_line=False)
     ax.set_title(fit.curve.formula, parse_math=False, wrap=True)
     ax.set_xlabel(along or names[0], parse_math=False)
     ax.set_ylabel(str(label), parse_math=False)

@@ -289,7 +289,7 @@ def fit_from_json(model: Model, text: str | bytes) -> Fit:
 
 def check_fit_is_of(model: Model, result: Fit) -> None:
     """Refuse a fit of another formula or link, or one that lacks a value which the model needs."""
-    forms = ("curve", "define", "noise", "density", "loss", "prior", "penalty", "data")
+    forms = ("curve", "define", "noise", "density", "response", "loss", "prior", "penalty", "data")
     saved, own = formula_keys(result.spec, forms), formula_keys(model.spec, forms)
     is_earlier = own == {key: GAINED_SETTINGS.get(text, text) for key, text in saved.items()}
     is_alike = (result.predicts, result.link) == (model.predicts.name, model.predicts.link)

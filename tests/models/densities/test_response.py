@@ -5,7 +5,8 @@ import pytest
 from scipy import optimize, special, stats
 
 import derive
-from derive.generated import box_cox_regression, lognormal
+from derive.generated import box_cox_regression, gaussian, lognormal
+from derive.integrations.plots import plot_curve
 from derive.spec.loading import load, parse_toml
 
 # R's `trees`: the girth, height and volume of 31 black cherry trees.
@@ -50,6 +51,11 @@ def test_quantiles_are_in_the_units_of_y(trees):
         np.testing.assert_allclose(law.ppf(q), special.inv_boxcox(normal.ppf(q), trees.params["lam"]))
 
 
+def test_the_same_noise_with_no_response_is_another_model(trees):
+    with pytest.raises(ValueError, match="this is a fit of 'box_cox_regression'"):
+        gaussian.distribution(trees, X)
+
+
 def test_a_power_of_zero_is_the_lognormal_model():
     assert box_cox_regression.fit(X, Y, fixed={"lam": 0}).loglik == pytest.approx(lognormal.fit(X, Y).loglik)
 
@@ -84,6 +90,8 @@ def test_a_curve_may_share_the_map_so_that_both_sides_are_transformed():
     assert not fit.warnings
     assert fit.loglik == pytest.approx(-best.fun, abs=1e-9)
     assert [fit.params["power"], fit.params["lam"]] == pytest.approx(best.x[1:], abs=1e-6)
+    girth, drawn = plot_curve(fit, GIRTH, Y).axes[0].lines[0].get_data()
+    np.testing.assert_allclose(drawn, np.exp(best.x[0]) * girth ** best.x[1], rtol=1e-5)
 
 
 def test_any_noise_may_follow_the_map():
