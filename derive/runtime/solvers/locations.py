@@ -78,7 +78,7 @@ def _find_places(problem: Problem, block: Block, fit: Vector) -> dict[int, Place
     """Return the scale of each location-like variable, by its place. Shifts are looked for before scales."""
     data, is_location = _data_of(problem, block, fit), problem.structure.location
     spread = robust_size(data - np.median(data)) or 1.0
-    probes = [_probe(problem, size) for size in (spread, NEUTRAL_VALUE["positive"])]
+    probes = [neutral_values(problem, size) for size in (spread, NEUTRAL_VALUE["positive"])]
     places: dict[int, Place] = {}
     if is_location:
         places[0] = np.asarray
@@ -97,7 +97,7 @@ def _find_places(problem: Problem, block: Block, fit: Vector) -> dict[int, Place
     return places
 
 
-def _probe(problem: Problem, size: float) -> list[Values]:
+def neutral_values(problem: Problem, size: float) -> list[Values]:
     """Return a value for each variable, with `size` for those that are positive."""
     parameters = [variable.parameter for variable in problem.variables]
     natural = [size if DOMAIN_ENDS[p.domain] == (0, np.inf) else NEUTRAL_VALUE[p.domain] for p in parameters]

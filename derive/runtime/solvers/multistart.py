@@ -14,6 +14,7 @@ import numpy as np
 from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.problem.objective import Problem
+from derive.runtime.solvers.bumps import bump_starts
 from derive.runtime.solvers.diagnosis import diagnosed
 from derive.runtime.solvers.iterative import Starts
 from derive.runtime.solvers.locations import placed_starts
@@ -105,6 +106,12 @@ class Multistart:
         if best.outcome.failure or not self._is_rugged(best):
             return best
         return self._leap(self._hop(best))
+
+    def with_bump(self, best: Run) -> Run:
+        """Return the better of a run and one that starts with a peak where it leaves an excess of rows."""
+        for start in bump_starts(self.problem, best.outcome.theta):
+            best = self._better(best, self._follow(start))
+        return best
 
     def optima(self, best: Run) -> Optima:
         """Count the distinct optima that were met, and the runs that ended at the best."""
@@ -244,6 +251,8 @@ def searched_starts(
 
     search = Multistart(small, method, limits, is_whole)
     best = search.search(starts)
+    if problem.loss.model.modes is not None and is_searched:
+        best = search.with_bump(best)
     if is_whole and best.outcome.failure:
         return Starts([best.start], method)  # the way there is needed to tell the cause
     history = best.history if is_whole else []
