@@ -7,6 +7,7 @@ from tests.benchmarks import (
     builds,
     jobs,
     large_files,
+    normalizers,
     paths,
     scaling,
     small_curves,
@@ -18,6 +19,7 @@ from tests.benchmarks import (
 from tests.benchmarks.race import race
 
 JOBS = jobs.JOBS | small_fits.JOBS | transforms.JOBS | tables.JOBS | small_curves.JOBS | survival.JOBS
+JOBS |= normalizers.JOBS
 CHECKS = scaling.CHECKS | large_files.CHECKS | builds.CHECKS | paths.CHECKS | tables.CHECKS
 
 
