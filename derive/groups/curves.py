@@ -10,7 +10,7 @@ from derive.groups.stack import CACHED_CELLS, Stack
 from derive.groups.starts import SharedSearch
 from derive.runtime.arrays import Matrix
 from derive.runtime.curves.problem import CurveProblem
-from derive.runtime.curves.search import CLEAR_WINNER, SAME_MINIMUM
+from derive.runtime.curves.search import SAME_MINIMUM
 from derive.runtime.curves.solver import SAME_OBJECTIVE
 from derive.runtime.curves.warning_signs import curve_warnings
 from derive.runtime.data.blocks import Block
@@ -21,6 +21,7 @@ from derive.runtime.solvers.outcome import Outcome
 # A fit is vague if its residuals keep much of the spread of y, or a coefficient has a large relative error.
 CLEAR = 0.3  # below this share, one descent is enough
 VAGUE = 0.7  # above it, the minima are too many and too shallow for any but the ordinary search
+AGREED = 0.8  # unless the curve fits closely, and this share of the descents end at its minimum
 FIRST_STEPS = 12  # most groups need half as many; the few that need more go on beside their rivals
 RIVAL_RANKS = [1, 2, 3, 5, 8, 12, 17, 23, 30, 40, 50]  # of further starts: the best, and some of other basins
 PARTS_OF_A_GAP = 4  # between two rows, at whose ends the curve is seen
@@ -28,18 +29,18 @@ PARTS_OF_A_GAP = 4  # between two rows, at whose ends the curve is seen
 
 def curve_minima(problem: CurveProblem, stack: Stack) -> Descents | None:
     """Return each group's minimum, as converged only if it is beyond doubt; None if none can be."""
-    shared = SharedSearch(stack)
+    shared = SharedSearch(stack.merged)
     given = problem.given_start()
     names = [parameter.name for parameter in problem.curve.free]
     if all(name in given for name in names):
         start = problem.coordinates(np.array([given[name] for name in names]))[: problem.size]
-        found = descend(stack, np.tile(start[:, None], stack.count))
+        found = descend(stack.merged, np.tile(start[:, None], stack.count))
         found.converged[~(_vagueness(stack, shared, found) < CLEAR).all(axis=0)] = False
     elif shared.is_feasible and not given.keys() & set(names):
         found = _searched(stack, shared)
     else:
         return None
-    for group in np.flatnonzero(found.converged & _turns_between_rows(stack, found.theta)):
+    for group in np.flatnonzero(found.converged & _turns_between_rows(stack.merged, found.theta)):
         rows = Block((), {name: values[:, group] for name, values in stack.columns.items()})
         outcome = Outcome(np.r_[found.theta[:, group], np.zeros(problem.family.size)], found.value[group])
         found.converged[group] = not curve_warnings(problem.on(MemoryRows(rows)), outcome)
@@ -48,7 +49,7 @@ def curve_minima(problem: CurveProblem, stack: Stack) -> Descents | None:
 
 def _searched(stack: Stack, shared: SharedSearch) -> Descents:
     """Descend from each group's best candidate, and from several more unless that leaves no doubt."""
-    found = descend(stack, shared.starts(np.arange(stack.count), [0]), FIRST_STEPS)
+    found = descend(stack.merged, shared.starts(np.arange(stack.count), [0]), FIRST_STEPS)
     if not shared.search.kinds:  # linear in all its coefficients
         return found
     is_clear = (_vagueness(stack, shared, found) < CLEAR).all(axis=0) & shared.is_simple
@@ -59,7 +60,9 @@ def _searched(stack: Stack, shared: SharedSearch) -> Descents:
     labelled = shared.labelled(found.theta[:, trusted])
     is_changed = (labelled != found.theta[:, trusted]).any(axis=0)
     if is_changed.any():
-        found.put(trusted[is_changed], descend(stack.take(trusted[is_changed]), labelled[:, is_changed]))
+        found.put(
+            trusted[is_changed], descend(stack.merged.take(trusted[is_changed]), labelled[:, is_changed])
+        )
     return found
 
 
@@ -68,15 +71,15 @@ def _best_of_rivals(stack: Stack, shared: SharedSearch, groups: Any, first: Matr
     count = 1 + len(RIVAL_RANKS)
     further = shared.starts(groups, RIVAL_RANKS).reshape(len(first), len(groups), -1)
     starts = np.dstack([first, further]).reshape(len(first), -1)
-    rivals = descend(stack.take(groups.repeat(count)), starts, rivals=count)
+    rivals = descend(stack.merged.take(groups.repeat(count)), starts, rivals=count)
     # One that has converged wins a tie.
     merits = np.nan_to_num(rivals.value * (1 - SAME_OBJECTIVE * rivals.converged), nan=np.inf)
     merits = merits.reshape(-1, count)
     best = rivals.take(count * np.arange(len(groups)) + merits.argmin(axis=1))
     agreement = (merits * (1 - SAME_MINIMUM) < best.value[:, None]).mean(axis=1)
-    of_residuals, of_errors = _vagueness(stack.take(groups), shared, best) < VAGUE
-    is_agreed = (agreement >= CLEAR_WINNER) & shared.is_simple  # as the ordinary search would find it
-    best.converged[~(of_residuals & (of_errors | is_agreed))] = False
+    of_residuals, of_errors = _vagueness(stack.take(groups), shared, best)
+    is_agreed = (agreement >= AGREED) & (of_residuals < CLEAR) & shared.is_simple
+    best.converged[~((np.maximum(of_residuals, of_errors) < VAGUE) | is_agreed)] = False
     return best
 
 
@@ -105,7 +108,6 @@ def _turns_between_rows(stack: Stack, theta: Matrix) -> Any:
         return np.zeros(stack.count, bool)
     natural = np.array([LINKS[p.link].inverse(row) for p, row in zip(stack.curve.free, theta, strict=True)])
     ends = np.sort(column, axis=0)
-    ends = ends[np.r_[True, np.diff(ends, axis=0).any(axis=1)]]  # replicates leave no gap
     width = max(CACHED_CELLS // (PARTS_OF_A_GAP * len(ends)), 1)
     turns = []
     for piece in (slice(start, start + width) for start in range(0, stack.count, width)):

@@ -6,6 +6,7 @@ up with its own last row, at a weight of 0. theta is (p, g), on the link scales.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from derive.runtime.stages.family import RowLoss
 from derive.runtime.stages.formula import CurveStage
 
 CACHED_CELLS = 12_000  # rows times groups in one call of a kernel, so that its temporaries stay in cache
+_SCATTER = "<scatter>"  # half the variance of the targets that a merged row stands for
 
 
 class Expansion(NamedTuple):
@@ -70,6 +72,36 @@ class Stack:
         design = self.design.take(groups, axis=2)
         return replace(self, design=design, columns=columns, weight=self.weight.take(groups, axis=1))
 
+    @cached_property
+    def merged(self) -> "Stack":
+        """The same least squares of a curve, with one row for the replicates at each point."""
+        assert self.curve is not None
+        names = [column.name for column in self.curve.curve.columns] + [OFFSET] * (OFFSET in self.columns)
+        if np.diff(np.sort(self.columns[names[0]], axis=0), axis=0).all(axis=0).any():
+            return self  # the longest group has no replicates
+        order = np.lexsort([self.columns[name] for name in names], axis=0)
+        ranked = [np.take_along_axis(self.columns[name], order, axis=0) for name in names]
+        points = np.zeros_like(order)  # for each row, the place of its point in its group
+        np.put_along_axis(points, order[1:], np.diff(ranked, axis=1).any(axis=0).cumsum(axis=0), axis=0)
+        shape = points.max() + 1, self.count
+        cells = points * self.count + np.arange(self.count)
+
+        def summed(values: Matrix) -> Any:
+            return np.bincount(cells.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
+
+        target, curvature, _ = self.parabolas()
+        own = self.weight * curvature
+        weight = summed(own)
+        mean = np.nan_to_num(summed(own * target) / weight)
+        scatter = np.nan_to_num(summed(own * (target - mean.take(cells)) ** 2) / weight) / 2
+        columns = {
+            name: np.tile(values[-1], (shape[0], 1)) for name, values in zip(names, ranked, strict=True)
+        }
+        for name, values in columns.items():
+            values.put(cells, self.columns[name])
+        columns |= {"y": mean, _SCATTER: scatter}
+        return _MergedStack(self.loss, self.curve, self.design[:, : shape[0]], columns, weight)
+
     def parabolas(self) -> list[Matrix]:
         """Return each row's target, curvature and floor, under least squares."""
         parabolas = self.loss.model.structure.least_squares
@@ -105,3 +137,14 @@ class Stack:
             np.einsum("pmg,mg->pg", slopes, self.weight * terms.first[0]),
             np.einsum("pmg,qmg->pqg", slopes * (self.weight * terms.second[0]), slopes),
         )
+
+
+class _MergedStack(Stack):
+    """Each row has the mean target of some replicates as its y, and their summed curvature as its weight."""
+
+    def parabolas(self) -> list[Matrix]:
+        return [self.block.y, np.ones_like(self.weight), self.columns[_SCATTER]]
+
+    def terms(self, eta: Matrix) -> Jet:
+        error = eta - self.block.y
+        return Jet(error**2 / 2 + self.columns[_SCATTER], [error], [1.0])

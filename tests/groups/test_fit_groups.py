@@ -81,6 +81,17 @@ def test_options_of_a_curve_keep_groups_together(plate, alone, options):
     assert len(alone) <= 3
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"sample_weight": np.arange(ROWS) % 4}, {"offset": np.arange(ROWS) % 2 / 10}],
+    ids=lambda options: "+".join(options),
+)
+def test_replicates_in_any_order_count_as_rows(plate, alone, options):
+    dose, y, groups = plate
+    assert_as_alone(dose_response, 2 ** np.round(np.log2(dose)), y, groups, **options)
+    assert len(alone) == 1
+
+
 @pytest.mark.parametrize("module", [gaussian, poisson, logistic, huber, softmax], ids=lambda m: m.MODEL.name)
 def test_regressions(module, alone):
     rng = np.random.default_rng(1)

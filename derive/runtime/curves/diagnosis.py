@@ -65,7 +65,7 @@ def _undetermined(problem: CurveProblem, outcome: Outcome, origin: Vector) -> An
     reach = _units(problem, np.maximum(np.abs(theta), np.abs(origin)))
     reach[problem.is_linear] = np.inf
     is_idle = (sizes == 0) | (sizes * reach < IDLE_COEFFICIENT * factor.eta_size)
-    if not (outcome.failure or is_idle.any()) and factor.decomposed[2] > DEPENDENT_COLUMNS:
+    if not (outcome.failure or is_idle.any()) and factor.weakest > DEPENDENT_COLUMNS:
         return is_idle
     penalty = problem.joint.penalty  # which determines what it acts on, whatever the data say
     is_free = ((penalty.l1_rates == 0) & (penalty.add_curvature(theta, np.zeros(len(theta))) == 0))[:count]

@@ -56,10 +56,7 @@ class TangentFactor:
 
     @cached_property
     def decomposed(self) -> tuple[Vector, Matrix, float]:
-        """The residuals along the directions that matter, and the steps that remove 1 of each.
-
-        The last is the least singular value of the Jacobian with unit columns.
-        """
+        """The residuals along the directions that matter, the steps that remove 1 of each, and `weakest`."""
         norms = self.slope_sizes + (self.slope_sizes == 0)
         left, singular, right, _ = lapack.dgesdd(self.triangle / norms)
         rank = np.count_nonzero(singular > NULL_SINGULAR_VALUE)
@@ -69,6 +66,11 @@ class TangentFactor:
     def offset(self) -> float:
         """How much of the residuals a Gauss-Newton step would remove (Bates and Watts, 1981)."""
         return norm(self.decomposed[0])
+
+    @property
+    def weakest(self) -> float:
+        """The least singular value of the Jacobian with unit columns."""
+        return self.decomposed[2]
 
     @property
     def step(self) -> Vector:

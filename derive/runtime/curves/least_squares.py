@@ -153,9 +153,9 @@ def _is_better(trial: TangentFactor, point: TangentFactor) -> bool:
 
 
 def _is_slight(after: TangentFactor, point: TangentFactor) -> bool:
-    """Tell whether a step has gained next to nothing of what a weak direction of the tangent promised."""
+    """Tell whether a step has gained next to nothing along a weak direction, and left it weaker still."""
     least = min(FUTILE_GAIN * point.size**2, FUTILE_SHARE * point.offset**2)
-    return point.size**2 - after.size**2 < least and point.decomposed[2] < WEAK_DIRECTION
+    return point.size**2 - after.size**2 < least and after.weakest < min(point.weakest, WEAK_DIRECTION)
 
 
 def _least_squares(matrix: Matrix, sizes: Vector, target: Vector) -> Vector:

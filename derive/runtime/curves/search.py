@@ -188,20 +188,21 @@ class CurveSearch:
         ]
         return sorted(found, key=_cost_of)
 
-    def _is_lower(self, cost: float, other: float) -> bool:
+    def is_lower(self, cost: float, other: float) -> bool:
+        """Tell whether a cost is lower than another by more than two descents to one minimum differ."""
         return cost < other * (1 - SAME_MINIMUM) - self.exact
 
     def _distinct(self, found: list[Minimum]) -> list[Minimum]:
         kept = found[:1]
         for minimum in found[1:]:
-            if self._is_lower(kept[-1].cost, minimum.cost):
+            if self.is_lower(kept[-1].cost, minimum.cost):
                 kept.append(minimum)
         return kept
 
     def _is_clear(self, found: list[Minimum]) -> bool:
         count = len(self.kinds)
         costs = [each.cost * (1.0 if each.is_settled else 1 - STILL_FALLING) for each in found]
-        share = sum(not self._is_lower(found[0].cost, cost) for cost in costs) / len(found)
+        share = sum(not self.is_lower(found[0].cost, cost) for cost in costs) / len(found)
         is_simple = count <= FEW_COEFFICIENTS and not self.has_waves and not self.projection.shares
         return count == 0 or (is_simple and share >= CLEAR_WINNER)
 
@@ -213,7 +214,7 @@ class CurveSearch:
             lowest = found[0].cost
             candidates = self._varied(winners, self.some_rows(self.size // 3), [list(self.drawn)], {})
             found = sorted(found + self._descend(candidates), key=_cost_of)
-            fruitless = 0 if self._is_lower(found[0].cost, lowest) else fruitless + 1
+            fruitless = 0 if self.is_lower(found[0].cost, lowest) else fruitless + 1
             if fruitless == FRUITLESS_ROUNDS or found[0].cost <= self.exact:
                 break
         return found
@@ -249,7 +250,7 @@ class CurveSearch:
         """Return the best few minima, polished and in their conventional labelling."""
         best = self._with_twin(self._polished(self._with_twin(found)[:FINELY_POLISHED], FINE_ITERATIONS))
         best = [minimum._replace(coefficients=self.labelled(minimum.coefficients)) for minimum in best]
-        if len(best) > 1 and not self._is_lower(best[0].cost, best[1].cost):
+        if len(best) > 1 and not self.is_lower(best[0].cost, best[1].cost):
             pair = np.array([minimum.coefficients for minimum in best[:2]])
             best.insert(0, best.pop(most_conventional(self.projection, pair, self.kinds, self.hinted)))
         return best
@@ -257,7 +258,7 @@ class CurveSearch:
     def _with_twin(self, found: list[Minimum]) -> list[Minimum]:
         """Return the distinct ones of some sorted minima, with a twin of the lowest in second place."""
         distinct = self._distinct(found)
-        tied = [minimum for minimum in found[1:] if not self._is_lower(found[0].cost, minimum.cost)]
+        tied = [minimum for minimum in found[1:] if not self.is_lower(found[0].cost, minimum.cost)]
         if tied:
             others = np.array([minimum.coefficients for minimum in tied])
             is_twin = are_twins(self.projection, found[0].coefficients, others, self.kinds)

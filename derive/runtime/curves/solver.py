@@ -134,8 +134,10 @@ class CurveSolver:
         return descents
 
     def _descents(self, problem: CurveProblem, starts: Sequence[Start], limits: Budget) -> list[_Descent]:
-        descents = []
-        for theta, origin in starts:
+        descents: list[_Descent] = []
+        for theta, origin, is_tied in starts:
+            if is_tied and descents[-1].outcome.failure is Failure.DIVERGENT:  # it lies on the same plateau
+                continue
             descent = self._descend(problem, self._completed(problem, theta), origin, limits)
             if descent.outcome.failure and not problem.is_quadratic:  # least squares may have run away
                 descents.append(self._descend(problem, self._completed(problem, origin), origin, limits))

@@ -44,6 +44,7 @@ class Start(NamedTuple):
 
     theta: Vector
     origin: Vector  # the candidate that led to it
+    is_tied: bool = False  # whether it fits just as well as the start before it
 
 
 @dataclass(eq=False)
@@ -229,8 +230,12 @@ class CurveStarts:
     def _rivals(self, minima: list[Minimum], is_decisive: bool) -> list[Start]:
         factor = CERTAIN_RIVAL_COST if is_decisive else RIVAL_COST
         return [
-            Start(self._coordinates(minimum.coefficients), self._coordinates(minimum.origin))
-            for minimum in minima[:MOST_RIVALS]
+            Start(
+                self._coordinates(minimum.coefficients),
+                self._coordinates(minimum.origin),
+                is_decisive and place > 0 and not self._search.is_lower(minima[place - 1].cost, minimum.cost),
+            )
+            for place, minimum in enumerate(minima[:MOST_RIVALS])
             if minimum.cost <= factor * minima[0].cost + self._search.exact
         ]
 

@@ -198,3 +198,15 @@ def test_sigma_is_that_of_the_residuals_where_a_corner_lies_on_a_row():
     fit = curve("a + b*max(0, x - k)").fit(x, y)
     assert fit.params["k"] == pytest.approx(5)
     assert fit.params["sigma"] == pytest.approx(np.sqrt(np.mean((y - fit.predict(x)) ** 2)), rel=1e-9)
+
+
+def test_a_descent_that_leaves_a_plateau_is_no_runaway():
+    dose = np.logspace(-2, 2, 6).repeat(3)
+    y = [1.69, 2.06, 1.65, 0.78, 0.82, 1.62, 1.22, 2.32, 0.9]
+    y += [6.36, 7.45, 7.07, 11.14, 9.67, 8.51, 10.02, 9.36, 9.58]
+    expected = optimize.least_squares(
+        lambda W: W[0] + (W[1] - W[0]) / (1 + (W[2] / dose) ** W[3]) - y, [1, 10, 2, 3], ftol=1e-15
+    )
+    fit = dose_response.fit(dose, y, {"E0": 1.45, "Emax": 9.71, "EC50": 2.3, "hill": 8})
+    assert fit.converged
+    assert fit.params["hill"] == pytest.approx(expected.x[3], rel=1e-2)
