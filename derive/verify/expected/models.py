@@ -23,6 +23,7 @@ _DIGITS = 12  # of an expected value
 _FIT_DIGITS = 5
 _LARGEST_SCORES = (0.5, 40.0, 800.0, -800.0)  # 1 + exp(eta) rounds at the second, and then overflows
 _OFF_OPTIMUM = 0.8  # of a curve's coefficients, which keeps each in its domain
+_VANISHED = 1e-4  # such a coefficient is a width at 0, in which the curve has no slope for a solver to follow
 _CUTS = (-0.375, 0.5)
 _ORDERED_ETAS = (0.25, -1.5, 6.0)  # the textbook style keeps no logarithms of tails
 _CLASS_SCORES = ((0.75, -1.25, 0.25), (40.0, 0.25, -1.0), (800.0, -800.0, 0.5))
@@ -206,6 +207,8 @@ def _optimum(model: TypedModel, sample: Sample) -> Optimum | None:
     if steps is None:
         return None
     W, b, params = unpacked(steps.tolist())
+    if linked and min(map(abs, W)) < _VANISHED:
+        return None
     estimates = {**model.coefficients(W), **{p.name: params[p.name] for p in free}}
     expected = {f'fit.params["{name}"]': value for name, value in estimates.items()}
     if not spec.curve:
