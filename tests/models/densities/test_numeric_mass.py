@@ -111,6 +111,16 @@ def test_a_peak_on_a_background_in_physical_units():
     assert_is_the_optimum(fit, loglik)
 
 
+@pytest.mark.slow
+def test_a_small_peak_far_down_a_falling_spectrum_is_found():
+    density = "f*phi((y - m)/s)/s + (1 - f)*(y/1000)^(-a - b*log(y/1000))/1000"
+    spec = normalized(density, [1000, 5000], "m", m="real", s="positive", a="real", b="real", f="unit")
+    rng = np.random.default_rng(0)
+    y = np.r_[rng.normal(2500, 60, 300), 1000 * (1 + rng.pareto(3, 5000))]
+    fit = derive.build(spec).fit(None, y[y < 5000])
+    np.testing.assert_allclose([fit.intercept, fit.params["s"]], [2500, 60], atol=15)
+
+
 def test_censored_and_truncated_counts(counts):
     features, y = X[Y > 0][:80], Y[Y > 0][:80]
 
