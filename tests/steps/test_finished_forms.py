@@ -60,6 +60,7 @@ def test_a_lognormal_beyond_a_hurdle_has_all_its_estimates_in_closed_form():
     ("spec", "form"),
     [
         (INFLATED_BETA, "1/m · Σᵢ 𝟏[y⁽ⁱ⁾ = 0 or y⁽ⁱ⁾ = 1]"),
+        (LOGNORMAL_HURDLE | {"curve": "a*x/(k + x)", "data": ["x"]}, "1/m · Σᵢ 𝟏[y⁽ⁱ⁾ = 0]"),
         (GENERALIZED_NORMAL, "k/m · Σᵢ |e⁽ⁱ⁾|^k"),
         (
             density("2*atanh(1 - 2*p)/(1 - 2*p)*p^y*(1 - p)^(1 - y)", "unit", p="unit"),

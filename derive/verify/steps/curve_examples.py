@@ -36,7 +36,7 @@ def _rows(
 ) -> list[Scope]:
     """Return the rows, of a few that are tried, at which the curve and the loss both have a value."""
     rows = []
-    for data in (data_rows(model) * _CURVE_ROWS)[: 2 * _CURVE_ROWS]:
+    for data in (data_rows(model, point) * _CURVE_ROWS)[: 2 * _CURVE_ROWS]:
         columns = {c.symbol: data.get(c.symbol, sp.Rational(column_value(c, seeded))) for c in curve.columns}
         row = {symbol.name: precise(value) for symbol, value in {**data, **columns}.items()}
         eta = evaluate(curve.formula.tree, {**row, **values})

@@ -51,7 +51,12 @@ def _targets(model: ModelDerivation) -> list[sp.Expr]:
     targets = [point[y] for point in trial_points(model.spec, "near")]
     if support.outcomes:
         return list(dict.fromkeys(targets))
-    targets += [atom.place for atom in (model.parts.atoms if model.parts else ()) if atom.place.is_Rational]
+    # A value that is a case of its own comes early, so that the smallest data set can estimate its share.
+    own = [atom.place for atom in model.parts.atoms] if model.parts else []
+    if support.discrete:
+        tests = sp.ordered(model.formula.atoms(sp.Eq, sp.Ne))
+        own += [test.rhs for test in tests if test.lhs == y and test.rhs.is_Integer]
+    targets[1:1] = own
     for test in sp.ordered(model.formula.atoms(sp.core.relational.Relational)):
         for level in (side for side in test.args if side.is_Rational and test.free_symbols == {y}):
             near = (0, 1, -1) if support.discrete else (_R(1, 97), _R(-1, 97))
@@ -60,20 +65,21 @@ def _targets(model: ModelDerivation) -> list[sp.Expr]:
     return list(dict.fromkeys(targets))
 
 
-def data_rows(model: ModelDerivation) -> list[Point]:
-    """Return values of y and of the other data, all of which differ from row to row."""
+def data_rows(model: ModelDerivation, parameters: Point) -> list[Point]:
+    """Return values of y and of the other data, which differ from row to row. `parameters` place any atom."""
     spec = model.spec
     points, targets = trial_points(spec, "near"), _targets(model)
     count = max(len(targets), len(points)) if spec.columns else len(targets)
+    data = ({column.symbol: point[column.symbol] for column in spec.columns} for point in cycle(points))
     return [
-        {spec.y: y, **{column.symbol: point[column.symbol] for column in spec.columns}}
-        for y, point in islice(zip(cycle(targets), cycle(points)), count)
+        {spec.y: y.xreplace({**parameters, **columns}), **columns}
+        for y, columns in islice(zip(cycle(targets), data), count)
     ]
 
 
 def _candidates(model: ModelDerivation, point: Point) -> Iterator[tuple[Point, sp.Expr]]:
     """Yield pairs of a row's data and its eta: first one within each case, and then unremarkable ones."""
-    rows = data_rows(model)
+    rows = data_rows(model, point)
     for k in range(len(model.breakpoints or ()) + 1):
         row = rows[k % len(rows)]
         found = (value_at(at, {**point, **row}) for at in model.breakpoints or ())
