@@ -8,11 +8,13 @@ from typing import Any
 from mpmath import mp
 
 from derive.notation.lines import Line
+from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import ONE, Term, partial, symbol
 from derive.spec.types import ModelSpec
 from derive.steps.model.boosting import BOOSTING
 from derive.steps.model.canonical import CURVATURE_AS_VARIANCE
 from derive.steps.model.censoring import CENSORING
+from derive.steps.model.symbols import estimates_y
 from derive.steps.outline import Steps
 from derive.symbolic.mixture import derive_mixture
 from derive.symbolic.model import ModelDerivation
@@ -219,6 +221,9 @@ def _examples_of(steps: Steps) -> list[Scope]:
         examples = (with_components(mixture, example) for example in examples)
     if derivation.spec.statement or CURVATURE_AS_VARIANCE in steps.equations:
         examples = (with_break_points(derivation, example) for example in examples)
+    if derivation.spec.statement and estimates_y(derivation):  # its section has the parameter's own letter
+        value, own = _checker_of(steps).value, parameter_symbol(derivation.spec.predicts).name
+        examples = ({own: lambda scope: value(symbol("y_hat"), scope), **example} for example in examples)
     if steps.absorbed:
         examples = map(with_intercept_absorbed, examples)
     examples = (with_prior_truths(derivation, example) for example in examples)

@@ -72,3 +72,9 @@ def test_a_signal_and_a_background_on_a_window():
     np.testing.assert_allclose(
         module.distribution(fit, None).cdf(126), mass(126, *best.x) / mass(160, *best.x), rtol=1e-6
     )
+
+
+@pytest.mark.slow
+def test_the_mass_is_checked_where_the_parameter_is_shown_as_a_prediction():
+    report = derive.check({"density": "exp(-cosh(y - m))", "normalize": True, "parameters": {"m": "real"}})
+    assert report.ok, str(report)
