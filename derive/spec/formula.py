@@ -58,6 +58,11 @@ def faults_in(key: str, text: str | None = None) -> Iterator[None]:
         raise
 
 
+def compared(relation: Callable[..., sp.Basic], left: sp.Expr, right: sp.Expr) -> sp.Basic:
+    """Return a comparison. Between two sums, SymPy would move a coefficient to and fro for ever."""
+    return relation(left - right, 0) if left.is_Add and right.is_Add else relation(left, right)
+
+
 def _digits(expr: sp.Basic) -> float:
     return max((math.log10(max(abs(r.p), r.q)) for r in expr.atoms(sp.Rational)), default=0.0)
 
@@ -114,8 +119,10 @@ def _convert(node: Node, symbols: Mapping[str, sp.Expr]) -> sp.Basic:
     _check_cost(node, arguments)
     if node.kind == "call":
         result = FUNCTIONS[node.text].symbolic(*arguments)
+    elif node.kind == "compare":
+        result = compared(_RELATIONS[node.text], *arguments)
     else:
-        result = (_RELATIONS[node.text] if node.kind == "compare" else _OPERATIONS[node.kind])(*arguments)
+        result = _OPERATIONS[node.kind](*arguments)
     _check_result(node, result)
     return result
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 import sympy as sp
 
 from derive.errors import SpecError
+from derive.spec.formula import compared
 from derive.spec.functions import Abs, RealFunction, sign
 from derive.spec.limits import MAX_DERIVATIVE_NODES
 
@@ -41,7 +42,9 @@ def as_cases(expr: sp.Max | sp.Min) -> sp.Expr:
     """Write a maximum or minimum as cases."""
     relation = sp.Ge if isinstance(expr, sp.Max) else sp.Le
     values = list(sp.ordered(expr.args))
-    cases = [(value, relation(value, expr.func(*values[i + 1 :]))) for i, value in enumerate(values[:-1])]
+    cases = [
+        (value, compared(relation, value, expr.func(*values[i + 1 :]))) for i, value in enumerate(values[:-1])
+    ]
     return sp.Piecewise(*cases, (values[-1], True))
 
 

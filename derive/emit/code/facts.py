@@ -102,13 +102,17 @@ def facts_of(module: ast.Module) -> Facts:
         return NO_FACTS
     given = [node for node in ast.walk(assigned["MODEL"]) if isinstance(node, ast.keyword)]
     parts = {keyword.arg for keyword in given if ast.unparse(keyword.value) not in ("()", "False", "None")}
+    if "outputs" in parts:  # a solver may put another output, with kinks of its own, in eta's place
+        parts |= {"breakpoints", "kinked"}
 
     def lacking(needs: dict[str, str]) -> set[str]:
         return {end for end, needed in needs.items() if parts.isdisjoint(needed.split())}
 
     own = {f"{kind.__name__.lower()}.{f.name}": f.name for kind in (Model, Structure) for f in fields(kind)}
     true = lacking(_TRUE_WITHOUT) | ({"likelihood"} & parts)
-    if "convex" in parts and parts.isdisjoint(["curve", "target", "censoring"]):  # each of which may undo it
+    if "convex" in parts and parts.isdisjoint(
+        ["curve", "target", "censoring", "outputs"]
+    ):  # each of which may undo it
         true.add("structure.convex")
     if "whole=True" in next(ast.unparse(keyword) for keyword in given if keyword.arg == "support"):
         true.add("model.support.whole")

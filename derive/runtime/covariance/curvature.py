@@ -13,7 +13,7 @@ from derive.runtime.covariance.effective_rows import RowBalance, row_balance
 from derive.runtime.covariance.expansion import Expansion
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
-from derive.runtime.jets import Jet, with_eta
+from derive.runtime.jets import Jet, pair_place
 
 NORMAL_95 = 1.96
 LEVEL_BOUNDS = 0.001, 0.999
@@ -27,15 +27,19 @@ TRIED_WIDTHS = 2.0 ** np.arange(-7, 16, 0.5)
 SEARCHED_ROWS = 5000
 
 
-def averaged(expansion: Expansion, width: float) -> Expansion:
-    """Average the curvature in eta over `width` on either side, which counts the jumps of the slope too."""
+def averaged(expansion: Expansion, width: float, k: int = 0) -> Expansion:
+    """Average the curvature in variable k over `width` on either side, which counts the slope's jumps too."""
     inner = expansion.problem.terms
 
     def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
+        exact = inner(order, block, values)
         if order < 2:
-            return inner(order, block, values)
-        below, above = (inner(1, block, with_eta(values, values[0] + move)) for move in (-width, width))
-        return inner(order, block, values).with_curvature((above.first[0] - below.first[0]) / (2 * width))
+            return exact
+        moved = ([*values[:k], values[k] + move, *values[k + 1 :]] for move in (-width, width))
+        below, above = (inner(1, block, each).first[k] for each in moved)
+        second = list(exact.second)
+        second[pair_place(k, k, len(values))] = (above - below) / (2 * width)
+        return exact._replace(second=second)
 
     return replace(expansion, problem=replace(expansion.problem, terms=terms))
 

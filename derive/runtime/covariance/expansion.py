@@ -124,7 +124,7 @@ def on_users_columns(problem: Problem, coordinates: Matrix) -> Matrix:
 
 def named_variances(problem: Problem, inner: Matrix) -> Vector:
     """Return the variance of each of a fit's names on its link scale, given a covariance of theta."""
-    return on_both_sides(partial(on_users_columns, problem), inner).diagonal()
+    return on_both_sides(partial(on_users_columns, problem), inner.copy()).diagonal()
 
 
 def named_places(problem: Problem) -> list[Any]:
@@ -133,7 +133,10 @@ def named_places(problem: Problem) -> list[Any]:
 
 
 def in_users_terms(problem: Problem, theta: Vector, inner: Matrix) -> Matrix:
-    """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method)."""
+    """Carry a covariance of theta over to the user's coefficients and natural scales (the delta method).
+
+    `inner` may be overwritten.
+    """
     matrix = on_both_sides(partial(on_users_columns, problem), inner)
     slopes = np.ones(len(matrix))
     for block, span, named in zip(problem.blocks, problem.block_spans, problem.named_spans, strict=True):

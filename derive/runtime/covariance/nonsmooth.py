@@ -31,6 +31,7 @@ from derive.runtime.problem.objective import Problem
 from derive.runtime.solvers.iterative import GATHERED_ROWS
 from derive.runtime.solvers.nonsmooth.breakpoints import Sharpness, breakpoint_distances, nearest_breakpoint
 from derive.runtime.solvers.nonsmooth.method import NonsmoothSolution
+from derive.runtime.solvers.nonsmooth.outputs import TurnsSolution, in_order_of, output_first
 from derive.runtime.solvers.nonsmooth.smoothing import smoothed, smoothing_width
 from derive.runtime.solvers.solution import Solution
 
@@ -75,6 +76,26 @@ def nonsmooth_covariance(solution: Solution, request: CovarianceRequest) -> Cova
         scores = score_products(expansion)
         found = information_covariance(expansion, request, scores, "scores", SCORES_NOTE, stretch)
         return found if found.matrix is None else replace(found, warnings=tuple(warnings) or found.warnings)
+    return _kernel_sandwich(expansion, request, warnings)
+
+
+def outputs_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
+    """Return Powell's sandwich with a bandwidth for each output that has kinks, if a later one has any."""
+    if not isinstance(solution, TurnsSolution):
+        return nonsmooth_covariance(solution, request)
+    if request.kind is None:
+        return Covariance(UNASKED_NOTE)
+    problem, turns, expansion = solution.problem, solution.method_of_turns, expand(solution, request)
+    for k in turns.methods:
+        view = output_first(problem, k, turns.later)
+        bandwidth = partial(_bandwidth, view, in_order_of(view, problem, solution.theta), expansion.size)
+        expansion = averaged(expansion, problem.rows.on_sample(BANDWIDTH_ROWS, bandwidth), k)
+    return _kernel_sandwich(expansion, request, [])
+
+
+def _kernel_sandwich(
+    expansion: Expansion, request: CovarianceRequest, warnings: list[WarningOfErrors]
+) -> Covariance:
     found = sandwich_covariance(expansion, request, warnings)
     note = found.note.replace("sandwich, HC0", "sandwich").replace("sandwich", KERNEL_SANDWICH)
     return replace(found, note=note, kind="kernel" if found.kind == "robust" else found.kind)

@@ -8,7 +8,7 @@ from functools import partial
 
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.covariance.least_squares import least_squares_covariance
-from derive.runtime.covariance.nonsmooth import nonsmooth_covariance
+from derive.runtime.covariance.nonsmooth import nonsmooth_covariance, outputs_covariance
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.covariance.smooth import likelihood_covariance, smooth_covariance
 from derive.runtime.fitting.precision import with_precision_weights
@@ -17,7 +17,8 @@ from derive.runtime.solvers.convex_start import convex_starts, neutral_start
 from derive.runtime.solvers.iterative import prepare_iterative
 from derive.runtime.solvers.least_squares import prepare_least_squares
 from derive.runtime.solvers.multistart import searched_starts
-from derive.runtime.solvers.nonsmooth.method import prepare_nonsmooth
+from derive.runtime.solvers.nonsmooth.method import prepare_by_breakpoints, prepare_nonsmooth
+from derive.runtime.solvers.nonsmooth.outputs import LaterBreakpoints, method_for_outputs
 from derive.runtime.solvers.outcome import Budget
 from derive.runtime.solvers.solution import PreparedProblem, Solution
 from derive.runtime.solvers.start_search import tuned_start
@@ -43,6 +44,12 @@ def first_accepting(solvers: Sequence[Solver], problem: Problem) -> tuple[Solver
         if (prepared := solver.prepare(problem)) is not None:
             return solver, prepared
     raise ValueError(f"no solver of the model {problem.loss.model.name!r} accepts this problem")
+
+
+def kinked_outputs(later: LaterBreakpoints) -> Solver:
+    """Return the solver of a model whose loss changes case in some outputs after the first."""
+    prepare = partial(prepare_by_breakpoints, choose=partial(method_for_outputs, later))
+    return Solver(prepare, outputs_covariance)
 
 
 LEAST_SQUARES = Solver(prepare_least_squares, least_squares_covariance, with_precision_weights)

@@ -125,17 +125,17 @@ def add_transpose(matrix: Matrix) -> Matrix:
 
 
 def on_both_sides(times: Callable[[Matrix], Matrix], symmetric: Matrix) -> Matrix:
-    """Return L @ symmetric @ L.T, given what multiplies by L. A large one takes only one more matrix."""
+    """Return L @ symmetric @ L.T, given what multiplies by L. A large one may be overwritten."""
     size = len(symmetric)
     if size < LARGE_SQUARE:
         return times(times(symmetric).T)
     count = len(times(symmetric[:, :1]))
-    result = np.empty((count, max(size, count)))
+    result = symmetric if count <= size else np.empty((count, count))
     for columns in _strips(size):
-        result[:, columns] = times(symmetric[:, columns])
+        result[:count, columns] = times(symmetric[:, columns])
     for rows in _strips(count):
         result[rows, :count] = times(result[rows, :size].T).T
-    return result[:, :count]
+    return result[:count, :count]
 
 
 def cholesky_solve(factor: Matrix, rhs: Vector) -> Vector:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from derive.runtime.arrays import Vector
+from derive.runtime.data.blocks import Block
+from derive.runtime.jets import with_eta
 from derive.runtime.numerics.linalg import norm
 from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.undefined_rows import name_rows
 from derive.runtime.problem.variables import Variable
 from derive.runtime.solvers.outcome import Failure, Outcome
 
@@ -17,6 +21,7 @@ BOTTOMLESS_LOSS = -1e100  # no loss with a lower bound gets here
 SPIKE_LOSS = -300  # a density of 1e130 is a spike
 # A parameter is on its way to a limit once it has moved so far on a link scale, or so many times its start.
 FAR_ON_LINK_SCALE, FAR_FROM_START = 8.0, 1e3
+EDGE_PROBE = 1e-6  # of eta's size; a solver that an edge has stopped is far nearer to it
 NO_EFFECT = 1e-12  # a change in a row's loss that is rounding
 NOTABLE_DRIFT = 0.2  # a variable is named if it moves by this fraction of the largest move,
 NOTABLE_COLUMN = 0.1  # and a column by this fraction of its variable's
@@ -35,6 +40,8 @@ def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
             return replace(outcome, failure=Failure.FLAT, drift=idle)
     if outcome.failure not in (Failure.BUDGET, Failure.STALLED, Failure.FLAT, Failure.UNBOUNDED):
         return outcome
+    if problem.has_others and outcome.failure is Failure.UNBOUNDED and _rows_on_edge(problem, outcome.theta):
+        return replace(outcome, failure=Failure.UNDEFINED, drift=None)
     is_stuck = outcome.failure in (Failure.STALLED, Failure.FLAT)
     if is_stuck and problem.structure.kinked and problem.structure.breakpoints is None:
         return replace(outcome, failure=Failure.HIDDEN_KINK, drift=None)
@@ -47,6 +54,19 @@ def diagnosed(problem: Problem, outcome: Outcome, start: Vector) -> Outcome:
     if not drift.any():
         return outcome
     return replace(outcome, failure=Failure.ROUNDING if is_stuck else outcome.failure, drift=drift)
+
+
+def _rows_on_edge(problem: Problem, theta: Vector) -> str | None:
+    """Name the rows whose loss is undefined after a tiny move of eta. Their curvature mimics a spike's."""
+    read = problem.reader(theta)
+    move = EDGE_PROBE * problem.mean(theta, lambda block, values: [np.abs(values[0])])[0]
+
+    def is_on_edge(block: Block) -> Any:
+        values = read(block)
+        sides = [problem.terms(0, block, with_eta(values, values[0] + step)).value for step in (-move, move)]
+        return np.isnan(sides[0]) != np.isnan(sides[1])
+
+    return name_rows(problem.rows, is_on_edge) if problem.has_eta and not problem.loss.model.edges else None
 
 
 def _without_effect(problem: Problem, theta: Vector) -> Vector:
@@ -73,6 +93,10 @@ def explain_failure(problem: Problem, outcome: Outcome) -> str:
     """Return the cause of a failure in the user's terms."""
     assert outcome.failure is not None
     cause, drift = outcome.failure.value, outcome.drift
+    if problem.has_others and outcome.failure is Failure.UNDEFINED:
+        return f"{cause}, in {_rows_on_edge(problem, outcome.theta)}. A link can keep it inside"
+    if outcome.failure is Failure.UNBOUNDED and not problem.likelihood:
+        cause = cause.replace("the likelihood is unbounded", "the loss has no lower bound")
     if outcome.failure is Failure.UNBOUNDED and problem.loss.model.edges:
         cause += ", or an end of the support closes on a row where the density is infinite"
     if drift is None or not drift.any():

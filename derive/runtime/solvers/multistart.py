@@ -69,7 +69,12 @@ class Run(NamedTuple):
 
     def rank(self) -> tuple[bool, float]:
         """Return a key by which the better run is the smaller."""
-        is_unsound = self.outcome.failure in (Failure.UNBOUNDED, Failure.STALLED, Failure.ROUNDING)
+        is_unsound = self.outcome.failure in (
+            Failure.UNBOUNDED,
+            Failure.UNDEFINED,
+            Failure.STALLED,
+            Failure.ROUNDING,
+        )
         return is_unsound, np.nan_to_num(self.outcome.value, nan=np.inf)
 
 

@@ -26,6 +26,7 @@ class Failure(Enum):
         "no step lowers the objective, though its gradient is not zero; it may be kinked there, "
         "at the edge of its domain, or lost in rounding"
     )
+    UNDEFINED = "a prediction has reached the edge of the values at which the formula is defined"
     ROUNDING = "the objective can no longer be told from rounding there"
     HIDDEN_KINK = "the loss may have a kink that cannot be solved for eta, and so cannot be fitted exactly"
     CUSP = "the loss has a sharp cusp, which makes a local optimum wherever enough rows are fitted exactly"

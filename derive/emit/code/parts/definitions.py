@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from derive.emit.code.parts.curve import curve_source
 from derive.emit.code.parts.kernels import SolverFunctions, kernel_lines
+from derive.emit.code.parts.outputs import solver_of_outputs
 from derive.emit.code.parts.prior import solver_parabola
 from derive.emit.code.parts.records import (
     Fields,
@@ -193,7 +194,10 @@ def model_definitions(kernel: ModelKernel, is_whole: bool = True) -> str:
         "scale_settings": any(p.unit for p in parameters) and "with_scaled_settings",
         "scale_correction": kernel.derivation.likelihood and has_others and "for_estimated_scale",
     }
-    response, names = response_parts(kernel, write, _solvers(kernel))
+    names = _solvers(kernel)
+    if names in (["NEWTON"], ["NONSMOOTH"]) and (exact := solver_of_outputs(kernel, write)):
+        names = [exact]
+    response, names = response_parts(kernel, write, names)
     solvers = ", ".join(names)
     return render(
         "python/definitions.py.jinja",

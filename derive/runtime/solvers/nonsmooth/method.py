@@ -11,7 +11,7 @@ from derive.runtime.arrays import Vector
 from derive.runtime.data.rows import MemoryRows, Rows
 from derive.runtime.problem.objective import Point, Problem, can_factor
 from derive.runtime.solvers.iterative import IterativeProblem, prepare_iterative
-from derive.runtime.solvers.multistart import searched_starts
+from derive.runtime.solvers.multistart import MethodChoice, searched_starts
 from derive.runtime.solvers.newton.working_set import solve_smooth
 from derive.runtime.solvers.nonsmooth.breakpoints import Breakpoints, Sharpness, examine_breakpoints
 from derive.runtime.solvers.nonsmooth.piecewise import SequentialHinges
@@ -56,7 +56,8 @@ class NonsmoothMethod(SmoothMethod):
         return NonsmoothSolution(problem, outcome, name, self.breakpoints)
 
 
-def _choose_by_breakpoints(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
+def method_by_breakpoints(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
+    """Return the method for what the loss does at its breakpoints in eta, as a sample shows it."""
     breakpoints, rows = examine_breakpoints(replace(problem, rows=sample), theta), problem.rows
     if breakpoints is None:
         return SmoothMethod()
@@ -73,10 +74,14 @@ def prepare_nonsmooth(problem: Problem) -> IterativeProblem | None:
     """Standardize the problem, or return None if its loss is known to be smooth."""
     if not (problem.structure.kinked or problem.structure.cusped):
         return None
-    prepared = prepare_iterative(
-        problem, partial(searched_starts, choose=_choose_by_breakpoints), tuned_start
-    )
+    return prepare_by_breakpoints(problem, method_by_breakpoints)
+
+
+def prepare_by_breakpoints(problem: Problem, choose: MethodChoice) -> IterativeProblem:
+    """Standardize a problem whose method is chosen by its breakpoints."""
+    prepared = prepare_iterative(problem, partial(searched_starts, choose=choose), tuned_start)
     problem, basis = prepared.problem, prepared.problem.eta.basis
-    if problem.rows.sparse and problem.structure.kinked:  # standardized rows are formed, and must stay sparse
+    if problem.rows.sparse and (problem.structure.kinked or problem.loss.model.outputs):
+        # standardized rows are formed, and must stay sparse
         problem = problem.with_eta_basis(replace(basis, centre=np.zeros_like(basis.centre), gram=None))
     return replace(prepared, problem=problem)
