@@ -149,3 +149,7 @@ def test_a_case_within_a_case_says_only_what_is_new():
     modified_huber = {"loss": "max(0, 1 - y*mu)^2 if y*mu > -1 else -4*y*mu", "support": "signed"}
     slope = next(term for term in last_terms(modified_huber) if term.endswith("−4y otherwise}"))
     assert "max" not in slope and " and " not in slope
+
+
+def test_a_maximum_of_two_multiples_of_the_error_is_a_quantile_loss():
+    assert "conditional quantile of level 3/10" in words({"loss": "max(0.3*e, -0.7*e)"})
