@@ -1,6 +1,5 @@
 """The groups of a table. One that the table's encoding would misread is encoded from its own rows."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from functools import partial
@@ -62,6 +61,5 @@ def _own_plan(module: ModuleType, table: Table, places: Any, options: Mapping[st
         return rows_of(part, places) if has_rows else part
 
     own = {key: map_parts(cut, key, value) if key in _WITH_ROWS else value for key, value in options.items()}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the whole table has given them
-        _, inputs, settings = read_fit_inputs(module, table.take(places), own, match_names=False)
+    _, inputs, settings = read_fit_inputs(module, table.take(places), own, match_names=False)
     return make_plan(module.MODEL, inputs.X, inputs.y, _keywords(inputs, settings))
