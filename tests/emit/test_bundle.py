@@ -1,7 +1,10 @@
 """The bundler, on small runtimes written here and on the real one."""
 
+import ast
+import re
 import textwrap
 import warnings
+from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
@@ -9,7 +12,7 @@ import numpy as np
 import pytest
 
 from derive.emit.code.bundle import standalone
-from derive.emit.code.facts import Facts
+from derive.emit.code.facts import Facts, facts_of
 from derive.emit.code.runtime_source import BundleError, Runtime
 from derive.emit.code.specialization import specialized
 from derive.generated import gamma_to_normal, logistic
@@ -166,3 +169,32 @@ def test_a_standalone_file_fits_as_the_whole_runtime_does(name):
             ours, theirs = (each.from_json(each.fit(X, y, **options).to_json()) for each in (alone, linked))
         assert ours.to_json() == theirs.to_json() and ours.summary() == theirs.summary()
         np.testing.assert_array_equal(*(fit.predict(X, offset=X[:, 1]) for fit in (ours, theirs)))
+
+
+# Attributes that several classes have, where all mean the same thing or the fact says whose it is.
+SHARED_ATTRIBUTES = {
+    "likelihood": {"Model", "Problem"},
+    "has_remainder": {"Penalty", "TotalPenalty"},
+    "prior": {"Layout", "Model", "Penalty", "PriorPenalty"},
+    "is_quadratic": {"CurveProblem", "Problem"},
+    "params_note": {"Fit", "FitRequest"},
+    "has_class_scores": {"Fit", "Model"},
+    "atoms": {"Model", "RowKernels"},
+    "has_eta": {"Predictors", "Problem"},
+}
+
+
+def test_no_other_attribute_bears_the_name_of_a_fact(root):
+    owners = defaultdict(set)
+    for path in root.glob("derive/runtime/**/*.py"):
+        for kind in (
+            node for node in ast.parse(path.read_text("utf-8")).body if isinstance(node, ast.ClassDef)
+        ):
+            names = re.findall(
+                r"(?m)^    (?:def )?(\w+)[:(]|self\.(\w+)(?:, self\.\w+)* = ", ast.unparse(kind)
+            )
+            for name in names:
+                owners["".join(name)].add(kind.name)
+    facts = facts_of(ast.parse("MODEL = Model(support=Support())"))
+    bare = {end.removesuffix("()") for end in facts.false | facts.true if "." not in end}
+    assert {name: owners[name] for name in bare if len(owners[name]) > 1} == SHARED_ATTRIBUTES

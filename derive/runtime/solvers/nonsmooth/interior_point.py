@@ -85,7 +85,7 @@ class InteriorPoint:
 
     def __init__(self, program: HingeProgram, x: Vector) -> None:
         self.program, self.norms = program, row_norms(program.A)
-        self.is_quadratic = bool(program.quadratic.any())
+        self.is_curved = bool(program.quadratic.any())
         self.slope = program.linear - program.tilt @ program.A  # of the objective, below every hinge
         residual = program.A @ x - program.target
         typical = typical_residual(residual / self.norms, program.target / self.norms) or norm(x) or 1.0
@@ -106,7 +106,7 @@ class InteriorPoint:
     def run(self, is_approximate: bool = False) -> bool:
         """Iterate until the duality gap closes, and tell whether it did: if not, there is no minimum."""
         A, Q = self.program.A, self.program.quadratic
-        tolerance = APPROXIMATE_GAP if is_approximate else QUADRATIC_GAP if self.is_quadratic else LINEAR_GAP
+        tolerance = APPROXIMATE_GAP if is_approximate else QUADRATIC_GAP if self.is_curved else LINEAR_GAP
         for _ in range(MOST_INTERIOR_STEPS):
             at, gap = self.at, self.at.gap
             infeasibility = self.slope + Q @ at.x + at.up @ A
@@ -152,7 +152,7 @@ class InteriorPoint:
         at = self.at
         dual = fraction / max(-(d.up / at.up).min(), (d.up / at.down).max(), fraction)
         primal = fraction / max(-(d.below / at.below).min(), -(d.above / at.above).min(), fraction)
-        if self.is_quadratic:  # x then enters the dual constraints
+        if self.is_curved:  # x then enters the dual constraints
             primal = dual = min(primal, dual)
         below, above = at.below + primal * d.below, at.above + primal * d.above
         return _Iterate(at.x + primal * d.x, at.up + dual * d.up, at.down - dual * d.up, below, above)
