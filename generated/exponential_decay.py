@@ -100,7 +100,7 @@ def jacobian(X: Matrix, W: Vector) -> Matrix:
     """Return the curve's derivative in each coefficient, equation (7) of the derivation."""
     X = curve_matrix(MODEL, X)  # (m, columns)
     t = X[:, 0]
-    A, k, plateau = curve_coefficients(MODEL, W)
+    A, k, _ = curve_coefficients(MODEL, W)
     exponential = np.exp(-k * t)
     G = np.empty((len(X), 3))  # (m, n)
     G[:, 0] = exponential

@@ -133,7 +133,9 @@ def plot_curve(
     if fit.curve is None:
         raise ValueError(f"plot_curve needs the fit of a curve, and {fit.model} is none: use plot_fit")
     if fit.classes is not None:
-        raise ValueError("this curve predicts a latent value, of which only the class is seen: use plot_fit")
+        raise ValueError(
+            "this curve is a score or a latent value, of which only the class is seen: use plot_fit"
+        )
     if not 0 < level < 1:
         raise ValueError(f"level must be strictly between 0 and 1, not {level}")
     names, columns = [column.name for column in fit.curve.columns], curve_columns(fit.curve, X)

@@ -58,7 +58,7 @@ def lower_curve(curve: CurveSpec, y: sp.Symbol) -> CurveKernel:
     expr = curve.formula.expr
     refuse_moving_jump(curve)
     signs, columns = Signs.of(curve.columns, curve.coefficients), [column.symbol for column in curve.columns]
-    fixed = {*columns, *(p.symbol for p in curve.coefficients if p.value is not None)}
+    fixed = {*columns, *(p.symbol for p in curve.settings)}
 
     def finished(part: sp.Expr) -> sp.Expr:
         at = Context(signs, [close_exponentials], fixed=fixed)

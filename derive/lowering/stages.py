@@ -84,13 +84,14 @@ def _interval(noise: ModelKernel) -> IntervalKernel:
 def lower_stages(spec: ModelSpec, family: ModelDerivation) -> ModelKernel:
     """Return the kernel of a spec, given the derivation of its `family_spec`."""
     layers = tuple(map(lower_layer, spec.hidden))
+    curve = _curve(spec.curve, family) if spec.curve else None
     if spec.support.kind == "classes":
-        return replace(_with_softmax(spec, family), layers=layers)
+        return replace(_with_softmax(spec, family), layers=layers, curve=curve)
     kernel = lower_model(family)
     return replace(
         kernel,
         layers=layers,
-        curve=_curve(spec.curve, family) if spec.curve else None,
+        curve=curve,
         interval=_interval(kernel) if spec.ordered else None,
         response=lower_response(kernel),
     )

@@ -16,7 +16,7 @@ NumPy's floating-point warnings, once around a whole pass.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
 from derive.runtime.alerts import FitWarning
@@ -104,6 +104,11 @@ class Curve:
     linear: tuple[str, ...] = ()  # the coefficients in which the curve is jointly linear
     kinks: tuple[str, ...] = ()  # those that decide which case of it a row falls in
     is_logarithm: bool = False  # the formula, or a term of it, is a multiple of a logarithm
+
+    def of_class(self, label: object) -> Curve:
+        """Return one class's copy, in which each estimated coefficient has the label before its name."""
+        own = (replace(p, name=f"{label}.{p.name}") if p.value is None else p for p in self.coefficients)
+        return replace(self, coefficients=tuple(own))
 
 
 @dataclass(frozen=True)
@@ -209,9 +214,18 @@ class Model:
             model_of(self.spec, self)
 
     @property
+    def curves(self) -> list[Curve]:
+        """Its curve, if it has one. Unordered classes, once known, have a copy for each but the first."""
+        if self.curve is None:
+            return []
+        if not self.has_class_scores:
+            return [self.curve]
+        return list(map(self.curve.of_class, (self.support.classes or ())[1:]))
+
+    @property
     def named(self) -> dict[str, Parameter]:
         """The curve's coefficients, if there is one, and then the other parameters."""
-        of_curve = self.curve.coefficients if self.has_stages and self.curve else ()
+        of_curve = [p for curve in self.curves for p in curve.coefficients] if self.has_stages else ()
         return {p.name: p for p in (*of_curve, *self.parameters)}
 
     @property

@@ -239,7 +239,9 @@ class Fit:
         gradient = np.zeros((rows.count, len(self.names)))
         span, slopes = rows.slopes(None, slice(None))
         gradient[:, span] = slopes
-        return rows.eta if rows.eta.ndim == 1 else rows.eta[:, 0], gradient
+        return rows.eta if rows.eta.ndim == 1 else rows.eta[
+            :, -len(self.outputs or self.classes[1:])
+        ], gradient
 
     def extrapolating(self) -> Fit:
         """Return the same fit, which gives a number even where collinear columns leave a prediction open."""

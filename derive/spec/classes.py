@@ -68,8 +68,11 @@ def _parameters(
     return replace(predicts, link="softmax"), settings
 
 
-def read_classes(table: Mapping[str, Any], name: str, title: str, toml: str) -> ModelSpec:
-    """Return the spec of a density that is one class's factor, or of a loss that is one class's term."""
+def read_classes(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
+    """Return the spec of a density that is one class's factor, or of a loss that is one class's term.
+
+    The caller fills in its `toml`.
+    """
     if table.get("support") != "classes":
         raise SpecError('must be "classes", where a parameter has the softmax link', "support")
     for key in table:
@@ -94,7 +97,7 @@ def read_classes(table: Mapping[str, Any], name: str, title: str, toml: str) -> 
     if not formula.expr.free_symbols & {y, e}:
         raise SpecError("must depend on `y`, which is 1 for a row's own class and 0 for the others", form)
     data = (Column(y, _SUPPORT), *columns)
-    return ModelSpec(name, title, toml, form, formula, data, e, predicts, tuple(settings), None, prior=prior)
+    return ModelSpec(name, title, "", form, formula, data, e, predicts, tuple(settings), None, prior=prior)
 
 
 def term_spec(spec: ModelSpec) -> ModelSpec:

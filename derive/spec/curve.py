@@ -28,10 +28,10 @@ def _renamed(table: Mapping[str, Any], old: str) -> dict[str, Any]:
 
 def _predicted_name(table: Mapping[str, Any]) -> str | None:
     """Return the name of the one parameter that a model predicts, if its keys settle that."""
-    if has_classes(table):
-        return None
     if "family" in table:
         table = with_family({key: table[key] for key in ("family", "predicts") if key in table})
+    if has_classes(table):  # whose curve is a score, and no probability
+        return None
     if "predicts" in table or "density" not in table or partition(definition_table(table), ["mu"])[0]:
         name = table.get("predicts", "mu")
         return name if isinstance(name, str) and name else None
@@ -122,7 +122,7 @@ def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[C
         "parameters": shared | others,
         "data": {n: s for n, s in data.items() if n not in unshared},
     }
-    if shared and form == "density":
+    if shared and form == "density" and not has_classes(table):
         family.setdefault("predicts", _predicted_name({**table, "parameters": others}) or "mu")
     return CurveSpec(formula, tuple(columns), tuple(coefficients)), family
 

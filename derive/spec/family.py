@@ -14,6 +14,7 @@ from derive.spec.parser import spelled_out
 from derive.spec.statements import with_stand_in
 
 FORMS = ("noise", "density", "loss")
+_FAMILY_OF_LABELS = {"ordered": "ordered_probit", "classes": "softmax"}  # for a curve that names no family
 
 
 def _catalog_model(name: object) -> dict[str, Any]:
@@ -54,8 +55,8 @@ def with_family(table: Mapping[str, Any]) -> dict[str, Any]:
         return dict(table)
     if typed:
         raise SpecError(f"stands in place of `{typed[0]}`; give one of them", "family")
-    gaussian = "ordered_probit" if table.get("support") == "ordered" else "gaussian"  # a curve's by default
-    family = _catalog_model(table.get("family", gaussian))
+    usual = _FAMILY_OF_LABELS.get(str(table.get("support")), "gaussian")
+    family = _catalog_model(table.get("family", usual))
     parameters, data = family.get("parameters", {}), fields.data_table(family.get("data", {}))
 
     for typed_name, support in fields.data_table(table.get("data", {})).items():

@@ -113,6 +113,18 @@ def _read_curve(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     return replace(family, predicts=predicts, curve=curve)
 
 
+def _read_classes(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
+    if "curve" not in table:
+        return read_classes(table, name, title)
+    curve, term_table = split_curve(table, _MODEL_KEYS)
+    del term_table["curve"]
+    spec = replace(read_classes(term_table, name, title), curve=curve)
+    for parameter in spec.shared:
+        problem = f"shares `{parameter.name}` with the `{spec.form}`, but each class has its own coefficients"
+        raise SpecError(problem, "curve", hint="rename one of the two")
+    return spec
+
+
 def _read_ordered(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     latent = (_read_curve if "curve" in table else _read_model)(latent_table(table), name, title)
     check_latent(latent)
@@ -240,14 +252,12 @@ def read_spec(table: Mapping[str, Any], default_name: str) -> Spec:
     reader = _read_curve if "curve" in table else _read_transform if kind == "transform" else _read_model
     if kind == "model" and table.get("support") == "ordered":
         reader = _read_ordered
+    elif kind == "model" and has_classes(table):
+        reader = _read_classes
     toml = _toml(table, name)
     defined, table = split_defined(table)
     hidden, table = split_hidden(table)
-    if kind == "model" and has_classes(table):
-        spec: Spec = read_classes(table, name, title, toml)
-    else:
-        spec = reader(table, name, title)
-    spec = replace(spec, toml=toml)
+    spec: Spec = replace(reader(table, name, title), toml=toml)
     if isinstance(spec, ModelSpec):
         spec = replace(spec, defined=defined, hidden=hidden)
     _check_links(spec)

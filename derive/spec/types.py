@@ -113,6 +113,10 @@ class CurveSpec:
     def estimated(self) -> tuple[ParameterSpec, ...]:
         return tuple(parameter for parameter in self.coefficients if parameter.value is None)
 
+    @property
+    def settings(self) -> tuple[ParameterSpec, ...]:
+        return tuple(parameter for parameter in self.coefficients if parameter.value is not None)
+
 
 @dataclass(frozen=True)
 class Statement:

@@ -164,6 +164,10 @@ class Writer:
 
     def _with_notes(self, declared: ParameterSpec | Column, shown: Term, notes: list[Prose]) -> Prose:
         name = declared.name if keyword.iskeyword(declared.name) else declared.keyword
+        if (
+            isinstance(self.spec, ModelSpec) and self.spec.curve and declared.name == "b"
+        ):  # no intercept has it
+            name = "b"
         if spelled_out(self.glyphs[parameter_symbol(declared).name].text) != spelled_out(name):
             notes = [*notes, prose("names.code-note", name=Code(name))]
         return prose("names.with-notes", it=shown, notes=listed(notes, NOTES)) if notes else (shown,)

@@ -59,7 +59,8 @@ def _main_rows(
 def _needed_by_main(fit: Fit, encoding: Encoding) -> dict[str, Design]:
     """Return the designs that a prediction needs: of a curve's coefficients, or all for ordered classes."""
     names = [] if fit.curve is None else [parameter.name for parameter in fit.curve.coefficients]
-    return {name: design for name, design in encoding.regress.items() if name in names or _is_ordered(fit)}
+    needed = [name for name in encoding.regress if name.rpartition(".")[2] in names or _is_ordered(fit)]
+    return {name: encoding.regress[name] for name in needed}
 
 
 def _data_needed(fit: Fit, encoding: Encoding) -> dict[str, Design]:

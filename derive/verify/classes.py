@@ -66,6 +66,8 @@ def check_class_accuracy(spec: ModelSpec, module: ModuleType, quick: bool) -> Fi
         problem = (np.ones((1, 1)), y, eta, np.zeros(len(case.vector)))
         for order, name in enumerate(("loss", "loss_gradient", "loss_hessian")):
             yield name, order, getattr(module, name)(y, eta, **case.keywords)[0]
+        if spec.curve is not None:  # whose coefficients cannot give any scores
+            return
         if spec.prior is None:  # which has a check of its own
             yield "cost_function", 0, module.cost_function(*problem, **case.keywords)
         yield "gradient", 1, module.gradient(*problem, **case.keywords)[1]

@@ -103,7 +103,9 @@ def _emitted(curve: CurveSpec, module: ModuleType, point: Values) -> list[tuple[
     with np.errstate(all="ignore"):
         values = module.MODEL.curve.kernel(2, *map(np.float64, point.values()))
     X, W = [[point[column.name] for column in curve.columns]], [point[name] for name in names]
-    value = module.latent_mean if module.MODEL.ordered else module.prediction
+    value = next(
+        getattr(module, name) for name in ("latent_mean", "score", "prediction") if hasattr(module, name)
+    )
     textbook = [value(X, W)[0], *module.jacobian(X, W)[0]]
     return [
         (derivative_labels(names), list(map(float, values))),

@@ -84,8 +84,6 @@ def test_a_curve_of_ordered_classes_takes_a_prior():
         return -np.log(chances).sum() + 20 * theta[1] ** 2
 
     fit = derive.build(spec).fit(x, y, penalty_factor={"c": 1})
-    best = optimize.minimize(
-        objective, [1, 0, 0.5, 2], bounds=[(-9, 9), (-9, 9), (-9, 0.9), (1, 9)], tol=1e-14
-    ).x
+    best = optimize.minimize(objective, [1, 0, 0.5, 2], method="Nelder-Mead", tol=1e-10).x
     np.testing.assert_allclose(list(fit.estimates.values()), best, atol=1e-5)
     assert derive.check(spec).ok

@@ -11,7 +11,7 @@ from derive.emit.code.scopes import defined_names, global_names
 LINE_LENGTH = 110
 _COMMON: dict[str, Import] = {
     "np": ("numpy as np", None),
-    "special": ("scipy", "special"),
+    **{name: ("scipy", name) for name in ("special", "linalg")},
     "partial": ("functools", "partial"),
     "Any": ("typing", "Any"),
     "ArrayLike": ("numpy.typing", "ArrayLike"),

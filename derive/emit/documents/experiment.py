@@ -89,7 +89,7 @@ def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]
     if spec.curve:
         true = _chosen(spec.curve.estimated, _COEFFICIENTS)
         context["curve"] = {"columns": described(spec.curve.columns), "true": true}
-        given |= _chosen((p for p in spec.curve.coefficients if p.value is not None), _VALUES)
+        given |= _chosen(spec.curve.settings, _VALUES)
     return context | {
         "given": given,
         "columns": described(spec.columns),

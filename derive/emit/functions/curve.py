@@ -16,6 +16,13 @@ from derive.lowering.kernel import CurveKernel, ModelKernel
 from derive.spec.types import CurveSpec
 from derive.symbolic.links import ETA
 
+# By the kind of y: the function that gives the curve, and the labels of its equation and of its slopes'.
+_VALUE_NAMES = {
+    "numbers": {"value_name": "prediction", "value_label": "prediction", "jacobian_label": "jacobian"},
+    "ordered": {"value_name": "latent_mean", "value_label": "latent-mean", "jacobian_label": "jacobian"},
+    "classes": {"value_name": "score", "value_label": "scores", "jacobian_label": "curve-slopes"},
+}
+
 
 class CurveBody(NamedTuple):
     """The statements of a textbook function, and what its signature needs."""
@@ -25,6 +32,7 @@ class CurveBody(NamedTuple):
     columns: list[tuple[int, str]]  # those of X that it reads, with their places
     keywords: dict[str, str]  # the annotation and default of each
     shared: Sequence[tuple[int, str]] = ()  # the coefficients that the family reads, with their places in W
+    coefficients: Sequence[str] = ()  # the name of each entry of W, or _ for one that it does not read
 
 
 class _Functions:
@@ -34,9 +42,7 @@ class _Functions:
         self.curve, self.spec, self.target = curve, kernel.spec, target
         self.names = curve_names(curve)
         self.in_loss = {Error(self.spec.y, ETA): "e"} | defined_names(row_marks(kernel, on_link_scale=False))
-        self.settings = {
-            self.names[p.symbol]: annotation(p) for p in self.curve.coefficients if p.value is not None
-        }
+        self.settings = {self.names[p.symbol]: annotation(p) for p in curve.settings}
 
     def _body(
         self, exprs: Sequence[sp.Expr], names: Mapping[sp.Symbol, str], rows: Sequence[sp.Symbol]
@@ -48,7 +54,11 @@ class _Functions:
         return CurveBody(writer.take_lines(), results, [(j, placeholder(c)) for j, c in used], self.settings)
 
     def of_curve(self, *exprs: sp.Expr) -> CurveBody:
-        return self._body(exprs, self.names, [column.symbol for column in self.curve.columns])
+        body = self._body(exprs, self.names, [column.symbol for column in self.curve.columns])
+        read = sp.Tuple(*exprs).free_symbols
+        return body._replace(
+            coefficients=[self.names[p.symbol] if p.symbol in read else "_" for p in self.curve.estimated]
+        )
 
     def of_loss(self, *exprs: sp.Expr) -> CurveBody:
         spec = self.spec
@@ -62,30 +72,38 @@ class _Functions:
         return body._replace(columns=columns, keywords={**self.settings, **keywords}, shared=shared)
 
 
+def curve_context(kernel: ModelKernel, stage: CurveKernel, target: type[Printer]) -> dict[str, Any]:
+    """Return what the template needs for the curve itself and its Jacobian, whatever follows them."""
+    curve = stage.typed
+    write = _Functions(kernel, curve, target)
+    return {
+        **_VALUE_NAMES["classes" if kernel.softmax else "ordered" if kernel.interval else "numbers"],
+        "to_curve": "".join(f", {write.names[p.symbol]}={placeholder(p)}" for p in curve.settings),
+        "order": ", ".join(parameter.name for parameter in curve.estimated),
+        "columns": ", ".join(column.name for column in curve.columns),
+        "settings": write.settings,
+        "prediction": write.of_curve(stage.values.value),
+        "jacobian": write.of_curve(*stage.values.first),
+    }
+
+
 def curve_functions(
     kernel: ModelKernel, stage: CurveKernel, target: type[Printer]
 ) -> tuple[str, dict[str, Any]]:
     """Return the template of the functions in X and the vector W of the coefficients, and what it needs."""
-    curve, squares = stage.typed, kernel.derivation.least_squares
-    write = _Functions(kernel, curve, target)
+    curve = curve_context(kernel, stage, target)
+    write = _Functions(kernel, stage.typed, target)
     step = None
-    if squares is not None:
+    if (squares := kernel.derivation.least_squares) is not None:
         weights = [squares.curvature] if squares.curvature.has(*kernel.spec.per_row) else []
         step = write.of_loss(squares.target, *weights)
-    columns = ", ".join(column.name for column in curve.columns)
-    order = ", ".join(parameter.name for parameter in curve.estimated)
-    return "curve", {
+    return "curve", curve | {
         "summary": (
             f"The curve gives {kernel.spec.predicts.name}, which the loss functions call eta. X holds "
-            f"{columns}: a table or a mapping by name, or an array in that order. W holds {order}. "
+            f"{curve['columns']}: a table or a mapping by name, or an array in that order. "
+            f"W holds {curve['order']}. "
             "The functions down to `loss_hessian` read like the derivation. For real work, use `fit`."
         ),
-        "coefficients": [write.names[parameter.symbol] for parameter in curve.estimated],
-        "order": order,
-        "columns": columns,
-        "settings": write.settings,
-        "prediction": write.of_curve(stage.values.value),
-        "jacobian": write.of_curve(*stage.values.first),
         "cost": write.of_loss(kernel.objective.value),
         "gradient": write.of_loss(kernel.objective.first[0], *stage.direct),
         "gauss_newton": step,

@@ -5,22 +5,12 @@ from typing import Any
 import sympy as sp
 
 from derive.emit.code.names import placeholder
-from derive.emit.code.parts.curve import curve_names
 from derive.emit.code.printer import Printer
 from derive.emit.code.statements import Writer
-from derive.emit.functions.curve import curve_functions
+from derive.emit.functions.curve import curve_context
 from derive.emit.textbook.functions import TextbookPrinter, keywords_of
 from derive.lowering.kernel import IntervalKernel, ModelKernel
-from derive.spec.types import ParameterSpec
 from derive.symbolic.model import ERROR
-
-
-def _curve_settings(kernel: ModelKernel) -> dict[ParameterSpec, str]:
-    """Return the settings of the latent mean's curve, if there is one, with their names in its functions."""
-    curve = kernel.spec.curve
-    if curve is None:
-        return {}
-    return {p: curve_names(curve)[p.symbol] for p in curve.coefficients if p.value is not None}
 
 
 def interval_functions(
@@ -39,13 +29,12 @@ def interval_functions(
 
     mean, inputs, curve, declared = "X @ W", "X has m rows and n features", None, list(parameters)
     if kernel.curve is not None:
-        curve = curve_functions(kernel, kernel.curve, Printer if checked else TextbookPrinter)[1]
+        curve = curve_context(kernel, kernel.curve, Printer if checked else TextbookPrinter)
         mean, inputs = "the curve", f"X holds {curve['columns']}, W holds {curve['order']}"
-        declared += [setting for setting in _curve_settings(kernel) if setting not in declared]
+        declared += [setting for setting in kernel.curve.typed.settings if setting not in declared]
     return "interval" if checked else "interval_textbook", {
         **(curve or {}),
         "has_curve": curve is not None,
-        "to_curve": "".join(f", {name}={placeholder(p)}" for p, name in _curve_settings(kernel).items()),
         "summary": (
             f"A row is in class k if {mean} plus the noise lies between cuts[k - 1] and cuts[k]. {inputs}, "
             "and there are K classes. The functions down to `train` read like the "

@@ -46,7 +46,9 @@ class Expansion:
 
     @property
     def coefficient_count(self) -> int:
-        """The number of coordinates in linear predictors."""
+        """The number of coordinates in linear predictors, or in the curves that stand in for them."""
+        if self.problem.loss.model.curve and not self.problem.has_eta:
+            return self.problem.size
         blocks = [variable.block for variable in self.problem.variables if variable.design is not None]
         return sum(block.basis.size + bool(block.centred_by) for block in blocks) - self.free_shifts
 

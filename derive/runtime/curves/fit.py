@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from derive.runtime.arrays import Values, Vector
+from derive.runtime.covariance.joint import joint_covariance
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
-from derive.runtime.covariance.smooth import smooth_covariance
 from derive.runtime.curves.inference import TangentFit
 from derive.runtime.curves.problem import CurveProblem
 from derive.runtime.curves.solver import CurveSolver
@@ -101,7 +101,7 @@ def _curve_covariance(solution: Solution, wanted: CovarianceRequest) -> Covarian
     assert isinstance(solution, CurveSolution)
     solver = solution.solver
     if solver.problem.shared:  # no linear model of the family stands for it
-        return smooth_covariance(solution, wanted)
+        return joint_covariance(solution, wanted)
     tangent = solution.tangent or TangentFit(
         solver.problem, solver.solvers, solution.outcome, solution.limits
     )

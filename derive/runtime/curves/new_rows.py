@@ -9,18 +9,20 @@ import numpy as np
 from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.jets import Jet
+from derive.runtime.model import Curve
 from derive.runtime.results.rows import NewRows
 from derive.runtime.stages.formula import CurveStage
 
 
 class CurveAtRows:
-    """The curve of a fit at m rows, with its derivatives in the fit's estimates."""
+    """The curve of a fit, or one class's copy, at m rows, with its derivatives in the fit's estimates."""
 
-    def __init__(self, rows: NewRows) -> None:
-        assert rows.fitted_model.curve is not None
+    def __init__(self, rows: NewRows, curve: Curve | None = None) -> None:
+        curve = curve or rows.fitted_model.curve
+        assert curve is not None
         held = {name: value for name, value in rows.fit.params.items() if name not in rows.fit.params_link}
         self.rows = rows
-        self.stage = CurveStage.holding(rows.fitted_model.curve, held, "real")
+        self.stage = CurveStage.holding(curve, held, "real")
 
     def values(self) -> Vector:
         """Return the curve, (m,), and refuse a row where it has no value."""

@@ -97,7 +97,7 @@ def as_vector(values: Any, name: str, rows: int | None = None) -> Vector:
     return np.asarray(array, dtype=float)
 
 
-def as_offset(offset: Any, rows: int, outputs: int) -> Any:
+def as_offset(offset: Any, rows: int, outputs: int = 1) -> Any:
     """Return finite floats: (rows,) for one output, and (rows, outputs) for more."""
     if outputs == 1:
         return as_vector(offset, "offset", rows)

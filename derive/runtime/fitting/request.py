@@ -53,7 +53,8 @@ class FitRequest:
         if self.callback is not None and not callable(self.callback):
             raise ValueError("callback must be a function of the iteration and the objective, or None")
         self._check_covariance()
-        self._check_names()
+        if self.model.curve is None or self.model.curves:  # or else the names wait for the classes
+            self._check_names()
         if self.model.jumps_with:
             self._check_continuity()
 

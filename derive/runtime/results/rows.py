@@ -60,7 +60,7 @@ class NewRows:
             eta = self._curve.values()
         else:
             eta = fit.on_x[0].linear(self._matrix(fit.outputs[0]), fit.coef, fit.intercept)
-        return eta if self.offset is None else eta + as_offset(self.offset, self.count, len(fit.on_x))
+        return eta if self.offset is None else eta + as_offset(self.offset, self.count, *eta.shape[1:])
 
     def natural(self) -> Any:
         """Return the outputs on their natural scales."""

@@ -75,7 +75,8 @@ def _curve_of(fit: Fit) -> str:
 
 def _prediction_facts(fit: Fit) -> list[tuple[str, str]]:
     if fit.has_curve:
-        return [("Predicts", f"{fit.predicts} = {' '.join(_curve_of(fit).split())}")]
+        subject = f"log odds against {fit.classes[0]}" if fit.has_class_scores else fit.predicts
+        return [("Predicts", f"{subject} = {' '.join(_curve_of(fit).split())}")]
     if not fit.has_class_scores:
         return [("Predicts", ", ".join(f"{name} ({fit.blocks[name].link} link)" for name in fit.outputs))]
     facts = [("Predicts", f"{fit.predicts} (softmax link)"), ("Classes", listed(fit.classes))]
@@ -122,14 +123,19 @@ def _summary_table(fit: Fit, estimates: list[Estimate]) -> list[list[str]]:
     header = ["", "estimate"]
     rows = [[name, f"{estimate.value:.7g}"] for name, estimate in zip(fit.names, estimates, strict=True)]
     if fit.cov is not None:
-        names = re.findall(r"\w+", _curve_of(fit)) if fit.has_curve else list[str]()
-        signed = {name for name in names if fit.params_link.get(name) == "identity"}
+        signed = _signed_coefficients(fit) if fit.has_curve else set[str]()
         tested = [estimate for estimate in estimates if estimate.parameter in (None, *signed)]
         statistic = "t" if any(math.isfinite(estimate.df) for estimate in tested) else "z"
         header += ["std. error", statistic, f"P>|{statistic}|", "2.5%", "97.5%"]
         for cells, estimate, (lower, upper) in zip(rows, estimates, fit.conf_int(), strict=True):
             cells += [f"{estimate.se:.7g}", *_wald_cells(estimate, signed), f"{lower:.5g}", f"{upper:.5g}"]
     return [header, *rows]
+
+
+def _signed_coefficients(fit: Fit) -> set[str]:
+    """Return the names of a curve's real coefficients, before which a class's label may stand."""
+    typed = re.findall(r"\w+", _curve_of(fit))
+    return {n for n, link in fit.params_link.items() if link == "identity" and n.rpartition(".")[2] in typed}
 
 
 def _wald_cells(estimate: Estimate, signed: set[str]) -> tuple[str, str]:

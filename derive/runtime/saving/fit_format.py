@@ -174,7 +174,7 @@ def read_fit_fields(text: str | bytes) -> dict[str, Any]:
 def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
     """Return the blocks on X. The baseline of classes has no names, and so no block."""
     links, width = saved["outputs"], len(saved["coef"])
-    if saved["link"] == "softmax":
+    if saved["link"] == "softmax" and not formula_keys(saved["spec"], ["curve"]):
         links = {class_block(label): "log" for label in saved["classes"].tolist()}
     several = (len(links),) if len(links) > 1 else ()
     by_column = (width, *several)
@@ -192,7 +192,7 @@ def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
         blocks[name] = _saved_predictor(saved, name, keys, "")
     other_count = len(saved["params_link"]) + sum(len(each["coef"]) for each in saved["predictors"].values())
     named_scores = len(saved["names"]) - other_count
-    if saved["link"] == "softmax" and named_scores < sum(b.size for b in blocks.values()):
+    if saved["link"] == "softmax" and blocks and named_scores < sum(b.size for b in blocks.values()):
         del blocks[next(iter(blocks))]
     return blocks
 

@@ -54,7 +54,7 @@ class CurveStage:
     curve: Curve
     held: Mapping[str, float]  # the settings and the fixed coefficients
     domain: str  # of the parameter that the curve gives
-    output = ETA
+    output: str = ETA
 
     @staticmethod
     def holding(curve: Curve, fixed: Mapping[str, float], domain: str) -> CurveStage:
@@ -98,7 +98,11 @@ class CurveStage:
 
     def __call__(self, order: int, block: Block, values: Sequence[Values]) -> Jet:
         jet = self.natural(order, self.columns(block), values)
-        return jet._replace(value=jet.value + block.columns[OFFSET]) if OFFSET in block.columns else jet
+        return jet._replace(value=jet.value + self.offset(block)) if OFFSET in block.columns else jet
+
+    def offset(self, block: Block) -> Vector:
+        """Return what is added to the curve, for rows that have an offset."""
+        return block.columns[OFFSET]
 
     def inside(self, eta: Values) -> Values:
         """Return the curve's values as a loss can take them: off the ends of the domain, and NaN beyond."""

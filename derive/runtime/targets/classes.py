@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.arrays import Matrix, Vector
-from derive.runtime.covariance.classes import class_covariance
+from derive.runtime.covariance.joint import joint_covariance
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.blocks import OFFSET, SOURCE_ROW, Block
 from derive.runtime.data.validation import as_matrix, check_each, check_finite, column_names
@@ -61,8 +61,11 @@ class ClassTarget:
         return replace(block, columns=columns, weight=block.weighted(shares[rows, places]))
 
     def parts(self, layout: Layout) -> Wiring:
-        """Give each class a score. Without a penalty, the first is the baseline, and has none."""
+        """Give each class a score. The first is the baseline, and has none, unless a penalty acts on X."""
         request, classes = layout.request, layout.model.support.classes or ()
+        if layout.model.curve is not None:
+            stage = SoftmaxStage(layout.loss, tuple(map(class_block, classes[1:])), has_baseline=True)
+            return layout.with_eta(stage, layout.other_predictors())
         factor = request.penalty_factor
         has_factors = factor is None or is_by_name(factor) or np.any(np.not_equal(factor, 0))
         has_baseline = not ((request.l1 or request.l2 or layout.prior) and has_factors)
@@ -130,4 +133,4 @@ def settle_shift(problem: Any, values: Vector, cov: Matrix | None) -> tuple[Vect
 
 
 CLASS_TARGET = ClassTarget()
-CLASSES = Solver(prepare_classes, class_covariance, identify=settle_shift)
+CLASSES = Solver(prepare_classes, joint_covariance, identify=settle_shift)

@@ -61,7 +61,7 @@ K, k, other, c = map(symbol, ("K", "k", "l", "c"))
 z, rho, u, v, a, L, U, V = map(symbol, ("z", "term", "u", "v", "a", "L", "u_sum", "v_sum"))
 OWN = symbol("own")
 _SHORT_SLOPE = 20  # the size of a term's slope that is worth writing twice in one line
-_SAME = Term("indicator", (compare(k, "==", other),))
+SAME_CLASS = Term("indicator", (compare(k, "==", other),))
 
 
 def _summed(body: Term, index: Term = k) -> Term:
@@ -69,8 +69,8 @@ def _summed(body: Term, index: Term = k) -> Term:
     return -over_classes(-body, index) if body.kind == "negative" else over_classes(body, index)
 
 
-def _mean(body: Term) -> Term:
-    return -_mean(-body) if body.kind == "negative" else ONE / m * total(body)
+def mean_over_rows(body: Term) -> Term:
+    return -mean_over_rows(-body) if body.kind == "negative" else ONE / m * total(body)
 
 
 def _stacked(letter: str, each: Term) -> Term:
@@ -84,7 +84,9 @@ class Classes(Writer):
         assert kernel.softmax is not None
         spec, derivation = kernel.spec, kernel.derivation
         roles = CLASS_ROLES if spec.prior is None else CLASS_ROLES | PRIOR_ROLES | {"j": ROLES["j"]}
-        super().__init__(spec, roles, (*spec.keywords, spec.predicts), symbols, notation)
+        of_curve = spec.curve.names if spec.curve else ()
+        super().__init__(spec, roles, (*of_curve, *spec.keywords, spec.predicts), symbols, notation)
+        self.unknowns = (W,) if spec.curve else (W, b)
         self.matrices = {"W": (n, K), "Delta": (n, K), "X": (m, n)}
         self.kernel, self.model, self.mu = kernel, derivation, spec.predicts.symbol
         self.is_plain = kernel.softmax.weight == spec.y
@@ -109,7 +111,7 @@ class Classes(Writer):
     def _written(self, expr: sp.Expr) -> list[Term]:
         return [shown] if (shown := self.show(expr)).size <= LONGEST else []
 
-    def write_model(self) -> None:
+    def write_scores(self) -> None:
         spec = self.kernel.spec
         data = self.describe_data(spec.columns, self.show)
         self.say(
@@ -123,6 +125,18 @@ class Classes(Writer):
         )
         score = transpose(of_class(W, k)) * row(x) + of_class(b, k)
         self.step("scores", "classes.scores", define(row(of_class(z, k)), score))
+
+    def write_as_far_as_slope(self, heading: str = "heading.gradient") -> None:
+        """Write from the softmax to the slope of a sample's loss in the scores, whatever gives those."""
+        self.write_softmax()
+        self.section("heading.likelihood" if self.model.likelihood else "heading.objective")
+        term = self.write_likelihood() if self.model.likelihood else self.write_loss()
+        self.section("heading.softmax-jacobian", "jacobian")
+        self.write_jacobian()
+        self.section(heading, "gradient")
+        self.write_slope(term)
+
+    def write_softmax(self) -> None:
         softmax = call("exp", row(of_class(z, k))) / _summed(call("exp", row(of_class(z, c))), c)
         self.step(
             "prediction",
@@ -138,12 +152,18 @@ class Classes(Writer):
         typed = Term("over_rows", (over_classes(self.typed, k, "product"),), "product")
         said = ("classes.factors", "classes.own-factor" if self.is_plain else "", "classes.likelihood")
         self.step(
-            "likelihood", sentences(*map(self.prose, said)), define(L(W, b), product, evidence=(typed,))
+            "likelihood",
+            sentences(*map(self.prose, said)),
+            define(L(*self.unknowns), product, evidence=(typed,)),
         )
-        log_likelihood, each = call("log", L(W, b)), _summed(indexed(logs, self.show))
+        log_likelihood, each = call("log", L(*self.unknowns)), _summed(indexed(logs, self.show))
         self.step("log-likelihood", "likelihood.logarithm", equal(log_likelihood, total(each)))
         self.section("heading.objective")
-        self.step("cost", "classes.objective", define(J(W, b), -(ONE / m * log_likelihood), -_mean(each)))
+        self.step(
+            "cost",
+            "classes.objective",
+            define(J(*self.unknowns), -(ONE / m * log_likelihood), -mean_over_rows(each)),
+        )
         if self.is_plain:
             self.say("classes.cross-entropy")
         return -logs
@@ -151,7 +171,9 @@ class Classes(Writer):
     def write_loss(self) -> Term:
         each = _summed(indexed(self.formula, self.show))
         self.step(
-            "cost", "classes.mean-loss", define(J(W, b), _mean(each), evidence=(_mean(_summed(self.typed)),))
+            "cost",
+            "classes.mean-loss",
+            define(J(*self.unknowns), mean_over_rows(each), evidence=(mean_over_rows(_summed(self.typed)),)),
         )
         return self.formula
 
@@ -165,8 +187,8 @@ class Classes(Writer):
         self.step(
             "jacobian",
             "classes.jacobian",
-            equal(partial(log_p, z_l), _SAME - self.p(other)),
-            equal(partial(self.p(k), z_l), self.p(k) * (_SAME - self.p(other))),
+            equal(partial(log_p, z_l), SAME_CLASS - self.p(other)),
+            equal(partial(self.p(k), z_l), self.p(k) * (SAME_CLASS - self.p(other))),
             score=z_l,
             share=self.p(other),
         )
@@ -225,8 +247,8 @@ class Classes(Writer):
         self.step(
             "chain-rule",
             "classes.chain-rule",
-            equal(partial(J, W_k), _mean(each * row(x))),
-            equal(partial(J, b_k), _mean(each)),
+            equal(partial(J, W_k), mean_over_rows(each * row(x))),
+            equal(partial(J, b_k), mean_over_rows(each)),
             weights=equal(partial(row(z_k), W_k), row(x)),
             intercept=equal(partial(row(z_k), b_k), ONE),
         )
@@ -244,7 +266,7 @@ class Classes(Writer):
     def _row_curvature(self) -> tuple[str, Term]:
         """Write what the second derivative of a sample's loss needs; return its reason and its value."""
         p_k, p_l = self.p(k), self.p(other)
-        jacobian, u_sum = p_k * (_SAME - p_l), _summed(of_class(u, c), c)
+        jacobian, u_sum = p_k * (SAME_CLASS - p_l), _summed(of_class(u, c), c)
         if self.is_plain:
             return "classes.curvature", jacobian
         if self.curvature == 0:
@@ -256,20 +278,23 @@ class Classes(Writer):
             log=call("log", p_k),
         )
         self.step("sums", "classes.sums", define(U, u_sum), define(V, _summed(of_class(v, c), c)))
-        own = of_class(v, k) * (_SAME - p_l) - p_k * (of_class(v, other) - p_l * V)
+        own = of_class(v, k) * (SAME_CLASS - p_l) - p_k * (of_class(v, other) - p_l * V)
         return "classes.curvature", own - U * jacobian
 
     def write_curvature(self) -> None:
         reason, value = self._row_curvature()
         h_kl, second = of_class(h, k, other), partial(ell, of_class(z, k), of_class(z, other))
         self.step("curvature", reason, define(h_kl, second, value), slope=of_class(u, k))
+
+    def write_hessian(self) -> None:
+        h_kl = of_class(h, k, other)
         W_k, W_l, b_k, b_l = (of_class(letter, index) for letter in (W, b) for index in (k, other))
         self.step(
             "hessian",
             "classes.hessian",
-            equal(partial(J, W_k, transpose(W_l)), _mean(row(h_kl) * row(x) * transpose(row(x)))),
-            equal(partial(J, W_k, b_l), _mean(row(h_kl) * row(x))),
-            equal(partial(J, b_k, b_l), _mean(row(h_kl))),
+            equal(partial(J, W_k, transpose(W_l)), mean_over_rows(row(h_kl) * row(x) * transpose(row(x)))),
+            equal(partial(J, W_k, b_l), mean_over_rows(row(h_kl) * row(x))),
+            equal(partial(J, b_k, b_l), mean_over_rows(row(h_kl))),
         )
 
     def write_convexity(self) -> None:
@@ -293,7 +318,7 @@ class Classes(Writer):
         self.step(
             "update",
             "gradient.descent",
-            *(Line((each, each - alpha * partial(J, each)), "update", (J,)) for each in (W, b)),
+            *(Line((each, each - alpha * partial(J, each)), "update", (J,)) for each in self.unknowns),
             rate=compare(alpha, ">", ZERO),
         )
 
@@ -313,7 +338,10 @@ class Classes(Writer):
 
         pull = row(of_class(h, k, other)) * move
         W_k, feature = (entry(each) if penalized else each for each in (of_class(W, k), row(x)))
-        blocks = {W_k: _mean(_summed(pull * feature, other)), of_class(b, k): _mean(_summed(pull, other))}
+        blocks = {
+            W_k: mean_over_rows(_summed(pull * feature, other)),
+            of_class(b, k): mean_over_rows(_summed(pull, other)),
+        }
         write_newton(self, b, blocks, penalized)
         self.say("classes.newton-shift-penalized" if penalized else "classes.newton-shift")
 
@@ -322,6 +350,10 @@ class Classes(Writer):
         if not self.kernel.convex:
             self.say("fit.local")
 
+    def write_others(self) -> None:
+        if estimated := self.kernel.spec.estimated:
+            self.say("fit.others", others=listed(map(parameter_symbol, estimated)))
+
 
 def class_steps(
     kernel: ModelKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
@@ -329,16 +361,12 @@ def class_steps(
     """Return the worked derivation. `symbols` renames, as in {"W": "theta"}."""
     r = Classes(kernel, symbols, notation)
     r.section("heading.model")
-    r.write_model()
-    r.section("heading.likelihood" if r.model.likelihood else "heading.objective")
-    term = r.write_likelihood() if r.model.likelihood else r.write_loss()
-    r.section("heading.softmax-jacobian", "jacobian")
-    r.write_jacobian()
-    r.section("heading.gradient")
-    r.write_slope(term)
+    r.write_scores()
+    r.write_as_far_as_slope()
     r.write_gradient()
     r.section("heading.curvature")
     r.write_curvature()
+    r.write_hessian()
     r.write_convexity()
     weights = Weights(entry(of_class(W, k)), b, "chain-rule", n * K, (k,))
     penalized = None if r.model.prior is None else write_penalty(r, r.model, weights)
@@ -356,6 +384,5 @@ def class_steps(
     r.recap("recap.plain", *results, *r.lines("penalized-cost"), *r.lines("penalized-gradient")[:1])
     r.code_section()
     r.write_solver()
-    if estimated := kernel.spec.estimated:
-        r.say("fit.others", others=listed(map(parameter_symbol, estimated)))
+    r.write_others()
     return r.finish({role: role for role in ("X", "Y", "P", "G", "W", "b", "alpha")}, r.model)

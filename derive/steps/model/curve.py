@@ -58,14 +58,13 @@ def curve_display(curve: CurveSpec) -> Display:
 def _write_curve(r: Regression, curve: CurveSpec, show: Display) -> None:
     spec = r.model.spec
     data = {each.name: r.known(each) for each in (*curve.columns, *spec.columns)}
-    settings = [p for p in curve.coefficients if p.value is not None]
     goal = "curve.coefficients" if len(curve.estimated) > 1 else "curve.coefficient"
     r.say(
         sentences(
             r.prose("curve.samples", data=listed(data.values()), target=row(y)),
             r.describe_support(row(y), spec.support, r.show),
             r.prose(goal, them=listed(map(r.introduce, curve.estimated))),
-            r.describe([*settings, *(p for p in spec.parameters if p not in curve.coefficients)]),
+            r.describe([*curve.settings, *(p for p in spec.parameters if p not in curve.coefficients)]),
         )
     )
     lines = [define(row(r.prediction), indexed(show.typed(curve.formula.tree), show))]
@@ -209,7 +208,7 @@ def curve_steps(
         _write_gauss_newton(r, model.least_squares)
     write_parameters(r)
     if model.prior is not None:
-        write_prior_alone(r)
+        write_prior_alone(r, r.model)
     write_moments(r)
     gradient.write_recap(r.lines("prediction")[0], *r.lines("gradient"))
     _write_solver(r, kernel.curve)

@@ -109,13 +109,8 @@ def _write_outputs(r: Regression) -> _OutputLayer:
 
 def _write_classes(r: Classes) -> _OutputLayer:
     r.section("heading.output-layer", "model")
-    r.write_model()
-    r.section("heading.likelihood" if r.model.likelihood else "heading.objective")
-    term = r.write_likelihood() if r.model.likelihood else r.write_loss()
-    r.section("heading.softmax-jacobian", "jacobian")
-    r.write_jacobian()
-    r.section("heading.loss-slope", "gradient")
-    r.write_slope(term)
+    r.write_scores()
+    r.write_as_far_as_slope("heading.loss-slope")
     slope = r.p(k) - of_class(y, k) if r.is_plain else of_class(g, k)
     return _OutputLayer(K, "network.classes", {(k,): [slope]})
 

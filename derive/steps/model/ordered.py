@@ -61,12 +61,11 @@ def _score(r: Regression) -> Term:
 
 def _write_curve(r: Regression, curve: CurveSpec) -> None:
     show, columns = curve_display(curve), dict.fromkeys((*curve.columns, *r.model.spec.columns))
-    settings = [p for p in curve.coefficients if p.value is not None]
     coefficients = listed(map(r.introduce, curve.estimated))
     opening = r.prose(
         "ordered.curve-samples", data=listed(map(r.known, columns)), target=row(y), them=coefficients
     )
-    r.say(sentences(opening, r.describe([*settings, *r.model.spec.parameters])))
+    r.say(sentences(opening, r.describe([*curve.settings, *r.model.spec.parameters])))
     r.step("latent-mean", "ordered.curve", define(_score(r), indexed(show.typed(curve.formula.tree), show)))
 
 
@@ -278,7 +277,7 @@ def ordered_steps(
     if penalized is None or not penalized.is_kinked:
         _write_newton(r, penalized)
     if model.prior is not None and kernel.curve:
-        write_prior_alone(r)
+        write_prior_alone(r, r.model)
     results = (
         line
         for label in ("latent-mean", "ends", "prediction", "cost", "slope", "gradient", "penalized-cost")

@@ -238,7 +238,7 @@ def output_steps(
     outputs.write_curvature()
     outputs.write_others()
     if model.prior is not None:
-        write_prior_alone(r)
+        write_prior_alone(r, r.model)
     write_em(r, [Predictor(o.parameter, o.predictor, o.W, o.b) for o in outputs.outputs])
     outputs.write_end()
     return r.finish({role: name for role, name in code_names(model).items() if role in ("X", "y")}, model)

@@ -263,10 +263,10 @@ def write_penalty(r: Writer, model: ModelDerivation, weights: Weights) -> Penali
     return penalized
 
 
-def write_prior_alone(r: Regression) -> None:
+def write_prior_alone(r: Writer, model: ModelDerivation) -> None:
     """Write what one weight adds to the objective, for a curve or for several outputs."""
-    typed, density, effect = _OF_CURVE if r.model.spec.curve else _OF_OUTPUTS
-    penalized = Penalized(r, r.model, Weights(WEIGHT, b, "gradient", n))
+    typed, density, effect = _OF_CURVE if model.spec.curve else _OF_OUTPUTS
+    penalized = Penalized(r, model, Weights(WEIGHT, b, "gradient", n))
     if penalized.is_typed:
         r.section("heading.penalty")
         penalized.write_typed(typed)

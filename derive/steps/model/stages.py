@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import Notation
+from derive.steps.model.class_curves import class_curve_steps
 from derive.steps.model.classes import class_steps
 from derive.steps.model.curve import curve_steps
 from derive.steps.model.linear import linear_steps
@@ -18,7 +19,7 @@ def model_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None, notation
     if kernel.layers:
         return network_steps(kernel, symbols, notation)
     if kernel.softmax:
-        return class_steps(kernel, symbols, notation)
+        return (class_curve_steps if kernel.curve else class_steps)(kernel, symbols, notation)
     if kernel.interval:
         return ordered_steps(kernel, symbols, notation)
     if kernel.spec.outputs:

@@ -173,14 +173,20 @@ def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Ta
 def _optimum(model: TypedModel, sample: Sample) -> Optimum | None:
     """Return a fit to the sample and what a search on the typed formula finds, if that is one optimum."""
     spec, family = model.kernel.spec, model.kernel.derivation.spec
-    linked = spec.curve.estimated if spec.curve else ()
+    linked = model.of_curve.values()
     free = [
         p for p in family.estimated if p not in spec.outputs and p.name not in model.coefficients(sample.W)
     ]
-    W0 = np.array([to_link(p, w) for p, w in zip(linked, sample.W, strict=True)]) if linked else sample.W
+    W0 = (
+        np.array([to_link(p, w) for p, w in zip(linked, sample.W.ravel(), strict=True)])
+        if linked
+        else sample.W
+    )
     b0 = sample.b
     moves = np.ones(W0.size + b0.size + len(free), dtype=bool)
-    if model.kernel.softmax:  # the first class is the baseline, unless a prior settles its weights
+    if (
+        model.kernel.softmax and not linked
+    ):  # the first class is the baseline, unless a prior settles its weights
         W0, b0 = W0 - W0[:, :1], b0 - b0[0]
         moves[W0.size if spec.prior else 0 : W0.size + 1 : CLASSES] = False
     start = np.r_[W0.ravel(), b0, [to_link(p, sample.params[p.name]) for p in free]]

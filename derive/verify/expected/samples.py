@@ -116,6 +116,10 @@ def draw_sample(model: TypedModel, seed: int, noise: float) -> Sample | None:
         drawn = {p.name: float(rounded(coefficient_value(p, seeded), 3)) for p in spec.curve.coefficients}
         params |= drawn | {p.name: float(p.value) for p in spec.curve.coefficients if p.value is not None}
         W, b = np.array([params[p.name] for p in spec.curve.estimated]), np.zeros(0)
+        if model.kernel.softmax:
+            W = W[:, np.newaxis] * (
+                1 - uniform(len(W), CLASSES - 1) ** 2 / 2
+            )  # which keeps each in its domain
         places = list(islice(_curve_places(spec.curve, params, seeded), PLACES))
     else:
         may_leave_domain = (

@@ -39,7 +39,8 @@ class Row:
 class TypedModel:
     """The typed formulas of a model, whose coefficients are W and b, with the shapes of `cost_function`.
 
-    The cuts of ordered classes stand in b. A curve's coefficients are W, and its b is empty.
+    The cuts of ordered classes stand in b. A curve's coefficients are W, with a column for each class
+    but the first if there are classes, and its b is empty.
     """
 
     kernel: ModelKernel
@@ -86,17 +87,26 @@ class TypedModel:
             return -mpmath.log(abs(self._tail(named, high, kind) - self._tail(named, low, kind)))
         return row_loss(self.kernel.derivation, "exact", self._values(named, scores))
 
+    @property
+    def of_curve(self) -> dict[str, ParameterSpec]:
+        """The curve's coefficient that each entry of the flat W is, by its name in a fit."""
+        estimated = self.kernel.spec.curve.estimated if self.kernel.spec.curve else ()
+        prefixes = [f"{label}." for label in range(1, CLASSES)] if self.kernel.softmax else [""]
+        return {prefix + parameter.name: parameter for parameter in estimated for prefix in prefixes}
+
     def coefficients(self, W: Any) -> Named:
         """Return a curve's estimated coefficients by name, since the family may share some."""
-        curve = self.kernel.spec.curve
-        return {parameter.name: W[i] for i, parameter in enumerate(curve.estimated)} if curve else {}
+        return dict(zip(self.of_curve, np.ravel(W), strict=False))
 
     def loss_at(self, row: Row, W: Any, b: Any, params: Named) -> mpf:
         """Return the loss of a row at some coefficients."""
         spec = self.kernel.spec
         named = {**params, **row.named, **self.coefficients(W)}
         if spec.curve:
-            scores = [evaluate(spec.curve.formula.tree, named)]
+            names = [parameter.name for parameter in spec.curve.estimated]
+            columns = (dict(zip(names, w, strict=True)) for w in np.reshape(W, (len(names), -1)).T)
+            scores = [evaluate(spec.curve.formula.tree, named | own) for own in columns]
+            scores = [0, *scores] if self.kernel.softmax else scores
         else:
             scores = list(np.dot(row.x, np.reshape(W, (len(row.x), -1))) + (0 if spec.ordered else b))
         return self.loss(named, scores, b if spec.ordered else ())

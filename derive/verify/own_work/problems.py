@@ -115,10 +115,11 @@ def curve_problems(spec: ModelSpec, held: Mapping[str, float]) -> Iterator[Probl
     coefficients = [each.name for each in spec.curve.estimated]
     keywords = _keywords(spec, trial_points(spec)[0], held)
     draws = np.random.default_rng(0)
+    by_class = [_CLASSES - 1] if spec.support.kind == "classes" else []
     singles = []
     for turn, rows in enumerate((1, 1, 1, 1, *_BATCHES)):
         X = draws.uniform(0.2, 0.9, (rows, len(columns))).round(2)
-        W = draws.uniform(0.2, 0.9, len(coefficients)).round(2)
+        W = draws.uniform(0.2, 0.9, (len(coefficients), *by_class)).round(2)
         y = np.resize(np.roll(_targets(spec), -turn), rows)
         row = None
         if rows == 1 and not spec.has_labels:

@@ -21,7 +21,7 @@ from derive.symbolic.model import ModelDerivation
 from derive.verify.findings import Finding
 from derive.verify.prior import with_prior_truths
 from derive.verify.steps.classes import ClassEvaluator, class_examples
-from derive.verify.steps.curve_examples import curve_examples
+from derive.verify.steps.curve_examples import class_curve_examples, curve_examples
 from derive.verify.steps.evaluate import Evaluator, Scope, letter
 from derive.verify.steps.examples import (
     model_examples,
@@ -205,7 +205,7 @@ def _examples_of_model(derivation: ModelDerivation) -> Iterable[Scope]:
     if spec.ordered:
         return ordered_examples(derivation)
     if spec.support.kind == "classes":
-        return class_examples(derivation)
+        return class_curve_examples(derivation, spec.curve) if spec.curve else class_examples(derivation)
     if spec.curve is not None:
         return curve_examples(derivation, spec.curve)
     return (with_outputs(spec, example) for example in model_examples(derivation))

@@ -21,7 +21,7 @@ _INDEX = symbol("k")
 
 def _entries(matrix: Any, place: int) -> Any:
     """Return a class's number in a vector, or its column in a matrix."""
-    return matrix[place] if matrix.cols == 1 else matrix[:, place]
+    return matrix[place] if 1 in (matrix.rows, matrix.cols) else matrix[:, place]
 
 
 class ClassEvaluator(Evaluator):
@@ -61,11 +61,8 @@ class ClassEvaluator(Evaluator):
         if variable.kind == "symbol":  # W or b, class by class
             by_class = partial(body, of_class(variable, _INDEX))
             slopes = [self(by_class, {**scope, "k": place}) for place in range(scope["K"])]
-            return (
-                mp.matrix([list(s) for s in slopes]).T
-                if isinstance(slopes[0], mp.matrix)
-                else mp.matrix(slopes)
-            )
+            by_row = mp.matrix([list(s) if isinstance(s, mp.matrix) else [s] for s in slopes])
+            return by_row if scope[variable.name].cols == 1 else by_row.T
         moved = variable.args[0] if variable.kind == "transpose" else variable
         key, at, step = self._key(moved, scope), self(moved, scope), mp.mpf(10) ** (-mp.dps // 3)
 

@@ -14,6 +14,7 @@ from derive.symbolic.model import ModelDerivation
 from derive.symbolic.probes import Point, trial_points
 from derive.verify.curve import coefficient_value, column_value
 from derive.verify.oracle import evaluate
+from derive.verify.steps.classes import class_examples
 from derive.verify.steps.evaluate import Scope
 from derive.verify.steps.examples import data_rows, data_set, is_possible, precise
 
@@ -64,6 +65,42 @@ def _examples(model: ModelDerivation, curve: CurveSpec) -> Iterator[Scope]:
                 "Delta": _vector([mp.mpf(seeded.uniform(-1, 1)) for _ in range(count)]),
                 "n": count,
             }
+
+
+def _of_each_class(place: int) -> Callable[[Scope], Any]:
+    """A class's coefficient is an entry of its column of W, which a derivative may have moved."""
+
+    def entries(scope: Scope) -> Any:
+        columns = (scope.get(f"W[{k}]", scope["W"][:, k]) for k in range(scope["K"]))
+        return mp.matrix([own[place] if isinstance(own, mp.matrix) else own for own in columns])
+
+    return entries
+
+
+def class_curve_examples(model: ModelDerivation, curve: CurveSpec) -> Iterator[Scope]:
+    """Yield the data sets of classes, with the curve's columns and coefficients. Class k is no baseline."""
+    seeded = random.Random(0)
+    for example in class_examples(model):
+        for _ in range(_TRIES):
+            rows = [{c.name: mp.mpf(column_value(c, seeded)) for c in curve.columns} for _ in example["rows"]]
+            by_class = [
+                {p.name: mp.mpf(coefficient_value(p, seeded)) for p in curve.coefficients}
+                for _ in range(example["K"])
+            ]
+            if all(mp.isfinite(evaluate(curve.formula.tree, row | own)) for row in rows for own in by_class):
+                break
+        yield {
+            **example,
+            **{parameter_symbol(p).name: precise(p.value) for p in curve.coefficients if p.value is not None},
+            **{parameter_symbol(p).name: _of_each_class(place) for place, p in enumerate(curve.estimated)},
+            "rows": [
+                old | {f":{name}": value for name, value in new.items()}
+                for old, new in zip(example["rows"], rows, strict=True)
+            ],
+            "W": mp.matrix([[own[p.name] for own in by_class] for p in curve.estimated]),
+            "k": max(example["k"], 1),
+            "n": len(curve.estimated),
+        }
 
 
 def curve_examples(model: ModelDerivation, curve: CurveSpec) -> Iterator[Scope]:

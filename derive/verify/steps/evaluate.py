@@ -261,7 +261,8 @@ class Evaluator:
         return below if event.name.startswith("<") else 1 - below
 
     def _transpose(self, term: Term, scope: Scope) -> Any:
-        return self(term.args[0], scope).T
+        value = self(term.args[0], scope)
+        return value.T if isinstance(value, mp.matrix) else value  # a vector of one entry is a number
 
     def _column(self, term: Term, scope: Scope) -> Any:
         return mp.matrix([self(term.args[0], {**scope, **row}) for row in scope["rows"]])

@@ -68,6 +68,7 @@ def curve_source(stage: CurveKernel, write: SolverFunctions) -> str:
         "None",
     )
     write.written += [kernel, propose]
+    is_by_class = write.spec.support.kind == "classes"
     fields: Fields = {
         "formula": literal(curve.formula.text),
         "columns": columns_source(curve.columns) or "()",
@@ -75,8 +76,8 @@ def curve_source(stage: CurveKernel, write: SolverFunctions) -> str:
         "kernel": kernel.name,
         "propose": propose.name,
         "read": "with_curve_columns",
-        "wiring": "curve_wiring",
-        "at_rows": "CurveAtRows",
+        "wiring": "class_curve_wiring" if is_by_class else "curve_wiring",
+        "at_rows": "ClassCurvesAtRows" if is_by_class else "CurveAtRows",
         "linear": names_source(parameter.name for parameter in stage.linear),
         "kinks": names_source(parameter.name for parameter in stage.corners),
         "is_logarithm": is_logarithm(curve),

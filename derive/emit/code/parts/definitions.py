@@ -136,6 +136,8 @@ def _prior(kernel: ModelKernel, write: SolverFunctions) -> str | None:
 def _solvers(kernel: ModelKernel) -> list[str]:
     """Return the names of the solvers that the model can reach. The last accepts any of its problems."""
     derivation = kernel.derivation
+    if kernel.softmax and kernel.curve:
+        return ["CLASS_CURVES"]
     if derivation.spec.has_labels:  # a class's probability is smooth, whatever the density
         return ["ORDERED" if derivation.spec.ordered else "CLASSES"]
     general = "NONSMOOTH" if derivation.kinked or derivation.cusped else "NEWTON"
@@ -205,5 +207,5 @@ def model_definitions(kernel: ModelKernel, is_whole: bool = True) -> str:
         toml=spec.toml,
         model=record("Model", fields),
         response=response,
-        solvers=f"curve_solvers({solvers})" if curve else f"[{solvers}]",
+        solvers=f"curve_solvers({solvers})" if curve and not kernel.softmax else f"[{solvers}]",
     )

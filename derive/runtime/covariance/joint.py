@@ -1,9 +1,10 @@
-"""The covariance of the classes' coefficients."""
+"""The covariance where a row has several predictors that matter alike: scores, or a curve's coefficients."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +18,13 @@ from derive.runtime.covariance.meat import FULL_LEVERAGE
 from derive.runtime.covariance.outcome import Covariance, CovarianceRequest
 from derive.runtime.covariance.smooth import hessian_covariance
 from derive.runtime.data.blocks import Block
-from derive.runtime.jets import Jet
+from derive.runtime.jets import Jet, variable_pairs
 from derive.runtime.problem.objective import can_factor
 from derive.runtime.solvers.solution import Solution
 from derive.runtime.stages.low_rank import LowRank, Outer
 
 
-def class_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
+def joint_covariance(solution: Solution, request: CovarianceRequest) -> Covariance:
     """Return the inverse Hessian or a sandwich, whose meat is held in factors as the curvature is."""
     problem = solution.problem
     if not can_factor(problem.rows, problem.size):
@@ -34,25 +35,38 @@ def class_covariance(solution: Solution, request: CovarianceRequest) -> Covarian
 
 
 def _score_products(expansion: Expansion, leave_out: bool) -> Matrix:
-    """Return the mean outer product of each row's gradient, which has rank one in the scores."""
+    """Return the mean outer product of each row's gradient, which has rank one in the predictors."""
     problem = expansion.problem
 
     def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         exact = problem.terms(2 if leave_out else 1, block, values)
-        slopes = _left_out(expansion, block, exact) if leave_out else np.asarray(exact.first)
+        slopes = np.array([np.broadcast_to(slope, block.count) for slope in exact.first])
+        if leave_out:
+            slopes = _left_out(expansion, block, slopes, _row_hessians(exact, block.count))
         importance = expansion.importance(block)
         return exact._replace(second=LowRank(importance * slopes**2, (Outer(importance, slopes, slopes),)))
 
     return replace(problem.without_penalty(), terms=terms).hessian(expansion.theta)
 
 
-def _left_out(expansion: Expansion, block: Block, exact: Jet) -> Matrix:
+def _row_hessians(jet: Jet, rows: int) -> Any:
+    """Return each row's second derivatives, (rows, predictors, predictors)."""
+    if isinstance(jet.second, LowRank):
+        return jet.second.matrices()
+    count = len(jet.first)
+    hessians = np.empty((rows, count, count))
+    for (j, k), curvature in zip(variable_pairs(count), jet.second, strict=True):
+        hessians[:, j, k] = hessians[:, k, j] = curvature
+    return hessians
+
+
+def _left_out(expansion: Expansion, block: Block, slopes: Matrix, hessians: Any) -> Matrix:
     """Return each row's slopes where one Newton step without it leads (HC3), or NaN if none does.
 
-    A row's leverage is a matrix over the scores: its curvature, times the covariance of its fitted scores.
+    A row's leverage is a matrix over the predictors: its curvature, times the covariance of their estimates.
     """
     problem, bread = expansion.problem, expansion.bread
-    assert bread is not None and isinstance(exact.second, LowRank)
+    assert bread is not None
     count = len(problem.variables)
     columns = [np.hstack(list(projections(v, block, np.eye(v.basis.size)))) for v in problem.variables]
     spread = np.empty((block.count, count, count))
@@ -60,7 +74,7 @@ def _left_out(expansion: Expansion, block: Block, exact: Jet) -> Matrix:
         products = own @ bread[span] * np.hstack(columns)
         spread[:, j] = np.add.reduceat(products, [other.start for other in problem.spans], axis=1)
     share = np.reshape(expansion.importance(block) / expansion.size, (-1, 1, 1))
-    left = np.eye(count) - share * exact.second.matrices() @ spread
+    left = np.eye(count) - share * hessians @ spread
     if (np.linalg.svd(left, compute_uv=False) < 1 - FULL_LEVERAGE).any():
         return np.full((count, block.count), np.nan)
-    return np.linalg.solve(left, np.transpose(exact.first)[..., np.newaxis])[..., 0].T
+    return np.linalg.solve(left, slopes.T[..., np.newaxis])[..., 0].T
