@@ -18,7 +18,11 @@ class SpecError(ValueError):
         hint: str | None = None,
     ) -> None:
         super().__init__(problem)
-        self.problem, self.key, self.column, self.text, self.hint = problem, key, column, text, hint
+        self.problem = problem
+        self.key = key
+        self.column = column
+        self.text = text
+        self.hint = hint
         self.source: str | None = None
 
     def __str__(self) -> str:

@@ -50,11 +50,15 @@ class _Profile:
         size: float,
         name: str,
     ) -> None:
-        self.prepare, self.request, self.size, self.name = prepare, request, size, name
+        self.prepare = prepare
+        self.request = request
+        self.size = size
+        self.name = name
         lines = _lines_by_block(best)
         block = next(block for block in best.problem.blocks if name in block.labels)
         column = block.labels.index(name) - block.has_intercept
-        self.link, self.least = LINKS[block.link], best.mean_loss()
+        self.link = LINKS[block.link]
+        self.least = best.mean_loss()
         self.centre = float(lines[block.name].intercept if column < 0 else lines[block.name].coef[column])
         self.is_collinear = column in block.basis.dropped
         self.solved = {self.centre: lines}
@@ -107,7 +111,8 @@ class _Profile:
         """
         is_linked = self.link is not LINKS["identity"]
         farthest = _FARTHEST_LINKED if is_linked else _FARTHEST * abs(step)
-        inner, move = self.centre, _FIRST_STEP * (np.clip(step, -1.0, 1.0) if is_linked else step)
+        inner = self.centre
+        move = _FIRST_STEP * (np.clip(step, -1.0, 1.0) if is_linked else step)
         growth = _OVERSHOOT
         while (deviance := self.deviance(self.centre + move)) < cutoff**2:
             inner = self.centre + move
@@ -191,7 +196,8 @@ def _cutoffs(fit: Fit, best: Solution, model: Model, level: float) -> list[float
     That is the normal quantile, unless a spread is estimated from few rows or by least squares. Then both
     rules are those of a normal model: the F test for eta, and the restricted likelihood for the others.
     """
-    problem, normal = best.problem, critical_value(level)
+    problem = best.problem
+    normal = critical_value(level)
     of_family = [block.name in {parameter.name for parameter in model.parameters} for block in problem.blocks]
     if fit.params_note and fit.df_resid:  # the F test, for a variance that stays at its estimate
         return [critical_value(level, fit.df_resid) * np.sqrt(fit.n_obs / fit.df_resid)] * len(fit.names)
@@ -232,7 +238,8 @@ def profile_intervals(
     `options` are those of the module's `fit`. An end that the profile never reaches is that of the domain.
     """
     critical_value(level)  # refuses a wrong level before any work is done
-    built, options = model_module(module), {**options, "callback": None, "cov": "auto"}
+    built = model_module(module)
+    options = {**options, "callback": None, "cov": "auto"}
     request, rows = make_plan(built.MODEL, X, y, options)
     _refuse_unsupported(request, options)
     prepare = partial(prepare_fit, solvers=built.SOLVERS, rows=rows)

@@ -84,7 +84,8 @@ def _report(result: "TableFit", curve_columns: dict[str, str], quantities: dict[
 def _cost_curve(costs: list[float]) -> str:
     """Return the cost after 1, 2, 5, 10, 20, ... steps, as bars above the lowest."""
     round_steps = (digit * 10**power for power in range(len(str(len(costs)))) for digit in (1, 2, 5))
-    lowest, span = min(costs), (max(costs) - min(costs)) or 1.0
+    lowest = min(costs)
+    span = (max(costs) - min(costs)) or 1.0
     lines = ["  step  cost"]
     for step in [*(step for step in round_steps if step < len(costs)), len(costs)]:
         cost = costs[step - 1]
@@ -221,7 +222,8 @@ def fit(
 
     if len(paths) > 2 or (len(paths) == 1 and typed is None):
         raise ValueError("give a SPEC and one DATA file, as in: derive fit gaussian data.csv --target y")
-    spec, data = one_spec(paths[0] if len(paths) == 2 else None, typed), Path(paths[-1])
+    spec = one_spec(paths[0] if len(paths) == 2 else None, typed)
+    data = Path(paths[-1])
     check_outputs(paths, {"--save": save, "--plot": plot}, force)
     keywords = _keywords(options | {"data": data_columns or None}) | vars(layout)
     formulas = assignments("--quantity", quantity)

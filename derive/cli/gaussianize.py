@@ -108,7 +108,8 @@ def gaussianize(
     check_outputs([data, load, method], {"--output": output, "--save": save, "--plot": plot}, force)
     check_table_path(output)
     module = None if method is None or method == "auto" else transform_module(method)
-    held, loaded = held_values(fixed), read_saved(load, read_saved_transforms) if load else {}
+    held = held_values(fixed)
+    loaded = read_saved(load, read_saved_transforms) if load else {}
 
     table = read_table(data, layout)
     chosen = table.find_all(columns) or [*map(table.find, loaded)] or measured_columns(table)

@@ -43,7 +43,8 @@ def descend(stack: Stack, start: Matrix, steps: int = MOST_STEPS, rivals: int = 
     Each run of so many `rivals` has the same rows. One is given up if it slows down far above their
     lowest, or has all but reached a minimum that another has found.
     """
-    theta, gains = start.copy(), np.zeros(stack.count)
+    theta = start.copy()
+    gains = np.zeros(stack.count)
     value, gradient, hessian = stack.expand(theta, np.arange(stack.count))
     converged = np.zeros(stack.count, bool)
     damping = np.full(stack.count, FIRST_DAMPING)

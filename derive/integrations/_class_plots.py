@@ -36,7 +36,8 @@ def class_rows_to_draw(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> tuple
 
 def draw_calibration(ax: Any, fit: Fit, P: Matrix, Y: Matrix, weight: Vector) -> None:
     """Draw each class's observed share against its fitted probability, in groups of like rows."""
-    lines, count = [], int(np.clip(len(P) // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
+    lines = []
+    count = int(np.clip(len(P) // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
     for p, y in zip(P.T, Y.T, strict=True):
         groups = np.array_split(np.argsort(p), count)
         means = [[np.average(values[rows], weights=weight[rows]) for rows in groups] for values in (p, y)]

@@ -81,7 +81,8 @@ def normal_distance(z: Vector) -> float:
 def _one_column(x: Any) -> tuple[Vector, str]:
     if is_sparse(x):
         raise ValueError("x is a sparse matrix, but a transform does not keep zeros: pass x.toarray()")
-    values, names = np.asarray(as_numbers(x, "x"), dtype=float), column_names(x)
+    values = np.asarray(as_numbers(x, "x"), dtype=float)
+    names = column_names(x)
     if values.shape[1:] not in ((), (1,)):
         raise ValueError(f"x must be flat or one column, but its shape is {values.shape}")
     label = f"column {names[0]!r}" if names else "x"
@@ -97,7 +98,9 @@ class _HeldOut(NamedTuple):
 
 def _held_out(module: ModuleType, values: Vector, splits: list[Any]) -> _HeldOut:
     """Try a candidate on each split. Raise ValueError if it does not apply."""
-    family, distances, converged = transform_module(module).TRANSFORM, [], True
+    family = transform_module(module).TRANSFORM
+    distances = []
+    converged = True
     for held, kept in splits:
         fitted, _ = family.fit_quietly(values[kept])
         if not np.isfinite(fitted.scores([values.min(), values.max()])).all():
@@ -131,7 +134,9 @@ def _splits(values: Vector) -> list[Any]:
 
 def _compare(candidates: Mapping[str, ModuleType], values: Vector) -> tuple[list[Trial], dict[str, _HeldOut]]:
     """Return the trials, best first, and the details of the candidates that apply."""
-    splits, results, trials = _splits(values), {}, []
+    splits = _splits(values)
+    results = {}
+    trials = []
     for name, module in candidates.items():
         try:
             results[name] = result = _held_out(module, values, splits)

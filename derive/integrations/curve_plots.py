@@ -66,7 +66,8 @@ def _draw_rows(ax: Any, x: Vector, columns: Mapping[str, Any]) -> None:
         "linewidths": 0,
         "zorder": 3,
     }
-    y, is_censored = columns["y"], columns.get(CENSORING, np.zeros(len(x))) != 0
+    y = columns["y"]
+    is_censored = columns.get(CENSORING, np.zeros(len(x))) != 0
     is_left, is_right = (is_censored & np.isinf(columns.get(end, y)) for end in (LOW_END, HIGH_END))
     kinds = [
         (~is_censored, "o", "data"),
@@ -87,7 +88,8 @@ def _curve_with_band(fit: Fit, X: Any, level: float, **rows: Any) -> tuple[Vecto
     values, gradient = fit.linearize(X, offset=rows.get("offset"), regress=rows.get("regress"))
     if fit.cov is None:
         return values, None
-    half, ends = _half_widths(fit, gradient, level), DOMAIN_ENDS[model_of(fit.spec).predicts.domain]
+    half = _half_widths(fit, gradient, level)
+    ends = DOMAIN_ENDS[model_of(fit.spec).predicts.domain]
     return values, np.clip([values - half, values + half], *ends)
 
 
@@ -138,15 +140,18 @@ def plot_curve(
         )
     if not 0 < level < 1:
         raise ValueError(f"level must be strictly between 0 and 1, not {level}")
-    names, columns = [column.name for column in fit.curve.columns], curve_columns(fit.curve, X)
+    names = [column.name for column in fit.curve.columns]
+    columns = curve_columns(fit.curve, X)
     if along is not None and along not in names:
         raise ValueError(f"along must be one of the curve's columns, {', '.join(names)}, not {along!r}")
-    x, label = columns[names.index(along or names[0])], getattr(y, "name", None) or "y"
+    x = columns[names.index(along or names[0])]
+    label = getattr(y, "name", None) or "y"
     seen = range_columns(model_of(fit.spec).support, len(x), y, **ranges)[0]
     y = seen["y"]
     if model_of(fit.spec).predicts.domain == "unit" and y.max() > 1 and len(data or {}) == 1:
         ((name, trials),) = (data or {}).items()
-        y, label = y / np.asarray(trials, dtype=float), f"{label} / {name}"
+        y = y / np.asarray(trials, dtype=float)
+        label = f"{label} / {name}"
     rows = (
         np.arange(len(x))
         if sample_weight is None

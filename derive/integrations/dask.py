@@ -108,7 +108,8 @@ def _partitions(given: dict[str, Any]) -> list[Any]:
             )
     if all(map(_is_table, given.values())):
         return _table_partitions(given)
-    X, pieces = given["X"], {}
+    X = given["X"]
+    pieces = {}
     for name, values in given.items():
         if _is_table(values):
             pieces[name] = values.to_delayed()
@@ -210,7 +211,8 @@ class _DaskRows:
     def __init__(self, open_rows: Callable[[Pieces], MemoryRows], partitions: list[Any]) -> None:
         tasks = [_delayed(partial(_describe, at, open_rows), pieces) for at, pieces in enumerate(partitions)]
         counts, totals, widths, columns = zip(*dask.compute(*tasks), strict=True)
-        self.open_rows, self.columns = open_rows, frozenset[str]().union(*columns)
+        self.open_rows = open_rows
+        self.columns = frozenset[str]().union(*columns)
         self.partitions = [pieces for pieces, count in zip(partitions, counts, strict=True) if count]
         self.starts = np.cumsum([0.0, *filter(None, totals)])  # the weight before each partition
         self.count, self.total, self.widths = sum(counts), float(self.starts[-1]), widths[0]

@@ -103,7 +103,8 @@ def _rows(
     note = f" ({_MOST_POINTS:,} of {len(rows):,} rows)" if len(rows) > _MOST_POINTS else ""
     if note:
         rows = np.random.default_rng(0).choice(rows, _MOST_POINTS, replace=False)
-    density, known = None, fit.blocks.keys()
+    density = None
+    known = fit.blocks.keys()
     if model.likelihood and all(parameter.name in known for parameter in model.parameters):
         density = module.distribution(fit, X, offset=offset, regress=regress, data=data).law.take(rows)
     return _Rows(
@@ -147,7 +148,8 @@ def _draw_qq(ax: Any, rows: _Rows, residuals: Vector, kind: str) -> None:
     centre, spread = 0.0, 1.0
     if not rows.density:  # with no scale, the line goes through the quartiles
         low, high = np.percentile(residuals, [25, 75])
-        centre, spread = (low + high) / 2, (high - low) / (2 * special.ndtri(0.75))
+        centre = (low + high) / 2
+        spread = (high - low) / (2 * special.ndtri(0.75))
     ends = np.array([expected.min(), expected.max()])
     ax.plot(ends, centre + spread * ends, **_GUIDE)
     ax.set(title=f"Normal Q-Q{rows.note}", xlabel="normal quantile", ylabel=kind)
@@ -222,7 +224,8 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
 
 
 def _plot_classes(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> Any:
-    (cost, calibration, confusion), rows = _panels(1, 3), class_rows_to_draw(fit, X, y, given)
+    cost, calibration, confusion = _panels(1, 3)
+    rows = class_rows_to_draw(fit, X, y, given)
     plot_cost(fit, ax=cost)
     draw_calibration(calibration, fit, *rows)
     draw_confusion(confusion, fit, *rows)

@@ -67,7 +67,8 @@ def _draw_after(ax: "Axes", z: Vector, title: str = "After, over N(0, 1)") -> No
     grid = np.linspace(-4, 4, 200)
     _histogram(ax, z[np.isfinite(z)], (-4, 4))
     ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), color=_BLUE)
-    top, random = ax.get_ylim()[1], np.random.default_rng(0)
+    top = ax.get_ylim()[1]
+    random = np.random.default_rng(0)
     shown = random.permutation(len(z))[:_MOST_POINTS]
     ax.scatter(z[shown], -top * random.uniform(0.04, 0.2, len(shown)), c=shown, s=5, linewidths=0)
     ax.set(

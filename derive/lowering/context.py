@@ -39,7 +39,10 @@ class Context:
         log_rules: Sequence[Rule] = (),
         fixed: Collection[sp.Symbol] = (),
     ) -> None:
-        self.signs, self.rules, self.log_rules, self.fixed = signs, rules, log_rules, frozenset(fixed)
+        self.signs = signs
+        self.rules = rules
+        self.log_rules = log_rules
+        self.fixed = frozenset(fixed)
         self._done: dict[sp.Basic, sp.Basic] = {}
 
     def rewrite(self, expr: sp.Expr) -> sp.Expr:

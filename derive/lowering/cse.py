@@ -51,7 +51,8 @@ class Assignments:
     """
 
     def __init__(self, outputs: Sequence[sp.Expr], names: dict[sp.Basic, str], naming: Naming) -> None:
-        self.names, self.naming = names, naming
+        self.names = names
+        self.naming = naming
         self.pending: list[Assignment] = []
         self.uses: Counter[sp.Basic] = Counter()
         for output in outputs:
@@ -95,5 +96,6 @@ class Assignments:
 
     def take(self) -> list[Assignment]:
         """Return the assignments added since the last call."""
-        taken, self.pending = self.pending, []
+        taken = self.pending
+        self.pending = []
         return taken

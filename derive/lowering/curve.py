@@ -57,7 +57,8 @@ def lower_curve(curve: CurveSpec, y: sp.Symbol) -> CurveKernel:
     """Rewrite the curve into its stable form, and only then differentiate it."""
     expr = curve.formula.expr
     refuse_moving_jump(curve)
-    signs, columns = Signs.of(curve.columns, curve.coefficients), [column.symbol for column in curve.columns]
+    signs = Signs.of(curve.columns, curve.coefficients)
+    columns = [column.symbol for column in curve.columns]
     fixed = {*columns, *(p.symbol for p in curve.settings)}
 
     def finished(part: sp.Expr) -> sp.Expr:

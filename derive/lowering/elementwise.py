@@ -67,7 +67,8 @@ def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
 
     Each of several outputs is on its link scale, and has an inverse link whose name ends in its place.
     """
-    derivation, spec = kernel.derivation, kernel.derivation.spec
+    derivation = kernel.derivation
+    spec = kernel.derivation.spec
     lowering = RowLowering(derivation)
     predictors = (ETA, *map(link_symbol, spec.outputs[1:]))
     linked = {p.symbol: INVERSE_LINKS[p.link](link_symbol(p)) for p in spec.outputs[1:]}
@@ -96,7 +97,8 @@ def lower_loss(kernel: ModelKernel) -> dict[str, Elementwise]:
 
 def lower_tails(kernel: ModelKernel) -> dict[str, Elementwise]:
     """Return `below` and `above`, the negative logs of a noise's tails, in ERROR and the keywords."""
-    spec, lowering = kernel.spec, RowLowering(kernel.derivation)
+    spec = kernel.spec
+    lowering = RowLowering(kernel.derivation)
     in_error = {fn.Error(spec.y, ETA): ERROR, spec.y: ERROR, ETA: sp.S.Zero}
     arguments = (ERROR, *(keyword.symbol for keyword in spec.keywords))
     discrete = frozenset(column.symbol for column in spec.columns if column.support.discrete)
@@ -126,7 +128,8 @@ def _inverse(quantiles: Mapping[str, sp.Expr], signs: Signs) -> sp.Expr:
 
 def lower_normalizing_map(derivation: TransformDerivation) -> dict[str, Elementwise]:
     """Return `transform`, `inverse` and `log_jacobian`, for a density whose quantiles have closed forms."""
-    spec, kernel = derivation.spec, lower_transform(derivation)
+    spec = derivation.spec
+    kernel = lower_transform(derivation)
     signs = derivation.signs.given({SCORE: REAL})
     whole = {FROM_LOW: fn.Error(spec.x, spec.support.low), TO_HIGH: fn.Error(spec.support.high, spec.x)}
     functions = {name: expr.xreplace(whole) for name, expr in kernel.functions.items()}
@@ -134,7 +137,8 @@ def lower_normalizing_map(derivation: TransformDerivation) -> dict[str, Elementw
     log_density, log_cdf, log_survival = (functions[f"log_{name}"] for name in ("density", "cdf", "survival"))
     lower, upper = _normal_score(log_cdf), -_normal_score(log_survival)
     if not lower.has(fn.NormalScore):  # Phi and its inverse have cancelled
-        score, log_slope = lower, stable_log(derivative(lower, spec.x), signs)
+        score = lower
+        log_slope = stable_log(derivative(lower, spec.x), signs)
     else:
         # f / phi(z) is (f / tail) / (phi(z) / tail), and neither ratio is tiny where the tail is.
         below_median = sp.Lt(log_cdf, -sp.log(2), evaluate=False)

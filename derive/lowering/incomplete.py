@@ -43,11 +43,13 @@ class LogTail(Special):
 
 
 class LogGammaTail(LogTail):
-    results, variables = GammaResults, 2
+    results = GammaResults
+    variables = 2
 
 
 class LogBetaTail(LogTail):
-    results, variables = BetaResults, 3
+    results = BetaResults
+    variables = 3
 
 
 def with_log_tails(expr: sp.Expr) -> sp.Expr:

@@ -49,7 +49,8 @@ class RowLowering:
 
     def __init__(self, derivation: ModelDerivation) -> None:
         spec = derivation.spec
-        self.derivation, self.y = derivation, spec.y
+        self.derivation = derivation
+        self.y = spec.y
         self.outcomes = spec.support.outcomes
         self.fixed = {*spec.per_row, *(p.symbol for p in spec.parameters if p.value is not None)}
         self.identity = spec.predicts.link == "identity"
@@ -198,7 +199,8 @@ def _censored(own: sp.Expr, other: sp.Expr) -> sp.Expr:
 
 
 def _lower_prior(lowering: RowLowering) -> PriorKernel | None:
-    derivation, typed = lowering.derivation, lowering.derivation.spec.prior
+    derivation = lowering.derivation
+    typed = lowering.derivation.spec.prior
     if typed is None or derivation.prior is None:
         return None
     whole = plain_signs(lowering.penalty(typed.expr))
@@ -211,7 +213,8 @@ def _lower_prior(lowering: RowLowering) -> PriorKernel | None:
 
 def lower_model(derivation: ModelDerivation) -> ModelKernel:
     """Rewrite the loss into its stable form, and only then differentiate it."""
-    spec, lowering = derivation.spec, RowLowering(derivation)
+    spec = derivation.spec
+    lowering = RowLowering(derivation)
     natural = {
         p: fn.Natural(link_symbol(p)) if p.link == "log" else INVERSE_LINKS[p.link](link_symbol(p))
         for p in spec.estimated

@@ -23,7 +23,8 @@ class OutputLoss(NamedTuple):
 
 def output_loss(kernel: ModelKernel) -> OutputLoss:
     """Return the part of the solvers' kernel that concerns the outputs."""
-    spec, exact = kernel.derivation.spec, kernel.exact
+    spec = kernel.derivation.spec
+    exact = kernel.exact
     count = len(spec.outputs)
     held = [parameter for parameter in spec.estimated if parameter not in spec.outputs]
     as_typed = {link_symbol(p): LINKS[p.link](p.symbol) for p in held}

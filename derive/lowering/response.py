@@ -57,7 +57,8 @@ def centre_symbol(spec: ModelSpec) -> sp.Symbol:
 
 def _scale_of(law: ModelSpec) -> tuple[str, int] | None:
     """Return the one parameter, on a log link, that takes up a change of the noise's unit, and its power."""
-    density, trial = law.formula.expr, trial_values(law.parameters, "near", law.columns)[0]
+    density = law.formula.expr
+    trial = trial_values(law.parameters, "near", law.columns)[0]
     assert law.e is not None
     at = {**trial, law.e: sp.Rational(5, 7)}
     for parameter in (p for p in law.estimated if p.link == "log"):
@@ -72,8 +73,10 @@ def _scale_of(law: ModelSpec) -> tuple[str, int] | None:
 
 def _rise(spec: ModelSpec, pieces: list[Piece], apart: sp.Expr) -> sp.Expr:
     """Return (T(y) - T(c)) / T'(c). `apart` is that as it stands, for a y and a c in different cases of T."""
-    y, centre = spec.y, centre_symbol(spec)
-    around, cases = Differences(y, centre, STEP), []
+    y = spec.y
+    centre = centre_symbol(spec)
+    around = Differences(y, centre, STEP)
+    cases = []
     for piece in pieces:
         slope = sp.powsimp(derivative(piece.expr, y)).xreplace({y: centre})
         terms = (sp.powsimp(term / slope) for term in sp.Add.make_args(around.change(piece.expr)))
@@ -85,8 +88,11 @@ def _rise(spec: ModelSpec, pieces: list[Piece], apart: sp.Expr) -> sp.Expr:
 
 
 def _about_centre(kernel: ModelKernel, typed: sp.Expr, law: ModelSpec) -> ResponseKernel | None:
-    spec, own, noise = kernel.spec, RowLowering(kernel.derivation), RowLowering(derive_model(law))
-    y, centre = spec.y, centre_symbol(spec)
+    spec = kernel.spec
+    own = RowLowering(kernel.derivation)
+    noise = RowLowering(derive_model(law))
+    y = spec.y
+    centre = centre_symbol(spec)
     whole = Piece(spec.support.low, spec.support.high, typed, kernel.derivation.signs)
     pieces = split_pieces(whole, y, find_breakpoints(typed, y), trial_values(spec.parameters, "near"))
     if not pieces or noise.derivation.parts or (kernel.left and noise.derivation.cdf is None):
@@ -124,7 +130,8 @@ def lower_response(kernel: ModelKernel) -> ResponseKernel | None:
     if not map_parameters(spec) or spec.hidden or kernel.derivation.parts:
         return None
     assert spec.statement is not None
-    typed, law = spec.statement.typed.expr, _law_of(spec)
+    typed = spec.statement.typed.expr
+    law = _law_of(spec)
     is_noise = law.e is not None and not law.formula.expr.has(spec.y, spec.predicts.symbol)
     if not is_noise or spec.predicts.link != "identity" or any(p.unit for p in spec.parameters):
         return None

@@ -71,7 +71,8 @@ def _curve(curve: CurveSpec, family: ModelDerivation) -> CurveKernel:
 
 def _interval(noise: ModelKernel) -> IntervalKernel:
     """Write the density of the noise and its tails as stable functions of the error."""
-    derivation, y = noise.derivation, noise.spec.y
+    derivation = noise.derivation
+    y = noise.spec.y
     lowering = RowLowering(derivation)
     tails = (
         None if tail is None else lowering.finished(lowering.stable(through_zero(tail, lowering.signs)))

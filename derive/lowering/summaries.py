@@ -27,7 +27,8 @@ def _kept_digits(moment: sp.Expr, derivation: ModelDerivation) -> list[sp.Expr]:
 
 def lower_summaries(derivation: ModelDerivation) -> dict[str, sp.Expr]:
     """Return each closed form by name. A moment is NaN where it does not exist, or has lost its digits."""
-    lowering, found = RowLowering(derivation), derivation.summaries
+    lowering = RowLowering(derivation)
+    found = derivation.summaries
     signs = lowering.signs.given({TAIL: UNIT})
 
     def stable(expr: sp.Expr) -> sp.Expr:

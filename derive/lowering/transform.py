@@ -122,7 +122,8 @@ def _positive_factors(expr: sp.Expr, signs: Signs) -> sp.Expr:
 
 
 def _lower_map(derivation: TransformDerivation) -> TransformKernel:
-    x, pieces = derivation.spec.x, derivation.pieces
+    x = derivation.spec.x
+    pieces = derivation.pieces
 
     def through_zero(expr: sp.Expr) -> sp.Expr:
         def over(z: sp.Expr) -> sp.Expr:
@@ -140,7 +141,10 @@ def _lower_map(derivation: TransformDerivation) -> TransformKernel:
         terms = sp.Add.make_args(around.change(expr))
         return through_zero(at.rewrite(sp.Add(*(sp.powsimp(term / unit) for term in terms))))
 
-    curves, logs, rises, log_rises = [], [], [], []
+    curves = []
+    logs = []
+    rises = []
+    log_rises = []
     around = Differences(x, CENTRE, STEP)
     for piece in pieces:
         slope = sp.powsimp(derivative(piece.expr, x))
@@ -171,7 +175,8 @@ def lower_likelihood(derivation: TransformDerivation) -> ModelKernel | None:
     free = [parameter for parameter in spec.parameters if parameter.value is None]
     if density is None or spec.formula is None or not free:
         return None
-    x, trial = spec.x, trial_values(spec.parameters)[0]
+    x = spec.x
+    trial = trial_values(spec.parameters)[0]
 
     def is_invariant(moved: dict[sp.Symbol, sp.Expr], factor: int = 1) -> bool:
         at = {

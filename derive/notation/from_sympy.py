@@ -60,7 +60,10 @@ class Display:
         outcomes: Mapping[sp.Symbol, Sequence[int]] | None = None,
     ) -> None:
         self.outcomes = outcomes or {}
-        self.names, self.symbols, self.variables, self.signs = names, symbols, list(variables), signs
+        self.names = names
+        self.symbols = symbols
+        self.variables = list(variables)
+        self.signs = signs
         self._meanings: dict[Node, sp.Basic] = {}
         self._typed: dict[sp.Basic, Term] = {}
         self._places: dict[sp.Basic, int] = {}
@@ -308,7 +311,8 @@ class Display:
         for factor in factors:
             base, exponent = factor.args if factor.is_Pow else (factor, sp.S.One)
             if base.is_Add and exponent.is_Integer and self._backwards(base):
-                base, coefficient = -base, coefficient * (-1) ** exponent
+                base = -base
+                coefficient = coefficient * (-1) ** exponent
             if base.is_Function and abs(exponent) == 1 and -base in self._typed and base not in self._typed:
                 base, coefficient = -base, -coefficient  # SymPy has taken the sign out of an odd function
             below = exponent.is_number and _is_negative(exponent)
@@ -322,7 +326,8 @@ class Display:
         if any(isinstance(f, sp.log) for f in numerator):  # an exponent that came down stays as it was typed
             differences = [f for f in differences if f not in self._typed]
         if coefficient < 0 and differences:  # -(y - mu) is mu - y
-            numerator[numerator.index(differences[0])], coefficient = -differences[0], -coefficient
+            numerator[numerator.index(differences[0])] = -differences[0]
+            coefficient = -coefficient
         value = Fraction(abs(coefficient.p), coefficient.q)
         whole: tuple[int | Fraction, int] = (
             (value, 1)

@@ -155,7 +155,8 @@ class Latex(Typesetter):
     def _product(self, term: Term) -> str:
         text = ""
         for place, factor in enumerate(term.args):
-            last, before = place == len(term.args) - 1, term.args[place - 1]
+            last = place == len(term.args) - 1
+            before = term.args[place - 1]
             slashed = ("fraction",) if self.slashes(factor) else ()
             shown = self.grouped(factor, *slashed, *(() if last else OPEN_ENDED))
             if not last and factor.kind == "call" and factor.name == "log":

@@ -43,7 +43,9 @@ def _opens(text: str) -> int:
 
 def _fill(pieces: Sequence[str], room: float) -> list[str]:
     """Return full rows. One that continues a bracket is indented further, and ends with the bracket."""
-    rows, depth, closed = [pieces[0]], _opens(pieces[0]), False
+    rows = [pieces[0]]
+    depth = _opens(pieces[0])
+    closed = False
     for piece in pieces[1:]:
         text = piece[1:]
         if width(rows[-1]) + width(text) <= room and not closed:
@@ -78,7 +80,9 @@ def display(lines: Sequence[Line], glyphs: Glyphs, stop: str) -> list[str]:
     """Return the rows of a display, which ends in `stop`. If there are several, each has an & to align it."""
     lefts = [Latex(glyphs)(line.terms[0]) for line in lines]
     room = PAGE - max(map(width, lefts))
-    beside, below, widest = [], [], 0.0
+    beside = []
+    below = []
+    widest = 0.0
     for left, line in zip(lefts, lines, strict=True):
         first, *rest = _right_rows(line, glyphs, room)
         widest = max(widest, *map(width, [first, *rest]))
@@ -104,7 +108,8 @@ class Parts:
 
     def shorten(self, lines: Sequence[Line]) -> tuple[tuple[Line, ...], tuple[Line, ...]]:
         """Return lines that fit the page, and the definitions of the names that are new in them."""
-        pending, done = list(lines), []
+        pending = list(lines)
+        done = []
         while pending:
             line = pending.pop(0)
             shown = []

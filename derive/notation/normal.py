@@ -49,7 +49,8 @@ class Sigmoid(RealFunction):
 
 def in_sigmoid(z: sp.Expr) -> dict[sp.Expr, sp.Expr]:
     """Return the parts into which a typed sigmoid of z falls, each in terms of that sigmoid."""
-    decay, sigmoid = sp.exp(-z), Sigmoid(z)
+    decay = sp.exp(-z)
+    sigmoid = Sigmoid(z)
     if not isinstance(decay, sp.exp):  # z is a logarithm
         return {}
     return {sp.log(1 + decay): -sp.log(sigmoid), 1 + decay: 1 / sigmoid, decay: (1 - sigmoid) / sigmoid}

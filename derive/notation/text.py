@@ -87,7 +87,8 @@ class Plain(Typesetter):
         return f"Σ[{self(variable)} = {self(low)}, {self(high)}] {self.grouped(body)}"
 
     def _entry(self, term: Term) -> str:
-        vector, below = term.args[0], _script(self.letter("j"), _LOWERED, "_")
+        vector = term.args[0]
+        below = _script(self.letter("j"), _LOWERED, "_")
         if vector.kind == "of_class":
             return self(vector) + below
         name = self.letter(vector.without_rows().name)
@@ -104,7 +105,8 @@ class Plain(Typesetter):
     def _product(self, term: Term) -> str:
         text = ""
         for place, factor in enumerate(term.args):
-            last, before = place == len(term.args) - 1, term.args[place - 1]
+            last = place == len(term.args) - 1
+            before = term.args[place - 1]
             shown = self.grouped(factor, *(() if last or term.name else _OPEN_ENDED))
             if not last and takes_bare_argument(factor):
                 shown = self.closed(factor)

@@ -51,7 +51,9 @@ class Converter:
         matrices: Mapping[str, tuple[Term, Term]],
         per_row: set[Term],
     ) -> None:
-        self.glyphs, self.matrices, self.per_row = glyphs, matrices, per_row
+        self.glyphs = glyphs
+        self.matrices = matrices
+        self.per_row = per_row
         named = ((line.terms[0].without_rows(), line.terms[1]) for line in parts)
         self.parts = {name.name: part for name, part in named if name.kind == "symbol"}
 
@@ -105,7 +107,8 @@ class Converter:
         return term.put({variable: row(variable) for variable in self.per_row})
 
     def _of_class(self, term: Term) -> sp.Basic:
-        name, indices = self.name(term.args[0].name), self.each(term.args[1:])
+        name = self.name(term.args[0].name)
+        indices = self.each(term.args[1:])
         if term.args[0].name in self.matrices:  # one column of it
             return sp.MatrixSymbol(f"{name}_{indices[0]}", self.index("n"), 1)
         return sp.IndexedBase(name)[tuple(indices)]
@@ -194,7 +197,8 @@ class Converter:
         return sp.Function(self.name(term.name))(*self.each(term.args))
 
     def _prime(self, term: Term) -> sp.Basic:
-        function, (first, *others) = sp.Function(self.name(term.args[0].name)), self.each(term.args[0].args)
+        function = sp.Function(self.name(term.args[0].name))
+        first, *others = self.each(term.args[0].args)
         if first.is_Symbol:
             return sp.Derivative(function(first, *others), (first, term.value))
         at = sp.Dummy("xi")
@@ -245,7 +249,8 @@ class Converter:
 
 def _matrix_derivative(value: sp.Basic, by: list[sp.MatrixSymbol]) -> sp.MatrixSymbol:
     """Return a gradient, a Jacobian or a Hessian as a named matrix, since SymPy's own has no algebra."""
-    name, size = re.sub(r"\([^()]*\)|\W", "", str(value)), by[0].rows
+    name = re.sub(r"\([^()]*\)|\W", "", str(value))
+    size = by[0].rows
     if len(by) > 1 and by[0] == by[1]:
         return sp.MatrixSymbol(f"d2{name}_d{by[0].name}2", size, size)
     if len(by) > 1:

@@ -73,7 +73,8 @@ def _group(tokens: Iterator[str], script: bool) -> float:
 
 
 def _cases(tokens: Iterator[str], script: bool) -> float:
-    columns, end = [0.0, 0.0], ""
+    columns = [0.0, 0.0]
+    end = ""
     while end != r"\end{cases}":
         for side in (0, 1):
             size, end = _run(tokens, script)
@@ -90,7 +91,8 @@ def _run(tokens: Iterator[str], script: bool) -> tuple[float, str]:
             return size, token
         if token in ("^", "_"):
             own = _SCRIPT * _group(tokens, True) + _AFTER_SCRIPT
-            size, shared = size + max(0.0, own - shared), max(own, shared)
+            size = size + max(0.0, own - shared)
+            shared = max(own, shared)
             continue
         if token in _AROUND_STACK:
             size += max(_group(tokens, script), _group(tokens, script)) + _AROUND_STACK[token]

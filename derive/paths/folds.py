@@ -27,9 +27,12 @@ def _is_class(support: Support) -> bool:
 
 def _dealt(rows: MemoryRows, support: Support, count: int, seed: int) -> Any:
     """Shuffle, sort by class, and deal in turn, so that each fold has its share of every class."""
-    columns, units, what = rows.whole.columns, np.arange(rows.count), "rows"
+    columns = rows.whole.columns
+    units = np.arange(rows.count)
+    what = "rows"
     if CLUSTER in columns:  # rows that depend on each other would give each other away
-        units, what = np.unique(_in_use(rows, columns[CLUSTER]), return_inverse=True)[1], "clusters"
+        units = np.unique(_in_use(rows, columns[CLUSTER]), return_inverse=True)[1]
+        what = "clusters"
     elif SOURCE_ROW in columns:
         units = np.unique(_in_use(rows, columns[SOURCE_ROW]), return_inverse=True)[1]
     size = int(units.max()) + 1

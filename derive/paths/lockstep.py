@@ -80,7 +80,8 @@ class Lockstep:
 
     def _share_hessian(self, fits: Sequence[PathFit]) -> None:
         """Give each fit the Hessian of its own rows, at the position of the first."""
-        rows, position = self.rows, fits[0].position
+        rows = self.rows
+        position = fits[0].position
         jet = rows.jet(2, position, position[rows.others :] @ rows.design)
         second = [rows.weights * each for each in jet.second]
         parts = [rows.hessian(rows.design, second, fold) for fold in rows.folds]
@@ -151,7 +152,8 @@ class Lockstep:
     def _traced(self, strengths: Sequence[Strength], tick: Tick) -> list[PathFit]:
         """Follow the path of every fit, when any of them is first asked for."""
         if not self._fits:
-            tol, folds = self.setup.request.tol, self.rows.folds if len(self.rows.folds) > 1 else []
+            tol = self.setup.request.tol
+            folds = self.rows.folds if len(self.rows.folds) > 1 else []
             self._fits = [
                 self._new_fit(slice(0), tol),
                 *(self._new_fit(f, FOLD_TOLERANCE * tol) for f in folds),
@@ -160,7 +162,8 @@ class Lockstep:
         return self._fits
 
     def zeroing_l1(self, l2: float) -> float:
-        rows, (low, high) = self.rows, null_bounds(self.penalty)
+        rows = self.rows
+        low, high = null_bounds(self.penalty)
         fit = self._new_fit(slice(0), self.setup.request.tol)
         self._follow([fit], replace(self.penalty, low=low, high=high), [(0.0, l2)], lambda: None)
         jet = rows.jet(1, fit.theta, fit.theta[rows.others :] @ rows.design)
@@ -186,7 +189,9 @@ class Lockstep:
 
 def _is_suited(setup: Setup, problem: Problem) -> bool:
     """Tell whether X gives the one predictor of a smooth convex loss, with no other penalty or constraint."""
-    model, structure, request = problem.loss.model, problem.structure, setup.request
+    model = problem.loss.model
+    structure = problem.structure
+    request = setup.request
     if not problem.has_eta or model.target or model.prior or model.edges or request.callback:
         return False
     is_smooth = structure.convex and not (structure.kinked or structure.cusped)
@@ -209,12 +214,14 @@ def _null_variables(setup: Setup, problem: Problem) -> Vector:
 
 def lockstep(setup: Setup, folds: Vector) -> Lockstep | None:
     """Standardize the rows, or return None unless the model suits and a dense copy of X is affordable."""
-    rows, problem = setup.rows, Layout(setup.request, setup.rows).problem()
+    rows = setup.rows
+    problem = Layout(setup.request, setup.rows).problem()
     cells = rows.count * (rows.widths[0] + 4 * (folds.max() + 2))  # a fit has about four arrays of rows
     suits_dense = not rows.sparse or rows.widths[0] <= WIDEST_MADE_DENSE
     if not (suits_dense and rows.widths[0] and cells <= MOST_CELLS and _is_suited(setup, problem)):
         return None
-    loss, parabolas = problem.loss, problem.structure.least_squares
+    loss = problem.loss
+    parabolas = problem.structure.least_squares
     is_squares = setup.solvers[0] is LEAST_SQUARES and problem.is_quadratic
     if is_squares:
         problem = problem.of_eta_alone(partial(square_terms, loss))

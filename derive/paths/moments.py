@@ -61,7 +61,8 @@ class FoldMoments:
         """Return the means of X and the target, from the origin, and their mean products about those."""
         sums, mass = moments.products[-1, :-1], moments.products[-1, -1]
         means = sums / mass if self.problem.eta.basis.intercept else np.zeros_like(sums)
-        gram, squares = moments.products[:-1, :-1] - np.outer(means, sums), moments.products.diagonal()[:-1]
+        gram = moments.products[:-1, :-1] - np.outer(means, sums)
+        squares = moments.products.diagonal()[:-1]
         is_constant = gram.diagonal() <= CONSTANT_VARIANCE * squares
         if not mass or (~is_constant & (gram.diagonal() < TRUSTED_VARIANCE * squares)).any():
             raise IllConditioned
@@ -75,30 +76,36 @@ class FoldMoments:
         factor, low, high = (
             each * np.ones(len(linear)) for each in (penalty.factor, penalty.low, penalty.high)
         )
-        coef, solver, last_l2 = np.clip(0.0, low, high), None, None
+        coef = np.clip(0.0, low, high)
+        solver = None
+        last_l2 = None
         for l1, l2 in strengths:
             if solver is None or l2 != last_l2:
                 matrix = gram[:-1, :-1].copy()
                 matrix.flat[:: len(matrix) + 1] += l2 * factor
-                solver, last_l2 = GramLasso(matrix), l2
+                solver = GramLasso(matrix)
+                last_l2 = l2
             found = solver.minimum(linear, L1Term(coef, l1 * penalty.l1_scale * factor, low, high))
             if found is None:
                 raise IllConditioned
             yield (coef := found)
 
     def zeroing_l1(self, l2: float) -> float:
-        penalty, gram = self.problem.eta.penalty, self._centred(self._summed())[1]
+        penalty = self.problem.eta.penalty
+        gram = self._centred(self._summed())[1]
         low, high = null_bounds(penalty)
         (null,) = self._run(gram, replace(penalty, low=low, high=high), [(0.0, l2)])
         return least_holding_l1(penalty, gram[:-1] @ np.r_[null, -1.0] + l2 * penalty.factor * null)
 
     def held_out(self, fold: int, strengths: Sequence[Strength], tick: Tick) -> tuple[list[float], int]:
-        (means, gram), held = self._centred(self._summed(without=fold)), self.folds[fold]
+        means, gram = self._centred(self._summed(without=fold))
+        held = self.folds[fold]
         lines = np.full(
             (len(strengths), len(means) + 1), -1.0
         )  # each gives a row's error from [X, target, 1]
         for line, coef in zip(lines, self._run(gram, self.problem.eta.penalty, strengths), strict=True):
-            line[:-2], line[-1] = coef, means[-1] - means[:-1] @ coef
+            line[:-2] = coef
+            line[-1] = means[-1] - means[:-1] @ coef
             tick()
         squares = np.maximum(((lines @ held.products) * lines).sum(axis=1), 0.0)
         return ((squares / 2 + held.floor) / held.total).tolist(), 0
@@ -106,7 +113,8 @@ class FoldMoments:
     def whole(self, strengths: Sequence[Strength], best: int | None, tick: Tick) -> Traced:
         moments = self._summed()
         means, gram = self._centred(moments)
-        means, lines = means + self.origin, []
+        means = means + self.origin
+        lines = []
         for coef in self._run(gram, self.problem.eta.penalty, strengths):
             lines.append((means[-1] - means[:-1] @ coef, coef))
             tick()
@@ -122,7 +130,8 @@ class FoldMoments:
         self, moments: Moments, basis: Basis, strength: Strength, line: tuple[float, Vector]
     ) -> tuple[Fit, list[FitWarning]]:
         """Complete a solution, at the cost of one pass. Only standard errors need the solver's own basis."""
-        setup, request = self.setup, replace(self.setup.request, l1=strength[0], l2=strength[1])
+        setup = self.setup
+        request = replace(self.setup.request, l1=strength[0], l2=strength[1])
         problem = Layout(request, setup.rows).problem()
         if not problem.eta.penalty.has_l1 or request.weight_type == "precision":
             prepared = setup.prepare(setup.rows, *strength)
@@ -132,7 +141,8 @@ class FoldMoments:
             budget.record(value := squares.evaluate(theta).value)
             return Outcome(theta, value)
 
-        curvature, floor = moments.products[-1, -1] / moments.total, moments.floor / moments.total
+        curvature = moments.products[-1, -1] / moments.total
+        floor = moments.floor / moments.total
         solver = LeastSquares(problem.with_eta_basis(basis), curvature, floor)
         budget = Budget(request.tol, request.max_iter)
         solution = solver.solve_by(accept, "least squares by active sets", basis.coordinates(*line), budget)
@@ -149,7 +159,8 @@ def _parabolas(problem: Problem, block: Block) -> tuple[Vector, Values, Values]:
 
 def _block_moments(problem: Problem, block: Block, origin: Vector, folds: Any, count: int) -> list[Moments]:
     """Sort a block by fold, so that each product is of one slice."""
-    order, (target, curvature, floor) = np.argsort(folds, kind="stable"), _parabolas(problem, block)
+    order = np.argsort(folds, kind="stable")
+    target, curvature, floor = _parabolas(problem, block)
     A = np.ones((block.count, len(origin) + 1))
     np.subtract(block.designs[0][order], origin[:-1], out=A[:, :-2])
     A[:, -2] = target[order] - origin[-1]
@@ -169,7 +180,9 @@ def _added(first: Parts, second: Parts) -> Parts:
 
 def fold_moments(setup: Setup, folds: Any) -> FoldMoments | None:
     """Make the pass, or return None unless this is plain least squares on dense columns, and not too many."""
-    rows, problem, count = setup.rows, Layout(setup.request, setup.rows).problem(), int(folds.max()) + 1
+    rows = setup.rows
+    problem = Layout(setup.request, setup.rows).problem()
+    count = int(folds.max()) + 1
     is_plain = setup.solvers[0] is LEAST_SQUARES and problem.is_quadratic and problem.loss.model.prior is None
     is_named = problem.eta.block.fixed is not None or any(block.intercept_penalty for block in problem.blocks)
     if (

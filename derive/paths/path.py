@@ -50,7 +50,8 @@ def fit_path(
     progress: is called with the fits made so far, and their number in all.
     options:  those of the module's `fit`.
     """
-    firsts, seconds = None if l1 is None else _checked(l1, "l1"), _checked(l2, "l2")
+    firsts = None if l1 is None else _checked(l1, "l1")
+    seconds = _checked(l2, "l2")
     if firsts is None and np.ndim(l2):
         firsts = np.zeros(1)
     if firsts is not None and len({len(firsts), len(seconds)} - {1}) > 1:
@@ -100,7 +101,8 @@ class _Plan:
     progress: Callable[[int, int], object] | None
 
     def traced(self) -> tuple[PenaltyPath, list[FitWarning]]:
-        setup, rows = self.setup, self.setup.rows
+        setup = self.setup
+        rows = self.setup.rows
         setup.request.covariance(rows)  # refuses what cannot be done before any work is
         folds = np.zeros(rows.count, int) if self.folds is None else self.folds
         is_wide = rows.widths[0] > max(rows.count, WIDE)  # working sets then need little of a Gram matrix
@@ -112,7 +114,8 @@ class _Plan:
         return self._traced_by(WarmStarts(setup, self.folds))
 
     def _default_l1(self, tracer: Tracer) -> Vector:
-        first, rows = tracer.zeroing_l1(float(self.l2[0])), self.setup.rows
+        first = tracer.zeroing_l1(float(self.l2[0]))
+        rows = self.setup.rows
         if not 0 < first < np.inf:
             raise ValueError(
                 "there is no default list of l1, since no penalized coefficient leaves 0 at any value of it: "
@@ -121,13 +124,16 @@ class _Plan:
         return first * np.geomspace(1, DEPTH if rows.count > rows.widths[0] else WIDE_DEPTH, DEFAULT_LENGTH)
 
     def _traced_by(self, tracer: Tracer) -> tuple[PenaltyPath, list[FitWarning]]:
-        setup, rows = self.setup, self.setup.rows
+        setup = self.setup
+        rows = self.setup.rows
         l1, l2 = map(
             np.array, np.broadcast_arrays(self._default_l1(tracer) if self.l1 is None else self.l1, self.l2)
         )
         order = np.lexsort((-l2, -l1))  # the strongest first, where the solution is simplest
-        strengths, asked = list(zip(l1[order].tolist(), l2[order].tolist(), strict=True)), np.argsort(order)
-        fold_count, made = 0 if self.folds is None else int(self.folds.max()) + 1, count(1)
+        strengths = list(zip(l1[order].tolist(), l2[order].tolist(), strict=True))
+        asked = np.argsort(order)
+        fold_count = 0 if self.folds is None else int(self.folds.max()) + 1
+        made = count(1)
 
         def tick() -> None:
             if self.progress is not None:

@@ -94,7 +94,9 @@ class PathFit:
 
     def advance(self, loss: float, gradient: Vector) -> bool:
         """Move on from `position`, where the loss and its gradient are these. Tell whether that is all."""
-        net, position, curvature = self.net, self.position, self.curvature
+        net = self.net
+        position = self.position
+        curvature = self.curvature
         assert curvature is not None
         shrinkage = net.ridges * position
         gradient = gradient + shrinkage
@@ -117,7 +119,8 @@ class PathFit:
             raise IllConditioned
         step = np.abs(found - position).max()
         rate = step / self.last_step if self.last_step else None
-        self.accepted, self.position = position, found
+        self.accepted = position
+        self.position = found
         self.value = value
         self.last_step = step
         if step * np.clip(rate or 1.0, BEST_RATE, 1.0) <= self.tolerance:  # about what the step leaves

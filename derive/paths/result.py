@@ -44,7 +44,8 @@ class PenaltyPath:
 
     def summary(self) -> str:
         """Return the table of the penalties, with the columns in use and the held-out loss."""
-        (name, values), used = self._varied, self._by_feature.any(axis=2).sum(axis=1)
+        name, values = self._varied
+        used = self._by_feature.any(axis=2).sum(axis=1)
         table = [[name, "columns"], *([f"{v:.5g}", str(k)] for v, k in zip(values, used, strict=True))]
         facts = [("Path", f"{len(values)} values of {name}")]
         if self.cv_loss is not None and self.cv_se is not None:
@@ -61,7 +62,8 @@ class PenaltyPath:
         """Say which penalty has the least held-out loss."""
         if self.cv_loss is None or self.cv_se is None:
             return "none, since there were no folds"
-        (name, values), best = self._varied, int(np.argmin(self.cv_loss))
+        name, values = self._varied
+        best = int(np.argmin(self.cv_loss))
         text = f"{name} = {values[best]:.6g}, with a held-out loss of {self.cv_loss[best]:.6g}"
         is_last = len(values) > 1 and 0 < values[best] == values.min()
         return f"{text} (std. error {self.cv_se[best]:.2g})" + (
@@ -70,12 +72,16 @@ class PenaltyPath:
 
     def plot(self) -> Any:
         """Return a matplotlib Figure of the coefficients, and of the held-out loss, against the penalty."""
-        (name, values), panels = self._varied, 1 if self.cv_loss is None else 2
-        figure, order = new_figure(5.5 * panels, 4.2), np.argsort(values)
+        name, values = self._varied
+        panels = 1 if self.cv_loss is None else 2
+        figure = new_figure(5.5 * panels, 4.2)
+        order = np.argsort(values)
         axes = figure.subplots(1, panels, squeeze=False)[0]
         self._draw_coefficients(axes[0], values[order], self._by_feature[order])
         if self.cv_loss is not None and self.cv_se is not None:
-            loss, error, best = self.cv_loss[order], self.cv_se[order], values[np.argmin(self.cv_loss)]
+            loss = self.cv_loss[order]
+            error = self.cv_se[order]
+            best = values[np.argmin(self.cv_loss)]
             axes[1].fill_between(values[order], loss - error, loss + error, alpha=0.2, label="± 1 std. error")
             axes[1].plot(values[order], loss, marker=".")
             axes[1].set(ylabel="held-out loss", title=f"{self.folds.max() + 1}-fold cross-validation")

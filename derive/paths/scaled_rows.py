@@ -52,7 +52,8 @@ class ScaledRows:
         has_intercept = self.first_coef - self.others
         self.design = np.empty((has_intercept + X.shape[1], len(order)))
         self.design[:has_intercept] = self.units[0]
-        columns, length = self.design[has_intercept:], max(BLOCK_CELLS // X.shape[1], 1)
+        columns = self.design[has_intercept:]
+        length = max(BLOCK_CELLS // X.shape[1], 1)
         for start in range(0, len(order), length):
             some = X[order[start : start + length]]
             columns[:, start : start + length] = (some.toarray() if is_sparse(some) else some).T
@@ -71,7 +72,8 @@ class ScaledRows:
 
     def net(self, penalty: Penalty, strength: Strength) -> Net:
         """Return a penalty on the coefficients of X, at some strength, as one on theta."""
-        penalty, free = replace(penalty, l1=strength[0], l2=strength[1]), np.zeros(self.first_coef)
+        penalty = replace(penalty, l1=strength[0], l2=strength[1])
+        free = np.zeros(self.first_coef)
         return Net(
             rates=np.concatenate([free, penalty.rates / self.scale / self.size]),
             ridges=np.concatenate([free, penalty.ridges / self.scale**2 / self.size]),
@@ -94,7 +96,8 @@ class ScaledRows:
 
     def hessian(self, design: Matrix, second: Sequence[Vector], rows: slice = slice(None)) -> Matrix:
         """Sum over some rows a jet's weighted second derivatives, for some coordinates of the design."""
-        design, others = design[:, rows], self.others
+        design = design[:, rows]
+        others = self.others
         jet = Jet(0.0, [0.0] * (others + 1), [each[rows] for each in second])
         roots = design * np.sqrt(np.maximum(jet.at(0, 0), 0.0))
         hessian = np.empty((others + len(design),) * 2)

@@ -45,13 +45,15 @@ class Tracer(Protocol):
 
 def null_bounds(penalty: Penalty) -> tuple[Values, Values]:
     """Return the bounds that hold each penalized coefficient where an endless l1 would."""
-    nearest, is_held = np.clip(0.0, penalty.low, penalty.high), penalty.factor > 0
+    nearest = np.clip(0.0, penalty.low, penalty.high)
+    is_held = penalty.factor > 0
     return np.where(is_held, nearest, penalty.low), np.where(is_held, nearest, penalty.high)
 
 
 def least_holding_l1(penalty: Penalty, gradient: Vector) -> float:
     """Return the l1 that outweighs a gradient in the coefficients, which was taken within `null_bounds`."""
-    nearest, factor = np.clip(0.0, penalty.low, penalty.high), penalty.l1_factor * np.ones_like(gradient)
+    nearest = np.clip(0.0, penalty.low, penalty.high)
+    factor = penalty.l1_factor * np.ones_like(gradient)
     upward = np.where((nearest >= 0) & (nearest < penalty.high), -gradient, 0.0)
     downward = np.where((nearest <= 0) & (nearest > penalty.low), gradient, 0.0)
     excess = np.maximum(upward, downward) - penalty.rates

@@ -40,7 +40,8 @@ def _named_gradient(problem: Problem, theta: Vector) -> dict[str, float]:
     gradient = problem.evaluate(theta).gradient
     slopes: dict[str, float] = {}
     for block, span in zip(problem.blocks, problem.block_spans, strict=True):
-        basis, labels = block.basis, np.array(block.labels, dtype=object)
+        basis = block.basis
+        labels = np.array(block.labels, dtype=object)
         free = [*labels[: basis.first_coef], *basis.of_kept(labels[block.has_intercept :])]
         slopes |= dict(zip(free, gradient[span] * np.r_[[1.0][: basis.first_coef], basis.scale], strict=True))
     return slopes
@@ -63,7 +64,8 @@ def _bisected(zeroes: Callable[[float], bool], guess: float) -> float:
     """Return the least l1 that zeroes. A gradient only guesses it at a kink, or among several optima."""
     is_above = zeroes(guess)
     for _ in range(_MOST_WIDENINGS):
-        last, guess = guess, guess / _BRACKET_RATIO if is_above else guess * _BRACKET_RATIO
+        last = guess
+        guess = guess / _BRACKET_RATIO if is_above else guess * _BRACKET_RATIO
         if zeroes(guess) != is_above:
             break
     else:
@@ -120,11 +122,13 @@ class WarmStarts:
         return bool((first == second)[setup.selecting.factor > 0].all())
 
     def held_out(self, fold: int, strengths: Sequence[Strength], tick: Tick) -> tuple[list[float], int]:
-        rows, is_held = self.setup.rows, self.folds == fold
+        rows = self.setup.rows
+        is_held = self.folds == fold
         training, held = (
             MemoryRows(rows.take(np.flatnonzero(own)), rows.labels) for own in (~is_held, is_held)
         )
-        losses, failures = [], 0
+        losses = []
+        failures = 0
         for prepared, solution, _ in self._run(training, strengths):
             losses.append(_mean_loss(prepared, solution, held))
             if solution.outcome.failure:

@@ -98,7 +98,8 @@ def _compile_transform(spec: TransformSpec, symbols: Symbols, notation: Notation
 
 def compile_spec(source: Source, symbols: Symbols = None, notation: str | None = None) -> Artifact:
     """Run the stages that lead to code. The steps and the accuracy check wait until they are asked for."""
-    spec, lettering = load(source), (symbols, notation_named(notation))
+    spec = load(source)
+    lettering = (symbols, notation_named(notation))
     with faults_of(source):
         if isinstance(spec, ModelSpec):
             artifact = _compile_model(spec, *lettering)

@@ -68,7 +68,8 @@ def anova(smaller: Fit, larger: Fit) -> NestedTest:
             "For fits that are not nested, use derive.compare"
         )
     assert smaller.loglik is not None and larger.loglik is not None
-    df, gain = many - few, larger.loglik - smaller.loglik
+    df = many - few
+    gain = larger.loglik - smaller.loglik
     notes = [
         f"{name} is tested on the edge of its domain, where the p-value is too large: "
         "about twice, if nothing else is tested"

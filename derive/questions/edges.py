@@ -24,7 +24,8 @@ _DATA_VALUE = 5.0  # whole and above each y, as a number of trials must be
 @np.errstate(all="ignore")
 def names_on_an_edge(smaller: Fit, larger: Fit) -> list[str]:
     """Return the estimates of `larger` that `smaller` puts at an end of their domain, or at a bound."""
-    small, large = from_toml(smaller.spec).MODEL, from_toml(larger.spec).MODEL
+    small = from_toml(smaller.spec).MODEL
+    large = from_toml(larger.spec).MODEL
     free = {*smaller.names} - {*smaller.held}
     tested = [name for name in larger.names if name not in free and name not in larger.held]
     held = {name: value for name, value in (smaller.params | smaller.estimates).items() if name not in free}

@@ -93,10 +93,12 @@ def quantity(fit: Fit, formula: str, level: float = 0.95) -> Quantity:
     places = [fit.names.index(symbol.name) for symbol in point]
     cov = fit.cov[np.ix_(places, places)]
     se = float(np.sqrt(max(gradient @ cov @ gradient, 0.0)))
-    interval, reach = (estimate, estimate), 0.0
+    interval = (estimate, estimate)
+    reach = 0.0
     if point:
         region = _wald_region(fit, list(point), places, cov, gradient, level)
-        interval, reach = region.range_of(expr), region.reach
+        interval = region.range_of(expr)
+        reach = region.reach
     working = Working(tree, names, held, point, gradient, cov, reach)
     return Quantity(formula, estimate, se, interval, level, fit.spec, working)
 

@@ -22,9 +22,11 @@ class CollinearityWarning(FitWarning):
 
 def warn(warning: Warning) -> None:
     """Give a warning, at the nearest line on the stack that is the user's own."""
-    frame, level = inspect.currentframe(), 1
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_back is not None and _is_ours(frame.f_globals):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(warning, stacklevel=level)
 
 

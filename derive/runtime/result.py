@@ -103,7 +103,8 @@ class Fit:
             return [Predictor(np.empty(0), 0.0, errors, None, self.link, None, has_intercept=False)]
         if not (self.has_class_scores and len(found) < len(self.classes)):
             return found
-        first, zeros = found[0], np.zeros(len(found[0].coef))
+        first = found[0]
+        zeros = np.zeros(len(found[0].coef))
         coef_se = None if first.coef_se is None else zeros
         intercept_se = None if first.intercept_se is None else 0.0
         return [replace(first, coef=zeros, intercept=0.0, coef_se=coef_se, intercept_se=intercept_se), *found]

@@ -58,7 +58,9 @@ def checked_keywords(model: Model, values: Sequence[Any]) -> dict[str, Any]:
 
 
 def _checked_line(X: Any, W: Any, b: Any) -> tuple[Any, Vector, float]:
-    X, coef, intercept = as_matrix(X), as_vector(np.atleast_1d(W), "W"), as_vector(np.ravel(b), "b")
+    X = as_matrix(X)
+    coef = as_vector(np.atleast_1d(W), "W")
+    intercept = as_vector(np.ravel(b), "b")
     check_finite(X, "X")
     if len(coef) != X.shape[1]:
         raise ValueError(f"W has {len(coef)} entries, but X has {X.shape[1]} columns")
@@ -124,7 +126,9 @@ def start_descent(X: Any, y: Any, iterations: int, alpha: float, seed: int | Non
 
 def has_diverged(costs: Sequence[float]) -> bool:
     """Tell whether a descent ended far from its lowest cost. Around a kink it always hops a little."""
-    first, lowest, last = costs[0], min(costs), costs[-1]
+    first = costs[0]
+    lowest = min(costs)
+    last = costs[-1]
     rising = len(costs) > 10 and bool(np.all(np.diff(costs[-10:]) > 1e-6 * abs(last)))
     slack = 0.1 * (first - lowest) + 1e-9 * abs(first)
     return bool(not np.isfinite(last) or rising or last > lowest + slack)

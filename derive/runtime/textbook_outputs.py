@@ -19,7 +19,8 @@ def by_output(eta: Matrix, *columns: Values) -> Matrix:
 
 def checked_output_lines(model: Model, X: Any, W: Any, b: Any) -> tuple[Any, Matrix, Vector]:
     """Return X, (m, n), W, (n, K), and b, (K,), checked."""
-    X, count = as_matrix(X), len(model.outputs)
+    X = as_matrix(X)
+    count = len(model.outputs)
     W = np.asarray(as_numbers(W, "W"), dtype=float)
     b = np.asarray(as_numbers(b, "b"), dtype=float)
     for name, values, shape in (("W", W, (X.shape[1], count)), ("b", b, (count,))):

@@ -48,7 +48,8 @@ def _parameters(
     table: Mapping[str, Any], reserved: Collection[str]
 ) -> tuple[ParameterSpec, list[ParameterSpec]]:
     """Return the probability and the other parameters. The former is p, unless the spec says otherwise."""
-    entries, linked = dict(table.get("parameters", {})), _softmax_names(table)
+    entries = dict(table.get("parameters", {}))
+    linked = _softmax_names(table)
     if len(linked) > 1:
         raise SpecError("only one parameter can have the softmax link", f"parameters.{linked[1]}")
     typed = linked[0] if linked else fields.read_name(table.get("predicts", "p"), "predicts")
@@ -80,7 +81,8 @@ def read_classes(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
             raise SpecError('is not supported with support = "classes"', key)
     is_loss = fields.one_of(table, ("density", "loss")) == "loss"
     form: Literal["density", "loss"] = "loss" if is_loss else "density"
-    y, e = fields.variable("y", _SUPPORT, closed=True), sp.Symbol("e", real=True) if is_loss else None
+    y = fields.variable("y", _SUPPORT, closed=True)
+    e = sp.Symbol("e", real=True) if is_loss else None
     symbols = {symbol.name: symbol for symbol in (y, CLASS_COUNT.symbol, e) if symbol is not None}
     predicts, settings = _parameters(table, list(symbols))
     columns = fields.read_columns(table.get("data", {}), list(symbols), [predicts, *settings], _KEYS)

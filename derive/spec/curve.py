@@ -18,7 +18,8 @@ _ASIDE = "noise_"  # before the name of a family's parameter that the curve uses
 
 def _renamed(table: Mapping[str, Any], old: str) -> dict[str, Any]:
     """Return a family's keys with one parameter's name set aside."""
-    new, renamed = _ASIDE + old, dict(table)
+    new = _ASIDE + old
+    renamed = dict(table)
     for key in (*FORMS, "hazard", "response", "cdf", "predicts"):
         if key in table:
             renamed[key] = re.sub(rf"\b{old}\b(?!\s*\()", new, table[key])
@@ -87,7 +88,8 @@ def with_curve_family(table: Mapping[str, Any]) -> dict[str, Any]:
 
 def split_curve(table: Mapping[str, Any], spec_keys: Collection[str]) -> tuple[CurveSpec, dict[str, Any]]:
     """Return the curve, and the keys of the model without it."""
-    definitions, form = definition_table(table), fields.one_of(table, FORMS)
+    definitions = definition_table(table)
+    form = fields.one_of(table, FORMS)
     names = undefined_names("curve", table["curve"], definitions)
     family_names = [
         n for n in undefined_names(form, table[form], definitions) if n != "e" or form == "density"

@@ -57,7 +57,8 @@ def with_family(table: Mapping[str, Any]) -> dict[str, Any]:
         raise SpecError(f"stands in place of `{typed[0]}`; give one of them", "family")
     usual = _FAMILY_OF_LABELS.get(str(table.get("support")), "gaussian")
     family = _catalog_model(table.get("family", usual))
-    parameters, data = family.get("parameters", {}), fields.data_table(family.get("data", {}))
+    parameters = family.get("parameters", {})
+    data = fields.data_table(family.get("data", {}))
 
     for typed_name, support in fields.data_table(table.get("data", {})).items():
         name = _same_name(typed_name, parameters | data) or typed_name

@@ -54,7 +54,8 @@ def faults_in(key: str, text: str | None = None) -> Iterator[None]:
         yield
     except SpecError as error:
         if error.key is None:
-            error.key, error.text = key, text
+            error.key = key
+            error.text = text
         raise
 
 

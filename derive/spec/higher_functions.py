@@ -24,18 +24,19 @@ def precise_besseli(order: Any, x: Any) -> Any:
 def _besselk_of_whole_order(n: int, x: Any) -> Any:
     """Sum the series (DLMF 10.31.1). mpmath takes a limit in the order, which is a hundred times slower."""
     with mpmath.extradps(int(x) + 10):  # terms of size exp(x) cancel down to exp(-x)
-        half, factorial = x / 2, mpmath.factorial
+        half = x / 2
+        factorial = mpmath.factorial
         finite = mpmath.fsum(factorial(n - k - 1) / factorial(k) * (-(half**2)) ** k for k in range(n))
         harmonic = mpmath.fsum(mpmath.mpf(1) / j for j in range(1, n + 1))
-        term, weight, total, k = (
-            half**n / factorial(n),
-            harmonic - 2 * (mpmath.euler + mpmath.log(half)),
-            0,
-            0,
-        )
+        term = half**n / factorial(n)
+        weight = harmonic - 2 * (mpmath.euler + mpmath.log(half))
+        total = 0
+        k = 0
         while k <= x or term > mpmath.eps * abs(total):
-            total, k = total + weight * term, k + 1
-            term, weight = term * half**2 / (k * (n + k)), weight + mpmath.mpf(n + 2 * k) / (k * (n + k))
+            total = total + weight * term
+            k = k + 1
+            term = term * half**2 / (k * (n + k))
+            weight = weight + mpmath.mpf(n + 2 * k) / (k * (n + k))
         return (finite / half**n + (-1) ** n * total) / 2
 
 
@@ -133,7 +134,8 @@ def _derivative(family: str, precise: Callable[..., Any], orders: tuple[int, ...
 class besseli(HigherFunction):
     """The modified Bessel function of the first kind, of an order and an argument."""
 
-    family, precise = "besseli", precise_besseli
+    family = "besseli"
+    precise = precise_besseli
 
     def slope_in_x(self, order: sp.Expr, x: sp.Expr) -> sp.Expr:
         return besseli(order + 1, x) + order / x * self
@@ -150,7 +152,8 @@ class besseli(HigherFunction):
 class besselk(HigherFunction):
     """The modified Bessel function of the second kind."""
 
-    family, precise = "besselk", precise_besselk
+    family = "besselk"
+    precise = precise_besselk
     is_positive = True
 
     def slope_in_x(self, order: sp.Expr, x: sp.Expr) -> sp.Expr:
@@ -160,7 +163,8 @@ class besselk(HigherFunction):
 class zeta(HigherFunction):
     """Riemann's zeta function of s, or Hurwitz's of s and q."""
 
-    family, precise = "zeta", precise_zeta
+    family = "zeta"
+    precise = precise_zeta
     is_positive = True
 
     def slope_in_x(self, s: sp.Expr, q: sp.Expr) -> sp.Expr:
@@ -170,7 +174,8 @@ class zeta(HigherFunction):
 class gammainc(HigherFunction):
     """The regularized lower incomplete gamma function, of a shape and a limit."""
 
-    family, precise = "gammainc", precise_gammainc
+    family = "gammainc"
+    precise = precise_gammainc
     is_nonnegative = True
 
     def slope_in_x(self, a: sp.Expr, x: sp.Expr) -> sp.Expr:
@@ -183,7 +188,8 @@ class gammainc(HigherFunction):
 class gammaincc(HigherFunction):
     """1 - gammainc."""
 
-    family, precise = "gammaincc", precise_gammaincc
+    family = "gammaincc"
+    precise = precise_gammaincc
     is_positive = True
 
     def slope_in_x(self, a: sp.Expr, x: sp.Expr) -> sp.Expr:
@@ -193,7 +199,8 @@ class gammaincc(HigherFunction):
 class voigt(HigherFunction):
     """The density at x of a normal variable of scale sigma plus a Cauchy one of scale gamma."""
 
-    family, precise = "voigt", precise_voigt
+    family = "voigt"
+    precise = precise_voigt
     orders = (0, 0, 0)
 
     def _eval_is_positive(self) -> bool | None:

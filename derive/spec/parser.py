@@ -50,7 +50,9 @@ class _Reader:
     """Turns the allowed nodes of Python's tree into ours."""
 
     def __init__(self, tokens: list[Token], names: Collection[str], key: str) -> None:
-        self.tokens, self.names, self.key = tokens, names, key
+        self.tokens = tokens
+        self.names = names
+        self.key = key
         pieces = ["v" if t.kind in ("name", "number") else t.text.replace("^", "**") for t in tokens]
         self.source = " ".join(pieces)
         self.starts = list(accumulate((len(piece) + 1 for piece in pieces), initial=0))[:-1]
@@ -122,7 +124,8 @@ class _Reader:
         return unknown_name_hint(token.text, self.key, self.names, {other.text for other in self.tokens})
 
     def call(self, token: Token, arguments: list[ast.expr]) -> Node:
-        name, column = ALIASES.get(token.text, token.text), token.column
+        name = ALIASES.get(token.text, token.text)
+        column = token.column
         arities = {known: function.arity for known, function in FUNCTIONS.items()} | _SHORTHANDS
         if name not in arities:
             hint = did_you_mean(name, arities) or f"the functions are {', '.join(arities)}"

@@ -66,7 +66,8 @@ def _read_model(table: Mapping[str, Any], name: str, title: str) -> ModelSpec:
     support = fields.read_support(table.get("support", "real"), ())
     if form == "noise" and "response" not in table and (support.low, support.high) != (-sp.oo, sp.oo):
         raise SpecError("noise lives on the whole line; for a bounded `y`, type its `density`", "support")
-    y, e = fields.variable("y", support, support.closed), sp.Symbol("e", real=True)
+    y = fields.variable("y", support, support.closed)
+    e = sp.Symbol("e", real=True)
     symbols = {parameter.name: parameter.symbol for parameter in declared}
     symbols |= {column.name: column.symbol for column in columns}
     definitions = definition_table(table)

@@ -97,7 +97,8 @@ def tokenize(text: str) -> list[Token]:
     plain, columns = _plain(text)
     tokens = []
     for match in _TOKEN.finditer(plain):
-        piece, column = match.group(), columns[match.start()]
+        piece = match.group()
+        column = columns[match.start()]
         if match.lastgroup == "stray":
             raise SpecError(f"{piece!r} has no meaning here", column=column, hint=_STRAY_HINTS.get(piece))
         if match.lastgroup == "name":

@@ -57,7 +57,8 @@ def summed(body: Term, show: Display, *condition: Term) -> Term:
 def one_sum(expr: sp.Expr, show: Display, scale: sp.Expr = sp.S.One) -> Term:
     """Return scale times the sum of an expression over the rows, with all constant factors in front."""
     coefficient, core = expr.as_independent(*show.variables, as_Add=False)
-    sums, front = summed(show(core), show), show.product(scale * coefficient)
+    sums = summed(show(core), show)
+    front = show.product(scale * coefficient)
     return opposite(sums) if scale * coefficient == -1 else front * sums
 
 

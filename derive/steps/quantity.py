@@ -75,8 +75,11 @@ def quantity_steps(
     w = Writer(model.spec, _ROLES | roles, declared.values(), _numbered([each.name for each in declared]))
     letters = {each: parameter_symbol(parameter) for each, parameter in declared.items()}
     show = Display(working.tree, working.names, letters, (), Signs({}))
-    q, error, expr = symbol("q"), symbol("error"), to_sympy(working.tree, working.names)
-    g, C = [symbol(f"g{j}") for j in places], {(j, k): symbol(f"C{j},{k}") for j, k in pairs}
+    q = symbol("q")
+    error = symbol("error")
+    expr = to_sympy(working.tree, working.names)
+    g = [symbol(f"g{j}") for j in places]
+    C = {(j, k): symbol(f"C{j},{k}") for j, k in pairs}
 
     w.section("heading.quantity")
     names = listed(map(w.introduce, declared.values()))

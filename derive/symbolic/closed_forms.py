@@ -25,7 +25,8 @@ def has_distribution(derivation: ModelDerivation) -> bool:
 
 def _moments(derivation: ModelDerivation) -> Moments:
     spec, signs = derivation.spec, derivation.signs
-    y, mu = spec.y, spec.predicts.symbol
+    y = spec.y
+    mu = spec.predicts.symbol
     density = derivation.formula.xreplace({ERROR: y - mu})
     if spec.support.outcomes:
         low, high = spec.support.outcomes

@@ -80,7 +80,8 @@ def _may_be_family(model: ModelDerivation) -> bool:
 
 def canonical_form(model: ModelDerivation) -> CanonicalForm | None:
     """Return the objective as an exponential family whose natural parameter is eta, if it is one."""
-    spec, mu = model.spec, model.spec.predicts.symbol
+    spec = model.spec
+    mu = model.spec.predicts.symbol
     if not _may_be_family(model) or sp.count_ops(model.objective) > _MOST_OPERATIONS:
         return None
     objective, case = _moving_case(without_limits(spec, model.objective.xreplace({ERROR: spec.y - mu})), mu)

@@ -120,7 +120,8 @@ class Signs:
         signs = cls({parameter.symbol: DOMAINS[parameter.domain] for parameter in parameters})
         supports = {}
         for column in data:
-            low, high = signs.interval(column.support.low).low, signs.interval(column.support.high).high
+            low = signs.interval(column.support.low).low
+            high = signs.interval(column.support.high).high
             supports[column.symbol] = Interval.between(low.at, high.at, column.closed)
         return signs.given(supports)
 
@@ -171,7 +172,8 @@ class Signs:
         return POSITIVE if expr.is_positive else NONNEGATIVE if expr.is_nonnegative else REAL
 
     def _total(self, total: sp.Expr, terms: list[Interval]) -> Interval:
-        bounds, gap = reduce(_sum, terms), _gap_of_arguments(total)
+        bounds = reduce(_sum, terms)
+        gap = _gap_of_arguments(total)
         return bounds if gap is None else _with_sign_of(bounds, self.interval(gap))
 
     def _power(self, base: sp.Expr, exponent: sp.Expr) -> Interval:

@@ -74,7 +74,9 @@ def _terms(expr: sp.Expr, y: sp.Symbol) -> Iterator[sp.Expr]:
 
 def _components(model: ModelDerivation) -> list[Component]:
     """Return the terms of the density. What one count has beyond the general case is a term too."""
-    y, density, masses = model.spec.y, model.formula, []
+    y = model.spec.y
+    density = model.formula
+    masses = []
     switches = density.atoms(sp.Eq, sp.Ne)
     if model.spec.support.discrete and len(switches) == 1:
         (switch,) = switches
@@ -131,7 +133,8 @@ def _closed_step(
     The factor is the same in all rows, so the root is a ratio of two sums. It is the one maximum if the
     score falls through it, that is, if bottom * factor is positive.
     """
-    theta, per_row = parameter.symbol, _per_row(model, shares)
+    theta = parameter.symbol
+    per_row = _per_row(model, shares)
     score = derivative(expected, theta)
     if (
         sp.count_ops(score) > _MOST_OPERATIONS
@@ -172,7 +175,8 @@ def _closed_step(
 def _weighted_squares(
     model: ModelDerivation, expected: sp.Expr, shares: tuple[sp.Symbol, ...], parameter: ParameterSpec
 ) -> WeightedSquares | None:
-    y, mu = model.spec.y, parameter.symbol
+    y = model.spec.y
+    mu = parameter.symbol
     slope = slope_in(model, expected, parameter).xreplace({ERROR: y - model.spec.predicts.symbol})
     if parameter.link != "identity" or slope.has(sp.Piecewise) or not slope.is_polynomial(mu):
         return None

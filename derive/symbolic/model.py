@@ -157,9 +157,13 @@ def _tails(spec: ModelSpec, formula: sp.Expr, signs: Signs) -> tuple[sp.Expr, sp
     if spec.form == "loss" or spec.support.discrete:
         return None, None
     if spec.support.kind == "real" and not formula.has(spec.y, spec.predicts.symbol):
-        density, variable, parameters = formula, ERROR, spec.parameters
+        density = formula
+        variable = ERROR
+        parameters = spec.parameters
     else:
-        density, variable, parameters = _in_mu(spec, formula), spec.y, (spec.predicts, *spec.parameters)
+        density = _in_mu(spec, formula)
+        variable = spec.y
+        parameters = (spec.predicts, *spec.parameters)
     if _cases_turn_on_data(density, variable, spec, signs):
         return None, None
     trials = trial_values(parameters, "near", spec.columns)
@@ -211,13 +215,15 @@ def _refuse_beside_numeric_mass(spec: ModelSpec, parts: Parts | None) -> None:
 def derive_model(spec: ModelSpec, censoring: bool = True) -> ModelDerivation:
     """Derive the loss, the objective and their facts from the typed formula alone."""
     spec = with_density(spec)
-    y, mu = spec.y, spec.predicts.symbol
+    y = spec.y
+    mu = spec.predicts.symbol
     signs = Signs.of(spec.data, (spec.predicts, *spec.parameters))
     typed = _with_error(spec, spec.formula.expr)
     parts = split_density(spec, _in_mu(spec, typed), signs)
     formula = typed if parts is None else _with_error(spec, parts.possible(y))
     if spec.form == "loss":
-        loss, reduction = formula, Reduction(sp.S.One, formula, sp.S.Zero)
+        loss = formula
+        reduction = Reduction(sp.S.One, formula, sp.S.Zero)
     elif signs.nonnegative(-formula):
         raise SpecError("is not a density: it is negative or 0 everywhere", spec.form)
     else:

@@ -24,7 +24,9 @@ def with_numeric_mass(spec: ModelSpec) -> ModelSpec:
     assert spec.statement is not None
     if spec.hidden:
         raise SpecError("found no closed form of the mass, which a network's code needs", "normalize")
-    typed, mu, support = spec.statement.typed, spec.predicts.symbol, spec.support
+    typed = spec.statement.typed
+    mu = spec.predicts.symbol
+    support = spec.support
     in_y = typed.expr if spec.e is None else typed.expr.xreplace({spec.e: spec.y - mu})
     used = [name for name in spec.keywords if in_y.has(name.symbol)]
     if _is_shifted(spec, in_y):

@@ -39,7 +39,8 @@ def split_pieces(
     whole: Piece, x: sp.Symbol, points: Sequence[sp.Expr], trials: Sequence[Trial]
 ) -> list[Piece] | None:
     """Cut a formula at some points. None: their order, or the case between two, depends on the parameters."""
-    signs, inside = whole.signs, []
+    signs = whole.signs
+    inside = []
     for point in points:
         if _before(whole.low, point, signs) and _before(point, whole.high, signs):
             inside.append(point)

@@ -96,7 +96,8 @@ def derive_prior(spec: ModelSpec, signs: Signs) -> PriorDerivation | None:
     has_other_cases = _changes_case_elsewhere(whole, trials, spec.prior.key)
     sides = _beside_zero(whole, trials[0], signs, spec.prior.key)
     below, above = (derivative(side, w).xreplace({w: sp.S.Zero}) for side in sides)
-    rate, curvatures = sp.factor_terms((above - below) / 2), [derivative(derivative(s, w), w) for s in sides]
+    rate = sp.factor_terms((above - below) / 2)
+    curvatures = [derivative(derivative(s, w), w) for s in sides]
     is_elastic = (
         not (has_other_cases or curvatures[1].has(w))
         and sp.expand(curvatures[1] - curvatures[0]) == sp.expand(below + above) == 0
@@ -109,7 +110,8 @@ def derive_prior(spec: ModelSpec, signs: Signs) -> PriorDerivation | None:
     if ridge is None:
         constant, penalty = whole.as_independent(w, as_Add=True)
     else:
-        constant, penalty = sides[1].xreplace({w: sp.S.Zero}), rate * Abs(w) + ridge / 2 * w**2
+        constant = sides[1].xreplace({w: sp.S.Zero})
+        penalty = rate * Abs(w) + ridge / 2 * w**2
     if spec.has_penalty:
         constant, penalty = sp.S.Zero, penalty + constant
     convex = is_elastic or signs.nonnegative(derivative(derivative(whole, w), w))

@@ -69,7 +69,8 @@ def locations(spec: ModelSpec, turn: int) -> Point:
     """Return a value within the window for each parameter that is subtracted from y or compared with it."""
     if (found := window(spec)) is None:
         return {}
-    (start, width), density = found, _density(spec)
+    start, width = found
+    density = _density(spec)
     sums = [total for total in (*density.atoms(sp.Add), *boundaries(density, spec.y)) if total.has(spec.y)]
     placed = [
         p.symbol
@@ -84,7 +85,8 @@ def units(spec: ModelSpec) -> Point:
     """Return the size of each symbol that an argument pairs with y, as a width in y/s or a rate in k*y."""
     if (found := window(spec)) is None:
         return {}
-    sizes, density = {}, _density(spec)
+    sizes = {}
+    density = _density(spec)
     arguments = [argument for call in density.atoms(sp.Function) for argument in call.args]
     arguments += [power.base for power in density.atoms(sp.Pow)]
     terms = {term for part in arguments if isinstance(part, sp.Expr) for term in sp.Add.make_args(part)}

@@ -90,7 +90,8 @@ def _is_antiderivative(candidate: sp.Expr, integrand: sp.Expr, y: sp.Symbol) -> 
 
 
 def _cumulative_hazard(spec: ModelSpec) -> sp.Expr:
-    y, hazard = spec.y, spec.formula.expr
+    y = spec.y
+    hazard = spec.formula.expr
     problem = "has no finite integral from the start of the support that could be found in closed form"
     hint = (
         'if you know the integral H, or can choose a formula for it, write cdf = "1 - exp(-H)"; or else '

@@ -70,7 +70,8 @@ class TransformDerivation:
 
 
 def _derive_density(derivation: TransformDerivation, typed: sp.Expr) -> TransformDerivation:
-    spec, x = derivation.spec, derivation.spec.x
+    spec = derivation.spec
+    x = derivation.spec.x
     split_points = tuple(dict.fromkeys([*find_split_points(typed, x), *spec.breaks]))
     derivation = replace(derivation, split_points=split_points, density=typed)
     trials = trial_values(spec.parameters, "near")
@@ -101,7 +102,8 @@ def _derive_density(derivation: TransformDerivation, typed: sp.Expr) -> Transfor
 
 def _check_map(spec: TransformSpec, pieces: list[Piece], slope: sp.Expr) -> None:
     """Refuse a map that jumps, or that falls somewhere whatever its parameters are."""
-    x, trials = spec.x, trial_values(spec.parameters)
+    x = spec.x
+    trials = trial_values(spec.parameters)
     for before, after in zip(pieces, pieces[1:], strict=False):
         at = {**trials[0], x: number_at(before.high, trials[0])}
         left, right = (number_at(piece.expr, at) for piece in (before, after))
@@ -121,7 +123,8 @@ def _check_map(spec: TransformSpec, pieces: list[Piece], slope: sp.Expr) -> None
 
 
 def _derive_map(derivation: TransformDerivation, typed: sp.Expr) -> TransformDerivation:
-    spec, x = derivation.spec, derivation.spec.x
+    spec = derivation.spec
+    x = derivation.spec.x
     whole = Piece(spec.support.low, spec.support.high, typed, derivation.signs)
     trials = trial_values(spec.parameters, "near")
     pieces = split_pieces(whole, x, find_breakpoints(typed, x), trials) or [whole]

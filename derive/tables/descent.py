@@ -84,7 +84,8 @@ def _descend(
     model = module.MODEL
     params, keywords = _held_parameters(module, fixed, inputs.arguments.get("data", {}))
     X = as_array(inputs.X)
-    centre, scale = X.mean(axis=0), np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
+    centre = X.mean(axis=0)
+    scale = np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), np.inf)
     Z = (X - centre) / scale
     W, b, costs = _train(module, Z, inputs.y, iterations, alpha, seed, keywords)
     last, first = (
@@ -97,9 +98,11 @@ def _descend(
         texts = [f"the gradient is still {last:.2g} after {iterations} steps; {advice}"]
         warn(ConvergenceWarning(texts[0]))
     rows = MemoryRows(Block((X,), {"y": inputs.y}))
-    predicts, features = model.predicts, tuple(inputs.X.columns)
+    predicts = model.predicts
+    features = tuple(inputs.X.columns)
     variable = Variable(predicts, Coefficients(predicts.name, standardize(rows, 0, intercept=True)), design=0)
-    intercept, relation = float(b - W @ (centre / scale)), null_vector(rows, variable)
+    intercept = float(b - W @ (centre / scale))
+    relation = null_vector(rows, variable)
     line = Predictor(W / scale, intercept, None, None, predicts.link, features, predicts.domain, relation)
     return Fit(
         model=model.name,

@@ -54,7 +54,8 @@ def _data_designs(
 ) -> tuple[Table, dict[str, Design]]:
     """Return what stands for each data column: what is given, what the fit read, or the column so named."""
     in_curve = [column.name for column in model.curve.columns] if model.curve else []
-    growing, numbers = GrowingTable(table), _numbers(given)
+    growing = GrowingTable(table)
+    numbers = _numbers(given)
     texts = {
         name: growing.name(f"data[{name!r}]", value) for name, value in given.items() if name not in numbers
     }

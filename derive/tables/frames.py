@@ -96,7 +96,8 @@ def with_array(table: Table, values: Any, label: str) -> tuple[Table, list[str]]
             f"{label} has the index of the table in another order, but rows are matched by position. "
             "Reorder it with .loc[table.index], or pass its .to_numpy()"
         )
-    first, width = len(table.header), frame.shape[1]
+    first = len(table.header)
+    width = frame.shape[1]
     names = [f"<{label}>"] if width == 1 else [f"<{label}[{j}]>" for j in range(width)]
     added = frame.set_axis(range(first, first + width), axis=1).set_axis(table.cells.index)
     longer = replace(

@@ -95,7 +95,8 @@ def _why_no_measure(table: Table, column: int) -> str:
     if len(words := table.words(column)):
         return f"text such as {words.iloc[0][:40]!r}"
     numbers = table.numbers(column)
-    least, most = numbers.min(), numbers.max()
+    least = numbers.min()
+    most = numbers.max()
     if ((numbers > least) & (numbers < most)).any() or numbers.count() != (table.text(column) != "").sum():
         return ""
     return "constant" if least == most else "two values"
@@ -104,7 +105,8 @@ def _why_no_measure(table: Table, column: int) -> str:
 def _read_column(table: Table, column: int, drop_missing: bool, scores: bool) -> pd.Series:
     """Return a column's numbers under its name, with NaN where a cell is empty. They replace its text."""
     passing = (*_NO_VALUE, *_ENDS) if scores else _NO_VALUE
-    absent, values = table.unreadable(column, drop_missing, passing), table.numbers(column)
+    absent = table.unreadable(column, drop_missing, passing)
+    values = table.numbers(column)
     text = table.text(column, absent).str.lower()
     if len(dropped := text.index[~text.isin(passing)]):
         name = table.names[column]
@@ -130,7 +132,8 @@ def _fit_column(
     else:
         choice = choose(x)
         trials = [{"method": t.name, "distance": t.distance, "note": t.note} for t in choice.trials]
-        fitted, comparison = choice.fitted, {"comparison": trials, "table": choice.table()}
+        fitted = choice.fitted
+        comparison = {"comparison": trials, "table": choice.table()}
     slope = slope_report(fitted, x)
     return fitted, {"method": fitted.name, "params": fitted.params, "slope": slope, **comparison}
 

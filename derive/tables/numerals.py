@@ -73,7 +73,8 @@ def parse_numbers(text: pd.Series, decimal: str, thousands: str | None) -> Vecto
     """Return floats, and NaN for a cell that is no number with these marks. `thousands` may list several."""
     if (numbers := plain_floats(text, decimal)) is not None:
         return numbers
-    text, whole = in_ascii(text), "[0-9]+"
+    text = in_ascii(text)
+    whole = "[0-9]+"
     for mark in thousands or "":
         lakhs = "(?:,[0-9]{2})*" if mark == "," else ""  # as in 12,34,567
         whole += f"|[1-9][0-9]{{0,2}}{lakhs}(?:[{mark}][0-9]{{3}})+"

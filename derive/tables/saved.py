@@ -106,7 +106,8 @@ def _design_keys(design: Design) -> dict[str, Any]:
 
 def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
     """Read what `saved_fit` wrote, or what `Fit.to_json` wrote after a fit to a DataFrame."""
-    fit, saved = read_fit(text), json.loads(text)
+    fit = read_fit(text)
+    saved = json.loads(text)
     curve = [] if fit.curve is None else [column.name for column in fit.curve.columns]
     if "table" not in saved:
         regress = {name: _named_columns(predictor) for name, predictor in fit.predictors.items()}
@@ -116,7 +117,8 @@ def read_saved_fit(text: str) -> tuple[Fit, Encoding]:
         )
     table = _ENCODING.read(saved["table"], "table")
     with _ENCODING.reporting_damage():
-        offset, demand = table["offset"], "an object if 'has_offset' is true, and otherwise null"
+        offset = table["offset"]
+        demand = "an object if 'has_offset' is true, and otherwise null"
         check_saved((offset is not None) == fit.has_offset, "table.offset", demand, offset)
         designs = Record(dict.fromkeys(fit.predictors, OBJECT)).read(table["regress"], "table.regress")
         regress = {

@@ -362,12 +362,14 @@ class Table:
         text = self.text(column, absent)
         formatted = text[is_formatted(text)]
         if len(formatted):  # dropping these would drop all large values, or all negative ones
-            row, cell = formatted.index[0], formatted.iloc[0]
+            row = formatted.index[0]
+            cell = formatted.iloc[0]
             advice = "Convert the column to numbers" if self.in_memory else reading_advice(cell)
             raise ValueError(f"{self.place(row, column)}: {cell!r} is not a plain number. {advice}")
         refused = text[~text.str.lower().isin(passing)]
         if len(refused) and (absent.all() or not drop_missing):
-            row, cell = refused.index[0], refused.iloc[0]
+            row = refused.index[0]
+            cell = refused.iloc[0]
             problem = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
             if absent.all():
                 raise ValueError(f"{self.place(row, column)}: {problem}, and the column has no number at all")

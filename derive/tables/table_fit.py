@@ -119,7 +119,8 @@ class TableFit(Fit):
         `y` is by default the fit's target, read as the fit read it. Options are as in `derive.fit`, and any
         that say nothing of the table pass as they are.
         """
-        fit, rest = self.encoded, {key: value for key, value in options.items() if value is not None}
+        fit = self.encoded
+        rest = {key: value for key, value in options.items() if value is not None}
         if not _is_table(X, rest):
             return fit, X, y, rest
         table = as_table(X, Layout(**{key: rest.pop(key, None) for key in _LAYOUT_OPTIONS}))
@@ -128,7 +129,8 @@ class TableFit(Fit):
             replaced = _OF_CENSORING if given.keys() & _OF_CENSORING else ()
             given = {key: value for key, value in self.of_target.items() if key not in replaced} | given
         target = self.encoding.target if y is None else y
-        model, drop_missing = from_toml(self.spec).MODEL, given.get("drop_missing", False)
+        model = from_toml(self.spec).MODEL
+        drop_missing = given.get("drop_missing", False)
         given |= {"target": target, "formula": "~ 1"}
         inputs = fit_inputs(table, given, model)
         offset, data = rest.pop("offset", None), rest.pop("data", {})
@@ -231,7 +233,8 @@ def read_fit_inputs(
     solver = given.pop("solver", "auto")
     if given.get("cv") is False:
         del given["cv"]
-    layout, table = Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS}), None
+    layout = Layout(**{key: given.get(key) for key in _LAYOUT_OPTIONS})
+    table = None
     if isinstance(spec, Mapping) and "curve" in spec and (match_names or "data" not in spec):
         table = as_table(source, layout)
         spec = with_matching_data(spec, table, given)

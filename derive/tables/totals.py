@@ -36,7 +36,8 @@ def refuse_totals(table: Table, numeric: Collection[int]) -> None:
     count = len(table.cells)
     if table.in_memory or table.layout.last_row is not None or count < 3 or not numeric:
         return
-    columns, rows = [table.numbers(column).to_numpy() for column in numeric], table.cells.index
+    columns = [table.numbers(column).to_numpy() for column in numeric]
+    rows = table.cells.index
     first = count
     for place in reversed(range(max(count - _MOST_SUMMARIES, 2), count)):
         if _is_summary(table, columns, place):

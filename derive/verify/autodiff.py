@@ -81,7 +81,8 @@ def _in_single(points: Sequence[Sequence[Any]]) -> Matrix:
 def _loss_subject(derivation: ModelDerivation) -> Subject:
     """Each output in turn goes far out on its link scale, while any others stay at moderate values."""
     spec = derivation.spec
-    outputs, sweep = spec.outputs or (spec.predicts,), [side * eta for eta in _ETAS for side in (1, -1)]
+    outputs = spec.outputs or (spec.predicts,)
+    sweep = [side * eta for eta in _ETAS for side in (1, -1)]
     alone = [replace(spec, predicts=output) for output in outputs]
     points = []
     for turn, trial in enumerate(trial_points(spec)):
@@ -159,7 +160,8 @@ def _transform_subjects(derivation: TransformDerivation) -> Iterator[Subject]:
     trials = [[float(trial[symbol]) for symbol in symbols] for trial in trial_values(spec.parameters)]
     scores = _in_single([[z, *trial] for trial in trials for z in _SCORES])
     features = _in_single([[inverse(list(point)), *point[1:]] for point in scores])
-    keywords, variables = [p.keyword for p in spec.parameters], list(range(1 + len(symbols)))
+    keywords = [p.keyword for p in spec.parameters]
+    variables = list(range(1 + len(symbols)))
     yield Subject("transform", ["x", *keywords], 1, variables, features, transform)
     yield Subject("inverse", ["z", *keywords], 1, variables, scores, inverse)
     yield Subject("log_jacobian", ["x", *keywords], 1, variables, features, log_jacobian)

@@ -31,8 +31,10 @@ _MASS_TOLERANCE = 1e-12
 
 def _by_class(spec: ModelSpec, values: dict[str, float], label: int, scores: Sequence[Any]) -> list[mpf]:
     """Return the typed formula for each class."""
-    powers, p = [mpmath.exp(score) for score in scores], spec.predicts.name
-    found, whole = [], mpmath.fsum(powers)
+    powers = [mpmath.exp(score) for score in scores]
+    p = spec.predicts.name
+    found = []
+    whole = mpmath.fsum(powers)
     for k, power in enumerate(powers):
         y = 1 if k == label else 0
         own = {"y": y, "K": len(scores), p: power / whole, "e": y - power / whole}
@@ -62,7 +64,8 @@ def check_class_accuracy(spec: ModelSpec, module: ModuleType, quick: bool) -> Fi
     """Compare the loss, its gradient and its Hessian, for several numbers of classes and scores to +-800."""
 
     def results(case: Case) -> Results:
-        y, eta = [case.label], np.array([case.vector])
+        y = [case.label]
+        eta = np.array([case.vector])
         problem = (np.ones((1, 1)), y, eta, np.zeros(len(case.vector)))
         for order, name in enumerate(("loss", "loss_gradient", "loss_hessian")):
             yield name, order, getattr(module, name)(y, eta, **case.keywords)[0]

@@ -75,7 +75,8 @@ def _tabulated(spec: TransformSpec, family: Any, params: dict[str, float]) -> Qu
     except ValueError as error:
         return str(error).removeprefix("the density ")
     # NaN in floating point may be mere overflow, so the typed formula has the last word.
-    holes, (points, widths) = column.table.undefined_points(), column.table.panels.undefined
+    holes = column.table.undefined_points()
+    points, widths = column.table.panels.undefined
     points = np.sort(points[widths > _NARROWEST_GAP * np.abs(points)])
     with mpmath.workdps(_DIGITS):
         for x in [
@@ -90,7 +91,8 @@ def _tabulated(spec: TransformSpec, family: Any, params: dict[str, float]) -> Qu
 
 
 def _refuse_mass(derivation: TransformDerivation, column: QuadratureColumn) -> None:
-    mass, hint = derivation.mass, "to divide by it, add normalize = true"
+    mass = derivation.mass
+    hint = "to divide by it, add normalize = true"
     size = f"{np.exp(column.log_mass):.10g}{place_in_words(column.params)}"
     if mass is None:
         hint += "; if a narrow peak was missed, name its place in `breaks`"
@@ -102,10 +104,14 @@ def _refuse_mass(derivation: TransformDerivation, column: QuadratureColumn) -> N
 def _agreement(family: Any, reference: QuadratureColumn) -> _Agreement:
     column = family.column(params=reference.params)
     x = reference.backward(_SCORES)
-    z, size = reference.forward(x), np.abs(np.log(np.abs(x)))
+    z = reference.forward(x)
+    size = np.abs(np.log(np.abs(x)))
     kept = (np.abs(z) < _LARGEST_SCORE) & (size < _LARGEST_LOG)
-    x, z, size = x[kept], z[kept], size[kept]
-    errors, closed = np.abs(column.forward(x) - z), column.quantiles(z)
+    x = x[kept]
+    z = z[kept]
+    size = size[kept]
+    errors = np.abs(column.forward(x) - z)
+    closed = column.quantiles(z)
     slack = _SCORE_ROUNDING * np.exp(-reference.log_slope(x)).clip(max=1)
     inverts = np.abs(closed - x) <= _QUANTILE_TOLERANCE * np.abs(x) + slack
     inverts |= np.abs(reference.forward(closed) - z) < _SAME_SCORE

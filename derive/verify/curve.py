@@ -102,7 +102,8 @@ def _emitted(curve: CurveSpec, module: ModuleType, point: Values) -> list[tuple[
     names = [parameter.name for parameter in curve.estimated]
     with np.errstate(all="ignore"):
         values = module.MODEL.curve.kernel(2, *map(np.float64, point.values()))
-    X, W = [[point[column.name] for column in curve.columns]], [point[name] for name in names]
+    X = [[point[column.name] for column in curve.columns]]
+    W = [point[name] for name in names]
     value = next(
         getattr(module, name) for name in ("latent_mean", "score", "prediction") if hasattr(module, name)
     )

@@ -67,7 +67,8 @@ def compare_cases(
 
 
 def _by_torch(module: ModuleType, loss: Loss, dtype: str) -> Callable[[Case], list[Any]]:
-    torch, functional = module.torch, module.torch.autograd.functional
+    torch = module.torch
+    functional = module.torch.autograd.functional
 
     def run(case: Case) -> list[Any]:
         of_row = partial(loss, torch.tensor(case.label), **case.keywords)

@@ -55,7 +55,8 @@ RowFunction = Callable[[Values], Values]
 
 def _log_density(module: ModuleType, probe: Probe) -> RowFunction:
     """The emitted log-density, which the accuracy check ties to the typed one. It is NaN where undefined."""
-    model, log_mass = module.MODEL, 0.0
+    model = module.MODEL
+    log_mass = 0.0
     if model.normalizer is not None:  # Z is found once, and not at each y
         kernels = _kernels(module, [probe])
         log_mass = np.nan_to_num(model.normalizer.log_mass(0, *kernels.arguments).item(), posinf=0.0)
@@ -98,7 +99,8 @@ def _tail(log_density: RowFunction, start: float, reach: float) -> Vector:
     def in_t(t: float) -> float:
         return math.log(abs(start)) + t + _defined(log_density, start * math.exp(t))
 
-    last, rate = np.exp(in_t(reach)), in_t(reach - 1) - in_t(reach)
+    last = np.exp(in_t(reach))
+    rate = in_t(reach - 1) - in_t(reach)
     power_law = last / rate if rate > _SLOWEST_DECAY else np.inf
     rest = 0.0 if last < _NEGLIGIBLE else power_law
     return _quad(in_t, (0, 2, reach)) + np.array([rest, _EXTRAPOLATION_ERROR * rest])
@@ -111,7 +113,8 @@ def _beside_pole(log_density: RowFunction, pole: float, width: float) -> Vector 
     def in_t(t: float) -> float:
         return math.log(abs(width)) - t + _defined(log_density, pole + width * math.exp(-t))
 
-    last, rate = np.exp(in_t(reach)), in_t(reach - 1) - in_t(reach)
+    last = np.exp(in_t(reach))
+    rate = in_t(reach - 1) - in_t(reach)
     if not (reach > 2 and last > 0 and rate < 1 - _LEAST_DROP):
         return None
     rest = last / rate if rate > _SLOWEST_DECAY else np.inf
@@ -121,7 +124,9 @@ def _beside_pole(log_density: RowFunction, pole: float, width: float) -> Vector 
 
 def _between(log_density: RowFunction, low: float, high: float, cuts: list[float]) -> Vector:
     """Integrate between two split points, at either of which the density may be infinite."""
-    total, width, ends = np.zeros(2), min(_POLE_WIDTH, (high - low) / 2), []
+    total = np.zeros(2)
+    width = min(_POLE_WIDTH, (high - low) / 2)
+    ends = []
     for end, inward in ((low, width), (high, -width)):
         near = _beside_pole(log_density, end, inward)
         total += 0.0 if near is None else near
@@ -146,10 +151,12 @@ def _cuts_around_modes(log_density: RowFunction, grid: Vector) -> Iterator[float
     heights = _defined(log_density, grid)
     peaks = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
     for peak in sorted(peaks, key=lambda peak: -heights[peak])[:_MOST_MODES]:
-        mode, width = grid[peak], grid[peak + 1] - grid[peak - 1]
+        mode = grid[peak]
+        width = grid[peak + 1] - grid[peak - 1]
         for _ in range(_ZOOMS):
             finer = mode + width * np.linspace(-1, 1, 2 * _ZOOM + 1)
-            mode, width = finer[np.argmax(_defined(log_density, finer))], width / _ZOOM
+            mode = finer[np.argmax(_defined(log_density, finer))]
+            width = width / _ZOOM
         cuts = mode + np.outer([-1, 1], 10.0 ** np.arange(-12, 7)).ravel()
         yield from [mode, *cuts[_defined(log_density, cuts) < log_density(mode) - _LEAST_DROP]]
 
@@ -164,9 +171,11 @@ def _mass(
         has_tail = len(terms) == _COUNTS and terms[-1] > _NEGLIGIBLE
         rest = _tail(log_density, _COUNTS - 0.5, _COUNT_TAIL_REACH) if has_tail else 0
         return np.array([terms.sum(), 0.0]) + rest
-    low, high = float(support.low), min(float(support.high), upto)
+    low = float(support.low)
+    high = min(float(support.high), upto)
     far = _TAIL_START + 2 * max((abs(end) for end in (low, high) if math.isfinite(end)), default=0)
-    start, stop = max(low, -far), min(high, far)
+    start = max(low, -far)
+    stop = min(high, far)
     cuts = sorted({*grid[:: _COUNTS // 10][1:], *_cuts_around_modes(log_density, grid)})
     tails = [
         _tail(log_density, edge, _TAIL_REACH) for edge, end in ((start, low), (stop, high)) if edge != end
@@ -221,7 +230,8 @@ def _flaw_of_normalizer(kernels: RowKernels, mass: float, error: float, where: s
 
 def _flaw(derivation: ModelDerivation, module: ModuleType, probe: Probe, points: list[sp.Expr]) -> str | None:
     """Say why these parameter values give no density at all. Raise if they give one of the wrong mass."""
-    spec, log_density = derivation.spec, _log_density(module, probe)
+    spec = derivation.spec
+    log_density = _log_density(module, probe)
     grid = _grid(spec.support)
     undefined = grid[np.isnan(log_density(grid))]
     where = ", ".join(f"{k} = {v:.4g}" for k, v in _natural(derivation, probe).items())
@@ -298,7 +308,8 @@ def _probes(spec: ModelSpec, points: Iterable[Point]) -> list[Probe]:
 
 def _is_within_reach(derivation: ModelDerivation, module: ModuleType, probe: Probe) -> bool:
     """Whether doubles can show the mass. With a huge or a tiny shape it lies beyond them, or is rounded."""
-    spec, log_density = derivation.spec, _log_density(module, probe)
+    spec = derivation.spec
+    log_density = _log_density(module, probe)
     for end, inward in ((float(spec.support.low), 1), (float(spec.support.high), -1)):
         distance = max(_NEAREST_TO_POLE * abs(end), _NEAREST_TO_ZERO) if math.isfinite(end) else _FARTHEST
         y = end + inward * distance if math.isfinite(end) else -inward * distance
@@ -344,7 +355,8 @@ def _divergence(flaw: str) -> SpecError:
 @np.errstate(all="ignore")
 def check_mass(derivation: ModelDerivation, module: ModuleType) -> Finding:
     """Raise SpecError for a density that is not one. The finding fails if it is one for only some values."""
-    spec, points = derivation.spec, split_points(derivation)
+    spec = derivation.spec
+    points = split_points(derivation)
     trials = enumerate(zip(trial_points(spec, "default"), _trial_means(spec), strict=True))
     usual = [
         {**point, spec.predicts.symbol: sp.S(mean), **locations(spec, turn)} for turn, (point, mean) in trials

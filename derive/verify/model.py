@@ -63,7 +63,8 @@ def probe_at(spec: ModelSpec, point: Trial, eta: float) -> Probe:
 def in_own_units(spec: ModelSpec, point: Point, turn: int) -> tuple[Point, float, float]:
     """Return a trial point in the units of y, with the eta around which to probe, and the unit of eta."""
     mu, link = spec.predicts.symbol, spec.predicts.link
-    sizes, placed = units(spec), locations(spec, turn)
+    sizes = units(spec)
+    placed = locations(spec, turn)
     point = {**point, **{symbol: size * point.get(symbol, 1) for symbol, size in sizes.items()}, **placed}
     if mu not in point:
         return point, 0.0, 1.0
@@ -145,7 +146,8 @@ def _output_values(
     spec: ModelSpec, module: ModuleType, probe: Probe, truths: Sequence[mpmath.mpf]
 ) -> Iterator[tuple[str, float, mpmath.mpf]]:
     """Yield what the textbook functions of a model with several outputs give, each with its truth."""
-    count, variables = len(spec.outputs), 1 + len(spec.estimated)
+    count = len(spec.outputs)
+    variables = 1 + len(spec.estimated)
     eta = np.array([probe.eta, *probe.others[: count - 1]])
     keywords = {name.keyword: probe.natural[name.keyword] for name in spec.unpredicted}
     problem = ([[1.0]], [probe.y], [eta], np.zeros(count))
@@ -172,7 +174,9 @@ def _textbook_values(
     if spec.outputs:
         yield from _output_values(spec, module, probe, truths)
         return
-    value, slope, curvature = truths[0], truths[1], truths[2 + len(spec.estimated)]
+    value = truths[0]
+    slope = truths[1]
+    curvature = truths[2 + len(spec.estimated)]
     for name, truth in (("loss", value), ("loss_gradient", slope), ("loss_hessian", curvature)):
         yield name, float(getattr(module, name)(probe.y, probe.eta, **probe.natural)), truth
     if spec.curve is not None:  # its objective has no linear predictor through which to set eta

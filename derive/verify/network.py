@@ -23,7 +23,9 @@ _LARGEST = 1e300  # a larger truth is at the edge of what a double holds
 
 def check_activations(spec: ModelSpec, module: ModuleType) -> Finding:
     """Compare each layer's outputs, far into both tails. With weights of 0, its sums are its biases."""
-    tally, depth, width = Tally("accuracy of the activations"), len(spec.hidden), len(_SUMS)
+    tally = Tally("accuracy of the activations")
+    depth = len(spec.hidden)
+    width = len(_SUMS)
     with np.errstate(all="ignore"), mp.workdps(_DIGITS):
         for place, activation in enumerate(spec.hidden):
             b = [np.array(_SUMS) if layer == place else np.ones(width) for layer in range(depth + 1)]
@@ -42,7 +44,8 @@ def _floats(value: Any) -> Any:
 
 def check_backpropagation(steps: Steps, module: ModuleType) -> Finding:
     """Compare `cost_function` with the derivation's J, and `gradient` with finite differences of that J."""
-    spec, tally = steps.spec, Tally("accuracy of backpropagation")
+    spec = steps.spec
+    tally = Tally("accuracy of backpropagation")
     assert isinstance(spec, ModelSpec)
     J = symbol("J" if spec.prior is None else "Q")
     places = range(1, len(spec.hidden) + 2)

@@ -40,7 +40,8 @@ class _Rule:
     """A rule for one span, chosen at some values of its names. Its nodes move with the ends of its pieces."""
 
     def __init__(self, span: Span, values: Mapping[str, mpf], evaluate: Evaluate) -> None:
-        self.span, self.evaluate = span, evaluate
+        self.span = span
+        self.evaluate = evaluate
         self.counts: list[tuple[int, mpf]] = []  # whole numbers, each with its weight
         self.ends: list[sp.Expr] = self._add_terms(values) if span.whole else self._ends(values)
         self.nodes = self._settled_nodes(values) if self.ends else []
@@ -94,7 +95,8 @@ class _Rule:
         masses: dict[_Node, mpf] = {}
         previous = mpmath.nan
         for halvings in range(_FINEST + 1):
-            step, last = mpf(2) ** -halvings, _REACH * 2**halvings
+            step = mpf(2) ** -halvings
+            last = _REACH * 2**halvings
             places = (k * step for k in range(-last, last + 1) if k % 2 or not halvings)
             nodes = [node for t in places for node in self._nodes_at(t)]
             masses |= zip(nodes, self._masses(nodes, values), strict=True)

@@ -37,7 +37,8 @@ def _behind_curve(model: Model) -> SimpleNamespace:
 
 def check_ordered(derivation: ModelDerivation, emitted: ModuleType) -> Finding:
     """Compare each class's probability, its cost, and its slopes in W and in the cuts."""
-    spec, point = derivation.spec, trial_points(derivation.spec, "near")[0]
+    spec = derivation.spec
+    point = trial_points(derivation.spec, "near")[0]
     module = emitted if spec.curve is None else _behind_curve(emitted.MODEL)
     keywords = {p.keyword: float(point[p.symbol]) for p in spec.keywords}
     named = {p.name: mp.mpf(keywords[p.keyword]) for p in spec.keywords}

@@ -44,12 +44,12 @@ def _of_idle_weight(
 
 def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: int | None) -> Iterator[Any]:
     """Yield a label, a weight, an emitted value and its truth, at some values of the parameters."""
-    spec, prior, probe = model.spec, module.MODEL.prior, probe_at(model.spec, point, _TRIAL_ETA)
+    spec = model.spec
+    prior = module.MODEL.prior
+    probe = probe_at(model.spec, point, _TRIAL_ETA)
     assert model.prior is not None
-    values, others = (
-        named_values(spec, probe.row, probe.eta, probe.others),
-        list(map(np.float64, probe.others)),
-    )
+    values = named_values(spec, probe.row, probe.eta, probe.others)
+    others = list(map(np.float64, probe.others))
 
     def truths(w: float) -> list[Any]:
         return differences(lambda at: typed_penalty(spec, at[0], values), [w])
@@ -59,7 +59,8 @@ def _comparisons(model: ModelDerivation, module: ModuleType, point: Any, count: 
     factor, dropped = (e.evalf(30, subs=point) for e in (model.factor, model.constant + model.prior.constant))
     loss = mp.nan if spec.has_labels else row_loss(model, "exact", values)
     for w in _COEFFICIENTS[:count]:
-        true, emitted = truths(w), prior.terms(2, np.float64(w), *others)
+        true = truths(w)
+        emitted = prior.terms(2, np.float64(w), *others)
         yield from zip(("value", "slope", "curvature"), [w] * 3, emitted, true, strict=True)
         if prior.elastic:
             yield "the constancy of the curvature", w, emitted[2], truths(_BESIDE_ZERO)[2]
@@ -139,7 +140,9 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
 
     if spec.curve is not None or spec.outputs:  # its steps say only what the prior of one coefficient is
         return {**example, "typed_prior": typed_prior, "w": mp.mpf(_COEFFICIENTS[0])}
-    W, b, j = example["W"], example.get("b"), example.get("j", 0)
+    W = example["W"]
+    b = example.get("b")
+    j = example.get("j", 0)
     total = _posterior_loss(model, example)
 
     def along(w: Any) -> Any:

@@ -23,7 +23,8 @@ _SCORES = np.array([0.3, 1.1, 2.3, 0.7])  # one for each trial
 
 
 def _trial_law(derivation: ModelDerivation, module: ModuleType) -> RowLaw:
-    spec, rows = derivation.spec, []
+    spec = derivation.spec
+    rows = []
     for point, eta in zip(trial_points(spec, "near"), trial_etas(spec), strict=True):
         probe = probe_at(spec, point, eta)
         rows.append([eta, *probe.others, *(probe.row[column.name] for column in spec.columns)])

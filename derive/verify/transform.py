@@ -131,13 +131,16 @@ def _map_errors(formula: Formula, family: Any, params: dict[str, float], quick: 
     x = low + steps if np.isfinite(low) else np.r_[-steps[::-1], steps] + min(high - 41, 0)
     x = low + (high - low) * steps / (1 + steps) if np.isfinite(high - low) else x
     slopes = np.array([float(mpmath.diff(formula, at)) for at in x])
-    x, slopes = x[slopes > _FLATTEST_SLOPE], slopes[slopes > _FLATTEST_SLOPE]
+    x = x[slopes > _FLATTEST_SLOPE]
+    slopes = slopes[slopes > _FLATTEST_SLOPE]
     if len(x):
         middle = len(x) // 2
         column = family.column(params=params, centre=x[middle])
         inside = (x > column.support.low) & (x < column.support.high)
         z = np.array([float(formula(at) - formula(x[middle])) for at in x]) / slopes[middle]
-        x, z, log_slopes = x[inside], z[inside], np.log(slopes / slopes[middle])[inside]
+        x = x[inside]
+        z = z[inside]
+        log_slopes = np.log(slopes / slopes[middle])[inside]
         yield "transform", x, np.abs(column.forward(x) - z) / np.maximum(np.abs(z), 1)
         yield "log-Jacobian", x, np.abs(column.log_slope(x) - log_slopes)
         yield "inverse", x, _inverse_errors(column, x, z)

@@ -63,7 +63,8 @@ def value_then_slopes(
     """Return a generator of the value, and then of the slopes in `count` arguments from the second on."""
     names = {argument: names[argument] for argument in function.arguments}
     results = [function.derivatives[key] for key in [(), *((i,) for i in range(1, 1 + count))]]
-    writer, lines = Writer(results, names, function.rows, target=target), []
+    writer = Writer(results, names, function.rows, target=target)
+    lines = []
     for result in results:
         if result.is_number:
             text = target(names).tensor(result, function.arguments[0])
@@ -114,7 +115,8 @@ def written_functions(
 ) -> list[Written]:
     """Return the function, then its derivatives. Those that are equal are written once."""
     names = {argument: names[argument] for argument in function.arguments}
-    arguments, derivatives = list(names.values()), function.derivatives
+    arguments = list(names.values())
+    derivatives = function.derivatives
     called: dict[sp.Expr, str] = {}
     first_key: dict[sp.Expr, Key] = {}
     for key, expr in derivatives.items():

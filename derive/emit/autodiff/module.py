@@ -66,7 +66,8 @@ def _both(tests: Sequence[str]) -> str:
 
 
 def _in_support(column: Column, names: Mapping[sp.Symbol, str], closed: bool) -> str:
-    name, support = names[column.symbol], column.support
+    name = names[column.symbol]
+    support = column.support
     if support.outcomes:
         return " | ".join(f"({name} == {outcome})" for outcome in support.outcomes)
     above, below = (">=", "<=") if closed else (">", "<")
@@ -126,7 +127,8 @@ def _estimated(kernel: ModelKernel, library: Library) -> list[dict[str, Any]]:
     for parameter, natural in kernel.natural.items():
         if parameter in kernel.spec.outputs:
             continue
-        attribute, variable = f"{parameter.link}_{parameter.name}", link_symbol(parameter)
+        attribute = f"{parameter.link}_{parameter.name}"
+        variable = link_symbol(parameter)
         value = function_body([natural], {variable: f"self.{attribute}"}, target=printer_for(library.style))
         at_zero = kernel.derivation.loss.xreplace({parameter.symbol: natural.xreplace({variable: sp.S.Zero})})
         start = _START_OFF_ZERO if at_zero.has(sp.nan, sp.zoo) else 0.0
@@ -150,7 +152,8 @@ def _public_penalty(spec: ModelSpec) -> list[Public]:
 
 def _family_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
     """Return the file that holds `loss` and `inverse_link`."""
-    library, spec = LIBRARIES[style], kernel.derivation.spec
+    library = LIBRARIES[style]
+    spec = kernel.derivation.spec
     names = {spec.y: "y", ETA: "eta", **{k.symbol: placeholder(k) for k in spec.keywords}}
     conditions = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.data}
     functions = lower_loss(kernel)
@@ -204,7 +207,9 @@ def _family_source(style: str, kernel: ModelKernel, equations: Equations) -> str
 
 def _labels_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
     """Return the file of classes: `loss` sums the derived term over them, or joins the noise's two tails."""
-    library, spec, lowered = LIBRARIES[style], kernel.spec, lower_loss(kernel)
+    library = LIBRARIES[style]
+    spec = kernel.spec
+    lowered = lower_loss(kernel)
     keywords = kernel.derivation.spec.keywords  # for a softmax, with the number of classes last
     names = {
         spec.y: "y",
@@ -216,16 +221,15 @@ def _labels_source(style: str, kernel: ModelKernel, equations: Equations) -> str
     if kernel.softmax:
         term = replace(lowered["loss"], discrete=lowered["loss"].discrete | {CLASS_COUNT.symbol})
         functions: dict[str, Elementwise] = {"term": with_soft_labels(term)}
-        composed, meaning = [], "outputs eta are the scores of the classes"
+        composed = []
+        meaning = "outputs eta are the scores of the classes"
     elif kernel.derivation.cdf is None:
         problem = f"the {style} style needs a noise whose CDF is in closed form, for ordered classes"
         raise SpecError(problem, "noise", hint="type it as `cdf`, or use the standalone style")
     else:
         functions = lower_tails(kernel)
-        composed, meaning = (
-            class_losses(functions["below"], names),
-            "output eta is the centre of the latent value",
-        )
+        composed = class_losses(functions["below"], names)
+        meaning = "output eta is the centre of the latent value"
     in_support = {names[column.symbol]: _in_support(column, names, column.closed) for column in spec.columns}
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
     return _source(
@@ -257,12 +261,14 @@ def model_source(style: str, kernel: ModelKernel, equations: Equations) -> str:
 
 def transform_source(style: str, derivation: TransformDerivation, equations: Equations) -> str:
     """Return the file that holds `transform`, `inverse` and `log_jacobian`."""
-    library, spec = LIBRARIES[style], derivation.spec
+    library = LIBRARIES[style]
+    spec = derivation.spec
     if not derivation.closed_inverse:
         problem = f"the {style} style needs a density whose CDF and inverse are in closed form"
         raise SpecError(f"{problem}. {derivation.method}", hint="use the standalone style")
     names = {spec.x: "x", SCORE: "z", **{p.symbol: placeholder(p) for p in spec.parameters}}
-    keywords, in_domain = _defaults(spec.parameters), _in_domain(spec.parameters)
+    keywords = _defaults(spec.parameters)
+    in_domain = _in_domain(spec.parameters)
     in_support = {"x": _in_support(spec.feature, names, closed=True)} | in_domain
     cite = citations(equations)
     public = [

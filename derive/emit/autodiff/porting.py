@@ -75,7 +75,8 @@ def _ported(name: str, library: Library) -> str:
     definition = _definitions()[name]
     if name in SINGLE_PRECISION:
         return _ported_threshold(name, definition)
-    calls, node = _calls(definition), definition.node
+    calls = _calls(definition)
+    node = definition.node
 
     def replaced(match: re.Match[str]) -> str:
         word = match[0]

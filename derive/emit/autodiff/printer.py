@@ -61,7 +61,8 @@ class TensorPrinter(Printer):
         if not cases or cases[0][1] == sp.true or not all(value.is_number for value in values):
             return super().cases(cases)
         value, condition = cases[0]
-        first, others = self.tensor(value, condition), self.cases(cases[1:])
+        first = self.tensor(value, condition)
+        others = self.cases(cases[1:])
         return f"{self.spelled('Piecewise')}({self(condition)}, {first}, {others})"
 
     def call(self, expr: sp.Basic) -> str:
@@ -87,6 +88,7 @@ def printer_for(style: str) -> type[TensorPrinter]:
 
     class LibraryPrinter(TensorPrinter):
         table: Mapping[str, str] = {function: name for function, name in names.items() if name}
-        full_like, title = library.names["np.full_like"], library.title
+        full_like = library.names["np.full_like"]
+        title = library.title
 
     return LibraryPrinter

@@ -117,7 +117,8 @@ def digamma_rise(a: Values, k: Values) -> Values:
     total = a + k
     steps = sum(k / (total + j) / (a + j) for j in range(_STIRLING_SHIFT))
     start = a + _STIRLING_SHIFT
-    ratio, end = k / start, start + k
+    ratio = k / start
+    end = start + k
     remainder = np.polyval(series, end**-2) - np.polyval(series, start**-2)
     return np.log1p(ratio) + ratio / (2 * end) - remainder + steps
 

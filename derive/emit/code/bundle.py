@@ -28,7 +28,7 @@ from derive.emit.code.scopes import (
 RUNTIME_HEADING = "# The rest is derive's runtime, which is the same for every formula."
 _RULE = "# " + "-" * 100
 _EMITTED = "the emitted module"
-_RESULT_CLASSES = {"Fit", "CurveFit", "FittedTransform"}
+_RESULT_CLASSES = {"Fit", "FittedTransform"}
 Globals = dict[str, Import]  # the origin of each global name in some code
 
 
@@ -110,7 +110,8 @@ def standalone(source: str, runtime: Runtime | None = None) -> str:
     """Return a module from `finish` with the runtime's definitions in place of its imports from derive."""
     runtime = runtime or installed_runtime()
     source = source.replace(RELEASE_GUARD, "")
-    lines, tree = source.split("\n"), ast.parse(source)
+    lines = source.split("\n")
+    tree = ast.parse(source)
     emitted = _globals_of_emitted(source, tree, runtime)
     needed = runtime.reachable(emitted.values(), attribute_names(source), facts_of(tree))
     scopes = {each: _globals_of(each, runtime) for each in needed}

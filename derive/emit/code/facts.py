@@ -28,6 +28,12 @@ _FALSE_WITHOUT = {
     "can_reweight": "location breakpoints",
     "block.censoring": "censoring target",
     "params_note": "scale_settings",
+    "other_places": "parameters",
+    "_model.parameters": "parameters",
+    "each.parameter": _OTHER_ESTIMATES,
+    "support.signed": "signed",
+    "solver.precision": "least_squares",
+    "separable": "least_squares",
     "has_stages": "curve target",
     "without_intercept": _OTHER_ESTIMATES,
     "has_curve": "curve",
@@ -44,8 +50,10 @@ _FALSE_WITHOUT = {
     "atoms()": "atoms",
     "isinstance.Factored": "target",
     "isinstance.Design": "target",  # a table's categories are fitted by the library, from the spec
+    "is_threaded": "",  # a standalone file starts no threads
 }
-_TRUE_WITHOUT = {"has_eta": "curve target"}  # and those that are then true
+# And those that are then true. Only the library, and a curve's tangent, have rows that are not in memory.
+_TRUE_WITHOUT = {"has_eta": "curve target", "isinstance.MemoryRows": "curve"}
 
 
 class Facts(NamedTuple):
@@ -115,5 +123,5 @@ def facts_of(module: ast.Module) -> Facts:
     ):  # each of which may undo it
         true.add("structure.convex")
     if "whole=True" in next(ast.unparse(keyword) for keyword in given if keyword.arg == "support"):
-        true.add("model.support.whole")
+        true |= {"model.support.whole", "_model.support.whole"}
     return Facts(frozenset(lacking(own | _FALSE_WITHOUT)), frozenset(true))

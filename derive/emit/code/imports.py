@@ -51,7 +51,8 @@ def finish(text: str, imports_of: Callable[[str], list[Import]] = _imports, publ
     `imports_of` finds the imports that some source needs. The module exports what it defines of `public`.
     """
     source = settle_names(text)
-    lines, tree = source.split("\n"), ast.parse(source)
+    lines = source.split("\n")
+    tree = ast.parse(source)
     end = tree.body[0].end_lineno
     docstring = "\n\n".join(["\n".join(lines[:end]), *waivers(source)])
     exports = public & {name for statement in tree.body for name in defined_names(statement)}

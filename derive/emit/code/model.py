@@ -17,7 +17,8 @@ def _pointwise(kernel: ModelKernel, equations: Equations) -> list[dict[str, Any]
     """Return the family's `loss` and its derivatives in eta. Labels and several outputs have their own."""
     if kernel.spec.has_labels or kernel.spec.outputs:
         return []
-    write, loss = CheckedRows(kernel), kernel.loss
+    write = CheckedRows(kernel)
+    loss = kernel.loss
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
     functions = [
         ("loss", f"Return each row's {whole}{citations(equations)['loss']}", loss.value),

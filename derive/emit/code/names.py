@@ -146,7 +146,8 @@ def settle_names(source: str) -> str:
     """Give each placeholder its typed name. In that function, whatever else had the name steps aside."""
     tree = ast.parse(source)
     taken = {as_settled(name) for node in ast.walk(tree) if (name := _spelling(node))}
-    edits, aliases = [], {}
+    edits = []
+    aliases = {}
     for statement in tree.body:
         nodes = [(node, name) for node in _inside(statement) if (name := _spelling(node))]
         typed = {name.removeprefix(_MARK) for _, name in nodes if name.startswith(_MARK)}

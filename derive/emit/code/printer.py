@@ -46,7 +46,8 @@ class Printer:
     lacking = "NumPy and SciPy do not have"
 
     def __init__(self, names: Mapping[sp.Basic, str], rows: Collection[sp.Symbol] = ()) -> None:
-        self.names, self.rows = names, frozenset(rows)
+        self.names = names
+        self.rows = frozenset(rows)
 
     def __call__(self, expr: sp.Basic) -> str:
         return self.printed(expr)[0]

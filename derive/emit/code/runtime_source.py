@@ -78,9 +78,8 @@ class Definition:
 def _trimmed(definition: Definition, members: frozenset[str], facts: Facts) -> Definition:
     """Return a definition without some of its members, and without what the facts rule out."""
     source = specialized(definition.source, facts)
-    if members:
-        lines, (node,) = source.split("\n"), ast.parse(source).body
-        assert isinstance(node, ast.ClassDef)
+    if members and isinstance(node := ast.parse(source).body[0], ast.ClassDef):
+        lines = source.split("\n")
         for before, member in reversed(list(pairwise(node.body))):
             if members.intersection(defined_names(member)):
                 del lines[before.end_lineno : member.end_lineno]
@@ -92,7 +91,8 @@ class Module:
     """One file of the runtime."""
 
     def __init__(self, name: str, text: str) -> None:
-        tree, lines = ast.parse(text), text.split("\n")
+        tree = ast.parse(text)
+        lines = text.split("\n")
         self.summary = (ast.get_docstring(tree) or name).split("\n\n")[0]
         self.imports = imported_names(tree.body)
         # Imports under `if TYPE_CHECKING` may form a cycle, so they have no say in the order of modules.
@@ -163,7 +163,8 @@ class Runtime:
         `roots` are the code's globals, and `attributes` the names that it looks up on objects.
         `facts` are those of its model.
         """
-        waiting, named = list(roots), set(attributes)
+        waiting = list(roots)
+        named = set(attributes)
         found: dict[Definition, Definition] = {}  # what is kept of each
         while waiting:
             while waiting:

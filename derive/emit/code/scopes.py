@@ -61,10 +61,12 @@ def rename_globals(source: str, new_names: Mapping[str, str]) -> str:
     lines = source.encode().split(b"\n")  # ast counts columns in bytes
     uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in new_names]
     for node in sorted(uses, key=lambda node: node.col_offset, reverse=True):
-        line, new = lines[node.lineno - 1], new_names[node.id].encode()
+        line = lines[node.lineno - 1]
+        new = new_names[node.id].encode()
         lines[node.lineno - 1] = line[: node.col_offset] + new + line[node.end_col_offset :]
     for statement in tree.body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef) and statement.name in new_names:
-            row, new = statement.lineno - 1, new_names[statement.name].encode()
+            row = statement.lineno - 1
+            new = new_names[statement.name].encode()
             lines[row] = re.sub(rb"^(def|class) [^(:]+", rb"\1 " + new, lines[row])
     return b"\n".join(lines).decode()

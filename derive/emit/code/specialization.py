@@ -7,6 +7,7 @@ to the branch that is taken, and the bundler then leaves out whatever only the o
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain
@@ -27,6 +28,8 @@ _RECORD_OF_PARTS = re.compile(r"\nclass (?:Model|Structure|Penalty):")
 @cache
 def specialized(source: str, facts: Facts) -> str:
     """Return a definition of the runtime without the branches and the loops that the facts rule out."""
+    if source.startswith("class Rows(") and "isinstance.MemoryRows" in facts.true:
+        return 'Rows: TypeAlias = "MemoryRows"'  # the one kind that is left
     if _RECORD_OF_PARTS.search(source):
         source = _without_absent_types(source, facts)
     return _FUNCTION.sub(lambda found: _specialized_function(found[0], facts), source)
@@ -40,9 +43,19 @@ def _specialized_function(text: str, facts: Facts) -> str:
     source = heading + text
     while shorter := next(_simplifications(source, facts), None):
         source = shorter
+    source = _with_unread_parts_blank(source)
     source = re.sub(r"= \(\n +([\w.]+)\n +\)", r"= \1", source)  # brackets that a long expression had
     source = re.sub(r"(?m)^( +)(\w+) = (.*)\n\1return \2$", r"\1return \3", source)
     return source.removeprefix(heading)
+
+
+def _with_unread_parts_blank(source: str) -> str:
+    """Put _ for each name that is unpacked from a tuple, and that only a decided test read."""
+    mentions = Counter(re.findall(r"\w+", source))
+    for unpacking in re.findall(r"(?m)^ +(\w+(?:, \w+)+) = ", source):
+        names = [name if mentions[name] > 1 else "_" for name in unpacking.split(", ")]
+        source = source.replace(f" {unpacking} = ", f" {', '.join(names)} = ")
+    return source
 
 
 @cache

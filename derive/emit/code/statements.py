@@ -49,7 +49,8 @@ class _Naming:
     """Chooses the parts that get a name, and the names, by how the code will read."""
 
     def __init__(self, printer: Printer, preferred: Mapping[sp.Expr, str], taken: Collection[str]) -> None:
-        self.printer, self.preferred = printer, preferred
+        self.printer = printer
+        self.preferred = preferred
         self.taken = {*map(as_settled, (*taken, *preferred.values())), *_RESERVED}
 
     def deserves_name(self, expr: sp.Basic, uses: int) -> bool:
@@ -99,7 +100,8 @@ class Writer:
         target: type[Printer] = Printer,
     ) -> None:
         self.names: dict[sp.Basic, str] = dict(names.items())
-        self.preferred, self.outputs = preferred or {}, output_names
+        self.preferred = preferred or {}
+        self.outputs = output_names
         defined = [key.args[0] for key in self.preferred if isinstance(key, Defined)]
         self._marked = cache(lambda output: marked_throughout(output, defined))
         outputs = list(map(self._marked, outputs))

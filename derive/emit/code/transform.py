@@ -70,7 +70,8 @@ def feature_definitions(derivation: TransformDerivation) -> dict[sp.Expr, str]:
 
 
 def _functions(derivation: TransformDerivation, equations: Equations) -> list[Function]:
-    spec, kernel = derivation.spec, lower_transform(derivation)
+    spec = derivation.spec
+    kernel = lower_transform(derivation)
     names = {spec.x: "x", **_NAMES, **{p.symbol: placeholder(p) for p in spec.parameters}}
     rows = (spec.x, BELOW, ABOVE, *kernel.distances)
     printer = Printer(names, rows)
@@ -103,12 +104,14 @@ def _signed_parts(derivation: TransformDerivation) -> list[sp.Expr]:
     """Return the parts of a density for quadrature that may change sign at a place with no closed form."""
     if derivation.spec.form != "density" or derivation.closed_cdf:
         return []
-    nonnegative, parts = derivation.signs.nonnegative, unsolved_parts(derivation.typed, derivation.spec.x)
+    nonnegative = derivation.signs.nonnegative
+    parts = unsolved_parts(derivation.typed, derivation.spec.x)
     return [as_gammas(part) for part in parts if not nonnegative(part) and not nonnegative(-part)]
 
 
 def _may_lie_inside(point: sp.Expr, derivation: TransformDerivation) -> bool:
-    support, nonnegative = derivation.spec.support, derivation.signs.nonnegative
+    support = derivation.spec.support
+    nonnegative = derivation.signs.nonnegative
     return not (nonnegative(support.low - point) or nonnegative(point - support.high))
 
 
@@ -127,7 +130,8 @@ def _summary(derivation: TransformDerivation) -> str:
 
 def transform_module(derivation: TransformDerivation, equations: Equations, fitting: bool = True) -> str:
     """Return the module's source. Without `fitting`, a density's parameters cannot be estimated."""
-    spec, functions = derivation.spec, _functions(derivation, equations)
+    spec = derivation.spec
+    functions = _functions(derivation, equations)
     parameters = list(map(parameter_source, spec.parameters))
     fields = {
         "name": literal(spec.name),

@@ -90,7 +90,8 @@ def _body(
 
 
 def _loss(kernel: ModelKernel, cite: Mapping[str, str]) -> Function:
-    spec, value = kernel.derivation.spec, kernel.loss.value
+    spec = kernel.derivation.spec
+    value = kernel.loss.value
     names = {spec.y: "y", ETA: "eta", **{name.symbol: placeholder(name) for name in spec.keywords}}
     writer = Writer([value], names, (*spec.per_row, ETA), named_quantities(kernel), target=CompactPrinter)
     whole = "negative log-likelihood" if kernel.derivation.likelihood else "loss"
@@ -105,7 +106,8 @@ def _loss(kernel: ModelKernel, cite: Mapping[str, str]) -> Function:
 
 
 def _curve(stage: CurveKernel, order: int, cite: Mapping[str, str]) -> Function:
-    curve, names = stage.typed, curve_names(stage.typed)
+    curve = stage.typed
+    names = curve_names(stage.typed)
     outputs = _labelled(stage.values, [p.name for p in curve.estimated], order)
     lines = _body(outputs, names, [column.symbol for column in curve.columns], curve_definitions(curve))
     summary = f"Return the curve, and its derivatives in the coefficients{cite['jacobian']}"
@@ -129,7 +131,9 @@ def _noise(kernel: ModelKernel, stage: IntervalKernel, cite: Mapping[str, str]) 
 
 def _for_solver(kernel: ModelKernel, solver: str, cite: Mapping[str, str]) -> list[Function]:
     """Return what the solver calls. Each function takes the settings and the data columns last."""
-    derivation, spec, written = kernel.derivation, kernel.derivation.spec, SolverFunctions(kernel)
+    derivation = kernel.derivation
+    spec = kernel.derivation.spec
+    written = SolverFunctions(kernel)
     linked = ["y", "eta", *(written.names[link_symbol(p)] for p in spec.estimated)]
     known = list(map(placeholder, known_names(spec)))
     rows = (*spec.per_row, ETA)
@@ -155,7 +159,8 @@ def _for_solver(kernel: ModelKernel, solver: str, cite: Mapping[str, str]) -> li
             function("breakpoints", "the values of eta at which that slope jumps", ["y"], outputs)
         )
     if derivation.estimates:
-        name, best = spec.estimated[0].name, derivation.estimates[0]
+        name = spec.estimated[0].name
+        best = derivation.estimates[0]
         writer = Writer([best], {**written.names, COST: "cost"}, rows, target=CompactPrinter)
         arguments = [f"{each}: Values" for each in ["cost", *known]]
         summary = f"Return the best {name}, given the minimum of J{cite['estimate']}"

@@ -81,7 +81,9 @@ def _parameters(spec: ModelSpec) -> dict[str, Any]:
 
 def compact_model(kernel: ModelKernel, equations: Equations) -> str:
     """Return the source of the short solver. Raise a SpecError for a model that needs the full ones."""
-    spec, derivation, solver = kernel.spec, kernel.derivation, solver_of(kernel)
+    spec = kernel.spec
+    derivation = kernel.derivation
+    solver = solver_of(kernel)
     stages = {"softmax": kernel.softmax, "ordered": kernel.interval, "curve": kernel.curve}
     first, second = derivative_names(["eta", *(p.name for p in spec.estimated)])
     pairs = combinations_with_replacement(range(len(first)), 2)

@@ -35,7 +35,8 @@ def _is_location(derivation: TransformDerivation, p: ParameterSpec) -> bool:
 def compact_transform(derivation: TransformDerivation, equations: Equations) -> str:
     """Return the file's source. Raise a SpecError for a transform that needs the full solvers."""
     _refuse_unsound(derivation)
-    spec, context = derivation.spec, transform_context(derivation, equations)
+    spec = derivation.spec
+    context = transform_context(derivation, equations)
 
     def passed(keywords: Keywords, holder: str) -> str:
         """Return the keywords of a call, with their values from an emitted dict."""

@@ -33,7 +33,8 @@ def _chosen(
     parameters: Iterable[ParameterSpec], table: Mapping[str, tuple[float, float]]
 ) -> dict[str, float]:
     """Return a setting's default, and a plausible value for any other parameter, by keyword."""
-    values, earlier = {}, dict.fromkeys(table, 0)
+    values = {}
+    earlier = dict.fromkeys(table, 0)
     for parameter in parameters:
         if parameter.value is None:
             first, step = table[parameter.domain]
@@ -75,7 +76,8 @@ def _typed_density(formula: sp.Expr, variables: dict[sp.Basic, str], others: Ite
 
 def _model_context(derivation: ModelDerivation, textbook: str) -> dict[str, Any]:
     spec = derivation.spec
-    held, mu = [p for p in spec.parameters if p not in spec.outputs], spec.predicts.symbol
+    held = [p for p in spec.parameters if p not in spec.outputs]
+    mu = spec.predicts.symbol
     given = _chosen(held, _NOISE if spec.form == "noise" else _VALUES)
     context: dict[str, Any] = {"density": "", "curve": None}
     if derivation.likelihood and not (spec.has_labels or spec.outputs or spec.hidden):

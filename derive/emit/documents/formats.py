@@ -30,7 +30,8 @@ _SIGNS = {"near": "≈", "optimum": "⇔", "update": "←", "assign": "←"}
 class Format(ABC):
     def __init__(self, steps: Steps, words: Language) -> None:
         self.glyphs = Glyphs(steps.glyphs, steps.glyphs.notation, words)
-        self.words, self.numbers = words, steps.equations
+        self.words = words
+        self.numbers = steps.equations
         self.prefix = ascii_code(steps.spec.name)  # of labels, which outlast any other change of the spec
         self.own = {label: step.labels[0] for step in steps for label in step.labels}  # that of its display
 
@@ -188,7 +189,8 @@ class TextFormat(Format):
 
     def rows(self, line: Line) -> list[str]:
         plain = Plain(self.glyphs)
-        left, room = plain(line.terms[0]), COLUMNS - _MARGINS
+        left = plain(line.terms[0])
+        room = COLUMNS - _MARGINS
         links = [(_SIGNS.get(line.relation, "=") if k == 0 else "=", t) for k, t in enumerate(line.terms[1:])]
         whole = left + "".join(f" {sign} {plain(term)}" for sign, term in links)
         if columns(whole) <= room and all(term.kind != "cases" for _, term in links):

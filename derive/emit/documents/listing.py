@@ -31,7 +31,8 @@ def _depths(code: str) -> list[int]:
 def _folded(code: str, indent: str, columns: int) -> Iterator[str]:
     """Break code that stands within brackets: after a comma or before an operator, as far out as it can."""
     while len(indent + code) > columns:
-        bare, depths = _STRING.sub(lambda found: "_" * len(found[0]), code), _depths(code)
+        bare = _STRING.sub(lambda found: "_" * len(found[0]), code)
+        depths = _depths(code)
         room = columns - len(indent)
         gaps = [k for k in range(1, min(room + 1, len(code))) if bare[k] == " " or bare[k - 1] in "(["]
         if not gaps:
@@ -47,7 +48,8 @@ def _folded(code: str, indent: str, columns: int) -> Iterator[str]:
 
 def _widest_bracket(code: str) -> tuple[int, int] | None:
     """Return where the outermost bracket with the most text in it opens and closes."""
-    spans, start = [], 0
+    spans = []
+    start = 0
     depths = _depths(code)
     for place, (before, after) in enumerate(zip([0, *depths], depths, strict=False)):
         if (before, after) == (0, 1):
@@ -61,13 +63,18 @@ def _broken(statement: str, indent: str, columns: int, in_brackets: bool) -> lis
     """Return a long line of code as several."""
     if in_brackets:
         return list(_folded(statement, indent, columns))
-    bracket, assignment = _widest_bracket(statement), _ASSIGNMENT.fullmatch(statement)
+    bracket = _widest_bracket(statement)
+    assignment = _ASSIGNMENT.fullmatch(statement)
     is_one_call = bracket and bracket[1] == len(statement) - 1 and bracket[0] < columns // 2
     if assignment and not is_one_call:
-        head, inside, tail = f"{assignment[1]}(", assignment[2], ")"
+        head = f"{assignment[1]}("
+        inside = assignment[2]
+        tail = ")"
     elif bracket:
         start, end = bracket
-        head, inside, tail = statement[: start + 1], statement[start + 1 : end], statement[end:]
+        head = statement[: start + 1]
+        inside = statement[start + 1 : end]
+        tail = statement[end:]
     else:
         return [indent + statement]
     return [indent + head, *_folded(inside, indent + _INDENT, columns), indent + tail]

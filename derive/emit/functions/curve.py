@@ -39,7 +39,9 @@ class _Functions:
     """Writes the functions that read like the derivation, in X, y and the vector W of the coefficients."""
 
     def __init__(self, kernel: ModelKernel, curve: CurveSpec, target: type[Printer]) -> None:
-        self.curve, self.spec, self.target = curve, kernel.spec, target
+        self.curve = curve
+        self.spec = kernel.spec
+        self.target = target
         self.names = curve_names(curve)
         self.in_loss = {Error(self.spec.y, ETA): "e"} | defined_names(row_marks(kernel, on_link_scale=False))
         self.settings = {self.names[p.symbol]: annotation(p) for p in curve.settings}

@@ -27,10 +27,14 @@ def interval_functions(
         value = writer.expression(expr, wrap=True)
         return [*writer.take_lines(), *f"return {value}".split("\n")]
 
-    mean, inputs, curve, declared = "X @ W", "X has m rows and n features", None, list(parameters)
+    mean = "X @ W"
+    inputs = "X has m rows and n features"
+    curve = None
+    declared = list(parameters)
     if kernel.curve is not None:
         curve = curve_context(kernel, kernel.curve, Printer if checked else TextbookPrinter)
-        mean, inputs = "the curve", f"X holds {curve['columns']}, W holds {curve['order']}"
+        mean = "the curve"
+        inputs = f"X holds {curve['columns']}, W holds {curve['order']}"
         declared += [setting for setting in kernel.curve.typed.settings if setting not in declared]
     return "interval" if checked else "interval_textbook", {
         **(curve or {}),

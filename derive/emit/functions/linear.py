@@ -31,7 +31,8 @@ class _Rows:
     """Writes a model's expressions as statements in X, y, W and b."""
 
     def __init__(self, kernel: ModelKernel) -> None:
-        self.kernel, self.spec = kernel, kernel.derivation.spec
+        self.kernel = kernel
+        self.spec = kernel.derivation.spec
         self.quantities = named_quantities(kernel)
         self.error = Error(self.spec.y, ETA)
         self.names = {self.spec.y: "y", **{p.symbol: placeholder(p) for p in self.spec.keywords}}
@@ -98,7 +99,8 @@ class CheckedRows:
 
 def linear_functions(kernel: ModelKernel, checked: bool) -> tuple[str, dict[str, Any]]:
     """Return the template of the functions in X, W and b, and what it needs."""
-    spec, slope = kernel.spec, slope_of_rows(kernel)
+    spec = kernel.spec
+    slope = slope_of_rows(kernel)
     link = "" if spec.predicts.link == "identity" else f" through the {spec.predicts.link} link"
     summary = (
         f"The linear predictor eta = X @ W + b gives {spec.predicts.name}{link}. "

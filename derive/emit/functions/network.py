@@ -62,7 +62,8 @@ def _one_output(kernel: ModelKernel) -> dict[str, Any]:
 
 def network_functions(kernel: ModelKernel) -> tuple[str, dict[str, Any]]:
     """Return the template of the functions in X and the lists W and b, and what it needs."""
-    spec, settings = kernel.spec, activation_settings(kernel.spec)
+    spec = kernel.spec
+    settings = activation_settings(kernel.spec)
     if kernel.softmax:
         kind, output = softmax_functions(kernel, kernel.softmax, TextbookPrinter)
         used = spec.formula.expr
@@ -70,7 +71,8 @@ def network_functions(kernel: ModelKernel) -> tuple[str, dict[str, Any]]:
         kind, output = output_functions(kernel, TextbookPrinter)
         used = sp.Tuple(*(name.symbol for name in spec.unpredicted))
     else:
-        kind, output = "linear", _one_output(kernel)
+        kind = "linear"
+        output = _one_output(kernel)
         used = kernel.objective.value
     last = len(kernel.layers) + 1
     taken = [*_LOCALS, *(f"{letter}{number}" for letter in "ZAD" for number in range(1, last + 1))]

@@ -23,7 +23,8 @@ _TYPE_ALIASES = f"{RUNTIME}.arrays"  # annotations look these up at once, so the
 
 def _needs(source: str) -> tuple[list[Import], list[Definition]]:
     """Return the imports and the runtime's definitions that make some code run."""
-    runtime, names = installed_runtime(), sorted(global_names(source))
+    runtime = installed_runtime()
+    names = sorted(global_names(source))
     imports = [_LIBRARIES[name] for name in names if name in _LIBRARIES]
     homes = {name: runtime.home(name) for name in names if name not in _LIBRARIES}
     helpers = runtime.reachable((home, name) for name, home in homes.items() if home)
@@ -44,8 +45,10 @@ def _joined(definitions: Iterable[Definition]) -> str:
 
 def self_contained(text: str) -> str:
     """Return the file for a rendered template, which has a docstring and no imports."""
-    lines, end = text.split("\n"), ast.parse(text).body[0].end_lineno
-    docstring, functions = "\n".join(lines[:end]), "\n".join(lines[end:]).strip("\n")
+    lines = text.split("\n")
+    end = ast.parse(text).body[0].end_lineno
+    docstring = "\n".join(lines[:end])
+    functions = "\n".join(lines[end:]).strip("\n")
     imports, definitions = _needs(functions)
     aliases = _joined(each for each in definitions if each.module == _TYPE_ALIASES)
     helpers = _joined(each for each in definitions if each.module != _TYPE_ALIASES)

@@ -24,7 +24,8 @@ class _Updates:
 
     def __init__(self, kernel: ModelKernel, mixture: MixtureDerivation) -> None:
         spec = kernel.derivation.spec
-        self.mixture, self.lowering = mixture, RowLowering(kernel.derivation)
+        self.mixture = mixture
+        self.lowering = RowLowering(kernel.derivation)
         later = {p: sp.Symbol(f"<eta {p.name}>", real=True) for p in spec.outputs[1:]}
         self.etas = {spec.predicts: ETA, **later}
         self.values = {p.symbol: INVERSE_LINKS[p.link](eta) for p, eta in later.items()}
@@ -45,7 +46,8 @@ class _Updates:
 
     def e_step(self) -> list[str]:
         """Return the statements that put the logarithm of each component in a row of `logs`."""
-        logs, lines = self._lowered(self.mixture.logs), []
+        logs = self._lowered(self.mixture.logs)
+        lines = []
         writer = Writer(logs, self.names, self.rows, target=TextbookPrinter)
         for k, (log, (_, place)) in enumerate(zip(logs, self.mixture.components, strict=True)):
             value = "{}" if place is None else f"np.where(y == {place}, {{}}, -np.inf)"
@@ -58,7 +60,8 @@ class _Updates:
         return self._body([value, slope, curvature])
 
     def of_predictor(self, parameter: ParameterSpec) -> dict[str, Any]:
-        eta, squares = self.etas[parameter], self.mixture.squares[parameter]
+        eta = self.etas[parameter]
+        squares = self.mixture.squares[parameter]
         column = f"[:, {list(self.etas).index(parameter)}]" if len(self.etas) > 1 else ""
         update = {"eta": self.names[eta], "theta": f"theta{column}"}
         if squares:
@@ -93,7 +96,8 @@ def em_source(kernel: ModelKernel, equations: Equations) -> str:
     mixture = None if kernel.curve or kernel.layers else derive_mixture(kernel.derivation)
     if mixture is None:
         return ""
-    spec, updates = kernel.derivation.spec, _Updates(kernel, mixture)
+    spec = kernel.derivation.spec
+    updates = _Updates(kernel, mixture)
     source = render(
         "textbook/em.py.jinja",
         cite=citations(equations),

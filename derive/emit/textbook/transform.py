@@ -28,7 +28,8 @@ class Formulas:
     """Writes a transform's lowered functions, by their names."""
 
     def __init__(self, derivation: TransformDerivation) -> None:
-        self.spec, self.kernel = derivation.spec, lower_transform(derivation)
+        self.spec = derivation.spec
+        self.kernel = lower_transform(derivation)
         self.names = {self.spec.x: "x", **_NAMES, **{p.symbol: placeholder(p) for p in self.spec.parameters}}
         self.rows = (self.spec.x, *_NAMES)
         self.defined = feature_definitions(derivation)
@@ -89,7 +90,8 @@ def _map(derivation: TransformDerivation, formulas: Formulas) -> dict[str, Any]:
 
 def transform_context(derivation: TransformDerivation, equations: Equations) -> dict[str, Any]:
     """Return what the template of a transform's form needs. `equations` gives their numbers, by label."""
-    spec, formulas = derivation.spec, Formulas(derivation)
+    spec = derivation.spec
+    formulas = Formulas(derivation)
     context = {}
     if spec.form != "empirical":
         context = (_map if spec.form == "map" else _density)(derivation, formulas)

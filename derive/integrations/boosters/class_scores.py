@@ -38,7 +38,9 @@ class ClassScores:
                 f"a booster is not supported for {module.MODEL.name!r}: classes with data columns"
             )
         constant = module.fit(None, y, sample_weight=sample_weight, offset=offset, fixed=fixed, cov=None)
-        self._spec, self.name, self.classes = constant.spec, constant.model, constant.classes
+        self._spec = constant.spec
+        self.name = constant.model
+        self.classes = constant.classes
         self.start: Any = constant.intercept - constant.intercept.mean()
         self._trees_hold_start = True
         self._row_count: float = len(y)
@@ -50,9 +52,11 @@ class ClassScores:
 
     def derivatives(self, y: Any, eta: Any, sample_weight: Any = None) -> tuple[Any, Any]:
         """Return the weighted slope and a positive curvature of each row and class, given `labels(y)`."""
-        terms, count = self._terms(2, y, eta), len(self.classes)
+        terms = self._terms(2, y, eta)
+        count = len(self.classes)
         assert isinstance(terms.second, LowRank)
-        slope, curvature = np.transpose(terms.first), terms.second.diagonal.T
+        slope = np.transpose(terms.first)
+        curvature = terms.second.diagonal.T
         if not np.isfinite(slope).all():
             raise ValueError(f"the slope of {self.name} has overflowed: take a smaller learning rate")
         if from_toml(self._spec).MODEL.structure.log_linear is None:  # it may be concave: no leaf passes 1
@@ -70,7 +74,9 @@ class ClassScores:
 
     @np.errstate(all="ignore")
     def _terms(self, order: int, y: Any, eta: Any) -> Jet:
-        model, places, count = from_toml(self._spec).MODEL, self._places(y), len(self.classes)
+        model = from_toml(self._spec).MODEL
+        places = self._places(y)
+        count = len(self.classes)
         if np.shape(eta) != (len(places), count):
             raise ValueError(f"the scores must be ({len(places)}, {count}), not {np.shape(eta)}")
         settings = RowLoss.holding(model, self.model_params).parameters()
@@ -78,7 +84,8 @@ class ClassScores:
         return class_derivatives(RowLoss.holding_all(model), order, places, scores, settings)
 
     def _places(self, y: Any) -> Vector:
-        places, count = as_vector(y, "y"), len(self.classes)
+        places = as_vector(y, "y")
+        count = len(self.classes)
         demand = f"the booster's labels must be objective.labels(y), from 0 to {count - 1}"
         check_each(np.isin(places, np.arange(count)), places, demand)
         return places

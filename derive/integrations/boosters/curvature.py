@@ -46,8 +46,10 @@ def _bracket(
 
     Return a bound above that distance, and the size of the slope at a bound below.
     """
-    side, last = np.sign(slope), np.abs(slope)
-    low, ratio = np.full(len(y), ends[0]), ends[1] / ends[0]
+    side = np.sign(slope)
+    last = np.abs(slope)
+    low = np.full(len(y), ends[0])
+    ratio = ends[1] / ends[0]
     for _ in range(steps):
         ratio **= 0.5
         onward = side * loss.slope(y, eta - side * low * ratio)
@@ -91,7 +93,10 @@ def _usual_distance(loss: PointwiseLoss, y: Vector, eta: Vector, slope: Vector, 
     moving = np.isfinite(away) & (slope != 0)
     if not moving.any():
         return 1.0  # no row has a best score, as in classification
-    y, eta, slope, away = y[moving], eta[moving], slope[moving], away[moving]
+    y = y[moving]
+    eta = eta[moving]
+    slope = slope[moving]
+    away = away[moving]
     # Tied targets count once, lest a mass of zeros that is already fitted stop all other rows.
     median = np.median(away[np.unique(y, return_index=True)[1]])
     # Rows that have come far, and have far to go, are no outliers: let them gather speed.

@@ -56,7 +56,8 @@ class LightGBMObjective(Objective):
     def metric(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[str, float, bool]:
         """The mean loss, for `feval` or an LGBMRegressor's `eval_metric`. Lower is better."""
         labels, scores, weight = _arguments(scores, data, sample_weight)
-        eta, booster = self._whole(scores), _training_booster()
+        eta = self._whole(scores)
+        booster = _training_booster()
         if booster is not None and not is_from_estimator(data):
             eta = eta + self._lacking_in(data, booster.train_set)
         return f"loss_{self.name}", self.mean_loss(labels, eta, weight), False

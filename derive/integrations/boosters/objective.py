@@ -57,7 +57,8 @@ class Objective:
         y = as_vector(y, "y")
         options = {"sample_weight": sample_weight, "offset": offset, "fixed": fixed, "cov": None}
         constant = model_module(spec).fit(np.empty((len(y), 0)), y, **options)
-        self._spec, self._has_offset = constant.spec, offset is not None
+        self._spec = constant.spec
+        self._has_offset = offset is not None
         self._constant = constant
         self._trees_hold_start = offset is None
         self._row_count = len(y)
@@ -173,7 +174,8 @@ class Objective:
 
     def _loss_of_round(self, y: Vector, eta: Vector, weight: Vector | None) -> tuple[PointwiseLoss, float]:
         """Return the loss that suits these residuals, and the number by which to divide y and eta for it."""
-        loss, is_bounded = self._loss, bool(np.isfinite(self._steepest))
+        loss = self._loss
+        is_bounded = bool(np.isfinite(self._steepest))
         if not (self._scaled or is_bounded):
             return loss, 1.0
         used = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
@@ -187,7 +189,8 @@ class Objective:
 
     def mean_loss(self, y: Any, eta: Any, sample_weight: Any = None) -> float:
         """Return the weighted mean of the model's whole loss, at scores on the link scale."""
-        loss, y = self._loss, self._targets(y)
+        loss = self._loss
+        y = self._targets(y)
         return float(np.average(loss.value(y, as_vector(eta, "eta", len(y))), weights=sample_weight))
 
     def _targets(self, labels: Any) -> Vector:

@@ -76,7 +76,9 @@ class OutputScores:
             raise ValueError(f"{problem}: put the offset into the formula, as a data column")
         columns = {"data": data, "censored": censored, "event": event, "truncated": truncated}
         constant = module.fit(None, y, sample_weight=sample_weight, fixed=fixed, cov=None, **columns)
-        self._constant, self._spec, self.name = constant, constant.spec, constant.model
+        self._constant = constant
+        self._spec = constant.spec
+        self.name = constant.model
         self.start: Any = constant.intercept
         self.model_params: dict[str, float] = constant.params
         self._trees_hold_start = True

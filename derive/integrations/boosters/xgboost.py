@@ -86,7 +86,9 @@ class XGBoostObjective(Objective):
                 X.set_base_margin(own_margin)  # the DMatrix may be the caller's
 
     def _rows(self, scores: Any, data: Any) -> tuple[Any, ...]:
-        labels, margin, weight = data.get_label(), data.get_base_margin(), data.get_weight()
+        labels = data.get_label()
+        margin = data.get_base_margin()
+        weight = data.get_weight()
         self._check_margin(margin if len(margin) else None, labels)
         return labels, scores, weight if len(weight) else None
 

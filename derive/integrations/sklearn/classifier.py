@@ -101,7 +101,8 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
             levels = _levels_of(y, self.levels)
             self._fit(X, y if declared is None else declared, sample_weight, cluster=cluster, levels=levels)
             self.classes_ = np.sort(self.fit_.classes).astype(y.dtype)
-            self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.zeros(1)
+            self.coef_ = self.fit_.coef[np.newaxis]
+            self.intercept_ = np.zeros(1)
             return self
         if model.has_class_scores:
             return self._fit_classes(X, y, sample_weight, cluster)
@@ -140,7 +141,8 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
             return eta if self.fit_.link == "logit" else special.logit(LINKS[self.fit_.link].inverse(eta))
         if not model.likelihood and model.support.signed and model.predicts.domain == "real":
             return eta
-        loss, (negative, positive) = PointwiseLoss(model, self.fit_.params), class_codes(model)
+        loss = PointwiseLoss(model, self.fit_.params)
+        negative, positive = class_codes(model)
         return loss.value(negative, eta) - loss.value(positive, eta)
 
     def predict(self, X: Any) -> Any:

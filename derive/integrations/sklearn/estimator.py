@@ -70,8 +70,14 @@ class ModelEstimator(SpecEstimator):
         tol: float = 1e-10,
         max_iter: int = 200,
     ) -> None:
-        self.spec, self.fixed, self.l1, self.l2 = spec, fixed, l1, l2
-        self.fit_intercept, self.cov, self.tol, self.max_iter = fit_intercept, cov, tol, max_iter
+        self.spec = spec
+        self.fixed = fixed
+        self.l1 = l1
+        self.l2 = l2
+        self.fit_intercept = fit_intercept
+        self.cov = cov
+        self.tol = tol
+        self.max_iter = max_iter
         self.weight_type = weight_type
 
     def set_params(self, **params: Any) -> Self:

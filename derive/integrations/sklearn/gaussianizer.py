@@ -38,7 +38,8 @@ class Gaussianizer(base.OneToOneFeatureMixin, base.TransformerMixin, SpecEstimat
     """
 
     def __init__(self, spec: SpecLike = "empirical", *, fixed: Mapping[str, Any] | None = None) -> None:
-        self.spec, self.fixed = spec, fixed
+        self.spec = spec
+        self.fixed = fixed
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit each column."""

@@ -39,7 +39,8 @@ class _Singularities:
     """Gives cases to the smallest parts of one formula that have limits."""
 
     def __init__(self, expr: sp.Expr, signs: Signs, fixed: Collection[sp.Symbol]) -> None:
-        self.signs, self.fixed = signs, frozenset(fixed)
+        self.signs = signs
+        self.fixed = frozenset(fixed)
         self.trials = Trials(expr.free_symbols, signs)
 
     def mended(self, expr: sp.Expr, places: Sequence[Place]) -> sp.Expr:

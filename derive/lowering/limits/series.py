@@ -130,7 +130,8 @@ class Expansion:
 
     def _mean_slope(self, call: sp.Expr, place: int, change: sp.Expr) -> sp.Expr:
         """Return a function's mean slope in one argument, as that moves by `change` from its start."""
-        argument, start = call.args[place], _start(call.args[place])
+        argument = call.args[place]
+        start = _start(call.args[place])
         if isinstance(call, fn.ExpSeries | fn.LogSeries):
             if start != 0:
                 raise NoSeries
@@ -151,7 +152,8 @@ class Expansion:
         return self._by_quadrature(call, place, change)
 
     def _by_quadrature(self, call: sp.Expr, place: int, change: sp.Expr) -> sp.Expr:
-        x, start = sp.Dummy(real=True), _start(call.args[place])
+        x = sp.Dummy(real=True)
+        start = _start(call.args[place])
         slope = call.func(*call.args[:place], x, *call.args[place + 1 :]).fdiff(place + 1)
         if slope.has(sp.Derivative, sp.meijerg) or slope.xreplace({x: start}).has(sp.zoo, sp.nan):
             raise NoSeries

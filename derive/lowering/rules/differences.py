@@ -17,7 +17,9 @@ class Differences:
     """Rewrites expressions around one point. `step` stands for x - point, and is None at an infinity."""
 
     def __init__(self, x: sp.Symbol, point: sp.Expr, step: sp.Expr | None) -> None:
-        self.x, self.point, self.step = x, point, step
+        self.x = x
+        self.point = point
+        self.step = step
 
     def start(self, expr: sp.Expr) -> sp.Expr:
         return limit_at(expr, self.x, self.point)
@@ -87,7 +89,8 @@ class Differences:
         return fn.Log1p(change / old) if plain else fn.LogRatio(self.steady(inner), old, change)
 
     def _power_change(self, power: sp.Expr, start: sp.Expr) -> sp.Expr:
-        (base, k), old = power.args, self.start(power.base)
+        base, k = power.args
+        old = self.start(power.base)
         if k.is_Integer and k < 0:
             return -self.change(base**-k) * power * start
         if k.is_Integer and k <= _HIGHEST_FACTORED_POWER:
@@ -102,7 +105,8 @@ class Differences:
             side = sp.sign(self.start(a))
             return -side * fn.AtanTail(-side * a)
         if isinstance(call, sp.sin | sp.cos | sp.sinh | sp.cosh):
-            half, t = self.change(a) / 2, sp.Dummy()
+            half = self.change(a) / 2
+            t = sp.Dummy()
             sine = sp.sin(half) if isinstance(call, sp.sin | sp.cos) else sp.sinh(half)
             return 2 * sine * call.func(t).fdiff().xreplace({t: self.start(a) + half})
         if isinstance(call, sp.asinh):

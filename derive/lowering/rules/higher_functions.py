@@ -91,7 +91,8 @@ def by_logarithm(expr: sp.Expr, at: Context) -> sp.Expr | None:
         order, x = expr.args
         return sp.exp(LogBesselK(0, order, at.log(x)) - x)
     if isinstance(expr, zeta):
-        s, log_q = expr.args[0], at.log(expr.args[1]) if expr.args[1:] else sp.S.Zero
+        s = expr.args[0]
+        log_q = at.log(expr.args[1]) if expr.args[1:] else sp.S.Zero
         return sp.exp(LogZeta(0, at.log(at.apply(s - 1)), log_q) - s * log_q)
     if isinstance(expr, gammainc | gammaincc):
         a, x = expr.args

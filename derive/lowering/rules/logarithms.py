@@ -134,7 +134,8 @@ def log_of_interval(x: sp.Expr, at: Context) -> sp.Expr | None:
         or not at.signs.positive(c)
     ):
         return None
-    a, b = upper.args[0], lower.args[0]
+    a = upper.args[0]
+    b = lower.args[0]
     width = sp.expand_mul(a - b)
     if isinstance(upper, fn.Expit):
         return at.log(c) - fn.Softplus(-a) - fn.Softplus(b) + fn.Log1mExp(width)

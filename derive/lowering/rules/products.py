@@ -74,7 +74,8 @@ def _monomial_sign(factor: sp.Expr, at: Context) -> int:
 
 def _grow_together(factors: list[sp.Expr], at: Context) -> bool:
     """Whether all the exponentials in some factors rise and fall with each other."""
-    found, waiting = [], list(factors)
+    found = []
+    waiting = list(factors)
     while waiting:
         expr = waiting.pop()
         if isinstance(expr, sp.exp | fn.Expm1):

@@ -112,7 +112,8 @@ def close_exponentials(expr: sp.Expr, at: Context) -> sp.Expr | None:
             if not set(sp.Add.make_args(f.exp)) & set(sp.Add.make_args(g.exp)):
                 continue
             gap = sp.factor_terms(f.exp - g.exp)
-            above, below = -f * fn.Expm1(-gap), g * fn.Expm1(gap)
+            above = -f * fn.Expm1(-gap)
+            below = g * fn.Expm1(gap)
             if at.signs.nonnegative(gap):
                 yield -g, above
             elif at.signs.nonnegative(-gap):
@@ -136,7 +137,8 @@ def _monomials(expr: sp.Expr) -> list[sp.Expr]:
 
 def _regrouped(expr: sp.Expr, original: sp.Expr) -> sp.Expr:
     """Undo the multiplying out, for each term of the original that is still there in full."""
-    left, kept = Counter(sp.Add.make_args(expr)), []
+    left = Counter(sp.Add.make_args(expr))
+    kept = []
     for term in sp.Add.make_args(original):
         pieces = Counter(sp.Add.make_args(sp.Add(*_monomials(term))))
         if pieces <= left:

@@ -22,7 +22,8 @@ class LogOfQuotientResults(TailResults):
 
 
 class LogOfQuotient(LogTail):
-    results, variables = LogOfQuotientResults, 2
+    results = LogOfQuotientResults
+    variables = 2
 
     def range(self, *arguments: Interval) -> Interval:
         return REAL
@@ -48,7 +49,8 @@ class _Pole:
 
     def log(self, base: sp.Expr) -> sp.Expr | None:
         """Return log(a + k b) as log(a) + k log(1 + k b/a)/k."""
-        start, slope = base.xreplace({_K: sp.S.Zero}), derivative(base, _K)
+        start = base.xreplace({_K: sp.S.Zero})
+        slope = derivative(base, _K)
         if slope.has(_K) or not self.signs.positive(start):
             return None
         if slope == 0:
@@ -89,7 +91,8 @@ def through_zero(expr: sp.Expr, signs: Signs) -> sp.Expr:
         if len(divisor.free_symbols) != 1 or signs.positive(divisor) or signs.positive(-divisor):
             continue
         (shape,) = divisor.free_symbols
-        slope, pole = derivative(divisor, shape), _Pole(signs)
+        slope = derivative(divisor, shape)
+        pole = _Pole(signs)
         if not slope.is_number or slope == 0:
             continue
         found = pole.rewrite(expr.xreplace({shape: (_K - divisor.xreplace({shape: sp.S.Zero})) / slope}))

@@ -84,23 +84,28 @@ class Influence:
 
     def pooled_covariance(self) -> Matrix:
         """Return the covariance of eta's coordinates if each score's variance went with its curvature."""
-        expansion, balance, main = self.expansion, self.balance, self.expansion.problem.spans[0]
+        expansion = self.expansion
+        balance = self.balance
+        main = self.expansion.problem.spans[0]
         meat = expansion.mean_own_products(self._variances)[main, main]
         dispersion = balance.score_variance / balance.curvature
         return dispersion * self.bread[main, main] @ meat @ self.bread[main, main] / expansion.size
 
     def effective_units(self) -> Vector:
         """Return the effective number of observations, or of clusters, behind each of a fit's names."""
-        expansion, problem = self.expansion, self.expansion.problem
+        expansion = self.expansion
+        problem = self.expansion.problem
         directions = on_users_columns(problem, self.bread).T  # (theta, names)
         directions /= np.maximum(np.abs(directions).max(axis=0), np.finfo(float).tiny)  # 4th powers follow
-        is_clustered, read = CLUSTER in problem.rows.columns, problem.reader(expansion.theta)
+        is_clustered = CLUSTER in problem.rows.columns
+        read = problem.reader(expansion.theta)
         own = [
             directions[span, at] for span, at in zip(problem.block_spans, named_places(problem), strict=True)
         ]
 
         def task(block: Block) -> Parts:
-            variances, weight = self._variances(block, read(block)), block.weighted(1.0)
+            variances = self._variances(block, read(block))
+            weight = block.weighted(1.0)
             shares = (  # of each row in the variance of each estimate
                 np.reshape(variance, (-1, 1)) * moves**2
                 for variable, variance, part in zip(problem.variables, variances, own, strict=False)

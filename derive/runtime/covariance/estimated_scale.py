@@ -35,10 +35,12 @@ def for_estimated_scale(
     is_small = df + fitted < FEW_OBSERVATIONS and request.kind != "observed"
     if not (is_small or scale_is_biased(expansion, df)):
         return correction
-    stretch, dfs = correction.stretch * np.sqrt(1 + fitted / df), np.minimum(correction.df, df)
+    stretch = correction.stretch * np.sqrt(1 + fitted / df)
+    dfs = np.minimum(correction.df, df)
     if estimator.kind not in ("observed", "scores"):  # the errors of eta do not come from the scale
         own = named_places(problem)[0]
-        stretch[own], dfs[own] = correction.stretch[own], correction.df[own]
+        stretch[own] = correction.stretch[own]
+        dfs[own] = correction.df[own]
     # Least squares shifts only the other parameters, whose classical covariance is their bread.
     is_bread = estimator.kind == "scores" or (estimator.kind == "classical" and problem.is_quadratic)
     bread = estimator.inner * expansion.size if is_bread else expansion.bread
@@ -47,7 +49,8 @@ def for_estimated_scale(
 
 def residual_df(expansion: Expansion, fitted: int) -> float:
     """Return the observations that are exact or bounded on both sides, less `fitted` coefficients."""
-    rows, size = expansion.problem.rows, expansion.size
+    rows = expansion.problem.rows
+    size = expansion.size
     if CENSORING in rows.columns:
         size *= rows.reduce(lambda block: (block.total(block.censoring != ONE_SIDED),))[0] / rows.total
     return max(size - fitted, 1.0)
@@ -67,7 +70,8 @@ def bias_shift(expansion: Expansion, bread: Matrix, df: float) -> Vector:
     of h to the summed gradient in a variable's intercept; a prime is the derivative in that variable. For a
     normal scale, the step leads from the divisor n to n - p.
     """
-    problem, fitted = expansion.problem, expansion.problem.eta.basis.size
+    problem = expansion.problem
+    fitted = expansion.problem.eta.basis.size
     fraction = PARAMETER_STEP if problem.structure.breakpoints is None else STEP_ACROSS_CASES
     is_moved = np.zeros(problem.size, bool)  # the intercepts, and the cuts that stand for one
     for variable, span in problem.placed():

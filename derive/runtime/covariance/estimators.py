@@ -85,7 +85,8 @@ def _reason_for_none(solution: Solution, request: CovarianceRequest) -> str | No
 
 def expand(solution: Solution, request: CovarianceRequest) -> Expansion:
     """Return the exact expansion of the loss at a solution."""
-    problem, last = solution.problem, solution.outcome.last_point
+    problem = solution.problem
+    last = solution.outcome.last_point
     expansion = Expansion(problem, solution.theta, request.weight_type == "frequency")
     if last and last[0] is problem and not problem.penalty.has_smooth_part:
         vars(expansion)["information"] = last[1].hessian  # which saves a pass
@@ -99,7 +100,8 @@ def is_robust(solution: Solution, request: CovarianceRequest) -> bool:
 
 def inverse_information(expansion: Expansion, information: Matrix, dispersion: float = 1.0) -> Matrix | None:
     """Return the covariance of theta if the scores vary as the information says, eta's times a factor."""
-    bread, main = expansion.bread_of(information), expansion.problem.spans[0]
+    bread = expansion.bread_of(information)
+    main = expansion.problem.spans[0]
     if bread is None:
         return None
     inner = bread @ information @ bread if expansion.problem.penalty.has_smooth_part else bread
@@ -132,7 +134,8 @@ def information_covariance(
     least_stretch: float = 1.0,
 ) -> Covariance:
     """Return the inverse of a likelihood's information. `least_stretch` widens the intervals of eta."""
-    inner, problem = inverse_information(expansion, information), expansion.problem
+    inner = inverse_information(expansion, information)
+    problem = expansion.problem
     if inner is None:
         return Covariance(SINGULAR_NOTE)
     estimator = Estimator(inner, kind, note)
@@ -156,15 +159,19 @@ def sandwich_covariance(
     usual = _sandwich(expansion, request)
     if isinstance(usual, str):
         return Covariance(usual)
-    trusted, inner = expansion, usual.inner
+    trusted = expansion
+    inner = usual.inner
     if safer is not None and isinstance(other := _sandwich(safer, request), Estimator):
-        trusted, inner = safer, other.inner
+        trusted = safer
+        inner = other.inner
     review = review_rows(trusted, inner, is_sandwich=True)
     if review is None and trusted is expansion:
         return finished(expansion, request, usual, warnings=warnings)
     df = None
     if review is not None:
-        inner, df, warnings = review.inner, review.df, warnings or review.warnings
+        inner = review.inner
+        df = review.df
+        warnings = warnings or review.warnings
     stretch = _stretch(expansion, usual.inner, inner)
     if request == CovarianceRequest() and trusted is not expansion:
         note = POOLED_NOTE if review else "robust (sandwich, normal intervals)"
@@ -181,7 +188,9 @@ def sandwich_covariance(
 
 def _sandwich(expansion: Expansion, request: CovarianceRequest) -> Estimator | str:
     """Return bread @ meat @ bread, or the reason for having none."""
-    size, spare, bread = expansion.size, expansion.size - expansion.coefficient_count, expansion.bread
+    size = expansion.size
+    spare = expansion.size - expansion.coefficient_count
+    bread = expansion.bread
     if spare <= 0:
         return NO_RESIDUALS_NOTE
     if bread is None:

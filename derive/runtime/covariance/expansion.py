@@ -112,7 +112,8 @@ class Expansion:
 
 def projections(variable: Variable, block: Block, directions: Matrix) -> Iterator[Matrix]:
     """Yield how a variable's predictor moves along directions in its coordinates: (rows, some directions)."""
-    A, columns = variable.matrix(block), max(PROJECTED_CELLS // max(block.count, 1), FEWEST_PROJECTED_COLUMNS)
+    A = variable.matrix(block)
+    columns = max(PROJECTED_CELLS // max(block.count, 1), FEWEST_PROJECTED_COLUMNS)
     for first in range(0, directions.shape[1], columns):
         intercept, coef = variable.basis.on_matrix(directions[:, first : first + columns])
         yield A @ coef + intercept

@@ -33,7 +33,8 @@ def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> 
     assert isinstance(solution, LeastSquaresSolution)
     if request.kind is None:
         return Covariance(UNASKED_NOTE)
-    problem, expansion = solution.problem, replace(expand(solution, request), separable=True)
+    problem = solution.problem
+    expansion = replace(expand(solution, request), separable=True)
     is_known = problem.likelihood and not (problem.has_others or request.is_scaled)
     kind = "robust" if request.needs_sandwich else request.kind
     if kind == "auto":
@@ -69,7 +70,8 @@ def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> 
 
 def _effective_coefficients(expansion: Expansion) -> float:
     """Return the trace of the hat matrix, which shrinkage makes less than the number of coefficients."""
-    main, bread = expansion.problem.spans[0], expansion.bread
+    main = expansion.problem.spans[0]
+    bread = expansion.bread
     if bread is None:
         return expansion.problem.eta.basis.size
     return float((bread * expansion.information)[main, main].sum())

@@ -30,7 +30,8 @@ def score_products(expansion: Expansion, leave_out: bool = False) -> Matrix:
     leverages = partial(_leverages, levered, _bread_factors(levered)) if leave_out else None
 
     def products(block: Block, values: Sequence[Values]) -> list[Values]:
-        scores, importance = expansion.scores(block, values), expansion.importance(block)
+        scores = expansion.scores(block, values)
+        importance = expansion.importance(block)
         if leverages is not None:
             left = [np.where(h < FULL_LEVERAGE, 1 - h, np.nan) for h in leverages(block, values)]
             scores = [[score / part for score, part in zip(side, left, strict=True)] for side in scores]
@@ -60,7 +61,8 @@ def _leverages(
     expansion: Expansion, factors: list[Matrix], block: Block, values: Sequence[Values]
 ) -> list[Values]:
     """Return each observation's leverage on each variable's linear predictor."""
-    terms, share = expansion.problem.terms(2, block, values), expansion.importance(block) / expansion.size
+    terms = expansion.problem.terms(2, block, values)
+    share = expansion.importance(block) / expansion.size
     found: list[Values] = []
     for k, (variable, factor) in enumerate(zip(expansion.problem.variables, factors, strict=True)):
         parts = () if variable.design is None else projections(variable, block, factor)
@@ -75,7 +77,8 @@ def cluster_products(expansion: Expansion) -> tuple[Matrix, int]:
     read = problem.reader(expansion.theta)
 
     def task(block: Block) -> Parts:
-        matrices, sums = problem.matrices(block), []
+        matrices = problem.matrices(block)
+        sums = []
         labels, members = cluster_members(block)
         sides = zip(*expansion.scores(block, read(block, matrices)), strict=True)
         for A, scores in zip(matrices, sides, strict=True):

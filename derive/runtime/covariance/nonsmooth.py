@@ -57,7 +57,9 @@ def nonsmooth_covariance(solution: Solution, request: CovarianceRequest) -> Cova
         return smooth_covariance(solution, request)
     if request.kind is None:  # a kink is alike at any scale
         return Covariance(UNASKED_NOTE)
-    problem, theta, robust = solution.problem, solution.theta, is_robust(solution, request)
+    problem = solution.problem
+    theta = solution.theta
+    robust = is_robust(solution, request)
     exact = expand(solution, request)
     size = BANDWIDTH_ROWS if isinstance(problem.rows, MemoryRows) else GATHERED_ROWS
     bandwidth = problem.rows.on_sample(size, partial(_bandwidth, problem, theta, exact.size))
@@ -85,7 +87,9 @@ def outputs_covariance(solution: Solution, request: CovarianceRequest) -> Covari
         return nonsmooth_covariance(solution, request)
     if request.kind is None:
         return Covariance(UNASKED_NOTE)
-    problem, turns, expansion = solution.problem, solution.method_of_turns, expand(solution, request)
+    problem = solution.problem
+    turns = solution.method_of_turns
+    expansion = expand(solution, request)
     for k in turns.methods:
         view = output_first(problem, k, turns.later)
         bandwidth = partial(_bandwidth, view, in_order_of(view, problem, solution.theta), expansion.size)
@@ -103,7 +107,8 @@ def _kernel_sandwich(
 
 def _ties(expansion: Expansion, balance: RowBalance, width: float) -> Iterator[WarningOfErrors]:
     """Warn of a fit that passes through so many rows that another sample would leave it there, or jump."""
-    problem, read = expansion.problem, expansion.problem.reader(expansion.theta)
+    problem = expansion.problem
+    read = expansion.problem.reader(expansion.theta)
 
     def task(block: Block) -> Parts:
         exact = block.exact_rows()
@@ -112,7 +117,8 @@ def _ties(expansion: Expansion, balance: RowBalance, width: float) -> Iterator[W
             np.count_nonzero(np.abs(values[0] - nearest_breakpoint(problem.loss, exact, values)) < width),
         )
 
-    tied, count = problem.rows.reduce(task)[0], problem.rows.count
+    tied = problem.rows.reduce(task)[0]
+    count = problem.rows.count
     by_chance = np.sqrt(count * balance.rarer_side * (1 - balance.rarer_side))  # the rows that change sides
     if tied > 2 * problem.eta.basis.size + by_chance:  # a vertex has one row for each coefficient
         yield WarningOfErrors(
@@ -127,7 +133,8 @@ def _bandwidth(problem: Problem, theta: Vector, size: float, sample: MemoryRows)
     weight = sample.weights
     typical = typical_residual(distance, points, weight) or 1.0
     used = np.isfinite(distance)
-    distance, weight = distance[used], None if weight is None else weight[used]
+    distance = distance[used]
+    weight = None if weight is None else weight[used]
     lower, upper = weighted_quantile(distance, weight, [0.25, 0.75])
     deviation = np.sqrt(np.average((distance - np.average(distance, weights=weight)) ** 2, weights=weight))
     spread = min(deviation, (upper - lower) / NORMAL_IQR)

@@ -47,8 +47,10 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
 
     problem, size = expansion.problem, expansion.size
     main = problem.spans[0] if problem.has_eta else slice(None)
-    weak, inner = units < ENOUGH_UNITS, inner.copy()
-    carrying, fitted = _carrying_rows(influence), problem.eta.basis.size
+    weak = units < ENOUGH_UNITS
+    inner = inner.copy()
+    carrying = _carrying_rows(influence)
+    fitted = problem.eta.basis.size
     if problem.has_eta and (is_sandwich or rows_are_alike(problem)):
         gradients = on_users_columns(problem, np.eye(problem.size))[:, main]
         own = named_places(problem)[0]
@@ -59,10 +61,12 @@ def review_rows(expansion: Expansion, inner: Matrix, is_sandwich: bool) -> Revie
         # A likelihood's scale is corrected for n - p afterwards.
         inner[main, main] /= left if is_sandwich else min(left * size / max(size - fitted, 1.0), 1.0)
     if CLUSTER in problem.rows.columns:
-        df, too_few = np.maximum(units - 1, 1.0), units < FEWEST_CLUSTERS
+        df = np.maximum(units - 1, 1.0)
+        too_few = units < FEWEST_CLUSTERS
         reason = "hardly more than one cluster carries each, and it cannot show its own variance"
     else:
-        df, too_few = np.minimum(units + POOLED_DF, max(size - fitted, 1.0)), units < FEWEST_ROWS
+        df = np.minimum(units + POOLED_DF, max(size - fitted, 1.0))
+        too_few = units < FEWEST_ROWS
         reason = (
             "too few rows carry each, as with a rare category or a row of high leverage; merge or drop them"
         )
@@ -89,7 +93,8 @@ def _carrying_rows(influence: Influence) -> float:
 
 def _carrying_units(influence: Influence) -> Vector:
     """Return the effective rows, or clusters, that carry the curvature of each name."""
-    expansion, units = influence.expansion, influence.effective_units()
+    expansion = influence.expansion
+    units = influence.effective_units()
     if CLUSTER not in expansion.problem.rows.columns:
         units[named_places(expansion.problem)[0]] *= _carrying_rows(influence) / expansion.size
     return units

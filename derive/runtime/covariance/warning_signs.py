@@ -31,7 +31,8 @@ RESIDUAL_ROUNDING = 1e-13  # of the coefficients' size; the signs of smaller res
 
 def lopsided_scores(expansion: Expansion, balance: RowBalance) -> Iterator[WarningOfErrors]:
     """Warn of a fit that has almost all rows on one side, as a far quantile has, or on neither."""
-    problem, count = expansion.problem, balance.rarer_side * expansion.size
+    problem = expansion.problem
+    count = balance.rarer_side * expansion.size
     needed = TAIL_ROWS + TAIL_ROWS_PER_COEFFICIENT * problem.eta.basis.size
     rounding = RESIDUAL_ROUNDING * balance.curvature * norm(expansion.theta)
     if not (
@@ -76,7 +77,8 @@ def concentrated_curvature(
     expansion: Expansion, balance: RowBalance, is_widened: bool, is_scaled: bool
 ) -> Iterator[WarningOfErrors]:
     """Warn of a smooth loss that bends in few rows, and name settings that may be in other units than y."""
-    problem, share = expansion.problem, balance.curved_share
+    problem = expansion.problem
+    share = balance.curved_share
     is_few = share * expansion.size < REDESCENDING_ROWS_PER_COEFFICIENT * problem.eta.basis.size
     has_rivals = balance.concave_share > CONCAVE_SHARE and share < REDESCENDING_SHARE and is_few
     parameters = [p for p in problem.loss.model.parameters if p.value is not None]

@@ -26,7 +26,8 @@ UNCHANGED_CURVE = 1e-7  # relative
 
 def diagnose_curve(problem: CurveProblem, outcome: Outcome, origin: Vector) -> Outcome:
     """Return the outcome, as a failure if some coefficients are not determined. It began at `origin`."""
-    theta, factor = outcome.theta, factor_of(outcome)
+    theta = outcome.theta
+    factor = factor_of(outcome)
     if not np.isfinite(outcome.value) or not problem.size:
         return outcome
     sample = problem if factor else problem.on(problem.rows.sample(DIAGNOSED_ROWS))
@@ -57,7 +58,8 @@ def _units(problem: CurveProblem, magnitudes: Vector) -> Vector:
 
 def _undetermined(problem: CurveProblem, outcome: Outcome, origin: Vector) -> Any:
     """Tell for each coordinate whether it has no effect, or one that others can undo."""
-    theta, count = outcome.theta, problem.size
+    theta = outcome.theta
+    count = problem.size
     factor = factor_of(outcome) or TangentFactor(problem, theta)
     if factor.size == np.inf:
         return ~np.isfinite(problem.tangent(theta, problem.rows.take(slice(None)))[1]).all(axis=1)

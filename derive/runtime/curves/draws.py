@@ -30,7 +30,8 @@ class Draws:
         random: np.random.Generator,
     ) -> None:
         self.domains = {parameter.name: parameter.domain for parameter in coefficients}
-        self.known, self.random = known, random
+        self.known = known
+        self.random = random
         # The candidates, the rows of the data, and the distinct values at which a wave is seen.
         self.count, self.rows, self.points = shape
         self.values: dict[str, Matrix] = {}
@@ -40,7 +41,8 @@ class Draws:
     def position(self, name: str, places: Values) -> Matrix:
         """Draw a coefficient that is added to minus `places`: among them, beside them, or of their size."""
         places = self._finite(places)
-        span, one = self._span(places), places[:, :1]
+        span = self._span(places)
+        one = places[:, :1]
         among = one + (places[:, 1:2] - one) * self._between(1 / self.rows, 1.0)
         beside = one + self._signs() * span * self._between(1 / TYPICAL_FACTOR, TYPICAL_FACTOR)
         opposite = -np.where(one == 0, span, one) * self._between(1 / TYPICAL_FACTOR, TYPICAL_FACTOR)
@@ -49,7 +51,8 @@ class Draws:
     def scale(self, name: str, partner: Values, power: Values = 1) -> Matrix:
         """Draw a coefficient whose power, times `partner` or times its changes over the rows, is about 1."""
         partner = self._finite(partner)
-        span, one = self._span(partner), np.abs(partner[:, :1])
+        span = self._span(partner)
+        one = np.abs(partner[:, :1])
         by_size = np.where(one > 0, one, span) * self._between(1 / TYPICAL_FACTOR, TYPICAL_FACTOR)
         by_span = span * self._between(1 / TYPICAL_FACTOR, 3.0)
         by_detail = span * self._between(1 / self.rows, 1.0)
@@ -86,7 +89,8 @@ class Draws:
         if self.domains[name] == "unit":
             values = np.where(values < 1, values, self._uniform())
         known = self.known.get(name, np.nan)
-        self.values[name], self.kinds[name] = np.where(np.isnan(known), values, known), kind
+        self.values[name] = np.where(np.isnan(known), values, known)
+        self.kinds[name] = kind
         return self.values[name]
 
     def _finite(self, values: Values) -> Matrix:

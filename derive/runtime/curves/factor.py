@@ -29,7 +29,8 @@ class TangentFactor:
     """
 
     def __init__(self, problem: CurveProblem, theta: Vector) -> None:
-        count, rows = problem.size, problem.joint.rows
+        count = problem.size
+        rows = problem.joint.rows
 
         def task(block: Block) -> Parts:
             eta, columns = problem.tangent(theta, block, spare=1)
@@ -106,7 +107,8 @@ def _block_factor(columns: Matrix) -> Matrix:
 def _triangle(matrix: Matrix) -> Matrix:
     """Return the square R of a QR factorization, which squares no entry."""
     width = matrix.shape[1]
-    packed, triangle = lapack.dgeqrf(matrix)[0], np.zeros((width, width))
+    packed = lapack.dgeqrf(matrix)[0]
+    triangle = np.zeros((width, width))
     for j, row in enumerate(packed[:width]):
         triangle[j, j:] = row[j:]
     return triangle

@@ -43,7 +43,9 @@ class CurveSolution(Solution):
         return problem.holding_curve(self.theta), self.theta[problem.size :]
 
     def cause(self) -> str | None:
-        solver, value, limits = self.solver, self.outcome.value, self.limits.inner()
+        solver = self.solver
+        value = self.outcome.value
+        limits = self.limits.inner()
         return solver.problem.inspect(lambda problem: solver.on(problem).distant_origin(value, limits))
 
     def warnings(self) -> list[str]:
@@ -61,7 +63,8 @@ class PreparedCurve:
         return self.solver.problem.joint
 
     def solve(self, budget: Budget, start: Lines | None = None) -> Solution:
-        solver, problem = self.solver, self.solver.problem
+        solver = self.solver
+        problem = self.solver.problem
         if problem.is_quadratic:
             budget.constant = problem.mean_parabola[1] + self.problem.penalty.constant
         if start is None:
@@ -73,7 +76,9 @@ class PreparedCurve:
 
     def completed(self, outcome: Outcome, budget: Budget, by_precision: bool = False) -> CurveSolution:
         """Return the solution at an outcome. Under least squares, the family's solver finds the rest."""
-        solver, problem, tangent = self.solver, self.solver.problem, None
+        solver = self.solver
+        problem = self.solver.problem
+        tangent = None
         if problem.is_quadratic and np.isfinite(outcome.value):
             tangent = TangentFit(problem, solver.solvers, outcome, budget, by_precision)
             others = tangent.solution.theta[tangent.solution.problem.others]

@@ -57,10 +57,12 @@ class TangentFit:
         limits: Budget,
         by_precision: bool = False,
     ) -> None:
-        self.problem, self.theta = problem, outcome.theta
+        self.problem = problem
+        self.theta = outcome.theta
         self.has_errors = not (outcome.failure or problem.joint.penalty.has_l1)
         self.by_users = _by_users_terms(problem, self.theta)[:, : None if self.has_errors else 0]
-        factor, budget = factor_of(outcome), Budget(limits.tol, limits.max_iter)
+        factor = factor_of(outcome)
+        budget = Budget(limits.tol, limits.max_iter)
         slopes = factor or problem.on_sample(DIAGNOSED_ROWS, lambda some: TangentFactor(some, self.theta))
         self.sizes = _divisors(slopes.slope_sizes @ np.abs(self.by_users))
         self.moves = self.by_users / self.sizes  # of theta, for each column of the design
@@ -101,7 +103,9 @@ class TangentFit:
 
     def _mapped_rows(self) -> Rows:
         """Return the rows of the tangent, which each pass makes again."""
-        problem, theta, moves = self.problem, self.theta, self.moves
+        problem = self.problem
+        theta = self.theta
+        moves = self.moves
 
         def change(block: Block) -> Block:
             eta, jacobian = problem.tangent(theta, block)
@@ -135,7 +139,8 @@ class TangentFit:
             return found
         sizes = np.concatenate([self.sizes, np.ones(len(matrix) - len(self.sizes))])
         if found.correction is not None:  # its shifts are on the link scale
-            shift, place = found.correction.shift / sizes, 0
+            shift = found.correction.shift / sizes
+            place = 0
             for variable, span in self.problem.placed():
                 if variable.design is None:
                     shift[place] *= self.by_users[span.start, place]

@@ -37,7 +37,8 @@ class LevenbergMarquardt:
     """One descent."""
 
     def __init__(self, problem: CurveProblem, budget: Budget) -> None:
-        self.problem, self.budget = problem, budget
+        self.problem = problem
+        self.budget = budget
         self.terms = partial(square_terms, problem.family.loss)
         self.widths = np.zeros(problem.size)  # the largest size yet of each slope
         self.damping = 0.0
@@ -45,7 +46,8 @@ class LevenbergMarquardt:
 
     def run(self, theta: Vector) -> Outcome:
         """Minimize the mean of J, less its floor, over the curve's coordinates."""
-        point, last_offset = TangentFactor(self.problem, theta), np.inf
+        point = TangentFactor(self.problem, theta)
+        last_offset = np.inf
         if point.size == np.inf:
             return Outcome(theta, np.inf, Failure.STALLED)
         if not self.problem.size:
@@ -82,7 +84,8 @@ class LevenbergMarquardt:
 
     def _damped_step(self, point: TangentFactor) -> TangentFactor | None:
         """Return a better point, raising the damping until there is one; or None."""
-        self.widths, self.bending = np.maximum(self.widths, point.slope_sizes), None
+        self.widths = np.maximum(self.widths, point.slope_sizes)
+        self.bending = None
         while self.damping < MOST_DAMPING:
             step = self._solve_damped(point) if self.damping else point.step
             step /= self._overreach(step)
@@ -115,7 +118,8 @@ class LevenbergMarquardt:
 
     def _reprojected(self, trial: TangentFactor) -> TangentFactor:
         """Return the trial with its linear coefficients solved for again."""
-        linear, step = self.problem.is_linear, np.zeros(self.problem.size)
+        linear = self.problem.is_linear
+        step = np.zeros(self.problem.size)
         if trial.size == np.inf or not linear.any():
             return trial
         step[linear] = _least_squares(trial.triangle[:, linear], trial.slope_sizes[linear], trial.projected)
@@ -160,6 +164,7 @@ def _is_slight(after: TangentFactor, point: TangentFactor) -> bool:
 
 def _least_squares(matrix: Matrix, sizes: Vector, target: Vector) -> Vector:
     """Return the shortest solution in units of the columns' sizes. Rows beyond the target's aim at 0."""
-    sizes, padded = sizes + (sizes == 0), np.zeros(len(matrix))
+    sizes = sizes + (sizes == 0)
+    padded = np.zeros(len(matrix))
     padded[: len(target)] = target
     return lapack.dgelss(matrix / sizes, padded, NULL_SINGULAR_VALUE)[1][: len(sizes)] / sizes

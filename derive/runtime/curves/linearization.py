@@ -30,11 +30,14 @@ class RepeatedLinearization:
     """One descent, over the curve's coefficients and the family's parameters together."""
 
     def __init__(self, problem: CurveProblem, solvers: Sequence[Solver], budget: Budget) -> None:
-        self.problem, self.solvers, self.budget = problem, solvers, budget
+        self.problem = problem
+        self.solvers = solvers
+        self.budget = budget
 
     def run(self, theta: Vector) -> Outcome:
         """Minimize from a point at which the loss is finite."""
-        value, proximity = self._value(theta), 0.0
+        value = self._value(theta)
+        proximity = 0.0
         while not self.budget.spent:
             trial, size, noise = self._solve_tangent(theta, proximity)
             predicted, gain = value - trial.value, value - self._value(trial.theta)
@@ -42,7 +45,8 @@ class RepeatedLinearization:
                 self.budget.record(value)
                 return Outcome(trial.theta if gain >= -noise else theta, value, trial.failure)
             if gain > ACCEPTED_GAIN * abs(predicted):
-                theta, value = trial.theta, value - gain
+                theta = trial.theta
+                value = value - gain
                 self.budget.record(value)
                 if trial.failure in (Failure.UNBOUNDED, Failure.DIVERGENT):
                     return Outcome(theta, value, trial.failure)
@@ -64,7 +68,9 @@ class RepeatedLinearization:
 
     def _solve_tangent(self, theta: Vector, proximity: float) -> tuple[Outcome, float, float]:
         """Return the minimum on the tangent, the step's size in residuals, and the value's rounding."""
-        problem, family, count = self.problem, self.problem.family, self.problem.size
+        problem = self.problem
+        family = self.problem.family
+        count = self.problem.size
         block = problem.rows.take(slice(None))
         eta, jacobian = problem.tangent(theta, block)
         if not np.isfinite(jacobian).all():
@@ -97,8 +103,10 @@ class RepeatedLinearization:
         with a curvature raised by `proximal`. But an l1 term needs its centre at 0, where its kink lies, so
         there the step is held within `reach`.
         """
-        whole, own = self.problem.joint.penalty, slice(self.problem.size)
-        position, rates = theta[own], whole.l1_rates[own]
+        whole = self.problem.joint.penalty
+        own = slice(self.problem.size)
+        position = theta[own]
+        rates = whole.l1_rates[own]
         slopes = whole.gradient(theta)[own]
         secants = np.abs(np.divide(slopes, position, np.zeros_like(slopes), where=position != 0))
         exact = whole.add_curvature(theta, np.zeros(len(theta)))[own]

@@ -77,7 +77,9 @@ class CurveProblem:
     @cached_property
     def family(self) -> Problem:
         """The problem of the stages after the curve. Their first input is a variable with no coordinates."""
-        joint, count, stages = self.joint, len(self.coefficients), self._stages[1]
+        joint = self.joint
+        count = len(self.coefficients)
+        stages = self._stages[1]
         assert isinstance(joint.terms, Chain)
         loss = stages[0] if isinstance(stages[0], RowLoss) else joint.loss  # which has the family's facts
         eta = Variable(loss.model.predicts, Coefficients.without_estimates(ETA))
@@ -223,7 +225,8 @@ class CurveProblem:
 
     def bending(self, theta: Vector, terms: Terms) -> Matrix:
         """Return what Gauss-Newton leaves out of a Hessian: slopes of `terms` times the curve's curvature."""
-        read, alone = self.family.reader(theta[self.size :]), self.of_curve_alone(terms)
+        read = self.family.reader(theta[self.size :])
+        alone = self.of_curve_alone(terms)
 
         def task(block: Block) -> Parts:
             found = self.curve.linked(2, block, self.linked_values(theta, block))
@@ -256,7 +259,8 @@ class CurveProblem:
 
     def holding(self, theta: Vector, names: Sequence[str]) -> tuple[CurveProblem, Any]:
         """Return the problem with some coefficients held as in theta, and which coordinates remain."""
-        remaining, coefficients = np.ones(len(theta), bool), []
+        remaining = np.ones(len(theta), bool)
+        coefficients = []
         for variable, span in self.placed():
             is_held = variable.parameter.name in names
             coefficients.append(variable.held_at(theta[span]) if is_held else variable)
@@ -275,6 +279,7 @@ class CurveProblem:
 
     def linearized(self, rows: Rows, penalty: Penalty, basis: Basis | None = None) -> Problem:
         """Return the family's linear model of a step from the curve, given rows that are `on_tangent`."""
-        family, step = self.family, Coefficients(ETA, basis or Basis.constant(False), penalty=penalty)
+        family = self.family
+        step = Coefficients(ETA, basis or Basis.constant(False), penalty=penalty)
         variables = (Variable(family.eta.parameter, step, 0, offset=OFFSET), *family.variables[1:])
         return replace(family, rows=rows, variables=variables)

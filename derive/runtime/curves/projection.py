@@ -112,7 +112,8 @@ class Projection:
         """
         candidates = candidates.copy()
         residual = self.target - self.curve.inside(self.derivatives(candidates, [])[0])
-        costs, damping = self._costs(residual), np.full(len(candidates), FIRST_BATCH_DAMPING)
+        costs = self._costs(residual)
+        damping = np.full(len(candidates), FIRST_BATCH_DAMPING)
         sizes, gains = np.zeros((len(candidates), len(self.nonlinear))), np.zeros(len(candidates))
         is_settled = np.zeros(len(candidates), bool)
         moving = np.flatnonzero(np.isfinite(costs))
@@ -126,7 +127,8 @@ class Projection:
             gain = 1 - trial_costs / costs[moving]
             is_better = gain > 0
             better = moving[is_better]
-            candidates[better], residual[better] = trial[is_better], trial_residual[is_better]
+            candidates[better] = trial[is_better]
+            residual[better] = trial_residual[is_better]
             costs[better] = trial_costs[is_better]
             damping[moving] *= np.where(is_better, BATCH_RELAXING, BATCH_TIGHTENING)
             is_slowing = is_better & (gain < gains[moving])
@@ -143,7 +145,8 @@ class Projection:
         found = self.curve.natural(1 if places else 0, self.columns, values)
         slopes = np.empty((len(candidates), len(places), len(self.target)))
         for at, place in enumerate(places):
-            owner, parameter = self.owners[place], self.parameters[place]
+            owner = self.owners[place]
+            parameter = self.parameters[place]
             slopes[:, at] = found.first[owner]
             if owner in rates:
                 link = LINKS[parameter.link]
@@ -228,7 +231,9 @@ class Projection:
         split = len(self.linear)
         explained = _solve_each(gram[:, :split, :split], gram[:, :split, split:])
         reduced = gram[:, split:, split:] - gram[:, split:, :split] @ explained
-        linked, norms, diagonal = candidates[:, self.nonlinear], norms[:, split:], _diagonals(reduced)
+        linked = candidates[:, self.nonlinear]
+        norms = norms[:, split:]
+        diagonal = _diagonals(reduced)
         for at, link in self._links:
             linked[:, at] = link.link(linked[:, at])
             norms[:, at] *= link.slope(linked[:, at])
@@ -237,7 +242,8 @@ class Projection:
         right[:, split:][diagonal < EXPLAINED_COLUMN] = 0.0
         diagonal += damping[:, None] * (sizes / norms) ** 2
         steps = _solve_each(reduced, right[:, split:, None])[:, :, 0] / norms
-        ends, moved = linked + steps, candidates.copy()
+        ends = linked + steps
+        moved = candidates.copy()
         for at, link in self._links:
             step = steps[:, at].clip(-LONGEST_LINKED_STEP, LONGEST_LINKED_STEP)
             ends[:, at] = link.inverse(linked[:, at] + step)
@@ -262,7 +268,8 @@ def _unit_normal_equations(columns: Any, residual: Matrix, weights: Values) -> t
     sums[sums == 0] = 1.0
     scaled = columns / sums[:, :, None]
     weighted = scaled * weights[..., None, :]
-    gram, right = weighted @ scaled.transpose(0, 2, 1), (weighted @ residual[:, :, None])[:, :, 0]
+    gram = weighted @ scaled.transpose(0, 2, 1)
+    right = (weighted @ residual[:, :, None])[:, :, 0]
     norms = np.sqrt(gram.diagonal(0, 1, 2))
     norms[norms == 0] = 1.0
     return gram / norms[:, :, None] / norms[:, None, :], right / norms, norms * sums

@@ -49,7 +49,9 @@ def strongest_bump(column: Vector, residuals: Vector) -> tuple[float, Any]:
         rows = counts[width::stride] - counts[:-width:stride]
         scores = np.abs(sums[width::stride] - sums[:-width:stride]) / np.sqrt(np.maximum(rows, 2))
         if scores[at := scores.argmax()] > best:
-            best, first, last = scores[at], at * stride, at * stride + width
+            best = scores[at]
+            first = at * stride
+            last = at * stride + width
     return best, np.flatnonzero((bins >= first) & (bins < last))
 
 
@@ -58,7 +60,9 @@ def _bins(column: Vector) -> tuple[Any, Any]:
 
     They have equal widths if that shares many rows out, and else one row each.
     """
-    low, high, bins = column.min(), column.max(), np.empty(len(column), np.intp)
+    low = column.min()
+    high = column.max()
+    bins = np.empty(len(column), np.intp)
     if len(column) > MANY_ROWS and low < high:
         for first in range(0, len(column), MANY_ROWS):  # in pieces that stay in cache
             rows = slice(first, first + MANY_ROWS)

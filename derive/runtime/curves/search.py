@@ -46,7 +46,9 @@ class CurveSearch:
     """One search. `rows` counts all the data, of which the projection may hold a sample."""
 
     def __init__(self, projection: Projection, rows: int, hint: Mapping[str, float]) -> None:
-        self.projection, self.rows, self.hint = projection, rows, hint
+        self.projection = projection
+        self.rows = rows
+        self.hint = hint
         self.names = [parameter.name for parameter in projection.curve.free]
         self.random = np.random.default_rng(0)
         self.points = 2  # until the curve is known to have waves
@@ -135,7 +137,8 @@ class CurveSearch:
         return np.hstack([drawn, np.full((count, len(ends)), ends, int)])
 
     def _draws(self, known: Mapping[str, Values], rows: Any) -> Draws:
-        projection, bound = self.projection, self.projection.curve
+        projection = self.projection
+        bound = self.projection.curve
         shape = len(rows), self.rows, self.points
         draws = Draws(bound.curve.coefficients, {**known, **bound.held}, shape, self.random)
         settings = [bound.held[p.name] for p in bound.curve.coefficients if p.value is not None]
@@ -144,11 +147,13 @@ class CurveSearch:
 
     def _scan(self, coefficients: Vector, residuals: Vector) -> tuple[float, Any, dict[int, Vector]]:
         """Return the best score of any scan, the rows of a bump that has it, and frequencies by place."""
-        projection, waves = self.projection, {}
+        projection = self.projection
+        waves = {}
         bumps = [strongest_bump(column, residuals) for column in projection.columns]
         score, bump = max(bumps, key=lambda found: found[0])
         if self.has_waves and "position" not in self.drawn.values():  # a crest of the wave is no peak
-            score, bump = 0.0, bump[:0]
+            score = 0.0
+            bump = bump[:0]
         for place in (place for place, kind in self.kinds.items() if kind == "frequency"):
             known = dict(zip(self.names, coefficients[projection.anchored[0]], strict=True))
             angles = self._draws(known, np.arange(self.rows)[None]).angles
@@ -160,13 +165,15 @@ class CurveSearch:
                 is_signed = projection.parameters[place].domain == "real"
                 waves[place] = np.r_[sizes, -sizes] if is_signed else sizes
             if own > score:
-                score, bump = own, bump[:0]
+                score = own
+                bump = bump[:0]
         return score, bump, waves
 
     def _descend(self, candidates: Matrix) -> list[Minimum]:
         """Return where the most promising candidates lead, the lowest first."""
         candidates, costs = self.projection.project(candidates)
-        ranked, half = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()], POLISHED_CANDIDATES // 2
+        ranked = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
+        half = POLISHED_CANDIDATES // 2
         stride = max(len(ranked) // (10 * half), 1)
         chosen = np.r_[ranked[:half], ranked[half::stride][:half]]
         return self._polished(
@@ -227,7 +234,8 @@ class CurveSearch:
         One coefficient of each pool is among them. A place in `proposed` takes one of the values there,
         or is drawn as usual for a NaN.
         """
-        count, anchored = len(rows), self.projection.anchored
+        count = len(rows)
+        anchored = self.projection.anchored
         variants = winners[self.random.integers(len(winners), size=count)]
         places = anchored[self.random.integers(len(anchored), size=count)]
         is_redrawn = self.random.random(places.shape) < min(2 / len(self.drawn), 0.5)

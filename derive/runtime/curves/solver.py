@@ -67,7 +67,8 @@ class CurveSolver:
         """Return the optimum that a full start leads to. With none, or if it leads to none, search."""
         if not self.problem.is_in_memory:
             return self._from_sample(budget)
-        names, descents = [parameter.name for parameter in self.problem.curve.free], []
+        names = [parameter.name for parameter in self.problem.curve.free]
+        descents = []
         if all(name in self.start for name in names):
             theta = self.problem.coordinates(np.array([self.start[name] for name in names]))
             theta = self.problem.joint.penalty.clipped(self.problem.joint.at_given_start(theta))
@@ -185,7 +186,8 @@ class CurveSolver:
         if self.is_nonsmooth:
             return RepeatedLinearization(problem, self.solvers, budget).run(theta)
         if problem.is_quadratic:
-            squares, own = problem.at_curve(partial(square_terms, problem.family.loss)), slice(problem.size)
+            squares = problem.at_curve(partial(square_terms, problem.family.loss))
+            own = slice(problem.size)
             return solve_smooth(squares, theta[own], budget).within(theta, own)
         return solve_smooth(problem.joint, theta, budget)
 
@@ -209,7 +211,8 @@ class CurveSolver:
 
     def _check_defined(self, theta: Vector, when: str) -> None:
         """Refuse, by its number, the first row in which the curve, a slope or the loss is not finite."""
-        problem, block = self.problem, self.problem.rows.take(slice(None))
+        problem = self.problem
+        block = self.problem.rows.take(slice(None))
         eta, jacobian = problem.tangent(theta, block)
         predicts = problem.family.eta.parameter
         values = problem.joint.reader(theta)(block)

@@ -58,7 +58,8 @@ class CurveStarts:
     @cached_property
     def searched(self) -> list[Start]:
         """The starts that a search of a sample finds; none if the curve is never finite."""
-        starts, noise = list[Start](), np.inf
+        starts = list[Start]()
+        noise = np.inf
         for projection in self._sampled:
             for _ in range(MOST_NARROWINGS):
                 if projection.corner is not None:
@@ -77,7 +78,8 @@ class CurveStarts:
             penalty.clipped(self.searched[0].theta), self.searched[0].theta
         ):
             return []
-        found, is_closed = self.searched[0].theta, np.isfinite(penalty.high - penalty.low)
+        found = self.searched[0].theta
+        is_closed = np.isfinite(penalty.high - penalty.low)
         mirrored = 2 * penalty.clipped(found) - found
         inside = np.where(is_closed & (mirrored != found), (penalty.low + penalty.high) / 2, mirrored)
         hint = {
@@ -111,7 +113,8 @@ class CurveStarts:
 
     def is_twin(self, theta: Vector, other: Vector) -> bool:
         """Tell whether two points give one curve with different meanings, of which no hint has chosen."""
-        projection, pair = self._search.projection, np.array([self.values(theta), self.values(other)])
+        projection = self._search.projection
+        pair = np.array([self.values(theta), self.values(other)])
         curves = projection.derivatives(pair, [])[0]
         differences = zip(projection.parameters, ~np.isclose(pair[0], pair[1], atol=0), strict=True)
         return bool(
@@ -122,7 +125,8 @@ class CurveStarts:
 
     def undefined_row(self) -> int | None:
         """Return a row at which the curve is finite for no candidate, if there is one."""
-        curve, block = self.problem.curve, self.problem.rows.take(slice(None))
+        curve = self.problem.curve
+        block = self.problem.rows.take(slice(None))
         is_undefined = np.ones(block.count, bool)
         for candidate in self._search.candidates({}, self._search.some_rows(SEARCH_ROWS // 3)):
             is_undefined &= ~np.isfinite(curve.natural(0, curve.columns(block), candidate).value)
@@ -138,7 +142,8 @@ class CurveStarts:
         return np.concatenate(values)
 
     def _coordinates(self, values: Vector) -> Vector:
-        theta, place = np.zeros(self.problem.joint.size), 0
+        theta = np.zeros(self.problem.joint.size)
+        place = 0
         for variable, span in self.problem.placed():
             anchors = self._anchors.get(variable.parameter.name)
             count = 1 if anchors is None else len(anchors)
@@ -264,7 +269,8 @@ def _search_rows(rows: MemoryRows, size: int) -> Block:
 
 def _uncensored_projections(problem: CurveProblem, block: Block) -> Iterator[Projection]:
     """Yield a plain fit of a working target, then a weighted or a robust one if the family calls for it."""
-    columns, structure = problem.curve.columns(block), problem.family.structure
+    columns = problem.curve.columns(block)
+    structure = problem.family.structure
     if structure.least_squares is not None:
         target, curvature, _ = problem.parabolas(block)
         weight = curvature * (1.0 if block.weight is None else block.weight)
@@ -283,7 +289,8 @@ def _uncensored_projections(problem: CurveProblem, block: Block) -> Iterator[Pro
 
 def _working_target(problem: CurveProblem, block: Block) -> tuple[Vector, Vector]:
     """Return the function of y that has the least loss as eta, and the loss's curvature there."""
-    family, y = problem.family, block.y
+    family = problem.family
+    y = block.y
     if family.structure.location or family.loss.model.target is not None:  # a class's place rises with eta
         return y, np.ones(block.count)
     block = replace(
@@ -308,6 +315,7 @@ def _within(values: Vector, domain: str) -> Vector:
     inside = values[(values > low) & (values < high)]
     if domain == "real" or not len(inside):
         return np.clip(values, low + RESPONSE_MARGIN, high - RESPONSE_MARGIN)
-    lowest, highest = inside.min(), inside.max()
+    lowest = inside.min()
+    highest = inside.max()
     top = high - RESPONSE_MARGIN * (high - highest) if domain == "unit" else highest / RESPONSE_MARGIN
     return np.clip(np.nan_to_num(values, nan=lowest), RESPONSE_MARGIN * lowest, top)

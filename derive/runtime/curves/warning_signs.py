@@ -31,7 +31,8 @@ def curve_warnings(problem: CurveProblem, outcome: Outcome) -> list[str]:
 
 def _logarithmic_scale(problem: CurveProblem, theta: Vector) -> list[str]:
     """A family may predict log(y), as the lognormal does. Then a curve that is no logarithm is suspect."""
-    family, curve = problem.family, problem.curve.curve
+    family = problem.family
+    curve = problem.curve.curve
     if (
         family.structure.location
         or family.loss.model.target
@@ -47,10 +48,8 @@ def _logarithmic_scale(problem: CurveProblem, theta: Vector) -> list[str]:
     for name, logarithm in LOGARITHMS.items():
         terms = family.terms(2, block, [logarithm(block.y), *others])
         if block.count and np.all(np.abs(terms.first[0]) < AT_LEAST_LOSS * terms.at(0, 0)):
-            return [
-                f"the curve is on the scale of {name}(y), which is what this family predicts. For a curve "
-                f'on the scale of y, type "{name}({curve.formula})"'
-            ]
+            fault = f"the curve is on the scale of {name}(y), which is what this family predicts"
+            return [f'{fault}. For a curve on the scale of y, type "{name}({curve.formula})"']
     return []
 
 
@@ -58,7 +57,9 @@ def _twin(problem: CurveProblem, outcome: Outcome) -> list[str]:
     """Name the coefficients in which a twin differs: a regressed one at the row where it differs most."""
     if outcome.twin is None:
         return []
-    block, found, twin = problem.rows.take(slice(None)), dict[str, str](), dict[str, str]()
+    block = problem.rows.take(slice(None))
+    found = dict[str, str]()
+    twin = dict[str, str]()
     pairs = zip(
         *(problem.linked_values(theta, block) for theta in (outcome.theta, outcome.twin)), strict=True
     )
@@ -70,10 +71,8 @@ def _twin(problem: CurveProblem, outcome: Outcome) -> list[str]:
             twin[parameter.name] = f"{other:.3g}"
     own, other = (", ".join(f"{name} = {value}" for name, value in each.items()) for each in (found, twin))
     hint = ", ".join(f'"{name}": {value}' for name, value in list(twin.items())[:1])
-    return [
-        f"the data cannot choose between {own}, which is returned, and {other}: both give the same curve. "
-        f"Choose by a rough value in `start`, as in start={{{hint}}} for the second"
-    ]
+    fault = f"the data cannot choose between {own}, which is returned, and {other}: both give the same curve"
+    return [f"{fault}. Choose by a rough value in `start`, as in start={{{hint}}} for the second"]
 
 
 def _pole_between_rows(problem: CurveProblem, theta: Vector) -> list[str]:
@@ -83,7 +82,8 @@ def _pole_between_rows(problem: CurveProblem, theta: Vector) -> list[str]:
         return []
     values = [LINKS[v.parameter.link].inverse(theta[span.start]) for v, span in problem.placed()]
     x = np.unique(curve.columns(problem.rows.sample(SCANNED_GAPS).take(slice(None)))[0])
-    at_rows, gaps = curve.natural(0, [x], values).value, np.arange(len(x) - 1)
+    at_rows = curve.natural(0, [x], values).value
+    gaps = np.arange(len(x) - 1)
     if not len(gaps) or not np.ptp(at_rows):
         return []
     low, high = x[:-1], x[1:]

@@ -17,7 +17,8 @@ def cluster_labels(cluster: Any, count: int) -> Any:
     if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
         raise ValueError(f"cluster must hold one label for each row, but its shape is {labels.shape}")
     check_rows(labels, "cluster", count)
-    labels, demand = labels.ravel(), "cluster must have a label for each row"
+    labels = labels.ravel()
+    demand = "cluster must have a label for each row"
     if labels.dtype.kind == "O":
         is_text = np.array([isinstance(label, str) for label in labels], dtype=bool)
         labels = labels.astype(str)

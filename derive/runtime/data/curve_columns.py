@@ -21,7 +21,8 @@ def named_columns(X: Any) -> dict[str, Any] | None:
 
 def curve_columns(curve: Curve, X: Any) -> list[Vector]:
     """Return the columns that a curve uses, checked."""
-    names, keys = [column.name for column in curve.columns], named_columns(X)
+    names = [column.name for column in curve.columns]
+    keys = named_columns(X)
     if X is None or is_sparse(X):
         raise ValueError(f"X must be a table, a mapping or a dense array of the columns {', '.join(names)}")
     if keys is not None:

@@ -87,7 +87,8 @@ class MemoryRows:
     """Rows held in arrays, which are never copied whole. `labels` name the designs in messages."""
 
     def __init__(self, whole: Block, labels: tuple[str, ...] = ()) -> None:
-        self.whole, self.labels = whole, labels
+        self.whole = whole
+        self.labels = labels
         self.widths = tuple(X.shape[1] for X in whole.designs)
         self.columns = frozenset(whole.columns)
         self.sparse = any(map(is_sparse, whole.designs))
@@ -117,7 +118,8 @@ class MemoryRows:
         if not all(X.flags.c_contiguous for X in self.whole.designs):  # a few rows would lie far apart
             return self
         rows = MemoryRows(self.whole, self.labels)
-        rows.block_rows, rows.is_threaded = max(BLOCK_CELLS // sum(self.widths), 1), True
+        rows.block_rows = max(BLOCK_CELLS // sum(self.widths), 1)
+        rows.is_threaded = True
         return rows
 
     def _cut(self, start: int) -> Block:
@@ -192,8 +194,11 @@ class MappedRows:
     """Rows that are made from others in each pass, block by block, with one design of another width for X."""
 
     def __init__(self, source: Rows, change: Callable[[Block], Block], width: int, added: str) -> None:
-        self.source, self.change = source, change
-        self.count, self.total, self.sparse = source.count, source.total, source.sparse
+        self.source = source
+        self.change = change
+        self.count = source.count
+        self.total = source.total
+        self.sparse = source.sparse
         self.widths = (width, *source.widths[1:])
         self.columns = source.columns | {added}
 

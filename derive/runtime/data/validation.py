@@ -150,7 +150,8 @@ def check_finite(values: Any, name: str, first_row: int = 0) -> None:
             return
         entries = values.tocsr().tocoo()
         at = np.argmin(np.isfinite(entries.data))
-        place, value = (entries.row[at], entries.col[at]), entries.data[at]
+        place = (entries.row[at], entries.col[at])
+        value = entries.data[at]
     else:
         finite = np.isfinite(values)
         if finite.all():

@@ -29,7 +29,8 @@ class CentredRows(FittedRows):
     def __init__(self, rows: FittedRows, response: CentredResponse, centres: Vector) -> None:
         vars(self).update(vars(rows))
         self.own = rows
-        self.response, self.centres = response, centres
+        self.response = response
+        self.centres = centres
         names = [self.model.predicts.name, *(parameter.name for parameter in self.model.parameters)]
         scale = names.index(response.scale[0]) if response.scale else None
         self.scale = scale if scale in self.places else None  # its place among the arguments
@@ -54,7 +55,8 @@ class CentredRows(FittedRows):
     @np.errstate(all="ignore")
     def covariance(self) -> Matrix:
         """The covariance of the centred variables in each row: (variables, variables, rows)."""
-        own, (shift, log_unit) = self.own.covariance, self._fitted_chart[0]
+        own = self.own.covariance
+        shift, log_unit = self._fitted_chart[0]
         jacobian = np.eye(len(self.places))[:, :, np.newaxis] + np.zeros(self.count)
         jacobian[0] -= shift[1:] + (self.arguments[0] - shift[0]) * log_unit[1:]
         jacobian[0] *= np.exp(-log_unit[0])

@@ -33,7 +33,8 @@ _SAFETY = 3  # an interpolated place stands if it is this many of the largest er
 
 def _by_addition(law: RowLaw, z: Vector) -> Vector:
     """Return the quantiles that lie among the first counts, and NaN for the others."""
-    result, (first, _) = np.full(law.count, np.nan), law.ends()
+    result = np.full(law.count, np.nan)
+    first, _ = law.ends()
     is_large = law.closed_form(law.closed_forms.mean) > 2 * _ADDED_COUNTS
     rows = np.flatnonzero((z > _ADDED_SCORES[0]) & (z < _ADDED_SCORES[1]) & ~is_large)
     missing = special.ndtr(z[rows]) * (1 - _TIE)
@@ -42,7 +43,8 @@ def _by_addition(law: RowLaw, z: Vector) -> Vector:
         sums = np.exp(law.take(rows).log_density(counts)).cumsum(axis=0)
         is_reached = sums[-1] >= missing
         result[rows[is_reached]] = (counts[0] + np.count_nonzero(sums < missing, axis=0))[is_reached]
-        rows, missing = rows[~is_reached], (missing - sums[-1])[~is_reached]
+        rows = rows[~is_reached]
+        missing = (missing - sums[-1])[~is_reached]
         if not len(rows):
             break
     return result
@@ -58,15 +60,15 @@ def _next_counts(k: Vector, newton: Vector, low: Vector, high: Vector) -> Vector
 def _places(law: RowLaw, z: Vector, start: Vector | None = None) -> Vector:
     """Search for each place, by Newton's method in the score."""
     low, high = law.ends()  # the quantile lies between these, or on one
-    rows, result = np.arange(law.count), np.full(law.count, np.inf)
+    rows = np.arange(law.count)
+    result = np.full(law.count, np.inf)
     guess = np.fmax(law.closed_form(law.closed_forms.mean) if start is None else start, low)
     for turn in range(1, _SEARCH_ROUNDS):
-        own, k = law.take(rows), np.clip(np.ceil(guess), low, high)
-        (below, above), log_mass, log_tail = (
-            own.log_tails(k),
-            own.log_density(k),
-            special.log_ndtr(-np.abs(z)),
-        )
+        own = law.take(rows)
+        k = np.clip(np.ceil(guess), low, high)
+        below, above = own.log_tails(k)
+        log_mass = own.log_density(k)
+        log_tail = special.log_ndtr(-np.abs(z))
         surplus = np.where(z <= 0, np.expm1(below - log_tail), -np.expm1(above - log_tail)) + _SEARCH_TIE
         back = surplus * np.exp(log_tail - log_mass)  # how far below k the place lies
         is_short = surplus < 0
@@ -90,17 +92,17 @@ def _places(law: RowLaw, z: Vector, start: Vector | None = None) -> Vector:
 def _by_search(law: RowLaw, z: Vector) -> Vector:
     """Interpolate the places, and search for those that its error could carry across a whole number."""
     guesses = across_rows(_places, law, [z], _PLACE_SLACK)
-    places, margins = guesses.copy(), np.abs(guesses - np.round(guesses))
+    places = guesses.copy()
+    margins = np.abs(guesses - np.round(guesses))
     magnitudes = np.frexp(guesses)[1]
-    is_open, is_doubtful = np.isfinite(guesses), margins < _PLACE_SLACK
+    is_open = np.isfinite(guesses)
+    is_doubtful = margins < _PLACE_SLACK
     groups = [np.flatnonzero(magnitudes == magnitude) for magnitude in np.unique(magnitudes)]
     for rows in groups:
         is_doubtful[rows[:: len(rows) // _SAMPLED_ROWS + 1]] = True
     while len(searched := np.flatnonzero(is_open & is_doubtful)):
-        places[searched], is_open[searched] = (
-            _places(law.take(searched), z[searched], guesses[searched]),
-            False,
-        )
+        places[searched] = _places(law.take(searched), z[searched], guesses[searched])
+        is_open[searched] = False
         for rows in groups:
             is_doubtful[rows] = ~(margins[rows] > _SAFETY * np.abs(places[rows] - guesses[rows]).max())
     return np.ceil(places) + 0.0  # adding 0 turns -0 into 0
@@ -119,7 +121,8 @@ def last_counts(law: RowLaw) -> Vector:
     last = law.ends()[1]
     rows = np.flatnonzero(np.isinf(last) & np.isneginf(law.log_density(np.full(law.count, _HUGE_COUNT))))
     if len(rows):
-        own, zeros = law.take(rows), np.zeros(len(rows))
+        own = law.take(rows)
+        zeros = np.zeros(len(rows))
 
         def past_the_end(y: Vector) -> Vector:
             return np.where(np.isneginf(own.log_density(np.floor(y))), 1.0, -1.0)

@@ -73,7 +73,8 @@ class CuredDistribution(FittedDistribution):
             lowest, highest = self._score_interval(ends, level)
             return np.array([highest[0], lowest[1]])
 
-        middle, farthest = np.minimum(quantile, _FARTHEST), np.full(quantile.shape, _FARTHEST)
+        middle = np.minimum(quantile, _FARTHEST)
+        farthest = np.full(quantile.shape, _FARTHEST)
         starts = np.array(np.broadcast_arrays(self.law.ends()[0], middle))
         stops = np.array([middle, farthest])
         ends = bisect_increasing(bounding_scores, np.array([score, score]), starts, stops)

@@ -107,12 +107,13 @@ class FittedDistribution:
 
         It is symmetric in eta if that alone decides the mean, and else in the link of the support.
         """
-        reach, gradient = critical_value(level), self._gradient(self._kind.means)
+        reach = critical_value(level)
+        gradient = self._gradient(self._kind.means)
         with np.errstate(all="ignore"):
             shifts, covariance = self._rows.corrected(level)
             error = _standard_error(gradient, covariance)
             errors = np.sqrt(np.einsum("jji->ji", covariance))
-            if np.any(np.abs(gradient[1:]) * errors[1:] > _NO_SHARE * error):
+            if self._model.parameters and np.any(np.abs(gradient[1:]) * errors[1:] > _NO_SHARE * error):
                 steps = (gradient * shifts).sum(axis=0) + reach * np.array([-error, error])
                 ends = _step_within(_by_row(self._kind.means, self.law), steps, *self._known_ends())
             else:
@@ -135,7 +136,8 @@ class FittedDistribution:
         A quantile that is infinite or sits on an atom, as a count does, has no slope. Its interval holds the
         y whose own `sf_interval` holds 1 - q.
         """
-        score, y = self._scores(q), self.ppf(q)
+        score = self._scores(q)
+        y = self.ppf(q)
         steps = self._steps(level, self._kind.quantiles, score)
         ends = _step_within(y, steps, *self._known_ends())
         if np.any(has_no_slope := ~(steps[0] < steps[1]) | self._model.support.whole):
@@ -145,7 +147,8 @@ class FittedDistribution:
 
     def _steps(self, level: float, function: Callable[..., Vector], given: Values) -> Matrix:
         """Return the steps from a function's value to the ends of its normal interval: (2, ..., rows)."""
-        reach, gradient = critical_value(level), self._gradient(function, given)
+        reach = critical_value(level)
+        gradient = self._gradient(function, given)
         shifts, covariance = self._rows.corrected(level)
         error = _standard_error(gradient, covariance)
         return np.einsum("j...i,ji->...i", gradient, shifts) + reach * np.array([-error, error])
@@ -179,7 +182,8 @@ class FittedDistribution:
         The end is its value at the point, `score` standard deviations away, towards which it changes fastest
         (the first-order reliability method).
         """
-        side, y = int(np.sign(score)), _by_row(self._kind.quantiles, self.law, score)
+        side = int(np.sign(score))
+        y = _by_row(self._kind.quantiles, self.law, score)
         if self._model.support.whole:  # quantiles move in steps, but the mass beyond one does not
             slopes = -self._gradient(_score, y - (side < 0))
         else:
@@ -188,7 +192,7 @@ class FittedDistribution:
         slopes = np.where(np.isfinite(slopes), slopes, 0.0)  # at an end of the support
         own_score = score / np.hypot(1, _standard_error(slopes, covariance))
         steps = shifts + own_score * np.einsum("jki,ki->ji", covariance, slopes)
-        for j, place in enumerate(self._rows.places[1:], 1):
+        for j, place in enumerate(self._rows.other_places, 1):
             if self._model.parameters[place - 1].link != "identity":
                 steps[j] = steps[j].clip(-_FARTHEST_LINKED_MOVE, _FARTHEST_LINKED_MOVE)
         return np.where(np.isnan(y), np.nan, self._end(self._kind.quantiles, side, steps, own_score))
@@ -244,7 +248,8 @@ class FittedDistribution:
         Where they leave the model, as by taking a parameter out of its domain, it is that end of the support.
         """
         moved = self._moved(zip(self._rows.places, steps, strict=False))
-        natural, (low, high) = moved.kernels.centres(moved.count), DOMAIN_ENDS[self._model.predicts.domain]
+        natural = moved.kernels.centres(moved.count)
+        low, high = DOMAIN_ENDS[self._model.predicts.domain]
         eta, *others = moved.kernels.arguments
         eta = np.where((natural < low) | (natural > high), np.nan, eta)
         values = _by_row(function, moved.at([eta, *others], moved.count), *given)
@@ -253,9 +258,11 @@ class FittedDistribution:
     @np.errstate(all="ignore")
     def _gradient(self, function: Callable[..., Vector], *given: Values) -> Any:
         """Return a function's derivative in each estimated variable: (variables, ..., rows)."""
-        slopes, parameters = [], (self._model.predicts, *self._model.parameters)
+        slopes = []
+        parameters = (self._model.predicts, *self._model.parameters)
         for j, place in enumerate(self._rows.places):
-            value, step = self._rows.arguments[place], _STEP_IN_ERRORS * np.sqrt(self._rows.covariance[j, j])
+            value = self._rows.arguments[place]
+            step = _STEP_IN_ERRORS * np.sqrt(self._rows.covariance[j, j])
             if parameters[place].link != "identity":  # one step for all rows, so that they still interpolate
                 step = np.fmin(step.max(initial=0.0), _LARGEST_LINKED_STEP)
             step = step if np.ndim(value) else np.max(step, initial=0.0)
@@ -279,7 +286,8 @@ def _score(law: RowLaw, y: Vector) -> Vector:
 
 def _step_within(start: Vector, step: Matrix, low: Values, high: Values) -> Matrix:
     """Take a step on the scale of a range's link: the logit between two finite ends, or the log from one."""
-    below, above = start - low, high - start
+    below = start - low
+    above = high - start
     linked = np.where(step == 0, 0.0, step * (1 / below + 1 / above))
     return np.select(
         [np.isfinite(below + above), np.isfinite(below), np.isfinite(above)],

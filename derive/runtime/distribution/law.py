@@ -51,7 +51,8 @@ class RowLaw(ABC):
         """Return the ends of each row's support."""
         low, high = self.kernels.density_ends()
         for place in self.kernels.atoms():
-            low, high = np.minimum(low, place), np.maximum(high, place)
+            low = np.minimum(low, place)
+            high = np.maximum(high, place)
         return np.full(self.count, low), np.full(self.count, high)
 
     def closed_form(self, function: Callable[..., Values] | None, *first: Vector) -> Vector:

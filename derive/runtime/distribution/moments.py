@@ -31,7 +31,8 @@ class _PowerKernels(RowKernels):
         return replace(self, arguments=super().take(index).arguments, origins=self.origins[index])
 
     def exact(self, order: int, y: Values) -> Matrix:
-        distances, far = np.abs(y - self.origins), _FAR_DISTANCES[1] * (1 + np.abs(self.origins))
+        distances = np.abs(y - self.origins)
+        far = _FAR_DISTANCES[1] * (1 + np.abs(self.origins))
         return super().exact(order, y) - self.power * np.log(distances) + distances / far
 
 

@@ -26,7 +26,8 @@ class _Stretch:
     def __init__(self, law: RowLaw, centres: Vector) -> None:
         self.low, self.high = law.ends()
         widths = np.exp(-law.log_density(centres))
-        self.centres, self.widths = centres, np.where(np.isfinite(np.log(widths)), widths, 1.0)
+        self.centres = centres
+        self.widths = np.where(np.isfinite(np.log(widths)), widths, 1.0)
 
     def move(self, rows: Any, y: Vector, step: Vector) -> Vector:
         """Return where a step in the stretched variable leads."""
@@ -51,7 +52,8 @@ class _Stretch:
 
 def _inner_points(law: RowLaw) -> Vector:
     """Return a point inside each row's support: the regressed parameter, if it is one."""
-    (low, high), centres = law.ends(), law.kernels.centres(law.count)
+    low, high = law.ends()
+    centres = law.kernels.centres(law.count)
     inside = np.select(
         [np.isfinite(high - low), np.isfinite(low)],
         [(low + high) / 2, low + 1 + np.abs(low)],
@@ -62,7 +64,8 @@ def _inner_points(law: RowLaw) -> Vector:
 
 def closed_quantiles(law: RowLaw, z: Vector) -> Vector:
     """Return the quantiles by the closed form of the smaller tail, or NaN."""
-    forms, tail = law.closed_forms, special.ndtr(-np.abs(z))
+    forms = law.closed_forms
+    tail = special.ndtr(-np.abs(z))
     return np.where(
         z <= 0, law.closed_form(forms.quantile, tail), law.closed_form(forms.upper_quantile, tail)
     )
@@ -70,12 +73,17 @@ def closed_quantiles(law: RowLaw, z: Vector) -> Vector:
 
 def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
     """A closed form is only the start, since it stands only if it gives its score back."""
-    (low, high), centres, y = law.ends(), _inner_points(law), closed_quantiles(law, z)
+    low, high = law.ends()
+    centres = _inner_points(law)
+    y = closed_quantiles(law, z)
     y = np.where((low < y) & (y < high), y, centres)
-    stretch, rows, result = _Stretch(law, centres), np.arange(law.count), np.empty(law.count)
+    stretch = _Stretch(law, centres)
+    rows = np.arange(law.count)
+    result = np.empty(law.count)
     reach = np.ones(law.count)  # the longest step; it doubles when it binds, and halves on an overshoot
     for _ in range(_NEWTON_ROUNDS):
-        own, target = law.take(rows), z[rows]
+        own = law.take(rows)
+        target = z[rows]
         score = score_of_tails(*own.log_tails(y))
         low[rows], high[rows] = (
             np.where(score < target, y, low[rows]),
@@ -92,10 +100,8 @@ def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
         is_inside = (low[rows] < moved) & (moved < high[rows])
         reach[rows] *= np.where(is_inside, np.where(is_long, 2.0, 1.0), 0.5)
         middle = low[rows] / 2 + high[rows] / 2
-        y, rows = (
-            np.where(is_inside, moved, np.where(np.isfinite(middle), middle, y))[~is_done],
-            rows[~is_done],
-        )
+        y = np.where(is_inside, moved, np.where(np.isfinite(middle), middle, y))[~is_done]
+        rows = rows[~is_done]
         if not len(rows):
             return result
     own, below = law.take(rows), np.nextafter(low[rows], -np.inf)  # an end may hold an atom
@@ -114,11 +120,13 @@ def row_quantiles(law: RowLaw, z: Vector) -> Vector:
     for place in (np.full(law.count, atom, dtype=float) for atom in law.kernels.atoms()):
         before, at = (score_of_tails(*law.log_tails(y)) for y in (np.nextafter(place, -np.inf), place))
         is_in_jump = (before < z) & (z <= at)
-        result, is_open = np.where(is_in_jump, place, result), is_open & ~is_in_jump
+        result = np.where(is_in_jump, place, result)
+        is_open = is_open & ~is_in_jump
     rows = np.flatnonzero(is_open)
     if not len(rows):
         return result
-    law, z = law.take(rows), z[rows]
+    law = law.take(rows)
+    z = z[rows]
     if law.kernels.model.support.whole:
         result[rows] = count_quantiles(law, z)
     else:

@@ -27,7 +27,8 @@ def quantile_residuals(law: RowLaw, columns: Mapping[str, Any]) -> Vector:
     A count or a censored row gets a seeded draw from its range.
     """
     y = columns["y"]
-    low, high = y - 1 if law.kernels.model.support.whole else np.nextafter(y, -np.inf), y
+    low = y - 1 if law.kernels.model.support.whole else np.nextafter(y, -np.inf)
+    high = y
     if CENSORING in columns:
         is_exact = columns[CENSORING] == 0
         low, high = np.where(is_exact, low, columns[LOW_END]), np.where(is_exact, high, columns[HIGH_END])
@@ -40,5 +41,6 @@ def quantile_residuals(law: RowLaw, columns: Mapping[str, Any]) -> Vector:
         if SEEN_ABOVE not in columns:
             return score_of_tails(below, above)
         first, last = law.log_tails(columns[SEEN_ABOVE]), law.log_tails(columns[SEEN_UP_TO])
-        seen, own = _log_between(first, last), (below, above)
+        seen = _log_between(first, last)
+        own = (below, above)
         return score_of_tails(_log_between(first, own) - seen, _log_between(own, last) - seen)

@@ -19,7 +19,8 @@ from derive.runtime.results.rows import NewRows
 
 def _within_domain(values: Vector, parameter: Parameter) -> Vector:
     """Return values on the link scale, with NaN where the parameter has left its domain."""
-    natural, (low, high) = LINKS[parameter.link].inverse(values), DOMAIN_ENDS[parameter.domain]
+    natural = LINKS[parameter.link].inverse(values)
+    low, high = DOMAIN_ENDS[parameter.domain]
     warn_outside_domain(natural, parameter.domain)
     return np.where((natural < low) | (natural > high), np.nan, values)
 
@@ -30,7 +31,8 @@ class FittedRows:
     def __init__(
         self, model: Model, fit: Any, X: Any, offset: Any, regress: Mapping[str, Any], data: Mapping[str, Any]
     ) -> None:
-        self.model, self.fit = model, fit
+        self.model = model
+        self.fit = fit
         self.new = NewRows(fit, X, offset, regress, data)
         self.count, eta = self.new.count, self.new.eta
         self.arguments: list[Values] = [_within_domain(eta if eta.ndim == 1 else eta[:, 0], model.predicts)]
@@ -42,10 +44,15 @@ class FittedRows:
         self.arguments += self.new.family_data(model)
 
     @cached_property
-    def places(self) -> list[int]:
-        """Where the variables that this fit estimated lie among `arguments`."""
+    def other_places(self) -> list[int]:
+        """Where the parameters that this fit estimated lie among `arguments`."""
         parameters = enumerate(self.model.parameters, 1)
-        return [0, *(place for place, parameter in parameters if self.fit.blocks[parameter.name].size)]
+        return [place for place, parameter in parameters if self.fit.blocks[parameter.name].size]
+
+    @cached_property
+    def places(self) -> list[int]:
+        """Where all its variables lie among `arguments`."""
+        return [0, *self.other_places] if self.model.parameters else [0]
 
     @cached_property
     def covariance(self) -> Matrix:
@@ -68,7 +75,9 @@ class FittedRows:
         They carry over what `conf_int` allows for few rows. A variable is widened as its estimates are, in
         proportion to what each adds to its variance.
         """
-        covariance, estimates, links = self.covariance, self.fit.all_estimates(), self.fit.params_link
+        covariance = self.covariance
+        estimates = self.fit.all_estimates()
+        links = self.fit.params_link
         variances = np.nan_to_num([each.se**2 for each in estimates])
         widening = np.array([each.stretch * critical_value(level, each.df) for each in estimates])
         moves = np.array([each.shift for each in estimates])

@@ -78,7 +78,9 @@ class PreparedFit:
     @np.errstate(all="ignore")
     def report(self, solution: Solution, budget: Budget) -> tuple[Fit, list[FitWarning]]:
         """Return the result in the user's terms, and what the user should be warned of."""
-        request, model, rows = self.request, self.request.model, solution.problem.rows
+        request = self.request
+        model = self.request.model
+        rows = solution.problem.rows
         asked = request.covariance(rows)
         size = rows.total if asked.weight_type == "frequency" else float(rows.count)
         covariance = estimate_covariance(solution, asked, self.solver.covariance)

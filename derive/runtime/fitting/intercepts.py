@@ -53,7 +53,8 @@ def start_with_intercepts(request: FitRequest, solver: Solver, rows: Rows, budge
 
     A search for starts moves intercepts, so it needs them. Its iterations count towards the budget.
     """
-    problem, lacking = Layout(request, rows).problem(), request.without_intercept
+    problem = Layout(request, rows).problem()
+    lacking = request.without_intercept
     variables = (_with_intercept(v) if v.block.name in lacking else v for v in problem.variables)
     wider = None if problem.has_whole_start else solver.prepare(replace(problem, variables=tuple(variables)))
     if wider is None:

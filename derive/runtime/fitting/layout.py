@@ -40,7 +40,9 @@ class Layout:
     """Makes the predictors of one fit, each with the part of every named option that concerns it."""
 
     def __init__(self, request: FitRequest, rows: Rows) -> None:
-        self.request, self.rows, self.model = request, rows, request.model
+        self.request = request
+        self.rows = rows
+        self.model = request.model
         self.loss = RowLoss.holding(self.model, request.fixed)
         size = rows.count if request.weight_type == "sampling" else rows.total
         self.prior = None
@@ -112,7 +114,8 @@ class Layout:
 
         `curve` lists the free coefficients of the curve, if it is one of them.
         """
-        name, link = parameter.name, LINKS[parameter.link].link
+        name = parameter.name
+        link = LINKS[parameter.link].link
         start = self.start.of_names([name], np.nan)
         if np.ndim(start):
             check_domain(start, parameter)

@@ -35,7 +35,9 @@ class ProfiledKinks:
         found = self.inner.solve(budget, start)
         if found.outcome.failure is not Failure.MOVING_KINK or not isinstance(found, NonsmoothSolution):
             return found
-        problem, method, theta = found.problem, NonsmoothMethod(found.breakpoints), found.theta
+        problem = found.problem
+        method = NonsmoothMethod(found.breakpoints)
+        theta = found.theta
         is_moving = np.zeros(problem.size, bool)
         for variable, span in problem.placed():
             is_moving[span] = variable.parameter.name in self.moving

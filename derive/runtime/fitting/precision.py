@@ -38,7 +38,8 @@ class PrecisionSolution(LeastSquaresSolution):
 def with_precision_weights(prepared: PreparedProblem, solution: Solution, budget: Budget) -> Solution:
     """Keep eta, which any type of weight gives alike, and estimate the spread of a row of weight 1."""
     assert isinstance(prepared, LeastSquares) and isinstance(solution, LeastSquaresSolution)
-    rows, outcome = solution.problem.rows, solution.outcome
+    rows = solution.problem.rows
+    outcome = solution.outcome
     mean_weight = rows.total / rows.count
     problem = replace(solution.problem, terms=partial(_precision_terms, solution.problem.loss, mean_weight))
     if problem.has_others:
@@ -53,7 +54,8 @@ def _precision_terms(
     """Return terms in which a row's weight multiplies its squared residual, and nothing else."""
     assert loss.model.structure.least_squares is not None
     target = loss.model.structure.least_squares(block.y, *loss.others(block))[0]
-    whole, weight = loss(order, block, values), block.weighted(1.0)
+    whole = loss(order, block, values)
+    weight = block.weighted(1.0)
     floor = loss(order, block, with_eta(values, target))
     if order == 2:
         floor = floor.with_curvature(0.0)

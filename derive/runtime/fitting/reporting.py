@@ -32,7 +32,9 @@ _FRACTIONAL_WEIGHTS = (
 
 def fit_warnings(solution: Solution) -> list[FitWarning]:
     """Return what the user should be warned of, besides the standard errors."""
-    problem, outcome, warnings = solution.problem, solution.outcome, list[FitWarning]()
+    problem = solution.problem
+    outcome = solution.outcome
+    warnings = list[FitWarning]()
     for variable in {each.design: each for each in problem.variables}.values():
         if variable.design is not None and len(variable.basis.dropped):
             warnings.append(_collinearity_warning(variable))
@@ -92,7 +94,8 @@ def checksum(rows: Rows, asked: CovarianceRequest) -> tuple[float, ...]:
 
     def sums(block: Block) -> Parts:
         y = block.y if block.censoring is None else np.where(block.censoring == 0, block.y, 0.0)
-        root, above = np.sqrt(np.abs(y)), np.maximum(y, 0.0)
+        root = np.sqrt(np.abs(y))
+        above = np.maximum(y, 0.0)
         total = block.total if asked.weight_type == "frequency" else np.sum
         order = above @ np.sqrt(np.arange(1.0, len(y) + 1) + block.start)
         return total(root), total(above), order, block.total(root) / rows.total, len(y)
@@ -112,9 +115,11 @@ def estimate_fields(
     request: FitRequest, solution: Solution, covariance: Covariance, identify: Callable[..., Any] | None
 ) -> dict[str, Any]:
     """Return the fields of a Fit that hold the estimates and their uncertainty."""
-    problem, model = solution.problem, request.model
+    problem = solution.problem
+    model = request.model
     names = [label for block in problem.blocks for label in block.labels]
-    values, cov = named_estimates(problem, solution.coefficients()), covariance.matrix
+    values = named_estimates(problem, solution.coefficients())
+    cov = covariance.matrix
     held = [name for name in names if name in request.fixed] if request.fixed else []
     if held and cov is not None:
         is_held = np.isin(names, held)
@@ -126,7 +131,8 @@ def estimate_fields(
     readers = {variable.block.name: variable for variable in problem.variables}
     estimated: dict[str, Predictor | Constant] = {}
     for block, span in zip(problem.blocks, problem.named_spans, strict=True):
-        variable, own = readers[block.name], None if errors is None else errors[span]
+        variable = readers[block.name]
+        own = None if errors is None else errors[span]
         if variable.design is not None or not problem.has_others:
             estimated[variable.parameter.name] = _predictor(request, problem, variable, values[span], own)
             continue
@@ -160,7 +166,8 @@ def _predictor(
 ) -> Predictor:
     """Return a regressed parameter's block, given its estimates and their errors, the intercept's first."""
     assert variable.design is not None
-    first, design = int(variable.block.has_intercept), variable.design
+    first = int(variable.block.has_intercept)
+    design = variable.design
     is_first = all(other.design != design for other in problem.variables[: problem.variables.index(variable)])
     return Predictor(
         values[first:],
@@ -182,7 +189,9 @@ def _penalty_fields(problem: Problem) -> dict[str, Any]:
         first = block.intercept_penalty or Penalty(factor=0.0)
         parts = [np.empty((3, int(block.has_intercept))), np.empty((3, len(block.columns)))]
         for part, penalty in zip(parts, (first, block.penalty), strict=True):
-            part[0], part[1], part[2] = penalty.factor, penalty.low, penalty.high
+            part[0] = penalty.factor
+            part[1] = penalty.low
+            part[2] = penalty.high
         limits.append(np.hstack(parts))
     on_x = {variable.block.name for variable in problem.variables if variable.design == 0}
     by_column = limits[0][:, problem.blocks[0].has_intercept :] if on_x else np.empty((3, 0))

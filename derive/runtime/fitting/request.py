@@ -91,7 +91,8 @@ class FitRequest:
 
     def _check_names(self) -> None:
         """Check the names of parameters. Those of coefficients are known only once the rows are."""
-        model, parameters = self.model, self.model.named
+        model = self.model
+        parameters = self.model.named
         on_x = () if model.curve else model.outputs or (model.predicts.name,)
         for argument, names in (("fixed", self.fixed), ("start", self.start), ("regress", self.regressed)):
             for name in set(names) & set(on_x):

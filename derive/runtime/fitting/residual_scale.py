@@ -110,7 +110,8 @@ def with_scaled_settings(request: FitRequest, rows: Rows, prepare: Callable[[Fit
         solution = prepare(replace(at(scale), callback=None)).solve(
             start if is_nearby or has_one_optimum else None
         )[0]
-        start, predicted = solution.coefficients(), solution.predicted()
+        start = solution.coefficients()
+        predicted = solution.predicted()
         return residual_scale(rows, lambda block: block.y - predicted(block), unit) * np.sqrt(precision)
 
     of_target = target_scale(rows, unit) * np.sqrt(precision)
@@ -136,7 +137,8 @@ def with_scaled_settings(request: FitRequest, rows: Rows, prepare: Callable[[Fit
 def _fixed_point(measure: Callable[[float, bool], float], scale: float, rounding: float) -> float | None:
     """Solve measure(s) = s by secant steps inside a bracket. Return None if the scale collapses to 0."""
     low, high = 0.0, np.inf
-    found, slope = measure(scale, False), 0.0
+    found = measure(scale, False)
+    slope = 0.0
     floor = max(rounding, COLLAPSED_SCALE * found)
     for _ in range(MOST_SCALE_ROUNDS):
         if not found > floor:

@@ -101,7 +101,9 @@ class CentredProblem:
         """Return the user's lines about the centre, or the reverse."""
         converted = []
         for line, (log_factor, shift, ones) in zip(lines, self.changes(lines), strict=True):
-            values, factor, level = np.r_[line], np.exp(log_factor[0]), shift[0] * ones
+            values = np.r_[line]
+            factor = np.exp(log_factor[0])
+            level = shift[0] * ones
             values = (values - level) / factor if to_centred else factor * values + level
             converted.append(Line(values[0], values[1:]))
         return converted
@@ -122,7 +124,8 @@ class CentredProblem:
 
     def _plain_start(self) -> Lines | None:
         """Return a flat fit through the centre, for a convex loss whose map has at most one parameter."""
-        problem, scale = self.problem, self.response.scale
+        problem = self.problem
+        scale = self.response.scale
         is_plain = problem.structure.convex and len(problem.variables) <= len(self.ones) + 1
         is_plain &= problem.structure.breakpoints is None and problem.rows.count <= PLAIN_START_ROWS
         if not (self.power and scale and self.spread and is_plain):
@@ -169,7 +172,8 @@ class CentredSolution(Solution):
 def _restored_covariance(solver: Solver, solution: Solution, request: CovarianceRequest) -> Covariance:
     """Return the solver's covariance about the centre, carried to the user's terms by the delta method."""
     assert isinstance(solution, CentredSolution)
-    found, problem = solver.covariance(solution.inner, request), solution.problem
+    found = solver.covariance(solution.inner, request)
+    problem = solution.problem
     if found.matrix is None:
         return found
     lines = solution.inner.coefficients()

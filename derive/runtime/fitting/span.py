@@ -23,7 +23,8 @@ def null_vector(rows: Rows, variable: Variable) -> Vector | None:
     Each dropped column gives one relation. A row that breaks any of them almost surely breaks a generic
     combination of them all, so one vector serves however wide the design is.
     """
-    dropped, design = variable.basis.dropped, variable.design
+    dropped = variable.basis.dropped
+    design = variable.design
     if design is None or not len(dropped):
         return None
     # An intercept that the cuts stand for is part of a relation all the same.

@@ -27,7 +27,9 @@ def two_sum(a: Values, b: Values) -> DoubleDouble:
 
 def two_product(a: Values, b: Values) -> DoubleDouble:
     """Return a * b as it is rounded, and the error of that rounding."""
-    product, (a_high, a_low), (b_high, b_low) = a * b, _halves(a), _halves(b)
+    product = a * b
+    a_high, a_low = _halves(a)
+    b_high, b_low = _halves(b)
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
 
 
@@ -45,7 +47,8 @@ def _slices(values: Any, bits: int) -> tuple[Any, Any, Any]:
     """Cut numbers of magnitude at most 1 into multiples of 2**-bits, of 2**(-2 * bits), and the rest."""
     rounder = 1.5 * 2.0 ** (SIGNIFICAND_BITS - 1 - bits)  # its last bit is worth 2**-bits
     first = (values + rounder) - rounder
-    rest, rounder = values - first, rounder * 2.0**-bits
+    rest = values - first
+    rounder = rounder * 2.0**-bits
     second = (rest + rounder) - rounder
     return first, second, rest - second
 
@@ -69,7 +72,8 @@ class SlicedMatrix:
 
     def _product(self, slices: Any, high: Vector, low: Vector) -> DoubleDouble:
         scale = _power_of_two_above(np.abs(high).max())
-        (A1, A2, A3), (v1, v2, v3) = slices, _slices(high / scale, self.bits)
+        (A1, A2, A3) = slices
+        (v1, v2, v3) = _slices(high / scale, self.bits)
         v3 = v3 + low / scale
         total, error = two_sum(A1 @ v1, A1 @ v2 + A2 @ v1)  # both terms are exact
         return total * scale, (error + (A1 @ v3 + A2 @ (v2 + v3) + A3 @ (v1 + v2 + v3))) * scale

@@ -63,7 +63,8 @@ def digamma_rise(a: Values, k: Values) -> Values:
 
     def stirling(a: Values, k: Values) -> Values:
         series = [0.0, *(b / (2 * j) for j, b in enumerate(_BERNOULLI, 1))][::-1]
-        ratio, end = k / a, a + k
+        ratio = k / a
+        end = a + k
         remainder = np.polyval(series, (1 / end) ** 2) - np.polyval(series, (1 / a) ** 2)
         return np.log1p(ratio) + ratio / (2 * end) - remainder
 

@@ -114,8 +114,10 @@ def log_beta_tail(p: Values, q: Values, s: Values) -> tuple[Values, ...]:
     step, weights = _tail_nodes(lower, slope, (p + q) * x * rest, np.where(lower, p, q), flat)
     x_at, rest_at = expit(s + step), expit(-s - step)
     log_x, log_rest = -softplus(-s), -softplus(s)
-    x_change, rest_change = -softplus(-s - step) - log_x, -softplus(s + step) - log_rest
-    digamma_total, trigamma_total = special.digamma(p + q), trigamma(p + q)
+    x_change = -softplus(-s - step) - log_x
+    rest_change = -softplus(s + step) - log_rest
+    digamma_total = special.digamma(p + q)
+    trigamma_total = trigamma(p + q)
     scores = [
         (log_x - special.digamma(p) + digamma_total, x_change),
         (log_rest - special.digamma(q) + digamma_total, rest_change),

@@ -57,7 +57,9 @@ class AdaptivePanels:
     log_outside: list[float]  # the mass below the first panel, and above the last
 
     def __init__(self, log_density: Callable[[Values], Values], low: float, high: float, breakpoints: Vector):
-        self.log_density, self.low, self.high = log_density, low, high
+        self.log_density = log_density
+        self.low = low
+        self.high = high
         self.breakpoints = np.unique([point for point in (low, *breakpoints, high) if np.isfinite(point)])
         # Where the formula gave NaN, be it from overflow or a negative value: (points, their panels' widths).
         self.undefined = np.empty((2, 0))
@@ -107,7 +109,8 @@ class AdaptivePanels:
     def _note_undefined(self, left: Vector, right: Vector, values: Matrix) -> None:
         """Record each panel's first node at which the formula is NaN, unless that is a breakpoint."""
         panels = np.flatnonzero(np.isnan(values).any(axis=0))
-        first_node, widths = np.isnan(values[:, panels]).argmax(axis=0), (right - left)[panels]
+        first_node = np.isnan(values[:, panels]).argmax(axis=0)
+        widths = (right - left)[panels]
         points = left[panels] + PANEL_RULE.offsets(widths)[first_node, np.arange(len(panels))]
         found = np.array([points, widths])
         self.undefined = np.c_[self.undefined, found[:, ~np.isin(points, self.breakpoints)]]
@@ -198,5 +201,6 @@ class AdaptivePanels:
         halves = np.flatnonzero(split[parent])  # in pairs
         self.right[halves[::2]] = self.left[halves[1::2]] = middles
         heights, log_masses, errors = self._measure(self.left[halves], self.right[halves])
-        self.heights[:, halves], self.log_masses[halves] = heights, log_masses
+        self.heights[:, halves] = heights
+        self.log_masses[halves] = log_masses
         self.errors[halves] = without_noise(errors, old_errors, _NOISE_RANGE, _LEAST_GAIN)

@@ -35,7 +35,8 @@ def root_of(rising: Callable[[float], float], target: float, low: float, high: f
     first, last = np.nextafter(low, high), np.nextafter(high, low)
     start = np.clip(0.0, first, last)
     for width in np.logspace(0, 300, 301):  # widen the bracket until it holds the root
-        left, right = max(first, start - width), min(last, start + width)
+        left = max(first, start - width)
+        right = min(last, start + width)
         if rising(left) <= target <= rising(right) and np.isfinite(target):
             return optimize.brentq(lambda x: rising(x) - target, left, right, xtol=1e-300, maxiter=5000)
     return low if target < rising(start) else high

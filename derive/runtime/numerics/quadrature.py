@@ -46,7 +46,8 @@ def log_far_tail(
         behind = x - side * np.maximum(fraction * np.abs(distance), np.abs(np.spacing(x)))
         return (log_mass(behind) - here) / np.abs(np.log1p((behind - x) / distance))
 
-    distance, here = x - origin, log_mass(x)
+    distance = x - origin
+    here = log_mass(x)
     rate = rate_over(np.clip(1 / np.abs(rate_over(_FIRST_RATE_STEP)), *_RATE_STEP_LIMITS))
     steps = outward * _LAGUERRE_NODES[:, None] / rate  # (nodes, len(x))
     nodes = origin + distance * np.exp(steps)

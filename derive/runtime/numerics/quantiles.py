@@ -32,6 +32,7 @@ def robust_size(values: Vector, weight: Vector | None = None) -> float:
 
 def typical_residual(residuals: Vector, targets: Vector, weight: Vector | None = None) -> float:
     """Return a size for residuals that neither a few outliers nor a majority of exact fits can sway."""
-    finite, target_size = np.abs(residuals[np.isfinite(residuals)]), robust_size(targets)
+    finite = np.abs(residuals[np.isfinite(residuals)])
+    target_size = robust_size(targets)
     floor = min(finite.sum() / max(len(finite), 1), target_size or np.inf) / LEAST_RESIDUAL_DIVISOR
     return max(robust_size(residuals, weight), floor, TARGET_ROUNDING * target_size)

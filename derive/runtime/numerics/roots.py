@@ -33,14 +33,16 @@ class EdgeIndex:
 
     def __init__(self, edges: Vector) -> None:
         lower, self.median, upper = edges[np.array([1, 2, 3]) * len(edges) // 4]
-        self.edges, self.width = edges, (upper - lower) / _LINEAR_PARTS or 1.0
+        self.edges = edges
+        self.width = (upper - lower) / _LINEAR_PARTS or 1.0
         reach = _FARTHEST * float(self.width)
         start, stop = self._signed_log((edges[[0, -1]] - self.median).clip(-reach, reach)).tolist()
         self.shift = max(((stop - start) // (_BUCKETS_PER_EDGE * len(edges))).bit_length(), 1)  # no overflow
         self.first_bucket = start >> self.shift
         count = (stop >> self.shift) - self.first_bucket + 1
         sizes = np.bincount(self._bucket(edges).clip(0, count - 1), minlength=count)
-        before, self.search_steps = np.cumsum(sizes) - sizes, int(sizes.max()).bit_length()
+        before = np.cumsum(sizes) - sizes
+        self.search_steps = int(sizes.max()).bit_length()
         self.edges_before = np.where(sizes > 1, ~before, before)  # negative, to mark a crowded bucket
         self.padded = np.r_[edges, np.full(2 * len(edges), np.nan)]  # no value reaches the padding
 
@@ -129,14 +131,18 @@ def invert_increasing(
     if len(z) <= _BRACKET_KNOTS:
         return bisect_increasing(function, z, low, high)
     below, above, x = _bracket_roots(function, z, low, high)
-    result, pending = np.empty(len(z)), np.arange(len(z))
+    result = np.empty(len(z))
+    pending = np.arange(len(z))
     for _ in range(_NEWTON_STEPS):
         value = function(x)
         step = (value - z) * np.exp(-log_slope(x, value))
         moved = x - step
         done = (np.abs(value - z) < _RESIDUAL_TOLERANCE) & (np.abs(step) <= _STEP_TOLERANCE * (above - below))
         result[pending] = moved
-        pending, z, below, above = pending[~done], z[~done], below[~done], above[~done]
+        pending = pending[~done]
+        z = z[~done]
+        below = below[~done]
+        above = above[~done]
         x = np.fmin(np.fmax(moved[~done], below), above)
         if len(pending) == 0:
             break

@@ -56,7 +56,9 @@ def measure_panels(logs: Matrix, weights: Vector, last_terms: Matrix) -> tuple[V
 
 def is_unresolved(logs: Matrix, errors: Vector, log_shares: Vector) -> Any:
     """Tell which panels have an error that shows in their row's total, or a peak that the nodes may miss."""
-    inner, before, after = logs[:, 1:-1], logs[:, :-2], logs[:, 2:]
+    inner = logs[:, 1:-1]
+    before = logs[:, :-2]
+    after = logs[:, 2:]
     is_peak = (inner > before) & (inner > after)
     panels, places = np.nonzero(is_peak)
     heights = inner[panels, places]
@@ -80,7 +82,9 @@ def adaptive_nodes(log_integrand: Callable[[Any, Matrix], Matrix], count: int, e
     """
     rows = np.repeat(np.arange(count), len(edges) - 1)
     left, widths = np.tile(edges[:-1], count), np.tile(np.diff(edges), count)
-    settled, parts, parent_errors = np.full(count, -np.inf), [], None
+    settled = np.full(count, -np.inf)
+    parts = []
+    parent_errors = None
     for halvings in range(_MOST_HALVINGS + 1):
         points = left[:, np.newaxis] + ROW_RULE.offsets(widths).T
         logs = log_integrand(rows[:, np.newaxis], points) + np.log(widths)[:, np.newaxis]
@@ -97,11 +101,9 @@ def adaptive_nodes(log_integrand: Callable[[Any, Matrix], Matrix], count: int, e
         if not split.any():
             break
         settled = np.logaddexp(settled, log_sums_by_row(rows[kept], log_masses[kept], count))
-        rows, widths, parent_errors = (
-            np.repeat(rows[split], 2),
-            np.repeat(widths[split] / 2, 2),
-            errors[split],
-        )
+        rows = np.repeat(rows[split], 2)
+        widths = np.repeat(widths[split] / 2, 2)
+        parent_errors = errors[split]
         left = np.repeat(left[split], 2)
         left[1::2] += widths[1::2]
     return joined_nodes(parts)

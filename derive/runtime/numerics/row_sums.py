@@ -53,9 +53,11 @@ class _Runs(NamedTuple):
 @cache
 def _rule(length: float) -> tuple[Vector, Vector, Matrix]:
     """Return the offsets and weights of a long run's nodes, and the map to its last two coefficients."""
-    offsets, step = np.round((length - 1) * (1 + ROW_RULE.nodes) / 2), 2 / (length - 1)
+    offsets = np.round((length - 1) * (1 + ROW_RULE.nodes) / 2)
+    step = 2 / (length - 1)
     series = np.linalg.inv(chebyshev.chebvander(offsets * step - 1, ROW_RULE.points - 1)).astype(np.float64)
-    basis, ends = np.eye(ROW_RULE.points), np.array([-1.0, 1.0])
+    basis = np.eye(ROW_RULE.points)
+    ends = np.array([-1.0, 1.0])
     # The Euler-Maclaurin formula, which is exact for a polynomial.
     sums = chebyshev.chebval(1.0, chebyshev.chebint(basis, lbnd=-1)) / step
     sums += chebyshev.chebval(ends, basis).mean(axis=1)
@@ -67,14 +69,17 @@ def _rule(length: float) -> tuple[Vector, Vector, Matrix]:
 
 def _every_term(log_mass: LogMass, runs: _Runs) -> RowNodes:
     lengths = runs.lengths.astype(np.intp)
-    rows, before = np.repeat(runs.rows, lengths), np.cumsum(lengths) - lengths
+    rows = np.repeat(runs.rows, lengths)
+    before = np.cumsum(lengths) - lengths
     points = np.repeat(runs.starts, lengths) + (np.arange(len(rows)) - np.repeat(before, lengths))
     return RowNodes(rows, points, log_mass(rows, points))
 
 
 def _long_runs(log_mass: LogMass, runs: _Runs, settled: Vector) -> RowNodes:
     """Return a rule for runs of one length, a power of two. `settled` is the log of each row's other mass."""
-    parts, parent_errors, count = [], None, len(settled)
+    parts = []
+    parent_errors = None
+    count = len(settled)
     while len(runs.rows) and (length := float(runs.lengths[0])) >= _SHORT_RUN:
         offsets, weights, last_terms = _rule(length)
         points = runs.starts[:, np.newaxis] + offsets
@@ -91,7 +96,8 @@ def _long_runs(log_mass: LogMass, runs: _Runs, settled: Vector) -> RowNodes:
             RowNodes(np.repeat(runs.rows[kept], ROW_RULE.points), points[kept].ravel(), masses.ravel())
         )
         settled = np.logaddexp(settled, log_sums_by_row(runs.rows[kept], log_masses[kept], count))
-        runs, parent_errors = runs.take(~kept).halves(), errors[~kept]
+        runs = runs.take(~kept).halves()
+        parent_errors = errors[~kept]
     return joined_nodes([*parts, _every_term(log_mass, runs)])
 
 
@@ -104,8 +110,13 @@ def _run_nodes(log_mass: LogMass, runs: _Runs, settled: Vector) -> RowNodes:
 
 def summation_nodes(log_mass: LogMass, first: Vector, last: Vector) -> RowNodes:
     """Return a rule for each row's sum from `first` to `last`, which may be infinite, in runs that double."""
-    count, length, parts = len(first), _FIRST_RUN, [RowNodes(np.empty(0, np.intp), np.empty(0), np.empty(0))]
-    rows, starts, remaining, totals = np.arange(count), first, last - first + 1, np.full(count, -np.inf)
+    count = len(first)
+    length = _FIRST_RUN
+    parts = [RowNodes(np.empty(0, np.intp), np.empty(0), np.empty(0))]
+    rows = np.arange(count)
+    starts = first
+    remaining = last - first + 1
+    totals = np.full(count, -np.inf)
     while len(rows) and length <= _LAST_RUN:
         lengths = np.minimum(remaining, length)
         lengths = np.where(lengths < _SHORT_RUN, lengths, np.ldexp(0.5, np.frexp(lengths)[1]))
@@ -120,6 +131,8 @@ def summation_nodes(log_mass: LogMass, first: Vector, last: Vector) -> RowNodes:
             is_over &= log_mass(rows, ends) < totals[rows] + _LOG_NEGLIGIBLE
         is_over |= np.isnan(totals[rows]) | (np.isneginf(totals[rows]) & (length >= _LAST_EMPTY_RUN))
         going = (remaining > lengths) & ~is_over
-        rows, starts, remaining = rows[going], (starts + lengths)[going], (remaining - lengths)[going]
+        rows = rows[going]
+        starts = (starts + lengths)[going]
+        remaining = (remaining - lengths)[going]
         length = 2 * lengths[going].max(initial=0.0)
     return joined_nodes(parts)

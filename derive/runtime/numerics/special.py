@@ -170,7 +170,8 @@ def gompertz_slope(t: Values) -> Values:
 
 def gompertz_curvature(t: Values) -> Values:
     """Return the second derivative of `log_gompertz`."""
-    u, slope = np.exp(np.minimum(t, LARGEST_EXPONENT)), gompertz_slope(t)
+    u = np.exp(np.minimum(t, LARGEST_EXPONENT))
+    slope = gompertz_slope(t)
     series = -u / 2 - u**2 / 12 + (u**2) ** 2 / 720
     return slope * np.where(u < _TAYLOR_BELOW, series, 1 - u - slope)
 
@@ -196,7 +197,8 @@ def pow1pm1(z: Values, k: Values) -> Values:
 
 def exprel_slope(z: Values, n: int) -> Values:
     """Return the n-th derivative of (exp(z) - 1) / z: by recurrence in n, or near 0 by its series."""
-    value, growth = special.exprel(z), np.exp(z)
+    value = special.exprel(z)
+    growth = np.exp(z)
     for k in range(1, n + 1):
         value = (growth - k * value) / z
     series = [1 / (math.factorial(k) * (n + k + 1)) for k in range(_EXPREL_TAYLOR_DEGREE, -1, -1)]

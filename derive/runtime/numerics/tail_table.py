@@ -27,7 +27,8 @@ class TailTable:
         self.panels = panels = AdaptivePanels(log_density, low, high, breakpoints)
         below, above = panels.running_tails()
         self.log_mass = float(below[-1])
-        below, above = below[1:-1], above[1:-1]
+        below = below[1:-1]
+        above = above[1:-1]
         depths = self.log_mass - np.minimum(below, above)
         kept = np.flatnonzero((depths < TABLE_DEPTH) & (panels.left != low) & (panels.right != high))
 

@@ -79,7 +79,8 @@ class Basis:
 
     def standardized(self, X: Any) -> Any:
         """Return the matrix that multiplies theta itself, with its column of ones."""
-        A, ones = self.matrix(X), np.ones((X.shape[0], self.first_coef))
+        A = self.matrix(X)
+        ones = np.ones((X.shape[0], self.first_coef))
         if not is_sparse(A):
             centres, scales = (values[1 - self.first_coef :] for values in self._with_intercept)
             joined = np.hstack([ones, A])
@@ -137,5 +138,6 @@ class Basis:
         """Return the basis of some of the matrix's columns. There must be no whitening."""
         shift = None if self.shift is None else self.shift[columns]
         keep = columns if self.keep is None else self.keep[columns]
-        centre, scale = self.centre[columns], self.scale[columns]
+        centre = self.centre[columns]
+        scale = self.scale[columns]
         return Basis(self.intercept, centre, scale, self.spread, keep, shift, held=self.held)

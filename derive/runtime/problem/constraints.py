@@ -41,7 +41,8 @@ def domain_constraints(problem: Problem) -> list[Constraint]:
     """Return a constraint for each end of a variable's domain that its link can pass."""
     constraints = []
     for k, parameter in enumerate(variable.parameter for variable in problem.variables):
-        link, ends = LINKS[parameter.link], DOMAIN_ENDS[parameter.domain]
+        link = LINKS[parameter.link]
+        ends = DOMAIN_ENDS[parameter.domain]
         direction = float(np.sign(link.slope(np.float64(1.0))))
         with np.errstate(all="ignore"):
             bounds = link.link(np.array(ends))

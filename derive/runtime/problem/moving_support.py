@@ -30,7 +30,8 @@ def moving_edges(problem: Problem) -> list[SupportEdge]:
 
 def abrupt_edges(problem: Problem, theta: Vector, power: float) -> list[SupportEdge]:
     """Return the moving edges at which the density vanishes more slowly than this power of the distance."""
-    model, (far, near) = problem.loss.model, _NEAR_EDGE_FRACTIONS
+    model = problem.loss.model
+    far, near = _NEAR_EDGE_FRACTIONS
 
     def is_abrupt(edge: SupportEdge, block: Block, values: list[Values]) -> list[Values]:
         arguments = (values[0], *problem.loss.others(block, values))
@@ -44,7 +45,8 @@ def abrupt_edges(problem: Problem, theta: Vector, power: float) -> list[SupportE
 
 def support_constraints(problem: Problem) -> list[Constraint]:
     """Return the constraints of the variables' domains, and one for each edge that a variable moves."""
-    loss, edges = problem.loss, moving_edges(problem)
+    loss = problem.loss
+    edges = moving_edges(problem)
     # Quadrature differentiates under the integral, and so would miss the movement of its limit.
     if edges and loss.model.left is None and name_rows(problem.rows, lambda b: b.censoring is not None):
         raise ValueError(
@@ -62,7 +64,9 @@ def support_constraints(problem: Problem) -> list[Constraint]:
 
 def _edge_slack(edge: SupportEdge, slack: RowLoss, order: int, block: Block, values: Sequence[Values]) -> Jet:
     """A censored row needs only some of its range inside, and a row at a point mass needs nothing."""
-    y, arguments, atoms = block.y, (values[0], *slack.others(block, values)), slack.model.atoms
+    y = block.y
+    arguments = (values[0], *slack.others(block, values))
+    atoms = slack.model.atoms
     if block.censoring is None and atoms is None:
         return slack(order, block, values)
     columns = {name: column for name, column in block.columns.items() if name != CENSORING}

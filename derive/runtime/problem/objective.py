@@ -136,7 +136,8 @@ class Problem(Predictors):
             block, design = variable.block, variable.design
             if design is None:
                 return block.basis
-            width, ridge = rows.widths[design], block.penalty.ridges / curvature
+            width = rows.widths[design]
+            ridge = block.penalty.ridges / curvature
             has_plain_intercept = block.has_free_intercept and not block.intercept_penalty
             is_centred = has_plain_intercept or block.centred_by is not None
             # A penalty settles collinear columns, so it is worth a Gram matrix only where that is cheap.
@@ -252,7 +253,8 @@ class Problem(Predictors):
 
     def _mean_loss(self, theta: Vector, order: int, is_whole: bool) -> Point:
         """Return the point without the penalty. At order 2 it has the whole Hessian, or only the diagonal."""
-        read, count = self.reader(theta), len(self.variables)
+        read = self.reader(theta)
+        count = len(self.variables)
 
         def task(block: Block) -> Parts:
             matrices = self.matrices(block)

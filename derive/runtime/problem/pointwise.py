@@ -24,7 +24,9 @@ class PointwiseLoss:
     ) -> None:
         if model.predicts.link not in LINKS:
             raise ValueError(f"{model.name} has a score for each class, which is not supported here")
-        self.model, self._loss, self.data = model, RowLoss.holding(model, params), dict(data or {})
+        self.model = model
+        self._loss = RowLoss.holding(model, params)
+        self.data = dict(data or {})
         check_data_names(model, self.data)
 
     def value(self, y: Values, eta: Values) -> Any:

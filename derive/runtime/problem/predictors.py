@@ -69,7 +69,8 @@ class Predictors:
         lines = {block.name: Line(*block.basis.on_columns(theta[span])) for block, span in pairs}
         for block in self.blocks:
             if block.centred_by is not None:
-                shift, carrier = lines[block.name].intercept, lines[block.centred_by]
+                shift = lines[block.name].intercept
+                carrier = lines[block.centred_by]
                 lines[block.centred_by] = carrier._replace(coef=carrier.coef - shift)
                 lines[block.name] = lines[block.name]._replace(intercept=0 * shift)
         return list(lines.values())
@@ -125,7 +126,8 @@ class Predictors:
         """Return the Hessian's diagonal from its sums, without the cross terms of a shared block."""
         diagonal = np.zeros(self.size)
         for (variable, span), own in zip(self.placed(), self._sum_spans, strict=True):
-            basis, total = variable.basis, linear[own][0]
+            basis = variable.basis
+            total = linear[own][0]
             centred = squares[own][1:] - 2 * basis.centre * linear[own][1:] + basis.centre**2 * total
             diagonal[span] += np.r_[[total][: basis.first_coef], centred / basis.scale**2]
         return diagonal

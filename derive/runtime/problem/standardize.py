@@ -51,7 +51,8 @@ class _Design:
         """Return the means, the mean squares (or with `cross` all products) and each column's entries."""
 
         def task(block: Block) -> Parts:
-            A, weight = basis.matrix(block.designs[self.index]), self.weigh(block)
+            A = basis.matrix(block.designs[self.index])
+            weight = self.weigh(block)
             each = np.ones(A.shape[0]) if weight is None else weight
             stored = entry_counts(A) if is_sparse(A) else A.shape[0]
             second = weighted_product(A, weight, A) if cross else square_sums(A, each)
@@ -69,7 +70,8 @@ class _Design:
         """Return R of the standardized columns, by a QR factorization of each block and of the stacked Rs."""
 
         def task(block: Block) -> Parts:
-            A, weight = basis.standardized(block.designs[self.index]), self.weigh(block)
+            A = basis.standardized(block.designs[self.index])
+            weight = self.weigh(block)
             if weight is None:
                 return np.linalg.qr(A, mode="r"), len(A)
             return np.linalg.qr(scale_rows(A, np.sqrt(weight)), mode="r"), weight.sum()
@@ -98,7 +100,8 @@ def standardize(
 
     With `find_rank`, it also leaves out columns that earlier ones explain.
     """
-    width, design = rows.widths[index], _Design(rows, index, weigh)
+    width = rows.widths[index]
+    design = _Design(rows, index, weigh)
     basis = Basis.plain(intercept, width, held)
     if width == len(held):
         return basis
@@ -179,7 +182,8 @@ def _rank_from_qr(basis: Basis, factor: Any, size: Vector, ridge: Values) -> Bas
     shift = kept.centre + (0.0 if kept.shift is None else kept.shift)
     identity = np.eye(len(keep))
     whitening = linalg.solve_triangular(factor, identity) / kept.scale[:, None]
-    centre, scale = np.zeros(len(keep)), np.ones(len(keep))
+    centre = np.zeros(len(keep))
+    scale = np.ones(len(keep))
     return replace(kept, centre=centre, scale=scale, shift=shift, whitening=whitening, gram=identity)
 
 

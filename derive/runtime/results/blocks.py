@@ -31,9 +31,11 @@ def cut_names(class_count: int) -> list[str]:
 
 def distinct_names(columns: Sequence[str], reserved: Collection[str]) -> tuple[str, ...]:
     """Return the columns' names as estimates bear them: apart from each other, and from the model's own."""
-    taken, names = {"intercept", *reserved}, []
+    taken = {"intercept", *reserved}
+    names = []
     for column in columns:
-        name, copy = column, 1
+        name = column
+        copy = 1
         while name in taken:
             name = f"{column} (column)" if copy == 1 else f"{column} (column {copy})"
             copy += 1

@@ -35,7 +35,10 @@ class NewRows:
         check_row_order({"X": X, "offset": offset, "regress": regress, "data": data})
         if fit.has_offset and offset is None:
             raise ValueError("this fit was made with an offset, so a prediction needs one too")
-        self.fit, self.offset, self.regress, self.data = fit, offset, regress or {}, data or {}
+        self.fit = fit
+        self.offset = offset
+        self.regress = regress or {}
+        self.data = data or {}
         for name in sorted(self.regress.keys() - fit.predictors.keys()):
             raise ValueError(f"regress names {name!r}, which this fit did not regress")
         if fit.has_curve:
@@ -74,7 +77,8 @@ class NewRows:
 
     def linked(self, parameter: Parameter) -> Values:
         """Return a parameter as kernels take it, on its link scale unless it is a setting: () or (m,)."""
-        name, block = parameter.name, self.fit.blocks.get(parameter.name)
+        name = parameter.name
+        block = self.fit.blocks.get(parameter.name)
         if block is None:
             raise ValueError(f"this fit has no value of {name}")
         if name in self.fit.outputs:
@@ -103,7 +107,8 @@ class NewRows:
         if name is None and fit.has_curve:
             return self._curve.slopes(rows)
         name = name or fit.outputs[0]
-        block, ones = fit.blocks[name], np.ones((len(range(self.count)[rows]), 1))
+        block = fit.blocks[name]
+        ones = np.ones((len(range(self.count)[rows]), 1))
         if isinstance(block, Predictor):
             matrix = self._matrix(name)[rows]
             matrix = np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, dtype=float)

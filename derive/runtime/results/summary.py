@@ -57,7 +57,8 @@ class Report:
             return f'<tr><th style="text-align: left">{escape(name)}</th>{rest}</tr>'
 
         facts = "".join(row(*fact, align="left") for fact in self.facts)
-        header, body = row(*self.table[0], tag="th"), "".join(row(*cells) for cells in self.table[1:])
+        header = row(*self.table[0], tag="th")
+        body = "".join(row(*cells) for cells in self.table[1:])
         return (
             f"<div><strong>{escape(self.title)}</strong><table>{facts}</table>"
             f"<table><thead>{header}</thead><tbody>{body}</tbody></table></div>"

@@ -121,7 +121,8 @@ def _fit_from_v1(old: dict[str, Any]) -> dict[str, Any]:
 def _fit_from_v2(old: dict[str, Any]) -> dict[str, Any]:
     """Every predictor had an intercept, and a column could bear the name of another estimate."""
     predictors = {name: {**keys, "has_intercept": True} for name, keys in old["predictors"].items()}
-    names, first = old["names"], int(old["fit_intercept"])
+    names = old["names"]
+    first = int(old["fit_intercept"])
     if len(set(names)) < len(names):
         columns = names[first : first + len(old["coef"])] if old["link"] != "softmax" else []
         rest = distinct_names(names[first + len(columns) :], names[:first])
@@ -158,7 +159,8 @@ def read_fit_fields(text: str | bytes) -> dict[str, Any]:
     with FIT_FORMAT.reporting_damage():
         _check_null_together({key: saved[key] for key in ("loglik", "aic", "bic")})
         _check_null_together({key: saved[key] for key in ("cov", "cov_type", "params_se")})
-        outputs, others = _output_blocks(saved), _other_blocks(saved)
+        outputs = _output_blocks(saved)
+        others = _other_blocks(saved)
         blocks = outputs | others
         check_saved(outputs.keys().isdisjoint(others), "params", "apart from the outputs", list(others))
         _check_sizes(saved, sum(block.size for block in blocks.values()))
@@ -173,7 +175,8 @@ def read_fit_fields(text: str | bytes) -> dict[str, Any]:
 
 def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
     """Return the blocks on X. The baseline of classes has no names, and so no block."""
-    links, width = saved["outputs"], len(saved["coef"])
+    links = saved["outputs"]
+    width = len(saved["coef"])
     if saved["link"] == "softmax" and not formula_keys(saved["spec"], ["curve"]):
         links = {class_block(label): "log" for label in saved["classes"].tolist()}
     several = (len(links),) if len(links) > 1 else ()

@@ -53,7 +53,8 @@ TRANSFORM_FORMAT = SavedFormat(
 
 def column_schema(spec: str, parameters: Iterable[str]) -> Record:
     """Return the state of one column in the last version, for a spec with these parameters."""
-    keys, params = tomllib.loads(spec), Record(dict.fromkeys(parameters, FINITE_NUMBER))
+    keys = tomllib.loads(spec)
+    params = Record(dict.fromkeys(parameters, FINITE_NUMBER))
     if "density" in keys:
         return Record({"params": params})
     if "map" in keys:
@@ -65,7 +66,8 @@ def column_schema(spec: str, parameters: Iterable[str]) -> Record:
 def read_transform_keys(text: str | bytes) -> dict[str, Any]:
     """Return the keys of a saved transform, in the last version. Its columns are still to be read."""
     saved = TRANSFORM_FORMAT.loads(text)
-    count, features = len(saved["columns"]), saved["features"]
+    count = len(saved["columns"])
+    features = saved["features"]
     with TRANSFORM_FORMAT.reporting_damage():
         check_saved(count > 0, "columns", "one column or more", saved["columns"])
         check_saved(count == 1 or not saved["flat"], "flat", f"false for {count} columns", saved["flat"])

@@ -36,7 +36,8 @@ class _Bump(NamedTuple):
 def _bumps(block: Block, densities: Vector) -> Iterator[_Bump]:
     """Yield, for each size of window, the one whose count is furthest above what the densities expect."""
     y, rows, places = np.unique(block.y, return_index=True, return_inverse=True)
-    counts, heights = np.bincount(places, block.weight), densities[rows]
+    counts = np.bincount(places, block.weight)
+    heights = densities[rows]
     seen = np.cumsum(counts) - counts / 2
     expected = counts.sum() * np.r_[0.0, np.cumsum(np.diff(y) * (heights[1:] + heights[:-1]) / 2)]
     for size in {int(share * len(y)) for share in BUMP_SHARES}:
@@ -65,7 +66,8 @@ def _shapes(
 def bump_starts(problem: Problem, theta: Vector) -> list[Vector]:
     """Return a start with a peak on the largest excess that theta leaves, for a density with no features."""
     assert isinstance(problem.rows, MemoryRows)
-    block, model = problem.rows.take(slice(None)), problem.loss.model
+    block = problem.rows.take(slice(None))
+    model = problem.loss.model
     is_plain = all(v.basis.intercept and v.basis.size == 1 for v in problem.variables)
     if not is_plain or model.has_stages or model.support.whole or block.censoring is not None:
         return []

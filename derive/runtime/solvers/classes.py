@@ -38,10 +38,12 @@ class ClassSolution(Solution):
 
     def parameter_count(self) -> int:
         """Return the estimates that are not held at zero, less one for each shift that changes nothing."""
-        problem, stage = self.problem, _softmax(self.problem)
+        problem = self.problem
+        stage = _softmax(self.problem)
         if stage.has_baseline:
             return super().parameter_count()
-        count, first = len(stage.scores), problem.blocks[0]
+        count = len(stage.scores)
+        first = problem.blocks[0]
         others = sum(block.basis.size for block in problem.blocks[count:])
         if not problem.penalty.has_l1:
             return (count - 1) * first.basis.size + others
@@ -61,7 +63,8 @@ def _starts_at_shares(
     shares: Vector, problem: Problem, limits: Budget, given: Vector | None, sample: MemoryRows
 ) -> Starts:
     """Begin at the classes' shares. A loss that may not be convex also begins at the softmax fit."""
-    stage, is_whole = _softmax(problem), sample.count == problem.rows.count
+    stage = _softmax(problem)
+    is_whole = sample.count == problem.rows.count
     is_convex = problem.structure.convex and len(stage.scores) == len(problem.variables)
     start = problem.at_given_start(shares) if given is None else given
     if given is not None or problem.has_whole_start or (is_convex and is_whole):
@@ -95,7 +98,8 @@ def _as_separation(problem: Problem, outcome: Outcome) -> Outcome:
 
 def _start_at_shares(problem: Problem) -> Vector:
     """Return the point that predicts each class's share of the rows."""
-    theta, count = np.zeros(problem.size), len(problem.loss.model.support.classes or ())
+    theta = np.zeros(problem.size)
+    count = len(problem.loss.model.support.classes or ())
 
     def totals(block: Block) -> Parts:
         return (np.bincount(block.y.astype(np.intp), block.weight, count),)
@@ -123,7 +127,8 @@ def prepare_classes(problem: Problem) -> ClassProblem:
     prepared = prepare_iterative(problem, partial(_starts_at_shares, np.empty(0)), tuned_start)
     # A preconditioner would put the Gram matrix within a dense one as wide as all of theta.
     plain = {id(v.basis): replace(v.basis, gram=None) for v in prepared.problem.variables}
-    bases, last = [plain[id(v.basis)] for v in prepared.problem.variables], len(stage.scores) - 1
+    bases = [plain[id(v.basis)] for v in prepared.problem.variables]
+    last = len(stage.scores) - 1
     are_free = all(
         block.has_free_intercept and not block.intercept_penalty for block in problem.blocks[: last + 1]
     )

@@ -71,7 +71,8 @@ def _rows_on_edge(problem: Problem, theta: Vector) -> str | None:
 
 def _without_effect(problem: Problem, theta: Vector) -> Vector:
     """Return 1 for each variable after eta on which no row's loss depends at theta, and 0 elsewhere."""
-    point, idle = problem.evaluate(theta, 2), np.zeros(problem.size)
+    point = problem.evaluate(theta, 2)
+    idle = np.zeros(problem.size)
     rounding = NO_EFFECT * (1.0 if problem.likelihood else point.loss_size)
     for k, (variable, span) in list(enumerate(problem.placed()))[problem.has_eta :]:
         unit = 1.0 if variable.is_linked else max(norm(theta[span]), point.eta_size, 1.0)
@@ -92,7 +93,8 @@ def _far_moves(problem: Problem, theta: Vector, start: Vector) -> Vector:
 def explain_failure(problem: Problem, outcome: Outcome) -> str:
     """Return the cause of a failure in the user's terms."""
     assert outcome.failure is not None
-    cause, drift = outcome.failure.value, outcome.drift
+    cause = outcome.failure.value
+    drift = outcome.drift
     if problem.has_others and outcome.failure is Failure.UNDEFINED:
         return f"{cause}, in {_rows_on_edge(problem, outcome.theta)}. A link can keep it inside"
     if outcome.failure is Failure.UNBOUNDED and not problem.likelihood:

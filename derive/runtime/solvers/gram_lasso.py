@@ -47,8 +47,11 @@ def minimize_on_gram(
     squares: Problem, theta: Vector, curvature: float, weigh: Callable[[Block], Any], budget: Budget
 ) -> Outcome | None:
     """Minimize a sum of squares of this mean curvature, or return None if Newton's method suits it better."""
-    basis, penalty, rows = squares.eta.basis, squares.penalty, squares.rows
-    coefs, width = slice(basis.first_coef, None), len(basis.scale)
+    basis = squares.eta.basis
+    penalty = squares.penalty
+    rows = squares.rows
+    coefs = slice(basis.first_coef, None)
+    width = len(basis.scale)
     if not penalty.is_nonsmooth or rows.sparse or width > min(rows.count, WIDEST_WHOLE_GRAM):
         return None
     if squares.eta.block.intercept_penalty is not None:

@@ -55,7 +55,8 @@ class IterativeProblem:
 
     def solve(self, budget: Budget, start: Lines | None = None) -> Solution:
         """Minimize from a start, or from the best of several."""
-        problem, rows = self.problem, self.problem.rows
+        problem = self.problem
+        rows = self.problem.rows
         given = None if start is None else problem.coordinates(start)
         work = partial(self.find_starts, problem, Budget(budget.tol, budget.max_iter), given)
         if isinstance(rows, MemoryRows):
@@ -81,7 +82,8 @@ class IterativeProblem:
 
 def prepare_iterative(problem: Problem, find_starts: StartSource, repair: StartRepair) -> IterativeProblem:
     """Draw the sample, and standardize the problem."""
-    rows, sample = problem.rows, None
+    rows = problem.rows
+    sample = None
     if isinstance(rows, MemoryRows) and (has_codes(rows) or not rows.sparse):
         fewest, most = HESSIAN_SAMPLE_ROWS
         size = max(min(rows.count // HESSIAN_SAMPLE_DIVISOR, most), fewest)

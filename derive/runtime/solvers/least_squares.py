@@ -67,7 +67,8 @@ class LeastSquaresSolution(Solution):
 
     def floor_and_factor(self) -> tuple[float, float]:
         """Return the whole loss where J is at its floor, and how fast it rises with J. X is not read."""
-        loss, others = self.problem.loss, self.theta[self.problem.others]
+        loss = self.problem.loss
+        others = self.theta[self.problem.others]
 
         def task(block: Block) -> Parts:
             target, curvature, _ = _parabolas(loss, block)
@@ -83,7 +84,8 @@ class LeastSquaresSolution(Solution):
 
         The loss is linear in the squared residuals, so rows that all have one residual stand for the data.
         """
-        problem, basis = self.problem, self.problem.eta.basis
+        problem = self.problem
+        basis = self.problem.eta.basis
         if basis.gram is None or basis.whitening is not None or problem.penalty.has_smooth_part:
             return None
         rows = self._rows_at_one_residual
@@ -124,7 +126,8 @@ class LeastSquares:
 
     def solve(self, budget: Budget, start: Lines | None = None) -> LeastSquaresSolution:
         """Minimize. Only an iterative solve has any use for a start."""
-        squares, budget.constant = self._squares, self.floor + self.problem.penalty.constant
+        squares = self._squares
+        budget.constant = self.floor + self.problem.penalty.constant
         factor = _gram_factor(squares)
         if factor is None:
             theta = (
@@ -194,7 +197,9 @@ class LeastSquares:
 
     def with_other_parameters(self, outcome: Outcome, excess: float, budget: Budget) -> Outcome:
         """Estimate them in closed form if there is one and none is fixed, and else by Newton's method."""
-        problem, loss, estimates = self.problem, self.problem.loss, self.problem.structure.estimates
+        problem = self.problem
+        loss = self.problem.loss
+        estimates = self.problem.structure.estimates
         others = loss.variables[1:]
         is_free = all(block.intercept_penalty is None for block in problem.blocks[1:])
         if (
@@ -229,7 +234,8 @@ def prepare_least_squares(problem: Problem) -> LeastSquares | None:
     faults, curvature, floor = rows.reduce(task)
     if faults or not curvature:
         return None
-    curvature, floor = curvature / rows.total, floor / rows.total
+    curvature = curvature / rows.total
+    floor = floor / rows.total
     return LeastSquares(problem.standardized(rows, curvature, partial(_row_weights, loss)), curvature, floor)
 
 

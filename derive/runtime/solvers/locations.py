@@ -76,7 +76,8 @@ def _data_of(problem: Problem, block: Block, theta: Vector) -> Vector:
 
 def _find_places(problem: Problem, block: Block, fit: Vector) -> dict[int, Place]:
     """Return the scale of each location-like variable, by its place. Shifts are looked for before scales."""
-    data, is_location = _data_of(problem, block, fit), problem.structure.location
+    data = _data_of(problem, block, fit)
+    is_location = problem.structure.location
     spread = robust_size(data - np.median(data)) or 1.0
     probes = [neutral_values(problem, size) for size in (spread, NEUTRAL_VALUE["positive"])]
     places: dict[int, Place] = {}
@@ -132,7 +133,8 @@ def _levels(count: int) -> Matrix:
 
 def _placed(problem: Problem, block: Block, places: dict[int, Place], base: Vector, levels: Vector) -> Vector:
     """Return a start with each location at its quantile, and the best seeds for the other variables."""
-    theta, spread = base.copy(), 1.0
+    theta = base.copy()
+    spread = 1.0
     for (k, place), level in zip(sorted(places.items()), levels, strict=True):
         data = _data_of(problem, block, theta) if k else block.y
         gaps = place(data) - problem.reader(theta)(block)[k]

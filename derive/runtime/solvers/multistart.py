@@ -95,7 +95,8 @@ class Multistart:
 
     def search(self, starts: list[Vector]) -> Run:
         """Return the best run from these starts, the most robust first, and from any that a search adds."""
-        problem, is_wide = self.problem, may_have_several_optima(self.problem)
+        problem = self.problem
+        is_wide = may_have_several_optima(self.problem)
         if is_wide and (placed := placed_starts(problem, starts[0])):
             return self._search_mixture(placed, starts)
         usual = [self._follow(start) for start in starts]
@@ -123,10 +124,13 @@ class Multistart:
         values = np.sort([run.outcome.value for run in self.runs if not run.outcome.failure])
         if best.outcome.failure or len(values) < 2:
             return Optima()
-        gap, count, last = self._distinct_gap(best), 0, -np.inf
+        gap = self._distinct_gap(best)
+        count = 0
+        last = -np.inf
         for value in values:
             if value > last + gap:
-                count, last = count + 1, value
+                count = count + 1
+                last = value
         return Optima(count, len(values), int(np.count_nonzero(values <= best.outcome.value + gap)))
 
     def _search_mixture(self, placed: list[Vector], usual: list[Vector]) -> Run:
@@ -156,10 +160,9 @@ class Multistart:
         """Tell whether runs disagree, the loss is sharp, or it has several minima along eta's intercept."""
         problem = self.problem
         theta = best.outcome.theta
-        if problem.structure.kinked or problem.structure.cusped or self.optima(best).distinct > 1:
-            return True
-        if not problem.structure.location or problem.rows.count > SCANNED_ROWS:
-            return False
+        is_rugged = problem.structure.kinked or problem.structure.cusped or self.optima(best).distinct > 1
+        if is_rugged or not problem.structure.location or problem.rows.count > SCANNED_ROWS:
+            return is_rugged
         moves = np.outer(SCAN_MOVES * residual_spread(problem, theta), np.eye(len(problem.variables))[0])
         faults, losses = losses_after(problem, theta, moves)
         rises = np.diff(losses[faults == 0])
@@ -185,7 +188,9 @@ class Multistart:
 
     def _hop(self, best: Run) -> Run:
         """Run again from random points around the best, for as long as that finds better optima."""
-        problem, random, fruitless = self.problem, np.random.default_rng(0), 0
+        problem = self.problem
+        random = np.random.default_rng(0)
+        fruitless = 0
         for hop in range(min(MOST_HOPS, self._affordable_runs)):
             theta = best.outcome.theta
             spread = residual_spread(problem, theta)
@@ -197,7 +202,8 @@ class Multistart:
             start = theta + length * np.concatenate(units) * random.standard_normal(problem.size)
             if not np.isfinite(problem.evaluate(start).value):
                 start = tuned_start(problem, start, spread)
-            last, best = best, self._better(best, self._follow(start))
+            last = best
+            best = self._better(best, self._follow(start))
             is_fruitful = best.outcome.value < last.outcome.value - self._distinct_gap(last)
             fruitless = 0 if is_fruitful else fruitless + 1
             if fruitless >= FRUITLESS_HOPS:
@@ -237,7 +243,8 @@ def searched_starts(
 
     A `start` of the user's is one more of them; or, if it names every estimate, takes their place.
     """
-    small, is_whole = replace(problem, rows=sample), sample.count == problem.rows.count
+    small = replace(problem, rows=sample)
+    is_whole = sample.count == problem.rows.count
     if given is None and problem.has_whole_start:
         given = problem.at_given_start(np.zeros(problem.size))
     if given is None and (found := _from_quick_start(small, limits, is_whole)):

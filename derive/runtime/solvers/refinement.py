@@ -38,7 +38,8 @@ def refine_in_doubles(squares: Problem, correction: Callable[[Vector], Vector], 
     for _ in range(MOST_REFINEMENTS):
         point = squares.evaluate(theta)
         step = correction(point.gradient)
-        theta, size = theta + step, norm(step)
+        theta = theta + step
+        size = norm(step)
         if size * size <= EPSILON * norm(theta) * last_size or last_size < LEAST_SHRINKAGE * size:
             break
         last_size = size
@@ -52,8 +53,11 @@ def refine_in_double_double(
     theta: Vector,
 ) -> Refined:
     """Refine theta. `parabolas` gives each row's target and curvature, and `correction` a gradient's step."""
-    basis, l2, total = squares.eta.basis, squares.eta.penalty.ridges, squares.rows.total
-    high, last_size = np.hstack(basis.on_columns(theta)), norm(theta)
+    basis = squares.eta.basis
+    l2 = squares.eta.penalty.ridges
+    total = squares.rows.total
+    high = np.hstack(basis.on_columns(theta))
+    last_size = norm(theta)
     low = np.zeros_like(high)
     for _ in range(MOST_REFINEMENTS):
         summed, parts = squares.rows.reduce(partial(_exact_sums, squares, parabolas, (high, low)))
@@ -62,8 +66,10 @@ def refine_in_double_double(
         gradient = basis.columns_by_theta(slopes)
         step = correction(gradient)
         value = summed / total + (l2 * high[1:]) @ high[1:] / 2 + gradient @ step / 2
-        change, size = np.hstack(basis.on_columns(step)), norm(step)
-        theta, (high, low) = theta + step, two_sum(high, low + change)
+        change = np.hstack(basis.on_columns(step))
+        size = norm(step)
+        theta = theta + step
+        high, low = two_sum(high, low + change)
         next_is_rounding = (np.abs(change) * size <= EPSILON * np.abs(high) * last_size).all()
         if next_is_rounding or last_size < LEAST_SHRINKAGE * size:
             break
@@ -75,12 +81,14 @@ def _exact_sums(
     squares: Problem, parabolas: Callable[[Block], Sequence[Values]], line: DoubleDouble, block: Block
 ) -> Parts:
     """Return a block's sum of squares, and the two parts of its gradient in the intercept and each column."""
-    X, (target, curvature, *_) = block.designs[0], parabolas(block)
+    X = block.designs[0]
+    target, curvature, *_ = parabolas(block)
     matrix = SlicedMatrix(np.column_stack([np.ones(block.count), X.toarray() if is_sparse(X) else X]))
     error, low = matrix.times(*line)
     for known in (squares.eta.with_offsets(block, 0.0), -target):
         error, lost = two_sum(error, known)
         low = low + lost
-    (error, low), weight = two_sum(error, low), block.weighted(curvature)
+    error, low = two_sum(error, low)
+    weight = block.weighted(curvature)
     slope, lost = two_product(weight, error)
     return slope @ error / 2, list(matrix.transposed_times(slope, lost + weight * low))

@@ -84,7 +84,9 @@ def _curvature_basis(problem: Problem, theta: Vector) -> Basis | None:
 
     One entry of 1e9 squeezes the rest of its column together, even once its own row is fitted.
     """
-    basis, design, read = problem.eta.basis, problem.eta.design, problem.reader(theta)
+    basis = problem.eta.basis
+    design = problem.eta.design
+    read = problem.reader(theta)
     is_usual = problem.eta.block.intercept_penalty is None and problem.eta.block.fixed is None
     if not is_usual or design is None or basis.whitening is not None or basis.keep is not None:
         return None

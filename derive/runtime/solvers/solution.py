@@ -41,7 +41,8 @@ class Solution:
 
     def predicted(self) -> Callable[[Block], Values]:
         """Return the function that gives each row's predicted parameter, on its natural scale."""
-        read, link = self.problem.reader(self.theta), LINKS[self.problem.eta.parameter.link]
+        read = self.problem.reader(self.theta)
+        link = LINKS[self.problem.eta.parameter.link]
         return lambda block: link.inverse(read(block)[0])
 
     def of_family(self) -> tuple[Problem, Vector]:

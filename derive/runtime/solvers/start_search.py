@@ -104,8 +104,11 @@ def losses_after(problem: Problem, theta: Vector, moves: Matrix) -> tuple[Vector
     read = problem.reader(theta)
 
     def task(block: Block) -> Parts:
-        values, count = read(block), block.count
-        bare, faults, losses = replace(block, designs=()), [], []
+        values = read(block)
+        count = block.count
+        bare = replace(block, designs=())
+        faults = []
+        losses = []
         for some in np.array_split(moves, np.ceil(len(moves) / max(TRIAL_CELLS // count, 1))):
             tiled = bare.take(np.tile(np.arange(count), len(some)))
             pairs = zip(values, some.T, strict=True)
@@ -126,10 +129,9 @@ def _rays(problem: Problem, spread: float, held: Sequence[int]) -> Matrix:
     for k, (variable, axis) in enumerate(zip(problem.variables, np.eye(len(problem.variables)), strict=True)):
         if not variable.basis.intercept or k in held:
             continue
-        if variable.is_linked:
-            units = [1.0]
-        else:
-            units = [spread] if k == 0 and problem.structure.location else [1.0, spread]
+        units = [1.0] if variable.is_linked else [1.0, spread]
+        if k == 0 and problem.structure.location:
+            units = units[-1:]
         rays += [sign * unit * axis for unit in units for sign in (1, -1)]
     return np.array(rays)
 
@@ -148,7 +150,8 @@ def _best_on_rays(faults: Matrix, losses: Matrix, likelihood: bool) -> tuple[int
 
 def tuned_start(problem: Problem, theta: Vector, spread: float = 1.0, held: Sequence[int] = ()) -> Vector:
     """Move one intercept at a time, by steps of any size, until none is grossly wrong (a pattern search)."""
-    rays, stretch = _rays(problem, spread, held), 1.0
+    rays = _rays(problem, spread, held)
+    stretch = 1.0
     if not len(rays):
         return theta
     for _ in range(MOST_RAY_SEARCHES):

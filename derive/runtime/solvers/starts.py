@@ -179,11 +179,13 @@ def _working_response(problem: Problem, units: Sequence[float]) -> Response:
     """Return the function of y that, taken as eta, has the least loss: its link, log |y| or minus either."""
     if problem.structure.location:
         return lambda y: y
-    origin, parameter = np.zeros(problem.size), problem.eta.parameter
+    origin = np.zeros(problem.size)
+    parameter = problem.eta.parameter
     typical = _typical_y(problem)
 
     def response(domain: str, link: str, sign: int, fold: Response, y: Vector) -> Vector:
-        (low, high), y = DOMAIN_ENDS[domain], fold(y)
+        low, high = DOMAIN_ENDS[domain]
+        y = fold(y)
         has_unit_scale = problem.loss.model.support.whole or domain == "unit"
         margin = DOMAIN_MARGIN * (min(typical, 1.0) if has_unit_scale else typical)
         inside = np.where(y <= low, low + margin, np.where(y >= high, high - margin, y))
@@ -211,7 +213,8 @@ def _seed_in_unit(problem: Problem, unit: float) -> Vector:
 
 def residuals_from(problem: Problem, theta: Vector, response: Response) -> Vector:
     """Return the response less eta, for rows in memory."""
-    rows, read = problem.rows, problem.reader(theta)
+    rows = problem.rows
+    read = problem.reader(theta)
     assert isinstance(rows, MemoryRows)
     return rows.collect(lambda block: response(block.y) - read(block)[0])
 
@@ -238,7 +241,8 @@ def _huber_problem(problem: Problem, response: Response, spread: float) -> Probl
         weight = 1.0 if spread == np.inf else 1 / np.maximum(HUBER_NARROWING * np.abs(error) / spread, 1.0)
         return Jet(0.0, [weight * error], [weight])
 
-    basis, is_penalized = problem.eta.basis, problem.penalty.is_nonsmooth or problem.penalty.has_smooth_part
+    basis = problem.eta.basis
+    is_penalized = problem.penalty.is_nonsmooth or problem.penalty.has_smooth_part
     if basis.size > WIDE or (is_penalized and ROWS_PER_COEFFICIENT * basis.size > problem.rows.total):
         basis = basis.only(np.arange(0))
     return problem.of_eta_alone(terms).without_penalty().with_eta_basis(basis)
@@ -278,7 +282,8 @@ def _response_fits(problem: Problem, response: Response) -> list[Vector]:
         step = trust_region_step(curvature, point.gradient, NO_TRUST_REGION)[0]
         theta[: squares.size] += step
         fits.append(theta.copy())
-        last_spread, spread = spread, _residual_size(problem, theta, response)
+        last_spread = spread
+        spread = _residual_size(problem, theta, response)
         is_slow = np.abs(step).max() < SETTLED_STEP * spread or len(fits) >= USUAL_REWEIGHTINGS
         if spread < rounding or (is_slow and spread > SETTLED_SPREAD * last_spread):
             break

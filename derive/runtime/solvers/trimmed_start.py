@@ -53,8 +53,10 @@ def trimmed_starts(problem: Problem, fit: Vector) -> list[Vector]:
 
 def _least_trimmed_squares(A: Matrix, y: Vector) -> Vector:
     """Return the best of many concentrated fits. The first begins with the rows nearest the middle of A."""
-    (count, width), random = A.shape, np.random.default_rng(0)
-    half, ridge = (count + width + 1) // 2, SUBSET_RIDGE * np.eye(width)
+    count, width = A.shape
+    random = np.random.default_rng(0)
+    half = (count + width + 1) // 2
+    ridge = SUBSET_RIDGE * np.eye(width)
 
     def fits(subsets: Any) -> Matrix:
         rows = A[subsets]  # (subsets, rows, width)

@@ -18,13 +18,15 @@ _LARGEST_TRUNCATION_LOSS = 1e8  # a row that is less likely to be seen keeps und
 
 def censored_terms(model: Model, order: int, block: Block, arguments: Sequence[Values]) -> Matrix:
     """Return a kernel's result for each row: its density or its range, over the chance of seeing it."""
-    kernels, columns = RowKernels(model, arguments), block.columns
+    kernels = RowKernels(model, arguments)
+    columns = block.columns
     result = np.empty((kernels.outputs(order), block.count))
     exact, censored = np.flatnonzero(block.censoring == 0), np.flatnonzero(block.censoring)
     if len(exact):
         result[:, exact] = kernels.take(exact).call(model.exact, order, block.y[exact])
     if len(censored):
-        low, high = columns[LOW_END][censored], columns[HIGH_END][censored]
+        low = columns[LOW_END][censored]
+        high = columns[HIGH_END][censored]
         result[:, censored] = interval_loss(kernels.take(censored), order, low, high)
     if SEEN_ABOVE in columns:
         seen = interval_loss(kernels, order, columns[SEEN_ABOVE], columns[SEEN_UP_TO])

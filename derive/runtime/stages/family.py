@@ -45,7 +45,7 @@ class RowLoss:
     @staticmethod
     def holding(model: Model, fixed: Mapping[str, Values]) -> RowLoss:
         """Bind the settings, and the parameters named in `fixed`, which are on their natural scales."""
-        held = []
+        held: list[Values | None] = []
         for parameter in model.parameters:
             value = fixed.get(parameter.name, parameter.value)
             link = LINKS[parameter.link if parameter.value is None else "identity"]

@@ -27,7 +27,8 @@ class _Box:
     """Some rows, and a grid that spans the columns in which they differ."""
 
     def __init__(self, table: Matrix, rows: Any) -> None:
-        self.rows, self.points = rows, table[:, rows]
+        self.rows = rows
+        self.points = table[:, rows]
         self.low, self.high = self.points.min(axis=1), self.points.max(axis=1)
         self.axes = np.flatnonzero(self.low < self.high)
         self.side = _GRID_SIDES[len(self.axes)] if len(self.axes) < len(_GRID_SIDES) else len(rows)
@@ -54,8 +55,10 @@ class _Box:
 
     def evaluate(self, series: Any) -> Vector:
         """Return a polynomial's value at each row."""
-        low, high = self.low[self.axes, np.newaxis], self.high[self.axes, np.newaxis]
-        places, parts = 2 * (self.points[self.axes] - low) / (high - low) - 1, []
+        low = self.low[self.axes, np.newaxis]
+        high = self.high[self.axes, np.newaxis]
+        places = 2 * (self.points[self.axes] - low) / (high - low) - 1
+        parts = []
         for start in range(0, len(self.rows), _ROWS_PER_PRODUCT):
             first, *others = chebyshev.chebvander(places[:, start : start + _ROWS_PER_PRODUCT], self.side - 1)
             sums = np.tensordot(first, series, 1)
@@ -68,7 +71,8 @@ class _Box:
         """Return the value of each row, or else None and the axis along which the polynomial is worst."""
         if not len(self.axes) or np.all(values == values[0]):
             return np.full(len(self.rows), values[0]), 0
-        sizes, has_one_sign = np.abs(values), np.all(values > 0) or np.all(values < 0)
+        sizes = np.abs(values)
+        has_one_sign = np.all(values > 0) or np.all(values < 0)
         series, errors = self.series(values)
         if (
             errors.max()
@@ -105,7 +109,8 @@ def _by_boxes(function: Callable[[Matrix], Matrix], table: Matrix, groups: list[
     while True:
         boxes = [_Box(table, rows) for rows in groups if len(rows) > _GRID_SIDES[1]]
         boxes = [box for box in boxes if len(box.rows) >= _ROWS_PER_NODE * box.size]
-        sizes, groups = [box.size for box in boxes], []
+        sizes = [box.size for box in boxes]
+        groups = []
         budget -= sum(sizes)
         if not boxes or budget < 0:
             break

@@ -48,7 +48,8 @@ def _grid(kernels: RowKernels, count: int, size: int) -> Matrix:
 
 def _peaks(kernels: RowKernels, count: int, size: int) -> Matrix:
     """Return the highest peaks of each row as (_MOST_MODES, rows), filled up with NaN."""
-    y, rows = _grid(kernels, count, size), np.arange(count)
+    y = _grid(kernels, count, size)
+    rows = np.arange(count)
     heights = _heights(kernels, y)
     inner = heights[1:-1]
     scores = np.where((inner > heights[:-2]) & (inner >= heights[2:]), inner, -np.inf)
@@ -56,7 +57,8 @@ def _peaks(kernels: RowKernels, count: int, size: int) -> Matrix:
     is_peak = np.isfinite(scores[best, rows])
     own = kernels.take(np.broadcast_to(rows, best.shape)[is_peak])
     low, modes, high = (y[best + step, rows][is_peak] for step in range(3))
-    width, peaks = np.maximum(modes - low, high - modes), np.arange(len(modes))
+    width = np.maximum(modes - low, high - modes)
+    peaks = np.arange(len(modes))
     for _ in range(_ZOOMS):
         finer = np.clip(modes + np.outer(np.linspace(-1, 1, _ZOOM_POINTS), width), low, high)
         finer = np.round(finer) if kernels.model.support.whole else finer
@@ -69,13 +71,15 @@ def _peaks(kernels: RowKernels, count: int, size: int) -> Matrix:
 
 def modes_and_masses(kernels: RowKernels, count: int) -> tuple[Matrix, Vector]:
     """Return the modes as (modes, rows), filled up with NaN, and the whole mass that they account for."""
-    modes, masses = np.full((_MOST_MODES, count), np.nan), np.zeros(count)
+    modes = np.full((_MOST_MODES, count), np.nan)
+    masses = np.zeros(count)
     for size in _GRID_SIZES:
         short = np.flatnonzero(masses < 1 - _MISSING)
         if not 0 < len(short) * size <= _MOST_POINTS:
             break
         for rows in np.array_split(short, min(len(short), len(short) * size // _POINTS_AT_ONCE + 1)):
-            own, endless = kernels.take(rows), np.full(len(rows), np.inf)
+            own = kernels.take(rows)
+            endless = np.full(len(rows), np.inf)
             modes[:, rows] = _peaks(own, len(rows), size)
             masses[rows] = np.exp(-loss_between_cuts(own, -endless, endless, modes[:, rows]))
     return modes, masses

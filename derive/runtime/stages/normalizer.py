@@ -69,7 +69,8 @@ def log_normalizer(model: Model, order: int, eta: Values, *others: Values) -> Va
     flat: list[Any] = [
         np.broadcast_to(values, shape).ravel() if np.ndim(values) else values for values in arguments
     ]
-    kernels, count = RowKernels(model, flat).unnormalized(), math.prod(shape)
+    kernels = RowKernels(model, flat).unnormalized()
+    count = math.prod(shape)
     if not count:
         return np.empty((kernels.outputs(order), *shape))
     distinct, places = distinct_rows([np.zeros(count), *filter(np.ndim, flat)])

@@ -133,7 +133,8 @@ def _beyond(low: Values, high: Values, u: Values) -> _Points:
 
 def _exact_at(kernels: RowKernels, rows: Any, order: int, points: _Points) -> Matrix:
     """Return the whole loss at some points, which may lie nearer to an end than floats do."""
-    y, of_rows = points.origins + points.steps, kernels.take(rows)
+    y = points.origins + points.steps
+    of_rows = kernels.take(rows)
     result = of_rows.exact(order, y)
     for end, inward in zip(of_rows.density_ends(), (1.0, -1.0), strict=True):
         if np.all(np.isinf(end)):
@@ -202,7 +203,8 @@ def _atom_rule(kernels: RowKernels, low: Vector, high: Vector) -> _Rule:
     """Return a node for each point mass within a row's interval."""
     places = np.reshape([np.broadcast_to(place, len(low)) for place in kernels.atoms()], (-1, len(low)))
     is_within = (low < places) & (places <= high)
-    rows, points = np.nonzero(is_within)[1], places[is_within]
+    rows = np.nonzero(is_within)[1]
+    points = places[is_within]
 
     def terms(order: int, index: Any) -> Matrix:
         if not len(rows):
@@ -224,9 +226,11 @@ def _integral_rules(
     kernels: RowKernels, low: Vector, high: Vector, modes: Matrix, units: Matrix | None
 ) -> list[_Rule]:
     """Cut each interval at its centre and modes, and integrate each piece in a variable that suits it."""
-    centres, atoms = kernels.centres(len(low)), _atom_rule(kernels, low, high)
+    centres = kernels.centres(len(low))
+    atoms = _atom_rule(kernels, low, high)
     first, last = (np.broadcast_to(end, len(low)) for end in kernels.density_ends())
-    low, high = np.maximum(low, first), np.minimum(high, last)
+    low = np.maximum(low, first)
+    high = np.minimum(high, last)
     is_cut = (low < centres) & (centres < high)
     rows, low, high = _pieces(low, high, np.vstack([centres, modes]))
     is_endless = np.isinf(high - low)
@@ -243,7 +247,8 @@ def _integral_rules(
 def _sum_rules(kernels: RowKernels, low: Vector, high: Vector, modes: Matrix) -> list[_Rule]:
     """Sum each piece between two modes on its own, since a sum ends once its terms are negligible."""
     support = kernels.model.support
-    before, last = np.maximum(np.floor(low), support.low - 1), np.minimum(np.floor(high), support.high)
+    before = np.maximum(np.floor(low), support.low - 1)
+    last = np.minimum(np.floor(high), support.high)
     rows, before, last = _pieces(before, last, modes)
     pieces, points, log_masses = summation_nodes(
         lambda pieces, y: log_height(kernels.take(rows[pieces]).exact(0, y)[0]), before + 1, last
@@ -295,7 +300,8 @@ def _moments(
     first = means(derivatives[:variables])
     if order == 1:
         return np.vstack([-totals, first]), means(derivatives[:variables] ** 2)
-    centred, (j, k) = derivatives[:variables] - first[:, rows], np.triu_indices(variables)
+    centred = derivatives[:variables] - first[:, rows]
+    j, k = np.triu_indices(variables)
     second = means(derivatives[variables:] - centred[j] * centred[k])
     return np.vstack([-totals, first, second]), np.empty((0, count))
 
@@ -309,7 +315,8 @@ def _across_kinks(kernels: RowKernels, order: int, low: Vector, high: Vector) ->
         return result
     columns = []
     for place, unit in zip(kernels.variable_places, units, strict=True):
-        step, slopes = _DIFFERENCE_STEP / unit, []
+        step = _DIFFERENCE_STEP / unit
+        slopes = []
         if (kernels.model.predicts, *kernels.model.parameters)[place].link in ("log", "logit"):
             step = np.minimum(step, _DIFFERENCE_STEP)
         for side in (1, -1):

@@ -30,8 +30,10 @@ def class_derivatives(
 
     `places` has each row's class, and `others` the parameters and the data as kernels take them.
     """
-    model, count = loss.model, len(scores)
-    y, arguments = indicators(places, count), (*others, np.float64(count))
+    model = loss.model
+    count = len(scores)
+    y = indicators(places, count)
+    arguments = (*others, np.float64(count))
     if model.structure.log_linear is not None and len(loss.variables) == 1:
         weights = np.broadcast_to(model.structure.log_linear(y, *arguments), y.shape)
         return cross_entropy_derivatives(order, weights, scores)
@@ -54,7 +56,8 @@ def _with_parameters(scores: LowRank, odds: ClassOdds, term: Jet) -> LowRank:
     extra = range(1, len(term.first))
     if not extra:
         return scores
-    count, zeros = len(scores.diagonal), np.zeros((len(extra), scores.diagonal.shape[1]))
+    count = len(scores.diagonal)
+    zeros = np.zeros((len(extra), scores.diagonal.shape[1]))
     products = [
         Outer(weight, np.vstack([a, zeros]), np.vstack([b, zeros])) for weight, a, b in scores.products
     ]
@@ -75,7 +78,8 @@ def indicators(places: Vector, count: int) -> Matrix:
 def cross_entropy_derivatives(order: int, weights: Matrix, scores: Matrix) -> Jet:
     """Differentiate -sum(weights * log p), whose terms have no curvature in log p."""
     log_p, p, complement = softmax_parts(scores)
-    value, total = -np.einsum("ji,ji->i", weights, log_p), weights.sum(axis=0)
+    value = -np.einsum("ji,ji->i", weights, log_p)
+    total = weights.sum(axis=0)
     first: Any = (total - weights) * p - weights * complement if order else ()  # total * p - weights
     second = LowRank(total * p * complement, (Outer(-total, p, p),)) if order == 2 else ()
     return Jet(value, first, second)
@@ -86,11 +90,13 @@ def own_class_slopes(places: Vector, scores: Matrix, has_baseline: bool) -> tupl
 
     The other classes are summed apart from the row's own, so both p and 1 - p keep their digits.
     """
-    first, count = 1 if has_baseline else 0, len(places)
+    first = 1 if has_baseline else 0
+    count = len(places)
     powers = np.empty((first + len(scores), count))
     powers[:first] = 1.0
     np.exp(scores, out=powers[first:])
-    cells, own_cells = powers.ravel(), places.astype(np.intp) * count + np.arange(count)
+    cells = powers.ravel()
+    own_cells = places.astype(np.intp) * count + np.arange(count)
     own = cells[own_cells]
     cells[own_cells] = 0.0
     rest = powers.sum(axis=0)
@@ -106,13 +112,17 @@ def _through_odds(odds: ClassOdds, slopes: Matrix, curvatures: Matrix) -> LowRan
     The gradient of log p_k is e_k - p, and its Hessian is p p' - diag(p). The top's log odds have the
     gradient e_top - r and the Hessian r r' - diag(r), where r is `among_others`.
     """
-    p, is_top, r = odds.p, odds.is_top, odds.among_others
+    p = odds.p
+    is_top = odds.is_top
+    r = odds.among_others
     complement = np.where(is_top, np.where(is_top, 0.0, p).sum(axis=0), 1 - p)
     divisor = np.where(is_top, 1.0, complement)
     u = np.where(is_top, 0.0, slopes) / divisor
     v = np.where(is_top, 0.0, curvatures + slopes * p) / divisor**2
     top_slope, top_curvature = (np.where(is_top, part, 0.0).sum(axis=0) for part in (slopes, curvatures))
-    u_sum, v_sum, along_top = u.sum(axis=0), v.sum(axis=0), is_top - r
+    u_sum = u.sum(axis=0)
+    v_sum = v.sum(axis=0)
+    along_top = is_top - r
     diagonal = v * complement**2 + (v_sum - v) * p**2 - u_sum * p * complement
     diagonal += top_curvature * along_top**2 - top_slope * r * (1 - r)
     products = (
@@ -187,7 +197,8 @@ class SoftmaxStage:
 
 def _with_mean_score(terms: Jet, scores: Matrix, order: int) -> Jet:
     """Add half the square of each row's mean score to a jet whose first variables are the scores."""
-    mean, second = scores.mean(axis=0), terms.second
+    mean = scores.mean(axis=0)
+    second = terms.second
     shares = (np.arange(len(terms.first)) < len(scores))[:, np.newaxis] / len(scores)  # the mean's slopes
     if isinstance(second, LowRank):
         along = np.broadcast_to(shares, second.diagonal.shape)

@@ -68,7 +68,8 @@ def tail_losses(kernels: RowKernels, order: int, y: Vector, sides: tuple[int, ..
     """Return the loss of Y <= y for the side -1, and of Y > y for the side 1."""
     model = kernels.model
     y = np.floor(y) if model.support.whole else y
-    is_below, is_above = _is_below_support(model, y), y >= model.support.high
+    is_below = _is_below_support(model, y)
+    is_above = y >= model.support.high
     inside = np.flatnonzero(~is_below & ~is_above & ~np.isnan(y))
     own = kernels.take(inside)
     if model.left is None or model.right is None:
@@ -83,7 +84,8 @@ def tail_losses(kernels: RowKernels, order: int, y: Vector, sides: tuple[int, ..
             model.support.closed and not model.support.whole
         ):  # with no atom, a formula may have no value there
             is_undefined = (y == model.support.low) & ~np.isfinite(result).all(axis=0)
-            result[:, is_undefined], is_below = 0.0, is_below | is_undefined
+            result[:, is_undefined] = 0.0
+            is_below = is_below | is_undefined
         result[0, is_below if side < 0 else is_above] = np.inf
         result[0, np.isnan(y)] = np.nan
         results.append(result)
@@ -107,7 +109,8 @@ def _bounded_loss(kernels: RowKernels, order: int, low: Vector, high: Vector) ->
 
 def interval_loss(kernels: RowKernels, order: int, low: Vector, high: Vector) -> Matrix:
     """Return -log P(low < Y <= high), for low < high. Either end may be infinite."""
-    no_low, no_high = _is_below_support(kernels.model, low), high >= kernels.model.support.high
+    no_low = _is_below_support(kernels.model, low)
+    no_high = high >= kernels.model.support.high
     result = np.zeros((kernels.outputs(order), len(low)))
     for side, is_tail, y in ((-1, no_low & ~no_high, high), (1, no_high & ~no_low, low)):
         if len(rows := np.flatnonzero(is_tail)):

@@ -43,7 +43,9 @@ def slopes_in_scores(slopes: Matrix, Z: Matrix) -> Matrix:
 
 def checked_class_lines(X: Any, W: Any, b: Any) -> tuple[Any, Matrix, Vector]:
     """Return X, W and b as arrays that fit each other. A single b stands for every class."""
-    X, W, b = as_matrix(X), np.asarray(as_numbers(W, "W"), dtype=float), as_vector(np.ravel(b), "b")
+    X = as_matrix(X)
+    W = np.asarray(as_numbers(W, "W"), dtype=float)
+    b = as_vector(np.ravel(b), "b")
     check_finite(X, "X")
     if W.ndim != 2 or len(W) != X.shape[1] or W.shape[1] < 2:
         raise ValueError(f"W must be ({X.shape[1]}, K), with a column for each class, not {W.shape}")
@@ -74,7 +76,8 @@ def _class_keywords(model: Model, values: Any, count: int) -> list[Any]:
 def class_rows(model: Model, order: int, y: Any, eta: Any, *values: Any) -> Any:
     """Return each row's loss, (m,), or its derivatives of this order in the scores: (m, K) or (m, K, K)."""
     check_pairing(model, values, y=y, eta=eta)
-    eta, y = np.asarray(as_numbers(eta, "eta"), dtype=float), np.atleast_1d(as_numbers(y, "y"))
+    eta = np.asarray(as_numbers(eta, "eta"), dtype=float)
+    y = np.atleast_1d(as_numbers(y, "y"))
     if eta.ndim != 2 or eta.shape[1] < 2 or len(eta) != len(y):
         raise ValueError(
             f"eta must be ({len(y)}, K), with a score for each row of y and class, not {eta.shape}"

@@ -45,7 +45,8 @@ class ClassTarget:
 
     def block(self, model: Model, arguments: RowArguments) -> Block:
         """Return rows whose y is a place among the classes. A row of counts becomes a row for each class."""
-        classes, seen = model.support.classes or (), replace(model, support=Support())
+        classes = model.support.classes or ()
+        seen = replace(model, support=Support())
         if not _is_shares(arguments.y):
             labels, is_idle = weighted_labels(arguments.y, arguments.sample_weight)
             return replace(arguments, y=label_places(labels, classes, is_idle)).block(seen, len(classes))
@@ -62,7 +63,8 @@ class ClassTarget:
 
     def parts(self, layout: Layout) -> Wiring:
         """Give each class a score. The first is the baseline, and has none, unless a penalty acts on X."""
-        request, classes = layout.request, layout.model.support.classes or ()
+        request = layout.request
+        classes = layout.model.support.classes or ()
         if layout.model.curve is not None:
             stage = SoftmaxStage(layout.loss, tuple(map(class_block, classes[1:])), has_baseline=True)
             return layout.with_eta(stage, layout.other_predictors())
@@ -115,7 +117,8 @@ def settle_shift(problem: Any, values: Vector, cov: Matrix | None) -> tuple[Vect
     if stage.has_baseline:
         return values, cov
     places = np.arange(len(blocks) * len(blocks[0].labels)).reshape(len(blocks), -1)  # (classes, estimates)
-    first, are_alike = int(blocks[0].has_intercept), _are_alike(blocks)
+    first = int(blocks[0].has_intercept)
+    are_alike = _are_alike(blocks)
     is_free = all(block.has_free_intercept and block.intercept_penalty is None for block in blocks)
     values = values.copy()
     if is_free:

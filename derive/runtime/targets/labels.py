@@ -22,7 +22,8 @@ def label_column(y: Any) -> Any:
     labels = np.array(y.tolist() if np.ma.isMaskedArray(y) else y, object) if is_boxed else np.asarray(y)
     if labels.ndim == 0 or labels.shape[1:] not in ((), (1,)):
         raise ValueError(f"y must hold one label for each row, but its shape is {labels.shape}")
-    labels, demand = labels.ravel(), "y must have a label for each row"
+    labels = labels.ravel()
+    demand = "y must have a label for each row"
     if labels.dtype.kind == "O":
         kinds = set(map(type, labels))
         numbers = np.array(labels.tolist()) if all(issubclass(k, Real | np.bool_) for k in kinds) else labels

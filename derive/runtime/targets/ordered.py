@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ def class_log_probabilities(
     """
     kernels = RowKernels(model, [eta / scale, *others])
     edges = np.r_[-np.inf, cuts, np.inf][:, np.newaxis] / scale * np.ones(len(eta))
-    losses = [interval_loss(kernels, 0, low, high)[0] for low, high in zip(edges, edges[1:], strict=False)]
+    losses = [interval_loss(kernels, 0, low, high)[0] for low, high in pairwise(edges)]
     return -np.column_stack(losses)
 
 
@@ -113,7 +114,8 @@ class OrderedTarget:
 
     def parts(self, layout: Layout) -> Wiring:
         """The cuts stand for the intercept, and for that of a regressed scale."""
-        latent, regressed = layout.loss, layout.request.regressed
+        latent = layout.loss
+        regressed = layout.request.regressed
         others = layout.other_predictors([name for name in regressed if _is_scale(latent, name)])
         has_own_scale = SCALE in regressed and SCALE not in others
         if has_own_scale:

@@ -32,7 +32,8 @@ def _rising_cuts(cuts: Any) -> Vector:
 
 def ordered_probabilities(model: Model, X: Any, W: Any, cuts: Any, *values: Any) -> Matrix:
     """Return the probability of each class, for each row."""
-    eta, others = linear_predictor(X, W, 0.0).ravel(), _others(model, values)
+    eta = linear_predictor(X, W, 0.0).ravel()
+    others = _others(model, values)
     with np.errstate(all="ignore"):
         return np.exp(class_log_probabilities(model, eta, others, _rising_cuts(cuts)))
 
@@ -43,7 +44,8 @@ def ordered_cost(
 ) -> tuple[float, Vector, Vector]:
     """Return the mean loss, and its gradients in W and in the cuts."""
     check_row_order({"X": X, "y": y})
-    eta, cuts = linear_predictor(X, W, 0.0).ravel(), _rising_cuts(cuts)
+    eta = linear_predictor(X, W, 0.0).ravel()
+    cuts = _rising_cuts(cuts)
     y = as_vector(y, "y", len(eta))
     check_support(y, Support(0, len(cuts), closed=True, whole=True))
     below, above = (

@@ -84,7 +84,8 @@ class TransformFamily(ABC):
         held = self.by_column({**settings, **(fixed or {})}, table.shape[1])
 
         def fit_one(j: int) -> tuple[ColumnTransform, list[Warning]]:
-            values, label = np.array(table[:, j], dtype=float), _column_label("x", j, shape, features)
+            values = np.array(table[:, j], dtype=float)
+            label = _column_label("x", j, shape, features)
             check_each(~np.isinf(values), values, f"{label} must be finite or NaN")
             with np.errstate(all="ignore"):
                 column, failures = self.fit_column(values, held[j], label)
@@ -178,7 +179,8 @@ class FittedTransform:
             table, shape, order = self._matched(x, "x")
             lost = np.isinf(np.reshape(z, table.shape)) & np.isfinite(table)
             for j in np.flatnonzero(lost.any(axis=0)).tolist():
-                label, row = _column_label("x", order[j], shape, self.features), lost[:, j].argmax()
+                label = _column_label("x", order[j], shape, self.features)
+                row = lost[:, j].argmax()
                 warn(
                     FitWarning(
                         f"{label}: {lost[:, j].sum()} value(s) get an infinite score, since {self.name} ends "
@@ -200,7 +202,8 @@ class FittedTransform:
         table, shape, order = self._matched(z, "z")
         result = np.empty(table.shape)
         for j, k in enumerate(order):
-            column, scores = self.columns[k], np.asarray(table[:, j], dtype=float)
+            column = self.columns[k]
+            scores = np.asarray(table[:, j], dtype=float)
             with np.errstate(all="ignore"):
                 for start in range(0, len(scores), INVERSE_BLOCK):
                     rows = slice(start, start + INVERSE_BLOCK)
@@ -221,7 +224,8 @@ class FittedTransform:
         def fill_block(start: int) -> None:
             rows = slice(start, start + TRANSFORM_BLOCK)
             for j, k in enumerate(order):
-                column, values = self.columns[k], np.ascontiguousarray(table[rows, j], dtype=float)
+                column = self.columns[k]
+                values = np.ascontiguousarray(table[rows, j], dtype=float)
                 if inside:
                     check_inside(values, column.support, _column_label("x", k, shape, self.features), start)
                 result[rows, j] = function(column, values)

@@ -43,7 +43,8 @@ class DensityColumn(ColumnTransform):
     log_mass = 0.0  # of the typed formula
 
     def __init__(self, family: DensityFamily, params: dict[str, float]) -> None:
-        self.family, self.values = family, family.in_order(params)
+        self.family = family
+        self.values = family.in_order(params)
         self.params = {p.name: float(value) for p, value in zip(family.parameters, self.values, strict=True)}
         self.support = family.support_at(self.values)
         points = np.array([0.0, *family.partition(*self.values)[1:-1]], dtype=float)
@@ -123,7 +124,8 @@ class DensityColumn(ColumnTransform):
         errors = np.abs(self.forward(x[inside]) - z[inside])
         confirmed = np.zeros(len(z), dtype=bool)
         confirmed[inside] = errors < _QUANTILE_TOLERANCE * (1 + z[inside] ** 2)
-        x[z == -np.inf], x[z == np.inf] = low, high
+        x[z == -np.inf] = low
+        x[z == np.inf] = high
         pending = np.flatnonzero(np.isfinite(z) & ~confirmed)
         x[pending] = invert_increasing(self.forward, self.log_slope, z[pending], low, high)
         return x

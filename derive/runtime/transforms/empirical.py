@@ -48,8 +48,12 @@ class EmpiricalColumn(ColumnTransform):
     def __init__(self, knots: Vector, scores: Vector, low_atom: bool, high_atom: bool) -> None:
         if knots.shape != scores.shape or len(knots) < 2 or not np.all(np.diff([knots, scores]) > 0):
             raise ValueError("its knots and their scores must rise")
-        self.params, self.support, self.knots, self.scores = {}, Support(), knots, scores
-        self.low_atom, self.high_atom = low_atom, high_atom
+        self.params = {}
+        self.support = Support()
+        self.knots = knots
+        self.scores = scores
+        self.low_atom = low_atom
+        self.high_atom = high_atom
         first, last = tail_anchors(scores)
         runs, rises = (values[[first, -1]] - values[[0, last]] for values in (knots, scores))
         self.line = PiecewiseLinear(knots, scores, runs, rises)

@@ -32,7 +32,8 @@ class MaximumLikelihood:
     def __call__(self, family: Any, x: Vector, held: dict[str, float]) -> tuple[dict[str, float], list[str]]:
         """Return the parameters that are not held, and why they are no optimum if they are none."""
         model = self.normalized(self.model, family, held) if self.normalized else self.model
-        predicts, link = model.predicts.name, LINKS[model.predicts.link]
+        predicts = model.predicts.name
+        link = LINKS[model.predicts.link]
         offset = np.full(len(x), link.link(held[predicts])) if predicts in held else None
         fixed = {p.name: held[p.name] for p in model.parameters if p.name in held}
         request = FitRequest(model, fit_intercept=offset is None, fixed=fixed, cov=None)

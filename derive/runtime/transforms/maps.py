@@ -44,9 +44,12 @@ class MapColumn(ColumnTransform):
         mean: float = 0.0,
         scale: float = 1.0,
     ) -> None:
-        self.family, self.values = family, family.in_order(params)
+        self.family = family
+        self.values = family.in_order(params)
         self.params = {p.name: float(value) for p, value in zip(family.parameters, self.values, strict=True)}
-        self.centre, self.mean, self.scale = np.float64(centre), float(mean), float(scale)
+        self.centre = np.float64(centre)
+        self.mean = float(mean)
+        self.scale = float(scale)
         if not (np.isfinite([centre, mean, scale]).all() and scale > 0):
             raise ValueError("the map's centre, mean and scale must be finite, and its scale positive")
         low, *breakpoints, high = map(float, family.partition(*self.values))
@@ -95,7 +98,9 @@ class MapColumn(ColumnTransform):
         is_other = (x < self.case[0]) | (x > self.case[1])
         if not is_other.any():
             return near(x, self.centre, *self.values)
-        result, own, other = np.empty(len(x)), np.flatnonzero(~is_other), np.flatnonzero(is_other)
+        result = np.empty(len(x))
+        own = np.flatnonzero(~is_other)
+        other = np.flatnonzero(is_other)
         result[own] = near(x.take(own), self.centre, *self.values)
         result[other] = (plain(x.take(other), *self.values) - plain(self.centre, *self.values)) * factor
         return result
@@ -183,7 +188,8 @@ class MapFamily(TransformFamily):
         self, likelihood: ProfileLikelihood, held: dict[str, float], label: str
     ) -> tuple[MapColumn, list[str]]:
         """Return the likeliest map, not yet standardized, and the names of the parameters that diverge."""
-        free, centre = self._free(held), likelihood.centre()
+        free = self._free(held)
+        centre = likelihood.centre()
         if not free:
             return MapColumn(self, held, centre), []
 

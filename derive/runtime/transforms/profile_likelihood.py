@@ -46,11 +46,13 @@ def _weighted_summary(ordered: Vector, breakpoints: Vector) -> tuple[Vector, Vec
     A narrow bin of sorted values becomes two points. A bin that is wide for its distance from a breakpoint,
     0 or an extreme, where the map may curve sharply, is kept whole.
     """
-    n, size = len(ordered), len(ordered) // _SUMMARY_BINS
+    n = len(ordered)
+    size = len(ordered) // _SUMMARY_BINS
     if size < _LEAST_BIN_SIZE:
         return ordered, np.full(n, 1 / n)
     bins = ordered[: size * _SUMMARY_BINS].reshape(_SUMMARY_BINS, size)
-    widths, means = bins[:, -1] - bins[:, 0], bins.mean(axis=1)
+    widths = bins[:, -1] - bins[:, 0]
+    means = bins.mean(axis=1)
     distances = np.abs(means[:, None] - np.r_[breakpoints, 0.0, ordered[[0, -1]]]).min(axis=1)
     narrow = widths <= _NARROW_BIN * distances
     pairs, pair_counts = _two_point_rules(bins[narrow], means[narrow], widths[narrow])
@@ -66,7 +68,8 @@ class ProfileLikelihood:
     def __init__(self, ordered: Vector, breakpoints: Vector) -> None:
         self.points, self.weights = _weighted_summary(ordered, breakpoints)
         self.distinct = np.diff(self.points) > _DISTINCT_GAP * np.abs(self.points[1:])
-        self.median, self.largest = ordered[len(ordered) // 2], np.abs(ordered[[0, -1]]).max()
+        self.median = ordered[len(ordered) // 2]
+        self.largest = np.abs(ordered[[0, -1]]).max()
         _, self.deviation = mean_and_deviation(self.points, self.weights)
 
     def centre(self) -> float:
@@ -77,7 +80,8 @@ class ProfileLikelihood:
 
     def guesses(self) -> Vector:
         """Return values that suit a power, a location, a shift or a scale, on the scale of its link."""
-        shift, log_scale = 2 * self.largest, np.log(self.deviation)
+        shift = 2 * self.largest
+        log_scale = np.log(self.deviation)
         return np.array([0, 1, -1, self.median, shift, -shift, self.deviation, log_scale, -log_scale])
 
     def cost(self, curve: Callable[[Vector], Vector], log_slope: Callable[[Vector], Vector]) -> float:

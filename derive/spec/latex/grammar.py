@@ -427,7 +427,8 @@ class _Reader(NameReader):
         if is_wrapped:
             self.expect("}")
         elif self.peek().text in ("^", "!") and (function == "log" or closing == "}"):
-            whole, first = applied(*arguments), arguments[0]
+            whole = applied(*arguments)
+            first = arguments[0]
             if self.take().text == "!":
                 readings = call("factorial", whole), applied(call("factorial", first))
             else:

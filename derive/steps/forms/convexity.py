@@ -48,7 +48,8 @@ def slope_jumps(model: ModelDerivation) -> list[sp.Expr]:
 
     An exponent under 1 makes the slope infinite, which is no jump: no subgradient stands for it.
     """
-    found, powers = jumps(_slope(model), model.breakpoints or (), model.spec, "default"), exponents(model)
+    found = jumps(_slope(model), model.breakpoints or (), model.spec, "default")
+    powers = exponents(model)
     return [jump for point, jump in found if all((value_at(k, point) or 1) >= 1 for k in powers)]
 
 
@@ -91,7 +92,8 @@ def _is_convex_within(
 
 def _thresholds(curvature: sp.Expr, parameter: ParameterSpec) -> list[sp.Expr]:
     """Return the ends of a parameter's domain, and between them where a linear term in it changes sign."""
-    theta, domain = parameter.symbol, DOMAINS[parameter.domain]
+    theta = parameter.symbol
+    domain = DOMAINS[parameter.domain]
     linear = (s for s in curvature.atoms(sp.Add) if s.free_symbols == {theta} and s.diff(theta).is_Rational)
     roots = {sp.S.Zero, *(-s.xreplace({theta: sp.S.Zero}) / s.diff(theta) for s in linear)}
     low, high = (sp.nsimplify(end.at) for end in domain)
@@ -103,7 +105,8 @@ def convex_range(model: ModelDerivation, curvature: sp.Expr) -> Range | None:
     if model.breakpoints is None:
         return None
     for parameter in (p for p in model.spec.parameters if curvature.has(p.symbol)):
-        theta, ends = parameter.symbol, _thresholds(curvature, parameter)
+        theta = parameter.symbol
+        ends = _thresholds(curvature, parameter)
         stretch: list[sp.Expr] = []
         for low, high in reversed(list(pairwise(ends))):
             own = [end for end in (low, high) if end not in (ends[0], ends[-1])]
@@ -156,7 +159,8 @@ def is_bounded(model: ModelDerivation) -> bool:
 
 def bounded_outcome(model: ModelDerivation) -> int | None:
     """Return a discrete target whose loss has a finite limit at both ends of the linear predictor."""
-    support, loss = model.spec.support, model.in_eta(model.objective)
+    support = model.spec.support
+    loss = model.in_eta(model.objective)
     outcomes = support.outcomes or ((0,) if support.discrete else ())
     at = ((y, loss.xreplace({model.spec.y: sp.Integer(y)})) for y in outcomes)
     return next((y for y, its_loss in at if _is_bounded(model, its_loss, ETA)), None)

@@ -55,7 +55,8 @@ def _summed_score(score: sp.Expr, variables: Collection[sp.Symbol], theta: sp.Sy
             for moving, body in by_factor.items():
                 front, body = sp.factor_terms(body).as_independent(*variables, as_Add=False)
                 name = sp.Symbol(f"<sum {theta} {len(sums)}>", real=True)
-                whole, sums[name] = whole + moving * front * name, body
+                whole = whole + moving * front * name
+                sums[name] = body
             return Estimate(whole, sums)
     return None
 
@@ -105,7 +106,8 @@ def estimate_sides(theta: sp.Symbol, found: Estimate, show: Display) -> tuple[Te
     """Return a parameter, or the power of it that has no root, and its estimate."""
     for name, body in found.sums.items():
         show.introduce(name, summed(show(tidy(body, show)), show))
-    value, power = found.value, sp.S.One
+    value = found.value
+    power = sp.S.One
     if value.is_Mul or value.is_Pow:
         roots = {
             1 / f.exp

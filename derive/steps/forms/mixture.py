@@ -31,7 +31,8 @@ class Mixture:
         """Differentiate an expression that holds the logarithm of the sum, or the responsibilities."""
         if expr.has(sp.Piecewise) and isinstance(expr := sp.piecewise_fold(expr), sp.Piecewise):
             return sp.Piecewise(*((self.derivative(value, x), when) for value, when in expr.args))
-        expr, first = expr.xreplace({sp.log(self.total): _LOG_OF_SUM}), self.named[0]
+        expr = expr.xreplace({sp.log(self.total): _LOG_OF_SUM})
+        first = self.named[0]
         slopes = [self._log_slope(component, x) for component in self.components]
         shares = (first, 1 - first) if len(self.named) == 1 else self.named
         mean = sp.Add(*(share * slope for share, slope in zip(shares, slopes, strict=True)))

@@ -29,7 +29,8 @@ _LOSSES: dict[str, tuple[Callable[[sp.Expr, sp.Expr], sp.Expr], tuple[str, ...]]
 
 
 def _is_loss(model: ModelDerivation, loss: sp.Expr) -> bool:
-    spec, mu = model.spec, model.spec.predicts.symbol
+    spec = model.spec
+    mu = model.spec.predicts.symbol
     objective = model.objective.xreplace({ERROR: spec.y - mu})
     for point in trial_points(spec):
         for prediction in _PREDICTIONS[spec.predicts.domain]:

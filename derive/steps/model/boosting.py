@@ -33,7 +33,8 @@ _IN_LEAF = compare(row(leaf_of), "==", leaf)
 
 def _write_expansion(r: Regression) -> None:
     """Write the loss as a function of the score, with its slope and curvature there."""
-    gradient, score = Gradient(r), eta if r.linked else r.prediction
+    gradient = Gradient(r)
+    score = eta if r.linked else r.prediction
     lines = []
     if r.linked:
         inverse_link = r.show.lettered(INVERSE_LINKS[r.model.spec.predicts.link](ETA))
@@ -125,7 +126,8 @@ def with_boosting(steps: Steps) -> Steps:
             f"{steps.spec.name} has no section `boosting`: trees take the place of a plain X @ W + b, "
             f"which a spec with `{obstacle}` does not have"
         )
-    model, notation = steps.derivation, steps.glyphs.notation
+    model = steps.derivation
+    notation = steps.glyphs.notation
     assert isinstance(model, ModelDerivation)
     r = (
         Writer(model.spec, {}, (), None, notation)

@@ -24,7 +24,8 @@ class Canonical:
     """Writes a family in its natural parameter. Its expressions are in the variables that are shown."""
 
     def __init__(self, r: Regression, form: CanonicalForm) -> None:
-        self.r, self.form = r, form
+        self.r = r
+        self.form = form
         self.predictor = ETA if r.linked else r.mu
         self.named = _A(eta if r.linked else r.prediction)
         normalizer = r.own(form.normalizer.xreplace({ETA: self.predictor}))
@@ -67,7 +68,8 @@ class Canonical:
         return [self.first, self.second / self.r.own(self.r.model.factor)]
 
     def write_form(self) -> None:
-        r, predictor = self.r, self.named.args[0]
+        r = self.r
+        predictor = self.named.args[0]
         loss = self.named - r.show(self.statistic) * predictor + r.show(r.own(self.form.rest))
         r.step(
             "canonical",
@@ -80,7 +82,9 @@ class Canonical:
 
     def write_variance(self, slope: Term) -> None:
         """Write the curvature as the variance of a row's `slope`, under the density of its case."""
-        r, model, support = self.r, self.r.model, self.r.model.spec.support
+        r = self.r
+        model = self.r.model
+        support = self.r.model.spec.support
         if not r.lines("canonical"):
             self.write_form()
 

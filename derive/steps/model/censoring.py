@@ -25,8 +25,10 @@ def _minus_log(probability: Term) -> Term:
 
 def _write_censoring(r: Regression) -> None:
     """Write the term of each kind of sample. The section defines all that it uses."""
-    model, spec = r.model, r.model.spec
-    mu, is_count = parameter_symbol(spec.predicts), spec.support.discrete
+    model = r.model
+    spec = r.model.spec
+    mu = parameter_symbol(spec.predicts)
+    is_count = spec.support.discrete
     show = r.display(mu, e=spec.y - r.mu, y=spec.y)
     start, end = show(spec.support.low), show(spec.support.high)
 

@@ -19,7 +19,8 @@ from derive.steps.wording import listed, sentences
 
 def _write_scores(r: Classes, curve: CurveSpec) -> None:
     """Write each class's curve, and its slopes in that class's coefficients."""
-    spec, show = r.kernel.spec, curve_display(curve)
+    spec = r.kernel.spec
+    show = curve_display(curve)
     own = {parameter_symbol(p): of_class(parameter_symbol(p), k) for p in curve.estimated}
 
     def of_own_class(term: Term) -> Term:

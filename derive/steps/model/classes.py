@@ -88,7 +88,9 @@ class Classes(Writer):
         super().__init__(spec, roles, (*of_curve, *spec.keywords, spec.predicts), symbols, notation)
         self.unknowns = (W,) if spec.curve else (W, b)
         self.matrices = {"W": (n, K), "Delta": (n, K), "X": (m, n)}
-        self.kernel, self.model, self.mu = kernel, derivation, spec.predicts.symbol
+        self.kernel = kernel
+        self.model = derivation
+        self.mu = spec.predicts.symbol
         self.is_plain = kernel.softmax.weight == spec.y
         shown = {each.symbol: parameter_symbol(each) for each in spec.keywords}
         shown |= {spec.y: of_class(y, k), self.mu: self.p(k), CLASS_COUNT.symbol: K}
@@ -147,7 +149,8 @@ class Classes(Writer):
 
     def write_likelihood(self) -> Term:
         """Write as far as J, and return one class's term of a sample's loss."""
-        factor, logs = indexed(self.formula, self.show), typed_log(self.kernel.spec.formula.tree, self.show)
+        factor = indexed(self.formula, self.show)
+        logs = typed_log(self.kernel.spec.formula.tree, self.show)
         product = Term("over_rows", (over_classes(factor, k, "product"),), "product")
         typed = Term("over_rows", (over_classes(self.typed, k, "product"),), "product")
         said = ("classes.factors", "classes.own-factor" if self.is_plain else "", "classes.likelihood")
@@ -156,7 +159,8 @@ class Classes(Writer):
             sentences(*map(self.prose, said)),
             define(L(*self.unknowns), product, evidence=(typed,)),
         )
-        log_likelihood, each = call("log", L(*self.unknowns)), _summed(indexed(logs, self.show))
+        log_likelihood = call("log", L(*self.unknowns))
+        each = _summed(indexed(logs, self.show))
         self.step("log-likelihood", "likelihood.logarithm", equal(log_likelihood, total(each)))
         self.section("heading.objective")
         self.step(
@@ -178,7 +182,8 @@ class Classes(Writer):
         return self.formula
 
     def write_jacobian(self) -> None:
-        log_p, z_l = call("log", self.p(k)), of_class(z, other)
+        log_p = call("log", self.p(k))
+        z_l = of_class(z, other)
         self.step(
             "log-softmax",
             "classes.log-softmax",
@@ -194,7 +199,9 @@ class Classes(Writer):
         )
 
     def write_slope(self, term: Term) -> None:
-        rho_k, u_k, log_p = of_class(rho, k), of_class(u, k), call("log", self.p(k))
+        rho_k = of_class(rho, k)
+        u_k = of_class(u, k)
+        log_p = call("log", self.p(k))
         self.step("loss", "classes.loss", define(ell, _summed(rho_k)), define(rho_k, term))
         self.step(
             "term-slope",
@@ -202,7 +209,8 @@ class Classes(Writer):
             define(u_k, partial(rho_k, log_p), *self._written(self.slope)),
             log=log_p,
         )
-        z_l, p_l = of_class(z, other), self.p(other)
+        z_l = of_class(z, other)
+        p_l = self.p(other)
         forms = [_summed(dotted(u_k, partial(log_p, z_l))), of_class(u, other) - p_l * _summed(u_k)]
         text = "classes.slope"
         if self.is_plain:
@@ -219,7 +227,8 @@ class Classes(Writer):
         target = self.kernel.spec.y
         of_others = tidy(self.slope.xreplace({target: sp.S.Zero}), self.show)
         of_own = tidy(self.slope.xreplace({target: sp.S.One}), self.show)
-        p_l, y_l = self.p(other), of_class(y, other)
+        p_l = self.p(other)
+        y_l = of_class(y, other)
         if of_others == 0 and not of_own.has(self.mu):  # as with a weight for each sample
             return "classes.slope-one-hot", self.show(-of_own) * (p_l - y_l)
         if not sp.Tuple(of_others, of_own).has(self.mu):  # as with smoothed labels
@@ -238,7 +247,8 @@ class Classes(Writer):
 
     def write_gradient(self) -> None:
         W_k, b_k, z_k = (of_class(letter, k) for letter in (W, b, z))
-        each, stacked = row(of_class(g, k)), _stacked("G", of_class(g, k))
+        each = row(of_class(g, k))
+        stacked = _stacked("G", of_class(g, k))
         words = "classes.slope-matrix"
         if self.is_plain:
             each = row(self.p(k)) - row(of_class(y, k))
@@ -266,7 +276,8 @@ class Classes(Writer):
     def _row_curvature(self) -> tuple[str, Term]:
         """Write what the second derivative of a sample's loss needs; return its reason and its value."""
         p_k, p_l = self.p(k), self.p(other)
-        jacobian, u_sum = p_k * (SAME_CLASS - p_l), _summed(of_class(u, c), c)
+        jacobian = p_k * (SAME_CLASS - p_l)
+        u_sum = _summed(of_class(u, c), c)
         if self.is_plain:
             return "classes.curvature", jacobian
         if self.curvature == 0:
@@ -283,7 +294,8 @@ class Classes(Writer):
 
     def write_curvature(self) -> None:
         reason, value = self._row_curvature()
-        h_kl, second = of_class(h, k, other), partial(ell, of_class(z, k), of_class(z, other))
+        h_kl = of_class(h, k, other)
+        second = partial(ell, of_class(z, k), of_class(z, other))
         self.step("curvature", reason, define(h_kl, second, value), slope=of_class(u, k))
 
     def write_hessian(self) -> None:

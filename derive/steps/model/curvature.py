@@ -43,7 +43,8 @@ def _known_ranges(r: Regression, expr: sp.Expr) -> list[Term]:
     """Return what the domains say of the symbols on which the sign of an expression rests."""
     facts = []
     for name in sorted(expr.free_symbols, key=lambda name: (name not in r.show.variables, name.name)):
-        bounds, letter = r.model.signs.interval(name), r.show(name)
+        bounds = r.model.signs.interval(name)
+        letter = r.show(name)
         if name not in r.show.variables and r.model.signs.given({name: REAL}).positive(expr):
             continue
         if bounds.low.at == 0 and bounds.high.at == 1:
@@ -67,7 +68,8 @@ def why_positive(gradient: Gradient) -> Prose:
 
 
 def write_curvature(gradient: Gradient) -> None:
-    r, forms = gradient.r, gradient.written(gradient.curvature)
+    r = gradient.r
+    forms = gradient.written(gradient.curvature)
     r.section("heading.curvature")
     if gradient.curvature == 0:
         r.step("curvature", "curvature.none", equal(gradient.name(2), ZERO))
@@ -103,7 +105,8 @@ def _convex(gradient: Gradient) -> Prose:
 
 def _never_convex(gradient: Gradient) -> Prose:
     """Return the sentence that shows that no parameters make the loss convex, if we can show it."""
-    r, model = gradient.r, gradient.r.model
+    r = gradient.r
+    model = gradient.r.model
     if convexity.is_bounded(model):
         return r.prose("convexity.bounded", it=gradient.variable)
     if convexity.slope_vanishes(model, gradient.slope):
@@ -125,7 +128,8 @@ def _condition(r: Regression, found: convexity.Range) -> Term:
 
 def _for_some_values(gradient: Gradient, convex: bool | None) -> Prose:
     """Return the sentences on a loss whose convexity is not proved for every value of its parameters."""
-    r, model = gradient.r, gradient.r.model
+    r = gradient.r
+    model = gradient.r.model
     found = convexity.convex_range(model, gradient.curvature)
     settings = {name: value for name, value in convexity.defaults(model).items() if r.objective.has(name)}
     others = [parameter_symbol(p) for p in model.spec.estimated if r.objective.has(p.symbol)]
@@ -156,7 +160,8 @@ def _for_some_values(gradient: Gradient, convex: bool | None) -> Prose:
 
 def write_convexity(gradient: Gradient, always: bool | None) -> bool | None:
     """Say for which parameters the loss is convex, and return whether it is at the default settings."""
-    r, model = gradient.r, gradient.r.model
+    r = gradient.r
+    model = gradient.r.model
     if always:
         if not model.signs.nonnegative(gradient.curvature) and gradient.family:
             gradient.family.write_variance(gradient.in_row.without_rows())

@@ -81,12 +81,14 @@ def _write_curve(r: Regression, curve: CurveSpec, show: Display) -> None:
 
 
 def _write_likelihood(r: Regression) -> None:
-    p, formula = symbol("p"), indexed(r.formula, r.show)
+    p = symbol("p")
+    formula = indexed(r.formula, r.show)
     text = "curve.probability" if r.model.spec.support.discrete else "curve.density"
     r.step("density", text, define(row(p), formula, evidence=(r.typed,)))
     r.section("heading.likelihood")
     r.step("likelihood", "likelihood.product", define(L(W), Term("over_rows", (row(p),), "product")))
-    dropped, whole = dropped_terms(r), one_sum(r.objective, r.show)
+    dropped = dropped_terms(r)
+    whole = one_sum(r.objective, r.show)
     gathered = dropped + one_sum(r.objective, r.show, -r.own(r.model.factor))
     write_log_likelihood(r, dropped, total(call("log", row(p))), gathered)
     write_minimum(r, dropped, whole)
@@ -97,7 +99,8 @@ def write_jacobian(r: Regression, curve: CurveSpec, show: Display) -> None:
     lines, too_long = [], []
     for parameter in curve.estimated:
         slope = tidy(slope_of(show.lettered(curve.formula.expr), parameter.symbol, show), show)
-        letter, shown = parameter_symbol(parameter), indexed(show(slope), show)
+        letter = parameter_symbol(parameter)
+        shown = indexed(show(slope), show)
         if shown.size > LONGEST:
             too_long.append(letter)
         else:
@@ -115,7 +118,8 @@ def write_jacobian(r: Regression, curve: CurveSpec, show: Display) -> None:
 
 def _write_shared_gradient(gradient: Gradient, curve: CurveSpec) -> None:
     """Write the slope in each coefficient, where some move a sample's term directly and through the curve."""
-    r, shared = gradient.r, gradient.r.model.spec.shared
+    r = gradient.r
+    shared = gradient.r.model.spec.shared
     columns = (part for part in gradient.stacked.walk() if part.kind == "column")
     slope = gradient.sign * gradient.stacked.put({part: row(part.args[0]) for part in columns})
     lines = []
@@ -129,7 +133,10 @@ def _write_shared_gradient(gradient: Gradient, curve: CurveSpec) -> None:
 
 
 def _write_gauss_newton(r: Regression, squares: LeastSquares) -> None:
-    aim, weights, lines, letters = y, ONE, [], []
+    aim = y
+    weights = ONE
+    lines = []
+    letters = []
     if squares.target != r.model.spec.y:
         aim = symbol("t")
         lines.append(define(row(aim), indexed(r.show(r.own(squares.target)), r.show)))
@@ -138,7 +145,8 @@ def _write_gauss_newton(r: Regression, squares: LeastSquares) -> None:
     if scale.has(*r.show.variables):
         lines.append(define(row(h), indexed(r.show(scale), r.show)))
         letters.append(h)
-        weights, scale = Term("diagonal", (column(h),)), sp.S.One
+        weights = Term("diagonal", (column(h),))
+        scale = sp.S.One
     miss = column(aim) - column(r.prediction)
     left = miss - G * DELTA
     moved = r.prose("curve.tangent", move=G * DELTA)
@@ -187,8 +195,10 @@ def curve_steps(
 ) -> Steps:
     """Return the worked derivation of a curve. `symbols` renames, as in {"W": "theta"}."""
     assert kernel.curve is not None
-    model, curve = kernel.derivation, kernel.curve.typed
-    r, show = Regression(model, symbols, notation), curve_display(curve)
+    model = kernel.derivation
+    curve = kernel.curve.typed
+    r = Regression(model, symbols, notation)
+    show = curve_display(curve)
     r.section("heading.model")
     _write_curve(r, curve, show)
     (_write_likelihood if model.likelihood else write_mean_loss)(r)

@@ -58,14 +58,16 @@ class _EM:
     """Writes the steps in turn. Until the E-step, the shares are any probabilities of the components."""
 
     def __init__(self, r: Regression, mixture: MixtureDerivation) -> None:
-        self.r, self.mixture = r, mixture
+        self.r = r
+        self.mixture = mixture
         r.glyphs.update(with_roles(r.glyphs, _ROLES))
         self.components, self.members, self.shares = map(self._numbered, _LETTERS)
         for name, share in zip(mixture.shares, self.shares, strict=True):
             r.show.introduce(name, share.args[0], varies=True)
         r.show.introduce(COUNT, m)
         likelihood, product = r.lines("likelihood")[0].terms[:2]
-        self.log_likelihood, self.density = _log(likelihood), product.args[0]
+        self.log_likelihood = _log(likelihood)
+        self.density = product.args[0]
 
     def _new(self, role: str, *letters: str) -> Term:
         """Return a further symbol that each sample has."""
@@ -74,7 +76,8 @@ class _EM:
 
     def _numbered(self, role: str) -> list[Term]:
         """Return a symbol for each component, all with the first letter that is free for all."""
-        places, taken = range(1, len(self.mixture.components) + 1), set(self.r.glyphs.values())
+        places = range(1, len(self.mixture.components) + 1)
+        taken = set(self.r.glyphs.values())
 
         def is_free(letter: str) -> bool:
             return taken.isdisjoint(glyph(f"{letter}_{place}") for place in places)
@@ -89,7 +92,8 @@ class _EM:
         return total(add(*(weight * _log(term) for weight, term in zip(weights, terms, strict=True))))
 
     def write_complete_data(self) -> None:
-        r, lines = self.r, []
+        r = self.r
+        lines = []
         for name, (density, place) in zip(self.components, self.mixture.components, strict=True):
             only = ONE if place is None else Term("indicator", (compare(row(y), "==", r.show(place)),))
             lines.append(define(name, self._in_row(density) * only))
@@ -124,10 +128,13 @@ class _EM:
 
     def write_predictor(self, predictor: Predictor, place: int) -> None:
         """Write the slopes of Q in the coefficients of one regressed parameter."""
-        r, (parameter, eta, W, b) = self.r, predictor
-        squares, lines = self.mixture.squares[parameter], []
+        r = self.r
+        parameter, eta, W, b = predictor
+        squares = self.mixture.squares[parameter]
+        lines = []
         if squares:
-            weight, target = self._new(f"row_weight_{place}", "omega", "u", "a"), row(y)
+            weight = self._new(f"row_weight_{place}", "omega", "u", "a")
+            target = row(y)
             lines.append(define(weight, self._in_row(squares.weight)))
             if squares.target != r.model.spec.y:
                 target = self._new(f"row_target_{place}", "v", "s", "c")
@@ -148,7 +155,8 @@ class _EM:
         r.step(f"m-step-{place}", text, *lines, them=listed([W, b] if b else [W]))
 
     def _solution(self, parameter: ParameterSpec, step: ClosedStep) -> Line:
-        show, letter = self.r.show, parameter_symbol(parameter)
+        show = self.r.show
+        letter = parameter_symbol(parameter)
         for name, body in step.sums.items():
             show.introduce(name, total(self._in_row(body)))
         left = show(parameter.symbol**step.power).put({letter: estimate(letter)})
@@ -158,7 +166,9 @@ class _EM:
         return Line((left, show(step.value)), "stationary", (-(letter / m), partial(Q, letter) - mean_slope))
 
     def write_parameter(self, parameter: ParameterSpec, place: int) -> None:
-        r, step, letter = self.r, self.mixture.steps[parameter], parameter_symbol(parameter)
+        r = self.r
+        step = self.mixture.steps[parameter]
+        letter = parameter_symbol(parameter)
         parts = (tidy(r.own(derivative(log, parameter.symbol)), r.show) for log in self.mixture.logs)
         score = self._in_row(sp.Add(*(s * p for s, p in zip(self.mixture.shares, parts, strict=True))))
         lines = [equal(partial(Q, letter), total(score))] if score.size <= LONGEST else []

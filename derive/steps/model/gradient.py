@@ -53,7 +53,8 @@ class Gradient:
     """Differentiates one row's term: by the error if it depends on nothing else, and otherwise by eta."""
 
     def __init__(self, r: Regression) -> None:
-        self.r, self.residual = r, r.model.residual
+        self.r = r
+        self.residual = r.model.residual
         self.variable = e if self.residual else eta if r.linked else r.prediction
         self.sign = -ONE if self.residual else ONE  # of that variable's slope in the linear predictor
         self.link = link_slope(r.model.spec.predicts, ETA, r.show)
@@ -85,7 +86,8 @@ class Gradient:
         return self.family if natural < _MUCH_SHORTER * length else None
 
     def _derivatives(self, term: sp.Expr) -> tuple[sp.Expr, sp.Expr, sp.Expr]:
-        r, inner = self.r, ERROR if self.residual else self.r.mu
+        r = self.r
+        inner = ERROR if self.residual else self.r.mu
         untidy = r.slope_of(term, inner)
         direct = tidy(untidy, r.show)
         curvature = tidy(r.slope_of(direct, inner), r.show, r.slope_of(untidy, inner))
@@ -120,7 +122,8 @@ class Gradient:
 
         _, slopes, curvatures = zip(*map(self._derivatives, self._classes()), strict=True)
         slope, self.curvature = shorter(self.slope, slopes), shorter(self.curvature, curvatures)
-        self.by_class, self.slope = slope != self.slope, slope
+        self.by_class = slope != self.slope
+        self.slope = slope
 
     def of_row(self) -> tuple[tuple[str, Line], ...]:
         """Return one row's term and its derivatives in eta, whichever variable the text differentiates by."""
@@ -159,7 +162,8 @@ class Gradient:
 
     def write_responsibilities(self, label: str = "responsibility", text: str = "") -> None:
         """Define those of a mixture. Without a `text`, the reason is that for their first appearance."""
-        r, mixture = self.r, self.r.mixture
+        r = self.r
+        mixture = self.r.mixture
         if mixture is None:
             return
         usual = "gradient.two-responsibilities" if len(mixture.named) == 1 else "gradient.responsibilities"
@@ -173,7 +177,8 @@ class Gradient:
 
     def _through_link(self, forms: list[Term]) -> list[Term]:
         """Write the link's derivative, and return the chain rule's forms of the slope."""
-        r, link = self.r, self.r.show(self.link)
+        r = self.r
+        link = self.r.show(self.link)
         in_eta = r.show(derivative(r.show.lettered(INVERSE_LINKS[r.model.spec.predicts.link](ETA)), ETA))
         r.step("link", "link.slope", equal(partial(r.prediction, eta), in_eta, link), it=r.prediction)
         direct = [] if self.direct.has(sp.Piecewise) or self.by_class else self.written(self.direct)
@@ -182,7 +187,8 @@ class Gradient:
         return [dotted(partial(ell, r.prediction), partial(r.prediction, eta)), *products, *forms]
 
     def write_slope(self) -> None:
-        r, forms = self.r, self.written(self.slope)
+        r = self.r
+        forms = self.written(self.slope)
         if r.model.likelihood:
             term = define(r.loss, r.show(r.objective))
             if self.plain and self.residual:
@@ -213,7 +219,10 @@ class Gradient:
         r.step("slope", text, line, it=self.variable)
 
     def write_chain_rule(self) -> None:
-        r, feature, inner, each = self.r, entry(row(x)), row(self.variable), self.in_row
+        r = self.r
+        feature = entry(row(x))
+        inner = row(self.variable)
+        each = self.in_row
         lines = [
             equal(
                 partial(J, entry(W)),
@@ -253,7 +262,8 @@ class Gradient:
         return is_kinked_by_default(self.r.model) and any(jump > 0 for jump in slope_jumps(self.r.model))
 
     def write_update(self) -> None:
-        r, alpha = self.r, symbol("alpha")
+        r = self.r
+        alpha = symbol("alpha")
         r.section("heading.descent", "descent")
         text = "gradient.subgradient-descent" if self.has_convex_kink else "gradient.descent"
         lines = (Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in r.unknowns)
@@ -265,7 +275,8 @@ class Gradient:
 
     def write_recap(self, prediction: Line, *gradients: Line) -> None:
         """Repeat the objective and its gradient, with each name that they use and that is short to define."""
-        r, (cost, *_) = self.r, self.r.lines("cost")
+        r = self.r
+        cost, *_ = self.r.lines("cost")
         explicit = cost.terms[-1] if r.model.likelihood else one_sum(r.objective, r.show, 1 / ROWS)
         if self._is_short(explicit) and not any(part.kind == "cases" for part in explicit.walk()):
             cost = equal(cost.terms[0], explicit)

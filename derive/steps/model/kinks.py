@@ -36,7 +36,8 @@ def _sides(r: Regression, expr: sp.Expr, variable: sp.Symbol, place: sp.Expr) ->
 
 def _breakpoints(r: Regression) -> list[sp.Expr]:
     """Return the breakpoints in increasing order, as values of the error or else of the prediction."""
-    spec, in_eta = r.model.spec, r.model.breakpoints or ()
+    spec = r.model.spec
+    in_eta = r.model.breakpoints or ()
     if r.model.residual:
         places = [sp.expand_mul(spec.y - eta) for eta in in_eta]
     else:
@@ -89,7 +90,8 @@ def _subgradient(r: Regression, is_convex: bool) -> Prose:
 
 def _smoothness(r: Regression, places: Prose) -> Prose:
     """Return what is known at breakpoints where the one-sided slopes have no formula."""
-    powers, kinked = exponents(r.model), is_kinked_by_default(r.model)
+    powers = exponents(r.model)
+    kinked = is_kinked_by_default(r.model)
     if len(powers) == 1 and powers[0].free_symbols and not (kinked and slope_jumps(r.model)):
         power = r.show(powers[0])
         limits = {"continuous": compare(power, ">", ONE), "bounded": compare(power, ">=", TWO)}
@@ -106,7 +108,8 @@ def _smoothness(r: Regression, places: Prose) -> Prose:
 
 def write_kinks(gradient: Gradient) -> None:
     """Write the one-sided slopes at each breakpoint where they are certain, and else only what is known."""
-    r, model = gradient.r, gradient.r.model
+    r = gradient.r
+    model = gradient.r.model
     variable, letter = (ERROR, e) if model.residual else (r.mu, r.prediction)
     breakpoints = _breakpoints(r)
     few = 0 < len(breakpoints) <= _MOST_BREAKPOINTS

@@ -95,7 +95,8 @@ def own_value(r: Regression) -> Prose:
 
 def _write_prediction(r: Regression) -> None:
     """Write the linear predictor and the link, and the error if the loss depends on nothing else."""
-    lines, opening = _prediction(r), own_value(r)
+    lines = _prediction(r)
+    opening = own_value(r)
     if r.linked:
         text = _LINKS[r.model.spec.predicts.link]
         opening = opening or r.prose("model.prediction", it=row(r.prediction))
@@ -122,13 +123,15 @@ def _write_noise(r: Regression) -> None:
         text = "model.linear-plus-noise"
     else:
         _write_prediction(r)
-        mean, text = row(r.prediction), "model.prediction-plus-noise"
+        mean = row(r.prediction)
+        text = "model.prediction-plus-noise"
         noise = r.display(r.prediction, e=ERROR, y=spec.y).typed(spec.formula.tree)
     noise = indexed(noise, r.show)
     r.step("model", text, equal(row(y), mean + row(e)), it=row(e))
     r.step("density", "model.noise-density", define(f(row(e), *map(row, r.data)), noise))
     r.step("error", "model.solved-for-error", define(row(e), row(y) - mean))
-    applied, shift = f(row(e), *map(row, r.data)), {row(e): row(y) - mean}
+    applied = f(row(e), *map(row, r.data))
+    shift = {row(e): row(y) - mean}
     line = _substituted(r, noise.put(shift), applied.put(shift))
     r.step("conditional", "model.shifted-noise", line)
 
@@ -219,7 +222,8 @@ def write_cost(r: Regression, labels: str, *lines: Line, opening: Prose = ()) ->
 def _write_objective(r: Regression, dropped: Term, spelled: dict[Term, Term]) -> None:
     whole = one_sum(r.objective, r.show).put(spelled)
     write_minimum(r, dropped, whole)
-    mean, evidence = one_sum(r.objective, r.show, 1 / ROWS), (whole / m,)
+    mean = one_sum(r.objective, r.show, 1 / ROWS)
+    evidence = (whole / m,)
     if r.model.spec.form == "noise" and r.model.residual:
         miss = row(y) - row(r.prediction)
         cost = define(J(*r.unknowns), mean.put({row(e): miss} if spelled else {}), evidence=evidence)
@@ -239,7 +243,8 @@ def write_log_likelihood(r: Regression, dropped: Term, *forms: Term) -> None:
 
 def write_likelihood(r: Regression) -> None:
     """Write a model with a density, as far as J."""
-    model, noise = r.model, r.model.spec.form == "noise"
+    model = r.model
+    noise = r.model.spec.form == "noise"
     (_write_noise if noise else _write_density)(r)
     # The error is written out if that costs little.
     once = noise and model.residual and r.show(r.objective).size <= _SHORT_OBJECTIVE

@@ -46,7 +46,8 @@ def _write_moment(
 
 def write_moments(r: Regression, family: Canonical | None = None) -> None:
     """Write the section on the fitted distribution, which is empty without a closed mean."""
-    found, natural = r.model.summaries, family.moments() if family else []
+    found = r.model.summaries
+    natural = family.moments() if family else []
     r.section("heading.mean-and-variance" if found.variance is not None else "heading.mean", "moments")
     if found.mean is not None:
         _write_moment(r, "mean", "E", [found.mean, *natural[:1]], found.mean_needs)

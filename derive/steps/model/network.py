@@ -127,7 +127,8 @@ class _Network:
     """Writes the hidden layers into the derivation of the output layer, whose features are their outputs."""
 
     def __init__(self, r: Writer, kernel: ModelKernel) -> None:
-        self.r, self.kernel = r, kernel
+        self.r = r
+        self.kernel = kernel
         self.last = len(kernel.layers) + 1
         self.layers = [layer_symbols(place) for place in range(self.last + 1)]
         self.has_one_output = not (kernel.softmax or kernel.spec.outputs)
@@ -180,7 +181,8 @@ class _Network:
         return equal(_at(layer.z, own), _at(layer.bias, own) + inputs)
 
     def write_forward(self) -> None:
-        r, first = self.r, self.layers[1]
+        r = self.r
+        first = self.layers[1]
         r.section("heading.forward", "forward")
         opening = r.prose(
             "network.layers",
@@ -208,9 +210,12 @@ class _Network:
 
     def _write_activation_slope(self, place: int) -> Term:
         """Write the derivative of a layer's activation, and return the form to use in a product."""
-        stage, layer = self.kernel.layers[place - 1], self.layers[place]
-        show, z = self._display(stage, layer), WEIGHTED_SUM.symbol
-        activation, name = show.lettered(stage.typed.formula.expr), prime(layer.f(of_class(layer.z, j)))
+        stage = self.kernel.layers[place - 1]
+        layer = self.layers[place]
+        show = self._display(stage, layer)
+        z = WEIGHTED_SUM.symbol
+        activation = show.lettered(stage.typed.formula.expr)
+        name = prime(layer.f(of_class(layer.z, j)))
         forms = [show(tidy(slope_of(activation, z, show), show))]
         text = "network.kinked-slope" if has_breakpoints(stage.typed.formula.expr, z) else "network.slope"
         if stage.slope_in_output is not None:
@@ -222,7 +227,8 @@ class _Network:
         return name if stage.slope_in_output is None else forms[-1]
 
     def write_errors(self, output: _OutputLayer) -> None:
-        r, top = self.r, self.layers[-1]
+        r = self.r
+        top = self.layers[-1]
         r.section("heading.backpropagation")
         self.layers[-1] = top._replace(n=output.width)
         r.step("output-sums", output.text, self._weighted_sum(self.last, k, j))
@@ -233,12 +239,12 @@ class _Network:
         r.step(f"error-{self.last}", "network.output-error", *lines)
         for place in range(self.last - 1, 0, -1):
             layer, after = self.layers[place : place + 2]
-            slope, later = self._write_activation_slope(place), self._units(place + 1, k)
-            z, error = of_class(layer.z, j), _at(after.delta, later)
-            chain, passed = (
-                dotted(error, partial(_at(after.z, later), z)),
-                of_class(after.weight, j, *later) * error,
-            )
+            slope = self._write_activation_slope(place)
+            later = self._units(place + 1, k)
+            z = of_class(layer.z, j)
+            error = _at(after.delta, later)
+            chain = dotted(error, partial(_at(after.z, later), z))
+            passed = of_class(after.weight, j, *later) * error
             if later:
                 chain, passed = (_over_units(term, k, after.n) for term in (chain, passed))
             line = equal(of_class(layer.delta, j), partial(ell, z), chain, Term("product", (slope, passed)))
@@ -257,8 +263,11 @@ class _Network:
         self.r.step("chain-rule", "network.weight-slopes", *lines)
 
     def write_matrix_form(self) -> None:
-        r, first = self.r, self.layers[1]
-        forward, backward, gradients = [], [], []
+        r = self.r
+        first = self.layers[1]
+        forward = []
+        backward = []
+        gradients = []
         for place in range(1, self.last + 1):
             before, layer = self.layers[place - 1 : place + 1]
             r.matrices |= {matrix.name: (m, layer.n) for matrix in (layer.Z, layer.A, layer.Delta)}
@@ -301,7 +310,9 @@ class _Network:
 
     def write_penalty(self) -> None:
         """Write the objective Q, which adds to J a penalty on each weight of each layer."""
-        r, model, top = self.r, self.kernel.derivation, self.layers[-1]
+        r = self.r
+        model = self.kernel.derivation
+        top = self.layers[-1]
         factor = r.own(model.factor) if isinstance(r, Regression) and not model.spec.outputs else sp.S.One
         penalized = Penalized(r, model, Weights(top.W, top.b, "gradient", top.n, factor=factor))
         r.section("heading.penalty")
@@ -309,7 +320,9 @@ class _Network:
             penalized.write_typed("network.typed-penalty")
         else:
             penalized.write_prior("network.prior")
-        scale, sums, gradients = penalized.show(penalized.scale), [], []
+        scale = penalized.show(penalized.scale)
+        sums = []
+        gradients = []
         for place in range(1, self.last + 1):
             before, layer = self.layers[place - 1 : place + 1]
             own = self._units(place, k)
@@ -325,7 +338,8 @@ class _Network:
         )
 
     def write_end(self) -> None:
-        r, alpha = self.r, symbol("alpha")
+        r = self.r
+        alpha = symbol("alpha")
         r.section("heading.descent", "descent")
         unknowns = [each for layer in self.layers[1:] for each in (layer.W, layer.b)]
         cost = J if self.kernel.prior is None else Q
@@ -344,7 +358,8 @@ def _at(letter: Term, indices: tuple[Term, ...]) -> Term:
 
 def network_steps(kernel: ModelKernel, symbols: Mapping[str, str] | None, notation: Notation) -> Steps:
     """Return the worked derivation, for any widths. It keeps the biases apart, in any notation."""
-    notation, model = replace(notation, absorbed=False), kernel.derivation
+    notation = replace(notation, absorbed=False)
+    model = kernel.derivation
     if kernel.spec.outputs:
         model = replace(model, residual=False)
     r = Classes(kernel, symbols, notation) if kernel.softmax else Regression(model, symbols, notation)

@@ -31,8 +31,10 @@ def _score(r: Regression, show: Display, statement: Statement, parameter: Parame
 def write_normalizer(r: Regression, show: Display, statement: Statement) -> None:
     """Write the formula, its integral or sum Z, and the slope of log Z in each estimate that it holds."""
     assert statement.derived is not None
-    spec, model = r.model.spec, r.model
-    mu, derived = parameter_symbol(spec.predicts), show.typed(statement.derived.tree)
+    spec = r.model.spec
+    model = r.model
+    mu = parameter_symbol(spec.predicts)
+    derived = show.typed(statement.derived.tree)
     variable = y if spec.e is None else e
     height = symbol("height")(y, mu, separators=(";",)) if spec.e is None else symbol("height")(e)
     typed = show.typed(statement.typed.tree)

@@ -60,7 +60,8 @@ def _score(r: Regression) -> Term:
 
 
 def _write_curve(r: Regression, curve: CurveSpec) -> None:
-    show, columns = curve_display(curve), dict.fromkeys((*curve.columns, *r.model.spec.columns))
+    show = curve_display(curve)
+    columns = dict.fromkeys((*curve.columns, *r.model.spec.columns))
     coefficients = listed(map(r.introduce, curve.estimated))
     opening = r.prose(
         "ordered.curve-samples", data=listed(map(r.known, columns)), target=row(y), them=coefficients
@@ -176,7 +177,9 @@ def _write_row_curvature(r: Regression) -> None:
     r.step("sample-loss", "ordered.loss", define(ell, loss))
     if slope.size <= LONGEST:
         r.step("density-slope", "ordered.density-slope", equal(prime(f(e, *r.data)), slope))
-    (h_uu, h_uv, h_vv), f_u, f_v = _bends(r), f(upper, *r.data), f(lower, *r.data)
+    h_uu, h_uv, h_vv = _bends(r)
+    f_u = f(upper, *r.data)
+    f_v = f(lower, *r.data)
     r.step(
         "end-curvatures",
         "ordered.end-curvatures",
@@ -191,7 +194,8 @@ def _write_row_curvature(r: Regression) -> None:
 
 def _write_hessian(r: Regression) -> None:
     h_uu, h_uv, h_vv = map(row, _bends(r))
-    features, c_j = _features(r), entry(c)
+    features = _features(r)
+    c_j = entry(c)
     if r.model.spec.curve:
         in_weights = _mean(row(h) * features * transpose(features) + _bend_of_curve(r))
         opening: Prose = ()
@@ -242,7 +246,8 @@ def ordered_steps(
     kernel: ModelKernel, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
 ) -> Steps:
     """Return the worked derivation. `symbols` renames, as in {"cuts": "theta"}."""
-    model, alpha = kernel.derivation, symbol("alpha")
+    model = kernel.derivation
+    alpha = symbol("alpha")
     roles = ORDERED_ROLES if model.prior is None else ORDERED_ROLES | PRIOR_ROLES
     if kernel.curve:
         roles = roles | {"G": ("G", "D")}

@@ -61,7 +61,8 @@ class Outputs:
     """Writes the sections in turn. The loss is a function of y and of all the outputs."""
 
     def __init__(self, r: Regression) -> None:
-        self.r, self.spec = r, r.model.spec
+        self.r = r
+        self.spec = r.model.spec
         self.outputs = list(map(self._output, self.spec.outputs))
         self.letters = list(map(parameter_symbol, self.spec.outputs))
         self.linked = [output for output in self.outputs if output.parameter.link != "identity"]
@@ -78,7 +79,8 @@ class Outputs:
         return symbol(own_role(role, *outputs))
 
     def _output(self, parameter: ParameterSpec) -> _Output:
-        show, predictor = self.r.show, parameter.symbol
+        show = self.r.show
+        predictor = parameter.symbol
         if predictor not in show.variables:
             show.introduce(predictor, parameter_symbol(parameter), varies=True)
         if parameter.link != "identity":
@@ -139,7 +141,8 @@ class Outputs:
         r.step("loss", "outputs.loss", define(self.loss, -call("log", density), r.show(self.term)))
 
     def write_objective(self) -> None:
-        r, mean = self.r, ONE / m * summed(self.loss, self.r.show)
+        r = self.r
+        mean = ONE / m * summed(self.loss, self.r.show)
         if r.model.likelihood:
             self._write_likelihood()
             scaled = -(ONE / m * call("log", L(*self.unknowns)))
@@ -150,7 +153,9 @@ class Outputs:
         r.step("cost", "objective.mean-loss", define(J(*self.unknowns), mean))
 
     def _write_slope(self, output: _Output, labels: str) -> None:
-        r, letter, predictor = self.r, parameter_symbol(output.parameter), self.r.show(output.predictor)
+        r = self.r
+        letter = parameter_symbol(output.parameter)
+        predictor = self.r.show(output.predictor)
         untidy = slope_of(self.term, output.parameter.symbol, r.show)
         direct = self.slopes[output] = tidy(untidy, r.show)
         if output not in self.linked:
@@ -191,7 +196,8 @@ class Outputs:
         r.step("update", "gradient.descent", *updates, rate=compare(alpha, ">", ZERO))
 
     def write_curvature(self) -> None:
-        r, lines = self.r, []
+        r = self.r
+        lines = []
         r.section("heading.curvature")
         for first, second in combinations_with_replacement(self.outputs, 2):
             name = self._symbol("h", first.parameter, second.parameter)
@@ -206,7 +212,8 @@ class Outputs:
         r.step("hessian", sentences(r.stacks([lines[1].terms[0]]), r.prose("outputs.hessian")), block)
 
     def write_others(self) -> None:
-        r, others = self.r, [p for p in self.spec.estimated if p not in self.spec.outputs]
+        r = self.r
+        others = [p for p in self.spec.estimated if p not in self.spec.outputs]
         r.section("heading.other-parameters" if len(others) > 1 else "heading.other-parameter", "parameters")
         for place, parameter in enumerate(others, 1):
             letter = parameter_symbol(parameter)

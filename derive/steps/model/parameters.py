@@ -30,14 +30,16 @@ def _score(r: Regression, letter: Term) -> Term:
 
 def _write_estimate(r: Regression, parameter: ParameterSpec, closed: sp.Expr) -> None:
     """The estimate is a power of J, so the opposite power of it is a multiple of J."""
-    theta, letter = parameter.symbol, parameter_symbol(parameter)
+    theta = parameter.symbol
+    letter = parameter_symbol(parameter)
     power = 1 / closed.as_independent(COST, as_Add=False)[1].as_base_exp()[1]
     multiple = sp.powdenest(closed**power / COST)
     score = -ROWS * derivative(r.own(r.model.factor) * COST + r.constant, theta)
     scale = sp.cancel((theta**power - multiple * COST) / score)
     if multiple.has(COST) or scale.has(COST, *r.show.variables):
         return
-    left, best = r.show(theta**power).put({letter: estimate(letter)}), list(map(estimate, r.unknowns))
+    left = r.show(theta**power).put({letter: estimate(letter)})
+    best = list(map(estimate, r.unknowns))
     terms = left, one_sum(r.objective, r.show, multiple / ROWS), r.show(multiple) * J(*best)
     r.step(
         "estimate",
@@ -50,7 +52,8 @@ def _write_estimate(r: Regression, parameter: ParameterSpec, closed: sp.Expr) ->
 
 def _trial_sample(r: Regression) -> list[Trial]:
     """Return a few rows of data with their predictions, one at each point mass among them."""
-    spec, atoms = r.model.spec, r.model.parts.atoms if r.model.parts else ()
+    spec = r.model.spec
+    atoms = r.model.parts.atoms if r.model.parts else ()
     points = trial_points(spec, "default")
     points += [{**points[0], spec.y: atom.place.xreplace(points[0])} for atom in atoms]
     return [
@@ -62,7 +65,8 @@ def _trial_sample(r: Regression) -> list[Trial]:
 
 def _write_root_of_score(r: Regression, parameter: ParameterSpec, label: str) -> None:
     """Write an estimate that is no power of J, but has a closed form in sums over the samples."""
-    theta, letter = parameter.symbol, parameter_symbol(parameter)
+    theta = parameter.symbol
+    letter = parameter_symbol(parameter)
     log_density = -(r.own(r.model.factor) * r.objective + r.constant)
     found = closed_estimate(log_density, theta, trial_points(r.model.spec, "default")[0], _trial_sample(r))
     if found is None:
@@ -81,14 +85,17 @@ def _write_root_of_score(r: Regression, parameter: ParameterSpec, label: str) ->
 
 
 def _write_score(r: Regression, parameter: ParameterSpec, place: int) -> None:
-    model, letter = r.model, parameter_symbol(parameter)
-    factor, constant = r.own(model.factor), r.constant
+    model = r.model
+    letter = parameter_symbol(parameter)
+    factor = r.own(model.factor)
+    constant = r.constant
     pieces = [factor * part for part in sp.Add.make_args(r.objective)] + list(sp.Add.make_args(constant))
     slopes = [-r.slope_of(piece, parameter.symbol) for piece in pieces]
     score = sp.Add(*(tidy(part, r.show) for slope in slopes for part in sp.Add.make_args(slope)))
     if sum(part.is_Piecewise for part in sp.Add.make_args(score)) == 2:
         score = sp.piecewise_fold(score)
-    left, right = _score(r, letter), split_sum(score, r.show)
+    left = _score(r, letter)
+    right = split_sum(score, r.show)
     if right.size > LONGEST:
         r.say("parameters.score-too-long", it=letter, score=left)
         return

@@ -79,8 +79,12 @@ class Penalized:
     def __init__(self, r: Writer, model: ModelDerivation, weights: Weights) -> None:
         spec, prior = model.spec, model.prior
         assert spec.prior is not None and prior is not None
-        self.r, self.prior, self.tree, self.weights = r, prior, spec.prior.tree, weights
-        self.likelihood, self.arguments = model.likelihood, (W, weights.others)
+        self.r = r
+        self.prior = prior
+        self.tree = spec.prior.tree
+        self.weights = weights
+        self.likelihood = model.likelihood
+        self.arguments = (W, weights.others)
         names = {"w": COEFFICIENT, **{p.name: p.symbol for p in spec.parameters}}
         terms = {COEFFICIENT: w, ROWS: m, **{p.symbol: parameter_symbol(p) for p in spec.parameters}}
         self.show = Display(self.tree, names, terms, [COEFFICIENT], model.signs)
@@ -102,7 +106,9 @@ class Penalized:
         return self.show(strength) if strength.is_Symbol else symbol(role)
 
     def write_prior(self, opening: str = "prior.density") -> None:
-        r, show, constant = self.r, self.show, self.prior.constant
+        r = self.r
+        show = self.show
+        constant = self.prior.constant
         r.step(
             "prior",
             opening,
@@ -122,7 +128,8 @@ class Penalized:
         self.r.step("penalty", text, line, free=self.weights.others)
 
     def write_posterior(self) -> None:
-        r, penalties = self.r, self.weights.over(rho(self.weights.each))
+        r = self.r
+        penalties = self.weights.over(rho(self.weights.each))
         if not self.likelihood:
             r.say("prior.posterior-of-loss", summed=m * J(*self.arguments), penalties=penalties)
             return
@@ -135,11 +142,9 @@ class Penalized:
             others=self.weights.others,
         )
         constant = ZERO if self.prior.constant == 0 else self.weights.number * self.show(-self.prior.constant)
-        log_posterior, factor, dropped = (
-            call("log", P(*self.arguments)),
-            self.show(1 / self.scale),
-            self.weights.dropped,
-        )
+        log_posterior = call("log", P(*self.arguments))
+        factor = self.show(1 / self.scale)
+        dropped = self.weights.dropped
         r.step(
             "log-posterior",
             "prior.log-posterior",
@@ -183,7 +188,8 @@ class Penalized:
     def write_gradient(self) -> None:
         r, (l1, l2) = self.r, self.strengths
         text = "prior.gradient-off-zero" if self.is_kinked else "prior.gradient"
-        by_weight, lines = (partial(Q, self.weights.each), partial(J, self.weights.each)), []
+        by_weight = (partial(Q, self.weights.each), partial(J, self.weights.each))
+        lines = []
         if self.is_elastic:
             pull = add(
                 *(
@@ -216,9 +222,11 @@ class Penalized:
         return self.show(self.scale) * prime(rho(self.weights.each), 2)
 
     def _write_kink(self) -> None:
-        r, (below, above) = self.r, self.prior.slopes
+        r = self.r
+        below, above = self.prior.slopes
         limits = [Term("limit", (prime(rho(w)), w, ZERO), value=side) for side in (-1, 1)]
-        l1, slope = self.strengths.l1, partial(J, self.weights.each)
+        l1 = self.strengths.l1
+        slope = partial(J, self.weights.each)
         r.step(
             "prior-kink",
             "prior.kink",

@@ -33,7 +33,8 @@ Z, IDENTITY, BEST, a, z, S = map(symbol, ("Z", "I", "W_hat", "a", "z", "S"))
 
 def _write_ridge(r: Regression, penalized: Penalized, squares: LeastSquares, curvature: sp.Expr) -> None:
     l2 = penalized.strengths.l2
-    aim, is_weighted = y, curvature.has(*r.show.variables)
+    aim = y
+    is_weighted = curvature.has(*r.show.variables)
     if squares.target != r.model.spec.y:
         aim = symbol("t")
         target = define(row(aim), indexed(r.show(r.own(squares.target)), r.show))
@@ -48,7 +49,8 @@ def _write_ridge(r: Regression, penalized: Penalized, squares: LeastSquares, cur
         sentences(r.prose("shrinkage.quadratic"), r.prose(text)),
         define(Z, X - ONE / mass * ONES * transpose(ONES) * weights * X),
     )
-    matrix, moments = transpose(Z) * weights * Z + count * l2 * IDENTITY, transpose(Z) * weights * column(aim)
+    matrix = transpose(Z) * weights * Z + count * l2 * IDENTITY
+    moments = transpose(Z) * weights * column(aim)
     intercept = b, ONE / mass * transpose(ONES) * weights * (column(aim) - X * W)
     r.step(
         "normal-equations",

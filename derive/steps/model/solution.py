@@ -44,7 +44,8 @@ def _least_squares(r: Regression, weights: Term, aim: Term) -> Term:
 
 def _vertex(gradient: Gradient) -> sp.Expr | None:
     """Return where each row's term is least, if for fixed other parameters it is a parabola or is flat."""
-    model, curvature = gradient.r.model, gradient.curvature
+    model = gradient.r.model
+    curvature = gradient.curvature
     if model.least_squares is not None:
         return model.least_squares.target
     is_smooth = model.breakpoints == () and not (model.parts and model.parts.edges)
@@ -66,7 +67,8 @@ def _vertex(gradient: Gradient) -> sp.Expr | None:
 
 def _has_flat_case(gradient: Gradient) -> bool:
     """Whether the curvature is 0 in one of its cases, or at a target that many samples may share."""
-    model, curvature = gradient.r.model, gradient.curvature
+    model = gradient.r.model
+    curvature = gradient.curvature
     values = [value for cases in curvature.atoms(sp.Piecewise) for value, _ in cases.args]
     targets = [atom.place for atom in model.parts.atoms] if model.parts else []
     if model.spec.support.discrete:
@@ -75,7 +77,9 @@ def _has_flat_case(gradient: Gradient) -> bool:
 
 
 def _write_normal_equations(gradient: Gradient, vertex: sp.Expr) -> None:
-    r, aim, is_flat = gradient.r, y, _has_flat_case(gradient)
+    r = gradient.r
+    aim = y
+    is_flat = _has_flat_case(gradient)
     r.section("heading.normal-equations", "solution")
     if vertex != r.model.spec.y:
         aim = t
@@ -105,7 +109,8 @@ def _write_normal_equations(gradient: Gradient, vertex: sp.Expr) -> None:
 
 
 def _write_newton(gradient: Gradient, convex: bool | None) -> None:
-    r, theta = gradient.r, gradient.r.coefficients
+    r = gradient.r
+    theta = gradient.r.coefficients
     r.section("heading.newton", "solution")
     hessian, slope = partial(J, theta, transpose(theta)), partial(J, theta)
     sides = (
@@ -162,7 +167,8 @@ def write_solution(gradient: Gradient, convex: bool | None) -> None:
 
 def _affine_in_slope(gradient: Gradient) -> tuple[sp.Expr, sp.Expr] | None:
     """Return a and c, both free of y, for which the curvature is a + c times the slope."""
-    r, spec = gradient.r, gradient.r.model.spec
+    r = gradient.r
+    spec = gradient.r.model.spec
     slope, curvature = gradient.for_any_target
     if (
         gradient.residual
@@ -183,7 +189,8 @@ def _affine_in_slope(gradient: Gradient) -> tuple[sp.Expr, sp.Expr] | None:
 
 
 def _write_expected(gradient: Gradient, factor: sp.Expr, rest: sp.Expr, ratio: sp.Expr) -> None:
-    r, slope = gradient.r, gradient.r.show(gradient.slope) if gradient.plain else g
+    r = gradient.r
+    slope = gradient.r.show(gradient.slope) if gradient.plain else g
     multiple = r.show(ratio) * slope
     r.step(
         "expected-curvature",
@@ -206,7 +213,8 @@ def _write_expected(gradient: Gradient, factor: sp.Expr, rest: sp.Expr, ratio: s
 
 def write_information(gradient: Gradient) -> None:
     """Write the information of the coefficients, where the likelihood is smooth."""
-    r, model = gradient.r, gradient.r.model
+    r = gradient.r
+    model = gradient.r.model
     if not model.likelihood or model.kinked or model.cusped or has_moving_edge(r):
         return
     r.section("heading.information", "information")

@@ -12,7 +12,8 @@ from derive.symbolic.support.parts import moving_symbols
 
 def possible_case(r: Regression) -> Node:
     """Return the typed density, less the outer cases in which an edge of its support makes it 0."""
-    node, parts = r.model.spec.formula.tree, r.model.parts
+    node = r.model.spec.formula.tree
+    parts = r.model.parts
     while parts and parts.edges and not parts.atoms and node.kind == "if":
         others = [case for case in node.args[1:] if r.show.meaning(case) != 0]
         if len(others) != 1:

@@ -75,7 +75,8 @@ _ROUNDING = 1e-40  # a smaller value at a trial point is zero
 
 def _is_the_mean(model: ModelDerivation) -> bool:
     """Whether a row's slope is a multiple of y - mu. The slope has mean 0, so mu is then the mean of y."""
-    target, mu = model.spec.y, model.spec.predicts.symbol
+    target = model.spec.y
+    mu = model.spec.predicts.symbol
     slope = derivative(model.objective.xreplace({ERROR: target - mu}), mu)
     point = trial_points(model.spec)[0] | dict.fromkeys((target, mu), sp.Rational(3, 7))
     cases = list(islice(branches(slope, target), _MOST_CASES))
@@ -118,14 +119,16 @@ class Regression(Writer):
         notation: Notation = DEFAULT,
         roles: Mapping[str, tuple[str, ...]] | None = None,
     ) -> None:
-        spec, curve = model.spec, model.spec.curve
+        spec = model.spec
+        curve = model.spec.curve
         if spec.prior is not None:  # the intercept has no prior, so it is not one of the weights
             notation = replace(notation, absorbed=False)
         declared = (*(curve.names if curve else ()), *spec.keywords, spec.predicts)
         roles = {**(MASS_ROLES if spec.has_numeric_mass else {}), **(roles or _roles(spec, notation))}
         super().__init__(spec, roles, declared, symbols, notation)
         self._name_unknowns(spec, notation)
-        self.model, self.mu = model, spec.predicts.symbol
+        self.model = model
+        self.mu = spec.predicts.symbol
         self._stacked: set[Term] = set()
         self.data = [parameter_symbol(column) for column in spec.columns]
         self.linked = spec.predicts.link != "identity"

@@ -85,7 +85,8 @@ def _write_density(w: Feature, show: Display) -> Term:
 
 def _write_cdf(w: Feature, show: Display, density: Term) -> list[Term]:
     """Write F and its complement, and return F's closed form, if it has one."""
-    derivation, support = w.derivation, w.derivation.spec.support
+    derivation = w.derivation
+    support = w.derivation.spec.support
     cdf = derivation.cdf
     if cdf is not None and is_small_polynomial(cdf, derivation.spec.x):
         closed = [show(sp.expand(cdf))]  # as integrating term by term gives it
@@ -162,7 +163,8 @@ def _write_inverse(w: Feature, show: Display) -> None:
 
 
 def _write_slope(w: Feature, show: Display) -> None:
-    normal, score = call("phi", g(x)), _normal_score(w, show)
+    normal = call("phi", g(x))
+    score = _normal_score(w, show)
     closed = [] if score is None else _closed(derivative(score, w.derivation.spec.x), show)
     w.step(
         "slope",
@@ -208,7 +210,8 @@ def _write_from_density(w: Feature) -> None:
 
 def _write_from_ranks(w: Feature) -> None:
     below, tied = (total(Term("indicator", (compare(row(x), relation, t),))) for relation in ("<", "=="))
-    rank, half = symbol("r")(t), ONE / TWO
+    rank = symbol("r")(t)
+    half = ONE / TWO
     w.explained("Phi")
     w.section("heading.percentiles", "transform")
     w.say("ranks.sample", values=row(x))
@@ -230,6 +233,7 @@ def transform_steps(
     derivation: TransformDerivation, symbols: Mapping[str, str] | None = None, notation: Notation = DEFAULT
 ) -> Steps:
     """Return the worked derivation of a transform. `symbols` renames, as in {"g": "h"}."""
-    w, form = Feature(derivation, symbols, notation), derivation.spec.form
+    w = Feature(derivation, symbols, notation)
+    form = derivation.spec.form
     {"density": _write_from_density, "map": write_map, "empirical": _write_from_ranks}[form](w)
     return w.finish({role: role for role in ("x", "z", "u", "mu", "sigma")}, derivation)

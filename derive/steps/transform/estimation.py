@@ -31,13 +31,15 @@ def _closed_estimates(w: Feature) -> dict[sp.Symbol, Estimate]:
 
 def _write_estimates(w: Feature, show: Display) -> None:
     """Write each estimate, in the estimates before it and in any parameters that are still unknown."""
-    spec, found = w.derivation.spec, _closed_estimates(w)
+    spec = w.derivation.spec
+    found = _closed_estimates(w)
     letters = {p.symbol: parameter_symbol(p) for p in spec.parameters if p.value is None}
     sides = {theta: estimate_sides(theta, each, show) for theta, each in found.items()}
     needs = {t: [o for o in letters.values() if o != letters[t] and sides[t][1].has(o)] for t in found}
     solved: dict[Term, Term] = {}
     for place, theta in enumerate(sorted(found, key=lambda theta: len(needs[theta])), 1):
-        letter, unknown = letters[theta], [other for other in needs[theta] if other not in solved]
+        letter = letters[theta]
+        unknown = [other for other in needs[theta] if other not in solved]
         left, right = (side.put(solved | {letter: estimate(letter)}) for side in sides[theta])
         if unknown:
             text = "transform.estimate-others-fixed"

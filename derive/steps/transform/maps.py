@@ -55,7 +55,8 @@ def _limits(derivation: TransformDerivation, show: Display) -> Iterator[Line]:
 
 
 def _write_family(w: Feature, show: Display) -> None:
-    derivation, spec = w.derivation, w.derivation.spec
+    derivation = w.derivation
+    spec = w.derivation.spec
     assert spec.formula is not None
     goal = w.prose("map.goal")
     w.say(sentences(goal, w.describe_support(X, spec.support, show), w.describe(spec.parameters)))

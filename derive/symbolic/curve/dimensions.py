@@ -38,7 +38,9 @@ class _Balance:
     def __init__(
         self, unknown: Collection[sp.Symbol], linear: Collection[sp.Symbol], data: Collection[sp.Symbol]
     ) -> None:
-        self.unknown, self.open, self.data = unknown, (*unknown, *linear), data
+        self.unknown = unknown
+        self.open = (*unknown, *linear)
+        self.data = data
 
     def rules(self, expr: sp.Basic, size: sp.Expr | None, role: Role = "value") -> Rules:
         if not expr.has(*self.unknown):
@@ -146,7 +148,8 @@ def coefficient_scales(
     c scale (-x,)
     b position (c*x,)
     """
-    unknown, scales = [parameter.symbol for parameter in nonlinear], list[Scale]()
+    unknown = [parameter.symbol for parameter in nonlinear]
+    scales = list[Scale]()
     while unknown:
         balance = _Balance(unknown, [parameter.symbol for parameter in linear], [y, *columns])
         rules = [*balance.rules(expr, y), (_BY_DEFAULT + 1, Scale(unknown[0], "number"))]

@@ -49,10 +49,8 @@ def is_logarithm(curve: CurveSpec) -> bool:
 
 def refuse_moving_jump(curve: CurveSpec) -> None:
     """Derivatives do not see a jump, so a fit would leave it wherever it started."""
-    expr, hint = (
-        curve.formula.expr,
-        "make the cases agree where they meet, or give that coefficient a `value`",
-    )
+    expr = curve.formula.expr
+    hint = "make the cases agree where they meet, or give that coefficient a `value`"
     for parameter in corner_coefficients(curve):
         try:
             corners = find_breakpoints(expr, parameter.symbol, roots_of_every_branch)

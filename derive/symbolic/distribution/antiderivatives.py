@@ -68,7 +68,10 @@ class _Kernel:
     """The size of a product, as constant * w^power * exp(sum of c w^k) * product of |1 + c w^k|^r."""
 
     def __init__(self, product: sp.Expr, w: sp.Symbol, signs: Signs) -> None:
-        self.w, self.signs, self.constant, self.power = w, signs, sp.S.One, sp.S.Zero
+        self.w = w
+        self.signs = signs
+        self.constant = sp.S.One
+        self.power = sp.S.Zero
         self.exponent = sp.S.Zero
         self.binomials: dict[tuple[sp.Expr, sp.Expr], sp.Expr] = defaultdict(lambda: sp.S.Zero)
         self._take(product, sp.S.One)
@@ -101,7 +104,8 @@ class _Kernel:
 
     def on_line(self) -> Antiderivative:
         """Integrate in a w of either sign: the normal and Student-t kernels."""
-        w, positive = self.w, self.signs.positive
+        w = self.w
+        positive = self.signs.positive
         if self.power == 0 and not self.binomials and set(self.decay) <= {1, 2}:
             a, b = -self.decay.get(2, sp.S.Zero), self.decay.get(1, sp.S.Zero)
             if positive(a):
@@ -119,7 +123,9 @@ class _Kernel:
 
     def on_half_line(self, u: sp.Expr) -> Antiderivative:
         """Integrate in a positive w, which stands for u, through v = c w^k."""
-        w, s, constant = self.w, _plain(self.power + 1), self.constant
+        w = self.w
+        s = _plain(self.power + 1)
+        constant = self.constant
         if not self.decay and not self.binomials:
             return Antiderivative(constant / (s or 1), (w**s if s != 0 else sp.log(w),))
         if len(self.decay) + len(self.binomials) != 1:
@@ -127,12 +133,16 @@ class _Kernel:
         if self.decay:
             ((k, c),) = self.decay.items()
             self._need_positive(-c)
-            size, integrate = -c, partial(self._gamma)
+            size = -c
+            integrate = partial(self._gamma)
         else:
             (((c, k), r),) = self.binomials.items()
             size = _size(c, self.signs)
             if size != c and self.signs.positive(size * u**k - 1):  # |1 - v| is v (1 - 1/v)
-                constant, s, size, k = constant * size**r, s + k * r, 1 / size, -k
+                constant = constant * size**r
+                s = s + k * r
+                size = 1 / size
+                k = -k
             integrate = partial(self._beta_prime if size == c else self._beta, r)
         p = _plain(s / k)
         weight, forms = integrate(p, sp.powsimp(size * w**k))
@@ -181,7 +191,8 @@ def _substitutions(term: sp.Expr, x: sp.Symbol, piece: Piece) -> Iterator[tuple[
 def _by_substitution(term: sp.Expr, x: sp.Symbol, piece: Piece) -> Antiderivative | None:
     signs = piece.signs
     for u, w in _substitutions(term, x, piece):
-        inverses, slope = isolate(u, x, w), derivative(u, x)
+        inverses = isolate(u, x, w)
+        slope = derivative(u, x)
         if len(inverses) != 1 or signs.positive(slope) == signs.positive(-slope):
             continue
         direction = 1 if signs.positive(slope) else -1
@@ -202,7 +213,8 @@ def regrouped(form: sp.Expr) -> sp.Expr:
         groups = sp.sift(
             product.args, lambda f: f.is_Pow and not f.exp.is_Integer and f.base.is_positive is not False
         )
-        powers, result = groups[True], sp.Mul(*groups[False])
+        powers = groups[True]
+        result = sp.Mul(*groups[False])
         while powers:
             k = next((p.exp for p in powers if not p.exp.could_extract_minus_sign()), powers[0].exp)
             same, powers = sp.sift(powers, lambda p, k=k: p.exp in (k, -k), binary=True)

@@ -100,7 +100,9 @@ def _is_right(tails: Tails, formula: sp.Expr, trials: Sequence[Trial]) -> bool:
 def _integrate(
     pieces: Sequence[Piece], x: sp.Symbol, trials: Sequence[Trial], with_sympy: bool
 ) -> Tails | None:
-    rising, falling, masses = [], [], []
+    rising = []
+    falling = []
+    masses = []
     for piece in pieces:
         terms = antiderivatives(piece, x)
         constant, core = piece.expr.as_independent(x, as_Add=False)
@@ -132,7 +134,8 @@ def integrate_tails(
     If `with_sympy`, SymPy's slow integrator gets a turn where the quick rules fail.
     """
     whole = Piece(support.low, support.high, density, signs)
-    breakpoints, split_points = find_breakpoints(density, x), find_split_points(density, x)
+    breakpoints = find_breakpoints(density, x)
+    split_points = find_split_points(density, x)
     attempts = [(breakpoints, False)]
     if split_points != breakpoints:
         attempts.append((split_points, False))
@@ -148,7 +151,9 @@ def integrate_tails(
 
 def closed_quantile(tails: Tails, side: int, u: sp.Symbol, trials: Sequence[Trial]) -> sp.Expr | None:
     """Solve for x, given the mass u below it (side -1) or above it (side 1). Each root must round-trip."""
-    x, cases, reached = tails.x, [], sp.S.Zero
+    x = tails.x
+    cases = []
+    reached = sp.S.Zero
 
     def round_trips(root: sp.Expr, piece: Piece, tail: sp.Expr, at: Trial) -> bool:
         low, point, high = (number_at(expr, at) for expr in (piece.low, root, piece.high))

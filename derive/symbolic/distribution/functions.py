@@ -103,7 +103,8 @@ def _inverse(cdf: Any, spread: Callable[[Any], Any]) -> Callable[..., Any]:
     """Invert in mpmath, in a coordinate that `spread` maps onto the whole domain."""
 
     def precise(*args: Any) -> Any:
-        function, target = cdf(*sp.symbols(f"a:{len(args)}"))._eval_mpmath()[0], args[-1]
+        function = cdf(*sp.symbols(f"a:{len(args)}"))._eval_mpmath()[0]
+        target = args[-1]
         if not 0 < target < 1:  # no bracket exists, and the search for one would not end
             return mpmath.nan
         side = -1 if cdf is GammaQ else 1

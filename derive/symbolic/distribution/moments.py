@@ -47,7 +47,8 @@ def _tidy(expr: sp.Expr) -> sp.Expr:
 
 
 def _reduced_gamma(argument: sp.Expr) -> sp.Expr:
-    call, shift = sp.gamma(sp.expand_mul(argument)), sp.expand_mul(argument).as_coeff_Add()[0]
+    call = sp.gamma(sp.expand_mul(argument))
+    shift = sp.expand_mul(argument).as_coeff_Add()[0]
     return sp.expand_func(call) if abs(shift) <= _LARGEST_GAMMA_SHIFT else call
 
 
@@ -135,7 +136,8 @@ def _shifted_moment(
 ) -> tuple[sp.Expr, tuple[sp.Expr, ...]] | None:
     """Integrate for large shapes. The formula holds further down, until a part of it changes sign."""
     up, down = ({p: p + side * _SHIFT for p in shifted} for side in (1, -1))
-    total, needs = sp.S.Zero, set()
+    total = sp.S.Zero
+    needs = set()
     for piece in pieces:
         low, high, expr = (part.xreplace(up) for part in piece[:3])
         terms = antiderivatives(Piece(low, high, x**power * expr, piece.signs), x)

@@ -84,7 +84,8 @@ def inside_tails(
     shapes = list(dict.fromkeys(_shapes(parts.edges, signs)))
     if len(shapes) != 1:
         return _integrated(parts.inside, y, _ends(parts.edges, support, signs), signs, trials)
-    ((shape, root),), signs = shapes, signs.given({_SIZE: POSITIVE})
+    ((shape, root),) = shapes
+    signs = signs.given({_SIZE: POSITIVE})
     trials = [{**trial, _SIZE: _SMALL_SHAPE * k} for k, trial in enumerate(trials, 1)]
     for side in (1, -1):
         this, other = ({shape: root + sign * _SIZE} for sign in (side, -side))

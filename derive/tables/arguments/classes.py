@@ -29,7 +29,8 @@ def is_several_columns(table: Table, target: Any) -> bool:
 
 def as_counts(table: Table, names: Sequence[str], classes: Sequence[str] | None) -> Reading:
     """Read a column of counts, or of soft labels, for each class. They name the classes, unless given."""
-    design, is_array = sum_design(table, names), names[0].startswith("<target")
+    design = sum_design(table, names)
+    is_array = names[0].startswith("<target")
 
     def counts(rows: Table) -> Any:
         matrix = design.matrix(rows)
@@ -57,7 +58,8 @@ def class_ends_reader(low: int, high: int) -> Callable[[Table], Any]:
 
 def _labels(table: Table, column: int) -> Any:
     """Numbers stay numbers, so that 10 comes after 2, unless their spelling is what tells them apart."""
-    text, cells = table.labels(column), table.cells[column]
+    text = table.labels(column)
+    cells = table.cells[column]
     is_truth = text.isin(["True", "False"]).all()
     numbers = table.numbers(column) if is_truth else table.plain_numbers(column)
     labels = text

@@ -69,7 +69,8 @@ def as_group_labels(table: Table, text: str, options: Mapping[str, Any]) -> Read
 
 def as_censored_sides(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
     """Read a column of the words left, exact and right, or of the codes that `censor_code` explains."""
-    column, codes = table.find(text), options.get("censor_code", {})
+    column = table.find(text)
+    codes = options.get("censor_code", {})
     if wrong := set(codes.values()) - set(_SIDES):
         raise ValueError(f"{option('censor_code')} gives each code left, exact or right, not {listed(wrong)}")
     meanings = {side: side for side in _SIDES} | {label_of(code).lower(): codes[code] for code in codes}
@@ -140,7 +141,8 @@ class GrowingTable:
     """A table that takes in the arrays given as options, so that afterwards every option is a name."""
 
     def __init__(self, table: Table) -> None:
-        self.table, self._own_width = table, len(table.header)
+        self.table = table
+        self._own_width = len(table.header)
         self._array_names: dict[int, str] = {}
 
     @property

@@ -19,7 +19,9 @@ def with_matching_data(spec: Mapping[str, Any], table: Table, options: Mapping[s
     from derive.spec.definitions import typed_names  # loads SymPy
     from derive.spec.fields import data_table
 
-    names, declared, target = typed_names("curve", spec["curve"]), spec.get("data", []), _target(options)
+    names = typed_names("curve", spec["curve"])
+    declared = spec.get("data", [])
+    target = _target(options)
     if isinstance(target, str) and target in names:
         raise ValueError(f"the curve names the target, {target!r}: give only the right-hand side")
     given = options.get("data")
@@ -51,7 +53,8 @@ def _named_features(table: Table, options: Mapping[str, Any]) -> list[str] | Non
 
 def curve_sources(curve: Curve, table: Table, options: Mapping[str, Any]) -> list[str]:
     """Return the column or the expression that stands for each of a curve's columns."""
-    names, given = [column.name for column in curve.columns], options.get("data", {})
+    names = [column.name for column in curve.columns]
+    given = options.get("data", {})
     if (features := _named_features(table, options)) is not None:
         if len(features) != len(names):
             raise ValueError(f"the curve uses {', '.join(names)}, but the features are {', '.join(features)}")

@@ -274,7 +274,8 @@ def _feature_side(
     if side != side_with([]):
         _warn_of_unnamed(table, used | excluded)
         reasons = {column: reason for column in others if (reason := why_not(column))}
-        offered, side = side, side_with([column for column in others if column not in reasons])
+        offered = side
+        side = side_with([column for column in others if column not in reasons])
         lost = set().union(*offered.terms).difference(*side.terms)
         if left_out := [
             f"{table.names[j]!r} ({why})" for j, why in reasons.items() if table.names[j] in lost

@@ -39,7 +39,8 @@ class Columns:
         names = [f"{first}:{second}" for second in other.names for first in self.names]
         if self.places is None and other.places is None:
             return Columns(names, None, _by_rows(self.values[:, None, :] * other.values[:, :, None]))
-        first, second = self._places()[:, None, :], other._places()[:, :, None]
+        first = self._places()[:, None, :]
+        second = other._places()[:, :, None]
         places = _by_rows(np.where((first < 0) | (second < 0), -1, first + len(self.names) * second))
         if self.values is None or other.values is None:
             values = other.values if self.values is None else self.values
@@ -123,7 +124,8 @@ def side_by_side(groups: Sequence[Columns], rows: int) -> pd.DataFrame | CodedMa
             own = [group.part() for group in run if group.names]
             parts += [np.hstack(own, dtype=float)] if are_numbers and own else own
         return CodedMatrix(parts, names)
-    matrix, start = np.zeros((rows, len(names))), 0
+    matrix = np.zeros((rows, len(names)))
+    start = 0
     for group in groups:
         group.write(matrix[:, start : start + len(group.names)])
         start += len(group.names)

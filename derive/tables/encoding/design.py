@@ -150,7 +150,8 @@ class Design:
         return as_array(self.matrix(table)) if are_several else self.vector(table)
 
     def _values(self, label: str, table: Table) -> Any:
-        factor, state = self.factors[label], self.state.setdefault(label, {})
+        factor = self.factors[label]
+        state = self.state.setdefault(label, {})
         try:
             values = factor.compute(table, state)
         except (ValueError, TypeError, LookupError, AttributeError) as error:  # formulaic's, of its arguments
@@ -291,7 +292,8 @@ def _kind(table: Table, column: int, categorical: Collection[int]) -> str:
 
 def plan(side: Side, table: Table, categorical: Collection[int] | None) -> Design:
     """Return the design of a formula's side. With no `categorical`, every bare column is numbers."""
-    terms, kinds = [], {}
+    terms = []
+    kinds = {}
     for term in side.terms:
         labels = [label if label in side.expressions else table.names[table.find(label)] for label in term]
         for label in labels:

@@ -179,7 +179,9 @@ class _Parser:
             case ast.BinOp() if type(node.op) in _ARITHMETIC:
                 return self.apply(_ARITHMETIC[type(node.op)], node.left, node.right)
             case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant(value=str() as text)]):
-                labels, label, equal = self.labels(node.left), label_of(text), isinstance(node.ops[0], ast.Eq)
+                labels = self.labels(node.left)
+                label = label_of(text)
+                equal = isinstance(node.ops[0], ast.Eq)
                 return lambda table, state: labels(table, state).each(
                     lambda own: float((own == label) == equal)
                 )
@@ -212,7 +214,8 @@ class _Parser:
         options = {key: _literal(value) for key, value in given.items()}
         if any(options.get(key, 1) not in range(MAX_BASIS + 1) for key in ("df", "degree")):
             raise ValueError(f"df and degree are whole numbers, at most {MAX_BASIS}")
-        inner, key = self.numbers(call.args[0]), ast.unparse(call)
+        inner = self.numbers(call.args[0])
+        key = ast.unparse(call)
         is_plain_power = function == "poly" and (options.get("raw") or options.get("degree") == 0)
         self.learning[key] = "power" if is_plain_power else function
 

@@ -36,7 +36,8 @@ def _most_terms(node: Any, columns: int) -> float:
     """Bound the number of terms that a parsed formula expands to, before it does."""
     if not hasattr(node, "operator"):
         return 1
-    sizes, symbol = [_most_terms(part, columns) for part in node.args], node.operator.symbol
+    sizes = [_most_terms(part, columns) for part in node.args]
+    symbol = node.operator.symbol
     if symbol == "**":
         power = str(node.args[1])
         return min(sizes[0], MAX_TERMS + 1) ** min(int(power), _POWER_PAST_LIMIT) if power.isdigit() else 1
@@ -62,9 +63,11 @@ def _lost_power(node: Any) -> str | None:
     """Return a power that the formula seems to ask for, and that its operators would drop: x^2 is x there."""
     if not hasattr(node, "operator"):
         return None
-    names, symbol = [_names_in(part) for part in node.args], node.operator.symbol
+    names = [_names_in(part) for part in node.args]
+    symbol = node.operator.symbol
     if symbol == "**" and _lost_power(node.args[0]) is None:
-        base, power = node.args[0], "2" if hasattr(node.args[1], "operator") else str(node.args[1])
+        base = node.args[0]
+        power = "2" if hasattr(node.args[1], "operator") else str(node.args[1])
         is_product = hasattr(base, "operator") and base.operator.symbol in ("*", ":")
         if names[0] and (is_product or (len(names[0]) == 1 and _most_terms(base, MAX_TERMS) < MAX_TERMS)):
             return f"{names[0][0]}^{power}"
@@ -119,11 +122,15 @@ def _parsed_side(text: str, others: tuple[str, ...]) -> Side:
             f"each group an intercept; {option('cluster', name)} allows for groups in the standard errors"
         )
 
-    terms, expressions, offsets, intercept = [], set(), [], False
+    terms = []
+    expressions = set()
+    offsets = []
+    intercept = False
     for term in sorted(_expanded(text, plain, hidden, others), key=lambda term: term.degree):
         factors = []
         for factor in term.factors:
-            method, label = factor.eval_method.value, hidden.get(factor.expr, factor.expr)
+            method = factor.eval_method.value
+            label = hidden.get(factor.expr, factor.expr)
             if method == "python":
                 label = _with_backticks(factor.expr, hidden)
                 expressions.add(label)

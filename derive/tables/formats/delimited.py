@@ -111,7 +111,8 @@ def _choose_separator(lines: list[str]) -> str:
 
 def _warn_of_swallowed_rows(table: Table) -> None:
     """Warn of a quoted cell that holds what looks like rows, as two stray quotation marks leave."""
-    separator, gaps = str(table.layout.separator), len(table.header) - 1
+    separator = str(table.layout.separator)
+    gaps = len(table.header) - 1
 
     def holds_rows(cell: str) -> bool:
         lines = re.split(r"[\r\n]+", cell)

@@ -42,7 +42,8 @@ def below_header(path: Path, grid: pd.DataFrame, layout: Layout, widths: pd.Seri
     width = grid.shape[1]
     while not (grid[width - 1].astype(str).str.strip() != "").any():
         width -= 1
-    header, cells = [*map(str, grid.iloc[0, :width])], grid.iloc[1:, :width]
+    header = [*map(str, grid.iloc[0, :width])]
+    cells = grid.iloc[1:, :width]
     if widths is not None and _has_row_numbers(cells, widths[grid.index], layout):
         header = ["", *header[:-1]]
     elif widths is not None:

@@ -30,7 +30,8 @@ def read_parquet(path: Path, layout: Layout) -> Table:
     described = (found.schema.pandas_metadata or {}).get("columns", [])
     if not isinstance(stored.index, pd.RangeIndex) or stored.index.name:
         stored = stored.reset_index(names=[name or "" for name in stored.index.names], allow_duplicates=True)
-    header, by_name = tuple(map(str, stored.columns)), {entry["field_name"]: entry for entry in described}
+    header = tuple(map(str, stored.columns))
+    by_name = {entry["field_name"]: entry for entry in described}
     pandas_types = {column: by_name[name] for column, name in enumerate(header) if name in by_name}
     cells = stored.set_axis(range(len(header)), axis=1).set_axis(range(1, len(stored) + 1))
     categories: dict[int, Levels] = {}

@@ -33,14 +33,16 @@ class _ErrorValue(str):
 
 def read_workbook(path: Path, layout: Layout) -> Table:
     """Read one sheet, with the saved value of each formula."""
-    openpyxl, content = require("openpyxl", "tables"), path.read_bytes()
+    openpyxl = require("openpyxl", "tables")
+    content = path.read_bytes()
 
     def opened(data_only: bool) -> Any:
         return closing(openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only))
 
     try:
         with opened(data_only=True) as book:
-            titles, names = book.sheetnames, _candidate_sheets(book, layout.sheet)
+            titles = book.sheetnames
+            names = _candidate_sheets(book, layout.sheet)
             rows = _rows(book[names[0]], layout.last_row) if names else []
         uncomputed = []
         if empty := _stored_without_value(rows[(layout.header_row or 1) - 1 :]):

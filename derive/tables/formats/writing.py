@@ -36,7 +36,8 @@ def check_table_path(path: Path) -> None:
 
 def with_columns(table: Table, columns: Mapping[Any, pd.Series]) -> Table:
     """Return the table with floats in place of the columns given by position, and new ones by name."""
-    cells, header = table.cells.copy(deep=False), list(table.header)
+    cells = table.cells.copy(deep=False)
+    header = list(table.header)
     for key, values in columns.items():
         cells[key if isinstance(key, int) else len(header)] = values  # NaN in the rows that it lacks
         header += [key] if isinstance(key, str) else []
@@ -53,7 +54,8 @@ def with_columns(table: Table, columns: Mapping[Any, pd.Series]) -> Table:
 
 def write_table(table: Table, path: Path) -> None:
     """Write in the format that the suffix names. Text keeps its separator, marks and encoding."""
-    suffix, layout = path.suffix.lower(), table.layout
+    suffix = path.suffix.lower()
+    layout = table.layout
     if suffix == ".xlsx":
         write_workbook(table, [_values(_typed(table, column)) for column in table.cells], path)
     elif suffix in PARQUET:
@@ -99,7 +101,8 @@ def _joined(cells: pa.Array, between: str) -> str:
 
 def _float_text(values: Vector, mark: str) -> pa.Array:
     """Return floats as repr spells them, with a decimal mark, and no text for NaN."""
-    text, size = pa.array(values, from_pandas=True).cast(pa.string()), np.abs(values)
+    text = pa.array(values, from_pandas=True).cast(pa.string())
+    size = np.abs(values)
     differs = (size < _POSITIONAL[0]) | (size >= _POSITIONAL[1]) | (size == np.floor(size))  # 1, and not 1.0
     if differs.any():
         text = pc.replace_with_mask(text, differs, pa.array(map(repr, values[differs].tolist()), pa.string()))
@@ -131,7 +134,8 @@ def _typed(table: Table, column: int) -> pd.Series:
     cells = table.cells[column]
     if not isinstance(cells.dtype, pd.StringDtype):
         return cells
-    text, numbers = table.text(column), table.plain_numbers(column)
+    text = table.text(column)
+    numbers = table.plain_numbers(column)
     digits = numbers.notna()
     if not digits.any() or not (digits | (text == "")).all() or table.is_identifier(column):
         return cells

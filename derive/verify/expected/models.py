@@ -56,7 +56,8 @@ def _probes(model: TypedModel, sample: Sample) -> Iterator[tuple[Named, Sequence
 
 def _row_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Table]:
     """Return the loss of one row, and its derivatives in the scores."""
-    cuts, width = _CUTS if model.kernel.interval else (), model.width
+    cuts = _CUTS if model.kernel.interval else ()
+    width = model.width
     calls: list[list[Call]] = [[], [], []]
     for named, scores in _probes(model, sample):
         truths = settled(partial(differences, partial(model.loss, named, cuts=cuts), scores))
@@ -85,7 +86,8 @@ def _row_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Tab
 
 def _solver_table(model: TypedModel) -> Table:
     """Return a compact file's derivatives in eta and in each estimated parameter, on its link scale."""
-    derivation, calls = model.kernel.derivation, []
+    derivation = model.kernel.derivation
+    calls = []
     spec = derivation.spec
     names = [p.keyword if p.link == "identity" else f"{p.link}_{p.keyword}" for p in spec.estimated]
 
@@ -145,7 +147,9 @@ def _trial_weights(model: TypedModel, sample: Sample) -> list[Vector]:
 
 def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Table]:
     """Return J and its gradient on a row from each place, as the coefficients grow."""
-    spec, rows, size = model.kernel.spec, sample.rows[:: REPEATS + 1], sample.W.size
+    spec = model.kernel.spec
+    rows = sample.rows[:: REPEATS + 1]
+    size = sample.W.size
 
     def cost(at: Sequence[mpf]) -> mpf:
         W, b = np.split(np.array(at), [size])
@@ -172,7 +176,8 @@ def _cost_tables(model: TypedModel, sample: Sample, tolerance: float) -> list[Ta
 
 def _optimum(model: TypedModel, sample: Sample) -> Optimum | None:
     """Return a fit to the sample and what a search on the typed formula finds, if that is one optimum."""
-    spec, family = model.kernel.spec, model.kernel.derivation.spec
+    spec = model.kernel.spec
+    family = model.kernel.derivation.spec
     linked = model.of_curve.values()
     free = [
         p for p in family.estimated if p not in spec.outputs and p.name not in model.coefficients(sample.W)
@@ -187,7 +192,8 @@ def _optimum(model: TypedModel, sample: Sample) -> Optimum | None:
     if (
         model.kernel.softmax and not linked
     ):  # the first class is the baseline, unless a prior settles its weights
-        W0, b0 = W0 - W0[:, :1], b0 - b0[0]
+        W0 = W0 - W0[:, :1]
+        b0 = b0 - b0[0]
         moves[W0.size if spec.prior else 0 : W0.size + 1 : CLASSES] = False
     start = np.r_[W0.ravel(), b0, [to_link(p, sample.params[p.name]) for p in free]]
     units = np.r_[np.full(W0.size + b0.size, 1 if linked else sample.unit), np.ones(len(free))]

@@ -20,8 +20,10 @@ _STRETCHES = (1.0, 40.0)  # of the first layer's weights; the second saturates a
 
 def network_expectations(kernel: ModelKernel) -> Expectations:
     """Return J and its slopes in every weight and bias, on a few rows."""
-    model, hidden = TypedModel(kernel), kernel.spec.hidden
-    sample, seeded = trial_samples(model)[0], np.random.default_rng(0)
+    model = TypedModel(kernel)
+    hidden = kernel.spec.hidden
+    sample = trial_samples(model)[0]
+    seeded = np.random.default_rng(0)
     rows = sample.rows[:: REPEATS + 1]
     inner_W, inner_b = (
         seeded.uniform(-1, 1, (len(hidden), _UNITS, *more)).round(2) for more in ([_UNITS], [])

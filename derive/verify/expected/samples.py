@@ -70,7 +70,8 @@ def _quantiles(model: TypedModel, sample: Sample, row: Row, centre: float, level
     possible = np.isfinite(losses)
     if not possible.any():
         return []
-    values, masses = values[possible], widths[possible] * np.exp(losses[possible].min() - losses[possible])
+    values = values[possible]
+    masses = widths[possible] * np.exp(losses[possible].min() - losses[possible])
     below = np.cumsum(masses) / masses.sum()
     if values.dtype.kind == "i":
         return values[np.searchsorted(below, levels)].tolist()
@@ -101,7 +102,9 @@ def draw_sample(model: TypedModel, seed: int, noise: float) -> Sample | None:
 
     The values of y at each place are spread evenly over its quantiles. `noise`, up to 1, says how loosely.
     """
-    spec, family, seeded = model.kernel.spec, model.kernel.derivation.spec, random.Random(seed)
+    spec = model.kernel.spec
+    family = model.kernel.derivation.spec
+    seeded = random.Random(seed)
     point = trial_points(family)[0]
     point |= {p.symbol: point[p.symbol] / _MILDER for p in family.estimated if p.domain == "real"}
     point, centre, unit = in_own_units(family, point, 0)
@@ -115,7 +118,8 @@ def draw_sample(model: TypedModel, seed: int, noise: float) -> Sample | None:
     if spec.curve:
         drawn = {p.name: float(rounded(coefficient_value(p, seeded), 3)) for p in spec.curve.coefficients}
         params |= drawn | {p.name: float(p.value) for p in spec.curve.coefficients if p.value is not None}
-        W, b = np.array([params[p.name] for p in spec.curve.estimated]), np.zeros(0)
+        W = np.array([params[p.name] for p in spec.curve.estimated])
+        b = np.zeros(0)
         if model.kernel.softmax:
             W = W[:, np.newaxis] * (
                 1 - uniform(len(W), CLASSES - 1) ** 2 / 2

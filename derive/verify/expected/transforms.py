@@ -75,7 +75,8 @@ def _of_density(spec: TransformSpec, module: ModuleType, params: Params, with_fi
             return mpmath.quad(density(params), ends)
 
     def scores(params: Params, x: Vector) -> Vector:
-        whole, typed = mass(params), density(params)
+        whole = mass(params)
+        typed = density(params)
         return true_scores(lambda at: typed(at) / whole, module.TRANSFORM.column(params=params), x)
 
     def loss(params: Params) -> mpf:
@@ -90,7 +91,8 @@ def _of_density(spec: TransformSpec, module: ModuleType, params: Params, with_fi
     x = np.unique(rounded(column.backward(_SCORES), 14))
     x = x[(column.support.low < x) & (x < column.support.high)]
     ends = sorted({column.support.low, *column.breakpoints, *x, column.support.high})
-    z, keywords = scores(params, x), {p.keyword: params[p.name] for p in spec.parameters}
+    z = scores(params, x)
+    keywords = {p.keyword: params[p.name] for p in spec.parameters}
     pdf = np.array([float(density(params)(at) / mass(params)) for at in x])
     log_slopes = np.log(pdf) + (z**2 + np.log(2 * np.pi)) / 2
     tables = [
@@ -137,7 +139,8 @@ def _of_map(spec: TransformSpec, params: Params, with_fit: bool) -> Expectations
     settings = {p.symbol: params[p.name] for p in spec.parameters}
     low, high = (float(end.subs(settings)) for end in (spec.support.low, spec.support.high))
     x, sample = (rounded(_skewed(low, high, z), 6) for z in (_SCORES, _sample_scores()))
-    values, keywords = mapped(params, x), {p.keyword: params[p.name] for p in spec.parameters}
+    values = mapped(params, x)
+    keywords = {p.keyword: params[p.name] for p in spec.parameters}
     tables = [
         _table("transform", "x", "Unless it is standardized, the map is the typed one.", x, values, keywords),
         _table("inverse", "z", "The inverse undoes the typed map.", values, x, keywords),

@@ -134,7 +134,8 @@ def _parts(spec: Spec, name: str, result: Any) -> tuple[tuple[str, ...], ...]:
 
 def _without_link(spec: ModelSpec, module: ModuleType, name: str, trial: Trial) -> Values | None:
     """Return a row's derivatives in the predicted parameters, where the truth is those in their scores."""
-    predicted, problem = spec.outputs or [spec.predicts], trial.problem
+    predicted = spec.outputs or [spec.predicts]
+    problem = trial.problem
     if spec.hidden or not problem.row or all(each.link == "identity" for each in predicted):
         return None
     slopes = np.array([LINKS[each.link].slope(problem.row[each.name]) for each in predicted])

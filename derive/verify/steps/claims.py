@@ -113,7 +113,8 @@ class _Checker:
     def is_no_expansion(self, line: Line, scope: Scope) -> str | None:
         """Say so if the sides, or their first two derivatives, differ where the evidence is 0."""
         (variable,) = line.evidence
-        at_zero, sides = {**scope, variable.name: mp.zero}, line.terms
+        at_zero = {**scope, variable.name: mp.zero}
+        sides = line.terms
         for name in ("values", "slopes", "curvatures"):
             if fault := self.differ(sides[0], sides[1], at_zero):
                 return f"the {name} differ at 0: {fault}"
@@ -134,7 +135,9 @@ class _Checker:
 
     def is_no_descent(self, line: Line, scope: Scope) -> str | None:
         """Say so if a small step does not lower the evidence by what its gradient predicts."""
-        value, (left, right), (cost,) = self.value, line.terms[:2], line.evidence
+        value = self.value
+        left, right = line.terms[:2]
+        (cost,) = line.evidence
         slope = value(partial(cost, left), scope)
         scope = {**scope, "alpha": mp.mpf(10) ** (-mp.dps // 3) / (1 + _size(slope))}
         fall = value(cost, scope) - value(cost, {**scope, letter(left): value(right, scope)})
@@ -145,7 +148,8 @@ class _Checker:
 
     def faults(self, line: Line, scope: Scope) -> Iterator[str | None]:
         """Yield what is wrong with each link of a line."""
-        value, (left, right) = self.value, line.terms[:2]
+        value = self.value
+        left, right = line.terms[:2]
         match line.relation:
             case "near" if line.evidence:
                 yield self.is_no_expansion(line, scope)
@@ -222,7 +226,8 @@ def _examples_of(steps: Steps) -> list[Scope]:
     if derivation.spec.statement or CURVATURE_AS_VARIANCE in steps.equations:
         examples = (with_break_points(derivation, example) for example in examples)
     if derivation.spec.statement and estimates_y(derivation):  # its section has the parameter's own letter
-        value, own = _checker_of(steps).value, parameter_symbol(derivation.spec.predicts).name
+        value = _checker_of(steps).value
+        own = parameter_symbol(derivation.spec.predicts).name
         examples = ({own: lambda scope: value(symbol("y_hat"), scope), **example} for example in examples)
     if steps.absorbed:
         examples = map(with_intercept_absorbed, examples)
@@ -269,7 +274,8 @@ def _check_apart(
     """Check a section that stands alone, on data sets of its own."""
     assert isinstance(steps.derivation, ModelDerivation)
     place = [section.key for section in steps.sections].index(key)
-    model, before = steps.derivation, replace(steps, sections=steps.sections[:place])
+    model = steps.derivation
+    before = replace(steps, sections=steps.sections[:place])
     section = replace(steps, sections=(steps.sections[place],))
     return list(step_findings(section, lambda: examples(model), max(before.equations.values())))
 

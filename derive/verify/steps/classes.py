@@ -31,7 +31,8 @@ class ClassEvaluator(Evaluator):
         return f"{letter(term)}{self.each(term.args[1:], scope)}"
 
     def _of_class(self, term: Term, scope: Scope) -> Any:
-        name, places = letter(term), self.each(term.args[1:], scope)
+        name = letter(term)
+        places = self.each(term.args[1:], scope)
         if (key := self._key(term, scope)) in scope:
             return scope[key]
         if name in scope:
@@ -64,7 +65,9 @@ class ClassEvaluator(Evaluator):
             by_row = mp.matrix([list(s) if isinstance(s, mp.matrix) else [s] for s in slopes])
             return by_row if scope[variable.name].cols == 1 else by_row.T
         moved = variable.args[0] if variable.kind == "transpose" else variable
-        key, at, step = self._key(moved, scope), self(moved, scope), mp.mpf(10) ** (-mp.dps // 3)
+        key = self._key(moved, scope)
+        at = self(moved, scope)
+        step = mp.mpf(10) ** (-mp.dps // 3)
 
         def along(move: Any) -> Any:
             ahead, behind = (self(body, {**scope, key: at + side * move}) for side in (step, -step))
@@ -82,7 +85,8 @@ def unremarkable(place: int) -> Any:
 
 def class_examples(model: ModelDerivation) -> Iterator[Scope]:
     """Yield data sets of 2, 3 and 4 classes. The first has the settings at their defaults."""
-    spec, points = model.spec, trial_points(model.spec, "near")
+    spec = model.spec
+    points = trial_points(model.spec, "near")
     columns = [column for column in spec.columns if column != CLASS_COUNT]
     for point, (count, first, second) in zip(points, _SHAPES, strict=False):
         rows = [

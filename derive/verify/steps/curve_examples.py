@@ -47,7 +47,9 @@ def _rows(
 
 
 def _examples(model: ModelDerivation, curve: CurveSpec) -> Iterator[Scope]:
-    seeded, points, count = random.Random(0), trial_points(model.spec, "near"), len(curve.estimated)
+    seeded = random.Random(0)
+    points = trial_points(model.spec, "near")
+    count = len(curve.estimated)
     for attempt in range(_TRIES):
         point = points[attempt % len(points)]
         values = {

@@ -189,7 +189,8 @@ class Evaluator:
         *inner, variable = term.args
         body = Term("partial", tuple(inner)) if len(inner) > 1 else inner[0]
         name = letter(variable)
-        at, step = self(Term("symbol", name=name), scope), mp.mpf(10) ** (-mp.dps // 3)
+        at = self(Term("symbol", name=name), scope)
+        step = mp.mpf(10) ** (-mp.dps // 3)
 
         def along(move: Any) -> Any:
             ahead, behind = (self(body, self.moved(scope, name, at + side * move)) for side in (step, -step))
@@ -217,7 +218,8 @@ class Evaluator:
 
     def _limit(self, term: Term, scope: Scope) -> Any:
         body, variable, point = term.args
-        at, gap = self(point, scope), mp.mpf(10) ** (-mp.dps // 4)
+        at = self(point, scope)
+        gap = mp.mpf(10) ** (-mp.dps // 4)
         near = mp.sign(at) / gap if mp.isinf(at) else at + (term.value or 1) * gap
         return self(body, {**scope, letter(variable): near})
 
@@ -238,7 +240,8 @@ class Evaluator:
         at = scope["x"]
         for _ in range(_NEWTON_STEPS):
             there = {**scope, variable.name: at}
-            gap, slope = self(rising, there) - level, self(Term("partial", (rising, variable)), there)
+            gap = self(rising, there) - level
+            slope = self(Term("partial", (rising, variable)), there)
             if not slope > 0:
                 raise ValueError("a function that should increase does not")
             at -= gap / slope

@@ -68,7 +68,8 @@ def _targets(model: ModelDerivation) -> list[sp.Expr]:
 def data_rows(model: ModelDerivation, parameters: Point) -> list[Point]:
     """Return values of y and of the other data, which differ from row to row. `parameters` place any atom."""
     spec = model.spec
-    points, targets = trial_points(spec, "near"), _targets(model)
+    points = trial_points(spec, "near")
+    targets = _targets(model)
     count = max(len(targets), len(points)) if spec.columns else len(targets)
     data = ({column.symbol: point[column.symbol] for column in spec.columns} for point in cycle(points))
     return [
@@ -111,7 +112,8 @@ def is_possible(model: ModelDerivation, point: Point, eta: sp.Expr) -> bool:
 
 def model_examples(model: ModelDerivation) -> Iterator[Scope]:
     """Yield data sets of two features: one with the settings at their defaults, and one with other values."""
-    W, b = mp.matrix([mp.mpf(7) / 9, mp.mpf(-6) / 11]), mp.mpf(4) / 13
+    W = mp.matrix([mp.mpf(7) / 9, mp.mpf(-6) / 11])
+    b = mp.mpf(4) / 13
     wanted = min(_MOST_ROWS, max(4, len(_targets(model)), len(model.breakpoints or ()) + 1))
     count = 0
     for point in trial_points(model.spec, "near"):

@@ -53,7 +53,8 @@ class Antiderivative:
     """The integral of one function between any two points. It remembers the points that it has reached."""
 
     def __init__(self, f: Integrand, break_points: Sequence[Any]) -> None:
-        self.f, self.break_points = f, break_points
+        self.f = f
+        self.break_points = break_points
         self.known: dict[Any, Any] = {}
 
     def _between(self, low: Any, high: Any) -> Any:

@@ -89,7 +89,8 @@ class NetworkEvaluator(Evaluator):
         if (found := _field_and_place(variable)) is None:
             return super()._partial(term, scope)
         field, place = found
-        name, step = f"{_ARRAY_OF.get(field, field)} {place}", mp.mpf(10) ** (-mp.dps // 3)
+        name = f"{_ARRAY_OF.get(field, field)} {place}"
+        step = mp.mpf(10) ** (-mp.dps // 3)
         at = scope[name]
 
         def along(*entry: int) -> Any:

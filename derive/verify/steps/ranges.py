@@ -81,8 +81,10 @@ def _linear_examples(model: ModelDerivation) -> Iterator[Scope]:
 
 def censored_example(model: ModelDerivation) -> Iterator[Scope]:
     """Yield one sample, within an interval that lies within the limits of truncation."""
-    spec, support = model.spec, model.spec.support
-    others, eta = trial_points(spec, "near")[0], _ETA
+    spec = model.spec
+    support = model.spec.support
+    others = trial_points(spec, "near")[0]
+    eta = _ETA
     if spec.has_numeric_mass:  # which may be finite for only some values
         tried = product(trial_points(spec, "near"), (_ETA, -_ETA, 1 + _ETA))
         others, eta = next((pair for pair in tried if is_possible(model, *pair)), (others, eta))

@@ -35,7 +35,8 @@ def curve_definitions(curve: CurveSpec) -> dict[sp.Expr, str]:
 
 
 def _proposal_lines(stage: CurveKernel, names: Mapping[sp.Symbol, str]) -> list[str]:
-    printer, lines = Printer(names), []
+    printer = Printer(names)
+    lines = []
     for place, scale in enumerate(stage.scales, 1):
         arguments = ", ".join([f'"{scale.symbol.name}"', *map(printer, scale.arguments)])
         is_used = any(later.has(scale.symbol) for s in stage.scales[place:] for later in s.arguments)
@@ -45,7 +46,8 @@ def _proposal_lines(stage: CurveKernel, names: Mapping[sp.Symbol, str]) -> list[
 
 def curve_source(stage: CurveKernel, write: SolverFunctions) -> str:
     """Write the curve's kernel and its draws of a start, and return the record that names them."""
-    curve, names = stage.typed, curve_names(stage.typed)
+    curve = stage.typed
+    names = curve_names(stage.typed)
     variables = [parameter.name for parameter in curve.estimated]
     known = [each for each in curve.names if each not in curve.estimated]
     kernel = Function(

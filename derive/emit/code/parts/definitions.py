@@ -94,7 +94,8 @@ def _structure(kernel: ModelKernel, write: SolverFunctions) -> Fields:
     derivation = kernel.derivation
     is_convex = _is_convex(kernel)
     if kernel.softmax:
-        summary, weight = "Return c, where one class's term is -c log(p)", kernel.softmax.weight
+        summary = "Return c, where one class's term is -c log(p)"
+        weight = kernel.softmax.weight
         log_linear = weight is not None and write.values("weight_of_log", summary, "y", weight)
         return {"convex": is_convex, "log_linear": log_linear}
     functions = {}
@@ -122,10 +123,8 @@ def _prior(kernel: ModelKernel, write: SolverFunctions) -> str | None:
     summary = f"Return {term}, with its derivatives up to `order`"
     fields = {"terms": write.function("prior_terms", summary, ["order: int", "w: Values"], lines)}
     if prior.rate != 0:
-        body, summary = (
-            function_body([prior.rate], write.names),
-            "Return half the jump of that slope at w = 0",
-        )
+        body = function_body([prior.rate], write.names)
+        summary = "Return half the jump of that slope at w = 0"
         lines = [*body.lines, f"return {body.results[0]}"]
         fields["rate"] = write.function("prior_rate", summary, [], lines, "Values")
     if kernel.spec.has_penalty:
@@ -175,7 +174,8 @@ def model_definitions(kernel: ModelKernel, is_whole: bool = True) -> str:
 
     `is_whole` is false for a transform's likelihood, whose mass the transform itself finds and checks.
     """
-    spec, write = kernel.spec, SolverFunctions(kernel)
+    spec = kernel.spec
+    write = SolverFunctions(kernel)
     curve = kernel.curve and curve_source(kernel.curve, write)
     parameters = (*spec.parameters, *(spec.curve.coefficients if spec.curve else ()))
     has_others = bool(spec.estimated or spec.ordered or curve)  # estimates beside those of eta

@@ -26,7 +26,8 @@ _WHERE_NAN = "; or NaN where the formula fails or loses digits, for numerics to 
 
 
 def _functions(derivation: ModelDerivation) -> dict[str, Function]:
-    spec, functions = derivation.spec, {}
+    spec = derivation.spec
+    functions = {}
     others = {each.symbol: placeholder(each) for each in spec.keywords}
     tail = "tail_" if "tail" in (each.name for each in spec.keywords) else "tail"
     for field, expr in lower_summaries(derivation).items():
@@ -42,7 +43,8 @@ def _functions(derivation: ModelDerivation) -> dict[str, Function]:
 
 def distribution_parts(kernel: ModelKernel) -> dict[str, Any]:
     """Return what a module's template needs. A model with no distribution gets a refusal, and no runtime."""
-    derivation, spec = kernel.derivation, kernel.derivation.spec
+    derivation = kernel.derivation
+    spec = kernel.derivation.spec
     kind = "CuredDistribution" if spec.may_lack_mass else "FittedDistribution"
     is_defined = has_distribution(derivation)
     functions = _functions(derivation) if is_defined else {}

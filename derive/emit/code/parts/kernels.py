@@ -46,7 +46,8 @@ def kernel_lines(
         labels = [f"{label}_{position}" for position, label in enumerate(labels)]
     outputs = [derivatives.value, *derivatives.first, *derivatives.second]
     writer = Writer(outputs, names, rows, preferred, labels)
-    lines, exits = [], {1: 0, 1 + len(variables): 1}
+    lines = []
+    exits = {1: 0, 1 + len(variables): 1}
     for count, (label, output) in enumerate(zip(labels, outputs, strict=True), 1):
         writer.assign(label, output)
         lines += writer.take_lines()

@@ -29,7 +29,8 @@ def _negated(expr: sp.Expr) -> sp.Expr:
 
 def slope_of_rows(kernel: ModelKernel) -> Slope:
     """Return the slope in the error if the loss depends on nothing else, and otherwise in eta."""
-    names, in_eta = code_names(kernel.derivation), kernel.objective.first[0]
+    names = code_names(kernel.derivation)
+    in_eta = kernel.objective.first[0]
     if kernel.derivation.residual:
         return Slope(names["g"], _negated(in_eta), names["e"], "-")
     return Slope(names["g"], in_eta, "eta", "")

@@ -13,7 +13,9 @@ from derive.symbolic.smoothness import breakpoints_in_eta
 
 def solver_of_outputs(kernel: ModelKernel, write: SolverFunctions) -> str | None:
     """Write the function of each later output that has breakpoints. Return their solver, if there are any."""
-    derivation, spec, named = kernel.derivation, kernel.spec, []
+    derivation = kernel.derivation
+    spec = kernel.spec
+    named = []
     objective = derivation.objective.xreplace({ERROR: spec.y - spec.predicts.symbol})
     for place, output in enumerate(spec.outputs[1:], 1):
         if points := breakpoints_in_eta(objective, output):

@@ -34,11 +34,13 @@ def penalty_context(kernel: ModelKernel, printer: type[Printer] = Printer) -> di
     """Return the source of `penalty` and `penalty_gradient`, and the keywords that a call passes to each."""
     if kernel.prior is None:
         return None
-    parameters, objective = kernel.derivation.spec.parameters, kernel.prior.objective
+    parameters = kernel.derivation.spec.parameters
+    objective = kernel.prior.objective
     names = {COEFFICIENT: "W", **{p.symbol: placeholder(p) for p in parameters}}
 
     def function(expr: sp.Expr, result: str) -> dict[str, Any]:
-        writer, used = Writer([expr], names, [COEFFICIENT], None, [result, "m"], printer), expr.free_symbols
+        writer = Writer([expr], names, [COEFFICIENT], None, [result, "m"], printer)
+        used = expr.free_symbols
         keywords = [placeholder(p) for p in parameters if p.symbol in used]
         return {
             "lines": writer.ending_in(result + " = {}", expr),

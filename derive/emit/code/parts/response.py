@@ -17,7 +17,8 @@ def _response_record(response: ResponseKernel, write: SolverFunctions) -> str:
     """Write the functions of a model's `CentredResponse`, and return its record."""
     spec = write.spec
     names = {**write.names, centre_symbol(spec): "centre", POWER: "power", STEP: "step"}
-    per_row, step = (*spec.per_row, ETA, STEP), ["step = y - centre"]
+    per_row = (*spec.per_row, ETA, STEP)
+    step = ["step = y - centre"]
     variables = ["eta", *(p.name for p in spec.estimated)]
 
     def values(name: str, summary: str, exprs: tuple[sp.Expr, ...], first: list[str]) -> str:

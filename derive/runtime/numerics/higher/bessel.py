@@ -27,7 +27,8 @@ _WIDEST_STEP, _STEP_IN_DEVIATIONS = 0.2, 0.55  # either leaves the rule an error
 def _debye_terms() -> tuple[Vector, Values, Values]:
     """Return c, j and k, for which the expansion is the sum of c p^j / R^k, with p = nu/R."""
     p = np.polynomial.Polynomial([0.0, 1.0])
-    u, terms = p**0, []
+    u = p**0
+    terms = []
     for k in range(_DEBYE_TERMS + 1):
         terms += [(u.coef[k + j], j, k) for j in range(0, 2 * k + 1, 2)]
         u = p**2 * (1 - p**2) * u.deriv() / 2 + ((1 - 5 * p**2) * u).integ() / 8
@@ -58,7 +59,8 @@ def _debye_tables(side: int) -> Matrix:
 
 def _debye(side: int, order: Matrix, log_x: Matrix) -> list[Values]:
     """Expand I for side 1, and K for side -1."""
-    nu, s = np.abs(order[:, 0]), log_x[:, 0]
+    nu = np.abs(order[:, 0])
+    s = log_x[:, 0]
     x = np.exp(np.minimum(s, LARGEST_EXPONENT))
     radius = np.hypot(nu, x)
     p, q, excess = nu / radius, (x / radius) ** 2, nu * (nu / (radius + x))  # the last is R - x
@@ -81,12 +83,14 @@ def _debye(side: int, order: Matrix, log_x: Matrix) -> list[Values]:
 
 
 def _besseli_series(nu: Matrix, s: Matrix) -> list[Values]:
-    x, log_half = np.exp(s[:, 0]), np.maximum(s, _LOG_OF_NO_ARGUMENT) - np.log(2)
+    x = np.exp(s[:, 0])
+    log_half = np.maximum(s, _LOG_OF_NO_ARGUMENT) - np.log(2)
     k = np.arange(int(x.max()) + _SERIES_TERMS_PAST_X)
     shifted = (nu[:1] if np.ptp(nu) == 0 else nu) + k + 1  # gamma functions cost far more than the rest
     logs = 2 * k * log_half - (special.gammaln(k + 1) + special.gammaln(shifted))
     sums = log_of_sum(logs, [-special.digamma(shifted), 2.0 * k], [-trigamma(shifted), 0.0, 0.0])
-    nu, log_half = nu[:, 0], log_half[:, 0]
+    nu = nu[:, 0]
+    log_half = log_half[:, 0]
     power = np.where(nu == 0, 0.0, nu * (s[:, 0] - np.log(2)))
     return [own + more for own, more in zip(sums, (power - x, log_half, nu - x, 0, 1, -x), strict=True)]
 
@@ -106,16 +110,20 @@ def _besselk_integral(nu: Matrix, s: Matrix) -> list[Values]:
 
 def _tabulated(side: int, order: int, _: Matrix, s: Matrix) -> list[Values]:
     """Use SciPy's quick functions of order 0 and 1. The second derivative is Bessel's equation."""
-    x, pair = np.exp(s[:, 0]), (special.i0e, special.i1e) if side > 0 else (special.k0e, special.k1e)
-    own, other = pair[order](x), pair[1 - order](x)
-    slope, unknown = side * x * other / own - order, np.full(len(x), np.nan)
+    x = np.exp(s[:, 0])
+    pair = (special.i0e, special.i1e) if side > 0 else (special.k0e, special.k1e)
+    own = pair[order](x)
+    other = pair[1 - order](x)
+    slope = side * x * other / own - order
+    unknown = np.full(len(x), np.nan)
     return [np.log(own), unknown, slope - side * x, unknown, unknown, x**2 + order - slope**2 - side * x]
 
 
 def _by_size(
     side: int, nu: Values, s: Values, radius: Values, constant_order: int | None
 ) -> tuple[Values, ...]:
-    is_small, sums = radius < _DEBYE_FROM, _besseli_series if side > 0 else _besselk_integral
+    is_small = radius < _DEBYE_FROM
+    sums = _besseli_series if side > 0 else _besselk_integral
     is_quick = is_small & (s > -LARGEST_EXPONENT) & (constant_order in (0, 1))
     return by_method(
         nu,

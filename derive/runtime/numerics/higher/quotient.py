@@ -13,6 +13,7 @@ def log_of_log1p_over(k: Values, t: Values) -> tuple[Values, ...]:
     floored = np.maximum(t, -LARGEST_EXPONENT / 2)  # further down it is t, and its derivatives are constant
     value, by_k, by_k_twice = (log1p_over_exp(1.0, floored, k, n) for n in range(3))
     by_t = saturation(1.0, floored, k)
-    d_k, d_t = by_k / value, by_t / value
+    d_k = by_k / value
+    d_t = by_t / value
     second = by_k_twice / value - d_k**2, -d_t * (by_t + d_k), d_t * (1 - k * by_t - d_t)
     return np.log(value) + (t - floored), d_k, d_t, *second

@@ -14,7 +14,8 @@ _LOG_LARGEST_POWER = 300.0  # its square is still a double, and any later term h
 
 def _euler_maclaurin(t: Matrix, log_q: Matrix) -> list[Values]:
     """Each term is factor(t) * (1 + k/q)^-s * (q + k)^n: the first of the series, its integral, the rest."""
-    excess, j = np.exp(np.minimum(t, _LOG_LARGEST_POWER)), np.arange(1, _ZETA_CORRECTIONS + 1)
+    excess = np.exp(np.minimum(t, _LOG_LARGEST_POWER))
+    j = np.arange(1, _ZETA_CORRECTIONS + 1)
     k = np.minimum(np.arange(_ZETA_TERMS + 2 + len(j)), _ZETA_TERMS)
     n = np.r_[np.zeros(_ZETA_TERMS + 1), 1, 1 - 2 * j]
     weights = np.r_[
@@ -29,7 +30,8 @@ def _euler_maclaurin(t: Matrix, log_q: Matrix) -> list[Values]:
     log_k = np.log(k)
     log_ratio = np.logaddexp(0.0, log_k - log_q)
     of_k, of_q = special.expit(log_k - log_q), special.expit(log_q - log_k)  # their shares of q + k
-    s, share = 1 + excess, excess / rising
+    s = 1 + excess
+    share = excess / rising
     logs = np.log(np.abs(weights)) + factor(-t, np.log(rising)) - s * log_ratio + n * (log_q + log_ratio)
     first = [factor(-1.0, share) - excess * log_ratio, s * of_k + n * of_q]
     second = [factor(0.0, share * (1 - share)) - excess * log_ratio, excess * of_k, (n - s) * of_k * of_q]

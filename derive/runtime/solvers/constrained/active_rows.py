@@ -62,7 +62,8 @@ def _gap_problem(
     def terms(order: int, block: Block, values: Sequence[Values]) -> Jet:
         parts = []
         for place, constraint in enumerate(constraints):
-            slack, is_active = constraint.slack(1, block, values), multipliers(place, block) > 0
+            slack = constraint.slack(1, block, values)
+            is_active = multipliers(place, block) > 0
             slopes = [np.where(is_active, slope, 0.0) for slope in slack.first]
             gap = slack.value - sum(np.abs(s) * c for s, c in zip(slopes, clearances, strict=True))
             products = [slopes[j] * slopes[k] for j, k in variable_pairs(len(values))]
@@ -77,7 +78,8 @@ def _null_space_step(lagrangian: Problem, gaps: Problem, theta: Vector) -> Vecto
     rates = lagrangian.penalty.l1_rates
     free = np.flatnonzero(~lagrangian.penalty.is_pinned(theta))
     point, gap = lagrangian.evaluate(theta, 2), gaps.evaluate(theta, 2)
-    gradient, hessian = (point.gradient + rates * np.sign(theta))[free], point.hessian[np.ix_(free, free)]
+    gradient = (point.gradient + rates * np.sign(theta))[free]
+    hessian = point.hessian[np.ix_(free, free)]
     if not np.isfinite(hessian + gradient).all() or not gap.finite or not len(free):
         return None
     values, vectors = np.linalg.eigh(gap.hessian[np.ix_(free, free)])

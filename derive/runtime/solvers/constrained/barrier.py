@@ -120,7 +120,8 @@ class BarrierMethod:
                 return Outcome(
                     theta, _objective(problem, theta), found.failure or Failure.STALLED, found.drift
                 )
-            theta, reached = found.theta, weight
+            theta = found.theta
+            reached = weight
             path.append(theta)
             budget.record(_objective(problem, theta))
         return self._finish(problem, constraints, path, reached * unit)
@@ -129,7 +130,9 @@ class BarrierMethod:
         self, problem: Problem, constraints: Sequence[Constraint], path: list[Vector], weight: float
     ) -> Outcome:
         """Tell from the end of the path which rows lie on an edge, and put them there."""
-        theta, read_before, read = path[-1], problem.reader(path[-2]), problem.reader(path[-1])
+        theta = path[-1]
+        read_before = problem.reader(path[-2])
+        read = problem.reader(path[-1])
 
         def multipliers(place: int, block: Block) -> Any:
             before, last = (slacks_of(constraints, block, at(block))[place] for at in (read_before, read))

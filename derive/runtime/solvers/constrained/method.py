@@ -84,11 +84,13 @@ class ConstrainedProblem:
 
     def _is_near_edge(self, solution: Solution) -> bool:
         problem, theta = solution.problem, solution.theta
-        each, read = natural_units(problem, problem.evaluate(theta, 2)).each, problem.reader(theta)
+        each = natural_units(problem, problem.evaluate(theta, 2)).each
+        read = problem.reader(theta)
         units = [each[span].max(initial=0.0) for span in problem.spans]
 
         def is_near(block: Block) -> Any:
-            values, near = read(block), np.zeros(block.count, bool)
+            values = read(block)
+            near = np.zeros(block.count, bool)
             for constraint in self.constraints:
                 slack = constraint.slack(1, block, values)
                 reach = sum(np.abs(slope) * unit for slope, unit in zip(slack.first, units, strict=True))

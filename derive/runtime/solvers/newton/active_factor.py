@@ -20,7 +20,8 @@ class ActiveFactor:
     """R, with R.T @ R the damped matrix of the coordinates in `order`, which is that of their entry."""
 
     def __init__(self, matrix: Matrix, typical: Vector, damping: float) -> None:
-        self.matrix, self.damping = matrix, damping
+        self.matrix = matrix
+        self.damping = damping
         self.least_pivots = PIVOT_MARGIN * np.maximum(matrix.diagonal() + damping, typical)  # squared
         self.order: Any = np.arange(0)
         self._room = np.zeros(matrix.shape, order="F")  # R is its leading block, which LAPACK reads in place
@@ -52,14 +53,17 @@ class ActiveFactor:
         """Drop columns of R, and reflect the rows that have lost their pivots into those below."""
         if not is_leaving.any():
             return
-        first, size, room = int(np.argmax(is_leaving)), len(self.order), self._room
+        first = int(np.argmax(is_leaving))
+        size = len(self.order)
+        room = self._room
         later = first + np.flatnonzero(~is_leaving[first:])
         self.order = self.order[~is_leaving]
         if not len(later):
             return
         columns, end = room.T[later, :size], len(self.order)  # each row here is a column of R
         block = min(REFLECTOR_BLOCK, len(later))
-        triangle, orphans = columns.take(later, axis=1).T, columns[:, is_leaving].T
+        triangle = columns.take(later, axis=1).T
+        orphans = columns[:, is_leaving].T
         room[first:end, first:end] = linalg.lapack.dtpqrt(0, block, triangle, orphans, overwrite_a=1)[0]
         room[:first, first:end] = columns[:, :first].T
 
@@ -67,8 +71,10 @@ class ActiveFactor:
         """Border R with new columns, and tell whether the matrix is still definite."""
         if not len(new):
             return True
-        rows, size = self.matrix[new], len(self.order)
-        border, complement = self._divide(rows.take(self.order, axis=1).T, transposed=1), rows[:, new]
+        rows = self.matrix[new]
+        size = len(self.order)
+        border = self._divide(rows.take(self.order, axis=1).T, transposed=1)
+        complement = rows[:, new]
         complement.flat[:: len(new) + 1] += self.damping
         if size:
             complement = linalg.blas.dsyrk(-1.0, border, beta=1.0, c=complement, trans=1)
@@ -76,6 +82,7 @@ class ActiveFactor:
         if failed or not (corner.diagonal() ** 2 > self.least_pivots[new]).all():
             return False
         added = slice(size, size + len(new))
-        self._room[:size, added], self._room[added, added] = border, corner
+        self._room[:size, added] = border
+        self._room[added, added] = corner
         self.order = np.concatenate([self.order, new])
         return True

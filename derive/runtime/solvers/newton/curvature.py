@@ -62,7 +62,9 @@ class ImplicitCurvature:
         index = slice(None) if free is None else free
         diagonal = np.maximum(np.abs(self.diagonal), PIVOT_MARGIN * self.typical)[index] + damping
         precondition = self.precondition if self.precondition and free is None else lambda r: r / diagonal
-        solution, residual, padded = np.zeros_like(rhs), rhs.copy(), np.zeros_like(self.diagonal)
+        solution = np.zeros_like(rhs)
+        residual = rhs.copy()
+        padded = np.zeros_like(self.diagonal)
         direction = precondition(residual)
         first_error = error = residual @ direction  # squared, in the preconditioner's norm
         for _ in range(MOST_CONJUGATE_GRADIENT_STEPS):
@@ -77,7 +79,8 @@ class ImplicitCurvature:
             solution += error / curvature * direction
             residual -= error / curvature * image
             preconditioned = precondition(residual)
-            last_error, error = error, residual @ preconditioned
+            last_error = error
+            error = residual @ preconditioned
             direction = preconditioned + error / last_error * direction
         return solution
 

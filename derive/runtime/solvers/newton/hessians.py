@@ -44,7 +44,8 @@ def reweighted_terms(problem: Problem, radius: float) -> Terms:
             if problem.structure.location
             else problem.loss.sorted_breakpoints(block, values).mean(axis=0)
         )
-        distance, curvature = values[0] - best, exact.at(0, 0)
+        distance = values[0] - best
+        curvature = exact.at(0, 0)
         secant = (exact.first[0] - problem.terms(1, block, with_eta(values, best)).first[0]) / distance
         extra = (secant - curvature) * np.minimum(radius / np.abs(distance), 1.0)
         return exact.with_curvature(curvature + np.where(np.isfinite(extra) & (extra > 0), extra, 0.0))
@@ -111,7 +112,8 @@ class HessianSource:
         if self.problem.size <= WIDE:
             return DenseCurvature(point.hessian * each * each[:, None], units.typical)
         self._refresh_preconditioner(point)
-        times, factor = self._curved.hessian_operator(point.theta), self._preconditioner
+        times = self._curved.hessian_operator(point.theta)
+        factor = self._preconditioner
         self._last_operator = ImplicitCurvature(
             lambda vector: each * times(each * vector),
             units.typical,

@@ -78,7 +78,8 @@ def lasso_minimum(
         found = _projected_move(curvature, damping, subgradient, l1, direction)
         if found is None:
             break
-        l1, gradient = l1._replace(position=found[0]), gradient + found[1]
+        l1 = l1._replace(position=found[0])
+        gradient = gradient + found[1]
         subgradient = l1.least_subgradient(gradient)
     return l1.position
 
@@ -93,7 +94,8 @@ def _active_set_direction(
     curvature: Curvature, damping: float, subgradient: Vector, l1: L1Term, tolerance: float
 ) -> Vector | None:
     """Return Newton's direction in the free coordinates and in those that most want to be freed."""
-    is_active, sizes = l1.is_smooth(), np.abs(subgradient)
+    is_active = l1.is_smooth()
+    sizes = np.abs(subgradient)
     (active,), (waiting,) = is_active.nonzero(), (~is_active & (sizes > tolerance)).nonzero()
     entering = waiting[np.argsort(-sizes[waiting])[: max(FEWEST_ENTERING, len(active))]]
     while True:
@@ -120,7 +122,8 @@ def _projected_move(
     curvature: Curvature, damping: float, subgradient: Vector, l1: L1Term, direction: Vector
 ) -> tuple[Vector, Vector] | None:
     """Return a lower position, with each coordinate stopped at zero or a bound, and the gradient's change."""
-    position, stops = l1.position, l1.stops(direction)
+    position = l1.position
+    stops = l1.stops(direction)
     to_stop = np.divide(stops - position, direction, np.full(len(position), np.inf), where=direction != 0)
     safe = min(to_stop.min(), 1.0)  # the step to the first stop always descends, but for rounding
     for step_length in [*(longer for longer in PROJECTED_STEP_LENGTHS if longer > safe), safe]:

@@ -45,9 +45,11 @@ class _Bracket:
 
     def narrow(self, step_length: float, slope: float, is_lower: bool) -> None:
         if is_lower and slope < 0:
-            self.low, self.low_slope = step_length, slope
+            self.low = step_length
+            self.low_slope = slope
         else:
-            self.high, self.high_slope = step_length, slope
+            self.high = step_length
+            self.high_slope = slope
 
     def next_trial(self) -> float:
         if not self.is_closed:
@@ -65,10 +67,13 @@ def line_search(
     in the approximate Wolfe conditions of Hager and Zhang (2005). The first trial is evaluated to `order`.
     """
     first_slope = problem.slope(start, step, 1)
-    best, best_length = start, 0.0
+    best = start
+    best_length = 0.0
     if not first_slope < 0:
         return best, best_length
-    bracket, step_length, refinements = _Bracket(first_slope), 1.0, 0
+    bracket = _Bracket(first_slope)
+    step_length = 1.0
+    refinements = 0
     slope_left = FULL_STEP_SLOPE_LEFT
     for _ in range(MOST_LINE_TRIALS):
         trial = problem.evaluate(start.theta + step_length * step, order)
@@ -84,7 +89,8 @@ def line_search(
             refinements += 1
         if refinements > MOST_LINE_REFINEMENTS or (not bracket.is_closed and step_length >= longest):
             break
-        step_length, order = bracket.next_trial(), 1
+        step_length = bracket.next_trial()
+        order = 1
         slope_left = BRACKETED_SLOPE_LEFT if bracket.is_closed else 0.0
     return best, best_length
 

@@ -81,7 +81,9 @@ def limited_memory_descent(problem: Problem, start: Point, units: Units, noise: 
     """
     diagonal = np.maximum(start.hessian, PIVOT_MARGIN * units.typical / units.each**2)
     pairs: deque[tuple[Vector, Vector]] = deque(maxlen=REMEMBERED_MOVES)
-    point, watched, scale = start, np.inf, 1.0
+    point = start
+    watched = np.inf
+    scale = 1.0
     while LEAST_SHRINKING * norm(point.gradient * units.each) < watched:
         watched = norm(point.gradient * units.each)
         for _ in range(WATCHED_STEPS):
@@ -89,7 +91,8 @@ def limited_memory_descent(problem: Problem, start: Point, units: Units, noise: 
             if not units.size(step) > tol + units.rounding:
                 return point
             after, step_length = line_search(problem, point, step, noise)
-            move, change = after.theta - point.theta, after.gradient - point.gradient
+            move = after.theta - point.theta
+            change = after.gradient - point.gradient
             if not (step_length and move @ change > 0):
                 return after
             pairs.append((move, change))

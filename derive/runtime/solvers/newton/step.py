@@ -47,7 +47,8 @@ class TrustRegion:
 
     def step(self, point: Point, curvature: Curvature, units: Units, last_size: float) -> Step:
         """Return the step from a point. `last_size` is that of the one before, or else infinity."""
-        problem, each = self.problem, units.each
+        problem = self.problem
+        each = units.each
         l1 = L1Term.of(problem.penalty, point.theta, each) if problem.penalty.is_nonsmooth else None
         scaled, is_newton = trust_region_step(curvature, point.gradient * each, self._radius, l1)
         vector = scaled * each

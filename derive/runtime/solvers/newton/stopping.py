@@ -40,7 +40,8 @@ class StoppingRule:
     """The tests of one run. It remembers how long the steps have stagnated."""
 
     def __init__(self, problem: Problem, budget: Budget) -> None:
-        self.problem, self.budget = problem, budget
+        self.problem = problem
+        self.budget = budget
         self.stagnant_steps = 0
         self.is_wandering = False  # the latest step is tiny and slow, and does not repeat the last move
 
@@ -70,7 +71,8 @@ class StoppingRule:
 
     def is_tiny(self, step: Step) -> bool:
         """Tell whether a step is so short that rounding in the kernel could account for it."""
-        units, rounding = step.units, TINY_STEP_ROUNDINGS * step.units.rounding
+        units = step.units
+        rounding = TINY_STEP_ROUNDINGS * step.units.rounding
         if self.problem.structure.kinked:
             return step.size < TINY_KINKED_STEP + rounding
         limits = np.where(units.is_linked, TINY_LINKED_STEP, TINY_STEP * units.each) + rounding * units.each

@@ -25,7 +25,8 @@ def trust_region_step(
     curvature: Curvature, gradient: Vector, radius: float, l1: L1Term | None = None
 ) -> tuple[Vector, bool]:
     """Return a step downhill within about `radius`, and whether it is Newton's own, with no damping."""
-    is_dense, typical = isinstance(curvature, DenseCurvature), curvature.typical.min()
+    is_dense = isinstance(curvature, DenseCurvature)
+    typical = curvature.typical.min()
     slope = norm(gradient if l1 is None else l1.least_subgradient(gradient))
     share = CHEAP_DAMPING_START if is_dense and l1 is None else COSTLY_DAMPING_START
     first_damping = share * slope / radius

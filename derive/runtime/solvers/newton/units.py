@@ -37,12 +37,15 @@ def natural_units(
     Near a cusp the curvature says nothing, so the caller gives `eta_unit` instead. An exact fit at eta = 0
     has no size of its own, and is reached once eta is rounding beside its `start`.
     """
-    each, typical, rounding = np.empty(problem.size), np.empty(problem.size), 0.0
+    each = np.empty(problem.size)
+    typical = np.empty(problem.size)
+    rounding = 0.0
     is_linked = np.zeros(problem.size, bool)
     for k, (variable, span) in enumerate(problem.placed()):
         if not variable.basis.size:
             continue
-        slope, curvature = point.slope_sizes[k], point.curvature_sizes[k]
+        slope = point.slope_sizes[k]
+        curvature = point.curvature_sizes[k]
         size = norm(point.theta[span]) + (point.eta_size if k == 0 else 0.0)
         if k == 0 and problem.has_eta and start is not None:
             size = max(size, EPSILON * norm(start[span]))

@@ -37,7 +37,9 @@ def solve_smooth(
     penalty = problem.penalty
     if not isinstance(start, Point) or penalty.has_bounds:
         start = problem.evaluate(penalty.clipped(start.theta if isinstance(start, Point) else start))
-    point, rates, tol = start, penalty.l1_rates, max(budget.tol, SCREENING_TOLERANCE)
+    point = start
+    rates = penalty.l1_rates
+    tol = max(budget.tol, SCREENING_TOLERANCE)
     while not budget.spent:
         working = _working_set(point, penalty)
         newton = Newton(_restricted(problem, working), replace(budget.inner(), tol=tol), None, eta_unit)
@@ -61,7 +63,8 @@ def _violations(point: Point, penalty: TotalPenalty) -> Vector:
 
 def _working_set(point: Point, penalty: TotalPenalty) -> Any:
     """Tell for each coordinate whether it is free, away from zero, or among the likeliest to leave it."""
-    rates, violation = penalty.l1_rates, _violations(point, penalty)
+    rates = penalty.l1_rates
+    violation = _violations(point, penalty)
     working = (rates == 0) | (point.theta != 0)
     entering = np.argsort(np.where(working, np.inf, -violation))[: max(FEWEST_NEW_COLUMNS, working.sum())]
     working[entering[violation[entering] > -NEARLY_ACTIVE * rates[entering]]] = True

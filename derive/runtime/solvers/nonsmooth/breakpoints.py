@@ -130,7 +130,8 @@ def examine_breakpoints(problem: Problem, theta: Vector) -> Breakpoints | None:
     """Measure the breakpoints on rows in memory. Return None if the loss is smooth at all that are known."""
     if problem.structure.breakpoints is None:
         return None
-    read, unit = problem.reader(theta), breakpoint_unit(problem, theta)
+    read = problem.reader(theta)
+    unit = breakpoint_unit(problem, theta)
 
     def task(block: Block) -> Parts:
         exact = block.exact_rows()

@@ -101,7 +101,9 @@ class _BlockSplit(NamedTuple):
 def _split_block(problem: Problem, block: Block, values: Sequence[Values], unit: float) -> _BlockSplit:
     eta = values[0]
     clear = eta  # moved just off any breakpoint, where the kernel's slope is that of one side
-    hinges, hinge_slope, previous = [], np.zeros(len(eta)), np.full(len(eta), -np.inf)
+    hinges = []
+    hinge_slope = np.zeros(len(eta))
+    previous = np.full(len(eta), -np.inf)
     for points in problem.loss.sorted_breakpoints(block, values):
         exists = np.isfinite(points)
         points = np.where(exists, points, eta)
@@ -115,7 +117,8 @@ def _split_block(problem: Problem, block: Block, values: Sequence[Values], unit:
         is_hinge = exists & (jump > LEAST_SLOPE_JUMP * np.abs(slope_below))
         tilt = np.clip(-slope_below / jump, 0, 1)
         hinge_slope += np.where(is_hinge, jump * np.where(clear > points, 1 - tilt, -tilt), 0.0)
-        target, index = points - problem.eta.with_offsets(block, 0.0), np.flatnonzero(is_hinge)
+        target = points - problem.eta.with_offsets(block, 0.0)
+        index = np.flatnonzero(is_hinge)
         size = block.weighted(jump)[index] / problem.rows.total
         hinges.append((index + block.start, size, target[index], tilt[index]))
     at_clear = problem.terms(2, block, with_eta(values, clear))
@@ -148,7 +151,9 @@ def split_at_kinks(problem: Problem, theta: Vector, unit: float) -> Hinges:
         return Jet(0.0, [slope[block.span]], [curvature[block.span]])
 
     row, size, target, tilt = map(np.concatenate, zip(*problem.rows.reduce(task)[0], strict=True))
-    smooth, x, is_curved = problem.of_eta_alone(remainder), theta[problem.spans[0]], bool(curvature.any())
+    smooth = problem.of_eta_alone(remainder)
+    x = theta[problem.spans[0]]
+    is_curved = bool(curvature.any())
     point = smooth.evaluate(x, 2 if is_curved else 1, matrix=True)
     quadratic = point.hessian if is_curved else smooth.penalty.add_curvature(x, np.zeros((len(x), len(x))))
     if is_curved and not problem.structure.convex:

@@ -84,7 +84,8 @@ class InteriorPoint:
     """One run of the method, from a start x."""
 
     def __init__(self, program: HingeProgram, x: Vector) -> None:
-        self.program, self.norms = program, row_norms(program.A)
+        self.program = program
+        self.norms = row_norms(program.A)
         self.is_curved = bool(program.quadratic.any())
         self.slope = program.linear - program.tilt @ program.A  # of the objective, below every hinge
         residual = program.A @ x - program.target
@@ -92,7 +93,8 @@ class InteriorPoint:
         self.margin = margin = self.norms * typical
         residual = np.clip(residual, -FAR_HINGE * margin, FAR_HINGE * margin)  # only its side matters
         up = np.clip(program.tilt, *FIRST_DUAL_BOUNDS)
-        below, above = np.maximum(-residual, 0) + margin / 2, np.maximum(residual, 0) + margin / 2
+        below = np.maximum(-residual, 0) + margin / 2
+        above = np.maximum(residual, 0) + margin / 2
         self.at = _Iterate(x, up, 1 - up, below, above)
         self.first_scale = self.scale = (
             np.minimum(np.abs(residual), RESIDUAL_CAP * margin).sum() + margin.sum()
@@ -108,7 +110,8 @@ class InteriorPoint:
         A, Q = self.program.A, self.program.quadratic
         tolerance = APPROXIMATE_GAP if is_approximate else QUADRATIC_GAP if self.is_curved else LINEAR_GAP
         for _ in range(MOST_INTERIOR_STEPS):
-            at, gap = self.at, self.at.gap
+            at = self.at
+            gap = self.at.gap
             infeasibility = self.slope + Q @ at.x + at.up @ A
             self._rescale(gap)
             is_feasible = norm(infeasibility) <= DUAL_FEASIBILITY * (self.norms.sum() + norm(self.slope))
@@ -128,7 +131,9 @@ class InteriorPoint:
             self.scale = max(min(self.scale, residuals), LEAST_GAP_SCALE * self.first_scale)
 
     def _predict_and_correct(self, factor: Matrix, weight: Vector, infeasibility: Vector) -> None:
-        at, A, gap = self.at, self.program.A, self.at.gap
+        at = self.at
+        A = self.program.A
+        gap = self.at.gap
 
         def direction(to_below: Vector, to_above: Vector) -> _Direction:
             """Solve Newton's equations, given the change of each slack if its dual were to stay."""
@@ -154,5 +159,6 @@ class InteriorPoint:
         primal = fraction / max(-(d.below / at.below).min(), -(d.above / at.above).min(), fraction)
         if self.is_curved:  # x then enters the dual constraints
             primal = dual = min(primal, dual)
-        below, above = at.below + primal * d.below, at.above + primal * d.above
+        below = at.below + primal * d.below
+        above = at.above + primal * d.above
         return _Iterate(at.x + primal * d.x, at.up + dual * d.up, at.down - dual * d.up, below, above)

@@ -58,7 +58,8 @@ class NonsmoothMethod(SmoothMethod):
 
 def method_by_breakpoints(problem: Problem, sample: MemoryRows, theta: Vector) -> SmoothMethod:
     """Return the method for what the loss does at its breakpoints in eta, as a sample shows it."""
-    breakpoints, rows = examine_breakpoints(replace(problem, rows=sample), theta), problem.rows
+    breakpoints = examine_breakpoints(replace(problem, rows=sample), theta)
+    rows = problem.rows
     if breakpoints is None:
         return SmoothMethod()
     method = NonsmoothMethod(breakpoints)
@@ -80,7 +81,8 @@ def prepare_nonsmooth(problem: Problem) -> IterativeProblem | None:
 def prepare_by_breakpoints(problem: Problem, choose: MethodChoice) -> IterativeProblem:
     """Standardize a problem whose method is chosen by its breakpoints."""
     prepared = prepare_iterative(problem, partial(searched_starts, choose=choose), tuned_start)
-    problem, basis = prepared.problem, prepared.problem.eta.basis
+    problem = prepared.problem
+    basis = prepared.problem.eta.basis
     if problem.rows.sparse and (problem.structure.kinked or problem.loss.model.outputs):
         # standardized rows are formed, and must stay sparse
         problem = problem.with_eta_basis(replace(basis, centre=np.zeros_like(basis.centre), gram=None))

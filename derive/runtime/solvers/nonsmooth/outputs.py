@@ -103,7 +103,8 @@ class TakingTurns(SmoothMethod):
                 theta = outcome.theta
             rest, free = _of_variables(problem, theta, smooth)
             outcome = Newton(rest, budget.inner()).run(theta[free]).within(theta, free)
-            theta, before = outcome.theta, value
+            theta = outcome.theta
+            before = value
             value = problem.evaluate(theta).value
             budget.record(value)
             if outcome.failure or not before - value > VALUE_NOISE * abs(value):
@@ -126,7 +127,8 @@ class TakingTurns(SmoothMethod):
 
 def _of_variables(problem: Problem, theta: Vector, places: list[int]) -> tuple[Problem, Values]:
     """Return the problem of some variables, with the rest held as in theta, and which coordinates remain."""
-    free, variables = np.zeros(problem.size, bool), []
+    free = np.zeros(problem.size, bool)
+    variables = []
     for k, (variable, span) in enumerate(problem.placed()):
         free[span] = k in places
         variables.append(variable if k in places else variable.held_at(theta[span]))
@@ -137,7 +139,8 @@ def method_for_outputs(
     later: LaterBreakpoints, problem: Problem, sample: MemoryRows, theta: Vector
 ) -> SmoothMethod:
     """Take turns if the slope jumps in an output after the first, and otherwise leave it to the first."""
-    first, methods = method_by_breakpoints(problem, sample, theta), {}
+    first = method_by_breakpoints(problem, sample, theta)
+    methods = {}
     for k, name in enumerate(problem.loss.model.outputs):
         if name in later and problem.terms is problem.loss:
             view = output_first(problem, k, later)

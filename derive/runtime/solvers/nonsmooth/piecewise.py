@@ -45,7 +45,9 @@ class SequentialHinges:
     point: Point
 
     def __init__(self, problem: Problem, breakpoints: Breakpoints, budget: Budget) -> None:
-        self.problem, self.budget, self.unit = problem, budget, breakpoints.unit
+        self.problem = problem
+        self.budget = budget
+        self.unit = breakpoints.unit
         self.solved: Hinges | None = None  # the model whose minimum the point is
         self.proximal_weight, self.stagnant_steps = 0.0, 0
 
@@ -78,7 +80,8 @@ class SequentialHinges:
 
     def _iterate(self, hinges: Hinges) -> Outcome | None:
         """Make one iteration, and return the outcome if it is the last."""
-        x, slope = self._eta_coordinates, hinges.size.sum() + norm(hinges.linear)
+        x = self._eta_coordinates
+        slope = hinges.size.sum() + norm(hinges.linear)
         if self.proximal_weight:
             hinges = hinges.with_proximal_term(x, self.proximal_weight * slope / self.unit)
         found = minimize_hinges(hinges, x, is_near=bool(self.budget.history))
@@ -86,7 +89,8 @@ class SequentialHinges:
             return self._damp()
         if self.proximal_weight and norm(found) > self.farthest:
             return self._outcome(Failure.DIVERGENT)
-        decrease, size = -hinges.rise(x, found), norm(found - x) / self.unit
+        decrease = -hinges.rise(x, found)
+        size = norm(found - x) / self.unit
         outcome = self._move_eta(hinges, found, decrease, slope) or self._move_others(found)
         if outcome is not None:
             return outcome
@@ -105,7 +109,9 @@ class SequentialHinges:
 
     def _move_eta(self, hinges: Hinges, found: Vector, decrease: float, slope: float) -> Outcome | None:
         """Move towards the model's minimum. Return an outcome if that fails."""
-        x, others, unit = self._eta_coordinates, self.point.theta[self.problem.others], self.unit
+        x = self._eta_coordinates
+        others = self.point.theta[self.problem.others]
+        unit = self.unit
         size = norm(found - x) / unit
         noise = VALUE_NOISE * (abs(self.point.value) + slope * (unit + norm(x)))
         if hinges.is_curved and decrease <= FADING_MODEL_DECREASE * slope * unit and size > STEADY_STEP:
@@ -117,7 +123,8 @@ class SequentialHinges:
         after = _backtrack(self.problem, self.point, goal, decrease, noise)
         if after is None:
             return self._outcome(Failure.STALLED)
-        self.point, self.solved = after, hinges if after.theta is goal else None
+        self.point = after
+        self.solved = hinges if after.theta is goal else None
         is_spent = self.proximal_weight <= LEAST_PROXIMAL_WEIGHT
         self.proximal_weight = 0.0 if is_spent else self.proximal_weight / PROXIMAL_DECAY
         if size > LONG_STEP:
@@ -128,7 +135,8 @@ class SequentialHinges:
 
     def _move_others(self, found: Vector) -> Outcome | None:
         """Minimize over the other variables, with eta held. Return an outcome if that fails."""
-        problem, theta = self.problem, self.point.theta
+        problem = self.problem
+        theta = self.point.theta
         if not problem.has_others:
             return None
         if np.abs(breakpoint_distances(problem, theta)[1]).mean() <= EXACT_FIT_ROUNDING * norm(found):
@@ -149,5 +157,6 @@ def _backtrack(problem: Problem, start: Point, goal: Vector, decrease: float, no
         point = problem.evaluate(goal)
         if point.value <= start.value - SUFFICIENT_DECREASE * decrease + noise:
             return point
-        goal, decrease = (start.theta + goal) / 2, decrease / 2
+        goal = (start.theta + goal) / 2
+        decrease = decrease / 2
     return None

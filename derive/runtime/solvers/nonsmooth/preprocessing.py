@@ -64,7 +64,8 @@ def _solve_in_band(hinges: Hinges, x: Vector, norms: Vector, band: int) -> tuple
             return found, True
         if wrong.sum() > MOST_WRONG_IN_BAND * band:
             return (found if hinges.rise(x, found) < 0 else x), False
-        x, sides[wrong] = found, 0
+        x = found
+        sides[wrong] = 0
     return x, False
 
 
@@ -73,7 +74,8 @@ def _program(hinges: Hinges, some: Any, weight: Any = 1.0, sides: Vector | None 
 
     Its hinges are the merged ones, then one for each coordinate with an l1 penalty, then those given.
     """
-    rates, size = hinges.problem.penalty.l1_rates, hinges.size[some] * weight
+    rates = hinges.problem.penalty.l1_rates
+    size = hinges.size[some] * weight
     extra, linear = np.diag(2 * rates)[rates > 0], hinges.linear  # |w| is a hinge of size 2 and tilt 1/2
     target = np.r_[np.zeros(len(extra)), size * hinges.target[some]]
     tilt = np.r_[np.full(len(extra), 0.5), hinges.tilt[some]]
@@ -120,7 +122,8 @@ def _solve_program(
     if is_approximate:
         return penalty.clipped(method.x)
     x, active = purified(method)
-    reached, active = bounds[active[active < len(bounds)]], active[active >= len(bounds)] - len(bounds)
+    reached = bounds[active[active < len(bounds)]]
+    active = active[active >= len(bounds)] - len(bounds)
     penalized = np.flatnonzero(penalty.l1_rates)
     x[penalized[np.isin(program.first_penalty + np.arange(len(penalized)), used[active])]] = 0.0
     x[reached % len(x)] = ends[reached]

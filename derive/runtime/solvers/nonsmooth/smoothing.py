@@ -59,7 +59,8 @@ def _smoothed_terms(loss: RowLoss, width: float) -> Terms:
         others = [value[inside] if np.ndim(value) else value for value in values[1:]]
         ends = (nearest[inside] - width, nearest[inside] + width)
         below, above = (loss(max(order, 1), block.take(inside), [end, *others]) for end in ends)
-        distance, secant = (values[0] - nearest)[inside], (above.first[0] - below.first[0]) / (2 * width)
+        distance = (values[0] - nearest)[inside]
+        secant = (above.first[0] - below.first[0]) / (2 * width)
         low, high = _stacked(below), _stacked(above)
         line = Jet.from_flat(low + (high - low) * (distance / width + 1) / 2, len(values))
         parabola = line._replace(value=line.value - secant * (width**2 - distance**2) / 2)

@@ -19,7 +19,9 @@ VERTEX_REFINEMENTS = 2
 
 def purified(method: InteriorPoint) -> tuple[Vector, Any]:
     """Return a vertex that is as low as the method's point, or else that point, and the hinges under it."""
-    program, at, norms = method.program, method.at, method.norms
+    program = method.program
+    at = method.at
+    norms = method.norms
     # At the optimum either a hinge's residual vanishes, or its slope is at a bound.
     closeness = (at.above + at.below) / (norms * method.scale / norms.sum()) / np.minimum(at.up, at.down)
     on_hinge = np.flatnonzero(closeness < 1)
@@ -32,8 +34,10 @@ class _Face:
     """The points that lie on some independent hinges. The columns of `free` span the moves still open."""
 
     def __init__(self, program: HingeProgram, norms: Vector) -> None:
-        self.program, self.norms = program, norms
-        self.pinned, self.free = np.arange(0), np.eye(len(program.linear))
+        self.program = program
+        self.norms = norms
+        self.pinned = np.arange(0)
+        self.free = np.eye(len(program.linear))
 
     @property
     def dimension(self) -> int:
@@ -52,7 +56,8 @@ class _Face:
 
     def project(self, x: Vector) -> Vector:
         """Return the nearest point of the face."""
-        system, pinned = np.vstack([self._unit_rows(self.pinned), self.free.T]), self.pinned
+        system = np.vstack([self._unit_rows(self.pinned), self.free.T])
+        pinned = self.pinned
         for _ in range(VERTEX_REFINEMENTS):
             missing = (self.program.target[pinned] - self.program.A[pinned] @ x) / self.norms[pinned]
             x = x + np.linalg.solve(system, np.r_[missing, np.zeros(self.dimension)])
@@ -61,7 +66,10 @@ class _Face:
 
 def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> tuple[Vector, Any]:
     """Move onto the active hinges exactly, then along any flat floor to a corner of it."""
-    A, Q, face, waiting = program.A, program.quadratic, _Face(program, norms), active
+    A = program.A
+    Q = program.quadratic
+    face = _Face(program, norms)
+    waiting = active
     while len(waiting) and face.dimension:
         face.pin(waiting)
         waiting = waiting[1:][row_norms(A[waiting[1:]] @ face.free) > MOVABLE_HINGE * norms[waiting[1:]]]
@@ -69,7 +77,8 @@ def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> 
     if Q.any():
         slopes = np.where(A @ x > program.target, 1 - program.tilt, -program.tilt)
         slopes[active] = 0.0
-        gradient, hessian = face.free.T @ (program.linear + Q @ x + slopes @ A), face.free.T @ Q @ face.free
+        gradient = face.free.T @ (program.linear + Q @ x + slopes @ A)
+        hessian = face.free.T @ Q @ face.free
         return x - face.free @ np.linalg.lstsq(hessian, gradient, rcond=FACE_RANK_TOLERANCE)[0], active
     while face.dimension:
         speed = A @ face.free[:, 0]
@@ -77,6 +86,7 @@ def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> 
         hinge = int(np.argmin(np.abs(distance)))
         if np.isinf(distance[hinge]):
             return x, active
-        x, active = x + distance[hinge] * face.free[:, 0], np.r_[active, hinge]
+        x = x + distance[hinge] * face.free[:, 0]
+        active = np.r_[active, hinge]
         face.pin(active[-1:])
     return face.project(x), active
