@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from derive.runtime.model import Model
 from derive.runtime.results.blocks import Constant, Predictor
 from derive.runtime.results.rows import NewRows
 from derive.runtime.results.summary import summarize_fit
-from derive.runtime.saving.fit_format import fit_text, read_fit_fields
+from derive.runtime.saving.fit_format import fit_fields, fit_text, saved_keys
 from derive.runtime.saving.schema import formula_keys
 
 # Formulas of the catalog that have gained a setting since fits of them were saved. At the setting's default,
@@ -278,19 +279,19 @@ class Fit:
 
 def read_fit(text: str | bytes) -> Fit:
     """Read a saved fit of any model. Nothing in it is executed, and unknown keys are ignored."""
-    return Fit(**read_fit_fields(text))
+    return Fit(**fit_fields(saved_keys(text)))
 
 
 def fit_from_json(model: Model, text: str | bytes) -> Fit:
     """Read a saved fit, and refuse one of another model."""
-    result = read_fit(text)
-    check_fit_is_of(model, result)
+    saved = saved_keys(text)
+    check_fit_is_of(model, SimpleNamespace(**saved))
     if model.has_stages:  # which a prediction must go through
-        model_of(result.spec, model)
-    return result
+        model_of(saved["spec"], model)
+    return Fit(**fit_fields(saved))
 
 
-def check_fit_is_of(model: Model, result: Fit) -> None:
+def check_fit_is_of(model: Model, result: Fit | SimpleNamespace) -> None:
     """Refuse a fit of another formula or link, or one that lacks a value which the model needs."""
     forms = ("curve", "define", "noise", "density", "response", "loss", "prior", "penalty", "data")
     saved, own = formula_keys(result.spec, forms), formula_keys(model.spec, forms)

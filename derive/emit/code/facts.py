@@ -43,6 +43,9 @@ _FALSE_WITHOUT = {
     "has_several_scores": "outputs target",
     "has_classes": "target",
     "has_class_scores": "target",
+    "_has_cuts()": "target",  # a saved fit of another model is refused before these are asked
+    "_has_linear_scores()": "target",
+    "_has_parameters()": _OTHER_ESTIMATES,
     "expansion.products": "target",
     "centred_by": "target",
     "self.levels": "target",

@@ -155,13 +155,17 @@ def sandwich_covariance(
     warnings: Sequence[WarningOfErrors] = (),
     safer: Expansion | None = None,
 ) -> Covariance:
-    """Return the sandwich that was asked for. `safer` has a better curvature, where that is needed."""
+    """Return the sandwich that was asked for. `safer` has a better curvature, where a plain loss needs it."""
     usual = _sandwich(expansion, request)
     if isinstance(usual, str):
         return Covariance(usual)
     trusted = expansion
     inner = usual.inner
-    if safer is not None and isinstance(other := _sandwich(safer, request), Estimator):
+    if (
+        not expansion.problem.likelihood
+        and safer
+        and isinstance(other := _sandwich(safer, request), Estimator)
+    ):
         trusted = safer
         inner = other.inner
     review = review_rows(trusted, inner, is_sandwich=True)

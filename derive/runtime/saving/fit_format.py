@@ -153,18 +153,34 @@ def fit_text(fit: Any) -> str:
     return saved.dumps({key: own[key] if key in own else getattr(fit, key) for key in keys})
 
 
-def read_fit_fields(text: str | bytes) -> dict[str, Any]:
-    """Return the fields of the Fit that a text holds, in any version of either format."""
-    saved = FIT_FORMAT.loads(text, CLASS_FIT_FORMAT)
+def saved_keys(text: str | bytes) -> dict[str, Any]:
+    """Return the keys that a text holds, in any version of either format, as the last version has them."""
+    return FIT_FORMAT.loads(text, CLASS_FIT_FORMAT)
+
+
+def _has_parameters(saved: Mapping[str, Any]) -> bool:
+    return any(saved[key] for key in ("params", "params_link", "params_note", "predictors"))
+
+
+def _has_cuts(saved: Mapping[str, Any]) -> bool:
+    return saved["classes"] is not None and saved["link"] != "softmax"
+
+
+def _has_linear_scores(saved: Mapping[str, Any]) -> bool:
+    return saved["link"] == "softmax" and not formula_keys(saved["spec"], ["curve"])
+
+
+def fit_fields(saved: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of the Fit that has these keys, or say how they disagree."""
     with FIT_FORMAT.reporting_damage():
         _check_null_together({key: saved[key] for key in ("loglik", "aic", "bic")})
         _check_null_together({key: saved[key] for key in ("cov", "cov_type", "params_se")})
         outputs = _output_blocks(saved)
-        others = _other_blocks(saved)
+        others = _other_blocks(saved) if _has_parameters(saved) else {}
         blocks = outputs | others
         check_saved(outputs.keys().isdisjoint(others), "params", "apart from the outputs", list(others))
         _check_sizes(saved, sum(block.size for block in blocks.values()))
-        if saved["classes"] is not None and saved["link"] != "softmax":
+        if _has_cuts(saved):
             cuts = [_entry(saved, "params", name) for name in cut_names(len(saved["classes"]))]
             if not (np.diff(cuts) > 0).all():
                 raise ValueError("its cut points do not increase")
@@ -177,7 +193,7 @@ def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
     """Return the blocks on X. The baseline of classes has no names, and so no block."""
     links = saved["outputs"]
     width = len(saved["coef"])
-    if saved["link"] == "softmax" and not formula_keys(saved["spec"], ["curve"]):
+    if _has_linear_scores(saved):
         links = {class_block(label): "log" for label in saved["classes"].tolist()}
     several = (len(links),) if len(links) > 1 else ()
     by_column = (width, *several)
@@ -195,7 +211,7 @@ def _output_blocks(saved: dict[str, Any]) -> dict[str, Predictor | Constant]:
         blocks[name] = _saved_predictor(saved, name, keys, "")
     other_count = len(saved["params_link"]) + sum(len(each["coef"]) for each in saved["predictors"].values())
     named_scores = len(saved["names"]) - other_count
-    if saved["link"] == "softmax" and blocks and named_scores < sum(b.size for b in blocks.values()):
+    if _has_linear_scores(saved) and named_scores < sum(b.size for b in blocks.values()):
         del blocks[next(iter(blocks))]
     return blocks
 
