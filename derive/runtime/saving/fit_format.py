@@ -176,7 +176,7 @@ def fit_fields(saved: dict[str, Any]) -> dict[str, Any]:
         _check_null_together({key: saved[key] for key in ("loglik", "aic", "bic")})
         _check_null_together({key: saved[key] for key in ("cov", "cov_type", "params_se")})
         outputs = _output_blocks(saved)
-        others = _other_blocks(saved) if _has_parameters(saved) else {}
+        others: dict[str, Any] = _other_blocks(saved) if _has_parameters(saved) else {}
         blocks = outputs | others
         check_saved(outputs.keys().isdisjoint(others), "params", "apart from the outputs", list(others))
         _check_sizes(saved, sum(block.size for block in blocks.values()))
