@@ -52,6 +52,7 @@ MOST_REWEIGHTINGS, USUAL_REWEIGHTINGS = 400, 30  # more than usual only while th
 SETTLED_STEP, SETTLED_SPREAD = 0.02, 0.95  # a step relative to the spread; a spread relative to the last
 EXACT_RESPONSE_FIT = 1e-15  # a spread this small beside the response is rounding
 DISTINCT_FITS = 0.2  # in spreads; fits that differ by less make one start
+DISTINCT_STARTS = 0.1  # in natural units; a small part of the first step that either run would take
 NO_TRUST_REGION = 1e300
 MINIMAX_POWERS, MINIMAX_TOLERANCE = (4, 16, 64, 256, 1024), 1e-3  # these norms approach the largest residual
 
@@ -69,7 +70,23 @@ def starting_points(problem: Problem) -> list[Vector]:
     starts, values = _candidates(problem, SEEDS_FOR_SEVERAL_MODES if has_modes else 1)
     if structure.convex and not has_modes:
         return [starts[np.argmax(values <= values.min() + NEAR_TIE * abs(values.min()))]]
-    return [start for start, value in zip(starts, values, strict=True) if value < np.inf] or starts[:1]
+    finite = [start for start, value in zip(starts, values, strict=True) if value < np.inf]
+    return _distinct(problem, finite) if finite[1:] else finite or starts[:1]
+
+
+def _distinct(problem: Problem, starts: list[Vector]) -> list[Vector]:
+    """Leave out each start that nearly repeats an earlier one, as tuning often makes two seeds do."""
+    spread = residual_spread(problem, starts[0])
+    kept: list[Vector] = []
+    for start in starts:
+        units = np.abs(start)  # a real parameter has no size but its own
+        units[problem.spans[0]] = spread
+        for variable, span in problem.placed():
+            if variable.is_linked:
+                units[span] = 1.0
+        if not any((np.abs(start - other) <= DISTINCT_STARTS * units).all() for other in kept):
+            kept.append(start)
+    return kept
 
 
 def _has_modes(problem: Problem) -> bool:
