@@ -91,7 +91,7 @@ def compose(outer: Jet, inner: Sequence[Jet | int], count: int, order: int) -> J
     """
     if order == 0:
         return Jet(outer.value)
-    slopes = [_nonzero_slopes(jet) for jet in inner]
+    slopes = list(map(_nonzero_slopes, inner))
     first: list[Values] = [0.0] * count
     for by_input, own in zip(outer.first, slopes, strict=True):
         for j, slope in own:

@@ -82,7 +82,7 @@ class PreparedCurve:
         if problem.is_quadratic and np.isfinite(outcome.value):
             tangent = TangentFit(problem, solver.solvers, outcome, budget, by_precision)
             others = tangent.solution.theta[tangent.solution.problem.others]
-            outcome = replace(outcome, theta=np.r_[outcome.theta[: problem.size], others])
+            outcome = replace(outcome, theta=np.append(outcome.theta[: problem.size], others))
         return CurveSolution(self.problem, outcome, solver.method, solver, budget, tangent)
 
 

@@ -72,8 +72,7 @@ class CurveSolver:
         if all(name in self.start for name in names):
             theta = self.problem.coordinates(np.array([self.start[name] for name in names]))
             theta = self.problem.joint.penalty.clipped(self.problem.joint.at_given_start(theta))
-            self._check_defined(theta, "at the start" if names else "at these coefficients")
-            descents.append(self._descend(self.problem, self._completed(self.problem, theta), theta, budget))
+            descents.append(self._from_given(theta, budget))
         if not descents or (names and descents[0].outcome.failure):
             descents += self._search(budget)
         if not descents:
@@ -86,6 +85,17 @@ class CurveSolver:
         for value in best.history:
             budget.record(value)
         return replace(best.outcome, twin=self._twin(best, descents))
+
+    def _from_given(self, theta: Vector, budget: Budget) -> _Descent:
+        """Descend from the user's start, or refuse it. The first pass of least squares is its own check."""
+        problem = self.problem
+        when = "at the start" if problem.curve.free else "at these coefficients"
+        if not problem.is_quadratic:
+            self._check_defined(theta, when)
+        descent = self._descend(problem, self._completed(problem, theta), theta, budget)
+        if not np.isfinite(descent.outcome.value):
+            self._check_defined(theta, when)
+        return descent
 
     def on(self, problem: CurveProblem) -> CurveSolver:
         """Return the solver of a sample's problem, with the same hints."""
@@ -268,6 +278,8 @@ class CurveSolver:
 def _best_descent(descents: Sequence[_Descent]) -> _Descent:
     """Return the lowest. A spike in the likelihood is no optimum, and counts only as a last resort."""
     sound = [descent for descent in descents if descent.outcome.failure is not Failure.UNBOUNDED] or descents
+    if len(sound) == 1:
+        return sound[0]
     values = np.nan_to_num([descent.outcome.value for descent in sound], nan=np.inf, posinf=np.inf)
     limit = values.min() + SAME_OBJECTIVE * abs(values.min())
     lowest = [descent for descent, value in zip(sound, values, strict=True) if not value > limit]

@@ -87,10 +87,11 @@ def _pole_between_rows(problem: CurveProblem, theta: Vector) -> list[str]:
     if not len(gaps) or not np.ptp(at_rows):
         return []
     low, high = x[:-1], x[1:]
-    middle = np.median(at_rows)
+    middle = np.sort(at_rows)[len(x) // 2]
+    shares = np.arange(POINTS_PER_GAP)[:, np.newaxis] / (POINTS_PER_GAP - 1)
     for zoom in range(POLE_ZOOMS):
-        points = np.linspace(low, high, POINTS_PER_GAP)
-        heights = np.nan_to_num(np.abs(curve.natural(0, [points], values).value - middle))
+        points = low * (1 - shares) + high * shares
+        heights = np.fmax(np.abs(curve.natural(0, [points], values).value - middle), 0.0)  # 0 for NaN
         peak = heights.argmax(axis=0)
         if zoom and not (peak % (POINTS_PER_GAP - 1)).any() and heights.max() <= np.ptp(at_rows):
             return []  # it is still highest at an end of each gap

@@ -116,7 +116,7 @@ class Basis:
         centre = self.centre if self.shift is None else self.centre + self.shift
         on_matrix = coef if self.whitening is None else np.linalg.solve(self.whitening, coef)
         scaled = on_matrix * self.scale
-        return np.r_[intercept + centre @ coef, scaled] if self.intercept else scaled
+        return np.append(intercept + centre @ coef, scaled) if self.intercept else scaled
 
     def by_theta(self, sums: Any) -> Any:
         """Turn derivatives by the matrix's intercept and coefficients (axis 0) into those by theta."""

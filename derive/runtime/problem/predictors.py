@@ -137,5 +137,5 @@ def with_given(line: Line, given: Vector | None) -> Line:
     """Return a line with the entries of `given` that are not NaN in place of its own."""
     if given is None:
         return line
-    values = np.where(np.isnan(given), np.r_[line.intercept, line.coef], given)
+    values = np.where(np.isnan(given), np.append(line.intercept, line.coef), given)
     return Line(values[0], values[1:])

@@ -11,7 +11,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from derive.runtime.arrays import Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
@@ -100,7 +99,9 @@ class LeastSquaresSolution(Solution):
         point = others.evaluate(self.theta[problem.others], 2)
         if residual < RESOLVED_RESIDUAL * point.eta_size:
             return None
-        information = linalg.block_diag(np.eye(basis.first_coef), basis.gram, point.hessian)
+        information = np.eye(problem.size)
+        information[basis.first_coef : basis.size, basis.first_coef : basis.size] = basis.gram
+        information[problem.others, problem.others] = point.hessian
         information[: basis.size] *= point.curvature_sizes[0]
         return information
 
