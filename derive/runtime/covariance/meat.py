@@ -106,4 +106,4 @@ def _label_members(column: Vector) -> tuple[Any, Any]:
     from scipy import sparse
 
     labels, codes = np.unique(column, return_inverse=True)
-    return labels, sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    return labels, sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
