@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
+import derive
 from derive.tables.formats.reading import read_table
 from derive.tables.table import Layout
 
@@ -59,7 +61,7 @@ HEADER, ROWS = CLEAN.split("\n", 1)
 ASSUMED = {
     "cp1252": (WORDS.replace("é", "Zürich"), "cp1252", "encoding cp1252"),
     "GB18030": (WORDS.replace("é", "上海"), "gb18030", "encoding gb18030"),
-    "Excel's Unicode text": (EUROPEAN.replace(";", "\t"), "utf-16", "encoding utf_16"),
+    "Excel's Unicode text": (EUROPEAN.replace(";", "\t"), "utf-16", "encoding utf-16"),
     "decimal commas": (EUROPEAN, "utf-8", "'1200,5' is read as 1200.5"),
     "thousands commas": (CLEAN.replace("1200.5", '"1,200.5"'), "utf-8", "'1,200.5' is read as 1200.5"),
     "thousands points": (EUROPEAN.replace("5000", "5.000"), "utf-8", "is read as"),
@@ -317,3 +319,12 @@ def test_no_row_of_a_plain_table_is_taken_for_something_else(shell, text):
 def test_a_short_file_in_utf_8_keeps_its_greek_letter(shell):
     shell.write("short.csv", "x,Δt,y\n1,2,3\n2,3,4.5\n4,7,6\n5,1,2\n7,2,5\n")
     assert "Δt" in shell.json("fit gaussian short.csv --target y")["estimates"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("word", ["да", "нет", "Δt", "σ", "µg", "°C", "été", "女"])
+def test_a_short_file_in_utf_8_is_never_taken_for_another_encoding(tmp_path, word, encoding):
+    path = tmp_path / "short.csv"
+    path.write_text(f"x,{word},y\n1,2,3\n2,1,5\n4,4,6\n5,3,9\n", encoding)
+    with warnings.catch_warnings(action="error"):
+        assert derive.fit("gaussian", path, target="y", cov=None).names[1:3] == ["x", word]

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
 
-import charset_normalizer
+import chardet
 import pandas as pd
 
 from derive.runtime.alerts import listed, warn
@@ -18,8 +18,8 @@ from derive.tables.numerals import looks_like_number
 from derive.tables.table import TOP, Layout, Table
 from derive.tables.wording import option
 
-# With more to choose from, short files are mistaken. UTF-8 is preferred only if ASCII is among them.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252", "gb18030"]
+# Those in which spreadsheets save. With more to choose from, short files are mistaken.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
 # In order of trust: a file with semicolons may have commas in every row as well.
 _SEPARATORS = ("\t", ";", ",", "|", WIDE_SPACES, SPACES)
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t;,|])"?(?=[\r\n])')  # a first line that Excel obeys
@@ -52,19 +52,31 @@ def read_text(path: Path, layout: Layout) -> Table:
 def _decode(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """Return a file's text in UTF-8, and the encoding that would save it as it was."""
     content = path.read_bytes()
-    if encoding is not None:
-        try:
-            return content.decode(encoding).removeprefix("\ufeff").encode(), encoding
-        except (LookupError, UnicodeDecodeError) as error:
-            raise ValueError(f"{path} cannot be read with {option('encoding', encoding)}: {error}") from None
-    found = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if found is None:
-        raise ValueError(f"{path} is no text, or needs its encoding, as in {option('encoding', 'cp1252')}")
-    if found.encoding not in ("ascii", "utf_8"):
-        advice = f"if its letters come out wrong, name its own, as in {option('encoding', 'utf-8')}"
-        warn(UserWarning(f"{path} is read in the encoding {found.encoding}; {advice}"))
-        return found.output(), found.encoding
-    return found.output(), "utf_8_sig" if found.bom else "utf_8"
+    found = encoding or _detected_encoding(path, content)
+    try:
+        return content.decode(found).removeprefix("\ufeff").encode(), found
+    except (LookupError, UnicodeDecodeError) as error:
+        fault = f"is no text, or needs its encoding, as in {option('encoding', 'cp1252')}"
+        if encoding is not None:
+            fault = f"cannot be read with {option('encoding', encoding)}"
+        raise ValueError(f"{path} {fault}: {error}") from None
+
+
+def _detected_encoding(path: Path, content: bytes) -> str:
+    """Return the encoding that chardet finds, and say so unless it is UTF-8."""
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=_ENCODINGS,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+    if found in (None, "ascii"):
+        return "utf-8"
+    if not found.startswith("utf-8"):
+        advice = f"if its letters come out wrong, name its own, as in {option('encoding', 'cp1250')}"
+        warn(UserWarning(f"{path} is read in the encoding {found}; {advice}"))
+    return found
 
 
 def _first_lines(content: bytes, layout: Layout) -> list[str]:
