@@ -63,6 +63,7 @@ def least_squares_covariance(solution: Solution, request: CovarianceRequest) -> 
         return information_covariance(expansion, request, information, kind, note)
     dispersion = factor * 2 * solution.excess * expansion.size / df_resid
     inner = inverse_information(expansion, information, dispersion)
+    del information  # with thousands of levels, each such matrix is a fifth of the memory
     if inner is None:
         return Covariance(SINGULAR_NOTE)
     return finished(expansion, request, Estimator(inner, "classical", CLASSICAL_NOTE, df_resid))
