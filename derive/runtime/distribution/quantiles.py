@@ -18,6 +18,7 @@ from derive.runtime.numerics.roots import bisect_increasing
 
 _NEWTON_ROUNDS = 40  # a root that needs more lies at an atom or beside a gap, and is left to bisection
 _SCORE_TOLERANCE = 1e-8  # convergence is quadratic, so the step from this near leaves only rounding
+_LARGEST_SCORE = 1e6  # beyond, log f and the square of the score cancel, and leave no digit of the slope
 
 
 class _Stretch:
@@ -90,6 +91,7 @@ def _continuous_quantiles(law: RowLaw, z: Vector) -> Vector:
             np.where(score >= target, y, high[rows]),
         )
         run = np.exp(-log_score_slope(own.log_density(y), score))  # of y, for a unit of the score
+        run[np.abs(score) > _LARGEST_SCORE] = np.nan
         result[rows] = y + (target - score) * run
         is_near = np.abs(score - target) < _SCORE_TOLERANCE
         is_done = (is_near | (result[rows] == y)) & np.isfinite(result[rows]) & (run > 0)

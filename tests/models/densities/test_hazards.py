@@ -155,3 +155,26 @@ def test_a_power_of_a_cdf_is_recognized_only_on_its_whole_support():
     parameters = dict.fromkeys("agc", "positive")
     with pytest.raises(derive.SpecError, match="its mass is"):
         derive.build({"density": density, "support": [1, "inf"], "predicts": "a", "parameters": parameters})
+
+
+@slow
+def test_a_quantile_is_not_left_far_out_in_a_doubly_exponential_tail():
+    by_age, by_accident = np.random.default_rng(0).exponential(size=(2, 500))
+    y = np.minimum(np.log1p(0.128 * by_age / 2e-6) / 0.128, by_accident / 0.0035)
+    module = law("hazard", MAKEHAM, g="real")
+    fit = module.fit(None, y)
+    q = np.linspace(0.01, 0.99, 99)[:, np.newaxis]
+    for shift in np.linspace(-2, 2, 9):
+        lives = module.distribution(fit, offset=[shift])
+        np.testing.assert_allclose(lives.cdf(lives.ppf(q)), q)
+
+
+@slow
+def test_the_interval_of_a_quantile_ignores_a_cdf_that_is_all_rounding():
+    y = 400 * np.random.default_rng(0).weibull(1.3, 200)
+    module = law("hazard", "exp(a + g*y - c*y^2)", a="real", g="real")
+    start = {"intercept": -6.5, "g": 0.003, "c": 2e-6}
+    for end in (500, 600, 700, 800):
+        lives = module.distribution(module.fit(None, np.minimum(y, end), event=y < end, start=start))
+        low, high = lives.ppf_interval(0.2)
+        assert (lives.sf_interval(low)[0], lives.sf_interval(high)[1]) == pytest.approx((0.8, 0.8))
