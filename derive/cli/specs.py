@@ -10,10 +10,12 @@ import click
 from derive import catalog
 from derive.cli.options import assignments, formula_options, one_spec
 from derive.cli.output import check_outputs, check_style, drifted, force_option, write_emitted
+from derive.errors import SpecError
 from derive.files import write_files, write_text
 
 if TYPE_CHECKING:
     from derive.emit.documents.explanation import Explanation
+    from derive.pipeline.artifact import Artifact
 
 _FORMATS = ("text", "tex", "md", "pdf", "ipynb")
 _BUILT_FORMATS = ("py", "md", "tex")
@@ -84,6 +86,25 @@ def _share_of_model(name: str, source: str) -> str:
     )
 
 
+def _has_style(artifact: "Artifact", style: str) -> bool:
+    try:
+        artifact.source_in(style)
+    except SpecError:
+        return False
+    return True
+
+
+def _suggest_short_styles(artifacts: list["Artifact"]) -> None:
+    """Name each short style that all of these have."""
+    shared = [
+        f"--style {style} ({use})"
+        for style, use in (("compact", "a solver"), ("textbook", "for a slide"))
+        if all(_has_style(artifact, style) for artifact in artifacts)
+    ]
+    if artifacts and shared:
+        click.echo(f"For a short file, build with {' or '.join(shared)}.")
+
+
 def _write_built(folder: Path, files: dict[str, str], styles: dict[str, str], force: bool) -> None:
     """Write the files of a build, and say what was written. `styles` has the style of each module."""
     for name in [] if force else styles:
@@ -91,9 +112,6 @@ def _write_built(folder: Path, files: dict[str, str], styles: dict[str, str], fo
     click.echo("\n".join(f"Wrote {path}" for path in write_emitted(folder, files, force)))
     if modules := [name for name, style in styles.items() if style == "standalone"]:
         click.echo("\n".join(_share_of_model(name, files[name]) for name in modules))
-        click.echo(
-            "For a short file, build with --style compact (a solver) or --style textbook (for a slide)."
-        )
 
 
 @click.command()
@@ -162,6 +180,7 @@ def build(
     suffixes = _listed_formats(formats)
     styles: dict[str, str] = {}  # by the name of each spec
     files: dict[str, str] = {}
+    standalone: list[Artifact] = []
     for source in specs if specs and typed is None else [one_spec(specs[0] if specs else None, typed)]:
         artifact = compile_spec(source, assignments("--symbol", symbol), notation)
         artifact = with_sections(artifact, sections or None, censoring)
@@ -172,6 +191,7 @@ def build(
         with faults_of(source):
             if "py" in suffixes:
                 files[f"{artifact.spec.name}.py"] = artifact.source_in(chosen)
+                standalone += [artifact] * (chosen == "standalone")
             if forms := [form for form in ("tex", "md") if form in suffixes]:
                 explanation = explanation_of(artifact, lang)
                 name = artifact.spec.name
@@ -181,6 +201,7 @@ def build(
     if not only_check:
         modules = {f"{name}.py": chosen for name, chosen in styles.items() if "py" in suffixes}
         _write_built(output, files, modules, force)
+        _suggest_short_styles(standalone)
     else:
         _report_drift(output, files)
 

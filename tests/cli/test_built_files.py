@@ -54,3 +54,12 @@ def test_the_drift_check_sees_through_a_formatter_and_not_through_an_edit(build,
     for edit in ("np.expm1(", "np.exp(("):
         path.write_text(built.replace("np.exp(", edit, 1))
         assert build(*options, "--check").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("spec", "styles"),
+    [("poisson", ["compact", "textbook"]), pytest.param("gev", ["textbook"], marks=pytest.mark.slow)],
+)
+def test_only_the_styles_that_a_model_has_are_suggested(tmp_path, spec, styles):
+    result = CliRunner().invoke(main, ["build", spec, "-o", str(tmp_path), "--formats", "py"])
+    assert re.findall(r"--style (\w+)", result.stdout) == styles
