@@ -316,6 +316,8 @@ def _is_within_reach(derivation: ModelDerivation, module: ModuleType, probe: Pro
         is_first_count = spec.support.discrete and math.isfinite(end)
         if not is_first_count and distance * np.exp(log_density(y)) > TOLERANCE:
             return False
+    if spec.support.discrete and log_density(2 * _TAIL_START) >= log_density(_TAIL_START) > -np.inf:
+        return False  # the bulk lies further out, where log(y!) is rounded
     grid = _grid(spec.support)
     y = grid[np.argmax(_defined(log_density, grid))]
     with mpmath.workdps(DIGITS):

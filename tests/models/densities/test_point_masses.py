@@ -82,3 +82,13 @@ def test_the_mass_beside_a_pole_is_finite_and_is_still_checked():
     assert compile_spec(spec).check_code(True)[0].passed
     with pytest.raises(derive.SpecError, match="its mass is 1.01"):
         compile_spec(spec | {"noise": f"1.011*{spec['noise']}"})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", [12, 20])
+def test_a_hurdle_at_a_count_with_a_huge_factorial_is_a_density(place):
+    rest = f"(1 - q)*mu^y*exp(-mu)/factorial(y)/(1 - mu^{place}*exp(-mu)/factorial({place}))"
+    spec = {"density": f"q if y == {place} else {rest}", "support": "count", "predicts": "mu"}
+    module = derive.build({**spec, "parameters": {"mu": "positive", "q": "unit"}})
+    expected = 0.7 * stats.poisson.pmf(9, 11) / (1 - stats.poisson.pmf(place, 11))
+    assert module.loss(9, np.log(11), q=0.3) == pytest.approx(-np.log(expected))
