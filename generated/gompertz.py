@@ -53,6 +53,7 @@ from derive.runtime.numerics.special import (
     gompertz_slope,
     log_exprel,
     log_gompertz,
+    side_of,
     softplus,
 )
 from derive.runtime.result import Fit, fit_from_json
@@ -288,21 +289,20 @@ def left_censored_rows(order: int, y: Values, eta: Values, growth: Values) -> tu
         return (value,)
     gompertz_slope_A_1 = gompertz_slope(A_1)
     d_eta = -gompertz_slope_A_1
-    exprel_slope_value = exprel_slope(growth * y, 1)
-    exprel_value = special.exprel(growth * y)
-    d_growth = -y * exprel_slope_value * gompertz_slope_A_1 / exprel_value
+    side = side_of(growth * y)
+    A_2 = growth * y * side
+    exprel_slope_value = exprel_slope(-A_2, 1)
+    exprel_value = special.exprel(-A_2)
+    gap = side / 2 + 0.5 - exprel_slope_value * side / exprel_value
+    d_growth = -y * gap * gompertz_slope_A_1
     if order == 1:
         return value, d_eta, d_growth
     gompertz_curvature_A_1 = gompertz_curvature(A_1)
     d_eta_eta = -gompertz_curvature_A_1
-    d_eta_growth = -y * exprel_slope_value * gompertz_curvature_A_1 / exprel_value
-    square = exprel_slope_value**2
-    gap = (
-        square * gompertz_slope_A_1 / exprel_value
-        - exprel_slope(growth * y, 2) * gompertz_slope_A_1
-        - square * gompertz_curvature_A_1 / exprel_value
-    )
-    d_growth_growth = y**2 * gap / exprel_value
+    d_eta_growth = -y * gap * gompertz_curvature_A_1
+    gap_2 = exprel_slope(-A_2, 2) - exprel_slope_value**2 / exprel_value
+    A_3 = gap_2 * gompertz_slope_A_1 / exprel_value + gap**2 * gompertz_curvature_A_1
+    d_growth_growth = -y**2 * A_3
     return value, d_eta, d_growth, d_eta_eta, d_eta_growth, d_growth_growth
 
 

@@ -140,7 +140,15 @@ ExprelSlope: Any = _special(
     lambda z, n: ExprelSlope(z, n + 1),
     bounds=POSITIVE,
 )
-LogExprel: Any = _special("LogExprel", lambda z: log(Exprel(z)), lambda z: ExprelSlope(z, 1) / Exprel(z))
+
+
+def _log_exprel_slope(z: sp.Expr) -> sp.Expr:
+    """The slopes at z and -z add up to 1, and on the negative side nothing overflows."""
+    below = -Side(z) * z
+    return (1 + Side(z)) / 2 - Side(z) * ExprelSlope(below, 1) / Exprel(below)
+
+
+LogExprel: Any = _special("LogExprel", lambda z: log(Exprel(z)), _log_exprel_slope)
 
 # The n-th derivative in k of log(1 + k z)/k, which passes smoothly through k = 0.
 Log1pOver: Any = _special(

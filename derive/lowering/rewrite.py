@@ -84,6 +84,7 @@ LOG_RULES: tuple[Rule, ...] = (
     logarithms.log_of_table,
     logarithms.log_of_interval,
     logarithms.log_of_exponentials,
+    logarithms.log_of_divided_difference,
     logarithms.log_of_large,
     logarithms.log_of_one_plus,
     logarithms.log_of_signed_expm1,

@@ -16,6 +16,7 @@ from derive.spec.functions import Phi
 from derive.symbolic.equations import isolate
 
 _MOST_FOLDED_CASES = 3  # folding multiplies their numbers of branches
+_MOST_OPERATIONS_TO_FACTOR = 40  # a longer product is slow to factor
 
 
 def _log_one_minus_exp(z: sp.Expr, at: Context) -> sp.Expr:
@@ -182,6 +183,25 @@ def log_of_one_plus(x: sp.Expr, at: Context) -> sp.Expr | None:
     Log1p(z**2)
     """
     return fn.Log1p(x - 1) if x.is_Add and sp.S.One in x.args else None
+
+
+def log_of_divided_difference(x: sp.Expr, at: Context) -> sp.Expr | None:
+    """Cancel a factor against the difference of two exponentials that changes sign with it.
+
+    >>> log_of_divided_difference((sp.exp(3 * z) - sp.exp(z)) / z, at)
+    z + LogExprel(2*z) + log(2)
+    """
+    for factor in x.args if x.is_Mul and sp.count_ops(x) <= _MOST_OPERATIONS_TO_FACTOR else ():
+        base, power = factor.as_base_exp()
+        added, taken = sp.sift(sp.Add.make_args(base), at.signs.positive, binary=True)
+        is_difference = len(added) == len(taken) == 1 and at.signs.positive(-taken[0])
+        if is_difference and abs(power) == 1 and at.is_exponential(base):
+            low = at.log(-taken[0])
+            gap = at.log(added[0]) - low
+            rest = sp.factor(x / factor * gap**power)
+            if at.signs.positive(rest):
+                return at.log(rest) + power * (low + fn.LogExprel(gap))
+    return None
 
 
 def log_of_signed_expm1(x: sp.Expr, at: Context) -> sp.Expr | None:
