@@ -101,6 +101,13 @@ def _check_result(node: Node, result: sp.Basic) -> None:
             raise SpecError(_TOO_LARGE, column=node.column)
 
 
+def _condition(node: Node, symbols: Mapping[str, sp.Expr]) -> sp.Basic:
+    result = _convert(node, symbols)
+    if isinstance(result, sp.Expr):
+        raise SpecError("a comparison is needed here", column=node.column, hint="as in `y == 1`")
+    return result
+
+
 def _convert(node: Node, symbols: Mapping[str, sp.Expr]) -> sp.Basic:
     if node.kind == "number":
         return sp.Rational(node.value.numerator, node.value.denominator)
@@ -111,9 +118,9 @@ def _convert(node: Node, symbols: Mapping[str, sp.Expr]) -> sp.Basic:
     if node.kind == "if":
         condition, then, otherwise = node.args
         return sp.Piecewise(
-            (to_sympy(then, symbols), _convert(condition, symbols)), (to_sympy(otherwise, symbols), True)
+            (to_sympy(then, symbols), _condition(condition, symbols)), (to_sympy(otherwise, symbols), True)
         )
-    convert = _convert if node.kind in ("and", "or", "not") else to_sympy
+    convert = _condition if node.kind in ("and", "or", "not") else to_sympy
     arguments = [convert(argument, symbols) for argument in node.args]
     if node.kind == "mass":
         return Mass(*arguments)
@@ -158,14 +165,14 @@ def read_formula(
         if not isinstance(text, str):
             raise SpecError("must be a formula in quotes", key)
         with faults_in(key, text):
-            typed = tree = parse(text, [*symbols, *texts], key)
-            used = [node.text for node in typed.walk() if node.kind == "name" and node.text in texts]
+            tree = parse(text, [*symbols, *texts], key)
+            used = [node.text for node in tree.walk() if node.kind == "name" and node.text in texts]
             for name in used:
                 if name not in done:
                     done[name] = read(f"define.{name}", texts[name])
             if used:
-                tree = _written_out(typed, done)
+                tree = _written_out(tree, done)
                 check_written_out(tree)
-            return Formula(key, text, tree, to_sympy(typed, {**symbols, **{n: done[n].expr for n in used}}))
+            return Formula(key, text, tree, to_sympy(tree, symbols))
 
     return replace(read(key, text), definitions=tuple(done.values()))

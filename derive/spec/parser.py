@@ -15,7 +15,7 @@ from derive.errors import SpecError, did_you_mean
 from derive.spec import limits
 from derive.spec.functions import ALIASES, FUNCTIONS
 from derive.spec.hints import unknown_name_hint
-from derive.spec.syntax import CONDITIONS, Kind, Node
+from derive.spec.syntax import Kind, Node
 from derive.spec.tokens import Token, tokenize
 
 _OPERATORS: dict[type, Kind] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Pow: "^"}
@@ -73,10 +73,10 @@ class _Reader:
             case ast.UnaryOp(op=ast.USub()):
                 return Node("negative", column, (self.read(node.operand),))
             case ast.UnaryOp(op=ast.Not()):
-                return Node("not", column, (self.condition(node.operand),))
+                return Node("not", column, (self.read(node.operand),))
             case ast.BoolOp():
                 kind: Kind = "and" if isinstance(node.op, ast.And) else "or"
-                return Node(kind, column, tuple(map(self.condition, node.values)))
+                return Node(kind, column, tuple(map(self.read, node.values)))
             case ast.Compare():
                 sides = pairwise(map(self.read, [node.left, *node.comparators]))
                 links = [
@@ -85,20 +85,13 @@ class _Reader:
                 ]
                 return links[0] if len(links) == 1 else Node("and", column, tuple(links))
             case ast.IfExp():
-                parts = (self.condition(node.test), self.read(node.body), self.read(node.orelse))
-                return Node("if", column, parts)
+                return Node("if", column, tuple(map(self.read, (node.test, node.body, node.orelse))))
             case ast.Call(func=ast.Name(), keywords=[]):
                 return self.call(self.token_at(node.func.col_offset), node.args)
             case ast.Tuple(elts=[_, second, *_]):
                 column = self.token_at(second.col_offset - 2).column
                 raise SpecError("a comma only separates arguments", column=column, hint="write 1.5, not 1,5")
         raise SpecError("this is not part of a formula", column=column)
-
-    def condition(self, node: ast.expr) -> Node:
-        tree = self.read(node)
-        if tree.kind not in CONDITIONS:
-            raise SpecError("a comparison is needed here", column=tree.column, hint="as in `y == 1`")
-        return tree
 
     def leaf(self, token: Token) -> Node:
         text, column = token.text, token.column
@@ -136,9 +129,9 @@ class _Reader:
         optional = FUNCTIONS[name].optional if name in FUNCTIONS else 0
         if not arity - optional <= len(arguments) <= arity if arity else len(arguments) < 2:
             raise SpecError(f"`{token.text}` takes {_ARITIES[arity]}, not {len(arguments)}", column=column)
-        if name == "where":
-            return Node("if", column, (self.condition(arguments[0]), *map(self.read, arguments[1:])))
         values = tuple(map(self.read, arguments))
+        if name == "where":
+            return Node("if", column, values)
         if name == "relu":
             return Node("call", column, (Node("number", column, text="0"), *values), "max")
         if name == "clip":

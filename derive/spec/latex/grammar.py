@@ -471,7 +471,7 @@ class _Reader(NameReader):
             self.expect("&", "each case is a value, then & and its condition")
             while self.skip("&", ",", ":", "if"):
                 pass
-            rows.append((value, None if self.skip("otherwise") else self.condition(self.conditions)))
+            rows.append((value, None if self.skip("otherwise") else self.conditions()))
             self.skip(",", ".", ";")
             self.skip(r"\\")
         self.expect(r"\end")

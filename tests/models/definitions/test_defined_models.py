@@ -219,3 +219,22 @@ def test_curve_is_short_for_defining_the_predicted_parameter():
     assert load(tomllib.loads(spec.toml)) == spec
     with pytest.raises(derive.SpecError, match="is short for defining `mu`"):
         load({"data": ["x"], "curve": "a*x", "define": {"mu": "b*x"}})
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "e^2/2 if small else abs(e) - 1/2",
+        "where(not small, abs(e) - 1/2, small*e^2/2)",
+        r"$\begin{cases} e^2/2 & \text{if } \mathrm{small} \\ |e| - 1/2 & \text{otherwise} \end{cases}$",
+    ],
+)
+def test_a_definition_may_be_a_condition(loss):
+    spec = load({"loss": loss, "define": {"small": "abs(e) < 1"}})
+    for error in (-3, 0.5, 2):
+        assert float(spec.formula.expr.subs(spec.e, error)) == special.huber(1, error)
+
+
+def test_a_definition_that_is_a_number_is_no_condition():
+    with pytest.raises(ValueError, match="column 8: a comparison is needed"):
+        load({"loss": "e^2 if z else e^4", "define": {"z": "e + 1"}})
