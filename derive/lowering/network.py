@@ -5,10 +5,13 @@ import sympy as sp
 from derive.errors import SpecError
 from derive.lowering.curve import lower_curve
 from derive.lowering.kernel import LayerStage
+from derive.lowering.rewrite import stabilize
+from derive.lowering.rules.factoring import tidy
 from derive.spec.network import WEIGHTED_SUM
 from derive.spec.types import CurveSpec
 from derive.symbolic.calculus import derivative
 from derive.symbolic.curve.structure import refuse_moving_jump
+from derive.symbolic.intervals import Signs
 from derive.symbolic.probes import value_at
 
 OUTPUT = sp.Symbol("<a>", real=True)  # of a unit: the value of its activation
@@ -61,4 +64,6 @@ def lower_layer(activation: CurveSpec) -> LayerStage:
     except SpecError:
         raise SpecError(f"`{formula.text}` jumps, which no gradient can see", "hidden") from None
     values = lower_curve(activation, sp.Dummy("y")).values
-    return LayerStage(activation, values.value, values.first[0], slope_in_output(formula.expr))
+    signs = Signs.of((), activation.coefficients)
+    slope = stabilize(tidy(values.first[0], signs), signs)
+    return LayerStage(activation, values.value, slope, slope_in_output(formula.expr))

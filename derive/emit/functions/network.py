@@ -29,10 +29,12 @@ def _layer(number: int, stage: LayerStage, taken: list[str]) -> dict[str, Any]:
         Writer([expr], names, rows, None, taken, TextbookPrinter) for expr in (stage.value, slope)
     )
     factor = backward.expression(slope)
+    if (slope.is_Add or slope.could_extract_minus_sign()) and not factor.isidentifier():
+        factor = f"({factor})"
     return {
         "forward": forward.ending_in(f"A{number} = {{}}", stage.value),
         "before_slope": backward.take_lines(),
-        "slope": f"({factor})" if slope.is_Add or slope.could_extract_minus_sign() else factor,
+        "times_slope": factor.removeprefix("1 ") if factor.startswith("1 / ") else f"* {factor}",
         "sums": f"Z{number}" if slope.has(WEIGHTED_SUM.symbol) else "_",
     }
 

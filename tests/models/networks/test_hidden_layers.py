@@ -130,3 +130,11 @@ def test_other_styles_and_fits_are_refused():
 def test_the_command_builds_the_textbook_style(shell):
     shell.run("build --loss e^2 --hidden tanh(z) --hidden sin(z) -o out")
     assert "A2 = np.sin(Z2)" in Path("out/custom.py").read_text()
+
+
+@pytest.mark.slow
+def test_the_slope_of_an_algebraic_activation_keeps_its_digits_far_out():
+    network = derive.build({**SQUARES, "hidden": ["z/sqrt(1 + z^2)"]})
+    W = [np.array([[1e9]]), np.ones(1)]
+    _, db = network.gradient(np.ones((1, 1)), np.zeros(1), W, [np.zeros(1), 0.0])
+    assert_allclose(db[0], [1e-27], rtol=1e-12)
