@@ -34,16 +34,17 @@ class _OutputRows:
         self.preferred = {value.xreplace(self.loss.as_typed): name for value, name in named.items()}
         self.preferred |= {value: placeholder(p) for value, p in predictions if value.args}
 
-    def statements(self, results: Mapping[str, sp.Expr]) -> list[str]:
-        """Return the lines that take eta apart, and then give each name its value."""
-        exprs = list(results.values())
+    def statements(self, results: Mapping[str, sp.Expr], returned: sp.Expr | None = None) -> list[str]:
+        """Return the lines that take eta apart, give each name its value, and return any last value."""
+        exprs = [*results.values(), *([] if returned is None else [returned])]
         rows = (*self.spec.per_row, *self.loss.predictors)
         writer = Writer(exprs, self.names, rows, self.preferred, (*results, *_LOCALS), self.target)
         for name, expr in results.items():
             writer.assign(name, expr)
         used = sp.Tuple(*exprs).free_symbols
         unpacked = [self.names[predictor] if predictor in used else "_" for predictor in self.loss.predictors]
-        return [f"{', '.join(unpacked)} = np.moveaxis(eta, -1, 0)", *writer.take_lines()]
+        lines = writer.take_lines() if returned is None else writer.ending_in("return {}", returned)
+        return [f"{', '.join(unpacked)} = np.moveaxis(eta, -1, 0)", *lines]
 
     def predictions(self) -> list[str]:
         """Return the source of each output on its natural scale."""
@@ -70,6 +71,7 @@ def output_functions(kernel: ModelKernel, target: type[Printer]) -> tuple[str, d
         "whole": "negative log-likelihood" if kernel.derivation.likelihood else "loss",
         "predictions": rows.predictions(),
         "terms": rows.statements({"terms": loss.value}),
+        "returned": rows.statements({}, loss.value),
         "slopes": rows.statements(slopes),
         "slope_names": list(slopes),
         "curvatures": rows.statements(curvatures),
