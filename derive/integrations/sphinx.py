@@ -7,8 +7,10 @@ from typing import ClassVar, cast
 from docutils import nodes
 from docutils.parsers.rst import Parser, directives
 from docutils.utils import new_document
+from sphinx.addnodes import pending_xref
 from sphinx.application import Sphinx
 from sphinx.domains.math import MathDomain
+from sphinx.transforms.post_transforms import ReferencesResolver, SphinxPostTransform
 from sphinx.util.docutils import SphinxDirective
 from sphinx.util.typing import ExtensionMetadata, OptionSpec
 
@@ -41,17 +43,34 @@ class DeriveDirective(SphinxDirective):
         if isinstance(source, Path):
             self.env.note_dependency(str(source))
         try:
-            text = explain(source, **self.options).rst()
+            explanation = explain(source, **self.options)
         except ValueError as error:
             self.env.note_reread()  # the spec's file may be yet to come
             raise self.error(f"derive: {error}") from None
         # A parser of its own, since the page may be in Markdown.
         document = new_document(str(page), self.state.document.settings)
-        Parser().parse(self._with_free_labels(text), document)
+        Parser().parse(self._with_free_labels(explanation.rst()), document)
+        equations = cast(MathDomain, self.env.get_domain("math")).equations
+        for first, *others in explanation.labels:
+            equations.update(dict.fromkeys(others, equations[first]))
         return list(document.children)
+
+
+class FirstLabels(SphinxPostTransform):
+    """Sphinx has one label for an equation, so a citation by any of its others is turned to that one."""
+
+    default_priority = ReferencesResolver.default_priority - 1
+
+    def run(self, **_: object) -> None:
+        equations = cast(MathDomain, self.env.get_domain("math")).equations
+        first = {place: label for label, place in reversed(equations.items())}
+        for node in self.document.findall(pending_xref):
+            if node["reftype"] == "eq" and node["reftarget"] in equations:
+                node["reftarget"] = first[equations[node["reftarget"]]]
 
 
 def setup(app: Sphinx) -> ExtensionMetadata:
     """Register the directive. Sphinx calls this."""
     app.add_directive("derive", DeriveDirective)
+    app.add_post_transform(FirstLabels)
     return {"version": __version__, "parallel_read_safe": True, "parallel_write_safe": True}

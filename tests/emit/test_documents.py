@@ -16,6 +16,7 @@ from markdown_it import MarkdownIt
 import derive
 from derive import catalog
 from derive.emit.documents.formats import COLUMNS
+from derive.emit.documents.listing import narrowed
 from tests.steps.derivations import TITLE, TYPED, artifact, explanation
 from tests.sweeps import batches, swept
 
@@ -183,3 +184,19 @@ def test_the_manual_builds_as_a_site_with_its_mathematics(root, tmp_path):
         markdown = (root / "docs" / "derivations" / f"{name}.md").read_text(encoding="utf-8")
         assert page.count('class="arithmatex"') == len(formulas(markdown)) > 0, name
         assert "mathjax" in page
+
+
+@pytest.mark.slow
+@needs_tex
+def test_every_key_of_the_equations_is_a_label_in_latex(tmp_path):
+    explanation = derive.explain("gaussian")
+    (tmp_path / "page.tex").write_text(explanation.latex(), encoding="utf-8")
+    subprocess.run(["pdflatex", "-halt-on-error", "page.tex"], cwd=tmp_path, capture_output=True, check=True)
+    numbers = dict(re.findall(r"newlabel\{gaussian:(.+?)\}\{\{(.+?)\}", (tmp_path / "page.aux").read_text()))
+    assert set(numbers) == set(explanation.equations)
+    assert numbers["hessian"] == numbers["curvature"] == str(int(numbers["design"]) + 1)
+
+
+def test_a_docstring_is_narrowed_by_whole_paragraphs():
+    code = 'def f():\n    """Short.\n\n    one two three four\n    five six\n    """'
+    assert narrowed(code, 20) == code.replace(" four\n    five", "\n    four five")

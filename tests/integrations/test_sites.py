@@ -62,6 +62,15 @@ def test_sphinx_cites_an_equation_by_its_label_even_where_a_spec_is_shown_twice(
     assert set(re.findall(r'href="#(equation-[^"]+)"', html)) == set(anchors)
 
 
+@pytest.mark.slow
+def test_sphinx_cites_an_equation_by_each_of_its_labels(tmp_path):
+    page = ":eq:`gaussian:slope` :eq:`gaussian:curvature` :eq:`gaussian:hessian`\n\n.. derive:: gaussian\n"
+    assert sphinx_site(tmp_path, page) == ""
+    html = (tmp_path / "out" / "index.html").read_text(encoding="utf-8")
+    cited = re.findall(r'href="#equation-gaussian-(\w+)">\(\d+\)', html)
+    assert cited[:3] == ["slope", "curvature", "curvature"]
+
+
 def test_sphinx_reports_a_bad_spec_with_its_page_and_line(tmp_path):
     warnings = sphinx_site(tmp_path, ".. derive:: poison\n")
     assert "index.rst:4" in warnings

@@ -93,13 +93,19 @@ class Explanation:
         return sympy_equations(self._steps)
 
     @property
+    def labels(self) -> list[tuple[str, ...]]:
+        """The labels of each numbered display, as a document cites them."""
+        style = RstFormat(self._steps, self._words)
+        return [style.labels(step) for step in self._steps if step.lines]
+
+    @property
     def sections(self) -> list[str]:
         """The names of the sections, as `explain` takes them."""
         return list(dict.fromkeys(section.key for section in self._steps.sections))
 
     def _latex_writer(self, template: str) -> Callable[[list[Script]], str]:
         """Return what writes the LaTeX, given the scripts for which it must choose fonts."""
-        code = narrowed(in_solid_blocks(latex_code(self._code)), _CODE_COLUMNS)
+        code = in_solid_blocks(narrowed(latex_code(self._code), _CODE_COLUMNS))
         parts = self._parts(LatexFormat(self._steps, self._words), code)
         return lambda scripts: render(template, title=latex_text(self._title), scripts=scripts, **parts)
 

@@ -33,15 +33,17 @@ class Format(ABC):
         self.words = words
         self.numbers = steps.equations
         self.prefix = ascii_code(steps.spec.name)  # of labels, which outlast any other change of the spec
-        self.own = {label: step.labels[0] for step in steps for label in step.labels}  # that of its display
 
     @abstractmethod
     def inline(self, line: Line) -> str:
         """Return mathematics within a sentence."""
 
     @abstractmethod
-    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
-        """Return mathematics on lines of its own, numbered if it has a label, and its punctuation."""
+    def display(self, lines: Sequence[Line], step: Step | None, stop: str) -> str:
+        """Return mathematics on lines of its own, and its punctuation. It has the number of any step."""
+
+    def labels(self, step: Step) -> tuple[str, ...]:
+        return tuple(f"{self.prefix}:{label}" for label in step.labels)
 
     def code(self, text: str) -> str:
         return f"`{text}`"
@@ -69,7 +71,7 @@ class Format(ABC):
             stop = "," if step.legend or place < len(displays) - 1 else "."
             if place == 1:
                 blocks.append(self.words["joining.where"])
-            blocks.append(self.display(lines, None if place else step.labels[0], stop))
+            blocks.append(self.display(lines, None if place else step, stop))
         if step.legend:
             key = "joining.legend-after-parts" if step.parts else "joining.legend"
             blocks.append(self.sentence(prose(key, legend=step.legend)))
@@ -98,13 +100,18 @@ class LatexFormat(_TeX):
         return rf"\texttt{{{latex_text(text)}}}"
 
     def reference(self, label: str) -> str:
-        return rf"\eqref{{{self.prefix}:{self.own[label]}}}"
+        return rf"\eqref{{{self.prefix}:{label}}}"
 
-    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
-        if label is None:
+    def display(self, lines: Sequence[Line], step: Step | None, stop: str) -> str:
+        if step is None:
             return f"\\[\n{self.body(lines, stop)}\n\\]"
-        opening = f"\\begin{{equation}}\\label{{{self.prefix}:{label}}}"
-        return f"{opening}\n{self.body(lines, stop)}\n\\end{{equation}}"
+        first, *others = (rf"\label{{{label}}}" for label in self.labels(step))
+        equation = f"\\begin{{equation}}{first}\n{self.body(lines, stop)}\n\\end{{equation}}"
+        if not others:
+            return equation
+        # An equation takes only one label, but a group of them takes any number.
+        no_letter = r"\renewcommand{\theequation}{\theparentequation}"
+        return f"\\begin{{subequations}}{''.join(others)}{no_letter}\n{equation}\n\\end{{subequations}}"
 
 
 class PandocFormat(_TeX):
@@ -116,10 +123,10 @@ class PandocFormat(_TeX):
     def inline(self, line: Line) -> str:
         return f"${self.formula(self.chain(line))}$"
 
-    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
+    def display(self, lines: Sequence[Line], step: Step | None, stop: str) -> str:
         # Not \tag, which pandoc drops, and under which GitHub stacks a formula in some browsers.
-        number = rf" \qquad {self.reference(label)}" if label else ""
-        anchor = f'<div id="{self.prefix}:{label}"></div>\n\n' if label else ""
+        number = rf" \qquad {self.reference(step.labels[0])}" if step else ""
+        anchor = "".join(f'<div id="{label}"></div>\n\n' for label in self.labels(step)) if step else ""
         return f"{anchor}$$\n{self.formula(self.body(lines, stop) + number)}\n$$"
 
 
@@ -133,10 +140,11 @@ class RstFormat(_TeX):
         return rf"\ ``{text}``\ "
 
     def reference(self, label: str) -> str:
-        return rf"\ :eq:`{self.prefix}:{self.own[label]}`\ "
+        own = next(first for first, number in self.numbers.items() if number == self.numbers[label])
+        return rf"\ :eq:`{self.prefix}:{own}`\ "
 
-    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
-        option = f":label: {self.prefix}:{label}\n" if label else ""
+    def display(self, lines: Sequence[Line], step: Step | None, stop: str) -> str:
+        option = f":label: {self.labels(step)[0]}\n" if step else ""
         return ".. math::\n" + textwrap.indent(f"{option}\n{self.body(lines, stop)}", "   ")
 
 
@@ -208,8 +216,8 @@ class TextFormat(Format):
             lead = " " * len(lead)
         return rows
 
-    def display(self, lines: Sequence[Line], label: str | None, stop: str) -> str:
+    def display(self, lines: Sequence[Line], step: Step | None, stop: str) -> str:
         rows = [f"    {text}" for line in lines for text in self.rows(line)]
-        if label:
-            rows[-1] += self.reference(label).rjust(COLUMNS - columns(rows[-1]))
+        if step:
+            rows[-1] += self.reference(step.labels[0]).rjust(COLUMNS - columns(rows[-1]))
         return "\n".join(rows)

@@ -8,6 +8,8 @@ from itertools import accumulate
 
 _INDENT = "    "
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_DOCSTRING = re.compile(r'^ *""".*?"""', re.MULTILINE | re.DOTALL)
+_PARAGRAPH = re.compile(r'( *)\S.*(?:\n\1(?!""")\S.*)*')  # lines of one indent, less the closing quotes
 _ASSIGNMENT = re.compile(r"(return |[\w, ]+ [-+]?= )(.*)")
 
 
@@ -85,16 +87,28 @@ def _wrapped(text: str, indent: str, columns: int) -> list[str]:
     return wrapper.wrap(text)
 
 
+def _refilled(docstring: str, columns: int) -> str:
+    """Return a docstring in which each paragraph that is too wide is filled anew."""
+
+    def filled(paragraph: re.Match[str]) -> str:
+        lines = paragraph[0].split("\n")
+        if max(map(len, lines)) <= columns:
+            return paragraph[0]
+        return "\n".join(_wrapped(" ".join(map(str.strip, lines)), paragraph[1], columns))
+
+    return _PARAGRAPH.sub(filled, docstring)
+
+
 def narrowed(code: str, columns: int) -> str:
     """Return the same Python with no line past a column. Only the line ends of its docstrings change."""
     result: list[str] = []
     depth, in_docstring = 0, False
-    for line in code.split("\n"):
+    for line in _DOCSTRING.sub(lambda found: _refilled(found[0], columns), code).split("\n"):
         text = line.lstrip()
         indent = line.removesuffix(text)
         if in_docstring or text.startswith('"""'):
             in_docstring ^= text.count('"""') == 1
-            result += _wrapped(text, indent, columns) if len(line) > columns else [line]
+            result.append(line)
             continue
         statement, _, comment = f"  {text}".partition("  # ")
         statement = statement.strip()
