@@ -94,7 +94,7 @@ def gradient(
     *,
     sigma: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return dJ/dW, in the shape of W, and dJ/db, equation (10) of the derivation."""
+    """Return dJ/dW, in the shape of W, and dJ/db, equation (11) of the derivation."""
     X, y, coef, b, sigma = as_problem(MODEL, X, y, W, b, sigma)
     eta = X @ coef + b  # (m,)
     g = y - eta
@@ -111,7 +111,7 @@ def gradient_descent(
     *,
     sigma: float | None = None,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (11) of the derivation."""
+    """Return W and b after one step of size alpha, equation (12) of the derivation."""
     dW, db = gradient(X, y, W, b, sigma=sigma)
     return W - alpha * dW, b - alpha * db
 

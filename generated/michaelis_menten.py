@@ -120,7 +120,7 @@ def cost_function(X: Matrix, y: Vector, W: Vector) -> float:
 
 @np.errstate(all="ignore")
 def gradient(X: Matrix, y: Vector, W: Vector) -> Vector:
-    """Return dJ/dW, equation (9) of the derivation."""
+    """Return dJ/dW, equation (10) of the derivation."""
     check_row_order({"X": X, "y": y})
     y_hat = prediction(X, W)  # (m,)
     y = curve_target(MODEL, y, len(y_hat))
@@ -131,12 +131,12 @@ def gradient(X: Matrix, y: Vector, W: Vector) -> Vector:
 
 
 def gradient_descent(X: Matrix, y: Vector, W: Vector, alpha: float) -> Vector:
-    """Return W after one step of size alpha, equation (10) of the derivation."""
+    """Return W after one step of size alpha, equation (11) of the derivation."""
     return W - alpha * gradient(X, y, W)
 
 
 def gauss_newton(X: Matrix, y: Vector, W: Vector, alpha: float = 1.0) -> Vector:
-    """Return W after the fraction alpha of a Gauss-Newton step, equation (12) of the derivation."""
+    """Return W after the fraction alpha of a Gauss-Newton step, equation (13) of the derivation."""
     check_row_order({"X": X, "y": y})
     y_hat = prediction(X, W)  # (m,)
     y = curve_target(MODEL, y, len(y_hat))

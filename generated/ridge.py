@@ -100,7 +100,7 @@ def cost_function(
     sigma: float = 1.0,
     tau: float = 1.0,
 ) -> float:
-    """Return the objective J plus the penalty, equation (18) of the derivation."""
+    """Return the objective J plus the penalty, equation (19) of the derivation."""
     X, y, coef, b, sigma, tau = as_problem(MODEL, X, y, W, b, sigma, tau)
     eta = X @ coef + b  # (m,)
     e = y - eta
@@ -118,7 +118,7 @@ def gradient(
     sigma: float = 1.0,
     tau: float = 1.0,
 ) -> tuple[Vector, float]:
-    """Return its slopes in W, in the shape of W, and in b, equation (20) of the derivation."""
+    """Return its slopes in W, in the shape of W, and in b, equation (21) of the derivation."""
     X, y, coef, b, sigma, tau = as_problem(MODEL, X, y, W, b, sigma, tau)
     eta = X @ coef + b  # (m,)
     g = y - eta
@@ -137,7 +137,7 @@ def gradient_descent(
     sigma: float = 1.0,
     tau: float = 1.0,
 ) -> tuple[Vector, float]:
-    """Return W and b after one step of size alpha, equation (21) of the derivation."""
+    """Return W and b after one step of size alpha, equation (22) of the derivation."""
     dW, db = gradient(X, y, W, b, sigma=sigma, tau=tau)
     return W - alpha * dW, b - alpha * db
 

@@ -10,7 +10,9 @@ import sympy as sp
 
 from derive.errors import SpecError
 from derive.spec.formula import Formula, read_formula
+from derive.spec.parser import spelled_out
 from derive.spec.spellings import as_plain
+from derive.spec.tokens import tokenize
 from derive.spec.types import ModelSpec, Statement, SupportSpec, definitions_of
 from derive.symbolic.breakpoints import find_breakpoints
 from derive.symbolic.calculus import derivative
@@ -175,15 +177,27 @@ def _cdf_of_response(spec: ModelSpec, meanings: Mapping[str, sp.Expr]) -> sp.Exp
     return tails.cdf.xreplace({spec.y: meanings["y"], spec.e: meanings["e"]})
 
 
+def _at_response(spec: ModelSpec, response: str) -> str:
+    """Return the text of the density as it was typed, with that of a response in the place of y."""
+    texts = {spelled_out(each.name): each.text for each in spec.formula.definitions}
+    texts |= {} if spec.e is None else {"e": f"y - {spec.predicts.name}"}
+
+    def written_out(text: str) -> str:
+        words = ((token.text, texts.get(spelled_out(token.text))) for token in tokenize(text))
+        pieces = (word if own is None else f"({written_out(own)})" for word, own in words)
+        return " ".join(f"({response})" if piece == "y" else piece for piece in pieces)
+
+    return written_out(spec.formula.text)
+
+
 def _from_response(spec: ModelSpec, statement: Statement) -> ModelSpec:
     response = statement.typed.expr
     meanings = {"y": response} | ({} if spec.e is None else {"e": response - spec.predicts.symbol})
-    height = _read(spec, spec.form, spec.formula.text, **meanings).expr
     plain = replace(spec, form="density", e=None)
     slope = _read(plain, "response", _spelled(sp.powsimp(derivative(response, spec.y))))
     if _signs(spec).nonnegative(-slope.expr):
         raise SpecError("must increase with `y`", "response", hint="change its sign")
-    density = _read(plain, "response", f"({slope.text})*({_spelled(height)})")
+    density = _read(plain, "response", f"({slope.text})*({_at_response(spec, statement.typed.text)})")
     inner = _cdf_of_response(spec, meanings)
     try:
         cdf = None if inner is None else _read(plain, "response", _spelled(inner))

@@ -153,3 +153,34 @@ def test_a_case_within_a_case_says_only_what_is_new():
 
 def test_a_maximum_of_two_multiples_of_the_error_is_a_quantile_loss():
     assert "conditional quantile of level 3/10" in words({"loss": "max(0.3*e, -0.7*e)"})
+
+
+@slow
+def test_a_share_typed_as_a_sigmoid_has_a_closed_estimate():
+    formula = "sigmoid(a) if y == 0 else (1 - sigmoid(a))*exp(-y/mu)/mu"
+    spec = density(formula, [0, float("inf")], mu="positive", a="real")
+    assert "−log(m/(Σᵢ 𝟏[y⁽ⁱ⁾ = 0]) − 1)" in last_terms(spec)
+
+
+@slow
+def test_the_density_of_a_response_keeps_the_form_of_its_family():
+    assert "1/(√(2π) σ) · exp(−((y^λ − 1) / λ − μ)² / (2σ²))" in words("box_cox_regression")
+
+
+@slow
+@pytest.mark.parametrize("predicts", ["mu", ["mu", "p"]])
+def test_zero_inflation_by_an_indicator_is_differentiated_in_its_responsibility(predicts):
+    spec = density("p*(y == 0) + (1 - p)*exp(-mu)*mu^y/factorial(y)", "count", mu="positive", p="unit")
+    assert "{μ (1 − r) if y = 0; μ − y otherwise}" in last_terms(spec | {"predicts": predicts})
+
+
+@slow
+def test_a_mixture_of_outputs_is_differentiated_in_its_responsibility():
+    spec = density("w*phi(y - a) + (1 - w)*phi(y - c)", "real", a="real", c="real", w="unit")
+    assert "w − r" in last_terms(spec | {"predicts": ["a", "c", "w"]})
+
+
+@slow
+def test_the_curvature_of_a_linked_output_names_its_slope():
+    spec = density("y^(a - 1)*(1 - y)^(c - 1)/beta(a, c)", "unit", a="positive", c="positive")
+    assert "g_a + a² (ψ′(a) − ψ′(a + c))" in last_terms(spec | {"predicts": ["a", "c"]})

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from derive.notation.from_sympy import Display
+from derive.notation.normal import Sigmoid
 from derive.notation.shortest import tidy
 from derive.notation.tree import Term
 from derive.steps.likelihood_terms import ROWS, summed
@@ -68,6 +69,9 @@ def _equivalents(total: sp.Expr, theta: sp.Symbol) -> Iterator[sp.Expr]:
         yield sp.powsimp(sp.Add(*(t / by.as_independent(theta, as_Add=False)[1] for t in terms)))
     if total.is_rational_function(theta):
         yield sp.expand(sp.numer(sp.cancel(total)))
+    growth = sp.Dummy(positive=True)
+    if (ratio := total.xreplace({theta: sp.log(growth)})).is_rational_function(growth):  # as of a sigmoid
+        yield sp.collect(sp.expand(sp.numer(sp.cancel(ratio))), growth).xreplace({growth: sp.exp(theta)})
 
 
 def closed_estimate(
@@ -77,7 +81,7 @@ def closed_estimate(
 
     `trial` has values of the parameters, and each row of `sample` has those of the variables.
     """
-    score = derivative(log_density, theta)
+    score = derivative(log_density, theta).replace(Sigmoid, lambda z: 1 / (1 + sp.exp(-z)))
     if sp.count_ops(score) > _MOST_OPERATIONS:
         return None
     score = sp.piecewise_fold(score)

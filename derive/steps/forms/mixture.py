@@ -7,6 +7,7 @@ import sympy as sp
 from derive.notation.from_sympy import Display
 from derive.notation.shortest import tidy
 from derive.symbolic.calculus import derivative
+from derive.symbolic.logs import split_log
 
 MOST_COMPONENTS = 4
 _LOG_OF_SUM = sp.Symbol("<log of the mixture>", real=True)
@@ -45,7 +46,7 @@ class Mixture:
         return whole.xreplace({_LOG_OF_SUM: sp.log(self.total)})
 
     def _log_slope(self, component: sp.Expr, x: sp.Symbol) -> sp.Expr:
-        return tidy(sp.Add(*(derivative(f, x) / f for f in sp.Mul.make_args(component))), self.show)
+        return tidy(derivative(split_log(component, self.show.signs), x), self.show)
 
 
 def find_mixture(density: sp.Expr, objective: sp.Expr, show: Display) -> Mixture | None:

@@ -42,7 +42,7 @@ def _write_expansion(r: Regression) -> None:
     if r.model.residual:
         lines.append(define(e, y - r.prediction))
     r.step("boosting-loss", "boosting.loss", define(ell(y, score), r.show(r.objective)), *lines, score=score)
-    gradient.write_responsibilities("boosting-responsibility", "boosting.responsibilities")
+    r.write_responsibilities("boosting-responsibility", "boosting.responsibilities")
     slope = -gradient.slope if gradient.residual else gradient.slope  # in the score, and not in the error
     r.step(
         "boosting-slope boosting-curvature",

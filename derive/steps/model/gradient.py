@@ -160,21 +160,6 @@ class Gradient:
         """The slopes of all the samples, as a column."""
         return self._short.put({letter: column(letter) for letter in (y, self.r.prediction, g)})
 
-    def write_responsibilities(self, label: str = "responsibility", text: str = "") -> None:
-        """Define those of a mixture. Without a `text`, the reason is that for their first appearance."""
-        r = self.r
-        mixture = self.r.mixture
-        if mixture is None:
-            return
-        usual = "gradient.two-responsibilities" if len(mixture.named) == 1 else "gradient.responsibilities"
-        pairs = zip(mixture.named, mixture.components, strict=False)
-        lines = [
-            define(r.show(name), Term("fraction", (r.show(part), r.show(mixture.total))))
-            for name, part in pairs
-        ]
-        first = lines[0].terms[0]
-        r.step(label, text or usual, *lines, share=first, rest=ONE - first)
-
     def _through_link(self, forms: list[Term]) -> list[Term]:
         """Write the link's derivative, and return the chain rule's forms of the slope."""
         r = self.r
@@ -192,7 +177,7 @@ class Gradient:
         if r.model.likelihood:
             term = define(r.loss, r.show(r.objective))
             if self.plain and self.residual:
-                r.say("gradient.term-and-slope", term=term, slope=equal(self.name(1), *forms))
+                r.step("slope", "gradient.term-and-slope", equal(self.name(1), *forms), term=term)
                 return
             r.step("sample-loss", "gradient.term", term)
         if self.natural:
@@ -203,7 +188,7 @@ class Gradient:
         if self.by_class and not r.objective.is_Piecewise:
             text = "gradient.two-classes"
             r.step("classes", text, equal(r.loss, r.show(self._joined(*self._classes()))))
-        self.write_responsibilities()
+        r.write_responsibilities()
         if not forms:
             text = "gradient.slope-too-long"
         elif r.linked:

@@ -10,7 +10,7 @@ import sympy as sp
 from derive.lowering.kernel import ModelKernel
 from derive.notation.conventions import ARRAYS, DEFAULT, Notation
 from derive.notation.lines import Line
-from derive.notation.shortest import LONGEST, slope_of, tidy
+from derive.notation.shortest import LONGEST, tidy
 from derive.notation.symbols import parameter_symbol, subscripted
 from derive.notation.tree import (
     ONE,
@@ -69,7 +69,9 @@ class Outputs:
         self.unknowns = [unknown for output in self.outputs for unknown in (output.W, output.b)]
         self.loss = ell(y, *self.letters, *r.data)
         self.term = r.objective.xreplace({sp.oo: sp.S.Zero})  # on the rows that can occur
-        self.slopes: dict[_Output, sp.Expr] = {}
+        self.has_cases = any(has_breakpoints(self.term, output.symbol) for output in self.spec.outputs)
+        self.direct: dict[_Output, sp.Expr] = {}  # the loss's slope in each output
+        self.slopes: dict[_Output, sp.Expr] = {}  # and in its predictor
 
     def _symbol(self, role: str, *outputs: ParameterSpec) -> Term:
         glyphs = self.r.glyphs
@@ -104,7 +106,7 @@ class Outputs:
         """Return a derivative in an output's predictor."""
         if isinstance(expr, sp.Piecewise):
             return sp.Piecewise(*((self._along(value, output), when) for value, when in expr.args))
-        direct = slope_of(expr, output.parameter.symbol, self.r.show)
+        direct = self.r.slope_of(expr, output.parameter.symbol)
         if output not in self.linked:
             return direct
         return direct * self._link_slope(output) + derivative(expr, output.predictor)
@@ -156,8 +158,8 @@ class Outputs:
         r = self.r
         letter = parameter_symbol(output.parameter)
         predictor = self.r.show(output.predictor)
-        untidy = slope_of(self.term, output.parameter.symbol, r.show)
-        direct = self.slopes[output] = tidy(untidy, r.show)
+        untidy = r.slope_of(self.term, output.parameter.symbol)
+        direct = self.direct[output] = self.slopes[output] = tidy(untidy, r.show)
         if output not in self.linked:
             forms = self._written(direct)
             text = "gradient.slope" if forms else "gradient.slope-too-long"
@@ -174,9 +176,10 @@ class Outputs:
 
     def write_slopes(self) -> None:
         r = self.r
+        r.write_responsibilities()
         for place, output in enumerate(self.outputs, 1):
             self._write_slope(output, f"slope-{place}")
-        if any(has_breakpoints(self.term, output.symbol) for output in self.spec.outputs):
+        if self.has_cases:
             r.say(sentences(r.prose("kinks.unlisted"), r.prose("kinks.between")))
 
     def write_gradient(self) -> None:
@@ -195,13 +198,27 @@ class Outputs:
         updates = (Line((v, v - alpha * partial(J, v)), "update", (J,)) for v in self.unknowns)
         r.step("update", "gradient.descent", *updates, rate=compare(alpha, ">", ZERO))
 
+    def _curvature(self, first: _Output, second: _Output) -> list[Term]:
+        """Return the shortest form of a curvature. The term that a link adds is a multiple of the slope g."""
+        show = self.r.show
+        link = self._link_slope(first)
+        forms = self._written(tidy(self._along(self.slopes[first], second), show))
+        if first in self.linked:
+            rest = tidy(self._along(self.direct[first], second) * link, show)
+            if first != second:
+                forms += self._written(rest)
+            elif not rest.is_Piecewise:
+                multiple = show(tidy(self._along(link, first) / link, show))
+                forms += [multiple * first.g + form for form in self._written(rest)]
+        return sorted(forms, key=lambda form: form.size)[:1]
+
     def write_curvature(self) -> None:
         r = self.r
         lines = []
         r.section("heading.curvature")
         for first, second in combinations_with_replacement(self.outputs, 2):
             name = self._symbol("h", first.parameter, second.parameter)
-            forms = self._written(tidy(self._along(self.slopes[first], second), r.show))
+            forms = self._curvature(first, second)
             lines.append(
                 define(name, partial(ell, r.show(first.predictor), r.show(second.predictor)), *forms)
             )
@@ -217,7 +234,7 @@ class Outputs:
         r.section("heading.other-parameters" if len(others) > 1 else "heading.other-parameter", "parameters")
         for place, parameter in enumerate(others, 1):
             letter = parameter_symbol(parameter)
-            forms = self._written(tidy(slope_of(self.term, parameter.symbol, r.show), r.show))
+            forms = self._written(tidy(r.slope_of(self.term, parameter.symbol), r.show))
             lines = [equal(partial(ell, letter), form) for form in forms]
             lines.append(equal(partial(J, letter), ONE / m * summed(partial(self.loss, letter), r.show)))
             r.step(f"score-{place}", "outputs.other", *lines, it=letter)
@@ -229,7 +246,8 @@ class Outputs:
         r.say(
             "outputs.code", weights=listed(o.W for o in self.outputs), them=listed(o.b for o in self.outputs)
         )
-        r.say(sentences(r.prose("fit.no-learning-rate"), r.prose("outputs.fit"), r.prose("fit.local")))
+        said = ("fit.no-learning-rate", "outputs.fit", "outputs.kinks" if self.has_cases else "", "fit.local")
+        r.say(sentences(*map(r.prose, said)))
 
 
 def output_steps(

@@ -16,11 +16,13 @@ from derive.spec.types import ModelSpec
 from derive.steps.forms.mixture import MOST_COMPONENTS, Mixture, find_mixture
 from derive.steps.forms.named import named_loss
 from derive.steps.likelihood_terms import ROWS, m
+from derive.steps.outline import define
 from derive.steps.wording import Prose, listed, prose
 from derive.steps.writer import Writer
 from derive.symbolic.breakpoints import branches
 from derive.symbolic.calculus import derivative
 from derive.symbolic.links import ETA
+from derive.symbolic.logs import split_log
 from derive.symbolic.model import ERROR, ModelDerivation
 from derive.symbolic.probes import trial_points, value_at
 
@@ -136,7 +138,23 @@ class Regression(Writer):
         self.prediction = symbol("y_hat") if estimates_y(model) else parameter_symbol(spec.predicts)
         self.show = self.display(self.prediction, e=self.error, y=self.error + self.mu)
         self.objective = self.own(model.objective)
+        if any(log.has(sp.Piecewise) for log in self.objective.atoms(sp.log)):
+            self.objective = self._by_count(self.objective)
         self.constant = self.own(model.constant.xreplace({sp.oo: sp.S.Zero}))  # on the rows that can occur
+
+    def _by_count(self, expr: sp.Expr) -> sp.Expr:
+        """Return an expression that holds the indicator of one count as two cases, with simple logarithms."""
+        spec = self.model.spec
+        switches = expr.atoms(sp.Eq, sp.Ne)
+        if not spec.support.discrete or len(switches) != 1 or expr.is_Piecewise:
+            return expr
+        (switch,) = switches
+        if switch.lhs != spec.y or not switch.rhs.is_Integer:
+            return expr
+        special = expr.xreplace({spec.y: switch.rhs})
+        general = expr.xreplace({switch: sp.S(isinstance(switch, sp.Ne))})
+        cases = sp.Piecewise((special, sp.Eq(*switch.args)), (general, True))
+        return cases.replace(sp.log, lambda inner: split_log(inner, self.model.signs))
 
     def _name_unknowns(self, spec: ModelSpec, notation: Notation) -> None:
         self.absorbed = notation.absorbed and spec.curve is None
@@ -163,11 +181,25 @@ class Regression(Writer):
         """The density as a mixture, if it is one and is smooth."""
         if not self.model.likelihood or self.model.breakpoints != ():
             return None
-        found = find_mixture(self.own(self.model.formula), self.objective, self.show)
+        found = find_mixture(self._by_count(self.own(self.model.formula)), self.objective, self.show)
         for place, name in enumerate(found.named if found else (), 1):
             is_only = found is not None and len(found.named) == 1
             self.show.introduce(name, symbol("r" if is_only else f"r_{place}"), varies=True)
         return found
+
+    def write_responsibilities(self, label: str = "responsibility", text: str = "") -> None:
+        """Define those of a mixture. Without a `text`, the reason is that for their first appearance."""
+        mixture = self.mixture
+        if mixture is None:
+            return
+        usual = "gradient.two-responsibilities" if len(mixture.named) == 1 else "gradient.responsibilities"
+        pairs = zip(mixture.named, mixture.components, strict=False)
+        lines = [
+            define(self.show(name), Term("fraction", (self.show(part), self.show(mixture.total))))
+            for name, part in pairs
+        ]
+        first = lines[0].terms[0]
+        self.step(label, text or usual, *lines, share=first, rest=ONE - first)
 
     def slope_of(self, expr: sp.Expr, variable: sp.Symbol) -> sp.Expr:
         """Return a derivative as it will be shown: of a mixture, in its responsibilities."""
