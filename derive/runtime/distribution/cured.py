@@ -71,8 +71,8 @@ class CuredDistribution(FittedDistribution):
         def bounding_scores(ends: Matrix) -> Matrix:
             """Return the highest plausible score at the low end, and the lowest at the high end."""
             lowest, highest = self._score_interval(ends, level)
-            is_rounding = self.cdf(ends[0]) < _LEAST_SHARE * special.ndtr(score)  # and its slopes are noise
-            return np.array([np.where(is_rounding, -np.inf, highest[0]), lowest[1]])
+            is_resolved = self.cdf(ends[0]) > _LEAST_SHARE * special.ndtr(score)  # else its slopes are noise
+            return np.array([np.where(is_resolved, highest[0], -np.inf), lowest[1]])
 
         middle = np.minimum(quantile, _FARTHEST)
         farthest = np.full(quantile.shape, _FARTHEST)
