@@ -10,6 +10,7 @@ from scipy import special
 
 from derive.integrations.modules import from_toml
 from derive.questions.edges import names_on_an_edge
+from derive.questions.families import family_edges
 from derive.runtime.alerts import ConvergenceWarning, FitWarning, listed, warn
 from derive.runtime.result import Fit, read_fit
 
@@ -70,14 +71,20 @@ def anova(smaller: Fit, larger: Fit) -> NestedTest:
     assert smaller.loglik is not None and larger.loglik is not None
     df = many - few
     gain = larger.loglik - smaller.loglik
+    of_family = family_edges(smaller, larger)
     notes = [
         f"{name} is tested on the edge of its domain, where the p-value is too large: "
         "about twice, if nothing else is tested"
-        for name in names_on_an_edge(smaller, larger)
+        for name in (*names_on_an_edge(smaller, larger), *(of_family or ()))
     ]
     if gain < -_LOGLIK_NOISE * (larger.n_obs + abs(larger.loglik)) and not notes:
         raise ValueError(
             "the larger fit has the lower likelihood: it does not hold the smaller, or it missed its maximum"
+        )
+    if of_family is None:
+        notes.append(
+            "no parameters were found at which the larger fit has the smaller's distribution and link. "
+            "Unless it holds that fit, the p-value means nothing: use derive.compare"
         )
     if lost := _columns_read(smaller) - (_columns_read(larger) or _columns_read(smaller)):
         unread = f"only the smaller fit reads {listed(sorted(lost))}"

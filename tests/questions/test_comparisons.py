@@ -7,12 +7,15 @@ import pytest
 import derive
 from derive.generated import (
     exponential,
+    gamma,
     gaussian,
+    gompertz,
     huber,
     logistic,
     michaelis_menten,
     negative_binomial,
     poisson,
+    probit,
     softmax,
     student_t,
     weibull,
@@ -78,6 +81,34 @@ def test_a_bound_is_an_edge_and_an_inner_value_is_none():
         bounded = derive.fit("poisson", TABLE, "y ~ x", bounds=(0, np.inf))
         derive.anova(derive.fit("poisson", TABLE, "y ~ 1"), bounded)
     assert not derive.anova(exponential.fit(X, Y + 1), weibull.fit(X, Y + 1)).warnings
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "y"),
+    [(gaussian, gamma, Y + 1), (poisson, gaussian, Y), (weibull, gamma, Y + 1), (logistic, probit, Y > 5)],
+)
+def test_a_family_or_a_link_that_the_larger_fit_lacks_is_warned_of(smaller, larger, y):
+    fits = smaller.fit(X, y), larger.fit(np.c_[X, X**2], y)
+    with pytest.warns(FitWarning, match="the p-value means nothing"):
+        derive.anova(*fits)
+
+
+def test_a_link_does_not_matter_to_an_intercept():
+    assert not derive.anova(logistic.fit(None, Y > 5), probit.fit(X, Y > 5)).warnings
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*on the edge")
+@pytest.mark.parametrize(
+    ("smaller", "hazard", "edges"),
+    [(gompertz, "c + a*exp(b*y)", ["c"]), (exponential, "a if y < 30 else (a*b if y < 70 else a*c)", [])],
+)
+def test_an_edge_is_found_whatever_the_parameters_are_called(smaller, hazard, edges):
+    by_age, by_accident = np.random.default_rng(0).exponential(size=(2, 500))
+    y = np.minimum(np.log1p(0.1 * by_age / 3e-5) / 0.1, by_accident / 0.005)
+    larger = derive.build({"hazard": hazard, "predicts": "a", "parameters": dict.fromkeys("abc", "positive")})
+    test = derive.anova(smaller.fit(None, y), larger.fit(None, y))
+    assert [warning.split()[0] for warning in test.warnings] == edges
 
 
 def test_compare_puts_the_least_aic_first():
