@@ -213,6 +213,11 @@ class Model:
         if self.has_stages:
             model_of(self.spec, self)
 
+    def unnormalized(self) -> Model:
+        """Return the model of the formula that its `Normalizer` divides by its mass."""
+        assert self.normalizer is not None
+        return replace(self, exact=self.normalizer.unnormalized, normalizer=None)
+
     @property
     def curves(self) -> list[Curve]:
         """Its curve, if it has one. Unordered classes, once known, have a copy for each but the first."""

@@ -20,7 +20,7 @@ from derive.runtime.solvers.iterative import Starts
 from derive.runtime.solvers.locations import placed_starts
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 from derive.runtime.solvers.smooth import SmoothMethod, screening_budget
-from derive.runtime.solvers.start_search import losses_after, tuned_start
+from derive.runtime.solvers.start_search import is_on_plateau, losses_after, tuned_start
 from derive.runtime.solvers.starts import quick_start, residual_spread, starting_points
 from derive.runtime.solvers.trimmed_start import trimmed_starts
 
@@ -156,11 +156,21 @@ class Multistart:
         unit = 1.0 if self.problem.likelihood else abs(best.outcome.value)
         return (DISTINCT_LOSS if self.is_whole else DISTINCT_LOSS_ON_SAMPLE) * unit / self.problem.rows.count
 
+    def _has_rival(self, best: Run) -> bool:
+        """Tell whether a run found another optimum. Once the best is confirmed, a plateau counts as none."""
+        problem = self.problem
+        optima = self.optima(best)
+        if optima.distinct == 1 or optima.hits < CONFIRMING_HITS or not problem.likelihood:
+            return optima.distinct > 1
+        level = best.outcome.value + self._distinct_gap(best)
+        ends = (run.outcome for run in self.runs if not run.outcome.failure and run.outcome.value > level)
+        return not all(is_on_plateau(problem, problem.evaluate(end.theta, 2)) for end in ends)
+
     def _is_rugged(self, best: Run) -> bool:
         """Tell whether runs disagree, the loss is sharp, or it has several minima along eta's intercept."""
         problem = self.problem
         theta = best.outcome.theta
-        is_rugged = problem.structure.kinked or problem.structure.cusped or self.optima(best).distinct > 1
+        is_rugged = problem.structure.kinked or problem.structure.cusped or self._has_rival(best)
         if is_rugged or not problem.structure.location or problem.rows.count > SCANNED_ROWS:
             return is_rugged
         moves = np.outer(SCAN_MOVES * residual_spread(problem, theta), np.eye(len(problem.variables))[0])

@@ -12,7 +12,7 @@ from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.links import LINKS
-from derive.runtime.problem.objective import Problem
+from derive.runtime.problem.objective import Point, Problem
 
 MOST_SEEDS = 400  # past this many combinations, a seeded sample of them serves
 MOST_SEEDS_EXAMINED = 100  # each costs two passes
@@ -77,7 +77,7 @@ def is_sensitive(problem: Problem, theta: Vector) -> bool:
     Near a parameter's limit the loss is a plateau, and far from the data it may be all rounding, and low.
     """
     unequal = np.linspace(1.0, 0.4, len(problem.variables) - 1)  # so that the changes cannot cancel
-    scales = [1.0 if variable.is_linked else np.abs(theta[span]).sum() for variable, span in problem.placed()]
+    scales = _scales(problem, theta)
     here = problem.evaluate(theta, 2)
     there = problem.evaluate(
         moved_intercepts(problem, theta, SENSITIVITY_STEP * np.r_[0.0, unequal] * scales)
@@ -85,9 +85,17 @@ def is_sensitive(problem: Problem, theta: Vector) -> bool:
     expected = (here.gradient + there.gradient) @ (there.theta - theta) / 2
     change = there.value - here.value
     agrees = abs(change - expected) <= SENSITIVITY_AGREEMENT * abs(expected) + SENSITIVITY_NOISE
-    return bool(
-        change != 0 and agrees and (np.multiply(here.slope_sizes, scales)[1:] > LEAST_SENSITIVITY).all()
-    )
+    return bool(change != 0 and agrees and not is_on_plateau(problem, here))
+
+
+def _scales(problem: Problem, theta: Vector) -> list[float]:
+    """Return a change that matters for each variable: 1 on a link scale, and else its own size."""
+    return [1.0 if variable.is_linked else np.abs(theta[span]).sum() for variable, span in problem.placed()]
+
+
+def is_on_plateau(problem: Problem, point: Point) -> bool:
+    """Tell whether some variable after eta hardly matters at a point that has its second derivatives."""
+    return not (np.multiply(point.slope_sizes, _scales(problem, point.theta))[1:] > LEAST_SENSITIVITY).all()
 
 
 def moved_intercepts(problem: Problem, theta: Vector, move: Vector) -> Vector:

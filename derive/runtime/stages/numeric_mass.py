@@ -57,9 +57,7 @@ class RowKernels:
 
     def unnormalized(self) -> RowKernels:
         """Return these for the formula that a model's `Normalizer` divides by its mass."""
-        assert self.model.normalizer is not None
-        model = replace(self.model, exact=self.model.normalizer.unnormalized, normalizer=None)
-        return replace(self, model=model)
+        return replace(self, model=self.model.unnormalized())
 
     def call(self, kernel: Any, order: int, y: Values) -> Matrix:
         """Return a kernel's result as one array."""

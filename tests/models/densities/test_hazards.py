@@ -11,6 +11,7 @@ from scipy import stats
 import derive
 from derive.pipeline import compile_spec
 from derive.runtime.problem.objective import Problem
+from derive.runtime.solvers.multistart import Multistart
 
 MAKEHAM = "c + a*exp(g*y)"
 MAKEHAM_DENSITY = f"({MAKEHAM})*exp(-c*y - a/g*(exp(g*y) - 1))"
@@ -107,6 +108,19 @@ def test_a_growth_of_either_sign_is_not_left_where_its_term_vanishes():
     fit = law("hazard", MAKEHAM, g="real").fit(None, y)
     assert fit.converged
     assert abs(fit.params["g"] - 0.095) < 3 * fit.standard_errors["g"]
+
+
+@slow
+def test_a_plateau_beside_a_confirmed_optimum_sets_off_no_search(monkeypatch):
+    random = np.random.default_rng(0)
+    by_age, by_accident = random.exponential(size=(2, 4000))
+    y = np.minimum(np.log1p(0.128 * by_age / 2e-6) / 0.128, by_accident / 0.0035)
+    entry = random.uniform(50, 80, 4000)
+    y, entry = y[y > entry], entry[y > entry]
+    monkeypatch.setattr(Multistart, "_hop", lambda *arguments: pytest.fail("it hopped"))
+    module = law("hazard", MAKEHAM, g="real")
+    fit = module.fit(None, np.minimum(y, entry + 12), event=y < entry + 12, truncated=(entry, None))
+    assert abs(fit.params["g"] - 0.128) < 3 * fit.standard_errors["g"]
 
 
 def makeham(y, a, g, c):

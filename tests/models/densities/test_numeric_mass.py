@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, special, stats
+from scipy.integrate import quad
 
 import derive
+from derive.runtime.stages import normalizer
 
 
 def normalized(density, support, predicts, **domains):
@@ -154,6 +156,33 @@ def test_one_integral_serves_all_the_rows_of_noise():
     y = np.array([-3.0, 0.2, 5.0])
     expected = np.cosh((y - X[:3, 0]) / 2) + np.log(4 * special.k0(1))
     np.testing.assert_allclose(derive.build(HYPERBOLIC).loss(y, X[:3, 0], s=2), expected, rtol=1e-11)
+
+
+@pytest.mark.slow
+def test_a_kink_costs_no_integral_for_each_row(monkeypatch):
+    module = derive.build(normalized("exp(-abs(y - m)/s)/(1 + y^2)", "real", "m", m="real", s="positive"))
+    y = np.random.default_rng(0).laplace(0.5, 1, 200)
+    integrals = []
+    integrate = normalizer.numeric_interval_loss
+
+    def counted(kernels, order, low, high):
+        integrals.append(len(low))
+        return integrate(kernels, order, low, high)
+
+    monkeypatch.setattr(normalizer, "numeric_interval_loss", counted)
+    fit = module.fit(None, y, start={"intercept": 1.0, "s": 2.0})
+
+    def formula(y, m, s):
+        return np.exp(-abs(y - m) / s) / (1 + y**2)
+
+    def loglik(m, s):
+        mass = sum(quad(formula, *ends, args=(m, s))[0] for ends in ((-np.inf, m), (m, np.inf)))
+        return np.log(formula(y, m, s) / mass).sum()
+
+    m, s = fit.estimates.values()
+    assert fit.loglik == pytest.approx(loglik(m, s))
+    assert all(loglik(m + a, s + b) < fit.loglik for a, b in 1e-3 * np.r_[np.eye(2), -np.eye(2)])
+    assert sum(integrals) < 2 * len(y)
 
 
 def test_a_fit_stays_where_the_mass_is_finite():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
@@ -56,8 +56,14 @@ def clearance(problem: Problem, points: Vector, unit: float) -> Vector:
 def either_side(
     problem: Problem, block: Block, values: Sequence[Values], points: Vector, gap: Vector
 ) -> tuple[Matrix, Matrix]:
-    """Return the slopes and the curvatures, each (2, rows), at `gap` below and above each row's point."""
-    sides = [problem.terms(2, block, with_eta(values, points + move)) for move in (-gap, gap)]
+    """Return the slopes and the curvatures, each (2, rows), at `gap` below and above each row's point.
+
+    They may lack a numeric log Z, which is smooth there, and would cost an integral for each row.
+    """
+    terms = problem.terms
+    if problem.loss.model.normalizer is not None and terms is problem.loss:
+        terms = replace(problem.loss, model=problem.loss.model.unnormalized())
+    sides = [terms(2, block, with_eta(values, points + move)) for move in (-gap, gap)]
     zeros = np.zeros(block.count)
     return np.array([s.first[0] + zeros for s in sides]), np.array([s.at(0, 0) + zeros for s in sides])
 
