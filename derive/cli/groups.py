@@ -8,6 +8,7 @@ from typing import Any
 from derive.groups.fit import fit_each
 from derive.groups.tables import table_groups
 from derive.integrations.modules import SpecLike
+from derive.runtime.arrays import Vector
 
 
 def groups_report(spec: SpecLike, source: Any, keywords: Mapping[str, Any], as_json: bool) -> str:
@@ -16,7 +17,7 @@ def groups_report(spec: SpecLike, source: Any, keywords: Mapping[str, Any], as_j
     if not as_json:
         return str(fits.table().to_csv(index_label=keywords["by"], lineterminator="\n")).removesuffix("\n")
 
-    def with_nulls(values: Any) -> list[Any]:
+    def with_nulls(values: Vector) -> list[Any]:
         return [value if math.isfinite(value) else None for value in values.tolist()]
 
     report = {

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Values
+from derive.runtime.arrays import Array, Matrix, Values
 
 
 def cholesky(matrix: Any) -> list[list[Values]]:
@@ -37,7 +37,7 @@ def backward(factor: list[list[Values]], right: Any) -> list[Values]:
     return solved
 
 
-def inverse_diagonal(matrices: Any) -> Any:
+def inverse_diagonal(matrices: Array) -> Matrix:
     """Return the diagonal (p, g) of the inverse of each of some matrices (p, p, g)."""
     units = np.eye(len(matrices))[:, :, None]
     return np.square(forward(cholesky(matrices), units)).sum(axis=0)

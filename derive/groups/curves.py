@@ -1,14 +1,12 @@
 """A curve's minimum in each group of a stack, and whether it is beyond doubt the one that `fit` finds."""
 
-from typing import Any
-
 import numpy as np
 
 from derive.groups.algebra import inverse_diagonal
 from derive.groups.descent import Descents, descend
 from derive.groups.stack import CACHED_CELLS, Stack
 from derive.groups.starts import SharedSearch
-from derive.runtime.arrays import Matrix
+from derive.runtime.arrays import Indices, Mask, Matrix
 from derive.runtime.curves.problem import CurveProblem
 from derive.runtime.curves.search import SAME_MINIMUM
 from derive.runtime.curves.solver import SAME_OBJECTIVE
@@ -66,7 +64,7 @@ def _searched(stack: Stack, shared: SharedSearch) -> Descents:
     return found
 
 
-def _best_of_rivals(stack: Stack, shared: SharedSearch, groups: Any, first: Matrix) -> Descents:
+def _best_of_rivals(stack: Stack, shared: SharedSearch, groups: Indices, first: Matrix) -> Descents:
     """Return the best descent of each of some groups, from where its `first` ended, or another start."""
     count = 1 + len(RIVAL_RANKS)
     further = shared.starts(groups, RIVAL_RANKS).reshape(len(first), len(groups), -1)
@@ -100,7 +98,7 @@ def _vagueness(stack: Stack, shared: SharedSearch, found: Descents) -> Matrix:
     return np.array([share, np.max(relative, axis=0)])
 
 
-def _turns_between_rows(stack: Stack, theta: Matrix) -> Any:
+def _turns_between_rows(stack: Stack, theta: Matrix) -> Mask:
     """Tell for each group whether its curve both rises and falls between two rows, as it does at a pole."""
     assert stack.curve is not None
     column, *others = stack.curve.columns(stack.block)

@@ -6,7 +6,7 @@ import numpy as np
 
 from derive.groups.algebra import backward, cholesky, forward
 from derive.groups.stack import Stack
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Array, Indices, Matrix, Vector
 from derive.runtime.curves.projection import LONGEST_LINKED_STEP
 from derive.runtime.curves.search import SAME_MINIMUM
 
@@ -27,11 +27,11 @@ class Descents(NamedTuple):
     hessian: Any  # (p, p, g)
     converged: Any
 
-    def take(self, places: Any) -> "Descents":
+    def take(self, places: Indices) -> "Descents":
         """Return some of them."""
         return Descents(*(part[..., places] for part in self))
 
-    def put(self, places: Any, others: "Descents") -> None:
+    def put(self, places: Indices, others: "Descents") -> None:
         """Replace some of them."""
         for part, other in zip(self, others, strict=True):
             part[..., places] = other
@@ -88,6 +88,6 @@ def _lowest(values: Vector, rivals: int) -> Vector:
     return np.fmin.reduce(values.reshape(-1, rivals), axis=1).repeat(rivals)
 
 
-def _damped_step(gradient: Matrix, hessian: Any, damping: Vector) -> Matrix:
+def _damped_step(gradient: Matrix, hessian: Array, damping: Vector) -> Matrix:
     factor = cholesky(hessian * (1 + damping * np.eye(len(hessian))[:, :, None]))
     return np.array(backward(factor, forward(factor, gradient)))

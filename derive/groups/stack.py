@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.arrays import Indices, Matrix, Vector, is_sparse
 from derive.runtime.data.blocks import OFFSET, Block
 from derive.runtime.jets import Jet
 from derive.runtime.solvers.least_squares import square_terms
@@ -41,7 +41,7 @@ class Stack:
     weight: Matrix
 
     @staticmethod
-    def of(loss: RowLoss, curve: CurveStage | None, rows: Block, sizes: Any, intercept: bool) -> "Stack":
+    def of(loss: RowLoss, curve: CurveStage | None, rows: Block, sizes: Indices, intercept: bool) -> "Stack":
         """Stack rows that lie group after group, given the size of each group."""
         depth = np.arange(sizes.max())[:, None]
         places = np.cumsum(sizes) - sizes + np.minimum(depth, sizes - 1)
@@ -66,7 +66,7 @@ class Stack:
         """Whether the loss is least squares."""
         return self.loss.model.structure.least_squares is not None
 
-    def take(self, groups: Any) -> "Stack":
+    def take(self, groups: Indices) -> "Stack":
         """Return the groups at some places, which may repeat."""
         columns = {name: values.take(groups, axis=1) for name, values in self.columns.items()}
         design = self.design.take(groups, axis=2)
@@ -86,7 +86,7 @@ class Stack:
         shape = points.max() + 1, self.count
         cells = points * self.count + np.arange(self.count)
 
-        def summed(values: Matrix) -> Any:
+        def summed(values: Matrix) -> Matrix:
             return np.bincount(cells.ravel(), values.ravel(), shape[0] * shape[1]).reshape(shape)
 
         target, curvature, _ = self.parabolas()
@@ -121,7 +121,7 @@ class Stack:
             return square_terms(self.loss, 2, self.block, [eta])
         return self.loss(2, self.block, [eta])
 
-    def expand(self, theta: Matrix, groups: Any) -> Expansion:
+    def expand(self, theta: Matrix, groups: Indices) -> Expansion:
         """Return the expansion of the groups at some places, each at its column of theta."""
         width = max(CACHED_CELLS // len(self.weight), 1)
         pieces = [slice(start, start + width) for start in range(0, len(groups), width)]

@@ -15,7 +15,7 @@ from scipy import spatial
 
 from derive.groups.algebra import backward, cholesky, forward
 from derive.groups.stack import Stack
-from derive.runtime.arrays import Matrix
+from derive.runtime.arrays import Indices, Matrix
 from derive.runtime.curves.projection import Projection
 from derive.runtime.curves.search import FEW_COEFFICIENTS, CurveSearch
 from derive.runtime.data.blocks import OFFSET
@@ -77,7 +77,7 @@ class SharedSearch:
         pairs = [[one * other for other in columns[: j + 1]] for j, one in enumerate(columns)]
         return pairs, columns * base, base**2
 
-    def starts(self, groups: Any, ranks: list[int]) -> Matrix:
+    def starts(self, groups: Indices, ranks: list[int]) -> Matrix:
         """Return theta (p, groups * ranks): for each group in turn, its candidates of these ranks."""
         width = max(RANKED_CELLS // len(self._candidates[0]), 1)
         weights = self.weights[groups]
@@ -101,7 +101,7 @@ class SharedSearch:
             square[~(row[j] ** 2 > LEAST_PIVOT * gram[j][j])] = np.inf
         return factor, [weights @ overlap.T for overlap in overlaps], square
 
-    def _ranked(self, groups: Any, ranks: list[int], equations: tuple[Any, Any, Matrix]) -> Matrix:
+    def _ranked(self, groups: Indices, ranks: list[int], equations: tuple[Any, Any, Matrix]) -> Matrix:
         candidates, base, columns = self._candidates
         factor, overlaps, square = equations
         targets = self.targets[groups]

@@ -10,6 +10,7 @@ import numpy as np
 
 from derive.groups.arguments import GroupedArguments, grouped, rows_of
 from derive.integrations.modules import SpecLike
+from derive.runtime.arrays import Indices
 from derive.runtime.fitting.plan import Plan, make_plan
 from derive.tables.arguments.column_options import COLUMN_OPTIONS, map_parts
 from derive.tables.arguments.roles import FitInputs
@@ -53,7 +54,7 @@ def _keywords(inputs: FitInputs, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {"fit_intercept": inputs.encoding.features.intercept, **arguments, **settings}
 
 
-def _own_plan(module: ModuleType, table: Table, places: Any, options: Mapping[str, Any]) -> Plan:
+def _own_plan(module: ModuleType, table: Table, places: Indices, options: Mapping[str, Any]) -> Plan:
     """Read some of a table's rows as if they were all of it."""
 
     def cut(label: str, part: Any) -> Any:

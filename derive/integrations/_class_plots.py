@@ -1,6 +1,8 @@
 """Pictures of a fit that predicts the probabilities of classes."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,6 +10,9 @@ from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_row_order, check_rows
 from derive.runtime.result import Fit
 from derive.runtime.targets.labels import label_column, label_places
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _ROWS_PER_GROUP, _MOST_GROUPS = 30, 10  # of rows with like probabilities, whose share is one point
 _MOST_LABELLED = 10  # classes; more would crowd a legend or an axis
@@ -34,7 +39,7 @@ def class_rows_to_draw(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> tuple
     return P[used], counts[used] / totals[used, np.newaxis], (weight * totals)[used]
 
 
-def draw_calibration(ax: Any, fit: Fit, P: Matrix, Y: Matrix, weight: Vector) -> None:
+def draw_calibration(ax: Axes, fit: Fit, P: Matrix, Y: Matrix, weight: Vector) -> None:
     """Draw each class's observed share against its fitted probability, in groups of like rows."""
     lines = []
     count = int(np.clip(len(P) // _ROWS_PER_GROUP, 1, _MOST_GROUPS))
@@ -51,7 +56,7 @@ def draw_calibration(ax: Any, fit: Fit, P: Matrix, Y: Matrix, weight: Vector) ->
             text.set_parse_math(False)
 
 
-def draw_confusion(ax: Any, fit: Fit, P: Matrix, Y: Matrix, weight: Vector) -> None:
+def draw_confusion(ax: Axes, fit: Fit, P: Matrix, Y: Matrix, weight: Vector) -> None:
     """Draw how the rows of each class divide among the classes that the fit finds likeliest."""
     counts = (Y.T * weight) @ np.eye(len(fit.classes))[P.argmax(axis=1)]
     totals = counts.sum(axis=1, keepdims=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from derive.errors import require
+from derive.runtime.arrays import Indices
 
 dask = require("dask", "dask")
 
@@ -75,7 +76,7 @@ def _rows_between(start: int, stop: int, *pieces: Any) -> Any:
     return pd.concat(pieces).iloc[start:stop]
 
 
-def _recut(pieces: Sequence[Any], edges: Any, wanted: Any) -> list[Any]:
+def _recut(pieces: Sequence[Any], edges: Indices, wanted: Indices) -> list[Any]:
     """Return partitions that start at the `wanted` rows, from those that start at `edges`."""
     if np.array_equal(edges, wanted):
         return list(pieces)

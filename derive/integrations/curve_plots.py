@@ -1,7 +1,9 @@
 """The picture of a fitted curve: the data, the curve, and its confidence band."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
@@ -18,6 +20,9 @@ from derive.runtime.known_models import model_of
 from derive.runtime.links import DOMAIN_ENDS
 from derive.runtime.result import Fit
 from derive.runtime.saving.schema import formula_keys
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _GRID_POINTS = 400
 _MOST_ROWS_DRAWN = 3000  # more would only hide each other
@@ -123,7 +128,7 @@ def plot_curve(
     truncated: Any = None,
     sample_weight: Any = None,
     data: Mapping[str, Any] | None = None,
-) -> Any:
+) -> Figure:
     """Draw y and the curve against the column `along`, by default the first, with a pointwise band.
 
     Where the curve depends on more than that column, it is drawn at each row, and not as a line. The other

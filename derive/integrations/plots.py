@@ -1,8 +1,10 @@
 """Pictures of a fit and of losses. Each function returns a matplotlib Figure, made without pyplot."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import special
@@ -25,6 +27,9 @@ from derive.runtime.model import Model
 from derive.runtime.problem.pointwise import PointwiseLoss
 from derive.runtime.result import Fit
 from derive.runtime.results.rows import NewRows
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 __all__ = [
     "plot_cost",
@@ -155,7 +160,7 @@ def _draw_qq(ax: Any, rows: _Rows, residuals: Vector, kind: str) -> None:
     ax.set(title=f"Normal Q-Q{rows.note}", xlabel="normal quantile", ylabel=kind)
 
 
-def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
+def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Figure:
     """Draw the cost after each iteration, given a `Fit` or the costs that `train` returns."""
     values = np.ravel(cast(Any, getattr(costs, "history", costs)))
     ax = ax or _panels(1, 1)
@@ -173,7 +178,7 @@ def plot_cost(costs: Fit | Sequence[float] | Vector, *, ax: Any = None) -> Any:
 
 
 @takes_tables
-def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
+def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Figure:
     """Draw y against the regressed parameter. The keywords are as in `plot_fit`."""
     ax = ax or _panels(1, 1)
     if fit.classes is None:
@@ -184,7 +189,7 @@ def plot_fitted(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any
 
 
 @takes_tables
-def plot_residuals(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
+def plot_residuals(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Figure:
     """Draw residuals against the regressed parameter: quantile residuals, or y - mu for a plain loss."""
     rows = _rows(fit, X, y, **data)
     _draw_residuals(ax := ax or _panels(1, 1), rows, *rows.residuals())
@@ -192,7 +197,7 @@ def plot_residuals(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> 
 
 
 @takes_tables
-def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Any:
+def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -> Figure:
     """Draw the same residuals against normal quantiles. Under the right density they follow the line."""
     rows = _rows(fit, X, y, **data)
     _draw_qq(ax := ax or _panels(1, 1), rows, *rows.residuals())
@@ -200,7 +205,7 @@ def plot_residual_qq(fit: Fit, X: Any, y: Any, *, ax: Any = None, **data: Any) -
 
 
 @takes_tables
-def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
+def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Figure:
     """Draw the cost, or a curve with its band; observed against fitted; the residuals; their Q-Q plot.
 
     The keywords are those of the fit that have rows, such as `censored` and `sample_weight`. Rows of weight
@@ -223,7 +228,7 @@ def plot_fit(fit: Fit, X: Any, y: Any, **data: Any) -> Any:
     return cost.figure
 
 
-def _plot_classes(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> Any:
+def _plot_classes(fit: Fit, X: Any, y: Any, given: dict[str, Any]) -> Figure:
     cost, calibration, confusion = _panels(1, 3)
     rows = class_rows_to_draw(fit, X, y, given)
     plot_cost(fit, ax=cost)
@@ -253,7 +258,7 @@ def _values_for(model: Model, given: Mapping[str, float]) -> dict[str, float]:
 
 def plot_losses(
     *specs: SpecLike | tuple[SpecLike, Mapping[str, float]], y: float | None = None, reach: float = 4.0
-) -> Any:
+) -> Figure:
     """Draw losses above their lowest value, and beside them their influence functions.
 
     Each is a spec, or a pair such as ("student_t", {"nu": 4}). They are drawn against the residual, from

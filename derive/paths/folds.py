@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from derive.runtime.arrays import Indices
 from derive.runtime.data.blocks import CLUSTER, SOURCE_ROW
 from derive.runtime.data.clusters import cluster_labels
 from derive.runtime.data.rows import MemoryRows
@@ -15,7 +16,7 @@ def _in_use(rows: MemoryRows, column: Any) -> Any:
     return column if rows.used is None else column[rows.used]
 
 
-def _source_rows(rows: MemoryRows) -> Any:
+def _source_rows(rows: MemoryRows) -> Indices:
     """Return the user's number of each row. A row of counts is one row for each of its classes here."""
     return rows.whole.columns.get(SOURCE_ROW, np.arange(rows.whole.count))
 
@@ -25,7 +26,7 @@ def _is_class(support: Support) -> bool:
     return is_binary or support.signed or support.classes is not None
 
 
-def _dealt(rows: MemoryRows, support: Support, count: int, seed: int) -> Any:
+def _dealt(rows: MemoryRows, support: Support, count: int, seed: int) -> Indices:
     """Shuffle, sort by class, and deal in turn, so that each fold has its share of every class."""
     columns = rows.whole.columns
     units = np.arange(rows.count)
@@ -47,7 +48,7 @@ def _dealt(rows: MemoryRows, support: Support, count: int, seed: int) -> Any:
     return folds[units]
 
 
-def check_classes(folds: Any, rows: MemoryRows, support: Support) -> None:
+def check_classes(folds: Indices, rows: MemoryRows, support: Support) -> None:
     """Refuse folds of which one holds a whole class: the fit of the others would give it no chance."""
     places = _in_use(rows, rows.whole.columns["y"])
     for place, label in enumerate(support.classes or ()):
@@ -56,7 +57,7 @@ def check_classes(folds: Any, rows: MemoryRows, support: Support) -> None:
             raise ValueError(f"the class {label!r} {cause}, so it cannot be held out: merge it, or drop it")
 
 
-def assign_folds(folds: Any, rows: MemoryRows, support: Support, seed: int) -> Any:
+def assign_folds(folds: Any, rows: MemoryRows, support: Support, seed: int) -> Indices:
     """Return the fold of each row in use, numbered from 0, given a count or a label for each row."""
     if isinstance(folds, Integral) and not isinstance(folds, bool):
         return _dealt(rows, support, int(folds), seed)
@@ -73,7 +74,7 @@ def assign_folds(folds: Any, rows: MemoryRows, support: Support, seed: int) -> A
     return numbers
 
 
-def folds_of_all_rows(numbers: Any, rows: MemoryRows) -> Any:
+def folds_of_all_rows(numbers: Indices, rows: MemoryRows) -> Indices:
     """Return the folds with -1 for each row that has no weight."""
     source = _source_rows(rows)
     whole = np.full(source[-1] + 1, -1)

@@ -16,7 +16,7 @@ from derive.paths.path_fit import Net, PathFit
 from derive.paths.scaled_rows import ScaledRows
 from derive.paths.tracing import IllConditioned, Strength, Tick, Traced, least_holding_l1, null_bounds
 from derive.paths.warm_starts import solve_from
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Indices, Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.fitting.layout import Layout
@@ -212,7 +212,7 @@ def _null_variables(setup: Setup, problem: Problem) -> Vector:
     return np.array([line.intercept for line in solution.coefficients()[: len(problem.blocks)]])
 
 
-def lockstep(setup: Setup, folds: Vector) -> Lockstep | None:
+def lockstep(setup: Setup, folds: Indices) -> Lockstep | None:
     """Standardize the rows, or return None unless the model suits and a dense copy of X is affordable."""
     rows = setup.rows
     problem = Layout(setup.request, setup.rows).problem()

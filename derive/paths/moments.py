@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from derive.paths.arguments import Setup
 from derive.paths.tracing import IllConditioned, Strength, Tick, Traced, least_holding_l1, null_bounds
 from derive.runtime.alerts import FitWarning
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Indices, Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts
 from derive.runtime.fitting.fit import PreparedFit
@@ -157,7 +157,9 @@ def _parabolas(problem: Problem, block: Block) -> tuple[Vector, Values, Values]:
     return target - problem.eta.with_offsets(block, np.zeros(block.count)), curvature, floor
 
 
-def _block_moments(problem: Problem, block: Block, origin: Vector, folds: Any, count: int) -> list[Moments]:
+def _block_moments(
+    problem: Problem, block: Block, origin: Vector, folds: Indices, count: int
+) -> list[Moments]:
     """Sort a block by fold, so that each product is of one slice."""
     order = np.argsort(folds, kind="stable")
     target, curvature, floor = _parabolas(problem, block)
@@ -178,7 +180,7 @@ def _added(first: Parts, second: Parts) -> Parts:
     )
 
 
-def fold_moments(setup: Setup, folds: Any) -> FoldMoments | None:
+def fold_moments(setup: Setup, folds: Indices) -> FoldMoments | None:
     """Make the pass, or return None unless this is plain least squares on dense columns, and not too many."""
     rows = setup.rows
     problem = Layout(setup.request, setup.rows).problem()

@@ -17,7 +17,7 @@ from derive.paths.result import PenaltyPath
 from derive.paths.tracing import IllConditioned, Tracer
 from derive.paths.warm_starts import WarmStarts
 from derive.runtime.alerts import ConvergenceWarning, FitWarning, warn
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.rows import threads_for
 from derive.runtime.data.validation import check_row_order
 from derive.runtime.problem.objective import WIDE
@@ -85,7 +85,7 @@ def _checked(given: Any, name: str) -> Vector:
     return values
 
 
-def _pooled(losses: Any, sizes: Any) -> tuple[Vector, Vector]:
+def _pooled(losses: Matrix, sizes: Any) -> tuple[Vector, Vector]:
     """Return the mean over all rows of (folds, penalties) mean losses, and its standard error."""
     shares = sizes / sizes.sum()
     mean = shares @ losses

@@ -1,11 +1,11 @@
 """One fit that moves down a path, by proximal Newton steps on a working set of its coordinates."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from derive.paths.tracing import IllConditioned
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Mask, Matrix, Values, Vector
 from derive.runtime.problem.objective import WIDE
 from derive.runtime.solvers.gram_lasso import GRAM_DAMPING, TRUSTED_PIVOT
 from derive.runtime.solvers.newton.curvature import DenseCurvature
@@ -60,7 +60,7 @@ class PathFit:
             ahead[(ahead * last[moving] < 0) & (net.rates[moving] > 0)] = 0.0
             self.theta[moving] = np.clip(ahead, net.low[moving], net.high[moving])
 
-    def choose(self, is_kept: Any, excess: Vector) -> None:
+    def choose(self, is_kept: Mask, excess: Vector) -> None:
         """Work on some coordinates, and on those others whose positive `excess` is greatest."""
         kept, wanting = np.flatnonzero(is_kept), np.flatnonzero((excess > 0) & ~is_kept)
         most = max(FEWEST_CANDIDATES, int(GROWTH * len(kept)))

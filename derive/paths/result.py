@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from derive.integrations._figures import new_figure
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Array, Vector
 from derive.runtime.result import Fit
 from derive.runtime.results.summary import Report
 
@@ -36,7 +36,7 @@ class PenaltyPath:
         return ("l2", self.l2) if np.ptp(self.l2) and not np.ptp(self.l1) else ("l1", self.l1)
 
     @property
-    def _by_feature(self) -> Any:
+    def _by_feature(self) -> Array:
         """The coefficients, and then `params`, as (penalties, features, classes)."""
         coef = np.atleast_3d(self.coef)
         others = [np.broadcast_to(v[:, None, None], (len(v), 1, coef.shape[2])) for v in self.params.values()]
@@ -97,7 +97,7 @@ class PenaltyPath:
         figure.suptitle(self.title, parse_math=False)
         return figure
 
-    def _draw_coefficients(self, axes: Any, values: Vector, coef: Any) -> None:
+    def _draw_coefficients(self, axes: Any, values: Vector, coef: Array) -> None:
         """Name the columns that stay longest as the penalty grows; the others are grey."""
         ranked = np.lexsort((-np.abs(coef).max(axis=(0, 2)), -coef.any(axis=2).sum(axis=0)))
         if len(unnamed := ranked[_MOST_LABELLED:]):

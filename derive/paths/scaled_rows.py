@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from derive.paths.path_fit import Net
 from derive.paths.tracing import IllConditioned, Strength
-from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
+from derive.runtime.arrays import DesignMatrix, Indices, Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows
 from derive.runtime.jets import Jet
@@ -25,7 +24,7 @@ class ScaledRows:
     units of `size`. The curvature is then about 1 in every coordinate, so one tolerance serves all data.
     """
 
-    def __init__(self, problem: Problem, rows: MemoryRows, folds: Any, null: Vector) -> None:
+    def __init__(self, problem: Problem, rows: MemoryRows, folds: Indices, null: Vector) -> None:
         self.problem = problem
         self.others = len(problem.variables) - 1
         self.first_coef = self.others + problem.eta.block.has_intercept
@@ -47,7 +46,7 @@ class ScaledRows:
         unpenalized = np.r_[null[1:] / self.units[1:], null[0] / noise][: self.first_coef]
         self.start = np.r_[unpenalized, np.zeros(rows.widths[0])]
 
-    def _standardize(self, X: Any, order: Any, shares: Vector) -> None:
+    def _standardize(self, X: DesignMatrix, order: Indices, shares: Vector) -> None:
         """Make `design`, (coordinates of eta, rows), with no other copy of X."""
         has_intercept = self.first_coef - self.others
         self.design = np.empty((has_intercept + X.shape[1], len(order)))

@@ -7,6 +7,10 @@ from numpy.typing import NDArray
 
 Vector: TypeAlias = NDArray[np.float64]  # (m,) or (n,)
 Matrix: TypeAlias = NDArray[np.float64]  # (m, n)
+Array: TypeAlias = NDArray[np.float64]  # of any shape
+Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
+DesignMatrix: TypeAlias = Any  # (m, n): an array, a SciPy sparse matrix, or a `Design`
 Values: TypeAlias = Any  # one number, or one for each row; they broadcast against each other
 
 

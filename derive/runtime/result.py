@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from derive.runtime.alerts import warn_unless_converged
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Array, Matrix, Vector
 from derive.runtime.intervals import Correction, Estimate
 from derive.runtime.known_models import model_of
 from derive.runtime.model import Model
@@ -212,7 +212,7 @@ class Fit:
         offset: Any = None,
         regress: Mapping[str, Any] | None = None,
         data: Mapping[str, Any] | None = None,
-    ) -> Any:
+    ) -> Array:
         """Return the predicted parameter for each row, (m,), which need not be the mean of y.
 
         With several, or with the probabilities of classes, it is (m, K). `regress` and `data` are needed only
@@ -224,7 +224,7 @@ class Fit:
             return special.softmax(rows.eta, axis=1)
         return np.exp(rows.log_probabilities()) if self.has_classes else rows.natural()
 
-    def scores(self, X: Any = None, *, offset: Any = None) -> Any:
+    def scores(self, X: Any = None, *, offset: Any = None) -> Array:
         """Return X @ coef + intercept, with any offset: the predictions on their link scales."""
         return NewRows(self, X, offset).eta
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import mpmath
 import sympy as sp
+from mpmath import mpf
 
 _MOST_DIGITS_OF_BESSEL = 350  # past them, mpmath takes seconds for an order that is not whole
 _LARGEST_SHAPE = 1e4  # of an order or a shape; past it, mpmath's series may not end
@@ -16,12 +17,12 @@ def _within_reach(shape: Any) -> None:
         raise OverflowError
 
 
-def precise_besseli(order: Any, x: Any) -> Any:
+def precise_besseli(order: Any, x: Any) -> mpf:
     _within_reach(order)
     return mpmath.besseli(abs(order) if mpmath.isint(order) else order, x)
 
 
-def _besselk_of_whole_order(n: int, x: Any) -> Any:
+def _besselk_of_whole_order(n: int, x: mpf) -> mpf:
     """Sum the series (DLMF 10.31.1). mpmath takes a limit in the order, which is a hundred times slower."""
     with mpmath.extradps(int(x) + 10):  # terms of size exp(x) cancel down to exp(-x)
         half = x / 2
@@ -40,7 +41,7 @@ def _besselk_of_whole_order(n: int, x: Any) -> Any:
         return (finite / half**n + (-1) ** n * total) / 2
 
 
-def precise_besselk(order: Any, x: Any) -> Any:
+def precise_besselk(order: mpf, x: Any) -> mpf:
     _within_reach(order)
     if mpmath.isint(order) and 0 < x < 2 * mpmath.mp.dps:  # further out, its asymptotic series serves
         return _besselk_of_whole_order(abs(int(order)), mpmath.mpf(x))
@@ -49,7 +50,7 @@ def precise_besselk(order: Any, x: Any) -> Any:
     return mpmath.besselk(order, x)
 
 
-def precise_zeta(s: Any, q: Any = 1) -> Any:
+def precise_zeta(s: mpf, q: Any = 1) -> mpf:
     """Return the sum of (q + k)^-s. Its continuation to s <= 1 is no sum, and normalizes nothing."""
     if s <= 1 or q <= 0:
         raise ValueError("the series of zeta diverges")
@@ -61,12 +62,12 @@ def precise_zeta(s: Any, q: Any = 1) -> Any:
         return mpmath.zeta(s, q)
 
 
-def precise_gammainc(a: Any, x: Any) -> Any:
+def precise_gammainc(a: mpf, x: Any) -> mpf:
     _within_reach(a)
     return mpmath.gammainc(a, 0, x, regularized=True)
 
 
-def precise_gammaincc(a: Any, x: Any) -> Any:
+def precise_gammaincc(a: mpf, x: Any) -> mpf:
     _within_reach(a)
     return mpmath.gammainc(a, x, mpmath.inf, regularized=True)
 
@@ -80,7 +81,7 @@ def precise_erfcx(z: Any) -> Any:
         return mpmath.exp(z * z) * mpmath.erfc(z)
 
 
-def precise_voigt(x: Any, sigma: Any, gamma: Any) -> Any:
+def precise_voigt(x: Any, sigma: mpf, gamma: mpf) -> mpf:
     """Return the Voigt profile, through Faddeeva's function."""
     if gamma == 0:
         return mpmath.npdf(x, 0, abs(sigma))
@@ -117,7 +118,7 @@ class HigherFunction(sp.Function):
 
 
 @lru_cache(maxsize=1024)  # SymPy asks for one value many times
-def _value(function: Callable[..., Any], orders: tuple[int, ...], point: tuple[Any, ...], bits: int) -> Any:
+def _value(function: Callable[..., Any], orders: tuple[int, ...], point: tuple[Any, ...], bits: int) -> mpf:
     try:
         return mpmath.diff(function, point, orders) if any(orders) else function(*point)
     except (ArithmeticError, ValueError):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.alerts import ConvergenceWarning, warn
+from derive.runtime.arrays import Matrix, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.fitting.span import null_vector
@@ -57,7 +58,13 @@ def _held_parameters(
 
 @np.errstate(all="ignore")
 def _train(
-    module: ModuleType, X: Any, y: Any, iterations: int, alpha: float, seed: int, keywords: Mapping[str, Any]
+    module: ModuleType,
+    X: Matrix,
+    y: Vector,
+    iterations: int,
+    alpha: float,
+    seed: int,
+    keywords: Mapping[str, Any],
 ) -> tuple[Any, float, Any]:
     """Take the steps of the module's `train`, whose warnings would give advice that is meant for arrays."""
     X, y, W, b = start_descent(X, y, iterations, alpha, seed)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from derive.runtime.alerts import warn
+from derive.runtime.arrays import DesignMatrix, Indices
 from derive.runtime.result import Fit
 from derive.runtime.results.blocks import Predictor, outside_span_warning
 from derive.tables.arguments.classes import probability_columns
@@ -116,7 +117,7 @@ def with_offset(fit: Fit, encoding: Encoding, table: Table, given: Any) -> tuple
     return growing.table, design
 
 
-def _rows_outside_span(predictor: Predictor, X: Any, rows: Table) -> Any:
+def _rows_outside_span(predictor: Predictor, X: DesignMatrix, rows: Table) -> Indices:
     """Return the rows that a collinear fit cannot predict, and warn of them as the table numbers them."""
     if len(outside := predictor.rows_outside_span(X)):
         warn(outside_span_warning(rows.cells.index[outside]))

@@ -17,7 +17,7 @@ from pandas.api.types import infer_dtype
 
 from derive.errors import did_you_mean
 from derive.runtime.alerts import listed, warn
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Indices, Vector
 from derive.tables.numerals import (
     DIGITS,
     TRUTH,
@@ -349,7 +349,7 @@ class Table:
         warn(UserWarning(f"left out {lacking.sum()} of {len(lacking)} rows, which lack a value: {rows}"))
         return self.take(np.flatnonzero(~lacking))
 
-    def take(self, places: Any) -> "Table":
+    def take(self, places: Indices) -> "Table":
         """Return the rows at some places. They keep their numbers, for messages."""
         kept = {column: values.iloc[places] for column, values in self._numbers.items()}
         return replace(self, cells=self.cells.iloc[places], _numbers=kept)

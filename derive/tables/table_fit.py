@@ -95,7 +95,7 @@ class TableFit(Fit):
         X, options = self._main_arrays(X, options)
         return self.encoded.linearize(X, **options)
 
-    def scores(self, X: Any = None, *, offset: Any = None) -> Any:
+    def scores(self, X: Any = None, *, offset: Any = None) -> Vector:
         """Return the predictions on their link scales, for a table's rows."""
         X, options = self._main_arrays(X, {"offset": offset})
         return self.encoded.scores(X, offset=options["offset"])

@@ -9,6 +9,7 @@ from mpmath import mp
 
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import partial, symbol
+from derive.runtime.arrays import Array
 from derive.spec.types import ModelSpec
 from derive.steps.outline import Steps
 from derive.verify.findings import Finding
@@ -38,7 +39,7 @@ def check_activations(spec: ModelSpec, module: ModuleType) -> Finding:
     return tally.finding("activation", "hidden")
 
 
-def _floats(value: Any) -> Any:
+def _floats(value: Any) -> Array:
     return np.array(value.tolist() if isinstance(value, mp.matrix) else value, dtype=float)
 
 

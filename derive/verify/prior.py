@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from mpmath import mp
+from mpmath import mp, mpf
 
 from derive.notation.symbols import parameter_symbol
 from derive.spec.types import ModelSpec
@@ -25,7 +25,7 @@ _BESIDE_ZERO = 1e-15  # far beyond the step of the differences, and too near for
 _TRIAL_ETA = 0.75
 
 
-def typed_penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> Any:
+def typed_penalty(spec: ModelSpec, w: Any, settings: Mapping[str, Any]) -> mpf:
     assert spec.prior is not None
     typed = evaluate(spec.prior.tree, {**settings, "w": w})
     return typed if spec.has_penalty else -mp.log(typed)
@@ -99,12 +99,12 @@ def _posterior_loss(model: ModelDerivation, example: Scope) -> Callable[[Any, An
     spec = model.spec
     settings = {p.name: example[parameter_symbol(p).name] for p in spec.parameters}
 
-    def loss(row: Scope, eta: Any) -> Any:
+    def loss(row: Scope, eta: mpf) -> Any:
         data = {"y": row["y"], **{c.name: row[parameter_symbol(c).name] for c in spec.columns}}
         values = named_values(spec, data, eta, [0] * len(settings)) | settings
         return row_loss(model, "exact", {**values, **{f"1 - {name}": 1 - v for name, v in settings.items()}})
 
-    def total(W: Any, b: Any) -> Any:
+    def total(W: Any, b: mpf) -> mpf:
         losses = [loss(row, (W.T * row["x"])[0] + b) for row in example["rows"]]
         count = len(losses) if spec.has_penalty else 1  # a typed penalty stands beside the mean loss
         return mp.fsum([*losses, *(count * typed_penalty(spec, w, settings) for w in W)])
@@ -116,7 +116,7 @@ def _vertex(function: Callable[..., Any], centre: list[Any]) -> Any:
     """Return the stationary point of a quadratic, from its values within 1 of a point."""
     count = len(centre)
 
-    def at(*moves: tuple[int, int]) -> Any:
+    def at(*moves: tuple[int, int]) -> mpf:
         return function(*(x + sum(s for j, s in moves if j == k) / mp.mpf(4) for k, x in enumerate(centre)))
 
     def curvature(j: int, k: int) -> Any:
@@ -133,7 +133,7 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
         return example
     spec = model.spec
 
-    def typed_prior(scope: Scope) -> Any:
+    def typed_prior(scope: Scope) -> mpf:
         settings = {p.name: scope[parameter_symbol(p).name] for p in spec.parameters if p not in spec.outputs}
         penalty = typed_penalty(spec, scope["w"], settings)
         return penalty if spec.has_penalty else mp.exp(-penalty)
@@ -145,11 +145,11 @@ def with_prior_truths(model: ModelDerivation, example: Scope) -> Scope:
     j = example.get("j", 0)
     total = _posterior_loss(model, example)
 
-    def along(w: Any) -> Any:
+    def along(w: mpf) -> mpf:
         return total(mp.matrix([w if k == j else W[k] for k in range(W.rows)]), b)
 
     @cache
-    def best_weight() -> Any:
+    def best_weight() -> mpf:
         return min([mp.zero, *(_vertex(along, [mp.mpf(side)])[0] for side in (-1, 1))], key=along)
 
     @cache

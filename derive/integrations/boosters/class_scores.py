@@ -8,7 +8,7 @@ from scipy import special
 
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.uses import refuse_use
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Indices, Matrix, Vector
 from derive.runtime.data.validation import as_vector, check_each
 from derive.runtime.jets import Jet
 from derive.runtime.stages.family import RowLoss
@@ -46,7 +46,7 @@ class ClassScores:
         self._row_count: float = len(y)
         self.model_params: dict[str, float] = constant.params
 
-    def labels(self, y: Any) -> Any:
+    def labels(self, y: Any) -> Indices:
         """Return the labels to give the booster: the place of each row's class in `classes`."""
         return label_places(label_column(y), self.classes.tolist()).astype(int)
 
@@ -90,5 +90,5 @@ class ClassScores:
         check_each(np.isin(places, np.arange(count)), places, demand)
         return places
 
-    def _prediction(self, eta: Any) -> Matrix:
+    def _prediction(self, eta: Matrix) -> Matrix:
         return special.softmax(eta, axis=1)

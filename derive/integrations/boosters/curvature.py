@@ -6,11 +6,11 @@ that of the parabola which has the row's slope, and its lowest point at the row'
 follows the units of y, and rises as the fit closes in.
 """
 
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Indices, Vector
 from derive.runtime.problem.pointwise import PointwiseLoss
 
 # No row has less than this fraction of the mean curvature, since LightGBM infers a leaf's number of rows from
@@ -34,7 +34,7 @@ class Sloped(Protocol):
         """Return the derivative in eta."""
 
 
-def sample_rows(count: int) -> Any:
+def sample_rows(count: int) -> Indices:
     """Return a bounded number of row indices: the same each time, and blind to any order in the rows."""
     return np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)
 

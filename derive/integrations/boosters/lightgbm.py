@@ -10,7 +10,7 @@ from derive.integrations.boosters.class_scores import ClassScores
 from derive.integrations.boosters.first_round import grow_first_trees
 from derive.integrations.boosters.objective import FOR_CLASSES, FOR_OUTPUTS, Objective, is_from_estimator
 from derive.integrations.boosters.output_scores import OutputScores
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Array, Vector
 
 # With a custom objective, LightGBM crashes once it has filtered out every feature, as it does on under 40
 # rows. The filter cannot be turned off for a Dataset that is already built, so it is left on for more rows
@@ -42,7 +42,7 @@ class LightGBMObjective(Objective):
         unfiltered = {"feature_pre_filter": False} if self._row_count < _FEW_ROWS else {}
         return {"objective": self, "metric": "None", **unfiltered}
 
-    def __call__(self, scores: Any, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
+    def __call__(self, scores: Array, data: Any, sample_weight: Any = None) -> tuple[Vector, Vector]:
         booster = _training_booster()
         labels, scores, weight = _arguments(scores, data, sample_weight)
         if booster is not None:
@@ -142,7 +142,7 @@ def _training_booster() -> Any:
     return held_by_caller(require("lightgbm", "lightgbm").Booster)
 
 
-def _arguments(first: Any, second: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+def _arguments(first: Array, second: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
     """Return the labels, the scores and the weights, from the arguments of `train` or of an estimator."""
     if is_from_estimator(second):
         return first, second, sample_weight

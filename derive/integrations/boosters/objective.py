@@ -13,7 +13,7 @@ from derive.integrations.boosters.training_rows import TrainingRows, equal_as_si
 from derive.integrations.boosters.widening import following_the_residuals, steepest_residual, widening
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.uses import refuse_use
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Array, Vector
 from derive.runtime.data.validation import as_vector, check_row_order, check_support
 from derive.runtime.links import LINKS
 from derive.runtime.numerics.quantiles import weighted_quantile
@@ -96,7 +96,7 @@ class Objective:
         is_general = model.outputs or model.data or options.keys() & _ROW_KEYWORDS
         return super().__new__(FOR_OUTPUTS.get(cls, cls) if is_general else cls)
 
-    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Any:
+    def predict(self, booster: Any, X: Any, *, offset: Any = None, **options: Any) -> Array:
         """Return the predicted parameter of each row, (m,), or (m, K) for several outputs or classes.
 
         It is that of the best round, if training was stopped early. `booster` may be one of the library's
@@ -127,7 +127,7 @@ class Objective:
         """Return a booster's whole scores, on the link scale."""
         raise NotImplementedError
 
-    def _with_start(self, scores: Any, margin: Any = None) -> Any:
+    def _with_start(self, scores: Any, margin: Any = None) -> Array:
         """Return the scores of trees that began at 0, with the start added."""
         if margin is not None and np.size(margin):
             raise ValueError(
@@ -193,13 +193,13 @@ class Objective:
         y = self._targets(y)
         return float(np.average(loss.value(y, as_vector(eta, "eta", len(y))), weights=sample_weight))
 
-    def _targets(self, labels: Any) -> Vector:
+    def _targets(self, labels: Vector) -> Vector:
         support = self._loss.model.support
         y = as_vector(self._training.targets(labels, support), "y")
         check_support(y, support)
         return y
 
-    def _check_margin(self, margin: Vector | None, labels: Any) -> None:
+    def _check_margin(self, margin: Vector | None, labels: Vector) -> None:
         """Refuse first scores other than those that `predict` will add the trees to."""
         demand = f"the booster's data needs {self._margin}=objective.start + offset"
         if not self._has_offset:

@@ -14,7 +14,7 @@ from derive.integrations.boosters.known_rows import KnownRows, labels_of
 from derive.integrations.boosters.training_rows import TrainingRows
 from derive.integrations.modules import SpecLike, from_toml, model_module
 from derive.integrations.uses import refuse_use
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Array, Matrix, Vector
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.validation import as_vector
@@ -155,7 +155,7 @@ class OutputScores:
         loss, block, scores = self._at(y, eta)
         return float(np.average(loss.with_constant(0, block, list(scores)).value, weights=sample_weight))
 
-    def _at(self, labels: Any, eta: Any) -> tuple[RowLoss, Block, Matrix]:
+    def _at(self, labels: Vector, eta: Any) -> tuple[RowLoss, Block, Matrix]:
         """Return the loss, the rows with these labels, and their scores (K, m) in the order of the loss."""
         model = from_toml(self._spec).MODEL
         if self._known:
@@ -172,6 +172,6 @@ class OutputScores:
         return [self._constant.outputs.index(parameter.name) for parameter in loss.variables]
 
     @np.errstate(over="ignore")
-    def _prediction(self, eta: Any) -> Any:
+    def _prediction(self, eta: Any) -> Array:
         columns = zip(self._constant.on_x, eta.reshape(len(eta), -1).T, strict=True)
         return np.column_stack([LINKS[block.link].inverse(own) for block, own in columns]).reshape(eta.shape)

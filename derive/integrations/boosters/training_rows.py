@@ -57,7 +57,7 @@ class TrainingRows:
         """Tell whether the training rows' first scores are these."""
         return equal_as_singles(np.array(_range_and_mean(scores)), np.array(self.first_scores))
 
-    def targets(self, labels: Any, support: Support) -> Any:
+    def targets(self, labels: Any, support: Support) -> Vector:
         """Return labels, with those that float32 has rounded onto an open end of the support back inside."""
         if getattr(labels, "dtype", None) != np.float32 or not _open_ends(support):
             return labels

@@ -120,7 +120,7 @@ class Classifier(base.ClassifierMixin, ModelEstimator):
         self.coef_, self.intercept_ = self.fit_.coef[np.newaxis], np.array([self.fit_.intercept])
         return self
 
-    def _fit_classes(self, X: Any, y: Any, sample_weight: Any, cluster: Any) -> Self:
+    def _fit_classes(self, X: Matrix, y: Any, sample_weight: Any, cluster: Any) -> Self:
         self._fit(X, y, sample_weight, cluster=cluster)
         self.classes_ = self.fit_.classes.astype(y.dtype)
         self.coef_, self.intercept_ = self.fit_.coef.T, self.fit_.intercept

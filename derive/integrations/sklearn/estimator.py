@@ -16,7 +16,7 @@ from derive.integrations.modules import (
 )
 from derive.integrations.uses import refuse_use
 from derive.runtime.alerts import warn, warn_unless_converged
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import DesignMatrix, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.validation import as_vector, check_row_order
@@ -102,7 +102,7 @@ class ModelEstimator(SpecEstimator):
         check_row_order({"X": X, "y": y, **with_rows})
         return validation.validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS, y_numeric=numeric)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, **given: Any) -> None:
+    def _fit(self, X: DesignMatrix, y: Any, sample_weight: Any, **given: Any) -> None:
         """Call the module's `fit`. Of the options that are `given`, those that are None are left out."""
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)
@@ -125,7 +125,7 @@ class ModelEstimator(SpecEstimator):
             targets = MemoryRows(Block((), {"y": as_vector(y, "y")}, weight)).sample(_SCALE_ROWS)
             self._target_scales = {unit: target_scale(targets, unit) for unit in SCALE_NAMES}
 
-    def _default_penalty(self, model: Model, X: Any, weight: Vector | None) -> dict[str, Any]:
+    def _default_penalty(self, model: Model, X: DesignMatrix, weight: Vector | None) -> dict[str, Any]:
         """Return the options of a small ridge on standardized columns, unless there is a penalty already."""
         if self.l1 or model.prior is not None:
             return {"l2": 0.0}

@@ -14,7 +14,7 @@ from derive.integrations.sklearn.estimator import ModelEstimator, by_name
 from derive.integrations.two_classes import class_codes
 from derive.integrations.uses import refuse_use
 from derive.runtime.alerts import FitWarning, warn
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Array, Vector
 from derive.runtime.data.validation import as_vector, check_domain, check_each, check_row_order, check_support
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
@@ -121,7 +121,7 @@ negative_loss = LossScorer()
 
 
 def _row_losses(
-    estimator: ModelEstimator, model: Model, params: Mapping[str, float], eta: Any, y: Any, data: Any
+    estimator: ModelEstimator, model: Model, params: Mapping[str, float], eta: Array, y: Any, data: Any
 ) -> Vector:
     """Return each row's loss, given (m,) or (m, K) scores, or the log-probabilities of ordered classes."""
     if model.ordered:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values
+from derive.runtime.arrays import Array, Matrix, Values
 from derive.runtime.covariance.estimators import (
     expand,
     is_robust,
@@ -49,7 +49,7 @@ def _score_products(expansion: Expansion, leave_out: bool) -> Matrix:
     return replace(problem.without_penalty(), terms=terms).hessian(expansion.theta)
 
 
-def _row_hessians(jet: Jet, rows: int) -> Any:
+def _row_hessians(jet: Jet, rows: int) -> Array:
     """Return each row's second derivatives, (rows, predictors, predictors)."""
     if isinstance(jet.second, LowRank):
         return jet.second.matrices()

@@ -12,11 +12,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Indices, Mask, Matrix, Vector
 from derive.runtime.curves.projection import Projection
 
 SAME_CURVE = 1e-9  # the largest difference of two curves that are the same, relative to their size
@@ -39,7 +38,7 @@ def conventional_labelling(
     return coefficients
 
 
-def are_twins(projection: Projection, one: Vector, others: Matrix, kinds: Mapping[int, str]) -> Any:
+def are_twins(projection: Projection, one: Vector, others: Matrix, kinds: Mapping[int, str]) -> Mask:
     """Tell for each of `others` whether it holds a number that no change of sign, period or order explains.
 
     Such a change may turn a value into another's, into a sum or a difference of two (the ends of a falling
@@ -125,6 +124,6 @@ def most_conventional(
     return int(np.lexsort(keys[::-1])[0])
 
 
-def _ranks(values: Vector) -> Any:
+def _ranks(values: Vector) -> Indices:
     """Return for each value how many others are clearly lower."""
     return (values < values[:, None] - SAME_KEY * np.abs(values[:, None])).sum(axis=1)

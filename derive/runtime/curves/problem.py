@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
+from derive.runtime.arrays import Mask, Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import OFFSET, Block
 from derive.runtime.data.rows import BLOCK_CELLS, MemoryRows, Parts, Rows
 from derive.runtime.jets import Terms, is_zero
@@ -109,17 +109,17 @@ class CurveProblem:
         return self.family.is_quadratic
 
     @cached_property
-    def is_linked(self) -> Any:
+    def is_linked(self) -> Mask:
         """For each of the curve's coordinates, whether it is on a log or a logit scale."""
         return self._by_coordinate([variable.is_linked for variable in self.coefficients])
 
     @cached_property
-    def is_linear(self) -> Any:
+    def is_linear(self) -> Mask:
         """For each of them, whether the curve is linear in it."""
         linear = self.curve.curve.linear
         return self._by_coordinate([v.parameter.name in linear for v in self.coefficients]) & ~self.is_linked
 
-    def _by_coordinate(self, facts: list[bool]) -> Any:
+    def _by_coordinate(self, facts: list[bool]) -> Mask:
         return np.array(facts, bool).repeat([variable.basis.size for variable in self.coefficients])
 
     @cached_property

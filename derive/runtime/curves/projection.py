@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Array, Indices, Matrix, Values, Vector
 from derive.runtime.links import LINKS, Link
 from derive.runtime.model import Parameter
 from derive.runtime.stages.formula import CurveStage
@@ -71,7 +71,7 @@ class Projection:
         return [self.curve.free[j] for j in self.owners]
 
     @cached_property
-    def anchored(self) -> Any:
+    def anchored(self) -> Indices:
         """The place of each free coefficient at each anchor: (anchors, coefficients)."""
         counts = np.bincount(self.owners)
         return np.cumsum(counts) - counts + np.arange(counts.max())[:, None] % counts
@@ -208,7 +208,7 @@ class Projection:
         return self.derivatives(candidates, self.linear)
 
     def _solve(
-        self, candidates: Matrix, base: Matrix, columns: Any, weights: Values
+        self, candidates: Matrix, base: Matrix, columns: Array, weights: Values
     ) -> tuple[Matrix, Matrix]:
         """Return the candidates with their linear coefficients solved for, and their residuals."""
         if not self.linear:
@@ -257,12 +257,12 @@ class Projection:
         return [(at, LINKS[name]) for at, name in enumerate(names) if name != "identity"]
 
 
-def _diagonals(matrices: Any) -> Matrix:
+def _diagonals(matrices: Array) -> Matrix:
     """Return the diagonal of each of a stack of matrices, as a view that may be written to."""
     return np.einsum("bii->bi", matrices)
 
 
-def _unit_normal_equations(columns: Any, residual: Matrix, weights: Values) -> tuple[Any, Matrix, Matrix]:
+def _unit_normal_equations(columns: Array, residual: Matrix, weights: Values) -> tuple[Any, Matrix, Matrix]:
     """Return each candidate's normal equations in columns of unit length, and the columns' lengths."""
     sums = np.abs(columns) @ np.ones(columns.shape[2])  # divided out, since exp(k*x) may not be squarable
     sums[sums == 0] = 1.0
@@ -275,7 +275,7 @@ def _unit_normal_equations(columns: Any, residual: Matrix, weights: Values) -> t
     return gram / norms[:, :, None] / norms[:, None, :], right / norms, norms * sums
 
 
-def _solve_each(matrices: Any, right: Any) -> Any:
+def _solve_each(matrices: Array, right: Array) -> Any:
     """Solve a stack of positive semidefinite systems. One that has a NaN gets NaN."""
     if matrices.shape[1] < 2:
         return right / (matrices + PROJECTION_RIDGE) if matrices.size else right

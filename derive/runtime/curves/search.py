@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Indices, Matrix, Values, Vector
 from derive.runtime.curves.draws import Draws
 from derive.runtime.curves.labelling import are_twins, conventional_labelling, most_conventional
 from derive.runtime.curves.projection import Projection
@@ -122,7 +122,7 @@ class CurveSearch:
         itself = replace(self.projection, target=curve, corner=None, sides=None)
         return conventional_labelling(itself, coefficients, self.kinds, self.hinted)
 
-    def candidates(self, known: Mapping[str, Values], rows: Any) -> Matrix:
+    def candidates(self, known: Mapping[str, Values], rows: Indices) -> Matrix:
         """Return (candidates, coefficients) with the `known` values, and 1 for each other linear one.
 
         Each candidate is drawn on the scales of a few rows of the data: `rows` is (candidates, few).
@@ -130,13 +130,13 @@ class CurveSearch:
         values = self._draws(known, rows).values
         return np.hstack([values.get(name, np.ones((len(rows), 1))) for name in self.names])
 
-    def some_rows(self, count: int) -> Any:
+    def some_rows(self, count: int) -> Indices:
         """Return a few random rows for each of `count` candidates, and those at the ends of each column."""
         ends = [end for column in self.projection.columns for end in (column.argmin(), column.argmax())]
         drawn = self.random.integers(len(self.projection.target), size=(count, ROWS_PER_CANDIDATE))
         return np.hstack([drawn, np.full((count, len(ends)), ends, int)])
 
-    def _draws(self, known: Mapping[str, Values], rows: Any) -> Draws:
+    def _draws(self, known: Mapping[str, Values], rows: Indices) -> Draws:
         projection = self.projection
         bound = self.projection.curve
         shape = len(rows), self.rows, self.points
@@ -227,7 +227,7 @@ class CurveSearch:
         return found
 
     def _varied(
-        self, winners: Matrix, rows: Any, pools: Sequence[list[int]], proposed: Mapping[int, Vector]
+        self, winners: Matrix, rows: Indices, pools: Sequence[list[int]], proposed: Mapping[int, Vector]
     ) -> Matrix:
         """Redraw a few coefficients at one anchor, which moves one peak, wave or group and keeps the others.
 

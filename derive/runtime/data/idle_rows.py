@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Array, Vector
 from derive.runtime.data.blocks import CENSORING
 from derive.runtime.data.validation import as_numbers, as_offset
 from derive.runtime.model import Model
@@ -32,7 +32,7 @@ def certain_at_infinite_offset(model: Model, columns: Mapping[str, Any], offset:
     return np.isinf(values) & (np.abs(loss) < CERTAIN_LOSS) & (columns.get(CENSORING, 0) == 0)
 
 
-def checked_offset(offset: Any, weight: Vector | None, count: int, outputs: int) -> Any:
+def checked_offset(offset: Any, weight: Vector | None, count: int, outputs: int) -> Array:
     """Return the offset of so many outputs, which may be infinite in a row of weight 0."""
     values = as_numbers(offset, "offset")
     if weight is not None and values.shape in ((count,), (count, 1)):

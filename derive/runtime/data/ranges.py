@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Indices, Mask, Vector
 from derive.runtime.data.blocks import (
     CENSORING,
     HIGH_END,
@@ -20,7 +20,7 @@ from derive.runtime.data.validation import as_numbers, as_vector, check_each, ch
 from derive.runtime.model import Support
 
 
-def _censored_sides(censored: Any, count: int) -> Any:
+def _censored_sides(censored: Any, count: int) -> Indices:
     """Return -1 for each left-censored row, 0 for an exact one, and 1 for a right-censored one."""
     words = np.asarray(censored)
     demand = 'censored must hold "left", "exact" or "right" for each row'
@@ -38,14 +38,14 @@ def _censored_sides(censored: Any, count: int) -> Any:
     return sides
 
 
-def _event_flags(event: Any, count: int) -> Any:
+def _event_flags(event: Any, count: int) -> Mask:
     flags = as_vector(event, "event", count)
     demand = "event must be true or 1 for an exact row, and false or 0 for a right-censored one"
     check_each((flags == 0) | (flags == 1), flags, demand)
     return flags == 1
 
 
-def _check_ranges(good: Any, low: Vector, high: Vector, demand: str) -> None:
+def _check_ranges(good: Mask, low: Vector, high: Vector, demand: str) -> None:
     if not good.all():
         row = int(np.argmin(good))
         raise ValueError(f"{demand}, but row {row} has ({low[row]:.10g}, {high[row]:.10g}]")
@@ -94,7 +94,7 @@ def _within_support(low: Vector, high: Vector, support: Support) -> tuple[Vector
     return np.where(no_low, -np.inf, low), np.where(high >= support.high, np.inf, high)
 
 
-def _holds_values(low: Vector, high: Vector, support: Support) -> Any:
+def _holds_values(low: Vector, high: Vector, support: Support) -> Mask:
     reaches_support = high >= support.low if support.closed else high > support.low
     return (low < high) & (low < support.high) & reaches_support
 

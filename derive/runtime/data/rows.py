@@ -12,7 +12,7 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from derive.runtime.arrays import Vector, is_sparse
+from derive.runtime.arrays import Indices, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.sampling import RareValues, sample_marks
 from derive.runtime.data.validation import check_finite
@@ -174,7 +174,7 @@ class MemoryRows:
         index, hits = np.unique(np.minimum(index, self.count - 1), return_counts=True)
         return index, hits.astype(float)
 
-    def _with_rare_rows(self, index: Any, hits: Vector) -> Block:
+    def _with_rare_rows(self, index: Indices, hits: Vector) -> Block:
         """Return the drawn rows and, at their true weight, all rows that set a rare dummy or label."""
         sample = replace(self.take(index), weight=None if hits.max() == 1 else hits)
         rare_values = RareValues.of(sample)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector, is_sparse
+from derive.runtime.arrays import Mask, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.numerics.linalg import entry_counts
 
@@ -51,11 +51,11 @@ class RareValues:
                 found.append((place, thin, usual[thin]))
         return RareValues(found) if found else None
 
-    def rows_of(self, block: Block) -> Any:
+    def rows_of(self, block: Block) -> Mask:
         """Tell for each row whether it holds a rare value."""
         matrices = _designs_and_target(block)
         return np.any([_differs(matrices[at][:, thin], usual) for at, thin, usual in self.columns], 0)
 
 
-def _differs(values: Any, usual: Vector) -> Any:
+def _differs(values: Any, usual: Vector) -> Mask:
     return abs(values) @ np.ones(len(usual)) > 0 if is_sparse(values) else (values != usual).any(axis=1)

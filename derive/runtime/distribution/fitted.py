@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from derive.runtime.alerts import FitWarning, warn, warn_unless_converged
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Array, Matrix, Values, Vector
 from derive.runtime.data.validation import as_numbers
 from derive.runtime.distribution.law import ClosedForms, RowLaw, log_score_slope, score_of_tails
 from derive.runtime.distribution.variables import FittedRows
@@ -256,7 +256,7 @@ class FittedDistribution:
         return np.where(np.isnan(values) & ~np.isnan(natural), self.law.ends()[side > 0], values)
 
     @np.errstate(all="ignore")
-    def _gradient(self, function: Callable[..., Vector], *given: Values) -> Any:
+    def _gradient(self, function: Callable[..., Vector], *given: Values) -> Array:
         """Return a function's derivative in each estimated variable: (variables, ..., rows)."""
         slopes = []
         parameters = (self._model.predicts, *self._model.parameters)

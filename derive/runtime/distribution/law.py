@@ -5,12 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Indices, Values, Vector
 from derive.runtime.links import LINKS
 from derive.runtime.stages.numeric_mass import RowKernels
 
@@ -39,7 +38,7 @@ class RowLaw(ABC):
     closed_forms: ClosedForms
     count: int
 
-    def take(self, rows: Any) -> RowLaw:
+    def take(self, rows: Indices) -> RowLaw:
         """Return the distributions of the rows with these numbers."""
         return replace(self, kernels=self.kernels.take(rows), count=len(rows))
 

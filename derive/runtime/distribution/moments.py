@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Indices, Matrix, Values, Vector
 from derive.runtime.distribution.interpolation import across_rows
 from derive.runtime.distribution.law import RowLaw
 from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
@@ -27,7 +26,7 @@ class _PowerKernels(RowKernels):
     origins: Vector
     power: int
 
-    def take(self, index: Any) -> _PowerKernels:
+    def take(self, index: Indices) -> _PowerKernels:
         return replace(self, arguments=super().take(index).arguments, origins=self.origins[index])
 
     def exact(self, order: int, y: Values) -> Matrix:

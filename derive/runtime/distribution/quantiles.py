@@ -5,12 +5,10 @@ A probability is given as its normal score z = Phi^-1(q), which holds the digits
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from scipy import special
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Indices, Vector
 from derive.runtime.distribution.count_quantiles import count_quantiles, last_counts
 from derive.runtime.distribution.interpolation import across_rows
 from derive.runtime.distribution.law import RowLaw, log_score_slope, score_of_tails
@@ -30,7 +28,7 @@ class _Stretch:
         self.centres = centres
         self.widths = np.where(np.isfinite(np.log(widths)), widths, 1.0)
 
-    def move(self, rows: Any, y: Vector, step: Vector) -> Vector:
+    def move(self, rows: Indices, y: Vector, step: Vector) -> Vector:
         """Return where a step in the stretched variable leads."""
         low, high, centres, widths = (a[rows] for a in (self.low, self.high, self.centres, self.widths))
         logit = np.log(y - low) - np.log(high - y) + step
@@ -45,7 +43,7 @@ class _Stretch:
             centres + widths * np.sinh(np.arcsinh((y - centres) / widths) + step),
         )
 
-    def slope(self, rows: Any, y: Vector) -> Vector:
+    def slope(self, rows: Indices, y: Vector) -> Vector:
         """Return the derivative of y in the stretched variable."""
         nearness = 1 / (y - self.low[rows]) + 1 / (self.high[rows] - y)
         return np.where(nearness > 0, 1 / nearness, np.hypot(self.widths[rows], y - self.centres[rows]))

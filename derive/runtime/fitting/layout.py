@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -214,7 +214,7 @@ class Layout:
         return names
 
 
-def _offset_column(place: int, rows: Block) -> Any:
+def _offset_column(place: int, rows: Block) -> Vector:
     return rows.columns[OFFSET][:, place]
 
 

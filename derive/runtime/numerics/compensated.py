@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Array, Matrix, Values, Vector
 
 DoubleDouble: TypeAlias = tuple[Values, Values]
 
@@ -43,7 +43,7 @@ def _power_of_two_above(value: Values) -> Any:
     return np.ldexp(1.0, np.frexp(value)[1])
 
 
-def _slices(values: Any, bits: int) -> tuple[Any, Any, Any]:
+def _slices(values: Array, bits: int) -> tuple[Any, Any, Any]:
     """Cut numbers of magnitude at most 1 into multiples of 2**-bits, of 2**(-2 * bits), and the rest."""
     rounder = 1.5 * 2.0 ** (SIGNIFICAND_BITS - 1 - bits)  # its last bit is worth 2**-bits
     first = (values + rounder) - rounder

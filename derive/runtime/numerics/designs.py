@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.arrays import Indices, Matrix, Vector, is_sparse
 from derive.runtime.numerics.linalg import Design, entry_counts, matrix_product, square_sums, weighted_product
 
 FEW_COLUMNS = 4  # summing so many by level, one at a time, is quicker than making a sparse matrix
@@ -60,7 +60,7 @@ class Indicator(ArrayLikeDesign):
         return len(self.codes), self.width
 
     @cached_property
-    def _bins(self) -> Any:
+    def _bins(self) -> Indices:
         """The codes as bincount takes them: bin 0 gathers the rows of zeros."""
         return self.codes.astype(np.intp) + 1
 

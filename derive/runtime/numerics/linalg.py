@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.arrays import DesignMatrix, Matrix, Vector, is_sparse
 
 EPSILON = float(np.finfo(float).eps)
 PIVOT_MARGIN = 1e-13  # a squared pivot below this fraction of its diagonal entry is only rounding
@@ -148,7 +148,7 @@ def norm(vector: Vector) -> float:
     return float(linalg.blas.dnrm2(vector)) if len(vector) else 0.0
 
 
-def row_norms(A: Any) -> Vector:
+def row_norms(A: DesignMatrix) -> Vector:
     """Return the Euclidean norm of each row."""
     return np.sqrt(A.tocsr().power(2).sum(axis=1) if is_sparse(A) else np.einsum("ij,ij->i", A, A))
 
@@ -162,7 +162,7 @@ def matrix_product(A: Any, B: Any) -> Any:
     return np.dot(A, B) if are_arrays and A.flags.forc and B.flags.forc else A @ B
 
 
-def column_sums(A: Any, values: Vector) -> Vector:
+def column_sums(A: DesignMatrix, values: Vector) -> Vector:
     """Return [1 A].T @ values."""
     sums = np.empty(A.shape[1] + 1)
     sums[0] = values.sum()
@@ -183,7 +183,7 @@ def entry_counts(A: Any) -> Any:
     return A.entry_counts() if isinstance(A, Design) else np.bincount(A.indices, minlength=A.shape[1])
 
 
-def scale_rows(A: Any, values: Vector) -> Any:
+def scale_rows(A: DesignMatrix, values: Vector) -> DesignMatrix:
     """Return A with each row multiplied by its value."""
     if is_sparse(A):
         A = A.tocsr()
@@ -207,7 +207,7 @@ def weighted_product(A: Any, values: Vector | None, B: Any) -> Matrix:
     return product.toarray() if is_sparse(product) else product
 
 
-def _weighted_products(A: Matrix, values: Vector, B: Any) -> Iterator[Matrix]:
+def _weighted_products(A: Matrix, values: Vector, B: Matrix) -> Iterator[Matrix]:
     for start in range(0, len(A), SCALED_ROWS):
         rows = slice(start, start + SCALED_ROWS)
         part = A[rows]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Indices, Vector
 
 LARGEST_FLOAT = float(np.finfo(float).max)
 
@@ -46,7 +46,7 @@ class EdgeIndex:
         self.edges_before = np.where(sizes > 1, ~before, before)  # negative, to mark a crowded bucket
         self.padded = np.r_[edges, np.full(2 * len(edges), np.nan)]  # no value reaches the padding
 
-    def locate(self, x: Vector) -> Any:
+    def locate(self, x: Vector) -> Indices:
         """Return how many edges are at or below each value. For NaN, that is any valid count."""
         if len(x) < _BUCKETS_FROM:
             return np.searchsorted(self.edges, x, side="right")
@@ -57,14 +57,14 @@ class EdgeIndex:
         cell[crowded] = searched
         return cell
 
-    def _search(self, x: Vector, cell: Any) -> Any:
+    def _search(self, x: Vector, cell: Indices) -> Indices:
         for power in reversed(range(self.search_steps)):
             stride = 2**power
             passed = self.padded[stride - 1 :].take(cell, mode="clip") <= x
             cell += stride * passed.astype(np.intp)  # a product, since a masked sum would branch
         return cell
 
-    def _signed_log(self, offset: Vector) -> Any:
+    def _signed_log(self, offset: Vector) -> Indices:
         """Return integers that rise about as arcsinh(offset / width): a float's bits are near its log."""
         size = np.abs(offset)
         size += self.width
@@ -75,14 +75,14 @@ class EdgeIndex:
         place -= sign
         return place
 
-    def _bucket(self, x: Vector) -> Any:
+    def _bucket(self, x: Vector) -> Indices:
         place = self._signed_log(np.subtract(x, self.median, dtype=float))
         place >>= self.shift
         place -= self.first_bucket
         return place
 
 
-def _float_order(bits: Any) -> Any:
+def _float_order(bits: Indices) -> Indices:
     """Map the bits of floats to integers in the same order, or back: negative ones are reversed."""
     return bits ^ ((bits >> 63) & np.int64(2**63 - 1))
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Indices, Mask, Matrix, Vector
 from derive.runtime.numerics.clenshaw_curtis import ClenshawCurtis, without_noise
 
 ROW_RULE = ClenshawCurtis(25)
@@ -37,7 +37,7 @@ def joined_nodes(parts: Sequence[RowNodes]) -> RowNodes:
     return RowNodes(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def log_sums_by_row(rows: Any, logs: Vector, count: int) -> Vector:
+def log_sums_by_row(rows: Indices, logs: Vector, count: int) -> Vector:
     """Return the log of the sum of exp(logs), for each of `count` rows."""
     peaks = np.full(count, -np.inf)
     np.maximum.at(peaks, rows, logs)
@@ -54,7 +54,7 @@ def measure_panels(logs: Matrix, weights: Vector, last_terms: Matrix) -> tuple[V
     return peaks + np.log(means), np.where(errors > _ROUNDING * np.abs(peaks), errors, 0.0)
 
 
-def is_unresolved(logs: Matrix, errors: Vector, log_shares: Vector) -> Any:
+def is_unresolved(logs: Matrix, errors: Vector, log_shares: Vector) -> Mask:
     """Tell which panels have an error that shows in their row's total, or a peak that the nodes may miss."""
     inner = logs[:, 1:-1]
     before = logs[:, :-2]

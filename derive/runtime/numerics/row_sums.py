@@ -15,7 +15,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Mask, Matrix, Vector
 from derive.runtime.numerics.row_quadrature import (
     MOST_ROW_PANELS,
     ROW_RULE,
@@ -41,7 +41,7 @@ class _Runs(NamedTuple):
     starts: Vector
     lengths: Vector
 
-    def take(self, index: Any) -> _Runs:
+    def take(self, index: Mask) -> _Runs:
         return _Runs(*(part[index] for part in self))
 
     def halves(self) -> _Runs:

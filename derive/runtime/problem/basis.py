@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.arrays import Array, DesignMatrix, Indices, Matrix, Vector, is_sparse
 from derive.runtime.numerics.linalg import shifted
 
 
@@ -55,7 +55,7 @@ class Basis:
         return self.first_coef + len(self.scale)
 
     @property
-    def dropped(self) -> Any:
+    def dropped(self) -> Indices:
         """The columns of X that are left out as collinear."""
         columns = np.arange(len(self.spread))
         return columns[:0] if self.keep is None else np.delete(columns, [*self.keep, *self.held])
@@ -77,7 +77,7 @@ class Basis:
             A = shifted(A, self.shift)
         return A if self.whitening is None else A @ self.whitening
 
-    def standardized(self, X: Any) -> Any:
+    def standardized(self, X: Any) -> DesignMatrix:
         """Return the matrix that multiplies theta itself, with its column of ones."""
         A = self.matrix(X)
         ones = np.ones((X.shape[0], self.first_coef))
@@ -92,14 +92,14 @@ class Basis:
         assert not self.centre.any(), "centring would make the matrix dense"
         return sparse.hstack([sparse.csr_array(ones), A.tocsr().multiply(1 / self.scale)], format="csr")
 
-    def on_matrix(self, theta: Any) -> tuple[Any, Any]:
+    def on_matrix(self, theta: Array) -> tuple[Any, Any]:
         """Return the intercept and the coefficients of the matrix. A matrix theta is taken by columns."""
         if self.size == self.first_coef == 1:
             return theta[0], theta[1:]
         coef = (theta[self.first_coef :].T / self.scale).T
         return (theta[0] if self.intercept else 0.0) - self.centre @ coef, coef
 
-    def on_columns(self, theta: Any) -> tuple[Any, Any]:
+    def on_columns(self, theta: Array) -> tuple[Any, Any]:
         """Return the intercept and the coefficients of X."""
         intercept, coef = self.on_matrix(theta)
         coef = coef if self.whitening is None else self.whitening @ coef
@@ -118,7 +118,7 @@ class Basis:
         scaled = on_matrix * self.scale
         return np.append(intercept + centre @ coef, scaled) if self.intercept else scaled
 
-    def by_theta(self, sums: Any) -> Any:
+    def by_theta(self, sums: Array) -> Array:
         """Turn derivatives by the matrix's intercept and coefficients (axis 0) into those by theta."""
         if not len(self.scale):
             return sums[: self.first_coef]
@@ -134,7 +134,7 @@ class Basis:
         by_coef = by_coef if self.whitening is None else by_coef @ self.whitening
         return self.by_theta(np.concatenate([sums[:1], by_coef]))
 
-    def only(self, columns: Any) -> Basis:
+    def only(self, columns: Indices) -> Basis:
         """Return the basis of some of the matrix's columns. There must be no whitening."""
         shift = None if self.shift is None else self.shift[columns]
         keep = columns if self.keep is None else self.keep[columns]

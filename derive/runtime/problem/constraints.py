@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Mask, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.jets import Jet, Terms, compose, variable_pairs
 from derive.runtime.links import DOMAIN_ENDS, LINKS
@@ -65,7 +65,7 @@ def slacks_of(constraints: Sequence[Constraint], block: Block, values: Sequence[
     return [np.zeros(block.count) + each.slack(0, block, values).value for each in constraints]
 
 
-def is_outside(constraints: Sequence[Constraint], block: Block, values: Sequence[Values]) -> Any:
+def is_outside(constraints: Sequence[Constraint], block: Block, values: Sequence[Values]) -> Mask:
     """Tell for each row whether it breaks a constraint."""
     return ~(np.min(slacks_of(constraints, block, values), axis=0) > 0)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Array, Mask, Values, Vector
 from derive.runtime.jets import Jet, compose
 from derive.runtime.links import LINKS
 from derive.runtime.problem.basis import Basis
@@ -169,12 +169,12 @@ class TotalPenalty:
         """Return the nearest point within the bounds."""
         return np.clip(theta, self.low, self.high) if self.has_bounds else theta
 
-    def is_on_bound(self, theta: Vector) -> Any:
+    def is_on_bound(self, theta: Vector) -> Mask:
         """Tell for each coordinate whether it lies on a bound. The log of a spread of 0 does not."""
         margin = ON_BOUND * np.abs(theta)
         return np.isfinite(theta) & ((theta - margin <= self.low) | (theta + margin >= self.high))
 
-    def is_pinned(self, theta: Vector) -> Any:
+    def is_pinned(self, theta: Vector) -> Mask:
         """Tell for each coordinate whether the kink at 0 or a bound holds it."""
         return ((theta == 0) & (self.l1_rates > 0)) | self.is_on_bound(theta)
 
@@ -186,7 +186,7 @@ class TotalPenalty:
         """Return the Hessian of the smooth part at theta, times a vector."""
         return self._ridge_times(vector) + (self._remainder(theta, 2) * vector if self._remainders else 0.0)
 
-    def add_curvature(self, theta: Vector, hessian: Any, factor: float = 1.0) -> Any:
+    def add_curvature(self, theta: Vector, hessian: Array, factor: float = 1.0) -> Array:
         """Add the Hessian of the smooth part at theta to a matrix or a diagonal, in place."""
         diagonal = hessian if hessian.ndim == 1 else np.einsum("ii->i", hessian)
         for coefs, ridge in self._ridges:

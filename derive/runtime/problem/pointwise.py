@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Values
+from derive.runtime.arrays import Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.columns import check_data_names
 from derive.runtime.jets import Jet
@@ -29,7 +29,7 @@ class PointwiseLoss:
         self.data = dict(data or {})
         check_data_names(model, self.data)
 
-    def value(self, y: Values, eta: Values) -> Any:
+    def value(self, y: Values, eta: Values) -> Vector:
         """Return the whole loss, with its constant."""
         return self._terms(0, y, eta).value
 

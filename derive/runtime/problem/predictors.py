@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Array, Vector
 from derive.runtime.problem.assembly import spans_of
 from derive.runtime.problem.variables import Coefficients, Line, Variable
 
@@ -60,7 +60,7 @@ class Predictors:
         """Return those of `placed` that are not eta."""
         return list(self.placed())[self.has_eta :]
 
-    def on_columns(self, theta: Any) -> list[Line]:
+    def on_columns(self, theta: Array) -> list[Line]:
         """Return each block's intercept and coefficients, with 0 for those that are fixed.
 
         This map is linear, and takes a matrix by columns, so it carries moves and covariances too.
@@ -113,7 +113,7 @@ class Predictors:
     def _sum_spans(self) -> list[slice]:
         return spans_of([1 + len(variable.basis.scale) for variable in self.variables])
 
-    def by_theta(self, sums: Any) -> Any:
+    def by_theta(self, sums: Array) -> Array:
         """Turn sums by the variables' matrices (axis 0) into derivatives by theta. A block's add up."""
         if self.has_eta and not self.has_others:
             return self.variables[0].basis.by_theta(sums)

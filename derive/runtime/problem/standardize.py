@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
+from derive.runtime.arrays import Array, Matrix, Values, Vector, is_sparse
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import Parts, Rows, finely_cut
 from derive.runtime.numerics.linalg import (
@@ -83,7 +83,7 @@ class _Design:
         return factor[basis.first_coef :, basis.first_coef :] / np.sqrt(total)
 
 
-def _mean_squares(second: Any) -> Vector:
+def _mean_squares(second: Array) -> Vector:
     return second.diagonal() if second.ndim == 2 else second
 
 

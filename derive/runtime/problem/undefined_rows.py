@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Mask, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts, Rows
 from derive.runtime.problem.objective import Problem
@@ -86,7 +86,7 @@ def no_start_error(problem: Problem, theta: Vector) -> NoStartError:
     """Return the error for a problem that is not finite even at its best start."""
     read = problem.reader(theta)
 
-    def is_undefined(block: Block) -> Any:
+    def is_undefined(block: Block) -> Mask:
         terms = problem.terms(1, block, read(block))
         return ~np.isfinite(terms.value + sum(terms.first))
 

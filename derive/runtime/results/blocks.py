@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.alerts import CollinearityWarning, listed, warn
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Array, Indices, Vector
 from derive.runtime.data.validation import as_matrix, as_vector, check_finite, check_row_order, column_names
 from derive.runtime.domains import warn_outside_domain
 from derive.runtime.intervals import Estimate
@@ -108,7 +108,7 @@ class Predictor:
         return values
 
     @np.errstate(all="ignore")
-    def linear(self, matrix: Any, coef: Any, intercept: Any) -> Any:
+    def linear(self, matrix: Any, coef: Any, intercept: Any) -> Array:
         """Return matrix @ coef + intercept, for this predictor or for several on the same columns."""
         if len(outside := self.rows_outside_span(matrix)):
             warn(outside_span_warning(outside))
@@ -122,7 +122,7 @@ class Predictor:
         return eta
 
     @np.errstate(all="ignore")
-    def rows_outside_span(self, X: Any) -> Any:
+    def rows_outside_span(self, X: Any) -> Indices:
         """Return the rows of a matrix whose prediction depends on which collinear column was dropped."""
         found = [np.empty(0, int)]
         if self.null_vector is None:

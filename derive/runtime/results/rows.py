@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector, is_sparse
+from derive.runtime.arrays import Array, Matrix, Values, Vector, is_sparse
 from derive.runtime.data.columns import data_columns
 from derive.runtime.data.validation import as_offset, check_row_order, check_rows
 from derive.runtime.domains import warn_outside_domain
@@ -56,7 +56,7 @@ class NewRows:
         return model_of(self.fit.spec)
 
     @cached_property
-    def eta(self) -> Any:
+    def eta(self) -> Array:
         """The outputs on their link scales, with the offset: (m,), or (m, K). For a curve, its value."""
         fit = self.fit
         if fit.has_curve:
@@ -65,7 +65,7 @@ class NewRows:
             eta = fit.on_x[0].linear(self._matrix(fit.outputs[0]), fit.coef, fit.intercept)
         return eta if self.offset is None else eta + as_offset(self.offset, self.count, *eta.shape[1:])
 
-    def natural(self) -> Any:
+    def natural(self) -> Array:
         """Return the outputs on their natural scales."""
         if self.fit.has_curve:
             warn_outside_domain(self.eta, self.fitted_model.predicts.domain)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Mask, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.jets import with_eta
 from derive.runtime.numerics.linalg import norm
@@ -61,7 +60,7 @@ def _rows_on_edge(problem: Problem, theta: Vector) -> str | None:
     read = problem.reader(theta)
     move = EDGE_PROBE * problem.mean(theta, lambda block, values: [np.abs(values[0])])[0]
 
-    def is_on_edge(block: Block) -> Any:
+    def is_on_edge(block: Block) -> Mask:
         values = read(block)
         sides = [problem.terms(0, block, with_eta(values, values[0] + step)).value for step in (-move, move)]
         return np.isnan(sides[0]) != np.isnan(sides[1])

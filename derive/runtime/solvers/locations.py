@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -109,7 +109,7 @@ def _is_best_near(problem: Problem, block: Block, probe: list[Values], k: int, n
     """Tell whether most rows' losses rise when variable k moves far from `near`, in either direction."""
     far = max(np.ptp(near), 1.0 if problem.variables[k].is_linked else 0.0)
 
-    def losses(move: float) -> Any:
+    def losses(move: float) -> Vector:
         values = [np.zeros(block.count) + value for value in (*probe[:k], near + move, *probe[k + 1 :])]
         return np.zeros(block.count) + problem.loss(0, block, values).value
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from derive.runtime.arrays import Values, Vector
+from derive.runtime.arrays import Array, Values, Vector
 from derive.runtime.data.blocks import CENSORING, SEEN_ABOVE, TWO_SIDED, Block
 from derive.runtime.data.rows import MemoryRows
 from derive.runtime.data.sampling import sample_marks
@@ -149,7 +149,7 @@ def _has_negative(problem: Problem, theta: Vector) -> bool:
     return any(variable.basis.intercept and theta[span.start] < 0 for variable, span in reals)
 
 
-def _nan_as_inf(values: Any) -> Any:
+def _nan_as_inf(values: Any) -> Array:
     return np.where(np.isnan(values), np.inf, values)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Array, Indices, Matrix, Vector
 from derive.runtime.stages.numeric_mass import RowKernels
 
 _GRID_SIDES = (1, 17, 17, 13, 9, 6)  # by the number of axes; with more, no grid is worth its cost
@@ -26,7 +26,7 @@ _ROWS_PER_PRODUCT = 8192  # bounds the memory of a polynomial's partial sums
 class _Box:
     """Some rows, and a grid that spans the columns in which they differ."""
 
-    def __init__(self, table: Matrix, rows: Any) -> None:
+    def __init__(self, table: Matrix, rows: Indices) -> None:
         self.rows = rows
         self.points = table[:, rows]
         self.low, self.high = self.points.min(axis=1), self.points.max(axis=1)
@@ -53,7 +53,7 @@ class _Box:
             series = np.tensordot(series, to_series, (0, 1))
         return series, np.array([np.abs(series.take([-2, -1], axis)).max() for axis in range(series.ndim)])
 
-    def evaluate(self, series: Any) -> Vector:
+    def evaluate(self, series: Array) -> Vector:
         """Return a polynomial's value at each row."""
         low = self.low[self.axes, np.newaxis]
         high = self.high[self.axes, np.newaxis]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, is_sparse
+from derive.runtime.arrays import Array, DesignMatrix, Matrix, Values, is_sparse
 from derive.runtime.jets import Factored, variable_pairs
 from derive.runtime.numerics.linalg import matrix_product
 
@@ -44,7 +44,7 @@ class LowRank(Factored):
             return self.diagonal[j]
         return sum(weight * (a[j] * b[k] + b[j] * a[k]) / 2 for weight, a, b in self.products)
 
-    def matrices(self) -> Any:
+    def matrices(self) -> Array:
         """Return (rows, variables, variables)."""
         half = sum(np.einsum("ji,ki->ijk", weight * a / 2, b) for weight, a, b in self.products)
         whole = half + np.swapaxes(half, 1, 2)
@@ -102,7 +102,7 @@ class LowRank(Factored):
         return sums
 
 
-def _transposed_with_ones(A: Any) -> Matrix:
+def _transposed_with_ones(A: DesignMatrix) -> Matrix:
     result = np.ones((A.shape[1] + 1, A.shape[0]))
     result[1:] = A.toarray().T if is_sparse(A) else A.T
     return result

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values
+from derive.runtime.arrays import Mask, Matrix, Values
 from derive.runtime.model import Model
 from derive.runtime.stages.interpolation import interpolated
 from derive.runtime.stages.numeric_mass import (
@@ -30,7 +30,7 @@ _SLOWEST_DECAY = 0.03  # per unit of log(y). A slower tail has 1e-9 of its mass 
 
 def _keeps_its_mass(
     kernels: RowKernels, count: int, end: float, inward: int, far: tuple[float, float]
-) -> Any:
+) -> Mask:
     """Tell the rows in which the mass per unit of log(distance) does not die out towards an end."""
     log_distances = np.log(far) if math.isinf(end) else -np.log(far)
     origin, direction = (0.0, -inward) if math.isinf(end) else (end, inward)
@@ -38,7 +38,7 @@ def _keeps_its_mass(
     return np.isposinf(outer) | (inner - outer < _SLOWEST_DECAY * np.log(far[1] / far[0]))
 
 
-def has_infinite_mass(kernels: RowKernels, count: int) -> Any:
+def has_infinite_mass(kernels: RowKernels, count: int) -> Mask:
     """Tell the rows whose mass is infinite at an end of the support, or lies beyond the reach of doubles."""
     support = kernels.model.support
     if support.whole:

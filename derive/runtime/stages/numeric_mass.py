@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import special
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Indices, Matrix, Values, Vector
 from derive.runtime.links import LINKS
 from derive.runtime.model import Model
 from derive.runtime.numerics.row_quadrature import RowNodes, adaptive_nodes, log_sums_by_row
@@ -129,7 +129,7 @@ def _beyond(low: Values, high: Values, u: Values) -> _Points:
     return _Points(origins, signs * np.exp(log_distances), log_distances, log_distances + np.log(np.cosh(u)))
 
 
-def _exact_at(kernels: RowKernels, rows: Any, order: int, points: _Points) -> Matrix:
+def _exact_at(kernels: RowKernels, rows: Indices, order: int, points: _Points) -> Matrix:
     """Return the whole loss at some points, which may lie nearer to an end than floats do."""
     y = points.origins + points.steps
     of_rows = kernels.take(rows)
@@ -172,16 +172,16 @@ class _Rule(NamedTuple):
 
 
 def _piece_rule(
-    kernels: RowKernels, place: _Placement, rows: Any, low: Vector, high: Vector, units: Matrix | None
+    kernels: RowKernels, place: _Placement, rows: Indices, low: Vector, high: Vector, units: Matrix | None
 ) -> _Rule:
     """With `units`, the size of each score by row, the panels also close in on any jump of a score."""
 
-    def tilt(pieces: Any, terms: Matrix) -> Values:
+    def tilt(pieces: Indices, terms: Matrix) -> Values:
         if units is None:
             return 0.0
         return np.nan_to_num(np.arctan(terms[1:] / units[:, rows[pieces]])).sum(axis=0) / np.pi
 
-    def log_integrand(pieces: Any, u: Matrix) -> Matrix:
+    def log_integrand(pieces: Indices, u: Matrix) -> Matrix:
         points = place(low[pieces], high[pieces], u)
         terms = _exact_at(kernels, rows[pieces], 0 if units is None else 1, points)
         return log_height(terms[0]) + points.log_slopes + tilt(pieces, terms)
@@ -290,7 +290,7 @@ def _moments(
     rows, shares, derivatives = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
     shares /= np.bincount(rows, shares, count)[rows]  # far out, the logarithms are rounded
 
-    def means(values: Any) -> Matrix:
+    def means(values: Matrix) -> Matrix:
         return np.array([np.bincount(rows, shares * each, count) for each in values], float).reshape(
             -1, count
         )

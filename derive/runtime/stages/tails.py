@@ -7,11 +7,9 @@ need NumPy's warnings to be off.
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Mask, Matrix, Values, Vector
 from derive.runtime.model import Model
 from derive.runtime.numerics.special import log1mexp
 from derive.runtime.stages.numeric_mass import RowKernels, numeric_interval_loss
@@ -34,12 +32,12 @@ def difference_loss(outer: Matrix, inner: Matrix, variables: int) -> Matrix:
     return result
 
 
-def is_narrow(outer: Vector, inner: Vector) -> Any:
+def is_narrow(outer: Vector, inner: Vector) -> Mask:
     """Tell from the losses of two tails whether their difference cancels."""
     return inner - outer < np.maximum(_NARROW_GAP, _NARROW_FRACTION * outer)
 
 
-def _numeric_tail(kernels: RowKernels, order: int, y: Vector, is_upper: Any) -> Matrix:
+def _numeric_tail(kernels: RowKernels, order: int, y: Vector, is_upper: Mask) -> Matrix:
     return numeric_interval_loss(
         kernels, order, np.where(is_upper, y, -np.inf), np.where(is_upper, np.inf, y)
     )
@@ -57,7 +55,7 @@ def _numeric_tails(kernels: RowKernels, order: int, y: Vector) -> tuple[Matrix, 
     return np.where(is_upper, other, own), np.where(is_upper, own, other)
 
 
-def _is_below_support(model: Model, y: Vector) -> Any:
+def _is_below_support(model: Model, y: Vector) -> Mask:
     """A closed lower end may hold an atom, which only a sum or a typed CDF knows of."""
     support = model.support
     may_have_atom = support.whole or (support.closed and (model.left or model.atoms) is not None)

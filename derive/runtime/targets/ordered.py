@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import Array, Mask, Matrix, Values, Vector
 from derive.runtime.covariance.smooth import smooth_covariance
 from derive.runtime.data.arguments import RowArguments
 from derive.runtime.data.blocks import CENSORING, HIGH_END, LOW_END, SEEN_ABOVE, SEEN_UP_TO, Block
@@ -152,11 +152,11 @@ def _is_interval(arguments: RowArguments) -> bool:
     return isinstance(arguments.censored, str) and arguments.censored == "interval"
 
 
-def _is_open(ends: Any) -> Any:
+def _is_open(ends: Any) -> Mask:
     return (ends == np.inf) | (ends == -np.inf)
 
 
-def _places_of_ends(given: Any, classes: Sequence[Any]) -> Any:
+def _places_of_ends(given: Any, classes: Sequence[Any]) -> Array:
     """Return the place of each label among the classes. An infinity is an open end, and stays."""
     ends = np.asarray(given, dtype=object)
     flat = ends.ravel().copy()

@@ -5,6 +5,7 @@ from typing import Any
 
 import mpmath
 import sympy as sp
+from mpmath import mpf
 
 from derive.spec.functions import Phi, RealFunction, normal_density
 from derive.symbolic.intervals import POSITIVE, REAL, UNIT, Interval
@@ -47,16 +48,16 @@ def _are_nonnegative(*numbers: Any) -> bool:
     return all(mpmath.im(number) == 0 and mpmath.re(number) >= 0 for number in numbers)
 
 
-def _precise_gamma(a: Any, low: Any, high: Any) -> Any:
+def _precise_gamma(a: Any, low: Any, high: mpf) -> mpf:
     """Outside the domain, as in a case that does not hold, mpmath would recurse without end."""
     return mpmath.gammainc(a, low, high, regularized=True) if _are_nonnegative(a, low, high) else mpmath.nan
 
 
-def _precise_beta(p: Any, q: Any, v: Any) -> Any:
+def _precise_beta(p: Any, q: Any, v: mpf) -> mpf:
     return mpmath.betainc(p, q, 0, v, regularized=True) if _are_nonnegative(p, q, v, 1 - v) else mpmath.nan
 
 
-def _precise_t(nu: Any, t: Any) -> Any:
+def _precise_t(nu: Any, t: mpf) -> mpf:
     tail = _precise_beta(nu / 2, 0.5, nu / (nu + t * t)) / 2
     return tail if t < 0 else 1 - tail
 
@@ -102,7 +103,7 @@ StudentT = _function(
 def _inverse(cdf: Any, spread: Callable[[Any], Any]) -> Callable[..., Any]:
     """Invert in mpmath, in a coordinate that `spread` maps onto the whole domain."""
 
-    def precise(*args: Any) -> Any:
+    def precise(*args: Any) -> mpf:
         function = cdf(*sp.symbols(f"a:{len(args)}"))._eval_mpmath()[0]
         target = args[-1]
         if not 0 < target < 1:  # no bracket exists, and the search for one would not end
@@ -110,7 +111,7 @@ def _inverse(cdf: Any, spread: Callable[[Any], Any]) -> Callable[..., Any]:
         side = -1 if cdf is GammaQ else 1
         below, above = mpmath.mpf(-1), mpmath.mpf(1)
 
-        def gap(t: Any) -> Any:
+        def gap(t: mpf) -> mpf:
             return side * mpmath.log(function(*args[:-1], spread(t)) / target)
 
         while gap(below) > 0:

@@ -12,6 +12,7 @@ from typing import Any
 import pandas as pd
 
 from derive.runtime.alerts import listed
+from derive.runtime.arrays import Mask
 from derive.tables.arguments.ranges import end_names, limit_values
 from derive.tables.encoding.design import Design, plan
 from derive.tables.encoding.formula import Side
@@ -94,7 +95,7 @@ def as_flags(table: Table, text: str, options: Mapping[str, Any]) -> Reading:
         return as_numbers(table, text, options)
     column = table.find(text)
 
-    def flags(rows: Table) -> Any:
+    def flags(rows: Table) -> Mask:
         found = rows.labels(column).str.lower().map(_FLAGS)
         if found.isna().any():
             row = found.isna().idxmax()

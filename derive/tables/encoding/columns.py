@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from derive.runtime.arrays import Matrix, is_sparse
+from derive.runtime.arrays import DesignMatrix, Indices, Matrix, is_sparse
 from derive.runtime.numerics.designs import Indicator, Joined
 
 # Dummies are written out unless the matrix would have more cells than this, and so many for each entry.
@@ -48,7 +48,7 @@ class Columns:
             values = _by_rows(self.values[:, None, :] * other.values[:, :, None])
         return Columns(names, places, values)
 
-    def _places(self) -> Any:
+    def _places(self) -> Indices:
         return np.arange(len(self.names))[None, :] if self.places is None else self.places
 
     def without(self, columns: Sequence[int]) -> "Columns":
@@ -61,7 +61,7 @@ class Columns:
         moved[kept] = range(len(kept))
         return Columns(names, moved[self.places], self.values)
 
-    def part(self) -> Any:
+    def part(self) -> DesignMatrix:
         """Return the columns as an array if they are numbers, and else without their zeros."""
         if self.places is None:
             return self.values
@@ -103,7 +103,7 @@ def as_array(matrix: Any) -> Matrix:
     return matrix.toarray()
 
 
-def unnamed(matrix: Any) -> Any:
+def unnamed(matrix: Any) -> DesignMatrix:
     """Return a DataFrame or a CodedMatrix without the names of its columns."""
     return Joined(matrix.parts) if is_sparse(matrix) else matrix.to_numpy()
 

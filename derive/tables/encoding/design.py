@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from derive.runtime.alerts import listed, warn
+from derive.runtime.arrays import Array, Indices, Mask, Vector
 from derive.tables.encoding.columns import CodedMatrix, Columns, as_array, check_cells, products, side_by_side
 from derive.tables.encoding.factors import (
     Factor,
@@ -64,7 +65,7 @@ class Design:
         """Return the columns of the terms, for complete rows."""
         return side_by_side(self._groups(table), len(table.cells))
 
-    def would_learn_the_same(self, table: Table, groups: Any) -> Any:
+    def would_learn_the_same(self, table: Table, groups: Indices) -> Mask:
         """Tell for each group, given each row's number from 0, whether its rows alone would teach as much.
 
         They would not if they lack a level, or if a factor has learnt numbers, such as a mean or knots.
@@ -138,14 +139,14 @@ class Design:
             if any(spline in name and rest(name, spline) in terms for spline in splines)
         ]
 
-    def vector(self, table: Table) -> Any:
+    def vector(self, table: Table) -> Vector:
         """Return the sum of the terms, each of which must be one column."""
         groups = self._groups(table)
         if self.levels or len(_names(groups)) != len(self.terms):
             raise ValueError(f"{listed(self.kinds)} must be one column of numbers")
         return sum((group.values.sum(axis=1) for group in groups), np.zeros(len(table.cells)))
 
-    def offsets(self, table: Table, are_several: bool) -> Any:
+    def offsets(self, table: Table, are_several: bool) -> Array:
         """Return the terms as offsets: their sum, or with several classes or outputs a column for each."""
         return as_array(self.matrix(table)) if are_several else self.vector(table)
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from derive.runtime.alerts import listed
+from derive.runtime.arrays import Vector
 from derive.tables.encoding.columns import Columns
 from derive.tables.table import Coded, Table, label_of
 
@@ -246,7 +247,7 @@ def columns_of(values: Any) -> Iterator[Any]:
     )
 
 
-def one_column(values: Any) -> Any:
+def one_column(values: Any) -> Vector:
     """Return what a factor computes, if that is one column."""
     first, *others = columns_of(values)
     if others:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from mpmath import mp
+from mpmath import mp, mpf
 
 from derive.notation.lines import Line
 from derive.notation.symbols import parameter_symbol
@@ -66,7 +66,7 @@ _SAME_IN_EVERY_ROW = (
 )
 
 
-def _size(value: Any) -> Any:
+def _size(value: Any) -> mpf:
     return mp.mnorm(value, 1) if isinstance(value, mp.matrix) else abs(value)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mpmath import mp
+from mpmath import mp, mpf
 
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import Term, of_class, partial, symbol
@@ -79,7 +79,7 @@ class ClassEvaluator(Evaluator):
         return stacked_slopes(slopes, variable)
 
 
-def unremarkable(place: int) -> Any:
+def unremarkable(place: int) -> mpf:
     return mp.sin(3 * place + 1) * mp.mpf(9) / 7
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import mpmath
 import sympy as sp
-from mpmath import mp
+from mpmath import mp, mpf
 
 from derive.notation.lines import Line
 from derive.notation.tree import ONE, Term, branches
@@ -90,10 +90,10 @@ class Evaluator:
         first, rest = map(letter, body.args[0].args)
         return {**scope, first: value[0], rest: value[1:, 0]}
 
-    def _number(self, term: Term, scope: Scope) -> Any:
+    def _number(self, term: Term, scope: Scope) -> mpf:
         return mp.mpf(term.value.numerator) / term.value.denominator
 
-    def _infinity(self, term: Term, scope: Scope) -> Any:
+    def _infinity(self, term: Term, scope: Scope) -> mpf:
         return mp.inf
 
     def _symbol(self, term: Term, scope: Scope) -> Any:
@@ -106,14 +106,14 @@ class Evaluator:
 
     _estimate = _row
 
-    def _entry(self, term: Term, scope: Scope) -> Any:
+    def _entry(self, term: Term, scope: Scope) -> mpf:
         return self(term.args[0], scope)[scope["j"]]
 
-    def _subscript(self, term: Term, scope: Scope) -> Any:
+    def _subscript(self, term: Term, scope: Scope) -> mpf:
         vector, place = self.each(term.args, scope)
         return list(vector)[int(place)]
 
-    def _series(self, term: Term, scope: Scope) -> Any:
+    def _series(self, term: Term, scope: Scope) -> mpf:
         body, variable, low, high = term.args
         first, last = self.each((low, high), scope)
         return series_sum(lambda at: self(body, {**scope, variable.name: at}), first, last)
@@ -134,14 +134,14 @@ class Evaluator:
             return mp.zero
         return reduce(_times, factors)
 
-    def _fraction(self, term: Term, scope: Scope) -> Any:
+    def _fraction(self, term: Term, scope: Scope) -> mpf:
         return operator.truediv(*self.each(term.args, scope))
 
     def _power(self, term: Term, scope: Scope) -> Any:
         base, exponent = self.each(term.args, scope)
         return base ** (int(exponent) if isinstance(base, mp.matrix) else exponent)
 
-    def _call(self, term: Term, scope: Scope) -> Any:
+    def _call(self, term: Term, scope: Scope) -> mpf:
         values = self.each(term.args, scope)
         if term.value is None:
             return _CALLS[term.name](*values)
@@ -159,10 +159,10 @@ class Evaluator:
     def _otherwise(self, term: Term, scope: Scope) -> bool:
         return True
 
-    def _indicator(self, term: Term, scope: Scope) -> Any:
+    def _indicator(self, term: Term, scope: Scope) -> mpf:
         return mp.mpf(self(term.args[0], scope))
 
-    def _cases(self, term: Term, scope: Scope) -> Any:
+    def _cases(self, term: Term, scope: Scope) -> mpf:
         return next((self(value, scope) for value, when in branches(term) if self(when, scope)), mp.nan)
 
     def _over_rows(self, term: Term, scope: Scope) -> Any:
@@ -172,12 +172,12 @@ class Evaluator:
         values = [self(body, row) for row in rows if all(self.each(condition, row))]
         return folded(term.name, values)
 
-    def _apply(self, term: Term, scope: Scope) -> Any:
+    def _apply(self, term: Term, scope: Scope) -> mpf:
         head, body = self.definitions[term.name]
         names = map(letter, (*head.args, *term.args[len(head.args) :]))  # L(W, b) may list more later
         return self(body, {**scope, **dict(zip(names, self.each(term.args, scope), strict=True))})
 
-    def _prime(self, term: Term, scope: Scope) -> Any:
+    def _prime(self, term: Term, scope: Scope) -> mpf:
         applied = term.args[0]
         body = replace(applied, args=(_FREE, *applied.args[1:]))
         return self(
@@ -208,7 +208,7 @@ class Evaluator:
         body, *arrays = term.args
         step = mp.mpf(10) ** (-mp.dps // 3)
 
-        def at(distance: Any) -> Any:
+        def at(distance: mpf) -> Any:
             pairs = zip(arrays[::2], self.each(arrays[1::2], scope), strict=True)
             return self(
                 body, scope | {array.name: scope[array.name] + distance * way for array, way in pairs}
@@ -216,14 +216,14 @@ class Evaluator:
 
         return (at(step) - at(-step)) / (2 * step)
 
-    def _limit(self, term: Term, scope: Scope) -> Any:
+    def _limit(self, term: Term, scope: Scope) -> mpf:
         body, variable, point = term.args
         at = self(point, scope)
         gap = mp.mpf(10) ** (-mp.dps // 4)
         near = mp.sign(at) / gap if mp.isinf(at) else at + (term.value or 1) * gap
         return self(body, {**scope, letter(variable): near})
 
-    def _integral(self, term: Term, scope: Scope) -> Any:
+    def _integral(self, term: Term, scope: Scope) -> mpf:
         body, variable, low, high = term.args
         key = (body, *(value for name, value in scope.items() if name.startswith(":")))
         # A predicted parameter is not in the scope, but follows from the row.
@@ -235,7 +235,7 @@ class Evaluator:
             )
         return self._integrals[key](*self.each((low, high), scope))
 
-    def _root(self, rising: Term, variable: Term, level: Any, scope: Scope) -> Any:
+    def _root(self, rising: Term, variable: Term, level: mpf, scope: Scope) -> mpf:
         """Return where an increasing term reaches a level, by Newton's method from the row's own x."""
         at = scope["x"]
         for _ in range(_NEWTON_STEPS):
@@ -249,7 +249,7 @@ class Evaluator:
                 return at
         raise ValueError("an equation has no solution near the expected one")
 
-    def _inverse(self, term: Term, scope: Scope) -> Any:
+    def _inverse(self, term: Term, scope: Scope) -> mpf:
         applied = term.args[0]
         if applied.kind == "apply":
             return self._root(replace(applied, args=(_FREE,)), _FREE, self(applied.args[0], scope), scope)
@@ -257,7 +257,7 @@ class Evaluator:
             return mp.sqrt(2) * mp.erfinv(2 * self(applied.args[0], scope) - 1)
         return self(replace(applied, value=INVERSES[applied.value]), scope)
 
-    def _probability(self, term: Term, scope: Scope) -> Any:
+    def _probability(self, term: Term, scope: Scope) -> mpf:
         event, variable, cdf = term.args
         edge = self._root(event.args[0], variable, self(event.args[1], scope), scope)
         below = self(cdf, {**scope, variable.name: edge})
@@ -288,7 +288,7 @@ class Evaluator:
             raise ValueError(f"a matrix is {matrix.rows} by {matrix.cols}, not as stated")
         return mp.zeros(matrix.rows, matrix.cols)
 
-    def _typed(self, term: Term, scope: Scope) -> Any:
+    def _typed(self, term: Term, scope: Scope) -> mpf:
         assert self.tree is not None
         values: Mapping[str, Any] = dict(zip(term.value, self.each(term.args, scope), strict=True))
         return evaluate(self.tree.args[1] if term.name == "mass" else self.tree, values)

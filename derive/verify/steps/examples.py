@@ -5,7 +5,7 @@ from itertools import cycle, islice, pairwise, zip_longest
 from typing import Any
 
 import sympy as sp
-from mpmath import mp
+from mpmath import mp, mpf
 
 from derive.notation.symbols import parameter_symbol
 from derive.spec.types import ModelSpec, ParameterSpec
@@ -35,7 +35,7 @@ _BESIDE_A_PEAK = 1e-3  # relative; a step that stays on a peak which holds only 
 _SAME_POINT = 1e-12  # a break point this near an end of the support is that end
 
 
-def precise(value: sp.Expr) -> Any:
+def precise(value: sp.Expr) -> mpf:
     return mp.mpf(float(value)) if value.is_infinite else mp.convert(sp.N(value, mp.dps))
 
 

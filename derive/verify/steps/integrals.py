@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from mpmath import mp
+from mpmath import mp, mpf
 from scipy import integrate
 
 Integrand = Callable[[Any], Any]
@@ -16,7 +16,7 @@ _MOST_TERMS = 500  # after so many, the formula's first correction leaves twelve
 _TINY_STEP = 1e-9  # over which the midpoint rule is better than doubles
 
 
-def _towards(f: Integrand, start: Any, end: Any) -> Any:
+def _towards(f: Integrand, start: mpf, end: mpf) -> mpf:
     """Integrate between a plain point and an end that may be singular or infinite, in log distance."""
     scale = mp.sign(end) * max(1, abs(start)) if mp.isinf(end) else start - end
 
@@ -35,7 +35,7 @@ def _towards(f: Integrand, start: Any, end: Any) -> Any:
     return mp.mpf(whole)
 
 
-def series_sum(f: Integrand, first: Any, last: Any) -> Any:
+def series_sum(f: Integrand, first: mpf, last: mpf) -> mpf:
     """Sum over whole numbers. An endless sum that is slow to settle is finished by Euler-Maclaurin."""
     if mp.isfinite(last):
         return mp.fsum(f(first + k) for k in range(int(last - first) + 1))
@@ -57,7 +57,7 @@ class Antiderivative:
         self.break_points = break_points
         self.known: dict[Any, Any] = {}
 
-    def _between(self, low: Any, high: Any) -> Any:
+    def _between(self, low: mpf, high: mpf) -> mpf:
         points = sorted({low, high, *(point for point in self.break_points if low < point < high)})
         if points == [-mp.inf, mp.inf]:
             points.insert(1, mp.zero)
@@ -70,7 +70,7 @@ class Antiderivative:
                 whole += _towards(self.f, middle, a) + _towards(self.f, middle, b)
         return whole
 
-    def at(self, point: Any) -> Any:
+    def at(self, point: mpf) -> mpf:
         if point not in self.known:
             near = min(self.known, key=lambda other: (abs(other - point), abs(other)), default=point)
             low, high = sorted((near, point))
@@ -78,5 +78,5 @@ class Antiderivative:
             self.known[point] = self.known.get(near, 0) + (gap if near < point else -gap)
         return self.known[point]
 
-    def __call__(self, low: Any, high: Any) -> Any:
+    def __call__(self, low: mpf, high: mpf) -> mpf:
         return -self.at(low) + self.at(high)

@@ -5,7 +5,7 @@ from functools import partial as bound
 from itertools import islice
 from typing import Any
 
-from mpmath import mp
+from mpmath import mp, mpf
 
 from derive.notation.symbols import parameter_symbol
 from derive.notation.tree import Term, of_class, partial, symbol
@@ -24,7 +24,7 @@ _MOST_EXAMPLES = 2
 _MOST_ROWS = 4  # each slope of J takes two passes over the rows
 
 
-def activate(activation: CurveSpec, z: Any) -> Any:
+def activate(activation: CurveSpec, z: Any) -> mpf:
     """Return a typed activation at z, with its settings at their defaults."""
     settings = {
         each.name: mp.mpf(each.value.p) / each.value.q
@@ -93,7 +93,7 @@ class NetworkEvaluator(Evaluator):
         step = mp.mpf(10) ** (-mp.dps // 3)
         at = scope[name]
 
-        def along(*entry: int) -> Any:
+        def along(*entry: int) -> mpf:
             move = step
             if isinstance(at, mp.matrix):
                 move = mp.zeros(at.rows, at.cols)
@@ -106,12 +106,12 @@ class NetworkEvaluator(Evaluator):
             return along(*self._places(variable, scope))
         return mp.matrix([[along(row, column) for column in range(at.cols)] for row in range(at.rows)])
 
-    def _prime(self, term: Term, scope: Scope) -> Any:
+    def _prime(self, term: Term, scope: Scope) -> mpf:
         if (found := _field_and_place(term.args[0])) is None:
             return super()._prime(term, scope)
         return mp.diff(bound(activate, scope["hidden"][found[1] - 1]), self(term.args[0].args[0], scope))
 
-    def _series(self, term: Term, scope: Scope) -> Any:
+    def _series(self, term: Term, scope: Scope) -> mpf:
         body, index, _, count = term.args
         if index not in (j, k):
             return super()._series(term, scope)

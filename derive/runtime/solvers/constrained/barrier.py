@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -134,7 +134,7 @@ class BarrierMethod:
         read_before = problem.reader(path[-2])
         read = problem.reader(path[-1])
 
-        def multipliers(place: int, block: Block) -> Any:
+        def multipliers(place: int, block: Block) -> Vector:
             before, last = (slacks_of(constraints, block, at(block))[place] for at in (read_before, read))
             return np.where(last < ACTIVE_SHRINKAGE * before, weight / last, 0.0)
 

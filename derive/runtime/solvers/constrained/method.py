@@ -8,11 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Mask, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.problem.constraints import Constraint, ConstraintSource, domain_constraints, guarded
 from derive.runtime.problem.objective import Problem
@@ -88,7 +87,7 @@ class ConstrainedProblem:
         read = problem.reader(theta)
         units = [each[span].max(initial=0.0) for span in problem.spans]
 
-        def is_near(block: Block) -> Any:
+        def is_near(block: Block) -> Mask:
             values = read(block)
             near = np.zeros(block.count, bool)
             for constraint in self.constraints:

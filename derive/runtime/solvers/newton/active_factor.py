@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from derive.runtime.arrays import Matrix, Vector
+from derive.runtime.arrays import Array, Indices, Mask, Matrix, Vector
 from derive.runtime.numerics.linalg import PIVOT_MARGIN
 
 REFLECTOR_BLOCK = 16  # columns, in LAPACK's update of a triangular factor
@@ -31,7 +31,7 @@ class ActiveFactor:
         """The diagonal of R, up to signs."""
         return self._room.diagonal()[: len(self.order)]
 
-    def solve(self, rhs: Vector, free: Any) -> Vector | None:
+    def solve(self, rhs: Vector, free: Indices) -> Vector | None:
         """Solve for the `free` coordinates, or return None if their matrix is not definite."""
         is_free, is_new = np.zeros((2, len(self.matrix)), bool)
         is_free[free] = is_new[free] = True
@@ -44,12 +44,12 @@ class ActiveFactor:
         padded[self.order] = self._divide(self._divide(padded[self.order], transposed=1), transposed=0)
         return padded[free]
 
-    def _divide(self, rhs: Any, transposed: int) -> Any:
+    def _divide(self, rhs: Array, transposed: int) -> Array:
         if not len(self.order):
             return rhs
         return linalg.lapack.dtrtrs(self._room[:, : len(self.order)], rhs, trans=transposed)[0]
 
-    def _remove(self, is_leaving: Any) -> None:
+    def _remove(self, is_leaving: Mask) -> None:
         """Drop columns of R, and reflect the rows that have lost their pivots into those below."""
         if not is_leaving.any():
             return
@@ -67,7 +67,7 @@ class ActiveFactor:
         room[first:end, first:end] = linalg.lapack.dtpqrt(0, block, triangle, orphans, overwrite_a=1)[0]
         room[:first, first:end] = columns[:, :first].T
 
-    def _append(self, new: Any) -> bool:
+    def _append(self, new: Indices) -> bool:
         """Border R with new columns, and tell whether the matrix is still definite."""
         if not len(new):
             return True

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Mask, Vector
 from derive.runtime.problem.penalties import TotalPenalty
 from derive.runtime.solvers.newton.curvature import Curvature, DenseCurvature
 from derive.runtime.threads import borrowed_threads
@@ -43,7 +43,7 @@ class L1Term(NamedTuple):
         downward = np.maximum(gradient + np.where(x > 0, rates, -rates), 0.0)
         return np.where(x < self.high, upward, 0.0) + np.where(x > self.low, downward, 0.0)
 
-    def is_smooth(self) -> Any:
+    def is_smooth(self) -> Mask:
         """Tell for each coordinate whether it is clear of its kink and of its bounds."""
         x = self.position
         return ((x != 0) | (self.rates == 0)) & (self.low < x) & (x < self.high)

@@ -6,11 +6,10 @@ The set grows by the columns that most violate the optimality conditions, as in 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Vector
+from derive.runtime.arrays import Mask, Vector
 from derive.runtime.data.rows import Rows
 from derive.runtime.problem.objective import Point, Problem
 from derive.runtime.problem.penalties import TotalPenalty
@@ -61,7 +60,7 @@ def _violations(point: Point, penalty: TotalPenalty) -> Vector:
     return np.maximum(up, down) - penalty.l1_rates
 
 
-def _working_set(point: Point, penalty: TotalPenalty) -> Any:
+def _working_set(point: Point, penalty: TotalPenalty) -> Mask:
     """Tell for each coordinate whether it is free, away from zero, or among the likeliest to leave it."""
     rates = penalty.l1_rates
     violation = _violations(point, penalty)
@@ -71,7 +70,7 @@ def _working_set(point: Point, penalty: TotalPenalty) -> Any:
     return working
 
 
-def _restricted(problem: Problem, working: Any) -> Problem:
+def _restricted(problem: Problem, working: Mask) -> Problem:
     """Return the problem of the working coordinates alone."""
     return problem.with_bases(
         v.basis.only(np.flatnonzero(working[span][v.basis.first_coef :])) if v.penalty.has_l1 else v.basis

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Values, Vector
+from derive.runtime.arrays import DesignMatrix, Matrix, Values, Vector
 from derive.runtime.data.blocks import Block
 from derive.runtime.data.rows import MemoryRows, Parts
 from derive.runtime.jets import Jet, with_eta
@@ -47,7 +47,7 @@ class Hinges:
             self, linear=self.linear - weight * x, quadratic=self.quadratic + weight * np.eye(len(x))
         )
 
-    def standardized(self, block: Block) -> Any:
+    def standardized(self, block: Block) -> DesignMatrix:
         """Return the matrix that multiplies x, for some rows."""
         assert self.problem.eta.design is not None
         return self.problem.eta.basis.standardized(block.designs[self.problem.eta.design])

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.arrays import DesignMatrix, Indices, Matrix, Vector, is_sparse
 from derive.runtime.numerics.linalg import EPSILON, row_norms, scale_rows
 from derive.runtime.solvers.nonsmooth.hinges import Hinges
 from derive.runtime.solvers.nonsmooth.interior_point import HingeProgram, InteriorPoint
@@ -69,7 +69,7 @@ def _solve_in_band(hinges: Hinges, x: Vector, norms: Vector, band: int) -> tuple
     return x, False
 
 
-def _program(hinges: Hinges, some: Any, weight: Any = 1.0, sides: Vector | None = None) -> HingeProgram:
+def _program(hinges: Hinges, some: Indices, weight: Any = 1.0, sides: Vector | None = None) -> HingeProgram:
     """Return the program of `some` hinges, weighted, with those on each of the `sides` merged into one.
 
     Its hinges are the merged ones, then one for each coordinate with an l1 penalty, then those given.
@@ -93,7 +93,7 @@ def _program(hinges: Hinges, some: Any, weight: Any = 1.0, sides: Vector | None 
     return HingeProgram(_below(extra, A), target, tilt, linear, hinges.quadratic, first_penalty)
 
 
-def _below(top: Matrix, A: Any) -> Any:
+def _below(top: Matrix, A: DesignMatrix) -> DesignMatrix:
     if not is_sparse(A):
         return np.vstack([top, A]) if len(top) else A
     from scipy import sparse
@@ -130,7 +130,7 @@ def _solve_program(
     return penalty.clipped(x)
 
 
-def _with_bounds(program: HingeProgram, x: Vector, ends: Vector, bounds: Any) -> HingeProgram:
+def _with_bounds(program: HingeProgram, x: Vector, ends: Vector, bounds: Indices) -> HingeProgram:
     """Put an exact penalty first, for each of some `bounds` among the lower and then the upper `ends`."""
     pull = np.asarray(abs(program.A).sum(axis=0)).ravel() + np.abs(program.linear)
     stiffness = BOUND_STIFFNESS * (pull + np.abs(program.quadratic) @ np.abs(x)).max()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Matrix, Vector, is_sparse
+from derive.runtime.arrays import Indices, Matrix, Vector, is_sparse
 from derive.runtime.numerics.linalg import EPSILON, norm, row_norms
 from derive.runtime.solvers.nonsmooth.interior_point import HingeProgram, InteriorPoint
 
@@ -43,11 +43,11 @@ class _Face:
     def dimension(self) -> int:
         return self.free.shape[1]
 
-    def _unit_rows(self, hinges: Any) -> Matrix:
+    def _unit_rows(self, hinges: Indices) -> Matrix:
         rows = self.program.A[hinges]
         return (rows.toarray() if is_sparse(rows) else rows) / self.norms[hinges, None]
 
-    def pin(self, hinges: Any) -> None:
+    def pin(self, hinges: Indices) -> None:
         """Close the moves that would leave these hinges, up to the first that earlier ones imply."""
         hinges = hinges[: self.dimension]
         rotation, triangle = np.linalg.qr((self._unit_rows(hinges) @ self.free).T, mode="complete")
@@ -64,7 +64,7 @@ class _Face:
         return x
 
 
-def _to_vertex(program: HingeProgram, x: Vector, active: Any, norms: Vector) -> tuple[Vector, Any]:
+def _to_vertex(program: HingeProgram, x: Vector, active: Indices, norms: Vector) -> tuple[Vector, Any]:
     """Move onto the active hinges exactly, then along any flat floor to a corner of it."""
     A = program.A
     Q = program.quadratic
