@@ -66,10 +66,11 @@ print(fit.intercept, *fit.coef, fit.params["s"])
     )
 
 
+@pytest.mark.slow
 def test_emitted_files_pass_ruff_and_mypy(tmp_path, root):
     bundled = [
         compile_spec(AWKWARD_LOSS),
-        *map(artifact, ["gumbel", "gamma_to_normal", "yeo_johnson", "empirical"]),
+        *map(artifact, ["logistic", "gumbel", "softmax", "gamma_to_normal", "yeo_johnson", "empirical"]),
     ]
     for each in bundled:
         (tmp_path / f"{each.spec.name}.py").write_text(standalone(each.source), encoding="utf-8")

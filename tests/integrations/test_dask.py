@@ -178,6 +178,7 @@ def test_killing_a_worker_changes_nothing(client):
     assert found.to_json() == undisturbed.to_json()
 
 
+@pytest.mark.slow
 def test_rows_stay_paired_after_a_merge_between_peers(client):
     keys = pd.DataFrame({"k": np.arange(600)})
     left, right = keys.assign(a=np.sin(keys.k)), keys.assign(y=2 * np.sin(keys.k) + keys.k % 2 / 1000)[::-1]

@@ -125,6 +125,7 @@ def test_a_grid_search_over_processes_with_a_typed_module():
     np.testing.assert_allclose(search.predict(X), plain.predict(X), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_pickle_needs_neither_the_specs_file_nor_the_module(tmp_path):
     (spec := tmp_path / "square.toml").write_text('loss = "e^2"')
     with open(huber.__file__, encoding="utf-8") as source:

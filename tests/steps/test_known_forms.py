@@ -24,6 +24,7 @@ def of_classes(loss, **settings):
         (of_classes("-((1 - s)*y + s/K)*log(p)", s=0.1), "= pₗ − ((1 − s) yₗ + s/K)"),
     ],
 )
+@pytest.mark.slow
 def test_a_loss_of_classes_reaches_its_known_slope(spec, form):
     assert form in text(spec, "gradient")
     assert derive.check(spec).ok

@@ -20,6 +20,7 @@ def test_typed_terms_are_accurate_far_into_the_tails(name):
     ] == []
 
 
+@pytest.mark.slow
 def test_every_step_of_a_curved_term_holds():
     artifact = compiled("brier")
     findings = list(

@@ -60,6 +60,7 @@ def test_the_check_of_the_mass_says_where_the_formula_is_undefined():
 
 
 @pytest.mark.parametrize("exponent", [1.15, 4.0])
+@pytest.mark.slow
 def test_zipfs_exponent_is_fitted_above_its_pole(exponent):
     y = stats.zipf.rvs(exponent, size=300, random_state=0).astype(float)
     best = optimize.minimize_scalar(lambda s: -stats.zipf.logpmf(y, s).sum(), bounds=(1.01, 9))

@@ -84,6 +84,7 @@ def test_the_constant_of_a_wide_window_stays_in_the_fit_and_the_tails():
     assert [fitted.mean()[0], fitted.ppf(0.9)[0]] == pytest.approx([law.mean(), law.ppf(0.9)])
 
 
+@pytest.mark.slow
 def test_a_bump_on_a_falling_background_is_fitted():
     rng = np.random.default_rng(0)
     y = np.r_[rng.normal(125, 2, 400), stats.truncexpon(2, 100, 30).rvs(1600, random_state=rng)]

@@ -145,6 +145,7 @@ def test_intervals_cover(name):
     assert 0.9 <= found.hits.mean() < 1 and found.warned < 0.05
 
 
+@pytest.mark.slow
 def test_many_coefficients_do_not_bias_the_intervals_of_shapes_that_go_with_the_intercept():
     shapes = {"c": 3, "k": 2}
     density = "c*k/s*(y/s)^(c - 1)/(1 + (y/s)^c)^(k + 1)"

@@ -85,6 +85,7 @@ def test_more_columns_than_rows(name, penalty):
     assert optimality_gap(name, X, y, model(name).fit(X, y, cov=None, **penalty)) < 1e-9
 
 
+@pytest.mark.slow
 def test_many_columns_with_no_penalty():
     X, y = simulated("huber", 1800, 1010)
     X[:, -1] = X[:, 0] - X[:, 1]
