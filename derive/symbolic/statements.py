@@ -5,6 +5,7 @@ Each result is spelled as a formula and read again, so later stages treat it as 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import sympy as sp
 
@@ -19,6 +20,7 @@ from derive.symbolic.calculus import derivative
 from derive.symbolic.distribution.antiderivatives import antiderivatives, regrouped
 from derive.symbolic.distribution.cdf import Tails, integrate_tails
 from derive.symbolic.distribution.functions import GammaP, GammaQ
+from derive.symbolic.distribution.hazards import integral_from_factors
 from derive.symbolic.distribution.sympy_integrate import sympy_antiderivative
 from derive.symbolic.equations import NOT_REAL, at_outcome, limit_at
 from derive.symbolic.intervals import Signs
@@ -61,14 +63,15 @@ def _term_integral(term: sp.Expr, piece: Piece, y: sp.Symbol) -> sp.Expr | None:
     unsigned = (symbol for symbol in term.free_symbols - {y} if not symbol.is_positive)
     positive = {symbol: sp.Symbol(symbol.name, positive=True) for symbol in unsigned}
     constant, core = term.as_independent(y, as_Add=False)
-    for assumed in ({}, positive):
-        if found := antiderivatives(Piece(piece.low, piece.high, core.xreplace(assumed), piece.signs), y):
+    # Term by term comes first: shifting y to take in a factor a + b*y would divide by b.
+    for form, assumed in product(dict.fromkeys([sp.expand_mul(core, deep=False), core]), ({}, positive)):
+        if found := antiderivatives(Piece(piece.low, piece.high, form.xreplace(assumed), piece.signs), y):
             whole = sp.Add(*(regrouped(weight * forms[0]) for weight, forms in found))
             antiderivative = whole.xreplace({new: old for old, new in assumed.items()})
             if _is_antiderivative(antiderivative, core, y):
                 break
     else:
-        antiderivative = sympy_antiderivative(core, y)
+        antiderivative = integral_from_factors(core, y) or sympy_antiderivative(core, y)
         if antiderivative is None or not _is_antiderivative(antiderivative, core, y):
             return None
     scale, shape = antiderivative.as_independent(y, as_Add=False)

@@ -169,7 +169,7 @@ class _Kernel:
     def _beta_prime(self, r: sp.Expr, p: sp.Expr, v: sp.Expr) -> Antiderivative:
         q = _plain(-r - p)
         if p == 1:
-            return Antiderivative(-1 / (q or -1), ((1 + v) ** -q if q != 0 else sp.log(1 + v),))
+            return Antiderivative(-sp.S.One / (q or -1), ((1 + v) ** -q if q != 0 else sp.log(1 + v),))
         self._need_positive(p, q)
         if q == 1:
             return Antiderivative(1 / p, ((1 + 1 / v) ** -p,))

@@ -3,11 +3,13 @@
 However the factors were typed, the log-density is a sum, and some of its terms make up -H. Those are the
 ones whose sum has the rest of the density as its slope. Read from the upper end of the support, the same
 form gives the CDF, as for a law that is another CDF raised to a power.
+
+A published hazard is most often the slope of a short H, whose factors it still shows.
 """
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 
 import sympy as sp
 
@@ -23,6 +25,7 @@ from derive.symbolic.probes import Trial, agree, number_at
 
 _MOST_TERMS = 10  # of the log-density; each doubles the number of sums to try
 _MOST_OPERATIONS = 200  # a longer formula is slow to multiply out
+_MOST_FACTORS = 4  # of a hazard; each triples the number of products to try
 
 
 def _multiplied_out(expr: sp.Expr) -> list[sp.Expr]:
@@ -62,6 +65,31 @@ def _matching_sum(
     return None
 
 
+def integral_from_factors(hazard: sp.Expr, x: sp.Symbol) -> sp.Expr | None:
+    """Return an antiderivative that is the logarithm of a divisor, or a product of the hazard's own factors.
+
+    Each factor may be left out, or have its power raised by 1.
+
+    >>> x, b = sp.symbols("x b", positive=True)
+    >>> integral_from_factors((b + x) * x ** (b - 1) * sp.exp(x), x)
+    x**b*exp(x)
+    """
+    factors = [factor for factor in sp.Mul.make_args(hazard) if factor.has(x)]
+    powers = [(f, f.base) for f in factors if f.is_Pow and not f.exp.has(x)]
+    raised = {factor: [sp.powsimp(base ** (factor.exp + 1))] for factor, base in powers}
+    candidates = [sp.log(base) for factor, base in powers if factor.exp == -1]
+    if len(factors) <= _MOST_FACTORS:
+        choices = ([sp.S.One, factor, *raised.get(factor, ())] for factor in factors)
+        candidates += [sp.Mul(*chosen) for chosen in product(*choices)]
+    names = sorted(hazard.free_symbols - {x}, key=str)
+    trial = {name: sp.Rational(7 + place, 19) for place, name in enumerate(names)}
+    for candidate in candidates:
+        ratio = hazard / derivative(candidate, x)
+        if agree(*(number_at(ratio, {**trial, x: sp.Rational(place, 7)}) for place in (3, 10))):
+            return sp.powsimp(sp.factor_terms(ratio).xreplace({x: sp.S.One})) * candidate
+    return None
+
+
 def hazard_tails(
     density: sp.Expr, x: sp.Symbol, support: SupportSpec, signs: Signs, trials: Sequence[Trial]
 ) -> tuple[sp.Expr, sp.Expr] | None:
@@ -74,8 +102,8 @@ def hazard_tails(
     """
     if has_breakpoints(density, x) or sp.count_ops(density) > _MOST_OPERATIONS:
         return None
-    product = sp.factor_terms(sp.expand_power_exp(density)) if density.is_Add else density
-    log_density = split_log(product, signs)
+    factored = sp.factor_terms(sp.expand_power_exp(density)) if density.is_Add else density
+    log_density = split_log(factored, signs)
     terms = [term for term in _multiplied_out(log_density) if term.has(x)]
     if len(terms) > _MOST_TERMS:
         return None

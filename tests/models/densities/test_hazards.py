@@ -192,3 +192,28 @@ def test_the_interval_of_a_quantile_ignores_a_cdf_that_is_all_rounding():
         lives = module.distribution(module.fit(None, np.minimum(y, end), event=y < end, start=start))
         low, high = lives.ppf_interval(0.2)
         assert (lives.sf_interval(low)[0], lives.sf_interval(high)[1]) == pytest.approx((0.8, 0.8))
+
+
+@slow
+@pytest.mark.filterwarnings("error::derive.AccuracyWarning")
+@pytest.mark.parametrize(
+    ("hazard", "cumulative"),
+    [
+        ("a*(g + c*y)*y^(g - 1)*exp(c*y)", lambda y, a, g, c: a * y**g * np.exp(c * y)),
+        ("a*g*(y/c)^(g - 1)*exp((y/c)^g)", lambda y, a, g, c: a * c * np.expm1((y / c) ** g)),
+        (
+            "a*g*y^(g - 1)*exp(-y^g)/(c + exp(-y^g))",
+            lambda y, a, g, c: a * np.log((c + 1) / (c + np.exp(-(y**g)))),
+        ),
+        (
+            "(a + g*y)*exp(-c*y)",
+            lambda y, a, g, c: (a * c + g - (a * c + g + g * c * y) * np.exp(-c * y)) / c**2,
+        ),
+    ],
+)
+def test_a_published_hazard_gives_its_cumulative_hazard_back(hazard, cumulative):
+    parameters = dict.fromkeys("agc", "positive")
+    module = derive.build({"hazard": hazard, "predicts": "a", "parameters": parameters})
+    y = np.array([0.01, 0.7, 3.0])
+    minus_log_survival = module.MODEL.right(0, y, *np.log([1.4, 0.6, 0.8]))[0]
+    np.testing.assert_allclose(minus_log_survival, cumulative(y, 1.4, 0.6, 0.8))
