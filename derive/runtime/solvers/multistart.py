@@ -21,7 +21,7 @@ from derive.runtime.solvers.locations import placed_starts
 from derive.runtime.solvers.outcome import Budget, Failure, Outcome
 from derive.runtime.solvers.smooth import SmoothMethod, screening_budget
 from derive.runtime.solvers.start_search import is_on_plateau, losses_after, tuned_start
-from derive.runtime.solvers.starts import quick_start, residual_spread, starting_points
+from derive.runtime.solvers.starts import quick_start, residual_spread, starting_points, starts_in_units
 from derive.runtime.solvers.trimmed_start import trimmed_starts
 
 DISTINCT_LOSS, DISTINCT_LOSS_ON_SAMPLE = 0.1, 5.0  # optima whose summed losses differ by less count as one
@@ -119,6 +119,13 @@ class Multistart:
             best = self._better(best, self._follow(start))
         return best
 
+    def unstuck(self, best: Run) -> Run:
+        """Return the best of a run and, if it is stuck, those from starts in the units of y."""
+        is_regular = best.outcome.failure is not Failure.UNBOUNDED and not self.problem.structure.location
+        for start in starts_in_units(self.problem) if is_regular and self._is_stuck(best) else ():
+            best = self._better(best, self._follow(start))
+        return best
+
     def optima(self, best: Run) -> Optima:
         """Count the distinct optima that were met, and the runs that ended at the best."""
         values = np.sort([run.outcome.value for run in self.runs if not run.outcome.failure])
@@ -156,15 +163,18 @@ class Multistart:
         unit = 1.0 if self.problem.likelihood else abs(best.outcome.value)
         return (DISTINCT_LOSS if self.is_whole else DISTINCT_LOSS_ON_SAMPLE) * unit / self.problem.rows.count
 
+    def _is_stuck(self, run: Run) -> bool:
+        """Tell whether a run failed, or ended where some variable does not matter."""
+        end = run.outcome
+        return bool(end.failure) or is_on_plateau(self.problem, self.problem.evaluate(end.theta, 2))
+
     def _has_rival(self, best: Run) -> bool:
         """Tell whether a run found another optimum. Once the best is confirmed, a plateau counts as none."""
-        problem = self.problem
         optima = self.optima(best)
-        if optima.distinct == 1 or optima.hits < CONFIRMING_HITS or not problem.likelihood:
+        if optima.distinct == 1 or optima.hits < CONFIRMING_HITS or not self.problem.likelihood:
             return optima.distinct > 1
         level = best.outcome.value + self._distinct_gap(best)
-        ends = (run.outcome for run in self.runs if not run.outcome.failure and run.outcome.value > level)
-        return not all(is_on_plateau(problem, problem.evaluate(end.theta, 2)) for end in ends)
+        return not all(self._is_stuck(run) for run in self.runs if run.outcome.value > level)
 
     def _is_rugged(self, best: Run) -> bool:
         """Tell whether runs disagree, the loss is sharp, or it has several minima along eta's intercept."""
@@ -273,6 +283,8 @@ def searched_starts(
 
     search = Multistart(small, method, limits, is_whole)
     best = search.search(starts)
+    if problem.loss.model.right is not None and is_searched:  # a hazard is then cheap to try
+        best = search.unstuck(best)
     if problem.loss.model.modes is not None and is_searched:
         best = search.with_bump(best)
     if is_whole and best.outcome.failure:

@@ -62,13 +62,17 @@ def best_seeds(
     seeds = parameter_seeds(problem, spread, held, units)
     if not seeds.size:
         return [theta]
-    moves = np.c_[np.zeros(len(seeds)), seeds]
-    faults, losses = losses_after(problem, theta, moves)
-    best = np.lexsort((losses, faults))[:MOST_SEEDS_EXAMINED]
-    ranked = [moved_intercepts(problem, theta, moves[at]) for at in best]
+    ranked = ranked_starts(problem, theta, np.c_[np.zeros(len(seeds)), seeds])
     if held:  # they lie among the data, so the best seed is on no plateau
         return ranked[:count]
     return list(islice((seed for seed in ranked if is_sensitive(problem, seed)), count)) or ranked[:1]
+
+
+def ranked_starts(problem: Problem, theta: Vector, moves: Matrix) -> list[Vector]:
+    """Return theta after each of the best moves of the intercepts, the lowest loss first."""
+    faults, losses = losses_after(problem, theta, moves)
+    best = np.lexsort((losses, faults))[:MOST_SEEDS_EXAMINED]
+    return [moved_intercepts(problem, theta, moves[at]) for at in best]
 
 
 def is_sensitive(problem: Problem, theta: Vector) -> bool:

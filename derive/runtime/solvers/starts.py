@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -32,6 +32,7 @@ from derive.runtime.solvers.start_search import (
     is_sensitive,
     moved_intercepts,
     parameter_seeds,
+    ranked_starts,
     tuned_start,
 )
 
@@ -41,6 +42,7 @@ JUDGING_ROWS, MOST_JUDGING_ROWS = 256, 300  # a start is judged on a sample of t
 FEWEST_EXACT_ROWS = 20  # with so many, censored rows are left out of that: a CDF can cost a hundredfold
 FEWEST_MIDDLES = 5  # with fewer distinct intervals, a line may fit their middles exactly
 SEEDS_FOR_SEVERAL_MODES = 4
+MOST_VARIABLES_IN_UNITS = 5  # each multiplies the combinations by five
 MISSED_OUTLIER = 10  # a loss so many times that of the sample shows a row that the sample lacked
 NEAR_TIE = 0.01  # relative; among starts this close, the more robust is taken
 ORDINARY_SIZE = 10.0  # for a y within this factor of 1, pure numbers serve as times and rates
@@ -141,6 +143,28 @@ def _candidates(problem: Problem, seed_count: int) -> tuple[list[Vector], Vector
         starts[0] = tuned_start(problem, _minimax_fit(problem, starts[0]), spread)
         values[0] = _nan_as_inf(problem.evaluate(starts[0]).value)
     return starts, values
+
+
+def starts_in_units(problem: Problem) -> list[Vector]:
+    """Return the best starts at which every variable matters, and has a size that y's units give it.
+
+    The usual ones may switch a term of a hazard off, where they cannot find its scale.
+    """
+    assert isinstance(problem.rows, MemoryRows)
+    small = replace(problem, rows=_sampled(problem.rows))
+    units = _units_of_y(small)
+    if not units or len(problem.variables) > MOST_VARIABLES_IN_UNITS:
+        return []
+    time, rate = units
+    guesses = {
+        "real": [1.1, time, rate, -rate],
+        "positive": [1.1, time, rate, rate**2, np.exp(rate)],  # the last is a factor of growth, as in c^y
+        "unit": [0.4],
+    }
+    parameters = [variable.parameter for variable in problem.variables]
+    moves = np.array(list(product(*(LINKS[p.link].link(np.array(guesses[p.domain])) for p in parameters))))
+    seeds = ranked_starts(small, np.zeros(problem.size), moves[np.isfinite(moves).all(axis=1)])
+    return list(islice((seed for seed in seeds if is_sensitive(small, seed)), SEEDS_FOR_SEVERAL_MODES))
 
 
 def _has_negative(problem: Problem, theta: Vector) -> bool:

@@ -123,6 +123,13 @@ def test_a_plateau_beside_a_confirmed_optimum_sets_off_no_search(monkeypatch):
     assert abs(fit.params["g"] - 0.128) < 3 * fit.standard_errors["g"]
 
 
+@slow
+@pytest.mark.parametrize("unit", [1.0, 365.25])
+def test_a_factor_of_growth_is_found_just_above_one(reference, unit):
+    fit = fit_channing(law("hazard", "c + a*g^y"), reference, unit)
+    assert np.log(fit.params["g"]) * unit == pytest.approx(MAKEHAM_ON_CHANNING["g"][0], rel=1e-6)
+
+
 def makeham(y, a, g, c):
     return c * y + a * np.expm1(g * y) / g
 
