@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from derive.integrations.modules import from_toml
-from derive.questions.edges import names_on_an_edge
+from derive.questions.edges import bounds_by_name, names_on_an_edge
 from derive.questions.families import family_edges
 from derive.runtime.alerts import ConvergenceWarning, FitWarning, listed, warn
 from derive.runtime.result import Fit, read_fit
@@ -62,7 +62,7 @@ def anova(smaller: Fit, larger: Fit) -> NestedTest:
     sums = _checksums(smaller, larger)
     if sums and not _are_equal(sums[0].weights, sums[1].weights):
         raise ValueError("the two fits must have the same weights, but they differ")
-    few, many = _parameter_count(smaller), _parameter_count(larger)
+    few, many = (_parameter_count(fit) + _count_on_bounds(fit) for fit in (smaller, larger))
     if few >= many:
         raise ValueError(
             f"the smaller fit comes first, but these have {few} and {many} parameters. "
@@ -116,6 +116,15 @@ def _parameter_count(fit: Fit) -> int:
     """Return the count that AIC charges for, which leaves out held estimates and collinear columns."""
     assert fit.aic is not None and fit.loglik is not None
     return round(fit.aic / 2 + fit.loglik)
+
+
+def _count_on_bounds(fit: Fit) -> int:
+    """Return how many estimates were free to move and ended on a bound. A test counts them, unlike AIC."""
+    ranges = bounds_by_name(fit).items()
+    free = (
+        (fit.estimates[name], ends) for name, ends in ranges if name not in fit.held and ends[0] < ends[1]
+    )
+    return sum(any(_are_equal(value, end) for end in ends) for value, ends in free)
 
 
 def _as_fit(name: str, fit: Any) -> Fit:

@@ -111,6 +111,13 @@ def test_an_edge_is_found_whatever_the_parameters_are_called(smaller, hazard, ed
     assert [warning.split()[0] for warning in test.warnings] == edges
 
 
+@pytest.mark.filterwarnings("ignore:.*on the edge", "ignore:.*bound")
+def test_an_estimate_that_ends_on_its_bound_is_still_tested():
+    bounded = derive.fit("poisson", TABLE, "y ~ x", bounds=(-np.inf, 0))
+    test = derive.anova(derive.fit("poisson", TABLE, "y ~ 1"), bounded)
+    assert (test.statistic, test.df, len(test.warnings)) == (pytest.approx(0, abs=1e-9), 1, 1)
+
+
 def test_compare_puts_the_least_aic_first():
     table = derive.compare({"poisson": poisson.fit(X, Y), "wider": negative_binomial.fit(X[::-1], Y[::-1])})
     assert ([*table.index], [*table]) == (["wider", "poisson"], ["loglik", "parameters", "aic", "bic"])
