@@ -8,6 +8,7 @@ from types import ModuleType
 
 import mpmath
 import numpy as np
+import sympy as sp
 
 from derive.runtime.links import LINKS
 from derive.spec.types import ModelSpec
@@ -181,8 +182,11 @@ def _textbook_values(
         yield name, float(getattr(module, name)(probe.y, probe.eta, **probe.natural)), truth
     if spec.curve is not None:  # its objective has no linear predictor through which to set eta
         return
-    point = {column.symbol: probe.row[column.name] for column in spec.data}
-    point |= {p.symbol: probe.natural[p.keyword] for p in spec.parameters}
+    with mpmath.workdps(_DIGITS[0]):  # at the truth's own point, since the constant may be most of the loss
+        named = named_values(spec, probe.row, probe.eta, probe.others)
+        point = {
+            each.symbol: sp.Float(named[each.name], _DIGITS[0]) for each in (*spec.data, *spec.parameters)
+        }
     factor, constant = (part.evalf(30, subs=point) for part in (derivation.factor, derivation.constant))
     problem = ([[1.0]], [probe.y], [probe.eta], 0.0)
     if factor.is_Number and constant.is_Number and constant.is_finite:

@@ -130,6 +130,15 @@ def test_a_factor_of_growth_is_found_just_above_one(reference, unit):
     assert np.log(fit.params["g"]) * unit == pytest.approx(MAKEHAM_ON_CHANNING["g"][0], rel=1e-6)
 
 
+@slow
+@pytest.mark.filterwarnings("error::derive.AccuracyWarning")
+def test_a_regressed_share_is_not_lost_beside_the_rest_of_the_loss():
+    parameters = {"s": "positive", "k": "positive", "p": "unit"}
+    spec = {"cdf": "p*(1 - exp(-(y/s)^k))", "support": "positive", "predicts": "p", "parameters": parameters}
+    expected = -np.log(0.5 * stats.weibull_min(1.5, scale=2).pdf(3))
+    assert derive.build(spec).loss(3, 0, s=2, k=1.5) == pytest.approx(expected)
+
+
 def makeham(y, a, g, c):
     return c * y + a * np.expm1(g * y) / g
 
