@@ -5,12 +5,14 @@ import subprocess
 import sys
 from functools import cache
 
+import mpmath
 import pytest
 from click.testing import CliRunner
 
 from derive import AccuracyWarning
 from derive.cli import main
 from derive.pipeline import compile_spec
+from derive.verify.expected.numbers import settled
 
 TWO_OUTPUTS = {
     "name": "two_outputs",
@@ -106,3 +108,8 @@ def test_the_command_writes_tests_that_run_without_derive(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "ruff", "check", "--isolated", "test_poisson.py"], cwd=tmp_path, check=True
     )
+
+
+def test_an_expected_value_keeps_a_term_that_low_precisions_all_lose():
+    size = mpmath.mpf(10) ** 200  # as a dispersion is at a score of 460
+    assert settled(lambda: [size * mpmath.log(size / (size + 3))]) == pytest.approx([-3])

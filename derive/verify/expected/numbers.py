@@ -12,7 +12,9 @@ from derive.runtime.arrays import Vector
 from derive.verify.oracle import differences
 
 Function = Callable[[Sequence[mpf]], mpf]
-_DIGITS = (80, 120, 450, 600)  # 1 - p at eta = 800 needs 350, and a second difference loses 45
+# 1 - p at eta = 800 needs 350 digits, and a second difference loses 45. Each pair has a precision that
+# suffices, since two that both lose a small term would agree on a wrong value.
+_DIGITS = (80, 450, 600)
 _SETTLED = 1e-12  # relative, between two precisions
 _LARGEST = 1e100  # a larger value leaves intermediate products no room
 _SEARCH_DIGITS = 30
