@@ -25,7 +25,7 @@ def _missing_variable(name: str, key: str, known: Collection[str], typed: Collec
         return "the variable of a model's density is called `y`" + (
             f"; {_TRANSFORM_HINT}" if name == "x" else ""
         )
-    if {"e", "mu", "μ"}.intersection(typed):
+    if {"e", "mu", "μ"}.intersection(typed) or (key == "loss" and not {"mu", "μ"}.intersection(known)):
         return None
     if key == "noise" or (name in _ERROR and "y" not in typed):
         return "the error, y - mu, is called `e`"

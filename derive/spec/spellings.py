@@ -45,6 +45,9 @@ class _PlainPrinter(StrPrinter):
     def _print_Heaviside(self, step: sp.Expr) -> str:
         return self.doprint(step.rewrite(sp.Piecewise))
 
+    def _print_KroneckerDelta(self, delta: sp.KroneckerDelta) -> str:
+        return self.doprint(sp.Eq(*delta.args[:2]))
+
     def _print_Piecewise(self, cases: sp.Piecewise) -> str:
         *others, (last, condition) = cases.args
         if condition is not sp.true:
@@ -125,6 +128,7 @@ def _vocabulary(table: Mapping[str, Any], key: str, more: tuple[str, ...]) -> Vo
         if has_classes
         else _ROWS,
         prediction=predicted[0] if has_prediction and predicted else None,
+        outputs=predicted if is_of_rows else (),
         is_open=is_open,
         is_always=lambda condition: _is_always(table, condition),
     )

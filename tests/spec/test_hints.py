@@ -63,3 +63,8 @@ def test_a_notebook_shows_the_message_and_no_frames():
         "    e^2 + q",
         "          ^",
     ]
+
+
+def test_a_loss_that_has_no_mu_gets_no_hint_about_it():
+    with pytest.raises(SpecError, match="declare it under"):
+        load({"loss": "-y*(1 - p)^focus*log(p)", "support": "classes"})

@@ -40,6 +40,16 @@ HUBER = r"""\begin{cases} \frac{1}{2}e^2 & \text{for } |e| \le \delta, \\
     \delta \cdot \left(|e| - \frac{1}{2}\delta\right), & \text{%s} \end{cases}"""
 PLAIN_HUBER = "e^2/2 if abs(e) <= delta else delta*(abs(e) - delta/2)"
 PUBLISHED = [
+    (
+        loss(predicts=["mu", "sigma"], parameters={"sigma": P}),
+        r"\frac{(y_i - \hat\mu_i)^2}{2\hat\sigma_i^2} + \textcolor{red}{\log\hat{\sigma}_i}",
+        "(y - mu)^2/(2*sigma^2) + log(sigma)",
+    ),
+    (
+        loss(parameters={"c": setting(1)}),
+        r"\begin{cases} |e| & |e| \le c, \\ \frac{e^2 + c^2}{2c} & |e| > c. \end{cases}",
+        "abs(e) if abs(e) <= c else (e^2 + c^2)/(2*c)",
+    ),
     (loss(), r"\frac{1}{2} e^2", "e^2/2"),
     (loss(), r"\tfrac12 (y_i - \hat{y}_i)^2.", "e^2/2"),
     (loss(), r"\log\cosh(y - \hat y)", "log(cosh(e))"),
@@ -214,6 +224,10 @@ def test_a_name_of_several_letters_is_upright_or_declared(latex, parameters):
         (r"s\log{\mu}^2", r"\log", ["log(mu)^2", "log(mu^2)"]),
         (r"s {y - \mu}", "{", ["(y - mu) as one factor", "its terms apart"]),
         (r"s (1 - \pi) e^2", "-", ["1 less a probability", "1 - 3.14"]),
+        (r"s e^2 \quad (3)", "(", ["a factor", "the equation's number"]),
+        (r"\frac{e^2}{s^2(y)}", "s", ["a function `s`", "`s` times the bracket"]),
+        (r"\log s \exp(e)", r"\log", ["log(s*exp(e))", "log(s)*exp(e)"]),
+        (r"s e^2 + I_{\{0\}}(y)", "{", ["a set", "a Bessel function's order"]),
         (r"1e-3 + s e^2", "1", ["the number 1e-3", "1 times e-3"]),
     ],
 )
@@ -321,6 +335,7 @@ def test_sympy_expressions_are_formulas():
     huber = sp.Piecewise((0.5 * e**2, sp.Abs(e) <= delta), (delta * (sp.Abs(e) - delta / 2), True))
     module = derive.build({"loss": huber, "parameters": {"delta": setting(1)}})
     assert list(module.loss([0.5, 3.0], [0.0, 0.0])) == [0.125, 2.5]
+    assert load({"loss": sp.KroneckerDelta(sp.Symbol("y"), 0) + e**2}).formula.text == "e**2 + (0 == y)"
     with pytest.raises(derive.SpecError, match="needs a name"):
         load({"loss": sp.Symbol("e + 1") ** 2})
     with pytest.raises(derive.SpecError, match="a case for True"):

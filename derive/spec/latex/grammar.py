@@ -93,6 +93,8 @@ class _Reader(NameReader):
     def has_factor(self) -> bool:
         """Tell whether a factor follows with no operator."""
         token = self.peek()
+        if token.text == ".":  # a full stop, unless it begins a number
+            return self.peek(1).is_digit
         return token.text not in _NO_FACTORS and not (token.text == "|" and self.in_bars)
 
     def product(self) -> Part:
@@ -109,7 +111,12 @@ class _Reader(NameReader):
             elif self.skip("*"):
                 part = times(part, self.signed(self.factor))
             elif self.has_factor():
+                is_bracketed = self.peek().text == "("
                 after = self.factor()
+                if is_bracketed and re.fullmatch(r"[\d.]+", after.text) and not self.peek().text:
+                    raise two_readings(
+                        column, "a factor", "the equation's number", r"leave it out, or write \cdot"
+                    )
                 if re.fullmatch(r"\d+", part.text) and re.fullmatch(r"\d+/\d+", after.text):
                     mixed = Part(f"{part.text} + {after.text}")
                     raise two_readings(column, times(part, after), mixed, r"write \cdot or +")
@@ -354,8 +361,10 @@ class _Reader(NameReader):
         is_new_word = token.is_word and self.words.is_open and not self.words.known(letter)
         is_called = is_new_word and self.peek(ahead).text == "("
         name = self.name(letter, token)
-        if self.peek().text == "(" and letter_of(self.peek(1)) and self.peek(2).text == ")":
-            is_called = self.peek(3).text not in ("^", "_", "!")  # nothing else needs brackets round a letter
+        ahead = 1 + len(self.group_at(1)) if self.peek().text == "^" else 0
+        opening, inner, closing, after = (self.peek(ahead + k) for k in range(4))
+        if opening.text == "(" and letter_of(inner) and closing.text == ")":
+            is_called = after.text not in ("^", "_", "!")  # nothing else needs brackets round a letter
         if is_called:
             remedy = r"write the function out, or \cdot for the product"
             raise two_readings(token.column, f"a function `{name}`", f"`{name}` times the bracket", remedy)
@@ -385,6 +394,9 @@ class _Reader(NameReader):
         """Read a Bessel function's order and argument, if these follow and spell no declared name."""
         start = self.place
         if self.skip("_") and (self.peek().text == "{" or self.peek().is_digit or letter_of(self.peek())):
+            if self.peek(1).text in BRACKETS and self.peek().text == "{":
+                remedy = "write an indicator with its condition, as in I(y = 0)"
+                raise two_readings(self.peek().column, "a set", "a Bessel function's order", remedy)
             order = self.argument()
             if not self.words.known(f"{letter}_{order.text.replace('*', '')}") and self.skip("("):
                 return call(BESSEL_LETTERS[letter], order, self.group(")"))
@@ -411,7 +423,8 @@ class _Reader(NameReader):
             after = self.factor()
             readings = applied(over(argument, after)), over(applied(argument), after)
             raise two_readings(token.column, *readings, "put the argument in brackets")
-        if self.has_factor() and not function_of(self.peek()):
+        following = function_of(self.peek())  # sin x cos x is a product, but log c exp(x) is seldom one
+        if self.has_factor() and (not following or (function, following) == ("log", "exp")):
             after = self.factor()
             readings = applied(times(argument, after)), times(applied(argument), after)
             raise two_readings(token.column, *readings, "put the argument in brackets")

@@ -63,6 +63,7 @@ class Vocabulary:
     by_row: Collection[str]  # those that have a value for each row, and so may carry its index
     indices: Collection[str]  # the subscripts that count rows or classes
     prediction: str | None  # what a loss calls the prediction of y; it is what ŷ stands for
+    outputs: Collection[str]  # the predicted names, which may wear a hat
     is_open: bool  # whether an undeclared name is a coefficient, as in a curve
     is_always: Callable[[str], bool]  # whether a plain condition holds for all values of its names
 
@@ -79,9 +80,11 @@ class Vocabulary:
         whole = f"{letter}_{subscript}" if subscript else letter
         if known := self.known(whole):
             return known
-        is_hatted = letter in ("y_hat", f"{self.prediction}_hat")
-        if is_hatted and self.prediction and subscript in ("", *self.indices):
+        if letter == "y_hat" and self.prediction and subscript in ("", *self.indices):
             return self.prediction
+        unhatted = letter.removesuffix("_hat")
+        if unhatted != letter and (output := self.name(unhatted, subscript)) in self.outputs:
+            return output
         rest = "" if subscript in self.indices else subscript.removeprefix("i").removesuffix("i")  # of x_{i1}
         bare = self.known(f"{letter}_{rest}" if rest else letter)
         return bare if bare and bare in self.by_row else whole

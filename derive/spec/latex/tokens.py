@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from derive.errors import SpecError
 
 _TOKEN = re.compile(
-    r"(?P<layout>\s+|~|\\[,;:! ]|\\(?:left|right)\s*\.|\\(?:label|tag\*?|hspace\*?)\s*\{[^{}]*\}"
+    r"(?P<layout>\s+|~|\\[,;:! ]|\\(?:left|right)\s*\."
+    r"|\\(?:label|tag\*?|hspace\*?|(?:text)?color)\s*\{[^{}]*\}"
     r"|\\(?:displaystyle|textstyle|limits|nonumber|notag)(?![a-zA-Z]))"
     r"|(?P<row>\\\\(?:\[[\d.]+[a-z]{2}\])?)"
     r"|(?P<cases>\\begin\s*\{d?cases\*?\}"
