@@ -9,7 +9,7 @@ import sympy as sp
 
 from derive.lowering import functions as fn
 from derive.lowering.context import DECAYING, GROWING, Context, parts
-from derive.lowering.rules.sums import absorb
+from derive.lowering.rules.sums import absorb, factored
 from derive.spec.functions import Abs
 
 
@@ -84,7 +84,7 @@ def _grow_together(factors: list[sp.Expr], at: Context) -> bool:
             return False
         else:
             waiting += parts(expr)
-    rates = [sp.factor_terms(rate) for rate in found if rate != 0]
+    rates = [factored(rate) for rate in found if rate != 0]
     return all(at.signs.positive(rate / rates[0]) for rate in rates)
 
 

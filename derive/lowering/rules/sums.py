@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import permutations, product
 from math import prod
 
@@ -14,6 +15,9 @@ from derive.spec.functions import Phi, loggamma
 _MOST_MONOMIALS = 64  # that one product is multiplied out to
 _FACTORED_POWERS = range(2, 7)  # p^k - 1 is (p - 1) times k terms, which is too long past these
 _BINOMIAL_POWERS = range(3, 9)  # the whole k for which (1 + z)^k - 1 becomes one function
+
+# The same few exponents recur in every derivative, and are slow to factor.
+factored = lru_cache(maxsize=1024)(sp.factor_terms)
 
 
 def _combine(
@@ -111,7 +115,7 @@ def close_exponentials(expr: sp.Expr, at: Context) -> sp.Expr | None:
         for g in sp.ordered(expr.atoms(sp.exp) - {f}):
             if not set(sp.Add.make_args(f.exp)) & set(sp.Add.make_args(g.exp)):
                 continue
-            gap = sp.factor_terms(f.exp - g.exp)
+            gap = factored(f.exp - g.exp)
             above = -f * fn.Expm1(-gap)
             below = g * fn.Expm1(gap)
             if at.signs.nonnegative(gap):
