@@ -184,9 +184,8 @@ def _textbook_values(
         return
     with mpmath.workdps(_DIGITS[0]):  # at the truth's own point, since the constant may be most of the loss
         named = named_values(spec, probe.row, probe.eta, probe.others)
-        point = {
-            each.symbol: sp.Float(named[each.name], _DIGITS[0]) for each in (*spec.data, *spec.parameters)
-        }
+        point = {column.symbol: sp.Float(named[column.name], _DIGITS[0]) for column in spec.data}
+        point |= {p.symbol: sp.Float(named[p.name], _DIGITS[0]) for p in spec.parameters}
     factor, constant = (part.evalf(30, subs=point) for part in (derivation.factor, derivation.constant))
     problem = ([[1.0]], [probe.y], [probe.eta], 0.0)
     if factor.is_Number and constant.is_Number and constant.is_finite:

@@ -24,6 +24,7 @@ def test_a_power_law_on_a_window_passes_through_a_power_of_one(domain, link):
     np.testing.assert_allclose(module.loss(y, link(1.0)), -stats.loguniform(5, 50).logpdf(y))
     np.testing.assert_allclose(module.loss(y, link(2.5)), -stats.truncpareto(1.5, 10, scale=5).logpdf(y))
     np.testing.assert_allclose(module.loss(y, link(900.0)), 900 * np.log(y / 5) - np.log(899 / 5))
+    np.testing.assert_allclose(module.MODEL.left(0, y, link(1.0))[0], -stats.loguniform(5, 50).logcdf(y))
 
 
 def test_a_parameter_that_no_double_holds_is_for_the_full_check_alone():

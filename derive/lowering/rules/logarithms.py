@@ -186,21 +186,26 @@ def log_of_one_plus(x: sp.Expr, at: Context) -> sp.Expr | None:
 
 
 def log_of_divided_difference(x: sp.Expr, at: Context) -> sp.Expr | None:
-    """Cancel a factor against the difference of two exponentials that changes sign with it.
+    """Cancel the signs of a product against those of its differences of two exponentials.
 
     >>> log_of_divided_difference((sp.exp(3 * z) - sp.exp(z)) / z, at)
     z + LogExprel(2*z) + log(2)
     """
-    for factor in x.args if x.is_Mul and sp.count_ops(x) <= _MOST_OPERATIONS_TO_FACTOR else ():
+    if not x.is_Mul or sp.count_ops(x) > _MOST_OPERATIONS_TO_FACTOR:
+        return None
+    logs = []
+    rest = x
+    for factor in x.args:
         base, power = factor.as_base_exp()
         added, taken = sp.sift(sp.Add.make_args(base), at.signs.positive, binary=True)
         is_difference = len(added) == len(taken) == 1 and at.signs.positive(-taken[0])
         if is_difference and abs(power) == 1 and at.is_exponential(base):
             low = at.log(-taken[0])
             gap = at.log(added[0]) - low
-            rest = sp.factor(x / factor * gap**power)
-            if at.signs.positive(rest):
-                return at.log(rest) + power * (low + fn.LogExprel(gap))
+            logs.append(power * (low + fn.LogExprel(gap)))
+            rest = rest / factor * gap**power
+    if logs and at.has_smooth_log(rest := sp.factor(rest)):
+        return sp.Add(at.log(rest), *logs)
     return None
 
 
