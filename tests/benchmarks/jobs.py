@@ -185,6 +185,33 @@ def curve(formula, function, truth):
     return Race(x, lambda: model.fit(x, y).predict(x[:1000]), {"curve_fit": peer}, 2, agreement=1e-5)
 
 
+def class_curves(rows):
+    """Race BFGS on a cross-entropy and its gradient written by hand, from the truth."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, rows)
+    truth = np.array([[-1, 3, 0.5], [1, -4, 0.3]])
+    model = derive.build({"curve": "a + b*exp(-k*x)", "data": ["x"], "support": "classes"})
+
+    def scores(theta):
+        a, b, k = np.reshape(theta, (2, 3)).T[:, :, None]
+        decay = np.exp(-k * x)
+        return np.vstack([0 * x, a + b * decay]), [np.ones_like(decay), decay, -b * x * decay]
+
+    y = (scores(truth)[0] + rng.gumbel(size=(3, rows))).argmax(axis=0)
+    is_own = np.arange(3)[:, None] == y
+
+    def objective(theta):
+        Z, slopes = scores(theta)
+        log_p = special.log_softmax(Z, axis=0)
+        misses = (np.exp(log_p) - is_own)[1:]
+        return -log_p[is_own].mean(), np.transpose(
+            [(misses * slope).mean(axis=1) for slope in slopes]
+        ).ravel()
+
+    peers = {"BFGS": lambda: optimize.minimize(objective, truth.ravel(), jac=True, tol=1e-8).x}
+    return Race(x, lambda: np.array(list(model.fit(x, y, cov=None).estimates.values())), peers, 0, 1e-4)
+
+
 def on_each(kinds, job, *arguments, **options):
     return {features: partial(job, *arguments, features=features, **options) for features in kinds}
 
@@ -231,6 +258,7 @@ JOBS = {
             (1, 4, 6, 1.2),
         ),
     },
+    "class_curves": {f"{rows:,} rows": partial(class_curves, rows) for rows in (3_000, 300_000)},
     "wide_ridge": on_each_standardized(wide_ridge),
     "lasso": on_each_standardized(lasso),
     "lasso_path": on_each_standardized(lasso_path, 100_000, 200, target=5),

@@ -113,6 +113,16 @@ class CurveStage:
 
 
 @dataclass(frozen=True, eq=False)
+class ClassCurveStage(CurveStage):
+    """The curve of the class at one place among them, with that class's offset against the first."""
+
+    place: int = 1
+
+    def offset(self, block: Block) -> Vector:
+        return block.columns[OFFSET][:, self.place] - block.columns[OFFSET][:, 0]
+
+
+@dataclass(frozen=True, eq=False)
 class LossAtCurve:
     """A loss whose first input is a curve, which no link keeps inside its domain."""
 

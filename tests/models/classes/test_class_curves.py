@@ -59,6 +59,18 @@ def test_the_fit_needs_no_start_in_any_unit(model, unit):
     np.testing.assert_allclose(saved.predict(unit * X), special.softmax(scores(theta), axis=1), atol=1e-6)
 
 
+@pytest.mark.slow
+def test_a_power_is_found_beyond_the_limit_at_which_it_is_a_logarithm():
+    rng = np.random.default_rng(8)
+    x = rng.uniform(0.1, 10, 40_000)
+    truth = np.array([[-1.77, 1.76, 0.53], [-2.79, 1.69, 0.33], [-0.38, 1.89, 0.69]])
+    true_scores = np.column_stack([0 * x, *(a + b * x**c for a, b, c in truth)])
+    y = (true_scores + rng.gumbel(size=true_scores.shape)).argmax(axis=1)
+    fit = derive.build(SPEC | {"curve": "a + b*x^c"}).fit(x, y)
+    assert fit.converged
+    assert fit.loglik > special.log_softmax(true_scores, axis=1)[np.arange(len(x)), y].sum()
+
+
 def test_each_kind_of_standard_error_is_that_of_the_row_derivatives(model):
     theta = values(model.fit(X, Y))
     first, second = slopes(losses, theta), slopes(lambda at: slopes(losses, at), theta)
