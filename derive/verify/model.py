@@ -228,12 +228,6 @@ def _tallies(derivation: ModelDerivation, quick: bool) -> dict[str, Tally]:
     return {"unnormalized": Tally("accuracy"), **whole}
 
 
-def _is_beyond_any_fit(spec: ModelSpec, probe: Probe, emitted: Sequence[float]) -> bool:
-    """Whether no double holds the parameter, and the kernel shows it by a value that is not finite."""
-    overflows = spec.predicts.link == "log" and abs(probe.eta) > _OVERFLOWING_ETA
-    return overflows and not np.isfinite(emitted).all()
-
-
 def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool = False) -> list[Finding]:
     """Compare every value, first and second derivative, wherever the truth fits a double."""
     labels = derivative_labels(["eta", *(parameter.name for parameter in derivation.spec.estimated)])
@@ -244,8 +238,6 @@ def check_accuracy(derivation: ModelDerivation, module: ModuleType, quick: bool 
             if taken >= wanted and tally.compared:
                 break
             emitted = _kernel_values(module, kind, probe)
-            if quick and _is_beyond_any_fit(derivation.spec, probe, emitted):
-                continue
             truths = _truths(derivation, kind, probe, emitted)
             rows = list(zip(labels, emitted, truths, strict=True))
             if kind == "exact":

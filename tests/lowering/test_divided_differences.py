@@ -27,12 +27,13 @@ def test_a_power_law_on_a_window_passes_through_a_power_of_one(domain, link):
     np.testing.assert_allclose(module.MODEL.left(0, y, link(1.0))[0], -stats.loguniform(5, 50).logcdf(y))
 
 
-def test_a_parameter_that_no_double_holds_is_for_the_full_check_alone():
+def test_a_kernel_that_overflows_with_its_parameter_is_warned_of():
     spec = {
         "density": "exp(-(y - m)^2/(2*s^2)) * erfcx((s/tau - (y - m)/s)/sqrt(2)) / (2*tau)",
         "predicts": "tau",
         "parameters": {"m": "real", "s": "positive", "tau": "positive"},
     }
-    module = derive.build(spec)
+    with pytest.warns(derive.AccuracyWarning, match="eta = -?800"):
+        module = derive.build(spec)
     assert module.loss(1.0, np.log(2), m=0.5, s=1) == pytest.approx(-stats.exponnorm(2, 0.5).logpdf(1))
     assert "eta = -800" in str(derive.check(spec))
