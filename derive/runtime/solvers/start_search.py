@@ -81,7 +81,7 @@ def is_sensitive(problem: Problem, theta: Vector) -> bool:
     Near a parameter's limit the loss is a plateau, and far from the data it may be all rounding, and low.
     """
     unequal = np.linspace(1.0, 0.4, len(problem.variables) - 1)  # so that the changes cannot cancel
-    scales = _scales(problem, theta)
+    scales = _sizes_of(problem, theta)
     here = problem.evaluate(theta, 2)
     there = problem.evaluate(
         moved_intercepts(problem, theta, SENSITIVITY_STEP * np.r_[0.0, unequal] * scales)
@@ -92,14 +92,14 @@ def is_sensitive(problem: Problem, theta: Vector) -> bool:
     return bool(change != 0 and agrees and not is_on_plateau(problem, here))
 
 
-def _scales(problem: Problem, theta: Vector) -> list[float]:
+def _sizes_of(problem: Problem, theta: Vector) -> list[float]:
     """Return a change that matters for each variable: 1 on a link scale, and else its own size."""
     return [1.0 if variable.is_linked else np.abs(theta[span]).sum() for variable, span in problem.placed()]
 
 
 def is_on_plateau(problem: Problem, point: Point) -> bool:
     """Tell whether some variable after eta hardly matters at a point that has its second derivatives."""
-    return not (np.multiply(point.slope_sizes, _scales(problem, point.theta))[1:] > LEAST_SENSITIVITY).all()
+    return not (np.multiply(point.slope_sizes, _sizes_of(problem, point.theta))[1:] > LEAST_SENSITIVITY).all()
 
 
 def moved_intercepts(problem: Problem, theta: Vector, move: Vector) -> Vector:
