@@ -147,6 +147,7 @@ def lasso(features):
 
 def lasso_path(rows, columns, target, features):
     X, y = regression("normal", rows, columns, features)
+    X /= X.std(axis=0)  # as our default list of penalties takes the columns, and the peer's does not
     folds = np.arange(rows) % 5
     # Both run from the least penalty that zeroes every coefficient down to 1e-4 of it.
     peer = linear_model.LassoCV(alphas=50, eps=1e-4, cv=model_selection.PredefinedSplit(folds), tol=1e-8)
