@@ -16,7 +16,8 @@ _SAME_NAME = (
 _SAME_SPECIAL = ("erf", "erfc", "erfinv", "gammaln", "digamma", "polygamma", "ndtri", "xlogy", "gammaincc")
 _TORCH_EXPM1 = '''def expm1(z: Tensor) -> Tensor:
     """Return exp(z) - 1. PyTorch's compiler for CPUs would compute just that, and lose the digits near 0."""
-    if torch.compiler.is_compiling() and z.is_cpu:
+    is_traced = torch.compiler.is_compiling() or type(z) is not Tensor  # an older back end sets no flag
+    if is_traced and z.is_cpu:
         return torch.where(z.abs() < 1, 2 * torch.sinh(z / 2) * torch.exp(z / 2), torch.expm1(z))
     return torch.expm1(z)'''
 

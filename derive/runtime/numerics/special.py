@@ -234,8 +234,9 @@ def _log1p_over_by_recurrence(log: Values, slope: Values, k: Values, n: int) -> 
 
 def log1p_over(z: Values, k: Values, n: int) -> Values:
     """Return the n-th derivative in k of log(1 + k z) / k, which is z at k = 0."""
-    narrowing = max(6 // (n + 1), 1)  # a low derivative cancels less, so it needs less of the series
-    powers = range(n + _LOG1P_TAYLOR_DEGREE // narrowing, n - 1, -1)
+    # The recurrence loses a factor of 1 / (k z)**n, so a low derivative needs less of the series.
+    narrowing = max(3 / n, 1) if n else 6
+    powers = range(n + round(_LOG1P_TAYLOR_DEGREE / narrowing), n - 1, -1)
     series = [(-1) ** j * math.perm(j, n) / (j + 1) for j in powers]
     u = k * z
     plain = _log1p_over_by_recurrence(np.log1p(u), z / (1 + u), k, n)

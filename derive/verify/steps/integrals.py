@@ -9,6 +9,7 @@ from scipy import integrate
 
 Integrand = Callable[[Any], Any]
 _PANELS = (0, 1, 2, 4, 7, 11, 16, 24, 40, 70, 130, 250, 500, 1000, 2000, 4000)  # x^-0.99 needs them all
+_FAR_PANELS = tuple(10.0**k for k in range(4, 50))  # for a tail that falls as a power of log x
 _TOLERANCE = 1e-12  # of one panel; near the best that quadrature in doubles can do
 _NEGLIGIBLE = 1e-14  # relative to the integral so far
 _LEAST_DEPTH = 24  # in log distance: mass may hide this close to a finite end
@@ -26,7 +27,7 @@ def _towards(f: Integrand, start: mpf, end: mpf) -> mpf:
         return 0.0 if at == end else float(mp.re(f(at)) * abs(step))
 
     whole = 0.0
-    for low, high in pairwise(_PANELS):
+    for low, high in pairwise(_PANELS + _FAR_PANELS):
         tolerances = {"epsabs": _NEGLIGIBLE * abs(whole), "epsrel": _TOLERANCE}
         part = integrate.quad(stretched, low, high, **tolerances, full_output=True)[0]
         whole += part
