@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+import derive
 from tests.formulas import artifact
 
 # The model, its other parameters, and SciPy's distribution given eta and them.
@@ -24,6 +25,22 @@ def test_censored_rows_are_the_logs_of_scipys_tails(name):
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(model.left(0, y, eta, *np.log(others))[0], -frozen.logcdf(y), rtol=1e-8)
         np.testing.assert_allclose(model.right(0, y, eta, *np.log(others))[0], -frozen.logsf(y), rtol=1e-8)
+
+
+def test_a_tanh_has_a_logarithm_where_it_underflows():
+    spec = {"cdf": "tanh(y/(2*s))", "support": "positive", "predicts": "s", "parameters": {"s": "positive"}}
+    with np.errstate(all="ignore"):
+        value, slope = derive.build(spec).MODEL.left(1, 2.0, np.array([0.0, 800.0]))
+    np.testing.assert_allclose(value, [-np.log(np.tanh(1)), 800])
+    np.testing.assert_allclose(slope, [2 / np.sinh(2), 1])
+
+
+def test_a_difference_of_close_tails_keeps_its_slope():
+    """The discrete Weibull's mass nears (1 - q) ((y + 1)^k - y^k) as q nears 1, so the slope nears 1."""
+    spec = {"density": "q^(y^k) - q^((y + 1)^k)", "support": "count", "predicts": "q"}
+    with pytest.warns(derive.AccuracyWarning, match="eta = 800"):  # where 1 - q underflows
+        module = derive.build({**spec, "parameters": {"q": "unit", "k": "positive"}})
+    np.testing.assert_allclose(module.loss_gradient(3, np.array([30.0, 40.0, 200.0]), k=1.3), 1, rtol=1e-10)
 
 
 def test_a_censored_gamma_fit_maximizes_scipys_likelihood():

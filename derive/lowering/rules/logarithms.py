@@ -43,6 +43,8 @@ def log_of_function(x: sp.Expr, at: Context) -> sp.Expr | None:
         return z + _log_one_minus_exp(z, at)
     if isinstance(x, sp.sinh):
         return z + _log_one_minus_exp(2 * z, at) - sp.log(2)
+    if isinstance(x, fn.Tanh) and at.is_exponential(z) and at.signs.positive(z):
+        return _log_one_minus_exp(2 * z, at) - fn.Softplus(-2 * z)
     if isinstance(x, sp.atan) and at.is_exponential(z) and at.signs.positive(z):
         return fn.LogAtanExp(at.log(z))
     if isinstance(x, fn.AtanTail) and isinstance(z, sp.sinh):
@@ -71,11 +73,14 @@ def log_of_cases(x: sp.Expr, at: Context) -> sp.Expr | None:
     if isinstance(x, sp.Max) and sp.S.Zero in x.args:
         rest = x.func(*(argument for argument in x.args if argument != 0))
         return sp.Piecewise((at.log(rest), rest > 0), (-sp.oo, True))
-    if 0 < len(x.atoms(sp.Piecewise)) <= _MOST_FOLDED_CASES and isinstance(
-        folded := sp.piecewise_fold(x), sp.Piecewise
-    ):
-        return at.log(folded)
-    return None
+    if not 0 < len(x.atoms(sp.Piecewise)) <= _MOST_FOLDED_CASES:
+        return None
+    folded = sp.piecewise_fold(x)
+    if not isinstance(folded, sp.Piecewise):
+        return None
+    # A sum that folding has made, such as 1 less a case of a CDF, has met no rule yet.
+    cases = ((at.rewrite(value) if value.is_Add else value, condition) for value, condition in folded.args)
+    return at.log(sp.Piecewise(*cases))
 
 
 def log_of_table(x: sp.Expr, at: Context) -> sp.Expr | None:

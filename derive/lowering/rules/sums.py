@@ -50,6 +50,8 @@ def complement(expr: sp.Expr, at: Context) -> sp.Expr | None:
         if isinstance(f, fn.Expit | Phi):
             yield sp.S.NegativeOne, -f.func(-f.args[0])
             yield f.func(-f.args[0]), sp.S.One
+        if isinstance(f, fn.Expit) and len(expr.args) == 2:  # in a longer sum, other terms hide the rounding
+            yield -fn.Expit(-f.args[0]), fn.Tanh(f.args[0] / 2)
         if f.is_Pow and isinstance(f.base, fn.Expit | Phi) and f.exp in _FACTORED_POWERS:
             yield sp.S.NegativeOne, -f.base.func(-f.base.args[0]) * sum(f.base**j for j in range(f.exp))
         if f.is_Pow and isinstance(f.base, fn.Tanh) and f.exp == 2:

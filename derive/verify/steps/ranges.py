@@ -83,17 +83,23 @@ def censored_example(model: ModelDerivation) -> Iterator[Scope]:
     """Yield one sample, within an interval that lies within the limits of truncation."""
     spec = model.spec
     support = model.spec.support
-    others = trial_points(spec, "near")[0]
-    eta = _ETA
-    if spec.has_numeric_mass:  # which may be finite for only some values
-        tried = product(trial_points(spec, "near"), (_ETA, -_ETA, 1 + _ETA))
-        others, eta = next((pair for pair in tried if is_possible(model, *pair)), (others, eta))
-    mu = INVERSE_LINKS[spec.predicts.link](eta)
-    point = {**others, spec.predicts.symbol: mu}
     start = support.low if support.low.is_finite else min(support.high - 2, sp.S.NegativeOne)
     width = min(support.high - start, sp.Integer(2))
-    values = map(sp.Integer, (0, 1, 2, 3, 4)) if support.discrete else (start + width * f for f in _FRACTIONS)
-    ends = dict(zip(("above", "low", "y", "high", "up_to"), map(precise, values), strict=True))
+    places = [start + width * fraction for fraction in _FRACTIONS]
+    places = list(map(sp.Integer, range(len(places)))) if support.discrete else places
+
+    def is_defined(others: Point, eta: sp.Expr) -> bool:
+        """A numeric mass may be finite for only some values, and a map such as log(y + c) real."""
+        if spec.has_numeric_mass:
+            return is_possible(model, others, eta)
+        at = {**others, spec.predicts.symbol: INVERSE_LINKS[spec.predicts.link](eta), spec.y: places[0]}
+        return value_at(model.formula.xreplace({ERROR: spec.y - spec.predicts.symbol}), at) is not None
+
+    tried = list(product(trial_points(spec, "near"), (_ETA, -_ETA, 1 + _ETA)))
+    others, eta = next((pair for pair in tried if is_defined(*pair)), tried[0])
+    mu = INVERSE_LINKS[spec.predicts.link](eta)
+    point = {**others, spec.predicts.symbol: mu}
+    ends = dict(zip(("above", "low", "y", "high", "up_to"), map(precise, places), strict=True))
     inner = [] if support.discrete else _break_points(model, spec.y, point)
     breaks = list(map(precise, [support.low, *inner, support.high]))
     yield {

@@ -115,6 +115,30 @@ def test_a_shifted_logarithm_rises_wherever_it_is_defined():
     np.testing.assert_allclose(module.loss(y, 1.0, sigma=0.7, c=2), expected)
 
 
+GUMBEL = {"noise": "exp(-e/s - exp(-e/s))/s", "parameters": {"s": "positive"}}
+
+
+def test_a_cdf_with_cases_keeps_the_digits_of_its_far_tail():
+    module = derive.build({**GUMBEL, "response": "log(y + c)", "parameters": {"s": "positive", "c": 1}})
+    eta = np.array([-5.0, -30.0, -400.0])
+    with np.errstate(all="ignore"):  # as the solvers call it
+        (value,) = module.MODEL.right(0, np.expm1(1.0), eta, 0.0, 1.0)
+    np.testing.assert_allclose(value, -stats.gumbel_r.logsf(1 - eta), rtol=1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"family": "student_t", "response": "asinh(y/c)", "parameters": {"c": "positive"}},  # a tail in log y
+        {**GUMBEL, "response": "log(y + c)"},  # not real at every trial value of c
+    ],
+)
+def test_the_censored_terms_of_a_response_pass_the_check(keys):
+    report = derive.check(keys)
+    assert report.ok, report
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
