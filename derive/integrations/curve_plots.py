@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from derive.integrations._curve_lines import curve_lines
 from derive.integrations._figures import new_figure
 from derive.integrations._table_rows import takes_tables
 from derive.integrations.modules import from_toml
@@ -62,11 +63,10 @@ def _grid(ax: Any, x: Vector) -> Vector:
     return np.r_[np.linspace(0.0, distinct[0], _GRID_POINTS // 10), grid]
 
 
-def _draw_rows(ax: Any, x: Vector, columns: Mapping[str, Any]) -> None:
+def _draw_rows(ax: Any, x: Vector, columns: Mapping[str, Any], colours: Any) -> None:
     """Draw each y. A censored one stands at its one known end, or in the middle of its interval."""
     style = {
         "s": 18 if len(x) < _GRID_POINTS else 6,
-        "color": "0.25",
         "alpha": 0.7,
         "linewidths": 0,
         "zorder": 3,
@@ -82,7 +82,7 @@ def _draw_rows(ax: Any, x: Vector, columns: Mapping[str, Any]) -> None:
     ]
     for chosen, marker, label in kinds:
         if chosen.any():
-            ax.scatter(x[chosen], y[chosen], marker=marker, label=label, **style)
+            ax.scatter(x[chosen], y[chosen], c=colours[chosen].tolist(), marker=marker, label=label, **style)
 
 
 def _curve_with_band(fit: Fit, X: Any, level: float, **rows: Any) -> tuple[Vector, Matrix | None]:
@@ -98,18 +98,18 @@ def _curve_with_band(fit: Fit, X: Any, level: float, **rows: Any) -> tuple[Vecto
     return values, np.clip([values - half, values + half], *ends)
 
 
-def _draw_band(ax: Any, x: Vector, values: Vector, band: Matrix | None, level: float, is_line: bool) -> None:
-    ax.plot(x, values, "-" if is_line else "_", color="C0", label="fitted curve")
+def _draw_line(
+    ax: Any, grid: Vector, values: Vector, band: Matrix | None, colour: str, label: str, band_label: str
+) -> None:
+    ax.plot(grid, values, color=colour, label=label or "fitted curve")
     if band is not None:
-        draw = ax.fill_between if is_line else ax.vlines
-        draw(
-            x,
-            *band,
-            color="C0",
-            alpha=0.25,
-            lw=0 if is_line else 3,
-            label=f"{100 * level:g}% confidence band",
-        )
+        ax.fill_between(grid, *band, color=colour, alpha=0.25, lw=0, label=band_label)
+
+
+def _draw_at_rows(ax: Any, x: Vector, values: Vector, band: Matrix | None, band_label: str) -> None:
+    ax.plot(x, values, "_", color="C0", label="fitted curve")
+    if band is not None:
+        ax.vlines(x, *band, color="C0", alpha=0.25, lw=3, label=band_label)
 
 
 @takes_tables
@@ -131,8 +131,8 @@ def plot_curve(
 ) -> Figure:
     """Draw y and the curve against the column `along`, by default the first, with a pointwise band.
 
-    Where the curve depends on more than that column, it is drawn at each row, and not as a line. The other
-    keywords are the fit's own. For a binomial, y is drawn as a share of its data column.
+    Where the curve depends on more than that column, a few groups get a line each, and otherwise it is drawn
+    at each row. The other keywords are the fit's own. For a binomial, y is drawn as a share of its trials.
     """
     ranges = {"censored": censored, "event": event, "truncated": truncated}
     others = {"regress": regress, "offset": offset, "sample_weight": sample_weight, "data": data}
@@ -165,18 +165,23 @@ def plot_curve(
     if len(rows) > _MOST_ROWS_DRAWN:
         rows = np.random.default_rng(0).choice(rows, _MOST_ROWS_DRAWN, replace=False)
     ax = ax or new_figure(6, 4).subplots()
-    _draw_rows(ax, x[rows], {name: values[rows] for name, values in (seen | {"y": y}).items()})
     grid = _grid(ax, x[rows])
     by_row = {"offset": offset, "regress": regress, "data": data}
-    is_regressed = any(p.name in fit.predictors for p in fit.curve.coefficients)
-    needs_rows = formula_keys(fit.spec, ["response"]) and (regress or data)
-    if len(names) == 1 and not (is_regressed or fit.has_offset or needs_rows):
-        _draw_band(ax, grid, *_curve_with_band(fit, grid, level), level, is_line=True)
-    else:
+    lines = curve_lines(fit, dict(zip(names, columns, strict=True)), along or names[0], grid, by_row)
+    colours = np.full(len(x), "0.25")
+    for place, line in enumerate(lines if len(lines) > 1 else ()):
+        colours[line.rows] = f"C{place}"
+    _draw_rows(ax, x[rows], {name: values[rows] for name, values in (seen | {"y": y}).items()}, colours[rows])
+    band_label = f"{100 * level:g}% confidence band"
+    for place, line in enumerate(lines):
+        values, band = _curve_with_band(fit, line.X, level, **line.options)
+        _draw_line(ax, grid, values, band, f"C{place}", line.label, band_label if line is lines[-1] else "")
+    if not lines:
         values, band = _curve_with_band(fit, X, level, **by_row)
-        _draw_band(ax, x[rows], values[rows], None if band is None else band[:, rows], level, is_line=False)
+        _draw_at_rows(ax, x[rows], values[rows], None if band is None else band[:, rows], band_label)
     ax.set_title(fit.curve.formula, parse_math=False, wrap=True)
     ax.set_xlabel(along or names[0], parse_math=False)
     ax.set_ylabel(str(label), parse_math=False)
-    ax.legend(frameon=False)
+    for text in ax.legend(frameon=False).get_texts():
+        text.set_parse_math(False)
     return ax.figure

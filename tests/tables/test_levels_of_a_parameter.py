@@ -60,7 +60,27 @@ def test_the_fit_predicts_and_is_drawn_after_saving(fit, tmp_path):
     assert loaded.estimates == fit.estimates
     np.testing.assert_allclose(loaded.predict(TABLE), FITTED, rtol=1e-6)
     np.testing.assert_allclose(loaded.distribution(TABLE[12:]).ppf(0.5), FITTED[12:], rtol=1e-6)
-    np.testing.assert_allclose(plot_curve(loaded, TABLE).axes[0].lines[0].get_ydata(), FITTED, rtol=1e-6)
+    lines = plot_curve(loaded, TABLE).axes[0].lines
+    assert [line.get_label() for line in lines] == ["state[treated]", "state[untreated]"]
+    for line, (most, half) in zip(lines, ESTIMATES.reshape(2, 2).T, strict=True):
+        conc, rate = line.get_data()
+        np.testing.assert_allclose(rate, most * conc / (half + conc), rtol=1e-6)
+
+
+def test_a_second_column_gives_a_line_for_each_of_few_values_and_else_a_mark_for_each_row():
+    inhibited = {"curve": "V*conc/(K + conc)/(1 + k*dose)"}
+    table = TABLE.assign(dose=np.where(TABLE.state == "treated", 0, 2.5))
+    lines = plot_curve(derive.fit(inhibited, table, target="rate"), table, along="conc").axes[0].lines
+    assert [line.get_label() for line in lines] == ["dose = 0", "dose = 2.5"]
+    table["dose"] += np.linspace(0, 0.1, len(table))
+    fit = derive.fit(inhibited, table, target="rate")
+    (marks,) = plot_curve(fit, table, along="conc").axes[0].lines
+    np.testing.assert_allclose(marks.get_ydata(), fit.predict(table))
+
+
+def test_a_formula_with_no_target_is_not_taken_for_the_columns_of_a_curve():
+    with pytest.raises(ValueError, match="name the target"):
+        derive.fit({"curve": "V*conc/(K + dose)"}, TABLE.assign(dose=1.0), "rate")
 
 
 def test_profiles_are_those_of_confint():

@@ -43,7 +43,7 @@ def _named_features(table: Table, options: Mapping[str, Any]) -> list[str] | Non
     if options.get("features") is not None:
         return [table.names[column] for column in table.find_all(options["features"])]
     terms = split_formula(options["formula"])[1] if isinstance(options.get("formula"), str) else ""
-    if terms in ("", "."):
+    if terms in ("", ".") or _target(options) is None:  # the lack of a target has its own message
         return None
     side = parse_side(terms, [])
     if any(len(term) > 1 for term in side.terms):
