@@ -4,7 +4,6 @@ from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any
 
-from derive.paths.path import fit_path
 from derive.paths.result import PenaltyPath
 from derive.runtime.result import Fit
 from derive.tables.arguments.roles import FitInputs
@@ -24,6 +23,8 @@ def solve(module: ModuleType, inputs: FitInputs, **options: Any) -> Fit:
 
 def cross_validate(module: ModuleType, inputs: FitInputs, **options: Any) -> PenaltyPath:
     """Follow a path of penalties over the folds that the option `cv` gives."""
+    from derive.paths.path import fit_path  # slow to import
+
     arguments = dict(inputs.arguments)
     folds = _DEFAULT_FOLDS if (given := arguments.pop("cv")) is True else given
     with naming_the_table(inputs), progress_bar("Cross-validating", unit=" fits") as bar:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import derive
+from tests.benchmarks.large_files import cost
 from tests.benchmarks.race import Race
 from tests.benchmarks.scaling import in_new_process
 from tests.benchmarks.timing import best_time
@@ -69,12 +70,8 @@ def many_levels():
         path = Path(folder, "claims.csv")
         claims(100_000, (5_000,)).to_csv(path, index=False)
         for model in ("gaussian", "poisson"):
-            program = (
-                f"import derive, resource; fit = derive.fit({model!r}, {str(path)!r}, target='y'); "
-                "assert fit.cov is not None; "
-                "print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
-            )
-            peak = 1024 * int(in_new_process("-c", program))
+            fit = f"derive.fit({model!r}, {str(path)!r}, target='y')"
+            peak = cost("-c", f"import derive; assert {fit}.cov is not None").peak_bytes
             yield f"{model}: {peak / 2**30:.2f} GiB (at most {MOST_BYTES / 2**30:g})", peak <= MOST_BYTES
 
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from derive.tables.formats.delimited import read_text
-from derive.tables.formats.parquet import read_parquet
 from derive.tables.formats.workbooks import read_workbook
 from derive.tables.table import Layout, Table
 
@@ -17,6 +16,8 @@ def read_table(path: Path, layout: Layout) -> Table:
     if suffix in _FOREIGN:
         raise ValueError(f"{path}: {suffix} files are not read; save it as CSV, TSV, xlsx or Parquet")
     if suffix in PARQUET or path.is_dir():
+        from derive.tables.formats.parquet import read_parquet  # slow to import
+
         table = read_parquet(path, layout)
     else:
         table = read_workbook(path, layout) if suffix in WORKBOOK else read_text(path, layout)
