@@ -43,6 +43,15 @@ def test_a_difference_of_close_tails_keeps_its_slope():
     np.testing.assert_allclose(module.loss_gradient(3, np.array([30.0, 40.0, 200.0]), k=1.3), 1, rtol=1e-10)
 
 
+def test_a_power_of_a_cdf_keeps_the_slopes_of_its_upper_tail():
+    """As a falls to 0, 1 - F^a nears -a log F, so the loss nears -eta - log(-log F)."""
+    spec = {"cdf": "(y*(2 - y))^a", "support": "unit", "predicts": "a", "parameters": {"a": "positive"}}
+    eta = np.array([-40.0, -800.0])
+    with np.errstate(all="ignore"):
+        terms = derive.build(spec).MODEL.right(2, 0.5, eta)
+    np.testing.assert_allclose(terms, [-eta - np.log(-np.log(0.75)), [-1, -1], [0, 0]], atol=1e-12)
+
+
 def test_a_censored_gamma_fit_maximizes_scipys_likelihood():
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)

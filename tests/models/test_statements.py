@@ -22,6 +22,13 @@ CURED = {
 STEPPED = {"hazard": "rate if y < 2 else k*rate", "predicts": "rate", "parameters": {**RATE, "k": "positive"}}
 WINDOW = {"density": "exp(-rate*y)", "support": [1, 3], "normalize": True, "parameters": RATE}
 QUARTIC = {"noise": "exp(-(e/s)^4)", "normalize": True, "parameters": {"s": "positive"}}
+PEAK_ON_A_SLOPE = {  # its scores are so long that their integrands get names
+    "density": "f*exp(-(y - m)^2/(2*s^2))/s + (1 - f)*(1 + c*y)",
+    "support": [0, 4],
+    "normalize": True,
+    "predicts": "m",
+    "parameters": {"m": "real", "s": "positive", "f": "unit", "c": "positive"},
+}
 X = np.random.default_rng(0).normal(size=(300, 1))
 DRAWS = np.random.default_rng(1).exponential(size=300)
 
@@ -100,7 +107,7 @@ def test_a_density_on_a_window_is_divided_by_its_integral():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("spec", [MAKEHAM, CURED, STEPPED, WINDOW, QUARTIC])
+@pytest.mark.parametrize("spec", [MAKEHAM, CURED, STEPPED, WINDOW, QUARTIC, PEAK_ON_A_SLOPE])
 def test_the_derivation_and_the_code_pass_their_checks(spec):
     report = derive.check(spec)
     assert report.ok, str(report)

@@ -25,6 +25,10 @@ def _log_one_minus_exp(z: sp.Expr, at: Context) -> sp.Expr:
     has_log = at.signs.positive(z) or at.has_smooth_log(z)
     if vanishes and (has_log or (z.is_Add and all(map(at.is_exponential, z.args)))):
         return fn.LogGompertz(at.log(z))
+    # The logarithm is real only if z is positive, and so then is whatever multiplies an exponential in it.
+    exponentials, rest = sp.sift(sp.Mul.make_args(z), lambda f: isinstance(f, sp.exp), binary=True)
+    if vanishes and exponentials and not any(map(at.is_exponential, rest)):
+        return fn.LogGompertz(at.log(sp.Mul(*exponentials)) + fn.PlainLog(sp.Mul(*rest)))
     return fn.Log1mExp(z)
 
 

@@ -20,6 +20,7 @@ _ROLES: dict[str, dict[str, tuple[str, ...]]] = {
     "normalize": NORMALIZER_ROLES,
     "response": {"map": ("z", "u", "v"), "stretch": ("D", "S", "G")},
 }
+_OPENING_ROLES = {"opening part": ("C", "K", "D")}
 t = symbol("t")
 _HEADINGS = {
     "hazard": "heading.from-hazard",
@@ -81,6 +82,9 @@ def with_statement(steps: Steps) -> Steps:
         return steps
     r = Regression(model, None, steps.glyphs.notation)
     r.glyphs.update(with_roles(steps.glyphs, _ROLES[model.spec.statement.key]))
+    # This section is written last and read first, so its parts are numbered under a letter of their own.
+    r.glyphs["part"] = with_roles(r.glyphs, _OPENING_ROLES)["opening part"]
     _write_statement(r, model.spec.statement)
+    r.glyphs["part"] = steps.glyphs["part"]
     added = r.finish(steps.code_names, model)
     return replace(steps, glyphs=added.glyphs, sections=(added.sections[0], *steps.sections))

@@ -1,7 +1,7 @@
 """The value of a displayed term, in mpmath. Sums are written out, and derivatives are finite differences."""
 
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import reduce
 from itertools import chain
@@ -223,12 +223,19 @@ class Evaluator:
         near = mp.sign(at) / gap if mp.isinf(at) else at + (term.value or 1) * gap
         return self(body, {**scope, letter(variable): near})
 
+    def _parameters(self, term: Term) -> Iterator[Term]:
+        """Yield the parameters in a term, and in the parts that its auxiliary symbols stand for."""
+        for part in (part for part in term.walk() if part.kind == "symbol"):
+            if part.name.startswith((":", "y_hat")):
+                yield part
+            elif part.name.startswith("part "):
+                yield from self._parameters(self.definitions[part.name][1])
+
     def _integral(self, term: Term, scope: Scope) -> mpf:
         body, variable, low, high = term.args
         key = (body, *(value for name, value in scope.items() if name.startswith(":")))
         # A predicted parameter is not in the scope, but follows from the row.
-        parameters = (p for p in body.walk() if p.kind == "symbol" and p.name.startswith((":", "y_hat")))
-        key += tuple(self(part, scope) for part in parameters)
+        key += tuple(self(part, scope) for part in self._parameters(body))
         if key not in self._integrals:
             self._integrals[key] = Antiderivative(
                 lambda at: self(body, {**scope, variable.name: at}), scope["break_points"]
