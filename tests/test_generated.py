@@ -3,9 +3,12 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from derive import catalog, regenerate
 
 
+@pytest.mark.slow
 def test_checked_in_files_are_current_under_another_hash_seed(root):
     script = """
 import json

@@ -120,6 +120,7 @@ def test_the_runtime_can_share_one_namespace_with_any_emitted_module(root):
         ("quantile", {"Newton", "InteriorPoint", "Hinges", "Breakpoints"}),
     ],
 )
+@pytest.mark.slow
 def test_a_standalone_file_holds_only_the_solvers_that_its_model_can_reach(name, solvers):
     source = standalone(artifact(name).source)
     classes = {node.name for node in ast.parse(source).body if isinstance(node, ast.ClassDef)}

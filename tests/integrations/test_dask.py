@@ -145,6 +145,7 @@ def bytes_sent(dask_worker):
     return dask_worker.transfer_outgoing_bytes_total
 
 
+@pytest.mark.slow
 def test_parquet_larger_than_a_worker_fits_and_stays_put(client, tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(0, 4, (50_000, 40)).astype(float)).add_prefix("x")
@@ -163,6 +164,7 @@ def test_parquet_larger_than_a_worker_fits_and_stays_put(client, tmp_path):
     assert sum(client.run(bytes_sent).values()) - before < 2_000_000  # a partition has 16,000,000
 
 
+@pytest.mark.slow
 def test_killing_a_worker_changes_nothing(client):
     rng, X, eta = sample(900)
     y = rng.random(len(X)) < 1 / (1 + np.exp(-eta))

@@ -116,6 +116,7 @@ def test_in_a_transformed_target_regressor():
     np.testing.assert_allclose(ours.fit(X, np.exp(Y)).predict(X), expected, rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_grid_search_over_processes_with_a_typed_module():
     pipeline = make_pipeline(Gaussianizer(), Regressor(derive.build(TYPED)))
     grid = {"regressor__fixed": [{"w": 50}, {"w": 1}]}

@@ -104,6 +104,7 @@ def random_call(rng, name, depth):
 
 @pytest.mark.filterwarnings("ignore::derive.AccuracyWarning")  # of the far tails; this test stays near 0
 @pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.slow
 def test_random_formulas_have_the_derivatives_that_mpmath_finds(name):
     rng = random.Random(name)
     formula = f"c*e^2 + e*{random_call(rng, name, depth=0 if name in HIGHER else 1)}"

@@ -19,6 +19,7 @@ def simplex_minimum(objective, start):
 
 
 @pytest.mark.parametrize("key", ["prior", pytest.param("penalty", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_each_output_is_shrunk(key):
     keys, penalty = ON_OUTPUTS[key]
     spec = {"family": "gaussian", "predicts": ["mu", "sigma"], **keys}

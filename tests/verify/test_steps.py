@@ -46,6 +46,7 @@ def slightly_off(term):
 
 
 @pytest.mark.parametrize("name", ["gaussian", "huber", "box_cox", "empirical", "linear_to_normal"])
+@pytest.mark.slow
 def test_no_equation_can_be_wrong_unnoticed(name):
     for step in artifact(name).steps:
         if step.lines:

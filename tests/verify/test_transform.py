@@ -70,6 +70,7 @@ def test_the_check_passes_and_catches_a_planted_error(module, function):
     assert "transform" in [finding.check for finding in findings if not finding.passed]
 
 
+@pytest.mark.slow
 def test_the_check_outlasts_cancellation_in_the_typed_formula():
     keys = {"density": "1.8*x^3*exp(-x^4)*(1 - exp(-x^4))^(-0.55)", "support": "positive"}
     assert all(finding.passed for finding in compiled(**keys).check_code(False))

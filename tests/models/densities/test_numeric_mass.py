@@ -79,6 +79,7 @@ def test_conway_maxwell_regression_of_the_articles_of_biochemists(counts, refere
     assert_is_the_optimum(counts.fit(features, y, cov="observed"), loglik)
 
 
+@pytest.mark.slow
 def test_a_power_law_with_a_cutoff_on_a_window_of_rainfall(reference):
     y = pd.read_csv(reference / "more" / "data" / "rain.csv").iloc[:, -1].to_numpy()
     y = y[(y > 5) & (y < 80)]

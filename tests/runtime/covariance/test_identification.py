@@ -20,6 +20,7 @@ WEIBULL_WITH_TWO_SHAPES = {
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 34])  # rounding leads to 1, nowhere, to 0, and to convergence
+@pytest.mark.slow
 def test_zero_inflation_is_not_identified_without_zeros(seed):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=300)

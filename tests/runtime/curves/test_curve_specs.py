@@ -75,6 +75,7 @@ def test_a_logistic_curve_keeps_its_slopes_far_out():
     assert jacobian.tolist() == [[0, 0, 0], [1, 0, 0]]
 
 
+@pytest.mark.slow
 def test_the_styles_agree():
     built = artifact(SATURATION)
     fit = built.module.fit(X, Y)

@@ -92,6 +92,7 @@ def test_the_interval_of_a_mean_between_two_ends_is_symmetric_in_its_logit():
 @pytest.mark.parametrize(
     "name", ["gamma 12 × 3", "weibull 12 × 3", "gamma 100 × 20", "weibull 500 × 0, 96% censored"]
 )
+@pytest.mark.slow
 def test_intervals_of_means_and_predictions_cover(name):
     [scenario] = [each for each in PREDICTIONS if f"{each.model} {each.condition}" == name]
     of_means, of_predictions = measure(scenario, 40).hits.mean(axis=0)

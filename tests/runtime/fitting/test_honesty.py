@@ -196,6 +196,7 @@ def test_a_loss_that_is_flat_or_too_sharp():
         ({"noise": "phi(e/(a*b))/(a*b)"}, "not identified: a and b"),
     ],
 )
+@pytest.mark.slow
 def test_a_formula_that_cannot_be_solved_says_so(spec, cause):
     parameters = {"a": "positive", "b": "positive"} if "noise" in spec else {}
     unconverged(cause, derive.build({**spec, "parameters": parameters}), *simulated("huber", 100))
