@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from derive.runtime.arrays import Indices, Matrix, Vector
+from derive.runtime.arrays import Indices, Matrix, Vector, is_sparse
 from derive.runtime.data.validation import as_vector
 from derive.runtime.result import Fit
 from derive.runtime.saving.schema import formula_keys
+from derive.runtime.stages.numeric_mass import distinct_rows
 
 _MOST_LINES = 8  # more cannot be told apart by colour
 _MOST_FEATURES = 32  # a wider design has too many distinct rows, and is not made dense to find that out
@@ -34,7 +35,7 @@ def _regressors(fit: Fit, regress: Mapping[str, Any] | None) -> dict[str, Matrix
     designs = {name: fit.predictors[name].matrix(Z) for name, Z in given if has_response or name in moving}
     if any(Z.shape[1] > _MOST_FEATURES for Z in designs.values()):
         return None
-    return {name: Z.toarray() if hasattr(Z, "toarray") else Z for name, Z in designs.items()}
+    return {name: Z.toarray() if is_sparse(Z) else Z for name, Z in designs.items()}
 
 
 def _label(settings: Mapping[str, Vector], row: int) -> str:
@@ -71,12 +72,12 @@ def curve_lines(
         settings |= zip(features, Z.T, strict=True)
     if offset is not None:
         settings["offset"] = offset
-    table = np.column_stack([np.zeros(count), *settings.values(), *designs.values()])
-    groups = np.unique(table, axis=0, return_inverse=True)[1].ravel() if table.shape[1] > 1 else table[:, 0]
-    if groups.max() >= min(_MOST_LINES, max(count // 2, 1)):
+    regressors = (column for Z in designs.values() for column in Z.T)  # two of them may share a name
+    firsts, groups = distinct_rows([np.zeros(count), *settings.values(), *regressors])
+    if len(firsts) > min(_MOST_LINES, max(count // 2, 1)):
         return []
     lines = []
-    for first in np.sort(np.unique(groups, return_index=True)[1]):
+    for first in np.sort(firsts):
         repeated = np.full(len(grid), first)
         X = np.column_stack([grid if name == along else values[repeated] for name, values in columns.items()])
         options = {
@@ -84,6 +85,6 @@ def curve_lines(
             "offset": None if offset is None else offset[repeated],
             "data": {name: values[repeated] for name, values in data.items()} or None,
         }
-        label = _label(settings, first) if groups.max() else ""
+        label = _label(settings, first) if len(firsts) > 1 else ""
         lines.append(CurveLine(label, np.flatnonzero(groups == groups[first]), X, options))
     return lines

@@ -18,7 +18,7 @@ def simplex_minimum(objective, start):
     return optimize.minimize(objective, start, method="Nelder-Mead", options=options).fun
 
 
-@pytest.mark.parametrize("key", ["prior", pytest.param("penalty", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("key", ["prior", "penalty"])
 @pytest.mark.slow
 def test_each_output_is_shrunk(key):
     keys, penalty = ON_OUTPUTS[key]

@@ -87,16 +87,10 @@ def censored_example(model: ModelDerivation) -> Iterator[Scope]:
     width = min(support.high - start, sp.Integer(2))
     places = [start + width * fraction for fraction in _FRACTIONS]
     places = list(map(sp.Integer, range(len(places)))) if support.discrete else places
-
-    def is_defined(others: Point, eta: sp.Expr) -> bool:
-        """A numeric mass may be finite for only some values, and a map such as log(y + c) real."""
-        if spec.has_numeric_mass:
-            return is_possible(model, others, eta)
-        at = {**others, spec.predicts.symbol: INVERSE_LINKS[spec.predicts.link](eta), spec.y: places[0]}
-        return value_at(model.formula.xreplace({ERROR: spec.y - spec.predicts.symbol}), at) is not None
-
+    # A numeric mass may be finite for only some values, and a map such as log(y + c) real.
     tried = list(product(trial_points(spec, "near"), (_ETA, -_ETA, 1 + _ETA)))
-    others, eta = next((pair for pair in tried if is_defined(*pair)), tried[0])
+    possible = (pair for pair in tried if is_possible(model, {**pair[0], spec.y: places[0]}, pair[1]))
+    others, eta = next(possible, tried[0])
     mu = INVERSE_LINKS[spec.predicts.link](eta)
     point = {**others, spec.predicts.symbol: mu}
     ends = dict(zip(("above", "low", "y", "high", "up_to"), map(precise, places), strict=True))
