@@ -15,7 +15,7 @@ from scipy import spatial
 
 from derive.groups.algebra import backward, cholesky, forward
 from derive.groups.stack import Stack
-from derive.runtime.arrays import Indices, Matrix
+from derive.runtime.arrays import Indices, Matrix, Vector
 from derive.runtime.curves.projection import Projection
 from derive.runtime.curves.search import FEW_COEFFICIENTS, CurveSearch
 from derive.runtime.data.blocks import OFFSET
@@ -133,10 +133,26 @@ class SharedSearch:
         for pattern in np.unique(patterns):
             members = np.flatnonzero(patterns == pattern)
             first = natural[:, members[0]]
-            if not np.allclose(self.search.labelled(first)[list(kinds)], first[list(kinds)], atol=0):
-                found = [self.search.labelled(natural[:, member]) for member in members]
-                theta[:, members] = self._linked(np.transpose(found))
+            chosen = self.search.labelled(first)
+            if not np.allclose(chosen[list(kinds)], first[list(kinds)], atol=0):
+                theta[:, members] = self._linked(self._changed_alike(natural[:, members], chosen))
         return theta
+
+    def _changed_alike(self, natural: Matrix, chosen: Vector) -> Matrix:
+        """Give all of `natural`, (p, g), the exchanges and signs that turn its first column into `chosen`.
+
+        Only nonlinear coefficients change so. The linear ones are solved for, so that each curve is kept.
+        """
+        drawn = np.array(list(self.search.kinds))
+        linear = self.pooled.linear
+        distances = np.abs(np.abs(chosen[drawn, None]) - np.abs(natural[drawn, 0]))
+        sources = drawn[distances.argmin(axis=1)]
+        changed = np.zeros_like(natural)
+        changed[drawn] = np.sign(chosen[drawn] * natural[sources, 0])[:, None] * natural[sources]
+        curves = self.pooled.derivatives(natural.T, [])[0]
+        base, columns = self.pooled.derivatives(changed.T, linear)
+        changed[linear] = np.einsum("gm,gmk->kg", curves - base, np.linalg.pinv(np.nan_to_num(columns)))
+        return changed
 
     def _linked(self, natural: Matrix) -> Matrix:
         return np.array([link.link(row) for link, row in zip(self.links, natural, strict=True)])

@@ -92,6 +92,23 @@ def test_replicates_in_any_order_count_as_rows(plate, alone, options):
     assert len(alone) == 1
 
 
+@pytest.mark.parametrize(
+    ("curve", "truth"),
+    [
+        ("A*x/sqrt(K^2 + x^2) + B", lambda x: 70 * x / np.hypot(3, x) + 5),  # a sign
+        ("A*exp(-k*x) + B*exp(-r*x)", lambda x: 60 * np.exp(-2 * x) + 30 * np.exp(-0.15 * x)),  # an exchange
+        ("B + A/(1 + exp((c - x)/w))", lambda x: 5 + 70 / (1 + np.exp(6 - x))),  # a sum
+        ("50/(1 + (x/K)^2)", lambda x: 50 / (1 + (x / 3) ** 2)),  # nothing linear
+    ],
+)
+def test_groups_are_labelled_as_fit_labels_each(curve, truth):
+    rng = np.random.default_rng(0)
+    x = np.tile(np.linspace(0.1, 12, 30), 24)
+    groups = np.arange(24).repeat(30)
+    y = truth(x * rng.uniform(0.6, 1.6, 24)[groups]) + rng.normal(0, 0.2, len(x))
+    assert_as_alone(derive.build({"curve": curve, "data": ["x"]}), x, y, groups)
+
+
 @pytest.mark.parametrize("module", [gaussian, poisson, logistic, huber, softmax], ids=lambda m: m.MODEL.name)
 def test_regressions(module, alone):
     rng = np.random.default_rng(1)
